@@ -1,0 +1,1 @@
+"""Objectives, and the one evaluator that scores designs for every driver."""

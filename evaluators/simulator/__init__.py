@@ -1,0 +1,1 @@
+"""A cycle-level, credit-based, virtual cut-through network simulator."""

@@ -1,0 +1,121 @@
+"""The result of one simulation, and the statistics drawn from it."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.evaluators.intervals import half_width
+from optnet.evaluators.simulator.state import Tally
+from optnet.evaluators.simulator.tally import bin_latency
+from optnet.routing.dependencies import LaneChannel
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Loads are flits per host per cycle, and latency is cycles from creation to the tail.
+
+    A figure that no packet contributed to is NaN. Intervals are half-widths at 95%, from the
+    means of ten batches.
+    """
+
+    offered: float | None  # None for a trace
+    cycles: int  # all that were simulated, warm-up included
+    seconds: float
+    waiting_cycle: list[LaneChannel]  # the buffers of a deadlock, each waiting for the next
+    _measured: int = field(repr=False)
+    _packet_flits: int = field(repr=False)
+    _rates: Array = field(repr=False)
+    _tally: Tally = field(repr=False)
+    _channel_ports: Array = field(repr=False)
+    _lanes: int = field(repr=False)
+
+    @property
+    def deadlock(self) -> bool:
+        return bool(self.waiting_cycle)
+
+    @property
+    def completion_time(self) -> int | None:
+        """The cycle at which a trace's last message arrived."""
+        return self.cycles if self.offered is None and not self.deadlock else None
+
+    @property
+    def accepted(self) -> float:
+        return float(self._packets * self._load_per_packet / self._rates.sum())
+
+    @property
+    def latency(self) -> float:
+        return self._mean_of("latency")
+
+    @property
+    def hops(self) -> float:
+        """The mean number of switch-to-switch links crossed."""
+        return self._mean_of("hops")
+
+    @property
+    def accepted_interval(self) -> float:
+        if not self._has_batches:
+            return math.nan
+        packets = self._tally.batches["packets"]
+        return half_width(packets / packets.mean() * self.accepted)
+
+    @property
+    def latency_interval(self) -> float:
+        return half_width(self._batch_latencies) if self._has_batches else math.nan
+
+    def latency_percentile(self, percent: float) -> float:
+        """Exact below 512 cycles, and at most 0.4% low above."""
+        if not self._packets:
+            return math.nan
+        rank = max(1, math.ceil(self._packets * percent / 100))
+        return float(bin_latency(np.searchsorted(self._tally.histogram.cumsum(), [rank]))[0])
+
+    @property
+    def accepted_by_source(self) -> Array:
+        """[host] -> the load that it got delivered; NaN for a host that sends nothing."""
+        return np.where(self._rates > 0, self._tally.by_source * self._load_per_packet, np.nan)
+
+    @property
+    def lane_use(self) -> Array:
+        """[channel, lane] -> the share of cycles in which it carried a flit."""
+        sent = self._tally.by_lane.reshape(-1, self._lanes)[self._channel_ports]
+        return sent * self._load_per_packet
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether the network delivers what is offered, within 1% and the noise of the sources."""
+        if self.offered is None or self.deadlock:
+            return False
+        expected = self.offered * self._rates.sum() / self._load_per_packet
+        return bool(self._packets >= 0.99 * expected - 3 * math.sqrt(expected))
+
+    @property
+    def steady(self) -> bool:
+        """Whether the network keeps up, and latency has stopped rising."""
+        if not (self._has_batches and self.keeps_up) or self.latency > self._measured:
+            return False
+        early, late = np.array_split(self._batch_latencies, 2)
+        # Successive differences estimate the noise without being swollen by a trend.
+        noise = np.diff(self._batch_latencies).std() / math.sqrt(len(early))
+        return bool(late.mean() - early.mean() <= max(0.1 * self.latency, 4 * noise))
+
+    @property
+    def _packets(self) -> int:
+        return int(self._tally.by_source.sum())
+
+    @property
+    def _load_per_packet(self) -> float:
+        return self._packet_flits / self._measured if self._measured else math.nan
+
+    @property
+    def _has_batches(self) -> bool:
+        return self.offered is not None and bool(self._tally.batches["packets"].all())
+
+    @property
+    def _batch_latencies(self) -> Array:
+        return self._tally.batches["latency"] / self._tally.batches["packets"]
+
+    def _mean_of(self, total: str) -> float:
+        packets = self._packets
+        return float(self._tally.batches[total].sum() / packets) if packets else math.nan

@@ -1,0 +1,40 @@
+"""What a simulation can be told, from the command line, a campaign file or Python."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+PORT_FLITS = 128
+GLOBAL_PORT_FLITS = 512
+
+
+class SimulationSettings(BaseModel):
+    """Times are in cycles, and buffers in flits per lane.
+
+    Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
+    with more lanes do not get more of it.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    traffic: str = "uniform"
+    mapping: str = "linear"
+    warmup: int = Field(3000, ge=0, le=10**9)
+    cycles: int = Field(6000, ge=1, le=10**9)
+    packet_flits: int = Field(8, ge=1, le=4096)
+    buffer_flits: int | None = Field(None, ge=1, le=2**20)
+    global_buffer_flits: int | None = Field(None, ge=1, le=2**20)
+    link_delay: int = Field(10, ge=1, le=10_000)
+    global_link_delay: int = Field(100, ge=1, le=10_000)
+    router_delay: int = Field(2, ge=0, le=1000)
+    input_speedup: int = Field(1, ge=1, le=32)
+
+    @model_validator(mode="after")
+    def _buffers_hold_a_packet(self) -> Self:
+        for flits in (self.buffer_flits, self.global_buffer_flits):
+            if flits is not None and flits < self.packet_flits:
+                raise ValueError(
+                    f"a buffer of {flits} flits cannot hold a packet of {self.packet_flits}. "
+                    "Enlarge the buffer or shorten the packet"
+                )
+        return self

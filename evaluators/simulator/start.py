@@ -1,0 +1,94 @@
+"""The state in which a simulation starts."""
+
+import math
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.evaluators.simulator.hosts import schedule_creation
+from optnet.evaluators.simulator.links import wake
+from optnet.evaluators.simulator.messages import set_timer
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.state import (
+    BATCH,
+    COUNTERS,
+    HOST,
+    MESSAGE,
+    NEVER,
+    NONE,
+    Sources,
+    State,
+    Tally,
+    Timing,
+)
+from optnet.evaluators.simulator.tally import HISTOGRAM_BINS
+from optnet.evaluators.simulator.wiring import Wiring
+from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+
+BATCHES = 10
+
+
+def _nothing(*dtypes: type) -> list[Array]:
+    return [np.empty(0, dtype) for dtype in dtypes]
+
+
+# One compiled loop serves both kinds of traffic, with the other kind left empty.
+_NO_PATTERN = Pattern._make([*_nothing(float, np.int32, np.int64, np.int32, float), False])
+_NO_TRACE = Trace._make(_nothing(*[np.int32] * 5, np.int64, np.int32))
+
+
+def start_state(
+    wiring: Wiring, settings: SimulationSettings, traffic: Traffic, load: float, seed: int
+) -> State:
+    """A trace is measured from its first cycle to its last."""
+    pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
+    hosts, messages = len(wiring.ports) - wiring.first_host, len(trace.source)
+    state = State(
+        Timing(
+            wiring.lanes,
+            settings.packet_flits,
+            settings.router_delay,
+            settings.input_speedup,
+            wiring.first_host,
+            *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
+        ),
+        np.zeros(1, COUNTERS),
+        wiring.empty_network(),
+        Sources(
+            np.empty(hosts, HOST),
+            np.random.PCG64(seed).random_raw(hosts),
+            pattern,
+            trace,
+            np.zeros(messages, MESSAGE),
+            np.empty(messages, np.int64),
+        ),
+        Tally(
+            np.zeros(BATCHES, BATCH),
+            np.zeros(HISTOGRAM_BINS, np.int64),
+            np.zeros(hosts, np.int64),
+            np.zeros(len(wiring.buffers), np.int32),
+        ),
+    )
+    _start_sources(state, float(load))
+    return state
+
+
+@kernel
+def _start_sources(state: State, load: float) -> None:
+    sources, flits = state.sources, state.timing.packet_flits
+    state.counters[0].free_packet = NONE
+    for source in range(len(sources.hosts)):
+        host = sources.hosts[source]
+        host.packet, host.first_message, host.next_creation = NONE, NONE, NEVER
+        chance = load * sources.pattern.rate[source] / flits if len(sources.pattern.rate) else 0.0
+        if chance > 0:
+            host.gap_scale, host.next_creation = 1 / math.log1p(-min(chance, 1.0)), -1
+            schedule_creation(sources, source)
+            wake(state.network, state.timing.first_host + source, 0)
+    for successor in sources.trace.successors:
+        sources.messages[successor].blockers += 1
+    for index in range(len(sources.messages)):
+        message = sources.messages[index]
+        message.unsent = message.undelivered = (sources.trace.flits[index] + flits - 1) // flits
+        if message.blockers == 0:
+            set_timer(state, index, 0)

@@ -1,0 +1,43 @@
+"""Count deliveries while the simulation runs."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from optnet.compiled import Array, inlined
+from optnet.evaluators.simulator.state import NONE, State
+
+# Latencies below 512 have a bin each; every doubling above that has 256.
+_BIN_BITS = 8
+HISTOGRAM_BINS = 24 << _BIN_BITS
+
+
+@inlined
+def select_batch(state: State, now: int) -> None:
+    """All packets that leave for their hosts in one cycle arrive together, in one batch."""
+    timing = state.timing
+    measured = now + timing.packet_flits - timing.warmup
+    inside = 0 <= measured < timing.cycles
+    state.counters[0].batch = (
+        measured * len(state.tally.batches) // timing.cycles if inside else NONE
+    )
+
+
+@inlined
+def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
+    counters, record, tally = state.counters[0], state.network.packets[packet], state.tally
+    counters.delivered += 1
+    counters.last_delivery = tail_arrives
+    if counters.batch != NONE:
+        latency, batch = tail_arrives - record.created, tally.batches[counters.batch]
+        batch.packets += 1
+        batch.latency += latency
+        batch.hops += record.hops
+        tally.by_source[record.source] += 1
+        shift = max(0, 63 - _BIN_BITS - leading_zeros(latency))
+        tally.histogram[(shift << _BIN_BITS) + (latency >> shift)] += 1
+
+
+def bin_latency(bins: Array) -> Array:
+    """The lowest latency of each histogram bin."""
+    shift = np.maximum(0, (bins >> _BIN_BITS) - 1)
+    return (bins - (shift << _BIN_BITS)) << shift

@@ -1,0 +1,137 @@
+"""Lay a fabric out as the simulator's ports and buffers, once for many simulations."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.evaluators.simulator.settings import GLOBAL_PORT_FLITS, PORT_FLITS, SimulationSettings
+from optnet.evaluators.simulator.state import (
+    BUFFER,
+    CREDIT,
+    CREDIT_QUEUE,
+    GLOBAL_LINK,
+    HOST_LINK,
+    LOCAL_LINK,
+    NONE,
+    PACKET,
+    PORT,
+    Network,
+)
+from optnet.network.fabric import Fabric
+
+MAX_BUFFERED_PACKETS = 2**28
+SHORTEST_WHEEL = 256  # an idle host has to be woken once a turn
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    lanes: int
+    first_host: int
+    channel_ports: Array  # [channel] -> the port that sends on it
+    ports: Array
+    buffers: Array
+    capacity: Array  # [kind of link] -> packets per lane
+    credit_queues: Array
+    credit_slots: int
+    packet_slots: int
+    wheel_length: int
+    input_speedup: int
+
+    def empty_network(self) -> Network:
+        count = len(self.ports)
+        return Network(
+            ports=_copy(self.ports),
+            buffers=_copy(self.buffers),
+            packets=np.empty(self.packet_slots, PACKET),  # pages cost nothing until used
+            streams=np.zeros((count, self.input_speedup), np.int32),
+            wheel=np.zeros((self.wheel_length, (count + 63) // 64), np.int64),
+            due=np.empty(count, np.int32),
+            requests=np.empty(count, np.int32),
+            credits=np.empty(self.credit_slots, CREDIT),
+            credit_queues=_copy(self.credit_queues),
+        )
+
+
+def _copy(records: Array) -> Array:
+    """NumPy copies records field by field, and bytes twenty times as fast."""
+    return np.frombuffer(bytearray(records.data), records.dtype)
+
+
+@lru_cache(maxsize=8)
+def wire(fabric: Fabric, settings: SimulationSettings, lanes: int) -> Wiring:
+    delays = np.array([1, settings.link_delay, settings.global_link_delay])
+    ports, channel_ports = _ports(fabric, delays)
+    first_host = len(ports) - fabric.host_count
+    capacity = _capacity(settings, lanes, fabric)
+    buffers = np.zeros((len(ports), lanes), BUFFER)
+    for field in ("head", "out_port", "first_waiter"):
+        buffers[field] = NONE
+    # A host takes whatever arrives, so the credits of the port towards it are never spent.
+    buffers["credits"] = capacity[ports["link"]][:, None]
+    inputs = np.array([fabric.host_count, (~fabric.is_global).sum(), fabric.is_global.sum()])
+    packet_slots = int(inputs @ capacity) * lanes + fabric.host_count
+    if packet_slots > MAX_BUFFERED_PACKETS:
+        raise InputError(
+            f"the buffers would hold more than the limit of {MAX_BUFFERED_PACKETS:,} packets. "
+            "Use smaller buffers or longer packets."
+        )
+    in_flight = settings.input_speedup * (delays // settings.packet_flits + 2)
+    rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
+    queues = np.zeros(len(rings), CREDIT_QUEUE)
+    queues["first"], queues["mask"] = rings.cumsum() - rings, rings - 1
+    horizon = ports["delay"].max() + settings.router_delay + settings.packet_flits + 2
+    return Wiring(
+        lanes=lanes,
+        first_host=first_host,
+        channel_ports=channel_ports,
+        ports=ports,
+        buffers=buffers.ravel(),
+        capacity=capacity,
+        credit_queues=queues,
+        credit_slots=int(rings.sum()),
+        packet_slots=packet_slots,
+        wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
+        input_speedup=settings.input_speedup,
+    )
+
+
+def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
+    channels = fabric.channels
+    highest = np.zeros(fabric.switch_count, np.int64)
+    np.maximum.at(highest, channels.source, channels.port)
+    np.maximum.at(highest, fabric.host_switch, fabric.host_port)
+    before, first_host = highest.cumsum() - highest - 1, int(highest.sum())
+    ports = np.zeros(first_host + fabric.host_count, PORT)
+    switch = np.repeat(np.arange(fabric.switch_count), highest)
+    ports["switch"] = np.concatenate([switch, fabric.host_switch])
+    ports["number"][:first_host] = np.arange(first_host) - before[switch]
+    senders = before[channels.source] + channels.port
+    to_hosts, hosts = (
+        before[fabric.host_switch] + fabric.host_port,
+        np.arange(first_host, len(ports)),
+    )
+    ports["peer"][senders] = senders[channels.reverse]
+    ports["peer"][to_hosts], ports["peer"][hosts] = hosts, to_hosts
+    ports["link"] = HOST_LINK
+    ports["link"][senders] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
+    ports["delay"], ports["claimant"] = delays[ports["link"]], NONE
+    return ports, senders
+
+
+def _capacity(settings: SimulationSettings, lanes: int, fabric: Fabric) -> Array:
+    local = settings.buffer_flits or PORT_FLITS // lanes
+    remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
+    flits = np.array([local, local, remote if fabric.is_global.any() else local])
+    if flits.min() < settings.packet_flits:
+        raise InputError(
+            f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "
+            f"of {settings.packet_flits}. Set the buffer sizes, or use shorter packets."
+        )
+    return flits // settings.packet_flits
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(0, int(least) - 1).bit_length()

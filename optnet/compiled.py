@@ -1,0 +1,75 @@
+"""Numba decorators, and the random numbers that compiled code draws."""
+
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # Numba only watches the kernel's own file, so a changed helper would leave stale code.
+    # A folder named after all the sources involved cannot go stale.
+    chosen = numba.config.CACHE_DIR
+    root = Path(chosen) if chosen else user_cache_path("optnet")
+    numba.config.CACHE_DIR = str(root / _source_digest(function.__module__))
+    with suppress(RuntimeError):  # no writable folder: compile at every start
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = chosen
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """Compile a helper into its callers. It cannot allocate arrays.
+
+    Without reference counting, passing a tuple of many arrays costs nothing.
+    """
+    return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
+
+
+@cache
+def _source_digest(module_name: str) -> str:
+    """A hash of a module and of every optnet module that it draws on."""
+    names = [module_name]
+    for name in names:
+        for value in vars(sys.modules[name]).values():
+            origin = str(getattr(value, "__module__", ""))
+            if origin.startswith("optnet.") and origin not in names:
+                names.append(origin)
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names))
+    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+
+
+def random_streams(rng: np.random.Generator, count: int = 1) -> Array:
+    """The states of `count` independent streams for `random_unit` and `random_below`."""
+    return rng.integers(2**64, size=count, dtype=np.uint64)
+
+
+@inlined
+def random_unit(streams: Array, index: int) -> float:
+    """The next number in [0, 1) of one stream (SplitMix64; Steele, Lea and Flood, 2014)."""
+    streams[index] += np.uint64(0x9E3779B97F4A7C15)
+    bits = streams[index]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@inlined
+def random_below(streams: Array, index: int, limit: int) -> int:
+    return int(random_unit(streams, index) * limit)

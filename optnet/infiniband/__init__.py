@@ -1,0 +1,1 @@
+"""The files of ibnetdiscover, ibsim, OpenSM and ibdmchk, in and out."""

@@ -1,0 +1,50 @@
+"""The port lines that `ibnetdiscover -p` prints."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from optnet.errors import InputError
+from optnet.infiniband.records import AGGREGATION_NODE
+from optnet.network.assembly import Address, Cable, Node, assemble
+from optnet.network.fabric import Fabric
+
+_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
+_END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"
+_CABLED = re.compile(rf"{_END}\s+([^'(-]*?)\s*-\s+{_END}\s+\(\s*'(.*?)'\s+-\s+'.*'\s*\)")
+_UNPLUGGED = re.compile(rf"{_END}\s[^'(-]*'.*'")
+
+
+def has_port_lines(text: str) -> bool:
+    return _START.search(text) is not None
+
+
+def read_port_lines(path: Path, text: str) -> Fabric:
+    nodes: dict[str, Node] = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        place = f"{path}, line {number}"
+        if not _START.match(line) or _UNPLUGGED.fullmatch(line):
+            continue
+        match = _CABLED.fullmatch(line)
+        if match is None:
+            raise InputError(
+                f"{place}: cannot read this port line. Save the output of `ibnetdiscover -p` "
+                "again, whole and with no lines wrapped."
+            )
+        kind, lid, port, guid, speed, _, _, peer_port, peer_guid, description = match.groups()
+        address = Address(int(guid, 16), int(lid))
+        computes = AGGREGATION_NODE not in description
+        node = Node(place, kind == "SW", description, address.port_guid, address, computes)
+        cable = Cable(
+            place, hex(int(peer_guid, 16)), int(peer_port), address, "".join(speed.split())
+        )
+        nodes.setdefault(hex(address.port_guid), node).plug(int(port), cable)
+    fabric = assemble(str(path), nodes)
+    lids = fabric.host_addresses["lid"]
+    if len(lids) > 3 and lids.all() and not (lids % 2).any():
+        note = (
+            "All host LIDs are even, as with an LMC above 0, which `ibnetdiscover -p` does not "
+            "show; it is taken as 0. A dump made without -p holds the LMC."
+        )
+        return replace(fabric, notes=(*fabric.notes, note))
+    return fabric

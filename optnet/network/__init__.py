@@ -1,0 +1,1 @@
+"""Fabrics, their generators, and traffic."""

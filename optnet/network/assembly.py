@@ -1,0 +1,132 @@
+"""Build a Fabric from the nodes and cables that a file lists, checking that they agree."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.errors import InputError, located
+from optnet.network.fabric import ADDRESS, MAX_PORT, Fabric, check_size, check_usable
+
+
+class Address(NamedTuple):
+    port_guid: int = 0
+    lid: int = 0
+    lmc: int = 0
+
+
+class Cable(NamedTuple):
+    """One end of a cable."""
+
+    place: str
+    peer: str
+    peer_port: int
+    address: Address = Address()  # of this end, if it is an adapter's port
+    speed: str = ""
+
+
+@dataclass
+class Node:
+    place: str
+    is_switch: bool
+    description: str
+    guid: int
+    address: Address = field(default_factory=Address)  # of a switch's port 0
+    computes: bool = True
+    cables: dict[int, Cable] = field(default_factory=dict)
+
+    def plug(self, port: int, cable: Cable) -> None:
+        if not 1 <= port <= MAX_PORT:
+            raise InputError(f"{cable.place}: port {port} cannot be. Number ports 1 to {MAX_PORT}.")
+        earlier = self.cables.setdefault(port, cable)
+        if (earlier.peer, earlier.peer_port) != (cable.peer, cable.peer_port):
+            raise InputError(
+                f"{cable.place}: port {port} already has another cable ({earlier.place}). Keep one."
+            )
+
+
+def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
+    """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
+    _check_cables(nodes)
+    keys = sorted((key for key in nodes if nodes[key].is_switch), key=lambda key: nodes[key].guid)
+    number, switches = {key: index for index, key in enumerate(keys)}, [nodes[key] for key in keys]
+    links, attachments, host_nodes, host_addresses = [], [], [], []
+    for switch, node in enumerate(switches):
+        for port, cable in sorted(node.cables.items()):
+            peer = nodes[cable.peer]
+            if not peer.is_switch:
+                guid, lid, lmc = peer.cables[cable.peer_port].address
+                attachments.append((switch, port))
+                host_nodes.append(peer)
+                host_addresses.append((peer.guid, guid, cable.peer_port, lid, lmc))
+            elif switch < number[cable.peer]:
+                links.append((switch, port, number[cable.peer], cable.peer_port))
+    with located(name):
+        check_size(len(switches), len(host_nodes))
+    host_switch, host_port = np.array(attachments, np.int32).reshape(-1, 2).T.copy()
+    fabric = Fabric(
+        name=name,
+        switch_names=_distinct_names(switches, [node.guid for node in switches]),
+        host_names=_distinct_names(host_nodes, [address[1] for address in host_addresses]),
+        links=np.array(links, np.int32).reshape(-1, 4),
+        host_switch=host_switch,
+        host_port=host_port,
+        computes=np.array([node.computes for node in host_nodes], bool),
+        switch_addresses=np.array(
+            [(n.guid, n.address.port_guid or n.guid, 0, *n.address[1:]) for n in switches], ADDRESS
+        ),
+        host_addresses=np.array(host_addresses, ADDRESS),
+        notes=_notes(nodes),
+    )
+    return check_usable(fabric, [node.place for node in switches])
+
+
+def _check_cables(nodes: dict[str, Node]) -> None:
+    for key, node in nodes.items():
+        if not node.is_switch and not node.cables:
+            raise InputError(
+                f"{node.place}: the fabric is disconnected: adapter '{node.description or key}' "
+                "has no cable. If the file is cut off, save it again; else remove the adapter."
+            )
+        for port, cable in node.cables.items():
+            peer = nodes.get(cable.peer)
+            if peer is None:
+                raise InputError(
+                    f"{cable.place}: a cable leads to '{cable.peer}', which the file never "
+                    "describes. The file seems cut off: save the whole of it again."
+                )
+            back = peer.cables.get(cable.peer_port)
+            if back is None or (back.peer, back.peer_port) != (key, port):
+                raise InputError(
+                    f"{cable.place}: port {cable.peer_port} of '{cable.peer}' ({peer.place}) does "
+                    "not lead back here. List the cable at both ends, or save the whole file again."
+                )
+            if not (node.is_switch or peer.is_switch):
+                raise InputError(
+                    f"{cable.place}: this cable joins two adapters. Attach hosts to switches."
+                )
+
+
+def _distinct_names(nodes: list[Node], guids: list[int]) -> tuple[str, ...]:
+    """Descriptions repeat or are empty in real fabrics; the GUID then tells them apart."""
+    printable = ["".join(filter(str.isprintable, node.description)).strip() for node in nodes]
+    uses = Counter(printable)
+    return tuple(
+        text if text and uses[text] == 1 else f"{text} 0x{guid:016x}".lstrip()
+        for text, guid in zip(printable, guids, strict=True)
+    )
+
+
+def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
+    ends = [(key, cable) for key, node in nodes.items() for cable in node.cables.values()]
+    speeds = Counter(cable.speed for _, cable in ends if cable.speed)
+    notes = []
+    if len(speeds) > 1:
+        counts = ", ".join(
+            f"{(count + 1) // 2} of {speed}" for speed, count in speeds.most_common()
+        )
+        notes.append(f"The links have mixed speeds ({counts}); all are taken as equal.")
+    if loops := sum(key == cable.peer for key, cable in ends) // 2:
+        notes.append(f"Cables from a switch to itself carry no routes ({loops} found).")
+    return tuple(notes)

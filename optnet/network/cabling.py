@@ -1,0 +1,67 @@
+"""Turn a graph into a Fabric, by handing out ports, names and addresses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.compiled import Array
+from optnet.network.fabric import ADDRESS, Dragonfly, Fabric, Grid, check_size
+
+# ibsim's own first GUIDs
+FIRST_HOST_GUID = 0x100000
+FIRST_SWITCH_GUID = 0x200000
+
+
+def cable(
+    name: str,
+    host_counts: ArrayLike,
+    edges: ArrayLike,
+    layout: Grid | Dragonfly | None = None,
+    switch_names: Sequence[str] = (),
+    host_names: Sequence[str] = (),
+) -> Fabric:
+    """Hosts take the first ports of each switch, and links follow in the order of `edges`."""
+    counts = np.asarray(host_counts, np.int64)
+    ends = np.asarray(edges, np.int32).reshape(-1)
+    ports = counts + np.bincount(ends, minlength=len(counts))
+    check_size(len(counts), int(counts.sum()), int(ports.max()))
+    host_switch = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+    host_port = (1 + occurrence(host_switch)).astype(np.int32)
+    link_ports = 1 + counts[ends] + occurrence(ends)
+    switch_addresses, host_addresses = invent_addresses(len(counts), len(host_switch))
+    return Fabric(
+        name=name,
+        switch_names=tuple(switch_names or (f"S{switch}" for switch in range(len(counts)))),
+        host_names=tuple(
+            host_names
+            or (f"H{s}_{port - 1}" for s, port in zip(host_switch, host_port, strict=True))
+        ),
+        links=np.column_stack([ends, link_ports]).reshape(-1, 4).astype(np.int32),
+        host_switch=host_switch,
+        host_port=host_port,
+        computes=np.ones(len(host_switch), bool),
+        switch_addresses=switch_addresses,
+        host_addresses=host_addresses,
+        layout=layout,
+    )
+
+
+def occurrence(values: Array) -> Array:
+    """For each entry, how many equal entries come before it."""
+    order = np.argsort(values, kind="stable")
+    earlier = np.empty(len(values), np.int64)
+    earlier[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return earlier
+
+
+def invent_addresses(switch_count: int, host_count: int) -> tuple[Array, Array]:
+    """Addresses for a fabric that exists only on paper, so that it can be exported too."""
+    switches, hosts = np.zeros(switch_count, ADDRESS), np.zeros(host_count, ADDRESS)
+    switches["node_guid"] = switches["port_guid"] = FIRST_SWITCH_GUID + np.arange(switch_count)
+    switches["lid"] = 1 + host_count + np.arange(switch_count)
+    hosts["node_guid"] = FIRST_HOST_GUID + 2 * np.arange(host_count)
+    hosts["port_guid"] = hosts["node_guid"] + 1
+    hosts["port"] = 1
+    hosts["lid"] = 1 + np.arange(host_count)
+    return switches, hosts

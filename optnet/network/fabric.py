@@ -1,0 +1,174 @@
+"""Switches, hosts and the cables between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+
+MAX_PORT = 254  # InfiniBand's limit; it also lets a table entry fit a byte
+MAX_SWITCHES = 16_384
+MAX_HOSTS = 49_151  # the unicast LIDs of a subnet
+
+# `port` is the number of an adapter's own port, and 0 for a switch.
+ADDRESS = np.dtype(
+    [("node_guid", "u8"), ("port_guid", "u8"), ("port", "i4"), ("lid", "i4"), ("lmc", "i4")]
+)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A torus or mesh. Switches are numbered with the first coordinate running fastest."""
+
+    radices: tuple[int, ...]
+    wraps: bool
+
+    def coordinates(self) -> Array:
+        """[switch, dimension]"""
+        switches = np.arange(np.prod(self.radices))
+        return np.stack(np.unravel_index(switches, self.radices, order="F"), axis=1)
+
+    def switch_at(self, coordinates: Array) -> Array:
+        return np.ravel_multi_index(tuple(coordinates.T), self.radices, mode="wrap", order="F")
+
+
+@dataclass(frozen=True)
+class Dragonfly:
+    """Switches are numbered group by group."""
+
+    group_size: int
+
+
+class Channels(NamedTuple):
+    """The two directions of every switch-to-switch link, sorted by switch and port."""
+
+    first: Array  # the channels that leave switch s are first[s]:first[s + 1]
+    source: Array
+    target: Array
+    port: Array  # on the source switch
+    reverse: Array
+    at: Array  # [switch, port] -> channel, or -1; any byte is a valid port index
+    turn_base: Array  # the turn from channel a to channel b has the number turn_base[a] + b
+    turn_count: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fabric:
+    """A network. A host is one adapter port; hosts are sorted by switch and port."""
+
+    name: str
+    switch_names: tuple[str, ...]
+    host_names: tuple[str, ...]
+    links: Array  # rows of switch, port, switch, port; ports count from 1
+    host_switch: Array
+    host_port: Array
+    computes: Array  # false for aggregation nodes, which are routed to but carry no traffic
+    switch_addresses: Array
+    host_addresses: Array
+    layout: Grid | Dragonfly | None = None
+    notes: tuple[str, ...] = ()  # what the source held that this model leaves out
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.name}: {self.switch_count:,} switches, {len(self.links):,} links, "
+            f"{self.host_count:,} hosts"
+        )
+
+    @property
+    def switch_count(self) -> int:
+        return len(self.switch_names)
+
+    @property
+    def host_count(self) -> int:
+        return len(self.host_names)
+
+    @cached_property
+    def highest_port(self) -> int:
+        return int(max(self.links[:, 1::2].max(initial=0), self.host_port.max(initial=0)))
+
+    @cached_property
+    def first_host(self) -> Array:
+        """The hosts of switch s are first_host[s]:first_host[s + 1]."""
+        return np.searchsorted(self.host_switch, np.arange(self.switch_count + 1)).astype(np.int32)
+
+    @cached_property
+    def channels(self) -> Channels:
+        ends = np.concatenate([self.links, self.links[:, [2, 3, 0, 1]]]).astype(np.int32)
+        source, port, target, far_port = ends[np.lexsort((ends[:, 1], ends[:, 0]))].T.copy()
+        first = np.searchsorted(source, np.arange(self.switch_count + 1)).astype(np.int32)
+        at = np.full((self.switch_count, 256), -1, np.int32)
+        at[source, port] = np.arange(len(source))
+        onward = np.diff(first)[target]
+        turn_base = (np.cumsum(onward) - onward - first[target]).astype(np.int32)
+        reverse = at[target, far_port]
+        return Channels(first, source, target, port, reverse, at, turn_base, int(onward.sum()))
+
+    @cached_property
+    def adjacency(self) -> csr_array:
+        """[switch, switch] -> the number of links between them"""
+        ends = self.channels.source, self.channels.target
+        return csr_array((np.ones(len(ends[0])), ends), shape=(self.switch_count,) * 2)
+
+    @cached_property
+    def distances(self) -> Array:
+        """[switch, switch] -> the fewest links between them"""
+        hops = np.empty((self.switch_count,) * 2, np.int16)
+        # SciPy answers in doubles, so ask for a few rows at a time.
+        for rows in np.array_split(np.arange(self.switch_count), 1 + self.switch_count // 1024):
+            hops[rows] = csgraph.dijkstra(self.adjacency, unweighted=True, indices=rows)
+        return hops
+
+    @cached_property
+    def is_global(self) -> Array:
+        """For each channel, whether it joins two groups of a dragonfly."""
+        if not isinstance(self.layout, Dragonfly):
+            return np.zeros(len(self.channels.source), bool)
+        size = self.layout.group_size
+        return self.channels.source // size != self.channels.target // size
+
+    def describe_channel(self, channel: int) -> str:
+        channels = self.channels
+        source, target = channels.source[channel], channels.target[channel]
+        return (
+            f"{self.switch_names[source]} port {channels.port[channel]} -> "
+            f"{self.switch_names[target]} port {channels.port[channels.reverse[channel]]}"
+        )
+
+    def without_links(self, failed: Array) -> "Fabric":
+        return replace(self, links=np.delete(self.links, failed, axis=0))
+
+
+def check_size(switches: int, hosts: int, ports: int = 0) -> None:
+    for count, limit, what in (
+        (switches, MAX_SWITCHES, "switches"),
+        (hosts, MAX_HOSTS, "hosts"),
+        (ports, MAX_PORT, "ports on a switch"),
+    ):
+        if count > limit:
+            raise InputError(f"more than the limit of {limit:,} {what}. Use a smaller fabric.")
+
+
+def stranded_switches(fabric: Fabric) -> Array:
+    """The switches outside the largest connected part."""
+    _, part = csgraph.connected_components(fabric.adjacency, directed=False)
+    return np.flatnonzero(part != np.bincount(part).argmax())
+
+
+def check_usable(fabric: Fabric, places: Sequence[str] = ()) -> Fabric:
+    """Refuse a fabric that cannot be routed. `places` tells where each switch was defined."""
+    if not fabric.computes.any():
+        raise InputError(f"{fabric.name}: the fabric has no hosts. Attach at least one.")
+    stranded = stranded_switches(fabric)
+    if len(stranded):
+        others = f" and {len(stranded) - 1} more" if len(stranded) > 1 else ""
+        raise InputError(
+            f"{places[stranded[0]] if places else fabric.name}: the fabric is disconnected: no "
+            f"link leads from switch '{fabric.switch_names[stranded[0]]}'{others} to the rest. "
+            "Add the missing link, or remove that part."
+        )
+    return fabric

@@ -1,0 +1,130 @@
+"""The families of fabrics that a spec can name."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.cabling import cable
+from optnet.network.fabric import (
+    MAX_PORT,
+    Dragonfly,
+    Fabric,
+    Grid,
+    check_size,
+    stranded_switches,
+)
+
+WIRINGS = ("palmtree", "absolute")
+
+
+def single_switch(hosts: int) -> Fabric:
+    check_size(1, hosts, hosts)
+    return cable("switch", [hosts], [])
+
+
+def grid(radices: tuple[int, ...], wraps: bool, hosts: int = 1) -> Fabric:
+    """A torus or a mesh. A ring of two switches has one link, not two."""
+    count = math.prod(radices)
+    check_size(count, count * hosts, hosts)
+    layout = Grid(radices, wraps)
+    coordinates = layout.coordinates()
+    edges = []
+    for dimension, radix in enumerate(radices):
+        ahead = layout.switch_at(coordinates + np.eye(len(radices), dtype=int)[dimension])
+        linked = (coordinates[:, dimension] < radix - 1) | (wraps and radix > 2)
+        edges.append(np.column_stack([np.arange(count), ahead])[linked])
+    return cable("grid", np.full(count, hosts), np.concatenate(edges), layout)
+
+
+def twin_torus(radices: tuple[int, ...], hosts: int = 1) -> Fabric:
+    """An nDT torus whose first card holds the lower half of the ports, in dimension order."""
+    nodes, dimensions = math.prod(radices), len(radices)
+    check_size(2 * nodes, 2 * nodes * hosts, hosts)
+    layout = Grid(radices, wraps=True)
+    coordinates, first_card = layout.coordinates(), 2 * np.arange(nodes)
+    card = (np.arange(2 * dimensions) >= dimensions).reshape(dimensions, 2)  # plus, minus
+    edges = [np.column_stack([first_card, first_card + 1])]
+    for dimension, (plus, minus) in enumerate(card):
+        ahead = layout.switch_at(coordinates + np.eye(dimensions, dtype=int)[dimension])
+        edges.append(np.column_stack([first_card + plus, 2 * ahead + minus]))
+    return cable("ndt", np.full(2 * nodes, hosts), np.concatenate(edges))
+
+
+def dragonfly(a: int, h: int, p: int = 1, wiring: str = "palmtree") -> Fabric:
+    """a·h + 1 groups of `a` switches, each with `h` global links and `p` hosts."""
+    groups = a * h + 1
+    check_size(groups * a, groups * a * p, a - 1 + h + p)
+    inside = np.column_stack(np.triu_indices(a, 1))
+    local = (inside + a * np.arange(groups)[:, None, None]).reshape(-1, 2)
+    low, high = np.triu_indices(groups, 1)
+    if wiring == "palmtree":
+        low_link, high_link = (low - high) % groups - 1, high - low - 1
+    else:
+        low_link, high_link = high - 1, low
+    remote = np.column_stack([low * a + low_link // h, high * a + high_link // h])
+    return cable("dragonfly", np.full(groups * a, p), np.concatenate([local, remote]), Dragonfly(a))
+
+
+def fat_tree(k: int, n: int, hosts: int | None = None) -> Fabric:
+    """A k-ary n-tree. Only the lowest level has hosts, k a switch unless told otherwise."""
+    hosts = k if hosts is None else hosts
+    check_size(n, 0, k + (max(k, hosts) if n > 1 else 0))
+    width = k ** (n - 1)
+    check_size(n * width, width * hosts)
+    lower, digit = np.divmod(np.arange(width * k), k)
+    edges = []
+    for level in range(n - 1):
+        upper = lower + (digit - lower // k**level % k) * k**level
+        edges.append(np.column_stack([level * width + lower, (level + 1) * width + upper]))
+    return cable("fattree", [hosts] * width + [0] * ((n - 1) * width), edges)
+
+
+def irregular(switches: int, links: int, rng: np.random.Generator, hosts: int = 1) -> Fabric:
+    """A random tree, plus random links between switches that have none yet."""
+    check_size(switches, switches * hosts, hosts)
+    most = switches * min(switches - 1, MAX_PORT - hosts) // 2
+    if not switches - 1 <= links <= most:
+        raise InputError(f"{switches} switches need links={switches - 1} to links={most}.")
+    edges = {(int(rng.integers(switch)), switch): None for switch in range(1, switches)}
+    while len(edges) < links:
+        for low, high in np.sort(rng.integers(switches, size=(links, 2))).tolist():
+            if low != high and len(edges) < links:
+                edges[low, high] = None
+    return cable("irregular", np.full(switches, hosts), list(edges))
+
+
+def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1) -> Fabric:
+    """A connected random graph in which every switch has `degree` links."""
+    import networkx as nx
+
+    check_size(switches, switches * hosts, degree + hosts)
+    if not min(2, switches - 1) <= degree < switches or switches * degree % 2:
+        raise InputError(
+            "no connected graph has that degree. Use a degree from 2 to switches - 1, "
+            "and an even switches x degree."
+        )
+    if degree == 2:  # the ring is the only connected one
+        return replace(grid((switches,), True, hosts), layout=None)
+    while True:
+        graph = nx.random_regular_graph(degree, switches, seed=int(rng.integers(2**32)))
+        fabric = cable("regular", np.full(switches, hosts), sorted(graph.edges))
+        if not len(stranded_switches(fabric)):
+            return fabric
+
+
+def links_to_fail(fabric: Fabric, count: int, rng: np.random.Generator) -> Array:
+    """Random links whose loss leaves the fabric connected."""
+    spare = len(fabric.links) - fabric.switch_count + 1
+    if count > spare:
+        raise InputError(f"failing {count} links would split the fabric. Fail at most {spare}.")
+    # Failing links in random order while skipping bridges is the reverse-delete algorithm:
+    # the links that it must keep are the spanning tree of those that come last.
+    order = rng.permutation(len(fabric.links))
+    ends, last = np.unique(np.sort(fabric.links[order, ::2]), axis=0, return_index=True)
+    graph = coo_array((last + 1.0, tuple(ends.T)), shape=(fabric.switch_count,) * 2)
+    kept = csgraph.minimum_spanning_tree(graph).data.astype(int) - 1
+    return np.delete(order, kept)[::-1][:count]

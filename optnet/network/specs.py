@@ -1,0 +1,63 @@
+"""Fabric specs such as `torus:8x8,hosts=2`."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from optnet.errors import InputError, located
+from optnet.network import generators
+from optnet.network.fabric import Fabric
+from optnet.network.options import Family, Spec
+
+_COMMON = ("hosts", "failed", "seed")
+FAMILIES = {
+    "switch": Family("switch:16", _COMMON, has_shape=True),
+    "torus": Family("torus:8x8", _COMMON, has_shape=True),
+    "mesh": Family("mesh:4x4x4", _COMMON, has_shape=True),
+    "ndt": Family("ndt:5x5x5", _COMMON, has_shape=True),
+    "dragonfly": Family("dragonfly:a=8,h=4,p=4", ("a", "h", "p", "wiring", *_COMMON)),
+    "fattree": Family("fattree:k=4,n=3", ("k", "n", *_COMMON)),
+    "irregular": Family("irregular:switches=64,links=128,seed=1", ("switches", "links", *_COMMON)),
+    "regular": Family("regular:switches=64,degree=4,seed=1", ("switches", "degree", *_COMMON)),
+}
+
+
+def is_spec(text: str) -> bool:
+    """Whether the text has the form of a spec. One letter before a colon is a Windows drive."""
+    return re.fullmatch(r"\s*[A-Za-z][A-Za-z_-]+\s*:[^/\\]*", text) is not None
+
+
+def fabric_from_spec(text: str) -> Fabric:
+    with located(text):
+        spec = Spec(text, FAMILIES, "fabric")
+        rng = np.random.default_rng(spec.integer("seed", 1, least=0))
+        fabric = _generate(spec, rng)
+        if failed := spec.integer("failed", 0, least=0):
+            fabric = fabric.without_links(generators.links_to_fail(fabric, failed, rng))
+    return replace(fabric, name=text.strip())
+
+
+def _generate(spec: Spec, rng: np.random.Generator) -> Fabric:
+    number, hosts = spec.integer, spec.integer("hosts", 1)
+    match spec.family:
+        case "switch":
+            if len(spec.radices()) > 1 or "hosts" in spec.options:
+                raise InputError(f"a switch takes its number of hosts alone. {spec.mend}")
+            return generators.single_switch(spec.radices()[0])
+        case "torus" | "mesh":
+            return generators.grid(spec.radices(), spec.family == "torus", hosts)
+        case "ndt":
+            return generators.twin_torus(spec.radices(), hosts)
+        case "dragonfly":
+            if {"p", "hosts"} <= spec.options.keys():
+                raise InputError("'p' and 'hosts' both give the hosts per switch. Keep one.")
+            wiring = spec.choice("wiring", generators.WIRINGS)
+            return generators.dragonfly(number("a"), number("h"), number("p", hosts), wiring)
+        case "fattree":
+            k = number("k", least=2)
+            return generators.fat_tree(k, number("n"), number("hosts", k))
+        case "irregular":
+            return generators.irregular(number("switches"), number("links", least=0), rng, hosts)
+        case _:
+            return generators.regular(number("switches"), number("degree"), rng, hosts)

@@ -1,0 +1,109 @@
+"""The two kinds of traffic, in the arrays that the simulator reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+
+MAX_MESSAGES = 20_000_000
+LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
+
+
+class Pattern(NamedTuple):
+    """Open traffic: each host draws destinations from a row, which many hosts may share."""
+
+    rate: Array  # [host], relative to the offered load
+    row: Array  # [host]
+    first: Array  # row r holds the entries first[r]:first[r + 1]
+    targets: Array  # [entry] -> host
+    cumulative: Array  # [entry] -> the row's probability up to here; empty if all are equal
+    skips_self: bool  # a host that draws itself draws again
+
+    def flows(self, source: int) -> tuple[Array, Array]:
+        """The destinations of one host, and its rate to each."""
+        entries = slice(*self.first[self.row[source] : self.row[source] + 2])
+        targets = self.targets[entries]
+        weighted = len(self.cumulative) > 0
+        shares = np.diff(self.cumulative[entries], prepend=0) if weighted else np.ones(len(targets))
+        if self.skips_self:
+            shares[targets == source] = 0
+        return targets, shares * self.rate[source] / shares.sum()
+
+
+class Trace(NamedTuple):
+    """Closed traffic: messages, each of which may wait for others to be delivered."""
+
+    source: Array
+    destination: Array
+    flits: Array
+    earliest: Array  # the first cycle at which it may start
+    delay: Array  # cycles of computing, after the last message that it waits for
+    first_successor: Array  # message m holds up successors[first_successor[m]:...[m + 1]]
+    successors: Array
+
+
+Traffic = Pattern | Trace
+
+
+def pattern_of_rows(rate: Array, row: Array, rows: Array, weights: Array | None = None) -> Pattern:
+    """A pattern whose rows, [row, entry], are all as long."""
+    shares = np.empty(0) if weights is None else weights.cumsum(1) / weights.sum(1, keepdims=True)
+    first = np.arange(len(rows) + 1) * rows.shape[1]
+    targets = rows.astype(np.int32).ravel()
+    return Pattern(rate.astype(float), row.astype(np.int32), first, targets, shares.ravel(), False)
+
+
+def pattern_of_flows(fabric: Fabric, source: Array, destination: Array, weight: Array) -> Pattern:
+    """A pattern in which the mean computing host offers the nominal load."""
+    order = np.flatnonzero(weight)[np.argsort(source[weight > 0], kind="stable")]
+    source, destination, weight = source[order], destination[order], weight[order]
+    hosts = np.arange(fabric.host_count + 1)
+    first = np.searchsorted(source, hosts)
+    totals = np.bincount(source, weight, fabric.host_count)
+    running = np.cumsum(weight / totals[source])
+    cumulative = running - np.concatenate([[0], running])[first[source]]
+    rate = totals * fabric.computes.sum() / totals.sum()
+    row = hosts[:-1].astype(np.int32)
+    return Pattern(rate, row, first, destination.astype(np.int32), cumulative, False)
+
+
+def trace_of(
+    source: Array,
+    destination: Array,
+    flits: Array | int,
+    waits: Array,
+    earliest: Array | int = 0,
+    delay: Array | int = 0,
+) -> Trace:
+    """`waits` has rows of a message and a message that it waits for."""
+    if max(np.max(flits), np.max(earliest), np.max(delay)) > LAST_CYCLE:
+        raise InputError(f"a size or time is past the limit of {LAST_CYCLE:,}. Scale it down.")
+    later, earlier = waits.reshape(-1, 2)[np.argsort(waits.reshape(-1, 2)[:, 1], kind="stable")].T
+    columns = [
+        np.broadcast_to(column, source.shape).astype(np.int32)
+        for column in (source, destination, flits, earliest, delay)
+    ]
+    first = np.searchsorted(earlier, np.arange(len(source) + 1))
+    return Trace._make([*columns, first, later.astype(np.int32)])
+
+
+def check_message_count(count: int) -> None:
+    if count > MAX_MESSAGES:
+        raise InputError(f"more than the limit of {MAX_MESSAGES:,} messages. Use a shorter trace.")
+
+
+def demand_of(traffic: Traffic, fabric: Fabric) -> Array:
+    """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
+    demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
+    senders = int(fabric.computes.sum())
+    if isinstance(traffic, Trace):
+        flits = traffic.flits * (senders**2 / traffic.flits.sum())
+        np.add.at(demand, (traffic.destination, fabric.host_switch[traffic.source]), flits)
+        return demand
+    for source in np.flatnonzero(traffic.rate):
+        targets, rates = traffic.flows(source)
+        np.add.at(demand[:, fabric.host_switch[source]], targets, rates * senders)
+    return demand

@@ -1,0 +1,1 @@
+"""Routings, the deadlock check, and the classic engines."""

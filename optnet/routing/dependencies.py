@@ -1,0 +1,127 @@
+"""The channel dependency graph: a routing cannot deadlock if it has no cycle (Dally and Seitz)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from optnet.compiled import Array, inlined, kernel
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.tables import LaneRule, Routing, level_of
+
+
+class LaneChannel(NamedTuple):
+    channel: int
+    lane: int
+
+    def describe(self, fabric: Fabric) -> str:
+        return f"{fabric.describe_channel(self.channel)}, lane {self.lane}"
+
+
+@dataclass(frozen=True, eq=False)
+class DependencyGraph:
+    channels: Channels
+    waits: Array  # [turn, lane held] -> a mask of the lanes waited for
+    used_lanes: int  # a mask
+
+    def __or__(self, other: "DependencyGraph") -> "DependencyGraph":
+        """The dependencies of two routings that share a fabric and its lanes."""
+        used = self.used_lanes | other.used_lanes
+        return DependencyGraph(self.channels, self.waits | other.waits, used)
+
+    @property
+    def lane_count(self) -> int:
+        return max(1, self.used_lanes.bit_count())
+
+    def edges(self) -> tuple[Array, Array]:
+        """What is held and what it waits for, each numbered channel x lanes + lane."""
+        channels, lanes = self.channels, self.waits.shape[1]
+        turn, held_lane = np.nonzero(self.waits)
+        masks = self.waits[turn, held_lane]
+        edge, next_lane = np.nonzero(masks[:, None] >> np.arange(lanes, dtype=np.uint32) & 1)
+        first_turn = channels.turn_base + channels.first[channels.target]
+        held = np.searchsorted(first_turn, turn[edge], side="right") - 1
+        wanted = turn[edge] - channels.turn_base[held]
+        return held * lanes + held_lane[edge], wanted * lanes + next_lane
+
+    def find_cycle(self) -> list[LaneChannel]:
+        """A short cycle, each member waiting for the next, or an empty list."""
+        held, wanted = self.edges()
+        if not len(held):
+            return []
+        lanes = self.waits.shape[1]
+        size = len(self.channels.source) * lanes
+        graph = csr_array((np.ones(len(held)), (held, wanted)), shape=(size, size))
+        _, part = csgraph.connected_components(graph, connection="strong")
+        cyclic = np.flatnonzero(part[held] == part[wanted])
+        if not len(cyclic):
+            return []
+        start = held[cyclic[0]]
+        nearest_first, parent = csgraph.breadth_first_order(graph, start)
+        cycle = [nearest_first[np.isin(nearest_first, held[wanted == start])][0]]
+        while cycle[-1] != start:
+            cycle.append(parent[cycle[-1]])
+        return [LaneChannel(*divmod(int(node), lanes)) for node in reversed(cycle)]
+
+
+def dependency_graph(
+    fabric: Fabric, routing: Routing, senders: Array | None = None
+) -> DependencyGraph:
+    """The dependencies of the routes from `senders`, by default from every host."""
+    rule = routing.lane_rule
+    if senders is None:
+        # Hosts of one switch and class send alike, so one of them stands for all.
+        alike = fabric.host_switch.astype(np.int64) * len(rule.levels) + rule.source_class
+        senders = np.unique(alike, return_index=True)[1]
+    waits = np.zeros((fabric.channels.turn_count, rule.lane_count), np.uint32)
+    used = _collect(fabric.channels, fabric.host_switch, senders, routing.ports, rule, waits)
+    return DependencyGraph(fabric.channels, waits, int(used))
+
+
+@kernel
+def _collect(
+    channels: Channels,
+    host_switch: Array,
+    senders: Array,
+    ports: Array,
+    rule: LaneRule,
+    waits: Array,
+) -> int:
+    used = 0
+    walked = np.empty((ports.shape[1], len(rule.turn_lanes)), np.int64)
+    for destination in range(len(ports)):
+        walked.fill(0)
+        for source in senders:
+            level = level_of(rule, source, destination)
+            used |= _walk(
+                channels, ports[destination], rule, host_switch[source], level, walked, waits
+            )
+    return used
+
+
+@inlined
+def _walk(
+    channels: Channels,
+    ports: Array,
+    rule: LaneRule,
+    switch: int,
+    level: int,
+    walked: Array,
+    waits: Array,
+) -> int:
+    """Record one route's dependencies, up to where an earlier route went the same way."""
+    used, held, held_lane, kind_in = 0, -1, 0, 0
+    while channels.at[switch, ports[switch]] >= 0:
+        channel = channels.at[switch, ports[switch]]
+        lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
+        bit = 1 << int(lane)
+        used |= bit
+        if held >= 0:
+            waits[channels.turn_base[held] + channel, held_lane] |= bit
+        if walked[switch, level] & bit:
+            break
+        walked[switch, level] |= bit
+        held, held_lane, switch = channel, lane, channels.target[channel]
+        kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
+    return used

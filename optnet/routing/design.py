@@ -1,0 +1,59 @@
+"""A fabric with its routing: what every problem decodes to and every objective scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.network.fabric import Fabric
+from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
+from optnet.routing.tables import Routing
+from optnet.routing.trees import Survey, survey
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    fabric: Fabric
+    routing: Routing
+
+    @cached_property
+    def dependencies(self) -> DependencyGraph:
+        return dependency_graph(self.fabric, self.routing)
+
+    @cached_property
+    def cycle(self) -> list[LaneChannel]:
+        """Channels that can wait for each other in a ring; empty if the routing cannot deadlock."""
+        return self.dependencies.find_cycle()
+
+    @property
+    def lanes(self) -> int:
+        """The number of lanes that routes use between switches."""
+        return self.dependencies.lane_count
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.fabric, self.routing.ports)
+
+    @property
+    def channel_loads(self) -> Array:
+        """Ordered host pairs on each directed switch-to-switch channel."""
+        return self.survey.loads
+
+    def fault(self) -> str | None:
+        """Why this design must not be used, or None if it is complete and deadlock-free."""
+        if self.survey.unrouted_pairs:
+            return f"{self.survey.unrouted_pairs:,} host pairs have no route"
+        return "can deadlock" if self.cycle else None
+
+    def peak_load(self, demand: Array | None = None) -> float:
+        """The load of the busiest channel; `demand` weights it, as [destination, switch]."""
+        found = self.survey if demand is None else survey(self.fabric, self.routing.ports, demand)
+        return float(found.loads.max(initial=0))
+
+    def stretch(self) -> float:
+        """The mean length of a route, relative to that of a shortest route."""
+        fabric = self.fabric
+        senders = np.bincount(fabric.host_switch[fabric.computes], minlength=fabric.switch_count)
+        shortest = np.einsum("s,st,t", senders, fabric.distances, senders)
+        return float(self.channel_loads.sum() / shortest) if shortest else 1.0

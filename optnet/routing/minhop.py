@@ -1,0 +1,51 @@
+"""Shortest routes on one lane, spread over equal ports. It may deadlock."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.tables import Routing, empty_table, one_lane
+
+
+def minhop(fabric: Fabric) -> Routing:
+    return Routing(spread_routes(fabric, lambda home: nearer(fabric, home)), one_lane(fabric))
+
+
+def nearer(fabric: Fabric, home: int) -> Array:
+    """For each channel, whether it lies on a shortest route to the switch `home`."""
+    hops = fabric.distances[home]
+    return hops[fabric.channels.target] < hops[fabric.channels.source]
+
+
+def spread_routes(fabric: Fabric, offered: Callable[[int], Array]) -> Array:
+    """Each switch gives each host the offered port that it has used least, as OpenSM does."""
+    ports = empty_table(fabric)
+    uses = np.zeros(len(fabric.channels.source), np.int64)
+    for home in np.unique(fabric.host_switch):
+        hosts = slice(*fabric.first_host[home : home + 2])
+        _take_least_used(fabric.channels, offered(home), fabric.computes[hosts], uses, ports[hosts])
+    return ports
+
+
+def first_offered_ports(fabric: Fabric, offered: Array) -> tuple[Array, Array]:
+    """The switches that are offered a channel, and the lowest such port of each."""
+    candidates = np.flatnonzero(offered)
+    switches, first = np.unique(fabric.channels.source[candidates], return_index=True)
+    return switches, fabric.channels.port[candidates[first]]
+
+
+@kernel
+def _take_least_used(
+    channels: Channels, offered: Array, computes: Array, uses: Array, ports: Array
+) -> None:
+    for host in range(len(ports)):
+        for switch in range(ports.shape[1]):
+            best = -1
+            for channel in range(channels.first[switch], channels.first[switch + 1]):
+                if offered[channel] and (best < 0 or uses[channel] < uses[best]):
+                    best = channel
+            if best >= 0:
+                ports[host, switch] = channels.port[best]
+                uses[best] += computes[host]

@@ -1,0 +1,84 @@
+"""Forwarding tables and the rule that picks a lane at each hop."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array, inlined
+from optnet.network.fabric import Fabric
+
+NO_ROUTE = 255  # as in InfiniBand's tables
+ANY_LANE = -1
+MAX_LANES = 32  # a set of lanes is a 32-bit mask
+
+
+class LaneRule(NamedTuple):
+    """InfiniBand's rule: a service level for each pair, and a lane for each level and turn.
+
+    Hosts and ports come in classes, which keeps the tables small where many are alike.
+    """
+
+    source_class: Array  # [host]
+    target_class: Array  # [host]
+    levels: Array  # [source class, target class]
+    port_kind: Array  # [switch, port]; the ports of hosts are of kind 0
+    turn_lanes: Array  # [level, kind of the port in, kind of the port out]
+    entry_lanes: Array  # [level] -> the lane from the host to its switch, or ANY_LANE
+
+    @property
+    def lane_count(self) -> int:
+        """The lanes that a port needs buffers for."""
+        return int(max(self.turn_lanes.max(), self.entry_lanes.max())) + 1
+
+    def levels_from(self, source: int) -> Array:
+        """The level from one host to each host."""
+        return self.levels[self.source_class[source], self.target_class]
+
+
+@inlined
+def level_of(rule: LaneRule, source: int, destination: int) -> int:
+    return rule.levels[rule.source_class[source], rule.target_class[destination]]
+
+
+def lane_rule(
+    host_class: Array, levels: Array, port_kind: Array, turn_lanes: Array, entry_lanes: Array
+) -> LaneRule:
+    """A rule in the array types that the kernels are compiled for."""
+    classes = np.array(host_class, np.int32)
+    return LaneRule(
+        classes,
+        classes,
+        np.require(levels, np.uint8, "CW"),
+        np.require(port_kind, np.uint8, "CW"),
+        np.require(turn_lanes, np.uint8, "CW"),
+        np.require(entry_lanes, np.int8, "CW"),
+    )
+
+
+def uniform_ports(fabric: Fabric) -> Array:
+    """Port kinds, all 0, for a caller to fill in."""
+    return np.zeros((fabric.switch_count, fabric.highest_port + 1), np.uint8)
+
+
+def layered(fabric: Fabric, host_class: Array, layers: Array) -> LaneRule:
+    """Each pair of classes keeps one lane from end to end: level n travels on lane n."""
+    lanes = np.arange(int(layers.max()) + 1)
+    return lane_rule(host_class, layers, uniform_ports(fabric), lanes.reshape(-1, 1, 1), lanes)
+
+
+def one_lane(fabric: Fabric) -> LaneRule:
+    return layered(fabric, np.zeros(fabric.host_count), np.zeros((1, 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Routing:
+    ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
+    lane_rule: LaneRule
+
+
+def empty_table(fabric: Fabric) -> Array:
+    """A table that only delivers to each host from its own switch."""
+    ports = np.full((fabric.host_count, fabric.switch_count), NO_ROUTE, np.uint8)
+    ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
+    return ports

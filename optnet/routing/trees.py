@@ -1,0 +1,93 @@
+"""Follow the tree of routes to each destination: which switches arrive, and the load."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array, inlined, kernel
+from optnet.network.fabric import Channels, Fabric
+
+# What becomes of a packet that starts at a switch
+UNSEEN, ON_PATH, ARRIVES, DEAD_END, LOOPS = range(5)
+
+
+class Survey(NamedTuple):
+    loads: Array  # [channel]
+    stranded: Array  # [destination] -> the hosts whose packets stop short of it
+    looping: Array  # [destination] -> the hosts whose packets circle for ever
+
+    @property
+    def unrouted_pairs(self) -> int:
+        return int(self.stranded.sum() + self.looping.sum())
+
+
+def pair_demand(fabric: Fabric) -> Array:
+    """[destination, switch] -> host pairs: every computing host sends to every other."""
+    senders = np.bincount(fabric.host_switch[fabric.computes], minlength=fabric.switch_count)
+    return np.outer(fabric.computes, senders.astype(np.float32))
+
+
+def survey(fabric: Fabric, ports: Array, demand: Array | None = None) -> Survey:
+    demand = pair_demand(fabric) if demand is None else demand
+    hosts = fabric.host_switch, fabric.host_port, fabric.first_host
+    return Survey(*_survey(fabric.channels, *hosts, ports, demand))
+
+
+@kernel
+def _survey(
+    channels: Channels,
+    host_switch: Array,
+    host_port: Array,
+    first_host: Array,
+    ports: Array,
+    demand: Array,
+) -> tuple[Array, Array, Array]:
+    hosts, switches = ports.shape
+    loads = np.zeros(len(channels.source))
+    stranded, looping = np.zeros(hosts, np.int64), np.zeros(hosts, np.int64)
+    fate, order = np.empty(switches, np.int32), np.empty(switches, np.int32)
+    flow = np.empty(switches)
+    for host in range(hosts):
+        home = host_switch[host]
+        arriving = order_tree(channels, ports[host], home, host_port[host], fate, order)
+        for switch in range(switches):
+            flow[switch] = demand[host, switch]
+            senders = first_host[switch + 1] - first_host[switch] - (switch == home)
+            stranded[host] += senders * (fate[switch] == DEAD_END)
+            looping[host] += senders * (fate[switch] == LOOPS)
+        for index in range(arriving - 1, 0, -1):
+            channel = channels.at[order[index], ports[host, order[index]]]
+            loads[channel] += flow[order[index]]
+            flow[channels.target[channel]] += flow[order[index]]
+    return loads, stranded, looping
+
+
+@inlined
+def order_tree(
+    channels: Channels, ports: Array, home: int, home_port: int, fate: Array, order: Array
+) -> int:
+    """Find each switch's fate under one destination's `ports`; return how many arrive.
+
+    `order` lists those, from `home` outwards: each comes after the switch it forwards to.
+    """
+    for switch in range(len(fate)):
+        fate[switch] = UNSEEN
+    arriving = 0
+    if ports[home] == home_port:
+        fate[home], order[0], arriving = ARRIVES, home, 1
+    for start in range(len(fate)):
+        # The path under way borrows the unused end of `order`.
+        top, switch, outcome = len(order), start, DEAD_END
+        while switch >= 0 and fate[switch] == UNSEEN:
+            top -= 1
+            fate[switch], order[top] = ON_PATH, switch
+            channel = channels.at[switch, ports[switch]]
+            switch = channels.target[channel] if channel >= 0 else -1
+        if switch >= 0:
+            outcome = LOOPS if fate[switch] == ON_PATH else fate[switch]
+        for index in range(top, len(order)):
+            fate[order[index]] = outcome
+            if outcome == ARRIVES:
+                order[arriving] = order[index]
+                arriving += 1
+    return arriving

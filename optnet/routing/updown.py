@@ -1,0 +1,56 @@
+"""Up*/down*: no route climbs towards the root after it has descended, so one lane is safe."""
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.minhop import spread_routes
+from optnet.routing.tables import Routing, one_lane
+
+
+def updown(fabric: Fabric) -> Routing:
+    top_down = breadth_first(fabric, central_switches(fabric)[0])
+    ports = spread_routes(fabric, lambda home: _legal_channels(fabric.channels, top_down, home))
+    return Routing(ports, one_lane(fabric))
+
+
+def central_switches(fabric: Fabric) -> Array:
+    """The switches that have hosts, most central first.
+
+    A root among a fat tree's spines would shut the other spines out; a leaf keeps them all.
+    """
+    homes = np.unique(fabric.host_switch[fabric.computes])
+    return homes[np.argsort(fabric.distances.sum(axis=1)[homes], kind="stable")]
+
+
+def breadth_first(fabric: Fabric, root: int) -> Array:
+    return np.argsort(fabric.distances[root], kind="stable")
+
+
+@kernel
+def _legal_channels(channels: Channels, top_down: Array, home: int) -> Array:
+    """The channels of the shortest legal routes to `home`.
+
+    A table cannot tell whether a packet has descended already, so a switch that can reach
+    `home` by descending alone always does.
+    """
+    count = len(top_down)
+    depth, hops = np.empty(count, np.int64), np.full(count, count)
+    for index in range(count):
+        depth[top_down[index]] = index
+    hops[home] = 0
+    legal = np.zeros(len(channels.source), np.bool_)
+    for step in range(2 * count):
+        descending = step < count
+        switch = top_down[count - 1 - step if descending else step - count]
+        if hops[switch] < count:
+            continue
+        leaving = range(channels.first[switch], channels.first[switch + 1])
+        for channel in leaving:
+            peer = channels.target[channel]
+            legal[channel] = (depth[peer] > depth[switch]) == descending
+            if legal[channel]:
+                hops[switch] = min(hops[switch], hops[peer] + 1)
+        for channel in leaving:
+            legal[channel] &= hops[channels.target[channel]] + 1 == hops[switch] < count
+    return legal
