@@ -54,6 +54,11 @@ def _source_digest(module_name: str) -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
 
 
+def record(**fields: str) -> np.dtype:
+    """A record type whose fields compiled code reads by name."""
+    return np.dtype(list(fields.items()), align=True)
+
+
 def random_streams(rng: np.random.Generator, count: int = 1) -> Array:
     """The states of `count` independent streams for `random_unit` and `random_below`."""
     return rng.integers(2**64, size=count, dtype=np.uint64)

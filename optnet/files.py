@@ -125,11 +125,13 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     with replacing(path) as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows([_inert(cell) for cell in row] for row in rows)
+        writer.writerows([_for_spreadsheet(cell) for cell in row] for row in rows)
 
 
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running a name as a formula."""
+def _for_spreadsheet(cell: object) -> object:
+    """Keep a name from running as a formula, and leave a missing figure empty."""
+    if isinstance(cell, float) and math.isnan(cell):
+        return ""
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
         return "'" + cell
     return cell

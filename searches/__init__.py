@@ -1,0 +1,1 @@
+"""Search drivers. They see genomes and costs, and know nothing about networks."""

@@ -21,7 +21,7 @@ NextHop = Callable[[Any, State, int, int], tuple[int, int]]
 
 @inlined
 def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
-    """Claim an output and return the lane that wants it; or arrange to be woken, and return NONE."""
+    """Claim an output and return the lane that wants it; or set a wake-up and return NONE."""
     network, lanes = state.network, state.timing.lanes
     source = network.ports[port]
     if source.occupied == 0:

@@ -6,9 +6,7 @@ buffer per lane, and an output side, with the credits for the buffers at the far
 
 from typing import NamedTuple
 
-import numpy as np
-
-from optnet.compiled import Array
+from optnet.compiled import Array, record
 from optnet.network.traffic.model import Pattern, Trace
 
 NONE = -1
@@ -16,11 +14,7 @@ NEVER = 2**31 - 1
 HOST_LINK, LOCAL_LINK, GLOBAL_LINK = range(3)
 
 
-def _record(**fields: str) -> np.dtype:
-    return np.dtype(list(fields.items()), align=True)
-
-
-PORT = _record(
+PORT = record(
     switch="u2",
     number="u1",  # on its switch
     link="u1",  # HOST_LINK, LOCAL_LINK or GLOBAL_LINK
@@ -34,7 +28,7 @@ PORT = _record(
     claimant="i4",  # the input that leads the contest for this output
     claim_rank="i4",
 )
-BUFFER = _record(
+BUFFER = record(
     head="i4",
     tail="i4",
     ready="i4",  # the cycle from which the head can leave
@@ -45,7 +39,7 @@ BUFFER = _record(
     credits="i4",  # output side, in packets
     first_waiter="i4",  # output side: the input buffers that wait for a credit
 )
-PACKET = _record(
+PACKET = record(
     next="i4",  # in its buffer, or in the free list
     source="u2",
     destination="u2",
@@ -55,7 +49,7 @@ PACKET = _record(
     level="u2",
     hops="u2",
 )
-HOST = _record(
+HOST = record(
     next_creation="i8",
     gap_scale="f8",  # 1 / log(1 - chance of a packet in a cycle)
     packet="i4",  # the head of the source queue, once it has been made
@@ -63,11 +57,11 @@ HOST = _record(
     first_message="i4",
     last_message="i4",
 )
-MESSAGE = _record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
-CREDIT = _record(arrives="i4", buffer="u4")
-CREDIT_QUEUE = _record(first="i8", mask="i8", read="i8", written="i8")
-BATCH = _record(packets="i8", latency="i8", hops="i8")
-COUNTERS = _record(
+MESSAGE = record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
+CREDIT = record(arrives="i4", buffer="u4")
+CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
+BATCH = record(packets="i8", latency="i8", hops="i8")
+COUNTERS = record(
     now="i8",
     free_packet="i8",
     packets_ever_live="i8",

@@ -1,0 +1,1 @@
+"""Campaigns: the file that describes one, the loop that runs it, and its run folder."""

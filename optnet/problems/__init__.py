@@ -1,0 +1,1 @@
+"""Design spaces. Each decodes its genomes into a Design."""

@@ -46,10 +46,16 @@ class Design:
             return f"{self.survey.unrouted_pairs:,} host pairs have no route"
         return "can deadlock" if self.cycle else None
 
+    def loads_under(self, demand: Array | None) -> Array:
+        """The channels' loads for a demand [destination, source switch], in place of host pairs."""
+        return (
+            self.channel_loads
+            if demand is None
+            else survey(self.fabric, self.routing.ports, demand).loads
+        )
+
     def peak_load(self, demand: Array | None = None) -> float:
-        """The load of the busiest channel; `demand` weights it, as [destination, switch]."""
-        found = self.survey if demand is None else survey(self.fabric, self.routing.ports, demand)
-        return float(found.loads.max(initial=0))
+        return float(self.loads_under(demand).max(initial=0))
 
     def stretch(self) -> float:
         """The mean length of a route, relative to that of a shortest route."""

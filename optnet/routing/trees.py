@@ -28,7 +28,7 @@ def pair_demand(fabric: Fabric) -> Array:
 
 
 def survey(fabric: Fabric, ports: Array, demand: Array | None = None) -> Survey:
-    demand = pair_demand(fabric) if demand is None else demand
+    demand = pair_demand(fabric) if demand is None else demand.astype(np.float32, copy=False)
     hosts = fabric.host_switch, fabric.host_port, fabric.first_host
     return Survey(*_survey(fabric.channels, *hosts, ports, demand))
 

@@ -10,7 +10,7 @@ from optnet.routing.tables import Routing, one_lane
 
 def updown(fabric: Fabric) -> Routing:
     top_down = breadth_first(fabric, central_switches(fabric)[0])
-    ports = spread_routes(fabric, lambda home: _legal_channels(fabric.channels, top_down, home))
+    ports = spread_routes(fabric, lambda home: legal_channels(fabric.channels, top_down, home)[0])
     return Routing(ports, one_lane(fabric))
 
 
@@ -28,8 +28,9 @@ def breadth_first(fabric: Fabric, root: int) -> Array:
 
 
 @kernel
-def _legal_channels(channels: Channels, top_down: Array, home: int) -> Array:
-    """The channels of the shortest legal routes to `home`.
+def legal_channels(channels: Channels, top_down: Array, home: int) -> tuple[Array, Array]:
+    """The channels of the shortest legal routes to `home`, and the switches in an order in
+    which those channels lead backwards.
 
     A table cannot tell whether a packet has descended already, so a switch that can reach
     `home` by descending alone always does.
@@ -38,7 +39,8 @@ def _legal_channels(channels: Channels, top_down: Array, home: int) -> Array:
     depth, hops = np.empty(count, np.int64), np.full(count, count)
     for index in range(count):
         depth[top_down[index]] = index
-    hops[home] = 0
+    order, settled = np.empty(count, np.int64), 1
+    hops[home], order[0] = 0, home
     legal = np.zeros(len(channels.source), np.bool_)
     for step in range(2 * count):
         descending = step < count
@@ -53,4 +55,7 @@ def _legal_channels(channels: Channels, top_down: Array, home: int) -> Array:
                 hops[switch] = min(hops[switch], hops[peer] + 1)
         for channel in leaving:
             legal[channel] &= hops[channels.target[channel]] + 1 == hops[switch] < count
-    return legal
+        if hops[switch] < count:
+            order[settled] = switch
+            settled += 1
+    return legal, order

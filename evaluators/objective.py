@@ -1,0 +1,38 @@
+"""What an objective is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from optnet.compiled import Array
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.network.traffic.model import Traffic
+from optnet.routing.design import Design
+
+Direction = Literal["min", "max"]
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """All that a measurement depends on, besides the design."""
+
+    settings: SimulationSettings = field(default_factory=SimulationSettings)
+    traffic: Traffic | None = None  # for simulations
+    load: float = 0.1  # at which latency is measured
+    demand: Array | None = None  # weights for max-load, in place of host pairs
+    seed: int = 1
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    measure: Callable[[Design, Conditions], float]
+    direction: Direction = "min"
+    simulated: bool = False  # costly, and noisy across seeds
+
+    def cost(self, value: float) -> float:
+        return value if self.direction == "min" else -value
+
+
+class Unmeasurable(Exception):
+    """An objective has no value for this design; the message says why."""

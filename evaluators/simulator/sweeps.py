@@ -1,0 +1,78 @@
+"""Simulations at several loads: a sweep, and the search for the peak throughput."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+
+from joblib import Parallel, delayed
+
+from optnet.errors import InputError
+from optnet.evaluators.simulator.point import Point
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.simulation import Simulation, router_for
+from optnet.network.traffic.loading import load_traffic
+from optnet.network.traffic.model import Trace, Traffic
+from optnet.routing.design import Design
+
+PEAK_PROBES = 9
+PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
+
+
+def simulate(
+    design: Design,
+    loads: float | Iterable[float] = (),
+    settings: SimulationSettings | None = None,
+    *,
+    seed: int = 1,
+    jobs: int = 1,
+) -> list[Point]:
+    """A Point for each offered load. A trace takes no loads, and gives one Point."""
+    settings = settings or SimulationSettings()
+    traffic = load_traffic(design.fabric, settings.traffic, settings.mapping)
+    offered = [loads] if isinstance(loads, int | float) else list(loads)
+    return list(sweep(design, traffic, offered, settings, seed, jobs))
+
+
+def sweep(
+    design: Design,
+    traffic: Traffic,
+    loads: list[float],
+    settings: SimulationSettings,
+    seed: int,
+    jobs: int,
+) -> Iterator[Point]:
+    if isinstance(traffic, Trace):
+        if loads:
+            raise InputError("a trace sets its own pace. Leave out the load.")
+        loads = [0.0]
+    elif not loads or not all(0 < load <= 1 for load in loads):
+        raise InputError("give loads above 0 and at most 1, in flits per host per cycle.")
+    router = router_for(design)
+
+    def run(load: float) -> Point:
+        return Simulation(design.fabric, router, traffic, settings, load, seed).run()
+
+    # The kernel releases the interpreter lock, so threads do, and share the tables.
+    pool = Parallel(min(jobs, len(loads)), backend="threading", return_as="generator")
+    return pool(delayed(run)(load) for load in loads)
+
+
+def peak_throughput(accepted_at: Callable[[float], float]) -> float:
+    """The highest accepted load over all offered loads.
+
+    That is not the accepted load at offered load 1, because some routings collapse past
+    saturation. The search halves the wider gap beside the best probe so far.
+    """
+    probes = {1.0: accepted_at(1.0)}
+    while len(probes) < PEAK_PROBES:
+        best = max(probes, key=probes.__getitem__)
+        # No offered load below the best accepted load can beat it.
+        floor = min(best, max(probes[best], 1e-3))
+        loads = sorted({floor, *(load for load in probes if load > floor)})
+        gaps = [gap for gap in pairwise(loads) if best in gap]
+        low, high = max(gaps, key=lambda gap: gap[1] / gap[0], default=(best, best))
+        if high / low < PEAK_RESOLUTION:
+            break
+        middle = math.sqrt(low * high)
+        probes[middle] = accepted_at(middle)
+    return max(probes.values())

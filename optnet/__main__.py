@@ -1,0 +1,3 @@
+from optnet.cli.app import main
+
+main()

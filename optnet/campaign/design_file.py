@@ -1,0 +1,101 @@
+"""A design in one NumPy archive, with no pickles."""
+
+import json
+import zipfile
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files import replacing
+from optnet.network.fabric import Dragonfly, Fabric, Grid
+from optnet.routing.design import Design
+from optnet.routing.engines import ENGINES, route_with
+from optnet.routing.tables import LaneRule, Routing
+
+FORMAT = 1
+_FABRIC_ARRAYS = (
+    "links",
+    "host_switch",
+    "host_port",
+    "computes",
+    "switch_addresses",
+    "host_addresses",
+)
+_FABRIC_TEXTS = ("switch_names", "host_names", "notes")
+
+
+def check_format(version: int, path: Path) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{path}: format {version} is newer than this optnet's {FORMAT}. Upgrade optnet."
+        )
+
+
+def save_design(design: Design, path: Path) -> None:
+    fabric = design.fabric
+    header = {
+        "format": FORMAT,
+        "name": fabric.name,
+        "layout": fabric.layout and asdict(fabric.layout),
+        **{key: getattr(fabric, key) for key in _FABRIC_TEXTS},
+    }
+    arrays = {
+        key: getattr(fabric, key) for key in _FABRIC_ARRAYS
+    } | design.routing.lane_rule._asdict()
+    with replacing(path, "wb") as file:
+        np.savez(file, header=json.dumps(header).encode(), ports=design.routing.ports, **arrays)
+
+
+def load_design(run_folder: str | Path) -> Design:
+    """The best design of a run."""
+    path = Path(run_folder) / "best.npz"
+    if not path.is_file():
+        raise InputError(
+            f"{run_folder}: holds no best.npz. Give the folder of a run with a result."
+        )
+    try:
+        with np.load(path) as archive:
+            header = json.loads(archive["header"].item())
+            check_format(header["format"], path)
+            fabric = Fabric(
+                name=header["name"],
+                layout=_layout(header["layout"]),
+                **{key: tuple(header[key]) for key in _FABRIC_TEXTS},
+                **{key: archive[key] for key in _FABRIC_ARRAYS},
+            )
+            rule = LaneRule._make(archive[key] for key in LaneRule._fields)
+            return Design(fabric, Routing(archive["ports"], rule))
+    except InputError:
+        raise
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path}: the file is damaged. Copy it again, or repeat the run."
+        ) from None
+
+
+def _layout(fields: dict | None) -> Grid | Dragonfly | None:
+    if fields is None:
+        return None
+    return (
+        Grid(tuple(fields["radices"]), fields["wraps"])
+        if "radices" in fields
+        else Dragonfly(**fields)
+    )
+
+
+def design_for(fabric: Fabric, routing: str) -> Design:
+    """A fabric under the routing of an engine, or under the best routing of a run folder."""
+    if routing.lower() in ENGINES or not (Path(routing).is_dir() or "/" in routing):
+        return route_with(fabric, routing)
+    stored = load_design(routing)
+    if _cabling(stored.fabric) != _cabling(fabric):
+        raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
+    return Design(fabric, stored.routing)
+
+
+def _cabling(fabric: Fabric) -> list[bytes]:
+    channels = fabric.channels
+    arrays = channels.source, channels.port, channels.reverse, fabric.host_switch, fabric.host_port
+    return [array.tobytes() for array in arrays]

@@ -1,0 +1,32 @@
+"""The `optnet` command."""
+
+import sys
+
+import typer
+
+from optnet.cli import convert, listing, route, run, simulate, verify
+from optnet.cli.common import BAD_INPUT
+from optnet.errors import InputError
+
+app = typer.Typer(
+    help="Search, simulate and export routings for supercomputer networks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(run.run)
+app.command()(route.route)
+app.command()(verify.verify)
+app.command()(simulate.simulate)
+app.command()(convert.convert)
+app.command("list")(listing.list_names)
+
+
+def main() -> None:
+    try:
+        app(prog_name="optnet")
+    except InputError as error:
+        print(f"optnet: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,35 @@
+"""`optnet convert`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.common import FabricArgument, print_notes
+from optnet.errors import InputError
+
+
+def convert(
+    fabric: FabricArgument,
+    target: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="Ends in .net or .topo for ibsim, or in .graphml."),
+    ],
+) -> None:
+    """Write a fabric as an ibsim net file or as GraphML.
+
+    Example: optnet convert torus:8x8 torus.net
+    """
+    from optnet.infiniband.net_file import write_net_file
+    from optnet.loading import load_fabric
+    from optnet.network.graphs import write_graphml
+
+    writers = {".net": write_net_file, ".topo": write_net_file, ".graphml": write_graphml}
+    if target.suffix.lower() not in writers:
+        raise InputError(f"{target}: unknown kind of file. End its name in {', '.join(writers)}.")
+    if target.exists():
+        raise InputError(f"{target}: exists already. Choose another name, or remove it.")
+    network = load_fabric(fabric)
+    writers[target.suffix.lower()](network, target)
+    print_notes(network.notes)
+    print(f"{network}, written to {target}")

@@ -1,0 +1,30 @@
+"""`optnet list`"""
+
+from optnet.cli.common import JsonOption, print_json
+
+
+def list_names(as_json: JsonOption = False) -> None:
+    """List the problems, drivers, objectives, routings, traffic and fabrics.
+
+    Example: optnet list --json
+    """
+    from optnet.evaluators.builtin import OBJECTIVES
+    from optnet.network.specs import FAMILIES
+    from optnet.network.traffic.loading import TRAFFIC_NAMES
+    from optnet.problems.registry import PROBLEMS
+    from optnet.routing.engines import ENGINES
+    from optnet.searches.registry import DRIVERS
+
+    names = {
+        "problems": list(PROBLEMS),
+        "drivers": list(DRIVERS),
+        "objectives": list(OBJECTIVES),
+        "routings": list(ENGINES),
+        "traffic": list(TRAFFIC_NAMES),
+        "fabrics": [family.example for family in FAMILIES.values()],
+    }
+    if as_json:
+        print_json(names)
+        return
+    for heading, members in names.items():
+        print(f"{heading}:", *members, sep="\n  ")

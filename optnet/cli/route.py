@@ -1,0 +1,63 @@
+"""`optnet route`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.common import (
+    NEGATIVE_ANSWER,
+    FabricArgument,
+    JobsOption,
+    JsonOption,
+    SeedOption,
+    job_count,
+    print_json,
+    print_notes,
+    progress_bar,
+)
+
+
+def route(
+    fabric: FabricArgument,
+    out: Annotated[Path, typer.Option(help="The folder for the files.")],
+    lanes: Annotated[
+        int | None,
+        typer.Option(min=1, max=15, help="Use at most this many, detour, and lower the peak load."),
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option("--time", min=1, max=10**6, help="Seconds to take at most.")
+    ] = 60,
+    traffic: Annotated[
+        str | None, typer.Option(help="A traffic matrix, trace or pattern that weights the load.")
+    ] = None,
+    mapping: Annotated[
+        str, typer.Option(help="Ranks to hosts: linear, random or a CSV file.")
+    ] = "linear",
+    jobs: JobsOption = None,
+    seed: SeedOption = 1,
+    as_json: JsonOption = False,
+) -> None:
+    """Route a fabric, and write files that OpenSM loads.
+
+    Without --lanes, routes are minimal and well balanced, on as few lanes as can be found.
+
+    Example: optnet route fabric.topo --out routing --lanes 1
+    """
+    from optnet.campaign.routing import RouteRequest, route_fabric
+    from optnet.cli.summary import exit_status, print_summary
+
+    request = RouteRequest(fabric, lanes, seconds, traffic, mapping, seed)
+    with progress_bar() as show:
+        result, exported, advice = route_fabric(request, out, job_count(jobs), show)
+    print_notes(result.notes)
+    if as_json:
+        figures = result.best.objectives if result.best else {}
+        headline = {
+            key.replace("-", "_"): figures.get(key) for key in ("lanes", "max-load", "stretch")
+        }
+        print_json({**headline, "exported": exported, "advice": advice, **result.to_json()})
+    else:
+        print_summary(result)
+        print("", *advice, sep="\n")
+    raise typer.Exit(exit_status(result) or (0 if exported else NEGATIVE_ANSWER))

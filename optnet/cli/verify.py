@@ -1,0 +1,64 @@
+"""`optnet verify`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.common import (
+    NEGATIVE_ANSWER,
+    FabricArgument,
+    JsonOption,
+    number,
+    print_json,
+    print_notes,
+    print_table,
+)
+
+HOTTEST = 5
+
+
+def verify(
+    fabric: FabricArgument,
+    lfts: Annotated[Path, typer.Option(help="Tables from OpenSM, ibroute or dump_fts.")],
+    policy: Annotated[
+        Path | None, typer.Option(help="OpenSM's QoS policy.  [default: SL 0 for every pair]")
+    ] = None,
+    one_way: Annotated[
+        bool, typer.Option("--one-way", help="Assume that replies never use the request's SL.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check anyone's forwarding tables: completeness, loops, deadlock and load.
+
+    Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
+    """
+    from optnet.infiniband import verification
+    from optnet.loading import load_fabric
+
+    network = load_fabric(fabric)
+    verdict = verification.verify(network, lfts, policy, one_way=one_way)
+    notes = [*network.notes, *verdict.notes]
+    if verdict.cycle and policy is None:
+        notes.append("Every pair was taken to use SL 0. If the routing has layers, give --policy.")
+    cycle = [member.describe(network) for member in verdict.cycle]
+    hottest = [
+        (network.describe_channel(channel), int(verdict.channel_loads[channel]))
+        for channel in (-verdict.channel_loads).argsort(kind="stable")[:HOTTEST]
+    ]
+    print_notes(notes)
+    if as_json:
+        fields = "deadlock_free unrouted_pairs looping_pairs broken_routes lanes max_load stretch"
+        print_json(
+            {field: getattr(verdict, field) for field in fields.split()}
+            | {"cycle": cycle, "notes": notes}
+            | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
+        )
+    else:
+        print(network)
+        print(f"Unrouted pairs: {verdict.unrouted_pairs:,} ({verdict.looping_pairs:,} in loops)")
+        print("".join(f"  {route}\n" for route in verdict.broken_routes), end="")
+        print("Credit loop:", *cycle, sep="\n  ") if cycle else print("Deadlock-free: yes")
+        print(f"Lanes: {verdict.lanes}\nStretch: {number(verdict.stretch)}\n")
+        print_table(["hottest links", "host pairs"], [(link, str(load)) for link, load in hottest])
+    raise typer.Exit(NEGATIVE_ANSWER if cycle or verdict.unrouted_pairs else 0)

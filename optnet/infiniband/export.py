@@ -1,0 +1,96 @@
+"""Write a design as the files that stock OpenSM loads, and say how to load them."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files import replacing
+from optnet.infiniband import ibdmchk
+from optnet.infiniband.addresses import list_lids
+from optnet.infiniband.lfts import write_lfts
+from optnet.infiniband.net_file import write_net_file
+from optnet.infiniband.policy import SERVICE_LEVELS, write_policy
+from optnet.routing.design import Design
+
+MAX_DATA_LANES = 15
+USUAL_DATA_LANES = 8
+EXPORTED_FILES = ("lfts.dump", "qos-policy.conf", "opensm.conf", "fabric.net", "ibdmchk")
+
+
+def export_opensm(design: Design, folder: str | Path) -> list[str]:
+    """Write the files into `folder`, and return instructions for the administrator.
+
+    A design that is incomplete or can deadlock is refused, and nothing is written.
+    """
+    folder, fabric, lanes = (
+        Path(folder).resolve(),
+        design.fabric,
+        design.routing.lane_rule.lane_count,
+    )
+    _check_loadable(design)
+    with replacing(folder / "lfts.dump", "wb") as file:
+        write_lfts(design, file)
+    with replacing(folder / "qos-policy.conf") as file:
+        write_policy(design, file)
+    with replacing(folder / "opensm.conf") as file:
+        file.write(_configuration(design, folder))
+    write_net_file(fabric, folder / "fabric.net")
+    advice = [f"Load it: cd {shlex.quote(str(folder))} && opensm -F opensm.conf"]
+    if fabric.host_count <= ibdmchk.MAX_HOSTS:
+        command = shlex.join(ibdmchk.write_ibdmchk_files(design, folder / "ibdmchk"))
+        advice.append(f"Check it: cd {shlex.quote(str(folder / 'ibdmchk'))} && {command}")
+    else:
+        advice.append(f"Files for ibdmchk are written only up to {ibdmchk.MAX_HOSTS:,} hosts.")
+    if lanes == 1:
+        advice.append("It uses one lane, so it is safe with any host software.")
+    else:
+        advice.append(
+            f"It uses {lanes} lanes. Every port needs that many, and host software must ask the "
+            "subnet manager for its SL: with a fixed SL, as UCX has by default, it can deadlock. "
+            "Where that cannot be had, route with --lanes 1."
+        )
+    if lanes > USUAL_DATA_LANES:
+        advice.append(f"Most switches have only {USUAL_DATA_LANES} data lanes: see --lanes.")
+    return advice
+
+
+def _check_loadable(design: Design) -> None:
+    rule = design.routing.lane_rule
+    list_lids(design.fabric)
+    if fault := design.fault():
+        raise InputError(f"nothing is exported from a routing with this fault: {fault}.")
+    if rule.lane_count > MAX_DATA_LANES:
+        raise InputError(
+            f"this routing needs {rule.lane_count} lanes, and InfiniBand has {MAX_DATA_LANES}. "
+            f"Route with --lanes {USUAL_DATA_LANES}."
+        )
+    if (rule.turn_lanes != np.arange(len(rule.turn_lanes))[:, None, None]).any():
+        raise InputError("stock OpenSM cannot change lanes along a route. Export another routing.")
+
+
+def _configuration(design: Design, folder: Path) -> str:
+    fabric, lanes = design.fabric, design.routing.lane_rule.lane_count
+    # OpenSM has no escapes, so a folder whose name it would misread is left out of the paths.
+    place = folder if re.fullmatch(r"[^#\"'\n\r]{1,900}", str(folder)) else Path()
+    settings: dict[str, object] = {
+        "routing_engine": "file,no_fallback",
+        "lfts_file": place / "lfts.dump",
+        "lmc": fabric.host_addresses["lmc"].max(),
+    }
+    if fabric.switch_addresses["lmc"].any():
+        settings["lmc_esp0"] = "TRUE"
+    if lanes > 1:
+        settings |= {
+            "qos": "TRUE",
+            "qos_policy_file": place / "qos-policy.conf",
+            "qos_max_vls": lanes,
+            "qos_sl2vl": ",".join(str(level % lanes) for level in range(SERVICE_LEVELS)),
+            # By default lane 0 alone has high priority; give all lanes equal shares.
+            "qos_high_limit": 0,
+            "qos_vlarb_high": "0:0",
+            "qos_vlarb_low": ",".join(f"{lane}:64" for lane in range(lanes)),
+        }
+    return "".join(f"{key} {value}\n" for key, value in settings.items())

@@ -1,0 +1,46 @@
+"""Write a fabric for ibsim, in the form of ibnetdiscover's records, GUIDs and LIDs included."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from optnet.files import replacing
+from optnet.network.fabric import Fabric
+
+MAX_DESCRIPTION = 63
+
+
+def write_net_file(fabric: Fabric, path: Path) -> None:
+    switch_ids = [f'"S-{guid:016x}"' for guid in fabric.switch_addresses["node_guid"]]
+    switch_lids = fabric.switch_addresses["lid"]
+    switch_ports: list[dict[int, str]] = [{} for _ in switch_ids]
+    adapters: dict[int, dict[int, tuple[int, str]]] = defaultdict(dict)
+    for link in fabric.links.tolist():
+        for a, port_a, b, port_b in (link, link[2:] + link[:2]):
+            switch_ports[a][port_a] = f"{switch_ids[b]}[{port_b}]\t# lid {switch_lids[b]} 4xSDR"
+    for host, (node, guid, port, lid, lmc) in enumerate(fabric.host_addresses.tolist()):
+        switch, switch_port = fabric.host_switch[host], fabric.host_port[host]
+        switch_ports[switch][switch_port] = f'"H-{node:016x}"[{port}]({guid:x})\t# lid {lid} 4xSDR'
+        remark = f'lid {lid} lmc {lmc} "" lid {switch_lids[switch]} 4xSDR'
+        cable = f"({guid:x})\t{switch_ids[switch]}[{switch_port}]\t# {remark}"
+        adapters[node][port] = host, cable
+    with replacing(path) as file:
+        for switch, (guid, _, _, lid, lmc) in enumerate(fabric.switch_addresses.tolist()):
+            file.write(
+                f"switchguid=0x{guid:x}\nSwitch\t{fabric.highest_port} {switch_ids[switch]}\t"
+                f'# "{_description(fabric.switch_names[switch])}" base port 0 lid {lid} lmc {lmc}\n'
+            )
+            file.writelines(
+                f"[{port}]\t{end}\n" for port, end in sorted(switch_ports[switch].items())
+            )
+            file.write("\n")
+        for node, ports in adapters.items():
+            name = _description(fabric.host_names[ports[min(ports)][0]])
+            file.write(f'caguid=0x{node:x}\nCa\t{max(ports)} "H-{node:016x}"\t# "{name}"\n')
+            file.writelines(f"[{port}]{cable}\n" for port, (_, cable) in sorted(ports.items()))
+            file.write("\n")
+
+
+def _description(name: str) -> str:
+    """Without the GUID that made the name distinct, and with no quote to end it early."""
+    return re.sub(r" ?0x[0-9a-f]{16}$", "", name).replace('"', "'")[:MAX_DESCRIPTION]

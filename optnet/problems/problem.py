@@ -1,0 +1,69 @@
+"""What a problem is: a space of genomes, their designs, and what to compare those with."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from optnet.compiled import Array
+from optnet.evaluators.objective import Objective
+from optnet.network.fabric import Fabric
+from optnet.routing.design import Design
+from optnet.searches.space import Genome, Space
+
+
+class ProblemOptions(BaseModel):
+    """The [problem] table. Each kind adds its own keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    kind: str
+    fabric: str
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a problem is told about its campaign."""
+
+    objectives: Sequence[Objective]
+    driver: str = "local"
+    folder: Path = Path()  # relative paths start here
+    place: Callable[[str], str] = str  # where one of its keys was written, for messages
+
+    @property
+    def goals(self) -> list[str]:
+        """The objectives in rank order, with a sign on those that are maximised."""
+        return [("-" if goal.direction == "max" else "") + goal.name for goal in self.objectives]
+
+
+class Problem(Space):
+    Options: ClassVar[type[ProblemOptions]]
+    default_objectives: ClassVar[tuple[str, ...]]
+    figures: tuple[str, ...] = ()  # cheap objectives that every result shows
+
+    fabric: Fabric
+    demand: Array | None = None  # weights for max-load, in place of host pairs
+    is_infeasible = False  # proven: no design meets the limits
+
+    def __init__(self, options: Any, brief: Brief) -> None:
+        """Check the input; leave slow work to `prepare`."""
+        self.bounds: dict[str, float] = {}  # proven lower bounds, by objective
+
+    def prepare(self) -> None:
+        """Work that is done once, before the problem is sent to the workers."""
+
+    @abstractmethod
+    def decode(self, genome: Genome) -> Design: ...
+
+    @abstractmethod
+    def baselines(self) -> dict[str, Callable[[], Design]]: ...
+
+    def excess(self, design: Design) -> float:
+        """How far a design is outside the problem's limits; 0 within them."""
+        return 0.0
+
+    def notes(self) -> list[str]:
+        return list(self.fabric.notes)

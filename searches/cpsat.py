@@ -1,0 +1,111 @@
+"""Constraint programming with OR-Tools' CP-SAT."""
+
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from optnet.searches.driver import Driver, Proposal
+from optnet.searches.space import Model, Step
+
+SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
+SUBSOLVERS = 8  # fixed, because the answer depends on it; the threads share the cores there are
+NEIGHBOURHOOD_SHARE = 0.1  # of `solver_time`
+
+
+class CpSatDriver(Driver):
+    """Solve the whole model once. After a proof, propose other optimal solutions for the
+    evaluator to rank on the objectives that the model lacks; without one, re-solve
+    neighbourhoods of the best design."""
+
+    proposals_are_costly = True
+
+    def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        if step.round == 0:
+            solved = self._solve_whole(step, rng)
+            if self.state.infeasible:
+                return []
+            return solved + self.known_starts(step) or self.random_starts(1, rng)
+        count = min(limit, self.settings.batch or 2)
+        if "optimum" not in self.state.notes and self.state.kept:
+            around = [self.space.model_around(self.state.kept[0].genome, rng) for _ in range(count)]
+            if models := [model for model in around if model is not None]:
+                return [self._solve_around(model, step, rng) for model in models]
+        return self._other_solutions(step, count, rng)
+
+    def _solve_whole(self, step: Step, rng: np.random.Generator) -> list[Proposal]:
+        model = self.space.model(rng)
+        if model is None:
+            return []
+        solver, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
+        self.state.infeasible = status == cp_model.INFEASIBLE
+        if status not in SOLVED:
+            return []
+        if model.proves:
+            self.state.bounds[model.proves] = math.ceil(solver.best_objective_bound - 1e-6)
+        if status == cp_model.OPTIMAL:
+            self.state.notes["optimum"] = round(solver.objective_value)
+        return [self._remember(model, solver)]
+
+    def _solve_around(self, model: Model, step: Step, rng: np.random.Generator) -> Proposal:
+        solver, status = _solve(model, self.settings.solver_time * NEIGHBOURHOOD_SHARE, step, rng)
+        return Proposal(model.read(solver) if status in SOLVED else self.state.kept[0].genome)
+
+    def _other_solutions(self, step: Step, count: int, rng: np.random.Generator) -> list[Proposal]:
+        model = self.space.model(rng)
+        if model is None:
+            return []
+        cp, proposals = model.cp_model, []
+        if "optimum" in self.state.notes and cp.has_objective():
+            objective = cp.proto.objective
+            terms = [cp.get_int_var_from_proto_index(index) for index in objective.vars]
+            total = cp_model.LinearExpr.weighted_sum(terms, list(objective.coeffs))
+            cp.add(total <= self.state.notes["optimum"] - round(objective.offset))
+            cp.clear_objective()
+        for solution in self.state.notes.get("solutions", []):
+            _forbid(model, solution)
+        while len(proposals) < count:
+            cp.clear_hints()
+            for decision in model.decisions:  # send each solve somewhere else
+                cp.add_hint(decision, bool(rng.integers(2)))
+            solver, status = _solve(model, self.settings.solver_time, step, rng)
+            if status not in SOLVED:
+                break
+            proposals.append(self._remember(model, solver))
+            _forbid(model, self.state.notes["solutions"][-1])
+        return proposals
+
+    def _remember(self, model: Model, solver: cp_model.CpSolver) -> Proposal:
+        bits = "".join("01"[solver.value(decision)] for decision in model.decisions)
+        self.state.notes.setdefault("solutions", []).append(bits)
+        return Proposal(model.read(solver))
+
+
+def _forbid(model: Model, bits: str) -> None:
+    pairs = zip(model.decisions, bits, strict=True)
+    model.cp_model.add_bool_or([~decision if bit == "1" else decision for decision, bit in pairs])
+
+
+def _solve(
+    model: Model, effort: float, step: Step, rng: np.random.Generator, subsolvers: int = 1
+) -> tuple[cp_model.CpSolver, object]:
+    solver = cp_model.CpSolver()
+    parameters = solver.parameters
+    parameters.random_seed = int(rng.integers(2**31))
+    parameters.max_deterministic_time = effort
+    parameters.max_time_in_seconds = max(0.0, step.deadline - time.time())
+    # Several workers give one answer only when they take turns in fixed batches.
+    parameters.num_workers = parameters.interleave_batch_size = subsolvers
+    parameters.interleave_search = subsolvers > 1
+    # CP-SAT would swallow Ctrl-C. In a thread of its own it leaves Python free to see it.
+    parameters.catch_sigint_signal = False
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            status = thread.submit(solver.solve, model.cp_model).result()
+        finally:
+            solver.stop_search()
+    if status == cp_model.MODEL_INVALID:
+        raise RuntimeError(f"invalid CP-SAT model: {model.cp_model.validate()}")
+    return solver, status

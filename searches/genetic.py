@@ -1,0 +1,76 @@
+"""A genetic algorithm on DEAP's selection and variation; memetic where the space can improve."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from deap import algorithms, base, tools
+
+from optnet.searches.driver import Driver, Proposal, Scored
+from optnet.searches.space import Genome, Step
+
+TOURNAMENT_SIZE = 3
+
+
+@cache
+def _fitness_class(length: int) -> type:
+    """Not DEAP's `creator`, whose classes are global and do not survive in workers."""
+    return type("Fitness", (base.Fitness,), {"weights": (-1.0,) * length})
+
+
+class _Individual:
+    def __init__(self, scored: Scored) -> None:
+        self.scored, self.genome = scored, scored.genome
+        self.fitness = _fitness_class(len(scored.cost))(scored.cost)
+
+
+class GeneticDriver(Driver):
+    """Parents by tournament; the best distinct designs among parents and children survive."""
+
+    uses_improve = True
+
+    def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        count = min(limit, self.settings.batch or self.settings.population)
+        if not self.state.kept:
+            known = self.known_starts(step)
+            return known + self.random_starts(count - len(known), rng)
+        population = [_Individual(scored) for scored in self.state.kept]
+        parents = tools.selTournament(population, count + count % 2, TOURNAMENT_SIZE)
+        toolbox = self._toolbox(rng)
+        children = algorithms.varAnd(
+            parents, toolbox, self.settings.crossover, self.settings.mutation
+        )
+        # A child that came through unchanged would waste its turn, unless it is to be improved.
+        return [
+            Proposal(self._fresh(child, rng) if not self.improves else child.genome, self.improves)
+            for child in children[:count]
+        ]
+
+    def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        distinct = {one.genome.tobytes(): one for one in [*scored, *self.state.kept]}
+        survivors = tools.selBest(
+            list(map(_Individual, distinct.values())), self.settings.population
+        )
+        self.state.kept = [survivor.scored for survivor in survivors]
+
+    def _fresh(self, child: _Individual, rng: np.random.Generator) -> Genome:
+        known = any(np.array_equal(child.genome, one.genome) for one in self.state.kept)
+        return self.space.mutate(child.genome, rng) if known else child.genome
+
+    def _toolbox(self, rng: np.random.Generator) -> base.Toolbox:
+        def mate(first: _Individual, second: _Individual) -> tuple[_Individual, _Individual]:
+            first.genome, second.genome = (
+                self.space.cross(first.genome, second.genome, rng),
+                self.space.cross(second.genome, first.genome, rng),
+            )
+            return first, second
+
+        def mutate(individual: _Individual) -> tuple[_Individual]:
+            individual.genome = self.space.mutate(individual.genome, rng)
+            return (individual,)
+
+        toolbox = base.Toolbox()
+        toolbox.register("clone", lambda individual: _Individual(individual.scored))
+        toolbox.register("mate", mate)
+        toolbox.register("mutate", mutate)
+        return toolbox

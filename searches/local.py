@@ -1,0 +1,67 @@
+"""Local search: iterated search, annealing and tabu search."""
+
+import math
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from optnet.searches.driver import Cost, Driver, Proposal, Scored, by_cost
+from optnet.searches.space import Genome, Step
+
+TABU_TENURE = 50
+PATIENCE = 5  # rounds without a gain, after which iterated search kicks one move harder
+HARDEST_KICK = 8
+
+
+class LocalDriver(Driver):
+    """Each round tries a batch of neighbours of one design, and may move to the best of them."""
+
+    uses_improve = True
+
+    def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        # An improving step is long, so few of them make a round.
+        count = min(limit, self.settings.batch or (2 if self.improves else 8))
+        if not self.state.kept:
+            return self.known_starts(step) or self.random_starts(count, rng)
+        return [Proposal(self._neighbour(rng), self.improves) for _ in range(count)]
+
+    def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        state, method = self.state, self.settings.method
+        recent = state.notes.setdefault("recent", [])
+        allowed = [one for one in scored if method != "tabu" or _mark(one.genome) not in recent]
+        if not allowed:
+            return
+        best = min(allowed, key=by_cost)
+        current = state.kept[0] if state.kept else best
+        state.notes["stale"] = 0 if best.cost < current.cost else state.notes.get("stale", 0) + 1
+        if method == "annealing":
+            temperature = self.settings.temperature * 0.01**step.progress
+            moves = rng.random() < math.exp(-_worsening(best.cost, current.cost) / temperature)
+        else:
+            moves = method == "tabu" or best.cost <= current.cost
+        if moves:
+            state.kept = [best]
+        if method == "tabu":
+            state.notes["recent"] = [*recent, _mark(best.genome)][-TABU_TENURE:]
+
+    def _neighbour(self, rng: np.random.Generator) -> Genome:
+        genome, moves = self.state.kept[0].genome, max(self.settings.kick, not self.improves)
+        if self.settings.method == "iterated" and moves:
+            extra = min(self.state.notes.get("stale", 0) // PATIENCE, HARDEST_KICK)
+            moves += int(rng.integers(extra + 1))
+        for _ in range(moves):
+            genome = self.space.mutate(genome, rng)
+        return genome
+
+
+def _mark(genome: Genome) -> int:
+    return zlib.crc32(genome.tobytes())
+
+
+def _worsening(new: Cost, old: Cost) -> float:
+    """The relative loss in the first cost that differs, or 0 for a gain."""
+    for after, before in zip(new, old, strict=True):
+        if after != before:
+            return max(0.0, (after - before) / max(abs(after), abs(before)))
+    return 0.0
