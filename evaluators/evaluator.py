@@ -17,6 +17,8 @@ from optnet.routing.design import Design
 class Decoder(Protocol):
     """What the evaluator needs of a problem."""
 
+    improves_in_threads: bool
+
     def decode(self, genome: Array) -> Design: ...
 
     def improve(self, genome: Array, rng: np.random.Generator, step: Any) -> Array: ...
@@ -54,9 +56,8 @@ class Evaluator:
         self.scores: dict[str, Score] = {}
 
     def improve(self, genomes: Sequence[Array], seeds: Sequence[Any], step: Any) -> Iterator[Array]:
-        return self._pool.map(
-            _improve, [(*call, step) for call in zip(genomes, seeds, strict=True)]
-        )
+        calls = [(genome, seed, step) for genome, seed in zip(genomes, seeds, strict=True)]
+        return self._pool.map(_improve, calls, self._pool.shared.problem.improves_in_threads)
 
     def evaluate(self, genomes: Sequence[Array]) -> Iterator[Evaluation]:
         """One Evaluation for each genome, in order. None is scored twice."""

@@ -24,13 +24,20 @@ class Pool(Generic[Shared]):
         self._seconds_each: dict[Callable[..., Any], float] = {}
 
     def map(
-        self, task: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
+        self, task: Callable[..., Result], calls: Sequence[tuple[Any, ...]], threads: bool = False
     ) -> Iterator[Result]:
-        """`task(shared, *call)` for each call, in order."""
+        """`task(shared, *call)` for each call, in order.
+
+        `threads` suits a task that releases the interpreter lock: they start at once, and share
+        their memory.
+        """
         expected = self._seconds_each.get(task, WORTH_SENDING) * len(calls)
         timed: Iterator[tuple[Result, float]]
         if self.jobs == 1 or len(calls) < 2 or expected < WORTH_SENDING:
             timed = (_timed(task, self.shared, call) for call in calls)
+        elif threads:
+            parallel = Parallel(self.jobs, backend="threading", return_as="generator")
+            timed = parallel(delayed(_timed)(task, self.shared, call) for call in calls)
         else:
             # Arrays are not memory-mapped, since read-only ones would need other kernels.
             parallel = Parallel(self.jobs, return_as="generator", max_nbytes=None)

@@ -19,6 +19,10 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+# In compiled code `int` keeps a narrow type, and unsigned with signed can give a float.
+wide: Callable[[Any], int] = cast(Any, np.int64)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, error_model="numpy")(function)

@@ -57,7 +57,7 @@ class CpSatDriver(Driver):
         model = self.space.model(rng)
         if model is None:
             return []
-        cp, proposals = model.cp_model, []
+        cp, proposals = model.cp_model, list[Proposal]()
         if "optimum" in self.state.notes and cp.has_objective():
             objective = cp.proto.objective
             terms = [cp.get_int_var_from_proto_index(index) for index in objective.vars]

@@ -9,18 +9,20 @@ class SearchSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     driver: str = "local"
-    evaluations: int | None = Field(None, ge=1, le=10**9)
-    rounds: int | None = Field(None, ge=1, le=10**9)
-    seconds: float | None = Field(None, gt=0, le=10**8)
+    evaluations: int | None = Field(default=None, ge=1, le=10**9)
+    rounds: int | None = Field(default=None, ge=1, le=10**9)
+    seconds: float | None = Field(default=None, gt=0, le=10**8)
     start: Literal["baselines", "random"] = "baselines"
     improve: bool = True
     # Proposals a round. It is not tied to the number of jobs, so that results are not either.
-    batch: int | None = Field(None, ge=1, le=10_000)
+    batch: int | None = Field(default=None, ge=1, le=10_000)
 
     method: Literal["iterated", "annealing", "tabu"] = "iterated"  # local
-    kick: int = Field(1, ge=0, le=1000)  # local
-    temperature: float = Field(0.02, gt=0)  # local
-    population: int = Field(16, ge=2, le=10_000)  # genetic
-    crossover: float = Field(0.7, ge=0, le=1)  # genetic
-    mutation: float = Field(0.5, ge=0, le=1)  # genetic
-    solver_time: float = Field(10.0, gt=0)  # cpsat: deterministic seconds for the whole model
+    kick: int = Field(default=1, ge=0, le=1000)  # local
+    temperature: float = Field(default=0.02, gt=0)  # local
+    population: int = Field(default=16, ge=2, le=10_000)  # genetic
+    crossover: float = Field(default=0.7, ge=0, le=1)  # genetic
+    mutation: float = Field(default=0.5, ge=0, le=1)  # genetic
+    solver_time: float = Field(
+        default=10.0, gt=0
+    )  # cpsat: deterministic seconds for the whole model

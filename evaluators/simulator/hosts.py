@@ -8,9 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from optnet.compiled import inlined, random_below, random_unit
+from optnet.compiled import inlined, random_below, random_unit, wide
 from optnet.evaluators.simulator.links import send, wake
 from optnet.evaluators.simulator.messages import finish_packet, take_packet
 from optnet.evaluators.simulator.state import NEVER, NONE, Sources, State
@@ -117,7 +115,7 @@ def _lane_with_credit(state: State, port: int, wanted: int) -> int:
     buffers, lanes = state.network.buffers, state.timing.lanes
     if wanted != ANY_LANE:
         return wanted if buffers[port * lanes + wanted].credits > 0 else NONE
-    lane = np.int64(state.network.ports[port].last_lane)
+    lane = wide(state.network.ports[port].last_lane)
     for _ in range(lanes):
         lane = lane + 1 if lane + 1 < lanes else 0
         if buffers[port * lanes + lane].credits > 0:

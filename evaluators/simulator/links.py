@@ -1,9 +1,8 @@
 """What travels on links, packets forwards and credits back, and the wake-ups that they cause."""
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from optnet.compiled import inlined
+from optnet.compiled import inlined, wide
 from optnet.evaluators.simulator.state import NONE, Network, State
 
 
@@ -38,7 +37,7 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
     arrives = now + sender.delay + timing.router_delay
     network.packets[packet].arrives = arrives
     network.packets[packet].next = NONE
-    receiver = np.int64(sender.peer)
+    receiver = wide(sender.peer)
     buffer = network.buffers[receiver * timing.lanes + lane]
     if buffer.head == NONE:
         buffer.head = packet

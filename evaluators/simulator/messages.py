@@ -1,8 +1,6 @@
 """The messages of a trace: each waits for others, then for its time, then in its host's queue."""
 
-import numpy as np
-
-from optnet.compiled import inlined
+from optnet.compiled import inlined, wide
 from optnet.evaluators.simulator.links import wake
 from optnet.evaluators.simulator.state import NEVER, NONE, State
 
@@ -12,7 +10,7 @@ def set_timer(state: State, message: int, unblocked: int) -> None:
     """Put a message that waits for no other into the heap of timers."""
     trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
     cycle = min(max(trace.earliest[message], unblocked + trace.delay[message]), NEVER)
-    entry, place = np.int64(cycle) << 32 | message, counters.timers
+    entry, place = wide(cycle) << 32 | message, counters.timers
     counters.timers += 1
     while place and heap[(place - 1) >> 1] > entry:
         heap[place] = heap[(place - 1) >> 1]

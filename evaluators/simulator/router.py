@@ -7,10 +7,9 @@ waited longest. A packet that wins holds both for as many cycles as it has flits
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from optnet.compiled import inlined
+from optnet.compiled import inlined, wide
 from optnet.evaluators.simulator.hosts import deliver
 from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake
 from optnet.evaluators.simulator.state import HOST_LINK, NEVER, NONE, State
@@ -31,7 +30,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
         return NONE
     retry = NEVER
     # Lanes above the last one served come first: the others move to the upper half.
-    occupied = np.int64(source.occupied)
+    occupied = wide(source.occupied)
     later = occupied & (-2 << source.last_lane)
     in_turn = later | (occupied ^ later) << 32
     while in_turn:
@@ -64,7 +63,7 @@ def settle(state: State, port: int, lane: int, now: int) -> None:
     """Forward the head of a lane if its bid won; else try again in the next cycle."""
     network, timing = state.network, state.timing
     buffer = network.buffers[port * timing.lanes + lane]
-    out_port, out_lane = np.int64(buffer.out_port), np.int64(buffer.out_lane)
+    out_port, out_lane = wide(buffer.out_port), wide(buffer.out_lane)
     output = network.ports[out_port]
     if output.claimant != port:
         wake(network, port, now + 1)

@@ -19,15 +19,15 @@ class SimulationSettings(BaseModel):
 
     traffic: str = "uniform"
     mapping: str = "linear"
-    warmup: int = Field(3000, ge=0, le=10**9)
-    cycles: int = Field(6000, ge=1, le=10**9)
-    packet_flits: int = Field(8, ge=1, le=4096)
-    buffer_flits: int | None = Field(None, ge=1, le=2**20)
-    global_buffer_flits: int | None = Field(None, ge=1, le=2**20)
-    link_delay: int = Field(10, ge=1, le=10_000)
-    global_link_delay: int = Field(100, ge=1, le=10_000)
-    router_delay: int = Field(2, ge=0, le=1000)
-    input_speedup: int = Field(1, ge=1, le=32)
+    warmup: int = Field(default=3000, ge=0, le=10**9)
+    cycles: int = Field(default=6000, ge=1, le=10**9)
+    packet_flits: int = Field(default=8, ge=1, le=4096)
+    buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
+    global_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
+    link_delay: int = Field(default=10, ge=1, le=10_000)
+    global_link_delay: int = Field(default=100, ge=1, le=10_000)
+    router_delay: int = Field(default=2, ge=0, le=1000)
+    input_speedup: int = Field(default=1, ge=1, le=32)
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:

@@ -59,12 +59,9 @@ def load_design(run_folder: str | Path) -> Design:
         with np.load(path) as archive:
             header = json.loads(archive["header"].item())
             check_format(header["format"], path)
-            fabric = Fabric(
-                name=header["name"],
-                layout=_layout(header["layout"]),
-                **{key: tuple(header[key]) for key in _FABRIC_TEXTS},
-                **{key: archive[key] for key in _FABRIC_ARRAYS},
-            )
+            fields = {key: archive[key] for key in _FABRIC_ARRAYS}
+            fields |= {key: tuple(header[key]) for key in _FABRIC_TEXTS}
+            fabric = Fabric(name=header["name"], layout=_layout(header["layout"]), **fields)
             rule = LaneRule._make(archive[key] for key in LaneRule._fields)
             return Design(fabric, Routing(archive["ports"], rule))
     except InputError:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ class RunFolder:
     ) -> None:
         """The state between two rounds. The best design, if there is one, is listed last."""
         listed = [*state.kept, *([best] if best else [])]
-        header = {"format": FORMAT, **counts, **asdict(DriverState(**vars(state) | {"kept": []}))}
+        header = {"format": FORMAT, **counts, **asdict(replace(state, kept=[]))}
         header |= {"kept": len(state.kept), "costs": [scored.cost for scored in listed]}
         with replacing(self.path / "checkpoint.npz", "wb") as file:
             np.savez(

@@ -26,7 +26,7 @@ CACHED_ENTRIES = 250_000
 STEPS_FOR_FEWEST_LANES = 10
 LOADING_SECONDS = 3  # a start that takes longer is compiling, which --time does not count
 # Seconds that are kept back for the last checks and the export
-CLOSING_SECONDS = 1.5
+CLOSING_SECONDS = 0.7
 CLOSING_SECONDS_PER_ENTRY = 1.5e-6
 
 
@@ -46,8 +46,9 @@ class Routed(NamedTuple):
     advice: list[str]
 
 
-def route_fabric(request: RouteRequest, out: Path, jobs: int, watch: Watcher) -> Routed:
-    started = time.time()
+def route_fabric(
+    request: RouteRequest, out: Path, jobs: int, watch: Watcher, started: float
+) -> Routed:
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
     fabric = load_fabric(request.fabric)

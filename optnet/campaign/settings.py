@@ -20,18 +20,18 @@ class ObjectiveSettings(_Table):
 
 
 class CampaignSimulation(SimulationSettings):
-    load: float = Field(0.1, gt=0, le=1)  # at which latency is measured
+    load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
 
 
 class EvaluatorSettings(_Table):
-    timeout: float | None = Field(None, gt=0, le=10**8)
-    fresh_seeds: int = Field(5, ge=2, le=1000)
+    timeout: float | None = Field(default=None, gt=0, le=10**8)
+    fresh_seeds: int = Field(default=5, ge=2, le=1000)
 
 
 class CampaignSettings(_Table):
-    seed: int = Field(1, ge=0)
+    seed: int = Field(default=1, ge=0)
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
-    objective: list[ObjectiveSettings] = Field([], max_length=32)
+    objective: list[ObjectiveSettings] = Field(default=[], max_length=32)
     simulation: CampaignSimulation = CampaignSimulation()
     evaluator: EvaluatorSettings = EvaluatorSettings()

@@ -32,7 +32,7 @@ class CampaignSource:
         """The file and line of a key, or of its table if the key is not written out."""
         dotted = ".".join(key for key in keys if isinstance(key, str))
         line = _line_of(self.text, keys)
-        return ", ".join(filter(None, [self.name, line and f"line {line}", dotted]))
+        return ", ".join(filter(None, [self.name, f"line {line}" * bool(line), dotted]))
 
 
 def read_campaign(path: Path) -> CampaignSource:
@@ -94,6 +94,7 @@ def _table_at(model: type[BaseModel], keys: Keys) -> type[BaseModel]:
 
 def _line_of(text: str, keys: Keys) -> int:
     table: list[str | int] = []
+    here: list[str | int]
     seen: dict[str, int] = {}
     found = 0
     for number, line in enumerate(text.split("\n"), 1):

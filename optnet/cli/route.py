@@ -1,5 +1,6 @@
 """`optnet route`"""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -44,12 +45,13 @@ def route(
 
     Example: optnet route fabric.topo --out routing --lanes 1
     """
+    started = time.time()
     from optnet.campaign.routing import RouteRequest, route_fabric
     from optnet.cli.summary import exit_status, print_summary
 
     request = RouteRequest(fabric, lanes, seconds, traffic, mapping, seed)
     with progress_bar() as show:
-        result, exported, advice = route_fabric(request, out, job_count(jobs), show)
+        result, exported, advice = route_fabric(request, out, job_count(jobs), show, started)
     print_notes(result.notes)
     if as_json:
         figures = result.best.objectives if result.best else {}

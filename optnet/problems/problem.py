@@ -44,6 +44,8 @@ class Problem(Space):
     default_objectives: ClassVar[tuple[str, ...]]
     figures: tuple[str, ...] = ()  # cheap objectives that every result shows
 
+    improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
+
     fabric: Fabric
     demand: Array | None = None  # weights for max-load, in place of host pairs
     is_infeasible = False  # proven: no design meets the limits

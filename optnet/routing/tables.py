@@ -49,10 +49,10 @@ def lane_rule(
     return LaneRule(
         classes,
         classes,
-        np.require(levels, np.uint8, "CW"),
-        np.require(port_kind, np.uint8, "CW"),
-        np.require(turn_lanes, np.uint8, "CW"),
-        np.require(entry_lanes, np.int8, "CW"),
+        np.array(levels, np.uint8, order="C"),
+        np.array(port_kind, np.uint8, order="C"),
+        np.array(turn_lanes, np.uint8, order="C"),
+        np.array(entry_lanes, np.int8, order="C"),
     )
 
 

@@ -103,7 +103,7 @@ def demand_of(traffic: Traffic, fabric: Fabric) -> Array:
         flits = traffic.flits * (senders**2 / traffic.flits.sum())
         np.add.at(demand, (traffic.destination, fabric.host_switch[traffic.source]), flits)
         return demand
-    for source in np.flatnonzero(traffic.rate):
+    for source in np.flatnonzero(traffic.rate).tolist():
         targets, rates = traffic.flows(source)
         np.add.at(demand[:, fabric.host_switch[source]], targets, rates * senders)
     return demand

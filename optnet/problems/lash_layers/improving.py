@@ -45,14 +45,12 @@ class Improver:
         """Lower the cap on the load step by step, down to `floor`, on up to `layers` layers."""
         search, best = self._search(start, layers), start
         peak = search.peak_load
-        while peak > floor:
-            cap = int(max(floor, min(peak - 1, peak * (1 - CAP_STEP))))
-            if search.work > self.work / 2:  # the end is near: take any gain
-                cap = peak - 1
-            if search.run(cap, True, min(self.work, search.work + self.work / 2), self.deadline):
+        for cut, work in ((CAP_STEP, self.work * 0.7), (0, self.work)):  # at last, take any gain
+            while peak > max(floor, 1):
+                cap = int(max(floor, min(peak - 1, peak * (1 - cut))))
+                if not search.run(cap, True, work, self.deadline):
+                    break
                 best, peak = Layering(search.ports(), search.layers()), search.peak_load
-            elif cap == peak - 1:
-                break
         return best
 
     def _search(self, start: Layering, layers: int = 0) -> OrderSearch:

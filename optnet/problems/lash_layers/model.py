@@ -32,9 +32,8 @@ class LayerModel:
         self.free_hosts = sorted(set(free_hosts))
         self.hops: dict[tuple[int, int], dict[int, Literal]] = {}
         self.pair_layers: dict[tuple[int, int], list[Literal]] = {}
-        self._fits, self._climbs, self._position = map(
-            cache, (self._new_fits, self._new_climbs, self._new_position)
-        )
+        self._fits, self._climbs = cache(self._new_fits), cache(self._new_climbs)
+        self._position = cache(self._new_position)
         for host in self.free_hosts:
             for switch in range(fabric.switch_count):
                 choices = nearer_channels(fabric, switch, host).tolist()

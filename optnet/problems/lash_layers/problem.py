@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
-from typing import Annotated, Literal
+from typing import Literal, cast
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from optnet.errors import InputError, located
 from optnet.loading import load_fabric
@@ -33,12 +33,21 @@ COOLING_FROM = 0.75  # the share of the budget after which the lanes are left as
 
 
 class LashOptions(ProblemOptions):
-    lanes: int | None = Field(None, ge=1, le=MAX_LANES)
+    lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)
     detours: bool = False
-    load_cap: Annotated[float, Field(ge=1)] | Literal["balanced"] | None = None
+    load_cap: float | Literal["balanced"] | None = None
     traffic: str | None = None
     mapping: str = "linear"
-    effort: float = Field(1.0, gt=0, le=10**6)
+    effort: float = Field(default=1.0, gt=0, le=10**6)
+
+    @field_validator("load_cap", mode="before")
+    @classmethod
+    def _a_load_or_balanced(cls, cap: object) -> object:
+        if cap not in (None, "balanced") and not (
+            type(cap) in (int, float) and 1 <= cast(float, cap) < 2**40
+        ):
+            raise ValueError("give a load of 1 or more, or 'balanced'")
+        return cap
 
     @model_validator(mode="after")
     def _detours_need_a_budget(self) -> "LashOptions":
@@ -56,7 +65,7 @@ class LashLayers(Problem):
     Options = LashOptions
     default_objectives = ("lanes",)
     figures = ("lanes", "max-load", "stretch")
-    can_improve = True
+    can_improve = improves_in_threads = True
 
     def __init__(self, options: LashOptions, brief: Brief) -> None:
         super().__init__(options, brief)

@@ -49,7 +49,7 @@ def crossed(
 ) -> Layering:
     """The mother, with the father's trees of routes to some destinations."""
     grafts = rng.permutation(fabric.host_count)
-    grafts = grafts[: rng.integers(1, 2 + LARGEST_GRAFT * len(grafts))]
+    grafts = grafts[: rng.integers(1, 2 + int(LARGEST_GRAFT * len(grafts)))]
     ports, layers = mother.ports.copy(), mother.layer_matrix()
     ports[grafts] = father.ports[grafts]
     layers[grafts], layers[:, grafts] = UNPLACED, UNPLACED

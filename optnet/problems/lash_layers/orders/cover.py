@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from optnet.compiled import Array, inlined, record
+from optnet.compiled import Array, inlined, record, wide
 from optnet.network.fabric import Channels
 
 NONE = -1
@@ -96,7 +94,7 @@ def update_turn(cover: Cover, layer: int, first: int, second: int) -> bool:
     turn = cover.channels.turn_base[first] + second
     climbs = cover.position[layer, first] < cover.position[layer, second]
     changed = climbs != (cover.climbs[turn] >> layer & 1)
-    cover.climbs[turn] ^= np.int64(changed) << layer
+    cover.climbs[turn] ^= wide(changed) << layer
     return changed
 
 
@@ -129,7 +127,7 @@ def list_pair(cover: Cover, a: int, b: int) -> None:
     status = cover.status[0]
     if not cover.pairs[a, b].listed:
         cover.pairs[a, b].listed = cover.pairs[b, a].listed = 1
-        cover.uncovered[status.listed_pairs] = np.int64(a) << 16 | b
+        cover.uncovered[status.listed_pairs] = wide(a) << 16 | b
         status.listed_pairs += 1
 
 

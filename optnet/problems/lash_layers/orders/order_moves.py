@@ -8,9 +8,7 @@ bound. Summing the weight of the pairs by slot gives the worth of every position
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from optnet.compiled import Array, inlined, random_unit, record
+from optnet.compiled import Array, inlined, random_unit, record, wide
 from optnet.problems.lash_layers.orders.cover import NONE, Cover, refresh, turn_mask, update_turn
 
 BOUND = record(position="f8", weight="i8")  # the weight gained, or lost, on passing it upwards
@@ -51,7 +49,7 @@ def take_position(cover: Cover, layer: int, channel: int, position: float) -> No
     channels = cover.channels
     reverse = channels.reverse[channel]
     cover.position[layer, channel], cover.position[layer, reverse] = position, -position
-    both, changed = (np.int64(channel), np.int64(reverse)), False
+    both, changed = (wide(channel), wide(reverse)), False
     for moved in both:
         switch = channels.target[moved]
         for onward in range(channels.first[switch], channels.first[switch + 1]):

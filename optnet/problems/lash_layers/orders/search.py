@@ -5,7 +5,7 @@ import time
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from optnet.compiled import Array, kernel, random_streams
+from optnet.compiled import Array, kernel, random_streams, wide
 from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.problems.lash_layers.orders.cover import (
     CHANNEL,
@@ -190,7 +190,7 @@ def _sole_covers(cover: Cover) -> Array:
     counts = np.zeros(cover.status[0].layers, np.int64)
     for a in range(len(cover.home)):
         for b in range(a):
-            layers = np.int64(pair_layers(cover, a, b))
+            layers = wide(pair_layers(cover, a, b))
             if layers and layers & (layers - 1) == 0:
                 counts[trailing_zeros(layers)] += 1
     return counts
@@ -204,7 +204,7 @@ def _choose_layers(cover: Cover) -> Array:
     for a in range(len(cover.home)):
         for b in range(a):
             layers, first = (
-                np.int64(pair_layers(cover, a, b)),
+                wide(pair_layers(cover, a, b)),
                 (cover.home[a] + cover.home[b]) % count,
             )
             layer = (first + trailing_zeros((layers | layers << count) >> first)) % count

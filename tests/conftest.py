@@ -1,0 +1,51 @@
+import json
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from optnet.cli.app import main
+
+# The first example of a test may have to wait for the compiler.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Exit status 2, and one line that holds all the words."""
+        assert self.status == 2, self
+        (message,) = self.err.splitlines()
+        for word in words:
+            assert word in message
+        return True
+
+
+@pytest.fixture
+def optnet(capsys, monkeypatch, tmp_path):
+    """Run the command line in this process, inside an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["optnet", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run

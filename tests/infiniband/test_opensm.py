@@ -1,0 +1,83 @@
+"""Exports against the real OpenSM, saquery and ibdmchk, on a simulated subnet."""
+
+import os
+import shlex
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+from optnet import load_design, load_fabric
+from optnet.infiniband.lfts import read_lfts
+from optnet.infiniband.verification import verify
+from tests.subnet import INSTALLED, Subnet, has_credit_loop
+from tests.support import IRR32, ROOT
+
+pytestmark = pytest.mark.skipif(
+    not INSTALLED and not os.environ.get("OPTNET_REQUIRE_OPENSM"),
+    reason="needs opensm, ibsim-utils, infiniband-diags and ibutils",
+)
+OPENSM_DUMPS = ["-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mcfdbs"]
+
+
+def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path):
+    out = tmp_path / "my routing"
+    assert optnet("route", "torus:5x3", "--out", out, "--time", 2, "--json").json["lanes"] == 2
+    design = load_design(out)
+    with Subnet(out / "fabric.net", tmp_path / "subnet") as subnet:
+        subnet.start_manager("-F", out / "opensm.conf")
+        assert "file tables configured on all switches" in subnet.log.read_text()
+        (tmp_path / "live.topo").write_text(subnet.run("ibnetdiscover"))
+        (tmp_path / "live.fts").write_text(subnet.run("dump_fts"))
+        live = load_fabric(tmp_path / "live.topo")
+        hosts, lines = live.host_addresses, []
+        for a, b in permutations(range(live.host_count), 2):
+            level = subnet.service_level(hosts["lid"][a], hosts["lid"][b])
+            assert level == design.routing.lane_rule.levels_from(a)[b]
+            lines.append(f"0x{hosts['node_guid'][a]:016x} {hosts['lid'][b]} {level}\n")
+    (loaded,), _ = read_lfts(tmp_path / "live.fts", live)
+    assert np.array_equal(loaded, design.routing.ports)
+    (subnet.folder / "read.psl").write_text("".join(lines))
+    with_levels = [*OPENSM_DUMPS, "-c", "read.psl", "-d", "opensm-sl2vl.dump"]
+    assert not has_credit_loop(with_levels, subnet.folder)
+    assert has_credit_loop(OPENSM_DUMPS, subnet.folder)
+
+
+@pytest.mark.parametrize("fabric", [IRR32, ROOT / "tests/data/untidy.topo"])
+def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
+    result = optnet("route", fabric, "--out", "out", "--time", 2, "--json").json
+    (line,) = (line for line in result["advice"] if line.startswith("Check it"))
+    arguments = shlex.split(line.partition("&& ibdmchk")[2])
+    assert not has_credit_loop(arguments, tmp_path / "out/ibdmchk")
+    assert has_credit_loop(arguments[:6] + arguments[10:], tmp_path / "out/ibdmchk") == (
+        result["lanes"] > 1
+    )
+
+
+def test_a_plain_net_file_gets_the_guids_that_ibsim_gives_it(optnet, tmp_path):
+    net = ROOT / "tests/data/plain.net"
+    assert optnet("route", net, "--out", "out", "--time", 1).status == 0
+    with Subnet(net, tmp_path / "subnet") as subnet:
+        assert "file tables configured" in subnet.route_once("-F", tmp_path / "out/opensm.conf")
+        (tmp_path / "live.ports").write_text(subnet.run("ibnetdiscover", "-p"))
+    live = load_fabric(tmp_path / "live.ports")
+    assert verify(live, subnet.folder / "opensm-lfts.dump").unrouted_pairs == 0
+
+
+def test_every_lid_of_an_lmc_range_is_loaded(optnet, tmp_path):
+    assert optnet("route", ROOT / "tests/data/untidy.topo", "--out", "out", "--time", 1).status == 0
+    with Subnet(tmp_path / "out/fabric.net", tmp_path / "subnet") as subnet:
+        assert "file tables configured" in subnet.route_once("-F", tmp_path / "out/opensm.conf")
+        (tmp_path / "live.topo").write_text(subnet.run("ibnetdiscover"))
+    live = load_fabric(tmp_path / "live.topo")
+    assert live.host_addresses["lmc"].min() == 1
+    assert verify(live, subnet.folder / "opensm-lfts.dump").unrouted_pairs == 0
+
+
+def test_verify_agrees_with_ibdmchk_on_opensms_own_engines(tmp_path):
+    for engine, deadlock_free in (("minhop", False), ("nue", True)):
+        with Subnet(IRR32, tmp_path / engine) as subnet:
+            subnet.route_once("-R", engine)
+        verdict = verify(load_fabric(IRR32), subnet.folder / "opensm-lfts.dump")
+        assert (verdict.deadlock_free, verdict.unrouted_pairs) == (deadlock_free, 0)
+        assert has_credit_loop(OPENSM_DUMPS, subnet.folder) != deadlock_free

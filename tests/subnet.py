@@ -1,0 +1,95 @@
+"""A simulated InfiniBand subnet on local sockets, for the real OpenSM and its tools."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
+PROGRAMS = ("ibsim", "opensm", "saquery", "ibnetdiscover", "dump_fts", "ibdmchk")
+SHIM = next(iter(sorted(Path("/usr").glob("lib*/*/umad2sim/libumad2sim.so"))), None)
+INSTALLED = SHIM is not None and all(shutil.which(name, path=SEARCH_PATH) for name in PROGRAMS)
+
+
+class Subnet:
+    def __init__(self, net_file, folder, ibsim="ibsim"):
+        self.folder, self.processes = Path(folder), []
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.log = self.folder / "opensm.log"
+        self.environment = os.environ | {
+            "PATH": SEARCH_PATH,
+            "IBSIM_SOCKNAME": f"optnet-{uuid.uuid4().hex[:12]}",
+            "OSM_CACHE_DIR": str(self.folder),
+            "OSM_TMP_DIR": str(self.folder),
+        }
+        self.simulator = [ibsim, "-s", "-n", "-N", "4096", "-S", "1024", "-P", "40000", net_file]
+
+    def __enter__(self):
+        self._start(self.simulator, self.environment)
+        name = self.environment["IBSIM_SOCKNAME"]
+        self._wait(lambda: f"{name}:ctl" in Path("/proc/net/unix").read_text())
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            process.kill()
+            process.wait()
+
+    def run(self, *command, timeout=60):
+        """Run a client of the subnet, and return what it prints."""
+        done = subprocess.run(
+            command,
+            env=self._client(),
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        return done.stdout
+
+    def route_once(self, *options, timeout=600):
+        """Run OpenSM for one sweep, with its dumps, and return its log."""
+        self.run("opensm", "-o", "-e", "-D", "0x43", "-f", self.log, *options, timeout=timeout)
+        return self.log.read_text(errors="replace")
+
+    def start_manager(self, *options):
+        """Leave OpenSM running, so that it answers queries."""
+        self._start(["opensm", "-d", "2", "-D", "0x43", "-f", self.log, *options], self._client())
+        self._wait(lambda: self.log.exists() and "SUBNET UP" in self.log.read_text())
+
+    def service_level(self, source_lid, destination_lid):
+        answer = self.run("saquery", "-p", "--src-to-dst", f"{source_lid}:{destination_lid}")
+        return int(re.search(r"\bsl\.+(0x[0-9a-fA-F]+)", answer)[1], 16)
+
+    def _client(self):
+        return self.environment | {"LD_PRELOAD": str(SHIM)}
+
+    def _start(self, command, environment):
+        with (self.folder / f"{Path(command[0]).name}.out").open("w") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            self.processes.append(
+                subprocess.Popen(command, env=environment, cwd=self.folder, **streams)
+            )
+
+    def _wait(self, ready):
+        deadline = time.monotonic() + 60
+        while not ready():
+            if time.monotonic() > deadline or self.processes[-1].poll() is not None:
+                self.__exit__()
+                raise RuntimeError(f"{self.processes[-1].args[0]} did not start: see {self.folder}")
+            time.sleep(0.02)
+
+
+def has_credit_loop(arguments, folder):
+    """ibdmchk crashes after every completed check, so its words count and its status does not."""
+    command = ["stdbuf", "-oL", "ibdmchk", *map(str, arguments)]
+    done = subprocess.run(
+        command, env={"PATH": SEARCH_PATH}, cwd=folder, capture_output=True, text=True, timeout=300
+    )
+    clean, looped = "-I- no credit loops found", "-E- credit loops in routing"
+    assert (clean in done.stdout) != (looped in done.stdout), done.stdout[-2000:]
+    assert "missing paths" not in done.stdout, done.stdout[-2000:]
+    return looped in done.stdout

@@ -1,0 +1,96 @@
+"""Slow and obvious versions of what optnet computes, and fabrics to try them on."""
+
+import json
+from collections import Counter
+from itertools import pairwise, product
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from optnet.network.cabling import cable
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+IRR32 = ROOT / "runs/fabrics/irr32_s1.topo"
+
+
+def shared(path):
+    """A reference file that is not part of the project."""
+    if not (SHARED / path).exists():
+        pytest.skip(f"{path} is not at hand")
+    return SHARED / path
+
+
+@st.composite
+def fabrics(draw, most_switches=9, most_hosts=2):
+    """Connected, with parallel links and with switches that have no host."""
+    count = draw(st.integers(2, most_switches))
+    switch = st.integers(0, count - 1)
+    edges = [(draw(st.integers(max(0, n - 2), n - 1)), n) for n in range(1, count)]
+    edges += [
+        (a, b) for a, b in draw(st.lists(st.tuples(switch, switch), max_size=count)) if a != b
+    ]
+    hosts = [draw(st.integers(int(n < 2), most_hosts)) for n in range(count)]
+    return cable("random", hosts, edges)
+
+
+def graph_of(fabric):
+    graph = nx.MultiGraph(fabric.links[:, ::2].tolist())
+    graph.add_nodes_from(range(fabric.switch_count))
+    return graph
+
+
+def walk(design, source, destination):
+    """The (switch, port, lane) of each hop, from the link list and the tables alone."""
+    fabric, rule = design.fabric, design.routing.lane_rule
+    far_end = {}
+    for a, port_a, b, port_b in fabric.links.tolist():
+        far_end[a, port_a], far_end[b, port_b] = (b, port_b), (a, port_a)
+    level = rule.levels[rule.source_class[source], rule.target_class[destination]]
+    switch, port_in, hops = int(fabric.host_switch[source]), fabric.host_port[source], []
+    while (switch, port := int(design.routing.ports[destination, switch])) in far_end:
+        kinds = rule.port_kind[switch]
+        hops.append((switch, port, int(rule.turn_lanes[level, kinds[port_in], kinds[port]])))
+        switch, port_in = far_end[switch, port]
+        assert len(hops) <= fabric.switch_count, "a forwarding loop"
+    assert (switch, port) == (fabric.host_switch[destination], fabric.host_port[destination])
+    return hops
+
+
+def all_routes(design):
+    return {
+        pair: walk(design, *pair) for pair in product(range(design.fabric.host_count), repeat=2)
+    }
+
+
+def waits_for(routes):
+    return nx.DiGraph([turn for route in routes for turn in pairwise(route)])
+
+
+def is_safe(design):
+    return nx.is_directed_acyclic_graph(waits_for(all_routes(design).values()))
+
+
+def walked_loads(design):
+    counts = Counter(hop[:2] for route in all_routes(design).values() for hop in route)
+    channels = design.fabric.channels
+    return np.array([counts[end] for end in zip(channels.source, channels.port, strict=True)])
+
+
+def is_minimal(design):
+    hops, home = dict(nx.shortest_path_length(graph_of(design.fabric))), design.fabric.host_switch
+    return all(len(route) == hops[home[a]][home[b]] for (a, b), route in all_routes(design).items())
+
+
+def write_campaign(path, fabric, objectives=("lanes",), problem="", rest="", **search):
+    """`problem` and `rest` are more lines of TOML."""
+    kind = "" if "kind" in problem else 'kind = "lash-layers"'
+    lines = ["[problem]", kind, f"fabric = '{fabric}'", problem, "[search]"]
+    lines += [f"{key} = {json.dumps(value)}" for key, value in search.items()]
+    lines += [f"[[objective]]\nname = '{name}'" for name in objectives]
+    path = Path(path)
+    path.write_text("\n".join([*lines, rest, ""]))
+    return path

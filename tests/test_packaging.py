@@ -1,0 +1,54 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import optnet
+from tests.support import IRR32, ROOT, write_campaign
+
+
+def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
+    source = tmp_path / "source"
+    ignored = shutil.ignore_patterns(".*", "out", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, source, symlinks=True, ignore=ignored)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    modules = {path.relative_to(ROOT / "optnet") for path in (ROOT / "optnet").glob("**/*.py")}
+    modules |= {
+        path.relative_to(ROOT)
+        for top in ("searches", "evaluators")
+        for path in (ROOT / top).glob("**/*.py")
+    }
+    assert {
+        path.relative_to(tmp_path / "site/optnet") for path in (tmp_path / "site").glob("**/*.py")
+    } == modules
+    campaign = write_campaign(tmp_path / "c.toml", IRR32, driver="random", evaluations=2)
+    program = "import optnet.cli.app as cli; assert 'site' in cli.__file__; cli.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "run", campaign],
+        cwd=tmp_path / "site",
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "after 2 evaluations" in done.stdout, done.stderr
+
+
+def test_every_public_name_exists():
+    assert [getattr(optnet, name).__name__ for name in optnet.__all__] == optnet.__all__
+
+
+def test_a_second_start_compiles_nothing():
+    program = (
+        "import optnet\n"
+        "from numba.core.event import install_recorder\n"
+        "with install_recorder('numba:compile') as recorder:\n"
+        "    optnet.simulate(optnet.route_with(optnet.load_fabric('torus:4x4'), 'lash'), 0.1)\n"
+        "print(len(recorder.buffer))"
+    )
+    counts = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]
+    assert counts[1] == "0\n"
