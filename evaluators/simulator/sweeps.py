@@ -15,6 +15,9 @@ from optnet.network.traffic.model import Trace, Traffic
 from optnet.routing.design import Design
 
 PEAK_PROBES = 9
+LOWEST_PROBE = 1e-3
+KEEPING_UP = 0.95
+KNEE_RESOLUTION = 1.15
 PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
 
 
@@ -61,13 +64,19 @@ def peak_throughput(accepted_at: Callable[[float], float]) -> float:
     """The highest accepted load over all offered loads.
 
     That is not the accepted load at offered load 1, because some routings collapse past
-    saturation. The search halves the wider gap beside the best probe so far.
+    saturation. The search brackets the load at which the network stops keeping up, and then
+    halves the wider gap beside the best probe so far.
     """
     probes = {1.0: accepted_at(1.0)}
+    low, high = max(probes[1.0], LOWEST_PROBE), 1.0
+    while high / low > KNEE_RESOLUTION:
+        middle = math.sqrt(low * high)
+        probes[middle] = accepted_at(middle)
+        low, high = (middle, high) if probes[middle] > KEEPING_UP * middle else (low, middle)
     while len(probes) < PEAK_PROBES:
         best = max(probes, key=probes.__getitem__)
         # No offered load below the best accepted load can beat it.
-        floor = min(best, max(probes[best], 1e-3))
+        floor = min(best, max(probes[best], LOWEST_PROBE))
         loads = sorted({floor, *(load for load in probes if load > floor)})
         gaps = [gap for gap in pairwise(loads) if best in gap]
         low, high = max(gaps, key=lambda gap: gap[1] / gap[0], default=(best, best))

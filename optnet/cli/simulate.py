@@ -93,10 +93,10 @@ def simulate(
     loads = _parse_loads(load if load is not None or isinstance(sent, Trace) else DEFAULT_LOADS)
     with located("--routing"):
         design = design_for(network, routing)
-    points = []
+    running, points = sweep(design, sent, loads, settings, seed, job_count(jobs)), []
     with progress_bar() as show:
         show("Simulating", 0)
-        for point in sweep(design, sent, loads, settings, seed, job_count(jobs)):
+        for point in running:
             points.append(point)
             show("Simulating", len(points) / max(1, len(loads)))
     notes = list(network.notes)

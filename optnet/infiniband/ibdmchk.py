@@ -1,6 +1,7 @@
 """The files from which ibdmchk checks a routing for credit loops.
 
 It takes one level for each source node, so every adapter port is written as a node of its own.
+It fails on LMC ranges; all LIDs of a port share their route and level, so the first stands for all.
 """
 
 from pathlib import Path
@@ -21,6 +22,8 @@ MAX_HOSTS = 4096  # the file of levels has a line for every pair
 def write_ibdmchk_files(design: Design, folder: Path) -> list[str]:
     """Write the files, and return the command that checks them inside `folder`."""
     fabric, lids = design.fabric, list_lids(design.fabric)
+    base = np.sort(np.unique(lids.owner, return_index=True)[1])
+    lids = Lids._make(column[base] for column in lids)
     with replacing(folder / "subnet.lst") as file:
         _write_subnet(fabric, file)
     with replacing(folder / "unicast.fdbs", "wb") as file:
@@ -35,9 +38,8 @@ def write_ibdmchk_files(design: Design, folder: Path) -> list[str]:
         _write_levels(design, lids, file)
     with replacing(folder / "sl2vl.txt") as file:
         _write_lanes(design, file)
-    lmc = int(fabric.host_addresses["lmc"].max())
     files = "-s subnet.lst -f unicast.fdbs -m multicast.fdbs -c paths.psl -d sl2vl.txt"
-    return ["ibdmchk", *files.split(), *(["-l", str(lmc)] if lmc else [])]
+    return ["ibdmchk", *files.split()]
 
 
 def _write_subnet(fabric: Fabric, file: IO[str]) -> None:

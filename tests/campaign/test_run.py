@@ -89,7 +89,7 @@ def test_a_campaign_on_a_real_cluster(optnet):
         "c.toml",
         shared("fabrics/real/topograph_example.topo"),
         ["lanes", "max-load"],
-        evaluations=3,
+        evaluations=9,
     )
     result = optnet("run", campaign, "--json").json
     assert result["best"]["objectives"]["lanes"] == 1

@@ -82,7 +82,7 @@ def test_bad_flags(optnet, flags, words):
 
 
 def test_the_help_states_the_real_defaults(optnet):
-    text = " ".join(optnet("simulate", "--help").out.split())
+    text = " ".join(optnet("simulate", "--help").out.partition("Options:")[2].split())
     for name, field in SimulationSettings.model_fields.items():
         described = text.partition(f" --{name.replace('_', '-')} ")[2].partition("]")[0]
         assert described and (

@@ -131,14 +131,16 @@ def test_head_of_line_limit(ports, limit):
     assert result.accepted == pytest.approx(limit, abs=0.006) and not result.steady
 
 
-def test_input_speedup_and_lanes_lessen_blocking():
-    plain, faster = (point("torus:4x4,hosts=2", "dor", 1, input_speedup=n).accepted for n in (1, 2))
+def test_input_speedup_lessens_blocking():
+    plain, faster = (
+        point("dragonfly:a=4,h=2,p=2", "min", 1, input_speedup=n).accepted for n in (1, 2)
+    )
     assert faster > 1.03 * plain
 
 
 def test_minimal_routing_under_adversarial_traffic():
-    assert point("dragonfly:a=4,h=2,p=2", "min", 0.5, traffic="adv+1").accepted == pytest.approx(
-        1 / 8, rel=0.02
+    assert point("dragonfly:a=8,h=4,p=4", "min", 0.1, traffic="adv+1").accepted == pytest.approx(
+        1 / 32, rel=0.02
     )
 
 

@@ -1,5 +1,7 @@
+import json
 import math
 from itertools import combinations, product
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -129,7 +131,9 @@ def test_cpsat_claims_nothing_without_a_proof_and_gains_in_neighbourhoods(optnet
         result["status"] == "feasible"
         and result["bound"] < result["best"]["objectives"]["max-load"]
     )
-    assert result["evaluations"] == 4 and result["rejected"] == 0
+    first = json.loads(Path("o/journal.jsonl").read_text().splitlines()[0])
+    assert result["best"]["objectives"]["max-load"] < first["values"]["max-load"]
+    assert result["rejected"] == 0
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])

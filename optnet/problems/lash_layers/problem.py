@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -43,9 +43,8 @@ class LashOptions(ProblemOptions):
     @field_validator("load_cap", mode="before")
     @classmethod
     def _a_load_or_balanced(cls, cap: object) -> object:
-        if cap not in (None, "balanced") and not (
-            type(cap) in (int, float) and 1 <= cast(float, cap) < 2**40
-        ):
+        is_load = isinstance(cap, int | float) and 1 <= cap < 2**40
+        if not is_load and cap not in (None, "balanced"):
             raise ValueError("give a load of 1 or more, or 'balanced'")
         return cap
 

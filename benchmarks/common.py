@@ -1,0 +1,57 @@
+"""Run optnet as a user would, and print tables in Markdown."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Measured(NamedTuple):
+    output: str
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the peak of the largest process
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+def measure(*command: object) -> Measured:
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    )
+    assert process.stdout is not None
+    output = process.stdout.read()
+    usage = os.wait4(process.pid, 0)[2]
+    return Measured(
+        output,
+        time.perf_counter() - started,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss / 1024,
+    )
+
+
+def optnet(*arguments: object) -> Measured:
+    return measure(sys.executable, "-m", "optnet", *arguments, "--json")
+
+
+def print_header(*columns: str) -> None:
+    print_row(columns)
+    print_row(["---"] * len(columns))
+
+
+def print_row(cells: Sequence[object]) -> None:
+    texts = (
+        f"{cell:.3g}"
+        if isinstance(cell, float) and cell < 1000
+        else f"{cell:,.0f}"
+        if isinstance(cell, float)
+        else str(cell)
+        for cell in cells
+    )
+    print("|", " | ".join(texts), "|", flush=True)

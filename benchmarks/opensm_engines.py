@@ -1,0 +1,108 @@
+"""OpenSM's LASH, DFSSSP and Nue beside `optnet route`, on the fabric files given.
+
+IBSIM may name an ibsim whose ports have 15 lanes; with the stock one, engines that need more than
+8 fail. OpenSM's time is that of its routing engine alone, and optnet's is the whole command's.
+"""
+
+import argparse
+import os
+import re
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from benchmarks.common import optnet, print_header, print_row
+from optnet import load_fabric
+from optnet.infiniband.verification import verify
+from tests.subnet import Subnet
+
+
+class Routed(NamedTuple):
+    lanes: int | None
+    load: int | None
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.lanes} / {self.load}" if self.lanes else "fails"
+
+
+def opensm(fabric: Path, engine: str, folder: Path) -> Routed:
+    with Subnet(fabric.resolve(), folder, os.environ.get("IBSIM", "ibsim")) as subnet:
+        (folder / "opensm.conf").write_text("nue_max_num_vls 1\n")
+        log = subnet.route_once(
+            "-F", "opensm.conf", "-R", f"{engine},no_fallback", "-Q", "-D", "0x47"
+        )
+    lines = log.splitlines()
+    done = next((n for n, line in enumerate(lines) if f"{engine} tables configured" in line), None)
+    if done is None:
+        return Routed(None, None)
+    begun = next(n for n, line in enumerate(lines) if "building routing with" in line)
+    clock = [datetime.strptime(lines[n][7:22], "%H:%M:%S %f") for n in (begun, done)]
+    lanes = re.search(r"Lanes needed: (\d+)", log)
+    load = verify(load_fabric(fabric), folder / "opensm-lfts.dump").max_load
+    return Routed(int(lanes[1]) if lanes else 1, load, (clock[1] - clock[0]).total_seconds())
+
+
+def route(fabric: Path, folder: Path, *flags: object) -> tuple[Routed, int]:
+    """The figures are those that `verify` finds in the exported files; the bound is on load."""
+    run = optnet("route", fabric, "--out", folder, *flags)
+    verdict = verify(load_fabric(fabric), folder / "lfts.dump", folder / "qos-policy.conf")
+    assert verdict.deadlock_free and not verdict.unrouted_pairs
+    assert "--lanes" in flags or verdict.stretch == 1
+    return Routed(verdict.lanes, verdict.max_load, run.seconds), run.json["bounds"]["max-load"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fabrics", nargs="+", type=Path)
+    parser.add_argument("--time", type=float, default=60, help="tripled above 200 switches")
+    parser.add_argument("--keep", type=Path, help="a folder for the exports")
+    arguments = parser.parse_args()
+    print_header(
+        "fabric",
+        "LASH",
+        "its s",
+        "DFSSSP",
+        "optnet",
+        "its s",
+        "Nue, 1 lane",
+        "optnet, 1 lane",
+        "load bound",
+    )
+    ratios = []
+    with tempfile.TemporaryDirectory() as scratch:
+        optnet("route", "torus:5", "--out", Path(scratch, "compile"))
+        for fabric in arguments.fabrics:
+            folder = (arguments.keep or Path(scratch)) / fabric.stem
+            seconds = arguments.time * (3 if load_fabric(fabric).switch_count > 200 else 1)
+            lash, dfsssp, nue = (
+                opensm(fabric, name, folder / name) for name in ("lash", "dfsssp", "nue")
+            )
+            minimal, _ = route(fabric, folder / "minimal", "--time", seconds)
+            one_lane, bound = route(fabric, folder / "one-lane", "--time", seconds, "--lanes", 1)
+            print_row(
+                [
+                    fabric.stem,
+                    lash,
+                    lash.seconds,
+                    dfsssp,
+                    minimal,
+                    minimal.seconds,
+                    nue.load,
+                    one_lane.load,
+                    bound,
+                ]
+            )
+            if minimal.lanes and (
+                rivals := [lanes for lanes in (lash.lanes, dfsssp.lanes) if lanes]
+            ):
+                ratios.append(minimal.lanes / min(rivals))
+    print(
+        f"\nLanes against the better of LASH and DFSSSP: {geometric_mean(ratios):.2f} (geometric mean of {len(ratios)})"
+    )
+
+
+if __name__ == "__main__":
+    main()

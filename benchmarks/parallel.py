@@ -1,0 +1,37 @@
+"""A simulation-bound campaign on one job and on two."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import optnet, print_header, print_row
+
+CAMPAIGN = """
+[problem]
+kind = "lash-layers"
+fabric = "irregular:switches=32,links=64,hosts=1"
+[search]
+driver = "random"
+evaluations = 64
+[[objective]]
+name = "throughput"
+[simulation]
+cycles = 70000
+"""
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Path(folder, "campaign.toml")
+        campaign.write_text(CAMPAIGN)
+        optnet("simulate", "torus:4x4", "--routing", "lash", "--load", 0.1)  # compile first
+        one, two = (
+            optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
+        )
+    print_header("1 job, s", "2 jobs, s", "speed-up", "same result")
+    print_row(
+        [one.seconds, two.seconds, one.seconds / two.seconds, one.json["best"] == two.json["best"]]
+    )
+
+
+if __name__ == "__main__":
+    main()
