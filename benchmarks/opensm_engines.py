@@ -99,9 +99,8 @@ def main() -> None:
                 rivals := [lanes for lanes in (lash.lanes, dfsssp.lanes) if lanes]
             ):
                 ratios.append(minimal.lanes / min(rivals))
-    print(
-        f"\nLanes against the better of LASH and DFSSSP: {geometric_mean(ratios):.2f} (geometric mean of {len(ratios)})"
-    )
+    print(f"\nLanes against the better of LASH and DFSSSP, on {len(ratios)} fabrics:")
+    print(f"{geometric_mean(ratios):.2f} (geometric mean)")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -56,6 +57,22 @@ def _source_digest(module_name: str) -> str:
                 names.append(origin)
     sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names))
     return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` into the cache. An index out of range does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], index, numba.int64)
+        byte_pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        hint_type = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=hint_type)
+        address = builder.bitcast(builder.gep(data, [offset]), byte_pointer)
+        builder.call(hint, [address, word(0), word(3), word(1)])  # a read, kept close, of data
+
+    return numba.void(array, index), emit
 
 
 def record(**fields: str) -> np.dtype:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from optnet.compiled import inlined
+from optnet.compiled import inlined, prefetch
 from optnet.evaluators.simulator.hosts import EntryLane, inject
 from optnet.evaluators.simulator.links import collect_due, receive_credits
 from optnet.evaluators.simulator.messages import next_timer, release_messages
 from optnet.evaluators.simulator.router import NextHop, bid, settle
 from optnet.evaluators.simulator.state import NONE, State
 from optnet.evaluators.simulator.tally import select_batch
+
+LOOKAHEAD = 5
 
 
 @inlined
@@ -32,8 +34,9 @@ def run_cycles(
         select_batch(state, now)
         receive_credits(state, now)
         release_messages(state, now)
-        bidders = 0
-        for index in range(collect_due(network, now)):
+        bidders, due = 0, collect_due(network, now)
+        for index in range(due):
+            _look_ahead(state, index, due)
             port = network.due[index]
             if port >= state.timing.first_host:
                 inject(state, rule, entry_lane, port, now)
@@ -45,3 +48,17 @@ def run_cycles(
         for index in range(bidders):
             settle(state, network.due[index], network.requests[index], now)
         counters.now = now + 1
+
+
+@inlined
+def _look_ahead(state: State, index: int, due: int) -> None:
+    """A large network's state outgrows the cache, so fetch what the next few ports will need."""
+    network, lanes = state.network, state.timing.lanes
+    if index + 2 * LOOKAHEAD < due:
+        port = network.due[index + 2 * LOOKAHEAD]
+        prefetch(network.ports, port)
+        prefetch(network.buffers, port * lanes)
+        prefetch(network.buffers, port * lanes + lanes - 1)
+        port = network.due[index + LOOKAHEAD]
+        prefetch(network.packets, network.buffers[port * lanes].head)
+        prefetch(network.packets, network.buffers[port * lanes + lanes - 1].head)

@@ -2,7 +2,7 @@
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from optnet.compiled import inlined, wide
+from optnet.compiled import inlined, prefetch, wide
 from optnet.evaluators.simulator.state import NONE, Network, State
 
 
@@ -70,6 +70,8 @@ def receive_credits(state: State, now: int) -> None:
             if credit.arrives > now:
                 break
             queue.read += 1
+            upcoming = network.credits[queue.first + ((queue.read + 8) & queue.mask)]
+            prefetch(network.buffers, upcoming.buffer)
             network.buffers[credit.buffer].credits += 1
             if network.buffers[credit.buffer].credits == 1:
                 _wake_waiters(state, credit.buffer, now)

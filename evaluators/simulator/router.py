@@ -9,7 +9,7 @@ from typing import Any
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from optnet.compiled import inlined, wide
+from optnet.compiled import inlined, prefetch, wide
 from optnet.evaluators.simulator.hosts import deliver
 from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake
 from optnet.evaluators.simulator.state import HOST_LINK, NEVER, NONE, State
@@ -46,6 +46,9 @@ def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
         if network.buffers[wanted].credits > 0 and output.output_free <= now:
             if output.claimant == NONE or buffer.ready < output.claim_rank:
                 output.claimant, output.claim_rank = port, buffer.ready
+            prefetch(network.buffers, output.peer * lanes + buffer.out_lane)
+            prefetch(network.ports, output.peer)
+            prefetch(state.tally.by_lane, wanted)
             return lane
         if rule.adaptive:
             retry = now + 1

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
-from optnet import InputError, SimulationSettings, load_fabric, route_with, simulate
+from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
 from optnet.compiled import inlined, kernel
 from optnet.evaluators.simulator.engine import run_cycles
 from optnet.evaluators.simulator.simulation import Router, Simulation, router_for
@@ -17,6 +17,7 @@ from optnet.evaluators.simulator.state import NONE
 from optnet.evaluators.simulator.sweeps import peak_throughput
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import trace_of
+from optnet.routing.tables import ANY_LANE, Routing, lane_rule, uniform_ports
 from tests.support import fabrics, shared, walk
 
 
@@ -131,11 +132,13 @@ def test_head_of_line_limit(ports, limit):
     assert result.accepted == pytest.approx(limit, abs=0.006) and not result.steady
 
 
-def test_input_speedup_lessens_blocking():
-    plain, faster = (
-        point("dragonfly:a=4,h=2,p=2", "min", 1, input_speedup=n).accepted for n in (1, 2)
-    )
-    assert faster > 1.03 * plain
+def test_lanes_and_input_speedup_lessen_blocking():
+    fabric = load_fabric("switch:16")
+    one_class, four_lanes = np.zeros(16), np.full((1, 1, 1), 3)
+    rule = lane_rule(one_class, np.zeros((1, 1)), uniform_ports(fabric), four_lanes, [ANY_LANE])
+    design = Design(fabric, Routing(route_with(fabric, "minhop").routing.ports, rule))
+    plain, faster = (simulate(design, 1, SimulationSettings(input_speedup=n))[0] for n in (1, 4))
+    assert plain.accepted > 0.7 and faster.accepted > plain.accepted + 0.05
 
 
 def test_minimal_routing_under_adversarial_traffic():
