@@ -31,9 +31,7 @@ class Routed(NamedTuple):
 def opensm(fabric: Path, engine: str, folder: Path) -> Routed:
     with Subnet(fabric.resolve(), folder, os.environ.get("IBSIM", "ibsim")) as subnet:
         (folder / "opensm.conf").write_text("nue_max_num_vls 1\n")
-        log = subnet.route_once(
-            "-F", "opensm.conf", "-R", f"{engine},no_fallback", "-Q", "-D", "0x47"
-        )
+        log = subnet.route_once("-F", "opensm.conf", "-R", engine, "-Q", "-D", "0x47")
     lines = log.splitlines()
     done = next((n for n, line in enumerate(lines) if f"{engine} tables configured" in line), None)
     if done is None:

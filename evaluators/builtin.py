@@ -7,6 +7,7 @@ from optnet.evaluators.simulator.point import Point
 from optnet.evaluators.simulator.simulation import Simulation, router_for
 from optnet.evaluators.simulator.sweeps import peak_throughput
 from optnet.routing.design import Design
+from optnet.routing.twin_design import TwinDesign
 
 
 def lanes(design: Design, conditions: Conditions) -> float:
@@ -19,6 +20,11 @@ def max_load(design: Design, conditions: Conditions) -> float:
 
 def stretch(design: Design, conditions: Conditions) -> float:
     return design.stretch()
+
+
+def internal_crossings(design: Design, conditions: Conditions) -> float:
+    assert isinstance(design, TwinDesign)
+    return design.internal_crossings()
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
@@ -53,6 +59,7 @@ OBJECTIVES = {
         Objective("lanes", lanes),
         Objective("max-load", max_load),
         Objective("stretch", stretch),
+        Objective("internal-crossings", internal_crossings, only_for="ndt-ports"),
         Objective("throughput", throughput, "max", simulated=True),
         Objective("latency", latency, simulated=True),
         Objective("completion-time", completion_time, simulated=True),

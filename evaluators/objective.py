@@ -29,6 +29,7 @@ class Objective:
     measure: Callable[[Design, Conditions], float]
     direction: Direction = "min"
     simulated: bool = False  # costly, and noisy across seeds
+    only_for: str | None = None  # the one kind of problem on whose designs it has a value
 
     def cost(self, value: float) -> float:
         return value if self.direction == "min" else -value

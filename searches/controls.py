@@ -1,6 +1,6 @@
 """Drivers to compare the others with."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -20,13 +20,17 @@ class RandomDriver(Driver):
 class ExhaustiveDriver(Driver):
     """Every design in turn."""
 
+    _ahead: Sequence[Genome] = ()
+
     @cached_property
     def _genomes(self) -> Iterator[Genome]:
         return islice(self.space.every_genome(), self.state.notes.get("proposed", 0), None)
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
         count = min(limit, self.settings.batch or 32)
-        genomes = list(islice(self._genomes, count))
-        self.state.notes["proposed"] = self.state.notes.get("proposed", 0) + len(genomes)
-        self.state.exhausted = len(genomes) < count
-        return [Proposal(genome) for genome in genomes]
+        # Reading one ahead shows the end of the space even when it is the end of the budget too.
+        genomes = [*self._ahead, *islice(self._genomes, count + 1 - len(self._ahead))]
+        self._ahead = genomes[count:]
+        self.state.exhausted = len(genomes) <= count
+        self.state.notes["proposed"] = self.state.notes.get("proposed", 0) + len(genomes[:count])
+        return [Proposal(genome) for genome in genomes[:count]]

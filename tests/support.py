@@ -53,7 +53,10 @@ def walk(design, source, destination):
     switch, port_in, hops = int(fabric.host_switch[source]), fabric.host_port[source], []
     while (switch, port := int(design.routing.ports[destination, switch])) in far_end:
         kinds = rule.port_kind[switch]
-        hops.append((switch, port, int(rule.turn_lanes[level, kinds[port_in], kinds[port]])))
+        extra = rule.hop_lanes[destination, switch] if len(rule.hop_lanes) else 0
+        hops.append(
+            (switch, port, int(rule.turn_lanes[level, kinds[port_in], kinds[port]] + extra))
+        )
         switch, port_in = far_end[switch, port]
         assert len(hops) <= fabric.switch_count, "a forwarding loop"
     assert (switch, port) == (fabric.host_switch[destination], fabric.host_port[destination])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from optnet.compiled import Array, inlined, kernel
 from optnet.evaluators.simulator.engine import run_cycles
 from optnet.evaluators.simulator.state import State
-from optnet.routing.tables import LaneRule, level_of
+from optnet.routing.tables import LaneRule, hop_lane, level_of
 
 
 class Tables(NamedTuple):
@@ -31,7 +31,8 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> tuple[int, i
         rule.port_kind[here.switch, here.number],
         rule.port_kind[here.switch, number],
     )
-    return port - here.number + number, rule.turn_lanes[packet.level, kind_in, kind_out]
+    out_lane = rule.turn_lanes[packet.level, kind_in, kind_out]
+    return port - here.number + number, out_lane + hop_lane(rule, packet.destination, here.switch)
 
 
 @kernel

@@ -54,6 +54,11 @@ class Point:
         return self._mean_of("hops")
 
     @property
+    def internal_transits(self) -> float:
+        """In a twin torus, the mean number of internal links crossed in passing through a node."""
+        return self._mean_of("transits")
+
+    @property
     def accepted_interval(self) -> float:
         if not self._has_batches:
             return math.nan

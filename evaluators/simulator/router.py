@@ -12,7 +12,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from optnet.compiled import inlined, prefetch, wide
 from optnet.evaluators.simulator.hosts import deliver
 from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake
-from optnet.evaluators.simulator.state import HOST_LINK, NEVER, NONE, State
+from optnet.evaluators.simulator.state import HOST_LINK, INTERNAL_LINK, NEVER, NONE, State
+from optnet.evaluators.simulator.tally import count_internal_hop
 
 # (rule, state, port, lane) -> (the port to leave by, the lane to take)
 NextHop = Callable[[Any, State, int, int], tuple[int, int]]
@@ -80,6 +81,8 @@ def settle(state: State, port: int, lane: int, now: int) -> None:
         deliver(state, packet, now)
     else:
         network.packets[packet].hops += 1
+        if output.link == INTERNAL_LINK:
+            count_internal_hop(state, packet, port)
         send(state, out_port, out_lane, packet, now)
 
 

@@ -29,6 +29,7 @@ class Router(NamedTuple):
     advance: Callable[[State, Any, int], None]
     rule: Any
     lanes: int
+    outer_lanes: int | None = None
 
 
 def router_for(design: Design) -> Router:
@@ -36,7 +37,7 @@ def router_for(design: Design) -> Router:
         raise InputError(f"{design.fault()}. Only a complete routing can be simulated.")
     routing = design.routing
     tables = by_table.Tables(routing.ports, routing.lane_rule)
-    return Router(by_table.advance, tables, routing.lane_rule.lane_count)
+    return Router(by_table.advance, tables, routing.lane_rule.lane_count, routing.outer_lanes)
 
 
 class Simulation:
@@ -50,7 +51,7 @@ class Simulation:
         seed: int,
     ) -> None:
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
-        self.wiring = wire(fabric, settings, router.lanes)
+        self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
         self.state = start_state(self.wiring, settings, traffic, load, seed)
         self.seconds = 0.0
 

@@ -11,13 +11,13 @@ from optnet.network.traffic.model import Pattern, Trace
 
 NONE = -1
 NEVER = 2**31 - 1
-HOST_LINK, LOCAL_LINK, GLOBAL_LINK = range(3)
+HOST_LINK, LOCAL_LINK, GLOBAL_LINK, INTERNAL_LINK = range(4)
 
 
 PORT = record(
     switch="u2",
     number="u1",  # on its switch
-    link="u1",  # HOST_LINK, LOCAL_LINK or GLOBAL_LINK
+    link="u1",  # its kind, such as HOST_LINK
     peer="u4",  # the port at the far end
     delay="u2",
     last_lane="u1",  # of the input's round robin
@@ -46,7 +46,8 @@ PACKET = record(
     created="i4",
     arrives="i4",  # the cycle from which it can leave the switch that it is heading for
     message="i4",
-    level="u2",
+    level="u1",
+    transits="u1",  # internal links crossed in nodes other than its first and last
     hops="u2",
 )
 HOST = record(
@@ -60,7 +61,7 @@ HOST = record(
 MESSAGE = record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
 CREDIT = record(arrives="i4", buffer="u4")
 CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
-BATCH = record(packets="i8", latency="i8", hops="i8")
+BATCH = record(packets="i8", latency="i8", hops="i8", transits="i8")
 COUNTERS = record(
     now="i8",
     free_packet="i8",

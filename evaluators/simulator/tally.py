@@ -23,6 +23,19 @@ def select_batch(state: State, now: int) -> None:
 
 
 @inlined
+def count_internal_hop(state: State, packet: int, port: int) -> None:
+    ports, record, first_host = (
+        state.network.ports,
+        state.network.packets[packet],
+        state.timing.first_host,
+    )
+    node = ports[port].switch >> 1
+    starts_here = node == ports[first_host + record.source].switch >> 1
+    ends_here = node == ports[first_host + record.destination].switch >> 1
+    record.transits += not (starts_here or ends_here)
+
+
+@inlined
 def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
     counters, record, tally = state.counters[0], state.network.packets[packet], state.tally
     counters.delivered += 1
@@ -32,6 +45,7 @@ def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
         batch.packets += 1
         batch.latency += latency
         batch.hops += record.hops
+        batch.transits += record.transits
         tally.by_source[record.source] += 1
         shift = max(0, 63 - _BIN_BITS - leading_zeros(latency))
         tally.histogram[(shift << _BIN_BITS) + (latency >> shift)] += 1

@@ -14,6 +14,7 @@ from optnet.evaluators.simulator.state import (
     CREDIT_QUEUE,
     GLOBAL_LINK,
     HOST_LINK,
+    INTERNAL_LINK,
     LOCAL_LINK,
     NONE,
     PACKET,
@@ -61,17 +62,20 @@ def _copy(records: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def wire(fabric: Fabric, settings: SimulationSettings, lanes: int) -> Wiring:
-    delays = np.array([1, settings.link_delay, settings.global_link_delay])
+def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: int) -> Wiring:
+    """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
+    delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
     ports, channel_ports = _ports(fabric, delays)
     first_host = len(ports) - fabric.host_count
-    capacity = _capacity(settings, lanes, fabric)
+    capacity = _capacity(settings, lanes, outer_lanes, fabric)
     buffers = np.zeros((len(ports), lanes), BUFFER)
     for field in ("head", "out_port", "first_waiter"):
         buffers[field] = NONE
     # A host takes whatever arrives, so the credits of the port towards it are never spent.
     buffers["credits"] = capacity[ports["link"]][:, None]
-    inputs = np.array([fabric.host_count, (~fabric.is_global).sum(), fabric.is_global.sum()])
+    buffers["credits"][ports["link"] != INTERNAL_LINK, outer_lanes:] = 0
+    inputs = np.bincount(ports["link"][channel_ports], minlength=len(delays))
+    inputs[HOST_LINK] = fabric.host_count
     packet_slots = int(inputs @ capacity) * lanes + fabric.host_count
     if packet_slots > MAX_BUFFERED_PACKETS:
         raise InputError(
@@ -117,14 +121,15 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
     ports["peer"][to_hosts], ports["peer"][hosts] = hosts, to_hosts
     ports["link"] = HOST_LINK
     ports["link"][senders] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
+    ports["link"][senders[fabric.is_internal]] = INTERNAL_LINK
     ports["delay"], ports["claimant"] = delays[ports["link"]], NONE
     return ports, senders
 
 
-def _capacity(settings: SimulationSettings, lanes: int, fabric: Fabric) -> Array:
-    local = settings.buffer_flits or PORT_FLITS // lanes
+def _capacity(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
+    local, internal = (settings.buffer_flits or PORT_FLITS // n for n in (outer_lanes, lanes))
     remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
-    flits = np.array([local, local, remote if fabric.is_global.any() else local])
+    flits = np.array([local, local, remote if fabric.is_global.any() else local, internal])
     if flits.min() < settings.packet_flits:
         raise InputError(
             f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "

@@ -4,15 +4,17 @@ import json
 import zipfile
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from optnet.errors import InputError
 from optnet.files import replacing
-from optnet.network.fabric import Dragonfly, Fabric, Grid
+from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
 from optnet.routing.design import Design
 from optnet.routing.engines import ENGINES, route_with
 from optnet.routing.tables import LaneRule, Routing
+from optnet.routing.twin_design import TwinDesign
 
 FORMAT = 1
 _FABRIC_ARRAYS = (
@@ -34,18 +36,28 @@ def check_format(version: int, path: Path) -> None:
 
 
 def save_design(design: Design, path: Path) -> None:
+    header, arrays = _twin_parts(design) if isinstance(design, TwinDesign) else _table_parts(design)
+    with replacing(path, "wb") as file:
+        np.savez(file, header=json.dumps({"format": FORMAT, **header}).encode(), **arrays)
+
+
+def _twin_parts(design: TwinDesign) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its configuration alone: the network may be far too large to build."""
+    arrays = {"cards": design.layout.cards, "route_counts": design.route_counts}
+    return {"twin_radices": design.layout.radices}, arrays
+
+
+def _table_parts(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
     fabric = design.fabric
     header = {
-        "format": FORMAT,
         "name": fabric.name,
-        "layout": fabric.layout and asdict(fabric.layout),
+        "layout": asdict(fabric.layout) if isinstance(fabric.layout, Grid | Dragonfly) else None,
         **{key: getattr(fabric, key) for key in _FABRIC_TEXTS},
     }
     arrays = {
         key: getattr(fabric, key) for key in _FABRIC_ARRAYS
     } | design.routing.lane_rule._asdict()
-    with replacing(path, "wb") as file:
-        np.savez(file, header=json.dumps(header).encode(), ports=design.routing.ports, **arrays)
+    return header, arrays | {"ports": design.routing.ports}
 
 
 def load_design(run_folder: str | Path) -> Design:
@@ -59,6 +71,9 @@ def load_design(run_folder: str | Path) -> Design:
         with np.load(path) as archive:
             header = json.loads(archive["header"].item())
             check_format(header["format"], path)
+            if "twin_radices" in header:
+                layout = TwinTorus(tuple(header["twin_radices"]), archive["cards"])
+                return TwinDesign(layout, archive["route_counts"])
             fields = {key: archive[key] for key in _FABRIC_ARRAYS}
             fields |= {key: tuple(header[key]) for key in _FABRIC_TEXTS}
             fabric = Fabric(name=header["name"], layout=_layout(header["layout"]), **fields)
@@ -87,6 +102,8 @@ def design_for(fabric: Fabric, routing: str) -> Design:
     if routing.lower() in ENGINES or not (Path(routing).is_dir() or "/" in routing):
         return route_with(fabric, routing)
     stored = load_design(routing)
+    if isinstance(stored, TwinDesign) and stored.fabric.name == fabric.name.lower():
+        return stored  # the run chose the cabling too
     if _cabling(stored.fabric) != _cabling(fabric):
         raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
     return Design(fabric, stored.routing)

@@ -72,7 +72,7 @@ class Search:
         if seen_all and not any(objective.simulated for objective in objectives):
             return "optimal"
         bounds, values = self.bounds, self.best_score.values
-        tight = all(values[o.name] <= bounds.get(o.name, -math.inf) for o in objectives)
+        tight = all(_meets(values[o.name], bounds.get(o.name, -math.inf)) for o in objectives)
         return "optimal" if tight else "feasible"
 
     def run(self, watch: Callable[["Search"], None]) -> None:
@@ -145,3 +145,10 @@ class Search:
         if self.best is not None and self.best is not self._saved_best:
             self.folder.save_best(self.plan.problem.decode(self.best.genome))
             self._saved_best = self.best
+
+
+def _meets(value: float, bound: float) -> bool:
+    """Sums of fractions differ in their last digits with the order of summing."""
+    return value <= bound or (
+        isinstance(value, float) and math.isclose(value, bound, rel_tol=1e-12)
+    )

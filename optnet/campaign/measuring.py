@@ -1,6 +1,7 @@
 """Measure the winner and the baselines afresh: the best of many noisy scores is biased upward."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from statistics import fmean
 
 import numpy as np
@@ -10,50 +11,62 @@ from optnet.campaign.result import Figures
 from optnet.errors import InputError
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.intervals import half_width
+from optnet.evaluators.scoring import Score
 from optnet.routing.design import Design
 
+Designs = Mapping[str, Sequence[Design]]  # several under one name are reported by their mean
 
-def build_baselines(plan: Plan) -> tuple[dict[str, Design], dict[str, Figures]]:
+
+def build_baselines(plan: Plan) -> tuple[dict[str, Sequence[Design]], dict[str, Figures]]:
     """The baselines that can be used, and for each baseline its figures so far."""
-    designs, figures = {}, {}
+    designs, figures = dict[str, Sequence[Design]](), {}
     for name, build in plan.problem.baselines().items():
         try:
-            design = build()
-            fault = design.fault()
+            built = build()
+            group = [built] if isinstance(built, Design) else built
+            fault = group[0].fault()
         except InputError as error:
             fault = str(error)
         figures[name] = Figures(problem=fault or "")
         if not fault:
-            designs[name] = design
+            designs[name] = group
     return designs, figures
 
 
 def measure_exact(
-    plan: Plan, evaluator: Evaluator, designs: Mapping[str, Design], figures: Mapping[str, Figures]
+    plan: Plan, evaluator: Evaluator, designs: Designs, figures: Mapping[str, Figures]
 ) -> None:
     exact = [objective for objective in plan.reported if not objective.simulated]
-    for name, design in designs.items():
-        (score,) = evaluator.measure([(design, exact, plan.settings.seed)])
-        figures[name].objectives |= score.values
-        figures[name].problem = score.reason
+    for name, group in designs.items():
+        # One at a time, so that no worker process has to start for so little.
+        runs = [evaluator.measure([(design, exact, plan.settings.seed)])[0] for design in group]
+        _summarise(runs, figures[name])
 
 
 def measure_simulated(
-    plan: Plan, evaluator: Evaluator, designs: Mapping[str, Design], figures: Mapping[str, Figures]
+    plan: Plan, evaluator: Evaluator, designs: Designs, figures: Mapping[str, Figures]
 ) -> None:
     simulated = [objective for objective in plan.reported if objective.simulated]
     if not simulated:
         return
     stream = np.random.SeedSequence(plan.settings.seed, spawn_key=[1])
     seeds = stream.generate_state(plan.settings.evaluator.fresh_seeds, np.uint64).tolist()
-    tasks = [(design, simulated, seed) for design in designs.values() for seed in seeds]
+    tasks = [
+        (design, simulated, seed)
+        for group in designs.values()
+        for design, seed in zip(cycle(group), seeds)
+    ]
     scores = iter(evaluator.measure(tasks))
     for name in designs:
-        runs, found = [next(scores) for _ in seeds], figures[name]
-        if failures := [run.reason for run in runs if run.outcome != "ok"]:
-            found.problem = failures[0]
-            continue
-        for objective in simulated:
-            values = [run.values[objective.name] for run in runs]
-            found.objectives[objective.name] = fmean(values)
-            found.intervals[objective.name] = half_width(values)
+        _summarise([next(scores) for _ in seeds], figures[name])
+
+
+def _summarise(runs: Sequence[Score], found: Figures) -> None:
+    if failures := [run.reason for run in runs if run.outcome != "ok"]:
+        found.problem = failures[0]
+    elif len(runs) == 1:
+        found.objectives |= runs[0].values
+    else:
+        for name in runs[0].values:
+            values = [run.values[name] for run in runs]
+            found.objectives[name], found.intervals[name] = fmean(values), half_width(values)

@@ -47,6 +47,8 @@ def make_plan(source: CampaignSource) -> Plan:
     for index, wanted in enumerate(asked):
         with located(source.place("objective", index, "name")):
             objective = find_objective(wanted.name, wanted.direction, source.folder)
+            if objective.only_for and find_problem(objective.only_for) is not kind:
+                raise InputError(f"only {objective.only_for} has this objective. Choose another.")
             if any(objective.name == earlier.name for earlier in objectives):
                 raise InputError(f"'{wanted.name}' is listed twice. Keep one.")
         objectives.append(objective)
@@ -72,7 +74,7 @@ def _conditions(
     simulated = [objective.name for objective in objectives if objective.simulated]
     if simulated:
         with located(source.place("simulation")):
-            wire(problem.fabric, simulation, 1)
+            wire(problem.fabric, simulation, 1, 1)
         with located(source.place("simulation", "traffic")):
             traffic = load_traffic(
                 problem.fabric, simulation.traffic, simulation.mapping, source.folder

@@ -33,6 +33,7 @@ class CampaignResult:
     seconds: float
     folder: Path
     notes: list[str]
+    outputs: list[str]  # what the problem says of its best design and of the files for it
 
     def to_json(self) -> dict[str, Any]:
         usable = {name: found for name, found in self.baselines.items() if not found.problem}
@@ -56,4 +57,5 @@ class CampaignResult:
             "seconds": round(self.seconds, 3),
             "folder": str(self.folder),
             "notes": self.notes,
+            "outputs": self.outputs,
         }

@@ -37,7 +37,7 @@ def run_plan(
         except KeyboardInterrupt:
             interrupted = True
         if search.best is not None:
-            designs[_BEST], figures[_BEST] = problem.decode(search.best.genome), Figures()
+            designs[_BEST], figures[_BEST] = [problem.decode(search.best.genome)], Figures()
             measure_exact(plan, evaluator, {_BEST: designs[_BEST]}, figures)
         try:
             if not interrupted:
@@ -49,7 +49,7 @@ def run_plan(
         found = status in ("optimal", "feasible")
         result = CampaignResult(
             status=status,
-            design=designs[_BEST] if found else None,
+            design=designs[_BEST][0] if found else None,
             best=best if found else None,
             nearest=None if found else best,
             baselines=figures,
@@ -63,6 +63,7 @@ def run_plan(
             seconds=time.time() - started,
             folder=out,
             notes=problem.notes(),
+            outputs=problem.write_outputs(search.best.genome, out) if found and search.best else [],
         )
         folder.save_result(result.to_json())
     return result

@@ -35,6 +35,7 @@ def run(
     from optnet.campaign.run import run_plan
     from optnet.campaign.source import read_campaign
     from optnet.cli.summary import exit_status, print_summary
+    from optnet.report.pictures import draw_result
 
     source = read_campaign(campaign)
     if seed is not None:
@@ -44,6 +45,7 @@ def run(
     check_free(out)
     with progress_bar() as show:
         result = run_plan(plan, out, job_count(jobs), show)
+    draw_result(result)
     print_notes(result.notes)
     if as_json:
         print_json(result.to_json())

@@ -89,10 +89,11 @@ def simulate(
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)
-    sent = load_traffic(network, settings.traffic, settings.mapping)
-    loads = _parse_loads(load if load is not None or isinstance(sent, Trace) else DEFAULT_LOADS)
     with located("--routing"):
         design = design_for(network, routing)
+    network = design.fabric
+    sent = load_traffic(network, settings.traffic, settings.mapping)
+    loads = _parse_loads(load if load is not None or isinstance(sent, Trace) else DEFAULT_LOADS)
     running, points = sweep(design, sent, loads, settings, seed, job_count(jobs)), []
     with progress_bar() as show:
         show("Simulating", 0)

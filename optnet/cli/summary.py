@@ -30,9 +30,11 @@ def print_summary(result: CampaignResult) -> None:
         if figures.problem:
             print(f"{name}: {figures.problem}")
     if any(figures.intervals for figures in rows.values()):
-        print("Simulated figures are means over fresh seeds, with 95% intervals.")
+        print("Figures with +/- are means, over fresh seeds or random designs, with 95% intervals.")
     if result.failed:
         print(f"{result.failed} evaluations failed, the first with {result.first_failure}")
+    if result.outputs:
+        print("", *result.outputs, sep="\n")
     print(
         f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
         f"evaluations and {result.seconds:.0f} s: {_VERDICTS[result.status]}. See {result.folder}"

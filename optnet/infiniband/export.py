@@ -67,7 +67,10 @@ def _check_loadable(design: Design) -> None:
             f"this routing needs {rule.lane_count} lanes, and InfiniBand has {MAX_DATA_LANES}. "
             f"Route with --lanes {USUAL_DATA_LANES}."
         )
-    if (rule.turn_lanes != np.arange(len(rule.turn_lanes))[:, None, None]).any():
+    if (
+        rule.hop_lanes.any()
+        or (rule.turn_lanes != np.arange(len(rule.turn_lanes))[:, None, None]).any()
+    ):
         raise InputError("stock OpenSM cannot change lanes along a route. Export another routing.")
 
 

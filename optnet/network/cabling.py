@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optnet.compiled import Array
-from optnet.network.fabric import ADDRESS, Dragonfly, Fabric, Grid, check_size
+from optnet.network.fabric import ADDRESS, Fabric, Layout, check_size
 
 # ibsim's own first GUIDs
 FIRST_HOST_GUID = 0x100000
@@ -17,7 +17,7 @@ def cable(
     name: str,
     host_counts: ArrayLike,
     edges: ArrayLike,
-    layout: Grid | Dragonfly | None = None,
+    layout: Layout | None = None,
     switch_names: Sequence[str] = (),
     host_names: Sequence[str] = (),
 ) -> Fabric:

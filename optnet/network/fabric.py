@@ -1,5 +1,6 @@
 """Switches, hosts and the cables between them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +45,33 @@ class Dragonfly:
     group_size: int
 
 
+@dataclass(frozen=True, eq=False)
+class TwinTorus:
+    """A torus whose node v is two cards, the switches 2v and 2v + 1, and a link between them.
+
+    Port 2i of a node leads the plus way in dimension i, and port 2i + 1 the minus way.
+    """
+
+    radices: tuple[int, ...]
+    cards: Array  # [node, port] -> 0 or 1; a single row stands for all nodes
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.radices, wraps=True)
+
+    @property
+    def node_count(self) -> int:
+        return math.prod(self.radices)
+
+    def card_ports(self, hosts: int = 1) -> Array:
+        """Each port's number on its card, where the hosts and the internal link come first."""
+        second = self.cards.cumsum(axis=1)
+        return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
+
+
+Layout = Grid | Dragonfly | TwinTorus
+
+
 class Channels(NamedTuple):
     """The two directions of every switch-to-switch link, sorted by switch and port."""
 
@@ -70,7 +98,7 @@ class Fabric:
     computes: Array  # false for aggregation nodes, which are routed to but carry no traffic
     switch_addresses: Array
     host_addresses: Array
-    layout: Grid | Dragonfly | None = None
+    layout: Layout | None = None
     notes: tuple[str, ...] = ()  # what the source held that this model leaves out
 
     def __repr__(self) -> str:
@@ -130,6 +158,12 @@ class Fabric:
             return np.zeros(len(self.channels.source), bool)
         size = self.layout.group_size
         return self.channels.source // size != self.channels.target // size
+
+    @cached_property
+    def is_internal(self) -> Array:
+        """For each channel, whether it joins the two cards of a twin-torus node."""
+        same_node = self.channels.source // 2 == self.channels.target // 2
+        return same_node & isinstance(self.layout, TwinTorus)
 
     def describe_channel(self, channel: int) -> str:
         channels = self.channels

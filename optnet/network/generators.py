@@ -14,6 +14,7 @@ from optnet.network.fabric import (
     Dragonfly,
     Fabric,
     Grid,
+    TwinTorus,
     check_size,
     stranded_switches,
 )
@@ -40,18 +41,28 @@ def grid(radices: tuple[int, ...], wraps: bool, hosts: int = 1) -> Fabric:
     return cable("grid", np.full(count, hosts), np.concatenate(edges), layout)
 
 
-def twin_torus(radices: tuple[int, ...], hosts: int = 1) -> Fabric:
-    """An nDT torus whose first card holds the lower half of the ports, in dimension order."""
-    nodes, dimensions = math.prod(radices), len(radices)
-    check_size(2 * nodes, 2 * nodes * hosts, hosts)
-    layout = Grid(radices, wraps=True)
-    coordinates, first_card = layout.coordinates(), 2 * np.arange(nodes)
-    card = (np.arange(2 * dimensions) >= dimensions).reshape(dimensions, 2)  # plus, minus
-    edges = [np.column_stack([first_card, first_card + 1])]
-    for dimension, (plus, minus) in enumerate(card):
-        ahead = layout.switch_at(coordinates + np.eye(dimensions, dtype=int)[dimension])
-        edges.append(np.column_stack([first_card + plus, 2 * ahead + minus]))
-    return cable("ndt", np.full(2 * nodes, hosts), np.concatenate(edges))
+def dimension_split(dimensions: int) -> Array:
+    """The cards of a twin-torus node whose first card holds the lower dimensions."""
+    return (np.arange(2 * dimensions) >= dimensions).astype(np.uint8)[None, :]
+
+
+def twin_torus(layout: TwinTorus, hosts: int = 1) -> Fabric:
+    nodes, dimensions = layout.node_count, len(layout.radices)
+    check_size(2 * nodes, 2 * nodes * hosts, hosts + dimensions + 1)
+    first_card, coordinates = 2 * np.arange(nodes), layout.grid.coordinates()
+    switch = first_card[:, None] + layout.cards
+    port = np.broadcast_to(layout.card_ports(hosts), switch.shape)
+    inner = np.full(nodes, hosts + 1)
+    links = [np.column_stack([first_card, inner, first_card + 1, inner])]
+    for axis, step in enumerate(np.eye(dimensions, dtype=int)):
+        plus, minus = (
+            np.s_[:, 2 * axis],
+            np.s_[layout.grid.switch_at(coordinates + step), 2 * axis + 1],
+        )
+        links.append(np.column_stack([switch[plus], port[plus], switch[minus], port[minus]]))
+    name = "ndt:" + "x".join(map(str, layout.radices))
+    bare = cable(name, np.full(2 * nodes, hosts), [], layout)
+    return replace(bare, links=np.concatenate(links).astype(np.int32))
 
 
 def dragonfly(a: int, h: int, p: int = 1, wiring: str = "palmtree") -> Fabric:

@@ -7,7 +7,7 @@ import numpy as np
 
 from optnet.errors import InputError, located
 from optnet.network import generators
-from optnet.network.fabric import Fabric
+from optnet.network.fabric import Fabric, TwinTorus
 from optnet.network.options import Family, Spec
 
 _COMMON = ("hosts", "failed", "seed")
@@ -48,7 +48,8 @@ def _generate(spec: Spec, rng: np.random.Generator) -> Fabric:
         case "torus" | "mesh":
             return generators.grid(spec.radices(), spec.family == "torus", hosts)
         case "ndt":
-            return generators.twin_torus(spec.radices(), hosts)
+            cards = generators.dimension_split(len(spec.radices()))
+            return generators.twin_torus(TwinTorus(spec.radices(), cards), hosts)
         case "dragonfly":
             if {"p", "hosts"} <= spec.options.keys():
                 raise InputError("'p' and 'hosts' both give the hosts per switch. Keep one.")

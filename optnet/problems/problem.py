@@ -61,11 +61,16 @@ class Problem(Space):
     def decode(self, genome: Genome) -> Design: ...
 
     @abstractmethod
-    def baselines(self) -> dict[str, Callable[[], Design]]: ...
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        """A baseline of several designs is reported by their mean."""
 
     def excess(self, design: Design) -> float:
         """How far a design is outside the problem's limits; 0 within them."""
         return 0.0
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        """Write the files that put the best design to use, and return what to tell the user."""
+        return []
 
     def notes(self) -> list[str]:
         return list(self.fabric.notes)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiled import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.tables import LaneRule, Routing, level_of
+from optnet.routing.tables import LaneRule, Routing, hop_lane, level_of
 
 
 class LaneChannel(NamedTuple):
@@ -95,7 +95,14 @@ def _collect(
         for source in senders:
             level = level_of(rule, source, destination)
             used |= _walk(
-                channels, ports[destination], rule, host_switch[source], level, walked, waits
+                channels,
+                ports[destination],
+                rule,
+                destination,
+                host_switch[source],
+                level,
+                walked,
+                waits,
             )
     return used
 
@@ -105,6 +112,7 @@ def _walk(
     channels: Channels,
     ports: Array,
     rule: LaneRule,
+    destination: int,
     switch: int,
     level: int,
     walked: Array,
@@ -115,7 +123,8 @@ def _walk(
     while channels.at[switch, ports[switch]] >= 0:
         channel = channels.at[switch, ports[switch]]
         lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
-        bit = 1 << int(lane)
+        lane = wide(lane) + hop_lane(rule, destination, switch)
+        bit = 1 << lane
         used |= bit
         if held >= 0:
             waits[channels.turn_base[held] + channel, held_lane] |= bit

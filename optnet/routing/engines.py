@@ -6,6 +6,7 @@ from optnet.errors import InputError, suggest
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
 from optnet.routing.dor import dor
+from optnet.routing.dort import dort
 from optnet.routing.dragonfly import minimal
 from optnet.routing.lash import lash
 from optnet.routing.minhop import minhop
@@ -17,6 +18,7 @@ ENGINES: dict[str, Callable[[Fabric], Routing]] = {
     "updown": updown,
     "lash": lash,
     "dor": dor,
+    "dort": dort,
     "min": minimal,
 }
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined
+from optnet.compiled import Array, inlined, wide
 from optnet.network.fabric import Fabric
 
 NO_ROUTE = 255  # as in InfiniBand's tables
@@ -25,11 +25,14 @@ class LaneRule(NamedTuple):
     port_kind: Array  # [switch, port]; the ports of hosts are of kind 0
     turn_lanes: Array  # [level, kind of the port in, kind of the port out]
     entry_lanes: Array  # [level] -> the lane from the host to its switch, or ANY_LANE
+    hop_lanes: Array  # [destination, switch] -> added to the turn's lane; empty for none
 
     @property
     def lane_count(self) -> int:
         """The lanes that a port needs buffers for."""
-        return int(max(self.turn_lanes.max(), self.entry_lanes.max())) + 1
+        return 1 + max(
+            int(self.turn_lanes.max() + self.hop_lanes.max(initial=0)), int(self.entry_lanes.max())
+        )
 
     def levels_from(self, source: int) -> Array:
         """The level from one host to each host."""
@@ -39,6 +42,11 @@ class LaneRule(NamedTuple):
 @inlined
 def level_of(rule: LaneRule, source: int, destination: int) -> int:
     return rule.levels[rule.source_class[source], rule.target_class[destination]]
+
+
+@inlined
+def hop_lane(rule: LaneRule, destination: int, switch: int) -> int:
+    return wide(rule.hop_lanes[destination, switch]) if len(rule.hop_lanes) else 0
 
 
 def lane_rule(
@@ -53,6 +61,7 @@ def lane_rule(
         np.array(port_kind, np.uint8, order="C"),
         np.array(turn_lanes, np.uint8, order="C"),
         np.array(entry_lanes, np.int8, order="C"),
+        np.empty((0, 0), np.uint8),
     )
 
 
@@ -75,6 +84,8 @@ def one_lane(fabric: Fabric) -> LaneRule:
 class Routing:
     ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
     lane_rule: LaneRule
+    # Where only a twin torus's internal links have all the lanes: how many the others have.
+    outer_lanes: int | None = None
 
 
 def empty_table(fabric: Fabric) -> Array:

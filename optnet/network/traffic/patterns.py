@@ -6,7 +6,7 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Dragonfly, Fabric, Grid
+from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
 from optnet.network.options import Family, Spec
 from optnet.network.traffic.model import Pattern, pattern_of_rows
 
@@ -42,8 +42,9 @@ def named_pattern(spec: Spec, fabric: Fabric, hosts: Array) -> Pattern:
 
 def rank_grid(fabric: Fabric, count: int) -> tuple[Grid, int] | None:
     """The fabric's own grid and the ranks at each point of it, if the ranks fill one."""
-    if isinstance(fabric.layout, Grid) and count == fabric.host_count:
-        return fabric.layout, count // math.prod(fabric.layout.radices)
+    grid = fabric.layout.grid if isinstance(fabric.layout, TwinTorus) else fabric.layout
+    if isinstance(grid, Grid) and count == fabric.host_count:
+        return grid, count // math.prod(grid.radices)
     return None
 
 

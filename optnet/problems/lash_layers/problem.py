@@ -118,7 +118,7 @@ class LashLayers(Problem):
     def decode(self, genome: Genome) -> Design:
         return unpack(self.fabric, genome).design(self.fabric)
 
-    def baselines(self) -> dict[str, Callable[[], Design]]:
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         return {
             name: partial(route_with, self.fabric, name) for name in ("lash", "updown", "minhop")
         }

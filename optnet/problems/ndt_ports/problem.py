@@ -1,0 +1,201 @@
+"""The problem `ndt-ports`, as the drivers and the evaluator see it.
+
+A genome is a permutation of the 2n ports, whose first half goes on card 0; or one for each node.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import combinations, product
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from deap.tools import cxPartialyMatched
+
+from optnet.compiled import Array, random_streams
+from optnet.errors import InputError, located
+from optnet.network.fabric import TwinTorus
+from optnet.network.generators import dimension_split, twin_torus
+from optnet.network.options import Spec
+from optnet.network.specs import FAMILIES
+from optnet.network.traffic.loading import load_traffic
+from optnet.network.traffic.model import demand_of
+from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered
+from optnet.problems.ndt_ports.cabling import write_cabling
+from optnet.problems.ndt_ports.route_counts import traffic_counts, transit_counts
+from optnet.problems.problem import Brief, Problem, ProblemOptions
+from optnet.routing.design import Design
+from optnet.routing.twin_design import TwinDesign, crossings
+from optnet.searches.space import Genome, Model, Step
+
+if TYPE_CHECKING:
+    from ortools.sat.python.cp_model import CpSolver
+
+COST = "internal-crossings"
+MAX_DIMENSIONS = 32
+MAX_ROUTES = 2**53  # through one node; floats count exactly up to here
+MAX_WALKED_NODES = 4096
+KICKS = 20
+RANDOM_BASELINES = 32
+NODES_IN_A_MODEL = 64
+MOST_LISTED = 10**7  # entries of route counts that the bound may sum
+
+
+class NdtOptions(ProblemOptions):
+    per_node: bool = False
+    traffic: str | None = None
+    mapping: str = "linear"
+
+
+class NdtPorts(Problem):
+    Options = NdtOptions
+    default_objectives = figures = (COST,)
+
+    def __init__(self, options: NdtOptions, brief: Brief) -> None:
+        super().__init__(options, brief)
+        walks = options.traffic is not None
+        with located(brief.place("fabric")):
+            self.radices = _read_radices(options.fabric, walks or options.per_node)
+            self.split = TwinTorus(self.radices, dimension_split(len(self.radices)))
+            # A plug-in may never look at the network, so only our own objectives call for it.
+            if walks or any(
+                goal.name != COST and ":" not in goal.name for goal in brief.objectives
+            ):
+                self.fabric = twin_torus(self.split)
+        self.rows = self.split.node_count if options.per_node else 1
+        self.half = len(self.radices)
+        # Swapping the two cards changes nothing while their hosts send alike.
+        self.mirrored = not walks and self.rows == 1
+        self.counts = transit_counts(self.radices)
+        if options.traffic is not None:
+            with located(brief.place("traffic")):
+                traffic = load_traffic(self.fabric, options.traffic, options.mapping, brief.folder)
+            self.demand = demand_of(traffic, self.fabric)
+            counts = traffic_counts(self.split.grid, self.demand)
+            self.counts = counts if options.per_node else counts.mean(axis=0, keepdims=True)
+        self.sign = {COST: 1, f"-{COST}": -1}.get(brief.goals[0], 0)
+        self.can_improve = self.improves_in_threads = self.sign != 0
+        ties = (self.counts + self.counts.transpose(0, 2, 1)) * ~np.eye(
+            2 * self.half + 2, dtype=bool
+        )
+        self.weights = np.broadcast_to(ties, (self.rows, *ties.shape[1:])) * (self.sign or 1)
+
+    def prepare(self) -> None:
+        """Nodes are independent in this cost, so each node's own best makes a bound."""
+        if (
+            self.demand is not None
+            and math.comb(2 * self.half, self.half) * self.counts.size <= MOST_LISTED
+        ):
+            costs = crossings(np.array(list(self._every_row()))[:, None], self.counts)
+            self.bounds[COST] = float(costs.min(axis=0).mean())
+
+    def decode(self, genome: Genome) -> TwinDesign:
+        return TwinDesign(TwinTorus(self.radices, self._cards(genome)), self.counts)
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        rng = np.random.default_rng(0)
+        return {
+            "dimension-split": lambda: TwinDesign(self.split, self.counts),
+            "random-mean": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
+        }
+
+    def starts(self) -> list[Genome]:
+        return [
+            self._genome(clustered(self.weights)),
+            self._genome(self.split.cards.repeat(self.rows, 0)),
+        ]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._genome(rng.permuted(self.split.cards.repeat(self.rows, 0), axis=1))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """Swap two ports between the cards of one node."""
+        orders = genome.reshape(self.rows, -1).copy()
+        node, (a, b) = (
+            rng.integers(self.rows),
+            rng.integers(self.half, size=2) + np.array([0, self.half]),
+        )
+        orders[node, [a, b]] = orders[node, [b, a]]
+        return self._genome(self._cards(orders))
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        """Whole nodes from either parent, and PMX in one of them."""
+        hers, his = mother.reshape(self.rows, -1), father.reshape(self.rows, -1)
+        orders, node = (
+            np.where(rng.random((self.rows, 1)) < 0.5, hers, his),
+            rng.integers(self.rows),
+        )
+        # Genomes keep each card's ports sorted, which PMX would mistake for information.
+        mixed = (
+            rng.permuted(parent[node].reshape(2, -1), axis=1).ravel().tolist()
+            for parent in (hers, his)
+        )
+        orders[node] = cxPartialyMatched(*mixed)[0]
+        return self._genome(self._cards(orders))
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        weights = np.ascontiguousarray(self.weights, float)
+        return self._genome(chained_swaps(self._cards(genome), weights, KICKS, random_streams(rng)))
+
+    def every_genome(self) -> Iterator[Genome]:
+        if self.rows == 1:  # `product` would list all the rows before it gave the first
+            return (self._genome(row[None, :]) for row in self._every_row())
+        return (
+            self._genome(np.array(rows)) for rows in product(self._every_row(), repeat=self.rows)
+        )
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        if self.rows > NODES_IN_A_MODEL:
+            return None
+        return self._model(self.split.cards.repeat(self.rows, 0), np.arange(self.rows))
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        if self.rows == 1 or not self.sign:
+            return None
+        return self._model(self._cards(genome), rng.permutation(self.rows)[:NODES_IN_A_MODEL])
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        return write_cabling(self.decode(genome).layout, folder)
+
+    def notes(self) -> list[str]:
+        return []
+
+    def _model(self, cards: Array, nodes: Array) -> Model:
+        weights = self.weights[nodes] * abs(self.sign)
+        if self.demand is not None:
+            weights = np.rint(weights * 1e7 / (np.abs(weights).max() or 1))
+        cp, chosen = bisection_model(weights, self.mirrored)
+
+        def read(solver: "CpSolver") -> Genome:
+            cards[nodes] = [[solver.value(card) for card in row] for row in chosen]
+            return self._genome(cards)
+
+        proves = COST if self.mirrored and self.sign > 0 else None
+        return Model(cp, [card for row in chosen for card in row], read, proves)
+
+    def _every_row(self) -> Iterator[Array]:
+        for second_card in combinations(range(self.mirrored, 2 * self.half), self.half):
+            yield np.bincount(second_card, minlength=2 * self.half).astype(np.uint8)
+
+    def _cards(self, genome: Genome) -> Array:
+        return (genome.reshape(self.rows, -1).argsort(axis=1) >= self.half).astype(np.uint8)
+
+    def _genome(self, cards: Array) -> Genome:
+        cards = cards ^ cards[:, :1] if self.mirrored else cards
+        return cards.argsort(axis=1, kind="stable").astype(np.uint8).ravel()
+
+
+def _read_radices(text: str, lists_nodes: bool) -> tuple[int, ...]:
+    if not text.strip().lower().startswith("ndt:") or "," in text:
+        raise InputError(f"cannot use '{text}'. Give a twin torus with no options, like ndt:5x5x5.")
+    radices = Spec(text, FAMILIES, "fabric").radices()
+    if len(radices) > MAX_DIMENSIONS or math.prod(radices) * sum(radices) > MAX_ROUTES:
+        raise InputError(
+            f"past the limit of {MAX_DIMENSIONS} dimensions, or of 2^53 for nodes x the sum of the "
+            "radices. Use a smaller torus."
+        )
+    if lists_nodes and math.prod(radices) > MAX_WALKED_NODES:
+        raise InputError(
+            f"`traffic` and `per_node` take at most {MAX_WALKED_NODES:,} nodes. Use a smaller torus."
+        )
+    return radices

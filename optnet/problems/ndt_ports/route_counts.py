@@ -1,0 +1,65 @@
+"""How many dimension-order routes take each way through a node: [node, way in, way out].
+
+The ways are the node's 2n ports, then the hosts of its two cards. A packet that moves the plus
+way enters by the minus port.
+"""
+
+import math
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.network.fabric import Grid
+
+
+def transit_counts(radices: tuple[int, ...]) -> Array:
+    """Routes between all ordered pairs of nodes that pass through one node; all nodes are alike."""
+    count = 2 * len(radices)
+    counts = np.zeros((1, count + 2, count + 2), np.int64)
+    # The longest run in each direction; ties go the plus way.
+    reach = [(radices[port // 2] - port % 2) // 2 for port in range(count)]
+    for moving in range(count):
+        before = math.prod(radices[: moving // 2])
+        for leaving in range(count):
+            after = math.prod(radices[leaving // 2 + 1 :])
+            if leaving == moving:
+                counts[0, moving ^ 1, leaving] = before * math.comb(reach[moving], 2) * after
+            elif leaving // 2 > moving // 2:
+                counts[0, moving ^ 1, leaving] = before * reach[moving] * reach[leaving] * after
+    return counts
+
+
+def traffic_counts(grid: Grid, demand: Array) -> Array:
+    """The same under `demand` [destination card, source card], with the routes' ends too."""
+    host_pairs_per_node_pair = 4
+    return (
+        _walk_all(np.array(grid.radices), grid.coordinates().copy(), demand)
+        / host_pairs_per_node_pair
+    )
+
+
+@kernel
+def _walk_all(radices: Array, coordinates: Array, demand: Array) -> Array:
+    first_host = 2 * len(radices)
+    counts = np.zeros((len(coordinates), first_host + 2, first_host + 2))
+    for destination in range(len(demand)):
+        for source in range(len(demand)):
+            weight, node, way_in, stride = (
+                demand[destination, source],
+                source >> 1,
+                first_host + (source & 1),
+                1,
+            )
+            if weight == 0:
+                continue
+            for axis, radix in enumerate(radices):
+                goal = coordinates[destination >> 1, axis]
+                minus = int(2 * ((goal - coordinates[node, axis]) % radix) > radix)
+                while coordinates[node, axis] != goal:
+                    counts[node, way_in, 2 * axis + minus] += weight
+                    place = coordinates[node, axis]
+                    node += ((place + 1 - 2 * minus) % radix - place) * stride
+                    way_in = 2 * axis + 1 - minus
+                stride *= radix
+            counts[node, way_in, first_host + (destination & 1)] += weight
+    return counts

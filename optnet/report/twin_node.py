@@ -1,0 +1,60 @@
+"""A twin-torus node: its two cards, their ports, and the traffic between the ports."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.path import Path as Curve
+
+from optnet.problems.ndt_ports.cabling import DIRECTIONS
+from optnet.report.figure_files import save_figure
+from optnet.routing.twin_design import TwinDesign, crossings
+
+STAYS, CROSSES = "C0", "C1"
+
+
+def draw_node(design: TwinDesign, path: Path) -> None:
+    """Where nodes differ, the one with the busiest internal link is drawn."""
+    layout = design.layout
+    by_node = crossings(layout.cards, design.route_counts)
+    node, height = int(by_node.argmax()), len(layout.radices)
+    counts = design.route_counts[node % len(design.route_counts)]
+    ties = np.triu(counts + counts.T, 1)
+    cards = np.array([*layout.cards[node], 0, 1])
+    ports = np.array([*layout.card_ports()[node], 1, 1])
+    places = np.column_stack([2.0 * cards - 1, -np.maximum(ports - 2, 0)])
+    figure = Figure(figsize=(8, 1.8 + 0.45 * height), layout="constrained")
+    axes = figure.subplots()
+    for card, side in enumerate((-1, 1)):
+        corner = (side * 1.55 - 0.55, -height - 0.4)
+        axes.add_patch(
+            FancyBboxPatch(corner, 1.1, height + 0.8, boxstyle="round,pad=0.02", color="0.93")
+        )
+        axes.text(side * 1.55, 0.65, f"card {card}", ha="center", weight="bold")
+    for a, b in np.argwhere(ties):
+        stays = cards[a] == cards[b]
+        bend = (
+            (places[a] + places[b]) / 2 * [1 - 0.9 * abs(places[a, 1] - places[b, 1]) / height, 1]
+        )
+        curve = Curve([places[a], bend, places[b]], [Curve.MOVETO, Curve.CURVE3, Curve.CURVE3])
+        width, colour = 0.2 + 7 * ties[a, b] / ties.max(), STAYS if stays else CROSSES
+        axes.add_patch(PathPatch(curve, fill=False, linewidth=width, color=colour, alpha=0.7))
+    for way, (x, y) in enumerate(places):
+        label = f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * height else "host"
+        axes.text(
+            x * 1.07, y, f"{ports[way]}: {label}", ha="left" if x > 0 else "right", va="center"
+        )
+    axes.scatter(*places.T, color="black", zorder=3)
+    keys = [axes.plot([], [], color=colour, linewidth=3)[0] for colour in (STAYS, CROSSES)]
+    labels = ["routes that stay on a card", "routes that cross the internal link"]
+    figure.legend(keys, labels, loc="outside lower center", ncols=2, frameon=False)
+    where = (
+        f"node {tuple(layout.grid.coordinates()[node].tolist())}"
+        if len(by_node) > 1
+        else "each node"
+    )
+    title = f"ndt:{'x'.join(map(str, layout.radices))}, {where}: {by_node[node]:,.0f} crossings"
+    axes.set(xlim=(-2.2, 2.2), ylim=(-height - 0.6, 1.1), title=title)
+    axes.axis("off")
+    save_figure(figure, path)
