@@ -6,7 +6,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
+
+from joblib import Parallel, delayed
+
+from optnet import Design, SimulationSettings
+from optnet.cli.common import number
+from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.intervals import half_width
+from optnet.evaluators.objective import Conditions
+from optnet.network.traffic.loading import load_traffic
+
+FRESH_SEEDS = range(101, 106)
 
 
 class Measured(NamedTuple):
@@ -38,6 +50,27 @@ def measure(*command: object) -> Measured:
 
 def optnet(*arguments: object) -> Measured:
     return measure(sys.executable, "-m", "optnet", *arguments, "--json")
+
+
+def measure_on_seeds(
+    design: Design,
+    objective: str,
+    settings: SimulationSettings,
+    load: float,
+    seeds: Sequence[int] = FRESH_SEEDS,
+) -> list[float]:
+    """`{seed}` in the traffic or the mapping stands for the seed."""
+
+    def once(seed: int) -> float:
+        names = (text.format(seed=seed) for text in (settings.traffic, settings.mapping))
+        conditions = Conditions(settings, load_traffic(design.fabric, *names), load, seed=seed)
+        return OBJECTIVES[objective].measure(design, conditions)
+
+    return Parallel(-1, backend="threading")(map(delayed(once), seeds))
+
+
+def with_interval(values: Sequence[float]) -> str:
+    return number(fmean(values), half_width(values))
 
 
 def print_header(*columns: str) -> None:

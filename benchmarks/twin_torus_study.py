@@ -7,26 +7,17 @@ so its seeds shuffle the ranks over the hosts; `in order` is the one exact run w
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 
-from joblib import Parallel, delayed
-
-from benchmarks.common import print_header, print_row
+from benchmarks.common import FRESH_SEEDS, measure_on_seeds, print_header, print_row, with_interval
 from optnet import Design, load_fabric, route_with
 from optnet.campaign.plan import make_plan
 from optnet.campaign.run import run_plan
 from optnet.campaign.source import read_campaign
-from optnet.cli.common import number
-from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.intervals import half_width
-from optnet.evaluators.objective import Conditions
 from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.network.traffic.loading import load_traffic
 
 RUNS = Path(__file__).parent.parent / "runs"
 RIVALS = {"ndt-3d": "torus:16x8", "ndt-5d": "torus:9x9x6"}
-SEEDS = range(101, 106)
-SETTINGS = SimulationSettings(warmup=1500, cycles=2500)
+LATENCY_LOAD = 0.1
 WORKLOADS = [
     ("throughput", "uniform", "linear"),
     ("throughput", "permutation:seed={seed}", "linear"),
@@ -48,11 +39,6 @@ def configured(campaign: str, direction: str) -> Design:
     return design
 
 
-def measured(design: Design, objective: str, traffic: str, mapping: str, seed: int) -> float:
-    sent = load_traffic(design.fabric, traffic.format(seed=seed), mapping.format(seed=seed))
-    return OBJECTIVES[objective].measure(design, Conditions(SETTINGS, sent, seed=seed))
-
-
 def main() -> None:
     for campaign, rival in RIVALS.items():
         designs = [configured(campaign, "min"), configured(campaign, "max")]
@@ -61,14 +47,14 @@ def main() -> None:
         print_row(["lanes", "", *(design.lanes for design in designs)])
         for objective, traffic, mapping in WORKLOADS:
             exact = objective == "completion-time" and mapping == "linear"
-            cells = []
-            for design in designs:
-                runs = (
-                    delayed(measured)(design, objective, traffic, mapping, seed)
-                    for seed in SEEDS[: 1 if exact else None]
-                )
-                values = Parallel(-1, backend="threading")(runs)
-                cells.append(number(fmean(values), half_width(values)))
+            settings = SimulationSettings(
+                traffic=traffic, mapping=mapping, warmup=1500, cycles=2500
+            )
+            seeds = FRESH_SEEDS[: 1 if exact else None]
+            cells = [
+                with_interval(measure_on_seeds(design, objective, settings, LATENCY_LOAD, seeds))
+                for design in designs
+            ]
             print_row([objective, traffic.partition(":seed")[0] + ", in order" * exact, *cells])
         print()
 

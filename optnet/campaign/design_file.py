@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from optnet.errors import InputError
 from optnet.files import replacing
 from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
 from optnet.routing.design import Design
-from optnet.routing.engines import ENGINES, route_with
+from optnet.routing.engines import ROUTINGS, route_with
 from optnet.routing.tables import LaneRule, Routing
 from optnet.routing.twin_design import TwinDesign
 
@@ -93,20 +93,20 @@ def _layout(fields: dict | None) -> Grid | Dragonfly | None:
     return (
         Grid(tuple(fields["radices"]), fields["wraps"])
         if "radices" in fields
-        else Dragonfly(**fields)
+        else Dragonfly(tuple(fields["groups"]))
     )
 
 
 def design_for(fabric: Fabric, routing: str) -> Design:
     """A fabric under the routing of an engine, or under the best routing of a run folder."""
-    if routing.lower() in ENGINES or not (Path(routing).is_dir() or "/" in routing):
+    if routing.lower() in ROUTINGS or not (Path(routing).is_dir() or "/" in routing):
         return route_with(fabric, routing)
     stored = load_design(routing)
     if isinstance(stored, TwinDesign) and stored.fabric.name == fabric.name.lower():
         return stored  # the run chose the cabling too
     if _cabling(stored.fabric) != _cabling(fabric):
         raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
-    return Design(fabric, stored.routing)
+    return Design(replace(fabric, layout=fabric.layout or stored.fabric.layout), stored.routing)
 
 
 def _cabling(fabric: Fabric) -> list[bytes]:

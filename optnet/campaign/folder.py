@@ -23,8 +23,8 @@ RUN_FILES = ("campaign.json", "journal.jsonl", "checkpoint.npz", "best.npz", "re
 LONGEST_LISTED_GENOME = 256  # longer ones appear in the journal by their hash alone
 
 
-def check_free(path: Path) -> None:
-    for name in RUN_FILES + EXPORTED_FILES:
+def check_free(path: Path, names: tuple[str, ...] = RUN_FILES + EXPORTED_FILES) -> None:
+    for name in names:
         if (path / name).exists():
             raise InputError(f"{path}: holds {name} already. Choose another folder, or remove it.")
 

@@ -56,7 +56,7 @@ def make_plan(source: CampaignSource) -> Plan:
     brief = Brief(
         objectives, search.driver.lower(), source.folder, partial(source.place, "problem")
     )
-    problem = kind(options, brief)
+    problem = kind.create(options, brief)
     if not (search.evaluations or search.seconds or search.rounds):
         search = search.model_copy(update={"evaluations": DEFAULT_EVALUATIONS})
     filled = {"problem": options.model_dump(), "search": search, "objective": asked}

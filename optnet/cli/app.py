@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from optnet.cli import convert, listing, route, run, simulate, verify
+from optnet.cli import convert, export, listing, route, run, simulate, verify
 from optnet.cli.common import BAD_INPUT
 from optnet.errors import InputError
 
@@ -20,6 +20,7 @@ app.command()(run.run)
 app.command()(route.route)
 app.command()(verify.verify)
 app.command()(simulate.simulate)
+app.command()(export.export)
 app.command()(convert.convert)
 app.command("list")(listing.list_names)
 

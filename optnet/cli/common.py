@@ -21,6 +21,7 @@ FabricArgument = Annotated[
         help="A file (ibnetdiscover, ibsim net, GraphML, edge list) or a spec such as torus:8x8.",
     ),
 ]
+RoutingOption = Annotated[str, typer.Option(help="A name from `optnet list`, or a run folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")

@@ -12,14 +12,14 @@ def list_names(as_json: JsonOption = False) -> None:
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
-    from optnet.routing.engines import ENGINES
+    from optnet.routing.engines import ROUTINGS
     from optnet.searches.registry import DRIVERS
 
     names = {
         "problems": list(PROBLEMS),
         "drivers": list(DRIVERS),
         "objectives": list(OBJECTIVES),
-        "routings": list(ENGINES),
+        "routings": list(ROUTINGS),
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],
     }

@@ -10,6 +10,7 @@ from optnet.cli.common import (
     FabricArgument,
     JobsOption,
     JsonOption,
+    RoutingOption,
     SeedOption,
     flag_place,
     job_count,
@@ -30,7 +31,7 @@ def _setting(text: str, default: object) -> Any:
 def simulate(
     context: typer.Context,
     fabric: FabricArgument,
-    routing: Annotated[str, typer.Option(help="A name from `optnet list`, or a run folder.")],
+    routing: RoutingOption,
     traffic: Annotated[
         str | None, _setting("A name from `optnet list`, or a CSV file.", "uniform")
     ] = None,
@@ -53,6 +54,9 @@ def simulate(
     input_speedup: Annotated[
         int | None, _setting("Lanes of an input that send at once.", 1)
     ] = None,
+    dragonfly: Annotated[
+        bool, typer.Option("--dragonfly", help="Find the groups in a file, whatever the routing.")
+    ] = False,
     csv: Annotated[Path | None, typer.Option(help="Write a row for each load.")] = None,
     sources_csv: Annotated[
         Path | None, typer.Option(help="Write each source's throughput.")
@@ -77,6 +81,7 @@ def simulate(
     from optnet.evaluators.simulator.settings import SimulationSettings
     from optnet.evaluators.simulator.sweeps import sweep
     from optnet.loading import load_fabric
+    from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
     from optnet.report import point_tables
@@ -90,7 +95,7 @@ def simulate(
         check_figure_path(plot)
     network = load_fabric(fabric)
     with located("--routing"):
-        design = design_for(network, routing)
+        design = design_for(as_dragonfly(network) if dragonfly else network, routing)
     network = design.fabric
     sent = load_traffic(network, settings.traffic, settings.mapping)
     loads = _parse_loads(load if load is not None or isinstance(sent, Trace) else DEFAULT_LOADS)

@@ -13,7 +13,9 @@ from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.policy import SERVICE_LEVELS, write_policy
+from optnet.routing.dependencies import dependency_graph
 from optnet.routing.design import Design
+from optnet.routing.tables import Routing
 
 MAX_DATA_LANES = 15
 USUAL_DATA_LANES = 8
@@ -25,53 +27,67 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
 
     A design that is incomplete or can deadlock is refused, and nothing is written.
     """
-    folder, fabric, lanes = (
-        Path(folder).resolve(),
-        design.fabric,
-        design.routing.lane_rule.lane_count,
-    )
-    _check_loadable(design)
+    folder, fabric, rule = Path(folder).resolve(), design.fabric, design.routing.lane_rule
+    _check_exportable(design)
     with replacing(folder / "lfts.dump", "wb") as file:
         write_lfts(design, file)
     with replacing(folder / "qos-policy.conf") as file:
         write_policy(design, file)
-    with replacing(folder / "opensm.conf") as file:
-        file.write(_configuration(design, folder))
     write_net_file(fabric, folder / "fabric.net")
-    advice = [f"Load it: cd {shlex.quote(str(folder))} && opensm -F opensm.conf"]
+    if (rule.turn_lanes == np.arange(len(rule.turn_lanes))[:, None, None]).all():
+        with replacing(folder / "opensm.conf") as file:
+            file.write(_configuration(design, folder))
+        advice = [f"Load it: cd {shlex.quote(str(folder))} && opensm -F opensm.conf"]
+    else:
+        advice = [
+            "Its lanes change along a route, which stock OpenSM cannot set up, so no opensm.conf "
+            "is written. A routing-engine plug-in must program the tables in ibdmchk/sl2vl.txt; "
+            "lfts.dump and qos-policy.conf load as they are, but alone they can deadlock."
+        ]
     if fabric.host_count <= ibdmchk.MAX_HOSTS:
         command = shlex.join(ibdmchk.write_ibdmchk_files(design, folder / "ibdmchk"))
         advice.append(f"Check it: cd {shlex.quote(str(folder / 'ibdmchk'))} && {command}")
     else:
         advice.append(f"Files for ibdmchk are written only up to {ibdmchk.MAX_HOSTS:,} hosts.")
+    return advice + _warnings(design)
+
+
+def _warnings(design: Design) -> list[str]:
+    rule, lanes = design.routing.lane_rule, design.routing.lane_rule.lane_count
     if lanes == 1:
-        advice.append("It uses one lane, so it is safe with any host software.")
-    else:
-        advice.append(
-            f"It uses {lanes} lanes. Every port needs that many, and host software must ask the "
-            "subnet manager for its SL: with a fixed SL, as UCX has by default, it can deadlock. "
-            "Where that cannot be had, route with --lanes 1."
+        return ["It uses one lane, so it is safe with any host software."]
+    warnings = [f"It uses {lanes} lanes, and every port needs that many."]
+    if rule.levels.any():
+        warnings[0] += (
+            " Host software must ask the subnet manager for its SL: with a fixed SL, as UCX has by "
+            "default, it can deadlock. Where that cannot be had, route with --lanes 1."
         )
     if lanes > USUAL_DATA_LANES:
-        advice.append(f"Most switches have only {USUAL_DATA_LANES} data lanes: see --lanes.")
-    return advice
+        warnings.append(f"Most switches have only {USUAL_DATA_LANES} data lanes: see --lanes.")
+    back = rule._replace(
+        source_class=rule.target_class, target_class=rule.source_class, levels=rule.levels.T.copy()
+    )
+    replies = dependency_graph(design.fabric, Routing(design.routing.ports, back))
+    if (design.dependencies | replies).find_cycle():
+        warnings.append(
+            "The two directions of a pair have different SLs. OpenSM marks paths reversible all "
+            "the same, and replies that travel on the SL of their request can deadlock."
+        )
+    return warnings
 
 
-def _check_loadable(design: Design) -> None:
+def _check_exportable(design: Design) -> None:
     rule = design.routing.lane_rule
     list_lids(design.fabric)
     if fault := design.fault():
         raise InputError(f"nothing is exported from a routing with this fault: {fault}.")
-    if rule.lane_count > MAX_DATA_LANES:
+    if rule.lane_count > MAX_DATA_LANES or len(rule.turn_lanes) > SERVICE_LEVELS:
         raise InputError(
-            f"this routing needs {rule.lane_count} lanes, and InfiniBand has {MAX_DATA_LANES}. "
-            f"Route with --lanes {USUAL_DATA_LANES}."
+            f"this routing needs {rule.lane_count} lanes and {len(rule.turn_lanes)} SLs, and "
+            f"InfiniBand has {MAX_DATA_LANES} and {SERVICE_LEVELS}. Route with fewer: see --lanes."
         )
-    if (
-        rule.hop_lanes.any()
-        or (rule.turn_lanes != np.arange(len(rule.turn_lanes))[:, None, None]).any()
-    ):
-        raise InputError("stock OpenSM cannot change lanes along a route. Export another routing.")
+    if rule.hop_lanes.any():
+        raise InputError("InfiniBand cannot choose a lane by destination. Export another routing.")
 
 
 def _configuration(design: Design, folder: Path) -> str:

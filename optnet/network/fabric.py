@@ -40,9 +40,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Dragonfly:
-    """Switches are numbered group by group."""
-
-    group_size: int
+    groups: tuple[int, ...]  # of each switch, counted from 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +150,16 @@ class Fabric:
         return hops
 
     @cached_property
+    def switch_groups(self) -> Array:
+        """The group of each switch; a fabric that is not marked as a dragonfly has one group."""
+        return np.array(
+            self.layout.groups if isinstance(self.layout, Dragonfly) else [0] * self.switch_count
+        )
+
+    @cached_property
     def is_global(self) -> Array:
         """For each channel, whether it joins two groups of a dragonfly."""
-        if not isinstance(self.layout, Dragonfly):
-            return np.zeros(len(self.channels.source), bool)
-        size = self.layout.group_size
-        return self.channels.source // size != self.channels.target // size
+        return self.switch_groups[self.channels.source] != self.switch_groups[self.channels.target]
 
     @cached_property
     def is_internal(self) -> Array:

@@ -76,8 +76,9 @@ def dragonfly(a: int, h: int, p: int = 1, wiring: str = "palmtree") -> Fabric:
         low_link, high_link = (low - high) % groups - 1, high - low - 1
     else:
         low_link, high_link = high - 1, low
+    layout = Dragonfly(tuple(switch // a for switch in range(groups * a)))
     remote = np.column_stack([low * a + low_link // h, high * a + high_link // h])
-    return cable("dragonfly", np.full(groups * a, p), np.concatenate([local, remote]), Dragonfly(a))
+    return cable("dragonfly", np.full(groups * a, p), np.concatenate([local, remote]), layout)
 
 
 def fat_tree(k: int, n: int, hosts: int | None = None) -> Fabric:

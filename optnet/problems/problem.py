@@ -50,6 +50,10 @@ class Problem(Space):
     demand: Array | None = None  # weights for max-load, in place of host pairs
     is_infeasible = False  # proven: no design meets the limits
 
+    @classmethod
+    def create(cls, options: Any, brief: Brief) -> "Problem":
+        return cls(options, brief)
+
     def __init__(self, options: Any, brief: Brief) -> None:
         """Check the input; leave slow work to `prepare`."""
         self.bounds: dict[str, float] = {}  # proven lower bounds, by objective

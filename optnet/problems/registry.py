@@ -7,6 +7,7 @@ from optnet.problems.problem import Problem
 
 PROBLEMS = {
     "lash-layers": "optnet.problems.lash_layers.problem:LashLayers",
+    "dragonfly-lanes": "optnet.problems.dragonfly_lanes.problem:DragonflyLanes",
     "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
 }
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from optnet.errors import InputError, suggest
 from optnet.network.fabric import Fabric
+from optnet.network.groups import as_dragonfly
+from optnet.network.options import Family, Spec
 from optnet.routing.design import Design
 from optnet.routing.dor import dor
 from optnet.routing.dort import dort
-from optnet.routing.dragonfly import minimal
+from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
 from optnet.routing.lash import lash
 from optnet.routing.minhop import minhop
 from optnet.routing.tables import Routing
@@ -19,12 +20,19 @@ ENGINES: dict[str, Callable[[Fabric], Routing]] = {
     "lash": lash,
     "dor": dor,
     "dort": dort,
-    "min": minimal,
+}
+ROUTINGS = {name: Family(name) for name in ENGINES} | {
+    name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
 }
 
 
-def route_with(fabric: Fabric, engine: str) -> Design:
-    """Route a fabric with one of the engines that `optnet list` names."""
-    if engine.lower() not in ENGINES:
-        raise InputError(f"unknown routing '{engine}'. {suggest(engine, ENGINES)}")
-    return Design(fabric, ENGINES[engine.lower()](fabric))
+def route_with(fabric: Fabric, routing: str) -> Design:
+    """Route a fabric in one of the ways that `optnet list` names.
+
+    A dragonfly scheme finds the groups first, and the design's fabric has them marked.
+    """
+    spec = Spec(routing, ROUTINGS, "routing")
+    if spec.family in ENGINES:
+        return Design(fabric, ENGINES[spec.family](fabric))
+    fabric = as_dragonfly(fabric)
+    return Design(fabric, scheme_routing(fabric, spec.family, spec.integer("lanes", 0)))

@@ -23,10 +23,17 @@ class _Layers(NamedTuple):
     added: Array  # the turns that the pair on trial has added
 
 
-def first_fit(fabric: Fabric, ports: Array, ends: Array, preferred: Array | None = None) -> Array:
+def first_fit(
+    fabric: Fabric,
+    ports: Array,
+    ends: Array,
+    preferred: Array | None = None,
+    only: Array | None = None,
+) -> Array:
     """[end, end] -> layer, for the hosts `ends`; UNPLACED where MAX_LANES do not suffice.
 
     Pairs with a `preferred` layer other than UNPLACED go first, and stay there if they fit.
+    Pairs outside the mask `only` are left out, and get layer 0.
     """
     channels = fabric.channels
     count = len(channels.source)
@@ -40,6 +47,8 @@ def first_fit(fabric: Fabric, ports: Array, ends: Array, preferred: Array | None
         np.empty(2 * fabric.switch_count, np.int32),
     )
     chosen = np.full((len(ends),) * 2, UNPLACED, np.uint8)
+    if only is not None:
+        chosen[~only] = 0
     routes = channels, ports[ends], fabric.host_switch[ends]
     if preferred is not None:
         _place_pairs(*routes, layers, preferred, chosen, True)

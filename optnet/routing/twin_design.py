@@ -32,11 +32,11 @@ class TwinDesign(Design):
         return f"TwinDesign({self.layout})"
 
     @cached_property
-    def fabric(self) -> Fabric:  # type: ignore[override]
+    def fabric(self) -> Fabric:
         return twin_torus(self.layout)
 
     @cached_property
-    def routing(self) -> Routing:  # type: ignore[override]
+    def routing(self) -> Routing:
         routing = dort(self.fabric)
         if fault := Design(self.fabric, routing).fault():
             raise RuntimeError(f"dort on {self.layout}: {fault}")

@@ -71,7 +71,7 @@ def test_a_run_folder_is_a_routing_for_its_own_fabric(optnet):
         (["--packet-flits", 0], ["--packet-flits"]),
         (["--buffer-flits", 4], ["cannot hold a packet"]),
         (["--traffic", "unifrom"], ["Did you mean 'uniform'"]),
-        (["--traffic", "adv+1"], ["needs a dragonfly"]),
+        (["--traffic", "adv+1"], ["is no dragonfly"]),
         (["--traffic", "halo", "--load", 0.1], ["Leave out the load"]),
         (["--routing", "dro"], ["--routing", "Did you mean 'dor'"]),
         (["--plot", "p.jpeg"], [".png"]),

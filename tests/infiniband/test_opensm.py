@@ -7,23 +7,30 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from optnet import load_design, load_fabric
+from optnet import load_design, load_fabric, route_with
 from optnet.infiniband.lfts import read_lfts
 from optnet.infiniband.verification import verify
 from tests.subnet import INSTALLED, Subnet, has_credit_loop
-from tests.support import IRR32, ROOT
+from tests.support import IRR32, ROOT, write_campaign
 
 pytestmark = pytest.mark.skipif(
     not INSTALLED and not os.environ.get("OPTNET_REQUIRE_OPENSM"),
     reason="needs opensm, ibsim-utils, infiniband-diags and ibutils",
 )
+DRAGONFLY = "dragonfly:a=3,h=1"
 OPENSM_DUMPS = ["-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mcfdbs"]
 
 
-def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path):
+@pytest.mark.parametrize("routing", ["searched", "d3r"])
+def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, routing):
     out = tmp_path / "my routing"
-    assert optnet("route", "torus:5x3", "--out", out, "--time", 2, "--json").json["lanes"] == 2
-    design = load_design(out)
+    if routing == "searched":
+        optnet("route", "torus:5x3", "--out", out, "--time", 2)
+        design = load_design(out)
+    else:
+        assert "different SLs" in optnet("export", DRAGONFLY, "--routing", "d3r", "--out", out).out
+        design = route_with(load_fabric(DRAGONFLY), "d3r")
+    assert design.lanes == 2
     with Subnet(out / "fabric.net", tmp_path / "subnet") as subnet:
         subnet.start_manager("-F", out / "opensm.conf")
         assert "file tables configured on all switches" in subnet.log.read_text()
@@ -43,7 +50,7 @@ def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path):
     assert has_credit_loop(OPENSM_DUMPS, subnet.folder)
 
 
-@pytest.mark.parametrize("fabric", [IRR32, ROOT / "tests/data/untidy.topo"])
+@pytest.mark.parametrize("fabric", [IRR32, ROOT, write_campaign / "tests/data/untidy.topo"])
 def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
     result = optnet("route", fabric, "--out", "out", "--time", 2, "--json").json
     (line,) = (line for line in result["advice"] if line.startswith("Check it"))
@@ -81,3 +88,28 @@ def test_verify_agrees_with_ibdmchk_on_opensms_own_engines(tmp_path):
         verdict = verify(load_fabric(IRR32), subnet.folder / "opensm-lfts.dump")
         assert (verdict.deadlock_free, verdict.unrouted_pairs) == (deadlock_free, 0)
         assert has_credit_loop(OPENSM_DUMPS, subnet.folder) != deadlock_free
+
+
+def test_ibdmchk_follows_lane_changes(optnet, tmp_path):
+    problem, short = 'kind = "dragonfly-lanes"', "[simulation]\nwarmup = 500\ncycles = 1000"
+    campaign = write_campaign(
+        "c.toml",
+        "dragonfly:a=4,h=2,p=2",
+        ["throughput"],
+        problem,
+        short,
+        driver="random",
+        evaluations=8,
+    )
+    outputs = optnet("run", campaign, "--out", "out", "--jobs", 1, "--json").json["outputs"]
+    assert (
+        any("plug-in" in line for line in outputs) and not (tmp_path / "out/opensm.conf").exists()
+    )
+    (line,) = (line for line in outputs if line.startswith("Check it"))
+    arguments, folder = shlex.split(line.partition("&& ibdmchk")[2]), tmp_path / "out/ibdmchk"
+    assert not has_credit_loop(arguments, folder)
+    turns = [line.split()[:3] for line in (folder / "sl2vl.txt").read_text().splitlines()]
+    (folder / "sl2vl.txt").write_text(
+        "".join(" ".join(turn + ["0x00"] * 8) + "\n" for turn in turns)
+    )
+    assert has_credit_loop(arguments, folder)

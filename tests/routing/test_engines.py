@@ -57,12 +57,12 @@ def test_minimal_dragonfly_routes(wiring):
     [
         ("torus:4x4,failed=1", "dor"),
         ("switch:4", "dor"),
-        ("torus:4", "min"),
-        ("dragonfly:a=4,h=2,failed=1", "min"),
+        ("torus:4x4", "min"),
+        ("ndt:3x3,failed=1", "dort"),
     ],
 )
 def test_engines_refuse_fabrics_that_they_cannot_route(spec, engine):
-    with pytest.raises(InputError, match="Use lash or updown"):
+    with pytest.raises(InputError, match="Use lash"):
         route_with(load_fabric(spec), engine)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
+from optnet.network.fabric import Fabric, Grid, TwinTorus
+from optnet.network.groups import as_dragonfly
 from optnet.network.options import Family, Spec
 from optnet.network.traffic.model import Pattern, pattern_of_rows
 
@@ -80,8 +81,9 @@ def _hotspot_weights(spec: Spec, count: int, rng: np.random.Generator) -> Array:
 
 
 def _next_groups(fabric: Fabric, count: int, shift: int) -> tuple[Array, Array]:
-    if not isinstance(fabric.layout, Dragonfly) or count != fabric.host_count:
-        raise InputError("it needs a dragonfly with a rank on every host. Use another pattern.")
-    groups = fabric.switch_count // fabric.layout.group_size
-    rows = np.arange(count).reshape(groups, -1)
-    return (np.arange(count) // rows.shape[1] + shift % groups) % groups, rows
+    groups = as_dragonfly(fabric).switch_groups[fabric.host_switch[fabric.computes]]
+    sizes = np.bincount(groups)
+    if count != len(groups) or np.ptp(sizes):
+        raise InputError("it needs a rank on every host, and as many in each group. Use a matrix.")
+    rows = np.argsort(groups, kind="stable").reshape(len(sizes), -1)
+    return (groups + shift % len(sizes)) % len(sizes), rows

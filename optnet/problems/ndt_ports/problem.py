@@ -196,6 +196,6 @@ def _read_radices(text: str, lists_nodes: bool) -> tuple[int, ...]:
         )
     if lists_nodes and math.prod(radices) > MAX_WALKED_NODES:
         raise InputError(
-            f"`traffic` and `per_node` take at most {MAX_WALKED_NODES:,} nodes. Use a smaller torus."
+            f"`traffic` and `per_node` take at most {MAX_WALKED_NODES:,} nodes. Use fewer."
         )
     return radices

@@ -1,0 +1,74 @@
+"""Find a dragonfly's groups from its cabling alone."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Dragonfly, Fabric
+
+# How much of a dragonfly must be there: of the links inside groups, and of the pairs of groups.
+LEAST_LOCAL_SHARE = 0.85
+LEAST_GLOBAL_SHARE = 0.8
+TRIES = 4
+
+
+def as_dragonfly(fabric: Fabric) -> Fabric:
+    """The fabric with its groups marked, so that global links can be told from local ones."""
+    if isinstance(fabric.layout, Dragonfly):
+        return fabric
+    count, linked = fabric.switch_count, fabric.adjacency.astype(bool).toarray()
+    largest = min(count // 2, int(linked.sum(axis=1).max()) + 1)
+    sizes = [size for size in range(largest, 0, -1) if count % size == 0]
+    nearest = (0.0, "it has a single switch")
+    for size in sizes:
+        for attempt in range(TRIES):
+            groups = _partition(linked, size, np.random.default_rng(attempt))
+            fit, flaw = _judge(fabric, groups, size)
+            if not flaw:
+                return replace(fabric, layout=Dragonfly(tuple(groups.tolist())))
+            nearest = max(nearest, (fit, flaw))
+            if fit < 0.5:
+                break
+    raise InputError(
+        f"{fabric.name} is no dragonfly: {nearest[1]}. Use lash, updown or `optnet route` for it."
+    )
+
+
+def _partition(linked: Array, size: int, rng: np.random.Generator) -> Array:
+    """Take the complete groups first; what is left then falls into the damaged ones more easily."""
+    groups, found = np.full(len(linked), -1), 0
+    for missing_allowed in (0, 1, 2, size * size):
+        for seed in rng.permutation(len(linked)):
+            if groups[seed] < 0:
+                members = _grow(linked, groups < 0, seed, size)
+                if (~linked[np.ix_(members, members)]).sum() - size <= 2 * missing_allowed:
+                    groups[members], found = found, found + 1
+    # Number the groups by their first switch, so that the order of finding them does not show.
+    return np.unique(groups, return_index=True)[1].argsort().argsort()[groups]
+
+
+def _grow(linked: Array, free: Array, seed: int, size: int) -> list[int]:
+    """Add the switch with the most links to the members, and then with the most common friends."""
+    members, ties = [seed], np.where(free, 0.0, -np.inf)
+    ties += linked[linked[seed] & free].sum(axis=0) / len(linked)
+    while len(members) < size:
+        ties[members[-1]] = -np.inf
+        ties += linked[members[-1]]
+        members.append(int(ties.argmax()))
+    return members
+
+
+def _judge(fabric: Fabric, groups: Array, size: int) -> tuple[float, str]:
+    count, ends = len(groups) // size, np.unique(np.sort(fabric.links[:, ::2]), axis=0)
+    inside = groups[ends[:, 0]] == groups[ends[:, 1]]
+    local = inside.sum() / (len(groups) * (size - 1) / 2) if size > 1 else 1.0
+    joined = len(np.unique(np.sort(groups[ends[~inside]]), axis=0)) / (count * (count - 1) / 2)
+    split = f"the best split is into {count} groups of {size}, and"
+    fit = min(local / LEAST_LOCAL_SHARE, joined / LEAST_GLOBAL_SHARE)
+    if local < LEAST_LOCAL_SHARE:
+        return fit, f"{split} only {local:.0%} of the links that join a group's switches are there"
+    if joined < LEAST_GLOBAL_SHARE:
+        return fit, f"{split} only {joined:.0%} of the pairs of groups have a link"
+    return fit, ""

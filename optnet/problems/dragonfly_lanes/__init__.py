@@ -1,0 +1,1 @@
+"""The problem `dragonfly-lanes`: which lanes the minimal routes of a dragonfly take."""

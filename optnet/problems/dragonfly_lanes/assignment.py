@@ -1,0 +1,84 @@
+"""The genome: for each part of a route, a feature of routes and a lane for each of its values.
+
+Routes with the same direction and the same feature values form a class. Classes that take the
+same lanes share a service level.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
+
+FEATURES = (
+    "next port",
+    "target host",
+    "target switch",
+    "target group",
+    "source switch",
+    "source group",
+)
+NEXT_PORT, TARGET_HOST = range(2)
+VALUES = 12  # features count modulo this, which deals evenly over 2, 3, 4 or 6 lanes
+_PART_NAMES = ("from the host", "first local hop", "global hop", "last local hop")
+_DIRECTION_NAMES = ("to a higher group", "to a lower group", "within the group")
+
+
+class Assignment(NamedTuple):
+    features: Array  # [part]
+    lanes: Array  # [part, direction, value]
+
+    def copy(self) -> "Assignment":
+        return Assignment(self.features.copy(), self.lanes.copy())
+
+    def is_safe(self) -> bool:
+        """A quick test that suffices in an intact dragonfly.
+
+        Lanes depend on each other from a route's first local hop to its last. A cycle of routes
+        has to lead both up and down the groups, so none can form unless a strongly connected set
+        of lanes holds dependencies of both directions.
+        """
+        count = int(self.lanes.max()) + 1
+        leads = np.zeros((2, count, count), bool)
+        for direction in (UP, DOWN):
+            leads[direction][np.ix_(self.lanes[FIRST, direction], self.lanes[LAST, direction])] = (
+                True
+            )
+        reaches = np.linalg.matrix_power(leads.any(axis=0) | np.eye(count, dtype=bool), count)
+        together = reaches & reaches.T
+        in_cycles = (leads & together).any(axis=2) @ together
+        return not in_cycles.all(axis=0).any()
+
+    def describe(self, lane_changes: bool) -> list[str]:
+        lines = []
+        for part in PARTS if lane_changes else [FIRST]:
+            rows = [_describe_row(row, self.features[part]) for row in self.lanes[part]]
+            ways = zip(rows, _DIRECTION_NAMES, strict=True)
+            text = (
+                rows[0] if len(set(rows)) == 1 else "; ".join(f"{way}, {row}" for row, way in ways)
+            )
+            lines.append(f"{_PART_NAMES[part] if lane_changes else 'whole route'}: {text}")
+        return lines
+
+
+def _describe_row(lanes: Array, feature: int) -> str:
+    used = np.unique(lanes)
+    return (
+        f"lane {used[0]}"
+        if len(used) == 1
+        else f"lanes {', '.join(map(str, used))} by {FEATURES[feature]}"
+    )
+
+
+def pack(assignment: Assignment) -> Array:
+    """A feature that chooses nothing is set to the first, so that equal designs are one genome."""
+    chooses = np.ptp(assignment.lanes, axis=2).any(axis=1)
+    return np.concatenate([assignment.features * chooses, assignment.lanes.ravel()]).astype(
+        np.uint8
+    )
+
+
+def unpack(genome: Array) -> Assignment:
+    features, lanes = np.split(genome, [len(PARTS)])
+    return Assignment(features, lanes.reshape(len(PARTS), len(DIRECTIONS), VALUES))

@@ -1,0 +1,88 @@
+"""A CP-SAT model of safe assignments: a feature for each part, and the lanes that it deals over."""
+
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from optnet.compiled import Array
+from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
+from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.routing.design import Design
+from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
+from optnet.routing.tables import Routing, one_lane
+from optnet.searches.space import Model
+
+MOST_TURNS = 50_000
+
+
+def assignment_model(
+    moves: Moves, fewest_lanes: bool, encode: Callable[[Assignment], Array]
+) -> Model:
+    """Its bound on the lanes is a proof: one lane is allowed exactly if the real routes fit one."""
+    cp, lanes, classes = cp_model.CpModel(), range(moves.lane_count), moves.classes
+    parts = PARTS if classes.lane_changes else [FIRST]
+    features = {part: [cp.new_bool_var("") for _ in FEATURES] for part in parts}
+    takes = {key: [cp.new_bool_var("") for _ in lanes] for key in product(parts, DIRECTIONS)}
+    used = [cp.new_bool_var("") for _ in lanes]
+    for options in features.values():
+        cp.add_exactly_one(options)
+    for options in takes.values():
+        cp.add_bool_or(options)
+        for lane, taken in enumerate(options):
+            for lower in used[: lane + 1]:
+                cp.add_implication(taken, lower)
+    several = used[1] if len(used) > 1 else cp.new_constant(0)
+    _fit_one_lane(cp, moves, unless=several)
+    _order_local_lanes(cp, moves, takes, only_if=several)
+    if fewest_lanes:
+        cp.minimize(sum(used))
+
+    def read(solver: cp_model.CpSolver) -> Array:
+        def chosen(options: list[cp_model.IntVar]) -> Array:
+            return np.flatnonzero([solver.value(option) for option in options])
+
+        source = [part if part in parts else FIRST for part in PARTS]
+        table = [
+            [np.resize(chosen(takes[part, way]), VALUES) for way in DIRECTIONS] for part in source
+        ]
+        return encode(
+            Assignment(np.array([chosen(features[part])[0] for part in source]), np.array(table))
+        )
+
+    decisions = [option for options in (*features.values(), *takes.values()) for option in options]
+    return Model(cp, decisions, read, "lanes" if fewest_lanes else None)
+
+
+def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -> None:
+    """Every turn of every route climbs one order of the channels."""
+    fabric = moves.classes.fabric
+    design = Design(fabric, Routing(moves.classes.routes.ports, one_lane(fabric)))
+    turns = np.column_stack(design.dependencies.edges())
+    if len(turns) > MOST_TURNS:  # a cycle, if there is one, says as much as all the turns
+        ring = [member.channel for member in design.cycle]
+        turns = np.column_stack([ring, np.roll(ring, -1)])
+    position = {channel: cp.new_int_var(0, len(turns), "") for channel in np.unique(turns).tolist()}
+    for held, wanted in turns.tolist():
+        cp.add(position[held] < position[wanted]).only_enforce_if(~unless)
+
+
+def _order_local_lanes(
+    cp: cp_model.CpModel,
+    moves: Moves,
+    takes: dict[tuple[int, int], list[cp_model.IntVar]],
+    only_if: cp_model.IntVar,
+) -> None:
+    """From first hop to last a route climbs a rank, or stays in a rank that its direction owns."""
+    lanes, classes = range(moves.lane_count), moves.classes
+    rank = [cp.new_int_var(0, len(lanes), "") for _ in lanes]
+    owned_by_up = [cp.new_bool_var("") for _ in lanes]
+    last = LAST if classes.lane_changes else FIRST
+    ways = product(DIRECTIONS, repeat=2) if classes.equal_levels else [(UP, UP), (DOWN, DOWN)]
+    for (way, other_way), a, b in product(ways, lanes, lanes):
+        both = [only_if, takes[FIRST, way][a], takes[last, other_way][b]]
+        climbs = cp.new_constant(1) if classes.equal_levels else cp.new_bool_var("")
+        cp.add(rank[a] < rank[b]).only_enforce_if([*both, climbs])
+        cp.add(rank[a] == rank[b]).only_enforce_if([*both, ~climbs])
+        cp.add(owned_by_up[a] + owned_by_up[b] == 2 * (way == UP)).only_enforce_if([*both, ~climbs])

@@ -1,0 +1,105 @@
+"""Random assignments and random changes. All stay safe and within the budget of levels.
+
+One class is too small a change for a simulation to see, so most moves deal a whole part of the
+routes over its lanes anew.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
+from optnet.problems.dragonfly_lanes.classes import RouteClasses
+from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP, WITHIN
+
+
+@dataclass(frozen=True)
+class Moves:
+    classes: RouteClasses
+    lane_count: int
+    level_count: int
+
+    def sample(self, rng: np.random.Generator) -> Assignment:
+        features = rng.integers(len(FEATURES), size=len(PARTS))
+        new = Assignment(features, np.empty((len(PARTS), len(DIRECTIONS), VALUES), int))
+        for part in PARTS:
+            new.lanes[part] = _deal(self._some_lanes(rng), rng)
+        self._separate(new, rng)
+        return self.settled(new, rng)
+
+    def mutate(self, assignment: Assignment, rng: np.random.Generator) -> Assignment:
+        new, move = assignment.copy(), rng.random()
+        part = int(rng.integers(len(PARTS))) if self.classes.lane_changes else FIRST
+        ways = DIRECTIONS if rng.random() < 0.8 else [rng.integers(len(DIRECTIONS))]
+        if move < 0.35:  # the same lanes, chosen by another feature
+            new.features[part] = rng.integers(len(FEATURES))
+            for way in DIRECTIONS:
+                new.lanes[part, way] = _deal(np.unique(new.lanes[part, way]), rng)
+        elif move < 0.7:  # other lanes
+            new.lanes[part, ways] = _deal(self._some_lanes(rng), rng)
+        elif move < 0.8:
+            self._separate(new, rng)
+        else:
+            new.lanes[part, ways, rng.integers(VALUES)] = rng.integers(self.lane_count)
+        return self.settled(new, rng)
+
+    def cross(self, mother: Assignment, father: Assignment, rng: np.random.Generator) -> Assignment:
+        """Whole parts from either parent; the two local hops, which must fit together, from one."""
+        his = rng.random(len(PARTS)) < 0.5
+        his[LAST] = his[FIRST]
+        new = mother.copy()
+        new.features[his], new.lanes[his] = father.features[his], father.lanes[his]
+        return self.settled(new, rng)
+
+    def settled(self, assignment: Assignment, rng: np.random.Generator) -> Assignment:
+        """Restore safety, and merge lanes until the levels fit their budget."""
+        self._tie(assignment)
+        if not self._is_safe(assignment):
+            self._separate(assignment, rng)
+            self._tie(assignment)
+        while len(self.classes.levels(assignment)[1]) > self.level_count:
+            rows = np.argwhere(np.ptp(assignment.lanes, axis=2))
+            if not len(rows):
+                break
+            for row in assignment.lanes[
+                rng.choice(rows[:, 0]) if self.classes.lane_changes else FIRST
+            ]:
+                row[:] = np.resize(np.unique(row)[: max(1, len(np.unique(row)) - 1)], VALUES)
+            self._tie(assignment)
+        return assignment
+
+    def _is_safe(self, assignment: Assignment) -> bool:
+        if self.classes.equal_levels:  # any level may then meet a route of either direction
+            return not np.isin(assignment.lanes[FIRST], assignment.lanes[LAST]).any()
+        return assignment.is_safe()
+
+    def _tie(self, assignment: Assignment) -> None:
+        if not self.classes.lane_changes:
+            assignment.features[:], assignment.lanes[:] = (
+                assignment.features[FIRST],
+                assignment.lanes[FIRST],
+            )
+
+    def _separate(self, assignment: Assignment, rng: np.random.Generator) -> None:
+        """Split the local lanes: between the first hop and the last, or between the directions."""
+        cut = int(rng.integers(1, max(2, self.lane_count)))
+        low, high = (
+            _deal(lanes, rng)
+            for lanes in (np.arange(cut), np.arange(min(cut, self.lane_count - 1), self.lane_count))
+        )
+        if self.classes.equal_levels or (self.classes.lane_changes and rng.random() < 0.5):
+            assignment.lanes[FIRST], assignment.lanes[LAST] = low, high
+        else:
+            assignment.lanes[[FIRST, LAST], UP], assignment.lanes[[FIRST, LAST], DOWN] = low, high
+            assignment.lanes[LAST, WITHIN] = assignment.lanes[FIRST, WITHIN]
+
+    def _some_lanes(self, rng: np.random.Generator) -> Array:
+        count = self.lane_count if rng.random() < 0.5 else rng.integers(1, self.lane_count + 1)
+        return np.sort(rng.choice(self.lane_count, count, replace=False))
+
+
+def _deal(lanes: Array, rng: np.random.Generator) -> Array:
+    """In turn, mostly; else as evenly, but in a random order."""
+    dealt = np.resize(lanes, VALUES)
+    return dealt if rng.random() < 0.75 else rng.permutation(dealt)

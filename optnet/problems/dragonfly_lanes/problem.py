@@ -1,0 +1,162 @@
+"""The problem `dragonfly-lanes`, as the drivers and the evaluator see it."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from optnet.errors import InputError, located
+from optnet.files import write_csv
+from optnet.infiniband.export import MAX_DATA_LANES, export_opensm
+from optnet.infiniband.policy import SERVICE_LEVELS
+from optnet.loading import load_fabric
+from optnet.network.groups import as_dragonfly
+from optnet.problems.dragonfly_lanes.assignment import TARGET_HOST, VALUES, Assignment, pack, unpack
+from optnet.problems.dragonfly_lanes.classes import RouteClasses
+from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.problems.problem import Brief, Problem, ProblemOptions
+from optnet.routing.design import Design
+from optnet.routing.dragonfly.levels import PARTS
+from optnet.routing.dragonfly.routes import dragonfly_routes
+from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
+from optnet.routing.tables import Routing, one_lane
+from optnet.searches.space import Genome, Model
+
+MAX_HOSTS = 6000
+DEFAULT_LANES = 2
+
+
+class DragonflyOptions(ProblemOptions):
+    lanes: int | None = Field(default=None, ge=1, le=min(VALUES, MAX_DATA_LANES))
+    service_levels: int = Field(default=SERVICE_LEVELS, ge=1, le=SERVICE_LEVELS)
+    lane_changes: bool = True
+    equal_levels: bool = False
+
+
+class DragonflyLanes(Problem):
+    Options = DragonflyOptions
+    default_objectives = ("throughput",)
+    figures = ("lanes", "max-load")
+
+    @classmethod
+    def create(cls, options: Any, brief: Brief) -> Problem:
+        """One lane from end to end, and the same in both directions, is the space of LASH."""
+        if options.lane_changes or not options.equal_levels:
+            return cls(options, brief)
+        from optnet.problems.dragonfly_lanes.layered import LayeredDragonfly
+
+        return LayeredDragonfly(options, brief)
+
+    def __init__(self, options: DragonflyOptions, brief: Brief) -> None:
+        super().__init__(options, brief)
+        self.options, self.goals = options, brief.goals
+        with located(brief.place("fabric")):
+            fabric = load_fabric(options.fabric, brief.folder)
+            if fabric.host_count > MAX_HOSTS:
+                raise InputError(
+                    f"the search takes at most {MAX_HOSTS:,} hosts. Use a smaller fabric."
+                )
+            self.fabric = as_dragonfly(fabric)
+
+    def prepare(self) -> None:
+        fabric, options = self.fabric, self.options
+        self.routes = dragonfly_routes(fabric)
+        self.classes = RouteClasses(fabric, self.routes, options.lane_changes, options.equal_levels)
+        self.moves = Moves(self.classes, options.lanes or DEFAULT_LANES, options.service_levels)
+        self.bounds["lanes"] = (
+            2 if Design(fabric, Routing(self.routes.ports, one_lane(fabric))).cycle else 1
+        )
+        self.is_infeasible = self.bounds["lanes"] > self.moves.lane_count
+
+    def decode(self, genome: Genome) -> Design:
+        return Design(self.fabric, self.classes.routing(unpack(genome)))
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        def build(name: str, lanes: int) -> Callable[[], Design]:
+            return lambda: Design(
+                self.fabric, scheme_routing(self.fabric, name, lanes, self.routes)
+            )
+
+        return {label: build(*scheme) for label, scheme in self._schemes().items()}
+
+    def excess(self, design: Design) -> float:
+        rule = design.routing.lane_rule
+        lanes_over = max(0, rule.lane_count - (self.options.lanes or MAX_DATA_LANES))
+        return lanes_over + max(0, len(rule.turn_lanes) - self.options.service_levels)
+
+    def starts(self) -> list[Genome]:
+        """The schemes that lie in this space; `min` does not, since no level means any lane."""
+        genomes, rng = [], np.random.default_rng(0)
+        for name, lanes in self._schemes().values():
+            if (
+                name != "min"
+                and (name != "dla" or self.options.lane_changes)
+                and lanes <= self.moves.lane_count
+            ):
+                scheme = SCHEMES[name]
+                table = scheme.spread(lanes, VALUES)[list(scheme.level_by_direction)].transpose(
+                    2, 0, 1
+                )
+                start = Assignment(np.full(len(PARTS), TARGET_HOST), table)
+                genomes.append(pack(self.moves.settled(start, rng)))
+        return genomes
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return pack(self.moves.sample(rng))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        return pack(self.moves.mutate(unpack(genome), rng))
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        return pack(self.moves.cross(unpack(mother), unpack(father), rng))
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        from optnet.problems.dragonfly_lanes.model import assignment_model  # slow to import
+
+        def encode(assignment: Assignment) -> Genome:
+            return pack(
+                self.moves.settled(assignment, rng) if assignment.lanes.any() else assignment
+            )
+
+        return assignment_model(self.moves, self.goals[0] == "lanes", encode)
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        lines = unpack(genome).describe(self.options.lane_changes)
+        return [
+            *lines,
+            *self._list_detours(folder),
+            *export_or_explain(self.decode(genome), folder),
+        ]
+
+    def _schemes(self) -> dict[str, tuple[str, int]]:
+        """Each scheme as published and, where the budget is larger, spread over all of it."""
+        budget, schemes = max(DEFAULT_LANES, self.moves.lane_count), {}
+        for name, scheme in SCHEMES.items():
+            if scheme.lane_count <= budget:
+                schemes[name] = name, scheme.lane_count
+            if scheme.lane_count < budget:
+                schemes[f"{name}:lanes={budget}"] = name, budget
+        return schemes
+
+    def _list_detours(self, folder: Path) -> list[str]:
+        fabric, path = self.fabric, folder / "detours.csv"
+        hosts, switches = np.nonzero(self.routes.detours)
+        pairs = np.unique(np.column_stack([switches, fabric.host_switch[hosts]]), axis=0)
+        if not len(pairs):
+            return []
+        rows = [(fabric.switch_names[a], fabric.switch_names[b]) for a, b in pairs]
+        write_csv(path, ("from", "to"), rows)
+        return [
+            f"{len(rows):,} routes between switches detour round missing links, "
+            f"such as {' to '.join(rows[0])}. See {path}"
+        ]
+
+
+def export_or_explain(design: Design, folder: Path) -> list[str]:
+    """A dump without LIDs still gets its result; only the files are left out."""
+    try:
+        return export_opensm(design, folder)
+    except InputError as error:
+        return [f"Not exported: {error}"]

@@ -1,0 +1,1 @@
+"""Table routing for dragonflies: minimal routes, and the schemes that give them lanes."""
