@@ -15,7 +15,7 @@ evaluations = 64
 [[objective]]
 name = "throughput"
 [simulation]
-cycles = 70000
+cycles = 90000
 """
 
 

@@ -77,7 +77,7 @@ class Evaluator:
 
     def measure(self, tasks: Sequence[tuple[Design, Sequence[Objective], int]]) -> list[Score]:
         """Score each design on its objectives, with its seed."""
-        return list(self._pool.map(_score_design, tasks))
+        return list(self._pool.map(_score_design, tasks, costly=True))
 
 
 def genome_key(genome: Array) -> str:

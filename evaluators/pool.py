@@ -24,16 +24,20 @@ class Pool(Generic[Shared]):
         self._seconds_each: dict[Callable[..., Any], float] = {}
 
     def map(
-        self, task: Callable[..., Result], calls: Sequence[tuple[Any, ...]], threads: bool = False
+        self,
+        task: Callable[..., Result],
+        calls: Sequence[tuple[Any, ...]],
+        threads: bool = False,
+        costly: bool = False,
     ) -> Iterator[Result]:
         """`task(shared, *call)` for each call, in order.
 
         `threads` suits a task that releases the interpreter lock: they start at once, and share
-        their memory.
+        their memory. `costly` overrules what earlier calls of the task took.
         """
         expected = self._seconds_each.get(task, WORTH_SENDING) * len(calls)
         timed: Iterator[tuple[Result, float]]
-        if self.jobs == 1 or len(calls) < 2 or expected < WORTH_SENDING:
+        if self.jobs == 1 or len(calls) < 2 or (expected < WORTH_SENDING and not costly):
             timed = (_timed(task, self.shared, call) for call in calls)
         elif threads:
             parallel = Parallel(self.jobs, backend="threading", return_as="generator")

@@ -63,7 +63,7 @@ class TwinTorus:
 
     def card_ports(self, hosts: int = 1) -> Array:
         """Each port's number on its card, where the hosts and the internal link come first."""
-        second = self.cards.cumsum(axis=1)
+        second = self.cards.cumsum(axis=1, dtype=int)
         return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
 
 
