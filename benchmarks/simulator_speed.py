@@ -76,10 +76,10 @@ def cnsim_rate(binary: str, folder: Path) -> float:
 def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(buffer_flits=256, global_buffer_flits=256, cycles=30_000)
-    traffic, router = load_traffic(design.fabric, "uniform"), router_for(design)
-    Simulation(design.fabric, router, traffic, settings, 0.4, 1).advance(1)
+    traffic, router = load_traffic(design.fabric, "uniform"), router_for(design, settings)
+    Simulation(design.fabric, router, traffic, 0.4, 1).advance(1)
     started = time.process_time()
-    point = Simulation(design.fabric, router, traffic, settings, 0.4, 1).run()
+    point = Simulation(design.fabric, router, traffic, 0.4, 1).run()
     return point.cycles / (time.process_time() - started)
 
 
@@ -133,7 +133,7 @@ def set_up_share() -> None:
         traffic, inside, started = load_traffic(design.fabric, "uniform"), 0.0, time.perf_counter()
         for seed in range(1000):
             point = Simulation(
-                design.fabric, router_for(design), traffic, settings, 0.4, seed
+                design.fabric, router_for(design, settings), traffic, 0.4, seed
             ).run()
             inside += point.seconds
             assert point.accepted > 0

@@ -44,10 +44,8 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     assert conditions.traffic is not None
-    router, settings = router_for(design), conditions.settings
-    point = Simulation(
-        design.fabric, router, conditions.traffic, settings, load, conditions.seed
-    ).run()
+    router = router_for(design, conditions.settings)
+    point = Simulation(design.fabric, router, conditions.traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
     return point

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from optnet.campaign.design_file import load_design
     from optnet.errors import InputError
+    from optnet.evaluators.routings import route_with
     from optnet.evaluators.simulator.point import Point
     from optnet.evaluators.simulator.settings import SimulationSettings
     from optnet.evaluators.simulator.sweeps import simulate
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from optnet.network.fabric import Fabric
     from optnet.report.curves import plot_latency
     from optnet.routing.design import Design
-    from optnet.routing.engines import route_with
 
 __all__ = [
     "Design",
@@ -44,7 +44,7 @@ _HOMES = {
     "load_design": "campaign.design_file",
     "load_fabric": "loading",
     "plot_latency": "report.curves",
-    "route_with": "routing.engines",
+    "route_with": "evaluators.routings",
     "simulate": "evaluators.simulator.sweeps",
 }
 

@@ -2,27 +2,26 @@
 
 from typing import NamedTuple
 
-from optnet.compiled import Array, inlined, kernel
-from optnet.evaluators.simulator.engine import run_cycles
-from optnet.evaluators.simulator.state import State
+from optnet.compiled import Array, inlined, kernel, wide
+from optnet.evaluators.simulator.engine import run_loop
+from optnet.evaluators.simulator.state import Hop, State
 from optnet.routing.tables import LaneRule, hop_lane, level_of
 
 
 class Tables(NamedTuple):
     ports: Array
     lane_rule: LaneRule
-    adaptive: bool = False
 
 
 @inlined
 def entry_lane(tables: Tables, state: State, packet: int) -> int:
     record = state.network.packets[packet]
-    record.level = level_of(tables.lane_rule, record.source, record.destination)
-    return tables.lane_rule.entry_lanes[record.level]
+    record.tag = level_of(tables.lane_rule, record.source, record.destination)
+    return tables.lane_rule.entry_lanes[record.tag]
 
 
 @inlined
-def next_hop(tables: Tables, state: State, port: int, lane: int) -> tuple[int, int]:
+def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
     network, rule = state.network, tables.lane_rule
     here = network.ports[port]
     packet = network.packets[network.buffers[port * state.timing.lanes + lane].head]
@@ -31,10 +30,11 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> tuple[int, i
         rule.port_kind[here.switch, here.number],
         rule.port_kind[here.switch, number],
     )
-    out_lane = rule.turn_lanes[packet.level, kind_in, kind_out]
-    return port - here.number + number, out_lane + hop_lane(rule, packet.destination, here.switch)
+    out_lane = rule.turn_lanes[packet.tag, kind_in, kind_out]
+    out_lane = wide(out_lane) + hop_lane(rule, packet.destination, here.switch)
+    return Hop(wide(port - here.number + number), out_lane, 0, 1)
 
 
 @kernel
 def advance(state: State, tables: Tables, until: int) -> None:
-    run_cycles(state, tables, entry_lane, next_hop, until)
+    run_loop(state, tables, entry_lane, next_hop, until, False)

@@ -4,9 +4,9 @@ from typing import Any
 
 from optnet.compiled import inlined, prefetch
 from optnet.evaluators.simulator.hosts import EntryLane, inject
-from optnet.evaluators.simulator.links import collect_due, receive_credits
+from optnet.evaluators.simulator.links import collect_due, receive_credits, wake
 from optnet.evaluators.simulator.messages import next_timer, release_messages
-from optnet.evaluators.simulator.router import NextHop, bid, settle
+from optnet.evaluators.simulator.router import STALLED, NextHop, bid, settle
 from optnet.evaluators.simulator.state import NONE, State
 from optnet.evaluators.simulator.tally import select_batch
 
@@ -17,11 +17,21 @@ LOOKAHEAD = 5
 def run_cycles(
     state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int
 ) -> None:
+    """The seam for adaptive routings: each compiles its own copy of the loop, around its two
+    functions and the named tuple `rule` that they read.
+
+    A waiting packet is routed afresh when the output that it chose, or one that it watches, changes.
+    """
+    run_loop(state, rule, entry_lane, next_hop, until, True)
+
+
+@inlined
+def run_loop(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int, adaptive: bool
+) -> None:
     """Simulate up to the cycle `until`, or to the end of a trace.
 
-    This is the seam for routings. Each compiles its own copy of the loop, around its two
-    functions and the named tuple `rule` that they read. If `rule.adaptive` is true, a blocked
-    packet is routed afresh in every cycle.
+    `adaptive` is a constant in each copy, so tables pay nothing for the branches on it.
     """
     network, counters = state.network, state.counters[0]
     messages = len(state.sources.messages)
@@ -32,22 +42,45 @@ def run_cycles(
             counters.now = max(counters.now, next_timer(state))  # skip the hosts' computing
         now = counters.now
         select_batch(state, now)
-        receive_credits(state, now)
+        receive_credits(state, now, adaptive)
         release_messages(state, now)
-        bidders, due = 0, collect_due(network, now)
-        for index in range(due):
-            _look_ahead(state, index, due)
-            port = network.due[index]
-            if port >= state.timing.first_host:
-                inject(state, rule, entry_lane, port, now)
-                continue
-            lane = bid(state, rule, next_hop, port, now)
-            if lane != NONE:
-                network.due[bidders], network.requests[bidders] = port, lane
-                bidders += 1
-        for index in range(bidders):
-            settle(state, network.due[index], network.requests[index], now)
+        due = collect_due(network, now)
+        for rounds_left in range(state.timing.allocator_rounds, 0, -1):
+            bidders = _gather_bids(state, rule, entry_lane, next_hop, adaptive, due)
+            due = _settle_bids(state, adaptive, bidders, rounds_left == 1)
         counters.now = now + 1
+
+
+@inlined
+def _gather_bids(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, adaptive: bool, due: int
+) -> int:
+    network, now, bidders = state.network, state.counters[0].now, 0
+    for index in range(due):
+        _look_ahead(state, index, due)
+        port = network.due[index]
+        if port >= state.timing.first_host:
+            inject(state, rule, entry_lane, port, now)
+            continue
+        lane = bid(state, rule, next_hop, adaptive, port, now)
+        if lane != NONE:
+            network.due[bidders], network.requests[bidders] = port, lane
+            bidders += 1
+    return bidders
+
+
+@inlined
+def _settle_bids(state: State, adaptive: bool, bidders: int, is_last_round: bool) -> int:
+    """Return how many inputs go on to the next round."""
+    network, now, left = state.network, state.counters[0].now, 0
+    for index in range(bidders):
+        port, lane = network.due[index], network.requests[index]
+        if lane == STALLED or not settle(state, adaptive, port, lane, now):
+            network.due[left] = port
+            left += 1
+            if is_last_round and lane != STALLED:
+                wake(network, port, now + 1)
+    return left
 
 
 @inlined

@@ -81,7 +81,7 @@ def _make_packet(state: State, source: int) -> int:
     counters.created += 1
     record = state.network.packets[packet]
     record.source, record.hops, record.message = source, 0, sources.hosts[source].first_message
-    record.transits = 0
+    record.transits = record.marks = 0
     if record.message == NONE:
         record.created = sources.hosts[source].next_creation
         record.destination = _draw_destination(sources, source)

@@ -61,7 +61,7 @@ def return_credit(state: State, port: int, lane: int, now: int) -> None:
 
 
 @inlined
-def receive_credits(state: State, now: int) -> None:
+def receive_credits(state: State, now: int, watched: bool) -> None:
     network = state.network
     for link in range(len(network.credit_queues)):
         queue = network.credit_queues[link]
@@ -75,6 +75,8 @@ def receive_credits(state: State, now: int) -> None:
             network.buffers[credit.buffer].credits += 1
             if network.buffers[credit.buffer].credits == 1:
                 _wake_waiters(state, credit.buffer, now)
+            if watched:
+                _wake_watchers(state, wide(credit.buffer) // state.timing.lanes, now)
 
 
 @inlined
@@ -99,3 +101,27 @@ def _wake_waiters(state: State, wanted: int, now: int) -> None:
         network.buffers[waiter].waiting = 0
         wake(network, waiter // lanes, when)
         waiter = network.buffers[waiter].next_waiter
+
+
+@inlined
+def watch(state: State, port: int, output: int) -> None:
+    """Have an input looked at again when an output of its switch falls idle or gains a credit."""
+    network = state.network
+    if network.ports[output].output_free > state.counters[0].now:
+        wake(network, port, network.ports[output].output_free)
+    else:
+        network.watchers[output] |= 1 << (network.ports[port].number - 1 & 63)
+
+
+@inlined
+def _wake_watchers(state: State, output: int, now: int) -> None:
+    network = state.network
+    bits, here = network.watchers[output], network.ports[output]
+    network.watchers[output] = 0
+    while bits:
+        port = output - here.number + 1 + trailing_zeros(bits)
+        bits &= bits - 1
+        # On a switch of more than 64 ports, several share a bit.
+        while port < state.timing.first_host and network.ports[port].switch == here.switch:
+            wake(network, port, max(now, here.output_free))
+            port += 64

@@ -2,14 +2,26 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from optnet.compiled import Array
 from optnet.evaluators.intervals import half_width
-from optnet.evaluators.simulator.state import Tally
+from optnet.evaluators.simulator.state import Tally, Timing
 from optnet.evaluators.simulator.tally import bin_latency
 from optnet.routing.dependencies import LaneChannel
+
+BATCHES = 10
+
+
+class Timeline(NamedTuple):
+    """The measured cycles in equal windows. A packet counts in the window of its delivery."""
+
+    cycle: Array  # the middle of each window, counted from the end of the warm-up
+    accepted: Array
+    latency: Array
+    misrouted: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +37,7 @@ class Point:
     seconds: float
     waiting_cycle: list[LaneChannel]  # the buffers of a deadlock, each waiting for the next
     _measured: int = field(repr=False)
-    _packet_flits: int = field(repr=False)
+    _timing: Timing = field(repr=False)
     _rates: Array = field(repr=False)
     _tally: Tally = field(repr=False)
     _channel_ports: Array = field(repr=False)
@@ -54,6 +66,40 @@ class Point:
         return self._mean_of("hops")
 
     @property
+    def longest_path(self) -> int:
+        """The most links that a packet crossed."""
+        return int(self._tally.batches["most_hops"].max())
+
+    @property
+    def misrouted(self) -> float:
+        """The share of packets that an adaptive routing sent the long way, locally or globally."""
+        return self._mean_of("misrouted")
+
+    @property
+    def globally_misrouted(self) -> float:
+        return self._mean_of("globally_misrouted")
+
+    @property
+    def escape_hops(self) -> float:
+        """Hops on the escape network, per packet delivered."""
+        return self._mean_of("escapes")
+
+    @property
+    def timeline(self) -> Timeline:
+        """It is empty for a trace."""
+        windows, timing = self._tally.batches, self._timing
+        edges = -(-np.arange(len(windows) + 1) * timing.cycles // len(windows))
+        shown = (np.diff(edges) > 0) & (edges[1:] <= self._measured) & (self.offered is not None)
+        windows, lengths = windows[shown], np.diff(edges)[shown]
+        packets = np.where(windows["packets"], windows["packets"], np.nan)
+        return Timeline(
+            edges[1:][shown] - lengths / 2,
+            windows["packets"] * timing.packet_flits / lengths / self._rates.sum(),
+            windows["latency"] / packets,
+            windows["misrouted"] / packets,
+        )
+
+    @property
     def internal_transits(self) -> float:
         """In a twin torus, the mean number of internal links crossed in passing through a node."""
         return self._mean_of("transits")
@@ -62,7 +108,7 @@ class Point:
     def accepted_interval(self) -> float:
         if not self._has_batches:
             return math.nan
-        packets = self._tally.batches["packets"]
+        packets = self._by_batch("packets")
         return half_width(packets / packets.mean() * self.accepted)
 
     @property
@@ -111,15 +157,18 @@ class Point:
 
     @property
     def _load_per_packet(self) -> float:
-        return self._packet_flits / self._measured if self._measured else math.nan
+        return self._timing.packet_flits / self._measured if self._measured else math.nan
 
     @property
     def _has_batches(self) -> bool:
-        return self.offered is not None and bool(self._tally.batches["packets"].all())
+        return self.offered is not None and bool(self._by_batch("packets").all())
 
     @property
     def _batch_latencies(self) -> Array:
-        return self._tally.batches["latency"] / self._tally.batches["packets"]
+        return self._by_batch("latency") / self._by_batch("packets")
+
+    def _by_batch(self, total: str) -> Array:
+        return self._tally.batches[total].reshape(BATCHES, -1).sum(axis=1)
 
     def _mean_of(self, total: str) -> float:
         packets = self._packets

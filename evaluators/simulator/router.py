@@ -1,7 +1,7 @@
-"""The switch: input-queued, with a separable allocator that runs one round a cycle.
+"""The switch: input-queued, with a separable allocator.
 
-Each free input bids with one of its lanes, round robin. Each output takes the bidder that has
-waited longest. A packet that wins holds both for as many cycles as it has flits.
+In each round, each free input bids with one of its lanes, round robin, and each output takes the
+bidder of the lowest rank. A packet that wins holds both for as many cycles as it has flits.
 """
 
 from collections.abc import Callable
@@ -11,17 +11,30 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from optnet.compiled import inlined, prefetch, wide
 from optnet.evaluators.simulator.hosts import deliver
-from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake
-from optnet.evaluators.simulator.state import HOST_LINK, INTERNAL_LINK, NEVER, NONE, State
-from optnet.evaluators.simulator.tally import count_internal_hop
+from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake, watch
+from optnet.evaluators.simulator.state import (
+    AGE,
+    FIRST_COME,
+    HOST_LINK,
+    INTERNAL_LINK,
+    LONGEST_WAIT,
+    NEVER,
+    NONE,
+    TRANSIT_FIRST,
+    Hop,
+    State,
+)
+from optnet.evaluators.simulator.tally import count_escape, count_internal_hop
 
-# (rule, state, port, lane) -> (the port to leave by, the lane to take)
-NextHop = Callable[[Any, State, int, int], tuple[int, int]]
+# (rule, state, port, lane) -> the hop for the packet at the head of that buffer
+NextHop = Callable[[Any, State, int, int], Hop]
+STALLED = -2  # no bid now, but an adaptive routing may choose otherwise in the next round
 
 
 @inlined
-def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
-    """Claim an output and return the lane that wants it; or set a wake-up and return NONE."""
+def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, now: int) -> int:
+    """Claim an output and return the lane that wants it; or see to a wake-up, and return NONE
+    or STALLED."""
     network, lanes = state.network, state.timing.lanes
     source = network.ports[port]
     if source.occupied == 0:
@@ -29,7 +42,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
     if source.input_free > now:
         wake(network, port, source.input_free)
         return NONE
-    retry = NEVER
+    retry, outcome = NEVER, NONE
     # Lanes above the last one served come first: the others move to the upper half.
     occupied = wide(source.occupied)
     later = occupied & (-2 << source.last_lane)
@@ -37,42 +50,60 @@ def bid(state: State, rule: Any, next_hop: NextHop, port: int, now: int) -> int:
     while in_turn:
         lane = trailing_zeros(in_turn) & 31
         in_turn &= in_turn - 1
-        buffer = network.buffers[port * lanes + lane]
+        buffer, room = network.buffers[port * lanes + lane], 1
         if buffer.ready > now:
             retry = min(retry, buffer.ready)
             continue
-        if buffer.out_port == NONE or rule.adaptive:
-            buffer.out_port, buffer.out_lane = next_hop(rule, state, port, lane)
+        if buffer.out_port == NONE or adaptive:
+            hop = next_hop(rule, state, port, lane)
+            buffer.out_port, buffer.out_lane, buffer.out_marks, room = hop
         output, wanted = network.ports[buffer.out_port], buffer.out_port * lanes + buffer.out_lane
-        if network.buffers[wanted].credits > 0 and output.output_free <= now:
-            if output.claimant == NONE or buffer.ready < output.claim_rank:
-                output.claimant, output.claim_rank = port, buffer.ready
+        if network.buffers[wanted].credits >= room and output.output_free <= now:
+            rank = _rank(state, port, lane)
+            if output.claimant == NONE or rank < output.claim_rank:
+                output.claimant, output.claim_rank = port, rank
             prefetch(network.buffers, output.peer * lanes + buffer.out_lane)
             prefetch(network.ports, output.peer)
             prefetch(state.tally.by_lane, wanted)
             return lane
-        if rule.adaptive:
-            retry = now + 1
-        elif network.buffers[wanted].credits == 0:
+        if adaptive and output.output_free <= now:
+            watch(state, port, buffer.out_port)
+            outcome = STALLED
+        elif not adaptive and network.buffers[wanted].credits == 0:
             wait_for_credit(network, port * lanes + lane, wanted)
         else:
             retry = min(retry, output.output_free)
     if retry != NEVER:
         wake(network, port, retry)
-    return NONE
+    return outcome
 
 
 @inlined
-def settle(state: State, port: int, lane: int, now: int) -> None:
-    """Forward the head of a lane if its bid won; else try again in the next cycle."""
+def _rank(state: State, port: int, lane: int) -> int:
+    network, arbitration = state.network, state.timing.arbitration
+    source, buffer = network.ports[port], network.buffers[port * state.timing.lanes + lane]
+    if arbitration == LONGEST_WAIT:
+        return wide(buffer.ready)
+    if arbitration == FIRST_COME:
+        return wide(network.packets[buffer.head].arrives)
+    if arbitration == AGE:
+        return wide(network.packets[buffer.head].created)
+    source.last_lane = lane  # here the turn passes on with each bid, not with each grant
+    return network.served[buffer.out_port, source.number] + (wide(source.link == HOST_LINK) << 31)
+
+
+@inlined
+def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool:
+    """Forward the head of a lane if its bid won, and return whether it did."""
     network, timing = state.network, state.timing
     buffer = network.buffers[port * timing.lanes + lane]
     out_port, out_lane = wide(buffer.out_port), wide(buffer.out_lane)
     output = network.ports[out_port]
     if output.claimant != port:
-        wake(network, port, now + 1)
-        return
+        return False
     output.claimant, output.output_free = NONE, now + timing.packet_flits
+    if timing.arbitration == TRANSIT_FIRST:
+        network.served[out_port, network.ports[port].number] = now
     packet = _take_head(state, port, lane, now)
     return_credit(state, port, lane, now)
     if now >= timing.warmup:
@@ -81,9 +112,13 @@ def settle(state: State, port: int, lane: int, now: int) -> None:
         deliver(state, packet, now)
     else:
         network.packets[packet].hops += 1
+        if adaptive:
+            network.packets[packet].marks = buffer.out_marks
+            count_escape(state, buffer.out_marks)
         if output.link == INTERNAL_LINK:
             count_internal_hop(state, packet, port)
         send(state, out_port, out_lane, packet, now)
+    return True
 
 
 @inlined

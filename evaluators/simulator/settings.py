@@ -1,18 +1,20 @@
 """What a simulation can be told, from the command line, a campaign file or Python."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
+Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 
 
 class SimulationSettings(BaseModel):
     """Times are in cycles, and buffers in flits per lane.
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
-    with more lanes do not get more of it.
+    with more lanes do not get more of it. An adaptive routing has defaults of its own for the
+    settings that are None.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -24,14 +26,23 @@ class SimulationSettings(BaseModel):
     packet_flits: int = Field(default=8, ge=1, le=4096)
     buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
     global_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
+    injection_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
     link_delay: int = Field(default=10, ge=1, le=10_000)
     global_link_delay: int = Field(default=100, ge=1, le=10_000)
     router_delay: int = Field(default=2, ge=0, le=1000)
     input_speedup: int = Field(default=1, ge=1, le=32)
+    arbitration: Arbitration | None = None
+    allocator_rounds: int | None = Field(default=None, ge=1, le=16)
+
+    @property
+    def chosen_arbitration(self) -> Arbitration:
+        """Under `longest-wait` a speedup gains next to nothing: it is deep buffers in transit that
+        could use it, and that rule lets fresh packets from the hosts crowd them out."""
+        return self.arbitration or ("longest-wait" if self.input_speedup == 1 else "first-come")
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:
-        for flits in (self.buffer_flits, self.global_buffer_flits):
+        for flits in (self.buffer_flits, self.global_buffer_flits, self.injection_buffer_flits):
             if flits is not None and flits < self.packet_flits:
                 raise ValueError(
                     f"a buffer of {flits} flits cannot hold a packet of {self.packet_flits}. "

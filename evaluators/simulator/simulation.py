@@ -1,21 +1,22 @@
 """One simulation, from set-up to its Point."""
 
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from optnet.errors import InputError
 from optnet.evaluators.simulator import by_table
-from optnet.evaluators.simulator.deadlock import waiting_cycle
+from optnet.evaluators.simulator.adaptive.registry import find_adaptive
+from optnet.evaluators.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.evaluators.simulator.point import Point
+from optnet.evaluators.simulator.seam import Router
 from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.evaluators.simulator.start import start_state
-from optnet.evaluators.simulator.state import State
+from optnet.evaluators.simulator.start import start_state, with_pattern
 from optnet.evaluators.simulator.wiring import wire
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import LAST_CYCLE, Trace, Traffic
+from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dependencies import LaneChannel
 from optnet.routing.design import Design
 
@@ -23,36 +24,31 @@ from optnet.routing.design import Design
 PORT_CYCLES_PER_STRETCH = 20_000_000
 
 
-class Router(NamedTuple):
-    """A routing as the simulator runs it; see `engine.run_cycles`."""
+class Change(NamedTuple):
+    """Another pattern takes over, this many cycles after the warm-up."""
 
-    advance: Callable[[State, Any, int], None]
-    rule: Any
-    lanes: int
-    outer_lanes: int | None = None
+    pattern: Pattern
+    after: int
 
 
-def router_for(design: Design) -> Router:
+def router_for(design: Design, settings: SimulationSettings) -> Router:
+    if isinstance(design, AdaptiveDesign):
+        return find_adaptive(design.name).router(design, settings)
     if design.survey.unrouted_pairs:
         raise InputError(f"{design.fault()}. Only a complete routing can be simulated.")
     routing = design.routing
-    tables = by_table.Tables(routing.ports, routing.lane_rule)
-    return Router(by_table.advance, tables, routing.lane_rule.lane_count, routing.outer_lanes)
+    tables, lanes = by_table.Tables(routing.ports, routing.lane_rule), routing.lane_rule.lane_count
+    return Router(by_table.advance, tables, lanes, settings, routing.outer_lanes)
 
 
 class Simulation:
     def __init__(
-        self,
-        fabric: Fabric,
-        router: Router,
-        traffic: Traffic,
-        settings: SimulationSettings,
-        load: float,
-        seed: int,
+        self, fabric: Fabric, router: Router, traffic: Traffic, load: float, seed: int
     ) -> None:
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
+        settings = router.settings
         self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
-        self.state = start_state(self.wiring, settings, traffic, load, seed)
+        self.state = start_state(self.wiring, settings, traffic, load, seed, router.note_rows)
         self.seconds = 0.0
 
     @property
@@ -66,15 +62,25 @@ class Simulation:
         self.router.advance(self.state, self.router.rule, until)
         self.seconds += time.perf_counter() - started
 
-    def run(self) -> Point:
-        """Simulate to the end, or until a deadlock shows."""
-        state, is_trace = self.state, isinstance(self.traffic, Trace)
-        end = state.timing.warmup + state.timing.cycles
-        stretch = max(500, PORT_CYCLES_PER_STRETCH // len(state.network.ports))
+    def run_until(self, end: int) -> list[LaneChannel]:
+        """Simulate up to a cycle, the end of a trace or a deadlock; return the deadlock's ring."""
+        stretch = max(500, PORT_CYCLES_PER_STRETCH // len(self.wiring.ports))
         cycle: list[LaneChannel] = []
         while self.now < end and not cycle and not self._trace_finished():
             self.advance(min(end, self.now + stretch))
             cycle = self.waiting_cycle()
+        return cycle
+
+    def run(self, change: Change | None = None) -> Point:
+        """Simulate to the end, or until a deadlock shows."""
+        timing, cycle = self.state.timing, []
+        if change is not None:
+            cycle = self.run_until(timing.warmup + change.after)
+            self.state = with_pattern(self.state, change.pattern, self.load)
+        return self.point(cycle or self.run_until(timing.warmup + timing.cycles))
+
+    def point(self, cycle: list[LaneChannel]) -> Point:
+        state, is_trace = self.state, isinstance(self.traffic, Trace)
         if is_trace and not cycle and not self._trace_finished():
             raise InputError(f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it.")
         if is_trace:
@@ -87,7 +93,7 @@ class Simulation:
             seconds=self.seconds,
             waiting_cycle=cycle,
             _measured=measured,
-            _packet_flits=state.timing.packet_flits,
+            _timing=state.timing,
             _rates=self.fabric.computes if isinstance(self.traffic, Trace) else self.traffic.rate,
             _tally=state.tally,
             _channel_ports=self.wiring.channel_ports,
@@ -96,7 +102,11 @@ class Simulation:
 
     def waiting_cycle(self) -> list[LaneChannel]:
         network, lanes = self.state.network, self.wiring.lanes
-        ring = waiting_cycle(network.ports, network.buffers, network.packets, self.wiring.capacity)
+        advance, rule = self.router.advance, self.router.rule
+        if advance is not by_table.advance:
+            ring = adaptive_deadlock(self.state, lambda copy, until: advance(copy, rule, until))
+        else:
+            ring = table_deadlock(self.state)
         if not len(ring):
             return []
         channels = np.searchsorted(self.wiring.channel_ports, network.ports["peer"][ring // lanes])

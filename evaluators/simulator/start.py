@@ -1,14 +1,15 @@
 """The state in which a simulation starts."""
 
 import math
+from typing import get_args
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiled import Array, inlined, kernel
 from optnet.evaluators.simulator.hosts import schedule_creation
 from optnet.evaluators.simulator.links import wake
 from optnet.evaluators.simulator.messages import set_timer
-from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.settings import Arbitration, SimulationSettings
 from optnet.evaluators.simulator.state import (
     BATCH,
     COUNTERS,
@@ -25,7 +26,7 @@ from optnet.evaluators.simulator.tally import HISTOGRAM_BINS
 from optnet.evaluators.simulator.wiring import Wiring
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 
-BATCHES = 10
+WINDOWS = 100  # the measured cycles are tallied in this many parts
 
 
 def _nothing(*dtypes: type) -> list[Array]:
@@ -38,32 +39,40 @@ _NO_TRACE = Trace._make(_nothing(*[np.int32] * 5, np.int64, np.int32))
 
 
 def start_state(
-    wiring: Wiring, settings: SimulationSettings, traffic: Traffic, load: float, seed: int
+    wiring: Wiring,
+    settings: SimulationSettings,
+    traffic: Traffic,
+    load: float,
+    seed: int,
+    note_rows: int,
 ) -> State:
     """A trace is measured from its first cycle to its last."""
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
     hosts, messages = len(wiring.ports) - wiring.first_host, len(trace.source)
+    streams = np.random.PCG64(seed).random_raw(hosts + 1)
     state = State(
         Timing(
             wiring.lanes,
             settings.packet_flits,
             settings.router_delay,
             settings.input_speedup,
+            get_args(Arbitration).index(settings.chosen_arbitration),
+            settings.allocator_rounds or 1,
             wiring.first_host,
             *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
         ),
         np.zeros(1, COUNTERS),
-        wiring.empty_network(),
+        wiring.empty_network(streams[hosts:], note_rows),
         Sources(
             np.empty(hosts, HOST),
-            np.random.PCG64(seed).random_raw(hosts),
+            streams[:hosts],
             pattern,
             trace,
             np.zeros(messages, MESSAGE),
             np.empty(messages, np.int64),
         ),
         Tally(
-            np.zeros(BATCHES, BATCH),
+            np.zeros(WINDOWS, BATCH),
             np.zeros(HISTOGRAM_BINS, np.int64),
             np.zeros(hosts, np.int64),
             np.zeros(len(wiring.buffers), np.int32),
@@ -73,6 +82,34 @@ def start_state(
     return state
 
 
+def with_pattern(state: State, pattern: Pattern, load: float) -> State:
+    """Go on under another pattern. Packets that wait at their hosts take its destinations too."""
+    state = state._replace(sources=state.sources._replace(pattern=pattern))
+    _change_rates(state, float(load))
+    return state
+
+
+@kernel
+def _change_rates(state: State, load: float) -> None:
+    _set_rates(state, load)
+
+
+@inlined
+def _set_rates(state: State, load: float) -> None:
+    sources, now = state.sources, state.counters[0].now
+    for source in range(len(sources.pattern.rate)):
+        host = sources.hosts[source]
+        chance = min(1.0, load * sources.pattern.rate[source] / state.timing.packet_flits)
+        if chance == 0:
+            host.next_creation = NEVER
+            continue
+        host.gap_scale = 1 / math.log1p(-chance)
+        if host.next_creation >= now:  # else it has a backlog to send first
+            host.next_creation = now - 1
+            schedule_creation(sources, source)
+        wake(state.network, state.timing.first_host + source, now)
+
+
 @kernel
 def _start_sources(state: State, load: float) -> None:
     sources, flits = state.sources, state.timing.packet_flits
@@ -80,11 +117,7 @@ def _start_sources(state: State, load: float) -> None:
     for source in range(len(sources.hosts)):
         host = sources.hosts[source]
         host.packet, host.first_message, host.next_creation = NONE, NONE, NEVER
-        chance = load * sources.pattern.rate[source] / flits if len(sources.pattern.rate) else 0.0
-        if chance > 0:
-            host.gap_scale, host.next_creation = 1 / math.log1p(-min(chance, 1.0)), -1
-            schedule_creation(sources, source)
-            wake(state.network, state.timing.first_host + source, 0)
+    _set_rates(state, load)
     for successor in sources.trace.successors:
         sources.messages[successor].blockers += 1
     for index in range(len(sources.messages)):

@@ -12,6 +12,9 @@ from optnet.network.traffic.model import Pattern, Trace
 NONE = -1
 NEVER = 2**31 - 1
 HOST_LINK, LOCAL_LINK, GLOBAL_LINK, INTERNAL_LINK = range(4)
+LONGEST_WAIT, FIRST_COME, AGE, TRANSIT_FIRST = range(4)  # in the order of `Arbitration`
+# The marks on a packet that the statistics count. The higher bits are the routing's own.
+WENT_GLOBAL, WENT_LOCAL, ESCAPING = 1, 2, 4  # it was misrouted; its last hop was an escape
 
 
 PORT = record(
@@ -26,7 +29,7 @@ PORT = record(
     input_free="i4",  # the cycle from which each side can start a packet
     output_free="i4",
     claimant="i4",  # the input that leads the contest for this output
-    claim_rank="i4",
+    claim_rank="u4",
 )
 BUFFER = record(
     head="i4",
@@ -34,6 +37,7 @@ BUFFER = record(
     ready="i4",  # the cycle from which the head can leave
     out_port="i4",  # where the head goes; NONE until it is routed
     out_lane="u1",
+    out_marks="u1",  # what the head's marks become if it gets there
     waiting="u1",  # whether it is in a list of waiters
     next_waiter="i4",
     credits="i4",  # output side, in packets
@@ -46,7 +50,8 @@ PACKET = record(
     created="i4",
     arrives="i4",  # the cycle from which it can leave the switch that it is heading for
     message="i4",
-    level="u1",
+    tag="u2",  # the routing's own: a table's service level, or the host that a detour heads for
+    marks="u1",
     transits="u1",  # internal links crossed in nodes other than its first and last
     hops="u2",
 )
@@ -61,7 +66,16 @@ HOST = record(
 MESSAGE = record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
 CREDIT = record(arrives="i4", buffer="u4")
 CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
-BATCH = record(packets="i8", latency="i8", hops="i8", transits="i8")
+BATCH = record(
+    packets="i8",
+    latency="i8",
+    hops="i8",
+    most_hops="i8",
+    transits="i8",
+    misrouted="i8",
+    globally_misrouted="i8",
+    escapes="i8",
+)
 COUNTERS = record(
     now="i8",
     free_packet="i8",
@@ -76,11 +90,22 @@ COUNTERS = record(
 )
 
 
+class Hop(NamedTuple):
+    """What a routing asks for on behalf of the packet at the head of a buffer."""
+
+    port: int
+    lane: int
+    marks: int  # the packet's marks after the hop
+    room: int  # the packets that the next buffer must have room for
+
+
 class Timing(NamedTuple):
     lanes: int
     packet_flits: int
     router_delay: int
     input_speedup: int
+    arbitration: int
+    allocator_rounds: int
     first_host: int  # the port number of host 0
     warmup: int
     cycles: int
@@ -96,6 +121,11 @@ class Network(NamedTuple):
     requests: Array  # scratch: the lane that each of them bids with
     credits: Array  # in flight; one ring for each kind of link, since each has one delay
     credit_queues: Array
+    capacity: Array  # [kind of link] -> packets per lane
+    served: Array  # [output, number of an input] -> the cycle of its last grant, if that counts
+    watchers: Array  # [output] -> a bit for each input that wants to hear of its next credit
+    random: Array  # one stream, for the routing's choices
+    notes: Array  # [row, port]: bytes for the routing to keep
 
 
 class Sources(NamedTuple):

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from optnet.errors import InputError
 from optnet.evaluators.simulator.point import Point
 from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.evaluators.simulator.simulation import Simulation, router_for
+from optnet.evaluators.simulator.simulation import Change, Simulation, router_for
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import Trace, Traffic
 from optnet.routing.design import Design
@@ -28,12 +28,38 @@ def simulate(
     *,
     seed: int = 1,
     jobs: int = 1,
+    next_traffic: str | None = None,
+    change_at: int | None = None,
 ) -> list[Point]:
-    """A Point for each offered load. A trace takes no loads, and gives one Point."""
+    """A Point for each offered load. A trace takes no loads, and gives one Point.
+
+    `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
+    way through the measurement.
+    """
     settings = settings or SimulationSettings()
     traffic = load_traffic(design.fabric, settings.traffic, settings.mapping)
     offered = [loads] if isinstance(loads, int | float) else list(loads)
-    return list(sweep(design, traffic, offered, settings, seed, jobs))
+    change = plan_change(design, settings, next_traffic, change_at)
+    return list(sweep(design, traffic, offered, settings, seed, jobs, change))
+
+
+def plan_change(
+    design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
+) -> Change | None:
+    if next_traffic is None:
+        if after is not None:
+            raise InputError("a time is given for a change of traffic. Give the next traffic too.")
+        return None
+    after = settings.cycles // 4 if after is None else after
+    if not 0 <= after < settings.cycles:
+        raise InputError(
+            f"the traffic cannot change at cycle {after:,} of {settings.cycles:,} measured. "
+            "Change it earlier, or measure more cycles."
+        )
+    pattern = load_traffic(design.fabric, next_traffic, settings.mapping)
+    if isinstance(pattern, Trace):
+        raise InputError("a trace cannot take over in mid-run. Use a pattern or a matrix.")
+    return Change(pattern, after)
 
 
 def sweep(
@@ -43,17 +69,18 @@ def sweep(
     settings: SimulationSettings,
     seed: int,
     jobs: int,
+    change: Change | None = None,
 ) -> Iterator[Point]:
     if isinstance(traffic, Trace):
-        if loads:
-            raise InputError("a trace sets its own pace. Leave out the load.")
+        if loads or change:
+            raise InputError("a trace sets its own pace. Leave out the load and the next traffic.")
         loads = [0.0]
     elif not loads or not all(0 < load <= 1 for load in loads):
         raise InputError("give loads above 0 and at most 1, in flits per host per cycle.")
-    router = router_for(design)
+    router = router_for(design, settings)
 
     def run(load: float) -> Point:
-        return Simulation(design.fabric, router, traffic, settings, load, seed).run()
+        return Simulation(design.fabric, router, traffic, load, seed).run(change)
 
     # The kernel releases the interpreter lock, so threads do, and share the tables.
     pool = Parallel(min(jobs, len(loads)), backend="threading", return_as="generator")

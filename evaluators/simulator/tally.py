@@ -4,7 +4,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from optnet.compiled import Array, inlined
-from optnet.evaluators.simulator.state import NONE, State
+from optnet.evaluators.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
 
 # Latencies below 512 have a bin each; every doubling above that has 256.
 _BIN_BITS = 8
@@ -36,6 +36,12 @@ def count_internal_hop(state: State, packet: int, port: int) -> None:
 
 
 @inlined
+def count_escape(state: State, marks: int) -> None:
+    if marks & ESCAPING and state.counters[0].batch != NONE:
+        state.tally.batches[state.counters[0].batch].escapes += 1
+
+
+@inlined
 def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
     counters, record, tally = state.counters[0], state.network.packets[packet], state.tally
     counters.delivered += 1
@@ -45,7 +51,10 @@ def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
         batch.packets += 1
         batch.latency += latency
         batch.hops += record.hops
+        batch.most_hops = max(batch.most_hops, record.hops)
         batch.transits += record.transits
+        batch.misrouted += record.marks & (WENT_GLOBAL | WENT_LOCAL) != 0
+        batch.globally_misrouted += record.marks & WENT_GLOBAL != 0
         tally.by_source[record.source] += 1
         shift = max(0, 63 - _BIN_BITS - leading_zeros(latency))
         tally.histogram[(shift << _BIN_BITS) + (latency >> shift)] += 1

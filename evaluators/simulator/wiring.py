@@ -40,23 +40,29 @@ class Wiring:
     packet_slots: int
     wheel_length: int
     input_speedup: int
+    served_width: int
 
-    def empty_network(self) -> Network:
+    def empty_network(self, random: Array, note_rows: int) -> Network:
         count = len(self.ports)
         return Network(
-            ports=_copy(self.ports),
-            buffers=_copy(self.buffers),
+            ports=copy_records(self.ports),
+            buffers=copy_records(self.buffers),
             packets=np.empty(self.packet_slots, PACKET),  # pages cost nothing until used
             streams=np.zeros((count, self.input_speedup), np.int32),
             wheel=np.zeros((self.wheel_length, (count + 63) // 64), np.int64),
             due=np.empty(count, np.int32),
             requests=np.empty(count, np.int32),
             credits=np.empty(self.credit_slots, CREDIT),
-            credit_queues=_copy(self.credit_queues),
+            credit_queues=copy_records(self.credit_queues),
+            capacity=self.capacity,
+            served=np.zeros((count, self.served_width), np.int32),
+            watchers=np.zeros(count, np.int64),
+            random=random,
+            notes=np.zeros((note_rows, count), np.uint8),
         )
 
 
-def _copy(records: Array) -> Array:
+def copy_records(records: Array) -> Array:
     """NumPy copies records field by field, and bytes twenty times as fast."""
     return np.frombuffer(bytearray(records.data), records.dtype)
 
@@ -99,6 +105,7 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
         packet_slots=packet_slots,
         wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
         input_speedup=settings.input_speedup,
+        served_width=(fabric.highest_port + 1) * (settings.arbitration == "transit-first"),
     )
 
 
@@ -129,7 +136,8 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
 def _capacity(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
     local, internal = (settings.buffer_flits or PORT_FLITS // n for n in (outer_lanes, lanes))
     remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
-    flits = np.array([local, local, remote if fabric.is_global.any() else local, internal])
+    injection = settings.injection_buffer_flits or local
+    flits = np.array([injection, local, remote if fabric.is_global.any() else local, internal])
     if flits.min() < settings.packet_flits:
         raise InputError(
             f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "

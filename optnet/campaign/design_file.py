@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from optnet.errors import InputError
+from optnet.evaluators.routings import ROUTINGS, route_with
 from optnet.files import replacing
 from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
+from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.design import Design
-from optnet.routing.engines import ROUTINGS, route_with
 from optnet.routing.tables import LaneRule, Routing
 from optnet.routing.twin_design import TwinDesign
 
@@ -48,8 +49,9 @@ def _twin_parts(design: TwinDesign) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _table_parts(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
-    fabric = design.fabric
+    fabric = _cabled(design)
     header = {
+        "adaptive": design.spec if isinstance(design, AdaptiveDesign) else None,
         "name": fabric.name,
         "layout": asdict(fabric.layout) if isinstance(fabric.layout, Grid | Dragonfly) else None,
         **{key: getattr(fabric, key) for key in _FABRIC_TEXTS},
@@ -77,6 +79,8 @@ def load_design(run_folder: str | Path) -> Design:
             fields = {key: archive[key] for key in _FABRIC_ARRAYS}
             fields |= {key: tuple(header[key]) for key in _FABRIC_TEXTS}
             fabric = Fabric(name=header["name"], layout=_layout(header["layout"]), **fields)
+            if header["adaptive"]:
+                return route_with(fabric, header["adaptive"])
             rule = LaneRule._make(archive[key] for key in LaneRule._fields)
             return Design(fabric, Routing(archive["ports"], rule))
     except InputError:
@@ -104,9 +108,16 @@ def design_for(fabric: Fabric, routing: str) -> Design:
     stored = load_design(routing)
     if isinstance(stored, TwinDesign) and stored.fabric.name == fabric.name.lower():
         return stored  # the run chose the cabling too
-    if _cabling(stored.fabric) != _cabling(fabric):
+    if _cabling(_cabled(stored)) != _cabling(fabric):
         raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
+    if isinstance(stored, AdaptiveDesign):
+        return stored
     return Design(replace(fabric, layout=fabric.layout or stored.fabric.layout), stored.routing)
+
+
+def _cabled(design: Design) -> Fabric:
+    """The fabric as it was given, without the links that a physical escape ring adds."""
+    return design.terrain.fabric if isinstance(design, AdaptiveDesign) else design.fabric
 
 
 def _cabling(fabric: Fabric) -> list[bytes]:

@@ -9,10 +9,10 @@ def list_names(as_json: JsonOption = False) -> None:
     Example: optnet list --json
     """
     from optnet.evaluators.builtin import OBJECTIVES
+    from optnet.evaluators.routings import ROUTINGS
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
-    from optnet.routing.engines import ROUTINGS
     from optnet.searches.registry import DRIVERS
 
     names = {

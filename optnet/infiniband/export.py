@@ -13,6 +13,7 @@ from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.policy import SERVICE_LEVELS, write_policy
+from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dependencies import dependency_graph
 from optnet.routing.design import Design
 from optnet.routing.tables import Routing
@@ -78,6 +79,8 @@ def _warnings(design: Design) -> list[str]:
 
 def _check_exportable(design: Design) -> None:
     rule = design.routing.lane_rule
+    if isinstance(design, AdaptiveDesign):
+        raise InputError(f"{design.name} has no tables to load. Export a routing by table.")
     list_lids(design.fabric)
     if fault := design.fault():
         raise InputError(f"nothing is exported from a routing with this fault: {fault}.")

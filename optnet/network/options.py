@@ -26,6 +26,7 @@ class Spec:
         self.shape = parts.pop(0) if parts and has_shape else ""
         self.options: dict[str, str] = {}
         for key, equals, value in (part.partition("=") for part in parts):
+            key = key.replace("-", "_")
             if not equals or not known:
                 raise InputError(f"cannot use '{key}' here. {self.mend}")
             if key not in known:

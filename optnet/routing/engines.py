@@ -1,4 +1,4 @@
-"""The routings that can be asked for by name."""
+"""The routings by table that can be asked for by name."""
 
 from collections.abc import Callable
 
@@ -21,17 +21,14 @@ ENGINES: dict[str, Callable[[Fabric], Routing]] = {
     "dor": dor,
     "dort": dort,
 }
-ROUTINGS = {name: Family(name) for name in ENGINES} | {
+TABLE_ROUTINGS = {name: Family(name) for name in ENGINES} | {
     name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
 }
 
 
-def route_with(fabric: Fabric, routing: str) -> Design:
-    """Route a fabric in one of the ways that `optnet list` names.
-
-    A dragonfly scheme finds the groups first, and the design's fabric has them marked.
-    """
-    spec = Spec(routing, ROUTINGS, "routing")
+def route_by_table(fabric: Fabric, routing: str) -> Design:
+    """A dragonfly scheme finds the groups first, and the design's fabric has them marked."""
+    spec = Spec(routing, TABLE_ROUTINGS, "routing")
     if spec.family in ENGINES:
         return Design(fabric, ENGINES[spec.family](fabric))
     fabric = as_dragonfly(fabric)

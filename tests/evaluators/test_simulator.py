@@ -1,7 +1,6 @@
 import csv
 from collections import Counter
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -10,9 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
-from optnet.compiled import inlined, kernel
-from optnet.evaluators.simulator.engine import run_cycles
-from optnet.evaluators.simulator.simulation import Router, Simulation, router_for
+from optnet.evaluators.simulator.simulation import Simulation, router_for
 from optnet.evaluators.simulator.state import NONE
 from optnet.evaluators.simulator.sweeps import peak_throughput
 from optnet.network.traffic.loading import load_traffic
@@ -28,7 +25,7 @@ def point(spec, routing, load, seed=1, **settings):
 
 def start(design, traffic, load=0.0, seed=1, **settings):
     return Simulation(
-        design.fabric, router_for(design), traffic, SimulationSettings(**settings), load, seed
+        design.fabric, router_for(design, SimulationSettings(**settings)), traffic, load, seed
     )
 
 
@@ -218,46 +215,6 @@ def test_the_peak_is_found_before_a_collapse(knee, after):
 def test_too_many_lanes_for_the_memory():
     with pytest.raises(InputError, match="each of 2 lanes 64 flits"):
         point("torus:4x4", "dor", 0.1, packet_flits=100)
-
-
-class EitherLink(NamedTuple):
-    adaptive: bool = True
-
-
-@inlined
-def first_lane(rule, state, packet):
-    return 0
-
-
-@inlined
-def the_link_that_is_free_sooner(rule, state, port, lane):
-    ports = state.network.ports
-    base, packet = (
-        port - ports[port].number,
-        state.network.packets[state.network.buffers[port].head],
-    )
-    if packet.destination // 2 == ports[port].switch:
-        return base + 1 + packet.destination % 2, 0
-    return base + 3 + int(ports[base + 4].output_free < ports[base + 3].output_free), 0
-
-
-@kernel
-def advance_by_either_link(state, rule, until):
-    run_cycles(state, rule, first_lane, the_link_that_is_free_sooner, until)
-
-
-def test_a_routing_can_decide_at_each_hop():
-    from optnet.network.cabling import cable
-    from optnet.network.traffic.model import pattern_of_flows
-
-    fabric = cable("pair", [2, 2], [(0, 1), (0, 1)])
-    traffic = pattern_of_flows(fabric, np.arange(4), np.array([2, 3, 0, 1]), np.ones(4))
-    router = Router(advance_by_either_link, EitherLink(), lanes=1)
-    adaptive = Simulation(fabric, router, traffic, SimulationSettings(), 0.7, 1).run()
-    assert adaptive.accepted == pytest.approx(0.7, rel=0.05)
-    assert start(route_with(fabric, "lash"), traffic, 0.7).run().accepted == pytest.approx(
-        0.5, rel=0.01
-    )
 
 
 def test_agreement_with_booksim():

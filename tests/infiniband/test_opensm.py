@@ -50,7 +50,7 @@ def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, rout
     assert has_credit_loop(OPENSM_DUMPS, subnet.folder)
 
 
-@pytest.mark.parametrize("fabric", [IRR32, ROOT, write_campaign / "tests/data/untidy.topo"])
+@pytest.mark.parametrize("fabric", [IRR32, ROOT / "tests/data/untidy.topo"])
 def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
     result = optnet("route", fabric, "--out", "out", "--time", 2, "--json").json
     (line,) = (line for line in result["advice"] if line.startswith("Check it"))

@@ -18,7 +18,7 @@ from optnet.problems.lash_layers.improving import Improver
 from optnet.problems.lash_layers.orders.search import NO_CAP
 from optnet.problems.problem import Brief, Problem, ProblemOptions
 from optnet.routing.design import Design
-from optnet.routing.engines import route_with
+from optnet.routing.engines import route_by_table
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
@@ -120,7 +120,8 @@ class LashLayers(Problem):
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         return {
-            name: partial(route_with, self.fabric, name) for name in ("lash", "updown", "minhop")
+            name: partial(route_by_table, self.fabric, name)
+            for name in ("lash", "updown", "minhop")
         }
 
     def excess(self, design: Design) -> float:

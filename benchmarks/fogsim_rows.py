@@ -1,0 +1,45 @@
+"""FOGSim's results at saturation, and the same experiments in optnet."""
+
+from collections.abc import Iterable
+
+from optnet import Point, SimulationSettings, load_fabric, route_with, simulate
+
+Row = dict[str, str]
+ROUTINGS = {"MIN": "min", "VAL": "valiant", "PB": "pb", "OFAR": "ofar", "OFAR-L": "ofar-l"}
+ESCAPES = {"embedded_ring": "embedded", "physical_ring": "physical", "tree": "tree"}
+CONGESTION = {"none": "none", "BCM2": "base", "ECM20": "escape"}
+
+
+def saturated_rows(table: Iterable[Row]) -> list[Row]:
+    """PB is taken from the 2021 release alone: the earlier one miscounts the length of a route."""
+    return [
+        row
+        for row in table
+        if float(row["offered"]) == 1
+        and row["routing"] in ROUTINGS
+        and (row["routing"], row["release"]) != ("PB", "2014")
+    ]
+
+
+def routing_of(row: Row) -> str:
+    name = ROUTINGS[row["routing"]]
+    if name.startswith("ofar"):
+        return f"{name}:escape={ESCAPES[row['escape']]},congestion={CONGESTION[row['congestion_mgmt']]}"
+    return "valiant:inside=minimal" if (name, row["release"]) == ("valiant", "2021") else name
+
+
+def simulate_row(row: Row, **changed: object) -> Point:
+    h, warmup = int(row["h"]), int(row["warmup_cycles"])
+    speedup = row["crossbar_inputs_per_port"]
+    settings = SimulationSettings(
+        traffic="uniform:self=no" if row["traffic"] == "UN" else row["traffic"].lower(),
+        buffer_flits=32,
+        global_buffer_flits=256,
+        router_delay=0,
+        input_speedup=3 if speedup == "per_vc" else int(speedup),
+        warmup=warmup,
+        cycles=int(row["cycles"]) - warmup,
+        **changed,
+    )
+    design = route_with(load_fabric(f"dragonfly:a={2 * h},h={h},p={h}"), routing_of(row))
+    return simulate(design, float(row["offered"]), settings, seed=int(row["seed"]))[0]

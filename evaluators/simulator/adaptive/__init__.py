@@ -1,0 +1,1 @@
+"""Dragonfly routings that decide at each hop, one to a file."""

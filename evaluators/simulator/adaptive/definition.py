@@ -1,0 +1,56 @@
+"""What an adaptive routing declares: its parameters, its safeguard and its compiled loop."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from optnet.errors import InputError
+from optnet.evaluators.simulator.seam import Router
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.network.options import Spec
+from optnet.routing.adaptive_design import AdaptiveDesign
+from optnet.routing.dragonfly.safeguards import Safeguard, rising_lanes
+from optnet.routing.dragonfly.terrain import Terrain
+
+Values = Mapping[str, Any]
+FOGSIM_DEFAULTS = {
+    "buffer_flits": 32,
+    "global_buffer_flits": 256,
+    "injection_buffer_flits": 256,
+    "arbitration": "transit-first",
+    "allocator_rounds": 3,
+}
+
+
+class Parameter(NamedTuple):
+    """A whole number from `least` to `most`, or else one of `words`."""
+
+    default: int | str
+    tried: Sequence[int | str] = ()  # what tuning chooses from; nothing for what costs hardware
+    words: tuple[str, ...] = ()
+    least: int = 0
+    most: int = 10_000
+
+    def read(self, spec: Spec, key: str) -> int | str:
+        if isinstance(self.default, str):
+            return spec.choice(key, self.words)
+        value = spec.integer(key, self.default, self.least)
+        if value > self.most:
+            raise InputError(f"{key} can be at most {self.most}. Lower it.")
+        return value
+
+
+def one_of(*words: str, tuned: bool = True) -> Parameter:
+    """The first word is the default."""
+    return Parameter(words[0], words if tuned else (), words)
+
+
+@dataclass(frozen=True)
+class AdaptiveRouting:
+    parameters: Mapping[str, Parameter]
+    make_router: Callable[[AdaptiveDesign, SimulationSettings], Router]
+    safeguard: Callable[[Terrain, Values], Safeguard] = lambda terrain, _: rising_lanes(terrain)
+
+    def router(self, design: AdaptiveDesign, settings: SimulationSettings) -> Router:
+        unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(settings, key)}
+        return self.make_router(design, settings.model_copy(update=unset))
