@@ -1,4 +1,4 @@
-"""Repeat BookSim's reference runs. Usage: BOOKSIM.csv [FIGURE.svg]"""
+"""Repeat BookSim's reference runs. Usage: BOOKSIM.csv FIGURE.svg"""
 
 import csv
 import sys
@@ -9,12 +9,16 @@ from matplotlib.figure import Figure
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from benchmarks.common import print_header, print_row
-from optnet.report.figure_files import save_figure
+from optnet.report.figure_files import drawing
 
 
-def main(table: str, picture: str = "") -> None:
-    rows = usable_rows(csv.DictReader(Path(table).read_text().splitlines()))
-    figure = Figure(figsize=(12, 6), layout="constrained")
+def main(table: str, picture: str) -> None:
+    with drawing(Path(picture), (12, 6)) as figure:
+        compare(Path(table), figure)
+
+
+def compare(table: Path, figure: Figure) -> None:
+    rows = usable_rows(csv.DictReader(table.read_text().splitlines()))
     panels = iter(figure.subplots(2, 4).flat)
     print_header(
         "fabric",
@@ -46,13 +50,12 @@ def main(table: str, picture: str = "") -> None:
                 offered, [row.latency for row, _ in runs], "o", fillstyle="none", color="black"
             )
             axes.plot(offered, [point.latency for _, point in runs], ".-")
-            axes.set(title=f"{name}\n{traffic}", xscale="log", yscale="log", xlabel="offered load")
+            top = 3 * steady[0][0].latency
+            axes.set(title=f"{name}\n{traffic}", xlabel="offered load", ylim=(0, top))
     key = next(panels)
     key.axis("off")
     key.legend(figure.axes[0].lines, ["BookSim", "optnet"], loc="center", frameon=False)
     figure.supylabel("latency (cycles)")
-    if picture:
-        save_figure(figure, Path(picture))
 
 
 if __name__ == "__main__":

@@ -5,20 +5,14 @@ intervals; a gain is taken seed by seed, over the best scheme on as many lanes.
 """
 
 import sys
-import tempfile
-from dataclasses import replace
+import tomllib
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from joblib import cpu_count
 
 from benchmarks.common import measure_on_seeds, print_header, print_row, with_interval
-from optnet import Design, SimulationSettings, load_fabric, route_with
-from optnet.campaign.plan import make_plan
-from optnet.campaign.result import CampaignResult
-from optnet.campaign.run import run_plan
-from optnet.campaign.source import read_campaign
+from optnet import CampaignResult, Design, SimulationSettings, load_fabric, route_with, run_campaign
 from optnet.evaluators.intervals import half_width
 
 RUNS = Path(__file__).parent.parent / "runs"
@@ -41,15 +35,13 @@ LATENCY_LOAD = 0.4
 
 
 def search(campaign: str, driver: str, evaluations: int) -> CampaignResult:
-    source = read_campaign(RUNS / f"{campaign}.toml")
+    tables = tomllib.loads((RUNS / f"{campaign}.toml").read_text())
     # The winner is measured below, on seeds of its own, so the campaign's measuring is kept short.
     changed = {
         "search": {"driver": driver, "evaluations": evaluations},
         "evaluator": {"fresh_seeds": 2},
     }
-    with tempfile.TemporaryDirectory() as folder:
-        plan = make_plan(replace(source, tables={**source.tables, **changed}))
-        return run_plan(plan, Path(folder), cpu_count())
+    return run_campaign(tables | changed)
 
 
 def measured(

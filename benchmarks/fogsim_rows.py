@@ -24,11 +24,12 @@ def saturated_rows(table: Iterable[Row]) -> list[Row]:
 def routing_of(row: Row) -> str:
     name = ROUTINGS[row["routing"]]
     if name.startswith("ofar"):
-        return f"{name}:escape={ESCAPES[row['escape']]},congestion={CONGESTION[row['congestion_mgmt']]}"
+        escape, congestion = ESCAPES[row["escape"]], CONGESTION[row["congestion_mgmt"]]
+        return f"{name}:escape={escape},congestion={congestion}"
     return "valiant:inside=minimal" if (name, row["release"]) == ("valiant", "2021") else name
 
 
-def simulate_row(row: Row, **changed: object) -> Point:
+def simulate_row(row: Row) -> Point:
     h, warmup = int(row["h"]), int(row["warmup_cycles"])
     speedup = row["crossbar_inputs_per_port"]
     settings = SimulationSettings(
@@ -39,7 +40,6 @@ def simulate_row(row: Row, **changed: object) -> Point:
         input_speedup=3 if speedup == "per_vc" else int(speedup),
         warmup=warmup,
         cycles=int(row["cycles"]) - warmup,
-        **changed,
     )
     design = route_with(load_fabric(f"dragonfly:a={2 * h},h={h},p={h}"), routing_of(row))
     return simulate(design, float(row["offered"]), settings, seed=int(row["seed"]))[0]

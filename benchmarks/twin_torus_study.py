@@ -4,16 +4,11 @@ Each figure is a mean over five seeds with its 95% interval. A trace has no rand
 so its seeds shuffle the ranks over the hosts; `in order` is the one exact run without shuffling.
 """
 
-import tempfile
-from dataclasses import replace
+import tomllib
 from pathlib import Path
 
 from benchmarks.common import FRESH_SEEDS, measure_on_seeds, print_header, print_row, with_interval
-from optnet import Design, load_fabric, route_with
-from optnet.campaign.plan import make_plan
-from optnet.campaign.run import run_plan
-from optnet.campaign.source import read_campaign
-from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
 
 RUNS = Path(__file__).parent.parent / "runs"
 RIVALS = {"ndt-3d": "torus:16x8", "ndt-5d": "torus:9x9x6"}
@@ -30,11 +25,9 @@ WORKLOADS = [
 
 
 def configured(campaign: str, direction: str) -> Design:
-    source = read_campaign(RUNS / f"{campaign}.toml")
+    tables = tomllib.loads((RUNS / f"{campaign}.toml").read_text())
     objective = [{"name": "internal-crossings", "direction": direction}]
-    plan = make_plan(replace(source, tables={**source.tables, "objective": objective}))
-    with tempfile.TemporaryDirectory() as folder:
-        design = run_plan(plan, Path(folder), jobs=1).design
+    design = run_campaign(tables | {"objective": objective}, jobs=1).design
     assert design is not None
     return design
 

@@ -8,9 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.evaluators.objective import Conditions, Objective
-from optnet.evaluators.pool import Pool
-from optnet.evaluators.scoring import Score, score
+from optnet.evaluators.memo import Memo
+from optnet.evaluators.objective import Conditions, Constraint, Objective
+from optnet.evaluators.pool import Machines, Pool
+from optnet.evaluators.scoring import Score, failure, score, too_late
+from optnet.evaluators.workers import Lost
+from optnet.plugins import PluginFile
 from optnet.routing.design import Design
 
 
@@ -34,69 +37,92 @@ class Evaluation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Bench:
+class Bench:
+    """What every worker holds."""
+
     problem: Decoder
     objectives: Sequence[Objective]
     conditions: Conditions
-    timeout: float | None
+    timeout: float | None = None
+    constraints: Sequence[Constraint] = ()
+    foreign_problem: bool = False
+
+    @property
+    def needs_guard(self) -> bool:
+        foreign = any(objective.foreign for objective in self.objectives)
+        return foreign or self.foreign_problem or self.timeout is not None
 
 
 class Evaluator:
     """All candidates meet the same simulation seed, so that only their designs differ."""
 
-    def __init__(
-        self,
-        problem: Decoder,
-        objectives: Sequence[Objective],
-        conditions: Conditions,
-        jobs: int = 1,
-        timeout: float | None = None,
-    ) -> None:
-        self._pool = Pool(_Bench(problem, objectives, conditions, timeout), jobs)
-        self.scores: dict[str, Score] = {}
+    def __init__(self, bench: Bench, machines: Machines, files: Sequence[PluginFile] = ()) -> None:
+        self._bench, self._pool, self.memo = bench, Pool(bench, machines, files), Memo()
 
-    def improve(self, genomes: Sequence[Array], seeds: Sequence[Any], step: Any) -> Iterator[Array]:
+    def close(self) -> None:
+        self._pool.close()
+        self.memo.close()
+
+    def improve(self, genomes: Sequence[Array], seeds: Sequence[Any], step: Any) -> list[Array]:
+        """A genome whose improving kills a worker stays as it is."""
         calls = [(genome, seed, step) for genome, seed in zip(genomes, seeds, strict=True)]
-        return self._pool.map(_improve, calls, self._pool.shared.problem.improves_in_threads)
+        results = self._pool.map(_improve, calls, threads=self._bench.problem.improves_in_threads)
+        return [
+            old if isinstance(new, Lost) else new for old, new in zip(genomes, results, strict=True)
+        ]
 
     def evaluate(self, genomes: Sequence[Array]) -> Iterator[Evaluation]:
         """One Evaluation for each genome, in order. None is scored twice."""
         keys = [genome_key(genome) for genome in genomes]
-        new = {
-            key: (genome,)
-            for key, genome in zip(keys, genomes, strict=True)
-            if key not in self.scores
-        }
-        scores = self._pool.map(_score_genome, list(new.values()))
+        known = {key: self.memo.get(key) for key in keys}
+        new = {key: (genome,) for key, genome in zip(keys, genomes, strict=True) if not known[key]}
+        scores = self._pool.map(_score_genome, list(new.values()), guarded=self._bench.needs_guard)
         for key, genome in zip(keys, genomes, strict=True):
-            is_new = key not in self.scores
-            if is_new:
-                self.scores[key] = next(scores)
-            yield Evaluation(genome, key, self.scores[key], is_new)
-        next(scores, None)  # let joblib finish its call
+            found = known[key]
+            is_new = found is None
+            if found is None:
+                found = known[key] = self._as_score(next(scores))
+                self.memo.put(key, found)
+            yield Evaluation(genome, key, found, is_new)
 
-    def measure(self, tasks: Sequence[tuple[Design, Sequence[Objective], int]]) -> list[Score]:
-        """Score each design on its objectives, with its seed."""
-        return list(self._pool.map(_score_design, tasks, costly=True))
+    def measure(
+        self, tasks: Sequence[tuple[Design, Sequence[Objective], int]], guarded: bool = False
+    ) -> list[Score]:
+        """Score each design on some of the bench's objectives, with its seed."""
+        guarded |= self._bench.needs_guard
+        calls = [(design, [one.name for one in chosen], seed) for design, chosen, seed in tasks]
+        results = self._pool.map(_score_design, calls, costly=True, guarded=guarded)
+        return list(map(self._as_score, results))
+
+    def _as_score(self, result: Score | Lost) -> Score:
+        if isinstance(result, Score):
+            return result
+        died = f"it ended its worker process twice: {result.exit}"
+        reason = too_late(self._bench.timeout) if result.timed_out else died
+        return Score("failed", reason, traceback=result.traceback)
 
 
 def genome_key(genome: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(genome).data).hexdigest()[:20]
 
 
-def _improve(bench: _Bench, genome: Array, seed: Any, step: Any) -> Array:
+def _improve(bench: Bench, genome: Array, seed: Any, step: Any) -> Array:
     return bench.problem.improve(genome, np.random.default_rng(seed), step)
 
 
-def _score_genome(bench: _Bench, genome: Array) -> Score:
-    design = bench.problem.decode(genome)
-    result = score(design, bench.objectives, bench.conditions, bench.timeout)
-    if result.outcome == "ok":
-        result.excess = bench.problem.excess(design)
+def _score_genome(bench: Bench, genome: Array) -> Score:
+    try:
+        design = bench.problem.decode(genome)
+        result = score(design, bench.objectives, bench.conditions, bench.timeout, bench.constraints)
+        if result.outcome == "ok":
+            result.excess += float(bench.problem.excess(design))
+    except Exception as error:
+        if not bench.foreign_problem:
+            raise
+        return failure(f"the problem: {type(error).__name__}: {error}", error)
     return result
 
 
-def _score_design(
-    bench: _Bench, design: Design, objectives: Sequence[Objective], seed: int
-) -> Score:
+def _score_design(bench: Bench, design: Design, names: Sequence[str], seed: int) -> Score:
+    objectives = [objective for objective in bench.objectives if objective.name in names]
     return score(design, objectives, replace(bench.conditions, seed=seed), bench.timeout)

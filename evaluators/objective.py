@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from optnet.compiled import Array
 from optnet.evaluators.simulator.settings import SimulationSettings
@@ -30,9 +30,21 @@ class Objective:
     direction: Direction = "min"
     simulated: bool = False  # costly, and noisy across seeds
     only_for: str | None = None  # the one kind of problem on whose designs it has a value
+    foreign: bool = False  # a user's code, which may hang or crash
 
     def cost(self, value: float) -> float:
         return value if self.direction == "min" else -value
+
+
+class Constraint(NamedTuple):
+    name: str  # of an objective
+    at_least: float
+    at_most: float
+
+    def excess(self, value: float) -> float:
+        """Relative to the limit, so that constraints in different units can be summed."""
+        limit = min(max(value, self.at_least), self.at_most)
+        return abs(value - limit) / (abs(limit) or 1)
 
 
 class Unmeasurable(Exception):

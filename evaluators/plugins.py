@@ -1,70 +1,64 @@
-"""Objectives by name: built in, or a user's function as `file.py:name` or `module:name`."""
+"""Objectives by name, and a user's function as an objective."""
 
-import hashlib
-import importlib
-import importlib.util
-import sys
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Direction, Objective
+from optnet.plugins import Catalogue, Plugins
 from optnet.routing.design import Design
 
+OBJECTIVE_CATALOGUE = Catalogue("objective", OBJECTIVES)
+ON_REQUEST = ("seed", "settings")  # of the conditions; a function that names one is given it
 
-def find_objective(name: str, direction: Direction | None, folder: Path) -> Objective:
-    source, _, function = name.rpartition(":")
-    if source:
-        plugin = _Plugin(
-            str((folder / source).resolve()) if source.endswith(".py") else source, function
-        )
-        _load(plugin.source, plugin.function)
-        return Objective(name, plugin, direction or "min")
-    known = OBJECTIVES.get(name.lower().replace("_", "-"))
-    if known is None:
-        raise InputError(
-            f"unknown objective '{name}'. {suggest(name, OBJECTIVES)} "
-            "Name your own as file.py:function."
-        )
-    return replace(known, direction=direction or known.direction)
+
+def find_objective(
+    plugins: Plugins, name: str, direction: Direction | None, params: Mapping[str, Any]
+) -> Objective:
+    found = plugins.find(OBJECTIVE_CATALOGUE, name)
+    if isinstance(found, Objective):
+        if params:
+            raise InputError(f"{found.name} takes no params. Remove them.")
+        return replace(found, direction=direction or found.direction)
+    requested = _requested(found, params)
+    return Objective(
+        name,
+        _Function(found, params, requested),
+        direction or "min",
+        simulated="seed" in requested,
+        foreign=True,
+    )
 
 
 @dataclass(frozen=True)
-class _Plugin:
-    """It travels to workers as two names, because a function loaded from a path cannot."""
-
-    source: str
-    function: str
+class _Function:
+    function: Callable[..., float]
+    params: Mapping[str, Any]
+    requested: tuple[str, ...]
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
-        return _load(self.source, self.function)(design)
+        asked = {name: getattr(conditions, name) for name in self.requested}
+        return self.function(design, **asked, **self.params)
 
 
-def _load(source: str, name: str) -> Callable[[Design], float]:
-    if source.endswith(".py") and not Path(source).is_file():
-        raise InputError(f"{source}: no such file. Check the path.")
+def _requested(function: Callable[..., float], params: Mapping[str, Any]) -> tuple[str, ...]:
+    signature = inspect.signature(function)
+    requested = tuple(n for n in ON_REQUEST if n in signature.parameters and n not in params)
+    for key in params:
+        try:
+            signature.bind_partial(None, **{key: None})
+        except TypeError:
+            others = list(signature.parameters)[1:]
+            mend = suggest(key, others) if others else "Remove it, or add it to the function."
+            raise InputError(f"the function takes no '{key}'. {mend}") from None
     try:
-        module = _run_file(source) if source.endswith(".py") else importlib.import_module(source)
-    except Exception as error:
+        signature.bind(None, **dict.fromkeys(requested), **params)
+    except TypeError as error:
         raise InputError(
-            f"{source} cannot be imported ({type(error).__name__}: {error}). Mend that first."
+            f"the function cannot be called with a design ({error}). "
+            "Let it take the design first, and give its other arguments as params."
         ) from None
-    functions = [key for key, value in vars(module).items() if callable(value)]
-    if name not in functions:
-        raise InputError(f"{source} has no function '{name}'. {suggest(name, functions)}")
-    return getattr(module, name)
-
-
-@cache
-def _run_file(path: str) -> ModuleType:
-    name = "optnet_plugin_" + hashlib.sha256(path.encode()).hexdigest()[:12]
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path.append(str(Path(path).parent))  # so that it can import its neighbours
-    spec.loader.exec_module(module)
-    return module
+    return requested

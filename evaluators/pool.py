@@ -1,71 +1,106 @@
-"""Run tasks on joblib's worker processes, around one shared object."""
+"""Run tasks around one shared object: here, in joblib's threads or processes, or on a cluster."""
 
-import pickle
-import signal
-import time
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pickle import PicklingError
+from typing import Any, Generic, NamedTuple, TypeVar
+from uuid import uuid4
 
+import cloudpickle
 from joblib import Parallel, delayed
+
+from optnet.errors import InputError
+from optnet.evaluators.cluster import Cluster
+from optnet.evaluators.workers import Calls, Crew, Lost, Parcel, Timed, run_timed
+from optnet.plugins import PluginFile
 
 Shared = TypeVar("Shared")
 Result = TypeVar("Result")
 
-WORTH_SENDING = 0.05  # seconds of work; a call to joblib costs about a fifth of that
+WORTH_SENDING = 0.05  # seconds of work that pay for starting workers, or for a trip to one
+
+
+class Machines(NamedTuple):
+    jobs: int = 1
+    client: Any = None  # of Dask; its workers then take the place of the jobs
+
+
+class _Local:
+    def __init__(self, jobs: int, parcel: Parcel) -> None:
+        self.slots, self._crew, self._threads = jobs, Crew(parcel), ThreadPoolExecutor(jobs)
+
+    def submit(self, task: Callable[..., Any], calls: Calls) -> Future[list[Timed]]:
+        return self._threads.submit(self._crew.run, task, calls)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._crew.close()
 
 
 class Pool(Generic[Shared]):
     """Results never depend on where a task ran, so cheap work simply stays in this process."""
 
-    def __init__(self, shared: Shared, jobs: int) -> None:
-        self.shared, self.jobs = shared, jobs
-        self._pickled = pickle.dumps(shared) if jobs > 1 else b""
+    def __init__(
+        self, shared: Shared, machines: Machines, files: Sequence[PluginFile] = ()
+    ) -> None:
+        self.shared, self._machines, self._files = shared, machines, tuple(files)
         self._seconds_each: dict[Callable[..., Any], float] = {}
+
+    def close(self) -> None:
+        if "_workers" in vars(self):
+            self._workers.close()
 
     def map(
         self,
         task: Callable[..., Result],
-        calls: Sequence[tuple[Any, ...]],
+        calls: Calls,
+        *,
         threads: bool = False,
         costly: bool = False,
-    ) -> Iterator[Result]:
+        guarded: bool = False,
+    ) -> Iterator[Result | Lost]:
         """`task(shared, *call)` for each call, in order.
 
         `threads` suits a task that releases the interpreter lock: they start at once, and share
-        their memory. `costly` overrules what earlier calls of the task took.
+        their memory. `costly` overrules what earlier calls of the task took. A `guarded` task may
+        hang or crash, so it never runs in this process.
         """
-        expected = self._seconds_each.get(task, WORTH_SENDING) * len(calls)
-        timed: Iterator[tuple[Result, float]]
-        if self.jobs == 1 or len(calls) < 2 or (expected < WORTH_SENDING and not costly):
-            timed = (_timed(task, self.shared, call) for call in calls)
-        elif threads:
-            parallel = Parallel(self.jobs, backend="threading", return_as="generator")
-            timed = parallel(delayed(_timed)(task, self.shared, call) for call in calls)
+        jobs, client = self._machines
+        each = WORTH_SENDING if costly else self._seconds_each.get(task, WORTH_SENDING)
+        alone = (jobs == 1 and client is None) or len(calls) < 2
+        timed: Iterator[Timed]
+        if not calls or (not guarded and (alone or each * len(calls) < WORTH_SENDING)):
+            timed = (run_timed(task, self.shared, call) for call in calls)
+        elif threads and not guarded and client is None:
+            parallel = Parallel(jobs, backend="threading", return_as="generator")
+            timed = parallel(delayed(run_timed)(task, self.shared, call) for call in calls)
         else:
-            # Arrays are not memory-mapped, since read-only ones would need other kernels.
-            parallel = Parallel(self.jobs, return_as="generator", max_nbytes=None)
-            timed = parallel(delayed(_in_worker)(task, self._pickled, call) for call in calls)
+            timed = self._send(task, calls, each)
         total = 0.0
         for done, (result, seconds) in enumerate(timed, 1):
             total += seconds
             self._seconds_each[task] = total / done
             yield result
 
+    def _send(self, task: Callable[..., Any], calls: Calls, each: float) -> Iterator[Timed]:
+        """Cheap calls travel together, and very cheap ones are not even shared out."""
+        size = len(calls)
+        if each * size > WORTH_SENDING / 25:
+            size = min(math.ceil(size / self._workers.slots), math.ceil(WORTH_SENDING / each))
+        starts = range(0, len(calls), size)
+        for future in [self._workers.submit(task, calls[start : start + size]) for start in starts]:
+            yield from future.result()
 
-def _timed(task: Callable[..., Result], shared: Any, call: tuple[Any, ...]) -> tuple[Result, float]:
-    started = time.perf_counter()
-    return task(shared, *call), time.perf_counter() - started
-
-
-def _in_worker(
-    task: Callable[..., Result], pickled: bytes, call: tuple[Any, ...]
-) -> tuple[Result, float]:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C and ends its workers
-    return _timed(task, _unpickled(pickled), call)
-
-
-@lru_cache(maxsize=1)
-def _unpickled(pickled: bytes) -> Any:
-    """A worker keeps the shared object, and with it all that is cached on the fabric."""
-    return pickle.loads(pickled)
+    @cached_property
+    def _workers(self) -> _Local | Cluster:
+        try:
+            parcel = Parcel(self._files, cloudpickle.dumps(self.shared), f"optnet-{uuid4().hex}")
+        except (TypeError, PicklingError) as error:
+            raise InputError(
+                f"a plug-in cannot be sent to the workers ({error}). "
+                "Put it in a file, and name it as file.py:name."
+            ) from None
+        jobs, client = self._machines
+        return _Local(jobs, parcel) if client is None else Cluster(client, parcel)

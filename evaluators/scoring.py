@@ -1,17 +1,22 @@
 """Score one design."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
-from optnet.errors import InputError
-from optnet.evaluators.objective import Conditions, Objective, Unmeasurable
+import numpy as np
+
+from optnet.errors import InputError, user_frames
+from optnet.evaluators.objective import Conditions, Constraint, Objective, Unmeasurable
+from optnet.evaluators.time_limit import TimeLimit, TimeUp
 from optnet.routing.design import Design
+
+_TOO_LATE = "no result within"
 
 
 @dataclass
@@ -20,58 +25,62 @@ class Score:
     outcome: Literal["ok", "rejected", "failed"] = "ok"
     reason: str = ""
     values: dict[str, float] = field(default_factory=dict)
-    excess: float = 0.0  # how far the design is outside the problem's limits
+    excess: float = 0.0  # how far the design is outside the limits and constraints
     seconds: float = 0.0
+    traceback: str = ""  # of a failure, in the user's code
 
-
-class _TimeUp(BaseException):
-    """Not an Exception, so that an objective's own handlers let it through."""
+    @property
+    def timed_out(self) -> bool:
+        return _TOO_LATE in self.reason
 
 
 def score(
-    design: Design, objectives: Sequence[Objective], conditions: Conditions, timeout: float | None
+    design: Design,
+    objectives: Sequence[Objective],
+    conditions: Conditions,
+    timeout: float | None = None,
+    constraints: Sequence[Constraint] = (),
 ) -> Score:
+    """Cheap objectives go first, and a design that breaks a constraint is simulated no further."""
     result, started = Score(), time.perf_counter()
     if fault := design.fault():
-        result.outcome, result.reason = "rejected", fault
-        return result
+        return Score("rejected", fault)
     name = ""
     try:
-        with _time_limit(timeout):
+        with TimeLimit(timeout) if timeout else nullcontext():
+            broke_cheaply = False
             for objective in sorted(objectives, key=lambda objective: objective.simulated):
+                if objective.simulated and broke_cheaply:
+                    break
                 name = objective.name
-                result.values[name] = _plain_number(objective.measure(design, conditions))
-    except _TimeUp:
-        result.outcome, result.reason = "failed", f"{name}: no result within {timeout:g} s"
+                value = result.values[name] = plain_number(objective.measure(design, conditions))
+                result.excess += sum(
+                    rule.excess(value) for rule in constraints if rule.name == name
+                )
+                broke_cheaply |= result.excess > 0 and not objective.simulated
+    except TimeUp as error:
+        result = failure(f"{name}: {too_late(timeout)}", error)
     except (Unmeasurable, InputError) as error:
-        result.outcome, result.reason = "failed", f"{name}: {error}"
+        result = failure(f"{name}: {error}", error)
     except (Exception, SystemExit) as error:
-        result.outcome, result.reason = "failed", f"{name}: {type(error).__name__}: {error}"
+        result = failure(f"{name}: {type(error).__name__}: {error}", error)
     result.seconds = time.perf_counter() - started
     return result
 
 
-def _plain_number(value: float) -> float:
-    if isinstance(value, str) or not math.isfinite(value):
-        raise Unmeasurable(f"it returned {value!r}, not a finite number")
-    return int(value) if abs(value) < 2**53 and value == int(value) else float(value)
+def too_late(timeout: float | None) -> str:
+    return f"{_TOO_LATE} {timeout:g} s"
 
 
-@contextmanager
-def _time_limit(seconds: float | None) -> Iterator[None]:
-    """Alarms reach only a POSIX process's main thread, which is where evaluations run."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    if seconds is None or not on_main_thread or not hasattr(signal, "setitimer"):
-        yield
-        return
+def failure(reason: str, error: BaseException) -> Score:
+    return Score("failed", reason, traceback="".join(traceback.format_list(user_frames(error))))
 
-    def time_up(*_: object) -> None:
-        raise _TimeUp
 
-    before = signal.signal(signal.SIGALRM, time_up)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+def plain_number(value: object) -> float:
+    number = (
+        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    )
+    if not isinstance(number, Real) or not math.isfinite(number):
+        raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
+    exact = float(number)
+    return int(exact) if abs(exact) < 2**53 and exact.is_integer() else exact

@@ -1,12 +1,30 @@
 """The error that users see as a message rather than as a traceback."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import dropwhile
+from types import FrameType
 
 
 class InputError(ValueError):
     """Bad input. The message names the place and the mend."""
+
+
+class StorageError(InputError):
+    """A file cannot be written."""
+
+
+def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    """The error's traceback, from the first frame that is not optnet's own."""
+    frames = dropwhile(_is_plumbing, traceback.walk_tb(error.__traceback__))
+    return traceback.StackSummary.extract(frames)
+
+
+def _is_plumbing(step: tuple[FrameType, int]) -> bool:
+    package = step[0].f_globals.get("__name__", "").partition(".")[0]
+    return package in ("optnet", "importlib", "contextlib")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,20 +1,58 @@
 """Reading users' text and CSV files, and writing results without tearing them."""
 
 import csv
+import hashlib
 import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any
 
-from optnet.errors import InputError
+from optnet.errors import InputError, StorageError
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
+
+_inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def noting_inputs() -> Iterator[dict[Path, str]]:
+    """Yields the digests of the files that are read meanwhile."""
+    digests: dict[Path, str] = {}
+    before = _inputs.set(digests)
+    try:
+        yield digests
+    finally:
+        _inputs.reset(before)
+
+
+def note_input(path: Path) -> None:
+    digests = _inputs.get()
+    if digests is not None and path.resolve() not in digests:
+        digests[path.resolve()] = digest_of(path)
+
+
+def digest_of(path: Path) -> str:
+    """Empty for a file that is gone."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_line_count(path: Path, most: int) -> None:
+    """Without holding the file in memory."""
+    with suppress(OSError), path.open("rb") as file:  # reading it will name the cause
+        counts = (block.count(b"\n") for block in iter(lambda: file.read(2**22), b""))
+        if any(total > most + MAX_TITLE_ROWS for total in accumulate(counts)):
+            raise InputError(f"{path}: more than the limit of {most:,} rows. Use a shorter file.")
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
@@ -29,6 +67,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     if "\0" in text:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as plain text in UTF-8.")
+    note_input(path)
     return text
 
 
@@ -113,8 +152,8 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
             yield file
         partial.replace(path)
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror}). Choose another place."
+        raise StorageError(
+            f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
         ) from None
     finally:
         if partial.is_file():

@@ -5,8 +5,10 @@ from functools import cache
 
 import numpy as np
 from deap import algorithms, base, tools
+from deap.tools.emo import assignCrowdingDist
 
-from optnet.searches.driver import Driver, Proposal, Scored
+from optnet.searches.driver import Cost, Driver, Proposal, Scored
+from optnet.searches.pareto import objectives_of
 from optnet.searches.space import Genome, Step
 
 TOURNAMENT_SIZE = 3
@@ -19,9 +21,22 @@ def _fitness_class(length: int) -> type:
 
 
 class _Individual:
-    def __init__(self, scored: Scored) -> None:
-        self.scored, self.genome = scored, scored.genome
-        self.fitness = _fitness_class(len(scored.cost))(scored.cost)
+    def __init__(self, scored: Scored, cost: Cost = ()) -> None:
+        self.scored, self.genome, cost = scored, scored.genome, cost or scored.cost
+        self.fitness = _fitness_class(len(cost))(cost)
+
+
+def _crowded_ranks(pool: Sequence[Scored]) -> list[_Individual]:
+    """NSGA-II's order (Deb et al., 2002): within the limits, on an early front, far from others.
+
+    It is worked out afresh each time, so that a resumed run needs nothing but the costs.
+    """
+    ranked = [_Individual(one, (one.cost[0], 0, 0)) for one in pool if one.cost[0]]
+    usable = [_Individual(one, objectives_of(one.cost)) for one in pool if not one.cost[0]]
+    for depth, front in enumerate(tools.sortLogNondominated(usable, len(usable))):
+        assignCrowdingDist(front)
+        ranked += [_Individual(one.scored, (0, depth, -one.fitness.crowding_dist)) for one in front]
+    return ranked
 
 
 class GeneticDriver(Driver):
@@ -34,8 +49,11 @@ class GeneticDriver(Driver):
         if not self.state.kept:
             known = self.known_starts(step)
             return known + self.random_starts(count - len(known), rng)
-        population = [_Individual(scored) for scored in self.state.kept]
-        parents = tools.selTournament(population, count + count % 2, TOURNAMENT_SIZE)
+        if self.settings.pareto:
+            parents = tools.selTournament(_crowded_ranks(self.state.kept), count + count % 2, 2)
+        else:
+            population = [_Individual(scored) for scored in self.state.kept]
+            parents = tools.selTournament(population, count + count % 2, TOURNAMENT_SIZE)
         toolbox = self._toolbox(rng)
         children = algorithms.varAnd(
             parents, toolbox, self.settings.crossover, self.settings.mutation
@@ -48,9 +66,9 @@ class GeneticDriver(Driver):
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
         distinct = {one.genome.tobytes(): one for one in [*scored, *self.state.kept]}
-        survivors = tools.selBest(
-            list(map(_Individual, distinct.values())), self.settings.population
-        )
+        pool = list(distinct.values())
+        ranked = _crowded_ranks(pool) if self.settings.pareto else list(map(_Individual, pool))
+        survivors = tools.selBest(ranked, self.settings.population)
         self.state.kept = [survivor.scored for survivor in survivors]
 
     def _fresh(self, child: _Individual, rng: np.random.Generator) -> Genome:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from optnet.searches.driver import Cost, Driver, Proposal, Scored, by_cost
+from optnet.searches.pareto import joined_front
 from optnet.searches.space import Genome, Step
 
 TABU_TENURE = 50
@@ -15,7 +16,10 @@ HARDEST_KICK = 8
 
 
 class LocalDriver(Driver):
-    """Each round tries a batch of neighbours of one design, and may move to the best of them."""
+    """Each round tries a batch of neighbours of one design, and may move to the best of them.
+
+    For a Pareto front it keeps every design that is not dominated, and starts from any of them.
+    """
 
     uses_improve = True
 
@@ -28,6 +32,9 @@ class LocalDriver(Driver):
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
         state, method = self.state, self.settings.method
+        if self.settings.pareto and (front := joined_front(self._front, scored)):
+            state.kept = front
+            return
         recent = state.notes.setdefault("recent", [])
         allowed = [one for one in scored if method != "tabu" or _mark(one.genome) not in recent]
         if not allowed:
@@ -45,8 +52,14 @@ class LocalDriver(Driver):
         if method == "tabu":
             state.notes["recent"] = [*recent, _mark(best.genome)][-TABU_TENURE:]
 
+    @property
+    def _front(self) -> list[Scored]:
+        return [one for one in self.state.kept if not one.cost[0]]
+
     def _neighbour(self, rng: np.random.Generator) -> Genome:
-        genome, moves = self.state.kept[0].genome, max(self.settings.kick, not self.improves)
+        kept = self.state.kept
+        start = kept[rng.integers(len(kept)) if len(kept) > 1 else 0]
+        genome, moves = start.genome, max(self.settings.kick, not self.improves)
         if self.settings.method == "iterated" and moves:
             extra = min(self.state.notes.get("stale", 0) // PATIENCE, HARDEST_KICK)
             moves += int(rng.integers(extra + 1))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 
 class SearchSettings(BaseModel):
@@ -14,6 +14,8 @@ class SearchSettings(BaseModel):
     seconds: float | None = Field(default=None, gt=0, le=10**8)
     start: Literal["baselines", "random"] = "baselines"
     improve: bool = True
+    pareto: bool = False
+    params: dict[str, JsonValue] = {}  # for a plug-in driver
     # Proposals a round. It is not tied to the number of jobs, so that results are not either.
     batch: int | None = Field(default=None, ge=1, le=10_000)
 
@@ -23,6 +25,4 @@ class SearchSettings(BaseModel):
     population: int = Field(default=16, ge=2, le=10_000)  # genetic
     crossover: float = Field(default=0.7, ge=0, le=1)  # genetic
     mutation: float = Field(default=0.5, ge=0, le=1)  # genetic
-    solver_time: float = Field(
-        default=10.0, gt=0
-    )  # cpsat: deterministic seconds for the whole model
+    solver_time: float = Field(default=10.0, gt=0)  # cpsat, in deterministic seconds

@@ -1,12 +1,14 @@
 """Slow and obvious versions of what optnet computes, and fabrics to try them on."""
 
 import json
+import time
 from collections import Counter
 from itertools import pairwise, product
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import psutil
 import pytest
 from hypothesis import strategies as st
 
@@ -97,3 +99,24 @@ def write_campaign(path, fabric, objectives=("lanes",), problem="", rest="", **s
     path = Path(path)
     path.write_text("\n".join([*lines, rest, ""]))
     return path
+
+
+def journal(folder):
+    """Its whole lines, without what depends on the clock or on where a worker ran."""
+    lines = Path(folder, "journal.jsonl").read_text().split("\n")[:-1]
+    varying = ("elapsed", "seconds", "traceback")
+    return [{k: v for k, v in json.loads(line).items() if k not in varying} for line in lines]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.time() + seconds
+    while not condition():
+        assert time.time() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

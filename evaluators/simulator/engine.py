@@ -20,7 +20,7 @@ def run_cycles(
     """The seam for adaptive routings: each compiles its own copy of the loop, around its two
     functions and the named tuple `rule` that they read.
 
-    A waiting packet is routed afresh when the output that it chose, or one that it watches, changes.
+    A waiting packet is routed afresh when the output that it chose changes, or one it watches.
     """
     run_loop(state, rule, entry_lane, next_hop, until, True)
 

@@ -84,7 +84,11 @@ def sweep(
 
     # The kernel releases the interpreter lock, so threads do, and share the tables.
     pool = Parallel(min(jobs, len(loads)), backend="threading", return_as="generator")
-    return pool(delayed(run)(load) for load in loads)
+
+    def points() -> Iterator[Point]:  # nothing runs until the first is asked for
+        yield from pool(delayed(run)(load) for load in loads)
+
+    return points()
 
 
 def peak_throughput(accepted_at: Callable[[float], float]) -> float:

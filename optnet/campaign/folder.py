@@ -1,93 +1,106 @@
-"""The run folder: the resolved campaign, the journal, a checkpoint, the best design, the result."""
+"""The run folder: its lock, the resolved campaign with its inputs' digests, and the result."""
 
+import fcntl
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from optnet.campaign.design_file import FORMAT, save_design
+from optnet.campaign.checkpoint import CHECKPOINT
+from optnet.campaign.design_file import FORMAT, check_format
+from optnet.campaign.journal import JOURNAL
 from optnet.campaign.plan import Plan
-from optnet.errors import InputError
-from optnet.evaluators.evaluator import Evaluation
-from optnet.files import replacing
+from optnet.errors import InputError, StorageError
+from optnet.files import digest_of, read_text, replacing
 from optnet.infiniband.export import EXPORTED_FILES
-from optnet.routing.design import Design
-from optnet.searches.driver import DriverState, Scored
 
-RUN_FILES = ("campaign.json", "journal.jsonl", "checkpoint.npz", "best.npz", "result.json")
-LONGEST_LISTED_GENOME = 256  # longer ones appear in the journal by their hash alone
+CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
+RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, "best.npz", RESULT, FRONT)
+
+
+class StoredCampaign(NamedTuple):
+    tables: dict[str, Any]
+    folder: Path  # its relative paths start here
+    inputs: Mapping[str, str]  # digests, by path from there
+
+    def changed_inputs(self) -> list[Path]:
+        paths = {self.folder / name: digest for name, digest in self.inputs.items()}
+        return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]
 
 
 def check_free(path: Path, names: tuple[str, ...] = RUN_FILES + EXPORTED_FILES) -> None:
     for name in names:
         if (path / name).exists():
-            raise InputError(f"{path}: holds {name} already. Choose another folder, or remove it.")
+            resume = ", or go on with optnet resume" * (name == CAMPAIGN)
+            raise InputError(f"{path}: holds {name} already. Choose another folder{resume}.")
 
 
-class RunFolder:
-    def __init__(self, path: Path, plan: Plan) -> None:
-        check_free(path)
-        self.path = path
-        self._write_json(
-            "campaign.json",
-            {
-                "optnet": version("optnet-hpc"),
-                "folder": str(plan.source.folder.resolve()),
-                "campaign": plan.settings.model_dump(mode="json"),
-            },
-        )
-        with self._writing():
-            self._journal = (path / "journal.jsonl").open("x", encoding="utf-8")
-
-    def close(self) -> None:
-        with self._writing():
-            self._journal.close()
-
-    def record(
-        self, number: int, round_number: int, elapsed: float, evaluation: Evaluation
-    ) -> None:
-        genome, key, score, _ = evaluation
-        entry = {"number": number, "round": round_number, "elapsed": round(elapsed, 3), "key": key}
-        entry |= vars(score)
-        if len(genome) <= LONGEST_LISTED_GENOME:
-            entry["genome"] = genome.tolist()
-        with self._writing():
-            self._journal.write(json.dumps(entry) + "\n")
-            self._journal.flush()
-
-    def save_checkpoint(
-        self, counts: dict[str, Any], state: DriverState, best: Scored | None
-    ) -> None:
-        """The state between two rounds. The best design, if there is one, is listed last."""
-        listed = [*state.kept, *([best] if best else [])]
-        header = {"format": FORMAT, **counts, **asdict(replace(state, kept=[]))}
-        header |= {"kept": len(state.kept), "costs": [scored.cost for scored in listed]}
-        with replacing(self.path / "checkpoint.npz", "wb") as file:
-            np.savez(
-                file, *(scored.genome for scored in listed), header=json.dumps(header).encode()
-            )
-
-    def save_best(self, design: Design) -> None:
-        save_design(design, self.path / "best.npz")
-
-    def save_result(self, result: dict[str, Any]) -> None:
-        self._write_json("result.json", result)
-
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        with replacing(self.path / name) as file:
-            json.dump({"format": FORMAT, **content}, file, indent=2)
-            file.write("\n")
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The kernel frees the lock however the process ends, so none is ever stale."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = (path / ".lock").open("a")
+    except OSError as error:
+        raise StorageError(
+            f"{path}: cannot be written ({error.strerror}). Choose another place."
+        ) from None
+    with lock:
         try:
-            yield
-        except OSError as error:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
             raise InputError(
-                f"{self.path}: the journal cannot be written ({error.strerror}). Make room there."
+                f"{path}: another optnet is running here. Wait for it, or stop it."
             ) from None
+        except OSError:
+            pass  # some cluster file systems have no locks, and a campaign must still run on them
+        yield
+
+
+def save_campaign(plan: Plan, path: Path) -> None:
+    folder = plan.source.folder.resolve()
+    inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
+    content = {
+        "optnet": version("optnet-hpc"),
+        "folder": str(folder),
+        "folder_from_here": os.path.relpath(folder, path.resolve()),
+        "inputs": inputs,
+        "campaign": plan.settings.model_dump(mode="json"),
+    }
+    write_json(path / CAMPAIGN, content)
+
+
+def load_campaign(path: Path) -> StoredCampaign:
+    """The inputs may have moved along with the run folder, or have stayed behind."""
+    if not (path / CAMPAIGN).is_file():
+        raise InputError(
+            f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
+        )
+    content = read_json(path / CAMPAIGN, "campaign", "inputs", "folder", "folder_from_here")
+    moved, stayed = (
+        StoredCampaign(content["campaign"], folder, content["inputs"])
+        for folder in ((path / content["folder_from_here"]).resolve(), Path(content["folder"]))
+    )
+    along = all((moved.folder / name).is_file() for name in moved.inputs)
+    return moved if along else stayed
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        json.dump({"format": FORMAT, **content}, file, indent=2)
+        file.write("\n")
+
+
+def read_json(path: Path, *keys: str) -> dict[str, Any]:
+    text = read_text(path)
+    try:
+        content = json.loads(text)
+        check_format(content["format"], path)
+        if content.keys() >= set(keys):
+            return content
+    except (json.JSONDecodeError, KeyError, TypeError):
+        pass
+    raise InputError(f"{path}: the file is damaged. Copy it again, or repeat the run.")

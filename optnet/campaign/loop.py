@@ -2,40 +2,48 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
 
-from optnet.campaign.folder import RunFolder
+from optnet.campaign.checkpoint import Checkpoint, Position, save_checkpoint
+from optnet.campaign.design_file import save_design
+from optnet.campaign.ledger import Ledger
 from optnet.campaign.plan import Plan
-from optnet.evaluators.evaluator import Evaluation, Evaluator
+from optnet.campaign.verdict import proven_bounds, status_of
+from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.scoring import Score
-from optnet.searches.driver import Proposal, Scored
+from optnet.searches.driver import DriverState, Proposal, Scored
+from optnet.searches.pareto import joined_front
 from optnet.searches.space import Genome, Step
 
 # A search ends when it has proposed this many known designs in a row, over this many rounds.
 STALE_PROPOSALS = 500
 STALE_ROUNDS = 20
-SECONDS_BETWEEN_CHECKPOINTS = 1.0
+FIRST_FAILURES = 8  # with no success before them, they end it too
+SAVING_SHARE = 0.02  # of the time, for checkpoints
 _IMPROVE_STREAM = 2  # drivers draw from the streams 0 and 1 of a round
 
 
 class Search:
-    def __init__(self, plan: Plan, evaluator: Evaluator, folder: RunFolder, started: float) -> None:
-        self.plan, self.evaluator, self.folder, self.started = plan, evaluator, folder, started
-        self.budget = plan.settings.search
-        self.driver = plan.driver(plan.problem, self.budget, plan.settings.seed)
-        self.deadline = started + (self.budget.seconds or math.inf)
-        self.round = self.stale_rounds = self.stale_proposals = 0
-        self.outcomes: Counter[str] = Counter()
-        self.first_failure = ""
-        self.best: Scored | None = None
-        self.best_score: Score | None = None
+    def __init__(
+        self, plan: Plan, evaluator: Evaluator, ledger: Ledger, folder: Path, started: float
+    ) -> None:
+        self.plan, self.evaluator, self.ledger, self.folder = plan, evaluator, ledger, folder
+        self.budget, self.started = plan.settings.search, started - ledger.elapsed
+        self.deadline = self.started + (self.budget.seconds or math.inf)
+        saved = ledger.checkpoint
+        self.driver = plan.driver(plan.problem, self.budget, plan.settings.seed, saved.driver)
+        self.position, self.front = saved.position, saved.front
+        self.best = saved.best[0] if saved.best else None
+        self._between_rounds = self._snapshot()
         self._saved_best: Scored | None = None
-        self._saved_at = -math.inf
+        self._next_save = -math.inf
 
     @property
-    def evaluations(self) -> int:
-        return self.outcomes.total()
+    def elapsed(self) -> float:
+        return time.time() - self.started
 
     @property
     def progress(self) -> float:
@@ -43,67 +51,67 @@ class Search:
         return min(
             1.0,
             max(
-                self.evaluations / (budget.evaluations or math.inf),
-                self.round / (budget.rounds or math.inf),
-                (time.time() - self.started) / (budget.seconds or math.inf),
+                self.ledger.evaluations / (budget.evaluations or math.inf),
+                self.position.round / (budget.rounds or math.inf),
+                self.elapsed / (budget.seconds or math.inf),
             ),
         )
 
     @property
     def bounds(self) -> dict[str, float]:
-        """Proven lower bounds, from the problem and from the driver."""
-        known = [self.plan.problem.bounds, self.driver.state.bounds]
-        return {
-            objective.name: max(
-                bounds[objective.name] for bounds in known if objective.name in bounds
-            )
-            for objective in self.plan.reported
-            if objective.direction == "min" and any(objective.name in bounds for bounds in known)
-        }
+        return proven_bounds(self.plan, self.driver.state)
 
     @property
     def status(self) -> str:
-        """`optimal` and `infeasible` need a proof."""
-        state, objectives = self.driver.state, self.plan.objectives
-        seen_all = state.exhausted and not self.outcomes["failed"]
-        if self.best_score is None or self.best_score.excess:
-            proven = state.infeasible or seen_all or self.plan.problem.is_infeasible
-            return "infeasible" if proven else "unknown"
-        if seen_all and not any(objective.simulated for objective in objectives):
-            return "optimal"
-        bounds, values = self.bounds, self.best_score.values
-        tight = all(_meets(values[o.name], bounds.get(o.name, -math.inf)) for o in objectives)
-        return "optimal" if tight else "feasible"
+        best = self.best and self.score_of(self.best)
+        return status_of(self.plan, self.driver.state, best, self.ledger.outcomes["failed"])
+
+    @property
+    def gave_up(self) -> bool:
+        return self.ledger.outcomes["failed"] >= FIRST_FAILURES and not self.ledger.outcomes["ok"]
+
+    def score_of(self, scored: Scored) -> Score:
+        score = self.evaluator.memo.get(genome_key(scored.genome))
+        assert score is not None
+        return score
 
     def run(self, watch: Callable[["Search"], None]) -> None:
+        position = self.position
+        if position.finished:  # the budget may have grown since
+            position.finished = self._has_ended()
         try:
-            while self._round(watch):
-                self.round += 1
-                if time.time() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
-                    self._checkpoint()
-                stale = self.stale_rounds >= STALE_ROUNDS and (
-                    self.stale_proposals >= STALE_PROPOSALS or self.driver.proposals_are_costly
-                )
-                if stale or self.progress >= 1 or self.status in ("optimal", "infeasible"):
-                    break
-            self._checkpoint()
+            while not position.finished:
+                proposed = self._round(watch)
+                position.round, position.evaluations = position.round + 1, self.ledger.evaluations
+                position.finished = not proposed or self._has_ended()
+                self._between_rounds = self._snapshot()
+                self._save_if_due()
+            self.ledger.catch_up()
         finally:
-            self._save_best()
+            self._save()
+
+    def _has_ended(self) -> bool:
+        stale = self.position.stale_rounds >= STALE_ROUNDS and (
+            self.position.stale_proposals >= STALE_PROPOSALS or self.driver.proposals_are_costly
+        )
+        proven = self.status in ("optimal", "infeasible")
+        return stale or proven or self.gave_up or self.progress >= 1
 
     def _round(self, watch: Callable[["Search"], None]) -> bool:
-        step = Step(self.round, self.progress, self.deadline)
-        proposals = self.driver.ask(step, (self.budget.evaluations or 2**62) - self.evaluations)
-        before, scored = self.evaluations, []
+        position, ledger = self.position, self.ledger
+        step, before = Step(position.round, self.progress, self.deadline), ledger.evaluations
+        proposals, scored = self.driver.ask(step, (self.budget.evaluations or 2**62) - before), []
         for evaluation in self.evaluator.evaluate(self._improved(proposals, step)):
-            if evaluation.is_new:
-                self._record(evaluation)
+            ledger.enter(evaluation, position.round, self.elapsed)
             if evaluation.score.outcome == "ok":
                 scored.append(self._rank(evaluation))
+            if self.gave_up:
+                return False
             watch(self)
         self.driver.tell(step, scored)
-        found_new = self.evaluations > before
-        self.stale_rounds = 0 if found_new else self.stale_rounds + 1
-        self.stale_proposals = 0 if found_new else self.stale_proposals + len(proposals)
+        found_new = ledger.evaluations > before
+        position.stale_rounds = 0 if found_new else position.stale_rounds + 1
+        position.stale_proposals = 0 if found_new else position.stale_proposals + len(proposals)
         return bool(proposals)
 
     def _improved(self, proposals: list[Proposal], step: Step) -> list[Genome]:
@@ -115,40 +123,35 @@ class Search:
             genomes[place] = genome
         return genomes
 
-    def _record(self, evaluation: Evaluation) -> None:
-        self.folder.record(self.evaluations, self.round, time.time() - self.started, evaluation)
-        self.outcomes[evaluation.score.outcome] += 1
-        if evaluation.score.outcome == "failed":
-            self.first_failure = self.first_failure or evaluation.score.reason
-
     def _rank(self, evaluation: Evaluation) -> Scored:
         genome, _, score, _ = evaluation
-        costs = (objective.cost(score.values[objective.name]) for objective in self.plan.objectives)
-        scored = Scored(genome, (score.excess, *costs, self.plan.problem.tie_break(genome)))
+        tie_break = float(self.plan.problem.tie_break(genome))
+        scored = Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
+        if self.budget.pareto:
+            self.front = joined_front(self.front, [scored])
         if self.best is None or scored.cost < self.best.cost:
-            self.best, self.best_score = scored, score
+            self.best = scored
+            self._save_if_due()
         return scored
 
-    def _checkpoint(self) -> None:
-        counts = {
-            "round": self.round,
-            "evaluations": self.evaluations,
-            "elapsed": time.time() - self.started,
-            "stale_rounds": self.stale_rounds,
-            "stale_proposals": self.stale_proposals,
-        }
-        self.folder.save_checkpoint(counts, self.driver.state, self.best)
-        self._save_best()
-        self._saved_at = time.time()
+    def _snapshot(self) -> tuple[Position, DriverState]:
+        state = self.driver.state
+        copy = replace(
+            state, kept=[*state.kept], notes=deepcopy(state.notes), bounds={**state.bounds}
+        )
+        return replace(self.position), copy
 
-    def _save_best(self) -> None:
+    def _save_if_due(self) -> None:
+        if (started := time.time()) > self._next_save:
+            self._save()
+            self._next_save = started + (time.time() - started) / SAVING_SHARE
+
+    def _save(self) -> None:
+        best = [self.best] if self.best else []
+        length, (position, driver) = self.ledger.journal.length, self._between_rounds
+        save_checkpoint(
+            Checkpoint(position, driver, best, self.front, length, self.elapsed), self.folder
+        )
         if self.best is not None and self.best is not self._saved_best:
-            self.folder.save_best(self.plan.problem.decode(self.best.genome))
+            save_design(self.plan.problem.decode(self.best.genome), self.folder / "best.npz")
             self._saved_best = self.best
-
-
-def _meets(value: float, bound: float) -> bool:
-    """Sums of fractions differ in their last digits with the order of summing."""
-    return value <= bound or (
-        isinstance(value, float) and math.isclose(value, bound, rel_tol=1e-12)
-    )

@@ -1,8 +1,9 @@
 """Measure the winner and the baselines afresh: the best of many noisy scores is biased upward."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +12,18 @@ from optnet.campaign.result import Figures
 from optnet.errors import InputError
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.intervals import half_width
-from optnet.evaluators.scoring import Score
+from optnet.evaluators.objective import Objective
+from optnet.evaluators.scoring import Score, score
 from optnet.routing.design import Design
 
-Designs = Mapping[str, Sequence[Design]]  # several under one name are reported by their mean
+
+class Entrant(NamedTuple):
+    designs: Sequence[Design]  # several are reported by their mean; none if it cannot be used
+    figures: Figures
 
 
-def build_baselines(plan: Plan) -> tuple[dict[str, Sequence[Design]], dict[str, Figures]]:
-    """The baselines that can be used, and for each baseline its figures so far."""
-    designs, figures = dict[str, Sequence[Design]](), {}
+def build_baselines(plan: Plan) -> dict[str, Entrant]:
+    baselines = {}
     for name, build in plan.problem.baselines().items():
         try:
             built = build()
@@ -27,38 +31,45 @@ def build_baselines(plan: Plan) -> tuple[dict[str, Sequence[Design]], dict[str, 
             fault = group[0].fault()
         except InputError as error:
             fault = str(error)
-        figures[name] = Figures(problem=fault or "")
-        if not fault:
-            designs[name] = group
-    return designs, figures
+        baselines[name] = Entrant([] if fault else group, Figures(problem=fault or ""))
+        measure_quickly(plan, baselines[name])
+    return baselines
 
 
-def measure_exact(
-    plan: Plan, evaluator: Evaluator, designs: Designs, figures: Mapping[str, Figures]
-) -> None:
-    exact = [objective for objective in plan.reported if not objective.simulated]
-    for name, group in designs.items():
-        # One at a time, so that no worker process has to start for so little.
-        runs = [evaluator.measure([(design, exact, plan.settings.seed)])[0] for design in group]
-        _summarise(runs, figures[name])
+def winner(plan: Plan, design: Design, searched: Score) -> Entrant:
+    """Its exact values are known from the search."""
+    exact = [objective.name for objective in plan.measured if not objective.simulated]
+    entrant = Entrant([design], Figures({name: searched.values[name] for name in exact}))
+    measure_quickly(plan, entrant)
+    return entrant
 
 
-def measure_simulated(
-    plan: Plan, evaluator: Evaluator, designs: Designs, figures: Mapping[str, Figures]
-) -> None:
-    simulated = [objective for objective in plan.reported if objective.simulated]
-    if not simulated:
-        return
+def measure_quickly(plan: Plan, entrant: Entrant) -> None:
+    """The figures that need neither a simulation nor a user's code, so that Ctrl-C leaves some."""
+    quick = [o for o in _missing(plan, entrant) if not (o.simulated or o.foreign)]
+    if entrant.designs and quick:
+        _summarise([score(one, quick, plan.conditions) for one in entrant.designs], entrant.figures)
+
+
+def measure_fully(plan: Plan, evaluator: Evaluator, entrants: Sequence[Entrant]) -> None:
     stream = np.random.SeedSequence(plan.settings.seed, spawn_key=[1])
-    seeds = stream.generate_state(plan.settings.evaluator.fresh_seeds, np.uint64).tolist()
-    tasks = [
-        (design, simulated, seed)
-        for group in designs.values()
-        for design, seed in zip(cycle(group), seeds)
-    ]
-    scores = iter(evaluator.measure(tasks))
-    for name in designs:
-        _summarise([next(scores) for _ in seeds], figures[name])
+    seeds = stream.generate_state(plan.settings.evaluator.fresh_seeds, np.uint32).tolist()
+    jobs = []
+    for entrant in entrants:
+        missing = _missing(plan, entrant)
+        if exact := [objective for objective in missing if not objective.simulated]:
+            jobs.append((entrant, [(one, exact, plan.settings.seed) for one in entrant.designs]))
+        if noisy := [objective for objective in missing if objective.simulated]:
+            pairs = zip(cycle(entrant.designs), seeds)
+            jobs.append((entrant, [(one, noisy, seed) for one, seed in pairs]))
+    scores = iter(evaluator.measure([task for _, tasks in jobs for task in tasks]))
+    for entrant, tasks in jobs:
+        _summarise([next(scores) for _ in tasks], entrant.figures)
+
+
+def _missing(plan: Plan, entrant: Entrant) -> list[Objective]:
+    known = entrant.figures
+    return [] if known.problem else [o for o in plan.reported if o.name not in known.objectives]
 
 
 def _summarise(runs: Sequence[Score], found: Figures) -> None:

@@ -1,6 +1,6 @@
 """What a campaign found."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,19 @@ class Figures:
 
 
 @dataclass
+class Front:
+    members: list[Figures]  # in the order of the objectives, numbered as their folders are
+    hypervolume: float
+    reference: dict[str, float]
+
+
+@dataclass
 class CampaignResult:
     status: str  # optimal, feasible, infeasible or unknown
     design: Design | None  # the best one within the problem's limits
     best: Figures | None
     nearest: Figures | None  # with no design within the limits: the one that came closest
+    front: Front | None
     baselines: dict[str, Figures]
     bounds: dict[str, float]
     ranked_by: list[str]
@@ -29,11 +37,25 @@ class CampaignResult:
     failed: int
     rejected: int
     first_failure: str
+    first_traceback: str
     interrupted: bool
     seconds: float
     folder: Path
     notes: list[str]
     outputs: list[str]  # what the problem says of its best design and of the files for it
+
+    @classmethod
+    def from_json(
+        cls, content: dict[str, Any], folder: Path, design: Design | None
+    ) -> "CampaignResult":
+        values = {one.name: content.get(one.name) for one in fields(cls)}
+        values |= {key: content[key] and Figures(**content[key]) for key in ("best", "nearest")}
+        if front := content["front"]:
+            values["front"] = Front(**front | {"members": [Figures(**m) for m in front["members"]]})
+        intervals, unusable = content["baseline_intervals"], content["unusable_baselines"]
+        baselines = {n: Figures(found, intervals[n]) for n, found in content["baselines"].items()}
+        baselines |= {name: Figures(problem=problem) for name, problem in unusable.items()}
+        return cls(**values | {"baselines": baselines, "folder": folder, "design": design})  # type: ignore[arg-type]
 
     def to_json(self) -> dict[str, Any]:
         usable = {name: found for name, found in self.baselines.items() if not found.problem}
@@ -41,6 +63,7 @@ class CampaignResult:
             "status": self.status,
             "best": self.best and asdict(self.best),
             "nearest": self.nearest and asdict(self.nearest),
+            "front": self.front and asdict(self.front),
             "baselines": {name: found.objectives for name, found in usable.items()},
             "baseline_intervals": {name: found.intervals for name, found in usable.items()},
             "unusable_baselines": {
@@ -53,6 +76,7 @@ class CampaignResult:
             "failed": self.failed,
             "rejected": self.rejected,
             "first_failure": self.first_failure,
+            "first_traceback": self.first_traceback,
             "interrupted": self.interrupted,
             "seconds": round(self.seconds, 3),
             "folder": str(self.folder),

@@ -5,7 +5,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from optnet.campaign.folder import check_free
 from optnet.campaign.plan import make_plan
@@ -13,8 +13,9 @@ from optnet.campaign.result import CampaignResult
 from optnet.campaign.run import Watcher, run_plan
 from optnet.campaign.source import CampaignSource
 from optnet.errors import InputError
+from optnet.evaluators.pool import Machines
 from optnet.infiniband.addresses import list_lids
-from optnet.infiniband.export import MAX_DATA_LANES, USUAL_DATA_LANES, export_opensm
+from optnet.infiniband.export import MAX_DATA_LANES, USUAL_DATA_LANES
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.problem import WORK_PER_EFFORT, ladder_rounds
@@ -40,32 +41,26 @@ class RouteRequest:
     seed: int = 1
 
 
-class Routed(NamedTuple):
-    result: CampaignResult
-    exported: bool
-    advice: list[str]
-
-
 def route_fabric(
     request: RouteRequest, out: Path, jobs: int, watch: Watcher, started: float
-) -> Routed:
+) -> CampaignResult:
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
     fabric = load_fabric(request.fabric)
     list_lids(fabric)
-    plan = make_plan(CampaignSource(_budgeted(request, fabric, jobs)))
+    campaign = _budgeted(request, fabric, jobs)
+    campaign["problem"]["export"] = True
+    plan = make_plan(CampaignSource(campaign))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
     started += max(0, _compile() - LOADING_SECONDS)
-    result = run_plan(plan, out, jobs, watch, started)
+    result = run_plan(plan, out, Machines(jobs), watch, started)
     if result.design is None or result.design.lanes > MAX_DATA_LANES:
-        advice = (
+        result.outputs = [
             f"Nothing is exported: no routing was found on InfiniBand's {MAX_DATA_LANES} lanes. "
             f"Give more --time, or allow detours with --lanes {USUAL_DATA_LANES}."
-        )
-        return Routed(result, False, [advice])
-    watch("Writing the files", 1)
-    return Routed(result, True, export_opensm(result.design, out))
+        ]
+    return result
 
 
 def _campaign(request: RouteRequest, jobs: int) -> dict[str, Any]:
@@ -108,5 +103,5 @@ def _compile() -> float:
         campaign = _campaign(RouteRequest("torus:5x4", lanes), jobs=1)
         campaign["problem"]["effort"], campaign["search"]["rounds"] = 0.001, 2
         with tempfile.TemporaryDirectory() as folder:
-            run_plan(make_plan(CampaignSource(campaign)), Path(folder), jobs=1)
+            run_plan(make_plan(CampaignSource(campaign)), Path(folder), Machines())
     return time.time() - started

@@ -1,8 +1,8 @@
 """The tables of a campaign."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.searches.settings import SearchSettings
@@ -14,9 +14,49 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class ObjectiveSettings(_Table):
+class MeasureSettings(_Table):
+    """The keys that objectives and constraints share."""
+
     name: str
+    label: str | None = None
+    params: dict[str, JsonValue] = {}
+    traffic: list[str] = Field(default=[], max_length=64)
+    failures: int = Field(default=0, ge=0, le=1000)
+    failed_links: int = Field(default=1, ge=1)
+    combine: Literal["mean", "worst"] = "mean"
+
+    @field_validator("traffic", mode="before")
+    @classmethod
+    def _one_or_several(cls, traffic: object) -> object:
+        return [traffic] if isinstance(traffic, str) else traffic
+
+    @model_validator(mode="after")
+    def _failed_links_need_failures(self) -> Self:
+        if self.failed_links > 1 and not self.failures:
+            raise ValueError("failed_links needs a number of failures to try. Add failures = 10")
+        return self
+
+    @property
+    def has_variants(self) -> bool:
+        return bool(self.traffic or self.failures)
+
+
+class ObjectiveSettings(MeasureSettings):
     direction: Literal["min", "max"] | None = None
+    reference: float | None = None  # where a front's hypervolume starts
+
+
+class ConstraintSettings(MeasureSettings):
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.at_most is None and self.at_least is None:
+            raise ValueError("this constraint has no limit. Add at_most or at_least")
+        if self.at_most is not None and self.at_least is not None and self.at_most < self.at_least:
+            raise ValueError("at_most is below at_least. Swap them")
+        return self
 
 
 class CampaignSimulation(SimulationSettings):
@@ -26,6 +66,7 @@ class CampaignSimulation(SimulationSettings):
 class EvaluatorSettings(_Table):
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
+    baselines: bool = True
 
 
 class CampaignSettings(_Table):
@@ -33,5 +74,6 @@ class CampaignSettings(_Table):
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
     objective: list[ObjectiveSettings] = Field(default=[], max_length=32)
+    constraint: list[ConstraintSettings] = Field(default=[], max_length=32)
     simulation: CampaignSimulation = CampaignSimulation()
     evaluator: EvaluatorSettings = EvaluatorSettings()

@@ -3,8 +3,8 @@
 import re
 import tomllib
 import typing
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,6 +27,11 @@ class CampaignSource:
     folder: Path = Path()  # relative paths start here
     name: str = ""
     text: str = ""
+    given: Mapping[str, Any] = field(default_factory=dict)  # functions and classes, by name
+
+    def table(self, name: str) -> dict[str, Any]:
+        found = self.tables.get(name)
+        return dict(found) if isinstance(found, Mapping) else {}
 
     def place(self, *keys: str | int) -> str:
         """The file and line of a key, or of its table if the key is not written out."""
@@ -44,7 +49,42 @@ def read_campaign(path: Path) -> CampaignSource:
             f"{path}: not valid TOML: {error}. Write key = value, with text in straight quotes "
             "(single ones if it holds a backslash), and each key once."
         ) from None
-    return CampaignSource(tables, path.parent, str(path), text)
+    return CampaignSource(_folded(tables), path.parent, str(path), text)
+
+
+def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
+    """A file, or tables in which functions and classes may stand for their names."""
+    if not isinstance(campaign, Mapping):
+        return read_campaign(Path(campaign))
+    objects: list[Any] = []
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            function = value.get("name")
+            label = {"label": _short_name(function)} if callable(function) else {}
+            return label | {k: v if k == "params" else named(v) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [named(item) for item in value]
+        if callable(value):
+            objects.append(value)
+            return next(name for name, one in name_objects(objects).items() if one is value)
+        return str(value) if isinstance(value, Path) else value
+
+    return CampaignSource(_folded(named(campaign)), given=name_objects(objects))
+
+
+def name_objects(objects: Iterable[Any]) -> dict[str, Any]:
+    """As `module:name`, by which a resumed run finds those that can be imported."""
+    names: dict[str, Any] = {}
+    for one in objects:
+        name = f"{getattr(one, '__module__', '__main__')}:{_short_name(one)}"
+        while names.setdefault(name, one) is not one:
+            name += "'"
+    return names
+
+
+def _short_name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def validated(model: type[Table], values: Mapping[str, Any], place: Callable[..., str]) -> Table:
@@ -59,7 +99,7 @@ def validated(model: type[Table], values: Mapping[str, Any], place: Callable[...
         message = f"unknown key. {suggest(str(keys[-1]), _table_at(model, keys[:-1]).model_fields)}"
     elif kind == "missing":
         message = "this is missing. Add it."
-    elif kind == "list_type":
+    elif kind == "list_type" and len(keys) == 1:
         message = f"write each of these tables under a heading [[{keys[-1]}]]."
     elif kind in ("model_type", "dict_type"):
         message = "this must be a table. Write it as a [heading] with keys below."
@@ -71,9 +111,10 @@ def validated(model: type[Table], values: Mapping[str, Any], place: Callable[...
 
 
 def _folded(value: Any) -> Any:
-    """Keys may be typed as flags are, or with capitals."""
+    """Keys may be typed as flags are, or with capitals. Those of `params` are the user's own."""
     if isinstance(value, Mapping):
-        return {_plain(key): _folded(item) for key, item in value.items()}
+        plain = {_plain(str(key)): item for key, item in value.items()}
+        return {key: item if key == "params" else _folded(item) for key, item in plain.items()}
     return [_folded(item) for item in value] if isinstance(value, list) else value
 
 

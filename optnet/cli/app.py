@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from optnet.cli import convert, export, listing, route, run, simulate, verify
+from optnet.cli import (
+    check,
+    compare,
+    convert,
+    export,
+    listing,
+    resume,
+    route,
+    run,
+    simulate,
+    verify,
+)
 from optnet.cli.common import BAD_INPUT
 from optnet.errors import InputError
 
@@ -17,6 +28,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(run.run)
+app.command()(resume.resume)
+app.command()(compare.compare)
+app.command()(check.check)
 app.command()(route.route)
 app.command()(verify.verify)
 app.command()(simulate.simulate)

@@ -4,8 +4,10 @@ import json
 import math
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,6 +28,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
 ]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Evaluate on this Dask cluster.")
+]
+CampaignArgument = Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="A TOML file.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
 
 
@@ -33,6 +39,10 @@ def job_count(jobs: int | None) -> int:
     from joblib import cpu_count
 
     return jobs or cpu_count()
+
+
+def default_folder(campaign: Path) -> Path:
+    return campaign.parent / "out" / f"{campaign.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
 
 
 def flag_place(*keys: str | int) -> str:

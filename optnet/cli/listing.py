@@ -8,7 +8,7 @@ def list_names(as_json: JsonOption = False) -> None:
 
     Example: optnet list --json
     """
-    from optnet.evaluators.builtin import OBJECTIVES
+    from optnet.evaluators.plugins import OBJECTIVE_CATALOGUE
     from optnet.evaluators.routings import ROUTINGS
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
@@ -16,9 +16,9 @@ def list_names(as_json: JsonOption = False) -> None:
     from optnet.searches.registry import DRIVERS
 
     names = {
-        "problems": list(PROBLEMS),
-        "drivers": list(DRIVERS),
-        "objectives": list(OBJECTIVES),
+        "problems": PROBLEMS.names(),
+        "drivers": DRIVERS.names(),
+        "objectives": OBJECTIVE_CATALOGUE.names(),
         "routings": list(ROUTINGS),
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],

@@ -1,39 +1,50 @@
 """The table that `optnet simulate` prints."""
 
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import groupby
 
 from optnet.cli.common import number, print_table
 from optnet.evaluators.simulator.point import Point
-from optnet.network.fabric import Fabric
+from optnet.report.point_tables import Simulated, figures
+
+_COLUMNS = {"p99": "latency_p99", "worst source": "worst_source", "busiest link": "busiest_link"}
+_ADAPTIVE = {"misrouted": "misrouted", "escape hops": "escape_hops", "longest": "longest_path"}
 
 
-def print_points(points: Sequence[Point], fabric: Fabric) -> None:
-    print(fabric)
-    header = ["offered", "accepted", "latency", "p99", "worst source", "busiest link", "state"]
-    print_table(header, map(_row, points))
+def print_points(rows: Sequence[Simulated]) -> None:
+    for index, (routing, group) in enumerate(groupby(rows, key=lambda row: row.routing)):
+        print("\n" * bool(index), end="")
+        _print_sweep(routing, list(group))
+
+
+def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
+    design, points = rows[0].design, [row.point for row in rows]
+    columns = _COLUMNS | _ADAPTIVE if design.adapts else _COLUMNS
+    print(f"{routing} on {design.fabric}")
+    header = ["offered", "accepted", "latency", *columns, "state"]
+    print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:
         if point.completion_time is not None:
             print(f"Completion time: {point.completion_time:,} cycles")
     if stuck := next((point for point in points if point.deadlock), None):
         print(f"\nDeadlock within {stuck.cycles:,} cycles. Each buffer waits for the next:")
-        print("\n".join(f"  {member.describe(fabric)}" for member in stuck.waiting_cycle))
+        print("\n".join(f"  {member.describe(design.fabric)}" for member in stuck.waiting_cycle))
 
 
-def _row(point: Point) -> list[str]:
-    if point.deadlock:
-        state = "DEADLOCK"
-    elif point.offered is None:
-        state = "complete"
-    else:
-        state = "steady" if point.steady else "not steady"
+def _cells(row: Simulated, keys: Sequence[str]) -> list[str]:
+    point, known = row.point, figures(row)
     return [
         "trace" if point.offered is None else f"{point.offered:g}",
         number(point.accepted, point.accepted_interval),
         number(point.latency, point.latency_interval),
-        number(point.latency_percentile(99)),
-        number(np.fmin.reduce(point.accepted_by_source)),
-        number(point.lane_use.sum(axis=1).max(initial=0)),
-        state,
+        *(number(known[key]) for key in keys),
+        _state(point),
     ]
+
+
+def _state(point: Point) -> str:
+    if point.deadlock:
+        return "DEADLOCK"
+    if point.offered is None:
+        return "complete"
+    return "steady" if point.steady else "not steady"

@@ -51,15 +51,15 @@ def route(
 
     request = RouteRequest(fabric, lanes, seconds, traffic, mapping, seed)
     with progress_bar() as show:
-        result, exported, advice = route_fabric(request, out, job_count(jobs), show, started)
+        result = route_fabric(request, out, job_count(jobs), show, started)
     print_notes(result.notes)
+    exported = (out / "lfts.dump").exists()
     if as_json:
         figures = result.best.objectives if result.best else {}
         headline = {
             key.replace("-", "_"): figures.get(key) for key in ("lanes", "max-load", "stretch")
         }
-        print_json({**headline, "exported": exported, "advice": advice, **result.to_json()})
+        print_json({**headline, "exported": exported, **result.to_json()})
     else:
         print_summary(result)
-        print("", *advice, sep="\n")
     raise typer.Exit(exit_status(result) or (0 if exported else NEGATIVE_ANSWER))

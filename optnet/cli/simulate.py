@@ -1,7 +1,8 @@
 """`optnet simulate`"""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,7 +11,6 @@ from optnet.cli.common import (
     FabricArgument,
     JobsOption,
     JsonOption,
-    RoutingOption,
     SeedOption,
     flag_place,
     job_count,
@@ -20,6 +20,10 @@ from optnet.cli.common import (
 )
 from optnet.errors import InputError, located
 
+if TYPE_CHECKING:
+    from optnet.routing.design import Design
+
+TRANSIENT_LOAD = "0.15"
 DEFAULT_LOADS = "0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1"
 
 
@@ -31,7 +35,10 @@ def _setting(text: str, default: object) -> Any:
 def simulate(
     context: typer.Context,
     fabric: FabricArgument,
-    routing: RoutingOption,
+    routing: Annotated[
+        list[str],
+        typer.Option(help="A name from `optnet list`, or a run folder. Repeat it to compare."),
+    ],
     traffic: Annotated[
         str | None, _setting("A name from `optnet list`, or a CSV file.", "uniform")
     ] = None,
@@ -48,11 +55,24 @@ def simulate(
     global_buffer_flits: Annotated[
         int | None, _setting("The same on global links.", "512 / lanes")
     ] = None,
+    injection_buffer_flits: Annotated[
+        int | None, _setting("The same on links from hosts.", "--buffer-flits")
+    ] = None,
     link_delay: Annotated[int | None, _setting("Cycles on a link.", 10)] = None,
     global_link_delay: Annotated[int | None, _setting("Cycles on a global link.", 100)] = None,
     router_delay: Annotated[int | None, _setting("Cycles in a switch.", 2)] = None,
     input_speedup: Annotated[
         int | None, _setting("Lanes of an input that send at once.", 1)
+    ] = None,
+    arbitration: Annotated[
+        str | None, _setting("longest-wait, first-come, age or transit-first.", "by routing")
+    ] = None,
+    allocator_rounds: Annotated[int | None, _setting("Rounds in a cycle.", "1; adaptive 3")] = None,
+    next_traffic: Annotated[
+        str | None, typer.Option(help="A pattern that takes over in mid-run.")
+    ] = None,
+    change_at: Annotated[
+        int | None, _setting("The cycle of that, from the end of the warm-up.", "cycles / 4")
     ] = None,
     dragonfly: Annotated[
         bool, typer.Option("--dragonfly", help="Find the groups in a file, whatever the routing.")
@@ -64,8 +84,12 @@ def simulate(
     links_csv: Annotated[
         Path | None, typer.Option(help="Write the use of each link and lane.")
     ] = None,
+    timeline_csv: Annotated[
+        Path | None, typer.Option(help="Write latency and throughput over time.")
+    ] = None,
     plot: Annotated[
-        Path | None, typer.Option(help="Plot latency against load: .svg, .png or .pdf.")
+        Path | None,
+        typer.Option(help="Plot latency against load, or over time with --next-traffic."),
     ] = None,
     seed: SeedOption = 1,
     jobs: JobsOption = None,
@@ -73,18 +97,22 @@ def simulate(
 ) -> None:
     """Simulate a routing under synthetic traffic, a matrix or a trace.
 
+    Adaptive routings default to FOGSim's buffers: 32 flits a lane, and 256 on global links and
+    from hosts.
+
     Example: optnet simulate torus:8x8 --routing dor --traffic uniform --load 0.1,0.3,0.5
     """
     from optnet.campaign.design_file import design_for
     from optnet.campaign.source import validated
     from optnet.cli.points import print_points
     from optnet.evaluators.simulator.settings import SimulationSettings
-    from optnet.evaluators.simulator.sweeps import sweep
+    from optnet.evaluators.simulator.sweeps import plan_change, sweep
     from optnet.loading import load_fabric
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
     from optnet.report import point_tables
+    from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path
 
     given = {key: context.params.get(key) for key in SimulationSettings.model_fields}
@@ -94,33 +122,47 @@ def simulate(
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)
+    network = as_dragonfly(network) if dragonfly else network
     with located("--routing"):
-        design = design_for(as_dragonfly(network) if dragonfly else network, routing)
-    network = design.fabric
-    sent = load_traffic(network, settings.traffic, settings.mapping)
-    loads = _parse_loads(load if load is not None or isinstance(sent, Trace) else DEFAULT_LOADS)
-    running, points = sweep(design, sent, loads, settings, seed, job_count(jobs)), []
+        designs = {name: design_for(network, name) for name in routing}
+    sweeps = {}
+    for name, design in designs.items():
+        sent = load_traffic(design.fabric, settings.traffic, settings.mapping)
+        change = plan_change(design, settings, next_traffic, change_at)
+        usual = None if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
+        loads = _parse_loads(usual if load is None else load)
+        sweeps[name] = sweep(design, sent, loads, settings, seed, job_count(jobs), change)
+    rows: list[point_tables.Simulated] = []
     with progress_bar() as show:
         show("Simulating", 0)
-        for point in running:
-            points.append(point)
-            show("Simulating", len(points) / max(1, len(loads)))
-    notes = list(network.notes)
-    if design.cycle:
-        notes.append("This routing has a dependency cycle, so it can deadlock.")
+        for name, points in sweeps.items():
+            for point in points:
+                rows.append(point_tables.Simulated(name, designs[name], point))
+                show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
+    notes = [*network.notes, *_design_notes(designs)]
     print_notes(notes)
     if as_json:
-        print_json(
-            {"points": [point_tables.to_json(point, network) for point in points], "notes": notes}
-        )
+        print_json({"points": list(map(point_tables.to_json, rows)), "notes": notes})
     else:
-        print_points(points, network)
-    point_tables.write_tables(points, network, csv, sources_csv, links_csv)
-    if plot is not None:
-        from optnet.report.curves import plot_latency
+        print_points(rows)
+    point_tables.write_tables(rows, csv, sources_csv, links_csv, timeline_csv)
+    curves = {name: [row.point for row in rows if row.routing == name] for name in designs}
+    title = f"{network.name}, {settings.traffic}"
+    if plot is not None and change is not None:
+        plot_timelines(curves, plot, f"{title}, then {next_traffic}", change.after)
+    elif plot is not None:
+        plot_latency(curves, plot, title)
+    raise typer.Exit(NEGATIVE_ANSWER if any(row.point.deadlock for row in rows) else 0)
 
-        plot_latency({routing: points}, plot, f"{network.name}, {settings.traffic}")
-    raise typer.Exit(NEGATIVE_ANSWER if any(point.deadlock for point in points) else 0)
+
+def _design_notes(designs: Mapping[str, "Design"]) -> Iterator[str]:
+    for name, design in designs.items():
+        if design.cycle:
+            yield f"{name} has a dependency cycle here, so it can deadlock."
+    if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
+        yield "Only some of these routings have long global links. Add --dragonfly for all to."
+    if len({design.adapts for design in designs.values()}) > 1:
+        yield "Adaptive routings and tables default to different buffers and arbitration."
 
 
 def _parse_loads(text: str | None) -> list[float]:

@@ -1,7 +1,20 @@
 """The closing table of a campaign."""
 
+import shlex
+import sys
+
+import typer
+
 from optnet.campaign.result import CampaignResult, Figures
-from optnet.cli.common import INTERRUPTED, NEGATIVE_ANSWER, number, print_table
+from optnet.cli.common import (
+    INTERRUPTED,
+    NEGATIVE_ANSWER,
+    number,
+    print_json,
+    print_notes,
+    print_table,
+)
+from optnet.report.pictures import draw_result
 
 _VERDICTS = {
     "optimal": "proven optimal",
@@ -11,8 +24,20 @@ _VERDICTS = {
 }
 
 
+def conclude(result: CampaignResult, as_json: bool) -> None:
+    draw_result(result)
+    print_notes(result.notes)
+    if result.failed and not (result.best or result.nearest):
+        heading = f"Every evaluation failed ({result.failed}). The first:"
+        print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
+    print_json(result.to_json()) if as_json else print_summary(result)
+    raise typer.Exit(exit_status(result))
+
+
 def print_summary(result: CampaignResult) -> None:
     found = {"optnet": result.best, "optnet (over the limits)": result.nearest}
+    if result.front:
+        found = {f"front/{n}": member for n, member in enumerate(result.front.members)}
     rows = {name: figures for name, figures in found.items() if figures} | result.baselines
     names = [*result.ranked_by, *(name for figures in rows.values() for name in figures.objectives)]
     names = list(dict.fromkeys(names))
@@ -31,6 +56,9 @@ def print_summary(result: CampaignResult) -> None:
             print(f"{name}: {figures.problem}")
     if any(figures.intervals for figures in rows.values()):
         print("Figures with +/- are means, over fresh seeds or random designs, with 95% intervals.")
+    if result.front:
+        corner = ", ".join(f"{name} {number(at)}" for name, at in result.front.reference.items())
+        print(f"Hypervolume: {number(result.front.hypervolume)}, from {corner}")
     if result.failed:
         print(f"{result.failed} evaluations failed, the first with {result.first_failure}")
     if result.outputs:
@@ -39,6 +67,8 @@ def print_summary(result: CampaignResult) -> None:
         f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
         f"evaluations and {result.seconds:.0f} s: {_VERDICTS[result.status]}. See {result.folder}"
     )
+    if result.interrupted:
+        print(f"Go on with: optnet resume {shlex.quote(str(result.folder))}")
 
 
 def exit_status(result: CampaignResult) -> int:

@@ -4,9 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-import numpy as np
-
-from optnet.errors import InputError
+from optnet.errors import InputError, StorageError
 from optnet.files import replacing
 from optnet.infiniband import ibdmchk
 from optnet.infiniband.addresses import list_lids
@@ -35,11 +33,12 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
     with replacing(folder / "qos-policy.conf") as file:
         write_policy(design, file)
     write_net_file(fabric, folder / "fabric.net")
-    if (rule.turn_lanes == np.arange(len(rule.turn_lanes))[:, None, None]).all():
+    if rule.is_end_to_end:
         with replacing(folder / "opensm.conf") as file:
             file.write(_configuration(design, folder))
         advice = [f"Load it: cd {shlex.quote(str(folder))} && opensm -F opensm.conf"]
     else:
+        (folder / "opensm.conf").unlink(missing_ok=True)  # an earlier one would load these tables
         advice = [
             "Its lanes change along a route, which stock OpenSM cannot set up, so no opensm.conf "
             "is written. A routing-engine plug-in must program the tables in ibdmchk/sl2vl.txt; "
@@ -51,6 +50,16 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
     else:
         advice.append(f"Files for ibdmchk are written only up to {ibdmchk.MAX_HOSTS:,} hosts.")
     return advice + _warnings(design)
+
+
+def export_or_explain(design: Design, folder: Path) -> list[str]:
+    """A dump without LIDs still gets its result; only the files are left out."""
+    try:
+        return export_opensm(design, folder)
+    except StorageError:
+        raise
+    except InputError as error:
+        return [f"Not exported: {error}"]
 
 
 def _warnings(design: Design) -> list[str]:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from optnet.compiled import Array
 from optnet.evaluators.objective import Objective
+from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
 from optnet.searches.space import Genome, Space
@@ -28,25 +30,29 @@ class ProblemOptions(BaseModel):
 class Brief:
     """What a problem is told about its campaign."""
 
-    objectives: Sequence[Objective]
+    measured: Sequence[Objective]
+    ranked: int | None = None  # how many of those are objectives; the rest serve constraints
     driver: str = "local"
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
+    most_lanes: int | None = None  # by a constraint
+    pareto: bool = False
 
     @property
     def goals(self) -> list[str]:
         """The objectives in rank order, with a sign on those that are maximised."""
-        return [("-" if goal.direction == "max" else "") + goal.name for goal in self.objectives]
+        return [
+            "-" * (goal.direction == "max") + goal.name for goal in self.measured[: self.ranked]
+        ]
 
 
 class Problem(Space):
-    Options: ClassVar[type[ProblemOptions]]
-    default_objectives: ClassVar[tuple[str, ...]]
+    Options: ClassVar[type[ProblemOptions]] = ProblemOptions
+    default_objectives: ClassVar[tuple[str, ...]] = ("max-load",)
     figures: tuple[str, ...] = ()  # cheap objectives that every result shows
 
     improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
 
-    fabric: Fabric
     demand: Array | None = None  # weights for max-load, in place of host pairs
     is_infeasible = False  # proven: no design meets the limits
 
@@ -56,7 +62,12 @@ class Problem(Space):
 
     def __init__(self, options: Any, brief: Brief) -> None:
         """Check the input; leave slow work to `prepare`."""
+        self.options, self._folder = options, brief.folder
         self.bounds: dict[str, float] = {}  # proven lower bounds, by objective
+
+    @cached_property
+    def fabric(self) -> Fabric:
+        return load_fabric(self.options.fabric, self._folder)
 
     def prepare(self) -> None:
         """Work that is done once, before the problem is sent to the workers."""
@@ -64,9 +75,9 @@ class Problem(Space):
     @abstractmethod
     def decode(self, genome: Genome) -> Design: ...
 
-    @abstractmethod
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         """A baseline of several designs is reported by their mean."""
+        return {}
 
     def excess(self, design: Design) -> float:
         """How far a design is outside the problem's limits; 0 within them."""

@@ -1,20 +1,23 @@
 """The problems by name."""
 
-from pkgutil import resolve_name
-
-from optnet.errors import InputError, suggest
+from optnet.errors import InputError
+from optnet.plugins import Catalogue, Plugins
 from optnet.problems.problem import Problem
 
-PROBLEMS = {
-    "lash-layers": "optnet.problems.lash_layers.problem:LashLayers",
-    "dragonfly-lanes": "optnet.problems.dragonfly_lanes.problem:DragonflyLanes",
-    "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
-}
+PROBLEMS = Catalogue(
+    "problem",
+    {
+        "lash-layers": "optnet.problems.lash_layers.problem:LashLayers",
+        "dragonfly-lanes": "optnet.problems.dragonfly_lanes.problem:DragonflyLanes",
+        "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
+        "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
+    },
+)
 
 
-def find_problem(kind: object) -> type[Problem]:
-    name = str(kind).lower().replace("_", "-")
-    if name not in PROBLEMS:
-        cause = "no kind of problem is given" if kind is None else f"unknown problem '{kind}'"
-        raise InputError(f"{cause}. {suggest(name, PROBLEMS)}")
-    return resolve_name(PROBLEMS[name])
+def find_problem(plugins: Plugins, kind: object) -> type[Problem]:
+    if kind is None:
+        raise InputError(
+            f"no kind of problem is given. Choose from: {', '.join(PROBLEMS.names())}."
+        )
+    return plugins.find_class(PROBLEMS, str(kind), Problem)

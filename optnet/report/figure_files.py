@@ -1,5 +1,7 @@
-"""Save figures. Matplotlib is slow to import, so checking a file's name does without it."""
+"""Draw figures into files. Matplotlib is slow to import, so checking a file's name does without it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,6 +9,7 @@ from optnet.errors import InputError
 from optnet.files import replacing
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 FORMATS = (".svg", ".png", ".pdf")
@@ -17,7 +20,20 @@ def check_figure_path(path: Path) -> None:
         raise InputError(f"{path}: unknown kind of picture. End its name in {', '.join(FORMATS)}.")
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
+@contextmanager
+def drawing(path: Path, inches: tuple[float, float]) -> Iterator["Figure"]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
     check_figure_path(path)
-    with replacing(path, "wb") as file:
-        figure.savefig(file, format=path.suffix.lower()[1:], dpi=150)
+    with matplotlib.rc_context({"text.parse_math": False}):  # a $ in a name stays a $
+        figure = Figure(figsize=inches, layout="constrained")
+        yield figure
+        with replacing(path, "wb") as file:
+            figure.savefig(file, format=path.suffix.lower()[1:], dpi=150)
+
+
+def tidy(axes: "Axes") -> "Axes":
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes

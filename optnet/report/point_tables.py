@@ -1,24 +1,34 @@
 """Simulated points as JSON and as CSV files."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.evaluators.simulator.point import Point
+from optnet.evaluators.simulator.point import Point, Timeline
 from optnet.files import write_csv
-from optnet.network.fabric import Fabric
+from optnet.routing.design import Design
 
 PERCENTILES = (50, 90, 99)
 
 
-def figures(point: Point) -> dict[str, Any]:
-    names = "offered accepted accepted_interval latency latency_interval hops"
-    flags = "steady deadlock completion_time cycles seconds"
+class Simulated(NamedTuple):
+    routing: str
+    design: Design
+    point: Point
+
+
+def figures(row: Simulated) -> dict[str, Any]:
+    point = row.point
+    names = "offered accepted accepted_interval latency latency_interval hops longest_path"
+    flags = (
+        "misrouted globally_misrouted escape_hops steady deadlock completion_time cycles seconds"
+    )
     return (
-        {name: getattr(point, name) for name in names.split()}
+        {"routing": row.routing}
+        | {name: getattr(point, name) for name in names.split()}
         | {f"latency_p{percent}": point.latency_percentile(percent) for percent in PERCENTILES}
         | {
             "worst_source": float(np.fmin.reduce(point.accepted_by_source)),
@@ -29,46 +39,42 @@ def figures(point: Point) -> dict[str, Any]:
     )
 
 
-def to_json(point: Point, fabric: Fabric) -> dict[str, Any]:
-    use = point.lane_use
-    return figures(point) | {
+def to_json(row: Simulated) -> dict[str, Any]:
+    use = row.point.lane_use
+    return figures(row) | {
         "lane_use": (use.sum(axis=0) / max(1, len(use))).tolist(),
-        "waiting_cycle": [member.describe(fabric) for member in point.waiting_cycle],
+        "waiting_cycle": [member.describe(row.design.fabric) for member in row.point.waiting_cycle],
     }
 
 
 def write_tables(
-    points: Sequence[Point],
-    fabric: Fabric,
+    rows: Sequence[Simulated],
     by_load: Path | None,
     by_source: Path | None,
     by_link: Path | None,
+    by_time: Path | None,
 ) -> None:
-    channels, names = fabric.channels, fabric.switch_names
-    if by_load is not None:
-        rows = [figures(point) for point in points]
-        write_csv(by_load, list(rows[0]), (list(row.values()) for row in rows))
-    if by_source is not None:
-        sources = (
-            (point.offered, host, name, accepted)
-            for point in points
-            for host, (name, accepted) in enumerate(
-                zip(fabric.host_names, point.accepted_by_source, strict=True)
-            )
-            if not math.isnan(accepted)
-        )
-        write_csv(by_source, ("offered", "host", "name", "accepted"), sources)
-    if by_link is not None:
-        links = (
-            (
-                point.offered,
-                names[channels.source[c]],
-                channels.port[c],
-                names[channels.target[c]],
-                lane,
-                use,
-            )
-            for point in points
-            for (c, lane), use in np.ndenumerate(point.lane_use)
-        )
-        write_csv(by_link, ("offered", "switch", "port", "to", "lane", "use"), links)
+    def write(
+        path: Path | None, header: Sequence[str], lines: Callable[[Simulated], Iterable]
+    ) -> None:
+        if path is not None:
+            cells = ((row.routing, row.point.offered, *line) for row in rows for line in lines(row))
+            write_csv(path, ("routing", "offered", *header), cells)
+
+    write(by_load, list(figures(rows[0]))[2:], lambda row: [list(figures(row).values())[2:]])
+    write(by_source, ("host", "name", "accepted"), _sources)
+    write(by_link, ("switch", "port", "to", "lane", "use"), _links)
+    write(by_time, Timeline._fields, lambda row: zip(*row.point.timeline, strict=True))
+
+
+def _sources(row: Simulated) -> Iterable[tuple[Any, ...]]:
+    names, accepted = row.design.fabric.host_names, row.point.accepted_by_source
+    return ((host, names[host], load) for host, load in enumerate(accepted) if not math.isnan(load))
+
+
+def _links(row: Simulated) -> Iterable[tuple[Any, ...]]:
+    channels, names = row.design.fabric.channels, row.design.fabric.switch_names
+    return (
+        (names[channels.source[c]], channels.port[c], names[channels.target[c]], lane, use)
+        for (c, lane), use in np.ndenumerate(row.point.lane_use)
+    )

@@ -3,18 +3,23 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.figure import FigureBase
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path as Curve
 
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
-from optnet.report.figure_files import save_figure
+from optnet.report.figure_files import drawing
 from optnet.routing.twin_design import TwinDesign, crossings
 
 STAYS, CROSSES = "C0", "C1"
 
 
 def draw_node(design: TwinDesign, path: Path) -> None:
+    with drawing(path, (8, 1.8 + 0.45 * len(design.layout.radices))) as figure:
+        _draw(design, figure)
+
+
+def _draw(design: TwinDesign, figure: FigureBase) -> None:
     """Where nodes differ, the one with the busiest internal link is drawn."""
     layout = design.layout
     by_node = crossings(layout.cards, design.route_counts)
@@ -24,7 +29,6 @@ def draw_node(design: TwinDesign, path: Path) -> None:
     cards = np.array([*layout.cards[node], 0, 1])
     ports = np.array([*layout.card_ports()[node], 1, 1])
     places = np.column_stack([2.0 * cards - 1, -np.maximum(ports - 2, 0)])
-    figure = Figure(figsize=(8, 1.8 + 0.45 * height), layout="constrained")
     axes = figure.subplots()
     for card, side in enumerate((-1, 1)):
         corner = (side * 1.55 - 0.55, -height - 0.4)
@@ -57,4 +61,3 @@ def draw_node(design: TwinDesign, path: Path) -> None:
     title = f"ndt:{'x'.join(map(str, layout.radices))}, {where}: {by_node[node]:,.0f} crossings"
     axes.set(xlim=(-2.2, 2.2), ylim=(-height - 0.6, 1.1), title=title)
     axes.axis("off")
-    save_figure(figure, path)

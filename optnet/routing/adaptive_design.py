@@ -19,6 +19,7 @@ class AdaptiveDesign(Design):
     parameters: Mapping[str, Any]
     terrain: Terrain
     safeguard: Safeguard
+    adapts = True
 
     def __repr__(self) -> str:
         return f"AdaptiveDesign({self.fabric}; {self.spec})"

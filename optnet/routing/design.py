@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from optnet.compiled import Array
+from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.tables import Routing
+from optnet.routing.tables import MAX_LANES, Routing, layered, one_lane
 from optnet.routing.trees import Survey, survey
 
 
@@ -16,6 +19,23 @@ from optnet.routing.trees import Survey, survey
 class Design:
     fabric: Fabric
     routing: Routing
+    adapts: ClassVar[bool] = False  # whether it decides at each hop
+
+    @staticmethod
+    def from_tables(fabric: Fabric, ports: ArrayLike, layers: ArrayLike | None = None) -> "Design":
+        """`ports` is [destination host, switch]. `layers` is the lane of each [source host,
+        destination host], by default 0."""
+        hosts, table = fabric.host_count, np.array(ports, np.uint8, order="C")
+        if table.shape != (hosts, fabric.switch_count):
+            raise InputError(
+                f"ports has the shape {table.shape}. Give {hosts, fabric.switch_count}."
+            )
+        if layers is None:
+            return Design(fabric, Routing(table, one_lane(fabric)))
+        lanes = np.asarray(layers, int)
+        if lanes.shape != (hosts, hosts) or not 0 <= lanes.min() <= lanes.max() < MAX_LANES:
+            raise InputError(f"give layers the shape {hosts, hosts}, and lanes below {MAX_LANES}.")
+        return Design(fabric, Routing(table, layered(fabric, np.arange(hosts), lanes)))
 
     @cached_property
     def dependencies(self) -> DependencyGraph:

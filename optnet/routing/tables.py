@@ -34,6 +34,11 @@ class LaneRule(NamedTuple):
             int(self.turn_lanes.max() + self.hop_lanes.max(initial=0)), int(self.entry_lanes.max())
         )
 
+    @property
+    def is_end_to_end(self) -> bool:
+        """Whether level n travels on lane n all the way."""
+        return bool((self.turn_lanes == np.arange(len(self.turn_lanes))[:, None, None]).all())
+
     def levels_from(self, source: int) -> Array:
         """The level from one host to each host."""
         return self.levels[self.source_class[source], self.target_class]

@@ -4,16 +4,9 @@ from pathlib import Path
 import pytest
 
 from optnet import load_design
-from tests.support import IRR32, shared, write_campaign
+from tests.support import IRR32, journal, shared, write_campaign
 
 SHORT = "[simulation]\nwarmup = 200\ncycles = 600\n[evaluator]\nfresh_seeds = 2"
-
-
-def journal(folder):
-    entries = map(json.loads, Path(folder, "journal.jsonl").read_text().splitlines())
-    return [
-        {k: v for k, v in entry.items() if k not in ("elapsed", "seconds")} for entry in entries
-    ]
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat", "random"])
@@ -51,29 +44,6 @@ def test_unsafe_designs_are_rejected_before_any_objective_runs(optnet):
     # Of the 512 ways to split ten pairs in two, 32 keep the five long pairs together.
     assert (result["evaluations"], result["rejected"], result["failed"]) == (512, 32, 0)
     assert (result["status"], result["best"]["objectives"]["mine.py:cost"]) == ("optimal", 2)
-
-
-@pytest.mark.parametrize(
-    ("body", "reason"),
-    [
-        ("1 / 0", "ZeroDivisionError"),
-        ("float('nan')", "not a finite number"),
-        ("time.sleep(9)", "within 0.2 s"),
-    ],
-)
-def test_a_failing_objective_is_recorded(optnet, body, reason):
-    Path("mine.py").write_text(f"import time\ndef cost(design):\n    return {body}\n")
-    campaign = write_campaign(
-        "c.toml",
-        "torus:4",
-        ["mine.py:cost"],
-        rest="[evaluator]\ntimeout = 0.2",
-        driver="random",
-        evaluations=2,
-    )
-    outcome = optnet("run", campaign, "--out", "o", "--jobs", 1, "--json")
-    assert (outcome.status, outcome.json["status"], outcome.json["failed"]) == (1, "unknown", 2)
-    assert reason in journal("o")[0]["reason"]
 
 
 def test_a_run_that_finds_nothing_new_ends_early(optnet):

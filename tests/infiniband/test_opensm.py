@@ -53,7 +53,7 @@ def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, rout
 @pytest.mark.parametrize("fabric", [IRR32, ROOT / "tests/data/untidy.topo"])
 def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
     result = optnet("route", fabric, "--out", "out", "--time", 2, "--json").json
-    (line,) = (line for line in result["advice"] if line.startswith("Check it"))
+    (line,) = (line for line in result["outputs"] if line.startswith("Check it"))
     arguments = shlex.split(line.partition("&& ibdmchk")[2])
     assert not has_credit_loop(arguments, tmp_path / "out/ibdmchk")
     assert has_credit_loop(arguments[:6] + arguments[10:], tmp_path / "out/ibdmchk") == (

@@ -9,12 +9,16 @@ import numpy as np
 import pytest
 from ortools.sat.python import cp_model
 
+from optnet.plugins import Plugins
 from optnet.searches.driver import Scored
 from optnet.searches.registry import DRIVERS, find_driver
 from optnet.searches.settings import SearchSettings
 from optnet.searches.space import Model, Space, Step
 
-SEARCHES = [{"driver": name} for name in DRIVERS] + [{"method": "annealing"}, {"method": "tabu"}]
+SEARCHES = [{"driver": name} for name in DRIVERS.built_in] + [
+    {"method": "annealing"},
+    {"method": "tabu"},
+]
 
 
 class Bits(Space):
@@ -44,7 +48,7 @@ class Bits(Space):
 
 def make(search, length, state=None):
     settings = SearchSettings(**search)
-    return find_driver(settings.driver)(Bits(length), settings, 7, state)
+    return find_driver(Plugins(), settings.driver)(Bits(length), settings, 7, state)
 
 
 def drive(driver, rounds):

@@ -30,6 +30,7 @@ class Parameter(NamedTuple):
     words: tuple[str, ...] = ()
     least: int = 0
     most: int = 10_000
+    only_with: tuple[tuple[str, str], ...] = ()  # the other values without which it does nothing
 
     def read(self, spec: Spec, key: str) -> int | str:
         if isinstance(self.default, str):

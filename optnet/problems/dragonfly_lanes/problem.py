@@ -9,9 +9,8 @@ from pydantic import Field
 
 from optnet.errors import InputError, located
 from optnet.files import write_csv
-from optnet.infiniband.export import MAX_DATA_LANES, export_opensm
+from optnet.infiniband.export import MAX_DATA_LANES, export_or_explain
 from optnet.infiniband.policy import SERVICE_LEVELS
-from optnet.loading import load_fabric
 from optnet.network.groups import as_dragonfly
 from optnet.problems.dragonfly_lanes.assignment import TARGET_HOST, VALUES, Assignment, pack, unpack
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
@@ -51,9 +50,11 @@ class DragonflyLanes(Problem):
 
     def __init__(self, options: DragonflyOptions, brief: Brief) -> None:
         super().__init__(options, brief)
+        if options.lanes is None and brief.most_lanes:
+            options = options.model_copy(update={"lanes": min(brief.most_lanes, VALUES)})
         self.options, self.goals = options, brief.goals
         with located(brief.place("fabric")):
-            fabric = load_fabric(options.fabric, brief.folder)
+            fabric = self.fabric
             if fabric.host_count > MAX_HOSTS:
                 raise InputError(
                     f"the search takes at most {MAX_HOSTS:,} hosts. Use a smaller fabric."
@@ -152,11 +153,3 @@ class DragonflyLanes(Problem):
             f"{len(rows):,} routes between switches detour round missing links, "
             f"such as {' to '.join(rows[0])}. See {path}"
         ]
-
-
-def export_or_explain(design: Design, folder: Path) -> list[str]:
-    """A dump without LIDs still gets its result; only the files are left out."""
-    try:
-        return export_opensm(design, folder)
-    except InputError as error:
-        return [f"Not exported: {error}"]

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from optnet.errors import InputError, located
-from optnet.loading import load_fabric
+from optnet.infiniband.export import export_or_explain
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import demand_of
 from optnet.problems.lash_layers import bounds, starts, variation
@@ -39,6 +40,7 @@ class LashOptions(ProblemOptions):
     traffic: str | None = None
     mapping: str = "linear"
     effort: float = Field(default=1.0, gt=0, le=10**6)
+    export: bool = False
 
     @field_validator("load_cap", mode="before")
     @classmethod
@@ -68,9 +70,11 @@ class LashLayers(Problem):
 
     def __init__(self, options: LashOptions, brief: Brief) -> None:
         super().__init__(options, brief)
-        self.options, self.goals = options, brief.goals
+        if options.lanes is None and brief.most_lanes:
+            options = options.model_copy(update={"lanes": min(brief.most_lanes, MAX_LANES)})
+        self.options, self.goals, self.pareto = options, brief.goals, brief.pareto
         with located(brief.place("fabric")):
-            self.fabric = fabric = load_fabric(options.fabric, brief.folder)
+            fabric = self.fabric
             if (
                 fabric.host_count > MAX_HOSTS
                 or fabric.host_count * fabric.switch_count > MAX_TABLE_ENTRIES
@@ -160,6 +164,10 @@ class LashLayers(Problem):
         start = unpack(fabric, genome)
         work = options.effort * WORK_PER_EFFORT
         improver = Improver(fabric, self._whole_demand(), options.detours, work, step.deadline, rng)
+        floor = self.bounds["max-load"] * self.scale
+        if self.pareto and rng.random() < 0.5:  # a front has two ends to work towards
+            layers = min(start.layer_count + int(rng.integers(2)), options.lanes or MAX_LANES)
+            return pack(fabric, improver.lower_load(start, layers, floor))
         fewest = self._layers_to_seek(start, step.progress)
         if fewest < start.layer_count or self.excess(start.design(fabric)):
             improved = improver.fewer_layers(start, self._cap or NO_CAP, fewest)
@@ -168,7 +176,6 @@ class LashLayers(Problem):
                 or improved.layer_count < start.layer_count
             ):
                 return pack(fabric, improved)
-        floor = self.bounds["max-load"] * self.scale
         return pack(
             fabric, improver.lower_load(start, self._layers_to_use(start, step.round), floor)
         )
@@ -214,6 +221,9 @@ class LashLayers(Problem):
         if self._layers_to_seek(base, rng.random()) < base.layer_count and not too_hot:
             return questions.fewer_layers(base, rng)
         return questions.lower_load(base, max(base.layer_count, self._layers_to_use(base, 0)), rng)
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        return export_or_explain(self.decode(genome), folder) if self.options.export else []
 
     def _whole_demand(self) -> np.ndarray:
         demand = (

@@ -58,9 +58,7 @@ class NdtPorts(Problem):
             self.radices = _read_radices(options.fabric, walks or options.per_node)
             self.split = TwinTorus(self.radices, dimension_split(len(self.radices)))
             # A plug-in may never look at the network, so only our own objectives call for it.
-            if walks or any(
-                goal.name != COST and ":" not in goal.name for goal in brief.objectives
-            ):
+            if walks or any(goal.name != COST and not goal.foreign for goal in brief.measured):
                 self.fabric = twin_torus(self.split)
         self.rows = self.split.node_count if options.per_node else 1
         self.half = len(self.radices)

@@ -47,7 +47,7 @@ def rising_lanes(terrain: Terrain) -> Safeguard:
 
 
 def escape_network(terrain: Terrain, kind: str, ways: int, lanes: int) -> Safeguard:
-    """`kind` is embedded or physical for a ring, or tree, or none. `lanes` are the ordinary ones."""
+    """`kind` is embedded or physical for a ring, tree or none. `lanes` are the ordinary ones."""
     if kind == "none":
         minimal = Routing(terrain.routes.ports, one_lane(terrain.fabric))
         return Safeguard(

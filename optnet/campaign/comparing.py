@@ -1,0 +1,125 @@
+"""Run several drivers over several seeds at one budget, with `random` as the control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.campaign.folder import CAMPAIGN, load_campaign
+from optnet.campaign.front import reference_point
+from optnet.campaign.journal import read_journal
+from optnet.campaign.plan import Plan, make_plan
+from optnet.campaign.result import CampaignResult
+from optnet.campaign.resume import resume_folder
+from optnet.campaign.run import Watcher, run_plan
+from optnet.campaign.source import CampaignSource
+from optnet.compiled import Array
+from optnet.errors import InputError, located
+from optnet.evaluators.pool import Machines
+from optnet.plugins import Plugins, plain_name
+from optnet.searches.pareto import hypervolume
+from optnet.searches.registry import DRIVERS, find_driver
+
+CONTROL = "random"
+CURVE_POINTS = 200
+
+
+class Trial(NamedTuple):
+    seed: int
+    result: CampaignResult
+    value: float  # NaN if it found nothing within the limits
+    curve: Array  # the best so far, at each of the comparison's `evaluations`
+
+
+@dataclass(frozen=True)
+class Comparison:
+    figure: str  # the first objective, or the hypervolume
+    higher_is_better: bool
+    evaluations: Array
+    trials: dict[str, list[Trial]]
+
+    def values(self, driver: str) -> Array:
+        return np.array([trial.value for trial in self.trials[driver]])
+
+    def gains(self, driver: str) -> Array:
+        """Over the control, seed by seed. Above 0 is better."""
+        return (self.values(driver) - self.values(CONTROL)) * (1 if self.higher_is_better else -1)
+
+
+def compare_drivers(
+    source: CampaignSource,
+    drivers: Sequence[str],
+    seeds: int,
+    out: Path,
+    machines: Machines,
+    watch: Watcher,
+) -> Comparison:
+    """Runs that `out` holds already are resumed, so a comparison can be stopped and taken up."""
+    plan = make_plan(source)
+    names = [plain_name(name) if plain_name(name) in DRIVERS.built_in else name for name in drivers]
+    names = list(dict.fromkeys([*names, CONTROL]))
+    with located("--drivers"):
+        for name in names:
+            find_driver(Plugins(source.folder), name)
+    if plan.settings.search.rounds:
+        raise InputError(
+            f"{source.place('search', 'rounds')}: a round is not the same work in two drivers. "
+            "Give evaluations or seconds."
+        )
+    results: dict[str, dict[int, CampaignResult]] = {name: {} for name in names}
+    runs = [(plan.settings.seed + offset, name) for offset in range(seeds) for name in names]
+    for done, (seed, name) in enumerate(runs):
+
+        def show(text: str, share: float, done: int = done) -> None:
+            watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
+
+        folder = out / f"{name.rpartition(':')[2]}-{seed}"
+        results[name][seed] = _run(_variant(plan, name, seed), folder, machines, show)
+        if results[name][seed].interrupted:
+            raise KeyboardInterrupt
+    return _comparison(plan, results)
+
+
+def _variant(plan: Plan, driver: str, seed: int) -> Plan:
+    source, search = plan.source, plan.source.table("search") | {"driver": driver}
+    if driver != plan.settings.search.driver:
+        search.pop("params", None)
+    evaluator = source.table("evaluator") | {"baselines": False}
+    changed = {"seed": seed, "search": search, "evaluator": evaluator}
+    return make_plan(replace(source, tables={**source.tables, **changed}))
+
+
+def _run(plan: Plan, folder: Path, machines: Machines, watch: Watcher) -> CampaignResult:
+    if not (folder / CAMPAIGN).exists():
+        return run_plan(plan, folder, machines, watch)
+    stored = load_campaign(folder)
+    if stored.tables != plan.settings.model_dump(mode="json") or stored.changed_inputs():
+        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
+    return resume_folder(folder, machines, watch)
+
+
+def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Comparison:
+    everything = [result for by_seed in results.values() for result in by_seed.values()]
+    longest = max(1, *(result.evaluations for result in everything))
+    marks = np.unique(np.linspace(1, longest, CURVE_POINTS).round().astype(int))
+    first, pareto = plan.objectives[0], plan.settings.search.pareto
+    reference = reference_point(plan, [one.folder for one in everything]) if pareto else []
+
+    def figure(costs: list[list[float]]) -> float:
+        usable = [cost for cost in costs if np.isfinite(cost[: None if pareto else 1]).all()]
+        if pareto:
+            return hypervolume(usable, reference)
+        return first.cost(min(usable)[0]) if usable else np.nan
+
+    def trial(seed: int, result: CampaignResult) -> Trial:
+        winners = result.front.members if result.front else [result.best] if result.best else []
+        scores = (entry.score for entry in read_journal(result.folder))
+        costs = [plan.costs_of({} if s.outcome != "ok" or s.excess else s.values) for s in scores]
+        final = figure([plan.costs_of(one.objectives) for one in winners])
+        return Trial(seed, result, final, np.array([figure(costs[:mark]) for mark in marks]))
+
+    trials = {name: [trial(*pair) for pair in by_seed.items()] for name, by_seed in results.items()}
+    name = "hypervolume" if pareto else first.name
+    return Comparison(name, pareto or first.direction == "max", marks, trials)

@@ -1,0 +1,69 @@
+"""`optnet check`"""
+
+import sys
+import tomllib
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from optnet.cli.common import NEGATIVE_ANSWER, JobsOption, JsonOption, job_count, number, print_json
+from optnet.errors import InputError
+
+
+def check(
+    objective: Annotated[
+        str, typer.Argument(metavar="FILE.py:NAME", help="Or any objective's name.")
+    ],
+    campaign: Annotated[
+        Path | None,
+        typer.Option(help="Use its designs, params and simulation.  [default: a small fabric]"),
+    ] = None,
+    param: Annotated[list[str] | None, typer.Option(help="KEY=VALUE, for the function.")] = None,
+    max_seconds: Annotated[
+        float | None,
+        typer.Option(
+            min=0.001, max=10**6, help="For a call.  [default: the campaign's timeout, or 1]"
+        ),
+    ] = None,
+    proxy: Annotated[
+        bool, typer.Option("--proxy", help="Also correlate it with simulated throughput.")
+    ] = False,
+    jobs: JobsOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Test an objective: finite, fast, harmless, repeatable, not constant and not noise.
+
+    Example: optnet check mine.py:cost --proxy
+    """
+    from optnet.campaign.checking import check_objective
+    from optnet.evaluators.contract import TESTS
+
+    params = dict(map(_key_and_value, param or []))
+    with redirect_stdout(sys.stderr):  # the objective may print
+        verdict = check_objective(objective, campaign, params, max_seconds, proxy, job_count(jobs))
+    states = dict.fromkeys(TESTS, "not tried") | dict.fromkeys(verdict.passed, "ok")
+    states |= dict.fromkeys(verdict.problems, "failed")
+    if as_json:
+        problems = [f"{test}: {problem}" for test, problem in verdict.problems.items()]
+        print_json(
+            {"passed": not problems, "problems": problems, "tests": states, **verdict.figures}
+        )
+    else:
+        for test, state in states.items():
+            print(f"{test:16} {state}{': ' * (state == 'failed')}{verdict.problems.get(test, '')}")
+        for name, figure in verdict.figures.items():
+            print(f"{name.replace('_', ' '):16} {number(figure)}")
+    raise typer.Exit(NEGATIVE_ANSWER if verdict.problems else 0)
+
+
+def _key_and_value(text: str) -> tuple[str, Any]:
+    """A value is read as in a campaign file, where it can be; else it is text."""
+    key, equals, value = map(str.strip, text.partition("="))
+    if not equals:
+        raise InputError(f"--param: cannot read '{text}'. Write it like weight=2.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value

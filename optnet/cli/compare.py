@@ -1,0 +1,66 @@
+"""`optnet compare`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.common import (
+    CampaignArgument,
+    JobsOption,
+    JsonOption,
+    SchedulerOption,
+    default_folder,
+    number,
+    print_json,
+    print_table,
+    progress_bar,
+)
+
+
+def compare(
+    campaign: CampaignArgument,
+    drivers: Annotated[
+        str, typer.Option(help="With commas between; random is added.")
+    ] = "genetic,local",
+    seeds: Annotated[int, typer.Option(min=2, max=1000, help="Runs of each driver.")] = 5,
+    out: Annotated[
+        Path | None, typer.Option(help="Runs that are in it go on.  [default: as for run]")
+    ] = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare drivers over seeds at the campaign's budget, with random as the control.
+
+    Example: optnet compare campaign.toml --drivers genetic,local --seeds 10
+    """
+    from optnet.campaign.api import machines_for
+    from optnet.campaign.comparing import compare_drivers
+    from optnet.campaign.source import read_campaign
+    from optnet.report.comparison import summary_of, write_comparison
+
+    source, out = read_campaign(campaign), out or default_folder(campaign)
+    names = [name.strip() for name in drivers.split(",") if name.strip()]
+    with machines_for(jobs, scheduler) as machines, progress_bar() as show:
+        comparison = compare_drivers(source, names, seeds, out, machines, show)
+    write_comparison(comparison, out)
+    summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
+    if as_json:
+        print_json({"figure": comparison.figure, "drivers": summaries, "folder": str(out)})
+        return
+    print_table(
+        ["driver", comparison.figure, "gain over random", "found", "evaluations", "seconds"],
+        [
+            [
+                driver,
+                number(row["mean"], row["interval"]),
+                number(row["gain"], row["gain_interval"]),
+                f"{row['found']} of {seeds}",
+                f"{row['evaluations']:.0f}",
+                f"{row['seconds']:.1f}",
+            ]
+            for driver, row in summaries.items()
+        ],
+    )
+    print(f"Means over the seeds, with 95% intervals. Curves and CSV files are in {out}")

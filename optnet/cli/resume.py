@@ -1,0 +1,30 @@
+"""`optnet resume`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.common import JobsOption, JsonOption, SchedulerOption, progress_bar
+
+
+def resume(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    evaluations: Annotated[int | None, typer.Option(min=1, help="A new total to go up to.")] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="The same, in seconds.")] = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Go on with a campaign that was stopped, or extend its budget.
+
+    Example: optnet resume results --evaluations 1000
+    """
+    from optnet.campaign.api import machines_for
+    from optnet.campaign.resume import resume_folder
+    from optnet.cli.summary import conclude
+
+    budget = {"evaluations": evaluations, "seconds": seconds}
+    with machines_for(jobs, scheduler) as machines, progress_bar() as show:
+        result = resume_folder(folder, machines, show, budget)
+    conclude(result, as_json)

@@ -1,0 +1,115 @@
+"""The problem `adaptive-tuning`: a genome picks a value for each parameter of a routing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optnet.errors import InputError, located, suggest
+from optnet.evaluators.routings import adaptive_design, adaptive_values, routing_name
+from optnet.evaluators.simulator.adaptive.registry import ADAPTIVE, find_adaptive
+from optnet.problems.problem import Brief, Problem, ProblemOptions
+from optnet.routing.adaptive_design import AdaptiveDesign
+from optnet.routing.design import Design
+from optnet.routing.dragonfly.terrain import terrain_of
+from optnet.searches.space import Genome, Model
+
+
+class TuningOptions(ProblemOptions):
+    routing: str = "ofar"  # with the values to start from
+    tune: list[str] | None = None
+
+
+class AdaptiveTuning(Problem):
+    Options = TuningOptions
+    default_objectives = ("throughput",)
+    figures = ("lanes",)
+
+    def __init__(self, options: TuningOptions, brief: Brief) -> None:
+        super().__init__(options, brief)
+        self.name = routing_name(options.routing)
+        with located(brief.place("fabric")):
+            self.fabric = terrain_of(self.fabric).fabric
+        with located(brief.place("routing")):
+            if self.name not in ADAPTIVE:
+                raise InputError(f"'{self.name}' is not adaptive. {suggest(self.name, ADAPTIVE)}")
+            self.given = adaptive_values(options.routing)
+            self._design()
+        self.parameters = find_adaptive(self.name).parameters
+        tunable = [key for key, parameter in self.parameters.items() if parameter.tried]
+        for key in options.tune or ():
+            if key not in tunable:
+                raise InputError(
+                    f"{brief.place('tune')}: cannot tune '{key}'. {suggest(key, tunable)}"
+                )
+        # Choice 0 is the value given.
+        self.choices = {key: self._usable(key) for key in options.tune or tunable}
+        self.sizes = np.array([len(values) for values in self.choices.values()])
+
+    def decode(self, genome: Genome) -> AdaptiveDesign:
+        return self._design(**self._chosen(genome))
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        return {"defaults": self._design}
+
+    def starts(self) -> list[Genome]:
+        return [self._genome(0 * self.sizes)]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._genome(rng.integers(self.sizes))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        gene, changed = rng.integers(len(genome)), genome.copy()
+        changed[gene] += rng.integers(1, max(2, self.sizes[gene]))
+        return self._genome(changed % self.sizes)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        return self._genome(np.where(rng.random(len(mother)) < 0.5, mother, father))
+
+    def every_genome(self) -> Iterator[Genome]:
+        genomes = (np.array(genes, np.uint8) for genes in product(*map(range, self.sizes)))
+        return (genome for genome in genomes if np.array_equal(genome, self._genome(genome)))
+
+    def model(self, rng: np.random.Generator) -> Model:
+        """Nothing here has a formula, so CP-SAT only proposes distinct settings."""
+        from ortools.sat.python import cp_model  # slow to import
+
+        cp = cp_model.CpModel()
+        picks = [[cp.new_bool_var("") for _ in range(size)] for size in self.sizes]
+        for row in picks:
+            cp.add_exactly_one(row)
+
+        def read(solver: cp_model.CpSolver) -> Genome:
+            return self._genome([np.argmax(list(map(solver.value, row))) for row in picks])
+
+        return Model(cp, [pick for row in picks for pick in row], read)
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        values = self.decode(genome).parameters
+        changed = [f"{k}={v}" for k, v in values.items() if v != self.parameters[k].default]
+        return [f"Use it as: --routing {self.name}{':' * bool(changed)}{','.join(changed)}"]
+
+    def _design(self, **changed: Any) -> AdaptiveDesign:
+        return adaptive_design(self.fabric, self.name, {**self.given, **changed})
+
+    def _usable(self, key: str) -> list[Any]:
+        usable = []
+        for value in dict.fromkeys([self.given[key], *self.parameters[key].tried]):
+            with suppress(InputError):  # it does not go with the values that are held
+                self._design(**{key: value})
+                usable.append(value)
+        return usable
+
+    def _chosen(self, genes: Any) -> dict[str, Any]:
+        return {
+            k: values[gene] for (k, values), gene in zip(self.choices.items(), genes, strict=True)
+        }
+
+    def _genome(self, genes: Any) -> Genome:
+        """A parameter that has no effect keeps its value, so that no design is tried twice."""
+        values = {**self.given, **self._chosen(genes)}.items()
+        active = [set(self.parameters[key].only_with) <= values for key in self.choices]
+        return np.where(active, genes, 0).astype(np.uint8)

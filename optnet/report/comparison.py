@@ -1,0 +1,67 @@
+"""A comparison of drivers as figures, CSV files and a plot."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optnet.campaign.comparing import CONTROL, Comparison
+from optnet.compiled import Array
+from optnet.evaluators.intervals import half_width
+from optnet.files import write_csv
+from optnet.report.figure_files import drawing, tidy
+
+
+def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
+    """Means are over the runs that found a design within the limits."""
+    results = [trial.result for trial in comparison.trials[driver]]
+    mean, interval = _mean_of(comparison.values(driver))
+    gain, gain_interval = _mean_of(np.array([]) if driver == CONTROL else comparison.gains(driver))
+    return {
+        "found": sum(result.best is not None for result in results),
+        "mean": mean,
+        "interval": interval,
+        "gain": gain,
+        "gain_interval": gain_interval,
+        "evaluations": float(np.mean([result.evaluations for result in results])),
+        "seconds": float(np.mean([result.seconds for result in results])),
+    }
+
+
+def write_comparison(comparison: Comparison, folder: Path) -> None:
+    summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
+    rows = ([driver, *summary.values()] for driver, summary in summaries.items())
+    write_csv(folder / "summary.csv", ["driver", *summaries[CONTROL]], rows)
+    runs = (
+        (driver, seed, value, result.evaluations, result.seconds, result.status)
+        for driver, trials in comparison.trials.items()
+        for seed, result, value, _ in trials
+    )
+    header = ("driver", "seed", comparison.figure, "evaluations", "seconds", "status")
+    write_csv(folder / "runs.csv", header, runs)
+    curves = {driver: _curve(comparison, driver) for driver in comparison.trials}
+    points = (
+        (driver, mark, *point)
+        for driver, curve in curves.items()
+        for mark, point in zip(comparison.evaluations, curve.tolist(), strict=True)
+    )
+    write_csv(folder / "convergence.csv", ("driver", "evaluations", "mean", "interval"), points)
+    with drawing(folder / "convergence.svg", (6.5, 4)) as figure:
+        axes, marks, lines = tidy(figure.subplots()), comparison.evaluations, []
+        for mean, interval in (curve.T for curve in curves.values()):
+            lines += axes.plot(marks, mean, drawstyle="steps-post")
+            axes.fill_between(marks, mean - interval, mean + interval, alpha=0.2, step="post")
+        axes.legend(lines, list(curves), frameon=False)
+        axes.set(xlabel="evaluations", ylabel=f"best {comparison.figure} so far")
+        axes.set_title(f"mean of {len(comparison.trials[CONTROL])} seeds, with its 95% interval")
+
+
+def _curve(comparison: Comparison, driver: str) -> Array:
+    """[mark, mean or interval]. It starts where every run has a design, so that it never turns back."""
+    by_mark = np.array([trial.curve for trial in comparison.trials[driver]]).T
+    return np.array([(values.mean(), half_width(values)) for values in by_mark])
+
+
+def _mean_of(values: Array) -> tuple[float, float]:
+    known = values[~np.isnan(values)]
+    return (float(known.mean()) if len(known) else np.nan), half_width(known)

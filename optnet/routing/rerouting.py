@@ -1,0 +1,98 @@
+"""Carry a design over a failure: mend the broken routes, and leave the others as they are."""
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.errors import InputError
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.adaptive_design import AdaptiveDesign
+from optnet.routing.design import Design
+from optnet.routing.first_fit import UNPLACED, first_fit
+from optnet.routing.tables import MAX_LANES, LaneRule, Routing, lane_rule
+from optnet.routing.trees import ARRIVES, order_tree
+
+
+def without_links(design: Design, failed: Array) -> Design:
+    """Mended routes keep their lanes if that is safe, and otherwise take further ones."""
+    if isinstance(design, AdaptiveDesign):
+        raise InputError(f"{design.name} needs every link. Leave out the failures.")
+    fabric, old = design.fabric.without_links(failed), design.routing
+    ports, broken = mend_routes(fabric, old.ports)
+    kept = Design(fabric, Routing(ports, old.lane_rule, old.outer_lanes))
+    if not kept.cycle:
+        return kept
+    rule, hosts = old.lane_rule, np.arange(fabric.host_count)
+    levels = rule.levels[np.ix_(rule.source_class, rule.target_class)]
+    moved = broken[:, fabric.host_switch]
+    moved = moved | moved.T
+    if rule.hop_lanes.any():  # lanes by destination suit only the routes that they were made for
+        return _layered(fabric, ports, first_fit(fabric, ports, hosts))
+    if rule.is_end_to_end and np.array_equal(levels, levels.T):
+        preferred = np.where(moved, UNPLACED, levels).astype(np.uint8)
+        return _layered(fabric, ports, first_fit(fabric, ports, hosts, preferred))
+    extra = first_fit(fabric, ports, hosts, only=moved)
+    return Design(fabric, Routing(ports, _with_extra_lanes(rule, levels, moved, extra)))
+
+
+def _layered(fabric: Fabric, ports: Array, layers: Array) -> Design:
+    return Design.from_tables(fabric, ports, np.minimum(layers, MAX_LANES - 1))
+
+
+def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array) -> LaneRule:
+    extra = np.minimum(extra, MAX_LANES - 1 - rule.lane_count)
+    lanes = rule.lane_count + np.arange(int(extra.max()) + 1)
+    turns = np.broadcast_to(lanes[:, None, None], (len(lanes), *rule.turn_lanes.shape[1:]))
+    return lane_rule(
+        np.arange(len(levels)),
+        np.where(moved, len(rule.turn_lanes) + extra, levels),
+        rule.port_kind,
+        np.concatenate([rule.turn_lanes, turns]),
+        np.concatenate([rule.entry_lanes, lanes]),
+    )
+
+
+def mend_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
+    """A complete table, and a mask of the routes in it that `ports` did not get to their ends.
+
+    A switch that is cut off takes the shortest way to an intact route, by its old port if it can.
+    So routes that were minimal stay minimal.
+    """
+    ports = ports.copy()
+    ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
+    return ports, _mend(fabric.channels, fabric.host_switch, ports)
+
+
+@kernel
+def _mend(channels: Channels, homes: Array, table: Array) -> Array:
+    count = table.shape[1]
+    broken, uses = np.zeros(table.shape, np.bool_), np.zeros(len(channels.source), np.int64)
+    fate, order, hops = (
+        np.empty(count, np.int32),
+        np.empty(count, np.int32),
+        np.empty(count, np.int64),
+    )
+    for host, home in enumerate(homes):
+        ports = table[host]
+        done = order_tree(channels, ports, home, ports[home], fate, order)
+        hops.fill(count)
+        hops[home] = 0
+        for switch in order[1:done]:
+            hops[switch] = hops[channels.target[channels.at[switch, ports[switch]]]] + 1
+        for distance in range(count):
+            for switch in range(count if done < count else 0):
+                best = -1
+                if fate[switch] == ARRIVES:
+                    continue
+                for channel in range(channels.first[switch], channels.first[switch + 1]):
+                    if hops[channels.target[channel]] == distance:
+                        if channels.port[channel] == ports[switch]:
+                            best = channel
+                            break
+                        if best < 0 or uses[channel] < uses[best]:
+                            best = channel
+                if best >= 0:
+                    ports[switch], hops[switch] = channels.port[best], distance + 1
+                    fate[switch], broken[host, switch] = ARRIVES, True
+                    uses[best] += 1
+                    done += 1
+    return broken

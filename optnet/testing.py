@@ -1,0 +1,56 @@
+"""The tests of `optnet check`, for a pytest suite of your own."""
+
+import unittest
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+from optnet.campaign.checking import check_objective
+from optnet.evaluators.contract import Verdict
+
+__all__ = ["ObjectiveContract"]
+
+
+class ObjectiveContract:
+    """Derive a class whose name starts with `Test`, and set `objective` in it."""
+
+    objective: ClassVar[Any]  # a function, or a name as in a campaign
+    params: ClassVar[Mapping[str, Any]] = {}
+    campaign: ClassVar[Mapping[str, Any] | str | Path | None] = None  # whose designs to try
+    max_seconds: ClassVar[float | None] = None
+
+    def test_values_are_finite(self) -> None:
+        self._require("finite")
+
+    def test_a_call_is_fast_enough(self) -> None:
+        self._require("fast")
+
+    def test_the_design_is_left_unchanged(self) -> None:
+        self._require("input-unchanged")
+
+    def test_a_seed_repeats_its_value(self) -> None:
+        self._require("repeatable")
+
+    def test_a_worker_gets_the_same_value(self) -> None:
+        self._require("same-in-worker")
+
+    def test_designs_get_different_values(self) -> None:
+        self._require("varies")
+
+    def test_designs_matter_more_than_seeds(self) -> None:
+        self._require("quiet")
+
+    def _require(self, test: str) -> None:
+        verdict = _verdict(type(self))
+        if test in verdict.problems:
+            raise AssertionError(verdict.problems[test])
+        if test not in verdict.passed:
+            raise unittest.SkipTest(
+                f"it cannot be tried until {', '.join(verdict.problems)} passes"
+            )
+
+
+@cache
+def _verdict(suite: type[ObjectiveContract]) -> Verdict:
+    return check_objective(suite.objective, suite.campaign, suite.params, suite.max_seconds)

@@ -1,0 +1,38 @@
+"""Pareto fronts. A cost is the excess over the limits, the objectives, and a tie-break."""
+
+from collections.abc import Iterable, Sequence
+
+import moocore
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.searches.driver import Cost, Scored
+
+REFERENCE_MARGIN = 0.1
+
+
+def objectives_of(cost: Cost) -> Cost:
+    return cost[1:-1]
+
+
+def joined_front(front: list[Scored], scored: Iterable[Scored]) -> list[Scored]:
+    """The designs within the limits that no other matches or beats on every objective."""
+    for new in scored:
+        if not new.cost[0] and not any(_covers(old.cost, new.cost) for old in front):
+            front = [*(old for old in front if not _covers(new.cost, old.cost)), new]
+    return front
+
+
+def _covers(one: Cost, other: Cost) -> bool:
+    return all(a <= b for a, b in zip(objectives_of(one), objectives_of(other), strict=True))
+
+
+def reference_beyond(points: ArrayLike) -> list[float]:
+    """A point a little worse than the worst of `points` on each objective."""
+    worst, span = np.max(points, axis=0), np.ptp(points, axis=0)
+    return (worst + REFERENCE_MARGIN * np.where(span > 0, span, np.maximum(abs(worst), 1))).tolist()
+
+
+def hypervolume(points: Sequence[Sequence[float]], reference: Sequence[float]) -> float:
+    """The volume that the points dominate, up to `reference`."""
+    return float(moocore.hypervolume(np.array(points, float), ref=reference)) if points else 0.0
