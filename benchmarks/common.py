@@ -26,6 +26,7 @@ class Measured(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float  # the peak of the largest process
+    status: int
 
     @property
     def json(self) -> Any:
@@ -39,12 +40,13 @@ def measure(*command: object) -> Measured:
     )
     assert process.stdout is not None
     output = process.stdout.read()
-    usage = os.wait4(process.pid, 0)[2]
+    _, status, usage = os.wait4(process.pid, 0)
     return Measured(
         output,
         time.perf_counter() - started,
         usage.ru_utime + usage.ru_stime,
         usage.ru_maxrss / 1024,
+        os.waitstatus_to_exitcode(status),
     )
 
 

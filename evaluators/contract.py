@@ -115,7 +115,9 @@ def _check_noise(
             return
         rows.append(_values(scores, objective))
     table = np.array(rows, float)  # [seed, design]
-    noise, spread = np.sqrt(table.var(axis=0, ddof=1).mean()), table.mean(axis=0).std(ddof=1)
+    # All candidates meet one seed, so what a seed does to all of them alike harms no ranking.
+    apart = table - table.mean(axis=1, keepdims=True)
+    noise, spread = np.sqrt(apart.var(axis=0, ddof=1).mean()), table.mean(axis=0).std(ddof=1)
     verdict.figures |= {"noise": float(noise), "spread": float(spread)}
     drowned = (
         f"seeds move it by {noise:.3g} and designs by {spread:.3g}, so a search would chase noise. "
@@ -130,7 +132,7 @@ def _differences(before: Any, after: Any, path: str) -> Iterator[str]:
         if not np.array_equal(before, after):
             yield path
     elif hasattr(after, "_asdict") or hasattr(after, "__dataclass_fields__"):
-        members = after._asdict() if isinstance(after, tuple) else vars(after)
+        members = after._asdict() if hasattr(after, "_asdict") else vars(after)
         for name, member in members.items():
             if hasattr(before, name):
                 yield from _differences(getattr(before, name), member, f"{path}.{name}")

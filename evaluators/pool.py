@@ -19,7 +19,8 @@ from optnet.plugins import PluginFile
 Shared = TypeVar("Shared")
 Result = TypeVar("Result")
 
-WORTH_SENDING = 0.05  # seconds of work that pay for starting workers, or for a trip to one
+WORTH_SENDING = 0.05  # seconds of work that pay for a trip to a worker
+WORTH_STARTING = 1.0  # seconds of work that are done here before any worker is started
 
 
 class Machines(NamedTuple):
@@ -47,6 +48,7 @@ class Pool(Generic[Shared]):
     ) -> None:
         self.shared, self._machines, self._files = shared, machines, tuple(files)
         self._seconds_each: dict[Callable[..., Any], float] = {}
+        self._seconds_spent = 0.0
 
     def close(self) -> None:
         if "_workers" in vars(self):
@@ -67,22 +69,31 @@ class Pool(Generic[Shared]):
         their memory. `costly` overrules what earlier calls of the task took. A `guarded` task may
         hang or crash, so it never runs in this process.
         """
-        jobs, client = self._machines
-        each = WORTH_SENDING if costly else self._seconds_each.get(task, WORTH_SENDING)
-        alone = (jobs == 1 and client is None) or len(calls) < 2
-        timed: Iterator[Timed]
-        if not calls or (not guarded and (alone or each * len(calls) < WORTH_SENDING)):
-            timed = (run_timed(task, self.shared, call) for call in calls)
-        elif threads and not guarded and client is None:
-            parallel = Parallel(jobs, backend="threading", return_as="generator")
-            timed = parallel(delayed(run_timed)(task, self.shared, call) for call in calls)
-        else:
-            timed = self._send(task, calls, each)
         total = 0.0
-        for done, (result, seconds) in enumerate(timed, 1):
+        for done, (result, seconds) in enumerate(
+            self._run(task, calls, threads, costly, guarded), 1
+        ):
             total += seconds
+            self._seconds_spent += seconds
             self._seconds_each[task] = total / done
             yield result
+
+    def _run(
+        self, task: Callable[..., Any], calls: Calls, threads: bool, costly: bool, guarded: bool
+    ) -> Iterator[Timed]:
+        jobs, client = self._machines
+        while calls and not (guarded or threads or client) and self._seconds_spent < WORTH_STARTING:
+            yield run_timed(task, self.shared, calls[0])
+            calls = calls[1:]
+        each = WORTH_SENDING if costly else self._seconds_each.get(task, WORTH_SENDING)
+        alone = (jobs == 1 and client is None) or len(calls) < 2
+        if not calls or (not guarded and (alone or each * len(calls) < WORTH_SENDING)):
+            yield from (run_timed(task, self.shared, call) for call in calls)
+        elif threads and not guarded and client is None:
+            parallel = Parallel(jobs, backend="threading", return_as="generator")
+            yield from parallel(delayed(run_timed)(task, self.shared, call) for call in calls)
+        else:
+            yield from self._send(task, calls, each)
 
     def _send(self, task: Callable[..., Any], calls: Calls, each: float) -> Iterator[Timed]:
         """Cheap calls travel together, and very cheap ones are not even shared out."""

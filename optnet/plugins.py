@@ -148,7 +148,7 @@ def _run_file(path: Path, content: bytes, folder: Path) -> tuple[ModuleType, lis
         sys.path.append(str(folder))  # so that it can import its neighbours
     before = set(sys.modules)
     exec(compile(content, module.__file__, "exec"), vars(module))
-    neighbours = []
+    neighbours: list[str] = []
     for new in sorted(sys.modules.keys() - before):
         stem, origin = new.replace(".", "/"), getattr(sys.modules[new], "__file__", None)
         own = (

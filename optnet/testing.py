@@ -42,7 +42,8 @@ class ObjectiveContract:
         self._require("quiet")
 
     def _require(self, test: str) -> None:
-        verdict = _verdict(type(self))
+        suite: Any = type(self)
+        verdict = _verdict(suite)
         if test in verdict.problems:
             raise AssertionError(verdict.problems[test])
         if test not in verdict.passed:
@@ -52,5 +53,5 @@ class ObjectiveContract:
 
 
 @cache
-def _verdict(suite: type[ObjectiveContract]) -> Verdict:
+def _verdict(suite: Any) -> Verdict:
     return check_objective(suite.objective, suite.campaign, suite.params, suite.max_seconds)

@@ -99,6 +99,8 @@ def _solve(
     # Several workers give one answer only when they take turns in fixed batches.
     parameters.num_workers = parameters.interleave_batch_size = subsolvers
     parameters.interleave_search = subsolvers > 1
+    # With nothing to minimise, presolve would settle most choices the same way every time.
+    parameters.cp_model_presolve = model.cp_model.has_objective()
     # CP-SAT would swallow Ctrl-C. In a thread of its own it leaves Python free to see it.
     parameters.catch_sigint_signal = False
     with ThreadPoolExecutor(1) as thread:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from optnet.compiled import Array, inlined, kernel
-from optnet.evaluators.simulator.state import NEVER, NONE, Network, State
+from optnet.evaluators.simulator.state import NEVER, NONE, Network, State, Tally
 from optnet.evaluators.simulator.wiring import copy_records
 
 MUST_BE_FULL = -1
@@ -49,7 +49,7 @@ def _silenced_copy(state: State) -> State:
         counters,
         Network._make(array.copy() for array in live),
         sources._replace(hosts=hosts, messages=messages),
-        state.tally._make(array.copy() for array in state.tally),
+        Tally._make(array.copy() for array in state.tally),
     )
 
 

@@ -49,7 +49,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
 
 
 def load_checkpoint(folder: Path) -> Checkpoint:
-    """Without one that can be read, the search starts afresh and takes its scores from the journal."""
+    """Without a readable one, the search starts afresh and takes its scores from the journal."""
     try:
         with np.load(folder / CHECKPOINT) as archive:
             header = json.loads(archive["header"].item())

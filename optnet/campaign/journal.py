@@ -54,8 +54,8 @@ class JournalWriter:
 
     def record(self, round_number: int, elapsed: float, evaluation: Evaluation) -> None:
         genome, key, score, _ = evaluation
-        entry = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
-        entry |= {"key": key, **vars(score)}  # type: ignore[arg-type]
+        when = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
+        entry = {**when, "key": key, **vars(score)}
         if len(genome) <= LONGEST_LISTED_GENOME:
             entry["genome"] = genome.tolist()
         with self._writing():

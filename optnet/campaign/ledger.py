@@ -39,7 +39,7 @@ class Ledger:
         if evaluation.is_new:
             self.catch_up()
             self.journal.record(round_number, elapsed, evaluation)
-        if evaluation.is_new or self._ahead.pop(evaluation.key, None):
+        if evaluation.is_new or self._ahead.pop(evaluation.key, None) is not None:
             self._count(evaluation.score)
 
     def catch_up(self) -> None:

@@ -78,7 +78,7 @@ class CampaignResult:
             "first_failure": self.first_failure,
             "first_traceback": self.first_traceback,
             "interrupted": self.interrupted,
-            "seconds": round(self.seconds, 3),
+            "seconds": self.seconds,
             "folder": str(self.folder),
             "notes": self.notes,
             "outputs": self.outputs,

@@ -53,7 +53,8 @@ def route_fabric(
     plan = make_plan(CampaignSource(campaign))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
-    started += max(0, _compile() - LOADING_SECONDS)
+    if _compile() > LOADING_SECONDS:
+        started = time.time()
     result = run_plan(plan, out, Machines(jobs), watch, started)
     if result.design is None or result.design.lanes > MAX_DATA_LANES:
         result.outputs = [

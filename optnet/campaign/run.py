@@ -103,7 +103,7 @@ def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> Ca
         folder=out,
         notes=plan.problem.notes(),
         outputs=plan.problem.write_outputs(chosen[0].genome, out) if found else [],
-        seconds=search.elapsed,
+        seconds=round(search.elapsed, 3),
     )
 
 

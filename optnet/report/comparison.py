@@ -57,7 +57,7 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
 
 
 def _curve(comparison: Comparison, driver: str) -> Array:
-    """[mark, mean or interval]. It starts where every run has a design, so that it never turns back."""
+    """[mark, mean or interval]. It starts once every run has a design, so it never turns back."""
     by_mark = np.array([trial.curve for trial in comparison.trials[driver]]).T
     return np.array([(values.mean(), half_width(values)) for values in by_mark])
 

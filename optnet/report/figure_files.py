@@ -1,4 +1,4 @@
-"""Draw figures into files. Matplotlib is slow to import, so checking a file's name does without it."""
+"""Draw figures into files. Matplotlib is slow to import, so it waits until one is drawn."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

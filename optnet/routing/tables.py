@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from optnet.compiled import Array, inlined, wide
 from optnet.network.fabric import Fabric
@@ -55,7 +56,7 @@ def hop_lane(rule: LaneRule, destination: int, switch: int) -> int:
 
 
 def lane_rule(
-    host_class: Array, levels: Array, port_kind: Array, turn_lanes: Array, entry_lanes: Array
+    host_class: Array, levels: Array, port_kind: Array, turn_lanes: Array, entry_lanes: ArrayLike
 ) -> LaneRule:
     """A rule in the array types that the kernels are compiled for."""
     classes = np.array(host_class, np.int32)

@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from optnet import load_design, resume_campaign, run_campaign
-from tests.support import is_running, journal, wait_until, write_campaign
+from tests.support import all_routes, is_running, journal, wait_until, write_campaign
 
 DRIVERS = ["genetic", "local", "cpsat", "random", "exhaustive"]
-NDT = 'kind = "ndt-ports"'
 OPTNET = [sys.executable, "-m", "optnet"]
 # A fresh interpreter for each of a hundred kills would take minutes, so one forks them all.
 KILLER = """
@@ -35,45 +34,27 @@ JournalWriter.record = die_soon
 while kills:
     delay = rng.uniform(0.0001, 0.006)
     if (child := os.fork()) == 0:
-        go_on = os.path.exists("broken")
-        optnet.resume_campaign("broken", jobs=1) if go_on else optnet.run_campaign("c.toml", "broken", jobs=1)
+        if os.path.exists("broken"):
+            optnet.resume_campaign("broken", jobs=1)
+        else:
+            optnet.run_campaign("c.toml", "broken", jobs=1)
         os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGALRM, kills
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGALRM
     kills.pop(0)
 """
 
 
-def small(driver="genetic", evaluations=60, objectives=("stretch", "max-load"), **more):
+def small(driver="genetic", evaluations=60, objectives=("latency",)):
     """No bound is met here, so that a search spends its whole budget."""
-    return write_campaign(
-        "c.toml",
-        "torus:5x4",
-        objectives,
-        "lanes = 3",
-        driver=driver,
-        evaluations=evaluations,
-        improve=False,
-        population=6,
-        **more,
-    )
+    rest = "[simulation]\nwarmup = 50\ncycles = 300\n[evaluator]\nbaselines = false"
+    search = {"driver": driver, "evaluations": evaluations, "improve": False, "population": 6}
+    return write_campaign("c.toml", "torus:3x3", objectives, "lanes = 2", rest, **search)
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_twenty_kills_change_nothing(optnet, driver):
     """SIGALRM's default action ends a process as `kill -9` does, with no cleaning up."""
-    rest = "[[objective]]\nname = 'internal-crossings'\ndirection = 'max'"
-    write_campaign(
-        "c.toml",
-        "ndt:3x4x5x6x7x8",
-        (),
-        NDT,
-        rest,
-        driver=driver,
-        evaluations=100,
-        improve=False,
-        population=6,
-        start="random",
-    )
+    small(driver, 100)
     subprocess.run([sys.executable, "-c", KILLER, "100"], check=True)
     broken, whole = (optnet("resume", folder, "--json").json for folder in ("broken", "whole"))
     assert (
@@ -81,7 +62,7 @@ def test_twenty_kills_change_nothing(optnet, driver):
         and broken["evaluations"] == whole["evaluations"] == 100
     )
     assert broken["best"] == whole["best"]
-    assert (load_design("broken").layout.cards == load_design("whole").layout.cards).all()
+    assert all_routes(load_design("broken")) == all_routes(load_design("whole"))
 
 
 def start_slow_campaign(body="time.sleep(0.02)"):

@@ -14,7 +14,7 @@ PLANTED = {
     "repeatable": "return random.random()",
     "same-in-worker": "return design.peak_load() + os.getpid()",
     "varies": "return 7",
-    "quiet": "return design.peak_load() + 1e6 * random.Random(seed).random()",
+    "quiet": "return random.Random(seed + design.peak_load()).random()",
 }
 
 
@@ -36,7 +36,10 @@ def test_every_built_in_objective_passes(optnet, name):
 
 
 def test_a_proxy_is_correlated_with_throughput(optnet):
-    Path("mine.py").write_text("def cost(design, sign):\n    return sign * design.peak_load()\n")
+    Path("mine.py").write_text(
+        "import optnet\ndef cost(design, settings, sign):\n"
+        "    return -sign * optnet.simulate(design, 1, settings)[0].accepted\n"
+    )
     rest = "[simulation]\nwarmup = 300\ncycles = 900"
     campaign = write_campaign("c.toml", "irregular:switches=24,links=36", rest=rest)
     right, wrong = (

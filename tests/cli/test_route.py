@@ -12,11 +12,12 @@ from tests.support import IRR32, ROOT, is_minimal, is_safe, shared
 
 
 def route(optnet, fabric, *flags, out="o"):
+    """A later --time overrides this one."""
     return optnet("route", fabric, "--out", out, "--time", 3, "--json", *flags).json
 
 
 def test_fewest_lanes_and_what_verify_says_of_them(optnet):
-    result = route(optnet, IRR32)
+    result = route(optnet, IRR32, "--time", 60)  # it ends at the proof
     assert (result["lanes"], result["max_load"], result["stretch"], result["status"]) == (
         2,
         31,

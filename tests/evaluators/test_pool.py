@@ -7,7 +7,8 @@ def where(shared, number):
     return shared + number, os.getpid()
 
 
-def test_cheap_work_stays_here_and_costly_work_goes_to_workers():
+def test_cheap_work_stays_here_and_costly_work_goes_to_workers(monkeypatch):
+    monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
     pool, calls = Pool(10, Machines(2)), [(n,) for n in range(4)]
     first, cheap, costly = (list(pool.map(where, calls, costly=c)) for c in (False, False, True))
     pool.close()
