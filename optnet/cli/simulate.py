@@ -123,11 +123,11 @@ def simulate(
         check_figure_path(plot)
     network = load_fabric(fabric)
     network = as_dragonfly(network) if dragonfly else network
+    sent = load_traffic(network, settings.traffic, settings.mapping)
     with located("--routing"):
         designs = {name: design_for(network, name) for name in routing}
     sweeps = {}
     for name, design in designs.items():
-        sent = load_traffic(design.fabric, settings.traffic, settings.mapping)
         change = plan_change(design, settings, next_traffic, change_at)
         usual = None if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
         loads = _parse_loads(usual if load is None else load)
