@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed
 
 from optnet import Design, SimulationSettings
-from optnet.cli.common import number
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.intervals import half_width
 from optnet.evaluators.objective import Conditions
 from optnet.network.traffic.loading import load_traffic
+from optnet.report.numbers import number
 
 FRESH_SEEDS = range(101, 106)
 

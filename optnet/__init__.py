@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optnet.campaign.api import resume_campaign, run_campaign
-    from optnet.campaign.design_file import load_design
     from optnet.campaign.result import CampaignResult
     from optnet.errors import InputError
     from optnet.evaluators.routings import route_with
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from optnet.infiniband.export import export_opensm
     from optnet.loading import load_fabric
     from optnet.network.fabric import Fabric
+    from optnet.problems.design_file import load_design
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
     from optnet.routing.design import Design
@@ -57,7 +57,7 @@ _HOMES = {
     "Proposal": "searches.driver",
     "SimulationSettings": "evaluators.simulator.settings",
     "export_opensm": "infiniband.export",
-    "load_design": "campaign.design_file",
+    "load_design": "problems.design_file",
     "load_fabric": "loading",
     "plot_latency": "report.curves",
     "resume_campaign": "campaign.api",

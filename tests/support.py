@@ -1,6 +1,8 @@
 """Slow and obvious versions of what optnet computes, and fabrics to try them on."""
 
 import json
+import os
+import shutil
 import time
 from collections import Counter
 from itertools import pairwise, product
@@ -120,3 +122,11 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def require_programs(*names):
+    """They may be missing anywhere but in CI."""
+    if missing := [name for name in names if not shutil.which(name)]:
+        (pytest.fail if os.environ.get("OPTNET_REQUIRE_PROGRAMS") else pytest.skip)(
+            f"needs {missing}"
+        )

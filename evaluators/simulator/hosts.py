@@ -60,6 +60,13 @@ def deliver(state: State, packet: int, now: int) -> None:
 
 
 @inlined
+def drop(state: State, packet: int) -> None:
+    counters = state.counters[0]
+    counters.dropped += 1
+    state.network.packets[packet].next, counters.free_packet = counters.free_packet, packet
+
+
+@inlined
 def _sleep(state: State, port: int, now: int) -> None:
     network, host = state.network, state.sources.hosts[port - state.timing.first_host]
     free = network.ports[port].output_free

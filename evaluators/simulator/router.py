@@ -10,10 +10,11 @@ from typing import Any
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from optnet.compiled import inlined, prefetch, wide
-from optnet.evaluators.simulator.hosts import deliver
+from optnet.evaluators.simulator.hosts import deliver, drop
 from optnet.evaluators.simulator.links import return_credit, send, wait_for_credit, wake, watch
 from optnet.evaluators.simulator.state import (
     AGE,
+    DROPPED,
     FIRST_COME,
     HOST_LINK,
     INTERNAL_LINK,
@@ -108,7 +109,9 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
     return_credit(state, port, lane, now)
     if now >= timing.warmup:
         state.tally.by_lane[out_port * timing.lanes + out_lane] += 1
-    if output.link == HOST_LINK:
+    if adaptive and buffer.out_marks & DROPPED:
+        drop(state, packet)
+    elif output.link == HOST_LINK:
         deliver(state, packet, now)
     else:
         network.packets[packet].hops += 1

@@ -13,8 +13,9 @@ NONE = -1
 NEVER = 2**31 - 1
 HOST_LINK, LOCAL_LINK, GLOBAL_LINK, INTERNAL_LINK = range(4)
 LONGEST_WAIT, FIRST_COME, AGE, TRANSIT_FIRST = range(4)  # in the order of `Arbitration`
-# The marks on a packet that the statistics count. The higher bits are the routing's own.
+# The marks on a packet that the statistics count. The bits 8 to 64 are the routing's own.
 WENT_GLOBAL, WENT_LOCAL, ESCAPING = 1, 2, 4  # it was misrouted; its last hop was an escape
+DROPPED = 128  # its last hop leads nowhere
 
 
 PORT = record(
@@ -82,6 +83,7 @@ COUNTERS = record(
     packets_ever_live="i8",
     created="i8",
     delivered="i8",
+    dropped="i8",
     last_delivery="i8",
     batch="i8",  # which batch this cycle's deliveries count in, or NONE
     timers="i8",  # the messages in the heap

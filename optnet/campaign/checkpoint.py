@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.campaign.design_file import FORMAT
 from optnet.files import replacing
+from optnet.problems.design_file import FORMAT
 from optnet.searches.driver import DriverState, Scored
 
 CHECKPOINT = "checkpoint.npz"

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -10,21 +11,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from optnet.campaign.checkpoint import CHECKPOINT
-from optnet.campaign.design_file import FORMAT, check_format
 from optnet.campaign.journal import JOURNAL
 from optnet.campaign.plan import Plan
 from optnet.errors import InputError, StorageError
 from optnet.files import digest_of, read_text, replacing
 from optnet.infiniband.export import EXPORTED_FILES
+from optnet.problems.design_file import FORMAT, check_format
 
 CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
-RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, "best.npz", RESULT, FRONT)
+BASELINES = "baselines"
+RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, "best.npz", RESULT, FRONT, BASELINES)
+LIBRARIES = ("optnet-hpc", "numpy", "numba", "scipy", "deap", "ortools", "joblib")
 
 
 class StoredCampaign(NamedTuple):
     tables: dict[str, Any]
     folder: Path  # its relative paths start here
     inputs: Mapping[str, str]  # digests, by path from there
+    command: str
+    versions: Mapping[str, str]
+    directions: Mapping[str, str]  # of the objectives, in their order
 
     def changed_inputs(self) -> list[Path]:
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
@@ -60,11 +66,22 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def is_running(path: Path) -> bool:
+    try:
+        with (path / ".lock").open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def save_campaign(plan: Plan, path: Path) -> None:
     folder = plan.source.folder.resolve()
     inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
     content = {
-        "optnet": version("optnet-hpc"),
+        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        "command": plan.source.command,
+        "directions": {objective.name: objective.direction for objective in plan.objectives},
         "folder": str(folder),
         "folder_from_here": os.path.relpath(folder, path.resolve()),
         "inputs": inputs,
@@ -79,9 +96,10 @@ def load_campaign(path: Path) -> StoredCampaign:
         raise InputError(
             f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
         )
-    content = read_json(path / CAMPAIGN, "campaign", "inputs", "folder", "folder_from_here")
+    facts = "inputs", "command", "versions", "directions"
+    content = read_json(path / CAMPAIGN, "campaign", "folder", "folder_from_here", *facts)
     moved, stayed = (
-        StoredCampaign(content["campaign"], folder, content["inputs"])
+        StoredCampaign(content["campaign"], folder, *(content[key] for key in facts))
         for folder in ((path / content["folder_from_here"]).resolve(), Path(content["folder"]))
     )
     along = all((moved.folder / name).is_file() for name in moved.inputs)

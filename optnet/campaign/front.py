@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.campaign.design_file import save_design
 from optnet.campaign.folder import FRONT
 from optnet.campaign.journal import read_journal
 from optnet.campaign.measuring import Entrant
 from optnet.campaign.plan import Plan
 from optnet.campaign.result import Front
 from optnet.files import write_csv
+from optnet.problems.design_file import save_design
 from optnet.searches.pareto import hypervolume, reference_beyond
 
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from optnet.campaign.checkpoint import Checkpoint, Position, save_checkpoint
-from optnet.campaign.design_file import save_design
 from optnet.campaign.ledger import Ledger
 from optnet.campaign.plan import Plan
 from optnet.campaign.verdict import proven_bounds, status_of
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.scoring import Score
+from optnet.problems.design_file import save_design
 from optnet.searches.driver import DriverState, Proposal, Scored
 from optnet.searches.pareto import joined_front
 from optnet.searches.space import Genome, Step

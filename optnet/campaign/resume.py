@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optnet.campaign.design_file import load_design
 from optnet.campaign.folder import (
     RESULT,
     StoredCampaign,
@@ -21,6 +20,7 @@ from optnet.campaign.run import Watcher, go_on, unwatched
 from optnet.campaign.source import CampaignSource
 from optnet.errors import InputError
 from optnet.evaluators.pool import Machines
+from optnet.problems.design_file import load_design
 
 Budget = Mapping[str, float | None]  # new totals, by their keys in [search]
 
@@ -44,7 +44,11 @@ def resume_folder(
                 "not compare. Put the file back, or start a new run."
             )
         source = CampaignSource(
-            tables, stored.folder, str(out / "campaign.json"), given=given or {}
+            tables,
+            stored.folder,
+            str(out / "campaign.json"),
+            given=given or {},
+            command=stored.command,
         )
         plan = make_plan(source)
         (out / RESULT).unlink(missing_ok=True)  # first, or a kill now would leave the run finished

@@ -25,6 +25,7 @@ from optnet.problems.lash_layers.problem import WORK_PER_EFFORT, ladder_rounds
 WORK_PER_SECOND = 4e7
 CACHED_ENTRIES = 250_000
 STEPS_FOR_FEWEST_LANES = 10
+REPAIR_TRIES = 3
 LOADING_SECONDS = 3  # a start that takes longer is compiling, which --time does not count
 # Seconds that are kept back for the last checks and the export
 CLOSING_SECONDS = 0.7
@@ -39,6 +40,8 @@ class RouteRequest:
     traffic: str | None = None
     mapping: str = "linear"
     seed: int = 1
+    previous: str | None = None
+    command: str = ""
 
 
 def route_fabric(
@@ -50,7 +53,9 @@ def route_fabric(
     list_lids(fabric)
     campaign = _budgeted(request, fabric, jobs)
     campaign["problem"]["export"] = True
-    plan = make_plan(CampaignSource(campaign))
+    if request.previous is not None:
+        campaign = _as_repair(campaign, request)
+    plan = make_plan(CampaignSource(campaign, command=request.command))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
     if _compile() > LOADING_SECONDS:
@@ -95,6 +100,16 @@ def _budgeted(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any
         "rounds": request.lanes and ladder_rounds(request.lanes),
     }
     return campaign
+
+
+def _as_repair(campaign: dict[str, Any], request: RouteRequest) -> dict[str, Any]:
+    problem, search = campaign["problem"], campaign["search"]
+    effort = problem["effort"] * STEPS_FOR_FEWEST_LANES / REPAIR_TRIES
+    return campaign | {
+        "problem": problem | {"previous": request.previous, "load_cap": None, "effort": effort},
+        "search": search | {"rounds": 1 + REPAIR_TRIES},
+        "objective": [{"name": "lanes"}],
+    }
 
 
 def _compile() -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from optnet.campaign.baseline_files import save_baselines
 from optnet.campaign.folder import RESULT, check_free, locked, save_campaign, write_json
 from optnet.campaign.front import save_front
 from optnet.campaign.ledger import Ledger
@@ -13,10 +14,11 @@ from optnet.campaign.loop import Search
 from optnet.campaign.measuring import Entrant, build_baselines, measure_fully, winner
 from optnet.campaign.plan import Plan
 from optnet.campaign.result import CampaignResult
+from optnet.campaign.verdict import proven_bounds
 from optnet.errors import StorageError
 from optnet.evaluators.evaluator import Bench, Evaluator
 from optnet.evaluators.pool import Machines
-from optnet.searches.driver import by_cost
+from optnet.searches.driver import DriverState, by_cost
 
 # (what is being done, the share of the budget that is spent)
 Watcher = Callable[[str, float], None]
@@ -54,6 +56,7 @@ def go_on(
     plan.problem.prepare()
     baselines = build_baselines(plan) if plan.settings.evaluator.baselines else {}
     try:
+        save_baselines(baselines, proven_bounds(plan, DriverState()), out)
         with closing(evaluator_for(plan, machines)) as evaluator:
             ledger = Ledger(out, evaluator.memo)
             with closing(ledger.journal):

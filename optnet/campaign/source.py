@@ -28,6 +28,7 @@ class CampaignSource:
     name: str = ""
     text: str = ""
     given: Mapping[str, Any] = field(default_factory=dict)  # functions and classes, by name
+    command: str = ""  # that started it, if one did
 
     def table(self, name: str) -> dict[str, Any]:
         found = self.tables.get(name)

@@ -10,6 +10,8 @@ from optnet.cli import (
     convert,
     export,
     listing,
+    reconfigure,
+    report,
     resume,
     route,
     run,
@@ -29,11 +31,13 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(resume.resume)
+app.command()(report.report)
 app.command()(compare.compare)
 app.command()(check.check)
 app.command()(route.route)
 app.command()(verify.verify)
 app.command()(simulate.simulate)
+app.command()(reconfigure.reconfigure)
 app.command()(export.export)
 app.command()(convert.convert)
 app.command("list")(listing.list_names)

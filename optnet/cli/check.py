@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from optnet.cli.common import NEGATIVE_ANSWER, JobsOption, JsonOption, job_count, number, print_json
+from optnet.cli.common import NEGATIVE_ANSWER, JobsOption, JsonOption, job_count, print_json
 from optnet.errors import InputError
+from optnet.report.numbers import number
 
 
 def check(

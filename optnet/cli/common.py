@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import signal
 import sys
 import time
@@ -41,13 +42,12 @@ def job_count(jobs: int | None) -> int:
     return jobs or cpu_count()
 
 
+def typed_command() -> str:
+    return shlex.join(["optnet", *sys.argv[1:]])
+
+
 def default_folder(campaign: Path) -> Path:
     return campaign.parent / "out" / f"{campaign.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-
-
-def flag_place(*keys: str | int) -> str:
-    """The flag behind a setting, for messages."""
-    return f"--{str(keys[-1]).replace('_', '-')}" if keys else "the flags"
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -74,15 +74,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
         print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
-
-
-def number(value: float | None, interval: float | None = None) -> str:
-    if value is None or math.isnan(value):
-        return "-"
-    text = f"{value:.0f}" if value == int(value) or abs(value) >= 1000 else f"{value:#.4g}"
-    if interval is None or math.isnan(interval):
-        return text
-    return f"{text} +/- {interval:.{len(text.partition('.')[2])}f}"
 
 
 @contextmanager

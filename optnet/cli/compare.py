@@ -11,11 +11,11 @@ from optnet.cli.common import (
     JsonOption,
     SchedulerOption,
     default_folder,
-    number,
     print_json,
     print_table,
     progress_bar,
 )
+from optnet.report.numbers import number
 
 
 def compare(

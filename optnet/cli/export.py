@@ -18,10 +18,10 @@ def export(
 
     Example: optnet export fabric.topo --routing d3r --out routing
     """
-    from optnet.campaign.design_file import design_for
     from optnet.campaign.folder import check_free
     from optnet.infiniband.export import EXPORTED_FILES, export_opensm
     from optnet.loading import load_fabric
+    from optnet.problems.design_file import design_for
 
     check_free(out, EXPORTED_FILES)
     network = load_fabric(fabric)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from optnet.cli.common import number, print_table
+from optnet.cli.common import print_table
 from optnet.evaluators.simulator.point import Point
+from optnet.report.numbers import number
 from optnet.report.point_tables import Simulated, figures
 
 _COLUMNS = {"p99": "latency_p99", "worst source": "worst_source", "busiest link": "busiest_link"}

@@ -1,5 +1,6 @@
 """`optnet route`"""
 
+import json
 import time
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,7 @@ from optnet.cli.common import (
     print_json,
     print_notes,
     progress_bar,
+    typed_command,
 )
 
 
@@ -35,6 +37,10 @@ def route(
     mapping: Annotated[
         str, typer.Option(help="Ranks to hosts: linear, random or a CSV file.")
     ] = "linear",
+    previous: Annotated[
+        str | None,
+        typer.Option("--from", metavar="OLD_RUN", help="Repair this routing, changing little."),
+    ] = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
     as_json: JsonOption = False,
@@ -48,8 +54,11 @@ def route(
     started = time.time()
     from optnet.campaign.routing import RouteRequest, route_fabric
     from optnet.cli.summary import exit_status, print_summary
+    from optnet.problems.lash_layers.repair_summary import CHANGES
 
-    request = RouteRequest(fabric, lanes, seconds, traffic, mapping, seed)
+    request = RouteRequest(
+        fabric, lanes, seconds, traffic, mapping, seed, previous, typed_command()
+    )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)
     print_notes(result.notes)
@@ -59,7 +68,8 @@ def route(
         headline = {
             key.replace("-", "_"): figures.get(key) for key in ("lanes", "max-load", "stretch")
         }
-        print_json({**headline, "exported": exported, **result.to_json()})
+        changes = json.loads((out / CHANGES).read_text()) if previous and result.best else None
+        print_json({**headline, "exported": exported, "changes": changes, **result.to_json()})
     else:
         print_summary(result)
     raise typer.Exit(exit_status(result) or (0 if exported else NEGATIVE_ANSWER))

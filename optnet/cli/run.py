@@ -13,6 +13,7 @@ from optnet.cli.common import (
     SchedulerOption,
     default_folder,
     progress_bar,
+    typed_command,
 )
 
 
@@ -36,7 +37,7 @@ def run(
     from optnet.campaign.source import read_campaign
     from optnet.cli.summary import conclude
 
-    source = read_campaign(campaign)
+    source = replace(read_campaign(campaign), command=typed_command())
     if seed is not None:
         source = replace(source, tables={**source.tables, "seed": seed})
     plan = make_plan(source)

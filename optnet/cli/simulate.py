@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from optnet.cli import simulation_flags as flags
 from optnet.cli.common import (
     NEGATIVE_ANSWER,
     FabricArgument,
     JobsOption,
     JsonOption,
     SeedOption,
-    flag_place,
     job_count,
     print_json,
     print_notes,
     progress_bar,
 )
+from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import InputError, located
 
 if TYPE_CHECKING:
@@ -27,11 +28,6 @@ TRANSIENT_LOAD = "0.15"
 DEFAULT_LOADS = "0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1"
 
 
-def _setting(text: str, default: object) -> Any:
-    """The defaults themselves live in SimulationSettings."""
-    return typer.Option(help=f"{text}  [default: {default}]")
-
-
 def simulate(
     context: typer.Context,
     fabric: FabricArgument,
@@ -39,40 +35,34 @@ def simulate(
         list[str],
         typer.Option(help="A name from `optnet list`, or a run folder. Repeat it to compare."),
     ],
-    traffic: Annotated[
-        str | None, _setting("A name from `optnet list`, or a CSV file.", "uniform")
-    ] = None,
+    traffic: flags.Traffic = None,
     load: Annotated[
-        str | None, _setting("Flits per host per cycle, as X[,Y...]; none for a trace.", "0.1 to 1")
+        str | None, setting("Flits per host per cycle, as X[,Y...]; none for a trace.", "0.1 to 1")
     ] = None,
-    mapping: Annotated[
-        str | None, _setting("Ranks to hosts: linear, random or a CSV file.", "linear")
-    ] = None,
-    warmup: Annotated[int | None, _setting("Cycles before measuring.", 3000)] = None,
-    cycles: Annotated[int | None, _setting("Cycles measured.", 6000)] = None,
-    packet_flits: Annotated[int | None, _setting("Packet length.", 8)] = None,
-    buffer_flits: Annotated[int | None, _setting("Buffer per lane.", "128 / lanes")] = None,
+    mapping: flags.Mapping = None,
+    warmup: Annotated[int | None, setting("Cycles before measuring.", 3000)] = None,
+    cycles: Annotated[int | None, setting("Cycles measured.", 6000)] = None,
+    packet_flits: flags.PacketFlits = None,
+    buffer_flits: flags.BufferFlits = None,
     global_buffer_flits: Annotated[
-        int | None, _setting("The same on global links.", "512 / lanes")
+        int | None, setting("The same on global links.", "512 / lanes")
     ] = None,
     injection_buffer_flits: Annotated[
-        int | None, _setting("The same on links from hosts.", "--buffer-flits")
+        int | None, setting("The same on links from hosts.", "--buffer-flits")
     ] = None,
-    link_delay: Annotated[int | None, _setting("Cycles on a link.", 10)] = None,
-    global_link_delay: Annotated[int | None, _setting("Cycles on a global link.", 100)] = None,
-    router_delay: Annotated[int | None, _setting("Cycles in a switch.", 2)] = None,
-    input_speedup: Annotated[
-        int | None, _setting("Lanes of an input that send at once.", 1)
-    ] = None,
+    link_delay: flags.LinkDelay = None,
+    global_link_delay: Annotated[int | None, setting("Cycles on a global link.", 100)] = None,
+    router_delay: flags.RouterDelay = None,
+    input_speedup: Annotated[int | None, setting("Lanes of an input that send at once.", 1)] = None,
     arbitration: Annotated[
-        str | None, _setting("longest-wait, first-come, age or transit-first.", "by routing")
+        str | None, setting("longest-wait, first-come, age or transit-first.", "by routing")
     ] = None,
-    allocator_rounds: Annotated[int | None, _setting("Rounds in a cycle.", "1; adaptive 3")] = None,
+    allocator_rounds: Annotated[int | None, setting("Rounds in a cycle.", "1; adaptive 3")] = None,
     next_traffic: Annotated[
         str | None, typer.Option(help="A pattern that takes over in mid-run.")
     ] = None,
     change_at: Annotated[
-        int | None, _setting("The cycle of that, from the end of the warm-up.", "cycles / 4")
+        int | None, setting("The cycle of that, from the end of the warm-up.", "cycles / 4")
     ] = None,
     dragonfly: Annotated[
         bool, typer.Option("--dragonfly", help="Find the groups in a file, whatever the routing.")
@@ -102,8 +92,6 @@ def simulate(
 
     Example: optnet simulate torus:8x8 --routing dor --traffic uniform --load 0.1,0.3,0.5
     """
-    from optnet.campaign.design_file import design_for
-    from optnet.campaign.source import validated
     from optnet.cli.points import print_points
     from optnet.evaluators.simulator.settings import SimulationSettings
     from optnet.evaluators.simulator.sweeps import plan_change, sweep
@@ -111,14 +99,12 @@ def simulate(
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
+    from optnet.problems.design_file import design_for
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path
 
-    given = {key: context.params.get(key) for key in SimulationSettings.model_fields}
-    settings = validated(
-        SimulationSettings, {k: v for k, v in given.items() if v is not None}, flag_place
-    )
+    settings = settings_from(context, SimulationSettings)
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)

@@ -9,11 +9,11 @@ from optnet.cli.common import (
     NEGATIVE_ANSWER,
     FabricArgument,
     JsonOption,
-    number,
     print_json,
     print_notes,
     print_table,
 )
+from optnet.report.numbers import number
 
 HOTTEST = 5
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -177,6 +178,24 @@ class Fabric:
 
     def without_links(self, failed: Array) -> "Fabric":
         return replace(self, links=np.delete(self.links, failed, axis=0))
+
+    def without_switch(self, failed: int) -> "Fabric":
+        """Its links and hosts go with it."""
+        links = self.links[(self.links[:, ::2] != failed).all(axis=1)]
+        links[:, ::2] -= links[:, ::2] > failed
+        stays = self.host_switch != failed
+        return replace(
+            self,
+            switch_names=self.switch_names[:failed] + self.switch_names[failed + 1 :],
+            host_names=tuple(compress(self.host_names, stays)),
+            links=links,
+            host_switch=(self.host_switch - (self.host_switch > failed))[stays],
+            host_port=self.host_port[stays],
+            computes=self.computes[stays],
+            switch_addresses=np.delete(self.switch_addresses, failed),
+            host_addresses=self.host_addresses[stays],
+            layout=None,
+        )
 
 
 def check_size(switches: int, hosts: int, ports: int = 0) -> None:

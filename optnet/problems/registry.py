@@ -10,6 +10,7 @@ PROBLEMS = Catalogue(
         "lash-layers": "optnet.problems.lash_layers.problem:LashLayers",
         "dragonfly-lanes": "optnet.problems.dragonfly_lanes.problem:DragonflyLanes",
         "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
+        "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
     },
 )

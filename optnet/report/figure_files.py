@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from optnet.errors import InputError
 from optnet.files import replacing
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = (".svg", ".png", ".pdf")
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name stays a $
+    "svg.fonttype": "none",  # text stays text
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
 
 
 def check_figure_path(path: Path) -> None:
@@ -26,7 +31,7 @@ def drawing(path: Path, inches: tuple[float, float]) -> Iterator["Figure"]:
     from matplotlib.figure import Figure
 
     check_figure_path(path)
-    with matplotlib.rc_context({"text.parse_math": False}):  # a $ in a name stays a $
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=inches, layout="constrained")
         yield figure
         with replacing(path, "wb") as file:

@@ -1,11 +1,9 @@
 """A twin-torus node: its two cards, their ports, and the traffic between the ports."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import FigureBase
-from matplotlib.patches import FancyBboxPatch, PathPatch
-from matplotlib.path import Path as Curve
 
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
 from optnet.report.figure_files import drawing
@@ -19,8 +17,11 @@ def draw_node(design: TwinDesign, path: Path) -> None:
         _draw(design, figure)
 
 
-def _draw(design: TwinDesign, figure: FigureBase) -> None:
+def _draw(design: TwinDesign, figure: Any) -> None:
     """Where nodes differ, the one with the busiest internal link is drawn."""
+    from matplotlib.patches import FancyBboxPatch, PathPatch  # slow to import
+    from matplotlib.path import Path as Curve
+
     layout = design.layout
     by_node = crossings(layout.cards, design.route_counts)
     node, height = int(by_node.argmax()), len(layout.radices)

@@ -22,7 +22,7 @@ def without_links(design: Design, failed: Array) -> Design:
     if not kept.cycle:
         return kept
     rule, hosts = old.lane_rule, np.arange(fabric.host_count)
-    levels = rule.levels[np.ix_(rule.source_class, rule.target_class)]
+    levels = rule.pair_levels()
     moved = broken[:, fabric.host_switch]
     moved = moved | moved.T
     if rule.hop_lanes.any():  # lanes by destination suit only the routes that they were made for

@@ -40,6 +40,10 @@ class LaneRule(NamedTuple):
         """Whether level n travels on lane n all the way."""
         return bool((self.turn_lanes == np.arange(len(self.turn_lanes))[:, None, None]).all())
 
+    def pair_levels(self) -> Array:
+        """[source host, destination host]"""
+        return self.levels[np.ix_(self.source_class, self.target_class)]
+
     def levels_from(self, source: int) -> Array:
         """The level from one host to each host."""
         return self.levels[self.source_class[source], self.target_class]

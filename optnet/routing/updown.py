@@ -1,6 +1,7 @@
 """Up*/down*: no route climbs towards the root after it has descended, so one lane is safe."""
 
 import numpy as np
+from scipy.sparse import csgraph
 
 from optnet.compiled import Array, kernel
 from optnet.network.fabric import Channels, Fabric
@@ -8,9 +9,10 @@ from optnet.routing.minhop import spread_routes
 from optnet.routing.tables import Routing, one_lane
 
 
-def updown(fabric: Fabric) -> Routing:
-    top_down = breadth_first(fabric, central_switches(fabric)[0])
-    ports = spread_routes(fabric, lambda home: legal_channels(fabric.channels, top_down, home)[0])
+def updown(fabric: Fabric, top_down: Array | None = None) -> Routing:
+    """In `top_down`, each switch but the first has a link to one before it."""
+    order = breadth_first(fabric, central_switches(fabric)[0]) if top_down is None else top_down
+    ports = spread_routes(fabric, lambda home: legal_channels(fabric.channels, order, home)[0])
     return Routing(ports, one_lane(fabric))
 
 
@@ -24,7 +26,8 @@ def central_switches(fabric: Fabric) -> Array:
 
 
 def breadth_first(fabric: Fabric, root: int) -> Array:
-    return np.argsort(fabric.distances[root], kind="stable")
+    hops = csgraph.dijkstra(fabric.adjacency, unweighted=True, indices=root)
+    return np.argsort(hops, kind="stable")
 
 
 @kernel

@@ -14,7 +14,7 @@ from tests.subnet import INSTALLED, Subnet, has_credit_loop
 from tests.support import IRR32, ROOT, write_campaign
 
 pytestmark = pytest.mark.skipif(
-    not INSTALLED and not os.environ.get("OPTNET_REQUIRE_OPENSM"),
+    not INSTALLED and not os.environ.get("OPTNET_REQUIRE_PROGRAMS"),
     reason="needs opensm, ibsim-utils, infiniband-diags and ibutils",
 )
 DRAGONFLY = "dragonfly:a=3,h=1"

@@ -7,6 +7,7 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering, fit_layers
+from optnet.problems.lash_layers.orders.cover import COOLING, COVERING
 from optnet.problems.lash_layers.orders.search import OrderSearch
 from optnet.problems.lash_layers.orders.seeding import compact_switch_order, orders_of, updown_order
 
@@ -27,7 +28,7 @@ class Improver:
     def fewer_layers(self, start: Layering, cap: int, fewest: int) -> Layering:
         """Drop layers, down to `fewest`, for as long as all pairs can be covered within `cap`."""
         search, best = self._search(start), start
-        while search.run(cap, False, self.work, self.deadline):
+        while search.run(cap, COVERING, self.work, self.deadline):
             best = Layering(search.ports(), search.layers())
             if search.layer_count <= fewest:
                 return best
@@ -48,7 +49,7 @@ class Improver:
         for cut, work in ((CAP_STEP, self.work * 0.7), (0, self.work)):  # at last, take any gain
             while peak > max(floor, 1):
                 cap = int(max(floor, min(peak - 1, peak * (1 - cut))))
-                if not search.run(cap, True, work, self.deadline):
+                if not search.run(cap, COOLING, work, self.deadline):
                     break
                 best, peak = Layering(search.ports(), search.layers()), search.peak_load
         return best

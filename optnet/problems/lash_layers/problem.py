@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -41,6 +41,7 @@ class LashOptions(ProblemOptions):
     mapping: str = "linear"
     effort: float = Field(default=1.0, gt=0, le=10**6)
     export: bool = False
+    previous: str | None = None  # a run folder whose routing is to be repaired
 
     @field_validator("load_cap", mode="before")
     @classmethod
@@ -67,6 +68,14 @@ class LashLayers(Problem):
     default_objectives = ("lanes",)
     figures = ("lanes", "max-load", "stretch")
     can_improve = improves_in_threads = True
+
+    @classmethod
+    def create(cls, options: Any, brief: Brief) -> Problem:
+        if options.previous is None:
+            return cls(options, brief)
+        from optnet.problems.lash_layers.repair import Repair
+
+        return Repair(options, brief)
 
     def __init__(self, options: LashOptions, brief: Brief) -> None:
         super().__init__(options, brief)

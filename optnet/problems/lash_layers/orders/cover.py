@@ -48,6 +48,7 @@ class Tuning(NamedTuple):
 # Both were found by an evolution strategy on random graphs and tori of 64 to 256 switches.
 COVERING = Tuning(6.0, 0.025, 1.0, 18.0, 8, 0.03, 6, 0.3)  # for fitting into fewer layers
 COOLING = Tuning(0.07, 0.03, 0.3, 3.0, 20, 0.17, 30, 0.06)  # for lowering the cap
+SPARING = COVERING._replace(hops=0)  # for repairs, in which each changed hop is a cost
 
 
 class Cover(NamedTuple):

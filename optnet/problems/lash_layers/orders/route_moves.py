@@ -37,6 +37,14 @@ def best_hop(cover: Cover, destination: int, switch: int, bar: float) -> tuple[f
 
 
 @inlined
+def is_harmless(cover: Cover, destination: int, channel: int) -> bool:
+    """Whether a hop makes no loop and, with all pairs covered, uncovers none."""
+    _mark_old_route(cover, destination, cover.channels.source[channel])
+    makes_loop = _load_change(cover, destination, channel) == math.inf
+    return not makes_loop and _cover_change(cover, destination, channel) <= 0
+
+
+@inlined
 def take_hop(cover: Cover, destination: int, channel: int) -> None:
     channels, tree = cover.channels, cover.routes[destination]
     switch, parent = channels.source[channel], channels.target[channel]

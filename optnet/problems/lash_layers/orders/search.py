@@ -9,7 +9,6 @@ from optnet.compiled import Array, kernel, random_streams, wide
 from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.problems.lash_layers.orders.cover import (
     CHANNEL,
-    COOLING,
     COVERING,
     MARK,
     NONE,
@@ -17,6 +16,7 @@ from optnet.problems.lash_layers.orders.cover import (
     ROUTE,
     STATUS,
     Cover,
+    Tuning,
     add_load,
     fits_via,
     list_pair,
@@ -91,11 +91,11 @@ class OrderSearch:
     def peak_load(self) -> int:
         return int(self.cover.links["load"].max(initial=0))
 
-    def run(self, cap: int, cooling: bool, until_work: float, deadline: float) -> bool:
+    def run(self, cap: int, tuning: Tuning, until_work: float, deadline: float) -> bool:
         """Whether all pairs were covered within `cap` before the work or the time ran out."""
         self.status["cap"] = max(1, cap)
         _list_overloaded(self.cover)
-        cover = self.cover._replace(tuning=COOLING if cooling else COVERING)
+        cover = self.cover._replace(tuning=tuning)
         while self.work < until_work and time.time() < deadline:
             if mend(cover, self.sweep, int(min(until_work, self.work + WORK_PER_STRETCH))):
                 return True
@@ -107,7 +107,7 @@ class OrderSearch:
         for _ in range(50):
             if self.peak_load > cap:
                 self.cover.links["price"] = 2**20
-                self.run(cap, False, self.work + WORK_PER_STRETCH / 100, deadline)
+                self.run(cap, COVERING, self.work + WORK_PER_STRETCH / 100, deadline)
 
     def drop_layer(self) -> None:
         """Give up the layer that the fewest pairs depend on."""

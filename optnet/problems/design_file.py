@@ -14,6 +14,7 @@ from optnet.files import replacing
 from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
 from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.design import Design
+from optnet.routing.froots import FrootsDesign
 from optnet.routing.tables import LaneRule, Routing
 from optnet.routing.twin_design import TwinDesign
 
@@ -59,6 +60,8 @@ def _table_parts(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
     arrays = {
         key: getattr(fabric, key) for key in _FABRIC_ARRAYS
     } | design.routing.lane_rule._asdict()
+    if isinstance(design, FrootsDesign):
+        arrays["leaf_layers"] = design.leaf_layers
     return header, arrays | {"ports": design.routing.ports}
 
 
@@ -82,7 +85,10 @@ def load_design(run_folder: str | Path) -> Design:
             if header["adaptive"]:
                 return route_with(fabric, header["adaptive"])
             rule = LaneRule._make(archive[key] for key in LaneRule._fields)
-            return Design(fabric, Routing(archive["ports"], rule))
+            routing = Routing(archive["ports"], rule)
+            if "leaf_layers" in archive:
+                return FrootsDesign(fabric, routing, archive["leaf_layers"])
+            return Design(fabric, routing)
     except InputError:
         raise
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
@@ -110,9 +116,9 @@ def design_for(fabric: Fabric, routing: str) -> Design:
         return stored  # the run chose the cabling too
     if _cabling(_cabled(stored)) != _cabling(fabric):
         raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
-    if isinstance(stored, AdaptiveDesign):
+    if isinstance(stored, AdaptiveDesign | TwinDesign):
         return stored
-    return Design(replace(fabric, layout=fabric.layout or stored.fabric.layout), stored.routing)
+    return replace(stored, fabric=replace(fabric, layout=fabric.layout or stored.fabric.layout))
 
 
 def _cabled(design: Design) -> Fabric:

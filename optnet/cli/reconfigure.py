@@ -1,0 +1,134 @@
+"""`optnet reconfigure`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from optnet.cli import simulation_flags as flags
+from optnet.cli.common import (
+    NEGATIVE_ANSWER,
+    FabricArgument,
+    JsonOption,
+    SeedOption,
+    print_json,
+    print_notes,
+    print_table,
+    progress_bar,
+)
+from optnet.cli.simulation_flags import setting, settings_from
+from optnet.errors import located
+from optnet.report.numbers import number
+
+if TYPE_CHECKING:
+    from optnet.evaluators.simulator.reconfiguration.experiment import Outcome
+
+COMPARED = ("static", "provisional", "overlapping")
+_COLUMNS = {
+    "dropped": "dropped",
+    "to valid routes": "cycles_to_valid_routes",
+    "to final routes": "cycles_to_final_routes",
+    "hosts stopped": "stopped_cycles",
+}
+
+
+def reconfigure(
+    context: typer.Context,
+    fabric: FabricArgument,
+    method: Annotated[
+        list[str] | None,
+        setting(
+            "static, provisional, overlapping, froots or careless; repeatable.", "the first three"
+        ),
+    ] = None,
+    fail_links: Annotated[
+        int | None, typer.Option(min=1, help="Random links.  [default: 1]")
+    ] = None,
+    fail_switch: Annotated[
+        str | None, typer.Option(help="Or a switch: its name, or random.")
+    ] = None,
+    routing: Annotated[
+        str | None, setting("Before the failure: a name or a run folder.", "as --final")
+    ] = None,
+    final: Annotated[str, typer.Option(help="The engine afterwards: updown or lash.")] = "updown",
+    load: Annotated[
+        float | None, setting("Flits per host per cycle.", "30% of what the busiest link allows")
+    ] = None,
+    detection_cycles: Annotated[int | None, setting("Until the manager knows.", 1000)] = None,
+    step_cycles: Annotated[float | None, setting("For a step of a routing engine.", 1)] = None,
+    block_cycles: Annotated[int | None, setting("For an upload of 64 entries.", 100)] = None,
+    switch_over_cycles: Annotated[int | None, setting("Until a neighbour knows.", 100)] = None,
+    traffic: flags.Traffic = None,
+    mapping: flags.Mapping = None,
+    warmup: Annotated[int | None, setting("Cycles before the failure.", 3000)] = None,
+    cycles: Annotated[int | None, setting("Cycles under the final routes.", 6000)] = None,
+    packet_flits: flags.PacketFlits = None,
+    buffer_flits: flags.BufferFlits = None,
+    link_delay: flags.LinkDelay = None,
+    router_delay: flags.RouterDelay = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the loads over time.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Plot them.")] = None,
+    seed: SeedOption = 1,
+    as_json: JsonOption = False,
+) -> None:
+    """Fail links or a switch under load, and simulate the way to new routes.
+
+    Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
+    """
+    from optnet.evaluators.simulator.reconfiguration.costs import Costs
+    from optnet.evaluators.simulator.reconfiguration.experiment import Experiment
+    from optnet.evaluators.simulator.reconfiguration.failure import failure_of
+    from optnet.evaluators.simulator.settings import SimulationSettings
+    from optnet.loading import load_fabric
+    from optnet.problems.design_file import design_for
+    from optnet.report.figure_files import check_figure_path
+    from optnet.report.outages import plot_courses, write_courses
+    from optnet.routing.carrying import Carried
+
+    settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
+    methods, final = list(dict.fromkeys(map(str.lower, method or COMPARED))), final.lower()
+    if plot is not None:
+        check_figure_path(plot)
+    network = load_fabric(fabric)
+    with located("--routing" if routing else "--final"):
+        design = design_for(network, routing or ("froots" if "froots" in methods else final))
+    failure = failure_of(design.fabric, fail_links, fail_switch, seed)
+    experiment, outcomes = Experiment(design, failure, final, settings, costs, seed), {}
+    for name in methods:
+        experiment.check(name)
+    offered = experiment.usual_load() if load is None else load
+    with progress_bar() as show:
+        for done, name in enumerate(methods):
+
+            def watch(cycle: int, done: int = done) -> None:
+                show(f"{methods[done]}, cycle {cycle:,}", done / len(methods))
+
+            outcomes[name] = experiment.run(name, offered, watch)
+    print_notes(network.notes)
+    lost = Carried(design, failure.remains).differences()
+    failed, rows = (
+        lost["switches lost"] or lost["links lost"],
+        {n: _figures(o) for n, o in outcomes.items()},
+    )
+    if as_json:
+        print_json({**rows[methods[0]], "methods": rows, "failed": failed, "load": offered})
+    else:
+        print(f"Failed at load {offered:g}: {'; '.join(failed)}")
+        cells = (
+            [name, *(number(row[key]) for key in _COLUMNS.values())] for name, row in rows.items()
+        )
+        print_table(["method", *_COLUMNS], cells)
+        print("Times are in cycles from the failure.")
+        for name in (name for name in methods if rows[name]["deadlock"]):
+            ring = (member.describe(design.fabric) for member in outcomes[name].waiting_cycle)
+            print(f"{name} deadlocked. Each buffer waits for the next:", *ring, sep="\n  ")
+    if csv is not None:
+        write_courses(outcomes, csv)
+    if plot is not None:
+        plot_courses(outcomes, plot, f"{network.name}, load {offered:g}")
+    raise typer.Exit(NEGATIVE_ANSWER if any(row["deadlock"] for row in rows.values()) else 0)
+
+
+def _figures(outcome: "Outcome") -> dict[str, Any]:
+    counts = {key: getattr(outcome, key) for key in (*_COLUMNS.values(), "injected", "delivered")}
+    return counts | {"deadlock": bool(outcome.waiting_cycle)}

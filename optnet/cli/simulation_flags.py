@@ -1,0 +1,29 @@
+"""The flags of the commands that simulate. The defaults themselves live in the settings."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def setting(text: str, default: object) -> Any:
+    return typer.Option(help=f"{text}  [default: {default}]")
+
+
+Traffic = Annotated[str | None, setting("A name from `optnet list`, or a CSV file.", "uniform")]
+Mapping = Annotated[str | None, setting("Ranks to hosts: linear, random or a CSV file.", "linear")]
+PacketFlits = Annotated[int | None, setting("Packet length.", 8)]
+BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes")]
+LinkDelay = Annotated[int | None, setting("Cycles on a link.", 10)]
+RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
+
+
+def settings_from(context: typer.Context, model: Any) -> Any:
+    """The model's fields, from the flags of the same names that were given."""
+    from optnet.campaign.source import validated
+
+    given = {key: context.params.get(key) for key in model.model_fields}
+    return validated(model, {k: v for k, v in given.items() if v is not None}, _flag_of)
+
+
+def _flag_of(*keys: str | int) -> str:
+    return f"--{str(keys[-1]).replace('_', '-')}" if keys else "the flags"

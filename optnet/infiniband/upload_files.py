@@ -1,0 +1,40 @@
+"""An upload plan as two CSV files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from optnet.files import write_csv
+from optnet.routing.design import Design
+from optnet.routing.uploads import Wave
+
+ENTRIES, TRAFFIC = "upload-entries.csv", "upload-traffic.csv"
+BLOCK_LIDS = 64  # entries in one management packet
+
+
+def write_upload_plan(waves: Sequence[Wave], design: Design, folder: Path) -> None:
+    header = "wave", "switch", "switch_guid", "block", "lid", "destination", "port"
+    write_csv(folder / ENTRIES, header, _entries(waves, design))
+    write_csv(
+        folder / TRAFFIC, ("wave", "action", "host", "other_host", "sl"), _traffic(waves, design)
+    )
+
+
+def _entries(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]:
+    fabric = design.fabric
+    for number, wave in enumerate(waves, 1):
+        for switch, host in sorted(wave.entries[:, ::-1].tolist()):
+            guid, (*_, base, lmc) = (
+                fabric.switch_addresses["node_guid"][switch],
+                fabric.host_addresses[host].item(),
+            )
+            for lid in range(base, base + (1 << lmc)):
+                where = fabric.switch_names[switch], f"0x{guid:016x}", lid // BLOCK_LIDS, lid
+                yield number, *where, fabric.host_names[host], design.routing.ports[host, switch]
+
+
+def _traffic(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]:
+    names, levels = design.fabric.host_names, design.routing.lane_rule.pair_levels()
+    for number, wave in enumerate(waves, 1):
+        yield from ((number, "pause", names[a], names[b], "") for a, b in wave.paused)
+        yield from ((number, "send", names[a], names[b], levels[a, b]) for a, b in wave.pairs)

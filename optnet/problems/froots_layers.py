@@ -1,0 +1,137 @@
+"""The problem `froots-layers`: a genome names the layer in which each switch is a leaf."""
+
+from collections.abc import Callable
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from optnet.errors import InputError, located
+from optnet.files import write_csv
+from optnet.problems.problem import Brief, Problem, ProblemOptions
+from optnet.routing.design import Design
+from optnet.routing.froots import UNCOVERED, FrootsDesign, first_fit_leaves, froots, layer_count
+from optnet.searches.space import Genome, Model, Step
+
+MAX_SWITCHES = 2048
+LARGEST_MODEL = 6000  # channels x layers
+WORK_PER_STEP = 2e7  # channels looked at
+MOST_TRIES = 2000
+
+
+class FrootsLayers(Problem):
+    default_objectives = ("lanes", "max-load")
+    figures = ("lanes", "max-load", "stretch")
+    can_improve = improves_in_threads = True
+
+    def __init__(self, options: ProblemOptions, brief: Brief) -> None:
+        super().__init__(options, brief)
+        self.seeks_lanes = brief.goals[0] == "lanes"
+        with located(brief.place("fabric")):
+            if self.fabric.switch_count > MAX_SWITCHES:
+                raise InputError(f"the search takes at most {MAX_SWITCHES:,} switches. Use fewer.")
+            self.first_fit = froots(self.fabric)
+
+    def prepare(self) -> None:
+        self.graph = nx.from_scipy_sparse_array(self.fabric.adjacency)
+        self.coverable = np.flatnonzero(self.first_fit.leaf_layers != UNCOVERED).tolist()
+        among = self.graph.subgraph(self.coverable)  # neighbours need different layers
+        self.bounds["lanes"] = 1 + bool(among.edges) + (not nx.is_bipartite(among))
+
+    def decode(self, genome: Genome) -> FrootsDesign:
+        return froots(self.fabric, genome)
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        return {"froots": lambda: self.first_fit}
+
+    def starts(self) -> list[Genome]:
+        return [self.first_fit.leaf_layers]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._in_order(rng.random(self.fabric.switch_count))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """Fit the switches again, layer by layer, which never adds one (Culberson's iterated
+        greedy); but a few go first."""
+        turns = rng.permutation(256)[genome] + rng.random(len(genome))
+        turns[rng.integers(len(genome), size=rng.integers(3))] = -1
+        return self._in_order(turns)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        """Some whole layers of one parent, then what is left of the other's."""
+        kept = rng.random(256) < 0.5
+        return self._in_order(np.where(kept[mother], mother, 256 + father.astype(int)))
+
+    def tie_break(self, genome: Genome) -> float:
+        """The leaves of the smallest layer: with none left, a lane is saved."""
+        return np.bincount(genome[genome != UNCOVERED], minlength=1).min()
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        fitting = len(genome) * (1 + len(self.fabric.channels.source))
+        for _ in range(int(np.clip(WORK_PER_STEP / fitting, 1, MOST_TRIES)) * self.seeks_lanes):
+            if layer_count(genome) <= self.bounds["lanes"]:
+                break
+            genome = min(self.mutate(genome, rng), genome, key=self._rank)
+        return genome
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        from ortools.sat.python import cp_model  # slow to import
+
+        layers = range(self.first_fit.lanes)
+        if len(self.fabric.channels.source) * len(layers) > LARGEST_MODEL or not self.coverable:
+            return None
+        cp = cp_model.CpModel()
+        leaf = [[cp.new_bool_var("") for _ in self.graph] for _ in layers]
+        used = [cp.new_bool_var("") for _ in layers]
+        for switch in self.graph:
+            cp.add(sum(row[switch] for row in leaf) == int(switch in self.coverable))
+            for layer in layers:
+                cp.add_implication(leaf[layer][switch], used[layer])
+        for row in leaf:
+            _require_valid_leaves(cp, self.graph, row)
+        for earlier, later in combinations(used, 2):
+            cp.add_implication(later, earlier)
+        if self.seeks_lanes:
+            cp.minimize(sum(used))
+
+        def read(solver: cp_model.CpSolver) -> Genome:
+            return self._in_order(np.argmax([list(map(solver.value, row)) for row in leaf], axis=0))
+
+        return Model(
+            cp, [one for row in leaf for one in row], read, "lanes" if self.seeks_lanes else None
+        )
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        layers = ("" if layer == UNCOVERED else layer for layer in genome.tolist())
+        write_csv(
+            folder / "leaves.csv",
+            ("switch", "leaf_in_layer"),
+            zip(self.fabric.switch_names, layers, strict=True),
+        )
+        names = self.first_fit.uncovered
+        uncovered = (
+            f"Not covered, since their loss splits the fabric ({len(names)}): {', '.join(names)}"
+        )
+        return [uncovered if names else "Every switch is a leaf in some layer: see leaves.csv."]
+
+    def _in_order(self, turns: Any) -> Genome:
+        return first_fit_leaves(self.fabric.channels, np.argsort(turns, kind="stable"))
+
+    def _rank(self, genome: Genome) -> tuple[int, float]:
+        return layer_count(genome), self.tie_break(genome)
+
+
+def _require_valid_leaves(cp: Any, graph: nx.Graph, leaf: list[Any]) -> None:
+    """No two are neighbours, and the others hang together: all but one have a parent nearer it."""
+    depth = [cp.new_int_var(0, len(graph), "") for _ in graph]
+    root = [cp.new_bool_var("") for _ in graph]
+    cp.add_exactly_one(root)
+    for switch in graph:
+        parents = {other: cp.new_bool_var("") for other in graph[switch]}
+        cp.add_exactly_one([leaf[switch], root[switch], *parents.values()])
+        for other, chosen in parents.items():
+            cp.add_bool_or([~leaf[switch], ~leaf[other]])
+            cp.add_implication(chosen, ~leaf[other])
+            cp.add(depth[other] < depth[switch]).only_enforce_if(chosen)

@@ -1,0 +1,30 @@
+"""Stay close to an earlier routing: take back its hops and its layers wherever they fit."""
+
+import numpy as np
+
+from optnet.compiled import Array, kernel
+from optnet.problems.lash_layers.orders.cover import Cover, pair_layers
+from optnet.problems.lash_layers.orders.route_moves import is_harmless, take_hop
+
+
+@kernel
+def restore_hops(cover: Cover, ports: Array) -> None:
+    gained = True
+    while gained:
+        gained = False
+        for destination, switch in np.argwhere(ports != cover.exits.T):
+            channel = cover.channels.at[switch, ports[destination, switch]]
+            if channel >= 0 and is_harmless(cover, destination, channel):
+                take_hop(cover, destination, channel)
+                gained = True
+
+
+@kernel
+def restore_layers(cover: Cover, layers: Array, earlier: Array) -> None:
+    for a in range(len(layers)):
+        for b in range(a):
+            if (
+                earlier[a, b] < cover.status[0].layers
+                and pair_layers(cover, a, b) >> earlier[a, b] & 1
+            ):
+                layers[a, b] = layers[b, a] = earlier[a, b]

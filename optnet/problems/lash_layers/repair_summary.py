@@ -1,0 +1,83 @@
+"""What a repair changed, and the plan for loading it."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.files import replacing
+from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
+from optnet.routing.carrying import NEW, Carried
+from optnet.routing.design import Design
+from optnet.routing.uploads import plan_uploads
+
+CHANGES = "changes.json"
+NAMES_SHOWN = 3
+
+
+class Changes(NamedTuple):
+    """Among the hosts and switches that were there before."""
+
+    entries: int
+    of_entries: int
+    levels: int  # pairs, not ordered
+    of_levels: int
+
+
+def changes_of(carried: Carried, design: Design) -> Changes:
+    hosts, homes = carried.old_host != NEW, design.fabric.host_switch
+    entries = np.outer(hosts, carried.old_switch != NEW)
+    pairs = np.outer(hosts, hosts) & (homes[:, None] < homes)
+    ported = entries & (design.routing.ports != carried.loaded_ports)
+    moved = pairs & (design.routing.lane_rule.pair_levels() != carried.levels)
+    return Changes._make(int(mask.sum()) for mask in (ported, entries, moved, pairs))
+
+
+def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
+    changes, waves = changes_of(carried, design), plan_uploads(carried, design)
+    differences, paused = carried.differences(), sum(len(wave.paused) for wave in waves)
+    write_upload_plan(waves, design, folder)
+    with replacing(folder / CHANGES) as file:
+        facts = {heading.replace(" ", "_"): names for heading, names in differences.items()}
+        facts_of_plan = {
+            "waves": len(waves),
+            "paused_pairs": paused,
+            "lanes_before": carried.old.lanes,
+        }
+        json.dump({**changes._asdict(), **facts_of_plan, **facts}, file, indent=2)
+    lines = [
+        f"{heading.capitalize()} ({len(names)}): {'; '.join(names[:NAMES_SHOWN])}"
+        + "; ..." * (len(names) > NAMES_SHOWN)
+        for heading, names in differences.items()
+        if names
+    ] or ["The cabling is as it was."]
+    lines.append(
+        f"Changed: {changes.entries:,} of {changes.of_entries:,} table entries, and the SL of "
+        f"{changes.levels:,} of {changes.of_levels:,} pairs. Before, the routing had "
+        f"{carried.old.lanes} lanes and a peak load of {carried.old.peak_load():,.0f}."
+    )
+    if differences["links added"]:
+        lines.append(
+            "Routes that still work are kept, so added links carry little until you route afresh."
+        )
+    if _lids_moved(carried):
+        lines.append(
+            "LIDs have changed too, so the switches do not hold what the upload plan assumes."
+        )
+    if paused:
+        lines.append(
+            f"No order of uploads was found that lets all traffic run: {paused:,} pairs must pause."
+        )
+    if waves:
+        lines.append(
+            f"Upload plan: {len(waves)} waves, in {ENTRIES} and {TRAFFIC}. Stock OpenSM does not "
+            "follow it, but uploads in its own order."
+        )
+    return lines
+
+
+def _lids_moved(carried: Carried) -> bool:
+    stayed = carried.old_host != NEW
+    before = carried.old.fabric.host_addresses["lid"][carried.old_host[stayed]]
+    return bool((before != carried.fabric.host_addresses["lid"][stayed]).any())

@@ -1,0 +1,98 @@
+"""A fabric drawn with its links coloured by load."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
+
+from optnet.compiled import Array
+from optnet.network.fabric import Dragonfly, Fabric, Grid
+from optnet.report.figure_files import drawing, tidy
+
+MOST_NAMED = 40
+MOST_VECTOR_LINKS = 3000
+RELAXATIONS = 60
+LONGEST_NAME = 18
+
+
+def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
+    """A link takes the load of its busier direction, and the hottest lie on top."""
+    from matplotlib.collections import LineCollection  # slow to import
+
+    channels, places = fabric.channels, _places(fabric)
+    links = np.flatnonzero(np.arange(len(loads)) < channels.reverse)
+    heat = np.maximum(loads, loads[channels.reverse])
+    links = links[np.argsort(heat[links], kind="stable")]
+    start, end = places[channels.source[links]], places[channels.target[links]]
+    # Bowed, so that a long link does not hide the short ones that it would pass over.
+    along = np.linspace(0, 1, 9)[:, None, None]
+    bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
+    scale = np.clip(14 / np.sqrt(len(links)), 0.35, 2.2)
+    lines = LineCollection(
+        list((start + along * (end - start) + bow).swapaxes(0, 1)),
+        array=heat[links],
+        cmap="plasma_r",
+        clim=(0, heat.max()),
+        linewidths=scale * (0.5 + 1.3 * (heat[links] / (heat.max() or 1)) ** 2),
+        rasterized=len(links) > MOST_VECTOR_LINKS,
+    )
+    with drawing(path, (6, 6.2)) as figure:
+        axes = figure.subplots()
+        axes.add_collection(lines)
+        axes.scatter(*places.T, 9 * scale**2, "0.15", linewidths=0, zorder=3)
+        for name, place in zip(fabric.switch_names, places, strict=True):
+            if len(places) <= MOST_NAMED:
+                label = axes.annotate(
+                    name[:LONGEST_NAME],
+                    place,
+                    (0, 6),
+                    textcoords="offset points",
+                    ha="center",
+                    fontsize=8,
+                )
+                label.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
+        axes.axis("off")
+        figure.colorbar(lines, location="bottom", shrink=0.7, aspect=35, pad=0.02, label=unit)
+
+
+def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> None:
+    with drawing(path, (6, 4)) as figure:
+        axes = tidy(figure.subplots())
+        for values in loads.values():
+            shares = np.linspace(0, 100, len(values) + 1)
+            axes.step(shares, np.sort(np.append(values, values.max()))[::-1], where="pre")
+        axes.legend(axes.lines, list(loads), frameon=False)
+        axes.set(xlabel="directed links, hottest first (%)", ylabel=unit, ylim=(0, None))
+
+
+def _places(fabric: Fabric) -> Array:
+    layout, count = fabric.layout, fabric.switch_count
+    if isinstance(layout, Grid) and len(layout.radices) == 2:
+        return layout.coordinates().astype(float)
+    if isinstance(layout, Dragonfly):
+        groups = fabric.switch_groups
+        turn = np.argsort(np.argsort(groups, kind="stable")) + 1.5 * groups
+        angle = 2 * np.pi * turn / (turn.max() + 2.5)
+        return np.column_stack([np.sin(angle), np.cos(angle)])
+    tier = fabric.distances[np.unique(fabric.host_switch)].min(axis=0)
+    if (tier[fabric.channels.source] != tier[fabric.channels.target]).all():  # a fat tree
+        rank = np.empty(count)
+        for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
+            rank[members] = (np.arange(len(members)) + 0.5) / len(members)
+        return np.column_stack([rank, tier / tier.max()])
+    return _by_distance(fabric.distances.astype(np.float32))
+
+
+def _by_distance(hops: Array) -> Array:
+    """Classical scaling, then stress majorisation (Gansner, Koren and North, 2004)."""
+    squared = hops**2 - (hops**2).mean(axis=0)
+    _, axes = eigh(squared - squared.mean(axis=1, keepdims=True), subset_by_index=(0, 1))
+    places = axes * hops.max() / np.ptp(axes) + np.random.default_rng(0).normal(0, 0.1, axes.shape)
+    weight = (hops > 0) / np.maximum(hops, 1) ** 2
+    for _ in range(RELAXATIONS):
+        push = weight * hops / (cdist(places, places) + 1e-9)
+        places = (weight - push) @ places + push.sum(axis=1, keepdims=True) * places
+        places /= weight.sum(axis=1, keepdims=True)
+    return places

@@ -1,0 +1,59 @@
+"""The lane that each pair of hosts takes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.report.figure_files import drawing
+from optnet.routing.design import Design
+
+MOST_HOSTS = 400
+
+
+def draw_lanes(design: Design, path: Path) -> None:
+    """One matrix where a route keeps its lane; else one for each part of a dragonfly's routes."""
+    from matplotlib import colormaps  # slow to import
+    from matplotlib.colors import ListedColormap
+
+    rule, count = design.routing.lane_rule, design.fabric.host_count
+    hosts = np.arange(min(count, MOST_HOSTS))
+    parts = _lanes_by_part(design, hosts)
+    columns, lanes = min(2, len(parts)), rule.lane_count
+    palette = np.concatenate(
+        [
+            colormaps[name](range(size))
+            for name, size in (("tab10", 10), ("tab20b", 20), ("Set3", 2))
+        ]
+    )
+    colours = ListedColormap(palette[:lanes])
+    with drawing(path, (6, 5.4)) as figure:
+        panels = figure.subplots(columns, columns, sharex=True, sharey=True, squeeze=False).ravel()
+        for axes, (title, matrix) in zip(panels, parts.items(), strict=True):
+            shown = np.ma.masked_less(matrix, 0)
+            image = axes.imshow(shown, colours, vmin=-0.5, vmax=lanes - 0.5, interpolation="none")
+            axes.set_title(title, fontsize="medium")
+            axes.locator_params(integer=True)
+        part = f" (the first {len(hosts)} of {count:,})" * (len(hosts) < count)
+        figure.supxlabel(f"destination host{part}", fontsize="medium")
+        figure.supylabel("source host", fontsize="medium")
+        figure.colorbar(image, ax=panels, ticks=range(lanes), label="lane", shrink=0.6)
+
+
+def _lanes_by_part(design: Design, hosts: Array) -> dict[str, Array]:
+    """-1 where a route lacks that part."""
+    fabric, (ports, rule) = design.fabric, (design.routing.ports, design.routing.lane_rule)
+    levels = rule.levels[np.ix_(rule.source_class[hosts], rule.target_class[hosts])].astype(int)
+    switch, target = np.broadcast_arrays(fabric.host_switch[hosts, None], hosts)
+    if rule.is_end_to_end:
+        return {"the whole route": np.where(switch == switch.T, -1, levels)}
+    lanes, channels = np.full((3, *levels.shape), -1), fabric.channels
+    kind_in = crossed = np.zeros(levels.shape, int)
+    while (moving := (channel := channels.at[switch, ports[target, switch]]) >= 0).any():
+        lane = rule.turn_lanes[levels, kind_in, rule.port_kind[switch, ports[target, switch]]]
+        part = np.where(fabric.is_global[channel], 1, 2 * crossed)
+        lanes[part[moving], *np.nonzero(moving)] = lane[moving]
+        switch, crossed = np.where(moving, channels.target[channel], switch), np.minimum(part, 1)
+        kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
+    titles = "first local hop", "global hop", "last local hop"
+    return {"from the host": rule.entry_lanes[levels], **dict(zip(titles, lanes, strict=True))}

@@ -1,0 +1,28 @@
+"""Throughput and drops over the course of a reconfiguration."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from optnet.evaluators.simulator.reconfiguration.experiment import Course, Outcome
+from optnet.files import write_csv
+from optnet.report.figure_files import drawing, tidy
+
+
+def write_courses(outcomes: Mapping[str, Outcome], path: Path) -> None:
+    rows = (
+        (method, *row) for method, one in outcomes.items() for row in zip(*one.course, strict=True)
+    )
+    write_csv(path, ("method", *Course._fields), rows)
+
+
+def plot_courses(outcomes: Mapping[str, Outcome], path: Path, title: str) -> None:
+    with drawing(path, (8, 5)) as figure:
+        panels = list(map(tidy, figure.subplots(2, sharex=True, height_ratios=(2, 1))))
+        for axes, field in zip(panels, ("delivered", "dropped"), strict=True):
+            for outcome in outcomes.values():
+                axes.plot(outcome.course.cycle, getattr(outcome.course, field), linewidth=1.2)
+            axes.axvline(0, color="grey", linestyle=":")
+            axes.set(ylabel=f"{field} load", ylim=(0, None))
+        panels[0].legend(panels[0].lines[: len(outcomes)], list(outcomes), frameon=False)
+        panels[1].set_xlabel("cycles since the failure")
+        figure.suptitle(title)

@@ -1,0 +1,64 @@
+"""The report of a campaign: one HTML page that needs nothing else."""
+
+import base64
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import tomli_w
+
+from optnet.files import replacing, write_csv
+from optnet.report.exhibits import Exhibits
+from optnet.report.standings import VERDICTS, Standings
+from optnet.report.stored_run import StoredRun
+
+FILES = "report"
+MOST_REASONS = 10
+
+
+def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
+    run, files, exhibits = StoredRun(folder), folder / FILES, []
+    _write_standings(run.standings, files / "designs.csv")
+    for exhibit in Exhibits(run, files, jobs):
+        exhibits.append(exhibit)
+        watch(f"Drawn: {exhibit.title}", len(exhibits) / 7)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("optnet.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        run=run,
+        tables=run.campaign.tables,
+        verdict=VERDICTS[run.result.status] if run.result else "",
+        exhibits=exhibits,
+        # As images, so that nothing inside a figure can act on the page.
+        embedded=lambda name: base64.b64encode((files / f"{name}.svg").read_bytes()).decode(),
+        saved=lambda name: [path.name for path in sorted(files.glob(f"{name}.*"))],
+        reasons=run.reasons.most_common(MOST_REASONS),
+        resume=shlex.join(["optnet", "resume", str(folder)]),
+        campaign=tomli_w.dumps(_without_unset(run.campaign.tables)),
+    )
+    with replacing(path := folder / "report.html") as file:
+        file.write(page)
+    return path
+
+
+def _write_standings(standings: Standings, path: Path) -> None:
+    rows = (
+        (label, name, value, figures.intervals.get(name, ""))
+        for label, figures in standings.rows
+        for name, value in figures.objectives.items()
+    )
+    write_csv(path, ("design", "objective", "value", "interval"), rows)
+
+
+def _without_unset(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _without_unset(item) for key, item in value.items() if item not in (None, {}, [])
+        }
+    return [_without_unset(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,73 @@
+"""A run folder as a report sees it. It needs none of the campaign's inputs, and runs no plug-in."""
+
+import math
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from optnet.campaign.baseline_files import baseline_folder, load_baselines
+from optnet.campaign.folder import is_running, load_campaign
+from optnet.campaign.journal import read_journal
+from optnet.campaign.result import Figures
+from optnet.campaign.resume import finished_result
+from optnet.problems.design_file import load_design
+from optnet.report.standings import Standings, standings_of
+from optnet.routing.design import Design
+
+
+class StoredRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.campaign = folder, load_campaign(folder)
+        self.result, self.names = finished_result(folder), list(self.campaign.directions)
+        self.signs = np.array(
+            [1 if way == "min" else -1 for way in self.campaign.directions.values()]
+        )
+        self.outcomes: Counter[str] = Counter()
+        self.reasons: Counter[tuple[str, str]] = Counter()
+        self.first_traceback, self.seconds = "", 0.0
+        self._read_journal()
+
+    def _read_journal(self) -> None:
+        values, usable, leaders, best = [], [], [], None
+        self._leader: dict[str, Figures] = {}
+        for number, (_, score, elapsed, _) in enumerate(read_journal(self.folder)):
+            self.seconds = elapsed
+            self.outcomes[score.outcome] += 1
+            values.append([score.values.get(name, math.nan) for name in self.names])
+            usable.append(score.outcome == "ok" and not score.excess)
+            if score.outcome != "ok":
+                self.reasons[score.outcome, score.reason] += 1
+                self.first_traceback = self.first_traceback or score.traceback
+            elif usable[-1]:
+                cost = tuple(self.signs * values[-1])
+                if best is None or cost < best:
+                    best, self._leader = cost, {"optnet so far": Figures(score.values)}
+                    leaders.append(number)
+        self.values = np.reshape(values, (-1, len(self.names)))  # [evaluation, objective]
+        self.usable, self.leaders = np.array(usable, bool), np.array(leaders, int)
+
+    @cached_property
+    def state(self) -> str:
+        return (
+            "finished" if self.result else "running" if is_running(self.folder) else "interrupted"
+        )
+
+    @cached_property
+    def standings(self) -> Standings:
+        if self.result:
+            return standings_of(self.result)
+        return Standings(self.names, self._leader, *load_baselines(self.folder))
+
+    @cached_property
+    def design(self) -> Design | None:
+        return load_design(self.folder) if (self.folder / "best.npz").is_file() else None
+
+    @cached_property
+    def rivals(self) -> dict[str, Design]:
+        folders = {
+            name: baseline_folder(self.folder, n)
+            for n, name in enumerate(load_baselines(self.folder)[0])
+        }
+        return {name: load_design(folder) for name, folder in folders.items() if folder.is_dir()}

@@ -1,0 +1,109 @@
+"""FRoots (after Lysne et al., 2010): up*/down* layers in which every switch is a leaf somewhere.
+
+No route of a layer passes through its leaves, so that layer survives the loss of any of them.
+The leaves of a layer must not be neighbours, and the fabric must be connected without them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from optnet.compiled import Array, inlined, kernel
+from optnet.errors import InputError
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.design import Design
+from optnet.routing.tables import MAX_LANES, Routing, layered
+from optnet.routing.updown import updown
+
+UNCOVERED = 255
+
+
+@dataclass(frozen=True, eq=False)
+class FrootsDesign(Design):
+    """Until a failure, the hosts are dealt over the layers as destinations."""
+
+    leaf_layers: Array  # [switch] -> the layer in which it is a leaf, or UNCOVERED
+
+    @property
+    def lanes(self) -> int:
+        """A layer needs its lane even if it is only there for a failure."""
+        return layer_count(self.leaf_layers)
+
+    @cached_property
+    def uncovered(self) -> list[str]:
+        return [self.fabric.switch_names[n] for n in np.flatnonzero(self.leaf_layers == UNCOVERED)]
+
+    def layer_ports(self, layer: int) -> Array:
+        return _layer_ports(self.fabric, self.leaf_layers == layer)
+
+
+def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsDesign:
+    """By default, the switches with the most links choose their layers first."""
+    if leaf_layers is None:
+        order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
+        leaf_layers = first_fit_leaves(fabric.channels, order)
+    count, hosts = layer_count(leaf_layers), np.arange(fabric.host_count)
+    if count > MAX_LANES:
+        raise InputError(f"FRoots needs more than {MAX_LANES} lanes here. Use another routing.")
+    ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
+    for layer in range(count):
+        ports[layer::count] = _layer_ports(fabric, leaf_layers == layer)[layer::count]
+    rule = layered(fabric, hosts % count, np.tile(np.arange(count), (count, 1)))
+    return FrootsDesign(fabric, Routing(ports, rule), leaf_layers)
+
+
+def layer_count(leaf_layers: Array) -> int:
+    return 1 + int(leaf_layers[leaf_layers != UNCOVERED].max(initial=0))
+
+
+def _layer_ports(fabric: Fabric, is_leaf: Array) -> Array:
+    inner = np.flatnonzero(~is_leaf)
+    root = fabric.distances[inner].sum(axis=1).argmin()
+    hops = csgraph.dijkstra(fabric.adjacency[inner][:, inner], unweighted=True, indices=root)
+    top_down = np.concatenate([inner[np.argsort(hops, kind="stable")], np.flatnonzero(is_leaf)])
+    return updown(fabric, top_down).ports
+
+
+@kernel
+def first_fit_leaves(channels: Channels, order: Array) -> Array:
+    """Each switch in turn becomes a leaf of the first layer that can do without it.
+
+    Part of a valid set of leaves is valid too, so some order gives the fewest layers.
+    """
+    layers, used = np.full(len(order), UNCOVERED, np.uint8), 0
+    reached, stack = np.empty(len(order), np.bool_), np.empty(len(order), np.int64)
+    for switch in order:
+        for layer in range(min(used + 1, UNCOVERED)):
+            layers[switch] = layer
+            if _can_be_leaf(channels, layers, switch, reached, stack):
+                used = max(used, layer + 1)
+                break
+            layers[switch] = UNCOVERED
+    return layers
+
+
+@inlined
+def _can_be_leaf(
+    channels: Channels, layers: Array, leaf: int, reached: Array, stack: Array
+) -> bool:
+    if channels.first[leaf] == channels.first[leaf + 1]:
+        return False
+    for channel in range(channels.first[leaf], channels.first[leaf + 1]):
+        if layers[channels.target[channel]] == layers[leaf]:
+            return False
+    missing = -1
+    for switch in range(len(layers)):
+        reached[switch] = layers[switch] == layers[leaf]
+        missing += not reached[switch]
+    stack[0], depth = channels.target[channels.first[leaf]], 1
+    reached[stack[0]] = True
+    while depth:
+        depth -= 1
+        switch = stack[depth]
+        for channel in range(channels.first[switch], channels.first[switch + 1]):
+            if not reached[channels.target[channel]]:
+                reached[channels.target[channel]], stack[depth] = True, channels.target[channel]
+                depth, missing = depth + 1, missing - 1
+    return missing == 0

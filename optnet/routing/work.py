@@ -1,0 +1,38 @@
+"""The work of computing a routing, in steps: a link looked at, or a table entry read or written.
+
+The counts follow the loops of the engines, and are the same on every machine.
+"""
+
+from collections.abc import Callable
+
+from optnet.routing.design import Design
+
+
+def _provisional(design: Design) -> int:
+    fabric = design.fabric
+    orienting_and_visiting = 3 * len(fabric.channels.source)
+    return orienting_and_visiting + fabric.switch_count**2 + design.routing.ports.size
+
+
+def _updown(design: Design) -> int:
+    """Two passes over the links for each switch with hosts, and one for each host."""
+    fabric = design.fabric
+    passes = 1 + 2 * len(set(fabric.host_switch.tolist())) + fabric.host_count
+    return passes * len(fabric.channels.source) + design.routing.ports.size
+
+
+def _lash(design: Design) -> int:
+    """Distances, ports, and a walk of each route in each layer that it tries. The searches for
+    cycles are left out, so LASH is charged too little."""
+    fabric, homes = design.fabric, sorted(set(design.fabric.host_switch.tolist()))
+    tries = design.routing.lane_rule.levels.astype(int) + 1
+    walks = int((fabric.distances[homes][:, homes] * tries).sum())
+    passes = fabric.switch_count + len(homes)
+    return passes * len(fabric.channels.source) + design.routing.ports.size + walks
+
+
+WORK: dict[str, Callable[[Design], int]] = {
+    "provisional": _provisional,
+    "updown": _updown,
+    "lash": _lash,
+}

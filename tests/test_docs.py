@@ -1,0 +1,65 @@
+"""The manual's examples and links, and the campaigns in runs/."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from optnet import run_campaign
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if {"sh", "python"} & dict(blocks(p)).keys()], ids=lambda p: p.stem
+)
+def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
+    shutil.copytree(ROOT / "runs", "runs", ignore=shutil.ignore_patterns("out"))
+    monkeypatch.syspath_prepend(tmp_path)
+    for language, text in blocks(page):
+        if named := re.match(r"# (\w+\.\w+)\n", text):
+            Path(named[1]).write_text(text)
+        elif language == "python":
+            Path("example.py").write_text(text)
+            runpy.run_path("example.py", run_name="__main__")
+        elif language == "sh":
+            for program, *arguments in (
+                shlex.split(line, comments=True) for line in text.splitlines()
+            ):
+                if program == "optnet":
+                    assert (outcome := optnet(*arguments)).status == 0, outcome
+                else:
+                    subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+        ]
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "runs").glob("*.toml")), ids=lambda path: path.stem)
+def test_each_example_campaign_works_on_a_small_budget(monkeypatch, path):
+    monkeypatch.chdir(path.parent)
+    text = path.read_text()
+    assert re.search(r"About \d+ (s|minute)", text.partition("seed =")[0])
+    tables = tomllib.loads(text)
+    tables["search"] |= {"evaluations": 3, "rounds": 1}
+    small = {"simulation": {"warmup": 100, "cycles": 200}, "evaluator": {"fresh_seeds": 2}}
+    result = run_campaign(tables | small, jobs=1)
+    assert result.evaluations > 0 and not result.failed and result.design.fault() is None
