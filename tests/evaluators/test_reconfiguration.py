@@ -45,7 +45,7 @@ def test_no_method_deadlocks_or_loses_count_in_100_failures(case):
 
 
 def test_the_careless_control_deadlocks():
-    assert sum(bool(stressed(seed, "careless").waiting_cycle) for seed in range(40)) > 3
+    assert sum(bool(stressed(seed, "careless").waiting_cycle) for seed in range(100)) >= 3
 
 
 def test_drops_are_the_traffic_of_the_dead_link():

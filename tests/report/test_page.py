@@ -70,7 +70,7 @@ def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, o
 def test_names_stay_text_in_an_unfinished_run(optnet, browser):
     Path("net.txt").write_text(f"{HOSTILE} b\nb c\nc d\nd {HOSTILE}\n")
     Path("mine.py").write_text(
-        f"def cost(design):\n    assert design.peak_load() < 4, {HOSTILE!r}\n    return 1\n"
+        f"def cost(design):\n    assert design.peak_load() < 3, {HOSTILE!r}\n    return 1\n"
     )
     rest = f"label = '{HOSTILE}'\n{SHORT}"
     optnet(

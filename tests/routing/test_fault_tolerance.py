@@ -32,7 +32,7 @@ def test_final_tables_can_replace_provisional_ones_from_the_leaves_up(fabric):
     old, new = provisional(fabric, order).ports, updown(fabric, order).ports
     loaded_at, channels, waits = len(order) - np.argsort(order), fabric.channels, nx.DiGraph()
     for host in range(fabric.host_count):
-        todo, seen = [(None, int(home), 0) for home in fabric.host_switch], set()
+        todo, seen = [(-1, int(home), 0) for home in fabric.host_switch], set()
         while todo:
             held, switch, time = todo.pop()
             choices = [(new, max(time, loaded_at[switch]))] + [(old, time)] * bool(

@@ -11,7 +11,7 @@ from optnet.network.fabric import Fabric, stranded_switches
 from optnet.network.generators import links_to_fail
 from optnet.routing.carrying import NEW, Carried
 from optnet.routing.design import Design
-from optnet.routing.tables import Routing
+from optnet.routing.tables import Routing, uniform_ports
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +28,19 @@ class Failure:
         )
 
     def place(self, design: Design) -> Routing:
-        """A routing of the remains, numbered as the whole fabric is."""
+        """A layered routing of the remains, numbered as the whole fabric is."""
         carried, rule = Carried(design, self.fabric), design.routing.lane_rule
         classes = rule.source_class[carried.old_host], rule.target_class[carried.old_host]
         ports = carried.loaded_ports
         ports[:, carried.old_switch == NEW] = 1  # any port of a dead switch drops
-        return Routing(ports, rule._replace(source_class=classes[0], target_class=classes[1]))
+        return Routing(
+            ports,
+            rule._replace(
+                source_class=classes[0],
+                target_class=classes[1],
+                port_kind=uniform_ports(self.fabric),
+            ),
+        )
 
     def dead_channels(self, design: Design) -> Array:
         return np.setdiff1d(

@@ -5,6 +5,7 @@ routes over its lanes anew.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from optnet.compiled import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP, WITHIN
+
+TRIES_TO_FIT = 3
 
 
 @dataclass(frozen=True)
@@ -29,20 +32,30 @@ class Moves:
         return self.settled(new, rng)
 
     def mutate(self, assignment: Assignment, rng: np.random.Generator) -> Assignment:
+        """Merging lanes to save levels undoes more than a move gains, so few moves need it."""
+        for _ in range(TRIES_TO_FIT):
+            new = self._moved(assignment, rng)
+            self._tie(new)
+            if self._is_safe(new) and len(self.classes.levels(new)[1]) <= self.level_count:
+                break
+        return self.settled(new, rng)
+
+    def _moved(self, assignment: Assignment, rng: np.random.Generator) -> Assignment:
         new, move = assignment.copy(), rng.random()
         part = int(rng.integers(len(PARTS))) if self.classes.lane_changes else FIRST
         ways = DIRECTIONS if rng.random() < 0.8 else [rng.integers(len(DIRECTIONS))]
-        if move < 0.35:  # the same lanes, chosen by another feature
-            new.features[part] = rng.integers(len(FEATURES))
-            for way in DIRECTIONS:
-                new.lanes[part, way] = _deal(np.unique(new.lanes[part, way]), rng)
-        elif move < 0.7:  # other lanes
+        if move < 0.5:  # the same lanes by another feature; parts that share one share levels
+            parts = [part, *(other for other in PARTS if rng.random() < 0.2)]
+            new.features[parts] = rng.integers(len(FEATURES))
+            for one, way in product(parts, DIRECTIONS):
+                new.lanes[one, way] = np.resize(np.unique(new.lanes[one, way]), VALUES)
+        elif move < 0.8:  # other lanes
             new.lanes[part, ways] = _deal(self._some_lanes(rng), rng)
-        elif move < 0.8:
+        elif move < 0.9:
             self._separate(new, rng)
         else:
             new.lanes[part, ways, rng.integers(VALUES)] = rng.integers(self.lane_count)
-        return self.settled(new, rng)
+        return new
 
     def cross(self, mother: Assignment, father: Assignment, rng: np.random.Generator) -> Assignment:
         """Whole parts from either parent; the two local hops, which must fit together, from one."""
