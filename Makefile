@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/optnet run runs/demo.toml
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
