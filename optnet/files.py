@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -162,9 +162,7 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows([_for_spreadsheet(cell) for cell in row] for row in rows)
+        csv.writer(file).writerows(map(_for_spreadsheet, row) for row in chain([header], rows))
 
 
 def _for_spreadsheet(cell: object) -> object:

@@ -16,6 +16,7 @@ from optnet.network.cabling import cable
 from optnet.problems.lash_layers import bounds, variation
 from optnet.problems.lash_layers.genome import Layering, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
+from optnet.problems.lash_layers.orders.cover import COOLING, COVERING
 from optnet.problems.lash_layers.orders.search import NO_CAP, OrderSearch
 from optnet.routing.first_fit import UNPLACED
 from optnet.routing.tables import empty_table
@@ -183,7 +184,7 @@ def test_the_order_search_keeps_its_books(seed, detours, layers, hosts):
     search = OrderSearch(
         fabric, demand, variation.random_layering(fabric, rng).ports, orders, detours, rng
     )
-    assert not search.run(1, detours, 200_000, math.inf)
+    assert not search.run(1, COOLING if detours else COVERING, 200_000, math.inf)
     design = Layering(search.ports()).design(fabric)
     routes, position = all_routes(design), search.cover.position
 

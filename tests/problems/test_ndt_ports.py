@@ -53,7 +53,7 @@ def run(optnet, radices, objectives=(COST,), problem="", rest="", out="o", **sea
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("optnet.report.pictures.draw_result", lambda result: None)
+    monkeypatch.setattr("optnet.cli.summary.draw_node", lambda design, path: None)
 
 
 @given(layout=layouts())
