@@ -41,7 +41,7 @@ def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
     with drawing(path, (6, 6.2)) as figure:
         axes = figure.subplots()
         axes.add_collection(lines)
-        axes.scatter(*places.T, s=9 * scale**2, c="0.15", linewidths=0, zorder=3)
+        axes.plot(*places.T, "o", ms=3 * scale, mew=0, c="0.15", zorder=3)
         for name, place in zip(fabric.switch_names, places, strict=True):
             if len(places) <= MOST_NAMED:
                 label = axes.annotate(

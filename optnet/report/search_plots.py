@@ -55,12 +55,15 @@ def plot_front(run: StoredRun, path: Path) -> None:
     """The first two objectives."""
     with drawing(path, (6, 4.2)) as figure:
         axes, names, dots = tidy(figure.subplots()), run.names[:2], run.values[_dots(run), :2].T
-        keys = {"evaluation": axes.scatter(*dots, s=9, c="0.7")}
-        keys["front"] = axes.scatter(*run.values[front_of(run), :2].T, s=45, c="C0", zorder=3)
+        front = run.values[front_of(run), :2].T
+        keys = {
+            "evaluation": axes.plot(*dots, ".", c="0.7")[0],
+            "front": axes.plot(*front, "o", c="C0", zorder=3)[0],
+        }
         for index, (label, figures) in enumerate(run.standings.baselines.items()):
             if figures.objectives.keys() >= set(names):
                 place = (figures.objectives[name] for name in names)
-                keys[label] = axes.scatter(*place, s=45, c=f"C{index + 1}", marker="D")
+                keys[label] = axes.plot(*place, "D", c=f"C{index + 1}")[0]
         axes.set(xlabel=names[0], ylabel=names[1])
         _whole_ticks(axes, "x", dots[0])
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
