@@ -11,7 +11,7 @@ kind = "lash-layers"
 fabric = "irregular:switches=32,links=64,hosts=1"
 [search]
 driver = "random"
-evaluations = 64
+evaluations = {evaluations}
 [[objective]]
 name = "throughput"
 [simulation]
@@ -20,17 +20,18 @@ cycles = 90000
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        campaign = Path(folder, "campaign.toml")
-        campaign.write_text(CAMPAIGN)
-        optnet("simulate", "torus:4x4", "--routing", "lash", "--load", 0.1)  # compile first
-        one, two = (
-            optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
-        )
-    print_header("1 job, s", "2 jobs, s", "speed-up", "same result")
-    print_row(
-        [one.seconds, two.seconds, one.seconds / two.seconds, one.json["best"] == two.json["best"]]
-    )
+    """Starting up takes the same few seconds at any length, so two lengths are shown."""
+    optnet("simulate", "torus:4x4", "--routing", "lash", "--load", 0.1)  # compile first
+    print_header("evaluations", "1 job, s", "2 jobs, s", "speed-up", "same result")
+    for evaluations in (64, 192):
+        with tempfile.TemporaryDirectory() as folder:
+            campaign = Path(folder, "campaign.toml")
+            campaign.write_text(CAMPAIGN.format(evaluations=evaluations))
+            one, two = (
+                optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
+            )
+        same = one.json["best"] == two.json["best"]
+        print_row([evaluations, one.seconds, two.seconds, one.seconds / two.seconds, same])
 
 
 if __name__ == "__main__":

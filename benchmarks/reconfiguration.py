@@ -107,6 +107,8 @@ def repairs(dump: Path, folder: Path) -> None:
             if not any(end in line for end in ends)
         )
         (cut := folder / f"{number}.topo").write_text("".join(lines))
+        if number == 0:
+            optnet("route", cut, "--from", folder / "old", "--out", folder / "compile")
         run = optnet("route", cut, "--from", folder / "old", "--out", folder / str(number))
         new, changes = run.json, run.json["changes"]
         assert len(changes["links_lost"]) == 1

@@ -67,7 +67,8 @@ def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
         )
     if paused:
         lines.append(
-            f"No order of uploads was found that lets all traffic run: {paused:,} pairs must pause."
+            f"No order of uploads was found that lets all traffic run: "
+            f"{paused:,} {'pair' if paused == 1 else 'pairs'} must pause."
         )
     if waves:
         lines.append(
