@@ -1,5 +1,6 @@
-"""A simulation-bound campaign on one job and on two."""
+"""A simulation-bound campaign on one job and on two. Usage: [EVALUATIONS]"""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,20 +20,18 @@ cycles = 90000
 """
 
 
-def main() -> None:
-    """Starting up takes the same few seconds at any length, so two lengths are shown."""
+def main(evaluations: str = "64") -> None:
     optnet("simulate", "torus:4x4", "--routing", "lash", "--load", 0.1)  # compile first
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Path(folder, "campaign.toml")
+        campaign.write_text(CAMPAIGN.format(evaluations=int(evaluations)))
+        one, two = (
+            optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
+        )
+    same = one.json["best"] == two.json["best"]
     print_header("evaluations", "1 job, s", "2 jobs, s", "speed-up", "same result")
-    for evaluations in (64, 192):
-        with tempfile.TemporaryDirectory() as folder:
-            campaign = Path(folder, "campaign.toml")
-            campaign.write_text(CAMPAIGN.format(evaluations=evaluations))
-            one, two = (
-                optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
-            )
-        same = one.json["best"] == two.json["best"]
-        print_row([evaluations, one.seconds, two.seconds, one.seconds / two.seconds, same])
+    print_row([evaluations, one.seconds, two.seconds, one.seconds / two.seconds, same])
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
