@@ -17,7 +17,7 @@ from optnet import load_design, load_fabric, route_with
 from optnet.network.generators import links_to_fail
 from optnet.problems.design_file import save_design
 from optnet.routing.carrying import Carried
-from optnet.routing.uploads import SILENT, Wave, plan_uploads
+from optnet.routing.uploads import SILENT, Wave, _fill_wave, plan_uploads
 from tests.support import IRR32, fabrics, is_safe
 
 
@@ -71,6 +71,14 @@ def test_every_wave_is_safe(fabric, engines, seed):
             route_with(after, engines[1]),
         )
         replay(carried, final, plan_uploads(carried, final))
+
+
+def test_waves_of_any_size_share_one_compiled_planner():
+    fabric = load_fabric("torus:5x5")
+    final = route_with(fabric, "lash")
+    for engine in ("lash", "provisional"):
+        plan_uploads(Carried(route_with(fabric, engine), fabric), final)
+    assert {places.layout for types in _fill_wave.signatures for places in types[-2:]} == {"C"}
 
 
 def test_unrelated_routings_need_a_pause_and_one_wave_would_not_do():
