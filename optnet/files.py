@@ -18,6 +18,8 @@ from optnet.errors import InputError, StorageError
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
+# Not a spreadsheet's #N/A, #REF! or #NAME?, whose row must not vanish unnoticed
+COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 
 _inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
 
@@ -115,7 +117,7 @@ def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, lis
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith("#"):
+            if any(cells) and not COMMENT.match(cells[0]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None

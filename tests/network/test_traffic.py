@@ -73,6 +73,9 @@ def test_a_mapping_places_the_ranks(tmp_path):
         ("source,destination,weight\n0,1,1,5\n", "line 2: 4 cells"),
         ("source,destination,wieght\n0,1,2\n", "Did you mean 'weight'"),
         ("source,destination,weight\n0,1,0\n", "no traffic"),
+        ("source,destination\n# a comment\n0,1\n#N/A,2\n", "line 4: no host is '#N/A'"),
+        ("source,destination\n0,1\n#DIV/0!,2\n", "line 3: no host is '#DIV/0!'"),
+        ("id,source,destination,flits\na,0,1,8\nb,1,0,4\nTotal,1,1,12\n", "line 4: 'Total' seems"),
         ("1,2,3\n4,5,6\n", "2 rows of 3 cells"),
         (
             "id,source,destination,flits,after\na,0,1,8,b\nb,1,0,8,a\n",

@@ -55,7 +55,7 @@ def read_traffic(path: Path, fabric: Fabric, hosts: Array) -> Traffic:
         ]
     source, destination, weight = np.array(flows, float).reshape(-1, 3).T
     if not weight.any():
-        raise InputError(f"{path}: the file holds no traffic. Give at least one weight above 0.")
+        raise InputError(f"{path}: the file holds no traffic. Give a message, or a weight above 0.")
     return pattern_of_flows(
         fabric, source.astype(int), destination.astype(int), weight / weight.max()
     )
@@ -118,11 +118,23 @@ def _read_trace(rows: list[Row], finder: HostFinder, path: Path) -> Trace:
             if name not in numbers:
                 raise InputError(f"{row.place}: no message has the id '{name}'. Correct 'after'.")
             waits.append((number, numbers[name]))
+    _check_no_total(rows)
     pairs = np.array(waits, int).reshape(-1, 2)
     _check_acyclic(pairs, rows)
     source, destination, flits, earliest, delay = np.array(messages, float).T
     with located(str(path)):
         return trace_of(source, destination, flits, pairs, earliest, delay)
+
+
+def _check_no_total(rows: list[Row]) -> None:
+    """A spreadsheet's row of sums can pass for a message."""
+    *others, last = rows
+    named = re.search(r"\btotals?\b", last["id"], re.IGNORECASE)
+    if named and last.integer("flits") == sum(row.integer("flits") for row in others):
+        raise InputError(
+            f"{last.place}: '{last['id']}' seems to sum the rows above. "
+            "Remove the row or, if it is a message, rename it."
+        )
 
 
 def _check_acyclic(waits: Array, rows: list[Row]) -> None:
