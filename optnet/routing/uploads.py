@@ -49,12 +49,12 @@ def plan_uploads(carried: Carried, final: Design) -> list[Wave]:
     lanes = max(design.routing.lane_rule.lane_count for design in (carried.old, final))
     waves, share = [_pause(mixture, _crossing(mixture, carried.misleading))], FIRST_PAUSE
     while True:
-        entries = _places(mixture.ports[BEFORE] != ports)
-        stale = np.triu(mixture.levels[BEFORE] != levels)
+        outdated = mixture.ports[BEFORE] != ports
+        entries, stale = _places(outdated), np.triu(mixture.levels[BEFORE] != levels)
         if not len(entries) and not stale.any():
             return [wave for wave in waves if any(map(len, wave))]
         silent = mixture.levels[BEFORE] == SILENT
-        pairs = _places(stale & ~(silent & _crossing(mixture, mixture.ports[BEFORE] != ports)))
+        pairs = _places(stale & ~(silent & _crossing(mixture, outdated)))
         layers = empty_layers(fabric.channels, lanes, 2 * lanes * fabric.channels.turn_count)
         took_pairs, took_entries = _fill_wave(mixture, layers, ports, levels, pairs, entries)
         if took_pairs.any() or took_entries.any():
