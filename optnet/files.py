@@ -18,8 +18,7 @@ from optnet.errors import InputError, StorageError
 MAX_FILE_BYTES = 4 * 2**30
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
-# Not a spreadsheet's #N/A, #REF! or #NAME?, whose row must not vanish unnoticed
-COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
+SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
 
 _inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
 
@@ -111,13 +110,18 @@ def parse_number(text: str, place: str) -> float:
     return value
 
 
+def is_comment(text: str) -> bool:
+    """A spreadsheet's error is none: its row must not vanish unnoticed."""
+    return text.startswith("#") and not SPREADSHEET_ERROR.fullmatch(text)
+
+
 def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that is neither empty nor a comment."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not COMMENT.match(cells[0]):
+            if any(cells) and not is_comment(cells[0]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 
 from optnet.errors import InputError, located
-from optnet.files import MAX_TITLE_ROWS, replacing, split_rows
+from optnet.files import MAX_TITLE_ROWS, SPREADSHEET_ERROR, is_comment, replacing, split_rows
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
 from optnet.network.fabric import MAX_PORT, Fabric, check_size
@@ -47,6 +47,10 @@ def read_edge_list(path: Path, text: str) -> Fabric:
                 f"{place}: expected two switch names. A fabric file is ibnetdiscover output, an "
                 "ibsim net file, GraphML or an edge list; start a title line with #."
             )
+        if error := next(filter(SPREADSHEET_ERROR.fullmatch, cells[:2]), None):
+            raise InputError(
+                f"{place}: '{error}' is a spreadsheet's error. Write the switch's name."
+            )
         weighted |= any(cell not in ("", "{}") for cell in cells[2:])
         graph.add_nodes_from((name, {"place": place}) for name in cells[:2] if name not in graph)
         graph.add_edge(*cells[:2], place=place)
@@ -61,7 +65,7 @@ def read_edge_list(path: Path, text: str) -> Fabric:
 
 def _edge_rows(path: Path, text: str) -> Iterator[tuple[str, list[str]]]:
     lines = [re.sub(r"\s#.*|\{.+\}", "", line).strip() for line in text.split("\n")]
-    last = next((line for line in reversed(lines) if line and line[0] != "#"), "")
+    last = next((line for line in reversed(lines) if line and not is_comment(line)), "")
     delimiter = next((mark for mark in "\t;,|" if mark in last), " ")
     if delimiter in " \t" and not (" " in last and delimiter == "\t"):
         delimiter, lines = " ", [line.replace("\t", " ") for line in lines]

@@ -61,6 +61,8 @@ def test_port_lines(tmp_path):
         ("", "holds no fabric"),
         ("ibpanic: [1] main: could not open port\n", "line 1: expected two switch names"),
         ("a b\nb c\nx y\n", "line 3: the fabric is disconnected.*'x'"),
+        ("a,b\n#N/A,b\n", "line 2: '#N/A' is a spreadsheet's error"),
+        ("a,b\nb,#REF!\n", "line 2: '#REF!' is a spreadsheet's error"),
         ("<graphml><graph>", "not valid GraphML"),
     ],
 )
