@@ -18,7 +18,7 @@ from platformdirs import user_cache_path
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 # In compiled code `int` keeps a narrow type, and unsigned with signed can give a float.
 wide: Callable[[Any], int] = cast(Any, np.int64)
@@ -26,7 +26,7 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # Numba only watches the kernel's own file, so a changed helper would leave stale code.
     # A folder named after all the sources involved cannot go stale.
     chosen = numba.config.CACHE_DIR
@@ -43,7 +43,7 @@ def inlined(function: Function) -> Function:
 
     Without reference counting, passing a tuple of many arrays costs nothing.
     """
-    return register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function)
+    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 @cache

@@ -9,6 +9,7 @@ from optnet.evaluators.simulator.messages import next_timer, release_messages
 from optnet.evaluators.simulator.router import STALLED, NextHop, bid, settle
 from optnet.evaluators.simulator.state import NONE, State
 from optnet.evaluators.simulator.tally import select_batch
+from optnet.references import by_reference
 
 LOOKAHEAD = 5
 
@@ -33,6 +34,7 @@ def run_loop(
 
     `adaptive` is a constant in each copy, so tables pay nothing for the branches on it.
     """
+    state, rule = by_reference(state), by_reference(rule)
     network, counters = state.network, state.counters[0]
     messages = len(state.sources.messages)
     while counters.now < until:

@@ -25,6 +25,7 @@ from optnet.evaluators.simulator.state import (
 from optnet.evaluators.simulator.tally import HISTOGRAM_BINS
 from optnet.evaluators.simulator.wiring import Wiring
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.references import by_reference
 
 WINDOWS = 100  # the measured cycles are tallied in this many parts
 
@@ -91,7 +92,7 @@ def with_pattern(state: State, pattern: Pattern, load: float) -> State:
 
 @kernel
 def _change_rates(state: State, load: float) -> None:
-    _set_rates(state, load)
+    _set_rates(by_reference(state), load)
 
 
 @inlined
@@ -112,6 +113,7 @@ def _set_rates(state: State, load: float) -> None:
 
 @kernel
 def _start_sources(state: State, load: float) -> None:
+    state = by_reference(state)
     sources, flits = state.sources, state.timing.packet_flits
     state.counters[0].free_packet = NONE
     for source in range(len(sources.hosts)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from optnet.compiled import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric
+from optnet.references import by_reference
 from optnet.routing.acyclic import ABSENT, PRESENT, Layers, empty_layers, make_room
 from optnet.routing.carrying import Carried
 from optnet.routing.design import Design
@@ -129,6 +130,7 @@ def _fill_wave(
     mixture: _Mixture, layers: Layers, ports: Array, levels: Array, pairs: Array, entries: Array
 ) -> tuple[Array, Array]:
     """Masks of the changes that the wave takes."""
+    mixture, layers = by_reference(mixture), by_reference(layers)
     took_pairs, took_entries = np.zeros(len(pairs), np.bool_), np.zeros(len(entries), np.bool_)
     for destination in range(len(ports)):
         _admit(mixture, layers, destination, destination)

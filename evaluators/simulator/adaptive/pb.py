@@ -12,6 +12,7 @@ from optnet.evaluators.simulator.engine import run_cycles
 from optnet.evaluators.simulator.seam import Router
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.evaluators.simulator.state import GLOBAL_LINK, WENT_GLOBAL, Hop, State
+from optnet.references import by_reference
 from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dragonfly.routes import GLOBAL
 from optnet.routing.dragonfly.terrain import Atlas
@@ -65,6 +66,7 @@ def next_hop(rule: Piggyback, state: State, port: int, lane: int) -> Hop:
 
 @kernel
 def advance(state: State, rule: Piggyback, until: int) -> None:
+    state, rule = by_reference(state), by_reference(rule)
     counters, last = state.counters[0], -1
     while last < counters.now < until:  # time stands still once a trace has ended
         last = counters.now

@@ -25,6 +25,7 @@ from optnet.problems.lash_layers.orders.cover import (
 )
 from optnet.problems.lash_layers.orders.order_moves import BOUND, FIRST_SLOT, PASSAGE, Sweep
 from optnet.problems.lash_layers.orders.weighting import mend
+from optnet.references import by_reference
 from optnet.routing.first_fit import UNPLACED
 from optnet.routing.trees import order_tree
 
@@ -134,6 +135,7 @@ class OrderSearch:
 
 @kernel
 def _grow_trees(cover: Cover, ports: Array, demand: Array) -> None:
+    cover = by_reference(cover)
     fate, order = np.empty_like(cover.stack), np.empty_like(cover.stack)
     for destination, home in enumerate(cover.home):
         tree, exits = cover.routes[destination], ports[destination]
@@ -154,6 +156,7 @@ def _grow_trees(cover: Cover, ports: Array, demand: Array) -> None:
 @kernel
 def _recount(cover: Cover) -> None:
     """Derive the turns' masks, the routes' masks and the uncovered pairs from the orders."""
+    cover = by_reference(cover)
     channels, status = cover.channels, cover.status[0]
     cover.climbs.fill(0)
     for first, switch in enumerate(channels.target):
@@ -182,11 +185,12 @@ def _recount(cover: Cover) -> None:
 @kernel
 def _list_overloaded(cover: Cover) -> None:
     for channel in range(len(cover.links)):
-        add_load(cover, channel, 0)
+        add_load(by_reference(cover), channel, 0)
 
 
 @kernel
 def _sole_covers(cover: Cover) -> Array:
+    cover = by_reference(cover)
     counts = np.zeros(cover.status[0].layers, np.int64)
     for a in range(len(cover.home)):
         for b in range(a):
@@ -200,6 +204,7 @@ def _sole_covers(cover: Cover) -> Array:
 def _choose_layers(cover: Cover) -> Array:
     """Spread the pairs evenly, so that every lane's buffers are used. Hosts that share a switch
     choose alike, which keeps the policy file short."""
+    cover = by_reference(cover)
     chosen, count = np.zeros(cover.pairs.shape, np.uint8), cover.status[0].layers
     for a in range(len(cover.home)):
         for b in range(a):

@@ -11,6 +11,7 @@ from optnet.problems.lash_layers.orders.order_moves import (
     take_position,
 )
 from optnet.problems.lash_layers.orders.route_moves import best_hop, take_hop
+from optnet.references import by_reference
 
 NEGLIGIBLE = 0.5  # a smaller change of cost is heat alone: no pair is won or lost
 RELIEF_TRIES = 3
@@ -20,6 +21,7 @@ HEAVIEST = 255
 @kernel
 def mend(cover: Cover, sweep: Sweep, until_work: int) -> bool:
     """Search until every pair is covered and every load within the cap; tell whether they are."""
+    cover, sweep = by_reference(cover), by_reference(sweep)
     status = cover.status[0]
     while status.work < until_work:
         pair, channel = _pick_uncovered(cover), _pick_overloaded(cover)
