@@ -31,7 +31,8 @@ def compare(table: Path, figure: Figure) -> None:
     )
     for (fabric, _, traffic, flits), members in groupby(rows, key=lambda row: row.curve):
         runs = [(row, simulate_row(row)) for row in members]
-        peak, saturates = max(row.accepted for row, _ in runs), not runs[-1][0].steady
+        peak = max(row.accepted for row, _ in runs)
+        saturates = not runs[-1][0].steady
         steady = [(row, point) for row, point in runs if row.steady]
         errors = [
             p.latency / r.latency - 1
@@ -45,7 +46,8 @@ def compare(table: Path, figure: Figure) -> None:
             + ([max(point.accepted for _, point in runs), peak] if saturates else ["", ""])
         )
         if len(steady) > 1:
-            axes, offered = next(panels), [row.offered for row, _ in runs]
+            axes = next(panels)
+            offered = [row.offered for row, _ in runs]
             axes.plot(
                 offered, [row.latency for row, _ in runs], "o", fillstyle="none", color="black"
             )

@@ -13,7 +13,8 @@ def main(seconds: str = "60") -> None:
         with tempfile.TemporaryDirectory() as folder:
             run = optnet("route", spec, "--out", folder, "--lanes", lanes, "--time", seconds)
             files = "--lfts", Path(folder, "lfts.dump"), "--policy", Path(folder, "qos-policy.conf")
-            result, verdict = run.json, optnet("verify", spec, *files).json
+            result = run.json
+            verdict = optnet("verify", spec, *files).json
         verified = verdict["deadlock_free"] and not verdict["unrouted_pairs"]
         rival = result["baselines"]["updown"]["max-load"]
         print_row(

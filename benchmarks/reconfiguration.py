@@ -93,7 +93,9 @@ def methods() -> None:
 
 def repairs(dump: Path, folder: Path) -> None:
     """The dump must be ibnetdiscover's."""
-    old, fabric, rows = optnet("route", dump, "--out", folder / "old").json, load_fabric(dump), []
+    old = optnet("route", dump, "--out", folder / "old").json
+    fabric = load_fabric(dump)
+    rows = []
     bridges = set(map(frozenset, nx.bridges(nx.Graph(fabric.links[:, ::2].tolist()))))
     spare = [link for link in fabric.links.tolist() if frozenset(link[::2]) not in bridges]
     guids = fabric.switch_addresses["node_guid"]
@@ -142,10 +144,8 @@ def froots() -> None:
         "dragonfly:a=4,h=2,p=2",
         "fattree:k=4,n=3",
     ):
-        problem, search = (
-            {"kind": "froots-layers", "fabric": spec},
-            {"evaluations": 12, "rounds": 8},
-        )
+        problem = {"kind": "froots-layers", "fabric": spec}
+        search = {"evaluations": 12, "rounds": 8}
         result = run_campaign(
             {"problem": problem, "search": search, "objective": [{"name": "lanes"}]}
         )

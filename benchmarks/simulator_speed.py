@@ -76,7 +76,8 @@ def cnsim_rate(binary: str, folder: Path) -> float:
 def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(buffer_flits=256, global_buffer_flits=256, cycles=30_000)
-    traffic, router = load_traffic(design.fabric, "uniform"), router_for(design, settings)
+    traffic = load_traffic(design.fabric, "uniform")
+    router = router_for(design, settings)
     Simulation(design.fabric, router, traffic, 0.4, 1).advance(1)
     started = time.process_time()
     point = Simulation(design.fabric, router, traffic, 0.4, 1).run()
@@ -126,11 +127,11 @@ def set_up_share() -> None:
     """All that lies outside the cycle loop counts as set-up."""
     print_header("1,000 simulations of", "cycles each", "ms each", "set-up share")
     for spec, engine in (("dragonfly:a=4,h=2,p=2", "min"), ("torus:8x8", "dor")):
-        design, settings = (
-            route_with(load_fabric(spec), engine),
-            SimulationSettings(warmup=500, cycles=1500),
-        )
-        traffic, inside, started = load_traffic(design.fabric, "uniform"), 0.0, time.perf_counter()
+        design = route_with(load_fabric(spec), engine)
+        settings = SimulationSettings(warmup=500, cycles=1500)
+        traffic = load_traffic(design.fabric, "uniform")
+        inside = 0.0
+        started = time.perf_counter()
         for seed in range(1000):
             point = Simulation(
                 design.fabric, router_for(design, settings), traffic, 0.4, seed

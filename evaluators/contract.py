@@ -62,7 +62,7 @@ def check_contract(
     verdict.values = in_worker
     constant = f"all {len(designs)} designs get {here[0]}, so no search can rank them. "
     mend = "Let it depend on the design, or check it on a campaign whose designs it tells apart."
-    if verdict.holds("varies", (constant + mend) * (len(set(here)) == 1)):
+    if verdict.holds("varies", constant + mend if len(set(here)) == 1 else ""):
         _check_noise(objective, designs, conditions, verdict)
     return verdict
 
@@ -117,13 +117,14 @@ def _check_noise(
     table = np.array(rows, float)  # [seed, design]
     # All candidates meet one seed, so what a seed does to all of them alike harms no ranking.
     apart = table - table.mean(axis=1, keepdims=True)
-    noise, spread = np.sqrt(apart.var(axis=0, ddof=1).mean()), table.mean(axis=0).std(ddof=1)
+    noise = np.sqrt(apart.var(axis=0, ddof=1).mean())
+    spread = table.mean(axis=0).std(ddof=1)
     verdict.figures |= {"noise": float(noise), "spread": float(spread)}
     drowned = (
         f"seeds move it by {noise:.3g} and designs by {spread:.3g}, so a search would chase noise. "
         "Simulate for longer, or average over more draws."
     )
-    verdict.holds("quiet", drowned * bool(noise > spread))
+    verdict.holds("quiet", drowned if noise > spread else "")
 
 
 def _differences(before: Any, after: Any, path: str) -> Iterator[str]:

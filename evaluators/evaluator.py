@@ -57,7 +57,9 @@ class Evaluator:
     """All candidates meet the same simulation seed, so that only their designs differ."""
 
     def __init__(self, bench: Bench, machines: Machines, files: Sequence[PluginFile] = ()) -> None:
-        self._bench, self._pool, self.memo = bench, Pool(bench, machines, files), Memo()
+        self._bench = bench
+        self._pool = Pool(bench, machines, files)
+        self.memo = Memo()
 
     def close(self) -> None:
         self._pool.close()

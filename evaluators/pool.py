@@ -30,7 +30,9 @@ class Machines(NamedTuple):
 
 class _Local:
     def __init__(self, jobs: int, parcel: Parcel) -> None:
-        self.slots, self._crew, self._threads = jobs, Crew(parcel), ThreadPoolExecutor(jobs)
+        self.slots = jobs
+        self._crew = Crew(parcel)
+        self._threads = ThreadPoolExecutor(jobs)
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Future[list[Timed]]:
         return self._threads.submit(self._crew.run, task, calls)
@@ -46,7 +48,9 @@ class Pool(Generic[Shared]):
     def __init__(
         self, shared: Shared, machines: Machines, files: Sequence[PluginFile] = ()
     ) -> None:
-        self.shared, self._machines, self._files = shared, machines, tuple(files)
+        self.shared = shared
+        self._machines = machines
+        self._files = tuple(files)
         self._seconds_each: dict[Callable[..., Any], float] = {}
         self._seconds_spent = 0.0
 

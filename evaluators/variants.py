@@ -10,7 +10,7 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.evaluators.objective import Conditions, Objective, Unmeasurable
 from optnet.evaluators.scoring import plain_number
-from optnet.network.generators import links_to_fail
+from optnet.network.failures import links_to_fail
 from optnet.network.traffic.model import Traffic
 from optnet.routing.design import Design
 from optnet.routing.rerouting import without_links

@@ -66,7 +66,8 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         offset = context.cast(builder, arguments[1], index, numba.int64)
-        byte_pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        byte_pointer = ir.IntType(8).as_pointer()
+        word = ir.IntType(32)
         hint_type = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=hint_type)
         address = builder.bitcast(builder.gep(data, [offset]), byte_pointer)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from optnet.errors import InputError
-from optnet.files import read_text
+from optnet.files.text import read_text
 from optnet.infiniband.port_lines import has_port_lines, read_port_lines
 from optnet.infiniband.records import has_records, read_records
 from optnet.network.fabric import Fabric
@@ -27,8 +27,8 @@ def load_fabric(source: str | Path, folder: Path = Path()) -> Fabric:
         return read_records(path, text)
     if has_port_lines(text):
         return read_port_lines(path, text)
-    from optnet.network import graphs  # networkx is slow to import
+    from optnet.network import edge_list, graphml  # networkx is slow to import
 
     if text.lstrip().startswith("<"):
-        return graphs.read_graphml(path)
-    return graphs.read_edge_list(path, text)
+        return graphml.read_graphml(path)
+    return edge_list.read_edge_list(path, text)

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from optnet.errors import InputError, suggest, user_frames
-from optnet.files import note_input
+from optnet.files.inputs import note_input
 
 
 class Catalogue(NamedTuple):
@@ -150,7 +150,8 @@ def _run_file(path: Path, content: bytes, folder: Path) -> tuple[ModuleType, lis
     exec(compile(content, module.__file__, "exec"), vars(module))
     neighbours: list[str] = []
     for new in sorted(sys.modules.keys() - before):
-        stem, origin = new.replace(".", "/"), getattr(sys.modules[new], "__file__", None)
+        stem = new.replace(".", "/")
+        origin = getattr(sys.modules[new], "__file__", None)
         own = (
             file for file in (f"{stem}.py", f"{stem}/__init__.py") if str(folder / file) == origin
         )

@@ -80,7 +80,8 @@ def by_cost(scored: Scored) -> Cost:
 @contextmanager
 def _seeded(*position: int) -> Iterator[np.random.Generator]:
     """DEAP draws from the global `random`, so seed that too, and hand it back as it was."""
-    rng, outside = np.random.default_rng(position), random.getstate()
+    rng = np.random.default_rng(position)
+    outside = random.getstate()
     random.seed(int(rng.integers(2**63)))
     try:
         yield rng

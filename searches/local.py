@@ -59,7 +59,8 @@ class LocalDriver(Driver):
     def _neighbour(self, rng: np.random.Generator) -> Genome:
         kept = self.state.kept
         start = kept[rng.integers(len(kept)) if len(kept) > 1 else 0]
-        genome, moves = start.genome, max(self.settings.kick, not self.improves)
+        genome = start.genome
+        moves = max(self.settings.kick, not self.improves)
         if self.settings.method == "iterated" and moves:
             extra = min(self.state.notes.get("stale", 0) // PATIENCE, HARDEST_KICK)
             moves += int(rng.integers(extra + 1))

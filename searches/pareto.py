@@ -29,7 +29,8 @@ def _covers(one: Cost, other: Cost) -> bool:
 
 def reference_beyond(points: ArrayLike) -> list[float]:
     """A point a little worse than the worst of `points` on each objective."""
-    worst, span = np.max(points, axis=0), np.ptp(points, axis=0)
+    worst = np.max(points, axis=0)
+    span = np.ptp(points, axis=0)
     return (worst + REFERENCE_MARGIN * np.where(span > 0, span, np.maximum(abs(worst), 1))).tolist()
 
 

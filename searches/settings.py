@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import Field, JsonValue
+
+from optnet.validation import Table
 
 
-class SearchSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class SearchSettings(Table):
     driver: str = "local"
     evaluations: int | None = Field(default=None, ge=1, le=10**9)
     rounds: int | None = Field(default=None, ge=1, le=10**9)
@@ -15,7 +15,7 @@ class SearchSettings(BaseModel):
     start: Literal["baselines", "random"] = "baselines"
     improve: bool = True
     pareto: bool = False
-    params: dict[str, JsonValue] = {}  # for a plug-in driver
+    params: dict[str, JsonValue] = Field(default={})  # for a plug-in driver
     # Proposals a round. It is not tied to the number of jobs, so that results are not either.
     batch: int | None = Field(default=None, ge=1, le=10_000)
 

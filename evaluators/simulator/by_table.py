@@ -26,10 +26,8 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
     here = network.ports[port]
     packet = network.packets[network.buffers[port * state.timing.lanes + lane].head]
     number = tables.ports[packet.destination, here.switch]
-    kind_in, kind_out = (
-        rule.port_kind[here.switch, here.number],
-        rule.port_kind[here.switch, number],
-    )
+    kind_in = rule.port_kind[here.switch, here.number]
+    kind_out = rule.port_kind[here.switch, number]
     out_lane = rule.turn_lanes[packet.tag, kind_in, kind_out]
     out_lane = wide(out_lane) + hop_lane(rule, packet.destination, here.switch)
     return Hop(wide(port - here.number + number), out_lane, 0, 1)

@@ -75,7 +75,8 @@ def _waiting_cycle(network: Network, still_since: int) -> Array:
 @inlined
 def _blocker(network: Network, buffer: int, still_since: int) -> int:
     """The buffer that this one's head is kept out of, or NONE."""
-    buffers, lanes = network.buffers, len(network.buffers) // len(network.ports)
+    buffers = network.buffers
+    lanes = len(network.buffers) // len(network.ports)
     out_port, lane = buffers[buffer].out_port, buffers[buffer].out_lane
     if out_port == NONE:
         return NONE

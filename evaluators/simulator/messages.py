@@ -10,7 +10,8 @@ def set_timer(state: State, message: int, unblocked: int) -> None:
     """Put a message that waits for no other into the heap of timers."""
     trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
     cycle = min(max(trace.earliest[message], unblocked + trace.delay[message]), NEVER)
-    entry, place = wide(cycle) << 32 | message, counters.timers
+    entry = wide(cycle) << 32 | message
+    place = counters.timers
     counters.timers += 1
     while place and heap[(place - 1) >> 1] > entry:
         heap[place] = heap[(place - 1) >> 1]

@@ -2,22 +2,22 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from optnet.validation import Table
 
 PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
 Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 
 
-class SimulationSettings(BaseModel):
+class SimulationSettings(Table):
     """Times are in cycles, and buffers in flits per lane.
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
     with more lanes do not get more of it. An adaptive routing has defaults of its own for the
     settings that are None.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     traffic: str = "uniform"
     mapping: str = "linear"

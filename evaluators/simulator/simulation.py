@@ -37,7 +37,8 @@ def router_for(design: Design, settings: SimulationSettings) -> Router:
     if design.survey.unrouted_pairs:
         raise InputError(f"{design.fault()}. Only a complete routing can be simulated.")
     routing = design.routing
-    tables, lanes = by_table.Tables(routing.ports, routing.lane_rule), routing.lane_rule.lane_count
+    tables = by_table.Tables(routing.ports, routing.lane_rule)
+    lanes = routing.lane_rule.lane_count
     return Router(by_table.advance, tables, lanes, settings, routing.outer_lanes)
 
 
@@ -80,13 +81,15 @@ class Simulation:
         return self.point(cycle or self.run_until(timing.warmup + timing.cycles))
 
     def point(self, cycle: list[LaneChannel]) -> Point:
-        state, is_trace = self.state, isinstance(self.traffic, Trace)
+        state = self.state
+        is_trace = isinstance(self.traffic, Trace)
         if is_trace and not cycle and not self._trace_finished():
             raise InputError(f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it.")
         if is_trace:
             cycles = measured = int(state.counters["last_delivery"][0]) if not cycle else self.now
         else:
-            cycles, measured = self.now, max(0, self.now - state.timing.warmup)
+            cycles = self.now
+            measured = max(0, self.now - state.timing.warmup)
         return Point(
             offered=None if is_trace else self.load,
             cycles=cycles,

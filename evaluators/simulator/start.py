@@ -49,7 +49,8 @@ def start_state(
 ) -> State:
     """A trace is measured from its first cycle to its last."""
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
-    hosts, messages = len(wiring.ports) - wiring.first_host, len(trace.source)
+    hosts = len(wiring.ports) - wiring.first_host
+    messages = len(trace.source)
     streams = np.random.PCG64(seed).random_raw(hosts + 1)
     state = State(
         Timing(

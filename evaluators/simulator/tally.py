@@ -24,11 +24,9 @@ def select_batch(state: State, now: int) -> None:
 
 @inlined
 def count_internal_hop(state: State, packet: int, port: int) -> None:
-    ports, record, first_host = (
-        state.network.ports,
-        state.network.packets[packet],
-        state.timing.first_host,
-    )
+    ports = state.network.ports
+    record = state.network.packets[packet]
+    first_host = state.timing.first_host
     node = ports[port].switch >> 1
     starts_here = node == ports[first_host + record.source].switch >> 1
     ends_here = node == ports[first_host + record.destination].switch >> 1

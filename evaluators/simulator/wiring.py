@@ -91,7 +91,8 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     in_flight = settings.input_speedup * (delays // settings.packet_flits + 2)
     rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
     queues = np.zeros(len(rings), CREDIT_QUEUE)
-    queues["first"], queues["mask"] = rings.cumsum() - rings, rings - 1
+    queues["first"] = rings.cumsum() - rings
+    queues["mask"] = rings - 1
     horizon = ports["delay"].max() + settings.router_delay + settings.packet_flits + 2
     return Wiring(
         lanes=lanes,
@@ -114,16 +115,15 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
     highest = np.zeros(fabric.switch_count, np.int64)
     np.maximum.at(highest, channels.source, channels.port)
     np.maximum.at(highest, fabric.host_switch, fabric.host_port)
-    before, first_host = highest.cumsum() - highest - 1, int(highest.sum())
+    before = highest.cumsum() - highest - 1
+    first_host = int(highest.sum())
     ports = np.zeros(first_host + fabric.host_count, PORT)
     switch = np.repeat(np.arange(fabric.switch_count), highest)
     ports["switch"] = np.concatenate([switch, fabric.host_switch])
     ports["number"][:first_host] = np.arange(first_host) - before[switch]
     senders = before[channels.source] + channels.port
-    to_hosts, hosts = (
-        before[fabric.host_switch] + fabric.host_port,
-        np.arange(first_host, len(ports)),
-    )
+    to_hosts = before[fabric.host_switch] + fabric.host_port
+    hosts = np.arange(first_host, len(ports))
     ports["peer"][senders] = senders[channels.reverse]
     ports["peer"][to_hosts], ports["peer"][hosts] = hosts, to_hosts
     ports["link"] = HOST_LINK

@@ -72,7 +72,7 @@ def _asking_for(
         ):
             table = row | table
     table["params"] = {**table.get("params", {}), **params}
-    throughput = [{"name": "throughput", "label": "simulated throughput"}] * proxy
+    throughput = [{"name": "throughput", "label": "simulated throughput"}] if proxy else []
     timeout = HANG_FACTOR * limit if isinstance(limit, int | float) else limit
     changed = {"search": {}, "constraint": [], "evaluator": {"timeout": timeout}}
     tables = {**source.tables, **changed, "objective": [table, *throughput]}
@@ -82,7 +82,8 @@ def _asking_for(
 def _sample(plan: Plan, count: int) -> list[Design]:
     """The baselines, and distinct random designs that cannot deadlock."""
     designs = [one.designs[0] for one in build_baselines(plan).values() if one.designs]
-    rng, seen = np.random.default_rng(plan.settings.seed), set()
+    rng = np.random.default_rng(plan.settings.seed)
+    seen = set()
     for _ in range(10 * count):
         genome = plan.problem.sample(rng)
         if len(designs) < count and genome_key(genome) not in seen:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.files import replacing
+from optnet.files.writing import replacing
 from optnet.problems.design_file import FORMAT
 from optnet.searches.driver import DriverState, Scored
 

@@ -83,7 +83,8 @@ def compare_drivers(
 
 
 def _variant(plan: Plan, driver: str, seed: int) -> Plan:
-    source, search = plan.source, plan.source.table("search") | {"driver": driver}
+    source = plan.source
+    search = plan.source.table("search") | {"driver": driver}
     if driver != plan.settings.search.driver:
         search.pop("params", None)
     evaluator = source.table("evaluator") | {"baselines": False}

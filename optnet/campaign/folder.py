@@ -1,11 +1,9 @@
-"""The run folder: its lock, the resolved campaign with its inputs' digests, and the result."""
+"""The run folder: the resolved campaign with its inputs' digests, and the result."""
 
-import fcntl
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +11,10 @@ from typing import Any, NamedTuple
 from optnet.campaign.checkpoint import CHECKPOINT
 from optnet.campaign.journal import JOURNAL
 from optnet.campaign.plan import Plan
-from optnet.errors import InputError, StorageError
-from optnet.files import digest_of, read_text, replacing
+from optnet.errors import InputError
+from optnet.files.inputs import digest_of
+from optnet.files.text import read_text
+from optnet.files.writing import replacing
 from optnet.infiniband.export import EXPORTED_FILES
 from optnet.problems.design_file import FORMAT, check_format
 
@@ -40,39 +40,8 @@ class StoredCampaign(NamedTuple):
 def check_free(path: Path, names: tuple[str, ...] = RUN_FILES + EXPORTED_FILES) -> None:
     for name in names:
         if (path / name).exists():
-            resume = ", or go on with optnet resume" * (name == CAMPAIGN)
+            resume = ", or go on with optnet resume" if name == CAMPAIGN else ""
             raise InputError(f"{path}: holds {name} already. Choose another folder{resume}.")
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The kernel frees the lock however the process ends, so none is ever stale."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = (path / ".lock").open("a")
-    except OSError as error:
-        raise StorageError(
-            f"{path}: cannot be written ({error.strerror}). Choose another place."
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"{path}: another optnet is running here. Wait for it, or stop it."
-            ) from None
-        except OSError:
-            pass  # some cluster file systems have no locks, and a campaign must still run on them
-        yield
-
-
-def is_running(path: Path) -> bool:
-    try:
-        with (path / ".lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def save_campaign(plan: Plan, path: Path) -> None:

@@ -11,7 +11,7 @@ from optnet.campaign.journal import read_journal
 from optnet.campaign.measuring import Entrant
 from optnet.campaign.plan import Plan
 from optnet.campaign.result import Front
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.problems.design_file import save_design
 from optnet.searches.pareto import hypervolume, reference_beyond
 
@@ -21,7 +21,8 @@ def save_front(plan: Plan, members: Sequence[Entrant], folder: Path) -> Front:
     shutil.rmtree(folder / FRONT, ignore_errors=True)  # of the run before it was extended
     for number, member in enumerate(members):
         save_design(member.designs[0], folder / FRONT / str(number) / "best.npz")
-    figures, names = [member.figures for member in members], [o.name for o in plan.reported]
+    figures = [member.figures for member in members]
+    names = [o.name for o in plan.reported]
     rows = ([n, *(one.objectives.get(name, "") for name in names)] for n, one in enumerate(figures))
     write_csv(folder / FRONT / "front.csv", ["design", *names], rows)
     reference = reference_point(plan, [folder])
@@ -37,7 +38,8 @@ def reference_point(plan: Plan, folders: Iterable[Path]) -> list[float]:
         for _, score, *_ in read_journal(folder):
             if score.outcome == "ok" and not score.excess:
                 costs = plan.costs_of(score.values)
-                low, high = np.minimum(low, costs), np.maximum(high, costs)
+                low = np.minimum(low, costs)
+                high = np.maximum(high, costs)
     beyond = reference_beyond(np.nan_to_num([low, high], posinf=0, neginf=0))
     return [
         default if asked.reference is None else objective.cost(asked.reference)

@@ -14,7 +14,7 @@ from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.evaluators.variants import Variants, Workload
 from optnet.network.fabric import Fabric
-from optnet.network.generators import links_to_fail
+from optnet.network.failures import links_to_fail
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import Trace, Traffic, demand_of
 from optnet.plugins import Plugins
@@ -30,7 +30,8 @@ def plain_objective(plugins: Plugins, asked: MeasureSettings) -> Objective:
 
 def labelled(objective: Objective, asked: MeasureSettings) -> Objective:
     """Problems know objectives by name, so one that measures something else takes another."""
-    label = asked.label or f"{asked.combine} " * asked.has_variants + objective.name
+    usual = f"{asked.combine} {objective.name}" if asked.has_variants else objective.name
+    label = asked.label or usual
     if label in OBJECTIVES and (label != objective.name or asked.has_variants or objective.foreign):
         raise InputError(
             f"'{label}' is the name of a built-in objective. Give yours another label."

@@ -24,7 +24,8 @@ class Ledger:
         length, end, self.elapsed = 0, 0, self.checkpoint.elapsed
         for length, entry in enumerate(read_journal(folder), 1):
             memo.put(entry.key, entry.score)
-            end, self.elapsed = entry.end, max(self.elapsed, entry.elapsed)
+            end = entry.end
+            self.elapsed = max(self.elapsed, entry.elapsed)
             if length > self.checkpoint.position.evaluations:
                 self._ahead[entry.key] = entry.score
             else:

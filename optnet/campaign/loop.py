@@ -99,8 +99,10 @@ class Search:
 
     def _round(self, watch: Callable[["Search"], None]) -> bool:
         position, ledger = self.position, self.ledger
-        step, before = Step(position.round, self.progress, self.deadline), ledger.evaluations
-        proposals, scored = self.driver.ask(step, (self.budget.evaluations or 2**62) - before), []
+        step = Step(position.round, self.progress, self.deadline)
+        before = ledger.evaluations
+        proposals = self.driver.ask(step, (self.budget.evaluations or 2**62) - before)
+        scored = []
         for evaluation in self.evaluator.evaluate(self._improved(proposals, step)):
             ledger.enter(evaluation, position.round, self.elapsed)
             if evaluation.score.outcome == "ok":
@@ -148,7 +150,8 @@ class Search:
 
     def _save(self) -> None:
         best = [self.best] if self.best else []
-        length, (position, driver) = self.ledger.journal.length, self._between_rounds
+        length = self.ledger.journal.length
+        position, driver = self._between_rounds
         save_checkpoint(
             Checkpoint(position, driver, best, self.front, length, self.elapsed), self.folder
         )

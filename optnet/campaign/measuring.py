@@ -80,4 +80,5 @@ def _summarise(runs: Sequence[Score], found: Figures) -> None:
     else:
         for name in runs[0].values:
             values = [run.values[name] for run in runs]
-            found.objectives[name], found.intervals[name] = fmean(values), half_width(values)
+            found.objectives[name] = fmean(values)
+            found.intervals[name] = half_width(values)

@@ -14,18 +14,19 @@ from optnet.campaign.settings import (
     MeasureSettings,
     ObjectiveSettings,
 )
-from optnet.campaign.source import CampaignSource, validated
+from optnet.campaign.source import CampaignSource
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Constraint, Objective
 from optnet.evaluators.simulator.wiring import wire
-from optnet.files import noting_inputs
+from optnet.files.inputs import noting_inputs
 from optnet.network.traffic.loading import load_traffic
 from optnet.plugins import PluginFile, Plugins, plain_name
 from optnet.problems.problem import Brief, Problem
 from optnet.problems.registry import PROBLEMS, find_problem
 from optnet.searches.driver import Driver
 from optnet.searches.registry import DRIVERS, find_driver
+from optnet.validation import validated
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def make_plan(source: CampaignSource) -> Plan:
 
 def _plan(source: CampaignSource) -> Plan:
     settings = validated(CampaignSettings, source.tables, source.place)
-    plugins, search = Plugins(source.folder, source.given), settings.search
+    plugins = Plugins(source.folder, source.given)
+    search = settings.search
     with located(source.place("problem", "kind")):
         kind = find_problem(plugins, settings.problem.get("kind"))
     options = validated(kind.Options, settings.problem, partial(source.place, "problem"))

@@ -5,15 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optnet.campaign.folder import (
-    RESULT,
-    StoredCampaign,
-    load_campaign,
-    locked,
-    read_json,
-    save_campaign,
-)
+from optnet.campaign.folder import RESULT, StoredCampaign, load_campaign, read_json, save_campaign
 from optnet.campaign.journal import read_journal
+from optnet.campaign.lock import locked
 from optnet.campaign.plan import make_plan
 from optnet.campaign.result import CampaignResult
 from optnet.campaign.run import Watcher, go_on, unwatched
@@ -33,7 +27,8 @@ def resume_folder(
     given: Mapping[str, Any] | None = None,
 ) -> CampaignResult:
     started, stored = time.time(), load_campaign(out)
-    tables, changed = _extended(stored, budget or {}), stored.changed_inputs()
+    tables = _extended(stored, budget or {})
+    changed = stored.changed_inputs()
     if tables == stored.tables and (result := finished_result(out)):
         result.notes += [f"{path} has changed or gone since this run." for path in changed]
         return result

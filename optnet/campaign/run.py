@@ -7,9 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from optnet.campaign.baseline_files import save_baselines
-from optnet.campaign.folder import RESULT, check_free, locked, save_campaign, write_json
+from optnet.campaign.folder import RESULT, check_free, save_campaign, write_json
 from optnet.campaign.front import save_front
 from optnet.campaign.ledger import Ledger
+from optnet.campaign.lock import locked
 from optnet.campaign.loop import Search
 from optnet.campaign.measuring import Entrant, build_baselines, measure_fully, winner
 from optnet.campaign.plan import Plan
@@ -117,11 +118,10 @@ def _reporter(watch: Watcher) -> Callable[[Search], None]:
     def report(search: Search) -> None:
         nonlocal shown
         if time.time() - shown > 0.1:
-            values, shown = search.score_of(search.best).values if search.best else {}, time.time()
+            values = search.score_of(search.best).values if search.best else {}
+            shown = time.time()
             best = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
-            watch(
-                f"{search.ledger.evaluations} evaluated" + f", best {best}" * bool(best),
-                search.progress,
-            )
+            done = f"{search.ledger.evaluations} evaluated"
+            watch(f"{done}, best {best}" if best else done, search.progress)
 
     return report

@@ -2,24 +2,21 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.searches.settings import SearchSettings
+from optnet.validation import Table
 
 DEFAULT_EVALUATIONS = 100
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class MeasureSettings(_Table):
+class MeasureSettings(Table):
     """The keys that objectives and constraints share."""
 
     name: str
     label: str | None = None
-    params: dict[str, JsonValue] = {}
+    params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
     failures: int = Field(default=0, ge=0, le=1000)
     failed_links: int = Field(default=1, ge=1)
@@ -63,13 +60,13 @@ class CampaignSimulation(SimulationSettings):
     load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
 
 
-class EvaluatorSettings(_Table):
+class EvaluatorSettings(Table):
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
     baselines: bool = True
 
 
-class CampaignSettings(_Table):
+class CampaignSettings(Table):
     seed: int = Field(default=1, ge=0)
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()

@@ -18,7 +18,7 @@ from optnet.cli import (
     simulate,
     verify,
 )
-from optnet.cli.common import BAD_INPUT
+from optnet.cli.output import BAD_INPUT
 from optnet.errors import InputError
 
 app = typer.Typer(

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from optnet.cli.common import NEGATIVE_ANSWER, JobsOption, JsonOption, job_count, print_json
+from optnet.cli.options import JobsOption, JsonOption, job_count
+from optnet.cli.output import NEGATIVE_ANSWER, print_json
 from optnet.errors import InputError
 from optnet.report.numbers import number
 
@@ -53,7 +54,8 @@ def check(
         )
     else:
         for test, state in states.items():
-            print(f"{test:16} {state}{': ' * (state == 'failed')}{verdict.problems.get(test, '')}")
+            detail = f": {verdict.problems[test]}" if state == "failed" else ""
+            print(f"{test:16} {state}{detail}")
         for name, figure in verdict.figures.items():
             print(f"{name.replace('_', ' '):16} {number(figure)}")
     raise typer.Exit(NEGATIVE_ANSWER if verdict.problems else 0)

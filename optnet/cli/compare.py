@@ -5,16 +5,14 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import (
+from optnet.cli.options import (
     CampaignArgument,
     JobsOption,
     JsonOption,
     SchedulerOption,
     default_folder,
-    print_json,
-    print_table,
-    progress_bar,
 )
+from optnet.cli.output import print_json, print_table, progress_bar
 from optnet.report.numbers import number
 
 
@@ -40,7 +38,8 @@ def compare(
     from optnet.campaign.source import read_campaign
     from optnet.report.comparison import summary_of, write_comparison
 
-    source, out = read_campaign(campaign), out or default_folder(campaign)
+    source = read_campaign(campaign)
+    out = out or default_folder(campaign)
     names = [name.strip() for name in drivers.split(",") if name.strip()]
     with machines_for(jobs, scheduler) as machines, progress_bar() as show:
         comparison = compare_drivers(source, names, seeds, out, machines, show)

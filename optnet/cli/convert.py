@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import FabricArgument, print_notes
+from optnet.cli.options import FabricArgument
+from optnet.cli.output import print_notes
 from optnet.errors import InputError
 
 
@@ -22,7 +23,7 @@ def convert(
     """
     from optnet.infiniband.net_file import write_net_file
     from optnet.loading import load_fabric
-    from optnet.network.graphs import write_graphml
+    from optnet.network.graphml import write_graphml
 
     writers = {".net": write_net_file, ".topo": write_net_file, ".graphml": write_graphml}
     if target.suffix.lower() not in writers:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import NEGATIVE_ANSWER, FabricArgument, RoutingOption, print_notes
+from optnet.cli.options import FabricArgument, RoutingOption
+from optnet.cli.output import NEGATIVE_ANSWER, print_notes
 from optnet.errors import located
 
 
@@ -21,7 +22,7 @@ def export(
     from optnet.campaign.folder import check_free
     from optnet.infiniband.export import EXPORTED_FILES, export_opensm
     from optnet.loading import load_fabric
-    from optnet.problems.design_file import design_for
+    from optnet.problems.routing_argument import design_for
 
     check_free(out, EXPORTED_FILES)
     network = load_fabric(fabric)

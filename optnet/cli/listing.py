@@ -1,6 +1,7 @@
 """`optnet list`"""
 
-from optnet.cli.common import JsonOption, print_json
+from optnet.cli.options import JsonOption
+from optnet.cli.output import print_json
 
 
 def list_names(as_json: JsonOption = False) -> None:

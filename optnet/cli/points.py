@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from optnet.cli.common import print_table
+from optnet.cli.output import print_table
 from optnet.evaluators.simulator.point import Point
 from optnet.report.numbers import number
 from optnet.report.point_tables import Simulated, figures
@@ -14,12 +14,14 @@ _ADAPTIVE = {"misrouted": "misrouted", "escape hops": "escape_hops", "longest": 
 
 def print_points(rows: Sequence[Simulated]) -> None:
     for index, (routing, group) in enumerate(groupby(rows, key=lambda row: row.routing)):
-        print("\n" * bool(index), end="")
+        if index:
+            print()
         _print_sweep(routing, list(group))
 
 
 def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
-    design, points = rows[0].design, [row.point for row in rows]
+    design = rows[0].design
+    points = [row.point for row in rows]
     columns = _COLUMNS | _ADAPTIVE if design.adapts else _COLUMNS
     print(f"{routing} on {design.fabric}")
     header = ["offered", "accepted", "latency", *columns, "state"]

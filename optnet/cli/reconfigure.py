@@ -6,16 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.common import (
-    NEGATIVE_ANSWER,
-    FabricArgument,
-    JsonOption,
-    SeedOption,
-    print_json,
-    print_notes,
-    print_table,
-    progress_bar,
-)
+from optnet.cli.options import FabricArgument, JsonOption, SeedOption
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
 from optnet.report.numbers import number
@@ -80,20 +72,22 @@ def reconfigure(
     from optnet.evaluators.simulator.reconfiguration.failure import failure_of
     from optnet.evaluators.simulator.settings import SimulationSettings
     from optnet.loading import load_fabric
-    from optnet.problems.design_file import design_for
+    from optnet.problems.routing_argument import design_for
     from optnet.report.figure_files import check_figure_path
     from optnet.report.outages import plot_courses, write_courses
     from optnet.routing.carrying import Carried
 
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
-    methods, final = list(dict.fromkeys(map(str.lower, method or COMPARED))), final.lower()
+    methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
+    final = final.lower()
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)
     with located("--routing" if routing else "--final"):
         design = design_for(network, routing or ("froots" if "froots" in methods else final))
     failure = failure_of(design.fabric, fail_links, fail_switch, seed)
-    experiment, outcomes = Experiment(design, failure, final, settings, costs, seed), {}
+    experiment = Experiment(design, failure, final, settings, costs, seed)
+    outcomes = {}
     for name in methods:
         experiment.check(name)
     offered = experiment.usual_load() if load is None else load
@@ -106,10 +100,8 @@ def reconfigure(
             outcomes[name] = experiment.run(name, offered, watch)
     print_notes(network.notes)
     lost = Carried(design, failure.remains).differences()
-    failed, rows = (
-        lost["switches lost"] or lost["links lost"],
-        {n: _figures(o) for n, o in outcomes.items()},
-    )
+    failed = lost["switches lost"] or lost["links lost"]
+    rows = {n: _figures(o) for n, o in outcomes.items()}
     if as_json:
         print_json({**rows[methods[0]], "methods": rows, "failed": failed, "load": offered})
     else:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import JobsOption, JsonOption, job_count, print_json, progress_bar
+from optnet.cli.options import JobsOption, JsonOption, job_count
+from optnet.cli.output import print_json, progress_bar
 
 
 def report(
@@ -21,4 +22,7 @@ def report(
 
     with progress_bar() as show:
         path = write_report(folder, job_count(jobs), show)
-    print_json({"path": str(path)}) if as_json else print(path)
+    if as_json:
+        print_json({"path": str(path)})
+    else:
+        print(path)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import JobsOption, JsonOption, SchedulerOption, progress_bar
+from optnet.cli.options import JobsOption, JsonOption, SchedulerOption
+from optnet.cli.output import progress_bar
 
 
 def resume(

@@ -7,18 +7,15 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import (
-    NEGATIVE_ANSWER,
+from optnet.cli.options import (
     FabricArgument,
     JobsOption,
     JsonOption,
     SeedOption,
     job_count,
-    print_json,
-    print_notes,
-    progress_bar,
     typed_command,
 )
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
 
 
 def route(

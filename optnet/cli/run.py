@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import (
+from optnet.cli.options import (
     CampaignArgument,
     JobsOption,
     JsonOption,
     SchedulerOption,
     default_folder,
-    progress_bar,
     typed_command,
 )
+from optnet.cli.output import progress_bar
 
 
 def run(

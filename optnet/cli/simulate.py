@@ -7,17 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.common import (
-    NEGATIVE_ANSWER,
-    FabricArgument,
-    JobsOption,
-    JsonOption,
-    SeedOption,
-    job_count,
-    print_json,
-    print_notes,
-    progress_bar,
-)
+from optnet.cli.options import FabricArgument, JobsOption, JsonOption, SeedOption, job_count
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import InputError, located
 
@@ -99,7 +90,7 @@ def simulate(
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
-    from optnet.problems.design_file import design_for
+    from optnet.problems.routing_argument import design_for
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path

@@ -19,7 +19,7 @@ RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
 
 def settings_from(context: typer.Context, model: Any) -> Any:
     """The model's fields, from the flags of the same names that were given."""
-    from optnet.campaign.source import validated
+    from optnet.validation import validated
 
     given = {key: context.params.get(key) for key in model.model_fields}
     return validated(model, {k: v for k, v in given.items() if v is not None}, _flag_of)

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from optnet.campaign.result import CampaignResult
-from optnet.cli.common import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
+from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
 from optnet.report.standings import VERDICTS, standings_of
 from optnet.report.twin_node import draw_node

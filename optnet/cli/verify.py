@@ -5,14 +5,8 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.common import (
-    NEGATIVE_ANSWER,
-    FabricArgument,
-    JsonOption,
-    print_json,
-    print_notes,
-    print_table,
-)
+from optnet.cli.options import FabricArgument, JsonOption
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
 
 HOTTEST = 5
@@ -58,7 +52,7 @@ def verify(
         print(network)
         print(f"Unrouted pairs: {verdict.unrouted_pairs:,} ({verdict.looping_pairs:,} in loops)")
         print("".join(f"  {route}\n" for route in verdict.broken_routes), end="")
-        print("Credit loop:", *cycle, sep="\n  ") if cycle else print("Deadlock-free: yes")
+        print("Credit loop:" if cycle else "Deadlock-free: yes", *cycle, sep="\n  ")
         print(f"Lanes: {verdict.lanes}\nStretch: {number(verdict.stretch)}\n")
         print_table(["hottest links", "host pairs"], [(link, str(load)) for link, load in hottest])
     raise typer.Exit(NEGATIVE_ANSWER if cycle or verdict.unrouted_pairs else 0)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from optnet.errors import InputError, StorageError
-from optnet.files import replacing
+from optnet.files.writing import replacing
 from optnet.infiniband import ibdmchk
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.lfts import write_lfts
@@ -26,7 +26,9 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
 
     A design that is incomplete or can deadlock is refused, and nothing is written.
     """
-    folder, fabric, rule = Path(folder).resolve(), design.fabric, design.routing.lane_rule
+    folder = Path(folder).resolve()
+    fabric = design.fabric
+    rule = design.routing.lane_rule
     _check_exportable(design)
     with replacing(folder / "lfts.dump", "wb") as file:
         write_lfts(design, file)

@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from optnet.files import replacing
+from optnet.files.writing import replacing
 from optnet.infiniband.addresses import Lids, list_lids
 from optnet.infiniband.lfts import PortLines, tables_by_switch
 from optnet.infiniband.policy import SERVICE_LEVELS
@@ -68,12 +68,11 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
 
 def _write_levels(design: Design, lids: Lids, file: IO[str]) -> None:
     of_hosts = lids.owner < design.fabric.host_count
-    targets, owners = lids.lid[of_hosts].tolist(), lids.owner[of_hosts]
+    targets = lids.lid[of_hosts].tolist()
+    owners = lids.owner[of_hosts]
     for source, guid in enumerate(design.fabric.host_addresses["port_guid"].tolist()):
-        levels, name = (
-            design.routing.lane_rule.levels_from(source)[owners].tolist(),
-            f"0x{guid:016x}",
-        )
+        levels = design.routing.lane_rule.levels_from(source)[owners].tolist()
+        name = f"0x{guid:016x}"
         file.writelines(f"{name} {lid} {sl}\n" for lid, sl in zip(targets, levels, strict=True))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.files import read_text
+from optnet.files.text import read_text
 from optnet.infiniband.addresses import Lids, list_lids
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
@@ -110,9 +110,9 @@ def read_lfts(path: Path, fabric: Fabric) -> tuple[list[Array], list[str]]:
         raise InputError(
             f"{path}: none of its switches is in {fabric.name}. Give the tables of that fabric."
         )
-    notes = [f"Tables of switches that the fabric lacks are ignored ({strangers} found)."] * bool(
-        strangers
-    )
+    notes = []
+    if strangers:
+        notes.append(f"Tables of switches that the fabric lacks are ignored ({strangers} found).")
     if missing := sorted(set(range(fabric.switch_count)) - found):
         notes.append(
             f"{len(missing)} switches have no table, such as {fabric.switch_names[missing[0]]}."

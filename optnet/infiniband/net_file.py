@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from optnet.files import replacing
+from optnet.files.writing import replacing
 from optnet.network.fabric import Fabric
 
 MAX_DESCRIPTION = 63

@@ -11,7 +11,7 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError, suggest
-from optnet.files import read_text
+from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
 
@@ -49,7 +49,7 @@ def write_policy(design: Design, file: IO[str]) -> None:
     if not rule.levels.any():
         file.write("\n".join(levels) + "\n")
         return
-    pair_levels = rule.levels[np.ix_(rule.source_class, rule.target_class)]
+    pair_levels = rule.pair_levels()
     _, examples, group_of = np.unique(
         np.hstack([pair_levels, pair_levels.T]), axis=0, return_index=True, return_inverse=True
     )
@@ -121,7 +121,8 @@ def _read_blocks(path: Path) -> tuple[dict[str, list[_Block]], list[str]]:
     blocks: dict[str, list[_Block]] = {kind: [] for kind in _KEYS}
     notes, opened = [], list[str]()
     for number, raw in enumerate(read_text(path).split("\n"), 1):
-        place, inside = f"{path}, line {number}", opened[-1] if opened else ""
+        place = f"{path}, line {number}"
+        inside = opened[-1] if opened else ""
         key, _, value = map(str.strip, raw.partition("#")[0].partition(":"))
         openers = (
             [inside[:-1]] if inside in _SECTIONS else [] if inside else _SECTIONS + _UNREAD_SECTIONS
@@ -140,7 +141,7 @@ def _read_blocks(path: Path) -> tuple[dict[str, list[_Block]], list[str]]:
             words = (word.strip().strip('"') for word in value.split(","))
             blocks[inside][-1].fields[key] += filter(None, words)
         else:
-            expected = [*openers, *_KEYS.get(inside, ()), *[f"end-{inside}"] * bool(inside)]
+            expected = [*openers, *_KEYS.get(inside, ()), f"end-{inside}"] if inside else openers
             raise InputError(
                 f"{place}: '{key}' cannot stand here, and OpenSM would drop the whole policy. "
                 f"{suggest(key, expected)}"

@@ -81,10 +81,12 @@ def _read_port(line: str, place: str, node: Node | None) -> None:
             f'{place}: cannot read this port. Write it like [1] "peer"[3], or, if the file is '
             "cut off, save the whole of it again."
         )
-    port, comment = int(match["port"]), match["comment"] or ""
+    port = int(match["port"])
+    comment = match["comment"] or ""
     guid = int(match["guid"], 16) if match["guid"] else (node.guid + port) % 2**64
     # The peer's description stands in quotes, and may hold anything.
-    before, after = comment.partition('"')[0], comment.rpartition('"')[2]
+    before = comment.partition('"')[0]
+    after = comment.rpartition('"')[2]
     speed = _SPEED.search(after)
     peer_port = int(match["peer_port"] or 1)
     node.plug(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.routing.design import Design
 from optnet.routing.uploads import Wave
 
@@ -24,17 +24,16 @@ def _entries(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]
     fabric = design.fabric
     for number, wave in enumerate(waves, 1):
         for switch, host in sorted(wave.entries[:, ::-1].tolist()):
-            guid, (*_, base, lmc) = (
-                fabric.switch_addresses["node_guid"][switch],
-                fabric.host_addresses[host].item(),
-            )
+            guid = fabric.switch_addresses["node_guid"][switch]
+            *_, base, lmc = fabric.host_addresses[host].item()
             for lid in range(base, base + (1 << lmc)):
                 where = fabric.switch_names[switch], f"0x{guid:016x}", lid // BLOCK_LIDS, lid
                 yield number, *where, fabric.host_names[host], design.routing.ports[host, switch]
 
 
 def _traffic(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]:
-    names, levels = design.fabric.host_names, design.routing.lane_rule.pair_levels()
+    names = design.fabric.host_names
+    levels = design.routing.lane_rule.pair_levels()
     for number, wave in enumerate(waves, 1):
         yield from ((number, "pause", names[a], names[b], "") for a, b in wave.paused)
         yield from ((number, "send", names[a], names[b], levels[a, b]) for a, b in wave.pairs)

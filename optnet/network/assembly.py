@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.errors import InputError, located
-from optnet.network.fabric import ADDRESS, MAX_PORT, Fabric, check_size, check_usable
+from optnet.network.checks import MAX_PORT, check_size, check_usable
+from optnet.network.fabric import ADDRESS, Fabric
 
 
 class Address(NamedTuple):
@@ -50,7 +51,8 @@ def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
     """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
     _check_cables(nodes)
     keys = sorted((key for key in nodes if nodes[key].is_switch), key=lambda key: nodes[key].guid)
-    number, switches = {key: index for index, key in enumerate(keys)}, [nodes[key] for key in keys]
+    number = {key: index for index, key in enumerate(keys)}
+    switches = [nodes[key] for key in keys]
     links, attachments, host_nodes, host_addresses = [], [], [], []
     for switch, node in enumerate(switches):
         for port, cable in sorted(node.cables.items()):

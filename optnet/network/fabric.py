@@ -1,7 +1,5 @@
 """Switches, hosts and the cables between them."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -11,64 +9,12 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.compiled import Array
-from optnet.errors import InputError
-
-MAX_PORT = 254  # InfiniBand's limit; it also lets a table entry fit a byte
-MAX_SWITCHES = 16_384
-MAX_HOSTS = 49_151  # the unicast LIDs of a subnet
+from optnet.network.layouts import Dragonfly, Layout, TwinTorus
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(
     [("node_guid", "u8"), ("port_guid", "u8"), ("port", "i4"), ("lid", "i4"), ("lmc", "i4")]
 )
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A torus or mesh. Switches are numbered with the first coordinate running fastest."""
-
-    radices: tuple[int, ...]
-    wraps: bool
-
-    def coordinates(self) -> Array:
-        """[switch, dimension]"""
-        switches = np.arange(np.prod(self.radices))
-        return np.stack(np.unravel_index(switches, self.radices, order="F"), axis=1)
-
-    def switch_at(self, coordinates: Array) -> Array:
-        return np.ravel_multi_index(tuple(coordinates.T), self.radices, mode="wrap", order="F")
-
-
-@dataclass(frozen=True)
-class Dragonfly:
-    groups: tuple[int, ...]  # of each switch, counted from 0
-
-
-@dataclass(frozen=True, eq=False)
-class TwinTorus:
-    """A torus whose node v is two cards, the switches 2v and 2v + 1, and a link between them.
-
-    Port 2i of a node leads the plus way in dimension i, and port 2i + 1 the minus way.
-    """
-
-    radices: tuple[int, ...]
-    cards: Array  # [node, port] -> 0 or 1; a single row stands for all nodes
-
-    @property
-    def grid(self) -> Grid:
-        return Grid(self.radices, wraps=True)
-
-    @property
-    def node_count(self) -> int:
-        return math.prod(self.radices)
-
-    def card_ports(self, hosts: int = 1) -> Array:
-        """Each port's number on its card, where the hosts and the internal link come first."""
-        second = self.cards.cumsum(axis=1, dtype=int)
-        return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
-
-
-Layout = Grid | Dragonfly | TwinTorus
 
 
 class Channels(NamedTuple):
@@ -122,6 +68,14 @@ class Fabric:
     def first_host(self) -> Array:
         """The hosts of switch s are first_host[s]:first_host[s + 1]."""
         return np.searchsorted(self.host_switch, np.arange(self.switch_count + 1)).astype(np.int32)
+
+    @cached_property
+    def homes(self) -> Array:
+        """The switches that have hosts."""
+        return np.unique(self.host_switch)
+
+    def hosts_of(self, switch: int) -> slice:
+        return slice(*self.first_host[switch : switch + 2])
 
     @cached_property
     def channels(self) -> Channels:
@@ -196,34 +150,3 @@ class Fabric:
             host_addresses=self.host_addresses[stays],
             layout=None,
         )
-
-
-def check_size(switches: int, hosts: int, ports: int = 0) -> None:
-    for count, limit, what in (
-        (switches, MAX_SWITCHES, "switches"),
-        (hosts, MAX_HOSTS, "hosts"),
-        (ports, MAX_PORT, "ports on a switch"),
-    ):
-        if count > limit:
-            raise InputError(f"more than the limit of {limit:,} {what}. Use a smaller fabric.")
-
-
-def stranded_switches(fabric: Fabric) -> Array:
-    """The switches outside the largest connected part."""
-    _, part = csgraph.connected_components(fabric.adjacency, directed=False)
-    return np.flatnonzero(part != np.bincount(part).argmax())
-
-
-def check_usable(fabric: Fabric, places: Sequence[str] = ()) -> Fabric:
-    """Refuse a fabric that cannot be routed. `places` tells where each switch was defined."""
-    if not fabric.computes.any():
-        raise InputError(f"{fabric.name}: the fabric has no hosts. Attach at least one.")
-    stranded = stranded_switches(fabric)
-    if len(stranded):
-        others = f" and {len(stranded) - 1} more" if len(stranded) > 1 else ""
-        raise InputError(
-            f"{places[stranded[0]] if places else fabric.name}: the fabric is disconnected: no "
-            f"link leads from switch '{fabric.switch_names[stranded[0]]}'{others} to the rest. "
-            "Add the missing link, or remove that part."
-        )
-    return fabric

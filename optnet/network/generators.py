@@ -4,20 +4,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
 
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.cabling import cable
-from optnet.network.fabric import (
-    MAX_PORT,
-    Dragonfly,
-    Fabric,
-    Grid,
-    TwinTorus,
-    check_size,
-    stranded_switches,
-)
+from optnet.network.checks import MAX_PORT, check_size, stranded_switches
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 
 WIRINGS = ("palmtree", "absolute")
 
@@ -47,18 +40,18 @@ def dimension_split(dimensions: int) -> Array:
 
 
 def twin_torus(layout: TwinTorus, hosts: int = 1) -> Fabric:
-    nodes, dimensions = layout.node_count, len(layout.radices)
+    nodes = layout.node_count
+    dimensions = len(layout.radices)
     check_size(2 * nodes, 2 * nodes * hosts, hosts + dimensions + 1)
-    first_card, coordinates = 2 * np.arange(nodes), layout.grid.coordinates()
+    first_card = 2 * np.arange(nodes)
+    coordinates = layout.grid.coordinates()
     switch = first_card[:, None] + layout.cards
     port = np.broadcast_to(layout.card_ports(hosts), switch.shape)
     inner = np.full(nodes, hosts + 1)
     links = [np.column_stack([first_card, inner, first_card + 1, inner])]
     for axis, step in enumerate(np.eye(dimensions, dtype=int)):
-        plus, minus = (
-            np.s_[:, 2 * axis],
-            np.s_[layout.grid.switch_at(coordinates + step), 2 * axis + 1],
-        )
+        plus = np.s_[:, 2 * axis]
+        minus = np.s_[layout.grid.switch_at(coordinates + step), 2 * axis + 1]
         links.append(np.column_stack([switch[plus], port[plus], switch[minus], port[minus]]))
     name = "ndt:" + "x".join(map(str, layout.radices))
     bare = cable(name, np.full(2 * nodes, hosts), [], layout)
@@ -126,17 +119,3 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
         fabric = cable("regular", np.full(switches, hosts), sorted(graph.edges))
         if not len(stranded_switches(fabric)):
             return fabric
-
-
-def links_to_fail(fabric: Fabric, count: int, rng: np.random.Generator) -> Array:
-    """Random links whose loss leaves the fabric connected."""
-    spare = len(fabric.links) - fabric.switch_count + 1
-    if count > spare:
-        raise InputError(f"failing {count} links would split the fabric. Fail at most {spare}.")
-    # Failing links in random order while skipping bridges is the reverse-delete algorithm:
-    # the links that it must keep are the spanning tree of those that come last.
-    order = rng.permutation(len(fabric.links))
-    ends, last = np.unique(np.sort(fabric.links[order, ::2]), axis=0, return_index=True)
-    graph = coo_array((last + 1.0, tuple(ends.T)), shape=(fabric.switch_count,) * 2)
-    kept = csgraph.minimum_spanning_tree(graph).data.astype(int) - 1
-    return np.delete(order, kept)[::-1][:count]

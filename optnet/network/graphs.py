@@ -1,88 +1,20 @@
-"""GraphML and edge lists, through networkx."""
+"""A Fabric from a networkx graph, and back."""
 
-import io
 import re
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
 from optnet.errors import InputError, located
-from optnet.files import MAX_TITLE_ROWS, SPREADSHEET_ERROR, is_comment, replacing, split_rows
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
-from optnet.network.fabric import MAX_PORT, Fabric, check_size
+from optnet.network.checks import MAX_PORT, check_size
+from optnet.network.fabric import Fabric
 
 HOST_KINDS = {"host", "ca", "hca", "aggregation"}
-_HEADER_WORD = re.compile(
-    r"(source|src|from|target|destination|dest|dst|to)([ _]?(switch|node))?|(switch|node)[ _]?[ab]",
-    re.I,
-)
 
 
-def read_graphml(path: Path) -> Fabric:
-    try:
-        graph = nx.read_graphml(path, force_multigraph=True)
-    except (ParseError, nx.NetworkXError, KeyError, ValueError) as error:
-        raise InputError(f"{path}: not valid GraphML ({error}). Export the graph again.") from None
-    default = graph.graph.get("node_default", {})
-    for key, data in graph.nodes(data=True):
-        data.update(default | data, place=f"{path}, node '{key}'")
-    for a, b, data in graph.edges(data=True):
-        data["place"] = f"{path}, edge '{a}' to '{b}'"
-    # In a directed graph, an edge and its opposite are one cable.
-    return _from_graph(str(path), graph.to_undirected() if graph.is_directed() else graph)
-
-
-def read_edge_list(path: Path, text: str) -> Fabric:
-    """Two switch names a line. A repeated line is a parallel link."""
-    graph, weighted = nx.MultiGraph(), False
-    for place, cells in _edge_rows(path, text):
-        if len(cells) < 2 or not all(cells[:2]) or not _is_edge_data(cells[2:]):
-            raise InputError(
-                f"{place}: expected two switch names. A fabric file is ibnetdiscover output, an "
-                "ibsim net file, GraphML or an edge list; start a title line with #."
-            )
-        if error := next(filter(SPREADSHEET_ERROR.fullmatch, cells[:2]), None):
-            raise InputError(
-                f"{place}: '{error}' is a spreadsheet's error. Write the switch's name."
-            )
-        weighted |= any(cell not in ("", "{}") for cell in cells[2:])
-        graph.add_nodes_from((name, {"place": place}) for name in cells[:2] if name not in graph)
-        graph.add_edge(*cells[:2], place=place)
-        with located(place):
-            check_size(len(graph), len(graph))
-    if not graph:
-        raise InputError(f"{path}: the file holds no fabric. Check that it was saved whole.")
-    fabric = _from_graph(str(path), graph)
-    note = "The edge list's third column is ignored; repeat a line for a parallel link."
-    return replace(fabric, notes=(*fabric.notes, note)) if weighted else fabric
-
-
-def _edge_rows(path: Path, text: str) -> Iterator[tuple[str, list[str]]]:
-    lines = [re.sub(r"\s#.*|\{.+\}", "", line).strip() for line in text.split("\n")]
-    last = next((line for line in reversed(lines) if line and not is_comment(line)), "")
-    delimiter = next((mark for mark in "\t;,|" if mark in last), " ")
-    if delimiter in " \t" and not (" " in last and delimiter == "\t"):
-        delimiter, lines = " ", [line.replace("\t", " ") for line in lines]
-    text = "\n".join(lines)
-    top = islice(split_rows(text, delimiter, path), MAX_TITLE_ROWS)
-    headers = (n for n, row in top if len(row) > 1 and all(map(_HEADER_WORD.fullmatch, row[:2])))
-    header_line = next(headers, 0)
-    for line, cells in split_rows(text, delimiter, path):
-        if line > header_line:
-            yield f"{path}, line {line}", cells
-
-
-def _is_edge_data(cells: list[str]) -> bool:
-    return all(re.fullmatch(r"[-+\d.,eE]*|\{\}", cell) for cell in cells)
-
-
-def _from_graph(name: str, graph: nx.MultiGraph) -> Fabric:
+def from_graph(name: str, graph: nx.MultiGraph) -> Fabric:
     kinds = {
         key: str(data.get("kind", data.get("type", ""))).lower()
         for key, data in graph.nodes.items()
@@ -141,7 +73,10 @@ def _connect(nodes: dict[str, Node], a: str, b: str, data: dict[str, Any]) -> No
         given = re.fullmatch(r"(.+):(\d{1,3}) (.+):(\d{1,3})", str(data["ports"]))
         if given is None or {given[1], given[3]} != {a, b}:
             raise InputError(f"{place}: write its ports like '{a}:1 {b}:3', or leave them out.")
-        a, port_a, b, port_b = given[1], int(given[2]), given[3], int(given[4])
+        a = given[1]
+        port_a = int(given[2])
+        b = given[3]
+        port_b = int(given[4])
     else:
         port_a = max(nodes[a].cables, default=0) + 1
         port_b = max(nodes[b].cables, default=0) + 1 + (a == b)
@@ -173,10 +108,3 @@ def to_networkx(fabric: Fabric) -> nx.MultiGraph:
         own_port = fabric.host_addresses["port"][host]
         graph.add_edge(f"s{switch}", f"h{host}", ports=f"s{switch}:{port} h{host}:{own_port}")
     return graph
-
-
-def write_graphml(fabric: Fabric, path: Path) -> None:
-    content = io.BytesIO()
-    nx.write_graphml(to_networkx(fabric), content)
-    with replacing(path, "wb") as file:
-        file.write(content.getvalue())

@@ -6,7 +6,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Dragonfly, Fabric
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Dragonfly
 
 # How much of a dragonfly must be there: of the links inside groups, and of the pairs of groups.
 LEAST_LOCAL_SHARE = 0.85
@@ -18,7 +19,8 @@ def as_dragonfly(fabric: Fabric) -> Fabric:
     """The fabric with its groups marked, so that global links can be told from local ones."""
     if isinstance(fabric.layout, Dragonfly):
         return fabric
-    count, linked = fabric.switch_count, fabric.adjacency.astype(bool).toarray()
+    count = fabric.switch_count
+    linked = fabric.adjacency.astype(bool).toarray()
     largest = min(count // 2, int(linked.sum(axis=1).max()) + 1)
     sizes = [size for size in range(largest, 0, -1) if count % size == 0]
     nearest = (0.0, "it has a single switch")
@@ -61,7 +63,8 @@ def _grow(linked: Array, free: Array, seed: int, size: int) -> list[int]:
 
 
 def _judge(fabric: Fabric, groups: Array, size: int) -> tuple[float, str]:
-    count, ends = len(groups) // size, np.unique(np.sort(fabric.links[:, ::2]), axis=0)
+    count = len(groups) // size
+    ends = np.unique(np.sort(fabric.links[:, ::2]), axis=0)
     inside = groups[ends[:, 0]] == groups[ends[:, 1]]
     local = inside.sum() / (len(groups) * (size - 1) / 2) if size > 1 else 1.0
     joined = len(np.unique(np.sort(groups[ends[~inside]]), axis=0)) / (count * (count - 1) / 2)

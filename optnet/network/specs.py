@@ -7,7 +7,9 @@ import numpy as np
 
 from optnet.errors import InputError, located
 from optnet.network import generators
-from optnet.network.fabric import Fabric, TwinTorus
+from optnet.network.fabric import Fabric
+from optnet.network.failures import links_to_fail
+from optnet.network.layouts import TwinTorus
 from optnet.network.options import Family, Spec
 
 _COMMON = ("hosts", "failed", "seed")
@@ -34,7 +36,7 @@ def fabric_from_spec(text: str) -> Fabric:
         rng = np.random.default_rng(spec.integer("seed", 1, least=0))
         fabric = _generate(spec, rng)
         if failed := spec.integer("failed", 0, least=0):
-            fabric = fabric.without_links(generators.links_to_fail(fabric, failed, rng))
+            fabric = fabric.without_links(links_to_fail(fabric, failed, rng))
     return replace(fabric, name=text.strip())
 
 

@@ -90,7 +90,8 @@ class AdaptiveTuning(Problem):
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         values = self.decode(genome).parameters
         changed = [f"{k}={v}" for k, v in values.items() if v != self.parameters[k].default]
-        return [f"Use it as: --routing {self.name}{':' * bool(changed)}{','.join(changed)}"]
+        spec = f"{self.name}:{','.join(changed)}" if changed else self.name
+        return [f"Use it as: --routing {spec}"]
 
     def _design(self, **changed: Any) -> AdaptiveDesign:
         return adaptive_design(self.fabric, self.name, {**self.given, **changed})

@@ -2,16 +2,17 @@
 
 import json
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from optnet.errors import InputError
-from optnet.evaluators.routings import ROUTINGS, route_with
-from optnet.files import replacing
-from optnet.network.fabric import Dragonfly, Fabric, Grid, TwinTorus
+from optnet.evaluators.routings import route_with
+from optnet.files.writing import replacing
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.design import Design
 from optnet.routing.froots import FrootsDesign
@@ -50,7 +51,7 @@ def _twin_parts(design: TwinDesign) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _table_parts(design: Design) -> tuple[dict[str, Any], dict[str, Any]]:
-    fabric = _cabled(design)
+    fabric = cabled_fabric(design)
     header = {
         "adaptive": design.spec if isinstance(design, AdaptiveDesign) else None,
         "name": fabric.name,
@@ -107,26 +108,6 @@ def _layout(fields: dict | None) -> Grid | Dragonfly | None:
     )
 
 
-def design_for(fabric: Fabric, routing: str) -> Design:
-    """A fabric under the routing of an engine, or under the best routing of a run folder."""
-    if routing.lower() in ROUTINGS or not (Path(routing).is_dir() or "/" in routing):
-        return route_with(fabric, routing)
-    stored = load_design(routing)
-    if isinstance(stored, TwinDesign) and stored.fabric.name == fabric.name.lower():
-        return stored  # the run chose the cabling too
-    if _cabling(_cabled(stored)) != _cabling(fabric):
-        raise InputError(f"{routing} was made for another fabric ({stored.fabric}). Give that one.")
-    if isinstance(stored, AdaptiveDesign | TwinDesign):
-        return stored
-    return replace(stored, fabric=replace(fabric, layout=fabric.layout or stored.fabric.layout))
-
-
-def _cabled(design: Design) -> Fabric:
+def cabled_fabric(design: Design) -> Fabric:
     """The fabric as it was given, without the links that a physical escape ring adds."""
     return design.terrain.fabric if isinstance(design, AdaptiveDesign) else design.fabric
-
-
-def _cabling(fabric: Fabric) -> list[bytes]:
-    channels = fabric.channels
-    arrays = channels.source, channels.port, channels.reverse, fabric.host_switch, fabric.host_port
-    return [array.tobytes() for array in arrays]

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from optnet.errors import InputError, located
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.problems.problem import Brief, Problem, ProblemOptions
 from optnet.routing.design import Design
 from optnet.routing.froots import UNCOVERED, FrootsDesign, first_fit_leaves, froots, layer_count

@@ -7,20 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
-
 from optnet.compiled import Array
 from optnet.evaluators.objective import Objective
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
 from optnet.searches.space import Genome, Space
+from optnet.validation import Table
 
 
-class ProblemOptions(BaseModel):
+class ProblemOptions(Table):
     """The [problem] table. Each kind adds its own keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     kind: str
     fabric: str
@@ -42,7 +39,8 @@ class Brief:
     def goals(self) -> list[str]:
         """The objectives in rank order, with a sign on those that are maximised."""
         return [
-            "-" * (goal.direction == "max") + goal.name for goal in self.measured[: self.ranked]
+            f"-{goal.name}" if goal.direction == "max" else goal.name
+            for goal in self.measured[: self.ranked]
         ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from optnet.campaign.comparing import CONTROL, Comparison
 from optnet.compiled import Array
 from optnet.evaluators.intervals import half_width
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.report.figure_files import drawing, tidy
 
 
@@ -47,7 +47,9 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     )
     write_csv(folder / "convergence.csv", ("driver", "evaluations", "mean", "interval"), points)
     with drawing(folder / "convergence.svg", (6.5, 4)) as figure:
-        axes, marks, lines = tidy(figure.subplots()), comparison.evaluations, []
+        axes = tidy(figure.subplots())
+        marks = comparison.evaluations
+        lines = []
         for mean, interval in (curve.T for curve in curves.values()):
             lines += axes.plot(marks, mean, drawstyle="steps-post")
             axes.fill_between(marks, mean - interval, mean + interval, alpha=0.2, step="post")

@@ -11,7 +11,7 @@ from optnet.campaign.settings import CampaignSimulation
 from optnet.errors import InputError
 from optnet.evaluators.simulator.point import Point
 from optnet.evaluators.simulator.sweeps import peak_throughput, sweep
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import Trace
 from optnet.report.curves import plot_latency
@@ -102,11 +102,13 @@ class Exhibits:
             raise InputError(f"only fabrics of 2 to {MOST_DRAWN_SWITCHES:,} switches are.")
         if design.adapts:
             busy = self._curves["optnet"][-2]
-            loads, unit = busy.lane_use.sum(axis=1), f"simulated use at load {busy.offered:g}"
+            loads = busy.lane_use.sum(axis=1)
+            unit = f"simulated use at load {busy.offered:g}"
         else:
             loads, unit = design.channel_loads, PAIRS
         draw_fabric(fabric, loads, unit, path)
-        channels, names = fabric.channels, np.array(fabric.switch_names, object)
+        channels = fabric.channels
+        names = np.array(fabric.switch_names, object)
         rows = zip(
             names[channels.source], channels.port, names[channels.target], loads, strict=True
         )
@@ -139,10 +141,8 @@ class Exhibits:
             raise InputError(
                 f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
             )
-        settings, seed = (
-            CampaignSimulation(**campaign.tables["simulation"]),
-            campaign.tables["seed"] + 1,
-        )
+        settings = CampaignSimulation(**campaign.tables["simulation"])
+        seed = campaign.tables["seed"] + 1
         traffic = load_traffic(fabric, settings.traffic, settings.mapping, campaign.folder)
         if isinstance(traffic, Trace):
             raise InputError("the campaign's traffic is a trace, which sets its own pace.")

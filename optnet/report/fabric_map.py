@@ -8,7 +8,8 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
 from optnet.compiled import Array
-from optnet.network.fabric import Dragonfly, Fabric, Grid
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Dragonfly, Grid
 from optnet.report.figure_files import drawing, tidy
 
 MOST_NAMED = 40
@@ -76,7 +77,7 @@ def _places(fabric: Fabric) -> Array:
         turn = np.argsort(np.argsort(groups, kind="stable")) + 1.5 * groups
         angle = 2 * np.pi * turn / (turn.max() + 2.5)
         return np.column_stack([np.sin(angle), np.cos(angle)])
-    tier = fabric.distances[np.unique(fabric.host_switch)].min(axis=0)
+    tier = fabric.distances[fabric.homes].min(axis=0)
     if (tier[fabric.channels.source] != tier[fabric.channels.target]).all():  # a fat tree
         rank = np.empty(count)
         for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):

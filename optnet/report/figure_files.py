@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optnet.errors import InputError
-from optnet.files import replacing
+from optnet.files.writing import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

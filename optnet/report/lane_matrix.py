@@ -34,7 +34,7 @@ def draw_lanes(design: Design, path: Path) -> None:
             image = axes.imshow(shown, colours, vmin=-0.5, vmax=lanes - 0.5, interpolation="none")
             axes.set_title(title, fontsize="medium")
             axes.locator_params(integer=True)
-        part = f" (the first {len(hosts)} of {count:,})" * (len(hosts) < count)
+        part = f" (the first {len(hosts)} of {count:,})" if len(hosts) < count else ""
         figure.supxlabel(f"destination host{part}", fontsize="medium")
         figure.supylabel("source host", fontsize="medium")
         figure.colorbar(image, ax=panels, ticks=range(lanes), label="lane", shrink=0.6)
@@ -42,18 +42,21 @@ def draw_lanes(design: Design, path: Path) -> None:
 
 def _lanes_by_part(design: Design, hosts: Array) -> dict[str, Array]:
     """-1 where a route lacks that part."""
-    fabric, (ports, rule) = design.fabric, (design.routing.ports, design.routing.lane_rule)
+    fabric = design.fabric
+    ports, rule = (design.routing.ports, design.routing.lane_rule)
     levels = rule.levels[np.ix_(rule.source_class[hosts], rule.target_class[hosts])].astype(int)
     switch, target = np.broadcast_arrays(fabric.host_switch[hosts, None], hosts)
     if rule.is_end_to_end:
         return {"the whole route": np.where(switch == switch.T, -1, levels)}
-    lanes, channels = np.full((3, *levels.shape), -1), fabric.channels
+    lanes = np.full((3, *levels.shape), -1)
+    channels = fabric.channels
     kind_in = crossed = np.zeros(levels.shape, int)
     while (moving := (channel := channels.at[switch, ports[target, switch]]) >= 0).any():
         lane = rule.turn_lanes[levels, kind_in, rule.port_kind[switch, ports[target, switch]]]
         part = np.where(fabric.is_global[channel], 1, 2 * crossed)
         lanes[part[moving], *np.nonzero(moving)] = lane[moving]
-        switch, crossed = np.where(moving, channels.target[channel], switch), np.minimum(part, 1)
+        switch = np.where(moving, channels.target[channel], switch)
+        crossed = np.minimum(part, 1)
         kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
     titles = "first local hop", "global hop", "last local hop"
     return {"from the host": rule.entry_lanes[levels], **dict(zip(titles, lanes, strict=True))}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from optnet.evaluators.simulator.reconfiguration.experiment import Course, Outcome
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.report.figure_files import drawing, tidy
 
 

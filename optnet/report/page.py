@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import tomli_w
 
-from optnet.files import replacing, write_csv
+from optnet.files.writing import replacing, write_csv
 from optnet.report.exhibits import Exhibits
 from optnet.report.standings import VERDICTS, Standings
 from optnet.report.stored_run import StoredRun
@@ -19,7 +19,9 @@ MOST_REASONS = 10
 
 
 def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
-    run, files, exhibits = StoredRun(folder), folder / FILES, []
+    run = StoredRun(folder)
+    files = folder / FILES
+    exhibits = []
     _write_standings(run.standings, files / "designs.csv")
     for exhibit in Exhibits(run, files, jobs):
         exhibits.append(exhibit)

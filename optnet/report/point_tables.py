@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.evaluators.simulator.point import Point, Timeline
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.routing.design import Design
 
 PERCENTILES = (50, 90, 99)

@@ -18,9 +18,12 @@ MOST_PANELS = 3
 
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
-    names, standings, count = run.names[:MOST_PANELS], run.standings, len(run.values)
+    names = run.names[:MOST_PANELS]
+    standings = run.standings
+    count = len(run.values)
     with drawing(path, (6, 1.6 + 2 * len(names))) as figure:
-        panels, shown = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0], _dots(run)
+        panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+        shown = _dots(run)
         keys = {}
         for column, (axes, name) in enumerate(zip(panels, names, strict=True)):
             keys["evaluation"] = tidy(axes).scatter(shown + 1, run.values[shown, column], 9, "0.7")
@@ -54,7 +57,9 @@ def front_of(run: StoredRun) -> Array:
 def plot_front(run: StoredRun, path: Path) -> None:
     """The first two objectives."""
     with drawing(path, (6, 4.2)) as figure:
-        axes, names, dots = tidy(figure.subplots()), run.names[:2], run.values[_dots(run), :2].T
+        axes = tidy(figure.subplots())
+        names = run.names[:2]
+        dots = run.values[_dots(run), :2].T
         front = run.values[front_of(run), :2].T
         keys = {
             "evaluation": axes.plot(*dots, ".", c="0.7")[0],

@@ -41,7 +41,7 @@ class Standings(NamedTuple):
     def remarks(self) -> list[str]:
         rows = [*self.found.items(), *self.baselines.items()]
         problems = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
-        return problems + [INTERVALS] * any(figures.intervals for _, figures in rows)
+        return [*problems, INTERVALS] if any(figures.intervals for _, figures in rows) else problems
 
 
 def standings_of(result: CampaignResult) -> Standings:

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from optnet.campaign.baseline_files import baseline_folder, load_baselines
-from optnet.campaign.folder import is_running, load_campaign
+from optnet.campaign.folder import load_campaign
 from optnet.campaign.journal import read_journal
+from optnet.campaign.lock import is_running
 from optnet.campaign.result import Figures
 from optnet.campaign.resume import finished_result
 from optnet.problems.design_file import load_design
@@ -19,8 +20,10 @@ from optnet.routing.design import Design
 
 class StoredRun:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.campaign = folder, load_campaign(folder)
-        self.result, self.names = finished_result(folder), list(self.campaign.directions)
+        self.folder = folder
+        self.campaign = load_campaign(folder)
+        self.result = finished_result(folder)
+        self.names = list(self.campaign.directions)
         self.signs = np.array(
             [1 if way == "min" else -1 for way in self.campaign.directions.values()]
         )
@@ -43,7 +46,8 @@ class StoredRun:
             elif usable[-1]:
                 cost = tuple(self.signs * values[-1])
                 if best is None or cost < best:
-                    best, self._leader = cost, {"optnet so far": Figures(score.values)}
+                    best = cost
+                    self._leader = {"optnet so far": Figures(score.values)}
                     leaders.append(number)
         self.values = np.reshape(values, (-1, len(self.names)))  # [evaluation, objective]
         self.usable, self.leaders = np.array(usable, bool), np.array(leaders, int)

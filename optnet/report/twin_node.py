@@ -24,7 +24,8 @@ def _draw(design: TwinDesign, figure: Any) -> None:
 
     layout = design.layout
     by_node = crossings(layout.cards, design.route_counts)
-    node, height = int(by_node.argmax()), len(layout.radices)
+    node = int(by_node.argmax())
+    height = len(layout.radices)
     counts = design.route_counts[node % len(design.route_counts)]
     ties = np.triu(counts + counts.T, 1)
     cards = np.array([*layout.cards[node], 0, 1])
@@ -43,7 +44,8 @@ def _draw(design: TwinDesign, figure: Any) -> None:
             (places[a] + places[b]) / 2 * [1 - 0.9 * abs(places[a, 1] - places[b, 1]) / height, 1]
         )
         curve = Curve([places[a], bend, places[b]], [Curve.MOVETO, Curve.CURVE3, Curve.CURVE3])
-        width, colour = 0.2 + 7 * ties[a, b] / ties.max(), STAYS if stays else CROSSES
+        width = 0.2 + 7 * ties[a, b] / ties.max()
+        colour = STAYS if stays else CROSSES
         axes.add_patch(PathPatch(curve, fill=False, linewidth=width, color=colour, alpha=0.7))
     for way, (x, y) in enumerate(places):
         label = f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * height else "host"

@@ -25,7 +25,8 @@ class Design:
     def from_tables(fabric: Fabric, ports: ArrayLike, layers: ArrayLike | None = None) -> "Design":
         """`ports` is [destination host, switch]. `layers` is the lane of each [source host,
         destination host], by default 0."""
-        hosts, table = fabric.host_count, np.array(ports, np.uint8, order="C")
+        hosts = fabric.host_count
+        table = np.array(ports, np.uint8, order="C")
         if table.shape != (hosts, fabric.switch_count):
             raise InputError(
                 f"ports has the shape {table.shape}. Give {hosts, fabric.switch_count}."

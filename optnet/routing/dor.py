@@ -4,7 +4,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric, Grid
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Grid
 from optnet.routing.tables import ANY_LANE, Routing, empty_table, lane_rule, uniform_ports
 
 
@@ -17,7 +18,8 @@ def dor(fabric: Fabric) -> Routing:
     grid = fabric.layout
     if not isinstance(grid, Grid):
         raise InputError("dor needs a torus: or mesh: spec. Use lash or updown for this fabric.")
-    coordinates, channels = grid.coordinates(), fabric.channels
+    coordinates = grid.coordinates()
+    channels = fabric.channels
     # Routes of one hop cannot wait for each other, so a ring of three needs no dateline.
     rings = [axis for axis, radix in enumerate(grid.radices) if grid.wraps and radix > 3]
     levels = np.zeros((fabric.switch_count,) * 2, np.uint8)
@@ -35,7 +37,8 @@ def dor(fabric: Fabric) -> Routing:
 
 
 def _table(fabric: Fabric, grid: Grid) -> Array:
-    coordinates, ports = grid.coordinates(), empty_table(fabric)
+    coordinates = grid.coordinates()
+    ports = empty_table(fabric)
     plus, minus = _step_ports(fabric, grid, 1), _step_ports(fabric, grid, -1)
     for host, home in enumerate(fabric.host_switch):
         # Where both ways round are as long, half of the destinations go each way.
@@ -49,7 +52,8 @@ def _table(fabric: Fabric, grid: Grid) -> Array:
 
 def _step_ports(fabric: Fabric, grid: Grid, step: int) -> Array:
     """[dimension, switch] -> the port that leads one step on, or 0 at the edge of a mesh."""
-    coordinates, channels = grid.coordinates(), fabric.channels
+    coordinates = grid.coordinates()
+    channels = fabric.channels
     ports = np.zeros(coordinates.T.shape, np.uint8)
     for axis, radix in enumerate(grid.radices):
         moved = coordinates + step * np.eye(len(grid.radices), dtype=int)[axis]

@@ -4,7 +4,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric, TwinTorus
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import TwinTorus
 from optnet.routing.tables import ANY_LANE, Routing, one_lane
 
 
@@ -17,14 +18,17 @@ def dort(fabric: Fabric) -> Routing:
     layout = fabric.layout
     if not isinstance(layout, TwinTorus):
         raise InputError("dort needs an ndt: spec. Use lash or updown for this fabric.")
-    radices, nodes = np.array(layout.radices), np.arange(layout.node_count)
+    radices = np.array(layout.radices)
+    nodes = np.arange(layout.node_count)
     if len(fabric.links) < len(nodes) * (len(radices) + 1):
         raise InputError("dort cannot go round failed links. Use lash or updown.")
     hosts = fabric.host_count // fabric.switch_count
     row = nodes % len(layout.cards)
-    cards, card_ports = layout.cards[row], layout.card_ports(hosts)[row]
+    cards = layout.cards[row]
+    card_ports = layout.card_ports(hosts)[row]
     stages = np.array([_stage_lanes(one, layout.radices) for one in layout.cards])[row]
-    coordinates, own_card = layout.grid.coordinates(), np.arange(2)
+    coordinates = layout.grid.coordinates()
+    own_card = np.arange(2)
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
     lanes = np.empty_like(ports)
     for host, home in enumerate(fabric.host_switch):

@@ -44,7 +44,8 @@ def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsDesign:
     if leaf_layers is None:
         order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
         leaf_layers = first_fit_leaves(fabric.channels, order)
-    count, hosts = layer_count(leaf_layers), np.arange(fabric.host_count)
+    count = layer_count(leaf_layers)
+    hosts = np.arange(fabric.host_count)
     if count > MAX_LANES:
         raise InputError(f"FRoots needs more than {MAX_LANES} lanes here. Use another routing.")
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
@@ -72,7 +73,8 @@ def first_fit_leaves(channels: Channels, order: Array) -> Array:
 
     Part of a valid set of leaves is valid too, so some order gives the fewest layers.
     """
-    layers, used = np.full(len(order), UNCOVERED, np.uint8), 0
+    layers = np.full(len(order), UNCOVERED, np.uint8)
+    used = 0
     reached, stack = np.empty(len(order), np.bool_), np.empty(len(order), np.int64)
     for switch in order:
         for layer in range(min(used + 1, UNCOVERED)):

@@ -14,7 +14,7 @@ def lash(fabric: Fabric) -> Routing:
     homes, ends, host_class = np.unique(fabric.host_switch, return_index=True, return_inverse=True)
     for home in homes:
         switches, lowest = first_offered_ports(fabric, nearer(fabric, home))
-        ports[slice(*fabric.first_host[home : home + 2]), switches] = lowest
+        ports[fabric.hosts_of(home), switches] = lowest
     layers = first_fit(fabric, ports, ends)
     if layers.max() == UNPLACED:
         raise InputError(f"LASH needs more than {MAX_LANES} lanes here. Use another routing.")

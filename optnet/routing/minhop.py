@@ -23,8 +23,8 @@ def spread_routes(fabric: Fabric, offered: Callable[[int], Array]) -> Array:
     """Each switch gives each host the offered port that it has used least, as OpenSM does."""
     ports = empty_table(fabric)
     uses = np.zeros(len(fabric.channels.source), np.int64)
-    for home in np.unique(fabric.host_switch):
-        hosts = slice(*fabric.first_host[home : home + 2])
+    for home in fabric.homes:
+        hosts = fabric.hosts_of(home)
         _take_least_used(fabric.channels, offered(home), fabric.computes[hosts], uses, ports[hosts])
     return ports
 

@@ -29,7 +29,8 @@ def explicit_entries(channels: Channels, top_down: Array) -> tuple[Array, Array]
     explicit = np.full((count, count), NO_ROUTE, np.uint8)
     defaults, visit = np.full(count, NO_ROUTE, np.uint8), np.full(count, -1)
     for number, switch in enumerate(top_down):
-        leaving, father = range(channels.first[switch], channels.first[switch + 1]), -1
+        leaving = range(channels.first[switch], channels.first[switch + 1])
+        father = -1
         for channel in leaving:
             if visit[channels.target[channel]] > (visit[father] if father >= 0 else -1):
                 father, defaults[switch] = channels.target[channel], channels.port[channel]

@@ -16,12 +16,14 @@ def without_links(design: Design, failed: Array) -> Design:
     """Mended routes keep their lanes if that is safe, and otherwise take further ones."""
     if isinstance(design, AdaptiveDesign):
         raise InputError(f"{design.name} needs every link. Leave out the failures.")
-    fabric, old = design.fabric.without_links(failed), design.routing
+    fabric = design.fabric.without_links(failed)
+    old = design.routing
     ports, broken = mend_routes(fabric, old.ports)
     kept = Design(fabric, Routing(ports, old.lane_rule, old.outer_lanes))
     if not kept.cycle:
         return kept
-    rule, hosts = old.lane_rule, np.arange(fabric.host_count)
+    rule = old.lane_rule
+    hosts = np.arange(fabric.host_count)
     levels = rule.pair_levels()
     moved = broken[:, fabric.host_switch]
     moved = moved | moved.T
@@ -66,11 +68,9 @@ def mend_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
 def _mend(channels: Channels, homes: Array, table: Array) -> Array:
     count = table.shape[1]
     broken, uses = np.zeros(table.shape, np.bool_), np.zeros(len(channels.source), np.int64)
-    fate, order, hops = (
-        np.empty(count, np.int32),
-        np.empty(count, np.int32),
-        np.empty(count, np.int64),
-    )
+    fate = np.empty(count, np.int32)
+    order = np.empty(count, np.int32)
+    hops = np.empty(count, np.int64)
     for host, home in enumerate(homes):
         ports = table[host]
         done = order_tree(channels, ports, home, ports[home], fate, order)

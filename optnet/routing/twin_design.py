@@ -5,8 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.network.fabric import Fabric, TwinTorus
+from optnet.network.fabric import Fabric
 from optnet.network.generators import twin_torus
+from optnet.network.layouts import TwinTorus
 from optnet.routing.design import Design
 from optnet.routing.dort import dort
 from optnet.routing.tables import Routing

@@ -39,7 +39,8 @@ def legal_channels(channels: Channels, top_down: Array, home: int) -> tuple[Arra
     `home` by descending alone always does.
     """
     count = len(top_down)
-    depth, hops = np.empty(count, np.int64), np.full(count, count)
+    depth = np.empty(count, np.int64)
+    hops = np.full(count, count)
     for index in range(count):
         depth[top_down[index]] = index
     order, settled = np.empty(count, np.int64), 1

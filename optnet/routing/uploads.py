@@ -43,15 +43,19 @@ class _Mixture(NamedTuple):
 
 def plan_uploads(carried: Carried, final: Design) -> list[Wave]:
     """Both routings must keep a pair on one lane, the same in both directions."""
-    fabric, ports, levels = final.fabric, final.routing.ports, final.routing.lane_rule.pair_levels()
+    fabric = final.fabric
+    ports = final.routing.ports
+    levels = final.routing.lane_rule.pair_levels()
     mixture = _mixture(fabric, carried.ports, carried.levels)
     same_switch = fabric.host_switch[:, None] == fabric.host_switch  # their SL holds no link
     mixture.levels[:, same_switch] = levels[same_switch]
     lanes = max(design.routing.lane_rule.lane_count for design in (carried.old, final))
-    waves, share = [_pause(mixture, _crossing(mixture, carried.misleading))], FIRST_PAUSE
+    waves = [_pause(mixture, _crossing(mixture, carried.misleading))]
+    share = FIRST_PAUSE
     while True:
         outdated = mixture.ports[BEFORE] != ports
-        entries, stale = _places(outdated), np.triu(mixture.levels[BEFORE] != levels)
+        entries = _places(outdated)
+        stale = np.triu(mixture.levels[BEFORE] != levels)
         if not len(entries) and not stale.any():
             return [wave for wave in waves if any(map(len, wave))]
         silent = mixture.levels[BEFORE] == SILENT
@@ -59,10 +63,8 @@ def plan_uploads(carried: Carried, final: Design) -> list[Wave]:
         layers = empty_layers(fabric.channels, lanes, 2 * lanes * fabric.channels.turn_count)
         took_pairs, took_entries = _fill_wave(mixture, layers, ports, levels, pairs, entries)
         if took_pairs.any() or took_entries.any():
-            mixture.ports[BEFORE], mixture.levels[BEFORE] = (
-                mixture.ports[AFTER],
-                mixture.levels[AFTER],
-            )
+            mixture.ports[BEFORE] = mixture.ports[AFTER]
+            mixture.levels[BEFORE] = mixture.levels[AFTER]
             waves.append(Wave(entries[took_entries], pairs[took_pairs], pairs[:0]))
             continue
         # Paused pairs come back only on their final routes, so this ends once all others are out.
@@ -74,7 +76,8 @@ def plan_uploads(carried: Carried, final: Design) -> list[Wave]:
 
 
 def _mixture(fabric: Fabric, ports: Array, levels: Array) -> _Mixture:
-    channels, switches = len(fabric.channels.source), fabric.switch_count
+    channels = len(fabric.channels.source)
+    switches = fabric.switch_count
     return _Mixture(
         fabric.channels,
         fabric.host_switch,
@@ -195,7 +198,8 @@ def _add_turns(mixture: _Mixture, layers: Layers, host: int, added: int) -> tupl
         mixture.seen[channel] = 0
     for source in range(len(mixture.homes)):
         for versions in range(4):
-            lane, home = wide(mixture.levels[versions & 1, host, source]), mixture.homes[source]
+            lane = wide(mixture.levels[versions & 1, host, source])
+            home = mixture.homes[source]
             if lane != SILENT:
                 first = channels.at[home, mixture.ports[versions >> 1, host, home]]
                 depth = _visit(mixture, first, lane, depth)

@@ -17,14 +17,14 @@ def _provisional(design: Design) -> int:
 def _updown(design: Design) -> int:
     """Two passes over the links for each switch with hosts, and one for each host."""
     fabric = design.fabric
-    passes = 1 + 2 * len(set(fabric.host_switch.tolist())) + fabric.host_count
+    passes = 1 + 2 * len(fabric.homes) + fabric.host_count
     return passes * len(fabric.channels.source) + design.routing.ports.size
 
 
 def _lash(design: Design) -> int:
     """Distances, ports, and a walk of each route in each layer that it tries. The searches for
     cycles are left out, so LASH is charged too little."""
-    fabric, homes = design.fabric, sorted(set(design.fabric.host_switch.tolist()))
+    fabric, homes = design.fabric, design.fabric.homes
     tries = design.routing.lane_rule.levels.astype(int) + 1
     walks = int((fabric.distances[homes][:, homes] * tries).sum())
     passes = fabric.switch_count + len(homes)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import InputError, load_design, route_with, run_campaign
-from optnet.network.generators import links_to_fail
+from optnet.network.failures import links_to_fail
 from optnet.routing.rerouting import without_links
 from tests.support import all_routes, fabrics, is_minimal, is_safe, journal, write_campaign
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, simulate
-from optnet.network.fabric import TwinTorus
 from optnet.network.generators import dimension_split
+from optnet.network.layouts import TwinTorus
 from optnet.problems.ndt_ports.route_counts import traffic_counts, transit_counts
 from optnet.routing.twin_design import TwinDesign, crossings
 from tests.support import all_routes, is_safe, write_campaign

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import load_design, load_fabric, route_with
-from optnet.network.generators import links_to_fail
+from optnet.network.failures import links_to_fail
 from optnet.problems.design_file import save_design
 from optnet.routing.carrying import Carried
 from optnet.routing.uploads import SILENT, Wave, _fill_wave, plan_uploads

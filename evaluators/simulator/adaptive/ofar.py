@@ -47,9 +47,11 @@ def entry_lane(rule: Ofar, state: State, packet: int) -> int:
 
 @inlined
 def next_hop(rule: Ofar, state: State, port: int, lane: int) -> Hop:
-    ports, packet = state.network.ports, head_of(state, port, lane)
+    ports = state.network.ports
+    packet = head_of(state, port, lane)
     output = minimal_port(rule.atlas, state, port, packet.destination)
-    injects, marks = ports[port].link == HOST_LINK, wide(packet.marks) & ~ESCAPING
+    injects = ports[port].link == HOST_LINK
+    marks = wide(packet.marks) & ~ESCAPING
     if ports[output].link == HOST_LINK:
         return Hop(output, 0, marks, 1)
     if injects and injection_is_held(rule, state, port):

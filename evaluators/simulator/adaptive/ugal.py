@@ -43,7 +43,10 @@ def detour_is_cheaper(rule: Any, state: State, port: int, packet: Any) -> bool:
 @inlined
 def _length(atlas: Atlas, state: State, port: int, via: int, packet: Any) -> int:
     """The links of the route into the group of `via`, and on to the destination."""
-    ports, links, heading, port = state.network.ports, 0, wide(via), wide(port)
+    ports = state.network.ports
+    links = 0
+    heading = wide(via)
+    port = wide(port)
     while True:
         if atlas.group[ports[port].switch] == atlas.host_group[via]:
             heading = wide(packet.destination)

@@ -43,7 +43,8 @@ def draw_detour(rule: Any, state: State, packet: int) -> int:
 
 @inlined
 def rising_hop(atlas: Atlas, state: State, port: int, lane: int, detours: bool) -> Hop:
-    packet, link = head_of(state, port, lane), state.network.ports[port].link
+    packet = head_of(state, port, lane)
+    link = state.network.ports[port].link
     crossed = 0 if link == HOST_LINK else wide(lane) + (link == GLOBAL_LINK)
     heading = packet.tag if detours and crossed == 0 else packet.destination
     return Hop(minimal_port(atlas, state, port, heading), crossed, WENT_GLOBAL * detours, 1)

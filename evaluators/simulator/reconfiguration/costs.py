@@ -3,17 +3,16 @@
 import math
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from optnet.compiled import Array
 from optnet.infiniband.upload_files import BLOCK_LIDS
 from optnet.routing.design import Design
 from optnet.routing.work import WORK
+from optnet.validation import Table
 
 
-class Costs(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class Costs(Table):
     detection_cycles: int = Field(default=1000, ge=0, le=10**9)
     step_cycles: float = Field(default=1, ge=0, le=10**6)  # a step of a routing engine
     block_cycles: int = Field(default=100, ge=0, le=10**6)  # a management packet, there and back

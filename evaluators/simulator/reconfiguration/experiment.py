@@ -101,11 +101,9 @@ class Experiment:
         self.check(method)
         if not 0 < load <= 1:
             raise InputError("give a load above 0 and at most 1, in flits per host per cycle.")
-        settings, manager, traffic = (
-            self.settings,
-            Manager(self.failure, self.engine, self.costs),
-            self.traffic(),
-        )
+        settings = self.settings
+        manager = Manager(self.failure, self.engine, self.costs)
+        traffic = self.traffic()
         routings = [self.design.routing] + ([] if method == "froots" else [manager.final[0]])
         lanes = max(routing.lane_rule.lane_count for routing in routings)
         outage = Outage(self.design, lanes, traffic, load, settings, self.seed, watch)

@@ -7,8 +7,9 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError, suggest
-from optnet.network.fabric import Fabric, stranded_switches
-from optnet.network.generators import links_to_fail
+from optnet.network.checks import stranded_switches
+from optnet.network.fabric import Fabric
+from optnet.network.failures import links_to_fail
 from optnet.routing.carrying import NEW, Carried
 from optnet.routing.design import Design
 from optnet.routing.tables import Routing, uniform_ports
@@ -29,7 +30,8 @@ class Failure:
 
     def place(self, design: Design) -> Routing:
         """A layered routing of the remains, numbered as the whole fabric is."""
-        carried, rule = Carried(design, self.fabric), design.routing.lane_rule
+        carried = Carried(design, self.fabric)
+        rule = design.routing.lane_rule
         classes = rule.source_class[carried.old_host], rule.target_class[carried.old_host]
         ports = carried.loaded_ports
         ports[:, carried.old_switch == NEW] = 1  # any port of a dead switch drops

@@ -32,7 +32,8 @@ class Manager:
     @cached_property
     def top_down(self) -> Array:
         """The old root stays if it can, so no time is charged for choosing one."""
-        root, failed = central_switches(self.failure.senders)[0], self.failure.switch
+        root = central_switches(self.failure.senders)[0]
+        failed = self.failure.switch
         return breadth_first(self.failure.remains, root - (failed is not None and root > failed))
 
     @cached_property
@@ -46,10 +47,8 @@ class Manager:
 
     def compute(self, engine: str) -> tuple[Routing, int]:
         """The routing, and the cycles that it takes."""
-        remains, oriented = (
-            self.failure.remains,
-            {"updown": updown, "provisional": provisional_routes},
-        )
+        remains = self.failure.remains
+        oriented = {"updown": updown, "provisional": provisional_routes}
         design = (
             Design(remains, oriented[engine](remains, self.top_down))
             if engine in oriented
@@ -78,7 +77,8 @@ def provisional(outage: Outage, manager: Manager) -> Iterator[None]:
 
 def overlapping(outage: Outage, manager: Manager) -> Iterator[None]:
     """The switches hold the new tables beside the old ones before the first token is sent."""
-    (routing, computing), costs = manager.final, manager.costs
+    routing, computing = manager.final
+    costs = manager.costs
     outage.wait(costs.detection_cycles + computing)
     outage.wait(manager.upload_cycles(outage.rule.old.ports, routing.ports) + costs.block_cycles)
     pass_tokens(outage, routing)
@@ -99,7 +99,8 @@ def froots(outage: Outage, manager: Manager) -> Iterator[None]:
     """The dead switch's neighbours move its traffic to the layer in which it is a leaf."""
     design = outage.design
     assert isinstance(design, FrootsDesign)
-    layer, rule = int(design.leaf_layers[manager.failure.switch]), design.routing.lane_rule
+    layer = int(design.leaf_layers[manager.failure.switch])
+    rule = design.routing.lane_rule
     one_lane = rule._replace(turn_lanes=np.full_like(rule.turn_lanes, layer))
     outage.wait(manager.costs.switch_over_cycles)
     outage.set(new=Tables(design.layer_ports(layer), one_lane), switches_over=True)

@@ -38,7 +38,8 @@ class Outage:
         watch: Callable[[int], None],
     ) -> None:
         self.design, self._watch = design, watch
-        tables, nothing = _tables(design.routing), np.empty(0, bool)
+        tables = _tables(design.routing)
+        nothing = np.empty(0, bool)
         start = rule.Changeover(tables, tables, False, False, NEVER, nothing, nothing)
         self.simulation = Simulation(
             design.fabric, Router(rule.advance, start, lanes, settings), traffic, load, seed
@@ -66,7 +67,8 @@ class Outage:
     def set(self, **changed: Any) -> None:
         """Change the rule, and have every port look again."""
         self.simulation.router = self.simulation.router._replace(rule=self.rule._replace(**changed))
-        wheel, ports = self.state.network.wheel, len(self.state.network.ports)
+        wheel = self.state.network.wheel
+        ports = len(self.state.network.ports)
         everyone = np.packbits(np.arange(64 * wheel.shape[1]) < ports, bitorder="little")
         wheel[self.now % len(wheel)] = everyone.view(np.int64)
 
@@ -93,7 +95,9 @@ class Outage:
     def stop_hosts(self) -> Array:
         """Their packets queue up meanwhile. `resume_hosts` takes what this returns."""
         due = self.state.sources.hosts["next_creation"]
-        before, due[:], self._stopped_at = due.copy(), NEVER, self.now
+        before = due.copy()
+        due[:] = NEVER
+        self._stopped_at = self.now
         return before
 
     def resume_hosts(self, due: Array) -> None:

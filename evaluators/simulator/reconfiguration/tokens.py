@@ -20,10 +20,8 @@ def pass_tokens(outage: Outage, routing: Routing) -> None:
     ports, lanes = network.ports, timing.lanes
     feeders, fed = _old_dependencies(outage)
     sender = (ports["peer"].astype(int)[:, None] * lanes + np.arange(lanes)).ravel()
-    is_host_link, switch = (
-        np.repeat(ports["link"] == HOST_LINK, lanes),
-        np.repeat(ports["switch"], lanes),
-    )
+    is_host_link = np.repeat(ports["link"] == HOST_LINK, lanes)
+    switch = np.repeat(ports["switch"], lanes)
     from_host = sender >= timing.first_host * lanes
     passed = is_host_link | np.repeat(outage.rule.dead, lanes)
     outage.start_new_packets(routing)

@@ -6,7 +6,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric, Grid
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Grid
 from optnet.network.options import Family, Spec
 from optnet.network.traffic.model import Trace, check_message_count, trace_of
 from optnet.network.traffic.patterns import rank_grid
@@ -31,7 +32,8 @@ def collective_trace(spec: Spec, fabric: Fabric, hosts: Array) -> Trace:
         receivers = (senders + shifts) % count
         return trace_of(hosts[senders], hosts[receivers], spec.integer("flits", 64), np.empty(0))
     if spec.family == "halo":
-        exchange, steps = _halo_exchange(fabric, count), spec.integer("steps", 4)
+        exchange = _halo_exchange(fabric, count)
+        steps = spec.integer("steps", 4)
         check_message_count(len(exchange[0]) * steps)
         compute = spec.integer("compute", 0, least=0)
         return _in_steps([exchange] * steps, hosts, spec.integer("flits", 64), compute)
@@ -71,7 +73,8 @@ def _recursive_doubling(count: int) -> list[Step]:
 def _halo_exchange(fabric: Fabric, count: int) -> Step:
     """Each rank sends to both neighbours in every dimension of a periodic grid."""
     grid, per_point = rank_grid(fabric, count) or (_near_cube(count), 1)
-    ranks, units = np.arange(count), np.eye(len(grid.radices), dtype=int)
+    ranks = np.arange(count)
+    units = np.eye(len(grid.radices), dtype=int)
     neighbours = [
         grid.switch_at(grid.coordinates() + step).repeat(per_point) * per_point + ranks % per_point
         for step in np.concatenate([units, -units])

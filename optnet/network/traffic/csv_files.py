@@ -10,15 +10,15 @@ from scipy.sparse import csgraph, csr_array
 
 from optnet.compiled import Array
 from optnet.errors import InputError, located, suggest
-from optnet.files import (
+from optnet.files.rows import (
     DELIMITERS,
     Row,
     check_line_count,
     find_table,
     parse_number,
-    read_text,
     split_rows,
 )
+from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import (
     MAX_MESSAGES,
@@ -37,7 +37,8 @@ TRACE_COLUMNS = ("id", "source", "destination", "flits", "after", "time", "delay
 def read_traffic(path: Path, fabric: Fabric, hosts: Array) -> Traffic:
     if path.stat().st_size <= MAX_TRAFFIC_BYTES:
         check_line_count(path, MAX_MESSAGES)
-    text, finder = read_text(path, MAX_TRAFFIC_BYTES), HostFinder(fabric, hosts)
+    text = read_text(path, MAX_TRAFFIC_BYTES)
+    finder = HostFinder(fabric, hosts)
     rows = find_table(text, ("source", "destination"), path)
     if rows is None:
         flows = list(_square_flows(text, path, finder))

@@ -22,7 +22,8 @@ def load_traffic(
     fabric: Fabric, traffic: str, mapping: str = "linear", folder: Path = Path()
 ) -> Traffic:
     """Relative paths are taken from `folder`."""
-    hosts, path = place_ranks(fabric, mapping, folder), folder / traffic
+    hosts = place_ranks(fabric, mapping, folder)
+    path = folder / traffic
     if path.is_file():
         return read_traffic(path, fabric, hosts)
     if re.search(r"[./\\]", traffic.partition(":")[0]):

@@ -6,8 +6,9 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric, Grid, TwinTorus
+from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
+from optnet.network.layouts import Grid, TwinTorus
 from optnet.network.options import Family, Spec
 from optnet.network.traffic.model import Pattern, pattern_of_rows
 
@@ -26,13 +27,15 @@ PATTERNS = {
 def named_pattern(spec: Spec, fabric: Fabric, hosts: Array) -> Pattern:
     count, weights = len(hosts), None
     rng = np.random.default_rng(spec.integer("seed", 1, least=0))
-    row, rows = np.zeros(count, int), np.arange(count)[None, :]
+    row = np.zeros(count, int)
+    rows = np.arange(count)[None, :]
     if spec.family == "hotspot":
         weights = _hotspot_weights(spec, count, rng)[None, :]
     elif spec.family == "adv":
         row, rows = _next_groups(fabric, count, spec.integer("shift"))
     elif spec.family != "uniform":
-        row, rows = np.arange(count), _partners(spec.family, fabric, count, rng)[:, None]
+        row = np.arange(count)
+        rows = _partners(spec.family, fabric, count, rng)[:, None]
     rate, host_row = np.zeros(fabric.host_count), np.zeros(fabric.host_count, int)
     rate[hosts], host_row[hosts] = 1, row
     skips_self = spec.choice("self", ("yes", "no")) == "no"
@@ -72,7 +75,8 @@ def _partners(name: str, fabric: Fabric, count: int, rng: np.random.Generator) -
 
 
 def _hotspot_weights(spec: Spec, count: int, rng: np.random.Generator) -> Array:
-    share, hot = spec.integer("percent", 10) / 100, spec.integer("hosts", math.ceil(count / 32))
+    share = spec.integer("percent", 10) / 100
+    hot = spec.integer("hosts", math.ceil(count / 32))
     if share > 1 or hot > count:
         raise InputError(f"percent can be at most 100, and hosts at most {count}. {spec.mend}")
     weights = np.full(count, (1 - share) / count)

@@ -7,7 +7,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.files import find_table, read_text
+from optnet.files.rows import find_table
+from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 
 
@@ -51,7 +52,8 @@ def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
     rows = find_table(read_text(path), ("rank", "host"), path)
     if rows is None:
         raise InputError(f"{path}: no header found. Start a mapping with the line: rank,host")
-    finder, placed = HostFinder(fabric, hosts), dict[int, int]()
+    finder = HostFinder(fabric, hosts)
+    placed = dict[int, int]()
     for row in rows:
         if row.integer("rank") in placed:
             raise InputError(f"{row.place}: rank {row['rank']} is placed twice. Keep one row.")

@@ -42,9 +42,8 @@ class Assignment(NamedTuple):
         count = int(self.lanes.max()) + 1
         leads = np.zeros((2, count, count), bool)
         for direction in (UP, DOWN):
-            leads[direction][np.ix_(self.lanes[FIRST, direction], self.lanes[LAST, direction])] = (
-                True
-            )
+            first, last = self.lanes[[FIRST, LAST], direction]
+            leads[direction][np.ix_(first, last)] = True
         reaches = np.linalg.matrix_power(leads.any(axis=0) | np.eye(count, dtype=bool), count)
         together = reaches & reaches.T
         in_cycles = (leads & together).any(axis=2) @ together

@@ -51,12 +51,15 @@ class RouteClasses:
         return level_of[kind_of].reshape(key.shape), lanes
 
     def routing(self, assignment: Assignment) -> Routing:
-        (levels, lanes), fabric = self.levels(assignment), self.fabric
-        hosts, sources = np.arange(fabric.host_count), fabric.host_switch
+        levels, lanes = self.levels(assignment)
+        fabric = self.fabric
+        hosts = np.arange(fabric.host_count)
+        sources = fabric.host_switch
         if self.equal_levels:  # each pair takes the level of one of its directions, evenly
             by_host = levels[sources]
             forth = (hosts[:, None] < hosts) == ((hosts[:, None] + hosts) % 2 == 0)
-            levels, sources = np.where(forth, by_host, by_host.T), hosts
+            levels = np.where(forth, by_host, by_host.T)
+            sources = hosts
         return routing_of(fabric, self.routes, sources, hosts, levels, lanes)
 
     def _lanes(self, assignment: Assignment, part: int) -> Array:
@@ -83,7 +86,8 @@ def _merge(kinds: Array) -> tuple[Array, Array]:
 def _follow(fabric: Fabric, routes: Routes) -> tuple[Array, Array]:
     """[part, source, destination]: the port that a route asks for at the far end of each part,
     and whether it has the part. Ports are counted by kind, so their numbers do not matter."""
-    channels, hosts = fabric.channels, np.arange(fabric.host_count)
+    channels = fabric.channels
+    hosts = np.arange(fabric.host_count)
     in_use = channels.at[:, : routes.port_kind.shape[1]] >= 0
     in_use[fabric.host_switch, fabric.host_port] = True
     rank = (

@@ -21,7 +21,9 @@ def assignment_model(
     moves: Moves, fewest_lanes: bool, encode: Callable[[Assignment], Array]
 ) -> Model:
     """Its bound on the lanes is a proof: one lane is allowed exactly if the real routes fit one."""
-    cp, lanes, classes = cp_model.CpModel(), range(moves.lane_count), moves.classes
+    cp = cp_model.CpModel()
+    lanes = range(moves.lane_count)
+    classes = moves.classes
     parts = PARTS if classes.lane_changes else [FIRST]
     features = {part: [cp.new_bool_var("") for _ in FEATURES] for part in parts}
     takes = {key: [cp.new_bool_var("") for _ in lanes] for key in product(parts, DIRECTIONS)}

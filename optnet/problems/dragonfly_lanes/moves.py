@@ -89,10 +89,8 @@ class Moves:
 
     def _tie(self, assignment: Assignment) -> None:
         if not self.classes.lane_changes:
-            assignment.features[:], assignment.lanes[:] = (
-                assignment.features[FIRST],
-                assignment.lanes[FIRST],
-            )
+            assignment.features[:] = assignment.features[FIRST]
+            assignment.lanes[:] = assignment.lanes[FIRST]
 
     def _separate(self, assignment: Assignment, rng: np.random.Generator) -> None:
         """Split the local lanes: between the first hop and the last, or between the directions."""

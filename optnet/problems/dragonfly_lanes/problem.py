@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from optnet.errors import InputError, located
-from optnet.files import write_csv
+from optnet.files.writing import write_csv
 from optnet.infiniband.export import MAX_DATA_LANES, export_or_explain
 from optnet.infiniband.policy import SERVICE_LEVELS
 from optnet.network.groups import as_dragonfly
@@ -133,7 +133,8 @@ class DragonflyLanes(Problem):
 
     def _schemes(self) -> dict[str, tuple[str, int]]:
         """Each scheme as published and, where the budget is larger, spread over all of it."""
-        budget, schemes = max(DEFAULT_LANES, self.moves.lane_count), {}
+        budget = max(DEFAULT_LANES, self.moves.lane_count)
+        schemes = {}
         for name, scheme in SCHEMES.items():
             if scheme.lane_count <= budget:
                 schemes[name] = name, scheme.lane_count

@@ -13,15 +13,14 @@ def balanced_routes(
     fabric: Fabric, demand: Array, sweeps: int, top_down: Array | None = None, power: int = 4
 ) -> tuple[Array, Array]:
     """A table and its loads. Routes are minimal, or up*/down* for the switch order `top_down`."""
-    ports, loads = empty_table(fabric), np.zeros(len(fabric.channels.source))
+    ports = empty_table(fabric)
+    loads = np.zeros(len(fabric.channels.source))
     for sweep in range(sweeps):
-        for home in np.unique(fabric.host_switch):
-            hosts = slice(*fabric.first_host[home : home + 2])
+        for home in fabric.homes:
+            hosts = fabric.hosts_of(home)
             if top_down is None:
-                offered, order = (
-                    nearer(fabric, home),
-                    np.argsort(fabric.distances[home], kind="stable"),
-                )
+                offered = nearer(fabric, home)
+                order = np.argsort(fabric.distances[home], kind="stable")
             else:
                 offered, order = legal_channels(fabric.channels, top_down, home)
             _reroute(

@@ -17,13 +17,11 @@ MOST_LP_ROUNDS = 300
 def forced_routes(fabric: Fabric) -> Array:
     """The table entries that all minimal routings share."""
     channels, ports = fabric.channels, empty_table(fabric)
-    for home in np.unique(fabric.host_switch):
+    for home in fabric.homes:
         offered = nearer(fabric, home)
         choices = np.bincount(channels.source[offered], minlength=fabric.switch_count)
         only = offered & (choices[channels.source] == 1)
-        ports[slice(*fabric.first_host[home : home + 2]), channels.source[only]] = channels.port[
-            only
-        ]
+        ports[fabric.hosts_of(home), channels.source[only]] = channels.port[only]
     return ports
 
 
@@ -43,10 +41,11 @@ def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
     channels = fabric.channels
     if not len(channels.source):
         return 0.0
-    homes = np.unique(fabric.host_switch)
+    homes = fabric.homes
     by_home = np.add.reduceat(demand, fabric.first_host[homes], dtype=float)
     by_home[np.arange(len(homes)), homes] = 0
-    leaving, degree = by_home.sum(axis=0), np.diff(channels.first)
+    leaving = by_home.sum(axis=0)
+    degree = np.diff(channels.first)
     bound = max((leaving / degree).max(), (by_home.sum(axis=1) / degree[homes]).max())
     nearest_first = np.argsort(fabric.distances[homes], axis=1, kind="stable")
     hops = fabric.distances[homes]
@@ -60,18 +59,19 @@ def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
             LP_WORK / (len(homes) * len(channels.source) * (1 if minimal else 4)), 1, MOST_LP_ROUNDS
         )
     )
-    lengths, mean_loads = np.ones(len(channels.source)), np.zeros(len(channels.source))
+    lengths = np.ones(len(channels.source))
+    mean_loads = np.zeros(len(channels.source))
     for done in range(rounds):
         value, loads = bound_for(lengths)
         if not loads.any():
             return 0.0
         mean_loads += (loads - mean_loads) * 2 / (done + 2)
         heat = mean_loads / mean_loads.max()
-        bound, lengths = max(bound, value), 1e-9 + np.exp(2 * math.sqrt(done + 1) * (heat - 1))
-    for threshold in (
-        (0.999, 0.97, 0.9) if rounds > 10 else ()
-    ):  # the hottest channels often form a cut
-        bound = max(bound, bound_for(1e-9 + (heat >= threshold))[0])
+        bound = max(bound, value)
+        lengths = 1e-9 + np.exp(2 * math.sqrt(done + 1) * (heat - 1))
+    if rounds > 10:
+        for threshold in (0.999, 0.97, 0.9):  # the hottest channels often form a cut
+            bound = max(bound, bound_for(1e-9 + (heat >= threshold))[0])
     return float(bound)
 
 
@@ -103,10 +103,8 @@ def _shortest_loads(
                     peer = channels.target[channel]
                     allowed = not minimal or hops[home, peer] < hops[home, switch]
                     if allowed and lengths[channel] + distance[peer] < distance[switch]:
-                        distance[switch], leaves_by[switch] = (
-                            lengths[channel] + distance[peer],
-                            channel,
-                        )
+                        distance[switch] = lengths[channel] + distance[peer]
+                        leaves_by[switch] = channel
                         changed = not minimal
         for source in order[1:]:
             switch = source

@@ -51,7 +51,8 @@ class Improver:
                 cap = int(max(floor, min(peak - 1, peak * (1 - cut))))
                 if not search.run(cap, COOLING, work, self.deadline):
                     break
-                best, peak = Layering(search.ports(), search.layers()), search.peak_load
+                best = Layering(search.ports(), search.layers())
+                peak = search.peak_load
         return best
 
     def _search(self, start: Layering, layers: int = 0) -> OrderSearch:

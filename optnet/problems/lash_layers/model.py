@@ -107,7 +107,8 @@ class LayerModel:
         return Model(self.cp, decisions, self._read, proves)
 
     def hint_base(self) -> None:
-        at, layers = self.fabric.channels.at, self.base.layer_matrix()
+        at = self.fabric.channels.at
+        layers = self.base.layer_matrix()
         for (host, switch), hops in self.hops.items():
             for channel, taken in hops.items() if len(hops) > 1 else ():
                 self.cp.add_hint(taken, bool(at[switch, self.base.ports[host, switch]] == channel))
@@ -116,7 +117,8 @@ class LayerModel:
                 self.cp.add_hint(chosen, bool(layers[pair] == layer))
 
     def _read(self, solver: cp_model.CpSolver) -> Array:
-        ports, layers = self.base.ports.copy(), self.base.layer_matrix()
+        ports = self.base.ports.copy()
+        layers = self.base.layer_matrix()
         layers[layers >= self.layer_count] = UNPLACED
         for (host, switch), hops in self.hops.items():
             channel = next(channel for channel, taken in hops.items() if solver.value(taken))

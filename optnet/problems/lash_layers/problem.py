@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -23,6 +23,9 @@ from optnet.routing.engines import route_by_table
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
+
+if TYPE_CHECKING:
+    from optnet.problems.lash_layers.questions import Questions
 
 WORK_PER_EFFORT = 1e7
 MAX_TABLE_ENTRIES = 40_000_000
@@ -105,7 +108,8 @@ class LashLayers(Problem):
 
     def prepare(self) -> None:
         fabric, options = self.fabric, self.options
-        demand, rng = self._whole_demand(), np.random.default_rng(0)
+        demand = self._whole_demand()
+        rng = np.random.default_rng(0)
         self._cap: int | None = None
         if options.load_cap == "balanced" or not options.detours:
             ports, self._cap = starts.minimal_start(fabric, demand)
@@ -202,8 +206,6 @@ class LashLayers(Problem):
         return min(budget, 1 + climbed) if self.options.detours else budget
 
     def model(self, rng: np.random.Generator) -> Model | None:
-        from optnet.problems.lash_layers.questions import Questions  # OR-Tools is slow to import
-
         goal = self.goals[0] if self.goals[0] in ("lanes", "max-load") else None
         start, budget = self._starts[0], self.options.lanes
         within_cap = self._cap is None or self.options.load_cap == "balanced"
@@ -214,18 +216,13 @@ class LashLayers(Problem):
         layers = budget or (
             start.layer_count if within_cap and not goal else min(MAX_LANES, pairs + 1)
         )
-        questions = Questions(self.fabric, self._whole_demand(), self._cap)
-        return questions.whole(start, layers, goal, exact=self.demand is None)
+        return self._questions().whole(start, layers, goal, exact=self.demand is None)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        from optnet.problems.lash_layers.questions import Questions
-
         if not len(self.fabric.links):
             return None
-        base, questions = (
-            unpack(self.fabric, genome),
-            Questions(self.fabric, self._whole_demand(), self._cap),
-        )
+        base = unpack(self.fabric, genome)
+        questions = self._questions()
         too_hot = self.excess(base.design(self.fabric)) % 1 > 0
         if self._layers_to_seek(base, rng.random()) < base.layer_count and not too_hot:
             return questions.fewer_layers(base, rng)
@@ -233,6 +230,11 @@ class LashLayers(Problem):
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         return export_or_explain(self.decode(genome), folder) if self.options.export else []
+
+    def _questions(self) -> "Questions":
+        from optnet.problems.lash_layers.questions import Questions  # OR-Tools is slow to import
+
+        return Questions(self.fabric, self._whole_demand(), self._cap)
 
     def _whole_demand(self) -> np.ndarray:
         demand = (

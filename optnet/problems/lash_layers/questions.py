@@ -63,7 +63,8 @@ class Questions:
 
     def lower_load(self, base: Layering, layer_count: int, rng: np.random.Generator) -> Model:
         """Leave as little load as possible at the present peak."""
-        channels, design = self.fabric.channels, base.design(self.fabric)
+        channels = self.fabric.channels
+        design = base.design(self.fabric)
         loads = design.loads_under(self.demand)
         peak = round(loads.max())
         hottest = rng.choice(np.flatnonzero(loads == loads.max()))

@@ -6,7 +6,7 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError, located
-from optnet.files import note_input
+from optnet.files.inputs import note_input
 from optnet.problems.design_file import load_design
 from optnet.problems.lash_layers.genome import Layering, fit_layers, pack, unpack
 from optnet.problems.lash_layers.orders.cover import SPARING
@@ -63,7 +63,9 @@ class Repair(LashLayers):
         if unpack(self.fabric, genome).layer_count <= self.target:
             return genome
         ports, work = self._starts[0].ports, self.options.effort * WORK_PER_EFFORT
-        tiers = [(False, min(work, MINIMAL_WORK_PER_ENTRY * ports.size))] * self._was_minimal
+        tiers = (
+            [(False, min(work, MINIMAL_WORK_PER_ENTRY * ports.size))] if self._was_minimal else []
+        )
         for detours, allowed in [*tiers, (True, work)]:
             search = OrderSearch(
                 self.fabric, self._whole_demand(), ports, self._orders(rng), detours, rng

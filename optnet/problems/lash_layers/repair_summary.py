@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.files import replacing
+from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.routing.carrying import NEW, Carried
 from optnet.routing.design import Design
@@ -35,8 +35,10 @@ def changes_of(carried: Carried, design: Design) -> Changes:
 
 
 def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
-    changes, waves = changes_of(carried, design), plan_uploads(carried, design)
-    differences, paused = carried.differences(), sum(len(wave.paused) for wave in waves)
+    changes = changes_of(carried, design)
+    waves = plan_uploads(carried, design)
+    differences = carried.differences()
+    paused = sum(len(wave.paused) for wave in waves)
     write_upload_plan(waves, design, folder)
     with replacing(folder / CHANGES) as file:
         facts = {heading.replace(" ", "_"): names for heading, names in differences.items()}
@@ -48,7 +50,7 @@ def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
         json.dump({**changes._asdict(), **facts_of_plan, **facts}, file, indent=2)
     lines = [
         f"{heading.capitalize()} ({len(names)}): {'; '.join(names[:NAMES_SHOWN])}"
-        + "; ..." * (len(names) > NAMES_SHOWN)
+        + ("; ..." if len(names) > NAMES_SHOWN else "")
         for heading, names in differences.items()
         if names
     ] or ["The cabling is as it was."]

@@ -36,9 +36,8 @@ def one_lane_start(fabric: Fabric, demand: Array, rng: np.random.Generator) -> A
     orders += [compact_switch_order(fabric, root, rng) for root in roots]
     tried = ((balanced_routes(fabric, demand, 1, order), order) for order in orders)
     first, order = min(tried, key=lambda result: _peak(result[0]))
-    return min(first, balanced_routes(fabric, demand, _affordable(fabric, 2, 8), order), key=_peak)[
-        0
-    ]
+    again = balanced_routes(fabric, demand, _affordable(fabric, 2, 8), order)
+    return min(first, again, key=_peak)[0]
 
 
 def _peak(routes: tuple[Array, Array]) -> float:

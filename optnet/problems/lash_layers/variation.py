@@ -9,6 +9,7 @@ from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering, fit_layers
 from optnet.routing.first_fit import UNPLACED
+from optnet.routing.minhop import nearer
 from optnet.routing.tables import empty_table
 
 LARGEST_GRAFT = 0.25  # the share of destinations that a child may take from its father
@@ -23,8 +24,7 @@ def nearer_channels(fabric: Fabric, switch: int, destination: int) -> Array:
 def random_layering(fabric: Fabric, rng: np.random.Generator) -> Layering:
     channels, ports = fabric.channels, empty_table(fabric)
     for host, home in enumerate(fabric.host_switch):
-        hops = fabric.distances[home]
-        offered = rng.permutation(np.flatnonzero(hops[channels.target] < hops[channels.source]))
+        offered = rng.permutation(np.flatnonzero(nearer(fabric, home)))
         switches, first = np.unique(channels.source[offered], return_index=True)
         ports[host, switches] = channels.port[offered[first]]
     return fit_layers(fabric, ports, ends=rng.permutation(fabric.host_count))
@@ -32,7 +32,8 @@ def random_layering(fabric: Fabric, rng: np.random.Generator) -> Layering:
 
 def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Layering:
     """Give one pair random shortest routes and a random layer, where that fits."""
-    ports, layers = layering.ports.copy(), layering.layer_matrix()
+    ports = layering.ports.copy()
+    layers = layering.layer_matrix()
     a, b = rng.integers(fabric.host_count, size=2)
     for source, destination in ((a, b), (b, a)):
         switch = fabric.host_switch[source]
@@ -50,7 +51,8 @@ def crossed(
     """The mother, with the father's trees of routes to some destinations."""
     grafts = rng.permutation(fabric.host_count)
     grafts = grafts[: rng.integers(1, 2 + int(LARGEST_GRAFT * len(grafts)))]
-    ports, layers = mother.ports.copy(), mother.layer_matrix()
+    ports = mother.ports.copy()
+    layers = mother.layer_matrix()
     ports[grafts] = father.ports[grafts]
     layers[grafts], layers[:, grafts] = UNPLACED, UNPLACED
     return _refitted(fabric, ports, layers, grafts, rng)
@@ -65,7 +67,8 @@ def _refitted(
 
 def every_layering(fabric: Fabric, most_layers: int) -> Iterator[Layering]:
     """All minimal tables with all partitions of the pairs, those with the fewest layers first."""
-    homes, switches = fabric.host_switch, range(fabric.switch_count)
+    homes = fabric.host_switch
+    switches = range(fabric.switch_count)
     entries = [(h, s) for h in range(fabric.host_count) for s in switches if s != homes[h]]
     choices = [fabric.channels.port[nearer_channels(fabric, s, h)].tolist() for h, s in entries]
     a, b = np.nonzero(np.triu(homes[:, None] != homes))

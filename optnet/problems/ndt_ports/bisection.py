@@ -32,7 +32,8 @@ def clustered(weights: Array) -> Array:
 def chained_swaps(cards: Array, weights: Array, kicks: int, random: Array) -> Array:
     """Chains of swaps (Kernighan and Lin, 1970), started again from `kicks` random swaps."""
     count = cards.shape[1]
-    best, sides = cards.copy(), np.empty(count + 2, np.int64)
+    best = cards.copy()
+    sides = np.empty(count + 2, np.int64)
     pull, swaps, locked = np.empty(count), np.empty(count, np.int64), np.empty(count, np.bool_)
     sides[count], sides[count + 1] = 0, 1
     for node in range(len(cards)):
@@ -58,7 +59,10 @@ def chained_swaps(cards: Array, weights: Array, kicks: int, random: Array) -> Ar
 @inlined
 def _chain(sides: Array, weights: Array, pull: Array, swaps: Array, locked: Array) -> float:
     """Swap every port once, always the best pair, even at a loss; keep the best start of that."""
-    count, total, best_total, best_length = len(pull), 0.0, 0.0, 0
+    count = len(pull)
+    total = 0.0
+    best_total = 0.0
+    best_length = 0
     for port in range(count):
         locked[port] = False
     for length in range(0, count, 2):
@@ -69,11 +73,9 @@ def _chain(sides: Array, weights: Array, pull: Array, swaps: Array, locked: Arra
             for b in range(count):
                 free = sides[a] < sides[b] and not (locked[a] or locked[b])
                 if free and pull[a] + pull[b] - 2 * weights[a, b] > gain:
-                    gain, swaps[length], swaps[length + 1] = (
-                        pull[a] + pull[b] - 2 * weights[a, b],
-                        a,
-                        b,
-                    )
+                    gain = pull[a] + pull[b] - 2 * weights[a, b]
+                    swaps[length] = a
+                    swaps[length + 1] = b
         for port in (swaps[length], swaps[length + 1]):
             sides[port], locked[port] = 1 - sides[port], True
         total += gain

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.files import write_csv
-from optnet.network.fabric import TwinTorus
+from optnet.files.writing import write_csv
+from optnet.network.layouts import TwinTorus
 
 DIRECTIONS = ("plus", "minus")
 
@@ -22,7 +22,8 @@ def cabling_rows(layout: TwinTorus) -> Iterator[tuple[str, int, int, int, str]]:
 
 
 def write_cabling(layout: TwinTorus, folder: Path) -> list[str]:
-    rows, path = list(cabling_rows(layout)), folder / "cabling.csv"
+    rows = list(cabling_rows(layout))
+    path = folder / "cabling.csv"
     write_csv(path, ("node", "card", "port", "dimension", "direction"), rows)
     lines = [f"On each card, port 1 is the host and port 2 the internal link. See {path}"]
     if len(layout.cards) > 1:

@@ -14,8 +14,8 @@ from deap.tools import cxPartialyMatched
 
 from optnet.compiled import Array, random_streams
 from optnet.errors import InputError, located
-from optnet.network.fabric import TwinTorus
 from optnet.network.generators import dimension_split, twin_torus
+from optnet.network.layouts import TwinTorus
 from optnet.network.options import Spec
 from optnet.network.specs import FAMILIES
 from optnet.network.traffic.loading import load_traffic
@@ -109,20 +109,16 @@ class NdtPorts(Problem):
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         """Swap two ports between the cards of one node."""
         orders = genome.reshape(self.rows, -1).copy()
-        node, (a, b) = (
-            rng.integers(self.rows),
-            rng.integers(self.half, size=2) + np.array([0, self.half]),
-        )
+        node = rng.integers(self.rows)
+        a, b = rng.integers(self.half, size=2) + np.array([0, self.half])
         orders[node, [a, b]] = orders[node, [b, a]]
         return self._genome(self._cards(orders))
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         """Whole nodes from either parent, and PMX in one of them."""
         hers, his = mother.reshape(self.rows, -1), father.reshape(self.rows, -1)
-        orders, node = (
-            np.where(rng.random((self.rows, 1)) < 0.5, hers, his),
-            rng.integers(self.rows),
-        )
+        orders = np.where(rng.random((self.rows, 1)) < 0.5, hers, his)
+        node = rng.integers(self.rows)
         # Genomes keep each card's ports sorted, which PMX would mistake for information.
         mixed = (
             rng.permuted(parent[node].reshape(2, -1), axis=1).ravel().tolist()

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from optnet.compiled import Array, kernel
-from optnet.network.fabric import Grid
+from optnet.network.layouts import Grid
 
 
 def transit_counts(radices: tuple[int, ...]) -> Array:
@@ -44,12 +44,10 @@ def _walk_all(radices: Array, coordinates: Array, demand: Array) -> Array:
     counts = np.zeros((len(coordinates), first_host + 2, first_host + 2))
     for destination in range(len(demand)):
         for source in range(len(demand)):
-            weight, node, way_in, stride = (
-                demand[destination, source],
-                source >> 1,
-                first_host + (source & 1),
-                1,
-            )
+            weight = demand[destination, source]
+            node = source >> 1
+            way_in = first_host + (source & 1)
+            stride = 1
             if weight == 0:
                 continue
             for axis, radix in enumerate(radices):

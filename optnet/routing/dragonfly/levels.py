@@ -40,7 +40,8 @@ def routing_of(
     routing = _as_given(routes, source_class, target_class, levels, lanes)
     if not routes.detours.any() or not Design(fabric, routing).cycle:
         return routing
-    hosts, bent = np.arange(fabric.host_count), routes.detours[:, fabric.host_switch]
+    hosts = np.arange(fabric.host_count)
+    bent = routes.detours[:, fabric.host_switch]
     bent = bent | bent.T
     layers = first_fit(fabric, routes.ports, hosts, only=bent)
     own_lanes = int(lanes.max()) + 1 + np.arange(int(layers.max()) + 1)

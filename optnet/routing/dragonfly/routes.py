@@ -32,7 +32,8 @@ def dragonfly_routes(fabric: Fabric) -> Routes:
 @kernel
 def _on_shortest_routes(channels: Channels, lengths: Array, home: int) -> Array:
     count = len(channels.at)
-    distance, queued = np.full(count, 2**30), np.zeros(count, np.bool_)
+    distance = np.full(count, 2**30)
+    queued = np.zeros(count, np.bool_)
     queue, read, written = np.empty(count, np.int64), 0, 1
     distance[home], queue[0] = 0, home
     while read < written:

@@ -10,7 +10,8 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric, check_size
+from optnet.network.checks import check_size
+from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import LaneChannel, dependency_graph
 from optnet.routing.design import Design
 from optnet.routing.dragonfly.routes import GLOBAL
@@ -71,10 +72,12 @@ def _escape(fabric: Fabric, kind: str, ways: int) -> Safeguard:
         check_size(0, 0, fabric.highest_port + 2)
         links[:, 1], links[:, 3] = fabric.highest_port + 1, fabric.highest_port + 2
         fabric = replace(fabric, links=np.concatenate([fabric.links, links]))
-    escape, exits = replace(fabric, links=links), uniform_ports(fabric).astype(bool)
+    escape = replace(fabric, links=links)
+    exits = uniform_ports(fabric).astype(bool)
     exits[links[:, 0], links[:, 1]] = True
     if kind != "tree" and ways == 1:
-        onward, ports = np.empty(fabric.switch_count, np.uint8), empty_table(fabric)
+        onward = np.empty(fabric.switch_count, np.uint8)
+        ports = empty_table(fabric)
         onward[links[:, 0]] = links[:, 1]
         ports = np.where(ports == NO_ROUTE, onward, ports)
     else:
@@ -150,7 +153,9 @@ def _group_tour(fabric: Fabric, candidates: Array) -> list[int]:
     channels, group = fabric.channels, fabric.switch_groups
     sources, targets = channels.source[candidates], channels.target[candidates]
     alone = np.bincount(group).max() == 1
-    unseen, hops, entry = np.arange(group.max() + 1) > 0, list[int](), -1
+    unseen = np.arange(group.max() + 1) > 0
+    hops = list[int]()
+    entry = -1
     while len(hops) < len(unseen):
         fits = (group[sources] == (group[entry] if hops else 0)) & ((sources != entry) | alone)
         if unseen.any():

@@ -31,7 +31,8 @@ class Terrain(NamedTuple):
 @lru_cache(maxsize=2)
 def terrain_of(fabric: Fabric) -> Terrain:
     fabric = as_dragonfly(fabric)
-    routes, group = dragonfly_routes(fabric), fabric.switch_groups.astype(np.int32)
+    routes = dragonfly_routes(fabric)
+    group = fabric.switch_groups.astype(np.int32)
     if routes.detours.any():
         host, switch = np.argwhere(routes.detours)[0]
         ends = fabric.switch_names[switch], fabric.switch_names[fabric.host_switch[host]]

@@ -108,7 +108,8 @@ def refresh(cover: Cover, destination: int, root: int) -> None:
         depth -= 1
         switch = cover.stack[depth]
         status.work += 1
-        before, after = tree[switch].fits, fits_via(cover, destination, tree[switch].channel)
+        before = tree[switch].fits
+        after = fits_via(cover, destination, tree[switch].channel)
         if before == after and switch != root:
             continue
         tree[switch].fits = after

@@ -130,7 +130,8 @@ def _cover_change(cover: Cover, destination: int, channel: int) -> int:
                 change += lost * (1 + cover.pairs[destination, source].weight)
         elif switch != root:
             continue
-        leaving, child = channel if switch == root else tree[switch].channel, tree[switch].child
+        leaving = channel if switch == root else tree[switch].channel
+        child = tree[switch].child
         while child != NONE:
             cover.stack[depth] = child
             cover.masks[depth] = after & turn_mask(cover, tree[child].channel, leaving)

@@ -6,7 +6,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from optnet.compiled import Array, kernel, random_streams, wide
-from optnet.network.fabric import MAX_PORT, Fabric
+from optnet.network.checks import MAX_PORT
+from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.orders.cover import (
     CHANNEL,
     COVERING,
@@ -72,7 +73,8 @@ class OrderSearch:
             passage_at=np.zeros(ports.shape, np.int32),
         )
         self.status = self.cover.status[0]
-        self.status["layers"], self.status["detours"] = len(orders), detours
+        self.status["layers"] = len(orders)
+        self.status["detours"] = detours
         self.status["cap"] = NO_CAP
         self.status["unit"] = demand.sum() / fabric.computes.sum() ** 2
         self.cover.links["price"] = 1
@@ -205,13 +207,12 @@ def _choose_layers(cover: Cover) -> Array:
     """Spread the pairs evenly, so that every lane's buffers are used. Hosts that share a switch
     choose alike, which keeps the policy file short."""
     cover = by_reference(cover)
-    chosen, count = np.zeros(cover.pairs.shape, np.uint8), cover.status[0].layers
+    chosen = np.zeros(cover.pairs.shape, np.uint8)
+    count = cover.status[0].layers
     for a in range(len(cover.home)):
         for b in range(a):
-            layers, first = (
-                wide(pair_layers(cover, a, b)),
-                (cover.home[a] + cover.home[b]) % count,
-            )
+            layers = wide(pair_layers(cover, a, b))
+            first = (cover.home[a] + cover.home[b]) % count
             layer = (first + trailing_zeros((layers | layers << count) >> first)) % count
             chosen[a, b] = chosen[b, a] = layer if layers else UNPLACED
     return chosen

@@ -28,7 +28,8 @@ def orders_of(design: Design, rng: np.random.Generator) -> Array:
 def _near_topological(starts: Array, successors: Array, shuffled: Array) -> Array:
     """Kahn's ranks; where only cycles are left, the node with the fewest predecessors goes next."""
     count = len(shuffled)
-    waiting, rank = np.zeros(count, np.int64), np.full(count, -1)
+    waiting = np.zeros(count, np.int64)
+    rank = np.full(count, -1)
     for node in successors:
         waiting[node] += 1
     queue, queued = np.empty(count, np.int64), 0
@@ -66,7 +67,8 @@ def compact_switch_order(fabric: Fabric, root: int, rng: np.random.Generator) ->
     bias = rng.choice([-0.3, 0, 0.3, 1]) * np.diff(channels.first) + 0.01 * rng.random(
         fabric.switch_count
     )
-    links_back, order = np.zeros(fabric.switch_count), [root]
+    links_back = np.zeros(fabric.switch_count)
+    order = [root]
     for _ in range(fabric.switch_count - 1):
         links_back[order[-1]] = -np.inf
         np.add.at(links_back, channels.target[slice(*channels.first[order[-1] : order[-1] + 2])], 1)

@@ -24,7 +24,8 @@ def mend(cover: Cover, sweep: Sweep, until_work: int) -> bool:
     cover, sweep = by_reference(cover), by_reference(sweep)
     status = cover.status[0]
     while status.work < until_work:
-        pair, channel = _pick_uncovered(cover), _pick_overloaded(cover)
+        pair = _pick_uncovered(cover)
+        channel = _pick_overloaded(cover)
         if pair == NONE and channel == NONE:
             return True
         share = status.uncovered * cover.tuning.pair_attention

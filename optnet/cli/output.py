@@ -1,53 +1,16 @@
-"""Options, exit statuses and output that the commands share."""
+"""What a command answers: its exit status, tables, JSON, notes and progress."""
 
 import json
 import math
-import shlex
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 NEGATIVE_ANSWER = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
-
-FabricArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="FABRIC",
-        help="A file (ibnetdiscover, ibsim net, GraphML, edge list) or a spec such as torus:8x8.",
-    ),
-]
-RoutingOption = Annotated[str, typer.Option(help="A name from `optnet list`, or a run folder.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-JobsOption = Annotated[
-    int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
-]
-SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Evaluate on this Dask cluster.")
-]
-CampaignArgument = Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="A TOML file.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
-
-
-def job_count(jobs: int | None) -> int:
-    from joblib import cpu_count
-
-    return jobs or cpu_count()
-
-
-def typed_command() -> str:
-    return shlex.join(["optnet", *sys.argv[1:]])
-
-
-def default_folder(campaign: Path) -> Path:
-    return campaign.parent / "out" / f"{campaign.stem}-{time.strftime('%Y%m%d-%H%M%S')}"
 
 
 def print_json(content: dict[str, Any]) -> None:

@@ -1,51 +1,20 @@
-"""Reading users' text and CSV files, and writing results without tearing them."""
+"""Read CSV files as spreadsheets save them."""
 
 import csv
-import hashlib
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain
+from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any
 
-from optnet.errors import InputError, StorageError
+from optnet.errors import InputError
 
-MAX_FILE_BYTES = 4 * 2**30
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
-
-_inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
-
-
-@contextmanager
-def noting_inputs() -> Iterator[dict[Path, str]]:
-    """Yields the digests of the files that are read meanwhile."""
-    digests: dict[Path, str] = {}
-    before = _inputs.set(digests)
-    try:
-        yield digests
-    finally:
-        _inputs.reset(before)
-
-
-def note_input(path: Path) -> None:
-    digests = _inputs.get()
-    if digests is not None and path.resolve() not in digests:
-        digests[path.resolve()] = digest_of(path)
-
-
-def digest_of(path: Path) -> str:
-    """Empty for a file that is gone."""
-    if not path.is_file():
-        return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_line_count(path: Path, most: int) -> None:
@@ -54,22 +23,6 @@ def check_line_count(path: Path, most: int) -> None:
         counts = (block.count(b"\n") for block in iter(lambda: file.read(2**22), b""))
         if any(total > most + MAX_TITLE_ROWS for total in accumulate(counts)):
             raise InputError(f"{path}: more than the limit of {most:,} rows. Use a shorter file.")
-
-
-def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
-    try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(
-                f"{path}: larger than the limit of {max_bytes >> 20:,} MiB for this kind of file. "
-                "Check that it is the right file."
-            )
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as plain text in UTF-8.")
-    note_input(path)
-    return text
 
 
 @dataclass(frozen=True)
@@ -145,36 +98,3 @@ def _row(place: str, header: list[str], cells: list[str]) -> Row:
             "Put quotes around a cell that holds the separator."
         )
     return Row(place, dict(zip(header, cells, strict=False)))
-
-
-@contextmanager
-def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
-    """Write a file beside `path` and move it into place, so that readers never see half."""
-    partial = path.with_name(path.name + ".partial")
-    text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open(mode, **text) as file:  # type: ignore[call-overload]
-            yield file
-        partial.replace(path)
-    except OSError as error:
-        raise StorageError(
-            f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
-        ) from None
-    finally:
-        if partial.is_file():
-            partial.unlink()
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    with replacing(path) as file:
-        csv.writer(file).writerows(map(_for_spreadsheet, row) for row in chain([header], rows))
-
-
-def _for_spreadsheet(cell: object) -> object:
-    """Keep a name from running as a formula, and leave a missing figure empty."""
-    if isinstance(cell, float) and math.isnan(cell):
-        return ""
-    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return "'" + cell
-    return cell

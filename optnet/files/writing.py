@@ -1,0 +1,44 @@
+"""Write results without tearing them."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from optnet.errors import StorageError
+
+
+@contextmanager
+def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
+    """Write a file beside `path` and move it into place, so that readers never see half."""
+    partial = path.with_name(path.name + ".partial")
+    text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open(mode, **text) as file:  # type: ignore[call-overload]
+            yield file
+        partial.replace(path)
+    except OSError as error:
+        raise StorageError(
+            f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
+        ) from None
+    finally:
+        if partial.is_file():
+            partial.unlink()
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with replacing(path) as file:
+        csv.writer(file).writerows(map(_for_spreadsheet, row) for row in chain([header], rows))
+
+
+def _for_spreadsheet(cell: object) -> object:
+    """Keep a name from running as a formula, and leave a missing figure empty."""
+    if isinstance(cell, float) and math.isnan(cell):
+        return ""
+    if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + cell
+    return cell

@@ -1,0 +1,45 @@
+"""The limits on a fabric, and whether it can be routed at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+
+MAX_PORT = 254  # InfiniBand's limit; it also lets a table entry fit a byte
+MAX_SWITCHES = 16_384
+MAX_HOSTS = 49_151  # the unicast LIDs of a subnet
+
+
+def check_size(switches: int, hosts: int, ports: int = 0) -> None:
+    for count, limit, what in (
+        (switches, MAX_SWITCHES, "switches"),
+        (hosts, MAX_HOSTS, "hosts"),
+        (ports, MAX_PORT, "ports on a switch"),
+    ):
+        if count > limit:
+            raise InputError(f"more than the limit of {limit:,} {what}. Use a smaller fabric.")
+
+
+def stranded_switches(fabric: Fabric) -> Array:
+    """The switches outside the largest connected part."""
+    _, part = csgraph.connected_components(fabric.adjacency, directed=False)
+    return np.flatnonzero(part != np.bincount(part).argmax())
+
+
+def check_usable(fabric: Fabric, places: Sequence[str] = ()) -> Fabric:
+    """Refuse a fabric that cannot be routed. `places` tells where each switch was defined."""
+    if not fabric.computes.any():
+        raise InputError(f"{fabric.name}: the fabric has no hosts. Attach at least one.")
+    stranded = stranded_switches(fabric)
+    if len(stranded):
+        others = f" and {len(stranded) - 1} more" if len(stranded) > 1 else ""
+        raise InputError(
+            f"{places[stranded[0]] if places else fabric.name}: the fabric is disconnected: no "
+            f"link leads from switch '{fabric.switch_names[stranded[0]]}'{others} to the rest. "
+            "Add the missing link, or remove that part."
+        )
+    return fabric

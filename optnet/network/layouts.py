@@ -1,0 +1,56 @@
+"""The regular shapes that a fabric may be known to have."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from optnet.compiled import Array
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A torus or mesh. Switches are numbered with the first coordinate running fastest."""
+
+    radices: tuple[int, ...]
+    wraps: bool
+
+    def coordinates(self) -> Array:
+        """[switch, dimension]"""
+        switches = np.arange(np.prod(self.radices))
+        return np.stack(np.unravel_index(switches, self.radices, order="F"), axis=1)
+
+    def switch_at(self, coordinates: Array) -> Array:
+        return np.ravel_multi_index(tuple(coordinates.T), self.radices, mode="wrap", order="F")
+
+
+@dataclass(frozen=True)
+class Dragonfly:
+    groups: tuple[int, ...]  # of each switch, counted from 0
+
+
+@dataclass(frozen=True, eq=False)
+class TwinTorus:
+    """A torus whose node v is two cards, the switches 2v and 2v + 1, and a link between them.
+
+    Port 2i of a node leads the plus way in dimension i, and port 2i + 1 the minus way.
+    """
+
+    radices: tuple[int, ...]
+    cards: Array  # [node, port] -> 0 or 1; a single row stands for all nodes
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.radices, wraps=True)
+
+    @property
+    def node_count(self) -> int:
+        return math.prod(self.radices)
+
+    def card_ports(self, hosts: int = 1) -> Array:
+        """Each port's number on its card, where the hosts and the internal link come first."""
+        second = self.cards.cumsum(axis=1, dtype=int)
+        return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
+
+
+Layout = Grid | Dragonfly | TwinTorus
