@@ -52,7 +52,12 @@ def verify(
         print(network)
         print(f"Unrouted pairs: {verdict.unrouted_pairs:,} ({verdict.looping_pairs:,} in loops)")
         print("".join(f"  {route}\n" for route in verdict.broken_routes), end="")
-        print("Credit loop:" if cycle else "Deadlock-free: yes", *cycle, sep="\n  ")
+        safe = (
+            "No credit loop among the routes that exist"
+            if verdict.unrouted_pairs
+            else "Deadlock-free: yes"
+        )
+        print("Credit loop:" if cycle else safe, *cycle, sep="\n  ")
         print(f"Lanes: {verdict.lanes}\nStretch: {number(verdict.stretch)}\n")
         print_table(["hottest links", "host pairs"], [(link, str(load)) for link, load in hottest])
     raise typer.Exit(NEGATIVE_ANSWER if cycle or verdict.unrouted_pairs else 0)

@@ -10,6 +10,7 @@ from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 
 LAST_UNICAST_LID = 0xBFFF
+BLOCK_LIDS = 64  # table entries in one management packet
 
 
 class Lids(NamedTuple):

@@ -48,9 +48,10 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
         ]
     if fabric.host_count <= ibdmchk.MAX_HOSTS:
         command = shlex.join(ibdmchk.write_ibdmchk_files(design, folder / "ibdmchk"))
-        advice.append(f"Check it: cd {shlex.quote(str(folder / 'ibdmchk'))} && {command}")
+    if obstacle := ibdmchk.beyond_ibdmchk(fabric):
+        advice.append(f"ibdmchk cannot check a fabric with {obstacle}; see optnet verify.")
     else:
-        advice.append(f"Files for ibdmchk are written only up to {ibdmchk.MAX_HOSTS:,} hosts.")
+        advice.append(f"Check it: cd {shlex.quote(str(folder / 'ibdmchk'))} && {command}")
     return advice + _warnings(design)
 
 

@@ -15,8 +15,22 @@ from optnet.infiniband.lfts import PortLines, tables_by_switch
 from optnet.infiniband.policy import SERVICE_LEVELS
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
+from optnet.routing.minhop import nearer
 
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
+HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
+
+
+def beyond_ibdmchk(fabric: Fabric) -> str | None:
+    """What keeps it from checking this fabric."""
+    if fabric.host_count > MAX_HOSTS:
+        return f"more than {MAX_HOSTS:,} hosts"
+    if fabric.distances.max() + 2 >= HISTOGRAM_BINS:
+        return f"routes of {HISTOGRAM_BINS} links or more"
+    choices = (np.bincount(fabric.channels.source[nearer(fabric, home)]) for home in fabric.homes)
+    if any(counts.max(initial=0) >= HISTOGRAM_BINS for counts in choices):
+        return f"a switch with {HISTOGRAM_BINS} or more equally short ways to a host"
+    return None
 
 
 def write_ibdmchk_files(design: Design, folder: Path) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.files.text import read_text
-from optnet.infiniband.addresses import Lids, list_lids
+from optnet.infiniband.addresses import BLOCK_LIDS, Lids, list_lids
 from optnet.network.fabric import Fabric
 from optnet.routing.design import Design
 from optnet.routing.minhop import first_offered_ports, nearer
@@ -116,6 +116,13 @@ def read_lfts(path: Path, fabric: Fabric) -> tuple[list[Array], list[str]]:
     if missing := sorted(set(range(fabric.switch_count)) - found):
         notes.append(
             f"{len(missing)} switches have no table, such as {fabric.switch_names[missing[0]]}."
+        )
+    if gone := np.count_nonzero(renumbered[1:] == 0):
+        notes.append(f"Entries for port GUIDs that the fabric lacks are ignored ({gone} found).")
+    if (top := lids.lid[-1]) % BLOCK_LIDS == 0 and (by_lid[:, top] == NO_ROUTE).all():
+        notes.append(
+            f"No table has the highest LID, {top}. ibroute and dump_fts can leave it out when it "
+            f"is a multiple of {BLOCK_LIDS}; check OpenSM's opensm-lfts.dump instead."
         )
     base, counts = fabric.host_addresses["lid"], 1 << fabric.host_addresses["lmc"]
     return [by_lid[:, base + offset % counts].T.copy() for offset in range(counts.max())], notes

@@ -15,15 +15,23 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
     switch_lids = fabric.switch_addresses["lid"]
     switch_ports: list[dict[int, str]] = [{} for _ in switch_ids]
     adapters: dict[int, dict[int, tuple[int, str]]] = defaultdict(dict)
+    adapter_ids: dict[int, int] = {}
+    named = set[int]()
     for link in fabric.links.tolist():
         for a, port_a, b, port_b in (link, link[2:] + link[:2]):
             switch_ports[a][port_a] = f"{switch_ids[b]}[{port_b}]\t# lid {switch_lids[b]} 4xSDR"
-    for host, (node, guid, port, lid, lmc) in enumerate(fabric.host_addresses.tolist()):
+    for host in fabric.host_addresses["port"].argsort(kind="stable"):
+        node, guid, port, lid, lmc = fabric.host_addresses[host].item()
+        # ibsim ignores a port's GUID, and counts it up from `caguid`. Tables and policies name
+        # ports, so it is the adapter's GUID that has to give way.
+        base = (guid - port) % 2**64
+        named.add(adapter := adapter_ids.setdefault(base, guid if node in named else node))
         switch, switch_port = fabric.host_switch[host], fabric.host_port[host]
-        switch_ports[switch][switch_port] = f'"H-{node:016x}"[{port}]({guid:x})\t# lid {lid} 4xSDR'
+        end = f'"H-{adapter:016x}"[{port}]({guid:x})'
+        switch_ports[switch][switch_port] = f"{end}\t# lid {lid} 4xSDR"
         remark = f'lid {lid} lmc {lmc} "" lid {switch_lids[switch]} 4xSDR'
         cable = f"({guid:x})\t{switch_ids[switch]}[{switch_port}]\t# {remark}"
-        adapters[node][port] = host, cable
+        adapters[base][port] = host, cable
     with replacing(path) as file:
         for switch, (guid, _, _, lid, lmc) in enumerate(fabric.switch_addresses.tolist()):
             file.write(
@@ -34,9 +42,10 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
                 f"[{port}]\t{end}\n" for port, end in sorted(switch_ports[switch].items())
             )
             file.write("\n")
-        for node, ports in adapters.items():
+        for base, ports in adapters.items():
             name = _description(fabric.host_names[ports[min(ports)][0]])
-            file.write(f'caguid=0x{node:x}\nCa\t{max(ports)} "H-{node:016x}"\t# "{name}"\n')
+            file.write(f"caguid=0x{base:x}\n")
+            file.write(f'Ca\t{max(ports)} "H-{adapter_ids[base]:016x}"\t# "{name}"\n')
             file.writelines(f"[{port}]{cable}\n" for port, (_, cable) in sorted(ports.items()))
             file.write("\n")
 

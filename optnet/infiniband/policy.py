@@ -92,6 +92,11 @@ def read_policy(path: Path, fabric: Fabric) -> tuple[Array, list[str]]:
     """[source, destination] -> level, and notes on the file. The first matching rule wins."""
     blocks, notes = _read_blocks(path)
     groups = {block.only("name"): _members(block, fabric) for block in blocks["port-group"]}
+    if empty := [name for name, members in groups.items() if not len(members)]:
+        notes.append(
+            f"{len(empty)} of the policy's {len(groups)} groups, such as '{empty[0]}', hold no "
+            "host of this fabric. Is it another fabric's?"
+        )
     levels = {block.only("name"): _service_level(block) for block in blocks["qos-level"]}
     if "DEFAULT" not in levels:
         raise InputError(f"{path}: no qos-level is named DEFAULT, which OpenSM requires. Add one.")

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from optnet.files.writing import write_csv
+from optnet.infiniband.addresses import BLOCK_LIDS
 from optnet.routing.design import Design
 from optnet.routing.uploads import Wave
 
 ENTRIES, TRAFFIC = "upload-entries.csv", "upload-traffic.csv"
-BLOCK_LIDS = 64  # entries in one management packet
 
 
 def write_upload_plan(waves: Sequence[Wave], design: Design, folder: Path) -> None:

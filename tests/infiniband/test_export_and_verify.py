@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -127,3 +128,19 @@ def test_production_tables_of_a_real_cluster():
     fabric = load_fabric(shared("fabrics/real/hwloc_avakas.ports"))
     verdict = verify(fabric, shared("fabrics/real/hwloc_avakas.ibroute"))
     assert (verdict.max_load, verdict.unrouted_pairs, verdict.deadlock_free) == (332, 0, True)
+
+
+def test_verify_names_the_likely_cause_of_a_false_alarm(optnet):
+    optnet("export", "torus:5x3", "--routing", "lash", "--out", "other")
+    optnet("export", "mesh:2x2,hosts=15", "--routing", "updown", "--out", "o")
+    lines = Path("o/lfts.dump").read_text().splitlines()
+    Path("cut.fts").write_text("\n".join(line for line in lines if not line.startswith("0x0040")))
+    assert "highest LID, 64" in optnet("verify", "o/fabric.net", "--lfts", "cut.fts").err
+    assert not optnet("verify", "o/fabric.net", "--lfts", "o/lfts.dump").err
+    for name in ("o/lfts.dump", "other/qos-policy.conf"):
+        Path(name).write_text(Path(name).read_text().replace("0x00000000001", "0x00000000009"))
+    outcome = optnet(
+        "verify", "o/fabric.net", "--lfts", "o/lfts.dump", "--policy", "other/qos-policy.conf"
+    )
+    assert "(60 found)" in outcome.err and "another fabric's" in outcome.err
+    assert "Deadlock-free" not in outcome.out

@@ -1,16 +1,20 @@
 """Exports against the real OpenSM, saquery and ibdmchk, on a simulated subnet."""
 
 import os
+import re
 import shlex
+import subprocess
+import sys
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from optnet import load_design, load_fabric, route_with
+from optnet import export_opensm, load_design, load_fabric, route_with
 from optnet.infiniband.lfts import read_lfts
 from optnet.infiniband.verification import verify
-from tests.subnet import INSTALLED, Subnet, has_credit_loop
+from tests.subnet import INSTALLED, SEARCH_PATH, Subnet, has_credit_loop
 from tests.support import IRR32, ROOT, write_campaign
 
 pytestmark = pytest.mark.skipif(
@@ -113,3 +117,44 @@ def test_ibdmchk_follows_lane_changes(optnet, tmp_path):
         "".join(" ".join(turn + ["0x00"] * 8) + "\n" for turn in turns)
     )
     assert has_credit_loop(arguments, folder)
+
+
+def test_ibsim_gives_the_ports_of_a_real_dump_their_own_guids(optnet, tmp_path):
+    """On real adapters a port's GUID is seldom the adapter's plus its number."""
+    fabric = load_fabric("torus:5x3,hosts=2")
+    hosts = fabric.host_addresses
+    hosts["port_guid"] = 0xE09D730300000000 + 7 * np.arange(30, dtype=np.uint64)
+    hosts["node_guid"], hosts["port"] = hosts["port_guid"][::2].repeat(2), np.resize([1, 2], 30)
+    design = route_with(fabric, "lash")
+    export_opensm(design, "out")
+    with Subnet(tmp_path / "out/fabric.net", tmp_path / "subnet") as subnet:
+        subnet.start_manager("-F", tmp_path / "out/opensm.conf")
+        (tmp_path / "live.topo").write_text(subnet.run("ibnetdiscover"))
+        live = load_fabric(tmp_path / "live.topo").host_addresses
+        a, b = np.argwhere(design.routing.lane_rule.pair_levels() == 1)[0]
+        assert subnet.service_level(live["lid"][a], live["lid"][b]) == 1
+    assert np.array_equal(live["port_guid"], hosts["port_guid"])
+
+
+def test_the_manuals_trial_on_ibsim(optnet, tmp_path):
+    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/opensm.md").read_text(), re.S)
+    optnet("convert", "torus:5x3", "fabric.topo")
+    optnet("export", "fabric.topo", "--routing", "lash", "--out", "routing")
+    path = os.pathsep.join([str(Path(sys.executable).parent), SEARCH_PATH])
+    done = subprocess.run(
+        ["timeout", "100", "bash", "-ec", script],
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "Deadlock-free: yes" in done.stdout, done
+    assert "file tables configured" in done.stdout and "sl...." in done.stdout
+
+
+def test_no_command_is_offered_that_crashes_ibdmchk(optnet):
+    for ways, offered in ((49, True), (50, False)):
+        Path("f.txt").write_text("a b\n" * ways)
+        said = optnet("export", "f.txt", "--routing", "updown", "--out", ways).out
+        assert ("Check it" in said, "equally short" in said) == (offered, not offered)
+    files = "-s subnet.lst -f unicast.fdbs -m multicast.fdbs"
+    assert not has_credit_loop(files.split(), "49/ibdmchk")

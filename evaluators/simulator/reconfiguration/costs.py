@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from optnet.compiled import Array
-from optnet.infiniband.upload_files import BLOCK_LIDS
+from optnet.infiniband.addresses import BLOCK_LIDS
 from optnet.routing.design import Design
 from optnet.routing.work import WORK
 from optnet.validation import Table
