@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,12 +52,25 @@ def _source_digest(module_name: str) -> str:
     """A hash of a module and of every optnet module that it draws on."""
     names = [module_name]
     for name in names:
-        for value in vars(sys.modules[name]).values():
-            origin = str(getattr(value, "__module__", ""))
-            if origin.startswith("optnet.") and origin not in names:
-                names.append(origin)
-    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(names))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+        names += sorted(_imports_of(name).difference(names))
+    return hashlib.sha256("".join(map(_source_of, sorted(names))).encode()).hexdigest()[:16]
+
+
+@cache
+def _imports_of(module_name: str) -> set[str]:
+    """Read from the source, since an imported constant does not know where it came from."""
+    names = set()
+    for origin, members in re.findall(
+        r"^from (optnet\S*) import (.*)", _source_of(module_name), re.M
+    ):
+        is_package = hasattr(sys.modules.get(origin), "__path__")
+        names |= {f"{origin}.{one}" for one in members.split(", ")} if is_package else {origin}
+    return names & sys.modules.keys()
+
+
+@cache
+def _source_of(module_name: str) -> str:
+    return Path(inspect.getfile(sys.modules[module_name])).read_text(encoding="utf-8")
 
 
 @intrinsic
