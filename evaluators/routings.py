@@ -23,7 +23,8 @@ def route_with(fabric: Fabric, routing: str) -> Design:
     if name in TABLE_ROUTINGS:
         return route_by_table(fabric, routing)
     if name not in ADAPTIVE:
-        raise InputError(f"unknown routing '{name}'. {suggest(name, ROUTINGS)}")
+        mend = "Name one at a time." if "," in name else suggest(name, [*ROUTINGS, "a run folder"])
+        raise InputError(f"unknown routing '{name}'. {mend}")
     return adaptive_design(fabric, name, adaptive_values(routing))
 
 

@@ -1,7 +1,8 @@
 """The result of one simulation, and the statistics drawn from it."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Point:
     """Loads are flits per host per cycle, and latency is cycles from creation to the tail.
 
     A figure that no packet contributed to is NaN. Intervals are half-widths at 95%, from the
-    means of ten batches.
+    means of ten batches, or of the runs where it pools several seeds.
     """
 
     offered: float | None  # None for a trace
@@ -42,6 +43,7 @@ class Point:
     _tally: Tally = field(repr=False)
     _channel_ports: Array = field(repr=False)
     _lanes: int = field(repr=False)
+    _runs: tuple["Point", ...] = field(default=(), repr=False)  # if it pools several
 
     @property
     def deadlock(self) -> bool:
@@ -94,7 +96,7 @@ class Point:
         packets = np.where(windows["packets"], windows["packets"], np.nan)
         return Timeline(
             edges[1:][shown] - lengths / 2,
-            windows["packets"] * timing.packet_flits / lengths / self._rates.sum(),
+            windows["packets"] * timing.packet_flits / lengths / self._rates.sum() / self._seeds,
             windows["latency"] / packets,
             windows["misrouted"] / packets,
         )
@@ -106,6 +108,8 @@ class Point:
 
     @property
     def accepted_interval(self) -> float:
+        if self._runs:
+            return half_width([run.accepted for run in self._runs])
         if not self._has_batches:
             return math.nan
         packets = self._by_batch("packets")
@@ -113,6 +117,8 @@ class Point:
 
     @property
     def latency_interval(self) -> float:
+        if self._runs:
+            return half_width([run.latency for run in self._runs])
         return half_width(self._batch_latencies) if self._has_batches else math.nan
 
     def latency_percentile(self, percent: float) -> float:
@@ -157,7 +163,12 @@ class Point:
 
     @property
     def _load_per_packet(self) -> float:
-        return self._timing.packet_flits / self._measured if self._measured else math.nan
+        cycles = self._measured * self._seeds
+        return self._timing.packet_flits / cycles if cycles else math.nan
+
+    @property
+    def _seeds(self) -> int:
+        return len(self._runs) or 1
 
     @property
     def _has_batches(self) -> bool:
@@ -173,3 +184,20 @@ class Point:
     def _mean_of(self, total: str) -> float:
         packets = self._packets
         return float(self._tally.batches[total].sum() / packets) if packets else math.nan
+
+
+def pooled(runs: Sequence[Point]) -> Point:
+    """One point from runs that differ only in their seeds. A deadlock in any stands for all."""
+    if len(runs) == 1 or any(run.deadlock for run in runs):
+        return max(runs, key=lambda run: run.deadlock)
+    batches, *counts = map(np.array, zip(*(run._tally for run in runs), strict=True))
+    windows = batches[0].copy()
+    for name in windows.dtype.names:
+        windows[name] = (np.max if name == "most_hops" else np.sum)(batches[name], axis=0)
+    return replace(
+        runs[0],
+        cycles=sum(run.cycles for run in runs),
+        seconds=sum(run.seconds for run in runs),
+        _tally=Tally(windows, *(count.sum(axis=0) for count in counts)),
+        _runs=tuple(runs),
+    )

@@ -8,6 +8,7 @@ from optnet.validation import Table
 
 PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
+ADAPTIVE_ROUNDS = 3
 Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 
 
@@ -16,7 +17,7 @@ class SimulationSettings(Table):
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
     with more lanes do not get more of it. An adaptive routing has defaults of its own for the
-    settings that are None.
+    settings that are None, unless `same_router` gives every routing the same ones.
     """
 
     traffic: str = "uniform"
@@ -33,12 +34,18 @@ class SimulationSettings(Table):
     input_speedup: int = Field(default=1, ge=1, le=32)
     arbitration: Arbitration | None = None
     allocator_rounds: int | None = Field(default=None, ge=1, le=16)
+    same_router: bool = False
 
     @property
     def chosen_arbitration(self) -> Arbitration:
         """Under `longest-wait` a speedup gains next to nothing: it is deep buffers in transit that
         could use it, and that rule lets fresh packets from the hosts crowd them out."""
         return self.arbitration or ("longest-wait" if self.input_speedup == 1 else "first-come")
+
+    @property
+    def chosen_rounds(self) -> int:
+        """A router that is to serve OFAR too needs several."""
+        return self.allocator_rounds or (ADAPTIVE_ROUNDS if self.same_router else 1)
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:

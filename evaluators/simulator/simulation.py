@@ -1,7 +1,7 @@
 """One simulation, from set-up to its Point."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from optnet.evaluators.simulator.point import Point
 from optnet.evaluators.simulator.seam import Router
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.evaluators.simulator.start import start_state, with_pattern
-from optnet.evaluators.simulator.wiring import wire
+from optnet.evaluators.simulator.state import GLOBAL_LINK, HOST_LINK, LOCAL_LINK
+from optnet.evaluators.simulator.wiring import lane_flits, wire
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 from optnet.routing.adaptive_design import AdaptiveDesign
@@ -40,6 +41,21 @@ def router_for(design: Design, settings: SimulationSettings) -> Router:
     tables = by_table.Tables(routing.ports, routing.lane_rule)
     lanes = routing.lane_rule.lane_count
     return Router(by_table.advance, tables, lanes, settings, routing.outer_lanes)
+
+
+def resolved_settings(design: Design, settings: SimulationSettings) -> dict[str, Any]:
+    """What a design is simulated with, with no default left open."""
+    router = router_for(design, settings)
+    settings, lanes = router.settings, router.outer_lanes or router.lanes
+    flits = lane_flits(settings, router.lanes, lanes, design.fabric).tolist()
+    return settings.model_dump(exclude={"same_router", "load"}) | {
+        "lanes": lanes,
+        "buffer_flits": flits[LOCAL_LINK],
+        "global_buffer_flits": flits[GLOBAL_LINK] if design.fabric.is_global.any() else None,
+        "injection_buffer_flits": flits[HOST_LINK],
+        "arbitration": settings.chosen_arbitration,
+        "allocator_rounds": settings.chosen_rounds,
+    }
 
 
 class Simulation:

@@ -59,7 +59,7 @@ def start_state(
             settings.router_delay,
             settings.input_speedup,
             get_args(Arbitration).index(settings.chosen_arbitration),
-            settings.allocator_rounds or 1,
+            settings.chosen_rounds,
             wiring.first_host,
             *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
         ),

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from joblib import Parallel, delayed
 
 from optnet.errors import InputError
-from optnet.evaluators.simulator.point import Point
+from optnet.evaluators.simulator.point import Point, pooled
 from optnet.evaluators.simulator.settings import SimulationSettings
 from optnet.evaluators.simulator.simulation import Change, Simulation, router_for
 from optnet.network.traffic.loading import load_traffic
@@ -30,17 +30,18 @@ def simulate(
     jobs: int = 1,
     next_traffic: str | None = None,
     change_at: int | None = None,
+    seeds: int = 1,
 ) -> list[Point]:
     """A Point for each offered load. A trace takes no loads, and gives one Point.
 
     `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
-    way through the measurement.
+    way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
     """
     settings = settings or SimulationSettings()
     traffic = load_traffic(design.fabric, settings.traffic, settings.mapping)
     offered = [loads] if isinstance(loads, int | float) else list(loads)
     change = plan_change(design, settings, next_traffic, change_at)
-    return list(sweep(design, traffic, offered, settings, seed, jobs, change))
+    return list(sweep(design, traffic, offered, settings, seed, jobs, change, seeds))
 
 
 def plan_change(
@@ -70,23 +71,32 @@ def sweep(
     seed: int,
     jobs: int,
     change: Change | None = None,
+    seeds: int = 1,
 ) -> Iterator[Point]:
     if isinstance(traffic, Trace):
-        if loads or change:
-            raise InputError("a trace sets its own pace. Leave out the load and the next traffic.")
+        if loads or change or seeds > 1:
+            raise InputError(
+                "a trace sets its own pace. Leave out the load, the next traffic and the seeds."
+            )
         loads = [0.0]
     elif not loads or not all(0 < load <= 1 for load in loads):
-        raise InputError("give loads above 0 and at most 1, in flits per host per cycle.")
+        raise InputError(
+            "give loads above 0 and at most 1, in flits per host per cycle: 0.3 for 30%."
+        )
+    if seeds < 1:
+        raise InputError("give at least one seed.")
     router = router_for(design, settings)
 
-    def run(load: float) -> Point:
+    def run(load: float, seed: int) -> Point:
         return Simulation(design.fabric, router, traffic, load, seed).run(change)
 
     # The kernel releases the interpreter lock, so threads do, and share the tables.
-    pool = Parallel(min(jobs, len(loads)), backend="threading", return_as="generator")
+    pool = Parallel(min(jobs, len(loads) * seeds), backend="threading", return_as="generator")
 
     def points() -> Iterator[Point]:  # nothing runs until the first is asked for
-        yield from pool(delayed(run)(load) for load in loads)
+        runs = pool(delayed(run)(load, seed + n) for load in loads for n in range(seeds))
+        while group := list(islice(runs, seeds)):
+            yield pooled(group)
 
     return points()
 

@@ -73,7 +73,7 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
     ports, channel_ports = _ports(fabric, delays)
     first_host = len(ports) - fabric.host_count
-    capacity = _capacity(settings, lanes, outer_lanes, fabric)
+    capacity = lane_flits(settings, lanes, outer_lanes, fabric) // settings.packet_flits
     buffers = np.zeros((len(ports), lanes), BUFFER)
     for field in ("head", "out_port", "first_waiter"):
         buffers[field] = NONE
@@ -133,7 +133,8 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
     return ports, senders
 
 
-def _capacity(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
+def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
+    """[kind of link] -> the buffer of one lane"""
     local, internal = (settings.buffer_flits or PORT_FLITS // n for n in (outer_lanes, lanes))
     remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
     injection = settings.injection_buffer_flits or local
@@ -143,7 +144,7 @@ def _capacity(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric
             f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "
             f"of {settings.packet_flits}. Set the buffer sizes, or use shorter packets."
         )
-    return flits // settings.packet_flits
+    return flits
 
 
 def _power_of_two(least: int) -> int:

@@ -14,6 +14,7 @@ from optnet.campaign.plan import Plan, make_plan
 from optnet.campaign.result import CampaignResult
 from optnet.campaign.resume import resume_folder
 from optnet.campaign.run import Watcher, run_plan
+from optnet.campaign.settings import CampaignSettings
 from optnet.campaign.source import CampaignSource
 from optnet.compiled import Array
 from optnet.errors import InputError, located
@@ -96,7 +97,11 @@ def _run(plan: Plan, folder: Path, machines: Machines, watch: Watcher) -> Campai
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, machines, watch)
     stored = load_campaign(folder)
-    if stored.tables != plan.settings.model_dump(mode="json") or stored.changed_inputs():
+    asked = CampaignSettings.model_validate(stored.tables)  # with any defaults that are newer
+    if (
+        asked.model_dump(mode="json") != plan.settings.model_dump(mode="json")
+        or stored.changed_inputs()
+    ):
         raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
     return resume_folder(folder, machines, watch)
 

@@ -1,6 +1,8 @@
 """The `optnet` command."""
 
+import gc
 import sys
+from typing import Annotated
 
 import typer
 
@@ -21,8 +23,11 @@ from optnet.cli import (
 from optnet.cli.output import BAD_INPUT
 from optnet.errors import InputError
 
+# Importing and compiling make millions of objects that stay. At Python's default, looking for
+# garbage among them takes a third of a start.
+COLLECTION_THRESHOLD = 50_000
+
 app = typer.Typer(
-    help="Search, simulate and export routings for supercomputer networks.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -43,7 +48,25 @@ app.command()(convert.convert)
 app.command("list")(listing.list_names)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("optnet", version("optnet-hpc"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Search, simulate and export routings for supercomputer networks."""
+
+
 def main() -> None:
+    gc.set_threshold(COLLECTION_THRESHOLD)
     try:
         app(prog_name="optnet")
     except InputError as error:

@@ -23,7 +23,12 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     design = rows[0].design
     points = [row.point for row in rows]
     columns = _COLUMNS | _ADAPTIVE if design.adapts else _COLUMNS
-    print(f"{routing} on {design.fabric}")
+    method = rows[0].method
+    print(f"{routing} on {design.fabric}; {method['traffic']}")
+    print(
+        f"Lanes: {method['lanes']} of {method['buffer_flits']} flits. "
+        f"Arbitration: {method['arbitration']}. Allocator rounds: {method['allocator_rounds']}."
+    )
     header = ["offered", "accepted", "latency", *columns, "state"]
     print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:

@@ -1,8 +1,7 @@
 """`optnet simulate`"""
 
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,13 +9,10 @@ from optnet.cli import simulation_flags as flags
 from optnet.cli.options import FabricArgument, JobsOption, JsonOption, SeedOption, job_count
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
-from optnet.errors import InputError, located
-
-if TYPE_CHECKING:
-    from optnet.routing.design import Design
+from optnet.errors import located
 
 TRANSIENT_LOAD = "0.15"
-DEFAULT_LOADS = "0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1"
+DEFAULT_LOADS = "0.1:1:0.1"
 
 
 def simulate(
@@ -28,7 +24,8 @@ def simulate(
     ],
     traffic: flags.Traffic = None,
     load: Annotated[
-        str | None, setting("Flits per host per cycle, as X[,Y...]; none for a trace.", "0.1 to 1")
+        list[str] | None,
+        setting("Flits per host per cycle: X[,Y...] or FROM:TO:STEP.", DEFAULT_LOADS),
     ] = None,
     mapping: flags.Mapping = None,
     warmup: Annotated[int | None, setting("Cycles before measuring.", 3000)] = None,
@@ -49,6 +46,9 @@ def simulate(
         str | None, setting("longest-wait, first-come, age or transit-first.", "by routing")
     ] = None,
     allocator_rounds: Annotated[int | None, setting("Rounds in a cycle.", "1; adaptive 3")] = None,
+    same_router: Annotated[
+        bool, typer.Option("--same-router", help="One router, and equal memory, for all routings.")
+    ] = False,
     next_traffic: Annotated[
         str | None, typer.Option(help="A pattern that takes over in mid-run.")
     ] = None,
@@ -73,16 +73,20 @@ def simulate(
         typer.Option(help="Plot latency against load, or over time with --next-traffic."),
     ] = None,
     seed: SeedOption = 1,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=1000, help="Runs at each load; intervals are then over them.")
+    ] = 1,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a routing under synthetic traffic, a matrix or a trace.
 
     Adaptive routings default to FOGSim's buffers: 32 flits a lane, and 256 on global links and
-    from hosts.
+    from hosts. To compare them with tables, give --same-router.
 
     Example: optnet simulate torus:8x8 --routing dor --traffic uniform --load 0.1,0.3,0.5
     """
+    from optnet.cli.caveats import caveats
     from optnet.cli.points import print_points
     from optnet.evaluators.simulator.settings import SimulationSettings
     from optnet.evaluators.simulator.sweeps import plan_change, sweep
@@ -103,20 +107,23 @@ def simulate(
     sent = load_traffic(network, settings.traffic, settings.mapping)
     with located("--routing"):
         designs = {name: design_for(network, name) for name in routing}
-    sweeps = {}
+    sweeps, methods = {}, {}
     for name, design in designs.items():
         change = plan_change(design, settings, next_traffic, change_at)
-        usual = None if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
-        loads = _parse_loads(usual if load is None else load)
-        sweeps[name] = sweep(design, sent, loads, settings, seed, job_count(jobs), change)
+        usual = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
+        loads = flags.parse_loads(",".join(load or [usual]))
+        sweeps[name] = sweep(design, sent, loads, settings, seed, job_count(jobs), change, seeds)
+        methods[name] = point_tables.method_of(design, settings, seed, seeds)
+        if change:
+            methods[name] |= {"next_traffic": next_traffic, "change_at": change.after}
     rows: list[point_tables.Simulated] = []
     with progress_bar() as show:
         show("Simulating", 0)
         for name, points in sweeps.items():
             for point in points:
-                rows.append(point_tables.Simulated(name, designs[name], point))
+                rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
-    notes = [*network.notes, *_design_notes(designs)]
+    notes = [*network.notes, *caveats(designs, settings)]
     print_notes(notes)
     if as_json:
         print_json({"points": list(map(point_tables.to_json, rows)), "notes": notes})
@@ -130,20 +137,3 @@ def simulate(
     elif plot is not None:
         plot_latency(curves, plot, title)
     raise typer.Exit(NEGATIVE_ANSWER if any(row.point.deadlock for row in rows) else 0)
-
-
-def _design_notes(designs: Mapping[str, "Design"]) -> Iterator[str]:
-    for name, design in designs.items():
-        if design.cycle:
-            yield f"{name} has a dependency cycle here, so it can deadlock."
-    if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
-        yield "Only some of these routings have long global links. Add --dragonfly for all to."
-    if len({design.adapts for design in designs.values()}) > 1:
-        yield "Adaptive routings and tables default to different buffers and arbitration."
-
-
-def _parse_loads(text: str | None) -> list[float]:
-    try:
-        return [float(word) for word in (text or "").replace(",", " ").split()]
-    except ValueError:
-        raise InputError(f"--load: cannot read '{text}'. Write it like 0.1,0.25,0.5") from None

@@ -1,8 +1,13 @@
 """The flags of the commands that simulate. The defaults themselves live in the settings."""
 
+from decimal import Decimal
 from typing import Annotated, Any
 
 import typer
+
+from optnet.errors import InputError
+
+MOST_LOADS = 1000
 
 
 def setting(text: str, default: object) -> Any:
@@ -23,6 +28,25 @@ def settings_from(context: typer.Context, model: Any) -> Any:
 
     given = {key: context.params.get(key) for key in model.model_fields}
     return validated(model, {k: v for k, v in given.items() if v is not None}, _flag_of)
+
+
+def parse_loads(text: str) -> list[float]:
+    try:
+        return [load for word in text.replace(",", " ").split() for load in _range_of(word)]
+    except (ValueError, ArithmeticError):
+        raise InputError(
+            f"--load: cannot read '{text}'. Write it like 0.1,0.25,0.5, or like 0.1:0.9:0.05 "
+            f"for up to {MOST_LOADS} steps."
+        ) from None
+
+
+def _range_of(word: str) -> list[float]:
+    if ":" not in word:
+        return [float(word)]
+    first, last, step = map(Decimal, word.split(":"))
+    if not 0 <= (steps := (last - first) / step) <= MOST_LOADS:
+        raise ValueError
+    return [float(first + n * step) for n in range(int(steps) + 1)]
 
 
 def _flag_of(*keys: str | int) -> str:

@@ -8,7 +8,7 @@ import typer
 from optnet.campaign.result import CampaignResult
 from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
-from optnet.report.standings import VERDICTS, standings_of
+from optnet.report.standings import standings_of, verdict_of
 from optnet.report.twin_node import draw_node
 from optnet.routing.twin_design import TwinDesign
 
@@ -38,9 +38,10 @@ def print_summary(result: CampaignResult) -> None:
         print("", *result.outputs, sep="\n")
     print(
         f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
-        f"evaluations and {result.seconds:.0f} s: {VERDICTS[result.status]}. See {result.folder}"
+        f"evaluations and {result.seconds:.0f} s: {verdict_of(result)}. See {result.folder}"
     )
     if result.interrupted:
+        print("Figures that need a simulation or a plug-in are filled in when the run ends.")
         print(f"Go on with: optnet resume {shlex.quote(str(result.folder))}")
 
 

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optnet.evaluators.simulator.point import Point
-from optnet.report.figure_files import drawing, tidy
+from optnet.report.figure_files import drawing, line_style, tidy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Curves = Mapping[str, Sequence[Point]]
+MARKERS = "os^Dvp<>"
+HEADROOM = 3  # times the highest steady latency
 
 
 def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
@@ -20,20 +22,27 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
 
     Hollow marks are points that did not reach a steady state, and crosses are deadlocks.
     """
-    with drawing(Path(path), (9, 3.8)) as figure:
+    with drawing(Path(path), (7.2, 3.5)) as figure:
         latency, accepted = map(tidy, figure.subplots(1, 2, sharex=True))
+        keys = []
         for index, points in enumerate(curves.values()):
             ordered = sorted(points, key=lambda point: point.offered or point.accepted)
-            _draw(latency, ordered, "latency", f"C{index}")
-            _draw(accepted, ordered, "accepted", f"C{index}")
+            style = line_style(index)
+            style.update(marker=MARKERS[index % len(MARKERS)], markersize=5)
+            keys += latency.plot([], [], **style)
+            _draw(latency, ordered, "latency", style)
+            _draw(accepted, ordered, "accepted", style)
         latency.set(ylabel="latency (cycles)", yscale="log")
         _plain_ticks(latency)
+        _cut_above_steady(latency, curves)
         accepted.set(ylabel="accepted load", xlim=(0, None), ylim=(0, None))
-        latency.legend(latency.containers, list(curves), frameon=False)
-        figure.suptitle(title)
-        figure.supxlabel(
-            "offered load (flits per host per cycle); hollow: not steady", fontsize="medium"
+        latency.set_xlabel("offered load (flits per host per cycle)")
+        accepted.set_xlabel("offered load; hollow: not steady")
+        figure.legend(
+            keys, list(curves), loc="outside lower center", ncols=4, frameon=False, handlelength=3.5
         )
+        if title:
+            figure.suptitle(title, fontsize="medium")
 
 
 def plot_timelines(curves: Curves, path: Path, title: str, change_at: int | None) -> None:
@@ -50,8 +59,8 @@ def plot_timelines(curves: Curves, path: Path, title: str, change_at: int | None
             "misrouted": "share misrouted",
         }
         for axes, (field, label) in zip(panels, labels.items(), strict=True):
-            for timeline in timelines.values():
-                axes.plot(timeline.cycle, getattr(timeline, field))
+            for index, timeline in enumerate(timelines.values()):
+                axes.plot(timeline.cycle, getattr(timeline, field), **line_style(index))
             axes.set(ylabel=label, ylim=(0, None))
             if change_at is not None:
                 axes.axvline(change_at, color="grey", linestyle=":")
@@ -64,18 +73,38 @@ def _plain_ticks(axes: "Axes") -> None:
     """The default labels of a logarithmic axis are formulas, and those are switched off."""
     from matplotlib.ticker import LogLocator
 
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.yaxis.set_minor_formatter("")
 
 
-def _draw(axes: "Axes", points: Sequence[Point], figure: str, colour: str) -> None:
+def _cut_above_steady(axes: "Axes", curves: Curves) -> None:
+    """Past saturation, latency says only how long the run was. Every curve keeps its start."""
+    points = [point for curve in curves.values() for point in curve]
+    shown = [point.latency for point in points if point.steady]
+    shown += [
+        np.fmin.reduce([point.latency for point in curve]) for curve in curves.values() if curve
+    ]
+    if (top := HEADROOM * np.fmax.reduce(shown, initial=0)) > 0:
+        axes.set_ylim(top=min(top, axes.get_ylim()[1]))
+
+
+def _draw(axes: "Axes", points: Sequence[Point], figure: str, style: dict[str, Any]) -> None:
     offered = np.array([point.offered or point.accepted for point in points])
     values = np.array([getattr(point, figure) for point in points])
     steady = np.array([point.steady for point in points])
     stuck = np.array([point.deadlock for point in points])
     intervals = np.where(steady, [getattr(point, f"{figure}_interval") for point in points], 0)
-    axes.errorbar(offered, values, intervals, color=colour)
+    colour = style["color"]
+    axes.errorbar(offered, values, intervals, color=colour, linestyle=style["linestyle"], lw=1.3)
     faces = [colour if is_steady else "white" for is_steady in steady[~stuck]]
-    axes.scatter(offered[~stuck], values[~stuck], 25, faces, edgecolors=colour, zorder=3)
+    axes.scatter(
+        offered[~stuck],
+        values[~stuck],
+        22,
+        faces,
+        marker=style["marker"],
+        edgecolors=colour,
+        zorder=3,
+    )
     axes.scatter(offered[stuck], values[stuck], 50, colour, marker="x", zorder=3)

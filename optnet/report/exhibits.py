@@ -16,11 +16,11 @@ from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import Trace
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles
-from optnet.report.lane_matrix import draw_lanes
-from optnet.report.point_tables import Simulated, write_tables
+from optnet.report.lane_matrix import draw_lanes, lane_rows
+from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.search_plots import front_of, plot_convergence, plot_front
 from optnet.report.stored_run import StoredRun
-from optnet.report.twin_node import draw_node
+from optnet.report.twin_node import draw_node, node_rows
 from optnet.routing.design import Design
 from optnet.routing.twin_design import TwinDesign
 
@@ -40,6 +40,8 @@ class Exhibit(NamedTuple):
 class Exhibits:
     def __init__(self, run: StoredRun, folder: Path, jobs: int) -> None:
         self.run, self.folder, self.jobs = run, folder, jobs
+        self._settings = CampaignSimulation(**run.campaign.tables["simulation"])
+        self._seed = run.campaign.tables["seed"] + 1
 
     def __iter__(self) -> Iterator[Exhibit]:
         run, design = self.run, self.run.design
@@ -90,10 +92,15 @@ class Exhibits:
     def _node(self, path: Path) -> str:
         assert isinstance(self._design, TwinDesign)
         draw_node(self._design, path)
+        write_csv(path.with_suffix(".csv"), ("in", "out", "routes"), node_rows(self._design))
         return "The width of a line is the number of routes between two ports."
 
     def _lanes(self, path: Path) -> str:
         draw_lanes(self._design, path)
+        header = "source", "destination", "part", "lane"
+        write_csv(path.with_suffix(".csv"), header, lane_rows(self._design))
+        if self._design.routing.lane_rule.is_end_to_end:
+            return "A pair keeps its lane from end to end. White: hosts of one switch."
         return "White: no such hop, or any lane."
 
     def _fabric(self, path: Path) -> str:
@@ -126,11 +133,10 @@ class Exhibits:
 
     def _latency(self, path: Path) -> str:
         plot_latency(self._curves, path)
-        rows = [
-            Simulated(name, self._designs[name], p)
-            for name, points in self._curves.items()
-            for p in points
-        ]
+        rows = []
+        for name, design in self._designs.items():
+            method = method_of(design, self._settings, self._seed)
+            rows += [Simulated(name, design, point, method) for point in self._curves[name]]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
         return "Simulated for this report on one seed, each design up to just past its own peak."
 
@@ -141,8 +147,7 @@ class Exhibits:
             raise InputError(
                 f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
             )
-        settings = CampaignSimulation(**campaign.tables["simulation"])
-        seed = campaign.tables["seed"] + 1
+        settings, seed = self._settings, self._seed
         traffic = load_traffic(fabric, settings.traffic, settings.mapping, campaign.folder)
         if isinstance(traffic, Trace):
             raise InputError("the campaign's traffic is a trace, which sets its own pace.")

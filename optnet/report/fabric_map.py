@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
-from optnet.report.figure_files import drawing, tidy
+from optnet.report.figure_files import drawing, line_style, tidy
 
 MOST_NAMED = 40
 MOST_VECTOR_LINKS = 3000
@@ -61,9 +61,14 @@ def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
 def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> None:
     with drawing(path, (6, 4)) as figure:
         axes = tidy(figure.subplots())
-        for values in loads.values():
+        for index, values in enumerate(loads.values()):
             shares = np.linspace(0, 100, len(values) + 1)
-            axes.step(shares, np.sort(np.append(values, values.max()))[::-1], where="pre")
+            axes.step(
+                shares,
+                np.sort(np.append(values, values.max()))[::-1],
+                where="pre",
+                **line_style(index),
+            )
         axes.legend(axes.lines, list(loads), frameon=False)
         axes.set(xlabel="directed links, hottest first (%)", ylabel=unit, ylim=(0, None))
 

@@ -13,11 +13,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = (".svg", ".png", ".pdf")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name stays a $
     "svg.fonttype": "none",  # text stays text
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Curves differ in more than colour, so that a figure can be printed in grey."""
+    return {"color": f"C{index}", "linestyle": _DASHES[index % len(_DASHES)]}
 
 
 def check_figure_path(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The lane that each pair of hosts takes."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,13 @@ from optnet.report.figure_files import drawing
 from optnet.routing.design import Design
 
 MOST_HOSTS = 400
+
+
+def lane_rows(design: Design) -> Iterator[tuple[str, str, str, int]]:
+    """Source, destination, part of the route and lane, for the hosts that are drawn."""
+    names = design.fabric.host_names
+    for part, lanes in _lanes_by_part(design, np.arange(min(len(names), MOST_HOSTS))).items():
+        yield from ((names[a], names[b], part, lanes[a, b]) for a, b in np.argwhere(lanes >= 0))
 
 
 def draw_lanes(design: Design, path: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from optnet.evaluators.simulator.reconfiguration.experiment import Course, Outcome
 from optnet.files.writing import write_csv
-from optnet.report.figure_files import drawing, tidy
+from optnet.report.figure_files import drawing, line_style, tidy
 
 
 def write_courses(outcomes: Mapping[str, Outcome], path: Path) -> None:
@@ -19,8 +19,13 @@ def plot_courses(outcomes: Mapping[str, Outcome], path: Path, title: str) -> Non
     with drawing(path, (8, 5)) as figure:
         panels = list(map(tidy, figure.subplots(2, sharex=True, height_ratios=(2, 1))))
         for axes, field in zip(panels, ("delivered", "dropped"), strict=True):
-            for outcome in outcomes.values():
-                axes.plot(outcome.course.cycle, getattr(outcome.course, field), linewidth=1.2)
+            for index, outcome in enumerate(outcomes.values()):
+                axes.plot(
+                    outcome.course.cycle,
+                    getattr(outcome.course, field),
+                    linewidth=1.2,
+                    **line_style(index),
+                )
             axes.axvline(0, color="grey", linestyle=":")
             axes.set(ylabel=f"{field} load", ylim=(0, None))
         panels[0].legend(panels[0].lines[: len(outcomes)], list(outcomes), frameon=False)

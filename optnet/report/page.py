@@ -11,7 +11,7 @@ import tomli_w
 
 from optnet.files.writing import replacing, write_csv
 from optnet.report.exhibits import Exhibits
-from optnet.report.standings import VERDICTS, Standings
+from optnet.report.standings import Standings, verdict_of
 from optnet.report.stored_run import StoredRun
 
 FILES = "report"
@@ -35,7 +35,7 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
     page = environment.get_template("page.html").render(
         run=run,
         tables=run.campaign.tables,
-        verdict=VERDICTS[run.result.status] if run.result else "",
+        verdict=verdict_of(run.result) if run.result else "",
         exhibits=exhibits,
         # As images, so that nothing inside a figure can act on the page.
         embedded=lambda name: base64.b64encode((files / f"{name}.svg").read_bytes()).decode(),

@@ -1,13 +1,16 @@
 """Simulated points as JSON and as CSV files."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from optnet.evaluators.simulator.point import Point, Timeline
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.simulation import resolved_settings
 from optnet.files.writing import write_csv
 from optnet.routing.design import Design
 
@@ -18,6 +21,16 @@ class Simulated(NamedTuple):
     routing: str
     design: Design
     point: Point
+    method: Mapping[str, Any]  # all that the point depends on, besides its routing and load
+
+
+def method_of(
+    design: Design, settings: SimulationSettings, seed: int, seeds: int = 1
+) -> dict[str, Any]:
+    run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
+    resolved = resolved_settings(design, settings)
+    resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
+    return {"fabric": design.fabric.name, **resolved, **run}
 
 
 def figures(row: Simulated) -> dict[str, Any]:
@@ -42,6 +55,7 @@ def figures(row: Simulated) -> dict[str, Any]:
 def to_json(row: Simulated) -> dict[str, Any]:
     use = row.point.lane_use
     return figures(row) | {
+        "method": row.method,
         "lane_use": (use.sum(axis=0) / max(1, len(use))).tolist(),
         "waiting_cycle": [member.describe(row.design.fabric) for member in row.point.waiting_cycle],
     }
@@ -61,10 +75,15 @@ def write_tables(
             cells = ((row.routing, row.point.offered, *line) for row in rows for line in lines(row))
             write_csv(path, ("routing", "offered", *header), cells)
 
-    write(by_load, list(figures(rows[0]))[2:], lambda row: [list(figures(row).values())[2:]])
+    write(by_load, list(_line(rows[0])), lambda row: [_line(row).values()])
     write(by_source, ("host", "name", "accepted"), _sources)
     write(by_link, ("switch", "port", "to", "lane", "use"), _links)
     write(by_time, Timeline._fields, lambda row: zip(*row.point.timeline, strict=True))
+
+
+def _line(row: Simulated) -> dict[str, Any]:
+    """Without the routing and the load, which begin every table."""
+    return dict([*figures(row).items(), *row.method.items()][2:])
 
 
 def _sources(row: Simulated) -> Iterable[tuple[Any, ...]]:

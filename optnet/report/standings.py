@@ -44,6 +44,12 @@ class Standings(NamedTuple):
         return [*problems, INTERVALS] if any(figures.intervals for _, figures in rows) else problems
 
 
+def verdict_of(result: CampaignResult) -> str:
+    if result.failed and not (result.best or result.nearest):
+        return "every evaluation failed"
+    return VERDICTS[result.status]
+
+
 def standings_of(result: CampaignResult) -> Standings:
     found = {"optnet": result.best, "optnet (over the limits)": result.nearest}
     if result.front:

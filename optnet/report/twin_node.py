@@ -1,5 +1,6 @@
 """A twin-torus node: its two cards, their ports, and the traffic between the ports."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,19 @@ from optnet.report.figure_files import drawing
 from optnet.routing.twin_design import TwinDesign, crossings
 
 STAYS, CROSSES = "C0", "C1"
+
+
+def node_rows(design: TwinDesign) -> Iterator[tuple[str, str, float]]:
+    """Way in, way out and routes, at the node that is drawn."""
+    node = crossings(design.layout.cards, design.route_counts).argmax()
+    counts = design.route_counts[node % len(design.route_counts)]
+    names = [_way_name(way, len(design.layout.radices)) for way in range(len(counts))]
+    names[-2:] = "host of card 0", "host of card 1"
+    return ((names[a], names[b], counts[a, b]) for a, b in np.argwhere(counts))
+
+
+def _way_name(way: int, dimensions: int) -> str:
+    return f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * dimensions else "host"
 
 
 def draw_node(design: TwinDesign, path: Path) -> None:
@@ -48,7 +62,7 @@ def _draw(design: TwinDesign, figure: Any) -> None:
         colour = STAYS if stays else CROSSES
         axes.add_patch(PathPatch(curve, fill=False, linewidth=width, color=colour, alpha=0.7))
     for way, (x, y) in enumerate(places):
-        label = f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * height else "host"
+        label = _way_name(way, height)
         axes.text(
             x * 1.07, y, f"{ports[way]}: {label}", ha="left" if x > 0 else "right", va="center"
         )

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -16,3 +17,7 @@ def test_help_imports_nothing_heavy():
     program = "import sys, optnet.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "numba", "pydantic", "matplotlib", "ortools"} & set(loaded)
+
+
+def test_version(optnet):
+    assert optnet("--version").out == f"optnet {version('optnet-hpc')}\n"

@@ -1,7 +1,9 @@
 import csv
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from optnet import SimulationSettings
 from tests.support import IRR32, ROOT, write_campaign
@@ -66,6 +68,9 @@ def test_a_run_folder_is_a_routing_for_its_own_fabric(optnet):
     ("flags", "words"),
     [
         (["--load", "40%"], ["--load", "0.1,0.25"]),
+        (["--load", "0.1:1:0"], ["0.1:0.9:0.05"]),
+        (["--load", "0:1:1e-9"], ["1000 steps"]),
+        (["--routing", "d3r,dla"], ["one at a time"]),
         (["--load", "2"], ["at most 1"]),
         (["--load", "0,5"], ["above 0"]),
         (["--packet-flits", 0], ["--packet-flits"]),
@@ -86,10 +91,43 @@ def test_the_help_states_the_real_defaults(optnet):
     for name, field in SimulationSettings.model_fields.items():
         described = text.partition(f" --{name.replace('_', '-')} ")[2].partition("]")[0]
         assert described and (
-            field.default is None or described.endswith(f"default: {field.default}")
+            field.default in (None, False) or described.endswith(f"default: {field.default}")
         )
 
 
 def test_list(optnet):
     names = optnet("list", "--json").json
     assert "lash-layers" in names["problems"] and "adv+N" in names["traffic"]
+
+
+def test_seeds_are_pooled_with_students_interval(optnet):
+    flags = *TORUS, "--load", "0.3:0.6:0.3", "--load", 0.7, "--json"
+    runs = [optnet(*flags, "--seed", seed).json["points"] for seed in (4, 5, 6)]
+    pooled = optnet(*flags, "--seed", 4, "--seeds", 3).json["points"]
+    assert [point["offered"] for point in pooled] == [0.3, 0.6, 0.7]
+    for point, *singles in zip(pooled, *runs, strict=True):
+        for figure in ("accepted", "latency"):
+            values = [one[figure] for one in singles]
+            low, high = stats.ttest_1samp(values, 0).confidence_interval()
+            assert point[figure] == pytest.approx((low + high) / 2, rel=1e-3)
+            assert point[f"{figure}_interval"] == pytest.approx((high - low) / 2)
+        assert point["lane_use"] == pytest.approx(np.mean([one["lane_use"] for one in singles], 0))
+        assert (point["method"]["seed"], point["method"]["seeds"]) == (4, 3)
+
+
+def test_one_flag_makes_tables_and_adaptive_routings_meet_as_equals(optnet):
+    both = "simulate", "dragonfly:a=4,h=2", "--routing", "min", "--routing", "ofar", "--load", 0.1
+    assert len(optnet(*both, "--buffer-flits", 32, "--json").json["notes"]) == 2
+    result = optnet(*both, "--same-router", "--json").json
+    table, adaptive = (point["method"] for point in result["points"])
+    assert not result["notes"] and (table["lanes"], adaptive["lanes"]) == (2, 4)
+    for key, value in table.items():
+        assert adaptive[key] == (value / 2 if "buffer" in key else value) or key == "lanes"
+
+
+def test_a_run_folders_own_settings_are_recalled(optnet):
+    campaign = write_campaign("c.toml", "torus:4", rest="[simulation]\nlink_delay = 3")
+    optnet("run", campaign, "--out", "o")
+    command = "simulate", "torus:4", "--routing", "o", "--load", 0.1
+    assert "link_delay 3" in optnet(*command).err
+    assert "Note" not in optnet(*command, "--link-delay", 3).err

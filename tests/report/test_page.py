@@ -57,6 +57,7 @@ def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, o
     assert (
         figures_of(page) == COMMON | own == {path.stem for path in Path("o/report").glob("*.svg")}
     )
+    assert all(Path(f"o/report/{name}.csv").read_text().count("\n") > 1 for name in COMMON | own)
     assert all(name in page.inner_text("#designs") for name in baselines)
     assert "optnet run c.toml --out o" in page.inner_text("#reproduce")
     Path("again.toml").write_text(page.text_content("details pre"))

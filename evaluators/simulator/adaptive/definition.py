@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from optnet.errors import InputError
 from optnet.evaluators.simulator.seam import Router
-from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.settings import ADAPTIVE_ROUNDS, SimulationSettings
 from optnet.network.options import Spec
 from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dragonfly.safeguards import Safeguard, rising_lanes
@@ -18,7 +18,7 @@ FOGSIM_DEFAULTS = {
     "global_buffer_flits": 256,
     "injection_buffer_flits": 256,
     "arbitration": "transit-first",
-    "allocator_rounds": 3,
+    "allocator_rounds": ADAPTIVE_ROUNDS,
 }
 
 
@@ -53,5 +53,7 @@ class AdaptiveRouting:
     safeguard: Callable[[Terrain, Values], Safeguard] = lambda terrain, _: rising_lanes(terrain)
 
     def router(self, design: AdaptiveDesign, settings: SimulationSettings) -> Router:
+        if settings.same_router:
+            return self.make_router(design, settings)
         unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(settings, key)}
         return self.make_router(design, settings.model_copy(update=unset))

@@ -8,6 +8,8 @@ from optnet.errors import InputError
 from optnet.evaluators.simulator.adaptive.definition import Parameter, Values, one_of
 from optnet.evaluators.simulator.seam import Router
 from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.state import GLOBAL_LINK, LOCAL_LINK
+from optnet.evaluators.simulator.wiring import lane_flits
 from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dragonfly.safeguards import Safeguard, escape_network
 from optnet.routing.dragonfly.terrain import Atlas, Terrain
@@ -80,21 +82,22 @@ def ofar_router(
             escape_lane=0 if values["escape"] == "physical" else values["lanes"],
             escape_bubble=int(values["escape"] in ("embedded", "physical")),
         )
-        _check_settings(rule, settings)
+        _check_settings(rule, design, settings)
         return Router(advance, rule, design.lanes, settings)
 
     return router
 
 
-def _check_settings(rule: Ofar, settings: SimulationSettings) -> None:
-    flits = min(settings.buffer_flits or 0, settings.global_buffer_flits or 0)
+def _check_settings(rule: Ofar, design: AdaptiveDesign, settings: SimulationSettings) -> None:
+    sizes = lane_flits(settings, design.lanes, design.lanes, design.fabric)
+    flits = sizes[[LOCAL_LINK, GLOBAL_LINK]].min()
     needed = (1 + max(rule.escape_bubble, rule.injection_bubble)) * settings.packet_flits
     if flits < needed:
         raise InputError(
             f"OFAR's bubble needs buffers of {needed} flits, and the smallest has {flits}. "
             "Enlarge the buffers, or shorten the packets."
         )
-    if settings.allocator_rounds == 1 and not rule.eager:
+    if settings.chosen_rounds == 1 and not rule.eager:
         raise InputError(
             "OFAR misroutes a packet that lost a round, so with one round it never would. "
             "Allow two allocator rounds, or use trigger=busy."

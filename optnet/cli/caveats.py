@@ -1,0 +1,41 @@
+"""What could mislead in the figures of `optnet simulate`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from optnet.campaign.folder import CAMPAIGN, load_campaign
+from optnet.evaluators.simulator.settings import SimulationSettings
+from optnet.evaluators.simulator.simulation import resolved_settings
+from optnet.routing.design import Design
+
+
+def caveats(designs: Mapping[str, Design], settings: SimulationSettings) -> Iterator[str]:
+    for name, design in designs.items():
+        if design.cycle:
+            yield f"{name} has a dependency cycle here, so it can deadlock."
+        if changed := _unlike_its_campaign(Path(name), settings):
+            yield f"The campaign of {name} had other settings: {', '.join(changed)}."
+    if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
+        yield "Only some of these routings have long global links. Add --dragonfly for all to."
+    routers = [resolved_settings(design, settings) for design in designs.values()]
+    if len({(one["arbitration"], one["allocator_rounds"]) for one in routers}) > 1:
+        yield "Adaptive routings and tables default to different routers. Add --same-router."
+    # A port's default memory is split evenly, which may leave a few flits over.
+    memory = [one["lanes"] * one["buffer_flits"] for one in routers]
+    if max(memory) - min(memory) >= max(one["lanes"] for one in routers):
+        yield (
+            f"A local port has from {min(memory)} to {max(memory)} flits, by routing. For equal "
+            "memory, give --same-router and no --buffer-flits."
+        )
+
+
+def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str]:
+    if not (folder / CAMPAIGN).is_file():
+        return []
+    stored = load_campaign(folder).tables["simulation"]
+    router = settings.model_dump(exclude={"traffic", "mapping", "warmup", "cycles"})
+    return [
+        f"{key} {'unset' if stored[key] is None else stored[key]}"
+        for key, value in router.items()
+        if stored.get(key, value) != value
+    ]
