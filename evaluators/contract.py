@@ -60,7 +60,7 @@ def check_contract(
     if not verdict.holds("same-in-worker", _mismatch(here, in_worker, "in a worker", mend)):
         return verdict
     verdict.values = in_worker
-    constant = f"all {len(designs)} designs get {here[0]}, so no search can rank them. "
+    constant = f"all {len(designs)} designs tried get {here[0]}, so no search can rank them. "
     mend = "Let it depend on the design, or check it on a campaign whose designs it tells apart."
     if verdict.holds("varies", constant + mend if len(set(here)) == 1 else ""):
         _check_noise(objective, designs, conditions, verdict)

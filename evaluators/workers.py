@@ -6,6 +6,7 @@ executor, and then none can be blamed.
 
 import faulthandler
 import fcntl
+import gc
 import multiprocessing
 import os
 import pickle
@@ -129,6 +130,7 @@ _arrived: tuple[Parcel, Connection, Connection]
 def _start(parcel: Parcel, lifeline: Connection, last_words: Connection) -> None:
     global _arrived
     _arrived = parcel, lifeline, last_words
+    gc.freeze()  # what has been imported stays, so collections need not go through it
     # However the campaign ends, its end of the lifeline closes. The kernel then sends SIGIO to
     # this process group, which ends the worker and its children even in the midst of native code.
     # A group of its own also keeps the terminal's Ctrl-C away.

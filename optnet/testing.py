@@ -1,5 +1,6 @@
 """The tests of `optnet check`, for a pytest suite of your own."""
 
+import inspect
 import unittest
 from collections.abc import Mapping
 from functools import cache
@@ -54,4 +55,14 @@ class ObjectiveContract:
 
 @cache
 def _verdict(suite: Any) -> Verdict:
-    return check_objective(suite.objective, suite.campaign, suite.params, suite.max_seconds)
+    folder, objective, campaign = (
+        Path(inspect.getfile(suite)).parent,
+        suite.objective,
+        suite.campaign,
+    )
+    # A file beside the test is found wherever pytest was started.
+    if isinstance(objective, str) and (folder / objective.rpartition(":")[0]).is_file():
+        objective = str(folder / objective)
+    if isinstance(campaign, str | Path) and (folder / campaign).is_file():
+        campaign = folder / campaign
+    return check_objective(objective, campaign, suite.params, suite.max_seconds)

@@ -1,4 +1,6 @@
+import gc
 import json
+import os
 import signal
 import sys
 from dataclasses import dataclass
@@ -6,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
-from optnet.cli.app import main
+from optnet.cli.app import COLLECTION_THRESHOLD, main
 
 # The first example of a test may have to wait for the compiler.
 settings.register_profile(
@@ -20,6 +22,12 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Most of the suite's time goes into starting processes. So they keep their bytecode, and a command
+# starts one worker unless the test asks for more.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ |= {"LOKY_MAX_CPU_COUNT": "1", "OPENBLAS_NUM_THREADS": "1"}
+gc.set_threshold(COLLECTION_THRESHOLD)
 
 
 @dataclass

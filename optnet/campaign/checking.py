@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -80,12 +81,12 @@ def _asking_for(
 
 
 def _sample(plan: Plan, count: int) -> list[Design]:
-    """The baselines, and distinct random designs that cannot deadlock."""
+    """The baselines, the search's start, and distinct random designs that cannot deadlock."""
     designs = [one.designs[0] for one in build_baselines(plan).values() if one.designs]
     rng = np.random.default_rng(plan.settings.seed)
     seen = set()
-    for _ in range(10 * count):
-        genome = plan.problem.sample(rng)
+    randoms = (plan.problem.sample(rng) for _ in range(10 * count))
+    for genome in chain(plan.problem.starts()[:1], randoms):
         if len(designs) < count and genome_key(genome) not in seen:
             seen.add(genome_key(genome))
             designs += [] if (design := plan.problem.decode(genome)).fault() else [design]

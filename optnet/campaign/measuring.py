@@ -1,6 +1,7 @@
 """Measure the winner and the baselines afresh: the best of many noisy scores is biased upward."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from statistics import fmean
 from typing import NamedTuple
@@ -65,6 +66,42 @@ def measure_fully(plan: Plan, evaluator: Evaluator, entrants: Sequence[Entrant])
     scores = iter(evaluator.measure([task for _, tasks in jobs for task in tasks]))
     for entrant, tasks in jobs:
         _summarise([next(scores) for _ in tasks], entrant.figures)
+
+
+def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[Entrant]) -> list[str]:
+    """Score a resumed run's winners again on a user's code, whose own data nothing watches."""
+    own = [
+        objective for objective in plan.measured if objective.foreign and not objective.simulated
+    ]
+    tasks = [(one.designs[0], own, plan.settings.seed) for one in winners] if own else []
+    notes = {}
+    for (_, figures), again in zip(winners, evaluator.measure(tasks), strict=False):
+        for name, value in again.values.items():
+            if not math.isclose(value, figures.objectives[name]):
+                notes[name] = (
+                    f"{name} gave a design {figures.objectives[name]:g} in the search, and now "
+                    f"{value:g}. If its data has changed, start a new run."
+                )
+                figures.objectives[name] = value
+    return list(notes.values())
+
+
+def losses(plan: Plan, best: Figures, baselines: Mapping[str, Entrant]) -> list[str]:
+    """A note for each baseline within the limits that clearly beats the best design."""
+    first, notes = plan.objectives[0], []
+    for name, (designs, figures) in baselines.items():
+        values = figures.objectives
+        if first.name not in values.keys() & best.objectives or plan.problem.excess(designs[0]):
+            continue
+        if any(rule.excess(values.get(rule.name, math.inf)) for rule in plan.constraints):
+            continue
+        noise = sum(one.intervals.get(first.name, 0) for one in (best, figures))
+        if first.cost(values[first.name]) + noise < first.cost(best.objectives[first.name]):
+            notes.append(
+                f"The baseline {name} is better on {first.name}. It lies outside the space that "
+                "was searched, or the search needs a larger budget."
+            )
+    return notes
 
 
 def _missing(plan: Plan, entrant: Entrant) -> list[Objective]:

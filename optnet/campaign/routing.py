@@ -19,6 +19,8 @@ from optnet.infiniband.export import MAX_DATA_LANES, USUAL_DATA_LANES
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.problem import WORK_PER_EFFORT, ladder_rounds
+from optnet.routing.rerouting import mend_routes
+from optnet.routing.tables import empty_table
 
 # Steps are sized by counted work, not by the clock, so that a seed repeats its result. This is
 # the work that a slow core does in a second while the search's state fits its cache.
@@ -26,6 +28,7 @@ WORK_PER_SECOND = 4e7
 CACHED_ENTRIES = 250_000
 STEPS_FOR_FEWEST_LANES = 10
 REPAIR_TRIES = 3
+FLAGS = {"problem.fabric": "FABRIC", "problem.previous": "--from", "problem.traffic": "--traffic"}
 LOADING_SECONDS = 3  # a start that takes longer is compiling, which --time does not count
 # Seconds that are kept back for the last checks and the export
 CLOSING_SECONDS = 0.7
@@ -55,10 +58,10 @@ def route_fabric(
     campaign["problem"]["export"] = True
     if request.previous is not None:
         campaign = _as_repair(campaign, request)
-    plan = make_plan(CampaignSource(campaign, command=request.command))
+    plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
-    if _compile() > LOADING_SECONDS:
+    if _compile(repairs=request.previous is not None) > LOADING_SECONDS:
         started = time.time()
     result = run_plan(plan, out, Machines(jobs), watch, started)
     if result.design is None or result.design.lanes > MAX_DATA_LANES:
@@ -66,6 +69,8 @@ def route_fabric(
             f"Nothing is exported: no routing was found on InfiniBand's {MAX_DATA_LANES} lanes. "
             f"Give more --time, or allow detours with --lanes {USUAL_DATA_LANES}."
         ]
+    elif request.lanes is None and result.design.lanes > result.bounds["lanes"]:
+        result.outputs.append("More --time may save a lane, and --lanes sets a limit on them.")
     return result
 
 
@@ -112,7 +117,7 @@ def _as_repair(campaign: dict[str, Any], request: RouteRequest) -> dict[str, Any
     }
 
 
-def _compile() -> float:
+def _compile(repairs: bool) -> float:
     """Route a tiny fabric, so that the kernels are compiled once and off the clock."""
     started = time.time()
     for lanes in (None, 2):
@@ -120,4 +125,7 @@ def _compile() -> float:
         campaign["problem"]["effort"], campaign["search"]["rounds"] = 0.001, 2
         with tempfile.TemporaryDirectory() as folder:
             run_plan(make_plan(CampaignSource(campaign)), Path(folder), Machines())
+    if repairs:
+        ring = load_fabric("torus:4")
+        mend_routes(ring, empty_table(ring))
     return time.time() - started

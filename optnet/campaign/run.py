@@ -12,7 +12,14 @@ from optnet.campaign.front import save_front
 from optnet.campaign.ledger import Ledger
 from optnet.campaign.lock import locked
 from optnet.campaign.loop import Search
-from optnet.campaign.measuring import Entrant, build_baselines, measure_fully, winner
+from optnet.campaign.measuring import (
+    Entrant,
+    build_baselines,
+    confirm,
+    losses,
+    measure_fully,
+    winner,
+)
 from optnet.campaign.plan import Plan
 from optnet.campaign.result import CampaignResult
 from optnet.campaign.verdict import proven_bounds
@@ -71,6 +78,7 @@ def go_on(
 def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> CampaignResult:
     """Ctrl-C ends the campaign with what it has; the result says so."""
     plan, ledger, interrupted = search.plan, search.ledger, False
+    resumed, notes = ledger.journal.length > 0, [*plan.problem.notes()]
     try:
         watch("Searching", search.progress)
         search.run(_reporter(watch))
@@ -85,10 +93,14 @@ def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> Ca
         if not interrupted and (winners or not ledger.first_failure):
             watch("Measuring the result", 1)
             measure_fully(plan, search.evaluator, [*winners, *baselines.values()])
+            if resumed:
+                notes += confirm(plan, search.evaluator, winners)
     except KeyboardInterrupt:
         interrupted = True
     status, out, failure = search.status, search.folder, ledger.first_failure
     found = status in ("optimal", "feasible")
+    if found:
+        notes += losses(plan, winners[0].figures, baselines)
     return CampaignResult(
         status=status,
         design=winners[0].designs[0] if found else None,
@@ -105,7 +117,7 @@ def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> Ca
         first_traceback=failure.traceback if failure else "",
         interrupted=interrupted,
         folder=out,
-        notes=plan.problem.notes(),
+        notes=notes,
         outputs=plan.problem.write_outputs(chosen[0].genome, out) if found else [],
         seconds=round(search.elapsed, 3),
     )

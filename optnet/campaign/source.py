@@ -24,6 +24,7 @@ class CampaignSource:
     text: str = ""
     given: Mapping[str, Any] = field(default_factory=dict)  # functions and classes, by name
     command: str = ""  # that started it, if one did
+    flags: Mapping[str, str] = field(default_factory=dict)  # that stand for keys, in messages
 
     def table(self, name: str) -> dict[str, Any]:
         found = self.tables.get(name)
@@ -32,6 +33,8 @@ class CampaignSource:
     def place(self, *keys: str | int) -> str:
         """The file and line of a key, or of its table if the key is not written out."""
         dotted = ".".join(key for key in keys if isinstance(key, str))
+        if dotted in self.flags:
+            return self.flags[dotted]
         line = _line_of(self.text, keys)
         return ", ".join(filter(None, [self.name, f"line {line}" if line else "", dotted]))
 

@@ -58,6 +58,8 @@ def check(
             print(f"{test:16} {state}{detail}")
         for name, figure in verdict.figures.items():
             print(f"{name.replace('_', ' '):16} {number(figure)}")
+        if "rank_correlation" in verdict.figures:
+            print("A correlation of 1 ranks designs as throughput does, and 0 says nothing of it.")
     raise typer.Exit(NEGATIVE_ANSWER if verdict.problems else 0)
 
 

@@ -11,7 +11,7 @@ from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.tables import MAX_LANES, Routing, layered, one_lane
+from optnet.routing.tables import MAX_LANES, Routing, hop_lane, layered, level_of, one_lane
 from optnet.routing.trees import Survey, survey
 
 
@@ -58,8 +58,22 @@ class Design:
 
     @property
     def channel_loads(self) -> Array:
-        """Ordered host pairs on each directed switch-to-switch channel."""
-        return self.survey.loads
+        """Ordered host pairs on each directed switch-to-switch channel. It is the caller's copy."""
+        return self.survey.loads.copy()
+
+    def route(self, source: int, destination: int) -> list[LaneChannel]:
+        """The channel and lane of each hop from one host to another."""
+        if self.survey.stranded[destination] or self.survey.looping[destination]:
+            raise InputError(f"not every route to host {destination} arrives. Complete the table.")
+        channels, rule = self.fabric.channels, self.routing.lane_rule
+        ports, level = self.routing.ports[destination], level_of(rule, source, destination)
+        switch, kind_in, hops = self.fabric.host_switch[source], 0, []
+        while (channel := channels.at[switch, ports[switch]]) >= 0:
+            lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
+            hops.append(LaneChannel(int(channel), int(lane + hop_lane(rule, destination, switch))))
+            switch = channels.target[channel]
+            kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
+        return hops
 
     def fault(self) -> str | None:
         """Why this design must not be used, or None if it is complete and deadlock-free."""

@@ -180,3 +180,12 @@ def test_a_project_can_move_with_its_runs(optnet):
     run_campaign(campaign, "here/o", jobs=1)
     Path("here").rename("there")
     assert resume_campaign("there/o", evaluations=4, jobs=1).evaluations == 4
+
+
+def test_a_change_in_an_objectives_own_data_is_noticed(optnet):
+    Path("mine.py").write_text("def cost(design):\n    return float(open('weight').read())\n")
+    Path("weight").write_text("1")
+    optnet("run", small(evaluations=2, objectives=["mine.py:cost"]), "--out", "o")
+    Path("weight").write_text("2")
+    result = optnet("resume", "o", "--evaluations", 3, "--json").json
+    assert result["best"]["objectives"]["mine.py:cost"] == 2 and "has changed" in result["notes"][0]

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from optnet import load_design
-from tests.support import IRR32, journal, shared, write_campaign
+from optnet import load_design, run_campaign
+from tests.support import IRR32, journal, shared, walked_loads, write_campaign
 
 SHORT = "[simulation]\nwarmup = 200\ncycles = 600\n[evaluator]\nfresh_seeds = 2"
 
@@ -135,3 +135,23 @@ def test_a_campaign_as_windows_saves_it(optnet):
         ("\ufeff" + GOOD.replace("evaluations", "Evaluations")).replace("\n", "\r\n").encode()
     )
     assert optnet("run", "c.toml", "--json").json["best"]["objectives"]["lanes"] == 1
+
+
+def test_an_objective_may_scale_the_loads_in_place_and_never_loses_to_a_baseline():
+    def length(design):
+        loads = design.channel_loads
+        loads /= loads.max()
+        return design.stretch()
+
+    problem = {"kind": "lash-layers", "fabric": "torus:5x4", "lanes": 4, "detours": True}
+    tables = {"problem": problem, "objective": [{"name": length}], "search": {"evaluations": 3}}
+    result = run_campaign(tables, jobs=1)
+    assert result.best.objectives["length"] == result.baselines["lash"].objectives["length"] == 1
+    assert (
+        result.best.objectives["max-load"] == walked_loads(result.design).max() and not result.notes
+    )
+
+
+def test_a_loss_to_a_baseline_is_said(optnet):
+    campaign = write_campaign("c.toml", "torus:5x4", driver="random", evaluations=1)
+    assert "updown is better on lanes" in optnet("run", campaign).err

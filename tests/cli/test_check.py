@@ -10,7 +10,7 @@ from tests.support import write_campaign
 PLANTED = {
     "finite": "return float('inf')",
     "fast": "time.sleep(0.15)\n    return design.peak_load()",
-    "input-unchanged": "design.channel_loads.sort()\n    return design.channel_loads[-1]",
+    "input-unchanged": "design.fabric.links.sort(axis=0)\n    return design.peak_load()",
     "repeatable": "return random.random()",
     "same-in-worker": "return design.peak_load() + os.getpid()",
     "varies": "return 7",

@@ -102,3 +102,7 @@ def test_ctrl_c_keeps_the_best_so_far(optnet, tmp_path):
         ).status
         == 0
     )
+
+
+def test_a_message_names_the_flag(optnet):
+    assert optnet("route", "torus:4", "--out", "o", "--from", "nowhere").refused("--from: nowhere")

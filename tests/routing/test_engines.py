@@ -72,3 +72,15 @@ def test_lash_matches_opensm(name):
     (row,) = (row for row in rows if row["fabric"] == name)
     design = route_with(load_fabric(shared(f"fabrics/generated/{name}.topo")), "lash")
     assert (design.lanes, design.peak_load()) == (int(row["lash_lanes"]), int(row["lash_load"]))
+
+
+@pytest.mark.parametrize(
+    ("spec", "routing"),
+    [("torus:4x5", "dor"), ("ndt:4x3", "dort"), ("dragonfly:a=3,h=1", "dla"), ("torus:5", "lash")],
+)
+def test_a_design_tells_each_route(spec, routing):
+    design = route_with(load_fabric(spec), routing)
+    channels = design.fabric.channels
+    for pair, walked in all_routes(design).items():
+        told = [(channels.source[c], channels.port[c], lane) for c, lane in design.route(*pair)]
+        assert told == walked

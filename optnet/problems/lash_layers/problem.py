@@ -1,6 +1,7 @@
 """The problem `lash-layers`, as the drivers and the evaluator see it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -27,6 +28,8 @@ from optnet.searches.space import Genome, Model, Step
 if TYPE_CHECKING:
     from optnet.problems.lash_layers.questions import Questions
 
+BASELINES = ("lash", "updown", "minhop")
+OWN_OBJECTIVES = ("lanes", "max-load")  # that the compiled search and CP-SAT follow
 WORK_PER_EFFORT = 1e7
 MAX_TABLE_ENTRIES = 40_000_000
 MAX_HOSTS = 20_000
@@ -136,10 +139,7 @@ class LashLayers(Problem):
         return unpack(self.fabric, genome).design(self.fabric)
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {
-            name: partial(route_by_table, self.fabric, name)
-            for name in ("lash", "updown", "minhop")
-        }
+        return {name: partial(route_by_table, self.fabric, name) for name in BASELINES}
 
     def excess(self, design: Design) -> float:
         lanes = max(0, design.lanes - (self.options.lanes or MAX_LANES))
@@ -149,7 +149,16 @@ class LashLayers(Problem):
         return lanes + max(0.0, peak - self._cap) / max(1, self._cap)
 
     def starts(self) -> list[Genome]:
-        return [pack(self.fabric, layering) for layering in self._starts]
+        """On its own objectives the search soon passes the baselines; on others it may never."""
+        rivals = [] if self.goals[0] in OWN_OBJECTIVES else list(self._baselines_in_space())
+        return [pack(self.fabric, layering) for layering in (*self._starts, *rivals)]
+
+    def _baselines_in_space(self) -> Iterator[Layering]:
+        for name in BASELINES:
+            with suppress(InputError):  # LASH may run out of lanes
+                design = route_by_table(self.fabric, name)
+                if not design.cycle and (self.options.detours or design.stretch() == 1):
+                    yield Layering(design.routing.ports, design.routing.lane_rule.pair_levels())
 
     def sample(self, rng: np.random.Generator) -> Genome:
         return pack(self.fabric, variation.random_layering(self.fabric, rng))
@@ -206,7 +215,7 @@ class LashLayers(Problem):
         return min(budget, 1 + climbed) if self.options.detours else budget
 
     def model(self, rng: np.random.Generator) -> Model | None:
-        goal = self.goals[0] if self.goals[0] in ("lanes", "max-load") else None
+        goal = self.goals[0] if self.goals[0] in OWN_OBJECTIVES else None
         start, budget = self._starts[0], self.options.lanes
         within_cap = self._cap is None or self.options.load_cap == "balanced"
         if goal == "lanes" and within_cap:  # the start shows that this many layers suffice
