@@ -6,7 +6,6 @@ executor, and then none can be blamed.
 
 import faulthandler
 import fcntl
-import gc
 import multiprocessing
 import os
 import pickle
@@ -24,7 +23,7 @@ from typing import Any, NamedTuple
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from optnet.evaluators.time_limit import TimeLimit
+from optnet.garbage import collect_seldom
 from optnet.plugins import PluginFile
 
 Calls = Sequence[tuple[Any, ...]]
@@ -130,7 +129,7 @@ _arrived: tuple[Parcel, Connection, Connection]
 def _start(parcel: Parcel, lifeline: Connection, last_words: Connection) -> None:
     global _arrived
     _arrived = parcel, lifeline, last_words
-    gc.freeze()  # what has been imported stays, so collections need not go through it
+    collect_seldom()
     # However the campaign ends, its end of the lifeline closes. The kernel then sends SIGIO to
     # this process group, which ends the worker and its children even in the midst of native code.
     # A group of its own also keeps the terminal's Ctrl-C away.
@@ -140,6 +139,8 @@ def _start(parcel: Parcel, lifeline: Connection, last_words: Connection) -> None
     if lifeline.poll():
         signal.raise_signal(signal.SIGKILL)
     os.dup2(2, 1)  # standard output is for results
+    from optnet.evaluators.time_limit import TimeLimit  # only now, as it brings in Numba
+
     TimeLimit.last_words = last_words.fileno()
 
 

@@ -1,4 +1,3 @@
-import gc
 import json
 import os
 import signal
@@ -8,7 +7,8 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
-from optnet.cli.app import COLLECTION_THRESHOLD, main
+from optnet.cli.app import main
+from optnet.garbage import collect_seldom
 
 # The first example of a test may have to wait for the compiler.
 settings.register_profile(
@@ -27,7 +27,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # starts one worker unless the test asks for more.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ |= {"LOKY_MAX_CPU_COUNT": "1", "OPENBLAS_NUM_THREADS": "1"}
-gc.set_threshold(COLLECTION_THRESHOLD)
+collect_seldom()
+
+
+def pytest_collection_modifyitems(items):
+    """The tests that compile most go first, so that the other test workers find the code cached."""
+    compiling = "test_route.py", "test_simulate.py", "test_adaptive.py", "test_adaptive_tuning.py"
+    items.sort(
+        key=lambda item: (item.path.name not in compiling, item.path.parent.name == "campaign")
+    )
 
 
 @dataclass

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections import Counter
+from functools import lru_cache
 from itertools import pairwise, product
 from pathlib import Path
 
@@ -47,12 +48,18 @@ def graph_of(fabric):
     return graph
 
 
-def walk(design, source, destination):
-    """The (switch, port, lane) of each hop, from the link list and the tables alone."""
-    fabric, rule = design.fabric, design.routing.lane_rule
+@lru_cache(maxsize=4)
+def far_ends(fabric):
     far_end = {}
     for a, port_a, b, port_b in fabric.links.tolist():
         far_end[a, port_a], far_end[b, port_b] = (b, port_b), (a, port_a)
+    return far_end
+
+
+def walk(design, source, destination):
+    """The (switch, port, lane) of each hop, from the link list and the tables alone."""
+    fabric, rule = design.fabric, design.routing.lane_rule
+    far_end = far_ends(fabric)
     level = rule.levels[rule.source_class[source], rule.target_class[destination]]
     switch, port_in, hops = int(fabric.host_switch[source]), fabric.host_port[source], []
     while (switch, port := int(design.routing.ports[destination, switch])) in far_end:

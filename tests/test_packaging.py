@@ -4,7 +4,7 @@ import sys
 import zipfile
 
 import optnet
-from tests.support import IRR32, ROOT, write_campaign
+from tests.support import ROOT, write_campaign
 
 
 def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
@@ -27,7 +27,14 @@ def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
     assert {
         path.relative_to(tmp_path / "site/optnet") for path in (tmp_path / "site").glob("**/*.py")
     } == modules
-    campaign = write_campaign(tmp_path / "c.toml", IRR32, driver="random", evaluations=2)
+    campaign = write_campaign(
+        tmp_path / "c.toml",
+        "ndt:3x4x5",
+        ["internal-crossings"],
+        'kind = "ndt-ports"',
+        driver="random",
+        evaluations=2,
+    )
     program = "import optnet.cli.app as cli; assert 'site' in cli.__file__; cli.main()"
     done = subprocess.run(
         [sys.executable, "-c", program, "run", campaign],

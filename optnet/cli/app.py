@@ -1,6 +1,5 @@
 """The `optnet` command."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -22,10 +21,7 @@ from optnet.cli import (
 )
 from optnet.cli.output import BAD_INPUT
 from optnet.errors import InputError
-
-# Importing and compiling make millions of objects that stay. At Python's default, looking for
-# garbage among them takes a third of a start.
-COLLECTION_THRESHOLD = 50_000
+from optnet.garbage import collect_seldom
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,7 +62,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(COLLECTION_THRESHOLD)
+    collect_seldom()
     try:
         app(prog_name="optnet")
     except InputError as error:

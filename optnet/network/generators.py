@@ -104,8 +104,6 @@ def irregular(switches: int, links: int, rng: np.random.Generator, hosts: int = 
 
 def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1) -> Fabric:
     """A connected random graph in which every switch has `degree` links."""
-    import networkx as nx
-
     check_size(switches, switches * hosts, degree + hosts)
     if not min(2, switches - 1) <= degree < switches or switches * degree % 2:
         raise InputError(
@@ -114,6 +112,8 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
         )
     if degree == 2:  # the ring is the only connected one
         return replace(grid((switches,), True, hosts), layout=None)
+    import networkx as nx  # slow to import
+
     while True:
         graph = nx.random_regular_graph(degree, switches, seed=int(rng.integers(2**32)))
         fabric = cable("regular", np.full(switches, hosts), sorted(graph.edges))

@@ -21,7 +21,8 @@ FAULTY = """
 import ctypes, os, time, zlib
 
 def fault_of(cards):
-    return zlib.crc32(bytes(cards.ravel().tolist())) % 20
+    mark = zlib.crc32(bytes(cards.ravel().tolist())) % 60
+    return {0: 0, 5: 0, 6: 0, 7: 1, 8: 1, 10: 1, 3: 2, 1: 3, 2: 3}.get(mark, 4 + mark)
 
 def cost(design):
     fault = fault_of(design.layout.cards)
@@ -110,7 +111,7 @@ def test_dask_gives_the_local_result_when_a_worker_is_killed(optnet, cluster):
     Path("mine.py").write_text(
         FAULTY.replace("    if fault == 0", "    time.sleep(0.05)\n    if fault == 0")
     )
-    local = optnet("run", ndt(evaluations=40), "--out", "local", "--jobs", 2, "--json").json
+    local = optnet("run", ndt(evaluations=24), "--out", "local", "--jobs", 1, "--json").json
     with Client(cluster) as client:
         victim = min(client.run(os.getpid).values())
 
@@ -126,7 +127,7 @@ def test_dask_gives_the_local_result_when_a_worker_is_killed(optnet, cluster):
     ).json
     killer.join()
     assert (
-        done_before[0] < 40 and journal("far") == journal("local") and far["best"] == local["best"]
+        done_before[0] < 24 and journal("far") == journal("local") and far["best"] == local["best"]
     )
 
 

@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ OPTNET = [sys.executable, "-m", "optnet"]
 # A fresh interpreter for each of a hundred kills would take minutes, so one forks them all.
 KILLER = """
 import os, random, signal, sys, time
+import gc
+gc.disable()  # or every child would copy all of its parent's pages
 import optnet, optnet.searches.cpsat, optnet.searches.genetic
 from optnet.campaign.journal import JournalWriter
 
@@ -65,13 +68,24 @@ def test_twenty_kills_change_nothing(optnet, driver):
     assert all_routes(load_design("broken")) == all_routes(load_design("whole"))
 
 
-def start_slow_campaign(body="time.sleep(0.02)"):
+def slow_campaign(body="time.sleep(0.02)"):
     Path("mine.py").write_text(
         "import os, time, pathlib\ndef cost(design):\n"
         f"    pathlib.Path(f'{{os.getpid()}}.pid').touch()\n    {body}\n"
         "    return design.channel_loads.std()\n"
     )
-    arguments = "run", small(objectives=["mine.py:cost"]), "--out", "o", "--jobs", "2"
+    return small(objectives=["mine.py:cost"])
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("unbroken")):
+        run_campaign(slow_campaign(), "whole")
+        return journal("whole")
+
+
+def start_slow_campaign(*body):
+    arguments = "run", slow_campaign(*body), "--out", "o", "--jobs", "2"
     return subprocess.Popen([*OPTNET, *arguments], stdout=subprocess.PIPE, text=True)
 
 
@@ -80,7 +94,7 @@ def workers():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_campaign_goes_on_and_leaves_no_worker(optnet, stop):
+def test_a_stopped_campaign_goes_on_and_leaves_no_worker(optnet, unbroken, stop):
     process = start_slow_campaign()
     wait_until(lambda: Path("o/journal.jsonl").exists() and len(journal("o")) > 8)
     assert optnet("resume", "o").refused("another optnet is running")
@@ -89,8 +103,7 @@ def test_a_stopped_campaign_goes_on_and_leaves_no_worker(optnet, stop):
     assert stop == signal.SIGKILL or (process.returncode == 130 and "optnet resume o" in said)
     wait_until(lambda: not any(map(is_running, workers())), 5)
     assert len(journal("o")) < 60 == optnet("resume", "o", "--json").json["evaluations"]
-    optnet("run", "c.toml", "--out", "whole")
-    assert journal("o") == journal("whole")
+    assert journal("o") == unbroken
 
 
 def test_a_worker_in_native_code_dies_with_its_campaign(optnet):

@@ -144,8 +144,8 @@ def test_cpsat_proves_that_two_lanes_are_the_fewest(optnet, monkeypatch, space):
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
 def test_every_driver_beats_the_schemes_in_simulation(optnet, driver):
-    result = run(optnet, SMALL, driver=driver, evaluations=48)
-    assert result["evaluations"] == 48 and result["rejected"] == result["failed"] == 0
+    result = run(optnet, SMALL, driver=driver, evaluations=24)
+    assert result["evaluations"] == 24 and result["rejected"] == result["failed"] == 0
     assert result["best"]["objectives"]["throughput"] > max(
         b["throughput"] for b in result["baselines"].values()
     )

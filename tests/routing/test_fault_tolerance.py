@@ -1,5 +1,6 @@
 """Provisional routes and FRoots."""
 
+from functools import cache
 from itertools import product
 
 import networkx as nx
@@ -78,7 +79,9 @@ def test_froots_survives_every_switch_that_does_not_split_the_fabric(fabric):
     assert survives_every_switch(route_with(fabric, "froots"))
 
 
-def fewest_layers(graph):
+@cache
+def fewest_layers(spec):
+    graph = nx.Graph(graph_of(load_fabric(spec)))
     coverable = sorted(set(graph) - set(nx.articulation_points(graph)))
     for count in range(1, len(graph) + 1):
         for layers in product(range(count), repeat=len(coverable)):
@@ -115,7 +118,5 @@ def test_the_drivers_find_the_fewest_layers(tmp_path, driver, fabric):
         jobs=1,
     )
     design = load_design(tmp_path)
-    assert design.lanes == fewest_layers(
-        nx.Graph(graph_of(design.fabric))
-    ) and survives_every_switch(design)
+    assert design.lanes == fewest_layers(fabric) and survives_every_switch(design)
     assert driver != "cpsat" or result.status == "optimal"

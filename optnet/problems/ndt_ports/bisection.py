@@ -6,8 +6,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from optnet.compiled import Array, inlined, kernel, random_below
 
@@ -17,6 +15,9 @@ if TYPE_CHECKING:
 
 def clustered(weights: Array) -> Array:
     """Join the ports agglomeratively, the most strongly tied first, and cut the tree's leaves."""
+    from scipy.cluster import hierarchy  # slow to import, and no worker needs it
+    from scipy.spatial.distance import squareform
+
     count = weights.shape[1] - 2
     cards = np.ones((len(weights), count), np.uint8)
     for row, ties in zip(cards, weights.astype(float), strict=True):
