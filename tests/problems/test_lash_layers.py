@@ -141,7 +141,7 @@ def test_cpsat_claims_nothing_without_a_proof_and_gains_in_neighbourhoods(optnet
 def test_every_driver_beats_lash(optnet, driver):
     result = optnet(
         "run",
-        write_campaign("c.toml", IRR32, driver=driver, evaluations=60, solver_time=3),
+        write_campaign("c.toml", IRR32, driver=driver, evaluations=60, solver_time=0.3),
         "--out",
         "o",
         "--json",

@@ -156,7 +156,7 @@ def test_a_configuration_for_each_node_beats_one_for_all(optnet, no_drawing, dri
         [4, 4, 3],
         problem='traffic = "permutation"\nper_node = true',
         out="each",
-        solver_time=1,
+        solver_time=0.1,
         driver=driver,
     )
     assert single["status"] == each["status"] == "optimal"

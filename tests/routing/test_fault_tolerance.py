@@ -98,7 +98,8 @@ def fewest_layers(spec):
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
 @pytest.mark.parametrize("fabric", ["irregular:switches=8,links=13,seed=3", "mesh:3x2", "torus:5"])
-def test_the_drivers_find_the_fewest_layers(tmp_path, driver, fabric):
+def test_the_drivers_find_the_fewest_layers(monkeypatch, tmp_path, driver, fabric):
+    monkeypatch.setattr("optnet.problems.froots_layers.MOST_TRIES", 200)
     tables = {
         "problem": {"kind": "froots-layers", "fabric": fabric},
         "objective": [{"name": "lanes"}],

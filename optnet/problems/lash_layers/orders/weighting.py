@@ -2,7 +2,7 @@
 
 import math
 
-from optnet.compiled import inlined, kernel, random_below, random_unit
+from optnet.compiled import inlined, kernel, random_below, random_unit, wide
 from optnet.problems.lash_layers.orders.cover import NONE, Cover, pair_layers, turn_mask
 from optnet.problems.lash_layers.orders.order_moves import (
     Sweep,
@@ -71,7 +71,7 @@ def _pick_overloaded(cover: Cover) -> int:
 def _mend_pair(cover: Cover, sweep: Sweep, a: int, b: int) -> None:
     change, hop, hop_for = math.inf, NONE, NONE
     for source, destination in ((a, b), (b, a)):
-        switch = cover.home[source]
+        switch = wide(cover.home[source])
         while switch != cover.home[destination]:
             change, found = best_hop(cover, destination, switch, change)
             if found != NONE:
@@ -81,7 +81,7 @@ def _mend_pair(cover: Cover, sweep: Sweep, a: int, b: int) -> None:
         take_hop(cover, hop_for, hop)
         return
     layer, channel, onward = _pick_fault(cover, a, b)
-    if _reorder(cover, sweep, layer, channel, onward, cover.pairs[a, b].weight):
+    if _reorder(cover, sweep, layer, channel, onward, wide(cover.pairs[a, b].weight)):
         return
     if change < NEGLIGIBLE:
         take_hop(cover, hop_for, hop)
@@ -134,7 +134,7 @@ def _relieve(cover: Cover, channel: int) -> None:
         destination = (destination + 1) % len(cover.home)
         while cover.exits[switch, destination] != port:
             destination = destination + 1 if destination + 1 < len(cover.home) else 0
-        change, hop, node = 0.0, NONE, switch
+        change, hop, node = 0.0, NONE, wide(switch)
         while node != NONE:
             change, found = best_hop(cover, destination, node, change)
             hop = hop if found == NONE else found

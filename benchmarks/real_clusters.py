@@ -1,0 +1,24 @@
+"""`optnet route` on the dumps given. Tables in DUMP.ibroute beside a dump are measured too."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import print_header, print_row
+from benchmarks.opensm_engines import route
+from optnet import load_fabric
+from optnet.infiniband.verification import verify
+
+
+def main(*dumps: str) -> None:
+    print_header("dump", "lanes / peak load", "bound on load", "s", "its own tables")
+    for dump in map(Path, dumps):
+        with tempfile.TemporaryDirectory() as folder:
+            routed, bound = route(dump, Path(folder))
+        tables = dump.with_suffix(".ibroute")
+        own = verify(load_fabric(dump), tables).max_load if tables.exists() else ""
+        print_row([dump.stem, routed, bound, routed.seconds, own])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
