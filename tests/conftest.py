@@ -69,3 +69,9 @@ def optnet(capsys, monkeypatch, tmp_path):
         return Outcome(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def unguarded(monkeypatch):
+    """Plug-ins run in this process, for tests in which a worker would add only its start."""
+    monkeypatch.setattr("optnet.evaluators.evaluator.Bench.needs_guard", False)

@@ -49,7 +49,7 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
     if fabric.host_count <= ibdmchk.MAX_HOSTS:
         command = shlex.join(ibdmchk.write_ibdmchk_files(design, folder / "ibdmchk"))
     if obstacle := ibdmchk.beyond_ibdmchk(fabric):
-        advice.append(f"ibdmchk cannot check a fabric with {obstacle}; see optnet verify.")
+        advice.append(f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify.")
     else:
         advice.append(f"Check it: cd {shlex.quote(str(folder / 'ibdmchk'))} && {command}")
     return advice + _warnings(design)

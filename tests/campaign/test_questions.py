@@ -38,6 +38,7 @@ def every_pair(tmp_path_factory):
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local"])
+@pytest.mark.usefixtures("unguarded")
 def test_the_front_and_its_hypervolume_are_those_of_brute_force(tmp_path, every_pair, driver):
     objectives = [{"name": left, "reference": 130}, {"name": right, "reference": 80}]
     front = run_campaign(ndt(driver, objectives), tmp_path, jobs=1).front
@@ -56,6 +57,7 @@ def test_the_front_and_its_hypervolume_are_those_of_brute_force(tmp_path, every_
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "exhaustive"])
+@pytest.mark.usefixtures("unguarded")
 def test_a_constraint_holds(every_pair, driver):
     result = run_campaign(
         ndt(driver, [{"name": left}], constraint=[{"name": right, "at_most": 40}]), jobs=1

@@ -22,7 +22,6 @@ import optnet, optnet.searches.cpsat, optnet.searches.genetic
 from optnet.campaign.journal import JournalWriter
 
 rng, record = random.Random(1), JournalWriter.record
-kills = sorted(rng.sample(range(int(sys.argv[1]) - 25), 20))
 
 def die_soon(writer, *arguments):
     if writer.length >= kills[0]:
@@ -32,18 +31,22 @@ def die_soon(writer, *arguments):
         time.sleep(0.002)
     record(writer, *arguments)
 
-optnet.run_campaign("c.toml", "whole", jobs=1)
-JournalWriter.record = die_soon
-while kills:
-    delay = rng.uniform(0.0001, 0.006)
-    if (child := os.fork()) == 0:
-        if os.path.exists("broken"):
-            optnet.resume_campaign("broken", jobs=1)
-        else:
-            optnet.run_campaign("c.toml", "broken", jobs=1)
-        os._exit(0)
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGALRM
-    kills.pop(0)
+for folder in sys.argv[1:]:
+    os.chdir(folder)
+    kills = sorted(rng.sample(range(75), 20))
+    JournalWriter.record = record
+    optnet.run_campaign("c.toml", "whole", jobs=1)
+    JournalWriter.record = die_soon
+    while kills:
+        delay = rng.uniform(0.0001, 0.006)
+        if (child := os.fork()) == 0:
+            if os.path.exists("broken"):
+                optnet.resume_campaign("broken", jobs=1)
+            else:
+                optnet.run_campaign("c.toml", "broken", jobs=1)
+            os._exit(0)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGALRM
+        kills.pop(0)
 """
 
 
@@ -54,11 +57,19 @@ def small(driver="genetic", evaluations=60, objectives=("latency",)):
     return write_campaign("c.toml", "torus:3x3", objectives, "lanes = 2", rest, **search)
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
-def test_twenty_kills_change_nothing(optnet, driver):
+def test_twenty_kills_change_nothing(optnet, tmp_path, subtests):
     """SIGALRM's default action ends a process as `kill -9` does, with no cleaning up."""
-    small(driver, 100)
-    subprocess.run([sys.executable, "-c", KILLER, "100"], check=True)
+    for driver in DRIVERS:
+        Path(driver).mkdir()
+        with chdir(driver):
+            small(driver, 100)
+    subprocess.run([sys.executable, "-c", KILLER, *(tmp_path / d for d in DRIVERS)], check=True)
+    for driver in DRIVERS:
+        with subtests.test(driver), chdir(driver):
+            check_that_both_end_alike(optnet)
+
+
+def check_that_both_end_alike(optnet):
     broken, whole = (optnet("resume", folder, "--json").json for folder in ("broken", "whole"))
     assert (
         journal("broken") == journal("whole")
@@ -164,6 +175,7 @@ def test_a_finished_run_prints_its_result_or_is_extended(optnet):
 
 
 @pytest.mark.parametrize("changed", ["mine.py", "helper.py", "ring.txt"])
+@pytest.mark.usefixtures("unguarded")
 def test_a_changed_input_is_noticed(optnet, monkeypatch, changed):
     monkeypatch.delitem(sys.modules, "helper", raising=False)
     monkeypatch.setattr(sys, "path", [path for path in sys.path if "pytest-" not in path])
@@ -195,6 +207,7 @@ def test_a_project_can_move_with_its_runs(optnet):
     assert resume_campaign("there/o", evaluations=4, jobs=1).evaluations == 4
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_change_in_an_objectives_own_data_is_noticed(optnet):
     Path("mine.py").write_text("def cost(design):\n    return float(open('weight').read())\n")
     Path("weight").write_text("1")

@@ -34,6 +34,7 @@ def test_one_seed_gives_one_result_on_any_number_of_jobs(optnet, monkeypatch, dr
     assert one["best"]["objectives"]["throughput"] != searched, "it must be measured afresh"
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_unsafe_designs_are_rejected_before_any_objective_runs(optnet):
     Path("mine.py").write_text(
         "def cost(design):\n    assert not design.cycle\n    return design.lanes\n"
@@ -137,6 +138,7 @@ def test_a_campaign_as_windows_saves_it(optnet):
     assert optnet("run", "c.toml", "--json").json["best"]["objectives"]["lanes"] == 1
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_an_objective_may_scale_the_loads_in_place_and_never_loses_to_a_baseline():
     def length(design):
         loads = design.channel_loads

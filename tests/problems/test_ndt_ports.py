@@ -165,6 +165,7 @@ def test_a_configuration_for_each_node_beats_one_for_all(optnet, no_drawing, dri
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
+@pytest.mark.usefixtures("unguarded")
 def test_simulated_and_plug_in_objectives(optnet, no_drawing, driver):
     Path("mine.py").write_text("def links(design):\n    return len(design.fabric.links)\n")
     short = "[simulation]\nwarmup = 200\ncycles = 600"

@@ -68,6 +68,7 @@ def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, o
     assert first == again
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_names_stay_text_in_an_unfinished_run(optnet, browser):
     Path("net.txt").write_text(f"{HOSTILE} b\nb c\nc d\nd {HOSTILE}\n")
     Path("mine.py").write_text(
@@ -104,6 +105,7 @@ def test_names_stay_text_in_an_unfinished_run(optnet, browser):
     assert "'" + HOSTILE in cells and not any(cell.startswith("=") for cell in cells)
 
 
+@pytest.mark.usefixtures("unguarded")
 def test_a_run_with_no_design_and_a_folder_with_no_run(optnet):
     Path("mine.py").write_text("def cost(design):\n    return 1 / 0\n")
     optnet(
