@@ -92,6 +92,7 @@ def test_when_all_fail_it_stops_with_the_users_traceback(optnet):
     assert (outcome.status, outcome.json["evaluations"]) == (1, 8)
     assert 'mine.py", line 2' in outcome.err and "no_such_thing" in outcome.err
     assert "scoring.py" not in outcome.err
+    assert "every evaluation failed" in optnet("resume", outcome.json["folder"]).out
 
 
 def test_what_an_objective_prints_stays_out_of_the_json(optnet):

@@ -64,7 +64,7 @@ def imbalance(design, power):
 
 
 class TestAnObjectiveOfOurOwn(ObjectiveContract):
-    objective = imbalance
+    objective = "test_check.py:imbalance"  # beside this file, wherever pytest was started
     params = {"power": 2}  # noqa: RUF012
 
 
