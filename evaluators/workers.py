@@ -16,6 +16,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -84,8 +85,9 @@ class Crew:
                 raise RuntimeError("the campaign has ended")
             worker = self._idle.pop() if self._idle else _Worker(self._parcel)
             self._all.add(worker)
+            task_at_hand = worker.submit(task, calls)
         try:
-            results = worker.executor.submit(_run_calls, task, calls).result()
+            results = task_at_hand.result()
         except BrokenProcessPool as error:
             with self._lock:
                 (self._all or set()).discard(worker)
@@ -98,7 +100,8 @@ class _Worker:
     def __init__(self, parcel: Parcel) -> None:
         self._lifeline, self._held = multiprocessing.Pipe(duplex=False)
         self._heard, self._last_words = multiprocessing.Pipe(duplex=False)
-        self.executor = ProcessPoolExecutor(
+        self._last: Future | None = None
+        self._executor = ProcessPoolExecutor(
             1,
             timeout=IDLE_SECONDS,
             initializer=_start,
@@ -106,8 +109,19 @@ class _Worker:
             env={name: os.environ.get(name, one) for name, one in _ONE_THREAD.items()},
         )
 
+    def submit(self, task: Callable[..., Any], calls: Calls) -> Future:
+        try:
+            self._last = self._executor.submit(_run_calls, task, calls)
+        except BrokenProcessPool as error:  # it died while idle
+            self._last = Future()
+            self._last.set_exception(error)
+        return self._last
+
     def end(self) -> None:
-        self.executor.shutdown(kill_workers=True)
+        # Loky's own thread dies with a traceback if it is shut down before it has seen a task.
+        while self._last is not None and not (self._last.running() or self._last.done()):
+            time.sleep(0.001)
+        self._executor.shutdown(kill_workers=True)
         self._held.close()
 
     def post_mortem(self, error: Exception) -> Lost:

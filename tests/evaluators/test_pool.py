@@ -1,6 +1,13 @@
+import operator
 import os
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from joblib.externals.loky.process_executor import _ExecutorManagerThread
 
 from optnet.evaluators.pool import Machines, Pool
+from optnet.evaluators.workers import Crew, Parcel
 
 
 def where(shared, number):
@@ -14,3 +21,22 @@ def test_cheap_work_stays_here_and_costly_work_goes_to_workers(monkeypatch):
     pool.close()
     assert [value for value, _ in first] == [value for value, _ in cheap] == [10, 11, 12, 13]
     assert {pid for _, pid in cheap} == {os.getpid()} and os.getpid() not in dict(costly).values()
+
+
+def test_closing_just_after_a_task_was_sent_leaves_no_traceback(monkeypatch):
+    monkeypatch.setattr("threading.excepthook", (crashes := []).append)
+    wait = _ExecutorManagerThread.wait_result_broken_or_wakeup
+
+    def slow_to_wake(manager):
+        news = wait(manager)
+        time.sleep(0.3)
+        return news
+
+    monkeypatch.setattr(_ExecutorManagerThread, "wait_result_broken_or_wakeup", slow_to_wake)
+    crew = Crew(Parcel((), pickle.dumps(1), "optnet-unused"))
+    assert crew.run(operator.add, [(2,)])[0][0] == 3
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(crew.run, operator.add, [(2,)])
+        time.sleep(0.1)
+        crew.close()
+    assert not crashes
