@@ -55,11 +55,8 @@ class ObjectiveContract:
 
 @cache
 def _verdict(suite: Any) -> Verdict:
-    folder, objective, campaign = (
-        Path(inspect.getfile(suite)).parent,
-        suite.objective,
-        suite.campaign,
-    )
+    folder = Path(inspect.getfile(suite)).parent
+    objective, campaign = suite.objective, suite.campaign
     # A file beside the test is found wherever pytest was started.
     if isinstance(objective, str) and (folder / objective.rpartition(":")[0]).is_file():
         objective = str(folder / objective)

@@ -44,6 +44,10 @@ class CampaignResult:
     notes: list[str]
     outputs: list[str]  # what the problem says of its best design and of the files for it
 
+    @property
+    def all_failed(self) -> bool:
+        return bool(self.failed) and not (self.best or self.nearest)
+
     @classmethod
     def from_json(
         cls, content: dict[str, Any], folder: Path, design: Design | None

@@ -1,15 +1,19 @@
 """What could mislead in the figures of `optnet simulate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from optnet.campaign.folder import CAMPAIGN, load_campaign
 from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.evaluators.simulator.simulation import resolved_settings
 from optnet.routing.design import Design
 
 
-def caveats(designs: Mapping[str, Design], settings: SimulationSettings) -> Iterator[str]:
+def caveats(
+    designs: Mapping[str, Design],
+    settings: SimulationSettings,
+    routers: Collection[Mapping[str, Any]],
+) -> Iterator[str]:
     for name, design in designs.items():
         if design.cycle:
             yield f"{name} has a dependency cycle here, so it can deadlock."
@@ -17,7 +21,6 @@ def caveats(designs: Mapping[str, Design], settings: SimulationSettings) -> Iter
             yield f"The campaign of {name} had other settings: {', '.join(changed)}."
     if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
         yield "Only some of these routings have long global links. Add --dragonfly for all to."
-    routers = [resolved_settings(design, settings) for design in designs.values()]
     if len({(one["arbitration"], one["allocator_rounds"]) for one in routers}) > 1:
         yield "Adaptive routings and tables default to different routers. Add --same-router."
     # A port's default memory is split evenly, which may leave a few flits over.

@@ -123,7 +123,7 @@ def simulate(
             for point in points:
                 rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
-    notes = [*network.notes, *caveats(designs, settings)]
+    notes = [*network.notes, *caveats(designs, settings, methods.values())]
     print_notes(notes)
     if as_json:
         print_json({"points": list(map(point_tables.to_json, rows)), "notes": notes})

@@ -17,7 +17,7 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
     if isinstance(result.design, TwinDesign):
         draw_node(result.design, result.folder / "node.svg")
     print_notes(result.notes)
-    if result.failed and not (result.best or result.nearest):
+    if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
         print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
     print_json(result.to_json()) if as_json else print_summary(result)

@@ -45,7 +45,7 @@ class Standings(NamedTuple):
 
 
 def verdict_of(result: CampaignResult) -> str:
-    if result.failed and not (result.best or result.nearest):
+    if result.all_failed:
         return "every evaluation failed"
     return VERDICTS[result.status]
 
