@@ -1,0 +1,91 @@
+"""Run folders of every released format must open for good. Never regenerate these.
+
+Those of format 1 were made with commit d037748: one for each problem, for plug-ins and for `route`.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from optnet import load_design
+from tests.support import ROOT, is_safe, journal
+
+STORED = sorted(path.parent for path in (ROOT / "tests/data").glob("format-*/*/run"))
+CAMPAIGNS = [folder for folder in STORED if (folder / "campaign.toml").exists()]
+
+
+def each(folders):
+    names = [f"{folder.parent.name}-{folder.name}" for folder in folders]
+    return pytest.mark.parametrize("stored", folders, ids=names, indirect=True)
+
+
+@pytest.fixture
+def stored(optnet, request):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+    return json.loads(Path("run/result.json").read_text())
+
+
+@each(STORED)
+def test_it_opens_whole(optnet, stored):
+    printed = optnet("resume", "run", "--json").json
+    assert all(printed[key] == stored[key] for key in stored.keys() - {"format"})
+    for path in Path("run").glob("**/best.npz"):
+        design = load_design(path.parent)
+        assert design.fault() is None and (design.adapts or is_safe(design))
+    figures, design = stored["best"]["objectives"], load_design("run")
+    assert figures.get("lanes", design.lanes) == design.lanes
+    fabric = json.loads(Path("run/campaign.json").read_text())["campaign"]["problem"]["fabric"]
+    point = optnet("simulate", fabric, "--routing", "run", "--load", 0.02, "--json").json
+    assert point["points"][0]["accepted"] > 0.01
+    page = Path(optnet("report", "run", "--json").json["path"]).read_text()
+    assert page.count("<img") >= 3 and "Not drawn" not in page
+
+
+@each(CAMPAIGNS)
+def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
+    """Else a resumed run would rank old scores against new ones of another meaning."""
+    before = journal("run")
+    for name in ("journal.jsonl", "checkpoint.npz", "result.json"):
+        Path("run", name).unlink()
+    again = optnet("resume", "run", "--json").json
+    today = {line["key"]: line["values"] for line in journal("run")}
+    shared = [line for line in before if line["key"] in today]
+    assert shared and all(line["values"] == pytest.approx(today[line["key"]]) for line in shared)
+    for name, figures in stored["baselines"].items():
+        assert again["baselines"][name] == pytest.approx(figures)
+
+
+@each(CAMPAIGNS)
+def test_it_is_extended_twice(optnet, stored):
+    before = journal("run")
+    for total in (len(before) + 1, len(before) + 2):
+        result = optnet("resume", "run", "--evaluations", total, "--json").json
+        assert result["evaluations"] == total and not result["failed"]
+        assert result["ranked_by"] == stored["ranked_by"]
+        assert all(
+            result["baselines"][n] == pytest.approx(f) for n, f in stored["baselines"].items()
+        )
+    assert journal("run")[: len(before)] == before
+
+
+@each(CAMPAIGNS)
+def test_its_campaign_file_still_runs(optnet, stored):
+    result = optnet("run", "campaign.toml", "--out", "new", "--json").json
+    assert result["best"]["objectives"].keys() >= stored["best"]["objectives"].keys()
+
+
+@each([ROOT / "tests/data/format-1/route"])
+def test_an_old_routing_is_repaired_and_exported(optnet, stored):
+    changes = optnet("route", "torus:5x2", "--from", "run", "--out", "o", "--json").json["changes"]
+    assert changes["links_added"] == json.loads(Path("run/changes.json").read_text())["links_lost"]
+    optnet("export", "torus:5x2", "--routing", "before", "--out", "again")
+    assert Path("again/lfts.dump").read_text() == Path("before/lfts.dump").read_text()
+
+
+@each(STORED[:1])
+@pytest.mark.parametrize("command", ["resume", "report"])
+def test_a_newer_format_is_refused(optnet, stored, command):
+    Path("run/campaign.json").write_text(json.dumps({"format": 99}))
+    assert optnet(command, "run").refused("format 99 is newer", "Upgrade optnet")
