@@ -13,9 +13,9 @@ from joblib import Parallel, delayed
 
 from optnet import Design, SimulationSettings
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.intervals import half_width
 from optnet.evaluators.objective import Conditions
-from optnet.network.traffic.loading import load_traffic
+from optnet.intervals import half_width
+from optnet.network.traffic.workload import Workload
 from optnet.report.numbers import number
 
 FRESH_SEEDS = range(101, 106)
@@ -64,8 +64,8 @@ def measure_on_seeds(
     """`{seed}` in the traffic or the mapping stands for the seed."""
 
     def once(seed: int) -> float:
-        names = (text.format(seed=seed) for text in (settings.traffic, settings.mapping))
-        conditions = Conditions(settings, load_traffic(design.fabric, *names), load, seed=seed)
+        traffic, mapping = (one.format(seed=seed) for one in (settings.traffic, settings.mapping))
+        conditions = Conditions(settings, Workload(traffic, mapping), load, seed)
         return OBJECTIVES[objective].measure(design, conditions)
 
     return Parallel(-1, backend="threading")(map(delayed(once), seeds))

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.common import measure_on_seeds, print_header, print_row, with_interval
 from optnet import CampaignResult, Design, SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.evaluators.intervals import half_width
+from optnet.intervals import half_width
 
 RUNS = Path(__file__).parent.parent / "runs"
 FABRIC = "dragonfly:a=6,h=3,p=3"

@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.common import optnet, print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.evaluators.simulator.reconfiguration.costs import Costs
-from optnet.evaluators.simulator.reconfiguration.experiment import Experiment
-from optnet.evaluators.simulator.reconfiguration.failure import failure_of
+from optnet.evaluators.reconfiguration.costs import Costs
+from optnet.evaluators.reconfiguration.experiment import Experiment
+from optnet.evaluators.reconfiguration.failure import failure_of
 from optnet.routing.provisional import explicit_entries, provisional
 from optnet.routing.tables import NO_ROUTE
 from optnet.routing.updown import breadth_first, central_switches, updown

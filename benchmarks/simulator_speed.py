@@ -14,8 +14,8 @@ from statistics import median
 
 from benchmarks.common import measure, optnet, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.evaluators.simulator.simulation import Simulation, router_for
 from optnet.network.traffic.loading import load_traffic
+from optnet.simulator.simulation import Simulation
 
 FABRIC = "dragonfly:a=8,h=4,p=4"
 REPEATS = 3
@@ -77,7 +77,7 @@ def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(buffer_flits=256, global_buffer_flits=256, cycles=30_000)
     traffic = load_traffic(design.fabric, "uniform")
-    router = router_for(design, settings)
+    router = design.router(settings)
     Simulation(design.fabric, router, traffic, 0.4, 1).advance(1)
     started = time.process_time()
     point = Simulation(design.fabric, router, traffic, 0.4, 1).run()
@@ -133,9 +133,7 @@ def set_up_share() -> None:
         inside = 0.0
         started = time.perf_counter()
         for seed in range(1000):
-            point = Simulation(
-                design.fabric, router_for(design, settings), traffic, 0.4, seed
-            ).run()
+            point = Simulation(design.fabric, design.router(settings), traffic, 0.4, seed).run()
             inside += point.seconds
             assert point.accepted > 0
         total = time.perf_counter() - started

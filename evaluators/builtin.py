@@ -2,12 +2,11 @@
 
 import math
 
-from optnet.evaluators.objective import Conditions, Objective, Unmeasurable
-from optnet.evaluators.simulator.point import Point
-from optnet.evaluators.simulator.simulation import Simulation, router_for
-from optnet.evaluators.simulator.sweeps import peak_throughput
-from optnet.routing.design import Design
-from optnet.routing.twin_design import TwinDesign
+from optnet.designs.design import Design
+from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
+from optnet.evaluators.sweeps import peak_throughput
+from optnet.simulator.point import Point
+from optnet.simulator.simulation import Simulation
 
 
 def lanes(design: Design, conditions: Conditions) -> float:
@@ -15,7 +14,8 @@ def lanes(design: Design, conditions: Conditions) -> float:
 
 
 def max_load(design: Design, conditions: Conditions) -> float:
-    return design.peak_load(conditions.demand)
+    workload = conditions.workload
+    return design.peak_load(workload.demand_on(design.fabric) if workload else conditions.demand)
 
 
 def stretch(design: Design, conditions: Conditions) -> float:
@@ -23,8 +23,7 @@ def stretch(design: Design, conditions: Conditions) -> float:
 
 
 def internal_crossings(design: Design, conditions: Conditions) -> float:
-    assert isinstance(design, TwinDesign)
-    return design.internal_crossings()
+    return design.crossings_under(conditions.workload)
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
@@ -43,23 +42,25 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 
 
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
-    assert conditions.traffic is not None
-    router = router_for(design, conditions.settings)
-    point = Simulation(design.fabric, router, conditions.traffic, load, conditions.seed).run()
+    assert conditions.workload is not None
+    traffic = conditions.workload.traffic_on(design.fabric)
+    router = design.router(conditions.settings)
+    point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
     return point
 
 
+LANES = Objective("lanes", lanes)
+MAX_LOAD = Objective("max-load", max_load, TrafficUse.WEIGHTS)
+STRETCH = Objective("stretch", stretch)
+CROSSINGS = Objective(
+    "internal-crossings", internal_crossings, TrafficUse.WEIGHTS, is_general=False
+)
+THROUGHPUT = Objective("throughput", throughput, TrafficUse.PATTERN, "max", simulated=True)
+LATENCY = Objective("latency", latency, TrafficUse.PATTERN, simulated=True)
+COMPLETION_TIME = Objective("completion-time", completion_time, TrafficUse.TRACE, simulated=True)
 OBJECTIVES = {
     objective.name: objective
-    for objective in (
-        Objective("lanes", lanes),
-        Objective("max-load", max_load),
-        Objective("stretch", stretch),
-        Objective("internal-crossings", internal_crossings, only_for="ndt-ports"),
-        Objective("throughput", throughput, "max", simulated=True),
-        Objective("latency", latency, simulated=True),
-        Objective("completion-time", completion_time, simulated=True),
-    )
+    for objective in (LANES, MAX_LOAD, STRETCH, CROSSINGS, THROUGHPUT, LATENCY, COMPLETION_TIME)
 }

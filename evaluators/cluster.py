@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from optnet.errors import InputError
-from optnet.evaluators.workers import Calls, Crew, Parcel, Timed
+from optnet.evaluators.workers import Calls, Payload, Timed, WorkerGroup
 
 CONNECT_SECONDS = 10
-_crews: dict[str, Crew] = {}  # in each Dask worker, by campaign
+_groups: dict[str, WorkerGroup] = {}  # in each Dask worker, by campaign
 
 
 def connect(address: str) -> Any:
@@ -29,29 +29,29 @@ def connect(address: str) -> Any:
 
 
 class Cluster:
-    def __init__(self, client: Any, parcel: Parcel) -> None:
-        self._client, self._campaign = client, parcel.scratch
+    def __init__(self, client: Any, payload: Payload) -> None:
+        self._client, self._campaign = client, payload.scratch
         # Unlike scattered data, a task's result is made again if the worker that holds it dies.
-        self._parcel = client.submit(Parcel, *parcel, pure=False)
+        self._payload = client.submit(Payload, *payload, pure=False)
 
     @property
     def slots(self) -> int:
         return max(1, sum(self._client.nthreads().values()))
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Any:
-        return self._client.submit(_run, self._parcel, task, calls, pure=False)
+        return self._client.submit(_run, self._payload, task, calls, pure=False)
 
     def close(self) -> None:
         with suppress(OSError):  # the scheduler may be gone
-            self._client.run(_dismiss, self._campaign, on_error="ignore")
+            self._client.run(_close_group, self._campaign, on_error="ignore")
 
 
-def _run(parcel: Parcel, task: Callable[..., Any], calls: Calls) -> list[Timed]:
+def _run(payload: Payload, task: Callable[..., Any], calls: Calls) -> list[Timed]:
     # A daemon may have no children, lest they be orphaned; ours end with their parent.
     multiprocessing.current_process().daemon = False
-    return _crews.setdefault(parcel.scratch, Crew(parcel)).run(task, calls)
+    return _groups.setdefault(payload.scratch, WorkerGroup(payload)).run(task, calls)
 
 
-def _dismiss(campaign: str) -> None:
-    if crew := _crews.pop(campaign, None):
-        crew.close()
+def _close_group(campaign: str) -> None:
+    if group := _groups.pop(campaign, None):
+        group.close()

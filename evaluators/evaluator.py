@@ -1,20 +1,25 @@
 """The one evaluator: it improves, decodes and scores genomes, for every driver and problem."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.evaluators.memo import Memo
-from optnet.evaluators.objective import Conditions, Constraint, Objective
-from optnet.evaluators.pool import Machines, Pool
-from optnet.evaluators.scoring import Score, failure, score, too_late
-from optnet.evaluators.workers import Lost
-from optnet.plugins import PluginFile
-from optnet.routing.design import Design
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.objective import Conditions
+from optnet.evaluators.pool import Pool, Resources
+from optnet.evaluators.score_cache import ScoreCache
+from optnet.evaluators.scoring import Score, attempt, score, too_late
+from optnet.evaluators.workers import WorkerDeath
+from optnet.plugin_files import PluginFile
+
+Result = TypeVar("Result")
+DECODE_TRIES = 5
 
 
 class Decoder(Protocol):
@@ -22,11 +27,15 @@ class Decoder(Protocol):
 
     improves_in_threads: bool
 
-    def decode(self, genome: Array) -> Design: ...
+    def validated_genome(self, genome: Any) -> Array: ...
 
     def improve(self, genome: Array, rng: np.random.Generator, step: Any) -> Array: ...
 
+    def decode(self, genome: Array) -> Design: ...
+
     def excess(self, design: Design) -> float: ...
+
+    def baselines(self) -> Mapping[str, Callable[[], Design | list[Design]]]: ...
 
 
 class Evaluation(NamedTuple):
@@ -37,70 +46,108 @@ class Evaluation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bench:
+class EvaluationSetup:
     """What every worker holds."""
 
     problem: Decoder
-    objectives: Sequence[Objective]
+    goals: Sequence[Goal]
     conditions: Conditions
     timeout: float | None = None
     constraints: Sequence[Constraint] = ()
-    foreign_problem: bool = False
+    problem_is_plugin: bool = False
 
     @property
     def needs_guard(self) -> bool:
-        foreign = any(objective.foreign for objective in self.objectives)
-        return foreign or self.foreign_problem or self.timeout is not None
+        has_plugin = self.problem_is_plugin or any(g.objective.is_plugin for g in self.goals)
+        return has_plugin or self.timeout is not None
+
+    def ask_problem(self, method: str, call: Callable[[], Result]) -> Result | Score:
+        """A fault in a built-in problem is a bug, and is not passed off as a failed evaluation."""
+        return attempt(method, call, self.timeout) if self.problem_is_plugin else call()
 
 
 class Evaluator:
     """All candidates meet the same simulation seed, so that only their designs differ."""
 
-    def __init__(self, bench: Bench, machines: Machines, files: Sequence[PluginFile] = ()) -> None:
-        self._bench = bench
-        self._pool = Pool(bench, machines, files)
-        self.memo = Memo()
+    def __init__(
+        self, setup: EvaluationSetup, resources: Resources, files: Sequence[PluginFile] = ()
+    ) -> None:
+        self._setup = setup
+        self._pool = Pool(setup, resources, files)
+        self.scores = ScoreCache()
 
     def close(self) -> None:
         self._pool.close()
-        self.memo.close()
+        self.scores.close()
 
-    def improve(self, genomes: Sequence[Array], seeds: Sequence[Any], step: Any) -> list[Array]:
-        """A genome whose improving kills a worker stays as it is."""
+    def improve(
+        self, genomes: Sequence[Array], seeds: Sequence[Any], step: Any
+    ) -> list[Array | Score]:
         calls = [(genome, seed, step) for genome, seed in zip(genomes, seeds, strict=True)]
-        results = self._pool.map(_improve, calls, threads=self._bench.problem.improves_in_threads)
-        return [
-            old if isinstance(new, Lost) else new for old, new in zip(genomes, results, strict=True)
-        ]
+        threads, guarded = self._setup.problem.improves_in_threads, self._setup.problem_is_plugin
+        results = self._pool.map(_improve, calls, threads=threads, guarded=guarded)
+        return [self._survived(result, "improve") for result in results]
 
     def evaluate(self, genomes: Sequence[Array]) -> Iterator[Evaluation]:
         """One Evaluation for each genome, in order. None is scored twice."""
         keys = [genome_key(genome) for genome in genomes]
-        known = {key: self.memo.get(key) for key in keys}
+        known = {key: self.scores.get(key) for key in keys}
         new = {key: (genome,) for key, genome in zip(keys, genomes, strict=True) if not known[key]}
-        scores = self._pool.map(_score_genome, list(new.values()), guarded=self._bench.needs_guard)
+        scores = self._pool.map(_score_genome, list(new.values()), guarded=self._setup.needs_guard)
         for key, genome in zip(keys, genomes, strict=True):
             found = known[key]
             is_new = found is None
             if found is None:
-                found = known[key] = self._as_score(next(scores))
-                self.memo.put(key, found)
+                found = known[key] = self._survived(next(scores), "it")
+                self.scores.put(key, found)
             yield Evaluation(genome, key, found, is_new)
 
-    def measure(
-        self, tasks: Sequence[tuple[Design, Sequence[Objective], int]], guarded: bool = False
-    ) -> list[Score]:
-        """Score each design on some of the bench's objectives, with its seed."""
-        guarded |= self._bench.needs_guard
-        calls = [(design, [one.name for one in chosen], seed) for design, chosen, seed in tasks]
-        results = self._pool.map(_score_design, calls, costly=True, guarded=guarded)
-        return list(map(self._as_score, results))
+    def failed(self, place: str, failure: Score) -> Evaluation:
+        """An evaluation that got no genome. It is known by its place in the search."""
+        key = genome_key(np.frombuffer(place.encode(), np.uint8))
+        known = self.scores.get(key)
+        self.scores.put(key, known or failure)
+        return Evaluation(np.empty(0, int), key, known or failure, known is None)
 
-    def _as_score(self, result: Score | Lost) -> Score:
-        if isinstance(result, Score):
+    def measure(
+        self, tasks: Sequence[tuple[Design, Sequence[Goal], int]], guarded: bool = False
+    ) -> list[Score]:
+        """Score each design on some of the goals, with its seed."""
+        guarded |= self._setup.needs_guard
+        calls = [(design, [one.label for one in chosen], seed) for design, chosen, seed in tasks]
+        results = self._pool.map(_score_design, calls, costly=True, guarded=guarded)
+        return [self._survived(result, "it") for result in results]
+
+    def decode(self, genome: Array) -> Design | Score:
+        return self._with_problem(_decode, genome, "decode")
+
+    def decode_again(self, genome: Array) -> Design:
+        """For a genome that has a score, so that a failure now can only be by chance."""
+        for _ in range(DECODE_TRIES):
+            if not isinstance(design := self.decode(genome), Score):
+                return design
+            reason = design.reason
+        raise InputError(
+            f"the problem no longer decodes a genome that it did ({reason}). "
+            "Let decode depend on the genome alone."
+        )
+
+    def baseline(self, name: str) -> list[Design] | Score:
+        return self._with_problem(_build_baseline, name, "it")
+
+    def _with_problem(
+        self, task: Callable[..., Result], argument: Any, what: str
+    ) -> Result | Score:
+        if not self._setup.problem_is_plugin:
+            return task(self._setup, argument)
+        (result,) = self._pool.map(task, [(argument,)], guarded=self._setup.needs_guard)
+        return self._survived(result, what)
+
+    def _survived(self, result: Result | WorkerDeath, what: str) -> Result | Score:
+        if not isinstance(result, WorkerDeath):
             return result
-        died = f"it ended its worker process twice: {result.exit}"
-        reason = too_late(self._bench.timeout) if result.timed_out else died
+        died = f"{what} ended its worker process twice: {result.exit}"
+        reason = too_late(self._setup.timeout) if result.timed_out else died
         return Score("failed", reason, traceback=result.traceback)
 
 
@@ -108,23 +155,46 @@ def genome_key(genome: Array) -> str:
     return hashlib.sha256(np.ascontiguousarray(genome).data).hexdigest()[:20]
 
 
-def _improve(bench: Bench, genome: Array, seed: Any, step: Any) -> Array:
-    return bench.problem.improve(genome, np.random.default_rng(seed), step)
+def _improve(setup: EvaluationSetup, genome: Array, seed: Any, step: Any) -> Array | Score:
+    def improved() -> Array:
+        found = setup.problem.improve(genome, np.random.default_rng(seed), step)
+        return setup.problem.validated_genome(found) if setup.problem_is_plugin else found
+
+    return setup.ask_problem("improve", improved)
 
 
-def _score_genome(bench: Bench, genome: Array) -> Score:
-    try:
-        design = bench.problem.decode(genome)
-        result = score(design, bench.objectives, bench.conditions, bench.timeout, bench.constraints)
-        if result.outcome == "ok":
-            result.excess += float(bench.problem.excess(design))
-    except Exception as error:
-        if not bench.foreign_problem:
-            raise
-        return failure(f"the problem: {type(error).__name__}: {error}", error)
+def _decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
+    return setup.ask_problem("decode", lambda: _as_design(setup.problem.decode(genome)))
+
+
+def _build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:
+    def built() -> list[Design]:
+        found = setup.problem.baselines()[name]()
+        return list(map(_as_design, found if isinstance(found, list | tuple) else [found]))
+
+    return setup.ask_problem("it cannot be built", built)
+
+
+def _as_design(found: object) -> Design:
+    if not isinstance(found, Design):
+        raise InputError(f"it returned {found!r:.80}, not a Design")
+    return found
+
+
+def _score_genome(setup: EvaluationSetup, genome: Array) -> Score:
+    if isinstance(design := _decode(setup, genome), Score):
+        return design
+    result = score(design, setup.goals, setup.conditions, setup.timeout, setup.constraints)
+    if result.outcome == "ok":
+        excess = setup.ask_problem("excess", lambda: float(setup.problem.excess(design)))
+        if isinstance(excess, Score):
+            return excess
+        result.excess += excess
     return result
 
 
-def _score_design(bench: Bench, design: Design, names: Sequence[str], seed: int) -> Score:
-    objectives = [objective for objective in bench.objectives if objective.name in names]
-    return score(design, objectives, replace(bench.conditions, seed=seed), bench.timeout)
+def _score_design(
+    setup: EvaluationSetup, design: Design, labels: Sequence[str], seed: int
+) -> Score:
+    goals = [goal for goal in setup.goals if goal.label in labels]
+    return score(design, goals, replace(setup.conditions, seed=seed), setup.timeout)

@@ -1,15 +1,26 @@
-"""What an objective is."""
+"""What can be measured on a design."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from enum import Enum, auto
+from typing import Literal
 
 from optnet.compiled import Array
-from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.network.traffic.model import Traffic
-from optnet.routing.design import Design
+from optnet.designs.design import Design
+from optnet.network.traffic.workload import Workload
+from optnet.simulator.settings import SimulationSettings
 
 Direction = Literal["min", "max"]
+
+
+class TrafficUse(Enum):
+    """What an objective does with traffic."""
+
+    NONE = auto()
+    WEIGHTS = auto()  # any traffic weights its count; without one, all pairs count alike
+    PATTERN = auto()  # it simulates a pattern or a matrix
+    TRACE = auto()  # it simulates a trace
+    SETTINGS = auto()  # a plug-in, which is told the traffic's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,34 +28,21 @@ class Conditions:
     """All that a measurement depends on, besides the design."""
 
     settings: SimulationSettings = field(default_factory=SimulationSettings)
-    traffic: Traffic | None = None  # for simulations
+    workload: Workload | None = None
     load: float = 0.1  # at which latency is measured
-    demand: Array | None = None  # weights for max-load, in place of host pairs
     seed: int = 1
+    demand: Array | None = None  # a plug-in problem's own weights, where there is no workload
 
 
 @dataclass(frozen=True)
 class Objective:
     name: str
     measure: Callable[[Design, Conditions], float]
-    direction: Direction = "min"
+    traffic: TrafficUse = TrafficUse.NONE
+    direction: Direction = "min"  # unless a goal says otherwise
     simulated: bool = False  # costly, and noisy across seeds
-    only_for: str | None = None  # the one kind of problem on whose designs it has a value
-    foreign: bool = False  # a user's code, which may hang or crash
-
-    def cost(self, value: float) -> float:
-        return value if self.direction == "min" else -value
-
-
-class Constraint(NamedTuple):
-    name: str  # of an objective
-    at_least: float
-    at_most: float
-
-    def excess(self, value: float) -> float:
-        """Relative to the limit, so that constraints in different units can be summed."""
-        limit = min(max(value, self.at_least), self.at_most)
-        return abs(value - limit) / (abs(limit) or 1)
+    is_general: bool = True  # else only a problem that lists it among its figures has it
+    is_plugin: bool = False  # a user's code, which may hang or crash
 
 
 class Unmeasurable(Exception):

@@ -2,34 +2,29 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+from optnet.designs.design import Design
 from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.objective import Conditions, Direction, Objective
-from optnet.plugins import Catalogue, Plugins
-from optnet.routing.design import Design
+from optnet.evaluators.objective import Conditions, Objective, TrafficUse
+from optnet.plugins import Plugins, Registry
 
-OBJECTIVE_CATALOGUE = Catalogue("objective", OBJECTIVES)
+OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
 ON_REQUEST = ("seed", "settings")  # of the conditions; a function that names one is given it
 
 
-def find_objective(
-    plugins: Plugins, name: str, direction: Direction | None, params: Mapping[str, Any]
-) -> Objective:
-    found = plugins.find(OBJECTIVE_CATALOGUE, name)
+def find_objective(plugins: Plugins, name: str, params: Mapping[str, Any]) -> Objective:
+    found = plugins.find(OBJECTIVE_REGISTRY, name)
     if isinstance(found, Objective):
         if params:
             raise InputError(f"{found.name} takes no params. Remove them.")
-        return replace(found, direction=direction or found.direction)
+        return found
     requested = _requested(found, params)
+    function = _Function(found, params, requested)
     return Objective(
-        name,
-        _Function(found, params, requested),
-        direction or "min",
-        simulated="seed" in requested,
-        foreign=True,
+        name, function, TrafficUse.SETTINGS, simulated="seed" in requested, is_plugin=True
     )
 
 
@@ -41,6 +36,8 @@ class _Function:
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
         asked = {name: getattr(conditions, name) for name in self.requested}
+        if "settings" in asked and conditions.workload:
+            asked["settings"] = conditions.settings.model_copy(update=conditions.workload.settings)
         return self.function(design, **asked, **self.params)
 
 

@@ -6,15 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pickle import PicklingError
 from typing import Any, Generic, NamedTuple, TypeVar
-from uuid import uuid4
 
-import cloudpickle
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
 
+from optnet.arrays import whole_number
 from optnet.errors import InputError
 from optnet.evaluators.cluster import Cluster
-from optnet.evaluators.workers import Calls, Crew, Lost, Parcel, Timed, run_timed
-from optnet.plugins import PluginFile
+from optnet.evaluators.workers import Calls, Payload, Timed, WorkerDeath, WorkerGroup, run_timed
+from optnet.plugin_files import PluginFile
 
 Shared = TypeVar("Shared")
 Result = TypeVar("Result")
@@ -23,33 +22,39 @@ WORTH_SENDING = 0.05  # seconds of work that pay for a trip to a worker
 WORTH_STARTING = 1.0  # seconds of work that are done here before any worker is started
 
 
-class Machines(NamedTuple):
+class Resources(NamedTuple):
     jobs: int = 1
     client: Any = None  # of Dask; its workers then take the place of the jobs
 
 
+def job_count(jobs: int | None) -> int:
+    """None means all cores, and so does -1, as in joblib."""
+    count = whole_number(jobs or -1, "jobs", -1024, 1024)
+    return count if count > 0 else max(1, cpu_count() + 1 + count)
+
+
 class _Local:
-    def __init__(self, jobs: int, parcel: Parcel) -> None:
+    def __init__(self, jobs: int, payload: Payload) -> None:
         self.slots = jobs
-        self._crew = Crew(parcel)
+        self._group = WorkerGroup(payload)
         self._threads = ThreadPoolExecutor(jobs)
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Future[list[Timed]]:
-        return self._threads.submit(self._crew.run, task, calls)
+        return self._threads.submit(self._group.run, task, calls)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._crew.close()
+        self._group.close()
 
 
 class Pool(Generic[Shared]):
     """Results never depend on where a task ran, so cheap work simply stays in this process."""
 
     def __init__(
-        self, shared: Shared, machines: Machines, files: Sequence[PluginFile] = ()
+        self, shared: Shared, resources: Resources, files: Sequence[PluginFile] = ()
     ) -> None:
         self.shared = shared
-        self._machines = machines
+        self._resources = resources
         self._files = tuple(files)
         self._seconds_each: dict[Callable[..., Any], float] = {}
         self._seconds_spent = 0.0
@@ -66,7 +71,7 @@ class Pool(Generic[Shared]):
         threads: bool = False,
         costly: bool = False,
         guarded: bool = False,
-    ) -> Iterator[Result | Lost]:
+    ) -> Iterator[Result | WorkerDeath]:
         """`task(shared, *call)` for each call, in order.
 
         `threads` suits a task that releases the interpreter lock: they start at once, and share
@@ -85,7 +90,7 @@ class Pool(Generic[Shared]):
     def _run(
         self, task: Callable[..., Any], calls: Calls, threads: bool, costly: bool, guarded: bool
     ) -> Iterator[Timed]:
-        jobs, client = self._machines
+        jobs, client = self._resources
         while calls and not (guarded or threads or client) and self._seconds_spent < WORTH_STARTING:
             yield run_timed(task, self.shared, calls[0])
             calls = calls[1:]
@@ -111,11 +116,11 @@ class Pool(Generic[Shared]):
     @cached_property
     def _workers(self) -> _Local | Cluster:
         try:
-            parcel = Parcel(self._files, cloudpickle.dumps(self.shared), f"optnet-{uuid4().hex}")
+            payload = Payload.of(self.shared, self._files)
         except (TypeError, PicklingError) as error:
             raise InputError(
                 f"a plug-in cannot be sent to the workers ({error}). "
                 "Put it in a file, and name it as file.py:name."
             ) from None
-        jobs, client = self._machines
-        return _Local(jobs, parcel) if client is None else Cluster(client, parcel)
+        jobs, client = self._resources
+        return _Local(jobs, payload) if client is None else Cluster(client, payload)

@@ -1,30 +1,27 @@
-"""Score one design."""
+"""Score one design, and turn whatever goes wrong in a user's code into a failed score."""
 
-import math
 import time
 import traceback
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
-from typing import Literal
+from typing import Literal, TypeVar
 
-import numpy as np
-
+from optnet.designs.design import Design
 from optnet.errors import InputError, user_frames
-from optnet.evaluators.objective import Conditions, Constraint, Objective, Unmeasurable
-from optnet.evaluators.time_limit import TimeLimit, TimeUp
-from optnet.routing.design import Design
+from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.objective import Conditions, Unmeasurable
+from optnet.evaluators.time_limit import TimeUp, time_limit
 
 _TOO_LATE = "no result within"
+Result = TypeVar("Result")
 
 
 @dataclass
 class Score:
-    # A design is rejected if it is incomplete or can deadlock; it fails if an objective does.
+    # A design is rejected if it is incomplete or can deadlock; it fails if a user's code does.
     outcome: Literal["ok", "rejected", "failed"] = "ok"
     reason: str = ""
-    values: dict[str, float] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)  # by label
     excess: float = 0.0  # how far the design is outside the limits and constraints
     seconds: float = 0.0
     traceback: str = ""  # of a failure, in the user's code
@@ -36,51 +33,51 @@ class Score:
 
 def score(
     design: Design,
-    objectives: Sequence[Objective],
+    goals: Sequence[Goal],
     conditions: Conditions,
     timeout: float | None = None,
     constraints: Sequence[Constraint] = (),
 ) -> Score:
-    """Cheap objectives go first, and a design that breaks a constraint is simulated no further."""
+    """Cheap goals go first, and a design that breaks a constraint is simulated no further."""
     result, started = Score(), time.perf_counter()
     if fault := design.fault():
         return Score("rejected", fault)
-    name = ""
+    label = ""
     try:
-        with TimeLimit(timeout) if timeout else nullcontext():
+        with time_limit(timeout):
             broke_cheaply = False
-            for objective in sorted(objectives, key=lambda objective: objective.simulated):
-                if objective.simulated and broke_cheaply:
+            for goal in sorted(goals, key=lambda goal: goal.simulated):
+                if goal.simulated and broke_cheaply:
                     break
-                name = objective.name
-                value = result.values[name] = plain_number(objective.measure(design, conditions))
-                result.excess += sum(
-                    rule.excess(value) for rule in constraints if rule.name == name
-                )
-                broke_cheaply |= result.excess > 0 and not objective.simulated
-    except TimeUp as error:
-        result = failure(f"{name}: {too_late(timeout)}", error)
-    except (Unmeasurable, InputError) as error:
-        result = failure(f"{name}: {error}", error)
-    except (Exception, SystemExit) as error:
-        result = failure(f"{name}: {type(error).__name__}: {error}", error)
+                label = goal.label
+                value = result.values[label] = goal.value_of(design, conditions)
+                limits = (rule for rule in constraints if rule.goal.label == label)
+                result.excess += sum(rule.excess(value) for rule in limits)
+                broke_cheaply |= result.excess > 0 and not goal.simulated
+    except (Exception, SystemExit, TimeUp) as error:
+        result = _failure(label, error, timeout)
     result.seconds = time.perf_counter() - started
     return result
+
+
+def attempt(what: str, call: Callable[[], Result], timeout: float | None = None) -> Result | Score:
+    """The result of a user's code, or a failed score that says what went wrong in it."""
+    try:
+        with time_limit(timeout):
+            return call()
+    except (Exception, SystemExit, TimeUp) as error:
+        return _failure(what, error, timeout)
 
 
 def too_late(timeout: float | None) -> str:
     return f"{_TOO_LATE} {timeout:g} s"
 
 
-def failure(reason: str, error: BaseException) -> Score:
-    return Score("failed", reason, traceback="".join(traceback.format_list(user_frames(error))))
-
-
-def plain_number(value: object) -> float:
-    number = (
-        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
-    )
-    if not isinstance(number, Real) or not math.isfinite(number):
-        raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
-    exact = float(number)
-    return int(exact) if abs(exact) < 2**53 and exact.is_integer() else exact
+def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
+    reason = f"{type(error).__name__}: {error}"
+    if isinstance(error, TimeUp):
+        reason = too_late(timeout)
+    elif isinstance(error, Unmeasurable | InputError):
+        reason = str(error)
+    frames = "".join(traceback.format_list(user_frames(error)))
+    return Score("failed", f"{what}: {reason}", traceback=frames)

@@ -7,21 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from optnet.campaign.api import resume_campaign, run_campaign
-    from optnet.campaign.result import CampaignResult
+    from optnet.campaign.run import resume_campaign, run_campaign
+    from optnet.campaign.store.result import CampaignResult
+    from optnet.designs.archive import load_design
+    from optnet.designs.design import Design, export_opensm
+    from optnet.designs.routings import route_with
     from optnet.errors import InputError
-    from optnet.evaluators.routings import route_with
-    from optnet.evaluators.simulator.point import Point
-    from optnet.evaluators.simulator.settings import SimulationSettings
-    from optnet.evaluators.simulator.sweeps import simulate
-    from optnet.infiniband.export import export_opensm
+    from optnet.evaluators.sweeps import simulate
     from optnet.loading import load_fabric
     from optnet.network.fabric import Fabric
-    from optnet.problems.design_file import load_design
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
-    from optnet.routing.design import Design
     from optnet.searches.driver import Driver, Proposal
+    from optnet.simulator.point import Point
+    from optnet.simulator.settings import SimulationSettings
 
 __all__ = [
     "CampaignResult",
@@ -46,24 +45,24 @@ __all__ = [
 
 # Each is imported on first use, so that `optnet --help` need not wait for Numba.
 _HOMES = {
-    "CampaignResult": "campaign.result",
-    "Design": "routing.design",
+    "CampaignResult": "campaign.store.result",
+    "Design": "designs.design",
     "Driver": "searches.driver",
     "Fabric": "network.fabric",
     "InputError": "errors",
-    "Point": "evaluators.simulator.point",
+    "Point": "simulator.point",
     "Problem": "problems.problem",
     "ProblemOptions": "problems.problem",
     "Proposal": "searches.driver",
-    "SimulationSettings": "evaluators.simulator.settings",
-    "export_opensm": "infiniband.export",
-    "load_design": "problems.design_file",
+    "SimulationSettings": "simulator.settings",
+    "export_opensm": "designs.design",
+    "load_design": "designs.archive",
     "load_fabric": "loading",
     "plot_latency": "report.curves",
-    "resume_campaign": "campaign.api",
-    "route_with": "evaluators.routings",
-    "run_campaign": "campaign.api",
-    "simulate": "evaluators.simulator.sweeps",
+    "resume_campaign": "campaign.run",
+    "route_with": "designs.routings",
+    "run_campaign": "campaign.run",
+    "simulate": "evaluators.sweeps",
 }
 
 

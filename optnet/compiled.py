@@ -1,13 +1,6 @@
 """Numba decorators, and the random numbers that compiled code draws."""
 
-import hashlib
-import inspect
-import re
-import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -15,7 +8,8 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
+
+from optnet.compile_cache import keep_on_disk
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,14 +22,7 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    # Numba only watches the kernel's own file, so a changed helper would leave stale code.
-    # A folder named after all the sources involved cannot go stale.
-    chosen = numba.config.CACHE_DIR
-    root = Path(chosen) if chosen else user_cache_path("optnet")
-    numba.config.CACHE_DIR = str(root / _source_digest(function.__module__))
-    with suppress(RuntimeError):  # no writable folder: compile at every start
-        compiled.enable_caching()
-    numba.config.CACHE_DIR = chosen
+    keep_on_disk(compiled)
     return cast(Function, compiled)
 
 
@@ -45,32 +32,6 @@ def inlined(function: Function) -> Function:
     Without reference counting, passing a tuple of many arrays costs nothing.
     """
     return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
-
-
-@cache
-def _source_digest(module_name: str) -> str:
-    """A hash of a module and of every optnet module that it draws on."""
-    names = [module_name]
-    for name in names:
-        names += sorted(_imports_of(name).difference(names))
-    return hashlib.sha256("".join(map(_source_of, sorted(names))).encode()).hexdigest()[:16]
-
-
-@cache
-def _imports_of(module_name: str) -> set[str]:
-    """Read from the source, since an imported constant does not know where it came from."""
-    names = set()
-    for origin, members in re.findall(
-        r"^from (optnet\S*) import (.*)", _source_of(module_name), re.M
-    ):
-        is_package = hasattr(sys.modules.get(origin), "__path__")
-        names |= {f"{origin}.{one}" for one in members.split(", ")} if is_package else {origin}
-    return names & sys.modules.keys()
-
-
-@cache
-def _source_of(module_name: str) -> str:
-    return Path(inspect.getfile(sys.modules[module_name])).read_text(encoding="utf-8")
 
 
 @intrinsic

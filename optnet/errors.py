@@ -7,6 +7,8 @@ from difflib import get_close_matches
 from itertools import dropwhile
 from types import FrameType
 
+PLUGIN_MODULES = "optnet.plugin_files."  # how the module names of users' files start
+
 
 class InputError(ValueError):
     """Bad input. The message names the place and the mend."""
@@ -23,8 +25,17 @@ def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 
 def _is_plumbing(step: tuple[FrameType, int]) -> bool:
-    package = step[0].f_globals.get("__name__", "").partition(".")[0]
-    return package in ("optnet", "importlib", "contextlib")
+    module = step[0].f_globals.get("__name__", "")
+    is_ours = module.partition(".")[0] in ("optnet", "importlib", "contextlib")
+    return is_ours and not module.startswith(PLUGIN_MODULES)
+
+
+def describe(error: BaseException) -> str:
+    """An error in a user's code, with its place."""
+    frames = user_frames(error)
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    line = f", at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+    return f"{type(error).__name__}: {error}{line}"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

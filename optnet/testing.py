@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from optnet.campaign.checking import check_objective
-from optnet.evaluators.contract import Verdict
+from optnet.evaluators.contract import ContractReport
+from optnet.workflows.check import check_objective
 
 __all__ = ["ObjectiveContract"]
 
@@ -44,17 +44,15 @@ class ObjectiveContract:
 
     def _require(self, test: str) -> None:
         suite: Any = type(self)
-        verdict = _verdict(suite)
-        if test in verdict.problems:
-            raise AssertionError(verdict.problems[test])
-        if test not in verdict.passed:
-            raise unittest.SkipTest(
-                f"it cannot be tried until {', '.join(verdict.problems)} passes"
-            )
+        report = _report(suite)
+        if test in report.problems:
+            raise AssertionError(report.problems[test])
+        if test not in report.passed:
+            raise unittest.SkipTest(f"it cannot be tried until {', '.join(report.problems)} passes")
 
 
 @cache
-def _verdict(suite: Any) -> Verdict:
+def _report(suite: Any) -> ContractReport:
     folder = Path(inspect.getfile(suite)).parent
     objective, campaign = suite.objective, suite.campaign
     # A file beside the test is found wherever pytest was started.

@@ -16,10 +16,12 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def validated(model: type[Model], values: Mapping[str, Any], place: Callable[..., str]) -> Model:
+def validated(
+    model: type[Model], values: Mapping[str, Any], place: Callable[..., str], strict: bool = True
+) -> Model:
     """`place(*keys)` names where a value came from."""
     try:
-        return model.model_validate(folded(values), strict=True)
+        return model.model_validate(folded(values), strict=strict)
     except ValidationError as failure:
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")

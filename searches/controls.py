@@ -7,11 +7,13 @@ from itertools import islice
 import numpy as np
 
 from optnet.searches.driver import Driver, Proposal
-from optnet.searches.space import Genome, Step
+from optnet.searches.space import Ability, Genome, Step
 
 
 class RandomDriver(Driver):
     """Independent random designs, never improved."""
+
+    needs = (Ability.SAMPLING,)
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
         return self.random_starts(min(limit, self.settings.batch or 32), rng)
@@ -20,6 +22,7 @@ class RandomDriver(Driver):
 class ExhaustiveDriver(Driver):
     """Every design in turn."""
 
+    needs = (Ability.LISTING,)
     _ahead: Sequence[Genome] = ()
 
     @cached_property

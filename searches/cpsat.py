@@ -8,7 +8,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from optnet.searches.driver import Driver, Proposal
-from optnet.searches.space import Model, Step
+from optnet.searches.space import Ability, Model, Step
 
 SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
 SUBSOLVERS = 8  # fixed, because the answer depends on it; the threads share the cores there are
@@ -20,6 +20,7 @@ class CpSatDriver(Driver):
     evaluator to rank on the objectives that the model lacks; without one, re-solve
     neighbourhoods of the best design."""
 
+    needs = (Ability.MODEL,)
     proposals_are_costly = True
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from optnet.searches.settings import SearchSettings
-from optnet.searches.space import Genome, Space, Step
+from optnet.searches.space import Ability, Genome, Space, Step
 
 Cost = tuple[float, ...]  # compared in order; lower is better
 
@@ -31,12 +31,13 @@ class DriverState:
 
     kept: list[Scored] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)  # plain JSON
-    bounds: dict[str, float] = field(default_factory=dict)  # proven, by objective
+    bounds: dict[str, float] = field(default_factory=dict)  # proven, by the label of a goal
     infeasible: bool = False  # proven: no genome meets the problem's limits
     exhausted: bool = False  # every genome has been proposed
 
 
 class Driver(ABC):
+    needs: ClassVar[tuple[Ability, ...]] = ()  # of the space
     uses_improve = False
     proposals_are_costly = False  # then a search that finds nothing new gives up sooner
 

@@ -1,9 +1,11 @@
 """The drivers by name. Each is imported when asked for, since OR-Tools is slow to load."""
 
-from optnet.plugins import Catalogue, Plugins
+from optnet.errors import InputError
+from optnet.plugins import Plugins, Registry
 from optnet.searches.driver import Driver
+from optnet.searches.space import Space
 
-DRIVERS = Catalogue(
+DRIVERS = Registry(
     "driver",
     {
         "genetic": "optnet.searches.genetic:GeneticDriver",
@@ -16,4 +18,14 @@ DRIVERS = Catalogue(
 
 
 def find_driver(plugins: Plugins, name: str) -> type[Driver]:
-    return plugins.find_class(DRIVERS, name, Driver)
+    return DRIVERS.checked_class(plugins.find(DRIVERS, name), name, Driver)
+
+
+def check_abilities(driver: type[Driver], space: Space) -> None:
+    for ability in driver.needs:
+        if reason := space.why_unable(ability):
+            others = {name: find_driver(Plugins(), name) for name in DRIVERS.built_in}
+            able = [n for n, one in others.items() if not any(map(space.why_unable, one.needs))]
+            raise InputError(
+                f"this driver needs {ability.value}, and {reason}. Choose from: {', '.join(able)}."
+            )

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from optnet.errors import InputError
+from optnet.arrays import numbers
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar
@@ -32,8 +33,16 @@ class Model:
     cp_model: "CpModel"
     decisions: Sequence["IntVar"]  # Booleans that tell two solutions apart
     read: Callable[["CpSolver"], Genome]
-    # The objective that the model minimises over the whole space, so that its bound is a proof.
+    # The label of the goal that it minimises over the whole space, so that its bound is a proof.
     proves: str | None = None
+
+
+class Ability(Enum):
+    """What a driver may need of a space, besides mutation and crossover."""
+
+    SAMPLING = "independent random designs"
+    LISTING = "a list of all its designs"
+    MODEL = "a CP-SAT model"
 
 
 class Space(ABC):
@@ -51,6 +60,16 @@ class Space(ABC):
     @abstractmethod
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome: ...
 
+    def why_unable(self, ability: Ability) -> str | None:
+        """None if it has the ability. By default it has those whose methods it overrides."""
+        method = {Ability.LISTING: "every_genome", Ability.MODEL: "model"}.get(ability)
+        lacks = method is not None and getattr(type(self), method) is getattr(Space, method)
+        return "this problem has none" if lacks else None
+
+    def validated_genome(self, genome: Any) -> Genome:
+        """A genome from a user's code, as this space's methods can take it, or an InputError."""
+        return numbers(genome, "a genome", (None,) * max(1, np.ndim(genome))).copy()
+
     def starts(self) -> list[Genome]:
         """Known designs to start from, best first."""
         return []
@@ -64,11 +83,11 @@ class Space(ABC):
         return 0.0
 
     def every_genome(self) -> Iterator[Genome]:
-        raise InputError("this problem cannot list its designs. Choose another driver.")
+        raise NotImplementedError
 
     def model(self, rng: np.random.Generator) -> Model | None:
         """A model of the whole space, or None if it would be too large."""
-        raise InputError("this problem has no CP-SAT model. Choose another driver.")
+        raise NotImplementedError
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         """A model of a random neighbourhood of `genome`, if the problem has those."""

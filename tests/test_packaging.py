@@ -62,9 +62,9 @@ def test_a_second_start_compiles_nothing():
 
 
 def test_compiled_code_is_keyed_on_constants_and_whole_modules():
-    from optnet.compiled import _imports_of
-    from optnet.evaluators.simulator.reconfiguration import rule
+    from optnet.compile_cache import _imports_of
+    from optnet.evaluators.reconfiguration import rule
     from optnet.routing import first_fit
 
     assert "optnet.routing.tables" in _imports_of(first_fit.__name__)
-    assert "optnet.evaluators.simulator.by_table" in _imports_of(rule.__name__)
+    assert "optnet.simulator.by_table" in _imports_of(rule.__name__)

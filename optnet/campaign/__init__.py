@@ -1,1 +1,1 @@
-"""Campaigns: the file that describes one, the loop that runs it, and its run folder."""
+"""Campaigns, in the order of the data: `read`, `search`, `store`. `run` wires the three."""

@@ -1,35 +1,76 @@
-"""Run a campaign: the one place where its parts are wired together."""
+"""Run or resume a campaign: the one place where its parts are wired together."""
 
 import shlex
+import tempfile
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
-from optnet.campaign.baseline_files import save_baselines
-from optnet.campaign.folder import RESULT, check_free, save_campaign, write_json
-from optnet.campaign.front import save_front
-from optnet.campaign.ledger import Ledger
-from optnet.campaign.lock import locked
-from optnet.campaign.loop import Search
-from optnet.campaign.measuring import (
-    Entrant,
-    build_baselines,
-    confirm,
-    losses,
-    measure_fully,
-    winner,
+from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
+from optnet.campaign.read.source import name_objects, source_of
+from optnet.campaign.search import measuring
+from optnet.campaign.search.loop import Search
+from optnet.campaign.search.measuring import MeasuredDesign
+from optnet.campaign.search.proofs import problem_bounds
+from optnet.campaign.store.folder import RESULT, check_free, load_campaign, locked, save_campaign
+from optnet.campaign.store.record import RunRecord
+from optnet.campaign.store.result import (
+    CampaignResult,
+    finished_result,
+    save_baselines,
+    save_front,
+    save_result,
 )
-from optnet.campaign.plan import Plan
-from optnet.campaign.result import CampaignResult
-from optnet.campaign.verdict import proven_bounds
-from optnet.errors import StorageError
-from optnet.evaluators.evaluator import Bench, Evaluator
-from optnet.evaluators.pool import Machines
-from optnet.searches.driver import DriverState, by_cost
+from optnet.errors import InputError, StorageError
+from optnet.evaluators.cluster import connect
+from optnet.evaluators.pool import Resources, job_count
+from optnet.searches.driver import by_cost
 
 # (what is being done, the share of the budget that is spent)
-Watcher = Callable[[str, float], None]
+ProgressCallback = Callable[[str, float], None]
+
+
+def run_campaign(
+    campaign: Mapping[str, Any] | str | Path,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> CampaignResult:
+    """Run a campaign file, or its tables as a dictionary. Without `out` no files are kept.
+
+    In a dictionary, a function or a class may stand where a name would.
+    """
+    plan = make_plan(source_of(campaign))
+    keeping = tempfile.TemporaryDirectory() if out is None else nullcontext(str(out))
+    with keeping as folder, resources_for(jobs, scheduler) as resources:
+        return run_plan(plan, Path(folder), resources)
+
+
+def resume_campaign(
+    folder: str | Path,
+    *,
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    given: Iterable[Any] = (),
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> CampaignResult:
+    """Go on with a run, up to a new total if one is named.
+
+    `given` are the functions and classes that the campaign held, in its order.
+    """
+    budget = source_of({"evaluations": evaluations, "seconds": seconds}).tables
+    with resources_for(jobs, scheduler) as resources:
+        return resume_folder(Path(folder), resources, budget=budget, given=name_objects(given))
+
+
+@contextmanager
+def resources_for(jobs: int | None, scheduler: str | None = None) -> Iterator[Resources]:
+    with nullcontext() if scheduler is None else connect(scheduler) as client:
+        yield Resources(job_count(jobs), client)
 
 
 def unwatched(text: str, share: float) -> None:
@@ -39,83 +80,111 @@ def unwatched(text: str, share: float) -> None:
 def run_plan(
     plan: Plan,
     out: Path,
-    machines: Machines,
-    watch: Watcher = unwatched,
+    resources: Resources,
+    watch: ProgressCallback = unwatched,
     started: float | None = None,
 ) -> CampaignResult:
     check_free(out)
     with locked(out):
         check_free(out)  # another may have come and gone before we had the lock
         save_campaign(plan, out)
-        return go_on(plan, out, machines, watch, started or time.time())
+        return _run_to_the_end(plan, out, resources, watch, started or time.time())
 
 
-def evaluator_for(plan: Plan, machines: Machines) -> Evaluator:
-    timeout, foreign = plan.settings.evaluator.timeout, plan.has_foreign_problem
-    bench = Bench(plan.problem, plan.measured, plan.conditions, timeout, plan.constraints, foreign)
-    return Evaluator(bench, machines, plan.plugin_files)
+def resume_folder(
+    out: Path,
+    resources: Resources,
+    watch: ProgressCallback = unwatched,
+    budget: Mapping[str, float | None] | None = None,
+    given: Mapping[str, Any] | None = None,
+) -> CampaignResult:
+    """`budget` holds new totals, by their keys in [search]."""
+    started, stored = time.time(), load_campaign(out)
+    extended, changed = stored.with_budget(budget or {}), stored.changed_inputs()
+    if extended is stored and (result := finished_result(out)):
+        result.notes += [f"{path} has changed or gone since this run." for path in changed]
+        return result
+    with locked(out):
+        if changed:
+            raise InputError(
+                f"{changed[0]}: changed or gone since the run in {out} began, so its scores would "
+                "not compare. Put the file back, or start a new run."
+            )
+        plan = make_plan(extended.source(out, given or {}))
+        (out / RESULT).unlink(missing_ok=True)  # first, or a kill now would leave the run finished
+        if extended is not stored:
+            save_campaign(plan, out)
+        return _run_to_the_end(plan, out, resources, watch, started)
 
 
-def go_on(
-    plan: Plan, out: Path, machines: Machines, watch: Watcher, started: float
+def _run_to_the_end(
+    plan: Plan, out: Path, resources: Resources, watch: ProgressCallback, started: float
 ) -> CampaignResult:
     """Take a locked folder from wherever it stands to its result."""
     watch("Routing the baselines", 0)
-    plan.problem.prepare()
-    baselines = build_baselines(plan) if plan.settings.evaluator.baselines else {}
     try:
-        save_baselines(baselines, proven_bounds(plan, DriverState()), out)
-        with closing(evaluator_for(plan, machines)) as evaluator:
-            ledger = Ledger(out, evaluator.memo)
-            with closing(ledger.journal):
-                result = _search(Search(plan, evaluator, ledger, out, started), baselines, watch)
-        write_json(out / RESULT, result.to_json())
+        with (
+            blaming_plugin(plan.evaluation.problem_is_plugin),
+            closing(plan.evaluator(resources)) as evaluator,
+        ):
+            plan.problem.prepare()
+            wanted, bounds = plan.settings.evaluator.baselines, problem_bounds(plan)
+            baselines = measuring.build_baselines(plan, evaluator) if wanted else {}
+            origin = plan.problem.cabling_digest
+            save_baselines(baselines, bounds, out, origin)
+            with closing(RunRecord(out, evaluator.scores, origin)) as record:
+                search = Search(plan, bounds, evaluator, record, started)
+                result = _search_and_measure(search, record, baselines, watch)
+        save_result(result)
     except StorageError as error:
         raise StorageError(f"{error} Then: optnet resume {shlex.quote(str(out))}") from None
     return result
 
 
-def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> CampaignResult:
+def _search_and_measure(
+    search: Search,
+    record: RunRecord,
+    baselines: dict[str, MeasuredDesign],
+    watch: ProgressCallback,
+) -> CampaignResult:
     """Ctrl-C ends the campaign with what it has; the result says so."""
-    plan, ledger, interrupted = search.plan, search.ledger, False
-    resumed, notes = ledger.journal.length > 0, [*plan.problem.notes()]
-    try:
+    plan, evaluator, notes = search.plan, search.evaluator, [*search.plan.problem.notes()]
+    searched = measured = False
+    with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
-    except KeyboardInterrupt:
-        interrupted = True
+        searched = True
     # The best design is the first of the front, or at least its equal on every objective.
     chosen = [search.best, *sorted(search.front, key=by_cost)[1:]] if search.best else []
     winners = [
-        winner(plan, plan.problem.decode(one.genome), search.score_of(one)) for one in chosen
+        measuring.winner(plan, evaluator.decode_again(one.genome), search.score_of(one))
+        for one in chosen
     ]
-    try:
-        if not interrupted and (winners or not ledger.first_failure):
+    status, out, failure = search.status, record.folder, record.first_failure
+    with suppress(KeyboardInterrupt):
+        if searched and (winners or not failure):
             watch("Measuring the result", 1)
-            measure_fully(plan, search.evaluator, [*winners, *baselines.values()])
-            if resumed:
-                notes += confirm(plan, search.evaluator, winners)
-    except KeyboardInterrupt:
-        interrupted = True
-    status, out, failure = search.status, search.folder, ledger.first_failure
+            measuring.measure_fully(plan, evaluator, [*winners, *baselines.values()])
+            notes += measuring.confirm(plan, evaluator, winners) if record.is_resumed else []
+        measured = True
     found = status in ("optimal", "feasible")
     if found:
-        notes += losses(plan, winners[0].figures, baselines)
+        notes += measuring.losses(plan, winners[0].figures, baselines)
     return CampaignResult(
         status=status,
         design=winners[0].designs[0] if found else None,
         best=winners[0].figures if found else None,
         nearest=winners[0].figures if winners and not found else None,
-        front=save_front(plan, winners, out) if search.front else None,
+        front=save_front(plan, winners, out, record.origin) if search.front else None,
         baselines={name: baseline.figures for name, baseline in baselines.items()},
         bounds=search.bounds,
-        ranked_by=[objective.name for objective in plan.objectives],
-        evaluations=ledger.evaluations,
-        failed=ledger.outcomes["failed"],
-        rejected=ledger.outcomes["rejected"],
+        ranked_by=[goal.label for goal in plan.goals],
+        evaluations=search.evaluations,
+        failed=record.outcomes["failed"],
+        rejected=record.outcomes["rejected"],
         first_failure=failure.reason if failure else "",
         first_traceback=failure.traceback if failure else "",
-        interrupted=interrupted,
+        interrupted=not (searched and measured),
         folder=out,
         notes=notes,
         outputs=plan.problem.write_outputs(chosen[0].genome, out) if found else [],
@@ -123,7 +192,7 @@ def _search(search: Search, baselines: dict[str, Entrant], watch: Watcher) -> Ca
     )
 
 
-def _reporter(watch: Watcher) -> Callable[[Search], None]:
+def _reporter(watch: ProgressCallback) -> Callable[[Search], None]:
     """Cheap evaluations come faster than anyone reads."""
     shown = 0.0
 
@@ -133,7 +202,7 @@ def _reporter(watch: Watcher) -> Callable[[Search], None]:
             values = search.score_of(search.best).values if search.best else {}
             shown = time.time()
             best = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
-            done = f"{search.ledger.evaluations} evaluated"
+            done = f"{search.evaluations} evaluated"
             watch(f"{done}, best {best}" if best else done, search.progress)
 
     return report

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from optnet.campaign.folder import CAMPAIGN, load_campaign
-from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.routing.design import Design
+from optnet.campaign.store.folder import CAMPAIGN, load_campaign
+from optnet.designs.design import Design
+from optnet.simulator.settings import SimulationSettings
 
 
 def caveats(

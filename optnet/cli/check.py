@@ -39,28 +39,28 @@ def check(
 
     Example: optnet check mine.py:cost --proxy
     """
-    from optnet.campaign.checking import check_objective
     from optnet.evaluators.contract import TESTS
+    from optnet.workflows.check import check_objective
 
     params = dict(map(_key_and_value, param or []))
     with redirect_stdout(sys.stderr):  # the objective may print
-        verdict = check_objective(objective, campaign, params, max_seconds, proxy, job_count(jobs))
-    states = dict.fromkeys(TESTS, "not tried") | dict.fromkeys(verdict.passed, "ok")
-    states |= dict.fromkeys(verdict.problems, "failed")
+        report = check_objective(objective, campaign, params, max_seconds, proxy, job_count(jobs))
+    states = dict.fromkeys(TESTS, "not tried") | dict.fromkeys(report.passed, "ok")
+    states |= dict.fromkeys(report.problems, "failed")
     if as_json:
-        problems = [f"{test}: {problem}" for test, problem in verdict.problems.items()]
+        problems = [f"{test}: {problem}" for test, problem in report.problems.items()]
         print_json(
-            {"passed": not problems, "problems": problems, "tests": states, **verdict.figures}
+            {"passed": not problems, "problems": problems, "tests": states, **report.figures}
         )
     else:
         for test, state in states.items():
-            detail = f": {verdict.problems[test]}" if state == "failed" else ""
+            detail = f": {report.problems[test]}" if state == "failed" else ""
             print(f"{test:16} {state}{detail}")
-        for name, figure in verdict.figures.items():
+        for name, figure in report.figures.items():
             print(f"{name.replace('_', ' '):16} {number(figure)}")
-        if "rank_correlation" in verdict.figures:
+        if "rank_correlation" in report.figures:
             print("A correlation of 1 ranks designs as throughput does, and 0 says nothing of it.")
-    raise typer.Exit(NEGATIVE_ANSWER if verdict.problems else 0)
+    raise typer.Exit(NEGATIVE_ANSWER if report.problems else 0)
 
 
 def _key_and_value(text: str) -> tuple[str, Any]:

@@ -33,16 +33,16 @@ def compare(
 
     Example: optnet compare campaign.toml --drivers genetic,local --seeds 10
     """
-    from optnet.campaign.api import machines_for
-    from optnet.campaign.comparing import compare_drivers
-    from optnet.campaign.source import read_campaign
+    from optnet.campaign.read.source import read_campaign
+    from optnet.campaign.run import resources_for
     from optnet.report.comparison import summary_of, write_comparison
+    from optnet.workflows.compare import compare_drivers
 
     source = read_campaign(campaign)
     out = out or default_folder(campaign)
     names = [name.strip() for name in drivers.split(",") if name.strip()]
-    with machines_for(jobs, scheduler) as machines, progress_bar() as show:
-        comparison = compare_drivers(source, names, seeds, out, machines, show)
+    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+        comparison = compare_drivers(source, names, seeds, out, resources, show)
     write_comparison(comparison, out)
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
     if as_json:

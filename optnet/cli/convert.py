@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument
+from optnet.cli.options import FabricOrRunArgument
 from optnet.cli.output import print_notes
 from optnet.errors import InputError
 
 
 def convert(
-    fabric: FabricArgument,
+    fabric: FabricOrRunArgument,
     target: Annotated[
         Path,
         typer.Argument(metavar="FILE", help="Ends in .net or .topo for ibsim, or in .graphml."),
@@ -21,8 +21,8 @@ def convert(
 
     Example: optnet convert torus:8x8 torus.net
     """
+    from optnet.designs.arguments import fabric_for
     from optnet.infiniband.net_file import write_net_file
-    from optnet.loading import load_fabric
     from optnet.network.graphml import write_graphml
 
     writers = {".net": write_net_file, ".topo": write_net_file, ".graphml": write_graphml}
@@ -30,7 +30,7 @@ def convert(
         raise InputError(f"{target}: unknown kind of file. End its name in {', '.join(writers)}.")
     if target.exists():
         raise InputError(f"{target}: exists already. Choose another name, or remove it.")
-    network = load_fabric(fabric)
+    network = fabric_for(fabric)
     writers[target.suffix.lower()](network, target)
     print_notes(network.notes)
     print(f"{network}, written to {target}")

@@ -5,31 +5,33 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument, RoutingOption
+from optnet.cli.options import FabricOrRunArgument
 from optnet.cli.output import NEGATIVE_ANSWER, print_notes
 from optnet.errors import located
 
 
 def export(
-    fabric: FabricArgument,
-    routing: RoutingOption,
+    fabric: FabricOrRunArgument,
     out: Annotated[Path, typer.Option(help="The folder for the files.")],
+    routing: Annotated[
+        str | None,
+        typer.Option(help="A name from `optnet list`, or a run folder.  [default: FABRIC's own]"),
+    ] = None,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
 
     Example: optnet export fabric.topo --routing d3r --out routing
     """
-    from optnet.campaign.folder import check_free
-    from optnet.infiniband.export import EXPORTED_FILES, export_opensm
-    from optnet.loading import load_fabric
-    from optnet.problems.routing_argument import design_for
+    from optnet.campaign.store.folder import check_free
+    from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
+    from optnet.infiniband.export import EXPORTED_FILES
 
     check_free(out, EXPORTED_FILES)
-    network = load_fabric(fabric)
+    network, routing = fabric_for(fabric), routing or own_routing(fabric)
     with located("--routing"):
         design = design_for(network, routing)
-    print_notes(network.notes)
+    print_notes([*network.notes, *recabling_note(routing, design, network)])
     if fault := design.fault():
         print(f"Nothing is exported: {routing} on this fabric: {fault}.")
         raise typer.Exit(NEGATIVE_ANSWER)
-    print(*export_opensm(design, out), sep="\n")
+    print(*design.export(out), sep="\n")

@@ -9,8 +9,8 @@ def list_names(as_json: JsonOption = False) -> None:
 
     Example: optnet list --json
     """
-    from optnet.evaluators.plugins import OBJECTIVE_CATALOGUE
-    from optnet.evaluators.routings import ROUTINGS
+    from optnet.designs.routings import ROUTINGS
+    from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
@@ -19,7 +19,7 @@ def list_names(as_json: JsonOption = False) -> None:
     names = {
         "problems": PROBLEMS.names(),
         "drivers": DRIVERS.names(),
-        "objectives": OBJECTIVE_CATALOGUE.names(),
+        "objectives": OBJECTIVE_REGISTRY.names(),
         "routings": list(ROUTINGS),
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],

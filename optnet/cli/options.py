@@ -15,7 +15,12 @@ FabricArgument = Annotated[
         help="A file (ibnetdiscover, ibsim net, GraphML, edge list) or a spec such as torus:8x8.",
     ),
 ]
-RoutingOption = Annotated[str, typer.Option(help="A name from `optnet list`, or a run folder.")]
+FabricOrRunArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="FABRIC", help="A fabric file, a spec such as torus:8x8, or a run folder."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
@@ -28,9 +33,9 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random c
 
 
 def job_count(jobs: int | None) -> int:
-    from joblib import cpu_count
+    from optnet.evaluators import pool  # slow to import
 
-    return jobs or cpu_count()
+    return pool.job_count(jobs)
 
 
 def typed_command() -> str:

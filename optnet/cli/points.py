@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from optnet.cli.output import print_table
-from optnet.evaluators.simulator.point import Point
 from optnet.report.numbers import number
 from optnet.report.point_tables import Simulated, figures
+from optnet.simulator.point import Point
 
 _COLUMNS = {"p99": "latency_p99", "worst source": "worst_source", "busiest link": "busiest_link"}
 _ADAPTIVE = {"misrouted": "misrouted", "escape hops": "escape_hops", "longest": "longest_path"}

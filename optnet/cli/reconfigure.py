@@ -13,7 +13,7 @@ from optnet.errors import located
 from optnet.report.numbers import number
 
 if TYPE_CHECKING:
-    from optnet.evaluators.simulator.reconfiguration.experiment import Outcome
+    from optnet.evaluators.reconfiguration.experiment import Outcome
 
 COMPARED = ("static", "provisional", "overlapping")
 _COLUMNS = {
@@ -67,15 +67,15 @@ def reconfigure(
 
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
-    from optnet.evaluators.simulator.reconfiguration.costs import Costs
-    from optnet.evaluators.simulator.reconfiguration.experiment import Experiment
-    from optnet.evaluators.simulator.reconfiguration.failure import failure_of
-    from optnet.evaluators.simulator.settings import SimulationSettings
+    from optnet.designs.arguments import design_for
+    from optnet.evaluators.reconfiguration.costs import Costs
+    from optnet.evaluators.reconfiguration.experiment import Experiment
+    from optnet.evaluators.reconfiguration.failure import failure_of
     from optnet.loading import load_fabric
-    from optnet.problems.routing_argument import design_for
     from optnet.report.figure_files import check_figure_path
-    from optnet.report.outages import plot_courses, write_courses
-    from optnet.routing.carrying import Carried
+    from optnet.report.load_history import plot_histories, write_histories
+    from optnet.routing.previous import PreviousRouting
+    from optnet.simulator.settings import SimulationSettings
 
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
@@ -99,7 +99,7 @@ def reconfigure(
 
             outcomes[name] = experiment.run(name, offered, watch)
     print_notes(network.notes)
-    lost = Carried(design, failure.remains).differences()
+    lost = PreviousRouting(design, failure.remains).differences()
     failed = lost["switches lost"] or lost["links lost"]
     rows = {n: _figures(o) for n, o in outcomes.items()}
     if as_json:
@@ -115,9 +115,9 @@ def reconfigure(
             ring = (member.describe(design.fabric) for member in outcomes[name].waiting_cycle)
             print(f"{name} deadlocked. Each buffer waits for the next:", *ring, sep="\n  ")
     if csv is not None:
-        write_courses(outcomes, csv)
+        write_histories(outcomes, csv)
     if plot is not None:
-        plot_courses(outcomes, plot, f"{network.name}, load {offered:g}")
+        plot_histories(outcomes, plot, f"{network.name}, load {offered:g}")
     raise typer.Exit(NEGATIVE_ANSWER if any(row["deadlock"] for row in rows.values()) else 0)
 
 

@@ -21,11 +21,10 @@ def resume(
 
     Example: optnet resume results --evaluations 1000
     """
-    from optnet.campaign.api import machines_for
-    from optnet.campaign.resume import resume_folder
+    from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
 
     budget = {"evaluations": evaluations, "seconds": seconds}
-    with machines_for(jobs, scheduler) as machines, progress_bar() as show:
-        result = resume_folder(folder, machines, show, budget)
+    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+        result = resume_folder(folder, resources, show, budget)
     conclude(result, as_json)

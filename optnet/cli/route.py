@@ -49,9 +49,9 @@ def route(
     Example: optnet route fabric.topo --out routing --lanes 1
     """
     started = time.time()
-    from optnet.campaign.routing import RouteRequest, route_fabric
     from optnet.cli.summary import exit_status, print_summary
     from optnet.problems.lash_layers.repair_summary import CHANGES
+    from optnet.workflows.route import RouteRequest, route_fabric
 
     request = RouteRequest(
         fabric, lanes, seconds, traffic, mapping, seed, previous, typed_command()

@@ -31,16 +31,15 @@ def run(
 
     Example: optnet run runs/demo.toml --out results
     """
-    from optnet.campaign.api import machines_for
-    from optnet.campaign.plan import make_plan
-    from optnet.campaign.run import run_plan
-    from optnet.campaign.source import read_campaign
+    from optnet.campaign.read.plan import make_plan
+    from optnet.campaign.read.source import read_campaign
+    from optnet.campaign.run import resources_for, run_plan
     from optnet.cli.summary import conclude
 
     source = replace(read_campaign(campaign), command=typed_command())
     if seed is not None:
         source = replace(source, tables={**source.tables, "seed": seed})
     plan = make_plan(source)
-    with machines_for(jobs, scheduler) as machines, progress_bar() as show:
-        result = run_plan(plan, out or default_folder(campaign), machines, show)
+    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+        result = run_plan(plan, out or default_folder(campaign), resources, show)
     conclude(result, as_json)

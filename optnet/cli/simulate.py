@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.options import FabricArgument, JobsOption, JsonOption, SeedOption, job_count
+from optnet.cli.options import FabricOrRunArgument, JobsOption, JsonOption, SeedOption, job_count
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
@@ -17,11 +17,13 @@ DEFAULT_LOADS = "0.1:1:0.1"
 
 def simulate(
     context: typer.Context,
-    fabric: FabricArgument,
+    fabric: FabricOrRunArgument,
     routing: Annotated[
-        list[str],
-        typer.Option(help="A name from `optnet list`, or a run folder. Repeat it to compare."),
-    ],
+        list[str] | None,
+        setting(
+            "A name from `optnet list`, or a run folder. Repeat it to compare.", "FABRIC's own"
+        ),
+    ] = None,
     traffic: flags.Traffic = None,
     load: Annotated[
         list[str] | None,
@@ -88,30 +90,34 @@ def simulate(
     """
     from optnet.cli.caveats import caveats
     from optnet.cli.points import print_points
-    from optnet.evaluators.simulator.settings import SimulationSettings
-    from optnet.evaluators.simulator.sweeps import plan_change, sweep
-    from optnet.loading import load_fabric
+    from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
+    from optnet.evaluators.sweeps import plan_change, sweep
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
-    from optnet.problems.routing_argument import design_for
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path
+    from optnet.simulator.settings import SimulationSettings
 
     settings = settings_from(context, SimulationSettings)
     if plot is not None:
         check_figure_path(plot)
-    network = load_fabric(fabric)
+    network, routing = fabric_for(fabric), routing or [own_routing(fabric)]
     network = as_dragonfly(network) if dragonfly else network
-    sent = load_traffic(network, settings.traffic, settings.mapping)
+    usual = load_traffic(network, settings.traffic, settings.mapping)
     with located("--routing"):
         designs = {name: design_for(network, name) for name in routing}
-    sweeps, methods = {}, {}
+    sweeps, methods, notes = {}, {}, [*network.notes]
     for name, design in designs.items():
+        recabled = recabling_note(name, design, network)
+        notes += recabled
+        sent = (
+            load_traffic(design.fabric, settings.traffic, settings.mapping) if recabled else usual
+        )
         change = plan_change(design, settings, next_traffic, change_at)
-        usual = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
-        loads = flags.parse_loads(",".join(load or [usual]))
+        default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
+        loads = flags.parse_loads(",".join(load or [default]))
         sweeps[name] = sweep(design, sent, loads, settings, seed, job_count(jobs), change, seeds)
         methods[name] = point_tables.method_of(design, settings, seed, seeds)
         if change:
@@ -123,7 +129,7 @@ def simulate(
             for point in points:
                 rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
-    notes = [*network.notes, *caveats(designs, settings, methods.values())]
+    notes += caveats(designs, settings, methods.values())
     print_notes(notes)
     if as_json:
         print_json({"points": list(map(point_tables.to_json, rows)), "notes": notes})

@@ -5,17 +5,16 @@ import sys
 
 import typer
 
-from optnet.campaign.result import CampaignResult
+from optnet.campaign.store.result import CampaignResult
 from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
-from optnet.report.standings import standings_of, verdict_of
+from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
-from optnet.routing.twin_design import TwinDesign
 
 
 def conclude(result: CampaignResult, as_json: bool) -> None:
-    if isinstance(result.design, TwinDesign):
-        draw_node(result.design, result.folder / "node.svg")
+    if nodes := result.design and result.design.twin_nodes:
+        draw_node(nodes, result.folder / "node.svg")
     print_notes(result.notes)
     if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
@@ -25,9 +24,9 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
 
 
 def print_summary(result: CampaignResult) -> None:
-    standings = standings_of(result)
-    print_table(["design", *standings.columns], standings.cells())
-    for remark in standings.remarks():
+    table = result_table(result)
+    print_table(["design", *table.columns], table.cells())
+    for remark in table.remarks():
         print(remark)
     if result.front:
         corner = ", ".join(f"{name} {number(at)}" for name, at in result.front.reference.items())
@@ -38,7 +37,7 @@ def print_summary(result: CampaignResult) -> None:
         print("", *result.outputs, sep="\n")
     print(
         f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
-        f"evaluations and {result.seconds:.0f} s: {verdict_of(result)}. See {result.folder}"
+        f"evaluations and {result.seconds:.0f} s: {describe_status(result)}. See {result.folder}"
     )
     if result.interrupted:
         print("Figures that need a simulation or a plug-in are filled in when the run ends.")

@@ -31,33 +31,33 @@ def verify(
     from optnet.loading import load_fabric
 
     network = load_fabric(fabric)
-    verdict = verification.verify(network, lfts, policy, one_way=one_way)
-    notes = [*network.notes, *verdict.notes]
-    if verdict.cycle and policy is None:
+    found = verification.verify(network, lfts, policy, one_way=one_way)
+    notes = [*network.notes, *found.notes]
+    if found.cycle and policy is None:
         notes.append("Every pair was taken to use SL 0. If the routing has layers, give --policy.")
-    cycle = [member.describe(network) for member in verdict.cycle]
+    cycle = [member.describe(network) for member in found.cycle]
     hottest = [
-        (network.describe_channel(channel), int(verdict.channel_loads[channel]))
-        for channel in (-verdict.channel_loads).argsort(kind="stable")[:HOTTEST]
+        (network.describe_channel(channel), int(found.channel_loads[channel]))
+        for channel in (-found.channel_loads).argsort(kind="stable")[:HOTTEST]
     ]
     print_notes(notes)
     if as_json:
         fields = "deadlock_free unrouted_pairs looping_pairs broken_routes lanes max_load stretch"
         print_json(
-            {field: getattr(verdict, field) for field in fields.split()}
+            {field: getattr(found, field) for field in fields.split()}
             | {"cycle": cycle, "notes": notes}
             | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
         )
     else:
         print(network)
-        print(f"Unrouted pairs: {verdict.unrouted_pairs:,} ({verdict.looping_pairs:,} in loops)")
-        print("".join(f"  {route}\n" for route in verdict.broken_routes), end="")
+        print(f"Unrouted pairs: {found.unrouted_pairs:,} ({found.looping_pairs:,} in loops)")
+        print("".join(f"  {route}\n" for route in found.broken_routes), end="")
         safe = (
             "No credit loop among the routes that exist"
-            if verdict.unrouted_pairs
+            if found.unrouted_pairs
             else "Deadlock-free: yes"
         )
         print("Credit loop:" if cycle else safe, *cycle, sep="\n  ")
-        print(f"Lanes: {verdict.lanes}\nStretch: {number(verdict.stretch)}\n")
+        print(f"Lanes: {found.lanes}\nStretch: {number(found.stretch)}\n")
         print_table(["hottest links", "host pairs"], [(link, str(load)) for link, load in hottest])
-    raise typer.Exit(NEGATIVE_ANSWER if cycle or verdict.unrouted_pairs else 0)
+    raise typer.Exit(NEGATIVE_ANSWER if cycle or found.unrouted_pairs else 0)

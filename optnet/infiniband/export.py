@@ -4,16 +4,15 @@ import re
 import shlex
 from pathlib import Path
 
-from optnet.errors import InputError, StorageError
+from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.infiniband import ibdmchk
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.policy import SERVICE_LEVELS, write_policy
-from optnet.routing.adaptive_design import AdaptiveDesign
 from optnet.routing.dependencies import dependency_graph
-from optnet.routing.design import Design
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import Routing
 
 MAX_DATA_LANES = 15
@@ -21,12 +20,12 @@ USUAL_DATA_LANES = 8
 EXPORTED_FILES = ("lfts.dump", "qos-policy.conf", "opensm.conf", "fabric.net", "ibdmchk")
 
 
-def export_opensm(design: Design, folder: str | Path) -> list[str]:
+def write_export(design: RoutedFabric, folder: Path) -> list[str]:
     """Write the files into `folder`, and return instructions for the administrator.
 
     A design that is incomplete or can deadlock is refused, and nothing is written.
     """
-    folder = Path(folder).resolve()
+    folder = folder.resolve()
     fabric = design.fabric
     rule = design.routing.lane_rule
     _check_exportable(design)
@@ -55,17 +54,7 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
     return advice + _warnings(design)
 
 
-def export_or_explain(design: Design, folder: Path) -> list[str]:
-    """A dump without LIDs still gets its result; only the files are left out."""
-    try:
-        return export_opensm(design, folder)
-    except StorageError:
-        raise
-    except InputError as error:
-        return [f"Not exported: {error}"]
-
-
-def _warnings(design: Design) -> list[str]:
+def _warnings(design: RoutedFabric) -> list[str]:
     rule, lanes = design.routing.lane_rule, design.routing.lane_rule.lane_count
     if lanes == 1:
         return ["It uses one lane, so it is safe with any host software."]
@@ -89,10 +78,8 @@ def _warnings(design: Design) -> list[str]:
     return warnings
 
 
-def _check_exportable(design: Design) -> None:
+def _check_exportable(design: RoutedFabric) -> None:
     rule = design.routing.lane_rule
-    if isinstance(design, AdaptiveDesign):
-        raise InputError(f"{design.name} has no tables to load. Export a routing by table.")
     list_lids(design.fabric)
     if fault := design.fault():
         raise InputError(f"nothing is exported from a routing with this fault: {fault}.")
@@ -105,7 +92,7 @@ def _check_exportable(design: Design) -> None:
         raise InputError("InfiniBand cannot choose a lane by destination. Export another routing.")
 
 
-def _configuration(design: Design, folder: Path) -> str:
+def _configuration(design: RoutedFabric, folder: Path) -> str:
     fabric, lanes = design.fabric, design.routing.lane_rule.lane_count
     # OpenSM has no escapes, so a folder whose name it would misread is left out of the paths.
     place = folder if re.fullmatch(r"[^#\"'\n\r]{1,900}", str(folder)) else Path()

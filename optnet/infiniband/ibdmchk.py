@@ -14,8 +14,8 @@ from optnet.infiniband.addresses import Lids, list_lids
 from optnet.infiniband.lfts import PortLines, tables_by_switch
 from optnet.infiniband.policy import SERVICE_LEVELS
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
 from optnet.routing.minhop import nearer
+from optnet.routing.routed import RoutedFabric
 
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
@@ -33,7 +33,7 @@ def beyond_ibdmchk(fabric: Fabric) -> str | None:
     return None
 
 
-def write_ibdmchk_files(design: Design, folder: Path) -> list[str]:
+def write_ibdmchk_files(design: RoutedFabric, folder: Path) -> list[str]:
     """Write the files, and return the command that checks them inside `folder`."""
     fabric, lids = design.fabric, list_lids(design.fabric)
     base = np.sort(np.unique(lids.owner, return_index=True)[1])
@@ -80,7 +80,7 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
         )
 
 
-def _write_levels(design: Design, lids: Lids, file: IO[str]) -> None:
+def _write_levels(design: RoutedFabric, lids: Lids, file: IO[str]) -> None:
     of_hosts = lids.owner < design.fabric.host_count
     targets = lids.lid[of_hosts].tolist()
     owners = lids.owner[of_hosts]
@@ -90,7 +90,7 @@ def _write_levels(design: Design, lids: Lids, file: IO[str]) -> None:
         file.writelines(f"{name} {lid} {sl}\n" for lid, sl in zip(targets, levels, strict=True))
 
 
-def _write_lanes(design: Design, file: IO[str]) -> None:
+def _write_lanes(design: RoutedFabric, file: IO[str]) -> None:
     fabric, rule = design.fabric, design.routing.lane_rule
     lanes = rule.turn_lanes[np.arange(SERVICE_LEVELS) % len(rule.turn_lanes)]
     packed = (lanes[0::2] << 4 | lanes[1::2]).transpose(1, 2, 0)

@@ -12,8 +12,8 @@ from optnet.errors import InputError
 from optnet.files.text import read_text
 from optnet.infiniband.addresses import BLOCK_LIDS, Lids, list_lids
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
 from optnet.routing.minhop import first_offered_ports, nearer
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import NO_ROUTE
 
 _HEADER = re.compile(r"^[ \t]*Unicast lids\b.*", re.M | re.I)
@@ -23,13 +23,13 @@ _ENTRY_START = re.compile(r"^[ \t]*0[xX].*", re.M)
 _OWNER = re.compile(r"^[ \t]*0x([0-9a-f]{1,4})[ \t].*?portguid\s+0x([0-9a-f]{16})\b", re.M | re.I)
 
 
-def tables_by_switch(design: Design, lids: Lids) -> Iterator[Array]:
+def tables_by_switch(design: RoutedFabric, lids: Lids) -> Iterator[Array]:
     """For each switch, the port for each of `lids`."""
     ports = np.concatenate([design.routing.ports, _routes_to_switches(design)])
     return (ports[lids.owner, switch] for switch in range(design.fabric.switch_count))
 
 
-def _routes_to_switches(design: Design) -> Array:
+def _routes_to_switches(design: RoutedFabric) -> Array:
     """A switch is reached the way its first host is, or else on a shortest route."""
     fabric = design.fabric
     ports = np.zeros((fabric.switch_count,) * 2, np.uint8)
@@ -63,7 +63,7 @@ class PortLines:
         return self.text.tobytes()
 
 
-def write_lfts(design: Design, file: IO[bytes]) -> None:
+def write_lfts(design: RoutedFabric, file: IO[bytes]) -> None:
     lids = list_lids(design.fabric)
     entries = zip(lids.lid.tolist(), lids.port_guid.tolist(), strict=True)
     lines = PortLines([f"0x{lid:04x} ... # portguid 0x{guid:016x}\n" for lid, guid in entries])

@@ -13,7 +13,7 @@ from optnet.compiled import Array
 from optnet.errors import InputError, suggest
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
+from optnet.routing.routed import RoutedFabric
 
 SERVICE_LEVELS = 16
 WORDS_PER_LINE = 32
@@ -39,7 +39,7 @@ _SECTIONS = ("port-groups", "qos-levels", "qos-match-rules")
 _UNREAD_SECTIONS = ("qos-setup", "qos-ulps")
 
 
-def write_policy(design: Design, file: IO[str]) -> None:
+def write_policy(design: RoutedFabric, file: IO[str]) -> None:
     """A group for hosts that are treated alike, and a rule for each source group and level."""
     rule, guids = design.routing.lane_rule, design.fabric.host_addresses["port_guid"]
     levels = ["qos-levels"]

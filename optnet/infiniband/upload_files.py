@@ -6,13 +6,13 @@ from typing import Any
 
 from optnet.files.writing import write_csv
 from optnet.infiniband.addresses import BLOCK_LIDS
-from optnet.routing.design import Design
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.uploads import Wave
 
 ENTRIES, TRAFFIC = "upload-entries.csv", "upload-traffic.csv"
 
 
-def write_upload_plan(waves: Sequence[Wave], design: Design, folder: Path) -> None:
+def write_upload_plan(waves: Sequence[Wave], design: RoutedFabric, folder: Path) -> None:
     header = "wave", "switch", "switch_guid", "block", "lid", "destination", "port"
     write_csv(folder / ENTRIES, header, _entries(waves, design))
     write_csv(
@@ -20,7 +20,7 @@ def write_upload_plan(waves: Sequence[Wave], design: Design, folder: Path) -> No
     )
 
 
-def _entries(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]:
+def _entries(waves: Sequence[Wave], design: RoutedFabric) -> Iterator[tuple[Any, ...]]:
     fabric = design.fabric
     for number, wave in enumerate(waves, 1):
         for switch, host in sorted(wave.entries[:, ::-1].tolist()):
@@ -31,7 +31,7 @@ def _entries(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]
                 yield number, *where, fabric.host_names[host], design.routing.ports[host, switch]
 
 
-def _traffic(waves: Sequence[Wave], design: Design) -> Iterator[tuple[Any, ...]]:
+def _traffic(waves: Sequence[Wave], design: RoutedFabric) -> Iterator[tuple[Any, ...]]:
     names = design.fabric.host_names
     levels = design.routing.lane_rule.pair_levels()
     for number, wave in enumerate(waves, 1):

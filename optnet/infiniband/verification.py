@@ -13,14 +13,14 @@ from optnet.infiniband.lfts import read_lfts
 from optnet.infiniband.policy import read_policy
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.design import Design
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import NO_ROUTE, LaneRule, Routing, layered, one_lane
 
 EXAMPLES = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Verification:
     """Under an LMC above 0 every LID is checked; a destination counts by its worst LID, and the
     loads are those of the base LIDs."""
 
@@ -44,7 +44,7 @@ class Verdict:
 
 def verify(
     fabric: Fabric, lfts: str | Path, policy: str | Path | None = None, *, one_way: bool = False
-) -> Verdict:
+) -> Verification:
     """Level n is taken to travel on lane n. Without a policy, every pair has level 0.
 
     A reply may travel on the level of its request, so each route is checked on the levels of both
@@ -67,11 +67,11 @@ def verify(
             notes.append("The loop closes only if replies travel on the SL of their request.")
     if forth.lane_count > USUAL_DATA_LANES:
         notes.append(f"On ports with {USUAL_DATA_LANES} lanes, higher SLs fold onto lower ones.")
-    designs = [Design(fabric, Routing(ports, forth)) for ports in tables]
-    looping = np.array([design.survey.looping for design in designs])
-    unrouted = looping + [design.survey.stranded for design in designs]
+    designs = [RoutedFabric(fabric, Routing(ports, forth)) for ports in tables]
+    looping = np.array([design.summary.looping for design in designs])
+    unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
-    return Verdict(
+    return Verification(
         cycle=graph.find_cycle(),
         unrouted_pairs=int(unrouted.max(axis=0).sum()),
         looping_pairs=int(looping.max(axis=0).sum()),

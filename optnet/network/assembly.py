@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.errors import InputError, located
-from optnet.network.checks import MAX_PORT, check_size, check_usable
+from optnet.network.checks import check_usable
 from optnet.network.fabric import ADDRESS, Fabric
+from optnet.network.limits import MAX_PORT, check_size
 
 
 class Address(NamedTuple):

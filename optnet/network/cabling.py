@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optnet.compiled import Array
-from optnet.network.checks import check_size
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.layouts import Layout
+from optnet.network.limits import check_size
 
 # ibsim's own first GUIDs
 FIRST_HOST_GUID = 0x100000

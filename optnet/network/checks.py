@@ -1,4 +1,4 @@
-"""The limits on a fabric, and whether it can be routed at all."""
+"""Whether a fabric can be routed at all."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,6 @@ from scipy.sparse import csgraph
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-
-MAX_PORT = 254  # InfiniBand's limit; it also lets a table entry fit a byte
-MAX_SWITCHES = 16_384
-MAX_HOSTS = 49_151  # the unicast LIDs of a subnet
-
-
-def check_size(switches: int, hosts: int, ports: int = 0) -> None:
-    for count, limit, what in (
-        (switches, MAX_SWITCHES, "switches"),
-        (hosts, MAX_HOSTS, "hosts"),
-        (ports, MAX_PORT, "ports on a switch"),
-    ):
-        if count > limit:
-            raise InputError(f"more than the limit of {limit:,} {what}. Use a smaller fabric.")
 
 
 def stranded_switches(fabric: Fabric) -> Array:

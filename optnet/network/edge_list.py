@@ -10,9 +10,9 @@ import networkx as nx
 
 from optnet.errors import InputError, located
 from optnet.files.rows import MAX_TITLE_ROWS, SPREADSHEET_ERROR, is_comment, split_rows
-from optnet.network.checks import check_size
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
+from optnet.network.limits import check_size
 
 _HEADER_WORD = re.compile(
     r"(source|src|from|target|destination|dest|dst|to)([ _]?(switch|node))?|(switch|node)[ _]?[ab]",

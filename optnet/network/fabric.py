@@ -1,15 +1,20 @@
 """Switches, hosts and the cables between them."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csgraph, csr_array
 
+from optnet.arrays import Immutable, read_only, whole_numbers
 from optnet.compiled import Array
+from optnet.errors import InputError
 from optnet.network.layouts import Dragonfly, Layout, TwinTorus
+from optnet.network.limits import MAX_PORT, check_size
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(
@@ -31,7 +36,7 @@ class Channels(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fabric:
+class Fabric(Immutable):
     """A network. A host is one adapter port; hosts are sorted by switch and port."""
 
     name: str
@@ -45,6 +50,38 @@ class Fabric:
     host_addresses: Array
     layout: Layout | None = None
     notes: tuple[str, ...] = ()  # what the source held that this model leaves out
+
+    def __post_init__(self) -> None:
+        hosts, switches = self.host_count, self.switch_count
+        check_size(switches, hosts)
+        links = whole_numbers(self.links, "links", (None, 4), np.int32, max(switches, MAX_PORT))
+        whole_numbers(links[:, ::2], "the switches of links", (None, 2), np.int32, switches - 1)
+        whole_numbers(links[:, 1::2], "the ports of links", (None, 2), np.int32, MAX_PORT, 1)
+        vars(self).update(
+            links=links,
+            host_switch=whole_numbers(
+                self.host_switch, "host_switch", (hosts,), np.int32, switches - 1
+            ),
+            host_port=whole_numbers(self.host_port, "host_port", (hosts,), np.int32, MAX_PORT, 1),
+            computes=whole_numbers(self.computes, "computes", (hosts,), bool, 1),
+        )
+        super().__post_init__()
+        self._check_consistent()
+
+    def _check_consistent(self) -> None:
+        for a, _, _, _ in self.links[self.links[:, 0] == self.links[:, 2]]:
+            raise InputError(f"a link joins {self.switch_names[a]} to itself. Remove it.")
+        attached = self.host_switch * 256 + self.host_port
+        ends = np.sort(np.append(attached, self.links[:, ::2] * 256 + self.links[:, 1::2]))
+        for end in ends[1:][np.diff(ends) == 0]:
+            place = f"port {end % 256} of {self.switch_names[end // 256]}"
+            raise InputError(f"{place} has two cables. Move one to a free port.")
+        if (np.diff(attached) < 0).any():
+            raise InputError("the hosts are out of order. Sort them by switch and port.")
+        addressed = len(self.switch_addresses), len(self.host_addresses)
+        laid_out = self.layout.switch_count if self.layout else self.switch_count
+        if (*addressed, laid_out) != (self.switch_count, self.host_count, self.switch_count):
+            raise InputError("the addresses or the layout are another fabric's. Use load_fabric.")
 
     def __repr__(self) -> str:
         return (
@@ -67,12 +104,13 @@ class Fabric:
     @cached_property
     def first_host(self) -> Array:
         """The hosts of switch s are first_host[s]:first_host[s + 1]."""
-        return np.searchsorted(self.host_switch, np.arange(self.switch_count + 1)).astype(np.int32)
+        first = np.searchsorted(self.host_switch, np.arange(self.switch_count + 1))
+        return read_only(first.astype(np.int32))
 
     @cached_property
     def homes(self) -> Array:
         """The switches that have hosts."""
-        return np.unique(self.host_switch)
+        return read_only(np.unique(self.host_switch))
 
     def hosts_of(self, switch: int) -> slice:
         return slice(*self.first_host[switch : switch + 2])
@@ -87,7 +125,10 @@ class Fabric:
         onward = np.diff(first)[target]
         turn_base = (np.cumsum(onward) - onward - first[target]).astype(np.int32)
         reverse = at[target, far_port]
-        return Channels(first, source, target, port, reverse, at, turn_base, int(onward.sum()))
+        turn_count = int(onward.sum())
+        if turn_count >= 2**31:
+            raise InputError("its switches have too many pairs of links. Use a smaller fabric.")
+        return read_only(Channels(first, source, target, port, reverse, at, turn_base, turn_count))
 
     @cached_property
     def adjacency(self) -> csr_array:
@@ -98,29 +139,38 @@ class Fabric:
     @cached_property
     def distances(self) -> Array:
         """[switch, switch] -> the fewest links between them"""
+        if csgraph.connected_components(self.adjacency, return_labels=False) > 1:
+            raise InputError(f"{self.name}: the fabric is disconnected. Add the missing link.")
         hops = np.empty((self.switch_count,) * 2, np.int16)
         # SciPy answers in doubles, so ask for a few rows at a time.
         for rows in np.array_split(np.arange(self.switch_count), 1 + self.switch_count // 1024):
             hops[rows] = csgraph.dijkstra(self.adjacency, unweighted=True, indices=rows)
-        return hops
+        return read_only(hops)
 
     @cached_property
     def switch_groups(self) -> Array:
         """The group of each switch; a fabric that is not marked as a dragonfly has one group."""
-        return np.array(
-            self.layout.groups if isinstance(self.layout, Dragonfly) else [0] * self.switch_count
-        )
+        groups = self.layout.groups if isinstance(self.layout, Dragonfly) else None
+        return read_only(np.array(groups or [0] * self.switch_count))
 
     @cached_property
     def is_global(self) -> Array:
         """For each channel, whether it joins two groups of a dragonfly."""
-        return self.switch_groups[self.channels.source] != self.switch_groups[self.channels.target]
+        groups = self.switch_groups
+        return read_only(groups[self.channels.source] != groups[self.channels.target])
 
     @cached_property
     def is_internal(self) -> Array:
         """For each channel, whether it joins the two cards of a twin-torus node."""
         same_node = self.channels.source // 2 == self.channels.target // 2
-        return same_node & isinstance(self.layout, TwinTorus)
+        return read_only(same_node & isinstance(self.layout, TwinTorus))
+
+    @cached_property
+    def cabling_digest(self) -> str:
+        """Equal for fabrics with the same cables, whatever their names and addresses."""
+        channels = self.channels
+        arrays = channels.first, channels.port, channels.reverse, self.host_switch, self.host_port
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:20]
 
     def describe_channel(self, channel: int) -> str:
         channels = self.channels
@@ -129,6 +179,10 @@ class Fabric:
             f"{self.switch_names[source]} port {channels.port[channel]} -> "
             f"{self.switch_names[target]} port {channels.port[channels.reverse[channel]]}"
         )
+
+    def with_links(self, links: ArrayLike) -> "Fabric":
+        """The same switches and hosts, cabled anew: rows of switch, port, switch, port."""
+        return replace(self, links=links)  # type: ignore[arg-type]
 
     def without_links(self, failed: Array) -> "Fabric":
         return replace(self, links=np.delete(self.links, failed, axis=0))

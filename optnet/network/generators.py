@@ -8,9 +8,10 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.cabling import cable
-from optnet.network.checks import MAX_PORT, check_size, stranded_switches
+from optnet.network.checks import stranded_switches
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, TwinTorus
+from optnet.network.limits import MAX_PORT, check_size
 
 WIRINGS = ("palmtree", "absolute")
 

@@ -8,8 +8,8 @@ import networkx as nx
 from optnet.errors import InputError, located
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
-from optnet.network.checks import MAX_PORT, check_size
 from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_PORT, check_size
 
 HOST_KINDS = {"host", "ca", "hca", "aggregation"}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from optnet.arrays import Immutable
 from optnet.compiled import Array
 
 
@@ -15,9 +16,13 @@ class Grid:
     radices: tuple[int, ...]
     wraps: bool
 
+    @property
+    def switch_count(self) -> int:
+        return math.prod(self.radices)
+
     def coordinates(self) -> Array:
         """[switch, dimension]"""
-        switches = np.arange(np.prod(self.radices))
+        switches = np.arange(self.switch_count)
         return np.stack(np.unravel_index(switches, self.radices, order="F"), axis=1)
 
     def switch_at(self, coordinates: Array) -> Array:
@@ -28,9 +33,13 @@ class Grid:
 class Dragonfly:
     groups: tuple[int, ...]  # of each switch, counted from 0
 
+    @property
+    def switch_count(self) -> int:
+        return len(self.groups)
+
 
 @dataclass(frozen=True, eq=False)
-class TwinTorus:
+class TwinTorus(Immutable):
     """A torus whose node v is two cards, the switches 2v and 2v + 1, and a link between them.
 
     Port 2i of a node leads the plus way in dimension i, and port 2i + 1 the minus way.
@@ -46,6 +55,10 @@ class TwinTorus:
     @property
     def node_count(self) -> int:
         return math.prod(self.radices)
+
+    @property
+    def switch_count(self) -> int:
+        return 2 * self.node_count
 
     def card_ports(self, hosts: int = 1) -> Array:
         """Each port's number on its card, where the hosts and the internal link come first."""

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from optnet.arrays import whole_numbers
+from optnet.designs.adaptive import AdaptiveDesign, adaptive_design, adaptive_values, routing_name
+from optnet.designs.design import Design
 from optnet.errors import InputError, located, suggest
-from optnet.evaluators.routings import adaptive_design, adaptive_values, routing_name
-from optnet.evaluators.simulator.adaptive.registry import ADAPTIVE, find_adaptive
-from optnet.problems.problem import Brief, Problem, ProblemOptions
-from optnet.routing.adaptive_design import AdaptiveDesign
-from optnet.routing.design import Design
-from optnet.routing.dragonfly.terrain import terrain_of
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.dragonfly.intact import intact_dragonfly
 from optnet.searches.space import Genome, Model
+from optnet.simulator.adaptive.registry import ADAPTIVE, find_adaptive
 
 
-class TuningOptions(ProblemOptions):
+class TuningOptions(TrafficOptions):
     routing: str = "ofar"  # with the values to start from
     tune: list[str] | None = None
 
@@ -28,12 +28,12 @@ class AdaptiveTuning(Problem):
     default_objectives = ("throughput",)
     figures = ("lanes",)
 
-    def __init__(self, options: TuningOptions, brief: Brief) -> None:
-        super().__init__(options, brief)
+    def __init__(self, options: TuningOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
         self.name = routing_name(options.routing)
-        with located(brief.place("fabric")):
-            self.fabric = terrain_of(self.fabric).fabric
-        with located(brief.place("routing")):
+        with located(context.place("fabric")):
+            self.fabric = intact_dragonfly(self.fabric).fabric
+        with located(context.place("routing")):
             if self.name not in ADAPTIVE:
                 raise InputError(f"'{self.name}' is not adaptive. {suggest(self.name, ADAPTIVE)}")
             self.given = adaptive_values(options.routing)
@@ -43,11 +43,17 @@ class AdaptiveTuning(Problem):
         for key in options.tune or ():
             if key not in tunable:
                 raise InputError(
-                    f"{brief.place('tune')}: cannot tune '{key}'. {suggest(key, tunable)}"
+                    f"{context.place('tune')}: cannot tune '{key}'. {suggest(key, tunable)}"
                 )
         # Choice 0 is the value given.
         self.choices = {key: self._usable(key) for key in options.tune or tunable}
         self.sizes = np.array([len(values) for values in self.choices.values()])
+
+    def validated_genome(self, genome: Any) -> Genome:
+        genes = whole_numbers(genome, "a genome", self.sizes.shape, np.uint8, 255)
+        if (genes >= self.sizes).any():
+            raise InputError(f"a genome's choices must lie below {self.sizes.tolist()}.")
+        return genes.copy()
 
     def decode(self, genome: Genome) -> AdaptiveDesign:
         return self._design(**self._chosen(genome))

@@ -8,11 +8,15 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from optnet.arrays import whole_numbers
+from optnet.designs.design import Design
+from optnet.designs.froots import FrootsDesign, froots
 from optnet.errors import InputError, located
+from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
-from optnet.problems.problem import Brief, Problem, ProblemOptions
-from optnet.routing.design import Design
-from optnet.routing.froots import UNCOVERED, FrootsDesign, first_fit_leaves, froots, layer_count
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.froots import UNCOVERED, first_fit_leaves, layer_count
+from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome, Model, Step
 
 MAX_SWITCHES = 2048
@@ -22,14 +26,16 @@ MOST_TRIES = 2000
 
 
 class FrootsLayers(Problem):
+    Options = TrafficOptions
     default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
     can_improve = improves_in_threads = True
 
-    def __init__(self, options: ProblemOptions, brief: Brief) -> None:
-        super().__init__(options, brief)
-        self.seeks_lanes = brief.goals[0] == "lanes"
-        with located(brief.place("fabric")):
+    def __init__(self, options: TrafficOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        self.seeks_lanes = context.seeks(LANES)
+        self._proves = context.goals[0].label if self.seeks_lanes else None
+        with located(context.place("fabric")):
             if self.fabric.switch_count > MAX_SWITCHES:
                 raise InputError(f"the search takes at most {MAX_SWITCHES:,} switches. Use fewer.")
             self.first_fit = froots(self.fabric)
@@ -38,7 +44,13 @@ class FrootsLayers(Problem):
         self.graph = nx.from_scipy_sparse_array(self.fabric.adjacency)
         self.coverable = np.flatnonzero(self.first_fit.leaf_layers != UNCOVERED).tolist()
         among = self.graph.subgraph(self.coverable)  # neighbours need different layers
-        self.bounds["lanes"] = 1 + bool(among.edges) + (not nx.is_bipartite(among))
+        self.bounds[LANES.name] = 1 + bool(among.edges) + (not nx.is_bipartite(among))
+
+    def validated_genome(self, genome: Any) -> Genome:
+        genes = whole_numbers(genome, "a genome", (self.fabric.switch_count,), np.uint8, UNCOVERED)
+        if layer_count(genes) > MAX_LANES or (genes[0] != UNCOVERED and not np.ptp(genes)):
+            raise InputError(f"a genome needs from 2 to {MAX_LANES} layers.")
+        return genes.copy()
 
     def decode(self, genome: Genome) -> FrootsDesign:
         return froots(self.fabric, genome)
@@ -47,7 +59,7 @@ class FrootsLayers(Problem):
         return {"froots": lambda: self.first_fit}
 
     def starts(self) -> list[Genome]:
-        return [self.first_fit.leaf_layers]
+        return [self.first_fit.leaf_layers.copy()]
 
     def sample(self, rng: np.random.Generator) -> Genome:
         return self._in_order(rng.random(self.fabric.switch_count))
@@ -71,7 +83,7 @@ class FrootsLayers(Problem):
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
         fitting = len(genome) * (1 + len(self.fabric.channels.source))
         for _ in range(int(np.clip(WORK_PER_STEP / fitting, 1, MOST_TRIES)) * self.seeks_lanes):
-            if layer_count(genome) <= self.bounds["lanes"]:
+            if layer_count(genome) <= self.bounds[LANES.name]:
                 break
             genome = min(self.mutate(genome, rng), genome, key=self._rank)
         return genome
@@ -99,9 +111,7 @@ class FrootsLayers(Problem):
         def read(solver: cp_model.CpSolver) -> Genome:
             return self._in_order(np.argmax([list(map(solver.value, row)) for row in leaf], axis=0))
 
-        return Model(
-            cp, [one for row in leaf for one in row], read, "lanes" if self.seeks_lanes else None
-        )
+        return Model(cp, [one for row in leaf for one in row], read, self._proves)
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         layers = ("" if layer == UNCOVERED else layer for layer in genome.tolist())

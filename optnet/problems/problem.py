@@ -1,17 +1,21 @@
 """What a problem is: a space of genomes, their designs, and what to compare those with."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from optnet.compiled import Array
-from optnet.evaluators.objective import Objective
+from optnet.designs.design import Design
+from optnet.evaluators.builtin import LANES
+from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
+from optnet.network.traffic.workload import Workload
 from optnet.searches.space import Genome, Space
 from optnet.validation import Table
 
@@ -23,25 +27,37 @@ class ProblemOptions(Table):
     fabric: str
 
 
+class TrafficOptions(ProblemOptions):
+    """The keys of the built-in problems. The campaign resolves them into its goals."""
+
+    traffic: str | None = None
+    mapping: str = "linear"
+
+
 @dataclass(frozen=True)
-class Brief:
+class ProblemContext:
     """What a problem is told about its campaign."""
 
-    measured: Sequence[Objective]
-    ranked: int | None = None  # how many of those are objectives; the rest serve constraints
-    driver: str = "local"
+    goals: Sequence[Goal] = ()  # in the order that ranks designs
+    constraints: Sequence[Constraint] = ()
+    workload: Workload | None = None  # weights the problem's figures and limits
+    pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
-    most_lanes: int | None = None  # by a constraint
-    pareto: bool = False
 
     @property
-    def goals(self) -> list[str]:
-        """The objectives in rank order, with a sign on those that are maximised."""
-        return [
-            f"-{goal.name}" if goal.direction == "max" else goal.name
-            for goal in self.measured[: self.ranked]
-        ]
+    def measured(self) -> list[Goal]:
+        return [*self.goals, *(constraint.goal for constraint in self.constraints)]
+
+    def seeks(self, objective: Objective) -> bool:
+        """Whether the first goal is to minimise it."""
+        return bool(self.goals) and self.goals[0].minimises(objective)
+
+    @property
+    def most_lanes(self) -> int | None:
+        """By a constraint."""
+        limits = [one.at_most for one in self.constraints if one.goal.measures(LANES)]
+        return min((int(limit) for limit in limits if 1 <= limit < math.inf), default=None)
 
 
 class Problem(Space):
@@ -51,21 +67,24 @@ class Problem(Space):
 
     improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
 
-    demand: Array | None = None  # weights for max-load, in place of host pairs
+    demand: Array | None = None  # weights for max-load, where the campaign names no traffic
     is_infeasible = False  # proven: no design meets the limits
 
-    @classmethod
-    def create(cls, options: Any, brief: Brief) -> "Problem":
-        return cls(options, brief)
-
-    def __init__(self, options: Any, brief: Brief) -> None:
+    def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input; leave slow work to `prepare`."""
-        self.options, self._folder = options, brief.folder
-        self.bounds: dict[str, float] = {}  # proven lower bounds, by objective
+        self.options, self._folder = options, context.folder
+        self.bounds: dict[
+            str, float
+        ] = {}  # proven lower bounds that hold without traffic, by objective
 
     @cached_property
     def fabric(self) -> Fabric:
         return load_fabric(self.options.fabric, self._folder)
+
+    @property
+    def cabling_digest(self) -> str | None:
+        """Of the fabric, unless that is too large to build and so was never asked for."""
+        return self.fabric.cabling_digest if "fabric" in vars(self) else None
 
     def prepare(self) -> None:
         """Work that is done once, before the problem is sent to the workers."""
@@ -77,6 +96,12 @@ class Problem(Space):
         """A baseline of several designs is reported by their mean."""
         return {}
 
+    def bound_on(self, goal: Goal) -> float | None:
+        """A proven lower bound, once the problem is prepared."""
+        weighted = goal.workloads and goal.objective.traffic is not TrafficUse.NONE
+        applies = not goal.failures and (goal.objective.is_plugin or not weighted)
+        return self.bounds.get(goal.objective.name) if applies else None
+
     def excess(self, design: Design) -> float:
         """How far a design is outside the problem's limits; 0 within them."""
         return 0.0
@@ -87,3 +112,11 @@ class Problem(Space):
 
     def notes(self) -> list[str]:
         return list(self.fabric.notes)
+
+
+class ProblemKind(NamedTuple):
+    """What `kind` names. Its options may choose among several problems."""
+
+    Options: type[ProblemOptions]
+    default_objectives: tuple[str, ...]
+    create: Callable[[Any, ProblemContext], Problem]

@@ -1,14 +1,14 @@
 """The problems by name."""
 
 from optnet.errors import InputError
-from optnet.plugins import Catalogue, Plugins
-from optnet.problems.problem import Problem
+from optnet.plugins import Plugins, Registry
+from optnet.problems.problem import Problem, ProblemKind
 
-PROBLEMS = Catalogue(
+PROBLEMS = Registry(
     "problem",
     {
-        "lash-layers": "optnet.problems.lash_layers.problem:LashLayers",
-        "dragonfly-lanes": "optnet.problems.dragonfly_lanes.problem:DragonflyLanes",
+        "lash-layers": "optnet.problems.lash_layers.kind:LASH_LAYERS",
+        "dragonfly-lanes": "optnet.problems.dragonfly_lanes.kind:DRAGONFLY_LANES",
         "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
         "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
@@ -16,9 +16,12 @@ PROBLEMS = Catalogue(
 )
 
 
-def find_problem(plugins: Plugins, kind: object) -> type[Problem]:
+def find_problem(plugins: Plugins, kind: object) -> ProblemKind:
     if kind is None:
         raise InputError(
             f"no kind of problem is given. Choose from: {', '.join(PROBLEMS.names())}."
         )
-    return plugins.find_class(PROBLEMS, str(kind), Problem)
+    if isinstance(found := plugins.find(PROBLEMS, str(kind)), ProblemKind):
+        return found
+    problem = PROBLEMS.checked_class(found, str(kind), Problem)
+    return ProblemKind(problem.Options, problem.default_objectives, problem)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from optnet.campaign.comparing import CONTROL, Comparison
 from optnet.compiled import Array
-from optnet.evaluators.intervals import half_width
 from optnet.files.writing import write_csv
+from optnet.intervals import half_width
 from optnet.report.figure_files import drawing, tidy
+from optnet.workflows.compare import CONTROL, Comparison
 
 
 def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optnet.evaluators.simulator.point import Point
 from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.simulator.point import Point
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

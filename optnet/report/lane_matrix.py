@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from optnet.compiled import Array
+from optnet.designs.design import Design
 from optnet.report.figure_files import drawing
-from optnet.routing.design import Design
 
 MOST_HOSTS = 400
 

@@ -10,8 +10,8 @@ import jinja2
 import tomli_w
 
 from optnet.files.writing import replacing, write_csv
-from optnet.report.exhibits import Exhibits
-from optnet.report.standings import Standings, verdict_of
+from optnet.report.figures import ReportFigures
+from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
 
 FILES = "report"
@@ -21,11 +21,11 @@ MOST_REASONS = 10
 def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
     run = StoredRun(folder)
     files = folder / FILES
-    exhibits = []
-    _write_standings(run.standings, files / "designs.csv")
-    for exhibit in Exhibits(run, files, jobs):
-        exhibits.append(exhibit)
-        watch(f"Drawn: {exhibit.title}", len(exhibits) / 7)
+    figures = []
+    _write_table(run.table, files / "designs.csv")
+    for figure in ReportFigures(run, files, jobs):
+        figures.append(figure)
+        watch(f"Drawn: {figure.title}", len(figures) / 7)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("optnet.report", "."),
         autoescape=True,
@@ -35,8 +35,8 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
     page = environment.get_template("page.html").render(
         run=run,
         tables=run.campaign.tables,
-        verdict=verdict_of(run.result) if run.result else "",
-        exhibits=exhibits,
+        verdict=describe_status(run.result) if run.result else "",
+        figures=figures,
         # As images, so that nothing inside a figure can act on the page.
         embedded=lambda name: base64.b64encode((files / f"{name}.svg").read_bytes()).decode(),
         saved=lambda name: [path.name for path in sorted(files.glob(f"{name}.*"))],
@@ -49,10 +49,10 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
     return path
 
 
-def _write_standings(standings: Standings, path: Path) -> None:
+def _write_table(table: ResultTable, path: Path) -> None:
     rows = (
         (label, name, value, figures.intervals.get(name, ""))
-        for label, figures in standings.rows
+        for label, figures in table.rows
         for name, value in figures.objectives.items()
     )
     write_csv(path, ("design", "objective", "value", "interval"), rows)

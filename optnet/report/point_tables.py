@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.evaluators.simulator.point import Point, Timeline
-from optnet.evaluators.simulator.settings import SimulationSettings
-from optnet.evaluators.simulator.simulation import resolved_settings
+from optnet.designs.design import Design
 from optnet.files.writing import write_csv
-from optnet.routing.design import Design
+from optnet.simulator.point import Point, Timeline
+from optnet.simulator.settings import SimulationSettings
 
 PERCENTILES = (50, 90, 99)
 
@@ -28,7 +27,7 @@ def method_of(
     design: Design, settings: SimulationSettings, seed: int, seeds: int = 1
 ) -> dict[str, Any]:
     run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
-    resolved = resolved_settings(design, settings)
+    resolved = design.router(settings).resolved_settings(design.fabric)
     resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
     return {"fabric": design.fabric.name, **resolved, **run}
 

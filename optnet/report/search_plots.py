@@ -19,7 +19,7 @@ MOST_PANELS = 3
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
     names = run.names[:MOST_PANELS]
-    standings = run.standings
+    table = run.table
     count = len(run.values)
     with drawing(path, (6, 1.6 + 2 * len(names))) as figure:
         panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
@@ -31,15 +31,13 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
             (keys["best so far"],) = axes.step(
                 [*run.leaders + 1, count], run.values[steps, column], where="post", linewidth=2
             )
-            for index, (label, figures) in enumerate(standings.baselines.items()):
+            for index, (label, figures) in enumerate(table.baselines.items()):
                 if name in figures.objectives:
                     keys[label] = axes.axhline(
                         figures.objectives[name], color=f"C{index + 1}", linestyle="--", linewidth=1
                     )
-            if name in standings.bounds:
-                keys["lower bound"] = axes.axhline(
-                    standings.bounds[name], color="black", linestyle=":"
-                )
+            if name in table.bounds:
+                keys["lower bound"] = axes.axhline(table.bounds[name], color="black", linestyle=":")
             axes.set_ylabel(name)
             _whole_ticks(axes, "y", run.values[shown, column])
         panels[-1].set_xlabel("evaluations")
@@ -65,7 +63,7 @@ def plot_front(run: StoredRun, path: Path) -> None:
             "evaluation": axes.plot(*dots, ".", c="0.7")[0],
             "front": axes.plot(*front, "o", c="C0", zorder=3)[0],
         }
-        for index, (label, figures) in enumerate(run.standings.baselines.items()):
+        for index, (label, figures) in enumerate(run.table.baselines.items()):
             if figures.objectives.keys() >= set(names):
                 place = (figures.objectives[name] for name in names)
                 keys[label] = axes.plot(*place, "D", c=f"C{index + 1}")[0]

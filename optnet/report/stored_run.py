@@ -7,15 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.campaign.baseline_files import baseline_folder, load_baselines
-from optnet.campaign.folder import load_campaign
-from optnet.campaign.journal import read_journal
-from optnet.campaign.lock import is_running
-from optnet.campaign.result import Figures
-from optnet.campaign.resume import finished_result
-from optnet.problems.design_file import load_design
-from optnet.report.standings import Standings, standings_of
-from optnet.routing.design import Design
+from optnet.campaign.search.measuring import Figures
+from optnet.campaign.store.folder import is_running, load_campaign
+from optnet.campaign.store.journal import read_journal
+from optnet.campaign.store.result import baseline_folder, finished_result, load_baselines
+from optnet.designs.archive import BEST, load_design
+from optnet.designs.design import Design
+from optnet.report.result_table import ResultTable, result_table
 
 
 class StoredRun:
@@ -59,14 +57,14 @@ class StoredRun:
         )
 
     @cached_property
-    def standings(self) -> Standings:
+    def table(self) -> ResultTable:
         if self.result:
-            return standings_of(self.result)
-        return Standings(self.names, self._leader, *load_baselines(self.folder))
+            return result_table(self.result)
+        return ResultTable(self.names, self._leader, *load_baselines(self.folder))
 
     @cached_property
     def design(self) -> Design | None:
-        return load_design(self.folder) if (self.folder / "best.npz").is_file() else None
+        return load_design(self.folder) if (self.folder / BEST).is_file() else None
 
     @cached_property
     def rivals(self) -> dict[str, Design]:

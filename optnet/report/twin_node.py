@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from optnet.designs.design import TwinNodes
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
 from optnet.report.figure_files import drawing
-from optnet.routing.twin_design import TwinDesign, crossings
+from optnet.routing.route_counts import crossings
 
 STAYS, CROSSES = "C0", "C1"
 
 
-def node_rows(design: TwinDesign) -> Iterator[tuple[str, str, float]]:
+def node_rows(nodes: TwinNodes) -> Iterator[tuple[str, str, float]]:
     """Way in, way out and routes, at the node that is drawn."""
-    node = crossings(design.layout.cards, design.route_counts).argmax()
-    counts = design.route_counts[node % len(design.route_counts)]
-    names = [_way_name(way, len(design.layout.radices)) for way in range(len(counts))]
+    node = crossings(nodes.layout.cards, nodes.route_counts).argmax()
+    counts = nodes.route_counts[node % len(nodes.route_counts)]
+    names = [_way_name(way, len(nodes.layout.radices)) for way in range(len(counts))]
     names[-2:] = "host of card 0", "host of card 1"
     return ((names[a], names[b], counts[a, b]) for a, b in np.argwhere(counts))
 
@@ -26,21 +27,21 @@ def _way_name(way: int, dimensions: int) -> str:
     return f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * dimensions else "host"
 
 
-def draw_node(design: TwinDesign, path: Path) -> None:
-    with drawing(path, (8, 1.8 + 0.45 * len(design.layout.radices))) as figure:
-        _draw(design, figure)
+def draw_node(nodes: TwinNodes, path: Path) -> None:
+    with drawing(path, (8, 1.8 + 0.45 * len(nodes.layout.radices))) as figure:
+        _draw(nodes, figure)
 
 
-def _draw(design: TwinDesign, figure: Any) -> None:
+def _draw(nodes: TwinNodes, figure: Any) -> None:
     """Where nodes differ, the one with the busiest internal link is drawn."""
     from matplotlib.patches import FancyBboxPatch, PathPatch  # slow to import
     from matplotlib.path import Path as Curve
 
-    layout = design.layout
-    by_node = crossings(layout.cards, design.route_counts)
+    layout = nodes.layout
+    by_node = crossings(layout.cards, nodes.route_counts)
     node = int(by_node.argmax())
     height = len(layout.radices)
-    counts = design.route_counts[node % len(design.route_counts)]
+    counts = nodes.route_counts[node % len(nodes.route_counts)]
     ties = np.triu(counts + counts.T, 1)
     cards = np.array([*layout.cards[node], 0, 1])
     ports = np.array([*layout.card_ports()[node], 1, 1])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
+from optnet.arrays import Immutable
 from optnet.compiled import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.tables import LaneRule, Routing, hop_lane, level_of
@@ -20,7 +21,7 @@ class LaneChannel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class DependencyGraph:
+class DependencyGraph(Immutable):
     channels: Channels
     waits: Array  # [turn, lane held] -> a mask of the lanes waited for
     used_lanes: int  # a mask

@@ -4,62 +4,41 @@ No route of a layer passes through its leaves, so that layer survives the loss o
 The leaves of a layer must not be neighbours, and the fabric must be connected without them.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 from scipy.sparse import csgraph
 
 from optnet.compiled import Array, inlined, kernel
 from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.design import Design
 from optnet.routing.tables import MAX_LANES, Routing, layered
 from optnet.routing.updown import updown
 
 UNCOVERED = 255
 
 
-@dataclass(frozen=True, eq=False)
-class FrootsDesign(Design):
+def greedy_leaves(fabric: Fabric) -> Array:
+    """[switch] -> the layer in which it is a leaf. Those with the most links choose first."""
+    order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
+    return first_fit_leaves(fabric.channels, order)
+
+
+def froots_routing(fabric: Fabric, leaf_layers: Array) -> Routing:
     """Until a failure, the hosts are dealt over the layers as destinations."""
-
-    leaf_layers: Array  # [switch] -> the layer in which it is a leaf, or UNCOVERED
-
-    @property
-    def lanes(self) -> int:
-        """A layer needs its lane even if it is only there for a failure."""
-        return layer_count(self.leaf_layers)
-
-    @cached_property
-    def uncovered(self) -> list[str]:
-        return [self.fabric.switch_names[n] for n in np.flatnonzero(self.leaf_layers == UNCOVERED)]
-
-    def layer_ports(self, layer: int) -> Array:
-        return _layer_ports(self.fabric, self.leaf_layers == layer)
-
-
-def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsDesign:
-    """By default, the switches with the most links choose their layers first."""
-    if leaf_layers is None:
-        order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
-        leaf_layers = first_fit_leaves(fabric.channels, order)
     count = layer_count(leaf_layers)
     hosts = np.arange(fabric.host_count)
     if count > MAX_LANES:
         raise InputError(f"FRoots needs more than {MAX_LANES} lanes here. Use another routing.")
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
     for layer in range(count):
-        ports[layer::count] = _layer_ports(fabric, leaf_layers == layer)[layer::count]
-    rule = layered(fabric, hosts % count, np.tile(np.arange(count), (count, 1)))
-    return FrootsDesign(fabric, Routing(ports, rule), leaf_layers)
+        ports[layer::count] = layer_ports(fabric, leaf_layers == layer)[layer::count]
+    return Routing(ports, layered(fabric, hosts % count, np.tile(np.arange(count), (count, 1))))
 
 
 def layer_count(leaf_layers: Array) -> int:
     return 1 + int(leaf_layers[leaf_layers != UNCOVERED].max(initial=0))
 
 
-def _layer_ports(fabric: Fabric, is_leaf: Array) -> Array:
+def layer_ports(fabric: Fabric, is_leaf: Array) -> Array:
     inner = np.flatnonzero(~is_leaf)
     root = fabric.distances[inner].sum(axis=1).argmin()
     hops = csgraph.dijkstra(fabric.adjacency[inner][:, inner], unweighted=True, indices=root)

@@ -3,24 +3,22 @@
 import numpy as np
 
 from optnet.compiled import Array, kernel
-from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.adaptive_design import AdaptiveDesign
-from optnet.routing.design import Design
 from optnet.routing.first_fit import UNPLACED, first_fit
-from optnet.routing.tables import MAX_LANES, LaneRule, Routing, lane_rule
+from optnet.routing.routed import RoutedFabric
+from optnet.routing.tables import MAX_LANES, LaneRule, Routing, lane_rule, layered
 from optnet.routing.trees import ARRIVES, order_tree
 
 
-def without_links(design: Design, failed: Array) -> Design:
-    """Mended routes keep their lanes if that is safe, and otherwise take further ones."""
-    if isinstance(design, AdaptiveDesign):
-        raise InputError(f"{design.name} needs every link. Leave out the failures.")
-    fabric = design.fabric.without_links(failed)
+def rerouted(design: RoutedFabric, fabric: Fabric) -> Routing:
+    """The routing for `fabric`, which lacks some of the design's links.
+
+    Mended routes keep their lanes if that is safe, and otherwise take further ones.
+    """
     old = design.routing
     ports, broken = mend_routes(fabric, old.ports)
-    kept = Design(fabric, Routing(ports, old.lane_rule, old.outer_lanes))
-    if not kept.cycle:
+    kept = Routing(ports, old.lane_rule, old.outer_lanes)
+    if not RoutedFabric(fabric, kept).cycle:
         return kept
     rule = old.lane_rule
     hosts = np.arange(fabric.host_count)
@@ -33,11 +31,12 @@ def without_links(design: Design, failed: Array) -> Design:
         preferred = np.where(moved, UNPLACED, levels).astype(np.uint8)
         return _layered(fabric, ports, first_fit(fabric, ports, hosts, preferred))
     extra = first_fit(fabric, ports, hosts, only=moved)
-    return Design(fabric, Routing(ports, _with_extra_lanes(rule, levels, moved, extra)))
+    return Routing(ports, _with_extra_lanes(rule, levels, moved, extra))
 
 
-def _layered(fabric: Fabric, ports: Array, layers: Array) -> Design:
-    return Design.from_tables(fabric, ports, np.minimum(layers, MAX_LANES - 1))
+def _layered(fabric: Fabric, ports: Array, layers: Array) -> Routing:
+    hosts = np.arange(fabric.host_count)
+    return Routing(ports, layered(fabric, hosts, np.minimum(layers, MAX_LANES - 1)))
 
 
 def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array) -> LaneRule:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optnet.arrays import Immutable, whole_numbers
 from optnet.compiled import Array, inlined, wide
+from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 
 NO_ROUTE = 255  # as in InfiniBand's tables
@@ -62,16 +64,28 @@ def hop_lane(rule: LaneRule, destination: int, switch: int) -> int:
 def lane_rule(
     host_class: Array, levels: Array, port_kind: Array, turn_lanes: Array, entry_lanes: ArrayLike
 ) -> LaneRule:
-    """A rule in the array types that the kernels are compiled for."""
-    classes = np.array(host_class, np.int32)
+    """A rule in which a host has one class, as a source and as a target."""
+    no_hop_lanes = np.empty((0, 0), np.uint8)
+    entry = np.asarray(entry_lanes)
+    return _checked(
+        LaneRule(host_class, host_class, levels, port_kind, turn_lanes, entry, no_hop_lanes)
+    )
+
+
+def _checked(rule: LaneRule) -> LaneRule:
+    """Read-only, in the types that the kernels are compiled for, and with no index out of range."""
+    turn_lanes = whole_numbers(rule.turn_lanes, "turn_lanes", (None,) * 3, np.uint8, 255)
+    level_count, kinds = len(turn_lanes), min(*turn_lanes.shape[1:], 256)
+    levels = whole_numbers(rule.levels, "levels", (None, None), np.uint8, min(level_count - 1, 255))
+    sources, targets = levels.shape
     return LaneRule(
-        classes,
-        classes,
-        np.array(levels, np.uint8, order="C"),
-        np.array(port_kind, np.uint8, order="C"),
-        np.array(turn_lanes, np.uint8, order="C"),
-        np.array(entry_lanes, np.int8, order="C"),
-        np.empty((0, 0), np.uint8),
+        whole_numbers(rule.source_class, "source_class", (None,), np.int32, sources - 1),
+        whole_numbers(rule.target_class, "target_class", (None,), np.int32, targets - 1),
+        levels,
+        whole_numbers(rule.port_kind, "port_kind", (None, None), np.uint8, kinds - 1),
+        turn_lanes,
+        whole_numbers(rule.entry_lanes, "entry_lanes", (level_count,), np.int8, 127, ANY_LANE),
+        whole_numbers(rule.hop_lanes, "hop_lanes", (None, None), np.uint8, MAX_LANES - 1),
     )
 
 
@@ -91,11 +105,27 @@ def one_lane(fabric: Fabric) -> LaneRule:
 
 
 @dataclass(frozen=True, eq=False)
-class Routing:
+class Routing(Immutable):
     ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
     lane_rule: LaneRule
     # Where only a twin torus's internal links have all the lanes: how many the others have.
     outer_lanes: int | None = None
+
+    def __post_init__(self) -> None:
+        ports = whole_numbers(self.ports, "ports", (None, None), np.uint8, NO_ROUTE)
+        vars(self).update(ports=ports, lane_rule=_checked(self.lane_rule))
+
+    def check_fits(self, fabric: Fabric) -> None:
+        rule, shape = self.lane_rule, (fabric.host_count, fabric.switch_count)
+        if self.ports.shape != shape:
+            raise InputError(f"ports has the shape {self.ports.shape}. Give {shape}.")
+        if (
+            {len(rule.source_class), len(rule.target_class)} != {fabric.host_count}
+            or len(rule.port_kind) != fabric.switch_count
+            or rule.port_kind.shape[1] <= fabric.highest_port
+            or rule.hop_lanes.shape not in ((0, 0), shape)
+        ):
+            raise InputError("these lanes were chosen for another fabric. Route this one anew.")
 
 
 def empty_table(fabric: Fabric) -> Array:

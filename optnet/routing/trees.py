@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from optnet.arrays import numbers, read_only
 from optnet.compiled import Array, inlined, kernel
+from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
 
 # What becomes of a packet that starts at a switch
 UNSEEN, ON_PATH, ARRIVES, DEAD_END, LOOPS = range(5)
 
 
-class Survey(NamedTuple):
+class RouteSummary(NamedTuple):
     loads: Array  # [channel]
     stranded: Array  # [destination] -> the hosts whose packets stop short of it
     looping: Array  # [destination] -> the hosts whose packets circle for ever
@@ -27,14 +30,21 @@ def pair_demand(fabric: Fabric) -> Array:
     return np.outer(fabric.computes, senders.astype(np.float32))
 
 
-def survey(fabric: Fabric, ports: Array, demand: Array | None = None) -> Survey:
-    demand = pair_demand(fabric) if demand is None else demand.astype(np.float32, copy=False)
+def checked_demand(fabric: Fabric, demand: ArrayLike) -> Array:
+    weights = numbers(demand, "demand", (fabric.host_count, fabric.switch_count))
+    if not 0 <= weights.min() <= weights.max() <= np.finfo(np.float32).max:
+        raise InputError("demand has a weight below 0, or a huge one. Give 0 to 1e38.")
+    return np.require(weights, np.float32, ["C", "W"])
+
+
+def summarise_routes(fabric: Fabric, ports: Array, demand: ArrayLike | None = None) -> RouteSummary:
+    weights = pair_demand(fabric) if demand is None else checked_demand(fabric, demand)
     hosts = fabric.host_switch, fabric.host_port, fabric.first_host
-    return Survey(*_survey(fabric.channels, *hosts, ports, demand))
+    return read_only(RouteSummary(*_summarise(fabric.channels, *hosts, read_only(ports), weights)))
 
 
 @kernel
-def _survey(
+def _summarise(
     channels: Channels,
     host_switch: Array,
     host_port: Array,

@@ -13,9 +13,9 @@ from optnet.compiled import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric
 from optnet.references import by_reference
 from optnet.routing.acyclic import ABSENT, PRESENT, Layers, empty_layers, make_room
-from optnet.routing.carrying import Carried
-from optnet.routing.design import Design
 from optnet.routing.first_fit import UNPLACED
+from optnet.routing.previous import PreviousRouting
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.trees import ARRIVES, order_tree
 
 SILENT = UNPLACED  # the level of a pair that does not send
@@ -41,16 +41,16 @@ class _Mixture(NamedTuple):
     order: Array  # [switch] scratch
 
 
-def plan_uploads(carried: Carried, final: Design) -> list[Wave]:
+def plan_uploads(previous: PreviousRouting, final: RoutedFabric) -> list[Wave]:
     """Both routings must keep a pair on one lane, the same in both directions."""
     fabric = final.fabric
     ports = final.routing.ports
     levels = final.routing.lane_rule.pair_levels()
-    mixture = _mixture(fabric, carried.ports, carried.levels)
+    mixture = _mixture(fabric, previous.ports, previous.levels)
     same_switch = fabric.host_switch[:, None] == fabric.host_switch  # their SL holds no link
     mixture.levels[:, same_switch] = levels[same_switch]
-    lanes = max(design.routing.lane_rule.lane_count for design in (carried.old, final))
-    waves = [_pause(mixture, _crossing(mixture, carried.misleading))]
+    lanes = max(design.routing.lane_rule.lane_count for design in (previous.old, final))
+    waves = [_pause(mixture, _crossing(mixture, previous.misleading))]
     share = FIRST_PAUSE
     while True:
         outdated = mixture.ports[BEFORE] != ports

@@ -5,23 +5,23 @@ The counts follow the loops of the engines, and are the same on every machine.
 
 from collections.abc import Callable
 
-from optnet.routing.design import Design
+from optnet.routing.routed import RoutedFabric
 
 
-def _provisional(design: Design) -> int:
+def _provisional(design: RoutedFabric) -> int:
     fabric = design.fabric
     orienting_and_visiting = 3 * len(fabric.channels.source)
     return orienting_and_visiting + fabric.switch_count**2 + design.routing.ports.size
 
 
-def _updown(design: Design) -> int:
+def _updown(design: RoutedFabric) -> int:
     """Two passes over the links for each switch with hosts, and one for each host."""
     fabric = design.fabric
     passes = 1 + 2 * len(fabric.homes) + fabric.host_count
     return passes * len(fabric.channels.source) + design.routing.ports.size
 
 
-def _lash(design: Design) -> int:
+def _lash(design: RoutedFabric) -> int:
     """Distances, ports, and a walk of each route in each layer that it tries. The searches for
     cycles are left out, so LASH is charged too little."""
     fabric, homes = design.fabric, design.fabric.homes
@@ -31,7 +31,7 @@ def _lash(design: Design) -> int:
     return passes * len(fabric.channels.source) + design.routing.ports.size + walks
 
 
-WORK: dict[str, Callable[[Design], int]] = {
+WORK: dict[str, Callable[[RoutedFabric], int]] = {
     "provisional": _provisional,
     "updown": _updown,
     "lash": _lash,

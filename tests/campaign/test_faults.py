@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from optnet.campaign import run
-from optnet.campaign.plan import make_plan
-from optnet.campaign.source import read_campaign
+from optnet.campaign.read.plan import Plan, make_plan
+from optnet.campaign.read.source import read_campaign
 from tests.support import journal, wait_until, write_campaign
 
 FAULTY = """
@@ -61,6 +60,7 @@ def test_a_fifth_of_faulty_evaluations_harms_no_other(optnet):
     assert one.status == two.status == 0 and journal("1") == journal("2")
     exec(FAULTY, planted := {})
     problem, seen = make_plan(read_campaign(Path("c.toml"))).problem, Counter()
+    problem.prepare()
     for entry in journal("1"):
         fault = planted["fault_of"](problem.decode(np.array(entry["genome"])).layout.cards)
         seen[min(fault, 4)] += 1
@@ -138,12 +138,12 @@ def test_dask_workers_need_not_see_the_plug_in(optnet, cluster, monkeypatch):
         "import far_helper\ndef cost(design):\n    return far_helper.WEIGHT\n"
     )
 
-    def hide_files(*arguments, make=run.evaluator_for):
+    def hide_files(*arguments, make=Plan.evaluator):
         Path("mine.py").unlink()
         Path("far_helper.py").unlink()
         return make(*arguments)
 
-    monkeypatch.setattr(run, "evaluator_for", hide_files)
+    monkeypatch.setattr(Plan, "evaluator", hide_files)
     result = optnet(
         "run", ndt(evaluations=4), "--scheduler", cluster.scheduler_address, "--json"
     ).json

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.fogsim_rows import saturated_rows, simulate_row
 from optnet import InputError, SimulationSettings, load_fabric, route_with, simulate
-from optnet.evaluators.simulator.simulation import Simulation, router_for
-from optnet.evaluators.simulator.state import NEVER
 from optnet.network.traffic.loading import load_traffic
+from optnet.simulator.simulation import Simulation
+from optnet.simulator.state import NEVER
 from tests.support import shared
 
 SMALL = load_fabric("dragonfly:a=4,h=2,p=2")
@@ -21,7 +21,7 @@ def point(routing, load, fabric=SMALL, seed=1, **settings):
 
 def flooded(routing, traffic, seed, cycles=3000):
     design = route_with(SMALL, routing)
-    router = router_for(design, SimulationSettings(**CRAMPED, warmup=0, cycles=10**6))
+    router = design.router(SimulationSettings(**CRAMPED, warmup=0, cycles=10**6))
     simulation = Simulation(design.fabric, router, load_traffic(design.fabric, traffic), 1, seed)
     return simulation, simulation.run_until(cycles)
 

@@ -1,13 +1,12 @@
 import operator
 import os
-import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from joblib.externals.loky.process_executor import _ExecutorManagerThread
 
-from optnet.evaluators.pool import Machines, Pool
-from optnet.evaluators.workers import Crew, Parcel
+from optnet.evaluators.pool import Pool, Resources
+from optnet.evaluators.workers import Payload, WorkerGroup
 
 
 def where(shared, number):
@@ -16,7 +15,7 @@ def where(shared, number):
 
 def test_cheap_work_stays_here_and_costly_work_goes_to_workers(monkeypatch):
     monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
-    pool, calls = Pool(10, Machines(2)), [(n,) for n in range(4)]
+    pool, calls = Pool(10, Resources(2)), [(n,) for n in range(4)]
     first, cheap, costly = (list(pool.map(where, calls, costly=c)) for c in (False, False, True))
     pool.close()
     assert [value for value, _ in first] == [value for value, _ in cheap] == [10, 11, 12, 13]
@@ -33,10 +32,10 @@ def test_closing_just_after_a_task_was_sent_leaves_no_traceback(monkeypatch):
         return news
 
     monkeypatch.setattr(_ExecutorManagerThread, "wait_result_broken_or_wakeup", slow_to_wake)
-    crew = Crew(Parcel((), pickle.dumps(1), "optnet-unused"))
-    assert crew.run(operator.add, [(2,)])[0][0] == 3
+    group = WorkerGroup(Payload.of(1, ()))
+    assert group.run(operator.add, [(2,)])[0][0] == 3
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(crew.run, operator.add, [(2,)])
+        thread.submit(group.run, operator.add, [(2,)])
         time.sleep(0.1)
-        crew.close()
+        group.close()
     assert not crashes

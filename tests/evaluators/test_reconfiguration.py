@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.evaluators.simulator.reconfiguration.costs import Costs
-from optnet.evaluators.simulator.reconfiguration.experiment import Experiment
-from optnet.evaluators.simulator.reconfiguration.failure import failure_of
+from optnet.evaluators.reconfiguration.costs import Costs
+from optnet.evaluators.reconfiguration.experiment import Experiment
+from optnet.evaluators.reconfiguration.failure import failure_of
 from tests.support import all_routes
 
 CRAMPED = SimulationSettings(warmup=400, cycles=400, buffer_flits=16, link_delay=2)
@@ -39,8 +39,10 @@ def test_no_method_deadlocks_or_loses_count_in_100_failures(case):
     outcomes = [stressed(seed, *case) for seed in range(100)]
     for outcome in outcomes:
         assert not outcome.waiting_cycle and outcome.injected == outcome.delivered + outcome.dropped
-        after = outcome.course.cycle > outcome.cycles_to_valid_routes + 300
-        assert not outcome.course.dropped[after].any() and outcome.course.delivered[after].sum() > 0
+        after = outcome.history.cycle > outcome.cycles_to_valid_routes + 300
+        assert (
+            not outcome.history.dropped[after].any() and outcome.history.delivered[after].sum() > 0
+        )
     assert sum(outcome.dropped > 0 for outcome in outcomes) > 60
 
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
-from optnet.evaluators.simulator.simulation import Simulation, router_for
-from optnet.evaluators.simulator.state import NONE
-from optnet.evaluators.simulator.sweeps import peak_throughput
+from optnet.evaluators.sweeps import peak_throughput
 from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import trace_of
 from optnet.routing.tables import ANY_LANE, Routing, lane_rule, uniform_ports
+from optnet.simulator.simulation import Simulation
+from optnet.simulator.state import NONE
 from tests.support import fabrics, shared, walk
 
 
@@ -25,7 +25,7 @@ def point(spec, routing, load, seed=1, **settings):
 
 def start(design, traffic, load=0.0, seed=1, **settings):
     return Simulation(
-        design.fabric, router_for(design, SimulationSettings(**settings)), traffic, load, seed
+        design.fabric, design.router(SimulationSettings(**settings)), traffic, load, seed
     )
 
 

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 
@@ -122,10 +123,10 @@ def test_ibdmchk_follows_lane_changes(optnet, tmp_path):
 def test_ibsim_gives_the_ports_of_a_real_dump_their_own_guids(optnet, tmp_path):
     """On real adapters a port's GUID is seldom the adapter's plus its number."""
     fabric = load_fabric("torus:5x3,hosts=2")
-    hosts = fabric.host_addresses
+    hosts = fabric.host_addresses.copy()
     hosts["port_guid"] = 0xE09D730300000000 + 7 * np.arange(30, dtype=np.uint64)
     hosts["node_guid"], hosts["port"] = hosts["port_guid"][::2].repeat(2), np.resize([1, 2], 30)
-    design = route_with(fabric, "lash")
+    design = route_with(replace(fabric, host_addresses=hosts), "lash")
     export_opensm(design, "out")
     with Subnet(tmp_path / "out/fabric.net", tmp_path / "subnet") as subnet:
         subnet.start_manager("-F", tmp_path / "out/opensm.conf")

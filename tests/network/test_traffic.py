@@ -94,12 +94,12 @@ def test_bad_files(tmp_path, text, message):
 def test_an_all_reduce_brings_every_rank_the_data_of_all(algorithm, count):
     trace = load_traffic(load_fabric(f"switch:{count}"), f"all-reduce:algorithm={algorithm}")
     known = [{rank} for rank in range(count)]
-    carried = [{source} for source in trace.source]
+    previous = [{source} for source in trace.source]
     for message, destination in enumerate(trace.destination):
-        known[destination] |= carried[message]
+        known[destination] |= previous[message]
         for later in trace.successors[slice(*trace.first_successor[message : message + 2])]:
             assert trace.source[later] == destination and later > message
-            carried[later] |= carried[message] | known[destination]
+            previous[later] |= previous[message] | known[destination]
     assert all(len(ranks) == count for ranks in known)
 
 

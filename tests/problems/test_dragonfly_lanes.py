@@ -10,7 +10,7 @@ from optnet import InputError, load_design, load_fabric, route_with
 from optnet.network.cabling import cable
 from optnet.network.groups import as_dragonfly
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
-from optnet.problems.problem import Brief
+from optnet.problems.problem import ProblemContext
 from tests.support import all_routes, is_safe, write_campaign
 
 SMALL = "dragonfly:a=4,h=2,p=2"
@@ -107,7 +107,7 @@ def test_moves_waste_no_evaluation(seed, lanes, levels, space, failed):
     options = DragonflyOptions(
         kind="", fabric=fabric, lanes=lanes, service_levels=max(levels, lanes), **space
     )
-    problem, rng = DragonflyLanes(options, Brief([])), np.random.default_rng(seed)
+    problem, rng = DragonflyLanes(options, ProblemContext()), np.random.default_rng(seed)
     problem.prepare()
     genomes = [*problem.starts(), problem.sample(rng)]
     for _ in range(8):

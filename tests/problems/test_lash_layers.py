@@ -87,8 +87,8 @@ def brute_force(fabric):
 @pytest.mark.parametrize("fabric", TINY)
 def test_cpsat_matches_brute_force(optnet, monkeypatch, tmp_path, fabric):
     # With the problem's own bounds out of the way, every proof is the solver's.
-    monkeypatch.setattr(bounds, "minimal_bounds", lambda *_: (0, 0))
-    monkeypatch.setattr(bounds, "flow_bound", lambda *_: 0)
+    monkeypatch.setattr(bounds, "fewest_minimal_lanes", lambda *_: 0)
+    monkeypatch.setattr(bounds, "load_bound", lambda *_: 0)
     write_net_file(fabric, tmp_path / "f.net")
     lanes, load = brute_force(fabric)
     result = optnet(

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, simulate
+from optnet.designs.twin import TwinDesign
 from optnet.network.generators import dimension_split
 from optnet.network.layouts import TwinTorus
-from optnet.problems.ndt_ports.route_counts import traffic_counts, transit_counts
-from optnet.routing.twin_design import TwinDesign, crossings
+from optnet.routing.route_counts import crossings, traffic_counts, transit_counts
 from tests.support import all_routes, is_safe, write_campaign
 
 COST = "internal-crossings"

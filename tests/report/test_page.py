@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from optnet.campaign.lock import locked
+from optnet.campaign.store.folder import locked
 from tests.support import require_programs, write_campaign
 
 SHORT = "[simulation]\nwarmup = 200\ncycles = 400\n[evaluator]\nfresh_seeds = 2"

@@ -59,7 +59,7 @@ def survives_every_switch(design):
     before = all_routes(design)
     for failed in set(graph) - splitting:
         layer, after = int(design.leaf_layers[failed]), []
-        rescue = design.layer_ports(layer)
+        rescue = design.fallback(failed).ports
         for (source, target), route in before.items():
             if failed in fabric.host_switch[[source, target]]:
                 continue

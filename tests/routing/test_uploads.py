@@ -14,16 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import load_design, load_fabric, route_with
+from optnet.designs.archive import save_design
 from optnet.network.failures import links_to_fail
-from optnet.problems.design_file import save_design
-from optnet.routing.carrying import Carried
+from optnet.routing.previous import PreviousRouting
 from optnet.routing.uploads import SILENT, Wave, _fill_wave, plan_uploads
 from tests.support import IRR32, fabrics, is_safe
 
 
-def replay(carried, final, waves):
+def replay(previous, final, waves):
     """Every mixture of every wave must be free of loops and cycles, and the end must be final."""
-    fabric, ports, levels = final.fabric, carried.ports.copy(), carried.levels.copy()
+    fabric, ports, levels = final.fabric, previous.ports.copy(), previous.levels.copy()
     far = {
         (a, p): b for link in fabric.links.tolist() for a, p, b, _ in (link, link[2:] + link[:2])
     }
@@ -66,29 +66,32 @@ def test_every_wave_is_safe(fabric, engines, seed):
     spare = min(2, len(fabric.links) - fabric.switch_count + 1)
     smaller = fabric.without_links(links_to_fail(fabric, spare, np.random.default_rng(seed)))
     for before, after in ((fabric, smaller), (smaller, fabric)):
-        carried, final = (
-            Carried(route_with(before, engines[0]), after),
+        previous, final = (
+            PreviousRouting(route_with(before, engines[0]), after),
             route_with(after, engines[1]),
         )
-        replay(carried, final, plan_uploads(carried, final))
+        replay(previous, final, plan_uploads(previous, final))
 
 
 def test_waves_of_any_size_share_one_compiled_planner():
     fabric = load_fabric("torus:5x5")
     final = route_with(fabric, "lash")
     for engine in ("lash", "provisional"):
-        plan_uploads(Carried(route_with(fabric, engine), fabric), final)
+        plan_uploads(PreviousRouting(route_with(fabric, engine), fabric), final)
     assert {places.layout for types in _fill_wave.signatures for places in types[-2:]} == {"C"}
 
 
 def test_unrelated_routings_need_a_pause_and_one_wave_would_not_do():
     fabric = load_fabric("torus:5x5")
-    carried, final = Carried(route_with(fabric, "lash"), fabric), route_with(fabric, "provisional")
-    waves = plan_uploads(carried, final)
-    replay(carried, final, waves)
+    previous, final = (
+        PreviousRouting(route_with(fabric, "lash"), fabric),
+        route_with(fabric, "provisional"),
+    )
+    waves = plan_uploads(previous, final)
+    replay(previous, final, waves)
     at_once = Wave(*(np.concatenate(parts) for parts in zip(*waves, strict=True)))
     with pytest.raises(AssertionError, match=r"loop|cycle"):
-        replay(carried, final, [at_once._replace(paused=[])])
+        replay(previous, final, [at_once._replace(paused=[])])
     assert len(at_once.paused) < 300
 
 
@@ -100,15 +103,15 @@ def old_run(tmp_path_factory):
 
 
 def repaired(optnet, monkeypatch, fabric, old, out="o"):
-    for module in ("optnet.campaign.routing", "optnet.problems.problem"):
+    for module in ("optnet.workflows.route", "optnet.problems.problem"):
         monkeypatch.setattr(
             f"{module}.load_fabric", lambda name, *_: fabric if name == "new" else load_fabric(name)
         )
     result = optnet("route", "new", "--from", old, "--out", out, "--json").json
     design = load_design(out)
-    carried = Carried(load_design(old), design.fabric)
+    previous = PreviousRouting(load_design(old), design.fabric)
     assert is_safe(design) and result["exported"]
-    replay(carried, design, plan_uploads(carried, design))
+    replay(previous, design, plan_uploads(previous, design))
     return result
 
 
@@ -161,7 +164,7 @@ def test_an_unchanged_fabric_keeps_everything(optnet, old_run):
 
 def test_what_cannot_be_repaired_is_refused(optnet):
     assert optnet("route", IRR32, "--from", "gone", "--out", "o").refused("gone", "no best.npz")
-    save_design(route_with(load_fabric("dragonfly:a=4,h=2,p=2"), "d3r"), Path("d3r/best.npz"))
+    save_design(route_with(load_fabric("dragonfly:a=4,h=2,p=2"), "d3r"), Path("d3r"))
     assert optnet("route", "dragonfly:a=4,h=2,p=2", "--from", "d3r", "--out", "o").refused(
         "both directions"
     )

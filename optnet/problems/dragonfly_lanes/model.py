@@ -7,9 +7,9 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from optnet.compiled import Array
+from optnet.designs.design import Design
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.moves import Moves
-from optnet.routing.design import Design
 from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 from optnet.routing.tables import Routing, one_lane
 from optnet.searches.space import Model
@@ -18,9 +18,10 @@ MOST_TURNS = 50_000
 
 
 def assignment_model(
-    moves: Moves, fewest_lanes: bool, encode: Callable[[Assignment], Array]
+    moves: Moves, proves: str | None, encode: Callable[[Assignment], Array]
 ) -> Model:
-    """Its bound on the lanes is a proof: one lane is allowed exactly if the real routes fit one."""
+    """For the goal that it `proves` it minimises the lanes. One lane is allowed exactly if the
+    real routes fit one."""
     cp = cp_model.CpModel()
     lanes = range(moves.lane_count)
     classes = moves.classes
@@ -38,7 +39,7 @@ def assignment_model(
     several = used[1] if len(used) > 1 else cp.new_constant(0)
     _fit_one_lane(cp, moves, unless=several)
     _order_local_lanes(cp, moves, takes, only_if=several)
-    if fewest_lanes:
+    if proves is not None:
         cp.minimize(sum(used))
 
     def read(solver: cp_model.CpSolver) -> Array:
@@ -54,7 +55,7 @@ def assignment_model(
         )
 
     decisions = [option for options in (*features.values(), *takes.values()) for option in options]
-    return Model(cp, decisions, read, "lanes" if fewest_lanes else None)
+    return Model(cp, decisions, read, proves)
 
 
 def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -> None:

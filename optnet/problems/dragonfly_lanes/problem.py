@@ -7,17 +7,26 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from optnet.arrays import whole_numbers
+from optnet.designs.design import Design, export_or_explain
 from optnet.errors import InputError, located
+from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
-from optnet.infiniband.export import MAX_DATA_LANES, export_or_explain
+from optnet.infiniband.export import MAX_DATA_LANES
 from optnet.infiniband.policy import SERVICE_LEVELS
 from optnet.network.groups import as_dragonfly
-from optnet.problems.dragonfly_lanes.assignment import TARGET_HOST, VALUES, Assignment, pack, unpack
+from optnet.problems.dragonfly_lanes.assignment import (
+    FEATURES,
+    TARGET_HOST,
+    VALUES,
+    Assignment,
+    pack,
+    unpack,
+)
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
-from optnet.problems.problem import Brief, Problem, ProblemOptions
-from optnet.routing.design import Design
-from optnet.routing.dragonfly.levels import PARTS
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.dragonfly.routes import dragonfly_routes
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
 from optnet.routing.tables import Routing, one_lane
@@ -27,7 +36,7 @@ MAX_HOSTS = 6000
 DEFAULT_LANES = 2
 
 
-class DragonflyOptions(ProblemOptions):
+class DragonflyOptions(TrafficOptions):
     lanes: int | None = Field(default=None, ge=1, le=min(VALUES, MAX_DATA_LANES))
     service_levels: int = Field(default=SERVICE_LEVELS, ge=1, le=SERVICE_LEVELS)
     lane_changes: bool = True
@@ -36,24 +45,15 @@ class DragonflyOptions(ProblemOptions):
 
 class DragonflyLanes(Problem):
     Options = DragonflyOptions
-    default_objectives = ("throughput",)
     figures = ("lanes", "max-load")
 
-    @classmethod
-    def create(cls, options: Any, brief: Brief) -> Problem:
-        """One lane from end to end, and the same in both directions, is the space of LASH."""
-        if options.lane_changes or not options.equal_levels:
-            return cls(options, brief)
-        from optnet.problems.dragonfly_lanes.layered import LayeredDragonfly
-
-        return LayeredDragonfly(options, brief)
-
-    def __init__(self, options: DragonflyOptions, brief: Brief) -> None:
-        super().__init__(options, brief)
-        if options.lanes is None and brief.most_lanes:
-            options = options.model_copy(update={"lanes": min(brief.most_lanes, VALUES)})
-        self.options, self.goals = options, brief.goals
-        with located(brief.place("fabric")):
+    def __init__(self, options: DragonflyOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        if options.lanes is None and context.most_lanes:
+            options = options.model_copy(update={"lanes": min(context.most_lanes, VALUES)})
+        self.options = options
+        self._proves = context.goals[0].label if context.seeks(LANES) else None
+        with located(context.place("fabric")):
             fabric = self.fabric
             if fabric.host_count > MAX_HOSTS:
                 raise InputError(
@@ -66,10 +66,16 @@ class DragonflyLanes(Problem):
         self.routes = dragonfly_routes(fabric)
         self.classes = RouteClasses(fabric, self.routes, options.lane_changes, options.equal_levels)
         self.moves = Moves(self.classes, options.lanes or DEFAULT_LANES, options.service_levels)
-        self.bounds["lanes"] = (
+        self.bounds[LANES.name] = (
             2 if Design(fabric, Routing(self.routes.ports, one_lane(fabric))).cycle else 1
         )
-        self.is_infeasible = self.bounds["lanes"] > self.moves.lane_count
+        self.is_infeasible = self.bounds[LANES.name] > self.moves.lane_count
+
+    def validated_genome(self, genome: Any) -> Genome:
+        length = len(PARTS) * (1 + len(DIRECTIONS) * VALUES)
+        genes = whole_numbers(genome, "a genome", (length,), np.uint8, VALUES - 1).copy()
+        whole_numbers(unpack(genes).features, "its features", (None,), int, len(FEATURES) - 1)
+        return genes
 
     def decode(self, genome: Genome) -> Design:
         return Design(self.fabric, self.classes.routing(unpack(genome)))
@@ -121,7 +127,7 @@ class DragonflyLanes(Problem):
                 self.moves.settled(assignment, rng) if assignment.lanes.any() else assignment
             )
 
-        return assignment_model(self.moves, self.goals[0] == "lanes", encode)
+        return assignment_model(self.moves, self._proves, encode)
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         lines = unpack(genome).describe(self.options.lane_changes)

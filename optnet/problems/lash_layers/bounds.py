@@ -25,10 +25,29 @@ def forced_routes(fabric: Fabric) -> Array:
     return ports
 
 
-def minimal_bounds(fabric: Fabric, demand: Array) -> tuple[int, float]:
-    """The lanes and the load that the forced routes need by themselves."""
-    forced = Layering(forced_routes(fabric)).design(fabric)
-    return 2 if forced.cycle else 1, forced.peak_load(demand)
+def fewest_minimal_lanes(fabric: Fabric) -> int:
+    """What the forced routes need by themselves."""
+    return 2 if Layering(forced_routes(fabric)).design(fabric).cycle else 1
+
+
+def load_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
+    """No route is split, so the peak is also a sum of whole entries of `demand`."""
+    bound = flow_bound(fabric, demand, minimal)
+    if minimal:
+        bound = max(bound, Layering(forced_routes(fabric)).design(fabric).peak_load(demand))
+    leaving = demand.copy()
+    leaving[np.arange(fabric.host_count), fabric.host_switch] = 0
+    flows = np.unique(leaving[leaving > 0]).astype(float)
+    if not len(flows):
+        return 0
+    bound = max(bound, float(flows[-1]))
+    if not (flows % 1).any():
+        grain: float = int(np.gcd.reduce(flows.astype(np.int64)))
+    elif not (flows % flows[0]).any():
+        grain = float(flows[0])
+    else:
+        return bound
+    return grain * math.ceil(bound / grain * (1 - 1e-9))
 
 
 def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
@@ -73,12 +92,6 @@ def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
         for threshold in (0.999, 0.97, 0.9):  # the hottest channels often form a cut
             bound = max(bound, bound_for(1e-9 + (heat >= threshold))[0])
     return float(bound)
-
-
-def rounded_up(bound: float, demand: Array) -> int:
-    """Loads are sums of entries of the whole-numbered `demand`."""
-    grain = max(1, int(np.gcd.reduce(demand, axis=None)))
-    return grain * math.ceil(bound / grain * (1 - 1e-9))
 
 
 @kernel

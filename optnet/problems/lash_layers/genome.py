@@ -3,12 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from optnet.arrays import whole_numbers
 from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
 from optnet.routing.first_fit import UNPLACED, first_fit
-from optnet.routing.tables import MAX_LANES, Routing, layered, one_lane
+from optnet.routing.rerouting import mend_routes
+from optnet.routing.tables import MAX_LANES, NO_ROUTE, Routing, layered, one_lane
 
 
 class Layering(NamedTuple):
@@ -38,6 +42,20 @@ def unpack(fabric: Fabric, genome: Array) -> Layering:
     return Layering(ports.reshape(hosts, -1), layers.reshape(hosts, hosts) if len(layers) else None)
 
 
+def checked_genome(fabric: Fabric, genome: ArrayLike) -> Array:
+    """The compiled search follows routes to their ends, so from every switch they must arrive."""
+    hosts, entries = fabric.host_count, fabric.host_count * fabric.switch_count
+    genes = whole_numbers(genome, "a genome", (None,), np.uint8, NO_ROUTE).copy()
+    if len(genes) not in (entries, entries + hosts**2) or (genes[entries:] >= MAX_LANES).any():
+        raise InputError(
+            f"a genome needs {entries} ports, and then none or {hosts**2} lanes below {MAX_LANES}."
+        )
+    ports = unpack(fabric, genes).ports
+    if (mend_routes(fabric, ports)[0] != ports).any():
+        raise InputError("a genome's routes must arrive from every switch. Complete them.")
+    return genes
+
+
 def pack(fabric: Fabric, layering: Layering) -> Array:
     """Layers that no route uses are closed up, so that there are as many layers as lanes."""
     ports, layers = layering
@@ -47,7 +65,7 @@ def pack(fabric: Fabric, layering: Layering) -> Array:
         if used.sum() > 1:
             renumbered = (used.cumsum() - 1).astype(np.uint8)[layers] * apart
             return np.concatenate([ports.ravel(), renumbered.ravel()])
-    return ports.ravel()
+    return ports.flatten()
 
 
 def fit_layers(

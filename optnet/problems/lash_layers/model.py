@@ -15,7 +15,7 @@ from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering, fit_layers, pack
 from optnet.problems.lash_layers.variation import nearer_channels
 from optnet.routing.first_fit import UNPLACED
-from optnet.routing.trees import survey
+from optnet.routing.trees import summarise_routes
 from optnet.searches.space import Model
 
 Literal = cp_model.IntVar
@@ -81,7 +81,7 @@ class LayerModel:
         """The load of each channel."""
         fabric, fixed = self.fabric, demand.copy()
         fixed[self.free_hosts] = 0
-        terms = [[round(load)] for load in survey(fabric, self.base.ports, fixed).loads]
+        terms = [[round(load)] for load in summarise_routes(fabric, self.base.ports, fixed).loads]
         for host in self.free_hosts:
             arriving: dict[int, list] = defaultdict(list)
             most = demand[host].astype(int)
@@ -99,12 +99,12 @@ class LayerModel:
                 self.cp.add(sum(shares) == flow)
         return [cp_model.LinearExpr.sum(load) for load in terms]
 
-    def finish(self, proves: str | None = None) -> Model:
+    def finish(self) -> Model:
         groups = [list(hops.values()) for hops in self.hops.values()] + list(
             self.pair_layers.values()
         )
         decisions = [literal for group in groups if len(group) > 1 for literal in group]
-        return Model(self.cp, decisions, self._read, proves)
+        return Model(self.cp, decisions, self._read)
 
     def hint_base(self) -> None:
         at = self.fabric.channels.at

@@ -1,8 +1,9 @@
 """The problem `lash-layers`, as the drivers and the evaluator see it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,26 +11,28 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from optnet.compiled import Array
+from optnet.designs.design import Design, export_or_explain
+from optnet.designs.routings import route_with
 from optnet.errors import InputError, located
-from optnet.infiniband.export import export_or_explain
-from optnet.network.traffic.loading import load_traffic
-from optnet.network.traffic.model import demand_of
+from optnet.evaluators.builtin import LANES, MAX_LOAD, STRETCH
+from optnet.evaluators.goal import Goal
+from optnet.evaluators.objective import Objective
+from optnet.network.traffic.workload import Workload
 from optnet.problems.lash_layers import bounds, starts, variation
-from optnet.problems.lash_layers.genome import Layering, fit_layers, pack, unpack
+from optnet.problems.lash_layers.genome import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
 from optnet.problems.lash_layers.orders.search import NO_CAP
-from optnet.problems.problem import Brief, Problem, ProblemOptions
-from optnet.routing.design import Design
-from optnet.routing.engines import route_by_table
+from optnet.problems.lash_layers.weights import Weights, whole_weights
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
-from optnet.searches.space import Genome, Model, Step
+from optnet.searches.space import Ability, Genome, Model, Step
 
 if TYPE_CHECKING:
-    from optnet.problems.lash_layers.questions import Questions
+    from optnet.problems.lash_layers.subproblems import Subproblems
 
 BASELINES = ("lash", "updown", "minhop")
-OWN_OBJECTIVES = ("lanes", "max-load")  # that the compiled search and CP-SAT follow
 WORK_PER_EFFORT = 1e7
 MAX_TABLE_ENTRIES = 40_000_000
 MAX_HOSTS = 20_000
@@ -39,12 +42,10 @@ RUNGS = (8, 4, 3, 2, 2, *[1] * (MAX_LANES - 5))
 COOLING_FROM = 0.75  # the share of the budget after which the lanes are left as they are
 
 
-class LashOptions(ProblemOptions):
+class LashOptions(TrafficOptions):
     lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)
     detours: bool = False
     load_cap: float | Literal["balanced"] | None = None
-    traffic: str | None = None
-    mapping: str = "linear"
     effort: float = Field(default=1.0, gt=0, le=10**6)
     export: bool = False
     previous: str | None = None  # a run folder whose routing is to be repaired
@@ -71,24 +72,15 @@ def ladder_rounds(lanes: int) -> int:
 
 class LashLayers(Problem):
     Options = LashOptions
-    default_objectives = ("lanes",)
     figures = ("lanes", "max-load", "stretch")
     can_improve = improves_in_threads = True
 
-    @classmethod
-    def create(cls, options: Any, brief: Brief) -> Problem:
-        if options.previous is None:
-            return cls(options, brief)
-        from optnet.problems.lash_layers.repair import Repair
-
-        return Repair(options, brief)
-
-    def __init__(self, options: LashOptions, brief: Brief) -> None:
-        super().__init__(options, brief)
-        if options.lanes is None and brief.most_lanes:
-            options = options.model_copy(update={"lanes": min(brief.most_lanes, MAX_LANES)})
-        self.options, self.goals, self.pareto = options, brief.goals, brief.pareto
-        with located(brief.place("fabric")):
+    def __init__(self, options: LashOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        if options.lanes is None and context.most_lanes:
+            options = options.model_copy(update={"lanes": min(context.most_lanes, MAX_LANES)})
+        self.options, self.context = options, replace(context, place=str)
+        with located(context.place("fabric")):
             fabric = self.fabric
             if (
                 fabric.host_count > MAX_HOSTS
@@ -98,20 +90,25 @@ class LashLayers(Problem):
                     f"the search takes at most {MAX_HOSTS:,} hosts, and {MAX_TABLE_ENTRIES:,} for "
                     "hosts x switches. Use a smaller fabric."
                 )
-        with located(brief.place("detours")):
-            if options.detours and brief.driver in ("cpsat", "exhaustive"):
-                raise InputError(f"{brief.driver} keeps routes minimal. Use local or genetic.")
-        self.scale = 1.0  # the search counts in whole numbers: this many to a host pair
-        if options.traffic is not None:
-            with located(brief.place("traffic")):
-                traffic = load_traffic(fabric, options.traffic, options.mapping, brief.folder)
-            self.demand = demand_of(traffic, fabric)
-            # Single-precision floats hold whole numbers up to 2**24 exactly.
-            self.scale = min(1000.0, 2**23 / self.demand.sum(axis=1).max())
+        self._weighting = self._workloads_to_balance(context)
+        self._load_bounds: dict[Workload | None, float] = {}
+
+    def _workloads_to_balance(self, context: ProblemContext) -> Sequence[Workload | None]:
+        """The compiled search has one demand. A cap must hold, so its traffic goes first."""
+        loads = [goal for goal in context.measured if goal.measures(MAX_LOAD)]
+        return loads[0].cases if loads and self.options.load_cap is None else [context.workload]
+
+    def why_unable(self, ability: Ability) -> str | None:
+        if self.options.detours and ability is not Ability.SAMPLING:
+            return "with detours this problem has none"
+        return None
+
+    def validated_genome(self, genome: Any) -> Genome:
+        return checked_genome(self.fabric, genome)
 
     def prepare(self) -> None:
         fabric, options = self.fabric, self.options
-        demand = self._whole_demand()
+        demand = self._weights.demand
         rng = np.random.default_rng(0)
         self._cap: int | None = None
         if options.load_cap == "balanced" or not options.detours:
@@ -121,42 +118,68 @@ class LashLayers(Problem):
         else:
             self._starts = [fit_layers(fabric, ports)]
         if options.load_cap != "balanced":
-            self._cap = None if options.load_cap is None else int(options.load_cap * self.scale)
+            self._cap = (
+                None if options.load_cap is None else int(options.load_cap * self._weights.scale)
+            )
         self._find_bounds()
 
     def _find_bounds(self) -> None:
-        fabric, minimal = self.fabric, not self.options.detours
-        demand = pair_demand(fabric) if self.demand is None else self.demand
-        lanes, load = bounds.minimal_bounds(fabric, demand) if minimal else (1, 0.0)
-        load = max(load, bounds.flow_bound(fabric, demand, minimal))
-        if self.demand is None:
-            load = bounds.rounded_up(load, self._whole_demand())
-        self.bounds = {"lanes": lanes, "max-load": load, "stretch": 1}
-        too_hot = isinstance(self.options.load_cap, float) and load > self.options.load_cap
+        minimal = not self.options.detours
+        lanes = bounds.fewest_minimal_lanes(self.fabric) if minimal else 1
+        self.bounds = {LANES.name: lanes, STRETCH.name: 1}
+        # With several workloads the search follows their mean, which no single bound covers.
+        self._floor = self._load_bound(self._weighting[0]) if len(self._weighting) == 1 else 0.0
+        too_hot = isinstance(self.options.load_cap, float) and self._floor > self.options.load_cap
         self.is_infeasible = too_hot or lanes > (self.options.lanes or lanes)
+
+    def bound_on(self, goal: Goal) -> float | None:
+        if goal.measures(MAX_LOAD):
+            return goal.combine([self._load_bound(workload) for workload in goal.cases])
+        return super().bound_on(goal)
+
+    def _load_bound(self, workload: Workload | None) -> float:
+        if workload not in self._load_bounds:
+            demand, minimal = self._demand_of(workload), not self.options.detours
+            self._load_bounds[workload] = bounds.load_bound(self.fabric, demand, minimal)
+        return self._load_bounds[workload]
+
+    def _demand_of(self, workload: Workload | None) -> Array:
+        return workload.demand_on(self.fabric) if workload else pair_demand(self.fabric)
+
+    @cached_property
+    def _weights(self) -> Weights:
+        return whole_weights([self._demand_of(workload) for workload in self._weighting])
 
     def decode(self, genome: Genome) -> Design:
         return unpack(self.fabric, genome).design(self.fabric)
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {name: partial(route_by_table, self.fabric, name) for name in BASELINES}
+        return {name: partial(route_with, self.fabric, name) for name in BASELINES}
 
     def excess(self, design: Design) -> float:
-        lanes = max(0, design.lanes - (self.options.lanes or MAX_LANES))
+        return max(0, design.lanes - (self.options.lanes or MAX_LANES)) + self._overload(design)
+
+    def _overload(self, design: Design) -> float:
+        """The share by which the peak load is above the cap."""
         if self._cap is None:
-            return lanes
-        peak = design.peak_load(None if self.demand is None else self._whole_demand())
-        return lanes + max(0.0, peak - self._cap) / max(1, self._cap)
+            return 0
+        peak = design.peak_load(None if self._weighting == [None] else self._weights.demand)
+        return max(0.0, peak - self._cap) / max(1, self._cap)
 
     def starts(self) -> list[Genome]:
         """On its own objectives the search soon passes the baselines; on others it may never."""
-        rivals = [] if self.goals[0] in OWN_OBJECTIVES else list(self._baselines_in_space())
+        rivals = [] if self._own_objective else list(self._baselines_in_space())
         return [pack(self.fabric, layering) for layering in (*self._starts, *rivals)]
+
+    @property
+    def _own_objective(self) -> Objective | None:
+        """The first goal's, if the compiled search and CP-SAT can follow it."""
+        return next(filter(self.context.seeks, (LANES, MAX_LOAD)), None)
 
     def _baselines_in_space(self) -> Iterator[Layering]:
         for name in BASELINES:
             with suppress(InputError):  # LASH may run out of lanes
-                design = route_by_table(self.fabric, name)
+                design = route_with(self.fabric, name)
                 if not design.cycle and (self.options.detours or design.stretch() == 1):
                     yield Layering(design.routing.ports, design.routing.lane_rule.pair_levels())
 
@@ -185,9 +208,9 @@ class LashLayers(Problem):
             return genome
         start = unpack(fabric, genome)
         work = options.effort * WORK_PER_EFFORT
-        improver = Improver(fabric, self._whole_demand(), options.detours, work, step.deadline, rng)
-        floor = self.bounds["max-load"] * self.scale
-        if self.pareto and rng.random() < 0.5:  # a front has two ends to work towards
+        improver = Improver(fabric, self._weights.demand, options.detours, work, step.deadline, rng)
+        floor = self._floor * self._weights.scale
+        if self.context.pareto and rng.random() < 0.5:  # a front has two ends to work towards
             layers = min(start.layer_count + int(rng.integers(2)), options.lanes or MAX_LANES)
             return pack(fabric, improver.lower_load(start, layers, floor))
         fewest = self._layers_to_seek(start, step.progress)
@@ -203,50 +226,61 @@ class LashLayers(Problem):
         )
 
     def _layers_to_seek(self, start: Layering, progress: float) -> int:
-        if self.goals[0] == "lanes" and (len(self.goals) == 1 or progress < COOLING_FROM):
-            return int(self.bounds["lanes"])
+        if self.context.seeks(LANES) and (len(self.context.goals) == 1 or progress < COOLING_FROM):
+            return int(self.bounds[LANES.name])
         return min(start.layer_count, self.options.lanes or MAX_LANES)
 
     def _layers_to_use(self, start: Layering, round_number: int) -> int:
         budget = self.options.lanes
-        if budget is None or self.goals[0] == "lanes":
+        if budget is None or self.context.seeks(LANES):
             return start.layer_count
         climbed = sum(round_number > last for last in accumulate(RUNGS))
         return min(budget, 1 + climbed) if self.options.detours else budget
 
     def model(self, rng: np.random.Generator) -> Model | None:
-        goal = self.goals[0] if self.goals[0] in OWN_OBJECTIVES else None
+        goal = self._own_objective
         start, budget = self._starts[0], self.options.lanes
         within_cap = self._cap is None or self.options.load_cap == "balanced"
-        if goal == "lanes" and within_cap:  # the start shows that this many layers suffice
+        if goal == LANES and within_cap:  # the start shows that this many layers suffice
             budget = min(start.layer_count, budget or MAX_LANES)
         # Without a budget, a proof must allow a layer for every pair.
         pairs = self.fabric.host_count * (self.fabric.host_count - 1) // 2
         layers = budget or (
             start.layer_count if within_cap and not goal else min(MAX_LANES, pairs + 1)
         )
-        return self._questions().whole(start, layers, goal, exact=self.demand is None)
+        model = self._subproblems().whole(start, layers, goal)
+        return (
+            replace(model, proves=self.context.goals[0].label)
+            if model and self._is_exact
+            else model
+        )
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether the model's optimum is that of the first goal."""
+        unrounded = self._weights.is_exact
+        if self.context.seeks(MAX_LOAD):
+            return unrounded and list(self.context.goals[0].cases) == list(self._weighting)
+        return self.context.seeks(LANES) and (unrounded or self._cap is None)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         if not len(self.fabric.links):
             return None
         base = unpack(self.fabric, genome)
-        questions = self._questions()
-        too_hot = self.excess(base.design(self.fabric)) % 1 > 0
+        subproblems = self._subproblems()
+        too_hot = self._overload(base.design(self.fabric)) > 0
         if self._layers_to_seek(base, rng.random()) < base.layer_count and not too_hot:
-            return questions.fewer_layers(base, rng)
-        return questions.lower_load(base, max(base.layer_count, self._layers_to_use(base, 0)), rng)
+            return subproblems.fewer_layers(base, rng)
+        return subproblems.lower_load(
+            base, max(base.layer_count, self._layers_to_use(base, 0)), rng
+        )
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         return export_or_explain(self.decode(genome), folder) if self.options.export else []
 
-    def _questions(self) -> "Questions":
-        from optnet.problems.lash_layers.questions import Questions  # OR-Tools is slow to import
-
-        return Questions(self.fabric, self._whole_demand(), self._cap)
-
-    def _whole_demand(self) -> np.ndarray:
-        demand = (
-            pair_demand(self.fabric) if self.demand is None else np.ceil(self.demand * self.scale)
+    def _subproblems(self) -> "Subproblems":
+        from optnet.problems.lash_layers.subproblems import (
+            Subproblems,  # OR-Tools is slow to import
         )
-        return demand.astype(np.int32)
+
+        return Subproblems(self.fabric, self._weights.demand, self._cap)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.designs.design import Design
 from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
-from optnet.routing.carrying import NEW, Carried
-from optnet.routing.design import Design
+from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.uploads import plan_uploads
 
 CHANGES = "changes.json"
@@ -25,19 +25,19 @@ class Changes(NamedTuple):
     of_levels: int
 
 
-def changes_of(carried: Carried, design: Design) -> Changes:
-    hosts, homes = carried.old_host != NEW, design.fabric.host_switch
-    entries = np.outer(hosts, carried.old_switch != NEW)
+def changes_of(previous: PreviousRouting, design: Design) -> Changes:
+    hosts, homes = previous.old_host != NEW, design.fabric.host_switch
+    entries = np.outer(hosts, previous.old_switch != NEW)
     pairs = np.outer(hosts, hosts) & (homes[:, None] < homes)
-    ported = entries & (design.routing.ports != carried.loaded_ports)
-    moved = pairs & (design.routing.lane_rule.pair_levels() != carried.levels)
+    ported = entries & (design.routing.ports != previous.loaded_ports)
+    moved = pairs & (design.routing.lane_rule.pair_levels() != previous.levels)
     return Changes._make(int(mask.sum()) for mask in (ported, entries, moved, pairs))
 
 
-def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
-    changes = changes_of(carried, design)
-    waves = plan_uploads(carried, design)
-    differences = carried.differences()
+def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> list[str]:
+    changes = changes_of(previous, design)
+    waves = plan_uploads(previous, design)
+    differences = previous.differences()
     paused = sum(len(wave.paused) for wave in waves)
     write_upload_plan(waves, design, folder)
     with replacing(folder / CHANGES) as file:
@@ -45,7 +45,7 @@ def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
         facts_of_plan = {
             "waves": len(waves),
             "paused_pairs": paused,
-            "lanes_before": carried.old.lanes,
+            "lanes_before": previous.old.lanes,
         }
         json.dump({**changes._asdict(), **facts_of_plan, **facts}, file, indent=2)
     lines = [
@@ -57,13 +57,13 @@ def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
     lines.append(
         f"Changed: {changes.entries:,} of {changes.of_entries:,} table entries, and the SL of "
         f"{changes.levels:,} of {changes.of_levels:,} pairs. Before, the routing had "
-        f"{carried.old.lanes} lanes and a peak load of {carried.old.peak_load():,.0f}."
+        f"{previous.old.lanes} lanes and a peak load of {previous.old.peak_load():,.0f}."
     )
     if differences["links added"]:
         lines.append(
             "Routes that still work are kept, so added links carry little until you route afresh."
         )
-    if _lids_moved(carried):
+    if _lids_moved(previous):
         lines.append(
             "LIDs have changed too, so the switches do not hold what the upload plan assumes."
         )
@@ -80,7 +80,7 @@ def write_changes(carried: Carried, design: Design, folder: Path) -> list[str]:
     return lines
 
 
-def _lids_moved(carried: Carried) -> bool:
-    stayed = carried.old_host != NEW
-    before = carried.old.fabric.host_addresses["lid"][carried.old_host[stayed]]
-    return bool((before != carried.fabric.host_addresses["lid"][stayed]).any())
+def _lids_moved(previous: PreviousRouting) -> bool:
+    stayed = previous.old_host != NEW
+    before = previous.old.fabric.host_addresses["lid"][previous.old_host[stayed]]
+    return bool((before != previous.fabric.host_addresses["lid"][stayed]).any())

@@ -7,31 +7,32 @@ import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, product
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from deap.tools import cxPartialyMatched
 
+from optnet.arrays import read_only, whole_numbers
 from optnet.compiled import Array, random_streams
+from optnet.designs.design import Design
+from optnet.designs.twin import TwinDesign, route_counts
 from optnet.errors import InputError, located
+from optnet.evaluators.builtin import CROSSINGS
+from optnet.evaluators.goal import Goal
 from optnet.network.generators import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
 from optnet.network.options import Spec
 from optnet.network.specs import FAMILIES
-from optnet.network.traffic.loading import load_traffic
-from optnet.network.traffic.model import demand_of
+from optnet.network.traffic.workload import Workload
 from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered
 from optnet.problems.ndt_ports.cabling import write_cabling
-from optnet.problems.ndt_ports.route_counts import traffic_counts, transit_counts
-from optnet.problems.problem import Brief, Problem, ProblemOptions
-from optnet.routing.design import Design
-from optnet.routing.twin_design import TwinDesign, crossings
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.route_counts import crossings
 from optnet.searches.space import Genome, Model, Step
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpSolver
 
-COST = "internal-crossings"
 MAX_DIMENSIONS = 32
 MAX_ROUTES = 2**53  # through one node; floats count exactly up to here
 MAX_WALKED_NODES = 4096
@@ -41,51 +42,58 @@ NODES_IN_A_MODEL = 64
 MOST_LISTED = 10**7  # entries of route counts that the bound may sum
 
 
-class NdtOptions(ProblemOptions):
+class NdtOptions(TrafficOptions):
     per_node: bool = False
-    traffic: str | None = None
-    mapping: str = "linear"
 
 
 class NdtPorts(Problem):
     Options = NdtOptions
-    default_objectives = figures = (COST,)
+    default_objectives = figures = (CROSSINGS.name,)
 
-    def __init__(self, options: NdtOptions, brief: Brief) -> None:
-        super().__init__(options, brief)
-        walks = options.traffic is not None
-        with located(brief.place("fabric")):
+    def __init__(self, options: NdtOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        counted = [goal for goal in context.measured if goal.measures(CROSSINGS)]
+        self._weighting = counted[0].cases if counted else [context.workload]
+        walks = any(goal.workloads for goal in counted) or context.workload is not None
+        with located(context.place("fabric")):
             self.radices = _read_radices(options.fabric, walks or options.per_node)
             self.split = TwinTorus(self.radices, dimension_split(len(self.radices)))
             # A plug-in may never look at the network, so only our own objectives call for it.
-            if walks or any(goal.name != COST and not goal.foreign for goal in brief.measured):
+            objectives = [goal.objective for goal in context.measured]
+            if walks or any(one != CROSSINGS and not one.is_plugin for one in objectives):
                 self.fabric = twin_torus(self.split)
         self.rows = self.split.node_count if options.per_node else 1
         self.half = len(self.radices)
         # Swapping the two cards changes nothing while their hosts send alike.
         self.mirrored = not walks and self.rows == 1
-        self.counts = transit_counts(self.radices)
-        if options.traffic is not None:
-            with located(brief.place("traffic")):
-                traffic = load_traffic(self.fabric, options.traffic, options.mapping, brief.folder)
-            self.demand = demand_of(traffic, self.fabric)
-            counts = traffic_counts(self.split.grid, self.demand)
-            self.counts = counts if options.per_node else counts.mean(axis=0, keepdims=True)
-        self.sign = {COST: 1, f"-{COST}": -1}.get(brief.goals[0], 0)
+        first = context.goals[0]
+        self.sign = int(first.cost(1)) if first.measures(CROSSINGS) else 0
+        self._proves = first.label if self.mirrored and self.sign > 0 else None
         self.can_improve = self.improves_in_threads = self.sign != 0
-        ties = (self.counts + self.counts.transpose(0, 2, 1)) * ~np.eye(
-            2 * self.half + 2, dtype=bool
-        )
-        self.weights = np.broadcast_to(ties, (self.rows, *ties.shape[1:])) * (self.sign or 1)
 
     def prepare(self) -> None:
+        counts = [self._counts_under(workload) for workload in self._weighting]
+        self.counts = read_only(counts[0] if len(counts) == 1 else np.mean(counts, axis=0))
+        apart = ~np.eye(2 * self.half + 2, dtype=bool)
+        ties = (self.counts + self.counts.transpose(0, 2, 1)) * apart
+        self.weights = np.broadcast_to(ties, (self.rows, *ties.shape[1:])) * (self.sign or 1)
+
+    def bound_on(self, goal: Goal) -> float | None:
         """Nodes are independent in this cost, so each node's own best makes a bound."""
-        if (
-            self.demand is not None
-            and math.comb(2 * self.half, self.half) * self.counts.size <= MOST_LISTED
-        ):
-            costs = crossings(np.array(list(self._every_row()))[:, None], self.counts)
-            self.bounds[COST] = float(costs.min(axis=0).mean())
+        if not goal.measures(CROSSINGS) or not goal.workloads:
+            return None
+        by_workload = [self._counts_under(workload) for workload in goal.workloads]
+        if math.comb(2 * self.half, self.half) * by_workload[0].size > MOST_LISTED:
+            return None
+        every = np.array(list(self._every_row()))[:, None]
+        return goal.combine([float(crossings(every, c).min(axis=0).mean()) for c in by_workload])
+
+    def _counts_under(self, workload: Workload | None) -> Array:
+        return route_counts(self.radices, workload, self.rows > 1)
+
+    def validated_genome(self, genome: Any) -> Genome:
+        ports = 2 * self.half
+        return whole_numbers(genome, "a genome", (self.rows * ports,), np.uint8, ports - 1).copy()
 
     def decode(self, genome: Genome) -> TwinDesign:
         return TwinDesign(TwinTorus(self.radices, self._cards(genome)), self.counts)
@@ -156,7 +164,7 @@ class NdtPorts(Problem):
 
     def _model(self, cards: Array, nodes: Array) -> Model:
         weights = self.weights[nodes] * abs(self.sign)
-        if self.demand is not None:
+        if any(self._weighting):
             weights = np.rint(weights * 1e7 / (np.abs(weights).max() or 1))
         cp, chosen = bisection_model(weights, self.mirrored)
 
@@ -164,8 +172,7 @@ class NdtPorts(Problem):
             cards[nodes] = [[solver.value(card) for card in row] for row in chosen]
             return self._genome(cards)
 
-        proves = COST if self.mirrored and self.sign > 0 else None
-        return Model(cp, [card for row in chosen for card in row], read, proves)
+        return Model(cp, [card for row in chosen for card in row], read, self._proves)
 
     def _every_row(self) -> Iterator[Array]:
         for second_card in combinations(range(self.mirrored, 2 * self.half), self.half):

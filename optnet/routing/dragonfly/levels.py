@@ -5,9 +5,9 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
 from optnet.routing.dragonfly.routes import GLOBAL, HOST, LOCAL, Routes
 from optnet.routing.first_fit import first_fit
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import MAX_LANES, Routing, lane_rule
 
 # The parts of a route: from the host, the first local hop, the global hop, the last local hop.
@@ -38,7 +38,7 @@ def routing_of(
     their own.
     """
     routing = _as_given(routes, source_class, target_class, levels, lanes)
-    if not routes.detours.any() or not Design(fabric, routing).cycle:
+    if not routes.detours.any() or not RoutedFabric(fabric, routing).cycle:
         return routing
     hosts = np.arange(fabric.host_count)
     bent = routes.detours[:, fabric.host_switch]

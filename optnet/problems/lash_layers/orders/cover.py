@@ -51,7 +51,7 @@ COOLING = Tuning(0.07, 0.03, 0.3, 3.0, 20, 0.17, 30, 0.06)  # for lowering the c
 SPARING = COVERING._replace(hops=0)  # for repairs, in which each changed hop is a cost
 
 
-class Cover(NamedTuple):
+class PairCover(NamedTuple):
     channels: Channels
     home: Array  # [host] -> switch
     first_host: Array
@@ -73,24 +73,24 @@ class Cover(NamedTuple):
 
 
 @inlined
-def turn_mask(cover: Cover, first: int, second: int) -> int:
+def turn_mask(cover: PairCover, first: int, second: int) -> int:
     return cover.climbs[cover.channels.turn_base[first] + second] if second != NONE else 0xFFFFFFFF
 
 
 @inlined
-def fits_via(cover: Cover, destination: int, channel: int) -> int:
+def fits_via(cover: PairCover, destination: int, channel: int) -> int:
     """The layers that a route fits if it starts with `channel` and then follows the tree."""
     onward = cover.routes[destination, cover.channels.target[channel]]
     return onward.fits & turn_mask(cover, channel, onward.channel)
 
 
 @inlined
-def pair_layers(cover: Cover, a: int, b: int) -> int:
+def pair_layers(cover: PairCover, a: int, b: int) -> int:
     return cover.routes[a, cover.home[b]].fits & cover.routes[b, cover.home[a]].fits
 
 
 @inlined
-def update_turn(cover: Cover, layer: int, first: int, second: int) -> bool:
+def update_turn(cover: PairCover, layer: int, first: int, second: int) -> bool:
     """Bring a turn's mask into line with one layer's order, and tell whether it changed."""
     turn = cover.channels.turn_base[first] + second
     climbs = cover.position[layer, first] < cover.position[layer, second]
@@ -100,7 +100,7 @@ def update_turn(cover: Cover, layer: int, first: int, second: int) -> bool:
 
 
 @inlined
-def refresh(cover: Cover, destination: int, root: int) -> None:
+def refresh(cover: PairCover, destination: int, root: int) -> None:
     """Recompute which layers the routes through `root` fit, after its hop or its turns changed."""
     tree, status = cover.routes[destination], cover.status[0]
     cover.stack[0], depth = root, 1
@@ -125,7 +125,7 @@ def refresh(cover: Cover, destination: int, root: int) -> None:
 
 
 @inlined
-def list_pair(cover: Cover, a: int, b: int) -> None:
+def list_pair(cover: PairCover, a: int, b: int) -> None:
     status = cover.status[0]
     if not cover.pairs[a, b].listed:
         cover.pairs[a, b].listed = cover.pairs[b, a].listed = 1
@@ -134,7 +134,7 @@ def list_pair(cover: Cover, a: int, b: int) -> None:
 
 
 @inlined
-def add_load(cover: Cover, channel: int, flow: int) -> None:
+def add_load(cover: PairCover, channel: int, flow: int) -> None:
     link, status = cover.links[channel], cover.status[0]
     link.load += flow
     if link.load > status.cap and not link.listed:

@@ -9,7 +9,13 @@ import math
 from typing import NamedTuple
 
 from optnet.compiled import Array, inlined, random_unit, record, wide
-from optnet.problems.lash_layers.orders.cover import NONE, Cover, refresh, turn_mask, update_turn
+from optnet.problems.lash_layers.orders.cover import (
+    NONE,
+    PairCover,
+    refresh,
+    turn_mask,
+    update_turn,
+)
 
 BOUND = record(position="f8", weight="i8")  # the weight gained, or lost, on passing it upwards
 # A route through the link that climbs everywhere else
@@ -25,7 +31,7 @@ class Sweep(NamedTuple):
 
 @inlined
 def best_position(
-    cover: Cover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int
+    cover: PairCover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int
 ) -> tuple[int, float]:
     """The change in uncovered weight at the best place other than the present one, and the place.
 
@@ -45,7 +51,7 @@ def best_position(
 
 
 @inlined
-def take_position(cover: Cover, layer: int, channel: int, position: float) -> None:
+def take_position(cover: PairCover, layer: int, channel: int, position: float) -> None:
     channels = cover.channels
     reverse = channels.reverse[channel]
     cover.position[layer, channel], cover.position[layer, reverse] = position, -position
@@ -64,7 +70,7 @@ def take_position(cover: Cover, layer: int, channel: int, position: float) -> No
 
 
 @inlined
-def drift(cover: Cover, layer: int, channel: int) -> None:
+def drift(cover: PairCover, layer: int, channel: int) -> None:
     """Move a channel without changing any turn, which makes room for its neighbours."""
     channels, position = cover.channels, cover.position[layer]
     here, low, high = position[channel], -1.0, 1.0
@@ -81,7 +87,7 @@ def drift(cover: Cover, layer: int, channel: int) -> None:
 
 
 @inlined
-def _set_bounds(cover: Cover, sweep: Sweep, layer: int, channel: int) -> int:
+def _set_bounds(cover: PairCover, sweep: Sweep, layer: int, channel: int) -> int:
     channels, bounds = cover.channels, sweep.bounds
     bounds[OPEN_BELOW].position, bounds[OPEN_ABOVE].position = -1.0, 1.0
     slots = FIRST_SLOT
@@ -97,7 +103,7 @@ def _set_bounds(cover: Cover, sweep: Sweep, layer: int, channel: int) -> int:
 
 @inlined
 def _collect(
-    cover: Cover, sweep: Sweep, layer: int, channel: int, mirrored: bool, count: int
+    cover: PairCover, sweep: Sweep, layer: int, channel: int, mirrored: bool, count: int
 ) -> int:
     """List the passages through a channel, with bounds for the unmirrored one of the two."""
     channels, bit = cover.channels, 1 << layer
@@ -133,7 +139,7 @@ def _collect(
 
 @inlined
 def _add_passages(
-    cover: Cover,
+    cover: PairCover,
     sweep: Sweep,
     bit: int,
     destination: int,
@@ -161,7 +167,7 @@ def _add_passages(
 
 
 @inlined
-def _weigh(cover: Cover, sweep: Sweep, layer: int, index: int, count: int) -> None:
+def _weigh(cover: PairCover, sweep: Sweep, layer: int, index: int, count: int) -> None:
     """Credit a passage's interval with the pairs that no other layer covers."""
     bounds, passage, bit = sweep.bounds, sweep.passages[index], 1 << layer
     destination, switch = passage.destination, passage.switch
@@ -189,7 +195,7 @@ def _weigh(cover: Cover, sweep: Sweep, layer: int, index: int, count: int) -> No
 
 
 @inlined
-def _sweep(cover: Cover, bounds: Array, slots: int, here: float) -> tuple[int, float]:
+def _sweep(cover: PairCover, bounds: Array, slots: int, here: float) -> tuple[int, float]:
     count = 0
     for slot in range(slots):  # insertion sort of the bounds that matter
         position, weight = bounds[slot].position, bounds[slot].weight

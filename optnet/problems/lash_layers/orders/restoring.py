@@ -3,13 +3,13 @@
 import numpy as np
 
 from optnet.compiled import Array, kernel
-from optnet.problems.lash_layers.orders.cover import Cover, pair_layers
+from optnet.problems.lash_layers.orders.cover import PairCover, pair_layers
 from optnet.problems.lash_layers.orders.route_moves import is_harmless, take_hop
 from optnet.references import by_reference
 
 
 @kernel
-def restore_hops(cover: Cover, ports: Array) -> None:
+def restore_hops(cover: PairCover, ports: Array) -> None:
     cover = by_reference(cover)
     gained = True
     while gained:
@@ -22,7 +22,7 @@ def restore_hops(cover: Cover, ports: Array) -> None:
 
 
 @kernel
-def restore_layers(cover: Cover, layers: Array, earlier: Array) -> None:
+def restore_layers(cover: PairCover, layers: Array, earlier: Array) -> None:
     cover = by_reference(cover)
     for a in range(len(layers)):
         for b in range(a):

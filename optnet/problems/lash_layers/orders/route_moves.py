@@ -5,7 +5,7 @@ import math
 from optnet.compiled import inlined
 from optnet.problems.lash_layers.orders.cover import (
     NONE,
-    Cover,
+    PairCover,
     add_load,
     fits_via,
     refresh,
@@ -14,7 +14,7 @@ from optnet.problems.lash_layers.orders.cover import (
 
 
 @inlined
-def best_hop(cover: Cover, destination: int, switch: int, bar: float) -> tuple[float, int]:
+def best_hop(cover: PairCover, destination: int, switch: int, bar: float) -> tuple[float, int]:
     """The cheapest other hop, if it changes the cost by less than `bar`; else NONE."""
     channels, hops = cover.channels, cover.distances[cover.home[destination]]
     best, marked = NONE, False
@@ -37,7 +37,7 @@ def best_hop(cover: Cover, destination: int, switch: int, bar: float) -> tuple[f
 
 
 @inlined
-def is_harmless(cover: Cover, destination: int, channel: int) -> bool:
+def is_harmless(cover: PairCover, destination: int, channel: int) -> bool:
     """Whether a hop makes no loop and, with all pairs covered, uncovers none."""
     _mark_old_route(cover, destination, cover.channels.source[channel])
     makes_loop = _load_change(cover, destination, channel) == math.inf
@@ -45,7 +45,7 @@ def is_harmless(cover: Cover, destination: int, channel: int) -> bool:
 
 
 @inlined
-def take_hop(cover: Cover, destination: int, channel: int) -> None:
+def take_hop(cover: PairCover, destination: int, channel: int) -> None:
     channels, tree = cover.channels, cover.routes[destination]
     switch, parent = channels.source[channel], channels.target[channel]
     route = tree[switch]
@@ -65,7 +65,7 @@ def take_hop(cover: Cover, destination: int, channel: int) -> None:
 
 
 @inlined
-def _push_flow(cover: Cover, destination: int, channel: int, flow: int) -> None:
+def _push_flow(cover: PairCover, destination: int, channel: int, flow: int) -> None:
     while channel != NONE:
         add_load(cover, channel, flow)
         onward = cover.routes[destination, cover.channels.target[channel]]
@@ -74,7 +74,7 @@ def _push_flow(cover: Cover, destination: int, channel: int, flow: int) -> None:
 
 
 @inlined
-def _load_cost(cover: Cover, channel: int, extra: int) -> float:
+def _load_cost(cover: PairCover, channel: int, extra: int) -> float:
     """What `extra` load on a channel adds to the cost: its price above the cap, and a little
     everywhere, which steers otherwise equal moves towards short routes and cool links."""
     link, status = cover.links[channel], cover.status[0]
@@ -85,7 +85,7 @@ def _load_cost(cover: Cover, channel: int, extra: int) -> float:
 
 
 @inlined
-def _mark_old_route(cover: Cover, destination: int, switch: int) -> None:
+def _mark_old_route(cover: PairCover, destination: int, switch: int) -> None:
     """Mark each switch on the route with the saving from taking the flow off it up to there."""
     tree, status = cover.routes[destination], cover.status[0]
     status.stamp += 1
@@ -100,7 +100,7 @@ def _mark_old_route(cover: Cover, destination: int, switch: int) -> None:
 
 
 @inlined
-def _load_change(cover: Cover, destination: int, channel: int) -> float:
+def _load_change(cover: PairCover, destination: int, channel: int) -> float:
     tree, status = cover.routes[destination], cover.status[0]
     flow, change = tree[cover.channels.source[channel]].flow, 0.0
     while True:
@@ -113,7 +113,7 @@ def _load_change(cover: Cover, destination: int, channel: int) -> float:
 
 
 @inlined
-def _cover_change(cover: Cover, destination: int, channel: int) -> int:
+def _cover_change(cover: PairCover, destination: int, channel: int) -> int:
     """The weight of the pairs that the hop would uncover, less that of those it would cover."""
     tree, root = cover.routes[destination], cover.channels.source[channel]
     cover.stack[0], cover.masks[0] = root, fits_via(cover, destination, channel)

@@ -6,8 +6,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from optnet.compiled import Array, kernel, random_streams, wide
-from optnet.network.checks import MAX_PORT
 from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_PORT
 from optnet.problems.lash_layers.orders.cover import (
     CHANNEL,
     COVERING,
@@ -16,7 +16,7 @@ from optnet.problems.lash_layers.orders.cover import (
     PAIR,
     ROUTE,
     STATUS,
-    Cover,
+    PairCover,
     Tuning,
     add_load,
     fits_via,
@@ -47,7 +47,7 @@ class OrderSearch:
         """`demand` is whole numbers, [destination, switch]; `orders` is [layer, channel]."""
         hosts, switches = ports.shape
         channel_count = len(fabric.channels.source)
-        self.cover = Cover(
+        self.cover = PairCover(
             channels=fabric.channels,
             home=fabric.host_switch,
             first_host=fabric.first_host,
@@ -136,7 +136,7 @@ class OrderSearch:
 
 
 @kernel
-def _grow_trees(cover: Cover, ports: Array, demand: Array) -> None:
+def _grow_trees(cover: PairCover, ports: Array, demand: Array) -> None:
     cover = by_reference(cover)
     fate, order = np.empty_like(cover.stack), np.empty_like(cover.stack)
     for destination, home in enumerate(cover.home):
@@ -156,7 +156,7 @@ def _grow_trees(cover: Cover, ports: Array, demand: Array) -> None:
 
 
 @kernel
-def _recount(cover: Cover) -> None:
+def _recount(cover: PairCover) -> None:
     """Derive the turns' masks, the routes' masks and the uncovered pairs from the orders."""
     cover = by_reference(cover)
     channels, status = cover.channels, cover.status[0]
@@ -185,13 +185,13 @@ def _recount(cover: Cover) -> None:
 
 
 @kernel
-def _list_overloaded(cover: Cover) -> None:
+def _list_overloaded(cover: PairCover) -> None:
     for channel in range(len(cover.links)):
         add_load(by_reference(cover), channel, 0)
 
 
 @kernel
-def _sole_covers(cover: Cover) -> Array:
+def _sole_covers(cover: PairCover) -> Array:
     cover = by_reference(cover)
     counts = np.zeros(cover.status[0].layers, np.int64)
     for a in range(len(cover.home)):
@@ -203,7 +203,7 @@ def _sole_covers(cover: Cover) -> Array:
 
 
 @kernel
-def _choose_layers(cover: Cover) -> Array:
+def _choose_layers(cover: PairCover) -> Array:
     """Spread the pairs evenly, so that every lane's buffers are used. Hosts that share a switch
     choose alike, which keeps the policy file short."""
     cover = by_reference(cover)

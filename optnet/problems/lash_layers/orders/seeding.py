@@ -3,8 +3,8 @@
 import numpy as np
 
 from optnet.compiled import Array, kernel
+from optnet.designs.design import Design
 from optnet.network.fabric import Fabric
-from optnet.routing.design import Design
 
 
 def orders_of(design: Design, rng: np.random.Generator) -> Array:

@@ -3,7 +3,7 @@
 import math
 
 from optnet.compiled import inlined, kernel, random_below, random_unit, wide
-from optnet.problems.lash_layers.orders.cover import NONE, Cover, pair_layers, turn_mask
+from optnet.problems.lash_layers.orders.cover import NONE, PairCover, pair_layers, turn_mask
 from optnet.problems.lash_layers.orders.order_moves import (
     Sweep,
     best_position,
@@ -19,7 +19,7 @@ HEAVIEST = 255
 
 
 @kernel
-def mend(cover: Cover, sweep: Sweep, until_work: int) -> bool:
+def mend(cover: PairCover, sweep: Sweep, until_work: int) -> bool:
     """Search until every pair is covered and every load within the cap; tell whether they are."""
     cover, sweep = by_reference(cover), by_reference(sweep)
     status = cover.status[0]
@@ -40,7 +40,7 @@ def mend(cover: Cover, sweep: Sweep, until_work: int) -> bool:
 
 
 @inlined
-def _pick_uncovered(cover: Cover) -> int:
+def _pick_uncovered(cover: PairCover) -> int:
     status = cover.status[0]
     while status.listed_pairs:
         index = random_below(cover.random, 0, status.listed_pairs)
@@ -54,7 +54,7 @@ def _pick_uncovered(cover: Cover) -> int:
 
 
 @inlined
-def _pick_overloaded(cover: Cover) -> int:
+def _pick_overloaded(cover: PairCover) -> int:
     status = cover.status[0]
     while status.listed_channels:
         index = random_below(cover.random, 0, status.listed_channels)
@@ -68,7 +68,7 @@ def _pick_overloaded(cover: Cover) -> int:
 
 
 @inlined
-def _mend_pair(cover: Cover, sweep: Sweep, a: int, b: int) -> None:
+def _mend_pair(cover: PairCover, sweep: Sweep, a: int, b: int) -> None:
     change, hop, hop_for = math.inf, NONE, NONE
     for source, destination in ((a, b), (b, a)):
         switch = wide(cover.home[source])
@@ -91,7 +91,9 @@ def _mend_pair(cover: Cover, sweep: Sweep, a: int, b: int) -> None:
 
 
 @inlined
-def _reorder(cover: Cover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int) -> bool:
+def _reorder(
+    cover: PairCover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int
+) -> bool:
     """Move a channel to its best other place, unless that loses."""
     change, position = best_position(cover, sweep, layer, channel, onward, bonus)
     if change <= 0:
@@ -100,7 +102,7 @@ def _reorder(cover: Cover, sweep: Sweep, layer: int, channel: int, onward: int, 
 
 
 @inlined
-def _pick_fault(cover: Cover, a: int, b: int) -> tuple[int, int, int]:
+def _pick_fault(cover: PairCover, a: int, b: int) -> tuple[int, int, int]:
     """A layer that the pair nearly fits, and a turn where it does not, or that turn's mirror."""
     fewest, best_layer, best_turn = math.inf, 0, (0, 0)
     for layer in range(cover.status[0].layers):
@@ -126,7 +128,7 @@ def _pick_fault(cover: Cover, a: int, b: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _relieve(cover: Cover, channel: int) -> None:
+def _relieve(cover: PairCover, channel: int) -> None:
     """Try to move some of the routes to one destination off an overloaded channel."""
     switch, port = cover.channels.source[channel], cover.channels.port[channel]
     destination = random_below(cover.random, 0, len(cover.home))
@@ -147,7 +149,7 @@ def _relieve(cover: Cover, channel: int) -> None:
 
 
 @inlined
-def _random_child(cover: Cover, destination: int, switch: int) -> int:
+def _random_child(cover: PairCover, destination: int, switch: int) -> int:
     tree = cover.routes[destination]
     chosen, child, seen = NONE, tree[switch].child, 0
     while child != NONE:
@@ -159,7 +161,7 @@ def _random_child(cover: Cover, destination: int, switch: int) -> int:
 
 
 @inlined
-def _wander(cover: Cover, sweep: Sweep) -> None:
+def _wander(cover: PairCover, sweep: Sweep) -> None:
     """Moves that cost nothing, anywhere: they open ways that the mending needs."""
     status = cover.status[0]
     for _ in range(cover.tuning.drifts):
@@ -180,7 +182,7 @@ def _wander(cover: Cover, sweep: Sweep) -> None:
 
 
 @inlined
-def _decay(cover: Cover) -> None:
+def _decay(cover: PairCover) -> None:
     for a in range(len(cover.pairs)):
         for b in range(len(cover.pairs)):
             cover.pairs[a, b].weight >>= 1

@@ -1,0 +1,92 @@
+"""What a campaign asks for: an objective, under which traffic and failures, and which way."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.designs.design import Design
+from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable
+from optnet.network.failures import links_to_fail
+from optnet.network.traffic.workload import Workload
+
+_FAILURE_STREAM = 3
+
+
+@dataclass(frozen=True)
+class Goal:
+    label: str = field(compare=False)  # its key in results; nothing else depends on it
+    objective: Objective
+    direction: Direction = "min"
+    workloads: tuple[Workload, ...] = ()
+    failures: int = 0  # random cases, each of `failed_links` links
+    failed_links: int = 1
+    worst: bool = False  # over the workloads and the failures; else their mean
+
+    @property
+    def simulated(self) -> bool:
+        """Whether its value depends on the seed."""
+        return self.objective.simulated or self.failures > 0
+
+    @property
+    def cases(self) -> Sequence[Workload | None]:
+        return self.workloads or [None]
+
+    def measures(self, objective: Objective) -> bool:
+        """On the design as it stands, which is what a problem's own search and bounds see."""
+        return self.objective == objective and not self.failures
+
+    def minimises(self, objective: Objective) -> bool:
+        return self.measures(objective) and self.direction == "min"
+
+    def has_the_value_of(self, other: "Goal") -> bool:
+        """The direction changes a value only by telling which case is the worst."""
+        return other == (self if self.worst else replace(self, direction=other.direction))
+
+    def cost(self, value: float) -> float:
+        return value if self.direction == "min" else -value
+
+    def combine(self, values: Sequence[float]) -> float:
+        return max(values, key=self.cost) if self.worst or len(values) == 1 else fmean(values)
+
+    def value_of(self, design: Design, conditions: Conditions) -> float:
+        """The failures follow from the seed, so all candidates meet the same ones."""
+        damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
+        values = [
+            _plain_number(self.objective.measure(one, replace(conditions, workload=workload)))
+            for one in (damaged if self.failures else [design])
+            for workload in self.cases
+        ]
+        return _plain_number(self.combine(values))
+
+    def _damaged(self, design: Design, seed: int, case: int) -> Design:
+        rng = np.random.default_rng([seed, _FAILURE_STREAM, case])
+        damaged = design.without_links(links_to_fail(design.fabric, self.failed_links, rng))
+        if fault := damaged.fault():
+            raise Unmeasurable(f"after a failure, the rerouted design: {fault}")
+        return damaged
+
+
+class Constraint(NamedTuple):
+    goal: Goal
+    at_least: float
+    at_most: float
+
+    def excess(self, value: float) -> float:
+        """Relative to the limit, so that constraints in different units can be summed."""
+        limit = min(max(value, self.at_least), self.at_most)
+        return abs(value - limit) / (abs(limit) or 1)
+
+
+def _plain_number(value: object) -> float:
+    number = (
+        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    )
+    if not isinstance(number, Real) or not math.isfinite(number):
+        raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
+    exact = float(number)
+    return int(exact) if abs(exact) < 2**53 and exact.is_integer() else exact

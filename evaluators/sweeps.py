@@ -1,0 +1,139 @@
+"""Simulations at several loads: a sweep, and the search for the peak throughput."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from optnet.arrays import numbers, whole_number
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.pool import job_count
+from optnet.network.traffic.loading import load_traffic
+from optnet.network.traffic.model import Trace, Traffic
+from optnet.simulator.point import Point, pooled
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.simulation import Change, Simulation
+from optnet.validation import validated
+
+PEAK_PROBES = 9
+LOWEST_PROBE = 1e-3
+KEEPING_UP = 0.95
+KNEE_RESOLUTION = 1.15
+PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
+
+
+def simulate(
+    design: Design,
+    loads: float | Iterable[float] = (),
+    settings: SimulationSettings | None = None,
+    *,
+    seed: int = 1,
+    jobs: int | None = 1,
+    next_traffic: str | None = None,
+    change_at: int | None = None,
+    seeds: int = 1,
+) -> list[Point]:
+    """A Point for each offered load. A trace takes no loads, and gives one Point.
+
+    `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
+    way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
+    """
+    # `model_copy` makes settings that were never checked.
+    settings = settings or SimulationSettings()
+    settings = validated(type(settings), vars(settings), _place_in_settings, strict=False)
+    traffic = load_traffic(design.fabric, settings.traffic, settings.mapping)
+    listed: Any = list(loads) if np.iterable(loads) else [loads]
+    offered = numbers(listed, "loads", (None,)).astype(float).tolist()
+    seed, seeds = whole_number(seed, "seed"), whole_number(seeds, "seeds", 1)
+    change = plan_change(design, settings, next_traffic, change_at)
+    return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
+
+
+def _place_in_settings(*keys: str | int) -> str:
+    return ".".join(map(str, ("settings", *keys)))
+
+
+def plan_change(
+    design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
+) -> Change | None:
+    if next_traffic is None:
+        if after is not None:
+            raise InputError("a time is given for a change of traffic. Give the next traffic too.")
+        return None
+    after = settings.cycles // 4 if after is None else whole_number(after, "change_at")
+    if not 0 <= after < settings.cycles:
+        raise InputError(
+            f"the traffic cannot change at cycle {after:,} of {settings.cycles:,} measured. "
+            "Change it earlier, or measure more cycles."
+        )
+    pattern = load_traffic(design.fabric, next_traffic, settings.mapping)
+    if isinstance(pattern, Trace):
+        raise InputError("a trace cannot take over in mid-run. Use a pattern or a matrix.")
+    return Change(pattern, after)
+
+
+def sweep(
+    design: Design,
+    traffic: Traffic,
+    loads: list[float],
+    settings: SimulationSettings,
+    seed: int,
+    jobs: int,
+    change: Change | None = None,
+    seeds: int = 1,
+) -> Iterator[Point]:
+    if isinstance(traffic, Trace):
+        if loads or change or seeds > 1:
+            raise InputError(
+                "a trace sets its own pace. Leave out the load, the next traffic and the seeds."
+            )
+        loads = [0.0]
+    elif not loads or not all(0 < load <= 1 for load in loads):
+        raise InputError(
+            "give loads above 0 and at most 1, in flits per host per cycle: 0.3 for 30%."
+        )
+    router = design.router(settings)
+
+    def run(load: float, seed: int) -> Point:
+        return Simulation(design.fabric, router, traffic, load, seed).run(change)
+
+    # The kernel releases the interpreter lock, so threads do, and share the tables.
+    pool = Parallel(min(jobs, len(loads) * seeds), backend="threading", return_as="generator")
+
+    def points() -> Iterator[Point]:  # nothing runs until the first is asked for
+        runs = pool(delayed(run)(load, seed + n) for load in loads for n in range(seeds))
+        while group := list(islice(runs, seeds)):
+            yield pooled(group)
+
+    return points()
+
+
+def peak_throughput(accepted_at: Callable[[float], float]) -> float:
+    """The highest accepted load over all offered loads.
+
+    That is not the accepted load at offered load 1, because some routings collapse past
+    saturation. The search brackets the load at which the network stops keeping up, and then
+    halves the wider gap beside the best probe so far.
+    """
+    probes = {1.0: accepted_at(1.0)}
+    low, high = max(probes[1.0], LOWEST_PROBE), 1.0
+    while high / low > KNEE_RESOLUTION:
+        middle = math.sqrt(low * high)
+        probes[middle] = accepted_at(middle)
+        low, high = (middle, high) if probes[middle] > KEEPING_UP * middle else (low, middle)
+    while len(probes) < PEAK_PROBES:
+        best = max(probes, key=probes.__getitem__)
+        # No offered load below the best accepted load can beat it.
+        floor = min(best, max(probes[best], LOWEST_PROBE))
+        loads = sorted({floor, *(load for load in probes if load > floor)})
+        gaps = [gap for gap in pairwise(loads) if best in gap]
+        low, high = max(gaps, key=lambda gap: gap[1] / gap[0], default=(best, best))
+        if high / low < PEAK_RESOLUTION:
+            break
+        middle = math.sqrt(low * high)
+        probes[middle] = accepted_at(middle)
+    return max(probes.values())

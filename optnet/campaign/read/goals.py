@@ -1,0 +1,171 @@
+"""A campaign's objectives and constraints as goals. This is the one place that resolves traffic."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.campaign.read.settings import CampaignSettings, MeasureSettings
+from optnet.campaign.read.source import CampaignSource
+from optnet.errors import InputError, located
+from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.objective import Objective, TrafficUse
+from optnet.evaluators.plugins import find_objective
+from optnet.loading import load_fabric
+from optnet.network.failures import links_to_fail
+from optnet.network.traffic.model import Trace
+from optnet.network.traffic.workload import Workload
+from optnet.plugins import Plugins
+from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
+from optnet.simulator.wiring import wire
+
+SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
+
+
+class _Asked(NamedTuple):
+    place: str
+    table: MeasureSettings
+    objective: Objective
+
+
+class GoalResolver:
+    """A goal takes its own `traffic`. Without one, loads take that of [problem], and simulations
+    that of [simulation]. Where only one of the two tables names traffic, it serves both."""
+
+    def __init__(
+        self,
+        source: CampaignSource,
+        settings: CampaignSettings,
+        options: ProblemOptions,
+        plugins: Plugins,
+    ) -> None:
+        self._source, self._share = source, settings.share_traffic
+        self.options, self.simulation = options, settings.simulation
+        self._workload = cache(lambda name, mapping: Workload(name, mapping, source.folder))
+        self._places: dict[Workload, str] = {}  # where each was named, for messages
+        self._asked: list[_Asked] = []
+        for heading in ("objective", "constraint"):
+            for index, table in enumerate(getattr(settings, heading)):
+                with located(place := source.place(heading, index, "name")):
+                    objective = find_objective(plugins, table.name, table.params)
+                self._asked.append(_Asked(place, table, objective))
+        self._weights, self._simulated = self._table_traffic()
+        self._listed: dict[str, tuple[Goal, str]] = {}
+        ranked = len(settings.objective)
+        self.goals = [self._add(asked, may_repeat=False) for asked in self._asked[:ranked]]
+        self.constraints = [
+            Constraint(
+                self._add(asked, may_repeat=True),
+                -math.inf if limits.at_least is None else limits.at_least,
+                math.inf if limits.at_most is None else limits.at_most,
+            )
+            for asked, limits in zip(self._asked[ranked:], settings.constraint, strict=True)
+        ]
+
+    @property
+    def measured(self) -> list[Goal]:
+        return [goal for goal, _ in self._listed.values()]
+
+    @property
+    def workload(self) -> Workload | None:
+        """What weights the problem's own figures and limits: the tables' traffic, or else the
+        one that the first objective names, unless another goal counts plain pairs."""
+        counts = [goal for goal in self.measured if goal.objective.traffic is TrafficUse.WEIGHTS]
+        if self._weights or not self._share or not all(goal.workloads for goal in counts):
+            return self._weights
+        first = self.goals[0]
+        is_named = len(self._asked[0].table.traffic) == 1 and not _is_default(first.workloads[0])
+        return first.workloads[0] if is_named else None
+
+    def _table_traffic(self) -> tuple[Workload | None, Workload]:
+        """For loads, and for simulations. What is shared is written into both tables."""
+        options, simulation = self.options, self.simulation
+        stated = options.model_fields_set if isinstance(options, TrafficOptions) else set()
+        name = options.traffic if isinstance(options, TrafficOptions) else None
+        mapping = options.mapping if isinstance(options, TrafficOptions) else simulation.mapping
+        shares = self._share and (name is None or "traffic" not in simulation.model_fields_set)
+        if shares and "mapping" not in stated:
+            mapping = simulation.mapping
+        if shares and "mapping" not in simulation.model_fields_set:
+            simulation = simulation.model_copy(update={"mapping": mapping})
+        weights = None if name is None else self._named(name, mapping, "problem", "traffic")
+        if shares and weights and self._suits_the_simulations(weights):
+            simulation = simulation.model_copy(update={"traffic": weights.name})
+        simulated = self._named(simulation.traffic, simulation.mapping, "simulation", "traffic")
+        if shares and not weights and not _is_default(simulated):
+            weights = simulated
+        if isinstance(options, TrafficOptions):
+            self.options = options.model_copy(update={"mapping": mapping})
+        self.simulation = simulation
+        return weights, simulated
+
+    def _suits_the_simulations(self, workload: Workload) -> bool:
+        """A trace can weight a load, but cannot stand in for a pattern."""
+        uses = {asked.objective.traffic for asked in self._asked if not asked.table.traffic}
+        if uses.isdisjoint({*SIMULATES, TrafficUse.SETTINGS}):
+            return False
+        with located(self._source.place("problem", "fabric")):
+            fabric = load_fabric(self.options.fabric, self._source.folder)
+        with located(self._places[workload]):
+            return isinstance(workload.traffic_on(fabric), Trace) == (TrafficUse.TRACE in uses)
+
+    def _named(self, name: str, mapping: str, *keys: str) -> Workload:
+        workload = self._workload(name, mapping)
+        self._places.setdefault(workload, self._source.place(*keys))
+        return workload
+
+    def _add(self, asked: _Asked, may_repeat: bool) -> Goal:
+        place, table, objective = asked
+        workloads = tuple(self._workload(name, self.simulation.mapping) for name in table.traffic)
+        self._places = dict.fromkeys(workloads, place) | self._places
+        if not workloads and objective.traffic is not TrafficUse.NONE:
+            usual = self._weights if objective.traffic is TrafficUse.WEIGHTS else self._simulated
+            workloads = (usual,) if usual else ()
+        name = f"{table.combine} {objective.name}" if table.has_variants else objective.name
+        goal = Goal(
+            table.label or name,
+            objective,
+            table.direction_of(objective.direction),
+            workloads,
+            table.failures,
+            table.failed_links,
+            worst=table.combine == "worst" and table.has_variants,
+        )
+        earlier, _ = self._listed.setdefault(goal.label, (goal, place))
+        if earlier is not goal and not (may_repeat and goal.has_the_value_of(earlier)):
+            raise InputError(f"{place}: '{goal.label}' is listed twice. Keep one, or add a label.")
+        return earlier
+
+    def check_against(self, problem: Problem) -> None:
+        """Lay all traffic on the problem's fabric, so that bad input shows before the search."""
+        uses = {goal.objective.traffic for goal in self.measured}
+        if not uses.isdisjoint(SIMULATES):
+            with located(self._source.place("simulation")):
+                wire(problem.fabric, self.simulation, 1, 1)
+        for workload, place in self._places.items():
+            if workload.name != "uniform" or workload is self._weights:
+                with located(place):
+                    workload.traffic_on(problem.fabric)
+        for goal, place in self._listed.values():
+            with located(place):
+                if not goal.objective.is_general and goal.objective.name not in problem.figures:
+                    raise InputError("this problem's designs do not have it. Choose another.")
+                if goal.failures:
+                    links_to_fail(problem.fabric, goal.failed_links, np.random.default_rng(0))
+            for workload in goal.workloads if goal.objective.traffic in SIMULATES else ():
+                with located(self._places[workload]):
+                    _check_kind(goal.objective, workload, problem)
+
+
+def _is_default(workload: Workload) -> bool:
+    return workload.name.strip().lower() == "uniform"
+
+
+def _check_kind(objective: Objective, workload: Workload, problem: Problem) -> None:
+    is_trace = isinstance(workload.traffic_on(problem.fabric), Trace)
+    if is_trace != (objective.traffic is TrafficUse.TRACE):
+        raise InputError(
+            f"{objective.name} cannot be measured under this traffic. Use completion-time with a "
+            "trace or a collective, and throughput or latency with a pattern or matrix."
+        )

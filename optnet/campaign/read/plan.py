@@ -1,0 +1,131 @@
+"""A campaign's settings, resolved into the parts that will run it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from optnet.campaign.read.goals import GoalResolver
+from optnet.campaign.read.settings import CampaignSettings
+from optnet.campaign.read.source import CampaignSource
+from optnet.errors import InputError, describe, located
+from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.evaluator import EvaluationSetup, Evaluator
+from optnet.evaluators.goal import Goal
+from optnet.evaluators.objective import Conditions, TrafficUse
+from optnet.evaluators.pool import Resources
+from optnet.files.inputs import noting_inputs
+from optnet.network.traffic.workload import Workload
+from optnet.plugin_files import PluginFile
+from optnet.plugins import Plugins
+from optnet.problems.problem import Problem, ProblemContext
+from optnet.problems.registry import PROBLEMS, find_problem
+from optnet.routing.trees import checked_demand
+from optnet.searches.driver import Driver
+from optnet.searches.registry import DRIVERS, check_abilities, find_driver
+from optnet.validation import validated
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: CampaignSource
+    settings: CampaignSettings  # with every default filled in
+    problem: Problem
+    driver: type[Driver]
+    goals: list[Goal]  # in the order that ranks designs
+    reported: list[Goal]  # those, what only constraints need, and the problem's usual figures
+    evaluation: EvaluationSetup
+    plugin_files: list[PluginFile]
+    inputs: Mapping[Path, str]  # the digest of each file read
+
+    def evaluator(self, resources: Resources) -> Evaluator:
+        return Evaluator(self.evaluation, resources, self.plugin_files)
+
+    def costs_of(self, values: Mapping[str, float]) -> list[float]:
+        """A design that broke a constraint was not simulated, and ranks last on those."""
+        return [g.cost(values[g.label]) if g.label in values else math.inf for g in self.goals]
+
+
+def make_plan(source: CampaignSource) -> Plan:
+    """Check everything that can be checked before the search, and before any file is written."""
+    settings = validated(CampaignSettings, source.tables, source.place)
+    plugins, in_problem = Plugins(source.folder, source.given), partial(source.place, "problem")
+    with noting_inputs() as inputs:
+        with located(in_problem("kind")):
+            kind = find_problem(plugins, settings.problem.get("kind"))
+        options = validated(kind.Options, settings.problem, in_problem)
+        settings = settings.with_defaults(kind.default_objectives)
+        driver = _driver(source, settings, plugins)
+        resolver = GoalResolver(source, settings, options, plugins)
+        context = ProblemContext(
+            resolver.goals,
+            resolver.constraints,
+            resolver.workload,
+            settings.search.pareto,
+            source.folder,
+            in_problem,
+        )
+        is_plugin = not PROBLEMS.is_built_in(options.kind)
+        with blaming_plugin(is_plugin):
+            problem = kind.create(resolver.options, context)
+            with located(in_problem("fabric")):
+                problem.notes()  # a plug-in that has not loaded its fabric yet does so here
+        resolver.check_against(problem)
+        with located(source.place("search", "driver")):
+            check_abilities(driver, problem)
+        if problem.demand is not None:
+            with located(in_problem("kind")):
+                checked_demand(problem.fabric, problem.demand)
+    simulation, measured = resolver.simulation, resolver.measured
+    settings = settings.model_copy(
+        update={"problem": resolver.options.model_dump(), "simulation": simulation}
+    )
+    conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
+    evaluation = EvaluationSetup(
+        problem, measured, conditions, settings.evaluator.timeout, resolver.constraints, is_plugin
+    )
+    reported = measured + _figures(problem, measured, resolver.workload)
+    return Plan(
+        source,
+        settings,
+        problem,
+        driver,
+        resolver.goals,
+        reported,
+        evaluation,
+        plugins.files,
+        inputs,
+    )
+
+
+@contextmanager
+def blaming_plugin(is_plugin: bool) -> Iterator[None]:
+    """For a problem's code that belongs to no single evaluation, such as its constructor."""
+    try:
+        yield
+    except Exception as error:
+        if not is_plugin or isinstance(error, InputError):
+            raise
+        raise InputError(f"the problem fails ({describe(error)}). Mend that first.") from error
+
+
+def _driver(source: CampaignSource, settings: CampaignSettings, plugins: Plugins) -> type[Driver]:
+    search = settings.search
+    if search.pareto and len(settings.objective) < 2:
+        place = source.place("search", "pareto")
+        raise InputError(f"{place}: a front needs two objectives. Add one.")
+    with located(source.place("search", "driver")):
+        if search.params and DRIVERS.is_built_in(search.driver):
+            raise InputError("this driver takes no params. Remove them.")
+        return find_driver(plugins, search.driver)
+
+
+def _figures(problem: Problem, measured: list[Goal], workload: Workload | None) -> list[Goal]:
+    taken = {goal.label for goal in measured}
+    weights = (workload,) if workload else ()
+    return [
+        Goal(one.name, one, one.direction, weights if one.traffic is TrafficUse.WEIGHTS else ())
+        for one in (OBJECTIVES[name] for name in problem.figures if name not in taken)
+    ]

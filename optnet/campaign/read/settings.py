@@ -1,0 +1,98 @@
+"""The tables of a campaign."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from optnet.evaluators.objective import Direction
+from optnet.searches.settings import SearchSettings
+from optnet.simulator.settings import SimulationSettings
+from optnet.validation import Table
+
+DEFAULT_EVALUATIONS = 100
+
+
+class MeasureSettings(Table):
+    """The keys that objectives and constraints share."""
+
+    name: str
+    label: str | None = None
+    params: dict[str, JsonValue] = Field(default={})
+    traffic: list[str] = Field(default=[], max_length=64)
+    failures: int = Field(default=0, ge=0, le=1000)
+    failed_links: int = Field(default=1, ge=1)
+    combine: Literal["mean", "worst"] = "mean"
+
+    @field_validator("traffic", mode="before")
+    @classmethod
+    def _one_or_several(cls, traffic: object) -> object:
+        return [traffic] if isinstance(traffic, str) else traffic
+
+    @model_validator(mode="after")
+    def _failed_links_need_failures(self) -> Self:
+        if self.failed_links > 1 and not self.failures:
+            raise ValueError("failed_links needs a number of failures to try. Add failures = 10")
+        return self
+
+    @property
+    def has_variants(self) -> bool:
+        return bool(self.traffic or self.failures)
+
+    def direction_of(self, usual: Direction) -> Direction:
+        return usual
+
+
+class ObjectiveSettings(MeasureSettings):
+    direction: Direction | None = None
+    reference: float | None = None  # where a front's hypervolume starts
+
+    def direction_of(self, usual: Direction) -> Direction:
+        return self.direction or usual
+
+
+class ConstraintSettings(MeasureSettings):
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.at_most is None and self.at_least is None:
+            raise ValueError("this constraint has no limit. Add at_most or at_least")
+        if self.at_most is not None and self.at_least is not None and self.at_most < self.at_least:
+            raise ValueError("at_most is below at_least. Swap them")
+        return self
+
+    def direction_of(self, usual: Direction) -> Direction:
+        """Which way the worst case lies."""
+        if not self.has_variants:
+            return usual
+        return "min" if self.at_least is None else "max"
+
+
+class CampaignSimulation(SimulationSettings):
+    load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
+
+
+class EvaluatorSettings(Table):
+    timeout: float | None = Field(default=None, gt=0, le=10**8)
+    fresh_seeds: int = Field(default=5, ge=2, le=1000)
+    baselines: bool = True
+
+
+class CampaignSettings(Table):
+    seed: int = Field(default=1, ge=0)
+    share_traffic: bool = True  # between [problem] and [simulation]
+    problem: dict[str, Any]  # each kind of problem has its own keys
+    search: SearchSettings = SearchSettings()
+    objective: list[ObjectiveSettings] = Field(default=[], max_length=32)
+    constraint: list[ConstraintSettings] = Field(default=[], max_length=32)
+    simulation: CampaignSimulation = CampaignSimulation()
+    evaluator: EvaluatorSettings = EvaluatorSettings()
+
+    def with_defaults(self, objectives: Sequence[str]) -> Self:
+        search = self.search
+        if not (search.evaluations or search.seconds or search.rounds):
+            search = search.model_copy(update={"evaluations": DEFAULT_EVALUATIONS})
+        asked = self.objective or [ObjectiveSettings(name=name) for name in objectives]
+        return self.model_copy(update={"search": search, "objective": asked})

@@ -1,0 +1,111 @@
+"""A campaign as it was written, in a file or a dictionary, and where each of its keys stands."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files.text import read_text
+from optnet.validation import Keys, folded, plain_key
+
+MAX_CAMPAIGN_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class CampaignSource:
+    """A campaign's tables as they were written, and where they came from."""
+
+    tables: Mapping[str, Any]
+    folder: Path = Path()  # relative paths start here
+    name: str = ""
+    text: str = ""
+    given: Mapping[str, Any] = field(default_factory=dict)  # functions and classes, by name
+    command: str = ""  # that started it, if one did
+    flags: Mapping[str, str] = field(default_factory=dict)  # that stand for keys, in messages
+
+    def table(self, name: str) -> dict[str, Any]:
+        found = self.tables.get(name)
+        return dict(found) if isinstance(found, Mapping) else {}
+
+    def place(self, *keys: str | int) -> str:
+        """The file and line of a key, or of its table if the key is not written out."""
+        dotted = ".".join(key for key in keys if isinstance(key, str))
+        if dotted in self.flags:
+            return self.flags[dotted]
+        line = _line_of(self.text, keys)
+        return ", ".join(filter(None, [self.name, f"line {line}" if line else "", dotted]))
+
+
+def read_campaign(path: Path) -> CampaignSource:
+    text = read_text(path, MAX_CAMPAIGN_BYTES)
+    try:
+        tables = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: not valid TOML: {error}. Write key = value, with text in straight quotes "
+            "(single ones if it holds a backslash), and each key once."
+        ) from None
+    return CampaignSource(folded(tables), path.parent, str(path), text)
+
+
+def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
+    """A file, or tables in which functions and classes may stand for their names."""
+    if not isinstance(campaign, Mapping):
+        return read_campaign(Path(campaign))
+    objects: list[Any] = []
+
+    def named(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            function = value.get("name")
+            label = {"label": _short_name(function)} if callable(function) else {}
+            return label | {k: v if k == "params" else named(v) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [named(item) for item in value]
+        if callable(value):
+            objects.append(value)
+            return next(name for name, one in name_objects(objects).items() if one is value)
+        if isinstance(value, np.generic):
+            return value.item()
+        return str(value) if isinstance(value, Path) else value
+
+    return CampaignSource(folded(named(campaign)), given=name_objects(objects))
+
+
+def name_objects(objects: Iterable[Any]) -> dict[str, Any]:
+    """As `module:name`, by which a resumed run finds those that can be imported."""
+    names: dict[str, Any] = {}
+    for one in objects:
+        name = f"{getattr(one, '__module__', '__main__')}:{_short_name(one)}"
+        while names.setdefault(name, one) is not one:
+            name += "'"
+    return names
+
+
+def _short_name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _line_of(text: str, keys: Keys) -> int:
+    table: list[str | int] = []
+    here: list[str | int]
+    seen: dict[str, int] = {}
+    found = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if heading := re.match(r"\s*(\[\[?)([^\]=,]+)\]", line):
+            name = plain_key(heading[2])
+            seen[name] = seen.get(name, -1) + 1
+            table = here = [name, seen[name]] if heading[1] == "[[" else [name]
+        elif "=" in line:
+            here = [*table, *map(plain_key, line.partition("=")[0].split("."))]
+        else:
+            continue
+        if here[: len(keys)] == list(keys):
+            return number
+        if here == list(keys[: len(here)]):
+            found = number
+    return found

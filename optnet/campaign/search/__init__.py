@@ -1,0 +1,1 @@
+"""From a Plan to measured designs: loop, guard, proofs, measuring."""

@@ -1,0 +1,56 @@
+"""What stands between a driver and a problem when either is a user's code.
+
+Both run in the campaign's own process, since they may keep state between calls.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.evaluator import EvaluationSetup
+from optnet.evaluators.scoring import Score
+from optnet.problems.problem import Problem
+from optnet.searches.space import Genome, Step
+
+TRIES = 8  # in a row, before the driver's whole round is given up
+
+
+class GuardedSpace:
+    """Genomes are checked on their way in and out. A call that fails is noted, and made again."""
+
+    def __init__(self, problem: Problem, setup: EvaluationSetup) -> None:
+        self._problem, self._setup = problem, setup
+        self.noted_failures: list[Score] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._problem, name)
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._vary("sample", self._problem.sample, rng)
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        return self._vary("mutate", self._problem.mutate, rng, genome)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        return self._vary("cross", self._problem.cross, rng, mother, father)
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        return self._problem.improve(self._problem.validated_genome(genome), rng, step)
+
+    def decode(self, genome: Genome) -> Design:
+        return self._problem.decode(self._problem.validated_genome(genome))
+
+    def _vary(
+        self, name: str, method: Callable[..., Genome], rng: np.random.Generator, *parents: Genome
+    ) -> Genome:
+        valid = self._problem.validated_genome
+        for _ in range(TRIES):
+            copies = [valid(parent) for parent in parents]
+            child = self._setup.ask_problem(name, lambda its=copies: valid(method(*its, rng)))  # type: ignore[misc]
+            if not isinstance(child, Score):
+                return child
+            self.noted_failures.append(child)
+        raise InputError(f"{name} failed {TRIES} times in a row")

@@ -1,0 +1,244 @@
+"""The search: ask the driver, improve and score its proposals, record them, tell the driver."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from optnet.campaign.read.plan import Plan
+from optnet.campaign.search.guard import GuardedSpace
+from optnet.campaign.search.proofs import Bounds, status_of, with_driver_bounds
+from optnet.designs.design import Design
+from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
+from optnet.evaluators.scoring import Score, attempt
+from optnet.searches.driver import DriverState, Proposal, Scored
+from optnet.searches.pareto import joined_front
+from optnet.searches.registry import DRIVERS
+from optnet.searches.space import Genome, Step
+
+# A search ends when it has proposed this many known designs in a row, over this many rounds.
+STALE_PROPOSALS = 500
+STALE_ROUNDS = 20
+FIRST_FAILURES = 8  # with no success before them, they end it too
+SAVING_SHARE = 0.02  # of the time, for checkpoints
+_IMPROVE_STREAM = 2  # drivers draw from the streams 0 and 1 of a round
+Result = TypeVar("Result")
+
+
+@dataclass
+class Progress:
+    round: int = 0
+    evaluations: int = 0
+    stale_rounds: int = 0
+    stale_proposals: int = 0
+    finished: bool = False
+
+
+@dataclass
+class Checkpoint:
+    """The state between two rounds. It spares a resumed run from replaying them all."""
+
+    position: Progress = field(default_factory=Progress)
+    driver: DriverState = field(default_factory=DriverState)
+    # These may come from the round under way, which a resumed run goes through again.
+    best: list[Scored] = field(default_factory=list)  # one or none
+    front: list[Scored] = field(default_factory=list)
+    elapsed: float = 0.0
+
+
+class Recorder(Protocol):
+    """Where a search takes up from, and where it sends what it finds."""
+
+    checkpoint: Checkpoint
+    outcomes: Counter[str]  # of all evaluations so far
+
+    def enter(self, evaluation: Evaluation, round_number: int, elapsed: float) -> None: ...
+
+    def catch_up(self) -> None: ...
+
+    def save(self, checkpoint: Checkpoint, new_best: Design | None) -> None: ...
+
+
+class Search:
+    def __init__(
+        self, plan: Plan, bounds: Bounds, evaluator: Evaluator, recorder: Recorder, started: float
+    ) -> None:
+        self.plan, self.evaluator, self.recorder = plan, evaluator, recorder
+        saved = recorder.checkpoint
+        self.budget, self.started = plan.settings.search, started - saved.elapsed
+        self.deadline = self.started + (self.budget.seconds or math.inf)
+        driver_is_plugin = not DRIVERS.is_built_in(self.budget.driver)
+        self._has_plugin = driver_is_plugin or plan.evaluation.problem_is_plugin
+        self._guard = GuardedSpace(plan.problem, plan.evaluation)
+        space: Any = self._guard if self._has_plugin else plan.problem
+        self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
+        self.position, self.front = saved.position, saved.front
+        self.best = saved.best[0] if saved.best else None
+        self._problem_bounds = bounds
+        self._between_rounds = self._snapshot()
+        self._saved_best: Scored | None = None
+        self._next_save = -math.inf
+
+    @property
+    def elapsed(self) -> float:
+        return time.time() - self.started
+
+    @property
+    def evaluations(self) -> int:
+        return self.recorder.outcomes.total()
+
+    @property
+    def progress(self) -> float:
+        budget = self.budget
+        return min(
+            1.0,
+            max(
+                self.evaluations / (budget.evaluations or math.inf),
+                self.position.round / (budget.rounds or math.inf),
+                self.elapsed / (budget.seconds or math.inf),
+            ),
+        )
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        return with_driver_bounds(self.plan, self._problem_bounds, self.driver.state)
+
+    @property
+    def status(self) -> str:
+        best, failed = self.best and self.score_of(self.best), self.recorder.outcomes["failed"]
+        return status_of(self.plan, self.bounds, self.driver.state, best, failed)
+
+    @property
+    def gave_up(self) -> bool:
+        outcomes = self.recorder.outcomes
+        return outcomes["failed"] >= FIRST_FAILURES and not outcomes["ok"]
+
+    def score_of(self, scored: Scored) -> Score:
+        score = self.evaluator.scores.get(genome_key(scored.genome))
+        assert score is not None
+        return score
+
+    def run(self, watch: Callable[["Search"], None]) -> None:
+        position = self.position
+        if position.finished:  # the budget may have grown since
+            position.finished = self._has_ended()
+        try:
+            while not position.finished:
+                goes_on = self._round(watch)
+                position.round, position.evaluations = position.round + 1, self.evaluations
+                position.finished = not goes_on or self._has_ended()
+                self._between_rounds = self._snapshot()
+                self._save_if_due()
+            self.recorder.catch_up()
+        finally:
+            self._save()
+
+    def _has_ended(self) -> bool:
+        stale = self.position.stale_rounds >= STALE_ROUNDS and (
+            self.position.stale_proposals >= STALE_PROPOSALS or self.driver.proposals_are_costly
+        )
+        proven = self.status in ("optimal", "infeasible")
+        return stale or proven or self.gave_up or self.progress >= 1
+
+    def _round(self, watch: Callable[["Search"], None]) -> bool:
+        position = self.position
+        step = Step(position.round, self.progress, self.deadline)
+        limit = (self.budget.evaluations or 2**62) - self.evaluations
+        candidates = self._improved(self._proposals(step, limit)[:limit], step)
+        scored, found_new = [], False
+        for evaluation in self._evaluated(candidates, step):
+            before = self.evaluations
+            self.recorder.enter(evaluation, step.round, self.elapsed)
+            found_new |= self.evaluations > before and len(evaluation.genome) > 0
+            if evaluation.score.outcome == "ok":
+                scored.append(self._rank(evaluation))
+            if self.gave_up:
+                return False
+            watch(self)
+        failure = self._guarded("learn", partial(self.driver.tell, step, scored))
+        if failure and self.evaluations < (self.budget.evaluations or math.inf):
+            lost = self.evaluator.failed(f"learn {step.round}", failure)
+            self.recorder.enter(lost, step.round, self.elapsed)
+        # A round in which nothing could be proposed counts in full, so that such a search ends.
+        wasted = len(candidates) if any(map(_is_genome, candidates)) else STALE_PROPOSALS
+        position.stale_rounds = 0 if found_new else position.stale_rounds + 1
+        position.stale_proposals = 0 if found_new else position.stale_proposals + wasted
+        return bool(candidates)
+
+    def _guarded(self, what: str, call: Callable[[], Result]) -> Result | Score:
+        return attempt(what, call) if self._has_plugin else call()
+
+    def _proposals(self, step: Step, limit: int) -> list[Proposal | Score]:
+        """A score stands for a proposal that a user's code failed to make."""
+        asked = self._guarded("propose", lambda: list(self.driver.ask(step, limit)))
+        failures, self._guard.noted_failures = self._guard.noted_failures, []
+        if isinstance(asked, Score):
+            return [*(failures or [asked])]
+        return [*failures, *(self._guarded("propose", partial(self._valid, one)) for one in asked)]
+
+    def _valid(self, proposal: Proposal) -> Proposal:
+        if not self._has_plugin:
+            return proposal
+        return Proposal(self.plan.problem.validated_genome(proposal.genome), proposal.improve)
+
+    def _improved(self, proposals: list[Proposal | Score], step: Step) -> list[Genome | Score]:
+        found = [one if isinstance(one, Score) else one.genome for one in proposals]
+        wanted = {n: one.genome for n, one in enumerate(proposals) if _wants_improving(one)}  # type: ignore[union-attr]
+        seeds = [(self.plan.settings.seed, step.round, _IMPROVE_STREAM, place) for place in wanted]
+        results = self.evaluator.improve(list(wanted.values()), seeds, step)
+        for place, result in zip(wanted, results, strict=True):
+            found[place] = result
+        return found
+
+    def _evaluated(self, candidates: list[Genome | Score], step: Step) -> Iterator[Evaluation]:
+        scored = self.evaluator.evaluate([one for one in candidates if not isinstance(one, Score)])
+        for place, one in enumerate(candidates):
+            if isinstance(one, Score):
+                yield self.evaluator.failed(f"proposal {place} of round {step.round}", one)
+            else:
+                yield next(scored)
+
+    def _rank(self, evaluation: Evaluation) -> Scored:
+        genome, _, score, _ = evaluation
+        tie_break = float(self.plan.problem.tie_break(genome))
+        scored = Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
+        if self.budget.pareto:
+            self.front = joined_front(self.front, [scored])
+        if self.best is None or scored.cost < self.best.cost:
+            self.best = scored
+            self._save_if_due()
+        # A user's driver may change what it is told.
+        return scored._replace(genome=genome.copy()) if self._has_plugin else scored
+
+    def _snapshot(self) -> tuple[Progress, DriverState]:
+        state = self.driver.state
+        copy = replace(
+            state, kept=[*state.kept], notes=deepcopy(state.notes), bounds={**state.bounds}
+        )
+        return replace(self.position), copy
+
+    def _save_if_due(self) -> None:
+        if (started := time.time()) > self._next_save:
+            self._save()
+            self._next_save = started + (time.time() - started) / SAVING_SHARE
+
+    def _save(self) -> None:
+        best, design = self.best, None
+        if best is not None and best is not self._saved_best:
+            design = self.evaluator.decode_again(best.genome)
+        position, driver = self._between_rounds
+        kept = [best] if best else []
+        self.recorder.save(Checkpoint(position, driver, kept, self.front, self.elapsed), design)
+        self._saved_best = best
+
+
+def _is_genome(candidate: Genome | Score) -> bool:
+    return not isinstance(candidate, Score)
+
+
+def _wants_improving(proposal: Proposal | Score) -> bool:
+    return isinstance(proposal, Proposal) and proposal.improve

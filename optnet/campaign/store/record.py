@@ -1,0 +1,105 @@
+"""The record of a search under way: its journal, its checkpoint and its best design."""
+
+import json
+import zipfile
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from optnet.campaign.search.loop import Checkpoint, Progress
+from optnet.campaign.store.journal import JournalWriter, read_journal
+from optnet.designs.archive import save_design
+from optnet.designs.design import Design
+from optnet.evaluators.evaluator import Evaluation
+from optnet.evaluators.score_cache import ScoreCache
+from optnet.evaluators.scoring import Score
+from optnet.files.formats import FORMAT
+from optnet.files.writing import replacing
+from optnet.searches.driver import DriverState, Scored
+
+CHECKPOINT = "checkpoint.npz"
+
+
+class RunRecord:
+    """The journal's lines behind the checkpoint are *ahead*. The search comes to them again, and
+    counts each when it does, so that it takes the same course as an unbroken one."""
+
+    def __init__(self, folder: Path, scores: ScoreCache, origin: str | None) -> None:
+        self.folder, self.origin = folder, origin
+        self.outcomes: Counter[str] = Counter()
+        self.first_failure: Score | None = None
+        self._ahead: dict[str, Score] = {}
+        self.checkpoint = _load_checkpoint(folder, sum(1 for _ in read_journal(folder)))
+        length = end = 0
+        for length, entry in enumerate(read_journal(folder), 1):
+            scores.put(entry.key, entry.score)
+            end = entry.end
+            self.checkpoint.elapsed = max(self.checkpoint.elapsed, entry.elapsed)
+            if length > self.checkpoint.position.evaluations:
+                self._ahead[entry.key] = entry.score
+            else:
+                self._count(entry.score)
+        self.is_resumed = length > 0
+        self._journal = JournalWriter(folder, length, end)
+
+    def enter(self, evaluation: Evaluation, round_number: int, elapsed: float) -> None:
+        if evaluation.is_new:
+            self.catch_up()
+            self._journal.record(round_number, elapsed, evaluation)
+        if evaluation.is_new or self._ahead.pop(evaluation.key, None) is not None:
+            self._count(evaluation.score)
+
+    def catch_up(self) -> None:
+        """A search that goes by the clock, or has a new budget, may not come to them again."""
+        for score in self._ahead.values():
+            self._count(score)
+        self._ahead.clear()
+
+    def save(self, checkpoint: Checkpoint, new_best: Design | None) -> None:
+        _save_checkpoint(checkpoint, self._journal.length, self.folder)
+        if new_best is not None:
+            save_design(new_best, self.folder, self.origin)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _count(self, score: Score) -> None:
+        self.outcomes[score.outcome] += 1
+        if score.outcome == "failed":
+            self.first_failure = self.first_failure or score
+
+
+def _save_checkpoint(checkpoint: Checkpoint, journal_length: int, folder: Path) -> None:
+    groups = {"kept": checkpoint.driver.kept, "best": checkpoint.best, "front": checkpoint.front}
+    bare = replace(checkpoint, driver=replace(checkpoint.driver, kept=[]), best=[], front=[])
+    costs = {name: [one.cost for one in group] for name, group in groups.items()}
+    arrays = {
+        f"{name}{index}": one.genome
+        for name, group in groups.items()
+        for index, one in enumerate(group)
+    }
+    facts = {"format": FORMAT, **asdict(bare), "journal_length": journal_length, "costs": costs}
+    with replacing(folder / CHECKPOINT, "wb") as file:
+        np.savez(file, header=json.dumps(facts).encode(), **arrays)  # type: ignore[arg-type]
+
+
+def _load_checkpoint(folder: Path, journal_length: int) -> Checkpoint:
+    """Without a usable one, the search starts afresh and takes its scores from the journal."""
+    try:
+        with np.load(folder / CHECKPOINT) as archive:
+            header = json.loads(archive["header"].item())
+            kept, best, front = (
+                [
+                    Scored(archive[f"{name}{index}"], tuple(cost))
+                    for index, cost in enumerate(header["costs"][name])
+                ]
+                for name in ("kept", "best", "front")
+            )
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        return Checkpoint()
+    if header["journal_length"] > journal_length:  # the journal lost its end, as in a power cut
+        return Checkpoint()
+    driver = DriverState(**header["driver"] | {"kept": kept})
+    return Checkpoint(Progress(**header["position"]), driver, best, front, header["elapsed"])

@@ -1,0 +1,1 @@
+"""The kinds of Design. Each checks, simulates, stores and exports itself."""

@@ -1,0 +1,43 @@
+"""Turn the arguments FABRIC and --routing, either of which may be a run folder, into objects."""
+
+from pathlib import Path
+
+from optnet.designs.archive import load_design, read_stored
+from optnet.designs.design import Design
+from optnet.designs.routings import ROUTINGS, route_with
+from optnet.errors import InputError
+from optnet.loading import load_fabric
+from optnet.network.fabric import Fabric
+
+
+def fabric_for(source: str) -> Fabric:
+    """A run folder stands for the fabric of its best design."""
+    return load_design(source).fabric if Path(source).is_dir() else load_fabric(source)
+
+
+def own_routing(source: str) -> str:
+    """What --routing is when it is left out."""
+    if not Path(source).is_dir():
+        raise InputError("--routing is missing. Give a name from `optnet list`, or a run folder.")
+    return source if "/" in source else f"{source}/"
+
+
+def design_for(fabric: Fabric, routing: str) -> Design:
+    """A fabric under a named routing, or the best design of a run that was made for it."""
+    if routing.lower() in ROUTINGS or not (Path(routing).is_dir() or "/" in routing):
+        return route_with(fabric, routing)
+    design, origin = read_stored(Path(routing))
+    if fitted := design.on_fabric(fabric):
+        return fitted
+    if fabric.cabling_digest in (origin, design.fabric.cabling_digest):
+        return design  # the run chose the cabling too
+    raise InputError(
+        f"{routing} was made for another fabric ({design.fabric}). Give that one, or the run "
+        "folder as the fabric."
+    )
+
+
+def recabling_note(routing: str, design: Design, fabric: Fabric) -> list[str]:
+    if design.adapts or design.fabric.cabling_digest == fabric.cabling_digest:
+        return []
+    return [f"{routing} brings its own cabling, in place of that of {fabric.name}."]

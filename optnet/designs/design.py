@@ -1,0 +1,109 @@
+"""What every problem decodes to, and every objective scores."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.arrays import whole_numbers
+from optnet.compiled import Array
+from optnet.designs.records import Record, fabric_of, fabric_record
+from optnet.errors import InputError, StorageError
+from optnet.infiniband.export import write_export
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import TwinTorus
+from optnet.network.traffic.workload import Workload
+from optnet.routing.rerouting import rerouted
+from optnet.routing.routed import DEADLOCK, RoutedFabric
+from optnet.routing.tables import MAX_LANES, LaneRule, Routing, layered, one_lane
+from optnet.simulator.by_table import table_router
+from optnet.simulator.forwarding import Router
+from optnet.simulator.settings import SimulationSettings
+
+
+class TwinNodes(NamedTuple):
+    layout: TwinTorus
+    route_counts: Array  # [node, way in, way out]; a single row stands for all nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Design(RoutedFabric):
+    """A fabric with its routing. This class routes by table; other kinds override what differs.
+
+    `fault` checks it, `router` simulates it, `record` stores it and `export` deploys it.
+    """
+
+    kind: ClassVar[str] = "tables"  # its name in stored files
+    adapts: ClassVar[bool] = False  # whether it decides at each hop
+
+    @staticmethod
+    def from_tables(fabric: Fabric, ports: ArrayLike, layers: ArrayLike | None = None) -> "Design":
+        """`ports` is [destination host, switch]. `layers` is the lane of each [source host,
+        destination host], by default 0."""
+        hosts, rule = fabric.host_count, one_lane(fabric)
+        if layers is not None:
+            lanes = whole_numbers(layers, "layers", (hosts, hosts), np.uint8, MAX_LANES - 1)
+            rule = layered(fabric, np.arange(hosts), lanes)
+        return Design(fabric, Routing(ports, rule))  # type: ignore[arg-type]
+
+    def router(self, settings: SimulationSettings) -> Router:
+        """The routing as the simulator runs it. One that can deadlock may be simulated."""
+        if (fault := self.fault()) not in (None, DEADLOCK):
+            raise InputError(f"{fault}. Only a complete routing can be simulated.")
+        return table_router(self.routing, settings)
+
+    def export(self, folder: Path) -> list[str]:
+        return write_export(self, folder)
+
+    def record(self) -> Record:
+        facts, arrays = fabric_record(self.fabric)
+        tables = self.routing.lane_rule._asdict() | {"ports": self.routing.ports}
+        return Record(facts | {"outer_lanes": self.routing.outer_lanes}, arrays | tables)
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Design":
+        rule = LaneRule._make(record.arrays[key] for key in LaneRule._fields)
+        routing = Routing(record.arrays["ports"], rule, record.facts["outer_lanes"])
+        return Design(fabric_of(record), routing)
+
+    def on_fabric(self, fabric: Fabric) -> "Design | None":
+        """This design with that fabric's names and addresses, or None if it is not made for it."""
+        if fabric.cabling_digest != self.fabric.cabling_digest:
+            return None
+        return replace(self, fabric=replace(fabric, layout=fabric.layout or self.fabric.layout))
+
+    def without_links(self, failed: Array) -> "Design":
+        fabric = self.fabric.without_links(failed)
+        return Design(fabric, rerouted(self, fabric))
+
+    def fallback(self, failed_switch: int) -> Routing | None:
+        """The routing that a failed switch's neighbours can turn to by themselves, if any."""
+        return None
+
+    @property
+    def twin_nodes(self) -> TwinNodes | None:
+        """The port configuration, if the design chooses one."""
+        return None
+
+    def crossings_under(self, workload: Workload | None) -> float:
+        raise InputError("only a twin torus's port configuration has internal crossings.")
+
+
+def export_opensm(design: Design, folder: str | Path) -> list[str]:
+    """Write the files for OpenSM into `folder`, and return instructions for the administrator.
+
+    A design that is incomplete or can deadlock is refused, and nothing is written.
+    """
+    return design.export(Path(folder))
+
+
+def export_or_explain(design: Design, folder: Path) -> list[str]:
+    """A dump without LIDs still gets its result; only the files are left out."""
+    try:
+        return design.export(folder)
+    except StorageError:
+        raise
+    except InputError as error:
+        return [f"Not exported: {error}"]

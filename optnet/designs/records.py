@@ -1,0 +1,42 @@
+"""A design as plain JSON and arrays, and the part of that which is its fabric."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
+
+_ARRAYS = ("links", "host_switch", "host_port", "computes", "switch_addresses", "host_addresses")
+_TEXTS = ("switch_names", "host_names", "notes")
+
+
+class Record(NamedTuple):
+    facts: dict[str, Any]
+    arrays: dict[str, Any]
+
+
+def fabric_record(fabric: Fabric) -> Record:
+    layout = fabric.layout and {k: np.asarray(v).tolist() for k, v in asdict(fabric.layout).items()}
+    texts = {key: getattr(fabric, key) for key in _TEXTS}
+    arrays = {key: getattr(fabric, key) for key in _ARRAYS}
+    return Record({"name": fabric.name, "layout": layout, **texts}, arrays)
+
+
+def fabric_of(record: Record) -> Fabric:
+    facts, arrays = record
+    fields = {key: arrays[key] for key in _ARRAYS}
+    fields |= {key: tuple(facts[key]) for key in _TEXTS}
+    return Fabric(name=facts["name"], layout=_layout(facts["layout"]), **fields)
+
+
+def _layout(fields: Mapping[str, Any] | None) -> Layout | None:
+    if fields is None:
+        return None
+    if "groups" in fields:
+        return Dragonfly(tuple(fields["groups"]))
+    if "cards" in fields:
+        return TwinTorus(tuple(fields["radices"]), np.array(fields["cards"], np.uint8))
+    return Grid(tuple(fields["radices"]), fields["wraps"])

@@ -1,0 +1,55 @@
+"""Every routing by name."""
+
+from collections.abc import Callable
+
+from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_name
+from optnet.designs.design import Design
+from optnet.designs.froots import froots
+from optnet.errors import InputError, suggest
+from optnet.network.checks import check_usable
+from optnet.network.fabric import Fabric
+from optnet.network.groups import as_dragonfly
+from optnet.network.options import Family, Spec
+from optnet.routing.dor import dor
+from optnet.routing.dort import dort
+from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
+from optnet.routing.lash import lash
+from optnet.routing.minhop import minhop
+from optnet.routing.provisional import provisional
+from optnet.routing.tables import Routing
+from optnet.routing.updown import updown
+from optnet.simulator.adaptive.registry import ADAPTIVE
+
+ENGINES: dict[str, Callable[[Fabric], Routing]] = {
+    "minhop": minhop,
+    "updown": updown,
+    "provisional": provisional,
+    "lash": lash,
+    "dor": dor,
+    "dort": dort,
+}
+TABLE_ROUTINGS = {name: Family(name) for name in (*ENGINES, "froots")} | {
+    name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
+}
+ROUTINGS = (*TABLE_ROUTINGS, *ADAPTIVE)
+
+
+def route_with(fabric: Fabric, routing: str) -> Design:
+    """Route a fabric in one of the ways that `optnet list` names.
+
+    A dragonfly routing finds the groups first, and the design's fabric has them marked.
+    """
+    check_usable(fabric)
+    name = routing_name(routing)
+    if name in ADAPTIVE:
+        return adaptive_design(fabric, name, adaptive_values(routing))
+    if name not in TABLE_ROUTINGS:
+        mend = "Name one at a time." if "," in name else suggest(name, [*ROUTINGS, "a run folder"])
+        raise InputError(f"unknown routing '{name}'. {mend}")
+    spec = Spec(routing, TABLE_ROUTINGS, "routing")
+    if name in ENGINES:
+        return Design(fabric, ENGINES[name](fabric))
+    if name == "froots":
+        return froots(fabric)
+    fabric = as_dragonfly(fabric)
+    return Design(fabric, scheme_routing(fabric, name, spec.integer("lanes", 0)))

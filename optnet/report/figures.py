@@ -1,0 +1,163 @@
+"""The figures of a report, each saved as SVG with its data as CSV."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.campaign.read.settings import CampaignSimulation
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.sweeps import peak_throughput, sweep
+from optnet.files.writing import write_csv
+from optnet.network.traffic.model import Trace
+from optnet.network.traffic.workload import Workload
+from optnet.report.curves import plot_latency
+from optnet.report.fabric_map import draw_fabric, plot_load_profiles
+from optnet.report.lane_matrix import draw_lanes, lane_rows
+from optnet.report.point_tables import Simulated, method_of, write_tables
+from optnet.report.search_plots import front_of, plot_convergence, plot_front
+from optnet.report.stored_run import StoredRun
+from optnet.report.twin_node import draw_node, node_rows
+from optnet.simulator.point import Point
+
+MOST_SIMULATED_HOSTS = 4096
+MOST_DRAWN_SWITCHES = 4096
+SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
+PAIRS = "host pairs on the link"
+
+
+class ReportFigure(NamedTuple):
+    name: str  # of its files
+    title: str
+    caption: str  # or why it is missing
+    is_drawn: bool
+
+
+class ReportFigures:
+    def __init__(self, run: StoredRun, folder: Path, jobs: int) -> None:
+        self.run, self.folder, self.jobs = run, folder, jobs
+        self._settings = CampaignSimulation(**run.campaign.tables["simulation"])
+        self._seed = run.campaign.tables["seed"] + 1
+
+    def __iter__(self) -> Iterator[ReportFigure]:
+        run, design = self.run, self.run.design
+        if len(run.leaders):
+            yield self._try("convergence", "Convergence", self._convergence)
+            if run.campaign.tables["search"]["pareto"]:
+                yield self._try("front", "Pareto front", self._front)
+        if design is not None and len(run.leaders):
+            if design.twin_nodes:
+                yield self._try("node", "The twin node", self._node)
+            elif not design.adapts:
+                yield self._try("lanes", "Lanes by pair", self._lanes)
+            yield self._try("fabric", "The fabric by load", self._fabric)
+            if not design.adapts:
+                yield self._try("loads", "Link loads", self._profiles)
+            yield self._try("latency", "Latency against load", self._latency)
+
+    def _try(self, name: str, title: str, draw: Callable[[Path], str]) -> ReportFigure:
+        try:
+            return ReportFigure(name, title, draw(self.folder / f"{name}.svg"), True)
+        except InputError as error:
+            return ReportFigure(name, title, f"Not drawn: {error}", False)
+
+    @property
+    def _design(self) -> Design:
+        assert self.run.design is not None
+        return self.run.design
+
+    @cached_property
+    def _designs(self) -> dict[str, Design]:
+        return {"optnet": self._design, **self.run.rivals}
+
+    def _convergence(self, path: Path) -> str:
+        plot_convergence(self.run, path)
+        rows = (
+            [n + 1, *values, self.run.usable[n]]
+            for n, values in enumerate(self.run.values.tolist())
+        )
+        write_csv(path.with_suffix(".csv"), ["evaluation", *self.run.names, "within_limits"], rows)
+        return "The search's own scores, for designs within the limits, in the order of ranking."
+
+    def _front(self, path: Path) -> str:
+        plot_front(self.run, path)
+        rows = ([n + 1, *self.run.values[n]] for n in front_of(self.run))
+        write_csv(path.with_suffix(".csv"), ["evaluation", *self.run.names], rows)
+        return "No design that was tried beats one of the front on every objective."
+
+    def _node(self, path: Path) -> str:
+        nodes = self._design.twin_nodes
+        assert nodes is not None
+        draw_node(nodes, path)
+        write_csv(path.with_suffix(".csv"), ("in", "out", "routes"), node_rows(nodes))
+        return "The width of a line is the number of routes between two ports."
+
+    def _lanes(self, path: Path) -> str:
+        draw_lanes(self._design, path)
+        header = "source", "destination", "part", "lane"
+        write_csv(path.with_suffix(".csv"), header, lane_rows(self._design))
+        if self._design.routing.lane_rule.is_end_to_end:
+            return "A pair keeps its lane from end to end. White: hosts of one switch."
+        return "White: no such hop, or any lane."
+
+    def _fabric(self, path: Path) -> str:
+        design, fabric = self._design, self._design.fabric
+        if not len(fabric.links) or fabric.switch_count > MOST_DRAWN_SWITCHES:
+            raise InputError(f"only fabrics of 2 to {MOST_DRAWN_SWITCHES:,} switches are.")
+        if design.adapts:
+            busy = self._curves["optnet"][-2]
+            loads = busy.lane_use.sum(axis=1)
+            unit = f"simulated use at load {busy.offered:g}"
+        else:
+            loads, unit = design.channel_loads, PAIRS
+        draw_fabric(fabric, loads, unit, path)
+        channels = fabric.channels
+        names = np.array(fabric.switch_names, object)
+        rows = zip(
+            names[channels.source], channels.port, names[channels.target], loads, strict=True
+        )
+        write_csv(path.with_suffix(".csv"), ("switch", "port", "to", "load"), rows)
+        return f"{fabric}. The hottest link is {fabric.describe_channel(int(loads.argmax()))}."
+
+    def _profiles(self, path: Path) -> str:
+        if not len(self._design.fabric.links):
+            raise InputError("the fabric has no links.")
+        loads = {name: one.channel_loads for name, one in self._designs.items() if not one.adapts}
+        plot_load_profiles(loads, PAIRS, path)
+        rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
+        write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
+        return "A flat curve is a balanced routing."
+
+    def _latency(self, path: Path) -> str:
+        plot_latency(self._curves, path)
+        rows = []
+        for name, design in self._designs.items():
+            method = method_of(design, self._settings, self._seed)
+            rows += [Simulated(name, design, point, method) for point in self._curves[name]]
+        write_tables(rows, path.with_suffix(".csv"), None, None, None)
+        return "Simulated for this report on one seed, each design up to just past its own peak."
+
+    @cached_property
+    def _curves(self) -> dict[str, list[Point]]:
+        fabric, campaign = self._design.fabric, self.run.campaign
+        if fabric.host_count > MOST_SIMULATED_HOSTS:
+            raise InputError(
+                f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
+            )
+        settings, seed = self._settings, self._seed
+        workload = Workload(settings.traffic, settings.mapping, campaign.folder)
+        if isinstance(workload.traffic_on(fabric), Trace):
+            raise InputError("the campaign's traffic is a trace, which sets its own pace.")
+
+        def curve(design: Design) -> list[Point]:
+            traffic = workload.traffic_on(design.fabric)
+            peak = peak_throughput(
+                lambda load: next(sweep(design, traffic, [load], settings, seed, 1)).accepted
+            )
+            loads = np.unique(np.clip(SHARES_OF_PEAK * peak, 1e-4, 1).round(4)).tolist()
+            return list(sweep(design, traffic, loads, settings, seed, self.jobs))
+
+        return {name: curve(design) for name, design in self._designs.items()}

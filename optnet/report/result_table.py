@@ -1,0 +1,59 @@
+"""The table of a campaign: its best design, or its front, beside the baselines and the bounds."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from optnet.campaign.search.measuring import Figures
+from optnet.campaign.store.result import CampaignResult
+from optnet.report.numbers import number
+
+STATUSES = {
+    "optimal": "proven optimal",
+    "feasible": "the best found, not proven optimal",
+    "infeasible": "proven: no design meets the limits",
+    "unknown": "no design found within the limits",
+}
+INTERVALS = "Figures with +/- are means, over fresh seeds or random designs, with 95% intervals."
+
+
+class ResultTable(NamedTuple):
+    ranked_by: Sequence[str]
+    found: Mapping[str, Figures]
+    baselines: Mapping[str, Figures]
+    bounds: Mapping[str, float]
+
+    @property
+    def rows(self) -> list[tuple[str, Figures]]:
+        bound = Figures(dict(self.bounds))
+        rows = [*self.found.items(), *self.baselines.items(), ("lower bound", bound)]
+        return [row for row in rows if row[1].objectives]
+
+    @property
+    def columns(self) -> list[str]:
+        measured = (name for _, figures in self.rows for name in figures.objectives)
+        return list(dict.fromkeys([*self.ranked_by, *measured]))
+
+    def cells(self) -> list[list[str]]:
+        return [
+            [label, *(number(row.objectives.get(n), row.intervals.get(n)) for n in self.columns)]
+            for label, row in self.rows
+        ]
+
+    def remarks(self) -> list[str]:
+        rows = [*self.found.items(), *self.baselines.items()]
+        problems = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
+        return [*problems, INTERVALS] if any(figures.intervals for _, figures in rows) else problems
+
+
+def describe_status(result: CampaignResult) -> str:
+    if result.all_failed:
+        return "every evaluation failed"
+    return STATUSES[result.status]
+
+
+def result_table(result: CampaignResult) -> ResultTable:
+    found = {"optnet": result.best, "optnet (over the limits)": result.nearest}
+    if result.front:
+        found = {f"front/{n}": member for n, member in enumerate(result.front.members)}
+    known = {name: figures for name, figures in found.items() if figures}
+    return ResultTable(result.ranked_by, known, result.baselines, result.bounds)

@@ -1,0 +1,57 @@
+"""A whole dragonfly, in the arrays that adaptive routings read."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.arrays import read_only
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.groups import as_dragonfly
+from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, Routes, dragonfly_routes
+
+
+class DragonflyTables(NamedTuple):
+    minimal: Array  # [destination, switch] -> the number of a port
+    group: Array  # [switch]
+    host_group: Array  # [host]
+    by_group: Array  # the hosts; those of group g are by_group[group_start[g]:group_start[g + 1]]
+    group_start: Array
+    exits: Array  # [switch, LOCAL or GLOBAL, index] -> the number of a port
+    exit_count: Array  # [switch, LOCAL or GLOBAL]
+
+
+class IntactDragonfly(NamedTuple):
+    fabric: Fabric
+    routes: Routes
+    tables: DragonflyTables
+
+
+@lru_cache(maxsize=2)
+def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
+    fabric = as_dragonfly(fabric)
+    routes = dragonfly_routes(fabric)
+    group = fabric.switch_groups.astype(np.int32)
+    if routes.detours.any():
+        host, switch = np.argwhere(routes.detours)[0]
+        ends = fabric.switch_names[switch], fabric.switch_names[fabric.host_switch[host]]
+        raise InputError(
+            f"a link is missing on the minimal route from '{ends[0]}' to '{ends[1]}', and adaptive "
+            "routings need them all. Use d3r, dla or min on a dragonfly with failures."
+        )
+    host_group = group[fabric.host_switch]
+    by_group = np.argsort(host_group, kind="stable").astype(np.int32)
+    starts = np.searchsorted(host_group[by_group], np.arange(group.max() + 2))
+    exits = np.stack([listed_ports(routes.port_kind == kind) for kind in (-1, LOCAL, GLOBAL)], 1)
+    counts = np.count_nonzero(exits, axis=2)
+    exits = np.ascontiguousarray(exits[:, :, : counts.max()])
+    tables = DragonflyTables(routes.ports, group, host_group, by_group, starts, exits, counts)
+    return read_only(IntactDragonfly(fabric, routes, tables))
+
+
+def listed_ports(chosen: Array) -> Array:
+    """From a mask [switch, port], each switch's port numbers, followed by zeros."""
+    numbers = np.argsort(~chosen, axis=1, kind="stable")
+    return (numbers * np.take_along_axis(chosen, numbers, axis=1)).astype(np.uint8)

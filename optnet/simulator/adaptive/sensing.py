@@ -1,0 +1,76 @@
+"""What a switch knows when it routes: its ports, their credits, and the map of the dragonfly.
+
+Ports are the simulator's numbers throughout.
+"""
+
+from typing import Any
+
+from optnet.compiled import inlined, random_below, wide
+from optnet.routing.dragonfly.intact import DragonflyTables
+from optnet.simulator.state import State
+
+INJECTION_LANES = 3
+
+
+@inlined
+def head_of(state: State, port: int, lane: int) -> Any:
+    """The record of the packet that is to be routed."""
+    network = state.network
+    return network.packets[network.buffers[port * state.timing.lanes + lane].head]
+
+
+@inlined
+def sibling(state: State, port: int, number: int) -> int:
+    """The port with this number on the switch of `port`."""
+    return wide(port) - wide(state.network.ports[port].number) + wide(number)
+
+
+@inlined
+def minimal_port(tables: DragonflyTables, state: State, port: int, host: int) -> int:
+    return sibling(state, port, tables.minimal[host, state.network.ports[port].switch])
+
+
+@inlined
+def credits_of(state: State, output: int, lane: int) -> int:
+    return wide(state.network.buffers[output * state.timing.lanes + lane].credits)
+
+
+@inlined
+def queued(state: State, output: int, lane: int) -> int:
+    """The packets that an output has no credit back for, those on the wire included."""
+    network = state.network
+    return network.capacity[network.ports[output].link] - credits_of(state, output, lane)
+
+
+@inlined
+def roomiest_lane(state: State, output: int, lanes: int) -> int:
+    """Of the first `lanes`, the one with the most credits; the lowest of equals."""
+    best = 0
+    for lane in range(1, lanes):
+        if credits_of(state, output, lane) > credits_of(state, output, best):
+            best = lane
+    return best
+
+
+@inlined
+def is_idle(state: State, output: int) -> bool:
+    return state.network.ports[output].output_free <= state.counters[0].now
+
+
+@inlined
+def was_just_granted(state: State, output: int) -> bool:
+    """Whether an earlier round of this cycle gave the output away."""
+    granted = state.network.ports[output].output_free - state.timing.packet_flits
+    return granted == state.counters[0].now
+
+
+@inlined
+def draw(state: State, count: int) -> int:
+    return random_below(state.network.random, 0, count)
+
+
+@inlined
+def lane_by_destination(state: State, packet: int, lanes: int) -> int:
+    """Hosts split the range of destinations evenly over their lanes, as FOGSim's do."""
+    destination = wide(state.network.packets[packet].destination)
+    return destination * min(lanes, INJECTION_LANES) // len(state.sources.hosts)

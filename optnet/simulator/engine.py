@@ -1,0 +1,99 @@
+"""The cycle loop. Only ports at which something can happen are looked at."""
+
+from typing import Any
+
+from optnet.compiled import inlined, prefetch
+from optnet.references import by_reference
+from optnet.simulator.hosts import EntryLane, inject
+from optnet.simulator.links import collect_due, receive_credits, wake
+from optnet.simulator.messages import next_timer, release_messages
+from optnet.simulator.router import STALLED, NextHop, bid, settle
+from optnet.simulator.state import NONE, State
+from optnet.simulator.statistics import select_batch
+
+LOOKAHEAD = 5
+
+
+@inlined
+def run_cycles(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int
+) -> None:
+    """The loop for adaptive routings: each compiles its own copy of the loop, around its two
+    functions and the named tuple `rule` that they read.
+
+    A waiting packet is routed afresh when the output that it chose changes, or one it watches.
+    """
+    run_loop(state, rule, entry_lane, next_hop, until, True)
+
+
+@inlined
+def run_loop(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int, adaptive: bool
+) -> None:
+    """Simulate up to the cycle `until`, or to the end of a trace.
+
+    `adaptive` is a constant in each copy, so tables pay nothing for the branches on it.
+    """
+    state, rule = by_reference(state), by_reference(rule)
+    network, counters = state.network, state.counters[0]
+    messages = len(state.sources.messages)
+    while counters.now < until:
+        if messages and counters.created == counters.delivered and not counters.queued_messages:
+            if counters.finished_messages == messages:
+                return
+            counters.now = max(counters.now, next_timer(state))  # skip the hosts' computing
+        now = counters.now
+        select_batch(state, now)
+        receive_credits(state, now, adaptive)
+        release_messages(state, now)
+        due = collect_due(network, now)
+        for rounds_left in range(state.timing.allocator_rounds, 0, -1):
+            bidders = _gather_bids(state, rule, entry_lane, next_hop, adaptive, due)
+            due = _settle_bids(state, adaptive, bidders, rounds_left == 1)
+        counters.now = now + 1
+
+
+@inlined
+def _gather_bids(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, adaptive: bool, due: int
+) -> int:
+    network, now, bidders = state.network, state.counters[0].now, 0
+    for index in range(due):
+        _look_ahead(state, index, due)
+        port = network.due[index]
+        if port >= state.timing.first_host:
+            inject(state, rule, entry_lane, port, now)
+            continue
+        lane = bid(state, rule, next_hop, adaptive, port, now)
+        if lane != NONE:
+            network.due[bidders], network.requests[bidders] = port, lane
+            bidders += 1
+    return bidders
+
+
+@inlined
+def _settle_bids(state: State, adaptive: bool, bidders: int, is_last_round: bool) -> int:
+    """Return how many inputs go on to the next round."""
+    network, now, left = state.network, state.counters[0].now, 0
+    for index in range(bidders):
+        port, lane = network.due[index], network.requests[index]
+        if lane == STALLED or not settle(state, adaptive, port, lane, now):
+            network.due[left] = port
+            left += 1
+            if is_last_round and lane != STALLED:
+                wake(network, port, now + 1)
+    return left
+
+
+@inlined
+def _look_ahead(state: State, index: int, due: int) -> None:
+    """A large network's state outgrows the cache, so fetch what the next few ports will need."""
+    network, lanes = state.network, state.timing.lanes
+    if index + 2 * LOOKAHEAD < due:
+        port = network.due[index + 2 * LOOKAHEAD]
+        prefetch(network.ports, port)
+        prefetch(network.buffers, port * lanes)
+        prefetch(network.buffers, port * lanes + lanes - 1)
+        port = network.due[index + LOOKAHEAD]
+        prefetch(network.packets, network.buffers[port * lanes].head)
+        prefetch(network.packets, network.buffers[port * lanes + lanes - 1].head)

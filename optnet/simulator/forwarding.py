@@ -1,0 +1,31 @@
+"""A routing as the simulator runs it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from optnet.network.fabric import Fabric
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.state import GLOBAL_LINK, HOST_LINK, LOCAL_LINK, State
+from optnet.simulator.wiring import lane_flits
+
+
+class Router(NamedTuple):
+    advance: Callable[[State, Any, int], None]  # its own copy of `engine.run_cycles`
+    rule: Any  # the named tuple that its functions read; they must not write to it
+    lanes: int
+    settings: SimulationSettings  # with the routing's defaults filled in
+    outer_lanes: int | None = None
+    note_rows: int = 0  # of `Network.notes`
+
+    def resolved_settings(self, fabric: Fabric) -> dict[str, Any]:
+        """What it is simulated with, with no default left open."""
+        settings, lanes = self.settings, self.outer_lanes or self.lanes
+        flits = lane_flits(settings, self.lanes, lanes, fabric).tolist()
+        return settings.model_dump(exclude={"same_router", "load"}) | {
+            "lanes": lanes,
+            "buffer_flits": flits[LOCAL_LINK],
+            "global_buffer_flits": flits[GLOBAL_LINK] if fabric.is_global.any() else None,
+            "injection_buffer_flits": flits[HOST_LINK],
+            "arbitration": settings.chosen_arbitration,
+            "allocator_rounds": settings.chosen_rounds,
+        }

@@ -1,0 +1,131 @@
+"""Hosts: they make packets, send them in order, and take delivery.
+
+A source queue has no bound, yet takes no memory: a packet is made only when it reaches the
+head, and is dated back to the cycle of its creation.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from optnet.compiled import inlined, random_below, random_unit, wide
+from optnet.routing.tables import ANY_LANE
+from optnet.simulator.links import send, wake
+from optnet.simulator.messages import finish_packet, take_packet
+from optnet.simulator.state import NEVER, NONE, Sources, State
+from optnet.simulator.statistics import count_delivery
+
+# (rule, state, packet) -> the lane on which a new packet enters its first switch, or ANY_LANE
+EntryLane = Callable[[Any, State, int], int]
+
+
+@inlined
+def inject(state: State, rule: Any, entry_lane: EntryLane, port: int, now: int) -> None:
+    network, timing = state.network, state.timing
+    source = port - timing.first_host
+    host, adapter = state.sources.hosts[source], network.ports[port]
+    if adapter.output_free > now:
+        wake(network, port, adapter.output_free)
+        return
+    if host.packet == NONE:
+        if host.next_creation > now and host.first_message == NONE:
+            _sleep(state, port, now)
+            return
+        host.packet = _make_packet(state, source)
+        host.entry_lane = entry_lane(rule, state, host.packet)
+    lane = _lane_with_credit(state, port, host.entry_lane)
+    if lane != NONE:  # else the next credit wakes this host
+        send(state, port, lane, host.packet, now)
+        adapter.last_lane, adapter.output_free = lane, now + timing.packet_flits
+        host.packet = NONE
+        _sleep(state, port, now)
+
+
+@inlined
+def schedule_creation(sources: Sources, source: int) -> None:
+    """The gaps of a Bernoulli process are geometric, so idle cycles need no draws."""
+    host = sources.hosts[source]
+    gap = math.log(1.0 - random_unit(sources.random, source)) * host.gap_scale
+    host.next_creation += 1 + int(min(gap, NEVER))
+
+
+@inlined
+def deliver(state: State, packet: int, now: int) -> None:
+    counters, record = state.counters[0], state.network.packets[packet]
+    tail_arrives = now + 1 + state.timing.packet_flits
+    count_delivery(state, packet, tail_arrives)
+    if record.message != NONE:
+        finish_packet(state, record.message, tail_arrives)
+    record.next, counters.free_packet = counters.free_packet, packet
+
+
+@inlined
+def drop(state: State, packet: int) -> None:
+    counters = state.counters[0]
+    counters.dropped += 1
+    state.network.packets[packet].next, counters.free_packet = counters.free_packet, packet
+
+
+@inlined
+def _sleep(state: State, port: int, now: int) -> None:
+    network, host = state.network, state.sources.hosts[port - state.timing.first_host]
+    free = network.ports[port].output_free
+    if host.first_message != NONE:
+        wake(network, port, free)
+    elif host.next_creation < NEVER:
+        wake(network, port, min(max(free, host.next_creation), now + len(network.wheel) - 1))
+
+
+@inlined
+def _make_packet(state: State, source: int) -> int:
+    counters, sources = state.counters[0], state.sources
+    packet = counters.free_packet
+    if packet == NONE:
+        packet = counters.packets_ever_live
+        counters.packets_ever_live += 1
+    else:
+        counters.free_packet = state.network.packets[packet].next
+    counters.created += 1
+    record = state.network.packets[packet]
+    record.source, record.hops, record.message = source, 0, sources.hosts[source].first_message
+    record.transits = record.marks = 0
+    if record.message == NONE:
+        record.created = sources.hosts[source].next_creation
+        record.destination = _draw_destination(sources, source)
+        schedule_creation(sources, source)
+    else:
+        record.created = sources.messages[record.message].released
+        record.destination = sources.trace.destination[record.message]
+        take_packet(state, source)
+    return packet
+
+
+@inlined
+def _draw_destination(sources: Sources, source: int) -> int:
+    pattern = sources.pattern
+    while True:
+        low, high = pattern.first[pattern.row[source]], pattern.first[pattern.row[source] + 1] - 1
+        if len(pattern.cumulative) == 0:
+            low += random_below(sources.random, source, high + 1 - low)
+        else:
+            drawn = random_unit(sources.random, source)
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (
+                    (low, middle) if drawn < pattern.cumulative[middle] else (middle + 1, high)
+                )
+        if not (pattern.skips_self and pattern.targets[low] == source):
+            return pattern.targets[low]
+
+
+@inlined
+def _lane_with_credit(state: State, port: int, wanted: int) -> int:
+    buffers, lanes = state.network.buffers, state.timing.lanes
+    if wanted != ANY_LANE:
+        return wanted if buffers[port * lanes + wanted].credits > 0 else NONE
+    lane = wide(state.network.ports[port].last_lane)
+    for _ in range(lanes):
+        lane = lane + 1 if lane + 1 < lanes else 0
+        if buffers[port * lanes + lane].credits > 0:
+            return lane
+    return NONE

@@ -1,0 +1,80 @@
+"""The messages of a trace: each waits for others, then for its time, then in its host's queue."""
+
+from optnet.compiled import inlined, wide
+from optnet.simulator.links import wake
+from optnet.simulator.state import NEVER, NONE, State
+
+
+@inlined
+def set_timer(state: State, message: int, unblocked: int) -> None:
+    """Put a message that waits for no other into the heap of timers."""
+    trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
+    cycle = min(max(trace.earliest[message], unblocked + trace.delay[message]), NEVER)
+    entry = wide(cycle) << 32 | message
+    place = counters.timers
+    counters.timers += 1
+    while place and heap[(place - 1) >> 1] > entry:
+        heap[place] = heap[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    heap[place] = entry
+
+
+@inlined
+def next_timer(state: State) -> int:
+    return state.sources.timers[0] >> 32 if state.counters[0].timers else NEVER
+
+
+@inlined
+def release_messages(state: State, now: int) -> None:
+    sources = state.sources
+    while next_timer(state) <= now:
+        message = _pop_timer(state)
+        source = sources.trace.source[message]
+        host = sources.hosts[source]
+        sources.messages[message].released, sources.messages[message].next = now, NONE
+        if host.first_message == NONE:
+            host.first_message = message
+        else:
+            sources.messages[host.last_message].next = message
+        host.last_message = message
+        state.counters[0].queued_messages += 1
+        wake(state.network, state.timing.first_host + source, now)
+
+
+@inlined
+def take_packet(state: State, source: int) -> None:
+    host = state.sources.hosts[source]
+    message = state.sources.messages[host.first_message]
+    message.unsent -= 1
+    if message.unsent == 0:
+        host.first_message = message.next
+        state.counters[0].queued_messages -= 1
+
+
+@inlined
+def finish_packet(state: State, message: int, cycle: int) -> None:
+    trace, messages = state.sources.trace, state.sources.messages
+    messages[message].undelivered -= 1
+    if messages[message].undelivered == 0:
+        state.counters[0].finished_messages += 1
+        for entry in range(trace.first_successor[message], trace.first_successor[message + 1]):
+            successor = trace.successors[entry]
+            messages[successor].blockers -= 1
+            if messages[successor].blockers == 0:
+                set_timer(state, successor, cycle)
+
+
+@inlined
+def _pop_timer(state: State) -> int:
+    heap, counters = state.sources.timers, state.counters[0]
+    counters.timers -= 1
+    top, last, place = heap[0], heap[counters.timers], 0
+    while 2 * place + 1 < counters.timers:
+        child = 2 * place + 1
+        if child + 1 < counters.timers and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= last:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = last
+    return top & 0xFFFFFFFF

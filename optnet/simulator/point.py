@@ -1,0 +1,206 @@
+"""The result of one simulation, and the statistics drawn from it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.intervals import half_width
+from optnet.routing.dependencies import LaneChannel
+from optnet.simulator.state import Statistics, Timing
+from optnet.simulator.statistics import bin_latency
+
+BATCHES = 10
+
+
+class Timeline(NamedTuple):
+    """The measured cycles in equal windows. A packet counts in the window of its delivery."""
+
+    cycle: Array  # the middle of each window, counted from the end of the warm-up
+    accepted: Array
+    latency: Array
+    misrouted: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Loads are flits per host per cycle, and latency is cycles from creation to the tail.
+
+    A figure that no packet contributed to is NaN. Intervals are half-widths at 95%, from the
+    means of ten batches, or of the runs where it pools several seeds.
+    """
+
+    offered: float | None  # None for a trace
+    cycles: int  # all that were simulated, warm-up included
+    seconds: float
+    waiting_cycle: list[LaneChannel]  # the buffers of a deadlock, each waiting for the next
+    _measured: int = field(repr=False)
+    _timing: Timing = field(repr=False)
+    _rates: Array = field(repr=False)
+    _statistics: Statistics = field(repr=False)
+    _channel_ports: Array = field(repr=False)
+    _lanes: int = field(repr=False)
+    _runs: tuple["Point", ...] = field(default=(), repr=False)  # if it pools several
+
+    @property
+    def deadlock(self) -> bool:
+        return bool(self.waiting_cycle)
+
+    @property
+    def completion_time(self) -> int | None:
+        """The cycle at which a trace's last message arrived."""
+        return self.cycles if self.offered is None and not self.deadlock else None
+
+    @property
+    def accepted(self) -> float:
+        return float(self._packets * self._load_per_packet / self._rates.sum())
+
+    @property
+    def latency(self) -> float:
+        return self._mean_of("latency")
+
+    @property
+    def hops(self) -> float:
+        """The mean number of switch-to-switch links crossed."""
+        return self._mean_of("hops")
+
+    @property
+    def longest_path(self) -> int:
+        """The most links that a packet crossed."""
+        return int(self._statistics.batches["most_hops"].max())
+
+    @property
+    def misrouted(self) -> float:
+        """The share of packets that an adaptive routing sent the long way, locally or globally."""
+        return self._mean_of("misrouted")
+
+    @property
+    def globally_misrouted(self) -> float:
+        return self._mean_of("globally_misrouted")
+
+    @property
+    def escape_hops(self) -> float:
+        """Hops on the escape network, per packet delivered."""
+        return self._mean_of("escapes")
+
+    @property
+    def timeline(self) -> Timeline:
+        """It is empty for a trace."""
+        windows, timing = self._statistics.batches, self._timing
+        edges = -(-np.arange(len(windows) + 1) * timing.cycles // len(windows))
+        shown = (np.diff(edges) > 0) & (edges[1:] <= self._measured) & (self.offered is not None)
+        windows, lengths = windows[shown], np.diff(edges)[shown]
+        packets = np.where(windows["packets"], windows["packets"], np.nan)
+        return Timeline(
+            edges[1:][shown] - lengths / 2,
+            windows["packets"] * timing.packet_flits / lengths / self._rates.sum() / self._seeds,
+            windows["latency"] / packets,
+            windows["misrouted"] / packets,
+        )
+
+    @property
+    def internal_transits(self) -> float:
+        """In a twin torus, the mean number of internal links crossed in passing through a node."""
+        return self._mean_of("transits")
+
+    @property
+    def accepted_interval(self) -> float:
+        if self._runs:
+            return half_width([run.accepted for run in self._runs])
+        if not self._has_batches:
+            return math.nan
+        packets = self._by_batch("packets")
+        return half_width(packets / packets.mean() * self.accepted)
+
+    @property
+    def latency_interval(self) -> float:
+        if self._runs:
+            return half_width([run.latency for run in self._runs])
+        return half_width(self._batch_latencies) if self._has_batches else math.nan
+
+    def latency_percentile(self, percent: float) -> float:
+        """Exact below 512 cycles, and at most 0.4% low above."""
+        if not 0 <= percent <= 100:
+            raise InputError(f"there is no percentile {percent}. Give 0 to 100.")
+        if not self._packets:
+            return math.nan
+        rank = max(1, math.ceil(self._packets * percent / 100))
+        return float(bin_latency(np.searchsorted(self._statistics.histogram.cumsum(), [rank]))[0])
+
+    @property
+    def accepted_by_source(self) -> Array:
+        """[host] -> the load that it got delivered; NaN for a host that sends nothing."""
+        return np.where(self._rates > 0, self._statistics.by_source * self._load_per_packet, np.nan)
+
+    @property
+    def lane_use(self) -> Array:
+        """[channel, lane] -> the share of cycles in which it carried a flit."""
+        sent = self._statistics.by_lane.reshape(-1, self._lanes)[self._channel_ports]
+        return sent * self._load_per_packet
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether the network delivers what is offered, within 1% and the noise of the sources."""
+        if self.offered is None or self.deadlock:
+            return False
+        expected = self.offered * self._rates.sum() / self._load_per_packet
+        return bool(self._packets >= 0.99 * expected - 3 * math.sqrt(expected))
+
+    @property
+    def steady(self) -> bool:
+        """Whether the network keeps up, and latency has stopped rising."""
+        if not (self._has_batches and self.keeps_up) or self.latency > self._measured:
+            return False
+        early, late = np.array_split(self._batch_latencies, 2)
+        # Successive differences estimate the noise without being swollen by a trend.
+        noise = np.diff(self._batch_latencies).std() / math.sqrt(len(early))
+        return bool(late.mean() - early.mean() <= max(0.1 * self.latency, 4 * noise))
+
+    @property
+    def _packets(self) -> int:
+        return int(self._statistics.by_source.sum())
+
+    @property
+    def _load_per_packet(self) -> float:
+        cycles = self._measured * self._seeds
+        return self._timing.packet_flits / cycles if cycles else math.nan
+
+    @property
+    def _seeds(self) -> int:
+        return len(self._runs) or 1
+
+    @property
+    def _has_batches(self) -> bool:
+        return self.offered is not None and bool(self._by_batch("packets").all())
+
+    @property
+    def _batch_latencies(self) -> Array:
+        return self._by_batch("latency") / self._by_batch("packets")
+
+    def _by_batch(self, total: str) -> Array:
+        return self._statistics.batches[total].reshape(BATCHES, -1).sum(axis=1)
+
+    def _mean_of(self, total: str) -> float:
+        packets = self._packets
+        return float(self._statistics.batches[total].sum() / packets) if packets else math.nan
+
+
+def pooled(runs: Sequence[Point]) -> Point:
+    """One point from runs that differ only in their seeds. A deadlock in any stands for all."""
+    if len(runs) == 1 or any(run.deadlock for run in runs):
+        return max(runs, key=lambda run: run.deadlock)
+    batches, *counts = map(np.array, zip(*(run._statistics for run in runs), strict=True))
+    windows = batches[0].copy()
+    for name in windows.dtype.names:
+        windows[name] = (np.max if name == "most_hops" else np.sum)(batches[name], axis=0)
+    return replace(
+        runs[0],
+        cycles=sum(run.cycles for run in runs),
+        seconds=sum(run.seconds for run in runs),
+        _statistics=Statistics(windows, *(count.sum(axis=0) for count in counts)),
+        _runs=tuple(runs),
+    )

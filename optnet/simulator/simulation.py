@@ -1,0 +1,105 @@
+"""One simulation, from set-up to its Point."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.routing.dependencies import LaneChannel
+from optnet.simulator import by_table
+from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
+from optnet.simulator.forwarding import Router
+from optnet.simulator.point import Point
+from optnet.simulator.start import start_state, with_pattern
+from optnet.simulator.wiring import wire
+
+# Python gets control back this often, to look for a deadlock and to see Ctrl-C.
+PORT_CYCLES_PER_STRETCH = 20_000_000
+
+
+class Change(NamedTuple):
+    """Another pattern takes over, this many cycles after the warm-up."""
+
+    pattern: Pattern
+    after: int
+
+
+class Simulation:
+    def __init__(
+        self, fabric: Fabric, router: Router, traffic: Traffic, load: float, seed: int
+    ) -> None:
+        self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
+        settings = router.settings
+        self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
+        self.state = start_state(self.wiring, settings, traffic, load, seed, router.note_rows)
+        self.seconds = 0.0
+
+    @property
+    def now(self) -> int:
+        return int(self.state.counters["now"][0])
+
+    def advance(self, until: int) -> None:
+        if self.now == 0 and not self.router.advance.signatures:  # type: ignore[attr-defined]
+            self.router.advance(self.state, self.router.rule, 0)  # load the code off the clock
+        started = time.perf_counter()
+        self.router.advance(self.state, self.router.rule, until)
+        self.seconds += time.perf_counter() - started
+
+    def run_until(self, end: int) -> list[LaneChannel]:
+        """Simulate up to a cycle, the end of a trace or a deadlock; return the deadlock's ring."""
+        stretch = max(500, PORT_CYCLES_PER_STRETCH // len(self.wiring.ports))
+        cycle: list[LaneChannel] = []
+        while self.now < end and not cycle and not self._trace_finished():
+            self.advance(min(end, self.now + stretch))
+            cycle = self.waiting_cycle()
+        return cycle
+
+    def run(self, change: Change | None = None) -> Point:
+        """Simulate to the end, or until a deadlock shows."""
+        timing, cycle = self.state.timing, []
+        if change is not None:
+            cycle = self.run_until(timing.warmup + change.after)
+            self.state = with_pattern(self.state, change.pattern, self.load)
+        return self.point(cycle or self.run_until(timing.warmup + timing.cycles))
+
+    def point(self, cycle: list[LaneChannel]) -> Point:
+        state = self.state
+        is_trace = isinstance(self.traffic, Trace)
+        if is_trace and not cycle and not self._trace_finished():
+            raise InputError(f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it.")
+        if is_trace:
+            cycles = measured = int(state.counters["last_delivery"][0]) if not cycle else self.now
+        else:
+            cycles = self.now
+            measured = max(0, self.now - state.timing.warmup)
+        return Point(
+            offered=None if is_trace else self.load,
+            cycles=cycles,
+            seconds=self.seconds,
+            waiting_cycle=cycle,
+            _measured=measured,
+            _timing=state.timing,
+            _rates=self.fabric.computes if isinstance(self.traffic, Trace) else self.traffic.rate,
+            _statistics=state.statistics,
+            _channel_ports=self.wiring.channel_ports,
+            _lanes=self.wiring.lanes,
+        )
+
+    def waiting_cycle(self) -> list[LaneChannel]:
+        network, lanes = self.state.network, self.wiring.lanes
+        advance, rule = self.router.advance, self.router.rule
+        if advance is not by_table.advance:
+            ring = adaptive_deadlock(self.state, lambda copy, until: advance(copy, rule, until))
+        else:
+            ring = table_deadlock(self.state)
+        if not len(ring):
+            return []
+        channels = np.searchsorted(self.wiring.channel_ports, network.ports["peer"][ring // lanes])
+        return [LaneChannel(int(c), int(n)) for c, n in zip(channels, ring % lanes, strict=True)]
+
+    def _trace_finished(self) -> bool:
+        messages = len(self.state.sources.messages)
+        return messages > 0 and self.state.counters["finished_messages"][0] == messages

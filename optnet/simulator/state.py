@@ -1,0 +1,154 @@
+"""The records and arrays that a running simulation consists of.
+
+Every switch port has a number, and every host one after those. A port has an input side, with a
+buffer per lane, and an output side, with the credits for the buffers at the far end.
+"""
+
+from typing import NamedTuple
+
+from optnet.compiled import Array, record
+from optnet.network.traffic.model import Pattern, Trace
+
+NONE = -1
+NEVER = 2**31 - 1
+HOST_LINK, LOCAL_LINK, GLOBAL_LINK, INTERNAL_LINK = range(4)
+LONGEST_WAIT, FIRST_COME, AGE, TRANSIT_FIRST = range(4)  # in the order of `Arbitration`
+# The marks on a packet that the statistics count. The bits 8 to 64 are the routing's own.
+WENT_GLOBAL, WENT_LOCAL, ESCAPING = 1, 2, 4  # it was misrouted; its last hop was an escape
+DROPPED = 128  # its last hop leads nowhere
+
+
+PORT = record(
+    switch="u2",
+    number="u1",  # on its switch
+    link="u1",  # its kind, such as HOST_LINK
+    peer="u4",  # the port at the far end
+    delay="u2",
+    last_lane="u1",  # of the input's round robin
+    stream="u1",  # the crossbar input to use next, with input speedup
+    occupied="u4",  # a mask of the lanes whose buffers hold packets
+    input_free="i4",  # the cycle from which each side can start a packet
+    output_free="i4",
+    claimant="i4",  # the input that leads the contest for this output
+    claim_rank="u4",
+)
+BUFFER = record(
+    head="i4",
+    tail="i4",
+    ready="i4",  # the cycle from which the head can leave
+    out_port="i4",  # where the head goes; NONE until it is routed
+    out_lane="u1",
+    out_marks="u1",  # what the head's marks become if it gets there
+    waiting="u1",  # whether it is in a list of waiters
+    next_waiter="i4",
+    credits="i4",  # output side, in packets
+    first_waiter="i4",  # output side: the input buffers that wait for a credit
+)
+PACKET = record(
+    next="i4",  # in its buffer, or in the free list
+    source="u2",
+    destination="u2",
+    created="i4",
+    arrives="i4",  # the cycle from which it can leave the switch that it is heading for
+    message="i4",
+    tag="u2",  # the routing's own: a table's service level, or the host that a detour heads for
+    marks="u1",
+    transits="u1",  # internal links crossed in nodes other than its first and last
+    hops="u2",
+)
+HOST = record(
+    next_creation="i8",
+    gap_scale="f8",  # 1 / log(1 - chance of a packet in a cycle)
+    packet="i4",  # the head of the source queue, once it has been made
+    entry_lane="i4",
+    first_message="i4",
+    last_message="i4",
+)
+MESSAGE = record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
+CREDIT = record(arrives="i4", buffer="u4")
+CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
+BATCH = record(
+    packets="i8",
+    latency="i8",
+    hops="i8",
+    most_hops="i8",
+    transits="i8",
+    misrouted="i8",
+    globally_misrouted="i8",
+    escapes="i8",
+)
+COUNTERS = record(
+    now="i8",
+    free_packet="i8",
+    packets_ever_live="i8",
+    created="i8",
+    delivered="i8",
+    dropped="i8",
+    last_delivery="i8",
+    batch="i8",  # which batch this cycle's deliveries count in, or NONE
+    timers="i8",  # the messages in the heap
+    queued_messages="i8",
+    finished_messages="i8",
+)
+
+
+class Hop(NamedTuple):
+    """What a routing asks for on behalf of the packet at the head of a buffer."""
+
+    port: int
+    lane: int
+    marks: int  # the packet's marks after the hop
+    room: int  # the packets that the next buffer must have room for
+
+
+class Timing(NamedTuple):
+    lanes: int
+    packet_flits: int
+    router_delay: int
+    input_speedup: int
+    arbitration: int
+    allocator_rounds: int
+    first_host: int  # the port number of host 0
+    warmup: int
+    cycles: int
+
+
+class Network(NamedTuple):
+    ports: Array
+    buffers: Array  # [port x lanes + lane]
+    packets: Array
+    streams: Array  # [port, crossbar input] -> the cycle from which it is free
+    wheel: Array  # [cycle modulo its length, word] -> a bit for each port to wake
+    due: Array  # scratch: this cycle's ports
+    requests: Array  # scratch: the lane that each of them bids with
+    credits: Array  # in flight; one ring for each kind of link, since each has one delay
+    credit_queues: Array
+    capacity: Array  # [kind of link] -> packets per lane
+    served: Array  # [output, number of an input] -> the cycle of its last grant, if that counts
+    watchers: Array  # [output] -> a bit for each input that wants to hear of its next credit
+    random: Array  # one stream, for the routing's choices
+    notes: Array  # [row, port]: bytes for the routing to keep
+
+
+class Sources(NamedTuple):
+    hosts: Array
+    random: Array  # a stream for each host, so that every design meets the same packets
+    pattern: Pattern
+    trace: Trace  # without messages under open traffic
+    messages: Array
+    timers: Array  # a heap of cycle << 32 | message
+
+
+class Statistics(NamedTuple):
+    batches: Array
+    histogram: Array
+    by_source: Array  # packets delivered while measuring
+    by_lane: Array  # packets sent while measuring, numbered as the buffers are
+
+
+class State(NamedTuple):
+    timing: Timing
+    counters: Array  # one record
+    network: Network
+    sources: Sources
+    statistics: Statistics

@@ -1,0 +1,68 @@
+"""Count deliveries while the simulation runs."""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from optnet.compiled import Array, inlined
+from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
+
+# Latencies below 512 have a bin each; every doubling above that has 256.
+_BIN_BITS = 8
+HISTOGRAM_BINS = 24 << _BIN_BITS
+
+
+@inlined
+def select_batch(state: State, now: int) -> None:
+    """All packets that leave for their hosts in one cycle arrive together, in one batch."""
+    timing = state.timing
+    measured = now + timing.packet_flits - timing.warmup
+    inside = 0 <= measured < timing.cycles
+    state.counters[0].batch = (
+        measured * len(state.statistics.batches) // timing.cycles if inside else NONE
+    )
+
+
+@inlined
+def count_internal_hop(state: State, packet: int, port: int) -> None:
+    ports = state.network.ports
+    record = state.network.packets[packet]
+    first_host = state.timing.first_host
+    node = ports[port].switch >> 1
+    starts_here = node == ports[first_host + record.source].switch >> 1
+    ends_here = node == ports[first_host + record.destination].switch >> 1
+    record.transits += not (starts_here or ends_here)
+
+
+@inlined
+def count_escape(state: State, marks: int) -> None:
+    if marks & ESCAPING and state.counters[0].batch != NONE:
+        state.statistics.batches[state.counters[0].batch].escapes += 1
+
+
+@inlined
+def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
+    counters, record, statistics = (
+        state.counters[0],
+        state.network.packets[packet],
+        state.statistics,
+    )
+    counters.delivered += 1
+    counters.last_delivery = tail_arrives
+    if counters.batch != NONE:
+        latency, batch = tail_arrives - record.created, statistics.batches[counters.batch]
+        batch.packets += 1
+        batch.latency += latency
+        batch.hops += record.hops
+        batch.most_hops = max(batch.most_hops, record.hops)
+        batch.transits += record.transits
+        batch.misrouted += record.marks & (WENT_GLOBAL | WENT_LOCAL) != 0
+        batch.globally_misrouted += record.marks & WENT_GLOBAL != 0
+        statistics.by_source[record.source] += 1
+        shift = max(0, 63 - _BIN_BITS - leading_zeros(latency))
+        statistics.histogram[(shift << _BIN_BITS) + (latency >> shift)] += 1
+
+
+def bin_latency(bins: Array) -> Array:
+    """The lowest latency of each histogram bin."""
+    shift = np.maximum(0, (bins >> _BIN_BITS) - 1)
+    return (bins - (shift << _BIN_BITS)) << shift

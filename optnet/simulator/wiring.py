@@ -1,0 +1,151 @@
+"""Lay a fabric out as the simulator's ports and buffers, once for many simulations."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.simulator.settings import GLOBAL_PORT_FLITS, PORT_FLITS, SimulationSettings
+from optnet.simulator.state import (
+    BUFFER,
+    CREDIT,
+    CREDIT_QUEUE,
+    GLOBAL_LINK,
+    HOST_LINK,
+    INTERNAL_LINK,
+    LOCAL_LINK,
+    NONE,
+    PACKET,
+    PORT,
+    Network,
+)
+
+MAX_BUFFERED_PACKETS = 2**28
+SHORTEST_WHEEL = 256  # an idle host has to be woken once a turn
+
+
+@dataclass(frozen=True, eq=False)
+class PortLayout:
+    lanes: int
+    first_host: int
+    channel_ports: Array  # [channel] -> the port that sends on it
+    ports: Array
+    buffers: Array
+    capacity: Array  # [kind of link] -> packets per lane
+    credit_queues: Array
+    credit_slots: int
+    packet_slots: int
+    wheel_length: int
+    input_speedup: int
+    served_width: int
+
+    def empty_network(self, random: Array, note_rows: int) -> Network:
+        count = len(self.ports)
+        return Network(
+            ports=copy_records(self.ports),
+            buffers=copy_records(self.buffers),
+            packets=np.empty(self.packet_slots, PACKET),  # pages cost nothing until used
+            streams=np.zeros((count, self.input_speedup), np.int32),
+            wheel=np.zeros((self.wheel_length, (count + 63) // 64), np.int64),
+            due=np.empty(count, np.int32),
+            requests=np.empty(count, np.int32),
+            credits=np.empty(self.credit_slots, CREDIT),
+            credit_queues=copy_records(self.credit_queues),
+            capacity=self.capacity,
+            served=np.zeros((count, self.served_width), np.int32),
+            watchers=np.zeros(count, np.int64),
+            random=random,
+            notes=np.zeros((note_rows, count), np.uint8),
+        )
+
+
+def copy_records(records: Array) -> Array:
+    """NumPy copies records field by field, and bytes twenty times as fast."""
+    return np.frombuffer(bytearray(records.data), records.dtype)
+
+
+@lru_cache(maxsize=8)
+def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: int) -> PortLayout:
+    """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
+    delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
+    ports, channel_ports = _ports(fabric, delays)
+    first_host = len(ports) - fabric.host_count
+    capacity = lane_flits(settings, lanes, outer_lanes, fabric) // settings.packet_flits
+    buffers = np.zeros((len(ports), lanes), BUFFER)
+    for field in ("head", "out_port", "first_waiter"):
+        buffers[field] = NONE
+    # A host takes whatever arrives, so the credits of the port towards it are never spent.
+    buffers["credits"] = capacity[ports["link"]][:, None]
+    buffers["credits"][ports["link"] != INTERNAL_LINK, outer_lanes:] = 0
+    inputs = np.bincount(ports["link"][channel_ports], minlength=len(delays))
+    inputs[HOST_LINK] = fabric.host_count
+    packet_slots = int(inputs @ capacity) * lanes + fabric.host_count
+    if packet_slots > MAX_BUFFERED_PACKETS:
+        raise InputError(
+            f"the buffers would hold more than the limit of {MAX_BUFFERED_PACKETS:,} packets. "
+            "Use smaller buffers or longer packets."
+        )
+    in_flight = settings.input_speedup * (delays // settings.packet_flits + 2)
+    rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
+    queues = np.zeros(len(rings), CREDIT_QUEUE)
+    queues["first"] = rings.cumsum() - rings
+    queues["mask"] = rings - 1
+    horizon = ports["delay"].max() + settings.router_delay + settings.packet_flits + 2
+    return PortLayout(
+        lanes=lanes,
+        first_host=first_host,
+        channel_ports=channel_ports,
+        ports=ports,
+        buffers=buffers.ravel(),
+        capacity=capacity,
+        credit_queues=queues,
+        credit_slots=int(rings.sum()),
+        packet_slots=packet_slots,
+        wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
+        input_speedup=settings.input_speedup,
+        served_width=(fabric.highest_port + 1) * (settings.arbitration == "transit-first"),
+    )
+
+
+def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
+    channels = fabric.channels
+    highest = np.zeros(fabric.switch_count, np.int64)
+    np.maximum.at(highest, channels.source, channels.port)
+    np.maximum.at(highest, fabric.host_switch, fabric.host_port)
+    before = highest.cumsum() - highest - 1
+    first_host = int(highest.sum())
+    ports = np.zeros(first_host + fabric.host_count, PORT)
+    switch = np.repeat(np.arange(fabric.switch_count), highest)
+    ports["switch"] = np.concatenate([switch, fabric.host_switch])
+    ports["number"][:first_host] = np.arange(first_host) - before[switch]
+    senders = before[channels.source] + channels.port
+    to_hosts = before[fabric.host_switch] + fabric.host_port
+    hosts = np.arange(first_host, len(ports))
+    ports["peer"][senders] = senders[channels.reverse]
+    ports["peer"][to_hosts], ports["peer"][hosts] = hosts, to_hosts
+    ports["link"] = HOST_LINK
+    ports["link"][senders] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
+    ports["link"][senders[fabric.is_internal]] = INTERNAL_LINK
+    ports["delay"], ports["claimant"] = delays[ports["link"]], NONE
+    return ports, senders
+
+
+def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
+    """[kind of link] -> the buffer of one lane"""
+    local, internal = (settings.buffer_flits or PORT_FLITS // n for n in (outer_lanes, lanes))
+    remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
+    injection = settings.injection_buffer_flits or local
+    flits = np.array([injection, local, remote if fabric.is_global.any() else local, internal])
+    if flits.min() < settings.packet_flits:
+        raise InputError(
+            f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "
+            f"of {settings.packet_flits}. Set the buffer sizes, or use shorter packets."
+        )
+    return flits
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(0, int(least) - 1).bit_length()

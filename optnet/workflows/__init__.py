@@ -1,0 +1,1 @@
+"""Commands that are made of campaigns: route, check and compare."""

@@ -1,0 +1,112 @@
+"""Put an objective through the contract tests, on designs of a campaign's problem."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optnet.campaign.read.plan import Plan, make_plan
+from optnet.campaign.read.source import CampaignSource, source_of
+from optnet.campaign.search.measuring import build_baselines
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.contract import ContractReport, check_contract
+from optnet.evaluators.evaluator import Evaluator, genome_key
+from optnet.evaluators.pool import Resources
+from optnet.evaluators.scoring import Score
+from optnet.plugins import plain_name
+
+DESIGNS = 10
+PROXY_DESIGNS = 24
+HANG_FACTOR = 10  # times the limit on a call, after which it is given up
+_FABRIC = "irregular:switches=24,links=42,seed=1"
+_SAMPLES: dict[str, dict[str, Any]] = {
+    "": {"problem": {"kind": "lash-layers", "fabric": _FABRIC}},
+    "internal-crossings": {"problem": {"kind": "ndt-ports", "fabric": "ndt:3x4x5"}},
+}
+_SAMPLES["completion-time"] = _SAMPLES[""] | {"simulation": {"traffic": "all-to-all"}}
+
+
+def check_objective(
+    objective: str | Callable[..., float],
+    campaign: Mapping[str, Any] | str | Path | None = None,
+    params: Mapping[str, Any] | None = None,
+    most_seconds: float | None = None,
+    proxy: bool = False,
+    jobs: int = 1,
+) -> ContractReport:
+    """The limit on a call is by default the campaign's timeout, or a second."""
+    source = source_of(campaign or _SAMPLES.get(plain_name(str(objective)), _SAMPLES[""]))
+    limit = most_seconds or source.table("evaluator").get("timeout") or 1.0
+    plan = make_plan(_asking_for(source, objective, params or {}, limit, proxy))
+    plan.problem.prepare()
+    untimed = replace(plan, evaluation=replace(plan.evaluation, timeout=None))
+    with closing(untimed.evaluator(Resources(jobs))) as patient:
+        designs = _sample(plan, patient, PROXY_DESIGNS if proxy else DESIGNS)
+        with closing(plan.evaluator(Resources(jobs))) as evaluator:
+            conditions = plan.evaluation.conditions
+            report = check_contract(plan.goals[0], designs, evaluator, conditions, limit)
+        if proxy and "varies" in report.passed:
+            report.figures |= _agreement(plan, patient, designs, report.values)
+    return report
+
+
+def _asking_for(
+    source: CampaignSource, objective: Any, params: Mapping[str, Any], limit: Any, proxy: bool
+) -> CampaignSource:
+    """The campaign with this objective alone, as it is set up there if it is listed."""
+    listed = source.tables.get("objective")
+    rows = [row for row in listed if isinstance(row, dict)] if isinstance(listed, list) else []
+    own = source_of({"objective": [{"name": objective}]})
+    table = own.tables["objective"][0]
+    file, _, function = table["name"].rpartition(":")
+    if file.endswith(".py") and Path(file).is_file():  # named from here, not from the campaign
+        table["name"] = f"{Path(file).resolve()}:{function}"
+    for row in rows:
+        if row.get("name") == objective or (source.folder / str(row.get("name"))).resolve() == Path(
+            table["name"]
+        ):
+            table = row | table
+    table["params"] = {**table.get("params", {}), **params}
+    throughput = [{"name": "throughput", "label": "simulated throughput"}] if proxy else []
+    timeout = HANG_FACTOR * limit if isinstance(limit, int | float) else limit
+    changed = {"search": {}, "constraint": [], "evaluator": {"timeout": timeout}}
+    tables = {**source.tables, **changed, "objective": [table, *throughput]}
+    return replace(source, tables=tables, given={**source.given, **own.given})
+
+
+def _sample(plan: Plan, evaluator: Evaluator, count: int) -> list[Design]:
+    """The baselines, the search's start, and distinct random designs that cannot deadlock."""
+    designs = [one.designs[0] for one in build_baselines(plan, evaluator).values() if one.designs]
+    rng = np.random.default_rng(plan.settings.seed)
+    seen = set()
+    randoms = (plan.problem.sample(rng) for _ in range(10 * count))
+    for genome in chain(plan.problem.starts()[:1], randoms):
+        if len(designs) < count and genome_key(genome) not in seen:
+            seen.add(genome_key(genome))
+            design = evaluator.decode(genome)
+            designs += [] if isinstance(design, Score) or design.fault() else [design]
+        if len(designs) >= count:
+            break
+    if len(designs) < 2:
+        raise InputError("this problem has fewer than two designs to try. Use a larger fabric.")
+    return designs
+
+
+def _agreement(
+    plan: Plan, evaluator: Evaluator, designs: list[Design], values: list[float]
+) -> dict[str, float]:
+    """Spearman's coefficient, signed so that 1 means that the proxy ranks as throughput does."""
+    from scipy import stats  # slow to import
+
+    proxy, truth = plan.goals
+    scores = evaluator.measure([(design, [truth], plan.settings.seed) for design in designs])
+    costs = [truth.cost(one.values.get(truth.label, np.nan)) for one in scores]
+    with warnings.catch_warnings(action="ignore"):  # constant throughput gives NaN, which says it
+        found = stats.spearmanr([proxy.cost(value) for value in values], costs, nan_policy="omit")
+    return {"rank_correlation": float(found.statistic), "p_value": float(found.pvalue)}

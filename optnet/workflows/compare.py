@@ -1,0 +1,134 @@
+"""Run several drivers over several seeds at one budget, with `random` as the control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.campaign.read.plan import Plan, make_plan
+from optnet.campaign.read.settings import CampaignSettings
+from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.run import ProgressCallback, resume_folder, run_plan
+from optnet.campaign.store.folder import CAMPAIGN, load_campaign
+from optnet.campaign.store.journal import read_journal
+from optnet.campaign.store.result import CampaignResult, reference_point
+from optnet.compiled import Array
+from optnet.errors import InputError, located
+from optnet.evaluators.pool import Resources
+from optnet.plugins import Plugins, plain_name
+from optnet.searches.pareto import hypervolume
+from optnet.searches.registry import DRIVERS, find_driver
+
+CONTROL = "random"
+CURVE_POINTS = 200
+
+
+class Trial(NamedTuple):
+    seed: int
+    result: CampaignResult
+    value: float  # NaN if it found nothing within the limits
+    curve: Array  # the best so far, at each of the comparison's `evaluations`
+
+
+@dataclass(frozen=True)
+class Comparison:
+    figure: str  # the first objective, or the hypervolume
+    higher_is_better: bool
+    evaluations: Array
+    trials: dict[str, list[Trial]]
+
+    def values(self, driver: str) -> Array:
+        return np.array([trial.value for trial in self.trials[driver]])
+
+    def gains(self, driver: str) -> Array:
+        """Over the control, seed by seed. Above 0 is better."""
+        return (self.values(driver) - self.values(CONTROL)) * (1 if self.higher_is_better else -1)
+
+
+def compare_drivers(
+    source: CampaignSource,
+    drivers: Sequence[str],
+    seeds: int,
+    out: Path,
+    resources: Resources,
+    watch: ProgressCallback,
+) -> Comparison:
+    """Runs that `out` holds already are resumed, so a comparison can be stopped and taken up."""
+    plan = make_plan(source)
+    names = [plain_name(name) if DRIVERS.is_built_in(name) else name for name in drivers]
+    names = list(dict.fromkeys([*names, CONTROL]))
+    with located("--drivers"):
+        for name in names:
+            find_driver(Plugins(source.folder), name)
+    if plan.settings.search.rounds:
+        raise InputError(
+            f"{source.place('search', 'rounds')}: a round is not the same work in two drivers. "
+            "Give evaluations or seconds."
+        )
+    results: dict[str, dict[int, CampaignResult]] = {name: {} for name in names}
+    runs = [(plan.settings.seed + offset, name) for offset in range(seeds) for name in names]
+    for done, (seed, name) in enumerate(runs):
+
+        def show(text: str, share: float, done: int = done) -> None:
+            watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
+
+        folder = out / f"{name.rpartition(':')[2]}-{seed}"
+        results[name][seed] = _run(_variant(plan, name, seed), folder, resources, show)
+        if results[name][seed].interrupted:
+            raise KeyboardInterrupt
+    return _comparison(plan, results)
+
+
+def _variant(plan: Plan, driver: str, seed: int) -> Plan:
+    source = plan.source
+    search = plan.source.table("search") | {"driver": driver}
+    if driver != plan.settings.search.driver:
+        search.pop("params", None)
+    evaluator = source.table("evaluator") | {"baselines": False}
+    changed = {"seed": seed, "search": search, "evaluator": evaluator}
+    return make_plan(replace(source, tables={**source.tables, **changed}))
+
+
+def _run(plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback) -> CampaignResult:
+    if not (folder / CAMPAIGN).exists():
+        return run_plan(plan, folder, resources, watch)
+    stored = load_campaign(folder)
+    asked = CampaignSettings.model_validate(stored.tables)  # with any defaults that are newer
+    asked = asked.model_copy(update={"problem": plan.settings.problem | asked.problem})
+    if plan.settings.simulation.traffic == "uniform" and not asked.problem.get("traffic"):
+        asked = asked.model_copy(
+            update={"share_traffic": plan.settings.share_traffic}
+        )  # none to share
+    if (
+        asked.model_dump(mode="json") != plan.settings.model_dump(mode="json")
+        or stored.changed_inputs()
+    ):
+        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
+    return resume_folder(folder, resources, watch)
+
+
+def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Comparison:
+    everything = [result for by_seed in results.values() for result in by_seed.values()]
+    longest = max(1, *(result.evaluations for result in everything))
+    marks = np.unique(np.linspace(1, longest, CURVE_POINTS).round().astype(int))
+    first, pareto = plan.goals[0], plan.settings.search.pareto
+    reference = reference_point(plan, [one.folder for one in everything]) if pareto else []
+
+    def figure(costs: list[list[float]]) -> float:
+        usable = [cost for cost in costs if np.isfinite(cost[: None if pareto else 1]).all()]
+        if pareto:
+            return hypervolume(usable, reference)
+        return first.cost(min(usable)[0]) if usable else np.nan
+
+    def trial(seed: int, result: CampaignResult) -> Trial:
+        winners = result.front.members if result.front else [result.best] if result.best else []
+        scores = (entry.score for entry in read_journal(result.folder))
+        costs = [plan.costs_of({} if s.outcome != "ok" or s.excess else s.values) for s in scores]
+        final = figure([plan.costs_of(one.objectives) for one in winners])
+        return Trial(seed, result, final, np.array([figure(costs[:mark]) for mark in marks]))
+
+    trials = {name: [trial(*pair) for pair in by_seed.items()] for name, by_seed in results.items()}
+    name = "hypervolume" if pareto else first.label
+    return Comparison(name, pareto or first.direction == "max", marks, trials)
