@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -68,3 +69,26 @@ def test_compiled_code_is_keyed_on_constants_and_whole_modules():
 
     assert "optnet.routing.tables" in _imports_of(first_fit.__name__)
     assert "optnet.simulator.by_table" in _imports_of(rule.__name__)
+
+
+def test_a_damaged_file_in_the_compile_cache_is_rebuilt(tmp_path):
+    """Each of five kernels has its index or its machine code damaged in another way."""
+    kernel = "@kernel\ndef add{0}(x):\n    return x + {0}\n"
+    kernel += "print(add{0}(1), add{0}.stats.cache_hits.total())\n"
+    program = "from optnet.compiled import kernel\n" + "".join(map(kernel.format, range(5)))
+    (tmp_path / "kernels.py").write_text(program)
+
+    def run():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-c", "import kernels"]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    def flipped(content):
+        return content[:2000] + bytes(byte ^ 1 for byte in content[2000:2100]) + content[2100:]
+
+    first = run()
+    damages = [("nbi", lambda _: b""), ("nbi", lambda b: b[:40]), ("nbc", lambda _: b"")]
+    for n, (suffix, damage) in enumerate([*damages, ("nbc", flipped), ("nbi", lambda _: b"junk")]):
+        (path,) = tmp_path.glob(f"cache/**/*add{n}*.{suffix}")
+        path.write_bytes(damage(path.read_bytes()))
+    assert run() == first == list("1020304050") and run() == list("1121314151")

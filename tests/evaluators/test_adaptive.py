@@ -100,11 +100,13 @@ def test_a_change_of_traffic_shows_in_the_timeline():
 
 
 def test_saturation_agrees_with_fogsim():
+    """OFAR within the README's 1%, and the others within the manual's ranges, rounded up."""
     table = csv.DictReader(shared("simulators/fogsim.csv").read_text().splitlines())
     rows = [row for row in saturated_rows(table) if row["h"] == "2"]
+    claimed = {"OFAR": 0.01, "OFAR-L": 0.01, "VAL": 0.025, "PB": 0.05, "MIN": 0.095}
     assert len(rows) > 10
     for row in rows:
-        tolerance = 0.1 if row["routing"] in ("MIN", "VAL") else 0.15
+        tolerance = claimed[row["routing"]]
         assert simulate_row(row).accepted == pytest.approx(float(row["accepted"]), rel=tolerance)
 
 

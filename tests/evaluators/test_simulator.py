@@ -218,12 +218,13 @@ def test_too_many_lanes_for_the_memory():
 
 
 def test_agreement_with_booksim():
+    """Latency within the README's 7%, and the peak within what rounds to its "about 5%"."""
     rows = usable_rows(csv.DictReader(shared("simulators/booksim.csv").read_text().splitlines()))
     for _, curve in groupby(rows, key=lambda row: row.curve):
         results = [(row, simulate_row(row)) for row in curve]
         peak = max(row.accepted for row, _ in results)
         if any(not row.steady for row, _ in results):
-            assert max(result.accepted for _, result in results) == pytest.approx(peak, rel=0.10)
+            assert max(result.accepted for _, result in results) == pytest.approx(peak, rel=0.055)
         for index, (row, result) in enumerate(results):
             if row.steady and (index == 0 or row.offered <= 0.85 * peak):
-                assert result.latency == pytest.approx(row.latency, rel=0.15 if index else 0.05)
+                assert result.latency == pytest.approx(row.latency, rel=0.07 if index else 0.015)
