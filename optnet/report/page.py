@@ -35,7 +35,7 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
     page = environment.get_template("page.html").render(
         run=run,
         tables=run.campaign.tables,
-        verdict=describe_status(run.result) if run.result else "",
+        status=describe_status(run.result) if run.result else "",
         figures=figures,
         # As images, so that nothing inside a figure can act on the page.
         embedded=lambda name: base64.b64encode((files / f"{name}.svg").read_bytes()).decode(),

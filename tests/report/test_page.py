@@ -25,7 +25,7 @@ def opened(browser, path):
     alone = Path(shutil.copy(path, "alone.html")).resolve()
     page, heard = browser.new_page(viewport={"width": 380, "height": 800}, offline=True), []
     for event in ("console", "pageerror", "dialog", "request"):
-        page.on(event, heard.append)
+        page.on(event, lambda one: heard.append(one))
     page.goto(alone.as_uri())
     assert [getattr(one, "url", one) for one in heard] == [alone.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
