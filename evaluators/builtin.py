@@ -1,12 +1,19 @@
 """The objectives that come with optnet."""
 
 import math
+from functools import lru_cache
 
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
 from optnet.evaluators.sweeps import peak_throughput
+from optnet.network.traffic.phases import random_permutations
+from optnet.network.traffic.workload import Workload
+from optnet.routing import congestion
 from optnet.simulator.point import Point
 from optnet.simulator.simulation import Simulation
+
+_SHIFT = Workload("shift")
+_permutations = lru_cache(maxsize=2)(random_permutations)
 
 
 def lanes(design: Design, conditions: Conditions) -> float:
@@ -24,6 +31,15 @@ def stretch(design: Design, conditions: Conditions) -> float:
 
 def internal_crossings(design: Design, conditions: Conditions) -> float:
     return design.crossings_under(conditions.workload)
+
+
+def slowdown(design: Design, conditions: Conditions) -> float:
+    workload = conditions.workload or _SHIFT
+    return congestion.slowdown(design, workload.phases_on(design.fabric))
+
+
+def bandwidth(design: Design, conditions: Conditions) -> float:
+    return congestion.bandwidth(design, _permutations(design.fabric))
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
@@ -57,10 +73,22 @@ STRETCH = Objective("stretch", stretch)
 CROSSINGS = Objective(
     "internal-crossings", internal_crossings, TrafficUse.WEIGHTS, is_general=False
 )
+SLOWDOWN = Objective("slowdown", slowdown, TrafficUse.PHASES)
+BANDWIDTH = Objective("bandwidth", bandwidth, direction="max")
 THROUGHPUT = Objective("throughput", throughput, TrafficUse.PATTERN, "max", simulated=True)
 LATENCY = Objective("latency", latency, TrafficUse.PATTERN, simulated=True)
 COMPLETION_TIME = Objective("completion-time", completion_time, TrafficUse.TRACE, simulated=True)
 OBJECTIVES = {
     objective.name: objective
-    for objective in (LANES, MAX_LOAD, STRETCH, CROSSINGS, THROUGHPUT, LATENCY, COMPLETION_TIME)
+    for objective in (
+        LANES,
+        MAX_LOAD,
+        STRETCH,
+        CROSSINGS,
+        SLOWDOWN,
+        BANDWIDTH,
+        THROUGHPUT,
+        LATENCY,
+        COMPLETION_TIME,
+    )
 }

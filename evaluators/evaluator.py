@@ -55,6 +55,7 @@ class EvaluationSetup:
     timeout: float | None = None
     constraints: Sequence[Constraint] = ()
     problem_is_plugin: bool = False
+    closing_goals: Sequence[Goal] = ()  # measured only on the designs that a search ends with
 
     @property
     def needs_guard(self) -> bool:
@@ -113,7 +114,8 @@ class Evaluator:
         self, tasks: Sequence[tuple[Design, Sequence[Goal], int]], guarded: bool = False
     ) -> list[Score]:
         """Score each design on some of the goals, with its seed."""
-        guarded |= self._setup.needs_guard
+        has_plugin = any(goal.objective.is_plugin for _, chosen, _ in tasks for goal in chosen)
+        guarded |= self._setup.needs_guard or has_plugin
         calls = [(design, [one.label for one in chosen], seed) for design, chosen, seed in tasks]
         results = self._pool.map(_score_design, calls, costly=True, guarded=guarded)
         return [self._survived(result, "it") for result in results]
@@ -196,5 +198,5 @@ def _score_genome(setup: EvaluationSetup, genome: Array) -> Score:
 def _score_design(
     setup: EvaluationSetup, design: Design, labels: Sequence[str], seed: int
 ) -> Score:
-    goals = [goal for goal in setup.goals if goal.label in labels]
+    goals = [goal for goal in (*setup.goals, *setup.closing_goals) if goal.label in labels]
     return score(design, goals, replace(setup.conditions, seed=seed), setup.timeout)

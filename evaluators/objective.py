@@ -20,6 +20,7 @@ class TrafficUse(Enum):
     WEIGHTS = auto()  # any traffic weights its count; without one, all pairs count alike
     PATTERN = auto()  # it simulates a pattern or a matrix
     TRACE = auto()  # it simulates a trace
+    PHASES = auto()  # it counts the flows of a collective, phase by phase
     SETTINGS = auto()  # a plug-in, which is told the traffic's name
 
 

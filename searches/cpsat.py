@@ -45,7 +45,8 @@ class CpSatDriver(Driver):
         if status not in SOLVED:
             return []
         if model.proves:
-            self.state.bounds[model.proves] = math.ceil(solver.best_objective_bound - 1e-6)
+            least = math.ceil(solver.best_objective_bound - 1e-6)
+            self.state.bounds[model.proves] = least * model.unit
         if status == cp_model.OPTIMAL:
             self.state.notes["optimum"] = round(solver.objective_value)
         return [self._remember(model, solver)]

@@ -35,6 +35,7 @@ class Model:
     read: Callable[["CpSolver"], Genome]
     # The label of the goal that it minimises over the whole space, so that its bound is a proof.
     proves: str | None = None
+    unit: float = 1  # of that goal, for each unit of the model's objective
 
 
 class Ability(Enum):

@@ -11,6 +11,7 @@ from typing import Any
 from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
 from optnet.campaign.read.source import name_objects, source_of
 from optnet.campaign.search import measuring
+from optnet.campaign.search.finalists import choose_finalist
 from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.proofs import problem_bounds
@@ -23,6 +24,7 @@ from optnet.campaign.store.result import (
     save_front,
     save_result,
 )
+from optnet.designs.archive import save_design
 from optnet.errors import InputError, StorageError
 from optnet.evaluators.cluster import connect
 from optnet.evaluators.pool import Resources, job_count
@@ -129,7 +131,8 @@ def _run_to_the_end(
         ):
             plan.problem.prepare()
             wanted, bounds = plan.settings.evaluator.baselines, problem_bounds(plan)
-            baselines = measuring.build_baselines(plan, evaluator) if wanted else {}
+            baselines = measuring.measure_rivals(plan)
+            baselines |= measuring.build_baselines(plan, evaluator) if wanted else {}
             origin = plan.problem.cabling_digest
             save_baselines(baselines, bounds, out, origin)
             with closing(RunRecord(out, evaluator.scores, origin)) as record:
@@ -150,12 +153,19 @@ def _search_and_measure(
     """Ctrl-C ends the campaign with what it has; the result says so."""
     plan, evaluator, notes = search.plan, search.evaluator, [*search.plan.problem.notes()]
     searched = measured = False
+    best, ranking = None, list[str]()
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
+        if plan.judge and search.best:
+            watch("Ranking the finalists", 1)
+            is_optimal = search.status == "optimal"
+            best, ranking = choose_finalist(plan, evaluator, search.finalists, is_optimal)
+            save_design(evaluator.decode_again(best.genome), record.folder, record.origin)
         searched = True
+    best = best or search.best
     # The best design is the first of the front, or at least its equal on every objective.
-    chosen = [search.best, *sorted(search.front, key=by_cost)[1:]] if search.best else []
+    chosen = [best, *sorted(search.front, key=by_cost)[1:]] if best else []
     winners = [
         measuring.winner(plan, evaluator.decode_again(one.genome), search.score_of(one))
         for one in chosen
@@ -187,7 +197,7 @@ def _search_and_measure(
         interrupted=not (searched and measured),
         folder=out,
         notes=notes,
-        outputs=plan.problem.write_outputs(chosen[0].genome, out) if found else [],
+        outputs=ranking + plan.problem.write_outputs(chosen[0].genome, out) if found else [],
         seconds=round(search.elapsed, 3),
     )
 

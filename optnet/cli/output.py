@@ -5,7 +5,7 @@ import math
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 NEGATIVE_ANSWER = 1
@@ -52,9 +52,8 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     last_tenth = -1
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = Progress(*columns, console=console, transient=True)
+    with bar if console.is_terminal else nullcontext():
         task = bar.add_task("", total=1)
 
         def show(text: str, share: float) -> None:

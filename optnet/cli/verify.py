@@ -23,7 +23,7 @@ def verify(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check anyone's forwarding tables: completeness, loops, deadlock and load.
+    """Check anyone's forwarding tables: completeness, loops, deadlock, slowdown and load.
 
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
@@ -36,15 +36,17 @@ def verify(
     if found.cycle and policy is None:
         notes.append("Every pair was taken to use SL 0. If the routing has layers, give --policy.")
     cycle = [member.describe(network) for member in found.cycle]
+    loads = found.channel_loads / network.channel_rates
     hottest = [
-        (network.describe_channel(channel), int(found.channel_loads[channel]))
-        for channel in (-found.channel_loads).argsort(kind="stable")[:HOTTEST]
+        (network.describe_channel(channel), round(loads[channel]))
+        for channel in (-loads).argsort(kind="stable")[:HOTTEST]
     ]
     print_notes(notes)
     if as_json:
         fields = "deadlock_free unrouted_pairs looping_pairs broken_routes lanes max_load stretch"
         print_json(
             {field: getattr(found, field) for field in fields.split()}
+            | {"shift": found.shift, "bandwidth": found.bandwidth}
             | {"cycle": cycle, "notes": notes}
             | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
         )
@@ -59,5 +61,10 @@ def verify(
         )
         print("Credit loop:" if cycle else safe, *cycle, sep="\n  ")
         print(f"Lanes: {found.lanes}\nStretch: {number(found.stretch)}\n")
-        print_table(["hottest links", "host pairs"], [(link, str(load)) for link, load in hottest])
+        figures = found.shift, found.bandwidth, found.max_load
+        print_table(
+            ["tables", "shift", "bandwidth", "max-load"], [[lfts.name, *map(number, figures)]]
+        )
+        print()
+        print_table(["hottest links", "load"], [(link, str(load)) for link, load in hottest])
     raise typer.Exit(NEGATIVE_ANSWER if cycle or found.unrouted_pairs else 0)

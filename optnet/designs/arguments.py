@@ -4,7 +4,7 @@ from pathlib import Path
 
 from optnet.designs.archive import load_design, read_stored
 from optnet.designs.design import Design
-from optnet.designs.routings import ROUTINGS, route_with
+from optnet.designs.routings import ROUTINGS, design_from_lfts, route_with
 from optnet.errors import InputError
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
@@ -22,11 +22,14 @@ def own_routing(source: str) -> str:
     return source if "/" in source else f"{source}/"
 
 
-def design_for(fabric: Fabric, routing: str) -> Design:
-    """A fabric under a named routing, or the best design of a run that was made for it."""
-    if routing.lower() in ROUTINGS or not (Path(routing).is_dir() or "/" in routing):
+def design_for(fabric: Fabric, routing: str, folder: Path = Path()) -> Design:
+    """A fabric under a named routing or a file of tables, or the best design of a run for it."""
+    path = folder / routing
+    if routing.lower() in ROUTINGS or not (path.exists() or "/" in routing):
         return route_with(fabric, routing)
-    design, origin = read_stored(Path(routing))
+    if path.is_file():
+        return design_from_lfts(fabric, path)
+    design, origin = read_stored(path)
     if fitted := design.on_fabric(fabric):
         return fitted
     if fabric.cabling_digest in (origin, design.fabric.cabling_digest):

@@ -16,7 +16,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.workload import Workload
 from optnet.routing.rerouting import rerouted
-from optnet.routing.routed import DEADLOCK, RoutedFabric
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import MAX_LANES, LaneRule, Routing, layered, one_lane
 from optnet.simulator.by_table import table_router
 from optnet.simulator.forwarding import Router
@@ -50,8 +50,7 @@ class Design(RoutedFabric):
 
     def router(self, settings: SimulationSettings) -> Router:
         """The routing as the simulator runs it. One that can deadlock may be simulated."""
-        if (fault := self.fault()) not in (None, DEADLOCK):
-            raise InputError(f"{fault}. Only a complete routing can be simulated.")
+        self.require_complete()
         return table_router(self.routing, settings)
 
     def export(self, folder: Path) -> list[str]:

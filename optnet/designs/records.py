@@ -22,12 +22,16 @@ def fabric_record(fabric: Fabric) -> Record:
     layout = fabric.layout and {k: np.asarray(v).tolist() for k, v in asdict(fabric.layout).items()}
     texts = {key: getattr(fabric, key) for key in _TEXTS}
     arrays = {key: getattr(fabric, key) for key in _ARRAYS}
+    if fabric.port_speeds is not None:
+        arrays["port_speeds"] = fabric.port_speeds
     return Record({"name": fabric.name, "layout": layout, **texts}, arrays)
 
 
 def fabric_of(record: Record) -> Fabric:
     facts, arrays = record
-    fields = {key: arrays[key] for key in _ARRAYS}
+    fields: dict[str, Any] = {key: arrays[key] for key in _ARRAYS} | {
+        "port_speeds": arrays.get("port_speeds")
+    }
     fields |= {key: tuple(facts[key]) for key in _TEXTS}
     return Fabric(name=facts["name"], layout=_layout(facts["layout"]), **fields)
 

@@ -1,11 +1,13 @@
 """Every routing by name."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
 from optnet.designs.froots import froots
 from optnet.errors import InputError, suggest
+from optnet.infiniband.lfts import read_lfts
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
@@ -13,6 +15,7 @@ from optnet.network.options import Family, Spec
 from optnet.routing.dor import dor
 from optnet.routing.dort import dort
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
+from optnet.routing.ftree import ftree
 from optnet.routing.lash import lash
 from optnet.routing.minhop import minhop
 from optnet.routing.provisional import provisional
@@ -25,6 +28,7 @@ ENGINES: dict[str, Callable[[Fabric], Routing]] = {
     "updown": updown,
     "provisional": provisional,
     "lash": lash,
+    "ftree": ftree,
     "dor": dor,
     "dort": dort,
 }
@@ -35,16 +39,22 @@ ROUTINGS = (*TABLE_ROUTINGS, *ADAPTIVE)
 
 
 def route_with(fabric: Fabric, routing: str) -> Design:
-    """Route a fabric in one of the ways that `optnet list` names.
+    """Route a fabric in one of the ways that `optnet list` names, or by a file of tables.
 
     A dragonfly routing finds the groups first, and the design's fabric has them marked.
     """
     check_usable(fabric)
+    if routing.lower() not in ROUTINGS and Path(routing).is_file():
+        return design_from_lfts(fabric, Path(routing))
     name = routing_name(routing)
     if name in ADAPTIVE:
         return adaptive_design(fabric, name, adaptive_values(routing))
     if name not in TABLE_ROUTINGS:
-        mend = "Name one at a time." if "," in name else suggest(name, [*ROUTINGS, "a run folder"])
+        mend = (
+            "Name one at a time."
+            if "," in name
+            else suggest(name, [*ROUTINGS, "a run folder", "a file of tables"])
+        )
         raise InputError(f"unknown routing '{name}'. {mend}")
     spec = Spec(routing, TABLE_ROUTINGS, "routing")
     if name in ENGINES:
@@ -53,3 +63,8 @@ def route_with(fabric: Fabric, routing: str) -> Design:
         return froots(fabric)
     fabric = as_dragonfly(fabric)
     return Design(fabric, scheme_routing(fabric, name, spec.integer("lanes", 0)))
+
+
+def design_from_lfts(fabric: Fabric, path: Path) -> Design:
+    """Tables hold no SLs, so all pairs are on one lane. Of a range of LIDs, the first counts."""
+    return Design.from_tables(fabric, read_lfts(path, fabric)[0][0])

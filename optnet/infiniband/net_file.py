@@ -1,11 +1,10 @@
 """Write a fabric for ibsim, in the form of ibnetdiscover's records, GUIDs and LIDs included."""
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from optnet.files.writing import replacing
-from optnet.network.fabric import Fabric
+from optnet.network.fabric import Fabric, described
 
 MAX_DESCRIPTION = 63
 
@@ -17,9 +16,17 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
     adapters: dict[int, dict[int, tuple[int, str]]] = defaultdict(dict)
     adapter_ids: dict[int, int] = {}
     named = set[int]()
+    ends = zip(fabric.channels.source, fabric.channels.port, strict=True)
+    speeds = Counter(fabric.speed_of(*end) for end in ends)
+    usual = max(filter(None, speeds), key=speeds.__getitem__, default="4xSDR")
+
+    def speed(switch: int, port: int) -> str:
+        return fabric.speed_of(switch, port) or usual
+
     for link in fabric.links.tolist():
         for a, port_a, b, port_b in (link, link[2:] + link[:2]):
-            switch_ports[a][port_a] = f"{switch_ids[b]}[{port_b}]\t# lid {switch_lids[b]} 4xSDR"
+            remark = f'"{_description(fabric.switch_names[b])}" lid {switch_lids[b]}'
+            switch_ports[a][port_a] = f"{switch_ids[b]}[{port_b}]\t# {remark} {speed(a, port_a)}"
     for host in fabric.host_addresses["port"].argsort(kind="stable"):
         node, guid, port, lid, lmc = fabric.host_addresses[host].item()
         # ibsim ignores a port's GUID, and counts it up from `caguid`. Tables and policies name
@@ -28,8 +35,9 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
         named.add(adapter := adapter_ids.setdefault(base, guid if node in named else node))
         switch, switch_port = fabric.host_switch[host], fabric.host_port[host]
         end = f'"H-{adapter:016x}"[{port}]({guid:x})'
-        switch_ports[switch][switch_port] = f"{end}\t# lid {lid} 4xSDR"
-        remark = f'lid {lid} lmc {lmc} "" lid {switch_lids[switch]} 4xSDR'
+        name, rate = _description(fabric.host_names[host]), speed(switch, switch_port)
+        switch_ports[switch][switch_port] = f'{end}\t# "{name}" lid {lid} {rate}'
+        remark = f'lid {lid} lmc {lmc} "" lid {switch_lids[switch]} {rate}'
         cable = f"({guid:x})\t{switch_ids[switch]}[{switch_port}]\t# {remark}"
         adapters[base][port] = host, cable
     with replacing(path) as file:
@@ -51,5 +59,5 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
 
 
 def _description(name: str) -> str:
-    """Without the GUID that made the name distinct, and with no quote to end it early."""
-    return re.sub(r" ?0x[0-9a-f]{16}$", "", name).replace('"', "'")[:MAX_DESCRIPTION]
+    """With no quote to end it early."""
+    return described(name).replace('"', "'")[:MAX_DESCRIPTION]

@@ -19,7 +19,7 @@ def has_port_lines(text: str) -> bool:
     return _START.search(text) is not None
 
 
-def read_port_lines(path: Path, text: str) -> Fabric:
+def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
     nodes: dict[str, Node] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         place = f"{path}, line {number}"
@@ -39,7 +39,7 @@ def read_port_lines(path: Path, text: str) -> Fabric:
             place, hex(int(peer_guid, 16)), int(peer_port), address, "".join(speed.split())
         )
         nodes.setdefault(hex(address.port_guid), node).plug(int(port), cable)
-    fabric = assemble(str(path), nodes)
+    fabric = assemble(str(path), nodes, link_rates)
     lids = fabric.host_addresses["lid"]
     if len(lids) > 3 and lids.all() and not (lids % 2).any():
         note = (

@@ -22,14 +22,14 @@ _PORT = re.compile(
 _GUID_NAME = re.compile(r"[SHR]-([0-9a-f]{16})", re.I)
 _GUID_LINE = re.compile(r"(switch|ca|hca|rt)guids?\s*=\s*0x([0-9a-f]{1,15}|[0-9a-f]{16})\b", re.I)
 _LID = re.compile(r"\blid\s+(\d{1,5})\b(?:\s+lmc\s+([0-7])\b)?")
-_SPEED = re.compile(r"\b\d+x[A-Z]+\d*\b")
+_SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)")
 
 
 def has_records(text: str) -> bool:
     return _NODE_START.search(text) is not None
 
 
-def read_records(path: Path, text: str) -> Fabric:
+def read_records(path: Path, text: str, link_rates: bool = True) -> Fabric:
     """Other lines, such as progress, errors, prompts and headings, are passed over."""
     nodes: dict[str, Node] = {}
     node = None
@@ -51,7 +51,7 @@ def read_records(path: Path, text: str) -> Fabric:
             _read_port(line, place, node)
     if not any(_GUID_NAME.fullmatch(key) for key in nodes):
         _fill_in_lids(nodes)
-    return assemble(str(path), nodes)
+    return assemble(str(path), nodes, link_rates)
 
 
 def _read_node(line: str, place: str, next_guid: dict[bool, int]) -> tuple[str, Node]:
@@ -91,7 +91,13 @@ def _read_port(line: str, place: str, node: Node | None) -> None:
     peer_port = int(match["peer_port"] or 1)
     node.plug(
         port,
-        Cable(place, match["peer"], peer_port, _address(guid, before), speed[0] if speed else ""),
+        Cable(
+            place,
+            match["peer"],
+            peer_port,
+            _address(guid, before),
+            speed[0].replace(" ", "") if speed else "",
+        ),
     )
 
 

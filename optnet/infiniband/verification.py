@@ -12,8 +12,11 @@ from optnet.infiniband.export import USUAL_DATA_LANES
 from optnet.infiniband.lfts import read_lfts
 from optnet.infiniband.policy import read_policy
 from optnet.network.fabric import Fabric
+from optnet.network.traffic.phases import random_permutations
+from optnet.network.traffic.workload import Workload
+from optnet.routing import congestion
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.routed import DEADLOCK, RoutedFabric
 from optnet.routing.tables import NO_ROUTE, LaneRule, Routing, layered, one_lane
 
 EXAMPLES = 5
@@ -32,14 +35,14 @@ class Verification:
     channel_loads: Array
     stretch: float | None  # None unless all pairs are routed
     notes: list[str]
+    # A link of half the usual rate counts double. The last two need all pairs routed.
+    max_load: float = 0
+    shift: float | None = None
+    bandwidth: float | None = None
 
     @property
     def deadlock_free(self) -> bool:
         return not self.cycle
-
-    @property
-    def max_load(self) -> int:
-        return int(self.channel_loads.max(initial=0))
 
 
 def verify(
@@ -71,6 +74,8 @@ def verify(
     looping = np.array([design.summary.looping for design in designs])
     unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
+    base, shift = designs[0], Workload("shift:rails=no").phases_on(fabric)
+    peak, is_complete = base.peak_load(), base.fault() in (None, DEADLOCK)
     return Verification(
         cycle=graph.find_cycle(),
         unrouted_pairs=int(unrouted.max(axis=0).sum()),
@@ -80,9 +85,12 @@ def verify(
             for host in worst[unrouted.any(axis=0)[worst]][:EXAMPLES]
         ],
         lanes=graph.lane_count,
-        channel_loads=designs[0].channel_loads,
-        stretch=None if unrouted.any() else designs[0].stretch(),
+        channel_loads=base.channel_loads,
+        stretch=None if unrouted.any() else base.stretch(),
         notes=notes,
+        max_load=int(peak) if peak.is_integer() else peak,
+        shift=congestion.slowdown(base, shift) if is_complete else None,
+        bandwidth=congestion.bandwidth(base, random_permutations(fabric)) if is_complete else None,
     )
 
 

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.compiled import Array
 from optnet.errors import InputError, located
 from optnet.network.checks import check_usable
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.limits import MAX_PORT, check_size
+from optnet.network.speeds import speed_code
 
 
 class Address(NamedTuple):
@@ -48,7 +50,7 @@ class Node:
             )
 
 
-def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
+def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabric:
     """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
     _check_cables(nodes)
     keys = sorted((key for key in nodes if nodes[key].is_switch), key=lambda key: nodes[key].guid)
@@ -80,7 +82,8 @@ def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
             [(n.guid, n.address.port_guid or n.guid, 0, *n.address[1:]) for n in switches], ADDRESS
         ),
         host_addresses=np.array(host_addresses, ADDRESS),
-        notes=_notes(nodes),
+        notes=_notes(nodes, link_rates),
+        port_speeds=_speeds(switches, nodes) if link_rates else None,
     )
     return check_usable(fabric, [node.place for node in switches])
 
@@ -121,7 +124,23 @@ def _distinct_names(nodes: list[Node], guids: list[int]) -> tuple[str, ...]:
     )
 
 
-def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
+def _speeds(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
+    """A cable's speed may stand at either end."""
+    codes = np.zeros((len(switches), 256), np.uint8)
+    for switch, node in enumerate(switches):
+        for port, cable in node.cables.items():
+            ends = cable, nodes[cable.peer].cables[cable.peer_port]
+            here, there = (speed_code(end.speed, end.place) for end in ends)
+            if here and there and here != there:
+                raise InputError(
+                    f"{cable.place}: this cable runs at {cable.speed} here, and at {ends[1].speed} "
+                    f"at its other end ({ends[1].place}). Correct one, or dump the fabric again."
+                )
+            codes[switch, port] = here or there
+    return codes if codes.any() else None
+
+
+def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:
     ends = [(key, cable) for key, node in nodes.items() for cable in node.cables.values()]
     speeds = Counter(cable.speed for _, cable in ends if cable.speed)
     notes = []
@@ -129,7 +148,8 @@ def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
         counts = ", ".join(
             f"{(count + 1) // 2} of {speed}" for speed, count in speeds.most_common()
         )
-        notes.append(f"The links have mixed speeds ({counts}); all are taken as equal.")
+        taken = "each counts by its rate" if link_rates else "all are taken as equal"
+        notes.append(f"The links have mixed speeds ({counts}); {taken}.")
     if loops := sum(key == cable.peer for key, cable in ends) // 2:
         notes.append(f"Cables from a switch to itself carry no routes ({loops} found).")
     return tuple(notes)

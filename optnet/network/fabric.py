@@ -1,6 +1,7 @@
 """Switches, hosts and the cables between them."""
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -15,6 +16,7 @@ from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.layouts import Dragonfly, Layout, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
+from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(
@@ -50,6 +52,7 @@ class Fabric(Immutable):
     host_addresses: Array
     layout: Layout | None = None
     notes: tuple[str, ...] = ()  # what the source held that this model leaves out
+    port_speeds: Array | None = None  # [switch, port] -> a place in SPEEDS; any byte is a port
 
     def __post_init__(self) -> None:
         hosts, switches = self.host_count, self.switch_count
@@ -65,6 +68,9 @@ class Fabric(Immutable):
             host_port=whole_numbers(self.host_port, "host_port", (hosts,), np.int32, MAX_PORT, 1),
             computes=whole_numbers(self.computes, "computes", (hosts,), bool, 1),
         )
+        if self.port_speeds is not None:
+            speeds = self.port_speeds, "port_speeds", (switches, 256), np.uint8, len(SPEEDS) - 1
+            vars(self).update(port_speeds=whole_numbers(*speeds))
         super().__post_init__()
         self._check_consistent()
 
@@ -166,6 +172,29 @@ class Fabric(Immutable):
         return read_only(same_node & isinstance(self.layout, TwinTorus))
 
     @cached_property
+    def channel_rates(self) -> Array:
+        """Relative to the commonest rate between switches, which links of no known speed have."""
+        return self._rates(self.channels.source, self.channels.port)
+
+    @cached_property
+    def host_rates(self) -> Array:
+        """On the scale of `channel_rates`."""
+        return self._rates(self.host_switch, self.host_port)
+
+    def _rates(self, switches: Array, ports: Array) -> Array:
+        if self.port_speeds is None:
+            return read_only(np.ones(len(switches)))
+        between = self.port_speeds[self.channels.source, self.channels.port]
+        known = between if between.any() else self.port_speeds
+        rates, counts = np.unique(GIGABITS[known[known != UNKNOWN]], return_counts=True)
+        usual = rates[counts.argmax()] if len(rates) else 1
+        return read_only(np.nan_to_num(GIGABITS[self.port_speeds[switches, ports]] / usual, nan=1))
+
+    def speed_of(self, switch: int, port: int) -> str:
+        """Such as 4xHDR, or empty if it is not known."""
+        return "" if self.port_speeds is None else SPEEDS[self.port_speeds[switch, port]]
+
+    @cached_property
     def cabling_digest(self) -> str:
         """Equal for fabrics with the same cables, whatever their names and addresses."""
         channels = self.channels
@@ -191,7 +220,7 @@ class Fabric(Immutable):
         """Its links and hosts go with it."""
         links = self.links[(self.links[:, ::2] != failed).all(axis=1)]
         links[:, ::2] -= links[:, ::2] > failed
-        stays = self.host_switch != failed
+        stays, speeds = self.host_switch != failed, self.port_speeds
         return replace(
             self,
             switch_names=self.switch_names[:failed] + self.switch_names[failed + 1 :],
@@ -203,4 +232,10 @@ class Fabric(Immutable):
             switch_addresses=np.delete(self.switch_addresses, failed),
             host_addresses=self.host_addresses[stays],
             layout=None,
+            port_speeds=None if speeds is None else np.delete(speeds, failed, axis=0),
         )
+
+
+def described(name: str) -> str:
+    """A node's own description, without the GUID that made its name distinct."""
+    return re.sub(r" ?0x[0-9a-f]{16}$", "", name)

@@ -15,7 +15,7 @@ from optnet.network.graphs import (
 )
 
 
-def read_graphml(path: Path) -> Fabric:
+def read_graphml(path: Path, link_rates: bool = True) -> Fabric:
     try:
         graph = nx.read_graphml(path, force_multigraph=True)
     except (ParseError, nx.NetworkXError, KeyError, ValueError) as error:
@@ -26,7 +26,9 @@ def read_graphml(path: Path) -> Fabric:
     for a, b, data in graph.edges(data=True):
         data["place"] = f"{path}, edge '{a}' to '{b}'"
     # In a directed graph, an edge and its opposite are one cable.
-    return from_graph(str(path), graph.to_undirected() if graph.is_directed() else graph)
+    return from_graph(
+        str(path), graph.to_undirected() if graph.is_directed() else graph, link_rates
+    )
 
 
 def write_graphml(fabric: Fabric, path: Path) -> None:

@@ -14,7 +14,7 @@ from optnet.network.limits import MAX_PORT, check_size
 HOST_KINDS = {"host", "ca", "hca", "aggregation"}
 
 
-def from_graph(name: str, graph: nx.MultiGraph) -> Fabric:
+def from_graph(name: str, graph: nx.MultiGraph, link_rates: bool = True) -> Fabric:
     kinds = {
         key: str(data.get("kind", data.get("type", ""))).lower()
         for key, data in graph.nodes.items()
@@ -47,7 +47,7 @@ def from_graph(name: str, graph: nx.MultiGraph) -> Fabric:
     cables.sort(key=lambda c: ("ports" not in c[2], nodes[c[0]].is_switch & nodes[c[1]].is_switch))
     for a, b, data in cables:
         _connect(nodes, a, b, data)
-    return assemble(name, nodes)
+    return assemble(name, nodes, link_rates)
 
 
 def _number(data: dict[str, Any], key: str, default: int, most: int) -> int:
@@ -86,12 +86,16 @@ def _connect(nodes: dict[str, Node], a: str, b: str, data: dict[str, Any]) -> No
         node = nodes[key]
         if node.cables and not node.is_switch:
             raise InputError(f"{place}: host '{key}' has two cables. Give each port a node.")
-        node.plug(port, Cable(place, peer, peer_port, node.address))
+        node.plug(port, Cable(place, peer, peer_port, node.address, str(data.get("ib_speed", ""))))
 
 
 def to_networkx(fabric: Fabric) -> nx.MultiGraph:
     """Switches are the nodes s0, s1, ... and hosts h0, h1, ..."""
     graph = nx.MultiGraph()
+
+    def speed(switch: int, port: int) -> dict[str, str]:
+        return {"ib_speed": known} if (known := fabric.speed_of(switch, port)) else {}
+
     for prefix, names, addresses in (
         ("s", fabric.switch_names, fabric.switch_addresses),
         ("h", fabric.host_names, fabric.host_addresses),
@@ -103,8 +107,9 @@ def to_networkx(fabric: Fabric) -> nx.MultiGraph:
             details = {"name": names[index], "guid": f"0x{guid:016x}", "lid": lid, "lmc": lmc}
             graph.add_node(f"{prefix}{index}", kind=kind, **details)
     for a, port_a, b, port_b in fabric.links.tolist():
-        graph.add_edge(f"s{a}", f"s{b}", ports=f"s{a}:{port_a} s{b}:{port_b}")
+        graph.add_edge(f"s{a}", f"s{b}", ports=f"s{a}:{port_a} s{b}:{port_b}", **speed(a, port_a))
     for host, (switch, port) in enumerate(zip(fabric.host_switch, fabric.host_port, strict=True)):
         own_port = fabric.host_addresses["port"][host]
-        graph.add_edge(f"s{switch}", f"h{host}", ports=f"s{switch}:{port} h{host}:{own_port}")
+        ports = f"s{switch}:{port} h{host}:{own_port}"
+        graph.add_edge(f"s{switch}", f"h{host}", ports=ports, **speed(switch, port))
     return graph

@@ -44,6 +44,7 @@ class ProblemContext:
     pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
+    link_rates: bool = True
 
     @property
     def measured(self) -> list[Goal]:
@@ -72,14 +73,14 @@ class Problem(Space):
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input; leave slow work to `prepare`."""
-        self.options, self._folder = options, context.folder
+        self.options, self._folder, self._link_rates = options, context.folder, context.link_rates
         self.bounds: dict[
             str, float
         ] = {}  # proven lower bounds that hold without traffic, by objective
 
     @cached_property
     def fabric(self) -> Fabric:
-        return load_fabric(self.options.fabric, self._folder)
+        return load_fabric(self.options.fabric, self._folder, link_rates=self._link_rates)
 
     @property
     def cabling_digest(self) -> str | None:

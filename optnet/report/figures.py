@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.campaign.read.settings import CampaignSimulation
+from optnet.compiled import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.sweeps import peak_throughput, sweep
@@ -69,6 +70,11 @@ class ReportFigures:
         assert self.run.design is not None
         return self.run.design
 
+    @property
+    def _unit(self) -> str:
+        is_mixed = (self._design.fabric.channel_rates != 1).any()
+        return f"{PAIRS}, over its share of the usual rate" if is_mixed else PAIRS
+
     @cached_property
     def _designs(self) -> dict[str, Design]:
         return {"optnet": self._design, **self.run.rivals}
@@ -112,7 +118,7 @@ class ReportFigures:
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
         else:
-            loads, unit = design.channel_loads, PAIRS
+            loads, unit = _loads(design), self._unit
         draw_fabric(fabric, loads, unit, path)
         channels = fabric.channels
         names = np.array(fabric.switch_names, object)
@@ -125,8 +131,8 @@ class ReportFigures:
     def _profiles(self, path: Path) -> str:
         if not len(self._design.fabric.links):
             raise InputError("the fabric has no links.")
-        loads = {name: one.channel_loads for name, one in self._designs.items() if not one.adapts}
-        plot_load_profiles(loads, PAIRS, path)
+        loads = {name: _loads(one) for name, one in self._designs.items() if not one.adapts}
+        plot_load_profiles(loads, self._unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
         return "A flat curve is a balanced routing."
@@ -161,3 +167,7 @@ class ReportFigures:
             return list(sweep(design, traffic, loads, settings, seed, self.jobs))
 
         return {name: curve(design) for name, design in self._designs.items()}
+
+
+def _loads(design: Design) -> Array:
+    return design.channel_loads / design.fabric.channel_rates

@@ -48,7 +48,8 @@ class ResultTable(NamedTuple):
 def describe_status(result: CampaignResult) -> str:
     if result.all_failed:
         return "every evaluation failed"
-    return STATUSES[result.status]
+    aims = " and ".join(result.ranked_by)
+    return STATUSES[result.status] + (f" in {aims}" if result.status == "optimal" else "")
 
 
 def result_table(result: CampaignResult) -> ResultTable:

@@ -73,13 +73,20 @@ class RoutedFabric(Immutable):
 
     def fault(self) -> str | None:
         """Why this design must not be used, or None if it is complete and deadlock-free."""
+        return self._incompleteness() or (DEADLOCK if self.cycle else None)
+
+    def require_complete(self) -> None:
+        """Before compiled code follows routes to their ends."""
+        if fault := self._incompleteness():
+            raise InputError(f"{fault}. Only a complete routing can be measured.")
+
+    def _incompleteness(self) -> str | None:
         if self.summary.unrouted_pairs:
             return f"{self.summary.unrouted_pairs:,} host pairs have no route"
         fabric = self.fabric
         delivering = self.routing.ports[np.arange(fabric.host_count), fabric.host_switch]
-        if (delivering != fabric.host_port).any():  # a lone host is in no pair
-            return "a host has no route from its own switch"
-        return DEADLOCK if self.cycle else None
+        # A lone host is in no pair.
+        return "a host has no route to itself" if (delivering != fabric.host_port).any() else None
 
     def loads_under(self, demand: ArrayLike | None) -> Array:
         """The channels' loads for a demand [destination, source switch], in place of host pairs."""
@@ -90,7 +97,8 @@ class RoutedFabric(Immutable):
         )
 
     def peak_load(self, demand: ArrayLike | None = None) -> float:
-        return float(self.loads_under(demand).max(initial=0))
+        """A link of half the usual rate counts double."""
+        return float((self.loads_under(demand) / self.fabric.channel_rates).max(initial=0))
 
     def stretch(self) -> float:
         """The mean length of a route, relative to that of a shortest route."""

@@ -100,6 +100,12 @@ def layered(fabric: Fabric, host_class: Array, layers: Array) -> LaneRule:
     return lane_rule(host_class, layers, uniform_ports(fabric), lanes.reshape(-1, 1, 1), lanes)
 
 
+def by_destination(fabric: Fabric, lanes: Array) -> LaneRule:
+    """All routes to a host keep its lane."""
+    levels = np.arange(int(lanes.max()) + 1)
+    return layered(fabric, lanes, np.tile(levels, (len(levels), 1)))
+
+
 def one_lane(fabric: Fabric) -> LaneRule:
     return layered(fabric, np.zeros(fabric.host_count), np.zeros((1, 1)))
 

@@ -72,6 +72,30 @@ def _summarise(
     return loads, stranded, looping
 
 
+def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
+    """[destination, switch] -> the hosts whose routes arrive, and leave the switch for another"""
+    hosts = fabric.host_switch, fabric.host_port, np.diff(fabric.first_host)
+    return _count_senders(fabric.channels, *hosts, read_only(ports))
+
+
+@kernel
+def _count_senders(
+    channels: Channels, host_switch: Array, host_port: Array, hosts_at: Array, ports: Array
+) -> Array:
+    senders = np.zeros(ports.shape, np.uint16)
+    fate, order = np.empty(len(hosts_at), np.int32), np.empty(len(hosts_at), np.int32)
+    for host, home in enumerate(host_switch):
+        passing = senders[host]
+        for index in range(
+            order_tree(channels, ports[host], home, host_port[host], fate, order) - 1, 0, -1
+        ):
+            switch = order[index]
+            passing[switch] += hosts_at[switch]
+            passing[channels.target[channels.at[switch, ports[host, switch]]]] += passing[switch]
+        passing[home] = 0
+    return senders
+
+
 @inlined
 def order_tree(
     channels: Channels, ports: Array, home: int, home_port: int, fate: Array, order: Array

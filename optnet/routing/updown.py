@@ -30,6 +30,13 @@ def breadth_first(fabric: Fabric, root: int) -> Array:
     return np.argsort(hops, kind="stable")
 
 
+def updown_order(fabric: Fabric, top_down: Array) -> Array:
+    """The channel order that exactly the up*/down* routes of a switch order climb."""
+    depth = np.argsort(top_down)
+    near, far = depth[fabric.channels.source], depth[fabric.channels.target]
+    return np.where(far > near, far + near / len(depth), -(near + far / len(depth)))
+
+
 @kernel
 def legal_channels(channels: Channels, top_down: Array, home: int) -> tuple[Array, Array]:
     """The channels of the shortest legal routes to `home`, and the switches in an order in

@@ -36,7 +36,7 @@ def inject(state: State, rule: Any, entry_lane: EntryLane, port: int, now: int) 
     lane = _lane_with_credit(state, port, host.entry_lane)
     if lane != NONE:  # else the next credit wakes this host
         send(state, port, lane, host.packet, now)
-        adapter.last_lane, adapter.output_free = lane, now + timing.packet_flits
+        adapter.last_lane, adapter.output_free = lane, now + adapter.packet_cycles
         host.packet = NONE
         _sleep(state, port, now)
 
@@ -50,9 +50,8 @@ def schedule_creation(sources: Sources, source: int) -> None:
 
 
 @inlined
-def deliver(state: State, packet: int, now: int) -> None:
+def deliver(state: State, packet: int, tail_arrives: int) -> None:
     counters, record = state.counters[0], state.network.packets[packet]
-    tail_arrives = now + 1 + state.timing.packet_flits
     count_delivery(state, packet, tail_arrives)
     if record.message != NONE:
         finish_packet(state, record.message, tail_arrives)

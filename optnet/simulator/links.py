@@ -34,7 +34,7 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
     network, timing = state.network, state.timing
     sender = network.ports[port]
     network.buffers[port * timing.lanes + lane].credits -= 1
-    arrives = now + sender.delay + timing.router_delay
+    arrives = now + sender.delay + sender.lag + timing.router_delay
     network.packets[packet].arrives = arrives
     network.packets[packet].next = NONE
     receiver = wide(sender.peer)

@@ -43,6 +43,7 @@ class Point:
     _rates: Array = field(repr=False)
     _statistics: Statistics = field(repr=False)
     _channel_ports: Array = field(repr=False)
+    _packet_cycles: Array = field(repr=False)  # [channel]
     _lanes: int = field(repr=False)
     _runs: tuple["Point", ...] = field(default=(), repr=False)  # if it pools several
 
@@ -140,7 +141,11 @@ class Point:
     def lane_use(self) -> Array:
         """[channel, lane] -> the share of cycles in which it carried a flit."""
         sent = self._statistics.by_lane.reshape(-1, self._lanes)[self._channel_ports]
-        return sent * self._load_per_packet
+        return (
+            sent
+            * self._load_per_packet
+            * (self._packet_cycles / self._timing.packet_flits)[:, None]
+        )
 
     @property
     def keeps_up(self) -> bool:

@@ -1,7 +1,8 @@
 """The switch: input-queued, with a separable allocator.
 
 In each round, each free input bids with one of its lanes, round robin, and each output takes the
-bidder of the lowest rank. A packet that wins holds both for as many cycles as it has flits.
+bidder of the lowest rank. A packet that wins holds both for as many cycles as it has flits, or
+longer on a slow link.
 """
 
 from collections.abc import Callable
@@ -102,7 +103,7 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
     output = network.ports[out_port]
     if output.claimant != port:
         return False
-    output.claimant, output.output_free = NONE, now + timing.packet_flits
+    output.claimant, output.output_free = NONE, now + output.packet_cycles
     if timing.arbitration == TRANSIT_FIRST:
         network.served[out_port, network.ports[port].number] = now
     packet = _take_head(state, port, lane, now)
@@ -112,7 +113,7 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
     if adaptive and buffer.out_marks & DROPPED:
         drop(state, packet)
     elif output.link == HOST_LINK:
-        deliver(state, packet, now)
+        deliver(state, packet, output.output_free + 1)
     else:
         network.packets[packet].hops += 1
         if adaptive:
@@ -128,7 +129,7 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
 def _take_head(state: State, port: int, lane: int, now: int) -> int:
     network, timing = state.network, state.timing
     source, buffer = network.ports[port], network.buffers[port * timing.lanes + lane]
-    packet, done = buffer.head, now + timing.packet_flits
+    packet, done = buffer.head, now + source.packet_cycles - source.lag
     buffer.head, buffer.out_port, buffer.ready = network.packets[packet].next, NONE, done
     if buffer.head == NONE:
         source.occupied &= ~(1 << lane)

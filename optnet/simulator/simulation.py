@@ -85,6 +85,7 @@ class Simulation:
             _rates=self.fabric.computes if isinstance(self.traffic, Trace) else self.traffic.rate,
             _statistics=state.statistics,
             _channel_ports=self.wiring.channel_ports,
+            _packet_cycles=self.wiring.ports["packet_cycles"][self.wiring.channel_ports],
             _lanes=self.wiring.lanes,
         )
 

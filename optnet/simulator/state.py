@@ -31,6 +31,8 @@ PORT = record(
     output_free="i4",
     claimant="i4",  # the input that leads the contest for this output
     claim_rank="u4",
+    packet_cycles="u2",  # for which a packet holds its link
+    lag="u2",  # on a slow link: by how much a packet's head must wait for its tail
 )
 BUFFER = record(
     head="i4",

@@ -47,7 +47,7 @@ def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
         state.statistics,
     )
     counters.delivered += 1
-    counters.last_delivery = tail_arrives
+    counters.last_delivery = max(counters.last_delivery, tail_arrives)
     if counters.batch != NONE:
         latency, batch = tail_arrives - record.created, statistics.batches[counters.batch]
         batch.packets += 1

@@ -24,6 +24,7 @@ from optnet.simulator.state import (
 )
 
 MAX_BUFFERED_PACKETS = 2**28
+LONGEST_PACKET_CYCLES = 16_384
 SHORTEST_WHEEL = 256  # an idle host has to be woken once a turn
 
 
@@ -73,6 +74,8 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
     ports, channel_ports = _ports(fabric, delays)
     first_host = len(ports) - fabric.host_count
+    _set_speeds(ports, channel_ports, fabric, settings.packet_flits)
+    shortest, longest = int(ports["packet_cycles"].min()), int(ports["packet_cycles"].max())
     capacity = lane_flits(settings, lanes, outer_lanes, fabric) // settings.packet_flits
     buffers = np.zeros((len(ports), lanes), BUFFER)
     for field in ("head", "out_port", "first_waiter"):
@@ -88,12 +91,12 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
             f"the buffers would hold more than the limit of {MAX_BUFFERED_PACKETS:,} packets. "
             "Use smaller buffers or longer packets."
         )
-    in_flight = settings.input_speedup * (delays // settings.packet_flits + 2)
+    in_flight = settings.input_speedup * (delays // shortest + 2)
     rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
     queues = np.zeros(len(rings), CREDIT_QUEUE)
     queues["first"] = rings.cumsum() - rings
     queues["mask"] = rings - 1
-    horizon = ports["delay"].max() + settings.router_delay + settings.packet_flits + 2
+    horizon = int(ports["delay"].max()) + settings.router_delay + longest + 2
     return PortLayout(
         lanes=lanes,
         first_host=first_host,
@@ -131,6 +134,22 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
     ports["link"][senders[fabric.is_internal]] = INTERNAL_LINK
     ports["delay"], ports["claimant"] = delays[ports["link"]], NONE
     return ports, senders
+
+
+def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits: int) -> None:
+    """A cycle is the time of a flit on the commonest kind of host link."""
+    kinds, counts = np.unique(fabric.host_rates[fabric.computes], return_counts=True)
+    rates = np.ones(len(ports))
+    hosts = np.arange(len(ports) - fabric.host_count, len(ports))
+    rates[channel_ports] = fabric.channel_rates / kinds[counts.argmax()]
+    rates[hosts] = rates[ports["peer"][hosts]] = fabric.host_rates / kinds[counts.argmax()]
+    cycles = np.maximum(1, np.rint(packet_flits / rates))
+    if cycles.max() > LONGEST_PACKET_CYCLES:
+        raise InputError(
+            f"a packet would hold the slowest link for more than {LONGEST_PACKET_CYCLES:,} cycles. "
+            "Use shorter packets."
+        )
+    ports["packet_cycles"], ports["lag"] = cycles, np.maximum(0, cycles - packet_flits)
 
 
 def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:

@@ -75,7 +75,13 @@ def _asking_for(
     table["params"] = {**table.get("params", {}), **params}
     throughput = [{"name": "throughput", "label": "simulated throughput"}] if proxy else []
     timeout = HANG_FACTOR * limit if isinstance(limit, int | float) else limit
-    changed = {"search": {}, "constraint": [], "evaluator": {"timeout": timeout}}
+    changed: dict[str, Any] = {
+        "search": {},
+        "constraint": [],
+        "figure": [],
+        "finalists": None,
+        "evaluator": {"timeout": timeout},
+    }
     tables = {**source.tables, **changed, "objective": [table, *throughput]}
     return replace(source, tables=tables, given={**source.given, **own.given})
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.campaign.read.plan import Plan, make_plan
-from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import ProgressCallback, resume_folder, run_plan
 from optnet.campaign.store.folder import CAMPAIGN, load_campaign
@@ -17,6 +16,7 @@ from optnet.campaign.store.result import CampaignResult, reference_point
 from optnet.compiled import Array
 from optnet.errors import InputError, located
 from optnet.evaluators.pool import Resources
+from optnet.files.formats import FORMAT
 from optnet.plugins import Plugins, plain_name
 from optnet.searches.pareto import hypervolume
 from optnet.searches.registry import DRIVERS, find_driver
@@ -95,15 +95,11 @@ def _run(plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, resources, watch)
     stored = load_campaign(folder)
-    asked = CampaignSettings.model_validate(stored.tables)  # with any defaults that are newer
-    asked = asked.model_copy(update={"problem": plan.settings.problem | asked.problem})
-    if plan.settings.simulation.traffic == "uniform" and not asked.problem.get("traffic"):
-        asked = asked.model_copy(
-            update={"share_traffic": plan.settings.share_traffic}
-        )  # none to share
-    if (
-        asked.model_dump(mode="json") != plan.settings.model_dump(mode="json")
-        or stored.changed_inputs()
+    # As it resolves today, with any defaults that are newer. An older format keeps its own meaning.
+    asked = None if stored.changed_inputs() else make_plan(stored.source(folder, {})).settings
+    meaning = {"share_traffic", "link_rates"} if stored.format < FORMAT else None
+    if asked is None or asked.model_dump(exclude=meaning) != plan.settings.model_dump(
+        exclude=meaning
     ):
         raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
     return resume_folder(folder, resources, watch)

@@ -39,7 +39,9 @@ def test_an_independent_judge_accepts_the_export(optnet):
 
 
 def test_a_larger_budget_repeats_the_steps_of_a_smaller_one(optnet, monkeypatch):
-    monkeypatch.setattr("optnet.workflows.route.WORK_PER_SECOND", 1e5)  # far from any deadline
+    monkeypatch.setattr(
+        "optnet.workflows.route.request.WORK_PER_SECOND", 1e5
+    )  # far from any deadline
     keys, loads = [], []
     for lanes in (1, 2, 3):
         result = route(

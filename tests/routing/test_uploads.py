@@ -103,9 +103,10 @@ def old_run(tmp_path_factory):
 
 
 def repaired(optnet, monkeypatch, fabric, old, out="o"):
-    for module in ("optnet.workflows.route", "optnet.problems.problem"):
+    for module in ("optnet.workflows.route.run", "optnet.problems.problem"):
         monkeypatch.setattr(
-            f"{module}.load_fabric", lambda name, *_: fabric if name == "new" else load_fabric(name)
+            f"{module}.load_fabric",
+            lambda name, *_, **__: fabric if name == "new" else load_fabric(name),
         )
     result = optnet("route", "new", "--from", old, "--out", out, "--json").json
     design = load_design(out)

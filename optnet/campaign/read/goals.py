@@ -1,7 +1,7 @@
 """A campaign's objectives and constraints as goals. This is the one place that resolves traffic."""
 
 import math
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
 from optnet.simulator.wiring import wire
 
 SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
+USUAL_COLLECTIVE = "shift"
 
 
 class _Asked(NamedTuple):
@@ -42,17 +43,21 @@ class GoalResolver:
     ) -> None:
         self._source, self._share = source, settings.share_traffic
         self.options, self.simulation = options, settings.simulation
-        self._workload = cache(lambda name, mapping: Workload(name, mapping, source.folder))
+        self._workload = cache(partial(Workload, folder=source.folder))
         self._places: dict[Workload, str] = {}  # where each was named, for messages
         self._asked: list[_Asked] = []
-        for heading in ("objective", "constraint"):
-            for index, table in enumerate(getattr(settings, heading)):
-                with located(place := source.place(heading, index, "name")):
-                    objective = find_objective(plugins, table.name, table.params)
-                self._asked.append(_Asked(place, table, objective))
+
+        def asked(table: MeasureSettings, *keys: str | int) -> _Asked:
+            with located(place := source.place(*keys, "name")):
+                return _Asked(place, table, find_objective(plugins, table.name, table.params))
+
+        for heading in ("objective", "constraint", "figure"):
+            tables = enumerate(getattr(settings, heading))
+            self._asked += [asked(table, heading, index) for index, table in tables]
+        self._asked += [asked(settings.finalists, "finalists")] if settings.finalists else []
         self._weights, self._simulated = self._table_traffic()
         self._listed: dict[str, tuple[Goal, str]] = {}
-        ranked = len(settings.objective)
+        ranked, limited = len(settings.objective), len(settings.objective + settings.constraint)
         self.goals = [self._add(asked, may_repeat=False) for asked in self._asked[:ranked]]
         self.constraints = [
             Constraint(
@@ -60,12 +65,11 @@ class GoalResolver:
                 -math.inf if limits.at_least is None else limits.at_least,
                 math.inf if limits.at_most is None else limits.at_most,
             )
-            for asked, limits in zip(self._asked[ranked:], settings.constraint, strict=True)
+            for asked, limits in zip(self._asked[ranked:limited], settings.constraint, strict=True)
         ]
-
-    @property
-    def measured(self) -> list[Goal]:
-        return [goal for goal, _ in self._listed.values()]
+        self.measured = [goal for goal, _ in self._listed.values()]  # for every candidate
+        self.figures = [self._add(asked, may_repeat=False) for asked in self._asked[limited:]]
+        self.judge = self.figures.pop() if settings.finalists else None
 
     @property
     def workload(self) -> Workload | None:
@@ -76,7 +80,8 @@ class GoalResolver:
             return self._weights
         first = self.goals[0]
         is_named = len(self._asked[0].table.traffic) == 1 and not _is_default(first.workloads[0])
-        return first.workloads[0] if is_named else None
+        is_phased = first.objective.traffic is TrafficUse.PHASES
+        return first.workloads[0] if is_named and not is_phased else None
 
     def _table_traffic(self) -> tuple[Workload | None, Workload]:
         """For loads, and for simulations. What is shared is written into both tables."""
@@ -106,19 +111,25 @@ class GoalResolver:
         if uses.isdisjoint({*SIMULATES, TrafficUse.SETTINGS}):
             return False
         with located(self._source.place("problem", "fabric")):
-            fabric = load_fabric(self.options.fabric, self._source.folder)
+            fabric = load_fabric(self.options.fabric, self._source.folder, link_rates=False)
         with located(self._places[workload]):
             return isinstance(workload.traffic_on(fabric), Trace) == (TrafficUse.TRACE in uses)
 
     def _named(self, name: str, mapping: str, *keys: str) -> Workload:
-        workload = self._workload(name, mapping)
+        workload = self._workload(name, mapping, allocations="")
         self._places.setdefault(workload, self._source.place(*keys))
         return workload
 
     def _add(self, asked: _Asked, may_repeat: bool) -> Goal:
         place, table, objective = asked
-        workloads = tuple(self._workload(name, self.simulation.mapping) for name in table.traffic)
-        self._places = dict.fromkeys(workloads, place) | self._places
+        is_phased, jobs = objective.traffic is TrafficUse.PHASES, table.allocations or ""
+        if jobs and not is_phased:
+            raise InputError(f"{place}: only slowdown takes allocations. Remove them.")
+        names = table.traffic or ([USUAL_COLLECTIVE] if is_phased else [])
+        mapping = self.simulation.mapping
+        workloads = tuple(self._workload(name, mapping, allocations=jobs) for name in names)
+        if not is_phased:
+            self._places = dict.fromkeys(workloads, place) | self._places
         if not workloads and objective.traffic is not TrafficUse.NONE:
             usual = self._weights if objective.traffic is TrafficUse.WEIGHTS else self._simulated
             workloads = (usual,) if usual else ()
@@ -139,7 +150,7 @@ class GoalResolver:
 
     def check_against(self, problem: Problem) -> None:
         """Lay all traffic on the problem's fabric, so that bad input shows before the search."""
-        uses = {goal.objective.traffic for goal in self.measured}
+        uses = {goal.objective.traffic for goal, _ in self._listed.values()}
         if not uses.isdisjoint(SIMULATES):
             with located(self._source.place("simulation")):
                 wire(problem.fabric, self.simulation, 1, 1)
@@ -151,6 +162,10 @@ class GoalResolver:
             with located(place):
                 if not goal.objective.is_general and goal.objective.name not in problem.figures:
                     raise InputError("this problem's designs do not have it. Choose another.")
+                for workload in (
+                    goal.workloads if goal.objective.traffic is TrafficUse.PHASES else ()
+                ):
+                    workload.phases_on(problem.fabric)
                 if goal.failures:
                     links_to_fail(problem.fabric, goal.failed_links, np.random.default_rng(0))
             for workload in goal.workloads if goal.objective.traffic in SIMULATES else ():

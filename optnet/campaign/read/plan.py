@@ -10,6 +10,8 @@ from pathlib import Path
 from optnet.campaign.read.goals import GoalResolver
 from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
+from optnet.designs.arguments import design_for
+from optnet.designs.design import Design
 from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.evaluator import EvaluationSetup, Evaluator
@@ -35,7 +37,9 @@ class Plan:
     problem: Problem
     driver: type[Driver]
     goals: list[Goal]  # in the order that ranks designs
-    reported: list[Goal]  # those, what only constraints need, and the problem's usual figures
+    reported: list[Goal]  # those, what only constraints need, and all other figures
+    judge: Goal | None  # of the finalists
+    rivals: Mapping[str, Design]  # the baselines that the campaign adds
     evaluation: EvaluationSetup
     plugin_files: list[PluginFile]
     inputs: Mapping[Path, str]  # the digest of each file read
@@ -66,6 +70,7 @@ def make_plan(source: CampaignSource) -> Plan:
             settings.search.pareto,
             source.folder,
             in_problem,
+            settings.link_rates,
         )
         is_plugin = not PROBLEMS.is_built_in(options.kind)
         with blaming_plugin(is_plugin):
@@ -75,6 +80,9 @@ def make_plan(source: CampaignSource) -> Plan:
         resolver.check_against(problem)
         with located(source.place("search", "driver")):
             check_abilities(driver, problem)
+        with located(source.place("evaluator", "against")):
+            against = settings.evaluator.against
+            rivals = {name: design_for(problem.fabric, name, source.folder) for name in against}
         if problem.demand is not None:
             with located(in_problem("kind")):
                 checked_demand(problem.fabric, problem.demand)
@@ -84,9 +92,16 @@ def make_plan(source: CampaignSource) -> Plan:
     )
     conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
     evaluation = EvaluationSetup(
-        problem, measured, conditions, settings.evaluator.timeout, resolver.constraints, is_plugin
+        problem,
+        measured,
+        conditions,
+        settings.evaluator.timeout,
+        resolver.constraints,
+        is_plugin,
+        [*resolver.figures, *filter(None, [resolver.judge])],
     )
-    reported = measured + _figures(problem, measured, resolver.workload)
+    asked = measured + resolver.figures
+    reported = asked + _figures(problem, asked, resolver.workload)
     return Plan(
         source,
         settings,
@@ -94,6 +109,8 @@ def make_plan(source: CampaignSource) -> Plan:
         driver,
         resolver.goals,
         reported,
+        resolver.judge,
+        rivals,
         evaluation,
         plugins.files,
         inputs,
@@ -116,6 +133,8 @@ def _driver(source: CampaignSource, settings: CampaignSettings, plugins: Plugins
     if search.pareto and len(settings.objective) < 2:
         place = source.place("search", "pareto")
         raise InputError(f"{place}: a front needs two objectives. Add one.")
+    if search.pareto and settings.finalists:
+        raise InputError(f"{source.place('finalists')}: a front has no finalists. Remove them.")
     with located(source.place("search", "driver")):
         if search.params and DRIVERS.is_built_in(search.driver):
             raise InputError("this driver takes no params. Remove them.")

@@ -20,6 +20,7 @@ class MeasureSettings(Table):
     label: str | None = None
     params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
+    allocations: str | None = None  # a file of jobs, each of which runs the collective
     failures: int = Field(default=0, ge=0, le=1000)
     failed_links: int = Field(default=1, ge=1)
     combine: Literal["mean", "worst"] = "mean"
@@ -70,6 +71,17 @@ class ConstraintSettings(MeasureSettings):
         return "min" if self.at_least is None else "max"
 
 
+class FinalistSettings(MeasureSettings):
+    """The objective that chooses among the search's best designs."""
+
+    count: int = Field(default=4, ge=2, le=64)
+    within: float = Field(default=0.01, ge=0)  # the share by which one may trail on the first goal
+    direction: Direction | None = None
+
+    def direction_of(self, usual: Direction) -> Direction:
+        return self.direction or usual
+
+
 class CampaignSimulation(SimulationSettings):
     load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
 
@@ -78,15 +90,19 @@ class EvaluatorSettings(Table):
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
     baselines: bool = True
+    against: list[str] = Field(default=[], max_length=16)  # more baselines: names, runs or tables
 
 
 class CampaignSettings(Table):
     seed: int = Field(default=1, ge=0)
     share_traffic: bool = True  # between [problem] and [simulation]
+    link_rates: bool = True  # else all links are taken as equally fast
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
     objective: list[ObjectiveSettings] = Field(default=[], max_length=32)
     constraint: list[ConstraintSettings] = Field(default=[], max_length=32)
+    figure: list[MeasureSettings] = Field(default=[], max_length=32)  # shown, but not sought
+    finalists: FinalistSettings | None = None
     simulation: CampaignSimulation = CampaignSimulation()
     evaluator: EvaluatorSettings = EvaluatorSettings()
 

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.search.guard import GuardedSpace
 from optnet.campaign.search.proofs import Bounds, status_of, with_driver_bounds
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.scoring import Score, attempt
-from optnet.searches.driver import DriverState, Proposal, Scored
+from optnet.searches.driver import DriverState, Proposal, Scored, by_cost
 from optnet.searches.pareto import joined_front
 from optnet.searches.registry import DRIVERS
 from optnet.searches.space import Genome, Step
@@ -45,7 +47,7 @@ class Checkpoint:
     position: Progress = field(default_factory=Progress)
     driver: DriverState = field(default_factory=DriverState)
     # These may come from the round under way, which a resumed run goes through again.
-    best: list[Scored] = field(default_factory=list)  # one or none
+    best: list[Scored] = field(default_factory=list)  # in order: the best, and the other finalists
     front: list[Scored] = field(default_factory=list)
     elapsed: float = 0.0
 
@@ -77,11 +79,16 @@ class Search:
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
         self.position, self.front = saved.position, saved.front
-        self.best = saved.best[0] if saved.best else None
+        self.finalists = saved.best
+        self._finalist_count = plan.settings.finalists.count if plan.settings.finalists else 1
         self._problem_bounds = bounds
         self._between_rounds = self._snapshot()
         self._saved_best: Scored | None = None
         self._next_save = -math.inf
+
+    @property
+    def best(self) -> Scored | None:
+        return self.finalists[0] if self.finalists else None
 
     @property
     def elapsed(self) -> float:
@@ -208,8 +215,10 @@ class Search:
         scored = Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
         if self.budget.pareto:
             self.front = joined_front(self.front, [scored])
-        if self.best is None or scored.cost < self.best.cost:
-            self.best = scored
+        known = (one for one in self.finalists if one.cost == scored.cost)
+        if not any(np.array_equal(one.genome, genome) for one in known):
+            self.finalists = sorted([*self.finalists, scored], key=by_cost)[: self._finalist_count]
+        if self.best is scored:
             self._save_if_due()
         # A user's driver may change what it is told.
         return scored._replace(genome=genome.copy()) if self._has_plugin else scored
@@ -231,8 +240,8 @@ class Search:
         if best is not None and best is not self._saved_best:
             design = self.evaluator.decode_again(best.genome)
         position, driver = self._between_rounds
-        kept = [best] if best else []
-        self.recorder.save(Checkpoint(position, driver, kept, self.front, self.elapsed), design)
+        checkpoint = Checkpoint(position, driver, self.finalists, self.front, self.elapsed)
+        self.recorder.save(checkpoint, design)
         self._saved_best = best
 
 

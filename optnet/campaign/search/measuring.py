@@ -16,6 +16,9 @@ from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
 from optnet.intervals import half_width
+from optnet.routing.first_fit import first_fit
+from optnet.routing.routed import DEADLOCK
+from optnet.routing.tables import MAX_LANES
 
 
 @dataclass
@@ -45,6 +48,23 @@ def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesig
         baselines[name] = MeasuredDesign([] if fault else designs, Figures(problem=fault or ""))
         _measure_quickly(plan, baselines[name])
     return baselines
+
+
+def measure_rivals(plan: Plan) -> dict[str, MeasuredDesign]:
+    """A file of tables holds no SLs. Where it needs some, it gets them first-fit, as in DFSSSP."""
+    rivals = {}
+    for name, design in plan.rivals.items():
+        if design.fault() == DEADLOCK and design.lanes == 1:
+            layers = first_fit(
+                design.fabric, design.routing.ports, np.arange(design.fabric.host_count)
+            )
+            design = Design.from_tables(
+                design.fabric, design.routing.ports, layers.clip(0, MAX_LANES - 1)
+            )
+        fault = design.fault()
+        rivals[name] = MeasuredDesign([] if fault else [design], Figures(problem=fault or ""))
+        _measure_quickly(plan, rivals[name])
+    return rivals
 
 
 def winner(plan: Plan, design: Design, searched: Score) -> MeasuredDesign:

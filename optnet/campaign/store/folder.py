@@ -37,6 +37,7 @@ class StoredCampaign(NamedTuple):
     command: str
     versions: Mapping[str, str]
     directions: Mapping[str, str]  # of the objectives, in their order
+    format: int
 
     def changed_inputs(self) -> list[Path]:
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
@@ -89,7 +90,7 @@ def load_campaign(path: Path) -> StoredCampaign:
         raise InputError(
             f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
         )
-    facts = "inputs", "command", "versions", "directions"
+    facts = "inputs", "command", "versions", "directions", "format"
     content = read_json(path / CAMPAIGN, "campaign", "folder", "folder_from_here", *facts)
     if content["format"] == 1:
         content["campaign"] = _from_format_1(content["campaign"])
@@ -102,8 +103,8 @@ def load_campaign(path: Path) -> StoredCampaign:
 
 
 def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
-    """Keep the meaning of its scores: each table's traffic served that table alone, and
-    `internal-crossings` ignored a traffic of its own."""
+    """Keep the meaning of its scores: all links were equally fast, each table's traffic served that
+    table alone, and `internal-crossings` ignored a traffic of its own."""
 
     def migrated(row: dict[str, Any]) -> dict[str, Any]:
         if plain_name(row["name"]) != CROSSINGS.name or not row["traffic"]:
@@ -111,7 +112,7 @@ def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
         return row | {"traffic": [], "label": row["label"] or f"{row['combine']} {CROSSINGS.name}"}
 
     rows = {key: list(map(migrated, tables[key])) for key in ("objective", "constraint")}
-    return tables | rows | {"share_traffic": False}
+    return tables | rows | {"share_traffic": False, "link_rates": False}
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -27,6 +27,7 @@ from optnet.network.traffic.model import (
     pattern_of_flows,
     trace_of,
 )
+from optnet.network.traffic.phases import PHASE_FLITS, read_phases, trace_of_phases
 from optnet.network.traffic.placement import HostFinder
 
 MAX_TRAFFIC_BYTES = 2**30
@@ -44,6 +45,10 @@ def read_traffic(path: Path, fabric: Fabric, hosts: Array) -> Traffic:
         flows = list(_square_flows(text, path, finder))
     elif (first := next(rows, None)) is None:
         flows = []
+    elif "phase" in first.cells:
+        _check_columns(first, ("phase", "source", "destination"), path)
+        phases = read_phases(chain([first], rows), finder, path)
+        return trace_of_phases(phases, fabric.host_count, PHASE_FLITS, lockstep=True)
     elif "flits" in first.cells:
         _check_columns(first, TRACE_COLUMNS, path)
         return _read_trace(list(chain([first], rows)), finder, path)

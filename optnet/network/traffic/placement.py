@@ -10,6 +10,7 @@ from optnet.errors import InputError
 from optnet.files.rows import find_table
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
+from optnet.network.ranks import ORDERS, ranked_hosts
 
 
 class HostFinder:
@@ -40,15 +41,19 @@ class HostFinder:
 
 
 def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
-    """[rank] -> host, from `linear`, `random`, `random:seed=N` or a CSV file."""
+    """[rank] -> host, from `linear`, `leaves`, `names`, `random`, `random:seed=N` or a CSV file."""
     hosts = np.flatnonzero(fabric.computes)
     if mapping.lower() == "linear":
         return hosts
+    if mapping.lower() in ORDERS and not (folder / mapping).is_file():
+        return ranked_hosts(fabric, mapping.lower())
     if shuffled := re.fullmatch(r"random(?::seed=([0-9]{1,18}))?", mapping.lower()):
         return np.random.default_rng(int(shuffled[1] or 1)).permutation(hosts)
     path = folder / mapping
     if not path.exists():
-        raise InputError(f"{path}: no such mapping. Give linear, random or a CSV file.")
+        raise InputError(
+            f"{path}: no such mapping. Give linear, leaves, names, random or a CSV file."
+        )
     rows = find_table(read_text(path), ("rank", "host"), path)
     if rows is None:
         raise InputError(f"{path}: no header found. Start a mapping with the line: rank,host")

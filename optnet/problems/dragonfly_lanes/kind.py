@@ -1,9 +1,11 @@
 """`dragonfly-lanes` assigns lanes by classes of routes, or where that cannot be, pair by pair."""
 
 from optnet.errors import located
+from optnet.loading import load_fabric
 from optnet.network.groups import as_dragonfly
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
-from optnet.problems.lash_layers.problem import LashLayers, LashOptions
+from optnet.problems.lash_layers.options import LashOptions
+from optnet.problems.lash_layers.problem import LashLayers
 from optnet.problems.problem import Problem, ProblemContext, ProblemKind
 
 
@@ -13,11 +15,11 @@ class LayeredDragonfly(LashLayers):
 
     def __init__(self, options: DragonflyOptions, context: ProblemContext) -> None:
         lanes = min(options.lanes or options.service_levels, options.service_levels)
-        super().__init__(
-            LashOptions(kind=options.kind, fabric=options.fabric, lanes=lanes, export=True), context
-        )
         with located(context.place("fabric")):
-            self.fabric = as_dragonfly(self.fabric)
+            fabric = load_fabric(options.fabric, context.folder, link_rates=context.link_rates)
+            fabric = as_dragonfly(fabric)
+        layered = LashOptions(kind=options.kind, fabric=options.fabric, lanes=lanes, export=True)
+        super().__init__(layered, context, fabric)
 
 
 def _create(options: DragonflyOptions, context: ProblemContext) -> Problem:

@@ -12,7 +12,7 @@ from optnet.routing.updown import legal_channels
 def balanced_routes(
     fabric: Fabric, demand: Array, sweeps: int, top_down: Array | None = None, power: int = 4
 ) -> tuple[Array, Array]:
-    """A table and its loads. Routes are minimal, or up*/down* for the switch order `top_down`."""
+    """A table, and its loads by rate. Routes are minimal, or up*/down* on the order `top_down`."""
     ports = empty_table(fabric)
     loads = np.zeros(len(fabric.channels.source))
     for sweep in range(sweeps):
@@ -30,10 +30,11 @@ def balanced_routes(
                 demand[hosts],
                 ports[hosts],
                 loads,
+                fabric.channel_rates,
                 sweep > 0,
                 power,
             )
-    return ports, loads
+    return ports, loads / fabric.channel_rates
 
 
 @kernel
@@ -44,6 +45,7 @@ def _reroute(
     demand: Array,
     ports: Array,
     loads: Array,
+    rates: Array,
     routed: bool,
     power: int,
 ) -> None:
@@ -56,7 +58,8 @@ def _reroute(
             cost[switch] = np.inf
             for channel in range(channels.first[switch], channels.first[switch + 1]):
                 if offered[channel]:
-                    price = (loads[channel] + 1.0) ** power + cost[channels.target[channel]]
+                    price = ((loads[channel] + 1.0) / rates[channel]) ** power
+                    price += cost[channels.target[channel]]
                     if price < cost[switch]:
                         cost[switch], ports[host, switch] = price, channels.port[channel]
         _add_tree(channels, order, demand[host], ports[host], flow, loads, 1.0)

@@ -35,26 +35,26 @@ def load_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
     bound = flow_bound(fabric, demand, minimal)
     if minimal:
         bound = max(bound, Layering(forced_routes(fabric)).design(fabric).peak_load(demand))
-    leaving = demand.copy()
+    leaving, rates = demand.copy(), np.unique(fabric.channel_rates)
     leaving[np.arange(fabric.host_count), fabric.host_switch] = 0
     flows = np.unique(leaving[leaving > 0]).astype(float)
     if not len(flows):
         return 0
-    bound = max(bound, float(flows[-1]))
+    bound = max(bound, float(flows[-1] / rates[-1]))
     if not (flows % 1).any():
         grain: float = int(np.gcd.reduce(flows.astype(np.int64)))
     elif not (flows % flows[0]).any():
         grain = float(flows[0])
     else:
         return bound
-    return grain * math.ceil(bound / grain * (1 - 1e-9))
+    return float((grain * np.ceil(bound * rates / grain * (1 - 1e-9)) / rates).min())
 
 
 def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
     """A bound from the dual of the multi-commodity flow LP.
 
     Give the channels any lengths. The traffic must travel at least its shortest distances, so the
-    busiest channel carries at least that total over the sum of the lengths. Lengths that follow
+    busiest channel carries at least that total over the sum of length x rate. Lengths that follow
     the load of the shortest routes so far close in on the best such bound.
     """
     channels = fabric.channels
@@ -64,14 +64,15 @@ def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
     by_home = np.add.reduceat(demand, fabric.first_host[homes], dtype=float)
     by_home[np.arange(len(homes)), homes] = 0
     leaving = by_home.sum(axis=0)
-    degree = np.diff(channels.first)
+    rates = fabric.channel_rates
+    degree = np.bincount(channels.source, rates)
     bound = max((leaving / degree).max(), (by_home.sum(axis=1) / degree[homes]).max())
     nearest_first = np.argsort(fabric.distances[homes], axis=1, kind="stable")
     hops = fabric.distances[homes]
 
     def bound_for(lengths: Array) -> tuple[float, Array]:
         loads = _shortest_loads(channels, hops, nearest_first, by_home, lengths, minimal)
-        return loads @ lengths / lengths.sum(), loads
+        return loads @ lengths / (rates @ lengths), loads / rates
 
     rounds = int(
         np.clip(

@@ -9,7 +9,8 @@ from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering, fit_layers
 from optnet.problems.lash_layers.orders.cover import COOLING, COVERING
 from optnet.problems.lash_layers.orders.search import OrderSearch
-from optnet.problems.lash_layers.orders.seeding import compact_switch_order, orders_of, updown_order
+from optnet.problems.lash_layers.orders.seeding import compact_switch_order, orders_of
+from optnet.routing.updown import updown_order
 
 CAP_STEP = 0.01
 # A near miss is worth carrying into the next step if at most this share of the pairs is left.

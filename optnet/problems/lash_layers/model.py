@@ -5,6 +5,7 @@ Every layer gives each channel a position, and each turn that its routes take mu
 
 from collections import defaultdict
 from collections.abc import Iterable
+from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -21,6 +22,21 @@ from optnet.searches.space import Model
 Literal = cp_model.IntVar
 
 
+def hop_literals(
+    cp: cp_model.CpModel, fabric: Fabric, hosts: Iterable[int]
+) -> dict[tuple[int, int], dict[int, Literal]]:
+    """[destination, switch][channel] -> whether it is the one taken, of those that come nearer"""
+    hops = {}
+    for host in hosts:
+        for switch in range(fabric.switch_count):
+            if choices := nearer_channels(fabric, switch, host).tolist():
+                is_free = len(choices) > 1
+                literals = [cp.new_bool_var("") if is_free else cp.new_constant(1) for _ in choices]
+                hops[host, switch] = dict(zip(choices, literals, strict=True))
+                cp.add_exactly_one(literals)
+    return hops
+
+
 class LayerModel:
     def __init__(
         self, fabric: Fabric, base: Layering, layer_count: int, free_hosts: Iterable[int]
@@ -30,19 +46,10 @@ class LayerModel:
         self.cp = cp_model.CpModel()
         self.true = self.cp.new_constant(1)
         self.free_hosts = sorted(set(free_hosts))
-        self.hops: dict[tuple[int, int], dict[int, Literal]] = {}
+        self.hops = hop_literals(self.cp, fabric, self.free_hosts)
         self.pair_layers: dict[tuple[int, int], list[Literal]] = {}
         self._fits, self._climbs = cache(self._new_fits), cache(self._new_climbs)
         self._position = cache(self._new_position)
-        for host in self.free_hosts:
-            for switch in range(fabric.switch_count):
-                choices = nearer_channels(fabric, switch, host).tolist()
-                if choices:
-                    literals = (
-                        [self._literal() for _ in choices] if len(choices) > 1 else [self.true]
-                    )
-                    self.hops[host, switch] = dict(zip(choices, literals, strict=True))
-                    self.cp.add_exactly_one(literals)
 
     def free_pair(self, a: int, b: int, may_stay_out: bool = False) -> Literal | None:
         """Let the model choose the pair's layer; return the literal for being left out."""
@@ -78,7 +85,7 @@ class LayerModel:
         return cp_model.LinearExpr.sum(used)
 
     def loads(self, demand: Array) -> list[cp_model.LinearExpr]:
-        """The load of each channel."""
+        """The load of each channel, over its rate and rounded up."""
         fabric, fixed = self.fabric, demand.copy()
         fixed[self.free_hosts] = 0
         terms = [[round(load)] for load in summarise_routes(fabric, self.base.ports, fixed).loads]
@@ -97,7 +104,15 @@ class LayerModel:
                     arriving[fabric.channels.target[channel]].append(shares[-1])
                     most[fabric.channels.target[channel]] += min(most[switch], demand[host].sum())
                 self.cp.add(sum(shares) == flow)
-        return [cp_model.LinearExpr.sum(load) for load in terms]
+        loads = map(cp_model.LinearExpr.sum, terms)
+        return list(map(self._over_rate, loads, fabric.channel_rates.tolist()))
+
+    def _over_rate(self, load: cp_model.LinearExpr, rate: float) -> cp_model.LinearExpr:
+        if rate == 1:
+            return load
+        ratio, scaled = Fraction(rate).limit_denominator(10**4), self.cp.new_int_var(0, 2**40, "")
+        self.cp.add(scaled * ratio.numerator >= load * ratio.denominator)
+        return scaled
 
     def finish(self) -> Model:
         groups = [list(hops.values()) for hops in self.hops.values()] + list(

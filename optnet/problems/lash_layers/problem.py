@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
 
 from optnet.compiled import Array
 from optnet.designs.design import Design, export_or_explain
@@ -18,13 +17,15 @@ from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES, MAX_LOAD, STRETCH
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Objective
+from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
 from optnet.problems.lash_layers import bounds, starts, variation
 from optnet.problems.lash_layers.genome import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
+from optnet.problems.lash_layers.options import WORK_PER_EFFORT, LashOptions, check_size
 from optnet.problems.lash_layers.orders.search import NO_CAP
 from optnet.problems.lash_layers.weights import Weights, whole_weights
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.problems.problem import Problem, ProblemContext
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Ability, Genome, Model, Step
@@ -33,36 +34,10 @@ if TYPE_CHECKING:
     from optnet.problems.lash_layers.subproblems import Subproblems
 
 BASELINES = ("lash", "updown", "minhop")
-WORK_PER_EFFORT = 1e7
-MAX_TABLE_ENTRIES = 40_000_000
-MAX_HOSTS = 20_000
 # With detours, the search climbs a ladder: the rounds that it spends on 1, 2, 3, ... lanes.
 # A larger budget thus repeats all the steps of a smaller one, and cannot end worse.
 RUNGS = (8, 4, 3, 2, 2, *[1] * (MAX_LANES - 5))
 COOLING_FROM = 0.75  # the share of the budget after which the lanes are left as they are
-
-
-class LashOptions(TrafficOptions):
-    lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)
-    detours: bool = False
-    load_cap: float | Literal["balanced"] | None = None
-    effort: float = Field(default=1.0, gt=0, le=10**6)
-    export: bool = False
-    previous: str | None = None  # a run folder whose routing is to be repaired
-
-    @field_validator("load_cap", mode="before")
-    @classmethod
-    def _a_load_or_balanced(cls, cap: object) -> object:
-        is_load = isinstance(cap, int | float) and 1 <= cap < 2**40
-        if not is_load and cap not in (None, "balanced"):
-            raise ValueError("give a load of 1 or more, or 'balanced'")
-        return cap
-
-    @model_validator(mode="after")
-    def _detours_need_a_budget(self) -> "LashOptions":
-        if self.detours and self.lanes is None:
-            raise ValueError("detours need a lane budget. Add lanes = 1, or more")
-        return self
 
 
 def ladder_rounds(lanes: int) -> int:
@@ -75,21 +50,17 @@ class LashLayers(Problem):
     figures = ("lanes", "max-load", "stretch")
     can_improve = improves_in_threads = True
 
-    def __init__(self, options: LashOptions, context: ProblemContext) -> None:
+    def __init__(self, options: LashOptions, context: ProblemContext, fabric: Fabric) -> None:
         super().__init__(options, context)
+        self.fabric = fabric
+        if options.detours and options.lanes is None and options.previous is None:
+            place = context.place("detours")
+            raise InputError(f"{place}: detours need a lane budget. Add lanes = 1, or more.")
         if options.lanes is None and context.most_lanes:
             options = options.model_copy(update={"lanes": min(context.most_lanes, MAX_LANES)})
         self.options, self.context = options, replace(context, place=str)
         with located(context.place("fabric")):
-            fabric = self.fabric
-            if (
-                fabric.host_count > MAX_HOSTS
-                or fabric.host_count * fabric.switch_count > MAX_TABLE_ENTRIES
-            ):
-                raise InputError(
-                    f"the search takes at most {MAX_HOSTS:,} hosts, and {MAX_TABLE_ENTRIES:,} for "
-                    "hosts x switches. Use a smaller fabric."
-                )
+            check_size(fabric)
         self._weighting = self._workloads_to_balance(context)
         self._load_bounds: dict[Workload | None, float] = {}
 
@@ -258,7 +229,7 @@ class LashLayers(Problem):
     @property
     def _is_exact(self) -> bool:
         """Whether the model's optimum is that of the first goal."""
-        unrounded = self._weights.is_exact
+        unrounded = self._weights.is_exact and bool((self.fabric.channel_rates == 1).all())
         if self.context.seeks(MAX_LOAD):
             return unrounded and list(self.context.goals[0].cases) == list(self._weighting)
         return self.context.seeks(LANES) and (unrounded or self._cap is None)

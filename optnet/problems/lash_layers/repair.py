@@ -1,44 +1,45 @@
 """`lash-layers` from the routing of an earlier run, changing as little of it as will do."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
 from optnet.errors import InputError, located
-from optnet.files.inputs import note_input
+from optnet.network.fabric import Fabric
+from optnet.problems.lash_layers.added_links import use_added_links
 from optnet.problems.lash_layers.genome import Layering, fit_layers, pack, unpack
+from optnet.problems.lash_layers.options import WORK_PER_EFFORT, LashOptions
 from optnet.problems.lash_layers.orders.cover import SPARING
 from optnet.problems.lash_layers.orders.restoring import restore_hops, restore_layers
 from optnet.problems.lash_layers.orders.search import NO_CAP, OrderSearch
 from optnet.problems.lash_layers.orders.seeding import orders_of
-from optnet.problems.lash_layers.problem import WORK_PER_EFFORT, LashLayers, LashOptions
-from optnet.problems.lash_layers.repair_summary import changes_of, write_changes
+from optnet.problems.lash_layers.problem import LashLayers
+from optnet.problems.lash_layers.repair_summary import changes_of, read_previous, write_changes
 from optnet.problems.problem import ProblemContext
 from optnet.routing.first_fit import UNPLACED
-from optnet.routing.previous import NEW, PreviousRouting
+from optnet.routing.previous import NEW
 from optnet.routing.rerouting import mend_routes
+from optnet.routing.routed import RoutedFabric
 from optnet.searches.space import Ability, Genome, Step
 
 MINIMAL_WORK_PER_ENTRY = 1000  # spent on keeping routes minimal, before detours are allowed
 
 
 class Repair(LashLayers):
-    def __init__(self, options: LashOptions, context: ProblemContext) -> None:
+    def __init__(self, options: LashOptions, context: ProblemContext, fabric: Fabric) -> None:
         with located(context.place("previous")):
             if options.load_cap is not None:
                 raise InputError("a repair takes no load_cap. Remove it.")
-            old = _load_layered(context.folder / str(options.previous))
-        super().__init__(options.model_copy(update={"detours": True}), context)
-        self.previous = PreviousRouting(old, self.fabric)
-        self.target = self.options.lanes or old.routing.lane_rule.lane_count
-        if (self.previous.old_host == NEW).all():
-            raise InputError(
-                f"{options.previous} shares no host with {self.fabric.name}, by GUID and place. "
-                "Give the run of this fabric, or route it afresh."
-            )
+            previous = read_previous(options.previous, context.folder, fabric)
+            assert previous is not None
+            _check_layered(previous.old, str(options.previous))
+        super().__init__(options.model_copy(update={"detours": True}), context, fabric)
+        self.previous = previous
+        self.target = self.options.lanes or previous.old.routing.lane_rule.lane_count
 
     def why_unable(self, ability: Ability) -> str | None:
         return "a repair has none"
@@ -53,9 +54,17 @@ class Repair(LashLayers):
             start = fit_layers(
                 fabric, ports, np.where(moved | moved.T, UNPLACED, levels).astype(np.uint8)
             )
-        self._starts, self._cap = [start], None
+        self._mended = start
+        fits = start.layer_count <= self.target
+        self._starts, self._cap = [self._with_added_links(start) if fits else start], None
         self._was_minimal = self.previous.old.stretch() == 1
         self._find_bounds()
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        return {
+            "previous, mended": partial(self._mended.design, self.fabric),
+            **super().baselines(),
+        }
 
     def tie_break(self, genome: Genome) -> float:
         changes = changes_of(self.previous, self.decode(genome))
@@ -78,12 +87,16 @@ class Repair(LashLayers):
                 layers = search.layers()
                 if layers is not None:
                     restore_layers(search.cover, layers, self.previous.levels)
-                return pack(self.fabric, Layering(search.ports(), layers))
+                return pack(self.fabric, self._with_added_links(Layering(search.ports(), layers)))
         return genome
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         changes = write_changes(self.previous, self.decode(genome), folder)
         return [*changes, *super().write_outputs(genome, folder)]
+
+    def _with_added_links(self, layering: Layering) -> Layering:
+        added = np.flatnonzero(self.previous.old_channel == NEW)
+        return use_added_links(self.fabric, layering, added)
 
     def _orders(self, rng: np.random.Generator) -> Array:
         """Those that the old routes climb, as far as they still go."""
@@ -92,19 +105,10 @@ class Repair(LashLayers):
         return np.resize(orders, (self.target, orders.shape[1]))
 
 
-def _load_layered(folder: Path) -> Design:
-    design = load_design(folder)
-    note_input(folder / BEST)
-    rule = design.routing.lane_rule
-    levels = rule.pair_levels()
-    if (
-        design.adapts
-        or not rule.is_end_to_end
-        or rule.hop_lanes.any()
-        or (levels != levels.T).any()
-    ):
+def _check_layered(old: RoutedFabric, name: str) -> None:
+    levels = old.routing.lane_rule.pair_levels()
+    if (levels != levels.T).any():
         raise InputError(
-            f"{folder} does not keep each pair on one lane in both directions. "
-            "Give a run of optnet route, or of lash-layers."
+            f"{name} does not keep each pair on one lane in both directions. "
+            "Route for collectives, or give a run that was made for the load."
         )
-    return design

@@ -1,4 +1,4 @@
-"""What a repair changed, and the plan for loading it."""
+"""The routing that a repair starts from, what it changed, and the plan for loading it."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
+from optnet.designs.routings import design_from_lfts
+from optnet.errors import InputError
+from optnet.files.inputs import note_input
 from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
+from optnet.network.fabric import Fabric
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.uploads import plan_uploads
 
@@ -23,6 +28,28 @@ class Changes(NamedTuple):
     of_entries: int
     levels: int  # pairs, not ordered
     of_levels: int
+
+
+def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousRouting | None:
+    """From a run folder, or from a file of tables for this fabric."""
+    if source is None:
+        return None
+    if (path := folder / source).is_file():
+        return PreviousRouting(design_from_lfts(fabric, path), fabric)
+    old = load_design(path)
+    note_input(path / BEST)
+    rule, previous = old.routing.lane_rule, PreviousRouting(old, fabric)
+    if old.adapts or not rule.is_end_to_end or rule.hop_lanes.any():
+        raise InputError(
+            f"{path} does not keep each pair on one lane in both directions. "
+            "Give a run of optnet route, or of lash-layers."
+        )
+    if (previous.old_host == NEW).all():
+        raise InputError(
+            f"{source} shares no host with {fabric.name}, by GUID and place. "
+            "Give the run of this fabric, or route it afresh."
+        )
+    return previous
 
 
 def changes_of(previous: PreviousRouting, design: Design) -> Changes:
@@ -59,10 +86,8 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
         f"{changes.levels:,} of {changes.of_levels:,} pairs. Before, the routing had "
         f"{previous.old.lanes} lanes and a peak load of {previous.old.peak_load():,.0f}."
     )
-    if differences["links added"]:
-        lines.append(
-            "Routes that still work are kept, so added links carry little until you route afresh."
-        )
+    if idle := int((design.channel_loads[previous.old_channel == NEW] == 0).sum()):
+        lines.append(f"Added links are idle in {idle} directions. Routing afresh may use them.")
     if _lids_moved(previous):
         lines.append(
             "LIDs have changed too, so the switches do not hold what the upload plan assumes."

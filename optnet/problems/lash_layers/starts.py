@@ -1,5 +1,7 @@
 """Balanced routings for the search to start from."""
 
+import math
+
 import numpy as np
 
 from optnet.compiled import Array
@@ -26,7 +28,8 @@ def minimal_start(fabric: Fabric, demand: Array) -> tuple[Array, int]:
     steep = balanced_routes(fabric, demand, _affordable(fabric, 1, 8))
     linear = balanced_routes(fabric, demand, 1, power=1)
     ports, loads = min(steep, linear, key=_peak)
-    return ports, int(min(_peak(linear), BALANCE_SLACK * loads.max(initial=0)))
+    cap = min(_peak(linear), BALANCE_SLACK * loads.max(initial=0))
+    return ports, max(int(cap), math.ceil(loads.max(initial=0)))
 
 
 def one_lane_start(fabric: Fabric, demand: Array, rng: np.random.Generator) -> Array:

@@ -1,5 +1,6 @@
 """What CP-SAT is asked: the best design of all, or a better one near a given design."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,14 @@ class Subproblems:
         for a, b in self._pairs(np.ones((hosts, hosts), bool)):
             model.free_pair(a, b)
         if goal == MAX_LOAD or self.cap is not None:
-            peak = model.cp.new_int_var(0, min(self.cap or 2**62, int(self.demand.sum())), "")
+            peak = model.cp.new_int_var(
+                0,
+                min(
+                    self.cap or 2**62,
+                    math.ceil(self.demand.sum() / self.fabric.channel_rates.min(initial=1)),
+                ),
+                "",
+            )
             for load in model.loads(self.demand):
                 model.cp.add(load <= peak)
             if goal == MAX_LOAD:
@@ -65,8 +73,8 @@ class Subproblems:
         """Leave as little load as possible at the present peak."""
         channels = self.fabric.channels
         design = base.design(self.fabric)
-        loads = design.loads_under(self.demand)
-        peak = round(loads.max())
+        loads = design.loads_under(self.demand) / self.fabric.channel_rates
+        peak = math.ceil(loads.max())
         hottest = rng.choice(np.flatnonzero(loads == loads.max()))
         users = np.flatnonzero(base.ports[:, channels.source[hottest]] == channels.port[hottest])
         candidates = np.concatenate([rng.permutation(users)[:3], rng.permutation(len(base.ports))])

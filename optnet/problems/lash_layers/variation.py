@@ -21,13 +21,33 @@ def nearer_channels(fabric: Fabric, switch: int, destination: int) -> Array:
     return leaving[hops[channels.target[leaving]] < hops[switch]]
 
 
-def random_layering(fabric: Fabric, rng: np.random.Generator) -> Layering:
+def random_routes(fabric: Fabric, rng: np.random.Generator) -> Array:
     channels, ports = fabric.channels, empty_table(fabric)
     for host, home in enumerate(fabric.host_switch):
         offered = rng.permutation(np.flatnonzero(nearer(fabric, home)))
         switches, first = np.unique(channels.source[offered], return_index=True)
         ports[host, switches] = channels.port[offered[first]]
-    return fit_layers(fabric, ports, ends=rng.permutation(fabric.host_count))
+    return ports
+
+
+def draw_route(
+    fabric: Fabric, ports: Array, source: int, destination: int, rng: np.random.Generator
+) -> None:
+    """Write a random shortest route into `ports`."""
+    switch = fabric.host_switch[source]
+    while switch != fabric.host_switch[destination]:
+        channel = rng.choice(nearer_channels(fabric, switch, destination))
+        ports[destination, switch] = fabric.channels.port[channel]
+        switch = fabric.channels.target[channel]
+
+
+def random_grafts(fabric: Fabric, rng: np.random.Generator) -> Array:
+    hosts = rng.permutation(fabric.host_count)
+    return hosts[: rng.integers(1, 2 + int(LARGEST_GRAFT * len(hosts)))]
+
+
+def random_layering(fabric: Fabric, rng: np.random.Generator) -> Layering:
+    return fit_layers(fabric, random_routes(fabric, rng), ends=rng.permutation(fabric.host_count))
 
 
 def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Layering:
@@ -35,12 +55,8 @@ def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Lay
     ports = layering.ports.copy()
     layers = layering.layer_matrix()
     a, b = rng.integers(fabric.host_count, size=2)
-    for source, destination in ((a, b), (b, a)):
-        switch = fabric.host_switch[source]
-        while switch != fabric.host_switch[destination]:
-            channel = rng.choice(nearer_channels(fabric, switch, destination))
-            ports[destination, switch] = fabric.channels.port[channel]
-            switch = fabric.channels.target[channel]
+    draw_route(fabric, ports, a, b, rng)
+    draw_route(fabric, ports, b, a, rng)
     layers[a, b] = layers[b, a] = rng.integers(layering.layer_count)
     return _refitted(fabric, ports, layers, np.array([a, b]), rng)
 
@@ -49,8 +65,7 @@ def crossed(
     fabric: Fabric, mother: Layering, father: Layering, rng: np.random.Generator
 ) -> Layering:
     """The mother, with the father's trees of routes to some destinations."""
-    grafts = rng.permutation(fabric.host_count)
-    grafts = grafts[: rng.integers(1, 2 + int(LARGEST_GRAFT * len(grafts)))]
+    grafts = random_grafts(fabric, rng)
     ports = mother.ports.copy()
     layers = mother.layer_matrix()
     ports[grafts] = father.ports[grafts]

@@ -60,8 +60,8 @@ def is_idle(state: State, output: int) -> bool:
 @inlined
 def was_just_granted(state: State, output: int) -> bool:
     """Whether an earlier round of this cycle gave the output away."""
-    granted = state.network.ports[output].output_free - state.timing.packet_flits
-    return granted == state.counters[0].now
+    port = state.network.ports[output]
+    return port.output_free - port.packet_cycles == state.counters[0].now
 
 
 @inlined

@@ -17,10 +17,9 @@ ROUTE = record(
 )
 PAIR = record(weight="u1", listed="u1")  # a pair weighs 1 + weight
 MARK = record(stamp="i8", change="f8")
-CHANNEL = record(load="i8", price="i4", listed="i4")
+CHANNEL = record(load="i8", cap="i8", price="i4", listed="i4")  # its cap goes by its rate
 STATUS = record(
     layers="i8",
-    cap="i8",  # the load that no channel should exceed
     unit="f8",  # the load of a typical pair
     detours="i8",
     uncovered="i8",  # pairs
@@ -137,6 +136,6 @@ def list_pair(cover: PairCover, a: int, b: int) -> None:
 def add_load(cover: PairCover, channel: int, flow: int) -> None:
     link, status = cover.links[channel], cover.status[0]
     link.load += flow
-    if link.load > status.cap and not link.listed:
+    if link.load > link.cap and not link.listed:
         link.listed, cover.overloaded[status.listed_channels] = 1, channel
         status.listed_channels += 1

@@ -78,8 +78,8 @@ def _load_cost(cover: PairCover, channel: int, extra: int) -> float:
     """What `extra` load on a channel adds to the cost: its price above the cap, and a little
     everywhere, which steers otherwise equal moves towards short routes and cool links."""
     link, status = cover.links[channel], cover.status[0]
-    excess = max(0, link.load + extra - status.cap) - max(0, link.load - status.cap)
-    heat = (link.load + 0.5 * extra) / status.cap
+    excess = max(0, link.load + extra - link.cap) - max(0, link.load - link.cap)
+    heat = (link.load + 0.5 * extra) / link.cap
     overload_cost, heat_cost = cover.tuning.overload_cost, cover.tuning.heat_cost
     return (overload_cost * link.price * excess + heat_cost * heat**4 * extra) / status.unit
 

@@ -1,5 +1,6 @@
 """Set the search up from routes and orders, run it, and read routes and layers back."""
 
+import math
 import time
 
 import numpy as np
@@ -32,6 +33,7 @@ from optnet.routing.trees import order_tree
 
 WORK_PER_STRETCH = 3_000_000  # between looks at the clock
 NO_CAP = 2**62
+ROUNDING = 1e-6
 
 
 class OrderSearch:
@@ -75,7 +77,8 @@ class OrderSearch:
         self.status = self.cover.status[0]
         self.status["layers"] = len(orders)
         self.status["detours"] = detours
-        self.status["cap"] = NO_CAP
+        self._rates = fabric.channel_rates
+        self.cover.links["cap"] = NO_CAP
         self.status["unit"] = demand.sum() / fabric.computes.sum() ** 2
         self.cover.links["price"] = 1
         self._spread_positions()
@@ -92,11 +95,11 @@ class OrderSearch:
 
     @property
     def peak_load(self) -> int:
-        return int(self.cover.links["load"].max(initial=0))
+        return math.ceil((self.cover.links["load"] / self._rates).max(initial=0) - ROUNDING)
 
     def run(self, cap: int, tuning: Tuning, until_work: float, deadline: float) -> bool:
         """Whether all pairs were covered within `cap` before the work or the time ran out."""
-        self.status["cap"] = max(1, cap)
+        self.cover.links["cap"] = np.clip(cap * self._rates + ROUNDING / 2, 1, NO_CAP)
         _list_overloaded(self.cover)
         cover = self.cover._replace(tuning=tuning)
         while self.work < until_work and time.time() < deadline:

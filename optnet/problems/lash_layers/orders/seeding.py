@@ -51,13 +51,6 @@ def _near_topological(starts: Array, successors: Array, shuffled: Array) -> Arra
     return rank
 
 
-def updown_order(fabric: Fabric, top_down: Array) -> Array:
-    """The channel order that exactly the up*/down* routes of a switch order climb."""
-    depth = np.argsort(top_down)
-    near, far = depth[fabric.channels.source], depth[fabric.channels.target]
-    return np.where(far > near, far + near / len(depth), -(near + far / len(depth)))
-
-
 def compact_switch_order(fabric: Fabric, root: int, rng: np.random.Generator) -> Array:
     """Grow from `root`, always by the switch with the most links to those before it.
 

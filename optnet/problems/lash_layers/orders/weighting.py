@@ -59,7 +59,7 @@ def _pick_overloaded(cover: PairCover) -> int:
     while status.listed_channels:
         index = random_below(cover.random, 0, status.listed_channels)
         link = cover.links[cover.overloaded[index]]
-        if link.load > status.cap:
+        if link.load > link.cap:
             return cover.overloaded[index]
         link.listed = 0
         status.listed_channels -= 1

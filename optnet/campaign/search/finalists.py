@@ -1,0 +1,35 @@
+"""Let a costly objective, usually a simulation, choose among the best designs of a search."""
+
+from collections.abc import Sequence
+
+from optnet.campaign.read.plan import Plan
+from optnet.evaluators.evaluator import Evaluator
+from optnet.searches.driver import Scored
+
+
+def choose_finalist(
+    plan: Plan, evaluator: Evaluator, best: Sequence[Scored], is_optimal: bool
+) -> tuple[Scored, list[str]]:
+    """`best` is in the search's order. A proven optimum yields only to its equals."""
+    judge, settings, leader = plan.judge, plan.settings.finalists, best[0]
+    if judge is None or settings is None or leader.cost[0]:
+        return leader, []
+    _, value, *_ = leader.cost
+    if is_optimal:
+        close = [one for one in best if one.cost[:-1] == leader.cost[:-1]]
+    else:
+        worst = value + settings.within * abs(value)
+        close = [one for one in best if not one.cost[0] and one.cost[1] <= worst]
+    if len(close) < 2:
+        return leader, []
+    tasks = [(evaluator.decode_again(one.genome), [judge], plan.settings.seed) for one in close]
+    scores = evaluator.measure(tasks)
+    values = {n: one.values[judge.label] for n, one in enumerate(scores) if one.outcome == "ok"}
+    if not values:
+        return leader, [f"The finalists could not be ranked: {scores[0].reason}"]
+    winner = min(values, key=lambda number: judge.cost(values[number]))
+    note = (
+        f"Of {len(values)} finalists, the one with the best {judge.label} was chosen: "
+        f"{values[winner]:,.6g}, where the worst had {max(values.values(), key=judge.cost):,.6g}."
+    )
+    return close[winner], [note]

@@ -1,0 +1,124 @@
+"""The jobs that run on a cluster, as Slurm prints them or as CSV."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError, suggest
+from optnet.files.rows import MAX_TITLE_ROWS, Row, find_table, is_comment
+from optnet.files.text import read_text
+from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_HOSTS
+from optnet.network.ranks import adapters_by_node, split_into_rails
+from optnet.network.traffic.placement import HostFinder
+
+MAX_JOB_FILE_BYTES = 64 * 2**20
+MEND = "Give the output of squeue -h -t R -o '%i %N', or a CSV file with the columns job,host."
+_JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
+_RANGES = re.compile(r"\[([^\[\]]*)\]")
+
+
+def read_jobs(path: Path, fabric: Fabric) -> list[Array]:
+    """The hosts of each job of two ranks or more, in the order of its ranks.
+
+    Where a job names nodes that have several adapters, each rail is a job of its own.
+    """
+    text, nodes = read_text(path, MAX_JOB_FILE_BYTES), adapters_by_node(fabric)
+    rows = find_table(text, ("job", "host"), path)
+    listed = _slurm_rows(text, path) if rows is None else _csv_rows(rows)
+    finder = HostFinder(fabric, np.flatnonzero(fabric.computes))
+    members: dict[str, dict[int, None]] = defaultdict(dict)
+    by_node = set()
+    for place, job, name in listed:
+        found = nodes.get(name.casefold()) or nodes.get(name.partition(".")[0].casefold())
+        if found:
+            by_node.add(job)
+        elif not name.isdigit() and (host := finder.lookup(name)) is not None:
+            found = [host]
+        else:
+            near = suggest(name, nodes) if len(nodes) > 20 else ""
+            mend = (
+                near if near.startswith("Did") else f"Its hosts are named like '{finder.example}'."
+            )
+            raise InputError(
+                f"{place}: '{name}' is no host of {fabric.name}. {mend} If it was off during the "
+                "dump, dump the fabric again."
+            )
+        members[job] |= dict.fromkeys(found)
+    jobs = []
+    for job, hosts in members.items():
+        ranks = np.array(list(hosts))
+        jobs += split_into_rails(fabric, ranks) if job in by_node else [ranks]
+    return [ranks for ranks in jobs if len(ranks) > 1]
+
+
+def _csv_rows(rows: Iterable[Row]) -> Iterator[tuple[str, str, str]]:
+    for row in rows:
+        if not row["job"]:
+            raise InputError(f"{row.place}: the job is missing. Name it in every row.")
+        yield row.place, row["job"], row["host"]
+
+
+def _slurm_rows(text: str, path: Path) -> Iterator[tuple[str, str, str]]:
+    """Without a header, the job is the first column and its nodes are the last."""
+    lines = [
+        (f"{path}, line {number}", _cells(line))
+        for number, line in enumerate(map(str.strip, text.split("\n")), 1)
+        if line.strip("- ,;|\t") and not is_comment(line)
+    ]
+    job, nodes, state = 0, -1, None
+    for index, (_, cells) in enumerate(lines[:MAX_TITLE_ROWS]):
+        names = [cell.lower().partition("(")[0] for cell in cells]
+        if "jobid" in names and "nodelist" in names:
+            job, nodes = names.index("jobid"), names.index("nodelist")
+            nodes = -1 if nodes == len(names) - 1 else nodes  # earlier cells may hold blanks
+            state = next((names.index(name) for name in ("state", "st") if name in names), None)
+            lines = lines[index + 1 :]
+            break
+    for place, cells in lines:
+        if len(cells) <= max(1, job, nodes, state or 0) or not _JOB_ID.fullmatch(cells[job]):
+            raise InputError(f"{place}: expected a job's number and its nodes. {MEND}")
+        is_step = "." in cells[job]
+        is_waiting = cells[nodes] in ("", "assigned", "None assigned") or cells[nodes][-1] == ")"
+        if not (is_step or is_waiting) and (state is None or cells[state] in ("R", "RUNNING")):
+            yield from ((place, cells[job], name) for name in expand_hostlist(cells[nodes], place))
+
+
+def _cells(line: str) -> list[str]:
+    if "|" in line:
+        return [cell.strip() for cell in line.removesuffix("|").split("|")]
+    return [cell.strip('"') for cell in re.split(r"[\s;]+", _first_comma(line))]
+
+
+def _first_comma(line: str) -> str:
+    """`-o %i,%N` puts a comma between the two, and the list of nodes has commas of its own."""
+    return line if re.search(r"[\s;]", line) else line.replace(",", " ", 1)
+
+
+def expand_hostlist(text: str, place: str) -> Iterator[str]:
+    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`."""
+    if text.endswith("+") or re.search(r"[\[\]]", _RANGES.sub("", text)):
+        raise InputError(
+            f"{place}: the list of nodes '{text:.60}' is cut off. Print it whole, with "
+            "squeue -o '%i %N' or sacct -P."
+        )
+    for pattern in filter(None, re.split(r",(?![^\[]*\])", text)):
+        parts = _RANGES.split(pattern)
+        choices = [_numbers(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
+        yield from map("".join, product(*choices))
+
+
+def _numbers(ranges: str, place: str) -> list[str]:
+    found: list[str] = []
+    for span in ranges.split(","):
+        ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", span)
+        numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
+        if not ends or not 0 < len(numbers) <= MAX_HOSTS - len(found):
+            raise InputError(f"{place}: cannot use the range '{span}'. Write it like 001-016.")
+        found += (str(number).zfill(len(ends[1])) for number in numbers)
+    return found

@@ -1,0 +1,1 @@
+"""The ready-made `lash-layers` campaigns behind `optnet route`."""

@@ -1,0 +1,36 @@
+"""The campaign of `--goal max-load`."""
+
+from typing import Any
+
+from optnet.infiniband.export import USUAL_DATA_LANES
+from optnet.network.fabric import Fabric
+from optnet.problems.lash_layers.options import WORK_PER_EFFORT
+from optnet.problems.lash_layers.problem import ladder_rounds
+from optnet.routing.levels import is_cluster
+from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
+
+STEPS_FOR_FEWEST_LANES = 10
+REPAIR_TRIES = 3
+
+
+def load_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any]:
+    campaign, seconds = request.campaign(jobs), request.search_seconds(fabric)
+    lanes = request.lanes
+    limits: dict[str, Any]
+    if lanes is None:
+        limits, goals = {"load_cap": "balanced"}, ["lanes", "max-load"]
+        steps, rounds = float(STEPS_FOR_FEWEST_LANES), None
+    else:
+        limits, goals = {"lanes": lanes, "detours": True}, ["max-load"]
+        # Every lane budget gets steps of one size, which keeps a larger one from doing worse.
+        steps, rounds = ladder_rounds(USUAL_DATA_LANES), ladder_rounds(lanes)
+    if request.previous is not None:
+        limits, goals = limits | {"load_cap": None}, ["lanes"]
+        steps, rounds = steps * REPAIR_TRIES / STEPS_FOR_FEWEST_LANES, 1 + REPAIR_TRIES
+    effort = work_in(seconds / steps, fabric) / WORK_PER_EFFORT
+    campaign["problem"] |= {"traffic": request.traffic, "effort": effort, **limits}
+    campaign["search"] |= {"seconds": seconds, "rounds": rounds}
+    campaign["objective"] = [{"name": name} for name in goals]
+    if request.baselines or is_cluster(fabric):
+        campaign["figure"] = [SHIFT, {"name": "bandwidth"}]
+    return campaign

@@ -1,0 +1,52 @@
+"""What `optnet route` is asked for, and the time that it has."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from optnet.network.fabric import Fabric
+
+COLLECTIVES, MAX_LOAD = "collectives", "max-load"
+# Steps are sized by counted work, not by the clock, so that a seed repeats its result. This is
+# the work that a slow core does in a second while the search's state fits its cache.
+WORK_PER_SECOND = 4e7
+CACHED_ENTRIES = 250_000
+# Seconds that are kept back for the last checks and the export
+CLOSING_SECONDS = 0.7
+CLOSING_SECONDS_PER_ENTRY = 1.5e-6
+SHIFT = {"name": "slowdown", "label": "shift", "traffic": "shift:rails=no"}
+
+
+@dataclass(frozen=True)
+class RouteRequest:
+    fabric: str
+    lanes: int | None = None
+    seconds: float = 60
+    traffic: str | None = None
+    mapping: str = "linear"
+    seed: int = 1
+    previous: str | None = None
+    goal: str | None = None
+    allocations: str | None = None
+    baselines: tuple[str, ...] = ()
+    command: str = ""
+
+    def search_seconds(self, fabric: Fabric) -> float:
+        entries = fabric.host_count * fabric.switch_count
+        closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_ENTRY * entries
+        return max(self.seconds - closing, self.seconds / 2)
+
+    def campaign(self, jobs: int) -> dict[str, Any]:
+        """The tables that do not depend on the goal."""
+        problem = {"fabric": self.fabric, "mapping": self.mapping, "previous": self.previous}
+        return {
+            "seed": self.seed,
+            "problem": {"kind": "lash-layers", **problem},
+            # Tabu search always moves on, so a step that came close to a gain is built upon.
+            "search": {"driver": "local", "method": "tabu", "kick": 0, "batch": jobs},
+            "evaluator": {"against": list(self.baselines)},
+        }
+
+
+def work_in(seconds: float, fabric: Fabric) -> float:
+    is_cached = fabric.host_count * fabric.switch_count <= CACHED_ENTRIES
+    return seconds * WORK_PER_SECOND / (1 if is_cached else 2)

@@ -1,0 +1,99 @@
+"""Choose the goal, run its campaign, and say what to do if nothing came of it."""
+
+import math
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from optnet.campaign.read.plan import make_plan
+from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.run import ProgressCallback, run_plan
+from optnet.campaign.store.folder import CAMPAIGN, check_free, load_campaign
+from optnet.campaign.store.result import CampaignResult
+from optnet.errors import InputError, suggest
+from optnet.evaluators.pool import Resources
+from optnet.infiniband.addresses import list_lids
+from optnet.infiniband.export import MAX_DATA_LANES, USUAL_DATA_LANES
+from optnet.loading import load_fabric
+from optnet.network.fabric import Fabric
+from optnet.plugins import plain_name
+from optnet.routing.levels import is_cluster
+from optnet.routing.rerouting import mend_routes
+from optnet.routing.tables import empty_table
+from optnet.workflows.route.for_collectives import collectives_campaign_for
+from optnet.workflows.route.for_load import load_campaign_for
+from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
+
+CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
+    COLLECTIVES: collectives_campaign_for,
+    MAX_LOAD: load_campaign_for,
+}
+FLAGS = {
+    "problem.fabric": "FABRIC",
+    "problem.previous": "--from",
+    "problem.traffic": "--traffic",
+    "evaluator.against": "--baseline",
+    "objective.name": "",
+}
+LOADING_SECONDS = 3  # a start that takes longer is compiling, which --time does not count
+
+
+def route_fabric(
+    request: RouteRequest, out: Path, jobs: int, watch: ProgressCallback, started: float
+) -> CampaignResult:
+    if math.isnan(request.seconds):
+        raise InputError("--time: give a number of seconds.")
+    fabric = load_fabric(request.fabric)
+    list_lids(fabric)
+    goal = _goal_of(request, fabric)
+    campaign = CAMPAIGNS[goal](request, fabric, jobs)
+    campaign["problem"]["export"] = True
+    plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
+    check_free(out)
+    watch("Loading the compiled search (the first start takes about a minute)", 0)
+    if _compile(goal, request, "finalists" in campaign) > LOADING_SECONDS:
+        started = time.time()
+    result = run_plan(plan, out, Resources(jobs), watch, started)
+    if result.design is None or result.design.lanes > MAX_DATA_LANES:
+        result.outputs = [
+            f"Nothing is exported: no routing was found on InfiniBand's {MAX_DATA_LANES} lanes. "
+            f"Give more --time, or allow detours with --lanes {USUAL_DATA_LANES}."
+        ]
+    elif goal == MAX_LOAD and not request.lanes and result.design.lanes > result.bounds["lanes"]:
+        result.outputs.append("More --time may save a lane, and --lanes sets a limit on them.")
+    return result
+
+
+def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
+    """Unless the flags say otherwise, a repair keeps the goal of the run that it repairs."""
+    goal = request.goal and plain_name(request.goal)
+    if goal is not None and goal not in CAMPAIGNS:
+        raise InputError(f"--goal: there is no '{request.goal}'. {suggest(goal, CAMPAIGNS)}")
+    if request.allocations is not None and goal == MAX_LOAD:
+        raise InputError("--allocations is for --goal collectives. Drop one of the two.")
+    if goal or request.allocations is not None or request.traffic:
+        return goal or (MAX_LOAD if request.allocations is None else COLLECTIVES)
+    if request.previous and Path(request.previous, CAMPAIGN).is_file():
+        first = load_campaign(Path(request.previous)).tables["objective"][0]["name"]
+        return COLLECTIVES if plain_name(first) in ("slowdown", "bandwidth") else MAX_LOAD
+    return COLLECTIVES if is_cluster(fabric) else MAX_LOAD
+
+
+def _compile(goal: str, request: RouteRequest, simulates: bool) -> float:
+    """Route a tiny fabric, so that the kernels are compiled once and off the clock."""
+    started, tiny = time.time(), RouteRequest("torus:5x4", lanes=2)
+    fabric = load_fabric(tiny.fabric)
+    for one in (tiny, replace(tiny, lanes=None)) if goal == MAX_LOAD else (tiny,):
+        campaign = CAMPAIGNS[goal](one, fabric, 1)
+        campaign["problem"]["effort"], campaign["search"]["rounds"] = 0.001, 2
+        campaign["finalists"] = None
+        if simulates:
+            campaign["figure"] = [{"name": "completion-time", "traffic": "ring:flits=8"}]
+        with tempfile.TemporaryDirectory() as folder:
+            run_plan(make_plan(CampaignSource(campaign)), Path(folder), Resources())
+    if request.previous is not None:
+        mend_routes(fabric, empty_table(fabric))
+    return time.time() - started
