@@ -11,7 +11,18 @@ def main(seconds: str = "60") -> None:
     print_header("fabric", "--lanes", "peak load", "up*/down*", "bound", "s", "peak MB", "verified")
     for spec, lanes in (("irregular:switches=1024,links=2048", 8), ("fattree:k=22,n=3", 1)):
         with tempfile.TemporaryDirectory() as folder:
-            run = optnet("route", spec, "--out", folder, "--lanes", lanes, "--time", seconds)
+            run = optnet(
+                "route",
+                spec,
+                "--out",
+                folder,
+                "--goal",
+                "max-load",
+                "--lanes",
+                lanes,
+                "--time",
+                seconds,
+            )
             files = "--lfts", Path(folder, "lfts.dump"), "--policy", Path(folder, "qos-policy.conf")
             result = run.json
             verdict = optnet("verify", spec, *files).json

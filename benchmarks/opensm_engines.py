@@ -16,36 +16,49 @@ from typing import NamedTuple
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
 from optnet.infiniband.verification import verify
+from optnet.routing.levels import switch_levels
 from tests.subnet import Subnet
 
 
 class Routed(NamedTuple):
     lanes: int | None
-    load: int | None
+    load: float | None
     seconds: float = 0
 
     def __str__(self) -> str:
         return f"{self.lanes} / {self.load}" if self.lanes else "fails"
 
 
-def opensm(fabric: Path, engine: str, folder: Path) -> Routed:
-    with Subnet(fabric.resolve(), folder, os.environ.get("IBSIM", "ibsim")) as subnet:
+def run_engine(dump: Path, engine: str, folder: Path, roots: bool = False) -> Routed | None:
+    """Its lanes and time, or None if it gives up. With `roots` it is told the top switches."""
+    fabric, options = load_fabric(dump), ["-F", "opensm.conf", "-R", engine, "-Q", "-D", "0x47"]
+    with Subnet(dump.resolve(), folder, os.environ.get("IBSIM", "ibsim")) as subnet:
         (folder / "opensm.conf").write_text("nue_max_num_vls 1\n")
-        log = subnet.route_once("-F", "opensm.conf", "-R", engine, "-Q", "-D", "0x47")
+        if roots:
+            levels = switch_levels(fabric)
+            guids = fabric.switch_addresses["node_guid"][levels == levels.max()]
+            (folder / "roots").write_text("".join(f"0x{guid:016x}\n" for guid in guids))
+            options += ["-a", "roots"]
+        log = subnet.route_once(*options)
     lines = log.splitlines()
     done = next((n for n, line in enumerate(lines) if f"{engine} tables configured" in line), None)
     if done is None:
-        return Routed(None, None)
+        return None
     begun = next(n for n, line in enumerate(lines) if "building routing with" in line)
     clock = [datetime.strptime(lines[n][7:22], "%H:%M:%S %f") for n in (begun, done)]
     lanes = re.search(r"Lanes needed: (\d+)", log)
-    load = verify(load_fabric(fabric), folder / "opensm-lfts.dump").max_load
-    return Routed(int(lanes[1]) if lanes else 1, load, (clock[1] - clock[0]).total_seconds())
+    return Routed(int(lanes[1]) if lanes else 1, None, (clock[1] - clock[0]).total_seconds())
+
+
+def opensm(fabric: Path, engine: str, folder: Path) -> Routed:
+    if (routed := run_engine(fabric, engine, folder)) is None:
+        return Routed(None, None)
+    return routed._replace(load=verify(load_fabric(fabric), folder / "opensm-lfts.dump").max_load)
 
 
 def route(fabric: Path, folder: Path, *flags: object) -> tuple[Routed, int]:
     """The figures are those that `verify` finds in the exported files; the bound is on load."""
-    run = optnet("route", fabric, "--out", folder, *flags)
+    run = optnet("route", fabric, "--out", folder, "--goal", "max-load", *flags)
     verdict = verify(load_fabric(fabric), folder / "lfts.dump", folder / "qos-policy.conf")
     assert verdict.deadlock_free and not verdict.unrouted_pairs
     assert "--lanes" in flags or verdict.stretch == 1

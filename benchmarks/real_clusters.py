@@ -1,4 +1,4 @@
-"""`optnet route` on the dumps given. Tables in DUMP.ibroute beside a dump are measured too."""
+"""`--goal max-load` on the dumps given. Tables in DUMP.ibroute beside one are measured too."""
 
 import sys
 import tempfile

@@ -25,7 +25,7 @@ class Subnet:
             "OSM_CACHE_DIR": str(self.folder),
             "OSM_TMP_DIR": str(self.folder),
         }
-        self.simulator = [ibsim, "-s", "-n", "-N", "4096", "-S", "1024", "-P", "40000", net_file]
+        self.simulator = [ibsim, "-s", "-n", "-N", "16384", "-S", "2048", "-P", "140000", net_file]
 
     def __enter__(self):
         self._start(self.simulator, self.environment)

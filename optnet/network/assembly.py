@@ -11,7 +11,7 @@ from optnet.errors import InputError, located
 from optnet.network.checks import check_usable
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.limits import MAX_PORT, check_size
-from optnet.network.speeds import speed_code
+from optnet.network.speeds import GIGABITS, speed_code
 
 
 class Address(NamedTuple):
@@ -125,18 +125,13 @@ def _distinct_names(nodes: list[Node], guids: list[int]) -> tuple[str, ...]:
 
 
 def _speeds(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
-    """A cable's speed may stand at either end."""
+    """A cable's speed may stand at either end. If they differ, the slower one counts."""
     codes = np.zeros((len(switches), 256), np.uint8)
     for switch, node in enumerate(switches):
         for port, cable in node.cables.items():
             ends = cable, nodes[cable.peer].cables[cable.peer_port]
             here, there = (speed_code(end.speed, end.place) for end in ends)
-            if here and there and here != there:
-                raise InputError(
-                    f"{cable.place}: this cable runs at {cable.speed} here, and at {ends[1].speed} "
-                    f"at its other end ({ends[1].place}). Correct one, or dump the fabric again."
-                )
-            codes[switch, port] = here or there
+            codes[switch, port] = here if GIGABITS[here] < GIGABITS[there] or not there else there
     return codes if codes.any() else None
 
 

@@ -5,9 +5,11 @@ An adapter's description is usually its node's name and then its own, as in `gpu
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 
 import numpy as np
 
+from optnet.arrays import read_only
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric, described
 
@@ -19,15 +21,16 @@ def natural(name: str) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name]
 
 
+@lru_cache(maxsize=4)
 def ranked_hosts(fabric: Fabric, order: str = "leaves") -> Array:
     """The computing hosts by name; or leaf by leaf, each leaf by its least name, and by port."""
     hosts, homes = np.flatnonzero(fabric.computes).tolist(), fabric.host_switch.tolist()
     keys = {host: natural(described(fabric.host_names[host])) for host in hosts}
     by_name = sorted(hosts, key=keys.__getitem__)
     if order == "names":
-        return np.array(by_name)
+        return read_only(np.array(by_name))
     least = {homes[host]: keys[host] for host in reversed(by_name)}
-    return np.array(sorted(hosts, key=lambda host: least[homes[host]]))
+    return read_only(np.array(sorted(hosts, key=lambda host: least[homes[host]])))
 
 
 def adapters_by_node(fabric: Fabric) -> dict[str, list[int]]:

@@ -46,32 +46,27 @@ def _run_phases(
     actual, ideal = np.zeros(jobs), np.zeros(jobs)
     slowest, slowest_alone = np.zeros(jobs), np.zeros(jobs)
     busy, sending, taking = np.zeros(len(rates)), np.zeros(len(homes)), np.zeros(len(homes))
-    shares = 0.0
+    shares, hops = 0.0, np.empty((0, 2), np.int32)
     for phase in range(len(phases.first) - 1):
-        flows = range(phases.first[phase], phases.first[phase + 1])
+        start, end = phases.first[phase], phases.first[phase + 1]
+        sources, targets = phases.source[start:end], phases.destination[start:end]
         for counts in (slowest, slowest_alone, busy, sending, taking):
             counts.fill(0)
-        for flow in flows:
-            source, target = phases.source[flow], phases.destination[flow]
-            sending[source] += 1 / host_rates[source]
-            taking[target] += 1 / host_rates[target]
-            switch = homes[source]
-            while switch != homes[target]:
-                channel = channels.at[switch, ports[target, switch]]
-                busy[channel] += 1
-                switch = channels.target[channel]
-        for flow in flows:
-            source, target, job = phases.source[flow], phases.destination[flow], phases.job[flow]
-            time = alone = max(sending[source], taking[target])
-            switch = homes[source]
-            while switch != homes[target]:
-                channel = channels.at[switch, ports[target, switch]]
-                time = max(time, busy[channel] / rates[channel])
-                switch = channels.target[channel]
-            slowest[job], slowest_alone[job] = (
-                max(slowest[job], time),
-                max(slowest_alone[job], alone),
-            )
+        hops, count = _follow(channels, homes, ports, sources, targets, hops)
+        for index in range(count):
+            busy[hops[index, 1]] += 1
+        times = np.zeros(len(sources))
+        for index in range(count):
+            flow, channel = hops[index, 0], hops[index, 1]
+            times[flow] = max(times[flow], busy[channel] / rates[channel])
+        for flow in range(len(sources)):
+            sending[sources[flow]] += 1 / host_rates[sources[flow]]
+            taking[targets[flow]] += 1 / host_rates[targets[flow]]
+        for flow, job in enumerate(phases.job[start:end]):
+            alone = max(sending[sources[flow]], taking[targets[flow]])
+            time = max(alone, times[flow])
+            slowest[job] = max(slowest[job], time)
+            slowest_alone[job] = max(slowest_alone[job], alone)
             shares += alone / time
         for job in range(len(actual)):
             actual[job] += slowest[job]
@@ -89,11 +84,37 @@ def _count_flows(
     channels: Channels, homes: Array, ports: Array, phases: Phases, counted: Array
 ) -> Array:
     flows = np.zeros((len(phases.first) - 1, len(channels.source)), np.int64)
+    hops = np.empty((0, 2), np.int32)
     for phase in range(len(flows)):
-        for flow in range(phases.first[phase], phases.first[phase + 1]):
-            switch, target = homes[phases.source[flow]], phases.destination[flow]
-            while counted[flow] and switch != homes[target]:
-                channel = channels.at[switch, ports[target, switch]]
-                flows[phase, channel] += 1
-                switch = channels.target[channel]
+        start, end = phases.first[phase], phases.first[phase + 1]
+        sources, targets = phases.source[start:end], phases.destination[start:end]
+        hops, count = _follow(channels, homes, ports, sources, targets, hops)
+        for index in range(count):
+            flows[phase, hops[index, 1]] += counted[start + hops[index, 0]]
     return flows
+
+
+@kernel
+def _follow(
+    channels: Channels, homes: Array, ports: Array, sources: Array, targets: Array, hops: Array
+) -> tuple[Array, int]:
+    """List (flow, channel) in `hops`, which grows if it must, and count them.
+
+    All flows go one hop at a time, so that their reads of a large table overlap.
+    """
+    switches, under_way = homes[sources], np.flatnonzero(homes[sources] != homes[targets])
+    count, left, leaves_by = 0, len(under_way), np.empty(len(sources), np.uint8)
+    while left:
+        if count + left > len(hops):
+            hops = np.concatenate((hops, np.empty((count + left, 2), np.int32)))
+        for index in range(left):
+            leaves_by[index] = ports[targets[under_way[index]], switches[under_way[index]]]
+        moving, left = left, 0
+        for index in range(moving):
+            flow = under_way[index]
+            channel = channels.at[switches[flow], leaves_by[index]]
+            hops[count + index, 0], hops[count + index, 1] = flow, channel
+            switches[flow], under_way[left] = channels.target[channel], flow
+            left += switches[flow] != homes[targets[flow]]
+        count += moving
+    return hops, count

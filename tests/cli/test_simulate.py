@@ -54,7 +54,7 @@ def test_mixed_speeds_are_mentioned(optnet):
     outcome = optnet(
         "simulate", ROOT / "tests/data/untidy.topo", "--routing", "updown", "--load", 0.1
     )
-    assert "taken as equal" in outcome.err
+    assert "each counts by its rate" in outcome.err
 
 
 def test_a_run_folder_is_a_routing_for_its_own_fabric(optnet):

@@ -103,7 +103,7 @@ def old_run(tmp_path_factory):
 
 
 def repaired(optnet, monkeypatch, fabric, old, out="o"):
-    for module in ("optnet.workflows.route.run", "optnet.problems.problem"):
+    for module in ("optnet.workflows.route.run", "optnet.problems.lash_layers.kind"):
         monkeypatch.setattr(
             f"{module}.load_fabric",
             lambda name, *_, **__: fabric if name == "new" else load_fabric(name),

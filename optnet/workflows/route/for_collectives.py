@@ -13,6 +13,7 @@ from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 OTHER_COLLECTIVES = {"doubling:ranks=names": 0.15, "ring:ranks=names": 0.05}
 STEPS = 4
 ENOUGH_WORK = 50_000  # in a step, for each route from a leaf to a host: more gains nothing
+BASELINE_SECONDS_PER_ROUTE = 4e-6  # with less time than that, they are left out
 FINALISTS = 4
 SIMULATING_SHARE = 0.15  # of the time
 FLITS_PER_SECOND = 8e6  # that a slow core simulates
@@ -41,6 +42,7 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
         "weights": {} if request.traffic else OTHER_COLLECTIVES,
     }
     campaign["search"] |= {"seconds": seconds, "rounds": 1 + STEPS}
+    campaign["evaluator"]["baselines"] = seconds > routes * BASELINE_SECONDS_PER_ROUTE
     campaign["objective"] = _objectives(request, fabric)
     campaign["figure"] = [] if SHIFT in campaign["objective"] else [SHIFT]
     return campaign

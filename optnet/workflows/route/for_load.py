@@ -11,11 +11,18 @@ from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 STEPS_FOR_FEWEST_LANES = 10
 REPAIR_TRIES = 3
+FIRST_FIT_SECONDS = 2.5e-7  # times the square of the channels, where there are many cycles
+FIRST_FIT_SHARE = 0.25  # of the time, at most
 
 
 def load_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any]:
     campaign, seconds = request.campaign(jobs), request.search_seconds(fabric)
     lanes = request.lanes
+    layering = FIRST_FIT_SECONDS * len(fabric.channels.source) ** 2
+    if layering > max(1, seconds * FIRST_FIT_SHARE) and not is_cluster(fabric):
+        # There is no time to layer LASH, or minimal routes to start from.
+        lanes = lanes or (None if request.previous else 1)
+        campaign["evaluator"] = {"baselines": False, "against": [*request.baselines, "updown"]}
     limits: dict[str, Any]
     if lanes is None:
         limits, goals = {"load_cap": "balanced"}, ["lanes", "max-load"]

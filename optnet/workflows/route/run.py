@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numba.core.event
+
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import ProgressCallback, run_plan
@@ -16,13 +18,14 @@ from optnet.campaign.store.result import CampaignResult
 from optnet.errors import InputError, suggest
 from optnet.evaluators.pool import Resources
 from optnet.infiniband.addresses import list_lids
-from optnet.infiniband.export import MAX_DATA_LANES, USUAL_DATA_LANES
+from optnet.infiniband.export import MAX_DATA_LANES
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.plugins import plain_name
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mend_routes
 from optnet.routing.tables import empty_table
+from optnet.workflows.route.fallback import fall_back
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
 from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
@@ -38,7 +41,6 @@ FLAGS = {
     "evaluator.against": "--baseline",
     "objective.name": "",
 }
-LOADING_SECONDS = 3  # a start that takes longer is compiling, which --time does not count
 
 
 def route_fabric(
@@ -54,14 +56,17 @@ def route_fabric(
     plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
-    if _compile(goal, request, "finalists" in campaign) > LOADING_SECONDS:
-        started = time.time()
+    loading = time.time()
+    with numba.core.event.install_recorder("numba:compile") as compilations:
+        _compile(goal, request, "finalists" in campaign)
+    if compilations.buffer:  # --time does not count that
+        started += time.time() - loading
+    started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
     if result.design is None or result.design.lanes > MAX_DATA_LANES:
-        result.outputs = [
-            f"Nothing is exported: no routing was found on InfiniBand's {MAX_DATA_LANES} lanes. "
-            f"Give more --time, or allow detours with --lanes {USUAL_DATA_LANES}."
-        ]
+        fall_back(result, request.lanes or MAX_DATA_LANES)
+    elif goal == MAX_LOAD and campaign["problem"].get("lanes") != request.lanes:
+        result.outputs.append("--time is too short for minimal routes here, so these detour.")
     elif goal == MAX_LOAD and not request.lanes and result.design.lanes > result.bounds["lanes"]:
         result.outputs.append("More --time may save a lane, and --lanes sets a limit on them.")
     return result
@@ -82,9 +87,9 @@ def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
     return COLLECTIVES if is_cluster(fabric) else MAX_LOAD
 
 
-def _compile(goal: str, request: RouteRequest, simulates: bool) -> float:
+def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
     """Route a tiny fabric, so that the kernels are compiled once and off the clock."""
-    started, tiny = time.time(), RouteRequest("torus:5x4", lanes=2)
+    tiny = RouteRequest("torus:5x4", lanes=2)
     fabric = load_fabric(tiny.fabric)
     for one in (tiny, replace(tiny, lanes=None)) if goal == MAX_LOAD else (tiny,):
         campaign = CAMPAIGNS[goal](one, fabric, 1)
@@ -96,4 +101,3 @@ def _compile(goal: str, request: RouteRequest, simulates: bool) -> float:
             run_plan(make_plan(CampaignSource(campaign)), Path(folder), Resources())
     if request.previous is not None:
         mend_routes(fabric, empty_table(fabric))
-    return time.time() - started

@@ -108,9 +108,8 @@ class Collectives(Problem):
             found["previous, mended"] = partial(self.decode, mended)
         if is_cluster(self.fabric):
             found["ftree"] = partial(Design.from_tables, self.fabric, self._afresh)
-        return found | {
-            name: partial(route_with, self.fabric, name) for name in ("updown", "minhop")
-        }
+        usual = "minhop" if is_cluster(self.fabric) else "updown"
+        return found | {usual: partial(route_with, self.fabric, usual)}
 
     def starts(self) -> list[Genome]:
         return [self._start]
