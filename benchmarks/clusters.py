@@ -5,11 +5,12 @@ as a multiple of its time on the hosts' own links alone.
 """
 
 import argparse
+import re
 import tempfile
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import geometric_mean
 
-import numpy as np
+from joblib import Parallel, delayed
 
 from benchmarks.common import optnet, print_header, print_row, with_interval
 from benchmarks.opensm_engines import run_engine
@@ -17,19 +18,20 @@ from optnet import Design, load_design, load_fabric, route_with
 from optnet.evaluators.builtin import BANDWIDTH, COMPLETION_TIME, SLOWDOWN
 from optnet.evaluators.objective import Conditions
 from optnet.network.traffic.workload import Workload
+from optnet.report.numbers import number
 from optnet.routing.routed import DEADLOCK
 
 ENGINES = ("ftree", "updn", "minhop", "dfsssp")
 FLITS = (496, 504, 512, 520, 528)  # a trace draws no random numbers, so these stand in for seeds
 
 
-def engine_tables(dump: Path, folder: Path) -> dict[str, Design]:
+def engine_tables(dump: Path, folder: Path) -> list[Design]:
     """Those of the engines that route every pair, whether or not they are safe on one lane."""
     fabric, found = load_fabric(dump), {}
     for engine in ENGINES:
         if run_engine(dump, engine, folder / engine, roots=engine in ("ftree", "updn")):
             found[engine] = route_with(fabric, str(folder / engine / "opensm-lfts.dump"))
-    return {name: design for name, design in found.items() if design.fault() in (None, DEADLOCK)}
+    return [design for design in found.values() if design.fault() in (None, DEADLOCK)]
 
 
 def route(dump: Path, folder: Path, *flags: object) -> Design:
@@ -47,62 +49,59 @@ def bandwidth(design: Design) -> float:
 
 
 def all_to_all(design: Design, waits: str) -> list[float]:
-    phases = int(design.fabric.computes.sum()) - 1
-    workloads = {n: Workload(f"shift:rails=no,flits={n},wait={waits}") for n in FLITS}
-    return [
-        COMPLETION_TIME.measure(design, Conditions(workload=workload)) / phases / flits
-        for flits, workload in workloads.items()
-    ]
+    def once(flits: int) -> float:
+        workload = Workload(f"shift:rails=no,flits={flits},wait={waits}")
+        cycles = COMPLETION_TIME.measure(design, Conditions(workload=workload))
+        return cycles / (design.fabric.computes.sum() - 1) / flits
+
+    return Parallel(-1, backend="threading")(map(delayed(once), FLITS))
 
 
-def compare(dump: Path, folder: Path, seconds: float) -> list[tuple[float, float]]:
+def compare(dump: Path, folder: Path, engines: list[Design]) -> list[tuple[float, float]]:
     """For each figure, optnet's and the best engine's."""
-    engines, jobs = engine_tables(dump, folder).values(), dump.with_suffix(".jobs.csv")
-    ours, widest = route(dump, folder / "ours", "--time", seconds), max(map(bandwidth, engines))
+    ours, widest = route(dump, folder / "ours"), max(map(bandwidth, engines))
     assert ours.fault() is None
     figures = [
         (slowdown(ours), min(map(slowdown, engines))),
         (bandwidth(ours), widest),
         (ours.peak_load(), min(design.peak_load() for design in engines)),
     ]
-    if jobs.exists():
-        tuned = route(dump, folder / "jobs", "--time", seconds, "--allocations", jobs)
+    if (jobs := dump.with_suffix(".jobs.csv")).exists():
+        tuned = route(dump, folder / "jobs", "--allocations", jobs)
+        assert tuned.fault() is None
         figures += [(slowdown(tuned, jobs), min(slowdown(design, jobs) for design in engines))]
         figures += [(bandwidth(tuned), widest)]
     return figures
 
 
-def simulate(dump: Path, folder: Path, seconds: float) -> list[str]:
-    rival = min(engine_tables(dump, folder).values(), key=slowdown)
-    ours = route(dump, folder / "ours", "--time", seconds)
-    route(dump, folder / "lanes", "--time", seconds, "--lanes", 4)
-    runs = (rival, "yes"), (ours, "yes"), (ours, "no"), (load_design(folder / "lanes"), "no")
-    times = [all_to_all(*run) for run in runs]
-    gains = fmean(times[1]) / fmean(times[0]), fmean(times[3]) / fmean(times[2])
-    return [*map(with_interval, times), *(f"{gain:.2f}" for gain in gains)]
+def simulate(dump: Path, folder: Path, rival: Design) -> list[str]:
+    route(dump, folder / "lanes", "--lanes", 4)
+    ours, on_lanes = load_design(folder / "ours"), load_design(folder / "lanes")
+    runs = (rival, "yes"), (ours, "yes"), (ours, "no"), (on_lanes, "no")
+    return [with_interval(all_to_all(*run)) for run in runs]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dumps", nargs="+", type=Path)
-    parser.add_argument("--time", type=float, default=60)
-    parser.add_argument("--simulate", action="store_true")
-    asked, ratios = parser.parse_args(), []
-    if asked.simulate:
-        simulated = "lockstep: OpenSM", "optnet", "free: 1 lane", "4 lanes"
-        print_header("fabric", *simulated, "lockstep ratio", "lanes ratio")
-    else:
-        print_header("fabric", "shift", "bandwidth", "peak load", "job shift", "its bandwidth")
+    parser.add_argument("--simulate", metavar="PATTERN", help="for the dumps whose names match it")
+    asked, ratios, simulated = parser.parse_args(), [], []
+    print_header("fabric", "shift", "bandwidth", "peak load", "job shift", "bandwidth with jobs")
     for dump in asked.dumps:
-        with tempfile.TemporaryDirectory() as folder:
-            if asked.simulate:
-                print_row([dump.stem, *simulate(dump, Path(folder), asked.time)])
-                continue
-            figures = compare(dump, Path(folder), asked.time)
-        print_row([dump.stem, *(f"{ours:.3g} / {best:.3g}" for ours, best in figures)])
-        ratios.append([ours / best for ours, best in figures])
-    if len({len(row) for row in ratios}) == 1:
-        print_row(["ratio, geometric mean", *map(geometric_mean, np.transpose(ratios))])
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            engines = engine_tables(dump, folder)
+            figures = compare(dump, folder, engines)
+            print_row([dump.stem, *(f"{number(a)} / {number(b)}" for a, b in figures)])
+            ratios.append([ours / best for ours, best in figures])
+            if asked.simulate and re.search(asked.simulate, dump.stem):
+                simulated.append([dump.stem, *simulate(dump, folder, min(engines, key=slowdown))])
+    print_row(["ratio, geometric mean", *map(geometric_mean, zip(*ratios, strict=False))])
+    if simulated:
+        print()
+        print_header("fabric", "lockstep: OpenSM", "optnet", "free: optnet", "on 4 lanes")
+    for row in simulated:
+        print_row(row)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from optnet import InputError, load_design
@@ -57,9 +58,10 @@ def test_ranks_follow_names_and_the_adapters_of_a_node_form_rails(tmp_path):
 
 
 def test_tables_are_tuned_for_the_jobs_with_few_changes(optnet):
-    write_tree("f.topo", 4, 4, 4)
-    # Under D-mod-k, all hosts of the last job hang on one spine.
-    Path("jobs").write_text("1 node[01,02,05,09]\n2 node[03,04,13,14,06]\n3 node[07,11,15,08,12]\n")
+    write_tree("f.topo", 8, 8, 8)
+    scattered = np.random.default_rng(1).permutation(64).reshape(2, -1) + 1
+    lists = (",".join(f"{n:02}" for n in sorted(hosts)) for hosts in scattered)
+    Path("jobs").write_text("".join(f"{job} node[{text}]\n" for job, text in enumerate(lists)))
     assert optnet("route", "f.topo", "--out", "old").status == 0
     flags = "--allocations", "jobs", "--from", "old/lfts.dump", "--json"
     result = optnet("route", "f.topo", "--out", "o", *flags).json

@@ -12,7 +12,7 @@ from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 OTHER_COLLECTIVES = {"doubling:ranks=names": 0.15, "ring:ranks=names": 0.05}
 STEPS = 4
-ENOUGH_WORK = 50_000  # in a step, for each route from a leaf to a host: more gains nothing
+ENOUGH_WORK = 20_000  # in a step, for each route from a leaf to a host: more gains nothing
 BASELINE_SECONDS_PER_ROUTE = 4e-6  # with less time than that, they are left out
 FINALISTS = 4
 SIMULATING_SHARE = 0.15  # of the time

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from optnet.infiniband import ibdmchk
 from optnet.network.fabric import Fabric
 
 COLLECTIVES, MAX_LOAD = "collectives", "max-load"
@@ -13,6 +14,8 @@ CACHED_ENTRIES = 250_000
 # Seconds that are kept back for the last checks and the export
 CLOSING_SECONDS = 0.7
 CLOSING_SECONDS_PER_ENTRY = 1.5e-6
+CLOSING_SECONDS_PER_PAIR = 6e-7
+MANY_HOSTS = 1000
 SHIFT = {"name": "slowdown", "label": "shift", "traffic": "shift:rails=no"}
 
 
@@ -33,6 +36,8 @@ class RouteRequest:
     def search_seconds(self, fabric: Fabric) -> float:
         entries = fabric.host_count * fabric.switch_count
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_ENTRY * entries
+        if MANY_HOSTS < fabric.host_count <= ibdmchk.MAX_HOSTS:  # its files have a line a pair
+            closing += CLOSING_SECONDS_PER_PAIR * fabric.host_count**2
         return max(self.seconds - closing, self.seconds / 2)
 
     def campaign(self, jobs: int) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from optnet.problems.lash_layers.collectives.annealer import Costs, Term
 from optnet.problems.problem import ProblemContext
 
 LATER_GOAL = 0.3  # its weight, as a share of that of the one before
-USUAL_WEIGHTS = {"bandwidth": 1.0, "max-load": 0.3, "changes": 0.5}
+USUAL_WEIGHTS = {"bandwidth": 1.0, "max-load": 0.3, "changes": 0.3}
 BANDWIDTH_FIRST = 5.0
 LOAD_WITH_LANES = 1.0  # lanes let ranks drift apart, and then the busiest link sets the pace
 # Where phases are sampled, each step draws its own, so that it cannot learn them by heart.
