@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
+from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.verification import verify
 from optnet.routing.levels import switch_levels
 from tests.subnet import Subnet
@@ -32,7 +33,8 @@ class Routed(NamedTuple):
 def run_engine(dump: Path, engine: str, folder: Path, roots: bool = False) -> Routed | None:
     """Its lanes and time, or None if it gives up. With `roots` it is told the top switches."""
     fabric, options = load_fabric(dump), ["-F", "opensm.conf", "-R", engine, "-Q", "-D", "0x47"]
-    with Subnet(dump.resolve(), folder, os.environ.get("IBSIM", "ibsim")) as subnet:
+    write_net_file(fabric, net_file := folder.resolve() / "fabric.net")
+    with Subnet(net_file, folder, os.environ.get("IBSIM", "ibsim")) as subnet:
         (folder / "opensm.conf").write_text("nue_max_num_vls 1\n")
         if roots:
             levels = switch_levels(fabric)

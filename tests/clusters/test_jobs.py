@@ -58,7 +58,7 @@ def test_ranks_follow_names_and_the_adapters_of_a_node_form_rails(tmp_path):
 
 
 def test_tables_are_tuned_for_the_jobs_with_few_changes(optnet):
-    write_tree("f.topo", 8, 8, 8)
+    write_tree("f.topo", 8, 8, 8, missing=[(0, 0), (3, 5)])
     scattered = np.random.default_rng(1).permutation(64).reshape(2, -1) + 1
     lists = (",".join(f"{n:02}" for n in sorted(hosts)) for hosts in scattered)
     Path("jobs").write_text("".join(f"{job} node[{text}]\n" for job, text in enumerate(lists)))

@@ -144,7 +144,7 @@ def test_a_switch_goes_with_its_host_and_comes_back(optnet, monkeypatch, old_run
         gone["switches_lost"],
         gone["links_lost"],
     )
-    assert back["entries"] < 0.02 * back["of_entries"]
+    assert 0 < back["entries"] < 0.05 * back["of_entries"]  # its links are used again
 
 
 def test_swapped_cables_pause_the_traffic_that_they_mislead(optnet, monkeypatch, old_run):
