@@ -78,7 +78,7 @@ def test_the_optimum_of_brute_force_is_found_and_cp_sat_proves_it(tmp_path, driv
     assert result.status == "optimal" or driver != "cpsat"
 
 
-@pytest.mark.parametrize("driver", ["cpsat", "local", "genetic", "random"])
+@pytest.mark.parametrize("driver", ["cpsat", "local", "genetic", "random", "exhaustive"])
 @pytest.mark.parametrize("fabric", ["fattree:k=3,n=2,failed=1", "torus:4x3"])
 @pytest.mark.parametrize("objective", ["slowdown", "bandwidth"])
 def test_every_driver_takes_both_objectives(driver, fabric, objective):

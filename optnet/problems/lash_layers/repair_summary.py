@@ -1,6 +1,7 @@
 """The routing that a repair starts from, what it changed, and the plan for loading it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
 from optnet.routing.previous import NEW, PreviousRouting
+from optnet.routing.routed import RoutedFabric
+from optnet.routing.tables import Routing, one_lane
 from optnet.routing.uploads import plan_uploads
 
 CHANGES = "changes.json"
@@ -39,7 +42,7 @@ def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousR
     old = load_design(path)
     note_input(path / BEST)
     rule, previous = old.routing.lane_rule, PreviousRouting(old, fabric)
-    if old.adapts or not rule.is_end_to_end or rule.hop_lanes.any():
+    if old.adapts or not rule.is_end_to_end or rule.hop_lanes.any() or _plannable(old).cycle:
         raise InputError(
             f"{path} does not keep each pair on one lane in both directions. "
             "Give a run of optnet route, or of lash-layers."
@@ -63,10 +66,11 @@ def changes_of(previous: PreviousRouting, design: Design) -> Changes:
 
 def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> list[str]:
     changes = changes_of(previous, design)
-    waves = plan_uploads(previous, design)
+    final = _plannable(design)
+    waves = plan_uploads(replace(previous, old=_plannable(previous.old)), final)
     differences = previous.differences()
     paused = sum(len(wave.paused) for wave in waves)
-    write_upload_plan(waves, design, folder)
+    write_upload_plan(waves, final, folder)
     with replacing(folder / CHANGES) as file:
         facts = {heading.replace(" ", "_"): names for heading, names in differences.items()}
         facts_of_plan = {
@@ -88,6 +92,8 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
     )
     if idle := int((design.channel_loads[previous.old_channel == NEW] == 0).sum()):
         lines.append(f"Added links are idle in {idle} directions. Routing afresh may use them.")
+    if previous.old.cycle:
+        lines.append("The old tables can deadlock on one lane. The plan does not know their SLs.")
     if _lids_moved(previous):
         lines.append(
             "LIDs have changed too, so the switches do not hold what the upload plan assumes."
@@ -103,6 +109,14 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
             "follow it, but uploads in its own order."
         )
     return lines
+
+
+def _plannable(design: RoutedFabric) -> RoutedFabric:
+    """Lanes by destination are planned as one lane: what is safe on one is safe on any."""
+    levels = design.routing.lane_rule.pair_levels()
+    if (levels == levels.T).all():
+        return design
+    return RoutedFabric(design.fabric, Routing(design.routing.ports, one_lane(design.fabric)))
 
 
 def _lids_moved(previous: PreviousRouting) -> bool:

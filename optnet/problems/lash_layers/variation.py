@@ -80,17 +80,24 @@ def _refitted(
     return fit_layers(fabric, ports, layers, np.concatenate([others, np.unique(changed)]))
 
 
-def every_layering(fabric: Fabric, most_layers: int) -> Iterator[Layering]:
-    """All minimal tables with all partitions of the pairs, those with the fewest layers first."""
+def every_table(fabric: Fabric) -> Iterator[Array]:
+    """All those of minimal routes."""
     homes = fabric.host_switch
     switches = range(fabric.switch_count)
     entries = [(h, s) for h in range(fabric.host_count) for s in switches if s != homes[h]]
     choices = [fabric.channels.port[nearer_channels(fabric, s, h)].tolist() for h, s in entries]
+    for chosen in product(*choices):
+        ports = empty_table(fabric)
+        ports[tuple(np.array(entries, int).reshape(-1, 2).T)] = chosen
+        yield ports
+
+
+def every_layering(fabric: Fabric, most_layers: int) -> Iterator[Layering]:
+    """All minimal tables with all partitions of the pairs, those with the fewest layers first."""
+    homes = fabric.host_switch
     a, b = np.nonzero(np.triu(homes[:, None] != homes))
     for layer_count in range(1, min(most_layers, max(1, len(a))) + 1):
-        for chosen in product(*choices):
-            ports = empty_table(fabric)
-            ports[tuple(np.array(entries, int).reshape(-1, 2).T)] = chosen
+        for ports in every_table(fabric):
             for partition in _partitions(len(a), layer_count):
                 layers = np.zeros((fabric.host_count,) * 2, np.uint8)
                 layers[a, b] = layers[b, a] = partition

@@ -1,7 +1,7 @@
 """`lash-layers` for the slowdown of collectives and for bandwidth."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,7 @@ from optnet.routing.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.previous import NEW
 from optnet.routing.tables import NO_ROUTE, Routing, by_destination
-from optnet.searches.space import Genome, Model, Step
+from optnet.searches.space import Ability, Genome, Model, Step
 
 if TYPE_CHECKING:
     from optnet.problems.lash_layers.collectives.model import PhaseModel
@@ -130,6 +130,18 @@ class Collectives(Problem):
         for own, other in zip(self._split(child), self._split(father), strict=True):
             own[grafts] = other[grafts]
         return child
+
+    def why_unable(self, ability: Ability) -> str | None:
+        is_listed = not self.options.detours and self._lane_count == 1
+        return (
+            "with detours or spare lanes this problem has none"
+            if ability is Ability.LISTING and not is_listed
+            else None
+        )
+
+    def every_genome(self) -> Iterator[Genome]:
+        tables = map(self._space.fitted, variation.every_table(self.fabric))
+        return (np.append(ports, self._lanes_in_use) for ports in tables)
 
     def tie_break(self, genome: Genome) -> float:
         return changes_of(self.previous, self.decode(genome)).entries if self.previous else 0
