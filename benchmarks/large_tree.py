@@ -23,18 +23,22 @@ def figures(design: Design) -> list[float]:
     return [SLOWDOWN.measure(design, Conditions(workload=FRESH_PHASES)), bandwidth(design)]
 
 
-def main(seconds: str = "280") -> None:
+def main(seconds: str = "120") -> None:
     print_header("tables", "s", "peak MB", "shift", "bandwidth")
     with tempfile.TemporaryDirectory() as scratch:
         dump, folder = Path(scratch, "tree.net"), Path(scratch, "opensm")
         measure(sys.executable, "-m", "optnet", "convert", TREE, dump)
         optnet("route", "fattree:k=4,n=2,failed=1", "--out", Path(scratch, "compile"))
+        # First, since a child's peak memory starts at that of this process.
+        runs = {
+            time: optnet("route", dump, "--out", Path(scratch, time), "--time", time)
+            for time in ("1", seconds)
+        }
         theirs = run_engine(dump, "ftree", folder, roots=True)
         assert theirs is not None
         tables = route_with(load_fabric(dump), str(folder / "opensm-lfts.dump"))
         print_row(["OpenSM's `ftree`", theirs.seconds, "", *figures(tables)])
-        for time in ("1", seconds):
-            run = optnet("route", dump, "--out", Path(scratch, time), "--time", time)
+        for time, run in runs.items():
             design = load_design(Path(scratch, time))
             print_row([f"`--time {time}`", run.seconds, run.megabytes, *figures(design)])
 
