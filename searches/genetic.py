@@ -59,9 +59,9 @@ class GeneticDriver(Driver):
             parents, toolbox, self.settings.crossover, self.settings.mutation
         )
         # A child that came through unchanged would waste its turn, unless it is to be improved.
+        kept = set() if self.improves else {one.genome.tobytes() for one in self.state.kept}
         return [
-            Proposal(self._fresh(child, rng) if not self.improves else child.genome, self.improves)
-            for child in children[:count]
+            Proposal(self._fresh(child, kept, rng), self.improves) for child in children[:count]
         ]
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
@@ -71,9 +71,9 @@ class GeneticDriver(Driver):
         survivors = tools.selBest(ranked, self.settings.population)
         self.state.kept = [survivor.scored for survivor in survivors]
 
-    def _fresh(self, child: _Individual, rng: np.random.Generator) -> Genome:
-        known = any(np.array_equal(child.genome, one.genome) for one in self.state.kept)
-        return self.space.mutate(child.genome, rng) if known else child.genome
+    def _fresh(self, child: _Individual, known: set[bytes], rng: np.random.Generator) -> Genome:
+        is_known = child.genome.tobytes() in known
+        return self.space.mutate(child.genome, rng) if is_known else child.genome
 
     def _toolbox(self, rng: np.random.Generator) -> base.Toolbox:
         def mate(first: _Individual, second: _Individual) -> tuple[_Individual, _Individual]:

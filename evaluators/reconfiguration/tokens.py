@@ -30,7 +30,7 @@ def pass_tokens(live: LiveNetwork, routing: Routing) -> None:
             _not_old(live, live.state.sources.hosts["packet"]), lanes
         )
         live.set(takes_new=passed.copy())
-        live.wait(int(ports["delay"].max()) + timing.router_delay)
+        live.wait(int(live.state.network.delays[ports["link"]].max()) + timing.router_delay)
         waiting = ~(passed[sender] & _not_old(live, network.buffers["head"]))
         if not waiting.any():
             return live.set(takes_new=np.ones_like(passed))

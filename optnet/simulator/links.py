@@ -34,7 +34,8 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
     network, timing = state.network, state.timing
     sender = network.ports[port]
     network.buffers[port * timing.lanes + lane].credits -= 1
-    arrives = now + sender.delay + sender.lag + timing.router_delay
+    lag = max(0, wide(sender.packet_cycles) - timing.packet_flits)  # the head waits for a slow tail
+    arrives = now + network.delays[sender.link] + lag + timing.router_delay
     network.packets[packet].arrives = arrives
     network.packets[packet].next = NONE
     receiver = wide(sender.peer)
@@ -55,7 +56,7 @@ def return_credit(state: State, port: int, lane: int, now: int) -> None:
     receiver = network.ports[port]
     queue = network.credit_queues[receiver.link]
     credit = network.credits[queue.first + (queue.written & queue.mask)]
-    credit.arrives = now + receiver.delay
+    credit.arrives = now + network.delays[receiver.link]
     credit.buffer = receiver.peer * state.timing.lanes + lane
     queue.written += 1
 

@@ -129,7 +129,7 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
 def _take_head(state: State, port: int, lane: int, now: int) -> int:
     network, timing = state.network, state.timing
     source, buffer = network.ports[port], network.buffers[port * timing.lanes + lane]
-    packet, done = buffer.head, now + source.packet_cycles - source.lag
+    packet, done = buffer.head, now + min(wide(source.packet_cycles), timing.packet_flits)
     buffer.head, buffer.out_port, buffer.ready = network.packets[packet].next, NONE, done
     if buffer.head == NONE:
         source.occupied &= ~(1 << lane)

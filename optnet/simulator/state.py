@@ -23,7 +23,7 @@ PORT = record(
     number="u1",  # on its switch
     link="u1",  # its kind, such as HOST_LINK
     peer="u4",  # the port at the far end
-    delay="u2",
+    packet_cycles="u2",  # for which a packet holds its link
     last_lane="u1",  # of the input's round robin
     stream="u1",  # the crossbar input to use next, with input speedup
     occupied="u4",  # a mask of the lanes whose buffers hold packets
@@ -31,8 +31,6 @@ PORT = record(
     output_free="i4",
     claimant="i4",  # the input that leads the contest for this output
     claim_rank="u4",
-    packet_cycles="u2",  # for which a packet holds its link
-    lag="u2",  # on a slow link: by how much a packet's head must wait for its tail
 )
 BUFFER = record(
     head="i4",
@@ -126,6 +124,7 @@ class Network(NamedTuple):
     credits: Array  # in flight; one ring for each kind of link, since each has one delay
     credit_queues: Array
     capacity: Array  # [kind of link] -> packets per lane
+    delays: Array  # [kind of link]; kept out of the ports, so that two fit a cache line
     served: Array  # [output, number of an input] -> the cycle of its last grant, if that counts
     watchers: Array  # [output] -> a bit for each input that wants to hear of its next credit
     random: Array  # one stream, for the routing's choices

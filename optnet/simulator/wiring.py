@@ -36,6 +36,7 @@ class PortLayout:
     ports: Array
     buffers: Array
     capacity: Array  # [kind of link] -> packets per lane
+    delays: Array
     credit_queues: Array
     credit_slots: int
     packet_slots: int
@@ -56,6 +57,7 @@ class PortLayout:
             credits=np.empty(self.credit_slots, CREDIT),
             credit_queues=copy_records(self.credit_queues),
             capacity=self.capacity,
+            delays=self.delays,
             served=np.zeros((count, self.served_width), np.int32),
             watchers=np.zeros(count, np.int64),
             random=random,
@@ -72,7 +74,7 @@ def copy_records(records: Array) -> Array:
 def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: int) -> PortLayout:
     """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
     delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
-    ports, channel_ports = _ports(fabric, delays)
+    ports, channel_ports = _ports(fabric)
     first_host = len(ports) - fabric.host_count
     _set_speeds(ports, channel_ports, fabric, settings.packet_flits)
     shortest, longest = int(ports["packet_cycles"].min()), int(ports["packet_cycles"].max())
@@ -96,7 +98,7 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     queues = np.zeros(len(rings), CREDIT_QUEUE)
     queues["first"] = rings.cumsum() - rings
     queues["mask"] = rings - 1
-    horizon = int(ports["delay"].max()) + settings.router_delay + longest + 2
+    horizon = int(delays[ports["link"]].max()) + settings.router_delay + longest + 2
     return PortLayout(
         lanes=lanes,
         first_host=first_host,
@@ -104,6 +106,7 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
         ports=ports,
         buffers=buffers.ravel(),
         capacity=capacity,
+        delays=delays,
         credit_queues=queues,
         credit_slots=int(rings.sum()),
         packet_slots=packet_slots,
@@ -113,7 +116,7 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     )
 
 
-def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
+def _ports(fabric: Fabric) -> tuple[Array, Array]:
     channels = fabric.channels
     highest = np.zeros(fabric.switch_count, np.int64)
     np.maximum.at(highest, channels.source, channels.port)
@@ -132,7 +135,7 @@ def _ports(fabric: Fabric, delays: Array) -> tuple[Array, Array]:
     ports["link"] = HOST_LINK
     ports["link"][senders] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
     ports["link"][senders[fabric.is_internal]] = INTERNAL_LINK
-    ports["delay"], ports["claimant"] = delays[ports["link"]], NONE
+    ports["claimant"] = NONE
     return ports, senders
 
 
@@ -149,7 +152,7 @@ def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits
             f"a packet would hold the slowest link for more than {LONGEST_PACKET_CYCLES:,} cycles. "
             "Use shorter packets."
         )
-    ports["packet_cycles"], ports["lag"] = cycles, np.maximum(0, cycles - packet_flits)
+    ports["packet_cycles"] = cycles
 
 
 def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
