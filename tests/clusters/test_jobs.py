@@ -10,6 +10,7 @@ from tests.clusters.trees import write_tree
 from tests.support import is_safe
 
 LISTINGS = [
+    "811, node[01-03, 09]\n812 node05 , node[11-12]\n",
     "811 node[01-03,09]\n812 node05,node[11-12]\n813 node04\n",
     "\ufeffJOBID NODELIST\r\n811 node[01-03,09]\r\n812_4 node[05,11-12]\r\n",
     "JobID|NodeList\n811|node[01-03,09]\n811.batch|node01\n812|node[05,11-12]\n9|None assigned\n",

@@ -90,6 +90,7 @@ def _slurm_rows(text: str, path: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _cells(line: str) -> list[str]:
+    line = re.sub(r"\s*,\s*", ",", line)  # a list of nodes stays one cell, however it is typed
     if "|" in line:
         return [cell.strip() for cell in line.removesuffix("|").split("|")]
     return [cell.strip('"') for cell in re.split(r"[\s;]+", _first_comma(line))]
