@@ -92,6 +92,13 @@ def test_a_baseline_is_exported_when_the_search_has_nothing(optnet, monkeypatch)
     assert (load_design("o").routing.ports == lash.routing.ports).all()
 
 
+def test_no_baseline_stands_in_for_a_repair_that_fails(optnet, monkeypatch):
+    route(optnet, "torus:5x5", "old", "--time", 1)
+    monkeypatch.setattr("optnet.problems.lash_layers.problem.LashLayers.excess", lambda *_: 1)
+    result = route(optnet, "torus:5x5,failed=1", "o", "--from", "old", "--lanes", 1, "--time", 1)
+    assert not result["exported"] and result["changes"] is None
+
+
 def test_too_little_time_for_minimal_routes_gives_one_lane(optnet, monkeypatch):
     monkeypatch.setattr("optnet.workflows.route.for_load.FIRST_FIT_SECONDS", 1)
     result = route(optnet, IRR32, "o", "--time", 2)

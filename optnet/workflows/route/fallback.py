@@ -4,14 +4,17 @@ from optnet.campaign.store.result import CampaignResult, baseline_folder, save_r
 from optnet.designs.archive import load_design, save_design
 
 
-def fall_back(result: CampaignResult, most_lanes: int) -> None:
-    """Minimal routes come first, then few lanes, then a low peak load."""
+def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool) -> None:
+    """Minimal routes come first, then few lanes, then a low peak load.
+
+    None stands in for a repair: it would change most entries, and has no upload plan.
+    """
     fitting = [
         (found["stretch"] > 1, found["lanes"], found["max-load"], number, name)
         for number, (name, figures) in enumerate(result.baselines.items())
         if (found := figures.objectives) and found["lanes"] <= most_lanes
     ]
-    if not fitting:
+    if is_repair or not fitting:
         result.outputs = [
             f"Nothing is exported: no routing was found on {most_lanes} lanes. "
             "Give more --time, or more --lanes."

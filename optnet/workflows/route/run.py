@@ -64,7 +64,7 @@ def route_fabric(
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
     if result.design is None or result.design.lanes > MAX_DATA_LANES:
-        fall_back(result, request.lanes or MAX_DATA_LANES)
+        fall_back(result, request.lanes or MAX_DATA_LANES, request.previous is not None)
     elif goal == MAX_LOAD and campaign["problem"].get("lanes") != request.lanes:
         result.outputs.append("--time is too short for minimal routes here, so these detour.")
     elif goal == MAX_LOAD and not request.lanes and result.design.lanes > result.bounds["lanes"]:
