@@ -19,7 +19,6 @@ from optnet.evaluators.builtin import BANDWIDTH, COMPLETION_TIME, SLOWDOWN
 from optnet.evaluators.objective import Conditions
 from optnet.network.traffic.workload import Workload
 from optnet.report.numbers import number
-from optnet.routing.routed import DEADLOCK
 
 ENGINES = ("ftree", "updn", "minhop", "dfsssp")
 FLITS = (496, 504, 512, 520, 528)  # a trace draws no random numbers, so these stand in for seeds
@@ -31,7 +30,7 @@ def engine_tables(dump: Path, folder: Path) -> list[Design]:
     for engine in ENGINES:
         if run_engine(dump, engine, folder / engine, roots=engine in ("ftree", "updn")):
             found[engine] = route_with(fabric, str(folder / engine / "opensm-lfts.dump"))
-    return [design for design in found.values() if design.fault() in (None, DEADLOCK)]
+    return [design for design in found.values() if not design.incompleteness()]
 
 
 def route(dump: Path, folder: Path, *flags: object) -> Design:

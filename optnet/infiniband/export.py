@@ -13,7 +13,7 @@ from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.policy import SERVICE_LEVELS, write_policy
 from optnet.routing.dependencies import dependency_graph
 from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import Routing, one_lane
+from optnet.routing.tables import Routing
 
 MAX_DATA_LANES = 15
 USUAL_DATA_LANES = 8
@@ -59,9 +59,7 @@ def _warnings(design: RoutedFabric) -> list[str]:
     if lanes == 1:
         return ["It uses one lane, so it is safe with any host software."]
     warnings = [f"It uses {lanes} lanes, and every port needs that many."]
-    if not dependency_graph(
-        design.fabric, Routing(design.routing.ports, one_lane(design.fabric))
-    ).find_cycle():
+    if not design.on_one_lane().cycle:
         warnings[0] += (
             " The routes cannot deadlock on any lanes. Only host software that asks the subnet "
             "manager for its SL gains from them."

@@ -16,7 +16,7 @@ from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.routed import DEADLOCK, RoutedFabric
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import NO_ROUTE, LaneRule, Routing, layered, one_lane
 
 EXAMPLES = 5
@@ -75,7 +75,7 @@ def verify(
     unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
     base, shift = designs[0], Workload("shift:rails=no").phases_on(fabric)
-    peak, is_complete = base.peak_load(), base.fault() in (None, DEADLOCK)
+    peak, is_complete = base.peak_load(), not base.incompleteness()
     return Verification(
         cycle=graph.find_cycle(),
         unrouted_pairs=int(unrouted.max(axis=0).sum()),

@@ -11,7 +11,7 @@ from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
-from optnet.routing.tables import Routing, hop_lane, level_of
+from optnet.routing.tables import Routing, hop_lane, level_of, one_lane
 from optnet.routing.trees import RouteSummary, summarise_routes
 
 DEADLOCK = "can deadlock"
@@ -71,16 +71,20 @@ class RoutedFabric(Immutable):
             kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
         return hops
 
+    def on_one_lane(self) -> "RoutedFabric":
+        """The same routes. If they are safe so, they are safe on any lanes."""
+        return RoutedFabric(self.fabric, Routing(self.routing.ports, one_lane(self.fabric)))
+
     def fault(self) -> str | None:
         """Why this design must not be used, or None if it is complete and deadlock-free."""
-        return self._incompleteness() or (DEADLOCK if self.cycle else None)
+        return self.incompleteness() or (DEADLOCK if self.cycle else None)
 
     def require_complete(self) -> None:
         """Before compiled code follows routes to their ends."""
-        if fault := self._incompleteness():
+        if fault := self.incompleteness():
             raise InputError(f"{fault}. Only a complete routing can be measured.")
 
-    def _incompleteness(self) -> str | None:
+    def incompleteness(self) -> str | None:
         if self.summary.unrouted_pairs:
             return f"{self.summary.unrouted_pairs:,} host pairs have no route"
         fabric = self.fabric

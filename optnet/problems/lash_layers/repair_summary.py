@@ -17,7 +17,6 @@ from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import Routing, one_lane
 from optnet.routing.uploads import plan_uploads
 
 CHANGES = "changes.json"
@@ -114,9 +113,7 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
 def _plannable(design: RoutedFabric) -> RoutedFabric:
     """Lanes by destination are planned as one lane: what is safe on one is safe on any."""
     levels = design.routing.lane_rule.pair_levels()
-    if (levels == levels.T).all():
-        return design
-    return RoutedFabric(design.fabric, Routing(design.routing.ports, one_lane(design.fabric)))
+    return design if (levels == levels.T).all() else design.on_one_lane()
 
 
 def _lids_moved(previous: PreviousRouting) -> bool:
