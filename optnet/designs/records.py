@@ -10,6 +10,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
 
 _ARRAYS = ("links", "host_switch", "host_port", "computes", "switch_addresses", "host_addresses")
+_OPTIONAL_ARRAYS = ("port_speeds", "port_lanes")
 _TEXTS = ("switch_names", "host_names", "notes")
 
 
@@ -21,17 +22,15 @@ class Record(NamedTuple):
 def fabric_record(fabric: Fabric) -> Record:
     layout = fabric.layout and {k: np.asarray(v).tolist() for k, v in asdict(fabric.layout).items()}
     texts = {key: getattr(fabric, key) for key in _TEXTS}
-    arrays = {key: getattr(fabric, key) for key in _ARRAYS}
-    if fabric.port_speeds is not None:
-        arrays["port_speeds"] = fabric.port_speeds
+    arrays = {key: getattr(fabric, key) for key in _ARRAYS + _OPTIONAL_ARRAYS}
+    arrays = {key: array for key, array in arrays.items() if array is not None}
     return Record({"name": fabric.name, "layout": layout, **texts}, arrays)
 
 
 def fabric_of(record: Record) -> Fabric:
     facts, arrays = record
-    fields: dict[str, Any] = {key: arrays[key] for key in _ARRAYS} | {
-        "port_speeds": arrays.get("port_speeds")
-    }
+    fields: dict[str, Any] = {key: arrays[key] for key in _ARRAYS}
+    fields |= {key: arrays.get(key) for key in _OPTIONAL_ARRAYS}
     fields |= {key: tuple(facts[key]) for key in _TEXTS}
     return Fabric(name=facts["name"], layout=_layout(facts["layout"]), **fields)
 

@@ -22,12 +22,16 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
             yield file
         partial.replace(path)
     except OSError as error:
-        raise StorageError(
-            f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
-        ) from None
+        raise cannot_write(path, error) from None
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def cannot_write(path: Path, error: OSError) -> StorageError:
+    return StorageError(
+        f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
+    )
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,9 +1,11 @@
 """Write a fabric for ibsim, in the form of ibnetdiscover's records, GUIDs and LIDs included."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from optnet.files.writing import replacing
+from optnet.infiniband.records import LANES_BY_CODE
 from optnet.network.fabric import Fabric, described
 
 MAX_DESCRIPTION = 63
@@ -21,7 +23,9 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
     usual = max(filter(None, speeds), key=speeds.__getitem__, default="4xSDR")
 
     def speed(switch: int, port: int) -> str:
-        return fabric.speed_of(switch, port) or usual
+        lanes = 0 if fabric.port_lanes is None else fabric.port_lanes[switch, port]
+        cap = f" v={bisect_right(LANES_BY_CODE, lanes) - 1}" if lanes else ""
+        return (fabric.speed_of(switch, port) or usual) + cap
 
     for link in fabric.links.tolist():
         for a, port_a, b, port_b in (link, link[2:] + link[:2]):

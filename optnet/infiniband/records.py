@@ -10,6 +10,7 @@ from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
 from optnet.network.fabric import Fabric
 
 AGGREGATION_NODE = "Aggregation Node"
+LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
 
 _NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]+\d+[ \t]+"', re.M | re.I)
 _NODE = re.compile(r'(\w+)\s+(\d{1,3})\s+"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?')
@@ -23,6 +24,7 @@ _GUID_NAME = re.compile(r"[SHR]-([0-9a-f]{16})", re.I)
 _GUID_LINE = re.compile(r"(switch|ca|hca|rt)guids?\s*=\s*0x([0-9a-f]{1,15}|[0-9a-f]{16})\b", re.I)
 _LID = re.compile(r"\blid\s+(\d{1,5})\b(?:\s+lmc\s+([0-7])\b)?")
 _SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)")
+_LANE_CAP = re.compile(r"(?<!\S)v=([1-5])(?!\S)")
 
 
 def has_records(text: str) -> bool:
@@ -87,7 +89,7 @@ def _read_port(line: str, place: str, node: Node | None) -> None:
     # The peer's description stands in quotes, and may hold anything.
     before = comment.partition('"')[0]
     after = comment.rpartition('"')[2]
-    speed = _SPEED.search(after)
+    speed, lane_cap = _SPEED.search(after), _LANE_CAP.search(after)
     peer_port = int(match["peer_port"] or 1)
     node.plug(
         port,
@@ -97,6 +99,7 @@ def _read_port(line: str, place: str, node: Node | None) -> None:
             peer_port,
             _address(guid, before),
             speed[0].replace(" ", "") if speed else "",
+            LANES_BY_CODE[int(lane_cap[1])] if lane_cap else 0,
         ),
     )
 

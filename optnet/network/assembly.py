@@ -28,6 +28,7 @@ class Cable(NamedTuple):
     peer_port: int
     address: Address = Address()  # of this end, if it is an adapter's port
     speed: str = ""
+    lanes: int = 0  # that this end has, if known
 
 
 @dataclass
@@ -84,6 +85,7 @@ def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabr
         host_addresses=np.array(host_addresses, ADDRESS),
         notes=_notes(nodes, link_rates),
         port_speeds=_speeds(switches, nodes) if link_rates else None,
+        port_lanes=_lanes(switches, nodes),
     )
     return check_usable(fabric, [node.place for node in switches])
 
@@ -133,6 +135,15 @@ def _speeds(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
             here, there = (speed_code(end.speed, end.place) for end in ends)
             codes[switch, port] = here if GIGABITS[here] < GIGABITS[there] or not there else there
     return codes if codes.any() else None
+
+
+def _lanes(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
+    lanes = np.zeros((len(switches), 256), np.uint8)
+    for switch, node in enumerate(switches):
+        for port, cable in node.cables.items():
+            ends = cable.lanes, nodes[cable.peer].cables[cable.peer_port].lanes
+            lanes[switch, port] = min(filter(None, ends), default=0)
+    return lanes if lanes.any() else None
 
 
 def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:

@@ -53,6 +53,7 @@ class Fabric(Immutable):
     layout: Layout | None = None
     notes: tuple[str, ...] = ()  # what the source held that this model leaves out
     port_speeds: Array | None = None  # [switch, port] -> a place in SPEEDS; any byte is a port
+    port_lanes: Array | None = None  # [switch, port] -> the data lanes of its cable, or 0
 
     def __post_init__(self) -> None:
         hosts, switches = self.host_count, self.switch_count
@@ -71,6 +72,9 @@ class Fabric(Immutable):
         if self.port_speeds is not None:
             speeds = self.port_speeds, "port_speeds", (switches, 256), np.uint8, len(SPEEDS) - 1
             vars(self).update(port_speeds=whole_numbers(*speeds))
+        if self.port_lanes is not None:
+            lanes = self.port_lanes, "port_lanes", (switches, 256), np.uint8, 15
+            vars(self).update(port_lanes=whole_numbers(*lanes))
         super().__post_init__()
         self._check_consistent()
 
@@ -117,6 +121,12 @@ class Fabric(Immutable):
     def homes(self) -> Array:
         """The switches that have hosts."""
         return read_only(np.unique(self.host_switch))
+
+    @cached_property
+    def end_switch(self) -> Array:
+        """[end] -> its switch. The ends of routes are the hosts, and then the switches."""
+        switches = np.arange(self.switch_count, dtype=np.int32)
+        return read_only(np.concatenate([self.host_switch, switches]))
 
     def hosts_of(self, switch: int) -> slice:
         return slice(*self.first_host[switch : switch + 2])
@@ -190,6 +200,13 @@ class Fabric(Immutable):
         usual = rates[counts.argmax()] if len(rates) else 1
         return read_only(np.nan_to_num(GIGABITS[self.port_speeds[switches, ports]] / usual, nan=1))
 
+    def narrowest_channel(self) -> tuple[int, int] | None:
+        """The fewest lanes that a link between switches is known to have, and such a channel."""
+        if self.port_lanes is None:
+            return None
+        lanes = self.port_lanes[self.channels.source, self.channels.port]
+        return min(((int(lanes[one]), int(one)) for one in np.flatnonzero(lanes)), default=None)
+
     def speed_of(self, switch: int, port: int) -> str:
         """Such as 4xHDR, or empty if it is not known."""
         return "" if self.port_speeds is None else SPEEDS[self.port_speeds[switch, port]]
@@ -220,7 +237,7 @@ class Fabric(Immutable):
         """Its links and hosts go with it."""
         links = self.links[(self.links[:, ::2] != failed).all(axis=1)]
         links[:, ::2] -= links[:, ::2] > failed
-        stays, speeds = self.host_switch != failed, self.port_speeds
+        stays, speeds, lanes = self.host_switch != failed, self.port_speeds, self.port_lanes
         return replace(
             self,
             switch_names=self.switch_names[:failed] + self.switch_names[failed + 1 :],
@@ -233,6 +250,7 @@ class Fabric(Immutable):
             host_addresses=self.host_addresses[stays],
             layout=None,
             port_speeds=None if speeds is None else np.delete(speeds, failed, axis=0),
+            port_lanes=None if lanes is None else np.delete(lanes, failed, axis=0),
         )
 
 

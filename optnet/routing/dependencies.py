@@ -28,8 +28,15 @@ class DependencyGraph(Immutable):
 
     def __or__(self, other: "DependencyGraph") -> "DependencyGraph":
         """The dependencies of two routings that share a fabric and its lanes."""
-        used = self.used_lanes | other.used_lanes
-        return DependencyGraph(self.channels, self.waits | other.waits, used)
+        narrow, waits = sorted((self.waits, other.waits), key=lambda one: one.shape[1])
+        waits = waits.copy()
+        waits[:, : narrow.shape[1]] |= narrow
+        return DependencyGraph(self.channels, waits, self.used_lanes | other.used_lanes)
+
+    @property
+    def turns(self) -> Array:
+        """[turn] -> whether it is taken on any lane"""
+        return np.asarray(self.waits.any(axis=1))
 
     @property
     def lane_count(self) -> int:
@@ -69,14 +76,18 @@ class DependencyGraph(Immutable):
 def dependency_graph(
     fabric: Fabric, routing: Routing, senders: Array | None = None
 ) -> DependencyGraph:
-    """The dependencies of the routes from `senders`, by default from every host."""
+    """The dependencies of the routes from `senders`, by default from every end.
+
+    The routing may cover the hosts alone, or the switches too: see `Fabric.end_switch`.
+    """
     rule = routing.lane_rule
+    homes = fabric.end_switch[: len(rule.source_class)]
     if senders is None:
-        # Hosts of one switch and class send alike, so one of them stands for all.
-        alike = fabric.host_switch.astype(np.int64) * len(rule.levels) + rule.source_class
+        # Ends of one switch and class send alike, so one of them stands for all.
+        alike = homes.astype(np.int64) * len(rule.levels) + rule.source_class
         senders = np.unique(alike, return_index=True)[1]
     waits = np.zeros((fabric.channels.turn_count, rule.lane_count), np.uint32)
-    used = _collect(fabric.channels, fabric.host_switch, senders, routing.ports, rule, waits)
+    used = _collect(fabric.channels, homes, senders, routing.ports, rule, waits)
     return DependencyGraph(fabric.channels, waits, int(used))
 
 

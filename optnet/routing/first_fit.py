@@ -17,7 +17,7 @@ def first_fit(
     preferred: Array | None = None,
     only: Array | None = None,
 ) -> Array:
-    """[end, end] -> layer, for the hosts `ends`; UNPLACED where MAX_LANES do not suffice.
+    """[end, end] -> layer, for `ends`; UNPLACED where MAX_LANES do not suffice.
 
     Pairs with a `preferred` layer other than UNPLACED go first, and stay there if they fit.
     Pairs outside the mask `only` are left out, and get layer 0.
@@ -27,7 +27,7 @@ def first_fit(
     chosen = np.full((len(ends),) * 2, UNPLACED, np.uint8)
     if only is not None:
         chosen[~only] = 0
-    routes = channels, ports[ends], fabric.host_switch[ends]
+    routes = channels, ports[ends], fabric.end_switch[ends]
     if preferred is not None:
         _place_pairs(*routes, layers, preferred, chosen, True)
     _place_pairs(*routes, layers, chosen, chosen, False)

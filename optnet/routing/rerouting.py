@@ -6,7 +6,7 @@ from optnet.compiled import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.first_fit import UNPLACED, first_fit
 from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import MAX_LANES, LaneRule, Routing, lane_rule, layered
+from optnet.routing.tables import MAX_LANES, LaneRule, Routing, delivering, lane_rule, layered
 from optnet.routing.trees import ARRIVES, order_tree
 
 
@@ -20,23 +20,24 @@ def rerouted(design: RoutedFabric, fabric: Fabric) -> Routing:
     kept = Routing(ports, old.lane_rule, old.outer_lanes)
     if not RoutedFabric(fabric, kept).cycle:
         return kept
-    rule = old.lane_rule
-    hosts = np.arange(fabric.host_count)
-    levels = rule.pair_levels()
-    moved = broken[:, fabric.host_switch]
-    moved = moved | moved.T
+    return relayered(fabric, ports, old.lane_rule, broken[:, fabric.host_switch])
+
+
+def relayered(fabric: Fabric, ports: Array, rule: LaneRule, moved: Array) -> Routing:
+    """Find lanes for the pairs of ends in the mask `moved`, in both directions."""
+    ends, levels, moved = np.arange(len(ports)), rule.pair_levels(), moved | moved.T
     if rule.hop_lanes.any():  # lanes by destination suit only the routes that they were made for
-        return _layered(fabric, ports, first_fit(fabric, ports, hosts))
+        return _layered(fabric, ports, first_fit(fabric, ports, ends))
     if rule.is_end_to_end and np.array_equal(levels, levels.T):
         preferred = np.where(moved, UNPLACED, levels).astype(np.uint8)
-        return _layered(fabric, ports, first_fit(fabric, ports, hosts, preferred))
-    extra = first_fit(fabric, ports, hosts, only=moved)
+        return _layered(fabric, ports, first_fit(fabric, ports, ends, preferred))
+    extra = first_fit(fabric, ports, ends, only=moved)
     return Routing(ports, _with_extra_lanes(rule, levels, moved, extra))
 
 
 def _layered(fabric: Fabric, ports: Array, layers: Array) -> Routing:
-    hosts = np.arange(fabric.host_count)
-    return Routing(ports, layered(fabric, hosts, np.minimum(layers, MAX_LANES - 1)))
+    ends = np.arange(len(ports))
+    return Routing(ports, layered(fabric, ends, np.minimum(layers, MAX_LANES - 1)))
 
 
 def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array) -> LaneRule:
@@ -58,9 +59,8 @@ def mend_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
     A switch that is cut off takes the shortest way to an intact route, by its old port if it can.
     So routes that were minimal stay minimal.
     """
-    ports = ports.copy()
-    ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
-    return ports, _mend(fabric.channels, fabric.host_switch, ports)
+    ports = delivering(fabric, ports)
+    return ports, _mend(fabric.channels, fabric.end_switch[: len(ports)], ports)
 
 
 @kernel

@@ -134,8 +134,13 @@ class Routing(Immutable):
             raise InputError("these lanes were chosen for another fabric. Route this one anew.")
 
 
+def delivering(fabric: Fabric, ports: Array) -> Array:
+    """A copy in which each end's own switch delivers to it. A switch's own port is 0."""
+    ports, ends = ports.copy(), np.arange(len(ports))
+    ports[ends, fabric.end_switch[ends]] = np.pad(fabric.host_port, (0, fabric.switch_count))[ends]
+    return ports
+
+
 def empty_table(fabric: Fabric) -> Array:
     """A table that only delivers to each host from its own switch."""
-    ports = np.full((fabric.host_count, fabric.switch_count), NO_ROUTE, np.uint8)
-    ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
-    return ports
+    return delivering(fabric, np.full((fabric.host_count, fabric.switch_count), NO_ROUTE, np.uint8))

@@ -5,7 +5,7 @@ import numpy as np
 from optnet.compiled import Array, inlined, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.acyclic import PRESENT, Layers, empty_layers, make_room
-from optnet.routing.tables import NO_ROUTE
+from optnet.routing.tables import NO_ROUTE, delivering
 
 
 def all_turns(channels: Channels) -> tuple[Array, Array]:
@@ -43,13 +43,24 @@ def joined_turns(fabric: Fabric, order: Array, *wishes: Array) -> Array:
 
     `order` is an order of the channels that most of them climb, which spares most of the work.
     """
-    channels, layers = fabric.channels, empty_layers(fabric.channels, 1, 0)
-    layers.channel_at[0] = np.argsort(order, kind="stable")
-    layers.position[0] = np.argsort(layers.channel_at[0])
-    held, wanted = all_turns(channels)
+    return add_turns(fabric, layer_with(fabric, order), *wishes)
+
+
+def layer_with(fabric: Fabric, order: Array | None = None) -> Layers:
+    """One layer without turns, whose channels start in that order."""
+    layer = empty_layers(fabric.channels, 1, 0)
+    if order is not None:
+        layer.channel_at[0] = np.argsort(order, kind="stable")
+        layer.position[0] = np.argsort(layer.channel_at[0])
+    return layer
+
+
+def add_turns(fabric: Fabric, layer: Layers, *wishes: Array) -> Array:
+    """Add each turn of the lists that closes no cycle. Return the mask of all that it now has."""
+    held, wanted = all_turns(fabric.channels)
     for turns in wishes:
-        _add_turns(channels, layers, held[turns], wanted[turns])
-    return layers.turns[0] == PRESENT
+        _add_turns(fabric.channels, layer, held[turns], wanted[turns])
+    return layer.turns[0] == PRESENT
 
 
 @kernel
@@ -62,9 +73,8 @@ def _add_turns(channels: Channels, layers: Layers, held: Array, wanted: Array) -
 def keep_to_turns(fabric: Fabric, ports: Array, permitted: Array) -> Array:
     """A copy of the table in which every route that was broken, or took another turn, takes the
     shortest permitted way to an intact one. Where there is none, the entry is NO_ROUTE."""
-    ports = ports.copy()
-    ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
-    _keep_to_turns(fabric.channels, fabric.channel_rates, fabric.host_switch, permitted, ports)
+    ports, homes = delivering(fabric, ports), fabric.end_switch[: len(ports)]
+    _keep_to_turns(fabric.channels, fabric.channel_rates, homes, permitted, ports)
     return ports
 
 

@@ -1,0 +1,119 @@
+"""All that shares a subnet's lanes: hosts, switches, multicast and the subnet manager's queries."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import or_
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.network.fabric import Fabric
+from optnet.routing.dependencies import DependencyGraph, dependency_graph
+from optnet.routing.multicast import multicast_dependencies
+from optnet.routing.routed import RoutedFabric
+from optnet.routing.tables import LaneRule, Routing, by_destination
+
+SWITCHES, MULTICAST, MANAGER = "switches", "multicast", "manager"
+MOST_TURNS_CHECKED = 2e7  # over all the places that a manager could have
+
+
+@dataclass(frozen=True, eq=False)
+class SubnetRouting:
+    """Its routing covers the switches as well as the hosts: see `Fabric.end_switch`."""
+
+    fabric: Fabric
+    routing: Routing
+    tree: Array  # [channel] -> whether multicast takes it
+    multicast_level: int = 0
+    manager_level: int | None = 0  # None: each port asks on the level that it has for the manager
+    managers: tuple[int, ...] = ()  # ends; if there are none, one manager may be anywhere
+    unsafe: tuple[str, ...] = ()  # the kinds of traffic that could not be made safe
+
+    @property
+    def lane_count(self) -> int:
+        return self.routing.lane_rule.lane_count
+
+    def between_hosts(self) -> RoutedFabric:
+        hosts, rule = slice(self.fabric.host_count), self.routing.lane_rule
+        rule = rule._replace(
+            source_class=rule.source_class[hosts], target_class=rule.target_class[hosts]
+        )
+        return RoutedFabric(self.fabric, Routing(self.routing.ports[hosts], rule))
+
+    @cached_property
+    def unicast(self) -> DependencyGraph:
+        return dependency_graph(self.fabric, self.routing)
+
+    @cached_property
+    def multicast(self) -> DependencyGraph:
+        rule = self.routing.lane_rule
+        return multicast_dependencies(self.fabric, self.tree, rule, self.multicast_level)
+
+    @cached_property
+    def is_safe_on_any_lanes(self) -> bool:
+        """If nothing waits in a ring with all lanes taken as one, no choice of SLs can harm."""
+        rule = by_destination(self.fabric, np.zeros(len(self.routing.ports)))
+        unicast = dependency_graph(self.fabric, Routing(self.routing.ports, rule))
+        return not (unicast | multicast_dependencies(self.fabric, self.tree, rule, 0)).find_cycle()
+
+    def with_level(self, lanes: Array | int) -> "SubnetRouting":
+        """With one more level, which has these lanes for its turns."""
+        rule = self.routing.lane_rule
+        turns = np.broadcast_to(lanes, (1, *rule.turn_lanes.shape[1:]))
+        rule = rule._replace(
+            turn_lanes=np.concatenate([rule.turn_lanes, turns]),
+            entry_lanes=np.append(rule.entry_lanes, turns[0, 0, 0]),
+        )
+        return replace(self, routing=Routing(self.routing.ports, rule))
+
+    def can_deadlock(self) -> bool:
+        """The one check of a whole subnet. It leaves out what is known to be `unsafe`."""
+        if self.is_safe_on_any_lanes:
+            return False
+        graph = self.between_hosts().dependencies if SWITCHES in self.unsafe else self.unicast
+        if MULTICAST not in self.unsafe:
+            graph |= self.multicast
+        if MANAGER in self.unsafe:
+            return bool(graph.find_cycle())
+        if self.managers:
+            return bool(reduce(or_, map(self._queries_to, self.managers), graph).find_cycle())
+        return bool(graph.find_cycle()) or not self._is_safe_for_any_manager(graph)
+
+    def _queries_to(self, manager: int) -> DependencyGraph:
+        rule, level = self.routing.lane_rule, self.manager_level
+        levels = rule.levels[rule.source_class, rule.target_class[manager]]
+        if level is not None:
+            levels = np.full_like(levels, level)
+        return manager_dependencies(self.fabric, self.routing.ports, rule, manager, levels)
+
+    def _is_safe_for_any_manager(self, others: DependencyGraph) -> bool:
+        ports, rule = self.routing.ports, self.routing.lane_rule
+        lanes = np.unique(rule.turn_lanes[self.manager_level])
+        # Shortest routes draw nearer to the manager, or go farther, and never both.
+        is_alone = len(lanes) == 1 and not others.used_lanes >> int(lanes[0]) & 1
+        if is_alone and _is_minimal(self.fabric, ports):
+            return True
+        if len(ports) * self.fabric.channels.turn_count > MOST_TURNS_CHECKED:
+            return False
+        return not any((others | self._queries_to(end)).find_cycle() for end in range(len(ports)))
+
+
+def manager_dependencies(
+    fabric: Fabric, ports: Array, rule: LaneRule, manager: int, levels: Array
+) -> DependencyGraph:
+    """Each end asks the manager on its one of `levels`, and is answered on the same."""
+    ends, alike = np.arange(len(ports)), np.zeros(len(ports), int)
+    asking = rule._replace(source_class=ends, target_class=alike[:1], levels=levels[:, None])
+    answering = rule._replace(source_class=alike, target_class=ends, levels=levels[None])
+    return dependency_graph(fabric, Routing(ports[[manager]], asking)) | dependency_graph(
+        fabric, Routing(ports, answering), ends[[manager]]
+    )
+
+
+def _is_minimal(fabric: Fabric, ports: Array) -> bool:
+    channels, switches = fabric.channels, np.arange(fabric.switch_count)
+    for home, exits in zip(fabric.end_switch, ports, strict=True):
+        taken, hops = channels.at[switches, exits], fabric.distances[home]
+        if (hops[channels.target[taken]] >= hops)[taken >= 0].any():
+            return False
+    return True

@@ -1,0 +1,85 @@
+"""Find room for switches, multicast and the subnet manager beside the routes between hosts.
+
+The hosts keep their routes and levels. The rest shares their lanes if it can, and else gets more.
+"""
+
+from dataclasses import replace
+
+from optnet.compiled import Array
+from optnet.network.fabric import Fabric
+from optnet.routing.multicast import fitting_tree, shortest_tree, tree_roots
+from optnet.routing.rerouting import mend_routes, relayered
+from optnet.routing.routed import RoutedFabric
+from optnet.routing.subnet import MANAGER, MULTICAST, SWITCHES, SubnetRouting
+from optnet.routing.switch_routes import (
+    first_hosts,
+    fit_switches,
+    layer_of_turns,
+    ports_to_ends,
+    rule_for_ends,
+)
+from optnet.routing.tables import Routing
+
+SERVICE_LEVELS = 16
+
+
+def fit_subnet(design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
+    """`design` must be complete and deadlock-free. What does not fit `lanes` is marked unsafe."""
+    fabric = design.fabric
+    ports = ports_to_ends(fabric, design.routing.ports)
+    routing = Routing(ports, rule_for_ends(fabric, design.routing.lane_rule))
+    root = fabric.end_switch[managers[0]] if managers else tree_roots(fabric)[0]
+    subnet = SubnetRouting(
+        fabric, routing, shortest_tree(fabric, root), managers=managers, unsafe=(MULTICAST, MANAGER)
+    )
+    flat = design.on_one_lane()
+    fitted = None if flat.cycle else fit_switches(fabric, ports, flat.dependencies.turns)
+    if fitted is None:
+        subnet = _layer_switches(subnet, lanes)
+    else:
+        subnet = replace(subnet, routing=Routing(fitted.ports, routing.lane_rule))
+    tree = fitted.tree if fitted else _tree_on_first_lane(subnet)
+    trees = [subnet.tree] if tree is None else [tree, subnet.tree]
+    subnet = _place(subnet, MULTICAST, lanes, trees)
+    return _place(subnet, MANAGER, lanes, [subnet.tree])
+
+
+def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
+    """Switches without hosts take shortest routes, in the first layer that has room."""
+    fabric, rule = subnet.fabric, subnet.routing.lane_rule
+    ports = mend_routes(fabric, subnet.routing.ports)[0]
+    subnet = replace(subnet, routing=Routing(ports, rule))
+    if not subnet.can_deadlock():
+        return subnet
+    alone = first_hosts(fabric) < 0
+    routing = relayered(fabric, ports, rule, alone[:, None] | alone)
+    if (
+        routing.lane_rule.lane_count <= lanes
+        and len(routing.lane_rule.turn_lanes) <= SERVICE_LEVELS
+    ):
+        return replace(subnet, routing=routing)
+    return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
+
+
+def _tree_on_first_lane(subnet: SubnetRouting) -> Array | None:
+    fabric: Fabric = subnet.fabric
+    used = (subnet.unicast.waits[:, 0] & 1).astype(bool)
+    trees = (fitting_tree(fabric, layer_of_turns(fabric, r, used), r) for r in tree_roots(fabric))
+    return next((tree for tree in trees if tree is not None), None)
+
+
+def _place(subnet: SubnetRouting, traffic: str, lanes: int, trees: list[Array]) -> SubnetRouting:
+    """On level 0, with multicast, or on a lane of its own: the first of these that is safe."""
+    covered = replace(subnet, unsafe=tuple(kind for kind in subnet.unsafe if kind != traffic))
+    tries = [(covered, level, trees[0]) for level in sorted({0, subnet.multicast_level})]
+    level_count = len(subnet.routing.lane_rule.turn_lanes)
+    if subnet.lane_count < lanes and level_count < SERVICE_LEVELS:
+        tries.append((covered.with_level(subnet.lane_count), level_count, trees[-1]))
+    for tried, level, tree in tries:
+        if traffic == MULTICAST:
+            tried = replace(tried, tree=tree, multicast_level=level)
+        else:
+            tried = replace(tried, manager_level=level)
+        if not tried.can_deadlock():
+            return tried
+    return subnet
