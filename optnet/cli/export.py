@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricOrRunArgument
+from optnet.cli.options import FabricOrRunArgument, ManagerOption, SiteOption
 from optnet.cli.output import NEGATIVE_ANSWER, print_notes
 from optnet.errors import located
 
@@ -17,6 +17,17 @@ def export(
         str | None,
         typer.Option(help="A name from `optnet list`, or a run folder.  [default: FABRIC's own]"),
     ] = None,
+    lanes: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=15, help="Use at most this many, with multicast's and the manager's."
+        ),
+    ] = None,
+    manager: ManagerOption = None,
+    site: SiteOption = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace an earlier export, all files or none.")
+    ] = False,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
 
@@ -24,9 +35,11 @@ def export(
     """
     from optnet.campaign.store.folder import check_free
     from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
-    from optnet.infiniband.export import EXPORTED_FILES
+    from optnet.infiniband.export import EXPORTED_FILES, Deployment
 
-    check_free(out, EXPORTED_FILES)
+    if not replace:
+        check_free(out, EXPORTED_FILES, ", or give --replace")
+    deployment = Deployment.of(lanes, manager, site)
     network, routing = fabric_for(fabric), routing or own_routing(fabric)
     with located("--routing"):
         design = design_for(network, routing)
@@ -34,4 +47,4 @@ def export(
     if fault := design.fault():
         print(f"Nothing is exported: {routing} on this fabric: {fault}.")
         raise typer.Exit(NEGATIVE_ANSWER)
-    print(*design.export(out), sep="\n")
+    print(*design.export(out, deployment), sep="\n")

@@ -21,6 +21,13 @@ FabricOrRunArgument = Annotated[
         metavar="FABRIC", help="A fabric file, a spec such as torus:8x8, or a run folder."
     ),
 ]
+ManagerOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PORT", help="Where a subnet manager runs: a name, port GUID or LID."),
+]
+SiteOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Keep to this opensm.conf and its SLs.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")

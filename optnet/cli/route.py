@@ -12,7 +12,9 @@ from optnet.cli.options import (
     FabricArgument,
     JobsOption,
     JsonOption,
+    ManagerOption,
     SeedOption,
+    SiteOption,
     job_count,
     typed_command,
 )
@@ -54,6 +56,8 @@ def route(
     baseline: Annotated[
         list[str] | None, typer.Option(help="Compare with these tables, this run or this routing.")
     ] = None,
+    manager: ManagerOption = None,
+    site: SiteOption = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
     as_json: JsonOption = False,
@@ -83,6 +87,8 @@ def route(
         allocations,
         tuple(baseline or ()),
         typed_command(),
+        tuple(manager or ()),
+        site,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument, JsonOption
+from optnet.cli.options import FabricArgument, JsonOption, ManagerOption
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
 
@@ -18,6 +18,18 @@ def verify(
     policy: Annotated[
         Path | None, typer.Option(help="OpenSM's QoS policy.  [default: SL 0 for every pair]")
     ] = None,
+    psl: Annotated[
+        Path | None, typer.Option(help="The SL of each path, in place of a policy.")
+    ] = None,
+    sl2vl: Annotated[
+        Path | None, typer.Option(help="opensm-sl2vl.dump.  [default: SL n on lane n]")
+    ] = None,
+    mcfdbs: Annotated[Path | None, typer.Option(help="Multicast tables: opensm.mcfdbs.")] = None,
+    multicast_sl: Annotated[int, typer.Option(min=0, max=15, help="The SL of multicast.")] = 0,
+    manager: ManagerOption = None,
+    sm_sl: Annotated[
+        int | None, typer.Option(min=0, max=15, help="The SL of queries to the manager.")
+    ] = None,
     one_way: Annotated[
         bool, typer.Option("--one-way", help="Assume that replies never use the request's SL.")
     ] = False,
@@ -28,13 +40,17 @@ def verify(
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
     from optnet.infiniband import verification
+    from optnet.infiniband.subnet_check import MANAGER, MULTICAST, SubnetFiles
     from optnet.loading import load_fabric
 
     network = load_fabric(fabric)
-    found = verification.verify(network, lfts, policy, one_way=one_way)
+    files = SubnetFiles(policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl)
+    found = verification.verify(network, lfts, files, one_way=one_way)
     notes = [*network.notes, *found.notes]
-    if found.cycle and policy is None:
-        notes.append("Every pair was taken to use SL 0. If the routing has layers, give --policy.")
+    if found.cycle and not (policy or psl):
+        notes.append(
+            "Every pair was taken to use SL 0. If the routing has layers, give --policy or --psl."
+        )
     cycle = [member.describe(network) for member in found.cycle]
     loads = found.channel_loads / network.channel_rates
     hottest = [
@@ -47,19 +63,27 @@ def verify(
         print_json(
             {field: getattr(found, field) for field in fields.split()}
             | {"shift": found.shift, "bandwidth": found.bandwidth}
-            | {"cycle": cycle, "notes": notes}
+            | {"cycle": cycle, "notes": notes, "faults": found.faults, "checked": found.checked}
             | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
         )
     else:
         print(network)
         print(f"Unrouted pairs: {found.unrouted_pairs:,} ({found.looping_pairs:,} in loops)")
         print("".join(f"  {route}\n" for route in found.broken_routes), end="")
+        print("".join(f"Fault: {fault}\n" for fault in found.faults), end="")
         safe = (
             "No credit loop among the routes that exist"
             if found.unrouted_pairs
             else "Deadlock-free: yes"
         )
         print("Credit loop:" if cycle else safe, *cycle, sep="\n  ")
+        if not cycle:
+            flags = {MULTICAST: "--mcfdbs", MANAGER: "--manager"}
+            others = [
+                f"{kind} ({flag})" for kind, flag in flags.items() if kind not in found.checked
+            ]
+            print(f"  checked: {', '.join(found.checked)}")
+            print(*([f"  not checked: {', '.join(others)}\n"] if others else []), end="")
         print(f"Lanes: {found.lanes}\nStretch: {number(found.stretch)}\n")
         figures = found.shift, found.bandwidth, found.max_load
         print_table(
@@ -67,4 +91,4 @@ def verify(
         )
         print()
         print_table(["hottest links", "load"], [(link, str(load)) for link, load in hottest])
-    raise typer.Exit(NEGATIVE_ANSWER if cycle or found.unrouted_pairs else 0)
+    raise typer.Exit(NEGATIVE_ANSWER if cycle or found.unrouted_pairs or found.faults else 0)

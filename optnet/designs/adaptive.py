@@ -66,7 +66,7 @@ class AdaptiveDesign(Design):
         setup = AdaptiveSetup(self.parameters, self.dragonfly.tables, self.avoidance)
         return find_adaptive(self.name).router(setup, settings)
 
-    def export(self, folder: Path) -> NoReturn:
+    def export(self, folder: Path, to: object = None) -> NoReturn:
         raise InputError(f"{self.name} has no tables to load. Export a routing by table.")
 
     def record(self) -> Record:

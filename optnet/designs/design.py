@@ -11,7 +11,7 @@ from optnet.arrays import whole_numbers
 from optnet.compiled import Array
 from optnet.designs.records import Record, fabric_of, fabric_record
 from optnet.errors import InputError, StorageError
-from optnet.infiniband.export import write_export
+from optnet.infiniband.export import Deployment, write_export
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.workload import Workload
@@ -53,8 +53,8 @@ class Design(RoutedFabric):
         self.require_complete()
         return table_router(self.routing, settings)
 
-    def export(self, folder: Path) -> list[str]:
-        return write_export(self, folder)
+    def export(self, folder: Path, to: Deployment | None = None) -> list[str]:
+        return write_export(self, folder, to or Deployment())
 
     def record(self) -> Record:
         facts, arrays = fabric_record(self.fabric)
@@ -98,10 +98,10 @@ def export_opensm(design: Design, folder: str | Path) -> list[str]:
     return design.export(Path(folder))
 
 
-def export_or_explain(design: Design, folder: Path) -> list[str]:
+def export_or_explain(design: Design, folder: Path, to: Deployment | None = None) -> list[str]:
     """A dump without LIDs still gets its result; only the files are left out."""
     try:
-        return design.export(folder)
+        return design.export(folder, to)
     except StorageError:
         raise
     except InputError as error:

@@ -7,7 +7,7 @@ from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_na
 from optnet.designs.design import Design
 from optnet.designs.froots import froots
 from optnet.errors import InputError, suggest
-from optnet.infiniband.lfts import read_lfts
+from optnet.infiniband.lfts_reading import read_lfts
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
@@ -67,4 +67,4 @@ def route_with(fabric: Fabric, routing: str) -> Design:
 
 def design_from_lfts(fabric: Fabric, path: Path) -> Design:
     """Tables hold no SLs, so all pairs are on one lane. Of a range of LIDs, the first counts."""
-    return Design.from_tables(fabric, read_lfts(path, fabric)[0][0])
+    return Design.from_tables(fabric, read_lfts(path, fabric).ports[0][: fabric.host_count])

@@ -8,17 +8,25 @@ from optnet.files.inputs import note_input
 MAX_FILE_BYTES = 4 * 2**30
 
 
-def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES) -> str:
+def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, as_saved: bool = False) -> str:
+    """`as_saved` keeps a byte order mark and CRLF, for files that another program will read."""
+    encoding, newline = ("utf-8", "") if as_saved else ("utf-8-sig", None)
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(
                 f"{path}: larger than the limit of {max_bytes >> 20:,} MiB for this kind of file. "
                 "Check that it is the right file."
             )
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding=encoding, errors="replace", newline=newline) as file:
+            text = file.read()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     if "\0" in text:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as plain text in UTF-8.")
     note_input(path)
     return text
+
+
+def place_in(path: Path, text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    return f"{path}, line {line}"

@@ -1,5 +1,6 @@
 """LIDs: who owns each, and whether a fabric's can be used in tables at all."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +22,12 @@ class Lids(NamedTuple):
     port_guid: Array
 
 
+def end_addresses(fabric: Fabric) -> Array:
+    return np.concatenate([fabric.host_addresses, fabric.switch_addresses])
+
+
 def list_lids(fabric: Fabric) -> Lids:
-    addresses = np.concatenate([fabric.host_addresses, fabric.switch_addresses])
+    addresses = end_addresses(fabric)
     names = fabric.host_names + fabric.switch_names
     if not addresses["lid"].all():
         raise InputError(
@@ -45,3 +50,20 @@ def list_lids(fabric: Fabric) -> Lids:
             f"{lid[index]}. Let the subnet manager finish, then save `ibnetdiscover` again."
         )
     return Lids(lid, owner, addresses["port_guid"][owner])
+
+
+def find_port(fabric: Fabric, name: str, flag: str) -> int:
+    """The end with this name, port GUID or LID. A host may be named by its first word."""
+    addresses, names = end_addresses(fabric), fabric.host_names + fabric.switch_names
+    found = [end for end, known in enumerate(names) if known == name]
+    if not found and re.fullmatch("0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,4}", name):
+        is_it = (addresses["port_guid"] == int(name, 0)) | (addresses["lid"] == int(name, 0))
+        found = np.flatnonzero(is_it).tolist()
+    found = found or [end for end, known in enumerate(names) if known.split()[:1] == [name]]
+    if len(found) != 1:
+        count = len(found) or "no"
+        raise InputError(
+            f"{flag}: '{name}' names {count} ports of {fabric.name}. Give the port GUID or the LID "
+            "that `sminfo` prints."
+        )
+    return found[0]

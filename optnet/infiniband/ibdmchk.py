@@ -9,14 +9,14 @@ from typing import IO
 
 import numpy as np
 
-from optnet.files.writing import replacing
-from optnet.infiniband.addresses import Lids, list_lids
-from optnet.infiniband.lfts import PortLines, tables_by_switch
-from optnet.infiniband.policy import SERVICE_LEVELS
+from optnet.infiniband.addresses import Lids, end_addresses, list_lids
+from optnet.infiniband.lfts import PortLines
 from optnet.network.fabric import Fabric
 from optnet.routing.minhop import nearer
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.subnet import MULTICAST, SWITCHES, SubnetRouting
+from optnet.routing.tables import SERVICE_LEVELS, LaneRule
 
+FILES = ("subnet.lst", "unicast.fdbs", "multicast.fdbs", "paths.psl", "sl2vl.txt")
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
 
@@ -33,27 +33,52 @@ def beyond_ibdmchk(fabric: Fabric) -> str | None:
     return None
 
 
-def write_ibdmchk_files(design: RoutedFabric, folder: Path) -> list[str]:
-    """Write the files, and return the command that checks them inside `folder`."""
-    fabric, lids = design.fabric, list_lids(design.fabric)
+def command(subnet: SubnetRouting) -> str:
+    """It checks the files inside their folder, with all the traffic that is held to be safe."""
+    files = " ".join(f"-{flag} {name}" for flag, name in zip("sfmcd", FILES, strict=True))
+    flags = [
+        flag for flag, kind in (("-a", SWITCHES), ("-M", MULTICAST)) if kind not in subnet.unsafe
+    ]
+    return " ".join(["ibdmchk", files, *flags])
+
+
+def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
+    fabric, lids = subnet.fabric, list_lids(subnet.fabric)
     base = np.sort(np.unique(lids.owner, return_index=True)[1])
     lids = Lids._make(column[base] for column in lids)
-    with replacing(folder / "subnet.lst") as file:
+    rule = _multicast_on_level_0(subnet)
+    folder.mkdir()
+    with (folder / "subnet.lst").open("w") as file:
         _write_subnet(fabric, file)
-    with replacing(folder / "unicast.fdbs", "wb") as file:
+    with (folder / "unicast.fdbs").open("wb") as tables:
         lines = PortLines([f"0x{lid:04X} : ...  : 00   : yes\n" for lid in lids.lid])
-        tables = tables_by_switch(design, lids)
-        for guid, ports in zip(fabric.switch_addresses["node_guid"], tables, strict=True):
-            file.write(f"dump_ucast_routes: Switch 0x{guid:016x}\n".encode())
-            file.write(b"LID    : Port : Hops : Optimal\n" + lines.filled(ports))
-    with replacing(folder / "multicast.fdbs"):
-        pass  # ibdmchk wants the file, and optnet does not route multicast
-    with replacing(folder / "paths.psl") as file:
-        _write_levels(design, lids, file)
-    with replacing(folder / "sl2vl.txt") as file:
-        _write_lanes(design, file)
-    files = "-s subnet.lst -f unicast.fdbs -m multicast.fdbs -c paths.psl -d sl2vl.txt"
-    return ["ibdmchk", *files.split()]
+        for switch, guid in enumerate(fabric.switch_addresses["node_guid"]):
+            tables.write(f"dump_ucast_routes: Switch 0x{guid:016x}\n".encode())
+            tables.write(b"LID    : Port : Hops : Optimal\n")
+            tables.write(lines.filled(subnet.routing.ports[lids.owner, switch]))
+    with (folder / "multicast.fdbs").open("w") as file:
+        _write_broadcast(subnet, file)
+    with (folder / "paths.psl").open("w") as file:
+        _write_levels(fabric, rule, lids, file)
+    with (folder / "sl2vl.txt").open("w") as file:
+        _write_lanes(fabric, rule, file)
+
+
+def _multicast_on_level_0(subnet: SubnetRouting) -> LaneRule:
+    """ibdmchk puts multicast on SL 0, so its own SL changes names with that one."""
+    rule, level = subnet.routing.lane_rule, subnet.multicast_levels[0]
+    swap = np.arange(len(rule.turn_lanes))
+    swap[[0, level]] = level, 0
+    return rule._replace(levels=swap[rule.levels], turn_lanes=rule.turn_lanes[swap])
+
+
+def _write_broadcast(subnet: SubnetRouting, file: IO[str]) -> None:
+    fabric, channels = subnet.fabric, subnet.fabric.channels
+    for switch, guid in enumerate(fabric.switch_addresses["node_guid"]):
+        own = slice(*channels.first[switch : switch + 2])
+        ports = [*channels.port[own][subnet.tree[own]], *fabric.host_port[fabric.hosts_of(switch)]]
+        file.write(f"\nSwitch 0x{guid:016x}\nLID    : Out Port(s)\n0xC000 :")
+        file.write("".join(f" 0x{port:03X} " for port in sorted(ports)) + "\n")
 
 
 def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
@@ -80,18 +105,18 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
         )
 
 
-def _write_levels(design: RoutedFabric, lids: Lids, file: IO[str]) -> None:
-    of_hosts = lids.owner < design.fabric.host_count
-    targets = lids.lid[of_hosts].tolist()
-    owners = lids.owner[of_hosts]
-    for source, guid in enumerate(design.fabric.host_addresses["port_guid"].tolist()):
-        levels = design.routing.lane_rule.levels_from(source)[owners].tolist()
-        name = f"0x{guid:016x}"
-        file.writelines(f"{name} {lid} {sl}\n" for lid, sl in zip(targets, levels, strict=True))
+def _write_levels(fabric: Fabric, rule: LaneRule, lids: Lids, file: IO[str]) -> None:
+    addresses, hosts = end_addresses(fabric), fabric.host_count
+    guids = np.concatenate([addresses["port_guid"][:hosts], addresses["node_guid"][hosts:]])
+    lines = np.array(
+        [[f" {lid} {sl}\n" for sl in range(SERVICE_LEVELS)] for lid in lids.lid], object
+    )
+    for source, guid in enumerate(guids.tolist()):
+        levels = rule.levels_from(source)[lids.owner]
+        file.write(f"0x{guid:016x}".join(["", *lines[np.arange(len(lines)), levels]]))
 
 
-def _write_lanes(design: RoutedFabric, file: IO[str]) -> None:
-    fabric, rule = design.fabric, design.routing.lane_rule
+def _write_lanes(fabric: Fabric, rule: LaneRule, file: IO[str]) -> None:
     lanes = rule.turn_lanes[np.arange(SERVICE_LEVELS) % len(rule.turn_lanes)]
     packed = (lanes[0::2] << 4 | lanes[1::2]).transpose(1, 2, 0)
     words = [[" ".join(f"0x{byte:02x}" for byte in turn) for turn in row] for row in packed]

@@ -1,183 +1,171 @@
-"""OpenSM's QoS policy file, which gives each pair of ports its service level."""
+"""What an OpenSM QoS policy means: the service level of each pair of ports."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import NamedTuple
 
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.errors import InputError, suggest
+from optnet.errors import InputError
 from optnet.files.text import read_text
+from optnet.infiniband.addresses import end_addresses
+from optnet.infiniband.policy_syntax import DROPPED, Block, parse_policy
 from optnet.network.fabric import Fabric
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.subnet import Service
+from optnet.routing.tables import SERVICE_LEVELS
 
-SERVICE_LEVELS = 16
-WORDS_PER_LINE = 32
-
-_KEYS = {
-    "port-group": ("name", "use", "port-guid", "port-name", "node-type", "partition", "pkey"),
-    "qos-level": (
-        "name",
-        "use",
-        "sl",
-        "mtu-limit",
-        "rate-limit",
-        "packet-life",
-        "path-bits",
-        "pkey",
-    ),
-    "qos-match-rule": (
-        *("use", "source", "destination", "qos-level-name"),
-        *("qos-class", "service-id", "pkey"),
-    ),
+_LIMITS = {"sl": (0, SERVICE_LEVELS - 1), "mtu-limit": (1, 5), "rate-limit": (2, 22)}
+_ULP_SIDES = {
+    "source-port-guid": ["source"],
+    "target-port-guid": ["destination"],
+    "source-target-port-guid": ["source", "destination"],
 }
-_SECTIONS = ("port-groups", "qos-levels", "qos-match-rules")
-_UNREAD_SECTIONS = ("qos-setup", "qos-ulps")
 
 
-def write_policy(design: RoutedFabric, file: IO[str]) -> None:
-    """A group for hosts that are treated alike, and a rule for each source group and level."""
-    rule, guids = design.routing.lane_rule, design.fabric.host_addresses["port_guid"]
-    levels = ["qos-levels"]
-    for level in range(int(rule.levels.max()) + 1):
-        levels += ["qos-level", f"name: {_level_name(level)}", f"sl: {level}", "end-qos-level"]
-    levels.append("end-qos-levels")
-    if not rule.levels.any():
-        file.write("\n".join(levels) + "\n")
-        return
-    pair_levels = rule.pair_levels()
-    _, examples, group_of = np.unique(
-        np.hstack([pair_levels, pair_levels.T]), axis=0, return_index=True, return_inverse=True
-    )
-    file.write("port-groups\n")
-    for group in range(len(examples)):
-        members = [f"0x{guid:016x}" for guid in guids[group_of == group]]
-        lines = "".join(f"port-guid: {line}\n" for line in _lines(members))
-        file.write(f"port-group\nname: g{group}\n{lines}end-port-group\n")
-    file.write("\n".join(["end-port-groups", *levels, "qos-match-rules"]) + "\n")
-    for group, row in enumerate(pair_levels[np.ix_(examples, examples)]):
-        for level in np.unique(row[row > 0]):
-            for targets in _lines([f"g{target}" for target in np.flatnonzero(row == level)]):
-                file.write(
-                    f"qos-match-rule\nsource: g{group}\ndestination: {targets}\n"
-                    f"qos-level-name: {_level_name(level)}\nend-qos-match-rule\n"
-                )
-    file.write("end-qos-match-rules\n")
-
-
-def _level_name(level: int) -> str:
-    return f"sl{level}" if level else "DEFAULT"
-
-
-def _lines(words: Sequence[str]) -> Iterator[str]:
-    return (", ".join(words[n : n + WORDS_PER_LINE]) for n in range(0, len(words), WORDS_PER_LINE))
-
-
-@dataclass
-class _Block:
+class Rule(NamedTuple):
     place: str
-    fields: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    sources: list[Block]  # none stands for all ports
+    destinations: list[Block]
+    level: int
+    is_for_some_queries: bool  # those that name its service, class or partition
+    is_ulp: bool = False
 
-    def only(self, key: str) -> str:
-        if len(self.fields[key]) != 1:
-            raise InputError(f"{self.place}: this block needs exactly one '{key}:'. Correct that.")
-        return self.fields[key][0]
-
-
-def read_policy(path: Path, fabric: Fabric) -> tuple[Array, list[str]]:
-    """[source, destination] -> level, and notes on the file. The first matching rule wins."""
-    blocks, notes = _read_blocks(path)
-    groups = {block.only("name"): _members(block, fabric) for block in blocks["port-group"]}
-    if empty := [name for name, members in groups.items() if not len(members)]:
-        notes.append(
-            f"{len(empty)} of the policy's {len(groups)} groups, such as '{empty[0]}', hold no "
-            "host of this fabric. Is it another fabric's?"
-        )
-    levels = {block.only("name"): _service_level(block) for block in blocks["qos-level"]}
-    if "DEFAULT" not in levels:
-        raise InputError(f"{path}: no qos-level is named DEFAULT, which OpenSM requires. Add one.")
-    chosen = np.full((fabric.host_count,) * 2, levels["DEFAULT"], np.uint8)
-    for rule in reversed(blocks["qos-match-rule"]):
-        if rule.fields.keys() & {"qos-class", "service-id", "pkey"}:
-            notes.append(
-                f"{rule.place}: a rule for some services or partitions only is not checked."
-            )
-            continue
-        for name, known in [(rule.only("qos-level-name"), levels.keys())] + [
-            (name, groups.keys()) for name in rule.fields["source"] + rule.fields["destination"]
-        ]:
-            if name not in known:
-                raise InputError(
-                    f"{rule.place}: '{name}' is not defined. Define it, or correct the name."
-                )
+    def as_service(self, fabric: Fabric) -> Service:
+        guids, hosts = end_addresses(fabric)["port_guid"], fabric.host_count
         sources, targets = (
-            np.concatenate([groups[name] for name in rule.fields[side]] or [np.arange(len(chosen))])
-            for side in ("source", "destination")
+            np.any([_members(group, guids, hosts) for group in side] or [guids >= 0], axis=0)
+            for side in (self.sources, self.destinations)
         )
-        chosen[np.ix_(sources, targets)] = levels[rule.only("qos-level-name")]
-    return chosen, notes
+        return Service(sources, targets, self.level, self.place)
 
 
-def _read_blocks(path: Path) -> tuple[dict[str, list[_Block]], list[str]]:
-    blocks: dict[str, list[_Block]] = {kind: [] for kind in _KEYS}
-    notes, opened = [], list[str]()
-    for number, raw in enumerate(read_text(path).split("\n"), 1):
-        place = f"{path}, line {number}"
-        inside = opened[-1] if opened else ""
-        key, _, value = map(str.strip, raw.partition("#")[0].partition(":"))
-        openers = (
-            [inside[:-1]] if inside in _SECTIONS else [] if inside else _SECTIONS + _UNREAD_SECTIONS
+class PairLevels(NamedTuple):
+    end_class: Array  # [end]
+    levels: Array  # [source class, destination class]
+    services: list[Service]  # levels that pairs have besides
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Policy:
+    text: str
+    default: Block
+    rules: list[Rule]  # the first that matches wins
+
+    @property
+    def default_level(self) -> int:
+        return _level(self.default)
+
+    def on(self, fabric: Fabric) -> PairLevels:
+        used = {id(one): one for rule in self.rules for one in rule.sources + rule.destinations}
+        guids = end_addresses(fabric)["port_guid"]
+        member = np.ones((len(used) + 1, len(guids)), bool)  # the last row holds all ports
+        for row, group in enumerate(used.values()):
+            member[row] = _members(group, guids, fabric.host_count)
+        _, examples, end_class = np.unique(
+            np.packbits(member, axis=0), axis=1, return_index=True, return_inverse=True
         )
-        if inside and key == f"end-{inside}":
-            opened.pop()
-        elif not key or inside in _UNREAD_SECTIONS:
-            continue
-        elif key in openers:
-            opened.append(key)
-            if key in blocks:
-                blocks[key].append(_Block(place))
-            elif key == "qos-ulps":
-                notes.append(f"{place}: the levels that qos-ulps gives are not checked.")
-        elif key in _KEYS.get(inside, ()):
-            words = (word.strip().strip('"') for word in value.split(","))
-            blocks[inside][-1].fields[key] += filter(None, words)
-        else:
-            expected = [*openers, *_KEYS.get(inside, ()), f"end-{inside}"] if inside else openers
-            raise InputError(
-                f"{place}: '{key}' cannot stand here, and OpenSM would drop the whole policy. "
-                f"{suggest(key, expected)}"
+        row_of, holds = {key: row for row, key in enumerate(used)}, member[:, examples]
+        levels, services = np.full((len(examples),) * 2, self.default_level, np.uint8), []
+        for rule in reversed(self.rules):
+            if rule.is_for_some_queries:
+                services.append(rule.as_service(fabric))
+                continue
+            sources, targets = (
+                holds[[row_of[id(group)] for group in side] or [-1]].any(axis=0)
+                for side in (rule.sources, rule.destinations)
             )
-    if opened:
-        raise InputError(f"{path}: 'end-{opened[-1]}' is missing. The file seems cut off.")
-    return blocks, notes
+            levels[np.ix_(sources, targets)] = rule.level
+        notes = []
+        empty = np.asarray(~member[:-1, : fabric.host_count].any(axis=1))
+        if (len(empty) and empty.all()) or not member.any(axis=1).all():
+            notes.append(
+                f"{empty.sum()} of the policy's {len(empty)} groups hold no host of this fabric. "
+                "Is it another fabric's?"
+            )
+        return PairLevels(end_class, levels, services, notes)
 
 
-def _members(group: _Block, fabric: Fabric) -> Array:
-    node_types = {word.upper() for word in group.fields["node-type"]}
+def read_policy(path: Path) -> Policy:
+    text = read_text(path, as_saved=True)
+    blocks = parse_policy(str(path), text)
+    for block in blocks["qos-level"] + blocks["qos-ulp"]:
+        _check_limits(block)
+    groups, levels = _by_name(blocks["port-group"]), _by_name(blocks["qos-level"])
+    rules = [_rule(block, groups, levels) for block in blocks["qos-match-rule"]]
+    defaults = [block for block in blocks["qos-ulp"] if block.fields["ulp"] == ["default"]]
+    for block in blocks["qos-ulp"]:
+        if block not in defaults:
+            rules += _ulp_rules(block)
+    if "default" not in levels and not defaults:
+        raise InputError(f"{path}: no qos-level is named DEFAULT. {DROPPED}. Add one.")
+    return Policy(text, levels.get("default") or defaults[-1], rules)
+
+
+def _by_name(blocks: list[Block]) -> dict[str, Block]:
+    """As in OpenSM, case is ignored, and of two with one name the first counts."""
+    return {block.fields["name"][0].lower(): block for block in reversed(blocks)}
+
+
+def _rule(block: Block, groups: dict[str, Block], levels: dict[str, Block]) -> Rule:
+    def named(key: str, known: dict[str, Block]) -> list[Block]:
+        for name in block.fields.get(key, ()):
+            if name.lower() not in known:
+                raise InputError(
+                    f"{block.place}: '{name}' is not defined. {DROPPED}. Define it, or correct "
+                    "the name."
+                )
+        return [known[name.lower()] for name in block.fields.get(key, ())]
+
+    level = _level(named("qos-level-name", levels)[0])
+    is_limited = bool(block.fields.keys() & {"qos-class", "service-id", "pkey"})
+    return Rule(
+        block.place, named("source", groups), named("destination", groups), level, is_limited
+    )
+
+
+def _ulp_rules(block: Block) -> list[Rule]:
+    rule = Rule(block.place, [], [], _level(block), is_for_some_queries=True, is_ulp=True)
+    for key, sides in _ULP_SIDES.items():
+        if key in block.fields:
+            group = [Block(block.place, {"port-guid": block.fields[key]})]
+            rule = rule._replace(is_for_some_queries=False)
+            return [
+                rule._replace(sources=group)
+                if side == "source"
+                else rule._replace(destinations=group)
+                for side in sides
+            ]
+    return [rule]
+
+
+def _members(group: Block, guids: Array, hosts: int) -> Array:
+    node_types = {word.upper() for word in group.fields.get("node-type", ())}
     if group.fields.keys() & {"port-name", "partition", "pkey"} or node_types & {"SELF", "ROUTER"}:
         raise InputError(f"{group.place}: cannot tell this group's ports. List them by port-guid.")
-    guids = fabric.host_addresses["port_guid"]
-    member = np.full(len(guids), bool(node_types & {"ALL", "CA"}))
-    for span in group.fields["port-guid"]:
-        ends = [_number(end.strip(), group.place) for end in span.split("-")]
+    member = np.full(len(guids), bool(node_types & {"ALL", "SWITCH"}))
+    member[:hosts] = bool(node_types & {"ALL", "CA"})
+    for span in group.fields.get("port-guid", ()):
+        ends = [_number(end) for end in span.split("-")]
         member |= (min(ends) <= guids) & (guids <= max(ends))
-    return np.flatnonzero(member)
+    return member
 
 
-def _service_level(level: _Block) -> int:
-    value = _number(level.only("sl"), level.place) if "sl" in level.fields else 0
-    if value >= SERVICE_LEVELS:
-        raise InputError(f"{level.place}: there is no SL {value}. Use 0 to {SERVICE_LEVELS - 1}.")
-    return value
+def _level(block: Block) -> int:
+    return _number(block.fields["sl"][0])
 
 
-def _number(text: str, place: str) -> int:
-    if not re.fullmatch("0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,18}|0", text):
-        raise InputError(
-            f"{place}: cannot read '{text}'. Write a number like 3 or 0x2c9030004e939."
-        )
-    return int(text, 0)
+def _check_limits(block: Block) -> None:
+    for key, (least, most) in _LIMITS.items():
+        for text in block.fields.get(key, ()):
+            if not least <= _number(text) <= most:
+                raise InputError(f"{block.place}: '{key}' is {text}. Use {least} to {most}.")
+
+
+def _number(text: str) -> int:
+    """As C's strtoull reads it."""
+    if octal := re.match("0[0-7]*(?![xX])", text):
+        return min(int(octal[0], 8), 2**64 - 1)
+    return min(int(text[:100], 0), 2**64 - 1)

@@ -1,23 +1,21 @@
 """Check anyone's forwarding tables against a fabric."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from pathlib import Path
 
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.infiniband.export import USUAL_DATA_LANES
-from optnet.infiniband.lfts import read_lfts
-from optnet.infiniband.policy import read_policy
+from optnet.infiniband.lfts_reading import read_lfts
+from optnet.infiniband.subnet_check import HOSTS, SubnetFiles, find_loop
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
-from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
+from optnet.routing.dependencies import LaneChannel
 from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import NO_ROUTE, LaneRule, Routing, layered, one_lane
+from optnet.routing.tables import NO_ROUTE, Routing, one_lane
+from optnet.routing.trees import arrivals
 
 EXAMPLES = 5
 
@@ -35,6 +33,8 @@ class Verification:
     channel_loads: Array
     stretch: float | None  # None unless all pairs are routed
     notes: list[str]
+    faults: list[str]  # besides loops and unrouted pairs of hosts
+    checked: list[str]  # the kinds of traffic in the deadlock check
     # A link of half the usual rate counts double. The last two need all pairs routed.
     max_load: float = 0
     shift: float | None = None
@@ -46,56 +46,61 @@ class Verification:
 
 
 def verify(
-    fabric: Fabric, lfts: str | Path, policy: str | Path | None = None, *, one_way: bool = False
+    fabric: Fabric, lfts: str | Path, files: SubnetFiles | None = None, *, one_way: bool = False
 ) -> Verification:
-    """Level n is taken to travel on lane n. Without a policy, every pair has level 0.
+    """Without `files`, every pair has level 0, and level n travels on lane n.
 
     A reply may travel on the level of its request, so each route is checked on the levels of both
     directions, unless `one_way` is set.
     """
-    tables, notes = read_lfts(Path(lfts), fabric)
-    forth = back = one_lane(fabric)
-    if policy is not None:
-        levels, policy_notes = read_policy(Path(policy), fabric)
-        notes += policy_notes
-        if levels.any():
-            forth, back = (
-                layered(fabric, np.arange(len(levels)), way) for way in (levels, levels.T)
-            )
-    graph = _dependencies(fabric, tables, forth)
-    if not one_way and back is not forth:
-        safe_one_way = not graph.find_cycle()
-        graph |= _dependencies(fabric, tables, back)
-        if safe_one_way and graph.find_cycle():
-            notes.append("The loop closes only if replies travel on the SL of their request.")
-    if forth.lane_count > USUAL_DATA_LANES:
-        notes.append(f"On ports with {USUAL_DATA_LANES} lanes, higher SLs fold onto lower ones.")
-    designs = [RoutedFabric(fabric, Routing(ports, forth)) for ports in tables]
+    by_end, notes, faults = read_lfts(Path(lfts), fabric)
+    loop = find_loop(fabric, by_end, files or SubnetFiles(), one_way)
+    notes += loop.notes
+    if loop.closed_by not in (None, HOSTS):
+        notes.append(
+            f"The routes between hosts are safe alone. The loop closes with {loop.closed_by}."
+        )
+    switch_notes, switch_faults = _unreachable_switches(fabric, by_end[0])
+    tables = [ports[: fabric.host_count] for ports in by_end]
+    designs = [RoutedFabric(fabric, Routing(ports, one_lane(fabric))) for ports in tables]
     looping = np.array([design.summary.looping for design in designs])
     unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
     base, shift = designs[0], Workload("shift:rails=no").phases_on(fabric)
     peak, is_complete = base.peak_load(), not base.incompleteness()
     return Verification(
-        cycle=graph.find_cycle(),
+        cycle=loop.cycle,
         unrouted_pairs=int(unrouted.max(axis=0).sum()),
         looping_pairs=int(looping.max(axis=0).sum()),
         broken_routes=[
             _broken_route(fabric, tables[unrouted[:, host].argmax()][host], host)
             for host in worst[unrouted.any(axis=0)[worst]][:EXAMPLES]
         ],
-        lanes=graph.lane_count,
+        lanes=loop.host_lanes,
         channel_loads=base.channel_loads,
         stretch=None if unrouted.any() else base.stretch(),
-        notes=notes,
+        notes=notes + switch_notes,
+        faults=faults + loop.faults + switch_faults,
+        checked=loop.checked,
         max_load=int(peak) if peak.is_integer() else peak,
         shift=congestion.slowdown(base, shift) if is_complete else None,
         bandwidth=congestion.bandwidth(base, random_permutations(fabric)) if is_complete else None,
     )
 
 
-def _dependencies(fabric: Fabric, tables: list[Array], rule: LaneRule) -> DependencyGraph:
-    return reduce(or_, (dependency_graph(fabric, Routing(ports, rule)) for ports in tables))
+def _unreachable_switches(fabric: Fabric, ports: Array) -> tuple[list[str], list[str]]:
+    """Notes and faults. The manager and the monitoring tools on hosts need these routes."""
+    hosts, names = fabric.host_count, fabric.switch_names
+    if (ports[hosts:] == NO_ROUTE).all():
+        return ["The tables have no LID of a switch, so hosts cannot reach any switch."], []
+    lost = np.argwhere(~arrivals(fabric, ports)[hosts:, fabric.homes])
+    if not len(lost):
+        return [], []
+    target, source = lost[0, 0], fabric.homes[lost[0, 1]]
+    return [], [
+        f"The LIDs of {len(np.unique(lost[:, 0]))} switches cannot be reached from every host, "
+        f"such as {names[target]} from the hosts of {names[source]}."
+    ]
 
 
 def _broken_route(fabric: Fabric, ports: Array, destination: int) -> str:

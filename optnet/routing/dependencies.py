@@ -82,10 +82,10 @@ def dependency_graph(
     """
     rule = routing.lane_rule
     homes = fabric.end_switch[: len(rule.source_class)]
-    if senders is None:
-        # Ends of one switch and class send alike, so one of them stands for all.
-        alike = homes.astype(np.int64) * len(rule.levels) + rule.source_class
-        senders = np.unique(alike, return_index=True)[1]
+    senders = np.arange(len(homes)) if senders is None else senders
+    # Ends of one switch and class send alike, so one of them stands for all.
+    alike = homes.astype(np.int64) * len(rule.levels) + rule.source_class
+    senders = senders[np.unique(alike[senders], return_index=True)[1]]
     waits = np.zeros((fabric.channels.turn_count, rule.lane_count), np.uint32)
     used = _collect(fabric.channels, homes, senders, routing.ports, rule, waits)
     return DependencyGraph(fabric.channels, waits, int(used))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,21 @@ SWITCHES, MULTICAST, MANAGER = "switches", "multicast", "manager"
 MOST_TURNS_CHECKED = 2e7  # over all the places that a manager could have
 
 
+class Service(NamedTuple):
+    """Pairs that may use a level besides their own."""
+
+    sources: Array  # [end] -> whether it is one
+    targets: Array
+    level: int
+    place: str = ""  # where that is set
+
+    def dependencies(self, fabric: Fabric, ports: Array, rule: LaneRule) -> DependencyGraph:
+        alike, level = np.zeros(len(ports), int), np.full((1, 1), self.level)
+        rule = rule._replace(source_class=alike, target_class=alike, levels=level)
+        routing = Routing(ports[self.targets], rule)
+        return dependency_graph(fabric, routing, np.flatnonzero(self.sources))
+
+
 @dataclass(frozen=True, eq=False)
 class SubnetRouting:
     """Its routing covers the switches as well as the hosts: see `Fabric.end_switch`."""
@@ -24,14 +40,25 @@ class SubnetRouting:
     fabric: Fabric
     routing: Routing
     tree: Array  # [channel] -> whether multicast takes it
-    multicast_level: int = 0
+    multicast_levels: tuple[int, ...] = (0,)
     manager_level: int | None = 0  # None: each port asks on the level that it has for the manager
     managers: tuple[int, ...] = ()  # ends; if there are none, one manager may be anywhere
     unsafe: tuple[str, ...] = ()  # the kinds of traffic that could not be made safe
+    services: tuple[Service, ...] = ()
 
     @property
     def lane_count(self) -> int:
         return self.routing.lane_rule.lane_count
+
+    @property
+    def own_levels(self) -> list[int]:
+        """Those of pairs, multicast and the manager."""
+        pairs = np.unique(self.routing.lane_rule.levels).tolist()
+        return sorted({*pairs, *self.multicast_levels, self.manager_level or 0})
+
+    @property
+    def lanes_used(self) -> int:
+        return len(np.unique(self.routing.lane_rule.turn_lanes[self.own_levels]))
 
     def between_hosts(self) -> RoutedFabric:
         hosts, rule = slice(self.fabric.host_count), self.routing.lane_rule
@@ -47,7 +74,10 @@ class SubnetRouting:
     @cached_property
     def multicast(self) -> DependencyGraph:
         rule = self.routing.lane_rule
-        return multicast_dependencies(self.fabric, self.tree, rule, self.multicast_level)
+        levels = self.multicast_levels
+        return reduce(
+            or_, (multicast_dependencies(self.fabric, self.tree, rule, n) for n in levels)
+        )
 
     @cached_property
     def is_safe_on_any_lanes(self) -> bool:
@@ -71,15 +101,17 @@ class SubnetRouting:
         if self.is_safe_on_any_lanes:
             return False
         graph = self.between_hosts().dependencies if SWITCHES in self.unsafe else self.unicast
+        for service in self.services:
+            graph |= service.dependencies(self.fabric, self.routing.ports, self.routing.lane_rule)
         if MULTICAST not in self.unsafe:
             graph |= self.multicast
         if MANAGER in self.unsafe:
             return bool(graph.find_cycle())
         if self.managers:
-            return bool(reduce(or_, map(self._queries_to, self.managers), graph).find_cycle())
+            return bool(reduce(or_, map(self.queries_to, self.managers), graph).find_cycle())
         return bool(graph.find_cycle()) or not self._is_safe_for_any_manager(graph)
 
-    def _queries_to(self, manager: int) -> DependencyGraph:
+    def queries_to(self, manager: int) -> DependencyGraph:
         rule, level = self.routing.lane_rule, self.manager_level
         levels = rule.levels[rule.source_class, rule.target_class[manager]]
         if level is not None:
@@ -95,7 +127,7 @@ class SubnetRouting:
             return True
         if len(ports) * self.fabric.channels.turn_count > MOST_TURNS_CHECKED:
             return False
-        return not any((others | self._queries_to(end)).find_cycle() for end in range(len(ports)))
+        return not any((others | self.queries_to(end)).find_cycle() for end in range(len(ports)))
 
 
 def manager_dependencies(

@@ -18,9 +18,7 @@ from optnet.routing.switch_routes import (
     ports_to_ends,
     rule_for_ends,
 )
-from optnet.routing.tables import Routing
-
-SERVICE_LEVELS = 16
+from optnet.routing.tables import SERVICE_LEVELS, Routing
 
 
 def fit_subnet(design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
@@ -51,6 +49,8 @@ def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
     subnet = replace(subnet, routing=Routing(ports, rule))
     if not subnet.can_deadlock():
         return subnet
+    if not rule.is_end_to_end:
+        return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
     alone = first_hosts(fabric) < 0
     routing = relayered(fabric, ports, rule, alone[:, None] | alone)
     if (
@@ -71,13 +71,13 @@ def _tree_on_first_lane(subnet: SubnetRouting) -> Array | None:
 def _place(subnet: SubnetRouting, traffic: str, lanes: int, trees: list[Array]) -> SubnetRouting:
     """On level 0, with multicast, or on a lane of its own: the first of these that is safe."""
     covered = replace(subnet, unsafe=tuple(kind for kind in subnet.unsafe if kind != traffic))
-    tries = [(covered, level, trees[0]) for level in sorted({0, subnet.multicast_level})]
+    tries = [(covered, level, trees[0]) for level in sorted({0, *subnet.multicast_levels})]
     level_count = len(subnet.routing.lane_rule.turn_lanes)
     if subnet.lane_count < lanes and level_count < SERVICE_LEVELS:
         tries.append((covered.with_level(subnet.lane_count), level_count, trees[-1]))
     for tried, level, tree in tries:
         if traffic == MULTICAST:
-            tried = replace(tried, tree=tree, multicast_level=level)
+            tried = replace(tried, tree=tree, multicast_levels=(level,))
         else:
             tried = replace(tried, manager_level=level)
         if not tried.can_deadlock():

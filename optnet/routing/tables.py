@@ -14,6 +14,9 @@ from optnet.network.fabric import Fabric
 NO_ROUTE = 255  # as in InfiniBand's tables
 ANY_LANE = -1
 MAX_LANES = 32  # a set of lanes is a 32-bit mask
+SERVICE_LEVELS = 16
+MAX_DATA_LANES = 15  # in InfiniBand
+USUAL_DATA_LANES = 8
 
 
 class LaneRule(NamedTuple):
@@ -45,6 +48,11 @@ class LaneRule(NamedTuple):
     def pair_levels(self) -> Array:
         """[source host, destination host]"""
         return self.levels[np.ix_(self.source_class, self.target_class)]
+
+    def reversed(self) -> "LaneRule":
+        """Each pair has the level of its other direction."""
+        classes = {"source_class": self.target_class, "target_class": self.source_class}
+        return self._replace(levels=self.levels.T.copy(), **classes)
 
     def levels_from(self, source: int) -> Array:
         """The level from one host to each host."""

@@ -72,6 +72,23 @@ def _summarise(
     return loads, stranded, looping
 
 
+def arrivals(fabric: Fabric, ports: Array) -> Array:
+    """[end, switch] -> whether a packet from there arrives"""
+    last_port = np.pad(fabric.host_port, (0, fabric.switch_count))
+    return _arrivals(fabric.channels, fabric.end_switch, last_port, read_only(ports))
+
+
+@kernel
+def _arrivals(channels: Channels, home: Array, last_port: Array, ports: Array) -> Array:
+    arrives = np.empty(ports.shape, np.bool_)
+    fate, order = np.empty(ports.shape[1], np.int32), np.empty(ports.shape[1], np.int32)
+    for end in range(len(ports)):
+        order_tree(channels, ports[end], home[end], last_port[end], fate, order)
+        for switch in range(len(fate)):
+            arrives[end, switch] = fate[switch] == ARRIVES
+    return arrives
+
+
 def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
     """[destination, switch] -> the hosts whose routes arrive, and leave the switch for another"""
     hosts = fabric.host_switch, fabric.host_port, np.diff(fabric.first_host)

@@ -9,15 +9,21 @@ from hypothesis import given
 from optnet import InputError, export_opensm, load_fabric, route_with
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.policy import read_policy
+from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
+from optnet.routing.rerouting import mend_routes
+from optnet.routing.switch_routes import ports_to_ends
 from tests.support import ROOT, fabrics, shared, walked_loads
 
 RING = load_fabric("torus:5")
 
 
 def tables(design, path):
+    fabric = design.fabric
     with path.open("wb") as file:
-        write_lfts(design, file)
+        write_lfts(
+            fabric, mend_routes(fabric, ports_to_ends(fabric, design.routing.ports))[0], file
+        )
     return path
 
 
@@ -33,7 +39,7 @@ def with_entry(path, switch, lid, port):
 def test_an_export_reads_back_as_it_was(tmp_path, fabric):
     design = route_with(fabric, "lash")
     export_opensm(design, tmp_path)
-    verdict = verify(fabric, tmp_path / "lfts.dump", tmp_path / "qos-policy.conf")
+    verdict = verify(fabric, tmp_path / "lfts.dump", SubnetFiles(tmp_path / "qos-policy.conf"))
     assert (verdict.deadlock_free, verdict.unrouted_pairs, verdict.lanes) == (True, 0, design.lanes)
     assert np.array_equal(verdict.channel_loads, walked_loads(design))
 
@@ -41,7 +47,8 @@ def test_an_export_reads_back_as_it_was(tmp_path, fabric):
 def test_the_policy_gives_every_pair_its_level(tmp_path):
     design = route_with(load_fabric("torus:6x6,hosts=2"), "lash")
     export_opensm(design, tmp_path)
-    levels, _ = read_policy(tmp_path / "qos-policy.conf", design.fabric)
+    end_class, levels, *_ = read_policy(tmp_path / "qos-policy.conf").on(design.fabric)
+    levels = levels[np.ix_(end_class[:72], end_class[:72])]
     assert levels.any()
     assert np.array_equal(levels, [design.routing.lane_rule.levels_from(h) for h in range(72)])
 
@@ -117,11 +124,11 @@ def test_replies_on_the_level_of_their_request(tmp_path):
     )
     text = f"port-groups\n{groups}end-port-groups\nqos-levels\n{levels}end-qos-levels\n"
     policy.write_text(text + f"qos-match-rules\n{rules}end-qos-match-rules\n")
-    assert verify(RING, path, policy, one_way=True).deadlock_free
-    assert not verify(RING, path, policy).deadlock_free
+    assert verify(RING, path, SubnetFiles(policy), one_way=True).deadlock_free
+    assert not verify(RING, path, SubnetFiles(policy)).deadlock_free
     policy.write_text(text.replace("sl: 1", "level: 1"))
     with pytest.raises(InputError, match="line 30: 'level' cannot stand here"):
-        verify(RING, path, policy)
+        verify(RING, path, SubnetFiles(policy))
 
 
 def test_production_tables_of_a_real_cluster():

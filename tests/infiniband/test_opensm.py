@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from optnet import export_opensm, load_design, load_fabric, route_with
-from optnet.infiniband.lfts import read_lfts
+from optnet.infiniband.lfts_reading import read_lfts
 from optnet.infiniband.verification import verify
 from tests.subnet import INSTALLED, SEARCH_PATH, Subnet, has_credit_loop
 from tests.support import IRR32, ROOT, write_campaign
@@ -47,7 +47,7 @@ def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, rout
             level = subnet.service_level(hosts["lid"][a], hosts["lid"][b])
             assert level == design.routing.lane_rule.levels_from(a)[b]
             lines.append(f"0x{hosts['node_guid'][a]:016x} {hosts['lid'][b]} {level}\n")
-    (loaded,), _ = read_lfts(tmp_path / "live.fts", live)
+    loaded = read_lfts(tmp_path / "live.fts", live).ports[0][: live.host_count]
     assert np.array_equal(loaded, design.routing.ports)
     (subnet.folder / "read.psl").write_text("".join(lines))
     with_levels = [*OPENSM_DUMPS, "-c", "read.psl", "-d", "opensm-sl2vl.dump"]
@@ -61,9 +61,7 @@ def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
     (line,) = (line for line in result["outputs"] if line.startswith("Check it"))
     arguments = shlex.split(line.partition("&& ibdmchk")[2])
     assert not has_credit_loop(arguments, tmp_path / "out/ibdmchk")
-    assert has_credit_loop(arguments[:6] + arguments[10:], tmp_path / "out/ibdmchk") == (
-        result["lanes"] > 1
-    )
+    assert has_credit_loop(arguments[:6], tmp_path / "out/ibdmchk") == (result["lanes"] > 1)
 
 
 def test_a_plain_net_file_gets_the_guids_that_ibsim_gives_it(optnet, tmp_path):

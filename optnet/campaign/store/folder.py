@@ -62,10 +62,12 @@ class StoredCampaign(NamedTuple):
         return CampaignSource(self.tables, self.folder, name, given=given, command=self.command)
 
 
-def check_free(path: Path, names: tuple[str, ...] = RUN_FILES + EXPORTED_FILES) -> None:
+def check_free(
+    path: Path, names: tuple[str, ...] = RUN_FILES + EXPORTED_FILES, mend: str = ""
+) -> None:
     for name in names:
         if (path / name).exists():
-            resume = ", or go on with optnet resume" if name == CAMPAIGN else ""
+            resume = ", or go on with optnet resume" if name == CAMPAIGN else mend
             raise InputError(f"{path}: holds {name} already. Choose another folder{resume}.")
 
 

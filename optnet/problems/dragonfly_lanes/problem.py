@@ -12,8 +12,6 @@ from optnet.designs.design import Design, export_or_explain
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
-from optnet.infiniband.export import MAX_DATA_LANES
-from optnet.infiniband.policy import SERVICE_LEVELS
 from optnet.network.groups import as_dragonfly
 from optnet.problems.dragonfly_lanes.assignment import (
     FEATURES,
@@ -29,7 +27,7 @@ from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.dragonfly.routes import dragonfly_routes
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
-from optnet.routing.tables import Routing, one_lane
+from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, Routing, one_lane
 from optnet.searches.space import Genome, Model
 
 MAX_HOSTS = 6000

@@ -4,9 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from optnet.errors import InputError
+from optnet.errors import InputError, located
+from optnet.infiniband.addresses import find_port
+from optnet.infiniband.export import Deployment
+from optnet.infiniband.site import Site, read_site
 from optnet.network.fabric import Fabric
-from optnet.problems.problem import TrafficOptions
+from optnet.problems.problem import ProblemContext, TrafficOptions
 from optnet.routing.tables import MAX_LANES
 
 WORK_PER_EFFORT = 1e7
@@ -20,6 +23,8 @@ class LashOptions(TrafficOptions):
     load_cap: float | Literal["balanced"] | None = None
     effort: float = Field(default=1.0, gt=0, le=10**6)
     export: bool = False
+    managers: tuple[str, ...] = ()  # for the export: the ports on which a subnet manager may run
+    site: str | None = None  # for the export: the opensm.conf to keep to
     previous: str | None = None  # a run folder, or a file of tables, of which little is to change
     weights: dict[str, Annotated[float, Field(ge=0, le=10**6)]] = Field(default={}, max_length=16)
 
@@ -38,3 +43,18 @@ def check_size(fabric: Fabric) -> None:
             f"the search takes at most {MAX_HOSTS:,} hosts, and {MAX_TABLE_ENTRIES:,} for "
             "hosts x switches. Use a smaller fabric."
         )
+
+
+def deployment_of(options: LashOptions, context: ProblemContext, fabric: Fabric) -> Deployment:
+    """What the export will keep to. Its faults are found before the search, not after it."""
+    for name in options.managers:
+        find_port(fabric, name, context.place("managers"))
+    with located(context.place("site")):
+        site = read_site(context.folder / options.site) if options.site else Site()
+    deployment = Deployment(options.lanes, options.managers, site)
+    limit = deployment.lane_limit(fabric)
+    if options.export and limit and limit[0] < (options.lanes or 0):
+        raise InputError(
+            f"{context.place('lanes')}: {limit[1]} allows only {limit[0]}. Ask for no more."
+        )
+    return deployment

@@ -22,7 +22,12 @@ from optnet.network.traffic.workload import Workload
 from optnet.problems.lash_layers import bounds, starts, variation
 from optnet.problems.lash_layers.genome import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
-from optnet.problems.lash_layers.options import WORK_PER_EFFORT, LashOptions, check_size
+from optnet.problems.lash_layers.options import (
+    WORK_PER_EFFORT,
+    LashOptions,
+    check_size,
+    deployment_of,
+)
 from optnet.problems.lash_layers.orders.search import NO_CAP
 from optnet.problems.lash_layers.weights import Weights, whole_weights
 from optnet.problems.problem import Problem, ProblemContext
@@ -58,6 +63,7 @@ class LashLayers(Problem):
             raise InputError(f"{place}: detours need a lane budget. Add lanes = 1, or more.")
         if options.lanes is None and context.most_lanes:
             options = options.model_copy(update={"lanes": min(context.most_lanes, MAX_LANES)})
+        self._deployment = deployment_of(options, context, fabric)
         self.options, self.context = options, replace(context, place=str)
         with located(context.place("fabric")):
             check_size(fabric)
@@ -247,7 +253,9 @@ class LashLayers(Problem):
         )
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        return export_or_explain(self.decode(genome), folder) if self.options.export else []
+        if not self.options.export:
+            return []
+        return export_or_explain(self.decode(genome), folder, self._deployment)
 
     def _subproblems(self) -> "Subproblems":
         from optnet.problems.lash_layers.subproblems import (

@@ -92,7 +92,7 @@ class Repair(LashLayers):
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         changes = write_changes(self.previous, self.decode(genome), folder)
-        return [*changes, *super().write_outputs(genome, folder)]
+        return [*super().write_outputs(genome, folder), *changes]
 
     def _with_added_links(self, layering: Layering) -> Layering:
         added = np.flatnonzero(self.previous.old_channel == NEW)

@@ -2,9 +2,11 @@
 
 from optnet.campaign.store.result import CampaignResult, baseline_folder, save_result
 from optnet.designs.archive import load_design, save_design
+from optnet.designs.design import export_or_explain
+from optnet.infiniband.export import Deployment
 
 
-def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool) -> None:
+def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool, to: Deployment) -> None:
     """Minimal routes come first, then few lanes, then a low peak load.
 
     None stands in for a repair: it would change most entries, and has no upload plan.
@@ -26,8 +28,8 @@ def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool) -> None:
     result.nearest = None
     result.status, result.design, result.best = "feasible", design, result.baselines[name]
     result.outputs = [
+        *export_or_explain(design, result.folder, to),
         f"The search found nothing within its limits in time, so this is the baseline {name}. "
         "For a lower load, give more --time, or allow detours with --lanes.",
-        *design.export(result.folder),
     ]
     save_result(result)

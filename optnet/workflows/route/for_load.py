@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from optnet.infiniband.export import USUAL_DATA_LANES
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.options import WORK_PER_EFFORT
 from optnet.problems.lash_layers.problem import ladder_rounds
 from optnet.routing.levels import is_cluster
+from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 STEPS_FOR_FEWEST_LANES = 10

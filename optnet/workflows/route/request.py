@@ -32,6 +32,8 @@ class RouteRequest:
     allocations: str | None = None
     baselines: tuple[str, ...] = ()
     command: str = ""
+    managers: tuple[str, ...] = ()
+    site: str | None = None
 
     def search_seconds(self, fabric: Fabric) -> float:
         entries = fabric.host_count * fabric.switch_count
@@ -42,7 +44,13 @@ class RouteRequest:
 
     def campaign(self, jobs: int) -> dict[str, Any]:
         """The tables that do not depend on the goal."""
-        problem = {"fabric": self.fabric, "mapping": self.mapping, "previous": self.previous}
+        problem: dict[str, Any] = {
+            "fabric": self.fabric,
+            "mapping": self.mapping,
+            "previous": self.previous,
+        }
+        if self.managers or self.site:
+            problem |= {"managers": list(self.managers), "site": self.site}
         return {
             "seed": self.seed,
             "problem": {"kind": "lash-layers", **problem},

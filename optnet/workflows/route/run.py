@@ -18,13 +18,13 @@ from optnet.campaign.store.result import CampaignResult
 from optnet.errors import InputError, suggest
 from optnet.evaluators.pool import Resources
 from optnet.infiniband.addresses import list_lids
-from optnet.infiniband.export import MAX_DATA_LANES
+from optnet.infiniband.export import Deployment
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.plugins import plain_name
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mend_routes
-from optnet.routing.tables import empty_table
+from optnet.routing.tables import MAX_DATA_LANES, empty_table
 from optnet.workflows.route.fallback import fall_back
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
@@ -37,6 +37,9 @@ CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
 FLAGS = {
     "problem.fabric": "FABRIC",
     "problem.previous": "--from",
+    "problem.lanes": "--lanes",
+    "problem.managers": "--manager",
+    "problem.site": "--site",
     "problem.traffic": "--traffic",
     "evaluator.against": "--baseline",
     "objective.name": "",
@@ -50,6 +53,10 @@ def route_fabric(
         raise InputError("--time: give a number of seconds.")
     fabric = load_fabric(request.fabric)
     list_lids(fabric)
+    deployment = Deployment.of(request.lanes, request.managers, request.site)
+    most_lanes = (deployment.lane_limit(fabric) or [MAX_DATA_LANES])[0]
+    if most_lanes == 1:  # minimal routes seldom fit
+        request = replace(request, lanes=request.lanes or 1)
     goal = _goal_of(request, fabric)
     campaign = CAMPAIGNS[goal](request, fabric, jobs)
     campaign["problem"]["export"] = True
@@ -63,8 +70,8 @@ def route_fabric(
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
-    if result.design is None or result.design.lanes > MAX_DATA_LANES:
-        fall_back(result, request.lanes or MAX_DATA_LANES, request.previous is not None)
+    if result.design is None or result.design.lanes > most_lanes:
+        fall_back(result, request.lanes or most_lanes, request.previous is not None, deployment)
     elif goal == MAX_LOAD and campaign["problem"].get("lanes") != request.lanes:
         result.outputs.append("--time is too short for minimal routes here, so these detour.")
     elif goal == MAX_LOAD and not request.lanes and result.design.lanes > result.bounds["lanes"]:

@@ -25,7 +25,12 @@ from optnet.problems.lash_layers.collectives.costs import CostWeights
 from optnet.problems.lash_layers.collectives.lanes import destination_lanes
 from optnet.problems.lash_layers.collectives.space import SafeTables
 from optnet.problems.lash_layers.genome import checked_genome
-from optnet.problems.lash_layers.options import WORK_PER_EFFORT, LashOptions, check_size
+from optnet.problems.lash_layers.options import (
+    WORK_PER_EFFORT,
+    LashOptions,
+    check_size,
+    deployment_of,
+)
 from optnet.problems.lash_layers.repair_summary import changes_of, read_previous, write_changes
 from optnet.problems.problem import Problem, ProblemContext
 from optnet.routing.ftree import one_lane_routes
@@ -59,6 +64,7 @@ class Collectives(Problem):
             check_size(fabric)
         with located(context.place("previous")):
             self.previous = read_previous(options.previous, context.folder, fabric)
+        self._deployment = deployment_of(options, context, fabric)
         self._lane_count = options.lanes or 1
         self._lanes_in_use = np.zeros(fabric.host_count, np.uint8)
         if self.previous:
@@ -188,7 +194,9 @@ class Collectives(Problem):
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         design = self.decode(genome)
         changes = write_changes(self.previous, design, folder) if self.previous else []
-        return changes + (export_or_explain(design, folder) if self.options.export else [])
+        if not self.options.export:
+            return changes
+        return [*export_or_explain(design, folder, self._deployment), *changes]
 
     def _split(self, genome: Genome) -> tuple[Array, Array]:
         hosts = self.fabric.host_count
