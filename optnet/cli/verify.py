@@ -64,6 +64,7 @@ def verify(
             {field: getattr(found, field) for field in fields.split()}
             | {"shift": found.shift, "bandwidth": found.bandwidth}
             | {"cycle": cycle, "notes": notes, "faults": found.faults, "checked": found.checked}
+            | {"closed_by": found.closed_by}
             | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
         )
     else:

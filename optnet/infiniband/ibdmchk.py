@@ -36,9 +36,11 @@ def beyond_ibdmchk(fabric: Fabric) -> str | None:
 def command(subnet: SubnetRouting) -> str:
     """It checks the files inside their folder, with all the traffic that is held to be safe."""
     files = " ".join(f"-{flag} {name}" for flag, name in zip("sfmcd", FILES, strict=True))
-    flags = [
-        flag for flag, kind in (("-a", SWITCHES), ("-M", MULTICAST)) if kind not in subnet.unsafe
-    ]
+    rule = _as_ibdmchk_sees_it(subnet)
+    used = np.unique(rule.levels)
+    can_start = (rule.turn_lanes[used, 0] == used[:, None]).all()
+    flags = ["-a"] * (SWITCHES not in subnet.unsafe and bool(can_start))
+    flags += ["-M"] * (MULTICAST not in subnet.unsafe)
     return " ".join(["ibdmchk", files, *flags])
 
 
@@ -46,7 +48,7 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
     fabric, lids = subnet.fabric, list_lids(subnet.fabric)
     base = np.sort(np.unique(lids.owner, return_index=True)[1])
     lids = Lids._make(column[base] for column in lids)
-    rule = _multicast_on_level_0(subnet)
+    rule = _as_ibdmchk_sees_it(subnet)
     folder.mkdir()
     with (folder / "subnet.lst").open("w") as file:
         _write_subnet(fabric, file)
@@ -64,12 +66,20 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
         _write_lanes(fabric, rule, file)
 
 
-def _multicast_on_level_0(subnet: SubnetRouting) -> LaneRule:
-    """ibdmchk puts multicast on SL 0, so its own SL changes names with that one."""
+def _as_ibdmchk_sees_it(subnet: SubnetRouting) -> LaneRule:
+    """It puts multicast on SL 0, and a switch's own packet first on the lane of its SL's number.
+
+    So levels and lanes are renamed, which makes no loop and breaks none.
+    """
     rule, level = subnet.routing.lane_rule, subnet.multicast_levels[0]
-    swap = np.arange(len(rule.turn_lanes))
+    lanes, swap = rule.turn_lanes[:, 0, 0], np.arange(SERVICE_LEVELS)
+    if (rule.turn_lanes == lanes[:, None, None]).all():
+        swap[[0, lanes[level]]] = lanes[level], 0
+        same = np.arange(lanes.max() + 1, dtype=np.uint8)[:, None, None]
+        turn_lanes = np.broadcast_to(same, (len(same), *rule.turn_lanes.shape[1:]))
+        return rule._replace(levels=swap[lanes[rule.levels]], turn_lanes=turn_lanes)
     swap[[0, level]] = level, 0
-    return rule._replace(levels=swap[rule.levels], turn_lanes=rule.turn_lanes[swap])
+    return rule._replace(levels=swap[rule.levels], turn_lanes=rule.turn_lanes[swap[: len(lanes)]])
 
 
 def _write_broadcast(subnet: SubnetRouting, file: IO[str]) -> None:

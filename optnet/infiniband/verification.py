@@ -34,6 +34,7 @@ class Verification:
     stretch: float | None  # None unless all pairs are routed
     notes: list[str]
     faults: list[str]  # besides loops and unrouted pairs of hosts
+    closed_by: str | None  # the kind of traffic that closes the credit loop
     checked: list[str]  # the kinds of traffic in the deadlock check
     # A link of half the usual rate counts double. The last two need all pairs routed.
     max_load: float = 0
@@ -81,6 +82,7 @@ def verify(
         stretch=None if unrouted.any() else base.stretch(),
         notes=notes + switch_notes,
         faults=faults + loop.faults + switch_faults,
+        closed_by=loop.closed_by,
         checked=loop.checked,
         max_load=int(peak) if peak.is_integer() else peak,
         shift=congestion.slowdown(base, shift) if is_complete else None,

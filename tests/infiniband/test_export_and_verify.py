@@ -107,10 +107,10 @@ def test_entries_follow_port_guids_when_lids_have_changed(tmp_path):
 def test_replies_on_the_level_of_their_request(tmp_path):
     """Lane 1 towards lower numbers is safe on a ring, but only one way."""
     path, policy = tables(route_with(RING, "minhop"), tmp_path / "t"), tmp_path / "p"
-    guids = RING.host_addresses["port_guid"]
+    guids = zip(RING.host_addresses["port_guid"], RING.switch_addresses["port_guid"], strict=True)
     groups = "".join(
-        f"port-group\nname: h{n}\nport-guid: {guid:#x}\nend-port-group\n"
-        for n, guid in enumerate(guids)
+        f"port-group\nname: h{n}\nport-guid: {host:#x}, {switch:#x}\nend-port-group\n"
+        for n, (host, switch) in enumerate(guids)
     )
     rules = "".join(
         f"qos-match-rule\nsource: h{a}\ndestination: h{b}\n"

@@ -85,12 +85,20 @@ def test_every_lid_of_an_lmc_range_is_loaded(optnet, tmp_path):
 
 
 def test_verify_agrees_with_ibdmchk_on_opensms_own_engines(tmp_path):
-    for engine, deadlock_free in (("minhop", False), ("nue", True)):
-        with Subnet(IRR32, tmp_path / engine) as subnet:
-            subnet.route_once("-R", engine)
+    for number, (settings, closed_by) in enumerate(
+        [
+            ("routing_engine minhop", "hosts"),
+            ("routing_engine nue", "switches"),
+            ("routing_engine nue\nnue_include_switches TRUE", None),
+        ]
+    ):
+        (tmp_path / "opensm.conf").write_text(settings + "\n")
+        with Subnet(IRR32, tmp_path / str(number)) as subnet:
+            subnet.route_once("-F", tmp_path / "opensm.conf")
         verdict = verify(load_fabric(IRR32), subnet.folder / "opensm-lfts.dump")
-        assert (verdict.deadlock_free, verdict.unrouted_pairs) == (deadlock_free, 0)
-        assert has_credit_loop(OPENSM_DUMPS, subnet.folder) != deadlock_free
+        assert (verdict.closed_by, verdict.unrouted_pairs) == (closed_by, 0)
+        assert has_credit_loop(OPENSM_DUMPS, subnet.folder) == (closed_by == "hosts")
+        assert has_credit_loop([*OPENSM_DUMPS, "-a"], subnet.folder) == bool(closed_by)
 
 
 def test_ibdmchk_follows_lane_changes(optnet, tmp_path):
