@@ -17,12 +17,15 @@ from platformdirs import user_cache_path
 _DIGEST_BYTES = 32
 
 
+def cache_root() -> Path:
+    return Path(numba.config.CACHE_DIR or user_cache_path("optnet"))
+
+
 def keep_on_disk(dispatcher: Any) -> None:
     """Numba only watches a kernel's own file, so a changed helper would leave stale code. A
     folder named after all the sources involved cannot go stale."""
     chosen = numba.config.CACHE_DIR
-    root = Path(chosen) if chosen else user_cache_path("optnet")
-    numba.config.CACHE_DIR = str(root / _source_digest(dispatcher.py_func.__module__))
+    numba.config.CACHE_DIR = str(cache_root() / _source_digest(dispatcher.py_func.__module__))
     with suppress(RuntimeError):  # no writable folder: compile at every start
         dispatcher._cache = FunctionCache(dispatcher.py_func)
         dispatcher._cache._cache_file.__class__ = _CheckedFiles

@@ -1,9 +1,12 @@
 """A simulated InfiniBand subnet on local sockets, for the real OpenSM and its tools."""
 
+import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import sys
 import time
 import uuid
 from pathlib import Path
@@ -11,6 +14,7 @@ from pathlib import Path
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
 PROGRAMS = ("ibsim", "opensm", "saquery", "ibnetdiscover", "dump_fts", "ibdmchk")
 SHIM = next(iter(sorted(Path("/usr").glob("lib*/*/umad2sim/libumad2sim.so"))), None)
+SA_CLIENT = Path(__file__).with_name("sa_client.py")
 INSTALLED = SHIM is not None and all(shutil.which(name, path=SEARCH_PATH) for name in PROGRAMS)
 
 
@@ -25,10 +29,10 @@ class Subnet:
             "OSM_CACHE_DIR": str(self.folder),
             "OSM_TMP_DIR": str(self.folder),
         }
-        self.simulator = [ibsim, "-s", "-n", "-N", "16384", "-S", "2048", "-P", "140000", net_file]
+        self.simulator = [ibsim, "-s", "-N", "16384", "-S", "2048", "-P", "140000", net_file]
 
     def __enter__(self):
-        self._start(self.simulator, self.environment)
+        self._start(["stdbuf", "-oL", *self.simulator], self.environment, "ibsim", subprocess.PIPE)
         name = self.environment["IBSIM_SOCKNAME"]
         self._wait(lambda: f"{name}:ctl" in Path("/proc/net/unix").read_text())
         return self
@@ -36,7 +40,7 @@ class Subnet:
     def __exit__(self, *_):
         for process in reversed(self.processes):
             process.kill()
-            process.wait()
+            process.communicate()
 
     def run(self, *command, timeout=60):
         """Run a client of the subnet, and return what it prints."""
@@ -58,7 +62,37 @@ class Subnet:
     def start_manager(self, *options):
         """Leave OpenSM running, so that it answers queries."""
         self._start(["opensm", "-d", "2", "-D", "0x43", "-f", self.log, *options], self._client())
-        self._wait(lambda: self.log.exists() and "SUBNET UP" in self.log.read_text())
+        self.manager = self.processes[-1]
+        self.wait_for("SUBNET UP")
+
+    def start_plugin(self, folder, *options):
+        self.environment["LD_LIBRARY_PATH"] = str(folder)
+        self.start_manager("-F", Path(folder, "opensm.conf"), *options)
+
+    def said(self, words):
+        """The lines of OpenSM's log that hold the words."""
+        text = self.log.read_text(errors="replace") if self.log.exists() else ""
+        return [line for line in text.splitlines() if words in line]
+
+    def wait_for(self, words, times=1):
+        self._wait(lambda: len(self.said(words)) >= times)
+
+    def console(self, *commands):
+        """Such as `Unlink "name"[port]`. It returns when ibsim has carried them out."""
+        mark, printed = f"#{uuid.uuid4().hex}", self.folder / "ibsim.out"
+        self.processes[0].stdin.write("\n".join([*commands, mark, ""]).encode())
+        self.processes[0].stdin.flush()
+        self._wait(lambda: mark in printed.read_text(errors="replace"))
+
+    def sweep(self):
+        """One heavy sweep, up to its dumps."""
+        before = len(self.said("SUBNET UP"))
+        self.manager.send_signal(signal.SIGHUP)
+        self.wait_for("SUBNET UP", before + 1)
+
+    def ask(self, question, numbers):
+        """See tests/sa_client.py."""
+        return json.loads(self.run(sys.executable, "-I", SA_CLIENT, question, *map(str, numbers)))
 
     def service_level(self, source_lid, destination_lid):
         answer = self.run("saquery", "-p", "--src-to-dst", f"{source_lid}:{destination_lid}")
@@ -67,9 +101,9 @@ class Subnet:
     def _client(self):
         return self.environment | {"LD_PRELOAD": str(SHIM)}
 
-    def _start(self, command, environment):
-        with (self.folder / f"{Path(command[0]).name}.out").open("w") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+    def _start(self, command, environment, name="opensm", console=subprocess.DEVNULL):
+        with (self.folder / f"{name}.out").open("w") as output:
+            streams = {"stdin": console, "stdout": output, "stderr": output}
             self.processes.append(
                 subprocess.Popen(command, env=environment, cwd=self.folder, **streams)
             )
@@ -79,8 +113,10 @@ class Subnet:
         while not ready():
             if time.monotonic() > deadline or self.processes[-1].poll() is not None:
                 self.__exit__()
-                raise RuntimeError(f"{self.processes[-1].args[0]} did not start: see {self.folder}")
-            time.sleep(0.02)
+                raise RuntimeError(
+                    f"{self.processes[-1].args[0]} does not go on: see {self.folder}"
+                )
+            time.sleep(0.005)
 
 
 def has_credit_loop(arguments, folder):

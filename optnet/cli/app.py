@@ -11,6 +11,7 @@ from optnet.cli import (
     convert,
     export,
     listing,
+    plugin,
     reconfigure,
     report,
     resume,
@@ -40,6 +41,7 @@ app.command()(verify.verify)
 app.command()(simulate.simulate)
 app.command()(reconfigure.reconfigure)
 app.command()(export.export)
+app.command()(plugin.plugin)
 app.command()(convert.convert)
 app.command("list")(listing.list_names)
 

@@ -23,6 +23,23 @@ from optnet.routing.tables import SERVICE_LEVELS, Routing
 
 def fit_subnet(design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
     """`design` must be complete and deadlock-free. What does not fit `lanes` is marked unsafe."""
+    subnet = with_multicast(design, lanes, managers)
+    return _place(subnet, MANAGER, lanes, [subnet.tree])
+
+
+def with_manager(subnet: SubnetRouting, manager: int, lanes: int) -> SubnetRouting:
+    """Each port is told its SL for queries. If nothing is `unsafe`, all has been checked."""
+    subnet = replace(subnet, managers=(manager,), unsafe=())
+    for level in dict.fromkeys([None, subnet.manager_level]):
+        if not (tried := replace(subnet, manager_level=level)).can_deadlock():
+            return tried
+    return _place(replace(subnet, unsafe=(MANAGER,)), MANAGER, lanes, [subnet.tree])
+
+
+def with_multicast(
+    design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()
+) -> SubnetRouting:
+    """With the switches and multicast placed, but not yet the manager's queries."""
     fabric = design.fabric
     ports = ports_to_ends(fabric, design.routing.ports)
     routing = Routing(ports, rule_for_ends(fabric, design.routing.lane_rule))
@@ -38,8 +55,7 @@ def fit_subnet(design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ())
         subnet = replace(subnet, routing=Routing(fitted.ports, routing.lane_rule))
     tree = fitted.tree if fitted else _tree_on_first_lane(subnet)
     trees = [subnet.tree] if tree is None else [tree, subnet.tree]
-    subnet = _place(subnet, MULTICAST, lanes, trees)
-    return _place(subnet, MANAGER, lanes, [subnet.tree])
+    return _place(subnet, MULTICAST, lanes, trees)
 
 
 def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:

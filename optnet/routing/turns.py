@@ -70,21 +70,26 @@ def _add_turns(channels: Channels, layers: Layers, held: Array, wanted: Array) -
             layers.turns[0, channels.turn_base[held[index]] + wanted[index]] = PRESENT
 
 
-def keep_to_turns(fabric: Fabric, ports: Array, permitted: Array) -> Array:
+def keep_to_turns(
+    fabric: Fabric, ports: Array, permitted: Array, uses: Array | None = None
+) -> Array:
     """A copy of the table in which every route that was broken, or took another turn, takes the
-    shortest permitted way to an intact one. Where there is none, the entry is NO_ROUTE."""
+    shortest permitted way to an intact one. Where there is none, the entry is NO_ROUTE.
+
+    Of equal ways it takes the channel with the fewest entries, counted up from `uses`.
+    """
+    uses = np.zeros(len(fabric.channel_rates)) if uses is None else uses.copy()
     ports, homes = delivering(fabric, ports), fabric.end_switch[: len(ports)]
-    _keep_to_turns(fabric.channels, fabric.channel_rates, homes, permitted, ports)
+    _keep_to_turns(fabric.channels, fabric.channel_rates, homes, permitted, ports, uses)
     return ports
 
 
 @kernel
 def _keep_to_turns(
-    channels: Channels, rates: Array, homes: Array, permitted: Array, table: Array
+    channels: Channels, rates: Array, homes: Array, permitted: Array, table: Array, uses: Array
 ) -> None:
     count = table.shape[1]
-    hops, uses = np.empty(count, np.int64), np.zeros(len(rates))
-    left = np.empty(count, np.int64)
+    hops, left = np.empty(count, np.int64), np.empty(count, np.int64)
     for host in range(len(table)):
         ports = table[host]
         for switch in range(count):

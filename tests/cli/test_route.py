@@ -24,7 +24,7 @@ def test_fewest_lanes_and_what_verify_says_of_them(optnet):
         1,
         "optimal",
     )
-    assert is_minimal(load_design("o")) and "ask the subnet manager" in result["outputs"][-1]
+    assert is_minimal(load_design("o")) and "ask the subnet manager" in str(result["outputs"])
     verdict = optnet(
         "verify", IRR32, "--lfts", "o/lfts.dump", "--policy", "o/qos-policy.conf", "--json"
     )

@@ -88,7 +88,7 @@ def test_verify_agrees_with_ibdmchk_on_opensms_own_engines(tmp_path):
     for number, (settings, closed_by) in enumerate(
         [
             ("routing_engine minhop", "hosts"),
-            ("routing_engine nue", "switches"),
+            ("routing_engine nue", "switch LIDs"),
             ("routing_engine nue\nnue_include_switches TRUE", None),
         ]
     ):

@@ -34,11 +34,14 @@ class RouteRequest:
     command: str = ""
     managers: tuple[str, ...] = ()
     site: str | None = None
+    exports: bool = True
 
     def search_seconds(self, fabric: Fabric) -> float:
         entries = fabric.host_count * fabric.switch_count
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_ENTRY * entries
-        if MANY_HOSTS < fabric.host_count <= ibdmchk.MAX_HOSTS:  # its files have a line a pair
+        if (
+            self.exports and MANY_HOSTS < fabric.host_count <= ibdmchk.MAX_HOSTS
+        ):  # its files have a line a pair
             closing += CLOSING_SECONDS_PER_PAIR * fabric.host_count**2
         return max(self.seconds - closing, self.seconds / 2)
 

@@ -59,7 +59,7 @@ def route_fabric(
         request = replace(request, lanes=request.lanes or 1)
     goal = _goal_of(request, fabric)
     campaign = CAMPAIGNS[goal](request, fabric, jobs)
-    campaign["problem"]["export"] = True
+    campaign["problem"]["export"] = request.exports
     plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
     check_free(out)
     watch("Loading the compiled search (the first start takes about a minute)", 0)
@@ -70,6 +70,8 @@ def route_fabric(
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
+    if not request.exports:
+        return result
     if result.design is None or result.design.lanes > most_lanes:
         fall_back(result, request.lanes or most_lanes, request.previous is not None, deployment)
     elif goal == MAX_LOAD and campaign["problem"].get("lanes") != request.lanes:

@@ -1,0 +1,83 @@
+"""`optnet plugin`"""
+
+import math
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from optnet.cli.options import JsonOption, SiteOption
+from optnet.cli.output import print_json, print_notes, progress_bar
+from optnet.errors import InputError
+
+
+def plugin(
+    out: Annotated[Path, typer.Option(help="The folder for the plug-in and its state.")],
+    lanes: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=15, help="Use at most this many.  [default: 1, or what --routing needs]"
+        ),
+    ] = None,
+    routing: Annotated[
+        str | None,
+        typer.Option(help="A name such as dla, a run folder or tables.  [default: search]"),
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option("--time", min=0.1, max=3600, help="Seconds to search within a sweep.")
+    ] = 5,
+    long_seconds: Annotated[
+        float | None,
+        typer.Option("--search", min=1, max=10**6, help="Seconds to search on, after a change."),
+    ] = None,
+    allocations: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Watch this job list, and tune for it.")
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            min=1, max=10**5, help="Seconds that OpenSM waits.  [default: 15 + twice --time]"
+        ),
+    ] = None,
+    site: SiteOption = None,
+    headers: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder with OpenSM's headers.")
+    ] = Path("/usr/include/infiniband"),
+    as_json: JsonOption = False,
+) -> None:
+    """Build a plug-in with which OpenSM asks optnet for routes at every heavy sweep.
+
+    Example: optnet plugin --out live && LD_LIBRARY_PATH=live opensm -F live/opensm.conf
+    """
+    from optnet.infiniband.settings import CONFIGURATION
+    from optnet.infiniband.site import Site, read_site
+    from optnet.live.compiling import FALLBACK
+    from optnet.live.installing import PluginRequest, install
+    from optnet.live.options import LIBRARY, LOG
+    from optnet.live.warm_up import compile_everything
+
+    for flag, value in (("--time", seconds), ("--search", long_seconds), ("--timeout", timeout)):
+        if value and math.isnan(value):
+            raise InputError(f"{flag}: give a number of seconds.")
+    own = read_site(Path(site)) if site else Site()
+    request = PluginRequest(
+        lanes, routing, seconds, long_seconds, allocations, timeout, own, headers
+    )
+    options, notes = install(request, out)
+    with progress_bar() as show:
+        show("Compiling the engine (the first time takes about a minute)", 0)
+        compile_everything(options.routing)
+    folder = out.resolve()
+    if as_json:
+        paths = {"library": str(folder / LIBRARY), "config": str(folder / CONFIGURATION)}
+        return print_json({**paths, "lanes": options.lanes, "notes": notes})
+    print_notes(notes)
+    print(f"Run it: cd {shlex.quote(str(folder))} && LD_LIBRARY_PATH=. opensm -F {CONFIGURATION}")
+    print(f"OpenSM's log has a line from optnet for each heavy sweep, and {LOG} has the details.")
+    print(f"If optnet fails, {FALLBACK} routes that sweep on one lane.")
+    if options.lanes > 1:
+        print(
+            f"It may use {options.lanes} lanes. Host software must ask the subnet manager for its "
+            "SL: with a fixed SL, as UCX has by default, it can deadlock. One lane cannot."
+        )

@@ -1,0 +1,1 @@
+"""optnet as a routing engine inside OpenSM. The C of the plug-in is in `plugin/`."""

@@ -1,0 +1,41 @@
+"""`python -m optnet.live FOLDER [search]`, which the plug-in starts with its socket as input."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from optnet.errors import InputError
+from optnet.garbage import collect_seldom
+
+
+def main(folder: Path, is_search: bool) -> int:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # OpenSM's files, its port among them
+    collect_seldom()
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    from optnet.live.options import read_options
+    from optnet.live.searching import long_search
+    from optnet.live.serving import Server
+    from optnet.live.warm_up import load_repairs
+
+    options = read_options(folder)
+    if is_search:
+        return long_search(folder, options)
+    server = Server(folder, options)
+    load_repairs()
+    try:
+        server.serve(socket.socket(fileno=sys.stdin.fileno()))
+    except ConnectionError:
+        logging.warning("OpenSM ended within a sweep")
+    os.killpg(os.getpid(), signal.SIGKILL)  # and with it a search that is under way
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(Path(sys.argv[1]), sys.argv[2:] == ["search"]))
+    except InputError as error:
+        logging.error("%s", error)
+        sys.exit(2)

@@ -1,0 +1,147 @@
+"""Route the fabric of each sweep: as before if that still holds, else with the least change."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.designs.archive import BEST, load_design, save_design
+from optnet.designs.design import Design
+from optnet.designs.routings import route_with
+from optnet.errors import InputError
+from optnet.infiniband.export import Deployment, check_deployable
+from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
+from optnet.live.protocol import Sweep
+from optnet.live.repairs import fitted, hosts_design, repairs
+from optnet.live.searching import search
+from optnet.live.state import State
+from optnet.network.fabric import Fabric
+from optnet.routing.subnet import SubnetRouting
+from optnet.routing.subnet_fitting import with_manager
+from optnet.routing.subnet_repair import Carried, is_whole
+from optnet.routing.tables import SERVICE_LEVELS
+
+MOST_NEW_SHARE = 0.25  # with more of the fabric unknown to a routing, it is not repaired
+UNCHANGED, REPAIRED, SEARCHED = "kept the tables", "repaired the tables", "searched for tables"
+
+
+class Candidate(NamedTuple):
+    action: str
+    subnet: SubnetRouting
+    reference: SubnetRouting | None = None  # if it brings a new one
+
+
+class Outcome(NamedTuple):
+    subnet: SubnetRouting
+    action: str
+    notes: list[str]
+
+
+class Engine:
+    def __init__(self, folder: Path, options: EngineOptions) -> None:
+        self.folder, self.options, self.state = folder, options, State.load(folder)
+        (folder / STATE).mkdir(exist_ok=True)
+        self._notes: list[str] = []
+
+    def route(self, sweep: Sweep) -> Outcome:
+        """The first candidate that is whole, fits the lanes and passes the deadlock check."""
+        fabric, self._notes = sweep.fabric, []
+        lanes = self.options.lanes_on(fabric)
+        for action, subnet, reference in self._candidates(fabric, lanes):
+            fits = len(subnet.routing.lane_rule.turn_lanes) <= SERVICE_LEVELS
+            if not (fits and subnet.lane_count <= lanes and is_whole(subnet)):
+                continue
+            subnet = with_manager(subnet, sweep.manager, lanes)
+            if not subnet.unsafe:
+                self.state.reference = reference or self.state.reference
+                self._remember(action, subnet)
+                return Outcome(subnet, action, self._notes)
+        raise InputError("no routing passed the check.")
+
+    def _candidates(self, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
+        state = self.state
+        for offer in (Path(NEXT), FOUND):
+            yield from self._offered(offer, fabric, lanes)
+        last = Carried(state.last, fabric) if state.last else None
+        if last and not len(last.added_channels):
+            yield Candidate(UNCHANGED, last.subnet())
+        if self.options.routing:
+            yield from self._named(self.options.routing, fabric, lanes)
+        reference = state.reference and Carried(state.reference, fabric)
+        if reference and reference.new_share <= MOST_NEW_SHARE:
+            yield from (Candidate(REPAIRED, one) for one in self._repairs(reference, last, lanes))
+        for design in self._searched(fabric, lanes):
+            yield from (Candidate(SEARCHED, one, one) for one in fitted(design, lanes))
+
+    def _offered(self, offer: Path, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
+        """Each design that appears there is looked at once."""
+        if not (path := self.folder / offer / BEST).is_file():
+            return
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        if self.state.taken.get(str(offer)) == digest:
+            return
+        self.state.taken[str(offer)] = digest
+        with self._passing_over(str(offer), lanes):
+            design = load_design(path.parent)
+            design = design.on_fabric(fabric) or design
+            check_deployable(design, Deployment(lanes))
+            for reference in fitted(design, lanes):
+                if (carried := Carried(reference, fabric)).new_share > MOST_NEW_SHARE:
+                    raise InputError("it was made for another fabric.")
+                for subnet in self._repairs(carried, None, lanes):
+                    yield Candidate(f"took the routing in {offer}", subnet, reference)
+
+    def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
+        with self._passing_over(routing, lanes):
+            design = route_with(fabric, routing)
+            check_deployable(design, Deployment(lanes))
+            yield from (
+                Candidate(f"routed by {routing}", one, one) for one in fitted(design, lanes)
+            )
+
+    @contextmanager
+    def _passing_over(self, name: str, lanes: int) -> Iterator[None]:
+        """Around candidates that the administrator asked for, to say why none was taken."""
+        try:
+            yield
+            raise InputError(f"with multicast and the manager it needs more than {lanes} lanes.")
+        except InputError as error:
+            self._note(f"{name} is not used: {error}")
+
+    def _repairs(
+        self, reference: Carried, last: Carried | None, lanes: int
+    ) -> Iterator[SubnetRouting]:
+        def search_from(previous: Design) -> Design | None:
+            return search(self.folder, reference.fabric, lanes, self.options.seconds, previous)
+
+        return repairs(reference, last, lanes, search_from)
+
+    def _searched(self, fabric: Fabric, lanes: int) -> Iterator[Design]:
+        """If the hosts leave multicast no room, they get a lane less. Up*/down* always fits."""
+        budgets = [lanes, lanes - 1] if lanes > 1 else [1]
+        for budget in budgets:
+            if design := search(self.folder, fabric, budget, self.options.seconds / len(budgets)):
+                yield design
+        yield route_with(fabric, "updown")
+
+    def _remember(self, action: str, subnet: SubnetRouting) -> None:
+        """Unchanged tables are not stored again, so they keep the hosts that are only off."""
+        if action == UNCHANGED and not self._notes:
+            return
+        if self.state.last:
+            before = Carried(self.state.last, subnet.fabric).subnet().routing.ports
+            changed = np.count_nonzero(before != subnet.routing.ports)
+            self._notes.insert(0, f"{changed:,} of {before.size:,} entries changed")
+        self.state.last = replace(subnet, managers=())
+        try:
+            self.state.save(self.folder)
+            save_design(hosts_design(subnet), self.folder / CURRENT)
+        except InputError as error:  # a full disk must not stop the routing
+            self._note(str(error))
+
+    def _note(self, text: str) -> None:
+        self._notes.append(text.removesuffix("."))

@@ -1,0 +1,29 @@
+"""The plug-in's folder, and the options that `optnet plugin` leaves in it for the engine."""
+
+from pathlib import Path
+
+from optnet.network.fabric import Fabric
+from optnet.validation import Table
+
+LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
+FABRIC = "fabric.topo"  # as of the last sweep
+NEXT = "next"  # a run folder that the administrator offers
+STATE = "state"
+CURRENT, FOUND, SEARCH = Path(STATE, "current"), Path(STATE, "found"), Path(STATE, "search")
+
+
+class EngineOptions(Table):
+    lanes: int = 1  # the most to use, with multicast's and the manager's
+    routing: str | None = None  # a name; without one, the engine searches
+    seconds: float = 5  # for a search within a sweep
+    long_seconds: float = 0  # for a search outside the sweeps
+    allocations: str | None = None
+    multicast_level: int = 0
+
+    def lanes_on(self, fabric: Fabric) -> int:
+        narrowest = fabric.narrowest_channel()
+        return min(self.lanes, narrowest[0]) if narrowest else self.lanes
+
+
+def read_options(folder: Path) -> EngineOptions:
+    return EngineOptions.model_validate_json((folder / OPTIONS).read_bytes())

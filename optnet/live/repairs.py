@@ -1,0 +1,89 @@
+"""Candidates for a changed fabric, the least upsetting first. The engine checks each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from optnet.designs.design import Design
+from optnet.problems.lash_layers.added_links import use_added_links
+from optnet.problems.lash_layers.genome import Layering
+from optnet.routing.previous import NEW
+from optnet.routing.rerouting import mend_routes, relayered
+from optnet.routing.subnet import MANAGER, SubnetRouting
+from optnet.routing.subnet_fitting import with_multicast
+from optnet.routing.subnet_repair import Carried, completed_on_one_lane, filled_from
+from optnet.routing.tables import Routing, delivering
+
+Search = Callable[[Design], Design | None]
+
+
+def fitted(design: Design, lanes: int) -> Iterator[SubnetRouting]:
+    """With room for switches and multicast. Routes that fit one lane give way, if they must."""
+    subnet = with_multicast(design, lanes)
+    if subnet.unsafe == (MANAGER,):
+        yield subnet
+    if not design.on_one_lane().cycle:
+        yield completed_on_one_lane(subnet)
+
+
+def hosts_design(subnet: SubnetRouting) -> Design:
+    """Without the levels that only multicast and the manager have."""
+    routing = subnet.between_hosts().routing
+    rule = routing.lane_rule
+    used = slice(int(rule.levels.max()) + 1)
+    rule = rule._replace(turn_lanes=rule.turn_lanes[used], entry_lanes=rule.entry_lanes[used])
+    return Design(subnet.fabric, Routing(routing.ports, rule))
+
+
+def repairs(
+    reference: Carried, last: Carried | None, lanes: int, search_from: Search
+) -> Iterator[SubnetRouting]:
+    """Once the cables are back, so are the reference's tables."""
+    if not len(reference.added_channels):
+        yield reference.subnet()
+    if reference.old.is_safe_on_any_lanes:
+        yield _on_one_lane(reference, last)
+        return
+    has_its_cables = (reference.old_channel != NEW).sum() == len(reference.old.tree)
+    start = reference if has_its_cables or not last else last
+    if start.old.is_safe_on_any_lanes:
+        yield _on_one_lane(start, None)
+        return
+    design = _mended(start)
+    if not design.cycle:
+        yield from fitted(design, lanes)
+    rule = design.routing.lane_rule
+    if rule.is_end_to_end and (rule.pair_levels() == rule.pair_levels().T).all():
+        found = search_from(hosts_design(start.old))
+        yield from fitted(found, lanes) if found and not found.fault() else ()
+
+
+def _on_one_lane(reference: Carried, last: Carried | None) -> SubnetRouting:
+    first = subnet = reference.subnet()
+    has_new_cables = not last or len(last.added_channels)
+    if last:
+        order = (first, last.subnet()) if has_new_cables else (last.subnet(), first)
+        subnet = filled_from(*order)
+        subnet = replace(subnet, routing=Routing(subnet.routing.ports, first.routing.lane_rule))
+    subnet = completed_on_one_lane(subnet)
+    if not (has_new_cables and len(reference.added_channels)):
+        return subnet
+    fabric, ports = subnet.fabric, subnet.routing.ports.copy()
+    hosts = Layering(ports[: fabric.host_count])
+    ports[: fabric.host_count] = use_added_links(fabric, hosts, reference.added_channels).ports
+    return completed_on_one_lane(replace(subnet, routing=Routing(ports, first.routing.lane_rule)))
+
+
+def _mended(start: Carried) -> Design:
+    """Broken routes take the shortest way round, on their old levels if that is safe."""
+    fabric, old = start.fabric, hosts_design(start.subnet(copy_for_new_hosts=True)).routing
+    ports, broken = mend_routes(fabric, delivering(fabric, old.ports))
+    design = Design(fabric, Routing(ports, old.lane_rule))
+    if design.cycle:
+        moved = broken[:, fabric.host_switch]
+        design = Design(fabric, relayered(fabric, ports, old.lane_rule, np.asarray(moved)))
+    if not len(start.added_channels) or not design.routing.lane_rule.is_end_to_end:
+        return design
+    layering = Layering(ports, design.routing.lane_rule.pair_levels())
+    return use_added_links(fabric, layering, start.added_channels).design(fabric)

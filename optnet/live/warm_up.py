@@ -1,0 +1,35 @@
+"""Route small fabrics beforehand, so that no sweep waits for the compiler."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from optnet.live import protocol
+from optnet.live.engine import Engine
+from optnet.live.options import EngineOptions
+from optnet.loading import load_fabric
+
+TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
+
+
+def load_repairs() -> None:
+    _route_and_repair(TREE, "updown")
+    _route_and_repair(TORUS, "lash")
+
+
+def compile_everything(routing: str | None) -> None:
+    load_repairs()
+    for spec in (TREE, TORUS):
+        _route_and_repair(spec, None)
+    if routing:
+        _route_and_repair(DRAGONFLY, routing)
+
+
+def _route_and_repair(spec: str, routing: str | None) -> None:
+    whole = load_fabric(spec)
+    with tempfile.TemporaryDirectory() as name:
+        for step, links in enumerate([whole.links[1:], whole.links, whole.links[:-1]]):
+            options = EngineOptions(lanes=4, routing=None if step else routing, seconds=0.1)
+            sweep = protocol.Sweep(whole.with_links(np.array(links)), 0)
+            protocol.answer(Engine(Path(name), options).route(sweep).subnet, 0, "")

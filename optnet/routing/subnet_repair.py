@@ -1,0 +1,134 @@
+"""Carry a subnet's routing over to a changed fabric, and complete it on one lane."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.network.fabric import Fabric
+from optnet.routing.acyclic import Layers
+from optnet.routing.dependencies import dependency_graph
+from optnet.routing.levels import is_cluster, switch_levels
+from optnet.routing.multicast import fitting_tree, ports_along, tree_roots
+from optnet.routing.previous import NEW, PreviousRouting
+from optnet.routing.subnet import SubnetRouting
+from optnet.routing.switch_routes import layer_of_turns, with_turns_near
+from optnet.routing.tables import NO_ROUTE, Routing, by_destination, one_lane, uniform_ports
+from optnet.routing.trees import arrivals
+from optnet.routing.turns import add_turns, keep_to_turns, tree_turns
+
+
+class Carried:
+    """Hosts are matched by their switch port, so a replacement inherits routes and levels."""
+
+    def __init__(self, old: SubnetRouting, fabric: Fabric) -> None:
+        self.old, self.fabric = old, fabric
+        match = PreviousRouting(old.between_hosts(), fabric)
+        self.old_switch, self.old_channel = match.old_switch, match.old_channel
+        before = old.fabric
+        host_at = np.full((before.switch_count + 1, 256), NEW)
+        host_at[before.host_switch, before.host_port] = np.arange(before.host_count)
+        hosts = host_at[self.old_switch[fabric.host_switch], fabric.host_port]
+        switches = np.where(self.old_switch == NEW, NEW, before.host_count + self.old_switch)
+        self.old_end = np.concatenate([hosts, switches])
+        self.added_channels = np.flatnonzero(self.old_channel == NEW)
+
+    @property
+    def new_share(self) -> float:
+        """Of the hosts and switches, or of the links if that is more."""
+        links = len(self.added_channels) / max(1, len(self.old_channel))
+        return max(float((self.old_end == NEW).mean()), links)
+
+    def subnet(self, copy_for_new_hosts: bool = False) -> SubnetRouting:
+        """It has gaps where the old one says nothing. A new host has the levels of its switch."""
+        fabric, rule = self.fabric, self.old.routing.lane_rule
+        like = np.where(
+            self.old_end == NEW, self.old_end[fabric.host_count + fabric.end_switch], self.old_end
+        )
+        ports = self.old.routing.ports[np.ix_(like, self.old_switch)]
+        channel = fabric.channels.at[np.arange(fabric.switch_count), ports]
+        ports[np.append(self.old_channel == NEW, False)[channel]] = NO_ROUTE
+        ports[:, self.old_switch == NEW] = NO_ROUTE
+        ports[(like if copy_for_new_hosts else self.old_end) == NEW] = NO_ROUTE
+        kinds = uniform_ports(fabric)
+        known = np.flatnonzero(self.old_channel != NEW)
+        old, new, was = self.old.fabric.channels, fabric.channels, self.old_channel[known]
+        kinds[new.source[known], new.port[known]] = rule.port_kind[old.source[was], old.port[was]]
+        rule = rule._replace(
+            source_class=rule.source_class[like],
+            target_class=rule.target_class[like],
+            port_kind=kinds,
+        )
+        tree = np.append(self.old.tree, False)[self.old_channel]
+        return replace(
+            self.old, fabric=fabric, routing=Routing(ports, rule), tree=tree, managers=()
+        )
+
+
+def is_whole(subnet: SubnetRouting) -> bool:
+    """Whether all routes arrive, and multicast reaches every switch."""
+    spans = subnet.tree.sum() == 2 * (subnet.fabric.switch_count - 1)
+    return bool(spans and arrivals(subnet.fabric, subnet.routing.ports).all())
+
+
+def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:
+    """Where a route of `subnet` does not arrive and that of `other` does, it takes the other's."""
+    fabric, own, others = subnet.fabric, subnet.routing.ports, other.routing.ports
+    ports = np.where(~arrivals(fabric, own) & arrivals(fabric, others), others, own)
+    return replace(subnet, routing=Routing(ports, subnet.routing.lane_rule))
+
+
+def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
+    """Whole, and safe on any lanes, with as much of the given routes and tree as will fit."""
+    fabric, wished = subnet.fabric, subnet.routing.ports
+    intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
+    uses = _entries_by_channel(fabric, intact[: fabric.host_count])
+    best = None
+    for permitted, tree in _turn_sets(fabric, intact, subnet.tree):
+        ports = keep_to_turns(fabric, wished, permitted, uses)
+        stuck = (ports == NO_ROUTE).any(axis=1)
+        if stuck.any():  # the routes that were kept stand in the way of the others
+            ports[stuck] = NO_ROUTE
+            ports = keep_to_turns(fabric, ports, permitted, uses)
+            stuck = (ports == NO_ROUTE).any(axis=1)
+        if best is None or stuck[: fabric.host_count].sum() < best[0][: fabric.host_count].sum():
+            best = stuck, ports, permitted, tree
+        if not stuck[: fabric.host_count].any():
+            break
+    assert best is not None
+    stuck, ports, permitted, tree = best
+    if stuck.any():
+        ports[stuck] = ports_along(fabric, tree)[fabric.end_switch[stuck]]
+        ports = keep_to_turns(fabric, ports, permitted)
+    routing = Routing(ports, subnet.routing.lane_rule)
+    return replace(subnet, routing=routing, tree=tree, unsafe=())
+
+
+def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple[Array, Array]]:
+    """Turns that close no cycle, each with a tree within them. The least upsetting come first."""
+    hosts = Routing(intact[: fabric.host_count], one_lane(fabric))
+    ends = Routing(intact, by_destination(fabric, np.zeros(len(intact))))
+    by_hosts, by_all = (dependency_graph(fabric, routing).turns for routing in (hosts, ends))
+    usual = [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
+
+    def finished(layer: Layers, root: int, *wishes: Array) -> Array:
+        add_turns(fabric, layer, *map(np.flatnonzero, wishes))
+        return with_turns_near(fabric, layer, root)
+
+    roots = tree_roots(fabric)
+    for preferred, later in ((old_tree, [*usual, by_all]), (None, usual)):
+        for root in roots:
+            layer = layer_of_turns(fabric, root, by_hosts)
+            if (tree := fitting_tree(fabric, layer, root, preferred)) is not None:
+                yield finished(layer, root, *later), tree
+    for root in roots:
+        layer = layer_of_turns(fabric, root)
+        tree = fitting_tree(fabric, layer, root)
+        assert tree is not None
+        yield finished(layer, root, by_hosts, *usual), tree
+
+
+def _entries_by_channel(fabric: Fabric, ports: Array) -> Array:
+    taken = fabric.channels.at[np.arange(fabric.switch_count), ports]
+    return np.bincount(taken[taken >= 0], minlength=len(fabric.channels.source)).astype(float)
