@@ -221,10 +221,15 @@ static void destroy(void *context)
 
 static void *create(osm_opensm_t *osm)
 {
-	struct engine *engine = calloc(1, sizeof(*engine));
-	external_routing_engine_module_t module = { "optnet", set_up, engine };
+	external_routing_engine_module_t module = { "optnet", set_up, NULL };
+	struct engine *engine;
 
-	if (!engine)
+	/* OpenSM compares only the version, and one version can be built in several ways. */
+	if (osm->subn.p_osm != osm || osm->sm.p_subn != &osm->subn || osm->sm.p_log != &osm->log) {
+		fputs("optnet: this OpenSM has other headers. Run optnet plugin again\n", stderr);
+		return NULL;
+	}
+	if (!(module.context = engine = calloc(1, sizeof(*engine))))
 		return NULL;
 	engine->osm = osm;
 	engine->program = find_program();

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* First, since the layout of OpenSM's structures depends on it. */
+#include <opensm/osm_config.h>
 #include <opensm/osm_opensm.h>
 #include <opensm/osm_switch.h>
 
