@@ -12,10 +12,14 @@ import uuid
 from pathlib import Path
 
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
-PROGRAMS = ("ibsim", "opensm", "saquery", "ibnetdiscover", "dump_fts", "ibdmchk")
+PROGRAMS = ("ibsim", "opensm", "saquery", "ibnetdiscover", "dump_fts", "ibdmchk", "cc")
 SHIM = next(iter(sorted(Path("/usr").glob("lib*/*/umad2sim/libumad2sim.so"))), None)
 SA_CLIENT = Path(__file__).with_name("sa_client.py")
-INSTALLED = SHIM is not None and all(shutil.which(name, path=SEARCH_PATH) for name in PROGRAMS)
+INSTALLED = (
+    SHIM is not None
+    and all(shutil.which(name, path=SEARCH_PATH) for name in PROGRAMS)
+    and Path("/usr/include/infiniband/opensm").is_dir()
+)
 
 
 class Subnet:
@@ -64,10 +68,6 @@ class Subnet:
         self._start(["opensm", "-d", "2", "-D", "0x43", "-f", self.log, *options], self._client())
         self.manager = self.processes[-1]
         self.wait_for("SUBNET UP")
-
-    def start_plugin(self, folder, *options):
-        self.environment["LD_LIBRARY_PATH"] = str(folder)
-        self.start_manager("-F", Path(folder, "opensm.conf"), *options)
 
     def said(self, words):
         """The lines of OpenSM's log that hold the words."""

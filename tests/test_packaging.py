@@ -28,6 +28,8 @@ def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
     assert {
         path.relative_to(tmp_path / "site/optnet") for path in (tmp_path / "site").glob("**/*.py")
     } == modules
+    for c_file in (ROOT / "optnet/live/plugin").iterdir():
+        assert (tmp_path / "site" / c_file.relative_to(ROOT)).is_file()
     campaign = write_campaign(
         tmp_path / "c.toml",
         "ndt:3x4x5",

@@ -29,8 +29,16 @@ def plugin(
     ] = 5,
     long_seconds: Annotated[
         float | None,
-        typer.Option("--search", min=1, max=10**6, help="Seconds to search on, after a change."),
+        typer.Option(
+            "--search",
+            min=0,
+            max=10**6,
+            help="Seconds to search outside the sweeps.  [default: 60, or 0 with --routing]",
+        ),
     ] = None,
+    settle: Annotated[
+        float, typer.Option(min=0, max=10**6, help="Seconds without a change, before that search.")
+    ] = 300,
     allocations: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Watch this job list, and tune for it.")
     ] = None,
@@ -57,12 +65,13 @@ def plugin(
     from optnet.live.options import LIBRARY, LOG
     from optnet.live.warm_up import compile_everything
 
-    for flag, value in (("--time", seconds), ("--search", long_seconds), ("--timeout", timeout)):
+    times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}
+    for flag, value in times.items():
         if value and math.isnan(value):
             raise InputError(f"{flag}: give a number of seconds.")
     own = read_site(Path(site)) if site else Site()
     request = PluginRequest(
-        lanes, routing, seconds, long_seconds, allocations, timeout, own, headers
+        lanes, routing, seconds, long_seconds, settle, allocations, timeout, own, headers
     )
     options, notes = install(request, out)
     with progress_bar() as show:

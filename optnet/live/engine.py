@@ -17,7 +17,7 @@ from optnet.infiniband.export import Deployment, check_deployable
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.repairs import fitted, hosts_design, repairs
-from optnet.live.searching import search
+from optnet.live.searching import lane_budgets, search
 from optnet.live.state import State
 from optnet.network.fabric import Fabric
 from optnet.routing.subnet import SubnetRouting
@@ -121,12 +121,11 @@ class Engine:
         return repairs(reference, last, lanes, search_from)
 
     def _searched(self, fabric: Fabric, lanes: int) -> Iterator[Design]:
-        """If the hosts leave multicast no room, they get a lane less. Up*/down* always fits."""
-        budgets = [lanes, lanes - 1] if lanes > 1 else [1]
+        budgets = lane_budgets(lanes)
         for budget in budgets:
             if design := search(self.folder, fabric, budget, self.options.seconds / len(budgets)):
                 yield design
-        yield route_with(fabric, "updown")
+        yield route_with(fabric, "updown")  # which always fits
 
     def _remember(self, action: str, subnet: SubnetRouting) -> None:
         """Unchanged tables are not stored again, so they keep the hosts that are only off."""

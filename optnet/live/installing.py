@@ -37,7 +37,7 @@ from optnet.routing.dragonfly.schemes import SCHEMES
 from optnet.routing.tables import SERVICE_LEVELS, USUAL_DATA_LANES
 
 LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
-SECONDS_FOR_JOBS = 60
+LONG_SECONDS = 60
 START_SECONDS = 15  # in the timeout, for the engine to start in
 _PYTHONS_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "LANG")
 
@@ -48,6 +48,7 @@ class PluginRequest:
     routing: str | None
     seconds: float
     long_seconds: float | None
+    settle_seconds: float
     allocations: Path | None
     timeout: float | None
     site: Site
@@ -89,7 +90,11 @@ def install(request: PluginRequest, folder: Path) -> tuple[EngineOptions, list[s
 
 def _options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
     routing, design, level = request.routing, None, 0
-    long_seconds = request.long_seconds or (SECONDS_FOR_JOBS if request.allocations else 0)
+    long_seconds = request.long_seconds
+    if long_seconds is None:
+        long_seconds = LONG_SECONDS if request.allocations or not routing else 0
+    if request.allocations and not long_seconds:
+        raise InputError("--allocations needs the long search. Give --search more than 0.")
     lanes = request.lanes or (USUAL_DATA_LANES if routing else 1)
     with located("--routing"):
         if routing and routing_name(routing) in ROUTINGS:
@@ -103,12 +108,13 @@ def _options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
             known = [*LIVE_ROUTINGS, "a run folder", "a file of tables"]
             raise InputError(f"there is no '{routing}'. {suggest(routing, known)}")
     if routing and long_seconds:
-        raise InputError("--routing fixes the routes, so there is no search. Drop one of the two.")
+        raise InputError("--routing fixes the routes. Drop it, or --search and --allocations.")
     return EngineOptions(
         lanes=lanes,
         routing=routing,
         seconds=request.seconds,
         long_seconds=long_seconds,
+        settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
         multicast_level=level,
     ), design

@@ -17,6 +17,7 @@ class EngineOptions(Table):
     routing: str | None = None  # a name; without one, the engine searches
     seconds: float = 5  # for a search within a sweep
     long_seconds: float = 0  # for a search outside the sweeps
+    settle_seconds: float = 0  # without a change of cables, before such a search starts
     allocations: str | None = None
     multicast_level: int = 0
 

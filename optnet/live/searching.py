@@ -14,12 +14,19 @@ from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.infiniband.net_file import write_net_file
 from optnet.live.options import CURRENT, FABRIC, FOUND, SEARCH, STATE, EngineOptions
+from optnet.live.repairs import fitted
 from optnet.network.fabric import Fabric
 from optnet.routing.levels import is_cluster
 from optnet.workflows.route.request import RouteRequest
 from optnet.workflows.route.run import route_fabric
 
 NO_GAIN = 3  # the long search's exit status
+LEAST_GAIN = 0.03  # for which the tables in use are replaced
+
+
+def lane_budgets(lanes: int) -> list[int]:
+    """If the hosts leave multicast no room, they get a lane less."""
+    return [lanes, lanes - 1] if lanes > 1 else [1]
 
 
 def search(
@@ -33,13 +40,13 @@ def search(
         if previous:
             save_design(previous, scratch / "previous")
             request = replace(request, previous=str(scratch / "previous"))
-        design = _route(request, scratch).design
+        design = _route(request, scratch / "run").design
     return design and design.on_fabric(fabric)
 
 
-def _route(request: RouteRequest, scratch: Path) -> CampaignResult:
+def _route(request: RouteRequest, out: Path) -> CampaignResult:
     request = replace(request, exports=False)
-    return route_fabric(request, scratch / "run", 1, lambda *_: None, time.time())
+    return route_fabric(request, out, 1, lambda *_: None, time.time())
 
 
 def start_long_search(folder: Path) -> subprocess.Popen[bytes]:
@@ -52,26 +59,27 @@ def start_long_search(folder: Path) -> subprocess.Popen[bytes]:
 
 def long_search(folder: Path, options: EngineOptions) -> int:
     """Leave a design in FOUND if it beats the one in use. Return the exit status."""
-    scratch = folder / SEARCH
-    current = load_design(scratch / "current")
-    fabric, name = current.fabric, str(scratch / "current")
+    scratch, current = folder / SEARCH, str(folder / SEARCH / "current")
+    fabric = load_design(current).fabric
     write_net_file(fabric, scratch / FABRIC)
-    for_collectives = bool(options.allocations) or is_cluster(fabric)
-    request = RouteRequest(
-        str(scratch / FABRIC),
-        options.lanes_on(fabric) if for_collectives else current.lanes,
-        options.long_seconds,
-        previous=name if for_collectives else None,
-        allocations=options.allocations,
-        baselines=(name,),
-    )
-    result = _route(request, scratch)
-    if not (result.design and result.best):
-        return NO_GAIN
-    goal = result.ranked_by[0]
-    before, after = result.baselines[name].objectives[goal], result.best.objectives[goal]
-    logging.info("the long search took %s from %.4g to %.4g", goal, before, after)
-    if after >= before:
-        return NO_GAIN
-    save_design(result.design, folder / FOUND)
-    return 0
+    lanes = options.lanes_on(fabric)
+    for budget in lane_budgets(lanes):
+        request = RouteRequest(
+            str(scratch / FABRIC),
+            budget,
+            options.long_seconds,
+            previous=current if options.allocations or is_cluster(fabric) else None,
+            allocations=options.allocations,
+            baselines=(current,),
+        )
+        result = _route(request, scratch / f"on-{budget}-lanes")
+        if not (result.design and result.best and any(fitted(result.design, lanes))):
+            continue
+        goal = result.ranked_by[0]
+        before, after = result.baselines[current].objectives[goal], result.best.objectives[goal]
+        logging.info("the long search found %s %.4g, against %.4g in use", goal, after, before)
+        if after > before * (1 - LEAST_GAIN):
+            break
+        save_design(result.design, folder / FOUND)
+        return 0
+    return NO_GAIN

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import select
 import signal
@@ -26,7 +27,7 @@ class Server:
         self.folder, self.options, self.engine = folder, options, Engine(folder, options)
         self._opensm = os.getppid()
         self._search: subprocess.Popen[bytes] | None = None
-        self._has_routed = self._is_search_due = False
+        self._has_routed, self._search_due = False, math.inf
         self._jobs_seen: bytes | None = None
 
     def serve(self, connection: socket.socket) -> None:
@@ -55,7 +56,8 @@ class Server:
             return protocol.refusal(str(error).removesuffix(".") or type(error).__name__)
         logging.info("%s", message)
         self._has_routed = True
-        self._is_search_due |= action in (REPAIRED, SEARCHED)
+        if action in (REPAIRED, SEARCHED):  # a switch that only reboots gets its old tables back
+            self._search_due = time.monotonic() + self.options.settle_seconds
         return answer
 
     def _tend_search(self) -> None:
@@ -67,8 +69,8 @@ class Server:
         if self.options.allocations:
             with suppress(OSError):  # it may not be there yet
                 jobs = hashlib.sha256(Path(self.options.allocations).read_bytes()).digest()
-                self._is_search_due |= jobs != self._jobs_seen
-                self._jobs_seen = jobs
+                if jobs != self._jobs_seen:
+                    self._jobs_seen, self._search_due = jobs, 0
         can_start = self._has_routed and (self.folder / CURRENT).exists()
-        if self.options.long_seconds and self._is_search_due and can_start:
-            self._is_search_due, self._search = False, start_long_search(self.folder)
+        if self.options.long_seconds and can_start and self._search_due <= time.monotonic():
+            self._search_due, self._search = math.inf, start_long_search(self.folder)

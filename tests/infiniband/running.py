@@ -2,15 +2,19 @@
 
 import os
 import re
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import mkdtemp
 
+import numpy as np
 import pytest
 
 from optnet import load_fabric
 from optnet.infiniband.addresses import end_addresses
 from optnet.infiniband.lfts_reading import read_lfts
+from optnet.infiniband.net_file import write_net_file
 from optnet.routing.trees import arrivals
-from tests.subnet import INSTALLED, has_credit_loop
+from tests.subnet import INSTALLED, Subnet, has_credit_loop
 
 needs_opensm = pytest.mark.skipif(
     not INSTALLED and not os.environ.get("OPTNET_REQUIRE_PROGRAMS"),
@@ -19,10 +23,19 @@ needs_opensm = pytest.mark.skipif(
 OPENSM_DUMPS = ["-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mcfdbs"]
 
 
-def without_traps(folder):
-    """So that a test decides when OpenSM sweeps."""
-    with Path(folder, "opensm.conf").open("a") as settings:
-        settings.write("sweep_on_trap FALSE\nsweep_interval 0\n")
+@contextmanager
+def running(fabric, folder, *commands, traps=False):
+    """OpenSM with the folder's settings, after these commands to ibsim."""
+    folder = Path(folder).resolve()
+    if not traps:  # so that the test decides when it sweeps
+        with (folder / "opensm.conf").open("a") as settings:
+            settings.write("sweep_on_trap FALSE\nsweep_interval 0\n")
+    write_net_file(fabric, folder.with_suffix(".net"))
+    with Subnet(folder.with_suffix(".net"), mkdtemp(dir=folder.parent)) as subnet:
+        subnet.console(*commands)
+        subnet.environment["LD_LIBRARY_PATH"] = str(folder)
+        subnet.start_manager("-F", folder / "opensm.conf")
+        yield subnet
 
 
 def switch_id(fabric, switch):
@@ -62,13 +75,23 @@ def join_broadcast(subnet, fabric):
 
 def served_levels(subnet, fabric):
     """[source end, destination end], which are also written to read.psl."""
+    levels = np.array(subnet.ask("levels", [manager_lid(subnet), *end_addresses(fabric)["lid"]]))
+    write_levels(subnet, fabric, levels)
+    return levels
+
+
+def write_levels(subnet, fabric, levels):
     ends = end_addresses(fabric)
-    levels = subnet.ask("levels", [manager_lid(subnet), *ends["lid"]])
     with (subnet.folder / "read.psl").open("w") as file:
         for guid, row in zip(ends["node_guid"], levels, strict=True):
             pairs = zip(ends["lid"], row, strict=True)
             file.writelines(f"0x{guid:016x} {lid} {level}\n" for lid, level in pairs)
-    return levels
+
+
+def lanes_at(subnet, lid, port_out):
+    """[port in][level] -> lane, as the switch or adapter itself reports it."""
+    rows = re.findall(r"out +\d+: (.*)", subnet.run("smpquery", "sl2vl", str(lid), str(port_out)))
+    return np.array([re.findall(r"\d+", row) for row in rows], int)
 
 
 def loops(subnet, flags=("-a", "-M"), with_levels=False):

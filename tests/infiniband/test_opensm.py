@@ -15,15 +15,12 @@ import pytest
 from optnet import export_opensm, load_design, load_fabric, route_with
 from optnet.infiniband.lfts_reading import read_lfts
 from optnet.infiniband.verification import verify
-from tests.subnet import INSTALLED, SEARCH_PATH, Subnet, has_credit_loop
+from tests.infiniband.running import OPENSM_DUMPS, needs_opensm
+from tests.subnet import SEARCH_PATH, Subnet, has_credit_loop
 from tests.support import IRR32, ROOT, write_campaign
 
-pytestmark = pytest.mark.skipif(
-    not INSTALLED and not os.environ.get("OPTNET_REQUIRE_PROGRAMS"),
-    reason="needs opensm, ibsim-utils, infiniband-diags and ibutils",
-)
+pytestmark = needs_opensm
 DRAGONFLY = "dragonfly:a=3,h=1"
-OPENSM_DUMPS = ["-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mcfdbs"]
 
 
 @pytest.mark.parametrize("routing", ["searched", "d3r"])

@@ -1,0 +1,166 @@
+"""The engine's choices and the command's refusals, without OpenSM."""
+
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optnet import load_fabric, route_with
+from optnet.designs.archive import save_design
+from optnet.live.engine import Engine
+from optnet.live.options import EngineOptions
+from optnet.live.protocol import Sweep
+from optnet.live.repairs import hosts_design
+from optnet.network.checks import stranded_switches
+from tests.infiniband.running import needs_opensm
+from tests.support import fabrics, far_ends, graph_of
+
+TREE = load_fabric("fattree:k=4,n=2")
+
+
+def waits_of(subnet):
+    """Of all ends, the manager and multicast, hop by hop from the link list alone."""
+    fabric, rule, waits = subnet.fabric, subnet.routing.lane_rule, nx.DiGraph()
+    far_end, last_ports = far_ends(fabric), [*fabric.host_port, *[0] * fabric.switch_count]
+
+    def hop(level, switch, port_in, port):
+        kinds = rule.port_kind[switch]
+        return switch, port, rule.turn_lanes[level, kinds[port_in], kinds[port]]
+
+    def walk(source, target, level):
+        switch, port_in, hops = fabric.end_switch[source], 0, []
+        while (switch, port := subnet.routing.ports[target, switch]) in far_end:
+            hops.append(hop(level, switch, port_in, port))
+            switch, port_in = far_end[switch, port]
+            assert len(hops) < fabric.switch_count
+        assert (switch, port) == (fabric.end_switch[target], last_ports[target])
+        waits.add_edges_from(pairwise(hops))
+
+    def flood(switch, port_in, held):
+        reached = 1
+        for port in {port for at, port in tree if at == switch} - {port_in}:
+            wanted = hop(*subnet.multicast_levels, switch, port_in, port)
+            waits.add_edge(held, wanted)
+            reached += flood(*far_end[switch, port], wanted)
+        return reached
+
+    (manager,), ends = subnet.managers, range(len(last_ports))
+    for source in ends:
+        for target in ends:
+            walk(source, target, rule.levels_from(source)[target])
+        asks_on = subnet.manager_level
+        asks_on = rule.levels_from(source)[manager] if asks_on is None else asks_on
+        walk(source, manager, asks_on), walk(manager, source, asks_on)
+    channels = fabric.channels
+    tree = list(zip(channels.source[subnet.tree], channels.port[subnet.tree], strict=True))
+    for switch in range(fabric.switch_count):
+        assert flood(switch, 0, "a sender") == fabric.switch_count
+    return waits
+
+
+@given(fabrics(), st.sampled_from([("updown", 1), ("lash", 2), ("lash", 4)]), st.data())
+def test_whatever_fails_or_returns_the_subnet_is_safe(tmp_path_factory, whole, start, data):
+    folder, (routing, lanes) = tmp_path_factory.mktemp("engine"), start
+    for step in range(4):
+        dead = data.draw(st.sets(st.integers(0, len(whole.links) - 1), max_size=2))
+        fabric = whole.without_links(np.array(list(dead), int))
+        if whole.switch_count > 3 and data.draw(st.booleans()):
+            fabric = fabric.without_switch(data.draw(st.integers(2, whole.switch_count - 1)))
+        if not nx.is_connected(graph_of(fabric)):
+            continue
+        manager = data.draw(st.integers(0, len(fabric.end_switch) - 1))
+        options = EngineOptions(lanes=lanes, routing=None if step else routing, seconds=0.01)
+        subnet = Engine(folder, options).route(Sweep(fabric, manager)).subnet
+        assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
+        again = Engine(folder, options).route(Sweep(fabric, manager))
+        assert again.action == "kept the tables"
+        assert np.array_equal(again.subnet.routing.ports, subnet.routing.ports)
+
+
+@pytest.mark.parametrize(("routing", "lanes"), [(None, 1), ("lash", 3), ("lash", 8)])
+def test_a_torus_that_wears_out(tmp_path, routing, lanes):
+    fabric, rng = load_fabric("torus:6x5"), np.random.default_rng(1)
+    Engine(tmp_path, EngineOptions(lanes=lanes, routing=routing, seconds=0.2)).route(
+        Sweep(fabric, 3)
+    )
+    engine, actions = Engine(tmp_path, EngineOptions(lanes=lanes, seconds=0.2)), []
+    for _ in range(8):
+        fabric = fabric.without_links(rng.integers(len(fabric.links), size=1))
+        assert not len(stranded_switches(fabric))
+        subnet, action, _ = engine.route(Sweep(fabric, 3))
+        assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
+        actions.append(action)
+    assert actions.count("repaired the tables") >= 6
+
+
+def test_a_replaced_host_inherits_its_routes_and_a_new_cable_is_used(tmp_path):
+    engine, worn = Engine(tmp_path, EngineOptions(seconds=0.1)), TREE.without_links(np.array([0]))
+    before = engine.route(Sweep(worn, 0)).subnet.routing.ports
+    hosts = worn.host_addresses.copy()
+    hosts["port_guid"][5] += 10**6
+    after = engine.route(Sweep(replace(worn, host_addresses=hosts), 0)).subnet.routing.ports
+    assert np.array_equal(before, after)
+    assert hosts_design(engine.route(Sweep(TREE, 0)).subnet).channel_loads.all()
+
+
+def test_a_routing_that_is_offered_is_taken_once_or_passed_over_with_the_reason(tmp_path):
+    engine, sweep = Engine(tmp_path, EngineOptions(seconds=0.1)), Sweep(TREE, 0)
+    engine.route(sweep)
+    save_design(offer := route_with(TREE, "updown"), tmp_path / "next")
+    taken = engine.route(sweep)
+    assert np.array_equal(taken.subnet.routing.ports[: TREE.host_count], offer.routing.ports)
+    for spec, routing, reason in (
+        ("torus:5x5", "updown", "another fabric"),
+        ("torus:5x5", "lash", "lanes"),
+        ("torus:5x5", "minhop", "deadlock"),
+    ):
+        save_design(route_with(load_fabric(spec), routing), tmp_path / "next")
+        _, action, notes = engine.route(sweep)
+        assert action == "kept the tables" and reason in notes[-1]
+    assert engine.route(sweep).notes == []
+    (tmp_path / "state/routings.npz").write_text("damaged")
+    assert Engine(tmp_path, engine.options).route(sweep).action == "searched for tables"
+
+
+def test_the_ports_lane_caps_hold(tmp_path):
+    fabric = load_fabric("torus:5x5")
+    fabric = replace(fabric, port_lanes=np.ones((25, 256), np.uint8))
+    options = EngineOptions(lanes=8, routing="lash", seconds=0.1)
+    subnet, _, notes = Engine(tmp_path, options).route(Sweep(fabric, 0))
+    assert subnet.lane_count == 1 and "lash is not used" in notes[0]
+
+
+@needs_opensm
+def test_the_commands_refusals(optnet, monkeypatch):
+    def refused(flags, *words):
+        return optnet("plugin", "--out", "p", *flags.split()).refused(*words)
+
+    Path("site.conf").write_text("qos TRUE\n")
+    assert refused("--routing dlx", "--routing", "'dla'")
+    assert refused("--routing ugal", "cannot run in OpenSM")
+    assert refused("--routing dla:lanes=x", "--routing", "lanes")
+    assert refused("--routing dla --search 9", "fixes the routes")
+    assert refused("--site site.conf --lanes 2", "site.conf, line 1", "--lanes 1")
+    assert refused("--headers nowhere", "libopensm-dev")
+    assert optnet("plugin", "--out", ".").refused("holds other files")
+    monkeypatch.setenv("CFLAGS", "-Dosm_opensm_t=1")
+    assert refused("", "does not compile")
+    monkeypatch.setenv("CC", "no-such-compiler")
+    assert refused("", "no-such-compiler", "Install gcc")
+    assert not Path("p").exists()
+
+
+@needs_opensm
+def test_a_sites_settings_and_plug_ins_stay(optnet):
+    Path("site.conf").write_text("qos TRUE\nrouting_engine ftree\nevent_plugin_name own\nlmc 1\n")
+    assert (
+        "except event_plugin_name, routing_engine"
+        in optnet("plugin", "--out", "p", "--site", "site.conf").err
+    )
+    lines = Path("p/opensm.conf").read_text().splitlines()
+    assert lines[:3] == ["qos TRUE", "lmc 1", "event_plugin_name own optnet"]

@@ -1,0 +1,218 @@
+"""The plug-in inside the real OpenSM, on a simulated subnet."""
+
+import re
+import shlex
+import stat
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from optnet import load_design, load_fabric, route_with
+from tests.infiniband.running import (
+    discover,
+    is_fully_routed,
+    join_broadcast,
+    lanes_at,
+    loaded_ports,
+    loops,
+    needs_opensm,
+    port_id,
+    running,
+    served_levels,
+    switch_id,
+)
+from tests.support import IRR32, ROOT, is_running, wait_until, write_campaign
+
+pytestmark = needs_opensm
+DRAGONFLY, TORUS = "dragonfly:a=4,h=2,p=1", "torus:5x4"
+
+
+@pytest.fixture
+def build(optnet, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-Werror")
+
+    def run(*flags):
+        outcome = optnet("plugin", "--out", "my plug-in", "--time", 0.5, "--json", *flags)
+        assert outcome.status == 0, outcome
+        assert Path(outcome.json["library"]).is_file()
+        return Path(outcome.json["config"]).parent
+
+    return run
+
+
+def engine_of(subnet):
+    (engine,) = psutil.Process(subnet.manager.pid).children()
+    return engine
+
+
+def last_word(subnet):
+    return subnet.said("-> optnet: ")[-1]
+
+
+@pytest.mark.parametrize("spec", ["fattree:k=6,n=2,failed=3", IRR32], ids=["tree", "irregular"])
+def test_every_pair_stays_routed_as_the_fabric_changes(build, spec):
+    fabric, folder = load_fabric(spec), build()
+    cable, spine = port_id(fabric, *fabric.links[7, :2]), switch_id(fabric, fabric.switch_count - 1)
+    old, new = (port_id(fabric, fabric.host_switch[n], fabric.host_port[n]) for n in (3, 9))
+    with running(fabric, folder, f"Unlink {new}") as subnet:
+        live = discover(subnet)
+        assert join_broadcast(subnet, live) == 0 and "kept the tables" in last_word(subnet)
+        first, sizes = loaded_ports(subnet, live), []
+        for commands in (
+            [f"Unlink {cable}"],
+            [f"Unlink {spine}"],
+            [f"ReLink {cable}", f"ReLink {spine}"],
+            [f"Unlink {old}"],
+            [f"ReLink {new}"],
+        ):
+            subnet.console(*commands)
+            subnet.sweep()
+            live = discover(subnet)
+            assert is_fully_routed(subnet, live) and not loops(subnet)
+            sizes.append((len(live.links), live.host_count))
+            if len(commands) == 2:
+                assert np.array_equal(loaded_ports(subnet, live), first)
+        assert len(subnet.said("optnet tables configured")) == 7
+    links, hosts = len(fabric.links), fabric.host_count
+    assert sizes[0] == (links - 1, hosts - 1) and sizes[1][0] < links - 1
+    assert sizes[2:] == [(links, hosts - 1), (links, hosts - 2), (links, hosts - 1)]
+    for path in [folder, *folder.rglob("*")]:
+        assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO), path
+
+
+def test_a_trap_starts_the_repair_and_a_restart_changes_nothing(build):
+    fabric, folder = load_fabric(ROOT / "tests/data/untidy.topo"), build()
+    cable = port_id(fabric, *fabric.links[0, :2])
+    with running(fabric, folder, traps=True) as subnet:
+        engine = engine_of(subnet)
+        subnet.console(f"Unlink {cable}")
+        subnet.wait_for("SUBNET UP", 2)
+        assert subnet.said("optnet: repaired") and is_fully_routed(subnet, discover(subnet))
+    wait_until(lambda: not is_running(engine.pid))
+    with (folder / "opensm.conf").open("a") as settings:
+        settings.write("lmc 2\n")
+    with running(fabric, folder, f"Unlink {cable}") as subnet:
+        live = discover(subnet)
+        assert "kept the tables" in last_word(subnet) and is_fully_routed(subnet, live)
+        assert live.host_addresses["lmc"].min() == 2
+
+
+@pytest.mark.parametrize("routing", ["dla", "min", "searched"])
+def test_a_dragonflys_levels_and_lanes_are_the_designs(optnet, build, routing):
+    if routing == "searched":
+        problem = 'kind = "dragonfly-lanes"\nlanes = 3'
+        short = "[simulation]\nwarmup = 100\ncycles = 300\n[evaluator]\nbaselines = false"
+        write_campaign("c.toml", DRAGONFLY, ["throughput"], problem, short, evaluations=30)
+        assert optnet("run", "c.toml", "--out", routing, "--jobs", 1).status == 0
+        design = load_design(routing)
+        assert design.routing.lane_rule.levels.any()
+    else:
+        design = route_with(load_fabric(DRAGONFLY), routing)
+    rule, hosts = design.routing.lane_rule, design.fabric.host_count
+    assert not rule.is_end_to_end
+    with running(design.fabric, build("--routing", routing)) as subnet:
+        live = discover(subnet)
+        assert np.array_equal(loaded_ports(subnet, live)[:hosts], design.routing.ports)
+        assert np.array_equal(served_levels(subnet, live)[:hosts, :hosts], rule.pair_levels())
+        for lid, kinds in zip(live.switch_addresses["lid"][::5], rule.port_kind[::5], strict=True):
+            for port, kind in list(enumerate(kinds))[1:]:
+                found = lanes_at(subnet, lid, port)[:, : len(rule.turn_lanes)]
+                assert np.array_equal(found, rule.turn_lanes[:, kinds, kind].T)
+        assert not loops(subnet, [], with_levels=True) and loops(subnet, [])
+        subnet.console(f"Unlink {port_id(live, *live.links[-1, :2])}")
+        subnet.sweep()
+        served_levels(subnet, live := discover(subnet))
+        assert is_fully_routed(subnet, live) and not loops(subnet, [], with_levels=True)
+
+
+def test_layers_and_multicast_share_no_loop(build):
+    fabric = load_fabric("torus:5x5")
+    with running(fabric, build("--routing", "lash")) as subnet:
+        fabric = discover(subnet)
+        assert join_broadcast(subnet, fabric) == 0
+        assert len(np.unique(served_levels(subnet, fabric))) > 1
+        assert not loops(subnet, with_levels=True) and loops(subnet)
+
+
+def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
+    """Under D3R an answer from this host on the level of its query would close a loop."""
+    fabric = load_fabric(DRAGONFLY)
+    monkeypatch.setenv("SIM_HOST", f"H-{fabric.host_addresses['node_guid'][13]:016x}")
+    folder = build("--routing", "d3r")
+    # ibsim forgets what a port is told, so OpenSM's log has to say it.
+    (verbose := Path("verbose.conf").resolve()).write_text("osm_link_mgr.c 0x08\n")
+    with (folder / "opensm.conf").open("a") as settings:
+        settings.write(f"per_module_logging_file {verbose}\n")
+    with running(fabric, folder) as subnet:
+        levels = served_levels(subnet, discover(subnet))
+        told = re.findall(r"Setting SMSL to (\d+) on GUID (\w+)", subnet.log.read_text())
+    (level,) = {int(level) for level, _ in told}
+    assert len(np.unique(levels)) == 2 and level not in levels
+    assert len(set(told)) >= fabric.host_count
+
+
+def test_the_subnet_outlives_a_killed_or_hanging_engine(build):
+    fabric = load_fabric(IRR32)
+    with running(fabric, build("--timeout", 12)) as subnet:
+        (engine := engine_of(subnet)).kill()
+        wait_until(lambda: not is_running(engine.pid))
+        subnet.console(f"Unlink {port_id(fabric, *fabric.links[7, :2])}")
+        subnet.sweep()
+        assert subnet.said("started again") and "repaired" in last_word(subnet)
+        assert is_fully_routed(subnet, discover(subnet))
+
+        (engine := engine_of(subnet)).suspend()
+        subnet.console(f"Unlink {port_id(fabric, *fabric.links[20, :2])}")
+        subnet.sweep()
+        assert "nue routes this sweep" in last_word(subnet) and "in time" in last_word(subnet)
+        assert subnet.said("nue tables configured") and not is_running(engine.pid)
+        assert is_fully_routed(subnet, discover(subnet)) and not loops(subnet, ["-a"])
+
+        subnet.sweep()
+        assert "repaired" in last_word(subnet)
+
+
+def test_a_wrong_answer_is_never_loaded(build):
+    faults = {
+        "mark": "cannot be read",
+        "count": "another fabric",
+        "size": "impossible sizes",
+        "level": "out of range",
+        "tree": "multicast tree",
+        "loop": "without a route",
+        "half": "process ended",
+        "refusal": "no reason at all",
+    }
+    folder, fabric = build(), load_fabric(TORUS)
+    program = shlex.join([sys.executable, str(Path(__file__).with_name("faulty_engine.py"))])
+    (folder / "engine").write_text(f'#!/bin/sh\nexec {program} "${{0%/*}}"\n')
+    (folder / "fault").write_text("none")
+    with running(fabric, folder) as subnet:
+        assert subnet.said("optnet tables configured")
+        for count, (fault, words) in enumerate(faults.items(), 1):
+            (folder / "fault").write_text(fault)
+            subnet.sweep()
+            assert words in last_word(subnet) and len(subnet.said("nue tables")) == count
+        assert is_fully_routed(subnet, discover(subnet))
+        engine_of(subnet).kill()
+        (folder / "engine").chmod(0o600)
+        subnet.sweep()
+        subnet.sweep()
+        assert "Permission denied" in last_word(subnet)
+
+
+def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
+    fabric = load_fabric("fattree:k=8,n=2,failed=3")
+    folder = build("--search", 3, "--settle", 0, "--allocations", "jobs.csv")
+    with running(fabric, folder) as subnet:
+        before = loaded_ports(subnet, live := discover(subnet))
+        scattered = np.random.default_rng(1).permutation(live.host_names).tolist()
+        rows = "".join(f"{rank // 8},{name}\n" for rank, name in enumerate(scattered))
+        Path("jobs.csv").write_text("job,host\n" + rows)
+        subnet.wait_for("took the routing in state/found")
+        subnet.wait_for("SUBNET UP", 2)
+        assert (loaded_ports(subnet, live) != before).any() and not loops(subnet)
+    assert "long search found job shift" in (folder / "engine.log").read_text()
