@@ -20,6 +20,7 @@ from optnet.evaluators.objective import Objective
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
 from optnet.problems.lash_layers import bounds, starts, variation
+from optnet.problems.lash_layers.bundles import Bundles, coarse_to_fine
 from optnet.problems.lash_layers.genome import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
 from optnet.problems.lash_layers.options import (
@@ -84,16 +85,20 @@ class LashLayers(Problem):
         return checked_genome(self.fabric, genome)
 
     def prepare(self) -> None:
-        fabric, options = self.fabric, self.options
-        demand = self._weights.demand
-        rng = np.random.default_rng(0)
+        fabric, options, demand = self.fabric, self.options, self._weights.demand
+        needs_policy = options.export and options.lanes != 1
+        choices = list(coarse_to_fine(fabric, demand)) if needs_policy else []
+        self._bundles = Bundles(fabric, demand)
         self._cap: int | None = None
-        if options.load_cap == "balanced" or not options.detours:
-            ports, self._cap = starts.minimal_start(fabric, demand)
+        if options.load_cap == "balanced" or not options.detours or choices:
+            self._bundles, ports, self._cap = starts.bundled_start(fabric, demand, choices)
+        bundles = self._bundles
         if options.detours:
-            self._starts = [Layering(starts.one_lane_start(fabric, demand, rng))]
+            rng = np.random.default_rng(0)
+            start = Layering(starts.one_lane_start(bundles.fabric, bundles.demand, rng))
         else:
-            self._starts = [fit_layers(fabric, ports)]
+            start = fit_layers(bundles.fabric, ports)
+        self._starts = [bundles.for_all(start)]
         if options.load_cap != "balanced":
             self._cap = (
                 None if options.load_cap is None else int(options.load_cap * self._weights.scale)
@@ -183,24 +188,27 @@ class LashLayers(Problem):
         fabric, options = self.fabric, self.options
         if not len(fabric.links):
             return genome
-        start = unpack(fabric, genome)
+        start, bundles = unpack(fabric, genome), self._bundles
         work = options.effort * WORK_PER_EFFORT
-        improver = Improver(fabric, self._weights.demand, options.detours, work, step.deadline, rng)
-        floor = self._floor * self._weights.scale
-        if self.context.pareto and rng.random() < 0.5:  # a front has two ends to work towards
-            layers = min(start.layer_count + int(rng.integers(2)), options.lanes or MAX_LANES)
-            return pack(fabric, improver.lower_load(start, layers, floor))
-        fewest = self._layers_to_seek(start, step.progress)
-        if fewest < start.layer_count or self.excess(start.design(fabric)):
-            improved = improver.fewer_layers(start, self._cap or NO_CAP, fewest)
-            if (
-                not np.array_equal(improved.ports, start.ports)
-                or improved.layer_count < start.layer_count
-            ):
-                return pack(fabric, improved)
-        return pack(
-            fabric, improver.lower_load(start, self._layers_to_use(start, step.round), floor)
+        improver = Improver(
+            bundles.fabric, bundles.demand, options.detours, work, step.deadline, rng
         )
+        exceeds = bool(self.excess(start.design(fabric)))
+        improved = self._improved(improver, bundles.of_firsts(start), exceeds, step)
+        return pack(fabric, bundles.for_all(improved))
+
+    def _improved(self, improver: Improver, start: Layering, exceeds: bool, step: Step) -> Layering:
+        floor, rng = self._floor * self._weights.scale, improver.rng
+        if self.context.pareto and rng.random() < 0.5:  # a front has two ends to work towards
+            layers = min(start.layer_count + int(rng.integers(2)), self.options.lanes or MAX_LANES)
+            return improver.lower_load(start, layers, floor)
+        fewest = self._layers_to_seek(start, step.progress)
+        if fewest < start.layer_count or exceeds:
+            improved = improver.fewer_layers(start, self._cap or NO_CAP, fewest)
+            has_moved = not np.array_equal(improved.ports, start.ports)
+            if has_moved or improved.layer_count < start.layer_count:
+                return improved
+        return improver.lower_load(start, self._layers_to_use(start, step.round), floor)
 
     def _layers_to_seek(self, start: Layering, progress: float) -> int:
         if self.context.seeks(LANES) and (len(self.context.goals) == 1 or progress < COOLING_FROM):

@@ -1,12 +1,15 @@
 """Balanced routings for the search to start from."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.balancing import balanced_routes
+from optnet.problems.lash_layers.bundles import Bundles
+from optnet.problems.lash_layers.genome import Layering
 from optnet.problems.lash_layers.orders.seeding import compact_switch_order
 from optnet.routing.updown import breadth_first, central_switches
 
@@ -30,6 +33,18 @@ def minimal_start(fabric: Fabric, demand: Array) -> tuple[Array, int]:
     ports, loads = min(steep, linear, key=_peak)
     cap = min(_peak(linear), BALANCE_SLACK * loads.max(initial=0))
     return ports, max(int(cap), math.ceil(loads.max(initial=0)))
+
+
+def bundled_start(
+    fabric: Fabric, demand: Array, choices: Sequence[Bundles]
+) -> tuple[Bundles, Array, int]:
+    """The first of the choices that is as well balanced as single hosts, its routes and the cap."""
+    ports, cap = minimal_start(fabric, demand)
+    for bundles in choices:
+        routes = minimal_start(bundles.fabric, bundles.demand)[0]
+        if Layering(routes).design(bundles.fabric).peak_load(bundles.demand) <= cap:
+            return bundles, routes, cap
+    return Bundles(fabric, demand), ports, cap
 
 
 def one_lane_start(fabric: Fabric, demand: Array, rng: np.random.Generator) -> Array:
