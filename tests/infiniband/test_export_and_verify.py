@@ -2,9 +2,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from optnet import InputError, export_opensm, load_fabric, route_with
 from optnet.infiniband.lfts import write_lfts
@@ -12,8 +14,9 @@ from optnet.infiniband.policy import read_policy
 from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
 from optnet.routing.rerouting import mend_routes
+from optnet.routing.subnet_fitting import fit_subnet
 from optnet.routing.switch_routes import ports_to_ends
-from tests.support import ROOT, fabrics, shared, walked_loads
+from tests.support import ROOT, all_routes, fabrics, shared, waits_of, walked_loads
 
 RING = load_fabric("torus:5")
 
@@ -151,3 +154,45 @@ def test_verify_names_the_likely_cause_of_a_false_alarm(optnet):
     )
     assert "(60 found)" in outcome.err and "another fabric's" in outcome.err
     assert "Deadlock-free" not in outcome.out
+
+
+def test_faults_besides_loops_and_holes(optnet, tmp_path):
+    path = tables(route_with(RING, "updown"), tmp_path / "t")
+    text, guids = path.read_text(), [f"{guid:016x}" for guid in RING.host_addresses["port_guid"]]
+
+    def fault_in(changed):
+        path.write_text(changed)
+        outcome = optnet("verify", "torus:5", "--lfts", path, "--json")
+        assert outcome.status == 1
+        return outcome.json["faults"][0]
+
+    assert not verify(RING, path).faults
+    closed = f"0x{RING.switch_addresses['lid'][2]:04x}"
+    assert "port 255" in fault_in(re.sub(rf"{closed} \d+", f"{closed} 255", text, count=1))
+    assert "which the fabric lacks" in fault_in(text.replace(guids[1], "0000000000abcdef"))
+    assert ", and that of" in fault_in(text.replace(guids[1], guids[2], 1))
+
+
+def test_the_manager_can_close_a_loop(optnet):
+    optnet("export", "torus:5x5", "--routing", "lash", "--out", "o")
+    flags = (
+        "verify",
+        "torus:5x5",
+        "--lfts",
+        "o/lfts.dump",
+        "--policy",
+        "o/qos-policy.conf",
+        "--json",
+    )
+    (level,) = re.findall(r"sm_sl (\d+)", Path("o/opensm.conf").read_text())
+    assert optnet(*flags, "--sm-sl", level).json["deadlock_free"]
+    assert optnet(*flags, "--sm-sl", 0).json["closed_by"] == "the manager's traffic"
+
+
+@given(fabrics(), st.sampled_from(["lash", "updown"]), st.integers(0, 2))
+def test_all_that_a_fitted_subnet_calls_safe_is_safe(fabric, routing, spare):
+    design = route_with(fabric, routing)
+    subnet = fit_subnet(design, design.routing.lane_rule.lane_count + spare)
+    assert all_routes(subnet.between_hosts()) == all_routes(design)
+    for manager in range(0 if subnet.unsafe else len(fabric.end_switch)):
+        assert nx.is_directed_acyclic_graph(waits_of(replace(subnet, managers=(manager,))))

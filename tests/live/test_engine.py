@@ -1,7 +1,6 @@
 """The engine's choices and the command's refusals, without OpenSM."""
 
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import networkx as nx
@@ -18,49 +17,9 @@ from optnet.live.protocol import Sweep
 from optnet.live.repairs import hosts_design
 from optnet.network.checks import stranded_switches
 from tests.infiniband.running import needs_opensm
-from tests.support import fabrics, far_ends, graph_of
+from tests.support import fabrics, graph_of, waits_of
 
 TREE = load_fabric("fattree:k=4,n=2")
-
-
-def waits_of(subnet):
-    """Of all ends, the manager and multicast, hop by hop from the link list alone."""
-    fabric, rule, waits = subnet.fabric, subnet.routing.lane_rule, nx.DiGraph()
-    far_end, last_ports = far_ends(fabric), [*fabric.host_port, *[0] * fabric.switch_count]
-
-    def hop(level, switch, port_in, port):
-        kinds = rule.port_kind[switch]
-        return switch, port, rule.turn_lanes[level, kinds[port_in], kinds[port]]
-
-    def walk(source, target, level):
-        switch, port_in, hops = fabric.end_switch[source], 0, []
-        while (switch, port := subnet.routing.ports[target, switch]) in far_end:
-            hops.append(hop(level, switch, port_in, port))
-            switch, port_in = far_end[switch, port]
-            assert len(hops) < fabric.switch_count
-        assert (switch, port) == (fabric.end_switch[target], last_ports[target])
-        waits.add_edges_from(pairwise(hops))
-
-    def flood(switch, port_in, held):
-        reached = 1
-        for port in {port for at, port in tree if at == switch} - {port_in}:
-            wanted = hop(*subnet.multicast_levels, switch, port_in, port)
-            waits.add_edge(held, wanted)
-            reached += flood(*far_end[switch, port], wanted)
-        return reached
-
-    (manager,), ends = subnet.managers, range(len(last_ports))
-    for source in ends:
-        for target in ends:
-            walk(source, target, rule.levels_from(source)[target])
-        asks_on = subnet.manager_level
-        asks_on = rule.levels_from(source)[manager] if asks_on is None else asks_on
-        walk(source, manager, asks_on), walk(manager, source, asks_on)
-    channels = fabric.channels
-    tree = list(zip(channels.source[subnet.tree], channels.port[subnet.tree], strict=True))
-    for switch in range(fabric.switch_count):
-        assert flood(switch, 0, "a sender") == fabric.switch_count
-    return waits
 
 
 @given(fabrics(), st.sampled_from([("updown", 1), ("lash", 2), ("lash", 4)]), st.data())
