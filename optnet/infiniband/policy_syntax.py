@@ -104,10 +104,14 @@ class _Parser:
         return found
 
     def block(self, kind: str) -> Block:
-        block, keys = Block(self.place()), _KEYS[kind]
+        block, keys, text_until = Block(self.place()), _KEYS[kind], 0
         while (key := self.expect(*keys, f"end-{kind}")) in keys:
             if not (self.take(_COLON) and (value := self.take(_FORMS[keys[key]]))):
                 raise self.fault(f"'{key}' needs a colon and {keys[key]}", "Correct the line")
+            if "name" in keys[key]:
+                text_until = self.text.find("\n", self.at)
+            elif "number" in keys[key] and value.start() < text_until:
+                raise self.fault("after a name, a number is read as text", "Start a new line")
             if keys[key] in _ONCE and key in block.fields:
                 raise self.fault(f"this block has '{key}:' twice", "Delete one")
             block.fields.setdefault(key, []).extend(_items(value[0]))

@@ -47,6 +47,7 @@ FAULTS = {
     "last comment": (GOOD + "# the end", "without a newline"),
     "4k": (GOOD.replace("sl: 2", "sl: 2\nmtu-limit: 4k"), "mtu-limit"),
     "misspelt ULP": (GOOD + "qos-ulps\nipoibb : 3\nend-qos-ulps\n", "qos-ulps"),
+    "two on a line": (GOOD.replace("DEFAULT\nsl", "DEFAULT sl"), "new line"),
     "unknown group": (GOOD.replace("source: Near", "source: Nearer"), "'Nearer'"),
     "no default": (GOOD.replace("DEFAULT", "usual"), "DEFAULT"),
 }

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
+from benchmarks.live_sweeps import ENGINES, random_events, sweeps
 from optnet import load_design, load_fabric, route_with
 from tests.infiniband.running import (
     discover,
@@ -216,3 +217,11 @@ def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
         subnet.wait_for("SUBNET UP", 2)
         assert (loaded_ports(subnet, live) != before).any() and not loops(subnet)
     assert "long search found job shift" in (folder / "engine.log").read_text()
+
+
+def test_one_cable_changes_fewer_entries_than_under_opensms_engines(tmp_path):
+    fabric = load_fabric("fattree:k=18,n=2")
+    events = list(random_events(fabric, 1, seed=1))
+    (ours,), *others = (list(sweeps(engine, fabric, events, tmp_path)) for engine in ENGINES)
+    assert ours.is_routed and not ours.has_loop
+    assert all(other.is_own and 0 < ours.changed < other.changed for (other,) in others)
