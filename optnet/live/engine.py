@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from optnet.infiniband.export import Deployment, check_deployable
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.repairs import fitted, hosts_design, repairs
-from optnet.live.searching import lane_budgets, search
+from optnet.live.searching import lane_budgets, search, tuned
 from optnet.live.state import State
 from optnet.network.fabric import Fabric
 from optnet.routing.subnet import SubnetRouting
@@ -73,7 +74,10 @@ class Engine:
             yield from self._named(self.options.routing, fabric, lanes)
         reference = state.reference and Carried(state.reference, fabric)
         if reference and reference.new_share <= MOST_NEW_SHARE:
-            yield from (Candidate(REPAIRED, one) for one in self._repairs(reference, last, lanes))
+            if not len(reference.added_channels):
+                yield Candidate("restored the tables", reference.subnet())
+            for subnet in self._repairs(reference, last, lanes):
+                yield from (Candidate(REPAIRED, one) for one in self._tuned(subnet, lanes))
         for design in self._searched(fabric, lanes):
             yield from (Candidate(SEARCHED, one, one) for one in fitted(design, lanes))
 
@@ -92,7 +96,8 @@ class Engine:
             for reference in fitted(design, lanes):
                 if (carried := Carried(reference, fabric)).new_share > MOST_NEW_SHARE:
                     raise InputError("it was made for another fabric.")
-                for subnet in self._repairs(carried, None, lanes):
+                as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
+                for subnet in chain(as_it_is, self._repairs(carried, None, lanes)):
                     yield Candidate(f"took the routing in {offer}", subnet, reference)
 
     def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
@@ -119,6 +124,14 @@ class Engine:
             return search(self.folder, reference.fabric, lanes, self.options.seconds, previous)
 
         return repairs(reference, last, lanes, search_from)
+
+    def _tuned(self, subnet: SubnetRouting, lanes: int) -> Iterator[SubnetRouting]:
+        """Routes that were named, or made for jobs, are not traded for a faster all-to-all."""
+        if not (self.options.routing or self.options.allocations) and subnet.is_safe_on_any_lanes:
+            design = hosts_design(subnet)
+            if found := tuned(self.folder, design, design.lanes, self.options.seconds):
+                yield from fitted(found, lanes)
+        yield subnet
 
     def _searched(self, fabric: Fabric, lanes: int) -> Iterator[Design]:
         budgets = lane_budgets(lanes)

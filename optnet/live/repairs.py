@@ -39,9 +39,7 @@ def hosts_design(subnet: SubnetRouting) -> Design:
 def repairs(
     reference: Carried, last: Carried | None, lanes: int, search_from: Search
 ) -> Iterator[SubnetRouting]:
-    """Once the cables are back, so are the reference's tables."""
-    if not len(reference.added_channels):
-        yield reference.subnet()
+    """They keep to `last`, but go back to `reference` as its cables return."""
     if reference.old.is_safe_on_any_lanes:
         yield _on_one_lane(reference, last)
         return

@@ -16,12 +16,18 @@ from optnet.infiniband.net_file import write_net_file
 from optnet.live.options import CURRENT, FABRIC, FOUND, SEARCH, STATE, EngineOptions
 from optnet.live.repairs import fitted
 from optnet.network.fabric import Fabric
+from optnet.network.traffic.workload import Workload
+from optnet.problems.lash_layers.collectives.bounds import slowdown_bound
+from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
-from optnet.workflows.route.request import RouteRequest
+from optnet.workflows.route.request import SHIFT, RouteRequest
 from optnet.workflows.route.run import route_fabric
 
 NO_GAIN = 3  # the long search's exit status
 LEAST_GAIN = 0.03  # for which the tables in use are replaced
+LEAST_GAIN_IN_A_SWEEP = 0.08
+TUNING_SECONDS = 1.5
+MOST_ENTRIES_TUNED = 200_000  # beyond that, so short a search gains nothing
 
 
 def lane_budgets(lanes: int) -> list[int]:
@@ -42,6 +48,19 @@ def search(
             request = replace(request, previous=str(scratch / "previous"))
         design = _route(request, scratch / "run").design
     return design and design.on_fabric(fabric)
+
+
+def tuned(folder: Path, mended: Design, lanes: int, seconds: float) -> Design | None:
+    """A cluster's faults add up, and a moment's search wins most of that back. None if not."""
+    fabric = mended.fabric
+    if not is_cluster(fabric) or mended.routing.ports.size > MOST_ENTRIES_TUNED:
+        return None
+    shift = Workload(SHIFT["traffic"]).phases_on(fabric)
+    to_beat = slowdown(mended, shift) * (1 - LEAST_GAIN_IN_A_SWEEP)
+    if to_beat <= slowdown_bound(fabric, shift):
+        return None
+    found = search(folder, fabric, lanes, min(seconds, TUNING_SECONDS), mended)
+    return found if found and slowdown(found, shift) < to_beat else None
 
 
 def _route(request: RouteRequest, out: Path) -> CampaignResult:

@@ -14,7 +14,7 @@ TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
 
 
 def load_repairs() -> None:
-    _route_and_repair(TREE, "updown")
+    _route_and_repair(TREE, "updown")  # which is poor enough to be tuned
     _route_and_repair(TORUS, "lash")
 
 

@@ -16,6 +16,9 @@ from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.repairs import hosts_design
 from optnet.network.checks import stranded_switches
+from optnet.network.traffic.workload import Workload
+from optnet.routing.congestion import slowdown
+from optnet.routing.subnet_repair import Carried, completed_on_one_lane
 from tests.infiniband.running import needs_opensm
 from tests.support import fabrics, graph_of, waits_of
 
@@ -123,3 +126,14 @@ def test_a_sites_settings_and_plug_ins_stay(optnet):
     )
     lines = Path("p/opensm.conf").read_text().splitlines()
     assert lines[:3] == ["qos TRUE", "lmc 1", "event_plugin_name own optnet"]
+
+
+def test_faults_that_add_up_are_tuned_away_and_forgotten_when_they_end(tmp_path):
+    whole, engine = load_fabric("fattree:k=10,n=2"), Engine(tmp_path, EngineOptions())
+    first = engine.route(Sweep(whole, 0)).subnet
+    worn = whole.without_links(np.arange(3, 80, 13)).without_switch(19)
+    shift = Workload("shift").phases_on(worn)
+    mended = completed_on_one_lane(Carried(first, worn).subnet()).between_hosts()
+    repaired = engine.route(Sweep(worn, 0)).subnet.between_hosts()
+    assert slowdown(repaired, shift) < 0.92 * slowdown(mended, shift)
+    assert np.array_equal(engine.route(Sweep(whole, 0)).subnet.routing.ports, first.routing.ports)
