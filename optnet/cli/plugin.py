@@ -61,8 +61,9 @@ def plugin(
     from optnet.infiniband.settings import CONFIGURATION
     from optnet.infiniband.site import Site, read_site
     from optnet.live.compiling import FALLBACK
-    from optnet.live.installing import PluginRequest, install
+    from optnet.live.installing import install
     from optnet.live.options import LIBRARY, LOG
+    from optnet.live.request import PluginRequest
     from optnet.live.warm_up import compile_everything
 
     times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}

@@ -13,7 +13,7 @@ from optnet.infiniband.addresses import BLOCK_LIDS, end_addresses, list_lids
 from optnet.network.fabric import Fabric
 from optnet.routing.tables import NO_ROUTE
 
-_HEADER = re.compile(r"^[ \t]*Unicast lids\b.*", re.M | re.I)
+_HEADER = re.compile(r"^[ \t]*Unicast\slids\b.*", re.M | re.I)
 _SWITCH_GUID = re.compile(r"\bguid\s+0x([0-9a-f]{1,16})\b", re.I)
 _ENTRY = re.compile(
     r"^[ \t]*0x([0-9a-f]{1,4})[ \t]+([0-9]{1,3})\b(?:.*?portguid[ \t]+0x([0-9a-f]{1,16})\b)?",

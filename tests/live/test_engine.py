@@ -106,6 +106,7 @@ def test_the_commands_refusals(optnet, monkeypatch):
     assert refused("--routing dlx", "--routing", "'dla'")
     assert refused("--routing ugal", "cannot run in OpenSM")
     assert refused("--routing dla:lanes=x", "--routing", "lanes")
+    assert refused("--routing dla --lanes 1", "--lanes 2")
     assert refused("--routing dla --search 9", "fixes the routes")
     assert refused("--site site.conf --lanes 2", "site.conf, line 1", "--lanes 1")
     assert refused("--headers nowhere", "libopensm-dev")

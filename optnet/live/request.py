@@ -1,0 +1,101 @@
+"""What `optnet plugin` is asked for, and the options of the engine that follow from it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from optnet.designs.adaptive import routing_name
+from optnet.designs.archive import load_design
+from optnet.designs.design import Design
+from optnet.designs.routings import ROUTINGS, TABLE_ROUTINGS
+from optnet.errors import InputError, located, suggest
+from optnet.infiniband.export import Deployment, check_deployable
+from optnet.infiniband.site import Site
+from optnet.live.options import (
+    EngineOptions,
+)
+from optnet.live.repairs import fitted
+from optnet.network.options import Spec
+from optnet.routing.dragonfly.schemes import SCHEMES
+from optnet.routing.tables import USUAL_DATA_LANES
+
+LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
+LONG_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class PluginRequest:
+    lanes: int | None
+    routing: str | None
+    seconds: float
+    long_seconds: float | None
+    settle_seconds: float
+    allocations: Path | None
+    timeout: float | None
+    site: Site
+    headers: Path
+
+
+def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
+    """With the design of a run folder, if --routing names one."""
+    routing, design, level = request.routing, None, 0
+    long_seconds = request.long_seconds
+    if long_seconds is None:
+        long_seconds = LONG_SECONDS if request.allocations or not routing else 0
+    if request.allocations and not long_seconds:
+        raise InputError("--allocations needs the long search. Give --search more than 0.")
+    lanes = request.lanes or (USUAL_DATA_LANES if routing else 1)
+    with located("--routing"):
+        if routing and routing_name(routing) in ROUTINGS:
+            _check_name(routing, lanes)
+        elif routing and Path(routing).is_dir():
+            design, routing = load_design(routing), None
+            lanes, level = _room_for(design, request.lanes, bool(request.site.partitions))
+        elif routing and Path(routing).is_file():
+            routing = str(Path(routing).resolve())
+        elif routing:
+            known = [*LIVE_ROUTINGS, "a run folder", "a file of tables"]
+            raise InputError(f"there is no '{routing}'. {suggest(routing, known)}")
+    if routing and long_seconds:
+        raise InputError("--routing fixes the routes. Drop it, or --search and --allocations.")
+    return EngineOptions(
+        lanes=lanes,
+        routing=routing,
+        seconds=request.seconds,
+        long_seconds=long_seconds,
+        settle_seconds=request.settle_seconds,
+        allocations=str(request.allocations.resolve()) if request.allocations else None,
+        multicast_level=level,
+    ), design
+
+
+def _check_name(routing: str, lanes: int) -> None:
+    if (name := routing_name(routing)) not in LIVE_ROUTINGS:
+        raise InputError(f"{name} cannot run in OpenSM. Choose from: {', '.join(LIVE_ROUTINGS)}.")
+    usual = SCHEMES[name].lane_count if name in SCHEMES else 1
+    if (needed := Spec(routing, TABLE_ROUTINGS, "routing").integer("lanes", usual)) > lanes:
+        raise InputError(f"{routing} needs {needed} lanes. Give --lanes {needed}, or more.")
+
+
+def _room_for(design: Design, lanes: int | None, has_partitions: bool) -> tuple[int, int]:
+    """The lanes to allow, and the SL for multicast that leaves the design its own."""
+    if design.adapts:
+        raise InputError("an adaptive routing cannot run in OpenSM. Give one with tables.")
+    check_deployable(design, Deployment(lanes))
+    most = lanes or max(USUAL_DATA_LANES, design.routing.lane_rule.lane_count)
+    for subnet in fitted(design, most):
+        is_plain = subnet.lane_count == 1
+        return lanes or (1 if is_plain else most), 0 if has_partitions else subnet.multicast_levels[
+            0
+        ]
+    raise InputError(f"multicast does not fit beside it on {most} lanes. Give more --lanes.")
+
+
+def check_site(site: Site, options: EngineOptions) -> None:
+    """With several lanes the engine sets every SL and lane, and would undo the site's."""
+    places = [one.place for one in site.partitions if one.multicast_levels != {0}]
+    places += [site.settings["qos"].place] if site.uses_qos else []
+    if options.lanes > 1 and places:
+        raise InputError(
+            f"{places[0]}: the site has SLs of its own, which {options.lanes} lanes would replace. "
+            "Give --lanes 1, whose routes are safe on any SL."
+        )
