@@ -20,6 +20,7 @@ PATTERNS = {
     "neighbour": Family("neighbour"),
     "permutation": Family("permutation:seed=1", ("seed",)),
     "hotspot": Family("hotspot:percent=10,hosts=4,seed=1", ("percent", "hosts", "seed")),
+    "incast": Family("incast:percent=25,hosts=1,seed=1", ("percent", "hosts", "seed")),
     "adv": Family("adv+1", ("shift",)),
 }
 
@@ -31,6 +32,9 @@ def named_pattern(spec: Spec, fabric: Fabric, hosts: Array) -> Pattern:
     rows = np.arange(count)[None, :]
     if spec.family == "hotspot":
         weights = _hotspot_weights(spec, count, rng)[None, :]
+    elif spec.family == "incast":
+        row, weights = _incast(spec, count, rng)
+        rows = rows.repeat(2, axis=0)
     elif spec.family == "adv":
         row, rows = _next_groups(fabric, count, spec.integer("shift"))
     elif spec.family != "uniform":
@@ -82,6 +86,18 @@ def _hotspot_weights(spec: Spec, count: int, rng: np.random.Generator) -> Array:
     weights = np.full(count, (1 - share) / count)
     weights[rng.choice(count, hot, replace=False)] += share / hot
     return weights
+
+
+def _incast(spec: Spec, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Row 1 is that of the ranks that send only to the hot ones, which are not among them."""
+    percent, hot = spec.integer("percent", 25), spec.integer("hosts", 1)
+    if percent > 100 or hot >= count:
+        raise InputError(f"percent can be at most 100, and hosts at most {count - 1}. {spec.mend}")
+    hot_ranks, others = np.split(rng.permutation(count), [hot])
+    row, weights = np.zeros(count, int), np.ones((2, count))
+    row[others[: max(1, round(count * percent / 100))]] = 1
+    weights[1] = np.isin(np.arange(count), hot_ranks)
+    return row, weights
 
 
 def _next_groups(fabric: Fabric, count: int, shift: int) -> tuple[Array, Array]:
