@@ -3,15 +3,21 @@
 import math
 from functools import lru_cache
 
+import numpy as np
+
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
-from optnet.evaluators.sweeps import peak_throughput
+from optnet.evaluators.sweeps import peak_throughput, rough_peak
+from optnet.network.traffic.model import Trace, jittered
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
 from optnet.simulator.point import Point
+from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
 
+DELAY_JITTER = 0.1
+_JITTER_STREAM = 4
 _SHIFT = Workload("shift")
 _permutations = lru_cache(maxsize=2)(random_permutations)
 
@@ -43,7 +49,12 @@ def bandwidth(design: Design, conditions: Conditions) -> float:
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
-    return peak_throughput(lambda load: _simulate(design, conditions, load).accepted)
+    def accepted_at(load: float) -> float:
+        return _simulate(design, conditions, load).accepted
+
+    if conditions.fidelity < 1:
+        return rough_peak(accepted_at, conditions.fidelity)
+    return peak_throughput(accepted_at)
 
 
 def latency(design: Design, conditions: Conditions) -> float:
@@ -60,11 +71,26 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     assert conditions.workload is not None
     traffic = conditions.workload.traffic_on(design.fabric)
-    router = design.router(conditions.settings)
+    settings = conditions.settings.shortened(conditions.fidelity)
+    if conditions.redraws and isinstance(traffic, Trace):
+        traffic, settings = _with_jitter(traffic, settings, conditions.seed)
+    router = design.router(settings)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
     return point
+
+
+def _with_jitter(
+    trace: Trace, settings: SimulationSettings, seed: int
+) -> tuple[Trace, SimulationSettings]:
+    """A trace draws no random numbers, so without this a search would fit its exact timing."""
+    rng = np.random.default_rng([seed, _JITTER_STREAM])
+    delays = {
+        key: max(1, round(getattr(settings, key) * rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER)))
+        for key in ("link_delay", "global_link_delay")
+    }
+    return jittered(trace, settings.packet_flits, rng), settings.model_copy(update=delays)
 
 
 LANES = Objective("lanes", lanes)
@@ -75,8 +101,10 @@ CROSSINGS = Objective(
 )
 SLOWDOWN = Objective("slowdown", slowdown, TrafficUse.PHASES)
 BANDWIDTH = Objective("bandwidth", bandwidth, direction="max")
-THROUGHPUT = Objective("throughput", throughput, TrafficUse.PATTERN, "max", simulated=True)
-LATENCY = Objective("latency", latency, TrafficUse.PATTERN, simulated=True)
+THROUGHPUT = Objective(
+    "throughput", throughput, TrafficUse.PATTERN, "max", simulated=True, shortens=True
+)
+LATENCY = Objective("latency", latency, TrafficUse.PATTERN, simulated=True, shortens=True)
 COMPLETION_TIME = Objective("completion-time", completion_time, TrafficUse.TRACE, simulated=True)
 OBJECTIVES = {
     objective.name: objective

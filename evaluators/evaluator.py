@@ -1,7 +1,7 @@
 """The one evaluator: it improves, decodes and scores genomes, for every driver and problem."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -13,13 +13,18 @@ from optnet.errors import InputError
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.pool import Pool, Resources
+from optnet.evaluators.racing import Race, Run, Stage, Standings
 from optnet.evaluators.score_cache import ScoreCache
 from optnet.evaluators.scoring import Score, attempt, score, too_late
 from optnet.evaluators.workers import WorkerDeath
 from optnet.plugin_files import PluginFile
+from optnet.simulator.blocking import blocking_figures
+from optnet.simulator.meter import metered
 
 Result = TypeVar("Result")
 DECODE_TRIES = 5
+WAITS_KEPT = 256
+_RACE_STREAM = 2  # fresh seeds come from stream 1
 
 
 class Decoder(Protocol):
@@ -56,6 +61,7 @@ class EvaluationSetup:
     constraints: Sequence[Constraint] = ()
     problem_is_plugin: bool = False
     closing_goals: Sequence[Goal] = ()  # measured only on the designs that a search ends with
+    stages: Sequence[Stage] = ()  # of a race; without any, each design is measured once
 
     @property
     def needs_guard(self) -> bool:
@@ -68,7 +74,7 @@ class EvaluationSetup:
 
 
 class Evaluator:
-    """All candidates meet the same simulation seed, so that only their designs differ."""
+    """All candidates meet the same seeds, so that only their designs differ."""
 
     def __init__(
         self, setup: EvaluationSetup, resources: Resources, files: Sequence[PluginFile] = ()
@@ -76,6 +82,7 @@ class Evaluator:
         self._setup = setup
         self._pool = Pool(setup, resources, files)
         self.scores = ScoreCache()
+        self._waits: dict[str, Array | None] = {}  # of the latest designs, oldest first
 
     def close(self) -> None:
         self._pool.close()
@@ -89,19 +96,70 @@ class Evaluator:
         results = self._pool.map(_improve, calls, threads=threads, guarded=guarded)
         return [self._survived(result, "improve") for result in results]
 
-    def evaluate(self, genomes: Sequence[Array]) -> Iterator[Evaluation]:
-        """One Evaluation for each genome, in order. None is scored twice."""
+    def evaluate(
+        self,
+        genomes: Sequence[Array],
+        standings: Standings | None = None,
+        interrupted: Container[str] = (),
+    ) -> Iterator[Evaluation]:
+        """One Evaluation for each genome, in order. None is scored twice.
+
+        With `standings` the new ones race. So do those of an `interrupted` race, since the
+        outcome of each depends on the others.
+        """
         keys = [genome_key(genome) for genome in genomes]
         known = {key: self.scores.get(key) for key in keys}
-        new = {key: (genome,) for key, genome in zip(keys, genomes, strict=True) if not known[key]}
-        scores = self._pool.map(_score_genome, list(new.values()), guarded=self._setup.needs_guard)
+        by_key = dict(zip(keys, genomes, strict=True))
+        new = {key: genome for key, genome in by_key.items() if not known[key]}
+        if new and standings and self._setup.stages:
+            entrants = {key: one for key, one in by_key.items() if key in new or key in interrupted}
+            raced = zip(entrants, self._race(entrants, standings), strict=True)
+            scores = (score for key, score in raced if key in new)
+        else:
+            scores = self._first_scores(new)
         for key, genome in zip(keys, genomes, strict=True):
             found = known[key]
             is_new = found is None
             if found is None:
-                found = known[key] = self._survived(next(scores), "it")
+                found = known[key] = next(scores)
                 self.scores.put(key, found)
             yield Evaluation(genome, key, found, is_new)
+
+    def waits(self, genome: Array) -> Array | None:
+        """[channel, lane] -> how long packets waited for it in the design's first simulation."""
+        key = genome_key(genome)
+        if key not in self._waits and any(goal.simulated for goal in self._setup.goals):
+            next(self._first_scores({key: genome}))  # as after a resume; it gives the same again
+        self._waits[key] = self._waits.pop(key, None)
+        return self._waits[key]
+
+    def describe(self, genomes: Sequence[Array]) -> list[Array | None]:
+        calls, guarded = [(genome,) for genome in genomes], self._setup.problem_is_plugin
+        results = self._pool.map(_describe, calls, guarded=guarded)
+        return [None if isinstance(one, WorkerDeath) else one for one in results]
+
+    def _first_scores(self, genomes: Mapping[str, Array]) -> Generator[Score, None, None]:
+        calls = [(genome,) for genome in genomes.values()]
+        results = self._pool.map(_score_genome, calls, guarded=self._setup.needs_guard)
+        for key, result in zip(genomes, results, strict=True):
+            found = self._survived(result, "it")
+            score, self._waits[key] = (found, None) if isinstance(found, Score) else found
+            if len(self._waits) > WAITS_KEPT:
+                del self._waits[next(iter(self._waits))]
+            yield score
+
+    def _race(self, entrants: Mapping[str, Array], standings: Standings) -> list[Score]:
+        genomes, guarded = list(entrants.values()), self._setup.needs_guard
+
+        def measure(wanted: Sequence[Run], later: Sequence[Run]) -> Iterator[tuple[Run, Score]]:
+            # Workers that would be idle take runs that a later stage may ask for.
+            idle = max(0, self._pool.slots - len(wanted))
+            runs = [*wanted, *later[:idle]] if wanted else []
+            calls = [(genomes[run.entrant], run.fidelity, run.seed_number) for run in runs]
+            results = self._pool.map(_score_run, calls, guarded=guarded)
+            return zip(runs, (self._survived(result, "it") for result in results), strict=True)
+
+        return Race(standings, list(self._first_scores(entrants)), measure).run()
 
     def failed(self, place: str, failure: Score) -> Evaluation:
         """An evaluation that got no genome. It is known by its place in the search."""
@@ -183,16 +241,44 @@ def _as_design(found: object) -> Design:
     return found
 
 
-def _score_genome(setup: EvaluationSetup, genome: Array) -> Score:
+def _score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | None]:
+    """With where packets waited. In a race this is the first stage, which judges no noisy limit."""
     if isinstance(design := _decode(setup, genome), Score):
-        return design
-    result = score(design, setup.goals, setup.conditions, setup.timeout, setup.constraints)
+        return design, None
+    conditions, limits = setup.conditions, setup.constraints
+    if setup.stages:
+        conditions = replace(conditions, fidelity=setup.stages[0].fidelity)
+        limits = [rule for rule in limits if not rule.goal.simulated]
+    with metered() as meter:
+        result = score(design, setup.goals, conditions, setup.timeout, limits)
     if result.outcome == "ok":
         excess = setup.ask_problem("excess", lambda: float(setup.problem.excess(design)))
         if isinstance(excess, Score):
-            return excess
+            return excess, None
         result.excess += excess
-    return result
+    return result, meter.waits
+
+
+def _describe(setup: EvaluationSetup, genome: Array) -> Array | None:
+    design, first = _decode(setup, genome), setup.goals[0]
+    if isinstance(design, Score) or design.adapts or design.incompleteness():
+        return None
+    if first.objective.is_plugin and not first.objective.shortens:  # it may simulate nothing
+        return None
+    demands = [workload.demand_on(design.fabric) for workload in first.workloads]
+    return np.mean([blocking_figures(design, demand) for demand in demands], axis=0)
+
+
+def _score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:
+    if isinstance(design := _decode(setup, genome), Score):
+        return design
+    seed = setup.conditions.seed
+    if seed_number:
+        stream = np.random.SeedSequence(seed, spawn_key=[_RACE_STREAM, seed_number])
+        seed = int(stream.generate_state(1)[0])
+    noisy = [goal for goal in setup.goals if goal.simulated]
+    conditions = replace(setup.conditions, seed=seed, fidelity=fidelity)
+    return score(design, noisy, conditions, setup.timeout)
 
 
 def _score_design(

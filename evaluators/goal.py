@@ -1,7 +1,7 @@
 """What a campaign asks for: an objective, under which traffic and failures, and which way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from statistics import fmean
@@ -33,6 +33,12 @@ class Goal:
         return self.objective.simulated or self.failures > 0
 
     @property
+    def is_redrawn(self) -> bool:
+        """Whether a seed changes the task itself, and not only the packets."""
+        is_random = any(workload.is_random for workload in self.workloads)
+        return is_random or self.failures > 0 or not self.objective.shortens
+
+    @property
     def cases(self) -> Sequence[Workload | None]:
         return self.workloads or [None]
 
@@ -56,10 +62,15 @@ class Goal:
     def value_of(self, design: Design, conditions: Conditions) -> float:
         """The failures follow from the seed, so all candidates meet the same ones."""
         damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
+        cases = self.cases
+        if conditions.redraws and self.objective.simulated:
+            cases = [workload and workload.redrawn(conditions.seed) for workload in cases]
+        if not self.objective.shortens and conditions.fidelity < 1:
+            conditions = replace(conditions, fidelity=1)
         values = [
             _plain_number(self.objective.measure(one, replace(conditions, workload=workload)))
             for one in (damaged if self.failures else [design])
-            for workload in self.cases
+            for workload in cases
         ]
         return _plain_number(self.combine(values))
 
@@ -80,6 +91,22 @@ class Constraint(NamedTuple):
         """Relative to the limit, so that constraints in different units can be summed."""
         limit = min(max(value, self.at_least), self.at_most)
         return abs(value - limit) / (abs(limit) or 1)
+
+    def narrowed(self, margin: float) -> "Constraint":
+        """By that much at each limit. Below 0 it is widened."""
+        if margin == -math.inf:
+            return Constraint(self.goal, -math.inf, math.inf)
+        return Constraint(self.goal, self.at_least + margin, self.at_most - margin)
+
+    def slack(self, value: float) -> float:
+        """The distance to the nearer limit, relative to it."""
+        limits = [limit for limit in (self.at_least, self.at_most) if math.isfinite(limit)]
+        return min(abs(value - limit) / (abs(limit) or 1) for limit in limits)
+
+
+def costs_of(goals: Sequence[Goal], values: Mapping[str, float]) -> list[float]:
+    """A design that broke a constraint was not simulated, and ranks last on those."""
+    return [g.cost(values[g.label]) if g.label in values else math.inf for g in goals]
 
 
 def _plain_number(value: object) -> float:

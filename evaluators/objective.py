@@ -33,6 +33,8 @@ class Conditions:
     load: float = 0.1  # at which latency is measured
     seed: int = 1
     demand: Array | None = None  # a plug-in problem's own weights, where there is no workload
+    fidelity: float = 1  # the share of the simulation's length that is wanted
+    redraws: bool = False  # whether the seed also draws random traffic anew, and jitters a trace
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Objective:
     simulated: bool = False  # costly, and noisy across seeds
     is_general: bool = True  # else only a problem that lists it among its figures has it
     is_plugin: bool = False  # a user's code, which may hang or crash
+    shortens: bool = False  # whether a lower fidelity makes it cheaper
 
 
 class Unmeasurable(Exception):

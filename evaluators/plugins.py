@@ -12,7 +12,11 @@ from optnet.evaluators.objective import Conditions, Objective, TrafficUse
 from optnet.plugins import Plugins, Registry
 
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
-ON_REQUEST = ("seed", "settings")  # of the conditions; a function that names one is given it
+ON_REQUEST = (
+    "seed",
+    "settings",
+    "fidelity",
+)  # of the conditions; a function that names one is given it
 
 
 def find_objective(plugins: Plugins, name: str, params: Mapping[str, Any]) -> Objective:
@@ -24,7 +28,12 @@ def find_objective(plugins: Plugins, name: str, params: Mapping[str, Any]) -> Ob
     requested = _requested(found, params)
     function = _Function(found, params, requested)
     return Objective(
-        name, function, TrafficUse.SETTINGS, simulated="seed" in requested, is_plugin=True
+        name,
+        function,
+        TrafficUse.SETTINGS,
+        simulated="seed" in requested,
+        is_plugin=True,
+        shortens="seed" in requested and len(requested) > 1,
     )
 
 
@@ -36,14 +45,18 @@ class _Function:
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
         asked = {name: getattr(conditions, name) for name in self.requested}
-        if "settings" in asked and conditions.workload:
-            asked["settings"] = conditions.settings.model_copy(update=conditions.workload.settings)
+        if "settings" in asked:
+            traffic = conditions.workload.settings if conditions.workload else {}
+            settings = conditions.settings.shortened(conditions.fidelity)
+            asked["settings"] = settings.model_copy(update=traffic)
         return self.function(design, **asked, **self.params)
 
 
 def _requested(function: Callable[..., float], params: Mapping[str, Any]) -> tuple[str, ...]:
     signature = inspect.signature(function)
     requested = tuple(n for n in ON_REQUEST if n in signature.parameters and n not in params)
+    if "seed" not in requested:  # an exact objective is never raced
+        requested = tuple(name for name in requested if name != "fidelity")
     for key in params:
         try:
             signature.bind_partial(None, **{key: None})

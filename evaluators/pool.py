@@ -63,6 +63,11 @@ class Pool(Generic[Shared]):
         if "_workers" in vars(self):
             self._workers.close()
 
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+        return self._resources.jobs if self._resources.client is None else self._workers.slots
+
     def map(
         self,
         task: Callable[..., Result],

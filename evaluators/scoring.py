@@ -11,6 +11,7 @@ from optnet.errors import InputError, user_frames
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Conditions, Unmeasurable
 from optnet.evaluators.time_limit import TimeUp, time_limit
+from optnet.simulator.meter import metered
 
 _TOO_LATE = "no result within"
 Result = TypeVar("Result")
@@ -25,6 +26,9 @@ class Score:
     excess: float = 0.0  # how far the design is outside the limits and constraints
     seconds: float = 0.0
     traceback: str = ""  # of a failure, in the user's code
+    cycles: int = 0  # simulated
+    stages: list[dict[str, float]] = field(default_factory=list)  # the noisy values, in a race
+    estimated: bool = False  # it left its race early, so its noisy values are estimates
 
     @property
     def timed_out(self) -> bool:
@@ -44,7 +48,7 @@ def score(
         return Score("rejected", fault)
     label = ""
     try:
-        with time_limit(timeout):
+        with metered() as meter, time_limit(timeout):
             broke_cheaply = False
             for goal in sorted(goals, key=lambda goal: goal.simulated):
                 if goal.simulated and broke_cheaply:
@@ -56,7 +60,7 @@ def score(
                 broke_cheaply |= result.excess > 0 and not goal.simulated
     except (Exception, SystemExit, TimeUp) as error:
         result = _failure(label, error, timeout)
-    result.seconds = time.perf_counter() - started
+    result.seconds, result.cycles = time.perf_counter() - started, meter.cycles
     return result
 
 

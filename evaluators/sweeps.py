@@ -137,3 +137,14 @@ def peak_throughput(accepted_at: Callable[[float], float]) -> float:
         middle = math.sqrt(low * high)
         probes[middle] = accepted_at(middle)
     return max(probes.values())
+
+
+def rough_peak(accepted_at: Callable[[float], float], share: float) -> float:
+    """From that share of the probes. Short runs collapse little, so the peak is near the first."""
+    load, best = 1.0, 0.0
+    for probe in range(max(2, round(PEAK_PROBES * share))):
+        accepted = accepted_at(load)
+        best = max(best, accepted, LOWEST_PROBE)
+        keeps_up = accepted > KEEPING_UP * load
+        load = min(math.sqrt(best), best * (1.25 if keeps_up or not probe else 1.04), 1)
+    return best

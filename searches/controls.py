@@ -11,12 +11,19 @@ from optnet.searches.space import Ability, Genome, Step
 
 
 class RandomDriver(Driver):
-    """Independent random designs, never improved."""
+    """Independent random designs. A `fair` one has the starts and `improve` of other drivers."""
 
     needs = (Ability.SAMPLING,)
 
+    @property
+    def uses_improve(self) -> bool:  # type: ignore[override]
+        return self.settings.fair
+
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
-        return self.random_starts(min(limit, self.settings.batch or 32), rng)
+        fair = self.settings.fair
+        count = min(limit, self.settings.batch or (self.settings.population if fair else 32))
+        known = self.known_starts(step) if fair else []
+        return known + self.random_starts(count - len(known), rng)
 
 
 class ExhaustiveDriver(Driver):

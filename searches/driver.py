@@ -2,17 +2,17 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from optnet.searches.screening import Figures, Screen
 from optnet.searches.settings import SearchSettings
-from optnet.searches.space import Ability, Genome, Space, Step
-
-Cost = tuple[float, ...]  # compared in order; lower is better
+from optnet.searches.space import Ability, Cost, Genome, Space, Step
 
 
 class Proposal(NamedTuple):
@@ -36,10 +36,21 @@ class DriverState:
     exhausted: bool = False  # every genome has been proposed
 
 
+class Feedback(Protocol):
+    """What the evaluator can tell of designs, besides their costs."""
+
+    def waits(self, genome: Genome) -> NDArray[Any] | None:
+        """[channel, lane] -> how long packets waited for it, when the design was simulated."""
+
+    def describe(self, genomes: Sequence[Genome]) -> list[Figures | None]:
+        """Cheap figures that go with a simulation's result. None for a design that has none."""
+
+
 class Driver(ABC):
     needs: ClassVar[tuple[Ability, ...]] = ()  # of the space
     uses_improve = False
     proposals_are_costly = False  # then a search that finds nothing new gives up sooner
+    feedback: Feedback | None = None  # a campaign gives it if its first objective is simulated
 
     def __init__(
         self, space: Space, settings: SearchSettings, seed: int, state: DriverState | None = None
@@ -72,6 +83,44 @@ class Driver(ABC):
 
     def random_starts(self, count: int, rng: np.random.Generator) -> list[Proposal]:
         return [Proposal(self.space.sample(rng), self.improves) for _ in range(count)]
+
+    def moved(self, genome: Genome, parent: Genome, rng: np.random.Generator) -> Genome:
+        """A neighbour: at random, or aimed at where packets waited in the scored `parent`."""
+        is_aimed = self.feedback and rng.random() < self.settings.aim
+        waits = self.feedback.waits(parent) if self.feedback and is_aimed else None
+        if waits is None or not waits.any():
+            return self.space.mutate(genome, rng)
+        return self.space.aim(genome, waits, rng)
+
+    def screened(self, breed: Callable[[int], list[Genome]], count: int) -> list[Proposal]:
+        """`count` children. Where simulations are the cost, they are the pick of many more."""
+        screen = self._screen
+        if not (self.feedback and screen and screen.is_ready):
+            return [Proposal(child, self.improves) for child in breed(count)]
+        children = list(
+            {one.tobytes(): one for one in breed(count * self.settings.screen)}.values()
+        )
+        figures = enumerate(self.feedback.describe(children))
+        described = {number: one for number, one in figures if one is not None}
+        if described:
+            numbers = list(described)
+            children = [children[numbers[n]] for n in screen.choose([*described.values()], count)]
+        return [Proposal(child) for child in children[:count]]
+
+    def train_screen(self, scored: Sequence[Scored]) -> None:
+        if self.feedback and (screen := self._screen):
+            described = self.feedback.describe([one.genome for one in scored])
+            for one, figures in zip(scored, described, strict=True):
+                if figures is not None:
+                    screen.learn(figures, one.cost)
+
+    @property
+    def _screen(self) -> Screen | None:
+        """An improving step changes a child too much for its figures to tell."""
+        settings = self.settings
+        if not self.feedback or settings.screen == 1 or settings.pareto or self.improves:
+            return None
+        return Screen(self.state.notes.setdefault("examples", []))
 
 
 def by_cost(scored: Scored) -> Cost:

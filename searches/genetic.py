@@ -49,6 +49,9 @@ class GeneticDriver(Driver):
         if not self.state.kept:
             known = self.known_starts(step)
             return known + self.random_starts(count - len(known), rng)
+        return self.screened(lambda children: self._breed(children, rng), count)
+
+    def _breed(self, count: int, rng: np.random.Generator) -> list[Genome]:
         if self.settings.pareto:
             parents = tools.selTournament(_crowded_ranks(self.state.kept), count + count % 2, 2)
         else:
@@ -60,11 +63,10 @@ class GeneticDriver(Driver):
         )
         # A child that came through unchanged would waste its turn, unless it is to be improved.
         kept = set() if self.improves else {one.genome.tobytes() for one in self.state.kept}
-        return [
-            Proposal(self._fresh(child, kept, rng), self.improves) for child in children[:count]
-        ]
+        return [self._fresh(child, kept, rng) for child in children[:count]]
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        self.train_screen(scored)
         distinct = {one.genome.tobytes(): one for one in [*scored, *self.state.kept]}
         pool = list(distinct.values())
         ranked = _crowded_ranks(pool) if self.settings.pareto else list(map(_Individual, pool))
@@ -73,7 +75,7 @@ class GeneticDriver(Driver):
 
     def _fresh(self, child: _Individual, known: set[bytes], rng: np.random.Generator) -> Genome:
         is_known = child.genome.tobytes() in known
-        return self.space.mutate(child.genome, rng) if is_known else child.genome
+        return self.moved(child.genome, child.scored.genome, rng) if is_known else child.genome
 
     def _toolbox(self, rng: np.random.Generator) -> base.Toolbox:
         def mate(first: _Individual, second: _Individual) -> tuple[_Individual, _Individual]:
@@ -84,7 +86,7 @@ class GeneticDriver(Driver):
             return first, second
 
         def mutate(individual: _Individual) -> tuple[_Individual]:
-            individual.genome = self.space.mutate(individual.genome, rng)
+            individual.genome = self.moved(individual.genome, individual.scored.genome, rng)
             return (individual,)
 
         toolbox = base.Toolbox()

@@ -28,9 +28,10 @@ class LocalDriver(Driver):
         count = min(limit, self.settings.batch or (2 if self.improves else 8))
         if not self.state.kept:
             return self.known_starts(step) or self.random_starts(count, rng)
-        return [Proposal(self._neighbour(rng), self.improves) for _ in range(count)]
+        return self.screened(lambda many: [self._neighbour(rng) for _ in range(many)], count)
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        self.train_screen(scored)
         state, method = self.state, self.settings.method
         if self.settings.pareto and (front := joined_front(self._front, scored)):
             state.kept = front
@@ -65,7 +66,7 @@ class LocalDriver(Driver):
             extra = min(self.state.notes.get("stale", 0) // PATIENCE, HARDEST_KICK)
             moves += int(rng.integers(extra + 1))
         for _ in range(moves):
-            genome = self.space.mutate(genome, rng)
+            genome = self.moved(genome, start.genome, rng)
         return genome
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar
 
 Genome: TypeAlias = NDArray[np.integer[Any]]  # one-dimensional; equal genomes are one design
+Cost: TypeAlias = tuple[float, ...]  # compared in order; lower is better
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Model:
     # The label of the goal that it minimises over the whole space, so that its bound is a proof.
     proves: str | None = None
     unit: float = 1  # of that goal, for each unit of the model's objective
+
+
+def drawn_by(weights: NDArray[Any], rng: np.random.Generator) -> tuple[int, ...]:
+    """The index of an entry, with a chance in proportion to it. Not all may be 0."""
+    running = np.cumsum(weights, dtype=float)
+    place = np.searchsorted(running, rng.random() * running[-1], side="right")
+    return tuple(map(int, np.unravel_index(place, weights.shape)))
 
 
 class Ability(Enum):
@@ -60,6 +68,10 @@ class Space(ABC):
 
     @abstractmethod
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome: ...
+
+    def aim(self, genome: Genome, waits: NDArray[Any], rng: np.random.Generator) -> Genome:
+        """A neighbour that may relieve where packets waited: `waits` is [channel, lane]."""
+        return self.mutate(genome, rng)
 
     def why_unable(self, ability: Ability) -> str | None:
         """None if it has the ability. By default it has those whose methods it overrides."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
 from optnet.campaign.read.source import name_objects, source_of
-from optnet.campaign.search import measuring
+from optnet.campaign.search import claims, measuring
 from optnet.campaign.search.finalists import choose_finalist
 from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import MeasuredDesign
@@ -28,7 +28,6 @@ from optnet.designs.archive import save_design
 from optnet.errors import InputError, StorageError
 from optnet.evaluators.cluster import connect
 from optnet.evaluators.pool import Resources, job_count
-from optnet.searches.driver import by_cost
 
 # (what is being done, the share of the budget that is spent)
 ProgressCallback = Callable[[str, float], None]
@@ -56,6 +55,7 @@ def resume_campaign(
     *,
     evaluations: int | None = None,
     seconds: float | None = None,
+    simulated_cycles: int | None = None,
     given: Iterable[Any] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -64,7 +64,8 @@ def resume_campaign(
 
     `given` are the functions and classes that the campaign held, in its order.
     """
-    budget = source_of({"evaluations": evaluations, "seconds": seconds}).tables
+    totals = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
+    budget = source_of(totals).tables
     with resources_for(jobs, scheduler) as resources:
         return resume_folder(Path(folder), resources, budget=budget, given=name_objects(given))
 
@@ -135,7 +136,7 @@ def _run_to_the_end(
             baselines |= measuring.build_baselines(plan, evaluator) if wanted else {}
             origin = plan.problem.cabling_digest
             save_baselines(baselines, bounds, out, origin)
-            with closing(RunRecord(out, evaluator.scores, origin)) as record:
+            with closing(RunRecord(out, evaluator.scores, origin, plan.standings())) as record:
                 search = Search(plan, bounds, evaluator, record, started)
                 result = _search_and_measure(search, record, baselines, watch)
         save_result(result)
@@ -160,32 +161,33 @@ def _search_and_measure(
         if plan.judge and search.best:
             watch("Ranking the finalists", 1)
             is_optimal = search.status == "optimal"
-            best, ranking = choose_finalist(plan, evaluator, search.finalists, is_optimal)
+            best, ranking = choose_finalist(plan, evaluator, search.leaders.best, is_optimal)
             save_design(evaluator.decode_again(best.genome), record.folder, record.origin)
         searched = True
-    best = best or search.best
-    # The best design is the first of the front, or at least its equal on every objective.
-    chosen = [best, *sorted(search.front, key=by_cost)[1:]] if best else []
-    winners = [
-        measuring.winner(plan, evaluator.decode_again(one.genome), search.score_of(one))
-        for one in chosen
-    ]
-    status, out, failure = search.status, record.folder, record.first_failure
+    winners = claims.Winners(search, best or search.best)
+    out, failure = record.folder, record.first_failure
     with suppress(KeyboardInterrupt):
-        if searched and (winners or not failure):
+        if searched and (winners.measured or not failure):
             watch("Measuring the result", 1)
-            measuring.measure_fully(plan, evaluator, [*winners, *baselines.values()])
-            notes += measuring.confirm(plan, evaluator, winners) if record.is_resumed else []
+            measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
+            if record.is_resumed:
+                notes += measuring.confirm(plan, evaluator, winners.measured)
+            notes += winners.hold_to_fresh_seeds()
         measured = True
-    found = status in ("optimal", "feasible")
+    first, status, gain = next(iter(winners.measured), None), winners.status, None
+    found = first if status in ("optimal", "feasible") else None
     if found:
-        notes += measuring.losses(plan, winners[0].figures, baselines)
+        if winners.has_changed:
+            save_design(found.designs[0], out, record.origin)
+        gain = claims.gain_over(plan, found, baselines)
+        notes += claims.losses(plan, found.figures, baselines) + (gain.notes if gain else [])
+    has_front = search.leaders.front and found
     return CampaignResult(
         status=status,
-        design=winners[0].designs[0] if found else None,
-        best=winners[0].figures if found else None,
-        nearest=winners[0].figures if winners and not found else None,
-        front=save_front(plan, winners, out, record.origin) if search.front else None,
+        design=found.designs[0] if found else None,
+        best=found.figures if found else None,
+        nearest=first.figures if first and not found else None,
+        front=save_front(plan, winners.measured, out, record.origin) if has_front else None,
         baselines={name: baseline.figures for name, baseline in baselines.items()},
         bounds=search.bounds,
         ranked_by=[goal.label for goal in plan.goals],
@@ -197,8 +199,12 @@ def _search_and_measure(
         interrupted=not (searched and measured),
         folder=out,
         notes=notes,
-        outputs=ranking + plan.problem.write_outputs(chosen[0].genome, out) if found else [],
+        outputs=ranking + plan.problem.write_outputs(winners.scored[0].genome, out)
+        if found
+        else [],
         seconds=round(search.elapsed, 3),
+        simulated_cycles=record.cycles,
+        gain=gain,
     )
 
 

@@ -13,6 +13,9 @@ def resume(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
     evaluations: Annotated[int | None, typer.Option(min=1, help="A new total to go up to.")] = None,
     seconds: Annotated[float | None, typer.Option(min=0, help="The same, in seconds.")] = None,
+    simulated_cycles: Annotated[
+        int | None, typer.Option(min=1, help="The same, in simulated cycles.")
+    ] = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
@@ -24,7 +27,7 @@ def resume(
     from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
 
-    budget = {"evaluations": evaluations, "seconds": seconds}
+    budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         result = resume_folder(folder, resources, show, budget)
     conclude(result, as_json)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from optnet.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(version: int, path: Path) -> None:

@@ -24,6 +24,7 @@ def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
         "gain": gain,
         "gain_interval": gain_interval,
         "evaluations": float(np.mean([result.evaluations for result in results])),
+        "simulated_cycles": float(np.mean([result.simulated_cycles for result in results])),
         "seconds": float(np.mean([result.seconds for result in results])),
     }
 
@@ -43,18 +44,18 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     points = (
         (driver, mark, *point)
         for driver, curve in curves.items()
-        for mark, point in zip(comparison.evaluations, curve.tolist(), strict=True)
+        for mark, point in zip(comparison.marks, curve.tolist(), strict=True)
     )
-    write_csv(folder / "convergence.csv", ("driver", "evaluations", "mean", "interval"), points)
+    write_csv(folder / "convergence.csv", ("driver", comparison.axis, "mean", "interval"), points)
     with drawing(folder / "convergence.svg", (6.5, 4)) as figure:
         axes = tidy(figure.subplots())
-        marks = comparison.evaluations
+        marks = comparison.marks
         lines = []
         for mean, interval in (curve.T for curve in curves.values()):
             lines += axes.plot(marks, mean, drawstyle="steps-post")
             axes.fill_between(marks, mean - interval, mean + interval, alpha=0.2, step="post")
         axes.legend(lines, list(curves), frameon=False)
-        axes.set(xlabel="evaluations", ylabel=f"best {comparison.figure} so far")
+        axes.set(xlabel=comparison.axis, ylabel=f"best {comparison.figure} so far")
         axes.set_title(f"mean of {len(comparison.trials[CONTROL])} seeds, with its 95% interval")
 
 

@@ -37,7 +37,7 @@ class StoredRun:
             self.seconds = elapsed
             self.outcomes[score.outcome] += 1
             values.append([score.values.get(name, math.nan) for name in self.names])
-            usable.append(score.outcome == "ok" and not score.excess)
+            usable.append(score.outcome == "ok" and not (score.excess or score.estimated))
             if score.outcome != "ok":
                 self.reasons[score.outcome, score.reason] += 1
                 self.first_traceback = self.first_traceback or score.traceback

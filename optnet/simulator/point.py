@@ -140,12 +140,17 @@ class Point:
     @property
     def lane_use(self) -> Array:
         """[channel, lane] -> the share of cycles in which it carried a flit."""
-        sent = self._statistics.by_lane.reshape(-1, self._lanes)[self._channel_ports]
+        sent = self._by_lane(0)
         return (
             sent
             * self._load_per_packet
             * (self._packet_cycles / self._timing.packet_flits)[:, None]
         )
+
+    @property
+    def lane_waits(self) -> Array:
+        """[channel, lane] -> the cycles that packets at the heads of queues waited for it."""
+        return self._by_lane(1).astype(np.uint32)
 
     @property
     def keeps_up(self) -> bool:
@@ -185,6 +190,9 @@ class Point:
     @property
     def _batch_latencies(self) -> Array:
         return self._by_batch("latency") / self._by_batch("packets")
+
+    def _by_lane(self, column: int) -> Array:
+        return self._statistics.by_lane[:, column].reshape(-1, self._lanes)[self._channel_ports]
 
     def _by_batch(self, total: str) -> Array:
         return self._statistics.batches[total].reshape(BATCHES, -1).sum(axis=1)

@@ -66,7 +66,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, n
                 output.claimant, output.claim_rank = port, rank
             prefetch(network.buffers, output.peer * lanes + buffer.out_lane)
             prefetch(network.ports, output.peer)
-            prefetch(state.statistics.by_lane, wanted)
+            prefetch(state.statistics.by_lane, 2 * wanted)
             return lane
         if adaptive and output.output_free <= now:
             watch(state, port, buffer.out_port)
@@ -106,10 +106,11 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
     output.claimant, output.output_free = NONE, now + output.packet_cycles
     if timing.arbitration == TRANSIT_FIRST:
         network.served[out_port, network.ports[port].number] = now
+    if now >= timing.warmup:
+        state.statistics.by_lane[out_port * timing.lanes + out_lane, 0] += 1
+        state.statistics.by_lane[out_port * timing.lanes + out_lane, 1] += now - buffer.ready
     packet = _take_head(state, port, lane, now)
     return_credit(state, port, lane, now)
-    if now >= timing.warmup:
-        state.statistics.by_lane[out_port * timing.lanes + out_lane] += 1
     if adaptive and buffer.out_marks & DROPPED:
         drop(state, packet)
     elif output.link == HOST_LINK:

@@ -9,6 +9,7 @@ from optnet.validation import Table
 PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
 ADAPTIVE_ROUNDS = 3
+FEWEST_CYCLES = 1500  # of a shortened simulation
 Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 
 
@@ -46,6 +47,15 @@ class SimulationSettings(Table):
     def chosen_rounds(self) -> int:
         """A router that is to serve OFAR too needs several."""
         return self.allocator_rounds or (ADAPTIVE_ROUNDS if self.same_router else 1)
+
+    def shortened(self, share: float) -> Self:
+        """That share of the cycles, but enough for queues to build up."""
+        whole = self.warmup + self.cycles
+        total = max(round(whole * share), min(whole, FEWEST_CYCLES))
+        if total == whole:
+            return self
+        warmup = min(self.warmup, max(round(self.warmup * share), FEWEST_CYCLES // 2), total - 1)
+        return self.model_copy(update={"warmup": warmup, "cycles": total - warmup})
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:

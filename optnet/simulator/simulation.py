@@ -12,6 +12,7 @@ from optnet.routing.dependencies import LaneChannel
 from optnet.simulator import by_table
 from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Router
+from optnet.simulator.meter import report
 from optnet.simulator.point import Point
 from optnet.simulator.start import start_state, with_pattern
 from optnet.simulator.wiring import wire
@@ -63,7 +64,7 @@ class Simulation:
         if change is not None:
             cycle = self.run_until(timing.warmup + change.after)
             self.state = with_pattern(self.state, change.pattern, self.load)
-        return self.point(cycle or self.run_until(timing.warmup + timing.cycles))
+        return report(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
 
     def point(self, cycle: list[LaneChannel]) -> Point:
         state = self.state

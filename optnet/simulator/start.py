@@ -77,7 +77,7 @@ def start_state(
             np.zeros(WINDOWS, BATCH),
             np.zeros(HISTOGRAM_BINS, np.int64),
             np.zeros(hosts, np.int64),
-            np.zeros(len(wiring.buffers), np.int32),
+            np.zeros((len(wiring.buffers), 2), np.int32),
         ),
     )
     _start_sources(state, float(load))

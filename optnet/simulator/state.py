@@ -144,7 +144,9 @@ class Statistics(NamedTuple):
     batches: Array
     histogram: Array
     by_source: Array  # packets delivered while measuring
-    by_lane: Array  # packets sent while measuring, numbered as the buffers are
+    by_lane: (
+        Array  # [buffer] -> the packets sent to it while measuring, and their cycles of waiting
+    )
 
 
 class State(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,20 +23,25 @@ from optnet.searches.registry import DRIVERS, find_driver
 
 CONTROL = "random"
 CURVE_POINTS = 200
+_NEWER_KEYS: dict[str, Any] = dict.fromkeys(("share_traffic", "link_rates"), True) | {
+    "evaluator": {"race", "redraw"},
+    "search": {"fair"},
+}
 
 
 class Trial(NamedTuple):
     seed: int
     result: CampaignResult
     value: float  # NaN if it found nothing within the limits
-    curve: Array  # the best so far, at each of the comparison's `evaluations`
+    curve: Array  # the best so far, at each of the comparison's `marks`
 
 
 @dataclass(frozen=True)
 class Comparison:
     figure: str  # the first objective, or the hypervolume
     higher_is_better: bool
-    evaluations: Array
+    axis: str  # evaluations, or simulated cycles if those are the budget
+    marks: Array
     trials: dict[str, list[Trial]]
 
     def values(self, driver: str) -> Array:
@@ -65,7 +70,7 @@ def compare_drivers(
     if plan.settings.search.rounds:
         raise InputError(
             f"{source.place('search', 'rounds')}: a round is not the same work in two drivers. "
-            "Give evaluations or seconds."
+            "Give evaluations, seconds or simulated_cycles."
         )
     results: dict[str, dict[int, CampaignResult]] = {name: {} for name in names}
     runs = [(plan.settings.seed + offset, name) for offset in range(seeds) for name in names]
@@ -83,7 +88,7 @@ def compare_drivers(
 
 def _variant(plan: Plan, driver: str, seed: int) -> Plan:
     source = plan.source
-    search = plan.source.table("search") | {"driver": driver}
+    search = plan.source.table("search") | {"driver": driver, "fair": True}
     if driver != plan.settings.search.driver:
         search.pop("params", None)
     evaluator = source.table("evaluator") | {"baselines": False}
@@ -97,7 +102,7 @@ def _run(plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
     stored = load_campaign(folder)
     # As it resolves today, with any defaults that are newer. An older format keeps its own meaning.
     asked = None if stored.changed_inputs() else make_plan(stored.source(folder, {})).settings
-    meaning = {"share_traffic", "link_rates"} if stored.format < FORMAT else None
+    meaning = _NEWER_KEYS if stored.format < FORMAT else None
     if asked is None or asked.model_dump(exclude=meaning) != plan.settings.model_dump(
         exclude=meaning
     ):
@@ -107,7 +112,10 @@ def _run(plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
 
 def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Comparison:
     everything = [result for by_seed in results.values() for result in by_seed.values()]
-    longest = max(1, *(result.evaluations for result in everything))
+    by_cycles = bool(plan.settings.search.simulated_cycles)
+    longest = max(
+        1, *(one.simulated_cycles if by_cycles else one.evaluations for one in everything)
+    )
     marks = np.unique(np.linspace(1, longest, CURVE_POINTS).round().astype(int))
     first, pareto = plan.goals[0], plan.settings.search.pareto
     reference = reference_point(plan, [one.folder for one in everything]) if pareto else []
@@ -120,11 +128,19 @@ def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Co
 
     def trial(seed: int, result: CampaignResult) -> Trial:
         winners = result.front.members if result.front else [result.best] if result.best else []
-        scores = (entry.score for entry in read_journal(result.folder))
-        costs = [plan.costs_of({} if s.outcome != "ok" or s.excess else s.values) for s in scores]
+        scores = [entry.score for entry in read_journal(result.folder)]
+        costs = [plan.costs_of({} if s.excess or s.estimated else s.values) for s in scores]
+        spent = np.cumsum([score.cycles if by_cycles else 1 for score in scores])
+        counts = np.searchsorted(spent, marks, side="right")
         final = figure([plan.costs_of(one.objectives) for one in winners])
-        return Trial(seed, result, final, np.array([figure(costs[:mark]) for mark in marks]))
+        return Trial(seed, result, final, np.array([figure(costs[:count]) for count in counts]))
 
     trials = {name: [trial(*pair) for pair in by_seed.items()] for name, by_seed in results.items()}
     name = "hypervolume" if pareto else first.label
-    return Comparison(name, pareto or first.direction == "max", marks, trials)
+    return Comparison(
+        name,
+        pareto or first.direction == "max",
+        "simulated cycles" if by_cycles else "evaluations",
+        marks,
+        trials,
+    )

@@ -1,9 +1,8 @@
 """A campaign's settings, resolved into the parts that will run it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +14,10 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.evaluator import EvaluationSetup, Evaluator
-from optnet.evaluators.goal import Goal
+from optnet.evaluators.goal import Goal, costs_of
 from optnet.evaluators.objective import Conditions, TrafficUse
 from optnet.evaluators.pool import Resources
+from optnet.evaluators.racing import Rules, Standings, stages_for
 from optnet.files.inputs import noting_inputs
 from optnet.network.traffic.workload import Workload
 from optnet.plugin_files import PluginFile
@@ -48,8 +48,13 @@ class Plan:
         return Evaluator(self.evaluation, resources, self.plugin_files)
 
     def costs_of(self, values: Mapping[str, float]) -> list[float]:
-        """A design that broke a constraint was not simulated, and ranks last on those."""
-        return [g.cost(values[g.label]) if g.label in values else math.inf for g in self.goals]
+        return costs_of(self.goals, values)
+
+    def standings(self) -> Standings:
+        setup = self.evaluation
+        return Standings(
+            Rules(setup.stages, self.goals, setup.constraints, self.settings.search.pareto)
+        )
 
 
 def make_plan(source: CampaignSource) -> Plan:
@@ -90,7 +95,11 @@ def make_plan(source: CampaignSource) -> Plan:
     settings = settings.model_copy(
         update={"problem": resolver.options.model_dump(), "simulation": simulation}
     )
+    if settings.search.simulated_cycles and not any(goal.simulated for goal in measured):
+        place = source.place("search", "simulated_cycles")
+        raise InputError(f"{place}: this campaign simulates nothing. Give evaluations or seconds.")
     conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
+    conditions = replace(conditions, redraws=settings.evaluator.redraw)
     evaluation = EvaluationSetup(
         problem,
         measured,
@@ -99,6 +108,7 @@ def make_plan(source: CampaignSource) -> Plan:
         resolver.constraints,
         is_plugin,
         [*resolver.figures, *filter(None, [resolver.judge])],
+        stages_for(measured, resolver.constraints) if settings.evaluator.race else (),
     )
     asked = measured + resolver.figures
     reported = asked + _figures(problem, asked, resolver.workload)

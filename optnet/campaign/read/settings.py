@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from optnet.evaluators.objective import Direction
-from optnet.searches.settings import SearchSettings
+from optnet.searches.settings import BUDGETS, SearchSettings
 from optnet.simulator.settings import SimulationSettings
 from optnet.validation import Table
 
@@ -89,6 +89,8 @@ class CampaignSimulation(SimulationSettings):
 class EvaluatorSettings(Table):
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
+    race: bool = True  # else every candidate is measured once, in full
+    redraw: bool = True  # whether seeds draw random traffic anew, and jitter traces
     baselines: bool = True
     against: list[str] = Field(default=[], max_length=16)  # more baselines: names, runs or tables
 
@@ -108,7 +110,7 @@ class CampaignSettings(Table):
 
     def with_defaults(self, objectives: Sequence[str]) -> Self:
         search = self.search
-        if not (search.evaluations or search.seconds or search.rounds):
+        if not any(getattr(search, key) for key in BUDGETS):
             search = search.model_copy(update={"evaluations": DEFAULT_EVALUATIONS})
         asked = self.objective or [ObjectiveSettings(name=name) for name in objectives]
         return self.model_copy(update={"search": search, "objective": asked})

@@ -34,6 +34,11 @@ class GuardedSpace:
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         return self._vary("mutate", self._problem.mutate, rng, genome)
 
+    def aim(self, genome: Genome, waits: Any, rng: np.random.Generator) -> Genome:
+        return self._vary(
+            "mutate", lambda one, its: self._problem.aim(one, waits, its), rng, genome
+        )
+
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         return self._vary("cross", self._problem.cross, rng, mother, father)
 

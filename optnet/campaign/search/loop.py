@@ -9,16 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
-
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.search.guard import GuardedSpace
+from optnet.campaign.search.leaders import Leaders
 from optnet.campaign.search.proofs import Bounds, status_of, with_driver_bounds
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
+from optnet.evaluators.racing import Standings
 from optnet.evaluators.scoring import Score, attempt
-from optnet.searches.driver import DriverState, Proposal, Scored, by_cost
-from optnet.searches.pareto import joined_front
+from optnet.searches.driver import DriverState, Proposal, Scored
 from optnet.searches.registry import DRIVERS
 from optnet.searches.space import Genome, Step
 
@@ -49,6 +48,7 @@ class Checkpoint:
     # These may come from the round under way, which a resumed run goes through again.
     best: list[Scored] = field(default_factory=list)  # in order: the best, and the other finalists
     front: list[Scored] = field(default_factory=list)
+    reserves: list[Scored] = field(default_factory=list)  # see Leaders
     elapsed: float = 0.0
 
 
@@ -57,6 +57,9 @@ class Recorder(Protocol):
 
     checkpoint: Checkpoint
     outcomes: Counter[str]  # of all evaluations so far
+    cycles: int  # that they simulated
+    standings: Standings
+    ahead: dict[str, Score]  # recorded before a stop, and not come to again yet
 
     def enter(self, evaluation: Evaluation, round_number: int, elapsed: float) -> None: ...
 
@@ -78,9 +81,10 @@ class Search:
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
-        self.position, self.front = saved.position, saved.front
-        self.finalists = saved.best
-        self._finalist_count = plan.settings.finalists.count if plan.settings.finalists else 1
+        if plan.goals[0].objective.simulated:
+            self.driver.feedback = evaluator
+        self.position = saved.position
+        self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
         self._problem_bounds = bounds
         self._between_rounds = self._snapshot()
         self._saved_best: Scored | None = None
@@ -88,7 +92,7 @@ class Search:
 
     @property
     def best(self) -> Scored | None:
-        return self.finalists[0] if self.finalists else None
+        return self.leaders.best[0] if self.leaders.best else None
 
     @property
     def elapsed(self) -> float:
@@ -106,6 +110,7 @@ class Search:
             max(
                 self.evaluations / (budget.evaluations or math.inf),
                 self.position.round / (budget.rounds or math.inf),
+                self.recorder.cycles / (budget.simulated_cycles or math.inf),
                 self.elapsed / (budget.seconds or math.inf),
             ),
         )
@@ -116,8 +121,11 @@ class Search:
 
     @property
     def status(self) -> str:
-        best, failed = self.best and self.score_of(self.best), self.recorder.outcomes["failed"]
-        return status_of(self.plan, self.bounds, self.driver.state, best, failed)
+        return self.status_with(self.best)
+
+    def status_with(self, best: Scored | None) -> str:
+        score, failed = best and self.score_of(best), self.recorder.outcomes["failed"]
+        return status_of(self.plan, self.bounds, self.driver.state, score, failed)
 
     @property
     def gave_up(self) -> bool:
@@ -154,7 +162,7 @@ class Search:
     def _round(self, watch: Callable[["Search"], None]) -> bool:
         position = self.position
         step = Step(position.round, self.progress, self.deadline)
-        limit = (self.budget.evaluations or 2**62) - self.evaluations
+        limit = self._affordable()
         candidates = self._improved(self._proposals(step, limit)[:limit], step)
         scored, found_new = [], False
         for evaluation in self._evaluated(candidates, step):
@@ -175,6 +183,14 @@ class Search:
         position.stale_rounds = 0 if found_new else position.stale_rounds + 1
         position.stale_proposals = 0 if found_new else position.stale_proposals + wasted
         return bool(candidates)
+
+    def _affordable(self) -> int:
+        """The evaluations that are left, if they go on to cost the cycles that they have so far."""
+        budget, spent = self.budget, self.recorder.cycles
+        left = (budget.evaluations or 2**62) - self.evaluations
+        if not (budget.simulated_cycles and spent):
+            return left
+        return min(left, math.ceil((budget.simulated_cycles / spent - 1) * self.evaluations))
 
     def _guarded(self, what: str, call: Callable[[], Result]) -> Result | Score:
         return attempt(what, call) if self._has_plugin else call()
@@ -202,7 +218,8 @@ class Search:
         return found
 
     def _evaluated(self, candidates: list[Genome | Score], step: Step) -> Iterator[Evaluation]:
-        scored = self.evaluator.evaluate([one for one in candidates if not isinstance(one, Score)])
+        genomes = [one for one in candidates if not isinstance(one, Score)]
+        scored = self.evaluator.evaluate(genomes, self.recorder.standings, self.recorder.ahead)
         for place, one in enumerate(candidates):
             if isinstance(one, Score):
                 yield self.evaluator.failed(f"proposal {place} of round {step.round}", one)
@@ -213,11 +230,7 @@ class Search:
         genome, _, score, _ = evaluation
         tie_break = float(self.plan.problem.tie_break(genome))
         scored = Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
-        if self.budget.pareto:
-            self.front = joined_front(self.front, [scored])
-        known = (one for one in self.finalists if one.cost == scored.cost)
-        if not any(np.array_equal(one.genome, genome) for one in known):
-            self.finalists = sorted([*self.finalists, scored], key=by_cost)[: self._finalist_count]
+        self.leaders.add(scored, score)
         if self.best is scored:
             self._save_if_due()
         # A user's driver may change what it is told.
@@ -240,7 +253,8 @@ class Search:
         if best is not None and best is not self._saved_best:
             design = self.evaluator.decode_again(best.genome)
         position, driver = self._between_rounds
-        checkpoint = Checkpoint(position, driver, self.finalists, self.front, self.elapsed)
+        leaders = self.leaders.best, self.leaders.front, self.leaders.reserves
+        checkpoint = Checkpoint(position, driver, *leaders, self.elapsed)
         self.recorder.save(checkpoint, design)
         self._saved_best = best
 

@@ -1,11 +1,10 @@
 """Measure the winner and the baselines afresh: the best of many noisy scores is biased upward."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,9 +29,11 @@ class Figures:
     problem: str = ""  # why figures are missing
 
 
-class MeasuredDesign(NamedTuple):
+@dataclass
+class MeasuredDesign:
     designs: Sequence[Design]  # several are reported by their mean; none if it cannot be used
     figures: Figures
+    samples: dict[str, list[float]] = field(default_factory=dict)  # by label, seed by seed
 
 
 def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesign]:
@@ -80,13 +81,11 @@ def _measure_quickly(plan: Plan, measured: MeasuredDesign) -> None:
     quick = [g for g in _missing(plan, measured) if not (g.simulated or g.objective.is_plugin)]
     if measured.designs and quick:
         scores = [score(one, quick, plan.evaluation.conditions) for one in measured.designs]
-        _summarise(scores, measured.figures)
+        _summarise(scores, measured)
 
 
 def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredDesign]) -> None:
-    stream = np.random.SeedSequence(plan.settings.seed, spawn_key=[1])
-    seeds = stream.generate_state(plan.settings.evaluator.fresh_seeds, np.uint32).tolist()
-    jobs = []
+    seeds, jobs = _fresh_seeds(plan, plan.settings.evaluator.fresh_seeds), []
     for measured in everyone:
         missing = _missing(plan, measured)
         if exact := [goal for goal in missing if not goal.simulated]:
@@ -96,7 +95,19 @@ def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredD
             jobs.append((measured, [(one, noisy, seed) for one, seed in pairs]))
     scores = iter(evaluator.measure([task for _, tasks in jobs for task in tasks]))
     for measured, tasks in jobs:
-        _summarise([next(scores) for _ in tasks], measured.figures)
+        _summarise([next(scores) for _ in tasks], measured)
+
+
+def measure_more(plan: Plan, evaluator: Evaluator, measured: MeasuredDesign, goal: Goal) -> None:
+    """Double the fresh seeds behind one figure."""
+    count = len(measured.samples[goal.label])
+    seeds = _fresh_seeds(plan, 2 * count)[count:]
+    _summarise(evaluator.measure([(measured.designs[0], [goal], seed) for seed in seeds]), measured)
+
+
+def _fresh_seeds(plan: Plan, count: int) -> list[int]:
+    stream = np.random.SeedSequence(plan.settings.seed, spawn_key=[1])
+    return stream.generate_state(count, np.uint32).tolist()
 
 
 def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign]) -> list[str]:
@@ -104,7 +115,9 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
     own = [g for g in plan.evaluation.goals if g.objective.is_plugin and not g.simulated]
     tasks = [(one.designs[0], own, plan.settings.seed) for one in winners] if own else []
     notes = {}
-    for (_, figures), again in zip(winners, evaluator.measure(tasks), strict=False):
+    for figures, again in zip(
+        (one.figures for one in winners), evaluator.measure(tasks), strict=False
+    ):
         for name, value in again.values.items():
             if not math.isclose(value, figures.objectives[name]):
                 notes[name] = (
@@ -115,36 +128,20 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
     return list(notes.values())
 
 
-def losses(plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign]) -> list[str]:
-    """A note for each baseline within the limits that clearly beats the best design."""
-    first, constraints, notes = plan.goals[0], plan.evaluation.constraints, []
-    for name, (designs, figures) in baselines.items():
-        values = figures.objectives
-        if first.label not in values.keys() & best.objectives or plan.problem.excess(designs[0]):
-            continue
-        if any(rule.excess(values.get(rule.goal.label, math.inf)) for rule in constraints):
-            continue
-        noise = sum(one.intervals.get(first.label, 0) for one in (best, figures))
-        if first.cost(values[first.label]) + noise < first.cost(best.objectives[first.label]):
-            notes.append(
-                f"The baseline {name} is better on {first.label}. It lies outside the space that "
-                "was searched, or the search needs a larger budget."
-            )
-    return notes
-
-
 def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:
     known = measured.figures
     return [] if known.problem else [g for g in plan.reported if g.label not in known.objectives]
 
 
-def _summarise(runs: Sequence[Score], found: Figures) -> None:
+def _summarise(runs: Sequence[Score], measured: MeasuredDesign) -> None:
+    found = measured.figures
     if failures := [run.reason for run in runs if run.outcome != "ok"]:
         found.problem = failures[0]
     elif len(runs) == 1:
         found.objectives |= runs[0].values
     else:
         for name in runs[0].values:
-            values = [run.values[name] for run in runs]
+            values = measured.samples.setdefault(name, [])
+            values += [run.values[name] for run in runs]
             found.objectives[name] = fmean(values)
             found.intervals[name] = half_width(values)

@@ -23,6 +23,7 @@ from optnet.files.text import read_text
 from optnet.files.writing import replacing
 from optnet.infiniband.export import EXPORTED_FILES
 from optnet.plugins import plain_name
+from optnet.searches.settings import BUDGETS
 
 CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
 BASELINES = "baselines"
@@ -48,13 +49,14 @@ class StoredCampaign(NamedTuple):
         new = {key: value for key, value in budget.items() if value is not None}
         for key, value in new.items():
             if search[key] is not None and not value >= search[key]:
+                flag = key.replace("_", "-")
                 raise InputError(
-                    f"--{key}: the budget is {search[key]:g} already. Give a larger total."
+                    f"--{flag}: the budget is {search[key]:g} already. Give a larger total."
                 )
         if all(search[key] == value for key, value in new.items()):
             return self
         # A limit of another kind that is used up would end the run again at once.
-        search = search | dict.fromkeys(("evaluations", "seconds", "rounds")) | new
+        search = search | dict.fromkeys(BUDGETS) | new
         return self._replace(tables=self.tables | {"search": search})
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
@@ -96,6 +98,8 @@ def load_campaign(path: Path) -> StoredCampaign:
     content = read_json(path / CAMPAIGN, "campaign", "folder", "folder_from_here", *facts)
     if content["format"] == 1:
         content["campaign"] = _from_format_1(content["campaign"])
+    if content["format"] < 3:
+        content["campaign"] = _from_format_2(content["campaign"])
     moved, stayed = (
         StoredCampaign(content["campaign"], folder, *(content[key] for key in facts))
         for folder in ((path / content["folder_from_here"]).resolve(), Path(content["folder"]))
@@ -115,6 +119,14 @@ def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
 
     rows = {key: list(map(migrated, tables[key])) for key in ("objective", "constraint")}
     return tables | rows | {"share_traffic": False, "link_rates": False}
+
+
+def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
+    """Each design was measured once and in full, under one draw of the traffic."""
+    return tables | {
+        "evaluator": tables["evaluator"] | {"race": False, "redraw": False},
+        "search": tables["search"] | {"simulated_cycles": None},
+    }
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -13,6 +13,8 @@ from optnet.evaluators.scoring import Score
 
 JOURNAL = "journal.jsonl"
 LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone
+_KEYS = [field.name for field in fields(Score)]
+_NEWER = ("cycles", "stages", "estimated")  # than format 2
 
 
 class Entry(NamedTuple):
@@ -31,7 +33,9 @@ def read_journal(folder: Path) -> Iterator[Entry]:
         for number, line in enumerate(file, 1):
             try:
                 entry, end = json.loads(line), end + len(line)
-                score = Score(**{field.name: entry[field.name] for field in fields(Score)})
+                score = Score(
+                    **{key: entry[key] for key in _KEYS if key in entry or key not in _NEWER}
+                )
                 whole = Entry(entry["key"], score, entry["elapsed"], end)
             except (ValueError, KeyError, TypeError):
                 if not line.endswith(b"\n") or not file.read(1):

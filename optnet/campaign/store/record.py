@@ -13,6 +13,7 @@ from optnet.campaign.store.journal import JournalWriter, read_journal
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation
+from optnet.evaluators.racing import Standings
 from optnet.evaluators.score_cache import ScoreCache
 from optnet.evaluators.scoring import Score
 from optnet.files.formats import FORMAT
@@ -26,11 +27,14 @@ class RunRecord:
     """The journal's lines behind the checkpoint are *ahead*. The search comes to them again, and
     counts each when it does, so that it takes the same course as an unbroken one."""
 
-    def __init__(self, folder: Path, scores: ScoreCache, origin: str | None) -> None:
-        self.folder, self.origin = folder, origin
+    def __init__(
+        self, folder: Path, scores: ScoreCache, origin: str | None, standings: Standings
+    ) -> None:
+        self.folder, self.origin, self.standings = folder, origin, standings
+        self.cycles = 0
         self.outcomes: Counter[str] = Counter()
         self.first_failure: Score | None = None
-        self._ahead: dict[str, Score] = {}
+        self.ahead: dict[str, Score] = {}
         self.checkpoint = _load_checkpoint(folder, sum(1 for _ in read_journal(folder)))
         length = end = 0
         for length, entry in enumerate(read_journal(folder), 1):
@@ -38,7 +42,7 @@ class RunRecord:
             end = entry.end
             self.checkpoint.elapsed = max(self.checkpoint.elapsed, entry.elapsed)
             if length > self.checkpoint.position.evaluations:
-                self._ahead[entry.key] = entry.score
+                self.ahead[entry.key] = entry.score
             else:
                 self._count(entry.score)
         self.is_resumed = length > 0
@@ -48,14 +52,14 @@ class RunRecord:
         if evaluation.is_new:
             self.catch_up()
             self._journal.record(round_number, elapsed, evaluation)
-        if evaluation.is_new or self._ahead.pop(evaluation.key, None) is not None:
+        if evaluation.is_new or self.ahead.pop(evaluation.key, None) is not None:
             self._count(evaluation.score)
 
     def catch_up(self) -> None:
         """A search that goes by the clock, or has a new budget, may not come to them again."""
-        for score in self._ahead.values():
+        for score in self.ahead.values():
             self._count(score)
-        self._ahead.clear()
+        self.ahead.clear()
 
     def save(self, checkpoint: Checkpoint, new_best: Design | None) -> None:
         _save_checkpoint(checkpoint, self._journal.length, self.folder)
@@ -67,13 +71,22 @@ class RunRecord:
 
     def _count(self, score: Score) -> None:
         self.outcomes[score.outcome] += 1
+        self.cycles += score.cycles
+        self.standings.add(score)
         if score.outcome == "failed":
             self.first_failure = self.first_failure or score
 
 
 def _save_checkpoint(checkpoint: Checkpoint, journal_length: int, folder: Path) -> None:
-    groups = {"kept": checkpoint.driver.kept, "best": checkpoint.best, "front": checkpoint.front}
-    bare = replace(checkpoint, driver=replace(checkpoint.driver, kept=[]), best=[], front=[])
+    groups = {
+        "kept": checkpoint.driver.kept,
+        "best": checkpoint.best,
+        "front": checkpoint.front,
+        "reserves": checkpoint.reserves,
+    }
+    bare = replace(
+        checkpoint, driver=replace(checkpoint.driver, kept=[]), best=[], front=[], reserves=[]
+    )
     costs = {name: [one.cost for one in group] for name, group in groups.items()}
     arrays = {
         f"{name}{index}": one.genome
@@ -90,16 +103,18 @@ def _load_checkpoint(folder: Path, journal_length: int) -> Checkpoint:
     try:
         with np.load(folder / CHECKPOINT) as archive:
             header = json.loads(archive["header"].item())
-            kept, best, front = (
+            kept, best, front, reserves = (
                 [
                     Scored(archive[f"{name}{index}"], tuple(cost))
-                    for index, cost in enumerate(header["costs"][name])
+                    for index, cost in enumerate(header["costs"].get(name, ()))
                 ]
-                for name in ("kept", "best", "front")
+                for name in ("kept", "best", "front", "reserves")
             )
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
         return Checkpoint()
     if header["journal_length"] > journal_length:  # the journal lost its end, as in a power cut
         return Checkpoint()
     driver = DriverState(**header["driver"] | {"kept": kept})
-    return Checkpoint(Progress(**header["position"]), driver, best, front, header["elapsed"])
+    return Checkpoint(
+        Progress(**header["position"]), driver, best, front, reserves, header["elapsed"]
+    )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.plan import Plan
+from optnet.campaign.search.claims import Gain
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
 from optnet.campaign.store.folder import BASELINES, FRONT, RESULT, read_json, write_json
 from optnet.campaign.store.journal import read_journal
@@ -47,6 +48,8 @@ class CampaignResult:
     folder: Path
     notes: list[str]
     outputs: list[str]  # what the problem says of its best design and of the files for it
+    simulated_cycles: int = 0  # by the search; formats 1 and 2 did not count them
+    gain: Gain | None = None
 
     @property
     def all_failed(self) -> bool:
@@ -56,7 +59,8 @@ class CampaignResult:
     def from_json(
         cls, content: dict[str, Any], folder: Path, design: Design | None
     ) -> "CampaignResult":
-        values = {one.name: content.get(one.name) for one in fields(cls)}
+        values = {one.name: content[one.name] for one in fields(cls) if one.name in content}
+        values["gain"] = content.get("gain") and Gain(**content["gain"])
         values |= {key: content[key] and Figures(**content[key]) for key in ("best", "nearest")}
         if front := content["front"]:
             values["front"] = Front(**front | {"members": [Figures(**m) for m in front["members"]]})
@@ -81,6 +85,8 @@ class CampaignResult:
             "bounds": self.bounds,
             "ranked_by": self.ranked_by,
             "evaluations": self.evaluations,
+            "simulated_cycles": self.simulated_cycles,
+            "gain": self.gain and asdict(self.gain),
             "failed": self.failed,
             "rejected": self.rejected,
             "first_failure": self.first_failure,
@@ -116,9 +122,9 @@ def save_baselines(
 
     Names may be a plug-in's, so the designs' folders are numbered.
     """
-    for number, (designs, _) in enumerate(baselines.values()):
-        if len(designs) == 1:
-            save_design(designs[0], baseline_folder(folder, number), origin)
+    for number, baseline in enumerate(baselines.values()):
+        if len(baseline.designs) == 1:
+            save_design(baseline.designs[0], baseline_folder(folder, number), origin)
     figures = {name: asdict(one.figures) for name, one in baselines.items()}
     write_json(folder / _INDEX, {"figures": figures, "bounds": bounds})
 

@@ -90,6 +90,16 @@ def trace_of(
     return Trace._make([*columns, first, later.astype(np.int32)])
 
 
+def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
+    """Each message starts up to `most` cycles late."""
+    late = rng.integers(most + 1, size=len(trace.delay))
+    earliest, delay = (
+        np.minimum(cycles + late, LAST_CYCLE).astype(np.int32)
+        for cycles in (trace.earliest, trace.delay)
+    )
+    return trace._replace(earliest=earliest, delay=delay)
+
+
 def check_message_count(count: int) -> None:
     if count > MAX_MESSAGES:
         raise InputError(f"more than the limit of {MAX_MESSAGES:,} messages. Use a shorter trace.")

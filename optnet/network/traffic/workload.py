@@ -35,6 +35,25 @@ class Workload:
     def __repr__(self) -> str:
         return f"Workload({self.name!r}, {self.mapping!r})"
 
+    @property
+    def is_random(self) -> bool:
+        """Whether it is a random permutation or mapping that names no seed of its own."""
+        return any(self._redrawn(1)[key] != text for key, text in self.settings.items())
+
+    def redrawn(self, seed: int) -> "Workload":
+        """That seed's draw of it."""
+        if not self.is_random:
+            return self
+        drawn = self._redrawn(seed)
+        return Workload(drawn["traffic"], drawn["mapping"], self.folder, self.allocations)
+
+    def _redrawn(self, seed: int) -> dict[str, str]:
+        words = {"traffic": "permutation", "mapping": "random"}
+        return {
+            key: f"{words[key]}:seed={seed % 10**9}" if text.strip().lower() == words[key] else text
+            for key, text in self.settings.items()
+        }
+
     def traffic_on(self, fabric: Fabric) -> Traffic:
         arguments = fabric, self.name, self.mapping, self.folder
         return self._kept("traffic", fabric, lambda: load_traffic(*arguments))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiled import Array, inlined, kernel
 from optnet.network.fabric import Fabric
 from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment
 from optnet.routing.dragonfly.levels import (
@@ -17,8 +17,8 @@ from optnet.routing.dragonfly.levels import (
 from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, Routes
 from optnet.routing.tables import Routing
 
-UNUSED = 63  # in place of the lane of a part that a route lacks
-_BITS = 6
+UNUSED = VALUES  # in place of the lane of a part that a route lacks
+_BASE = VALUES + 1
 
 
 class RouteClasses:
@@ -31,7 +31,9 @@ class RouteClasses:
         self.lane_changes, self.equal_levels = lane_changes, equal_levels
         groups, homes = fabric.switch_groups, fabric.host_switch
         self.direction = directions(groups, groups[homes])
-        self.next_port, self.has_part = _follow(fabric, routes)
+        self.next_port, self.has_part, self.channel = _follow(fabric, routes)
+        # A level that serves both directions may meet any shape of route.
+        self._matters = (self.has_part | routes.detours.T | equal_levels).reshape(len(PARTS), -1)
         switches = np.arange(fabric.switch_count)[:, None]
         plain = np.arange(fabric.host_count), homes, groups[homes], switches, groups[switches]
         self.plain_features = [(values % VALUES).astype(np.uint8) for values in plain]
@@ -41,14 +43,9 @@ class RouteClasses:
         if not self.lane_changes:
             lanes = np.arange(assignment.lanes[FIRST].max() + 1)
             return self._lanes(assignment, ENTRY), np.tile(lanes, (len(PARTS), 1)).T
-        key = np.zeros(self.direction.shape, np.int32)
-        for part in PARTS:
-            # A level that serves both directions may meet any shape of route.
-            matters = self.has_part[part] | self.routes.detours.T | self.equal_levels
-            key = key << _BITS | np.where(matters, self._lanes(assignment, part), UNUSED)
-        kinds, kind_of = np.unique(key, return_inverse=True)
-        level_of, lanes = _merge(kinds[:, None] >> _BITS * np.arange(len(PARTS))[::-1] & UNUSED)
-        return level_of[kind_of].reshape(key.shape), lanes
+        lanes = np.array([self._lanes(assignment, part) for part in PARTS], np.uint8)
+        level_of, lanes = _levels(lanes.reshape(len(PARTS), -1), self._matters)
+        return level_of.reshape(self.direction.shape), np.where(lanes == UNUSED, 0, lanes)
 
     def routing(self, assignment: Assignment) -> Routing:
         levels, lanes = self.levels(assignment)
@@ -63,29 +60,50 @@ class RouteClasses:
         return routing_of(fabric, self.routes, sources, hosts, levels, lanes)
 
     def _lanes(self, assignment: Assignment, part: int) -> Array:
-        feature = assignment.features[part]
+        return assignment.lanes[part].take(self.classes_by(part, assignment.features[part]))
+
+    def classes_by(self, part: int, feature: int) -> Array:
+        """The class of each route, as direction x VALUES + the feature's value."""
         values = self.next_port[part] if feature == NEXT_PORT else self.plain_features[feature - 1]
-        return assignment.lanes[part][self.direction, values]
+        return self.direction * np.uint8(VALUES) + values
 
 
-def _merge(kinds: Array) -> tuple[Array, Array]:
-    """Routes that lack a part can share the level of routes that have it."""
-    levels, level_of = np.empty((0, len(PARTS)), int), np.empty(len(kinds), np.uint8)
-    for index in np.argsort((kinds == UNUSED).sum(axis=1), kind="stable"):
-        kind = kinds[index]
-        fits = np.flatnonzero(
-            ((levels == kind) | (levels == UNUSED) | (kind == UNUSED)).all(axis=1)
-        )
-        if not len(fits):
-            levels, fits = np.vstack([levels, kind]), np.array([len(levels)])
-        levels[fits[0]] = np.minimum(levels[fits[0]], kind)
-        level_of[index] = min(fits[0], 255)
-    return level_of, np.where(levels == UNUSED, 0, levels)
+@kernel
+def _levels(lanes: Array, matters: Array) -> tuple[Array, Array]:
+    """By [part, route]. Routes that lack a part can share a level with those that have it."""
+    parts, routes = lanes.shape
+    kind_of, kinds = np.zeros(routes, np.int32), np.full((_BASE**parts, parts), -1, np.int8)
+    for route in range(routes):
+        for part in range(parts):
+            lane = lanes[part, route] if matters[part, route] else UNUSED
+            kind_of[route] = kind_of[route] * _BASE + lane
+        for part in range(parts):
+            kinds[kind_of[route], part] = lanes[part, route] if matters[part, route] else UNUSED
+    present = np.flatnonzero(kinds[:, 0] >= 0)
+    levels, count = np.full((len(present), parts), UNUSED, np.int64), 0
+    level_of = np.zeros(len(kinds), np.uint8)
+    for lacking in range(parts):
+        for kind in present:
+            if (kinds[kind] == UNUSED).sum() == lacking:
+                level = 0
+                while not _agree(levels[level], kinds[kind]):
+                    level += 1
+                levels[level] = np.minimum(levels[level], kinds[kind])
+                level_of[kind], count = min(level, 255), max(count, level + 1)
+    return level_of[kind_of], levels[:count]
 
 
-def _follow(fabric: Fabric, routes: Routes) -> tuple[Array, Array]:
+@inlined
+def _agree(lanes: Array, others: Array) -> bool:
+    agree = True
+    for part in range(len(lanes)):
+        agree &= lanes[part] == others[part] or lanes[part] == UNUSED or others[part] == UNUSED
+    return agree
+
+
+def _follow(fabric: Fabric, routes: Routes) -> tuple[Array, Array, Array]:
     """[part, source, destination]: the port that a route asks for at the far end of each part,
-    and whether it has the part. Ports are counted by kind, so their numbers do not matter."""
+    whether it has the part, and its channel or -1. Ports are counted by kind, not by number."""
     channels = fabric.channels
     hosts = np.arange(fabric.host_count)
     in_use = channels.at[:, : routes.port_kind.shape[1]] >= 0
@@ -96,11 +114,12 @@ def _follow(fabric: Fabric, routes: Routes) -> tuple[Array, Array]:
     )
     switch = np.repeat(np.arange(fabric.switch_count)[:, None], len(hosts), axis=1)
     next_port = np.empty((len(PARTS), *switch.shape), np.uint8)
-    has_part = np.ones(next_port.shape, bool)
+    has_part, channel = np.ones(next_port.shape, bool), np.full(next_port.shape, -1, np.int32)
     for part, kind in ((ENTRY, None), (FIRST, LOCAL), (ACROSS, GLOBAL), (LAST, LOCAL)):
         if kind is not None:
             port = routes.ports[hosts, switch]
             has_part[part] = routes.port_kind[switch, port] == kind
-            switch = np.where(has_part[part], channels.target[channels.at[switch, port]], switch)
+            channel[part] = np.where(has_part[part], channels.at[switch, port], -1)
+            switch = np.where(has_part[part], channels.target[channel[part]], switch)
         next_port[part] = rank[switch, routes.ports[hosts, switch]]
-    return next_port, has_part
+    return next_port, has_part, channel

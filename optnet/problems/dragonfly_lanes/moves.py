@@ -12,7 +12,8 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
-from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP, WITHIN
+from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, ENTRY, FIRST, LAST, PARTS, UP, WITHIN
+from optnet.searches.space import drawn_by
 
 TRIES_TO_FIT = 3
 
@@ -38,6 +39,30 @@ class Moves:
             self._tie(new)
             if self._is_safe(new) and len(self.classes.levels(new)[1]) <= self.level_count:
                 break
+        return self.settled(new, rng)
+
+    def aim(
+        self, assignment: Assignment, waits: Array, demand: Array, rng: np.random.Generator
+    ) -> Assignment:
+        """Give the heaviest class on a link that packets waited for a lane to itself."""
+        classes, new = self.classes, assignment.copy()
+        (channel,) = drawn_by(waits.sum(axis=1, dtype=float) ** 2, rng)
+        flows = (classes.channel == channel) * demand
+        if not flows.any():
+            return self.mutate(assignment, rng)
+        (part,) = drawn_by(flows.sum(axis=(1, 2)), rng)
+        changed = part if classes.lane_changes else FIRST
+        if rng.random() < 0.5:
+            new.features[changed] = rng.integers(len(FEATURES))
+        values = (
+            classes.classes_by(changed if classes.lane_changes else ENTRY, new.features[changed])
+            % VALUES
+        )
+        heaviest = np.bincount(values.ravel(), flows[part].ravel()).argmax()
+        for row in new.lanes[changed]:
+            lanes = np.unique(row if rng.random() < 0.75 else self._some_lanes(rng))
+            row[:] = np.resize(lanes[len(lanes) > 1 :], VALUES)
+            row[heaviest] = lanes[0]
         return self.settled(new, rng)
 
     def _moved(self, assignment: Assignment, rng: np.random.Generator) -> Assignment:

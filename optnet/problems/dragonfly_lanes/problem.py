@@ -1,6 +1,7 @@
 """The problem `dragonfly-lanes`, as the drivers and the evaluator see it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from optnet.arrays import whole_numbers
+from optnet.compiled import Array
 from optnet.designs.design import Design, export_or_explain
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
@@ -28,6 +30,7 @@ from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.dragonfly.routes import dragonfly_routes
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, Routing, one_lane
+from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model
 
 MAX_HOSTS = 6000
@@ -51,6 +54,7 @@ class DragonflyLanes(Problem):
             options = options.model_copy(update={"lanes": min(context.most_lanes, VALUES)})
         self.options = options
         self._proves = context.goals[0].label if context.seeks(LANES) else None
+        self._simulated = next((one.workloads for one in context.goals if one.simulated), ())
         with located(context.place("fabric")):
             fabric = self.fabric
             if fabric.host_count > MAX_HOSTS:
@@ -113,6 +117,15 @@ class DragonflyLanes(Problem):
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         return pack(self.moves.mutate(unpack(genome), rng))
+
+    def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
+        return pack(self.moves.aim(unpack(genome), waits, self._simulated_demand, rng))
+
+    @cached_property
+    def _simulated_demand(self) -> Array:
+        """[source switch, destination]"""
+        demands = [workload.demand_on(self.fabric) for workload in self._simulated]
+        return np.mean(demands or [pair_demand(self.fabric)], axis=0).T
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         return pack(self.moves.cross(unpack(mother), unpack(father), rng))

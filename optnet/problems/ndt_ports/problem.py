@@ -28,7 +28,7 @@ from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, 
 from optnet.problems.ndt_ports.cabling import write_cabling
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.route_counts import crossings
-from optnet.searches.space import Genome, Model, Step
+from optnet.searches.space import Genome, Model, Step, drawn_by
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpSolver
@@ -116,8 +116,18 @@ class NdtPorts(Problem):
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         """Swap two ports between the cards of one node."""
+        return self._swapped(genome, int(rng.integers(self.rows)), rng)
+
+    def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
+        """At a node whose internal link packets waited for, since that is all a swap changes."""
+        if self.rows == 1:
+            return self.mutate(genome, rng)
+        fabric = twin_torus(TwinTorus(self.radices, self._cards(genome)))
+        by_node = np.bincount(fabric.channels.source // 2, waits.sum(axis=1) * fabric.is_internal)
+        return self._swapped(genome, *drawn_by(by_node**2 + 1, rng), rng)
+
+    def _swapped(self, genome: Genome, node: int, rng: np.random.Generator) -> Genome:
         orders = genome.reshape(self.rows, -1).copy()
-        node = rng.integers(self.rows)
         a, b = rng.integers(self.half, size=2) + np.array([0, self.half])
         orders[node, [a, b]] = orders[node, [b, a]]
         return self._genome(self._cards(orders))
