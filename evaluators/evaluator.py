@@ -260,10 +260,11 @@ def _score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array |
 
 
 def _describe(setup: EvaluationSetup, genome: Array) -> Array | None:
+    """None for a design that is not worth a simulation."""
     design, first = _decode(setup, genome), setup.goals[0]
-    if isinstance(design, Score) or design.adapts or design.incompleteness():
+    if isinstance(design, Score) or design.adapts or design.fault():
         return None
-    if first.objective.is_plugin and not first.objective.shortens:  # it may simulate nothing
+    if setup.ask_problem("excess", lambda: setup.problem.excess(design)):
         return None
     demands = [workload.demand_on(design.fabric) for workload in first.workloads]
     return np.mean([blocking_figures(design, demand) for demand in demands], axis=0)

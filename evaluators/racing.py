@@ -61,7 +61,7 @@ class Rules:
     pareto: bool
 
     def excess(self, values: Mapping[str, float], margins: Mapping[str, float]) -> float:
-        """Over the noisy constraints, with each value off by its margin. Below 0 that favours it."""
+        """Over the noisy constraints, each narrowed by its margin."""
         return sum(
             rule.narrowed(margins.get(rule.goal.label, 0)).excess(values[rule.goal.label])
             for rule in self.constraints

@@ -2,12 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.searches.driver import Driver, Proposal
+from optnet.searches.driver import Driver, Proposal, Scored
 from optnet.searches.space import Ability, Model, Step
 
 SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
@@ -16,9 +17,9 @@ NEIGHBOURHOOD_SHARE = 0.1  # of `solver_time`
 
 
 class CpSatDriver(Driver):
-    """Solve the whole model once. After a proof, propose other optimal solutions for the
-    evaluator to rank on the objectives that the model lacks; without one, re-solve
-    neighbourhoods of the best design."""
+    """Solve the whole model, for one objective after the other. After a proof, propose other
+    optimal solutions for the evaluator to rank on the objectives that the model lacks; without
+    one, re-solve neighbourhoods of the best design."""
 
     needs = (Ability.MODEL,)
     proposals_are_costly = True
@@ -29,15 +30,28 @@ class CpSatDriver(Driver):
             if self.state.infeasible:
                 return []
             return solved + self.known_starts(step) or self.random_starts(1, rng)
-        count = min(limit, self.settings.batch or 2)
-        if "optimum" not in self.state.notes and self.state.kept:
-            around = [self.space.model_around(self.state.kept[0].genome, rng) for _ in range(count)]
-            if models := [model for model in around if model is not None]:
-                return [self._solve_around(model, step, rng) for model in models]
-        return self._other_solutions(step, count, rng)
+        count, notes = (
+            min(limit, self.settings.batch or (8 if self.feedback else 2)),
+            self.state.notes,
+        )
+        is_proven = "optimum" in notes and not notes.get("is_open")
+        # A cost that only goes with the simulator proves nothing, so half stay near the best.
+        near = count // 2 if notes.get("has_proxy") else 0 if is_proven else count
+        around = (self.space.model_around(one.genome, rng) for one in self.state.kept[:1] * near)
+        proposals = [self._solve_around(model, step, rng) for model in around if model is not None]
+        if len(proposals) < count and (notes.get("has_proxy") or not proposals):
+            proposals += self._other_solutions(step, count - len(proposals), rng)
+        if not proposals and self.feedback and self.state.kept:  # the model has no more solutions
+            best = self.state.kept[0].genome
+            return self.screened(lambda n: [self.moved(best, best, rng) for _ in range(n)], count)
+        return proposals
+
+    def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        self.train_screen(scored)
+        super().learn(step, scored, rng)
 
     def _solve_whole(self, step: Step, rng: np.random.Generator) -> list[Proposal]:
-        model = self.space.model(rng)
+        model, notes = self.space.model(rng), self.state.notes
         if model is None:
             return []
         solver, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
@@ -48,31 +62,67 @@ class CpSatDriver(Driver):
             least = math.ceil(solver.best_objective_bound - 1e-6)
             self.state.bounds[model.proves] = least * model.unit
         if status == cp_model.OPTIMAL:
-            self.state.notes["optimum"] = round(solver.objective_value)
+            notes["optimum"] = round(solver.objective_value)
+            notes["has_proxy"] = any(not criterion.label for criterion in model.later)
+            solver = self._solve_later(model, solver, step, rng)
         return [self._remember(model, solver)]
 
-    def _solve_around(self, model: Model, step: Step, rng: np.random.Generator) -> Proposal:
-        solver, status = _solve(model, self.settings.solver_time * NEIGHBOURHOOD_SHARE, step, rng)
-        return Proposal(model.read(solver) if status in SOLVED else self.state.kept[0].genome)
+    def _solve_later(
+        self, model: Model, solver: cp_model.CpSolver, step: Step, rng: np.random.Generator
+    ) -> cp_model.CpSolver:
+        """The solver of the last criterion that has a solution."""
+        cp = model.cp_model
+        self._keep_optima(model)
+        for expression, label in model.later:
+            cp.clear_hints()
+            for index, value in enumerate(solver.response_proto.solution):
+                cp.add_hint(cp.get_int_var_from_proto_index(index), value)
+            cp.minimize(expression)
+            later, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
+            solver = later if status in SOLVED else solver
+            if not label:
+                break
+            if status != cp_model.OPTIMAL:
+                self.state.notes["is_open"] = True
+                break
+            self.state.optima[label] = round(solver.objective_value)
+            cp.add(expression <= self.state.optima[label])
+        return solver
 
-    def _other_solutions(self, step: Step, count: int, rng: np.random.Generator) -> list[Proposal]:
-        model = self.space.model(rng)
-        if model is None:
-            return []
-        cp, proposals = model.cp_model, list[Proposal]()
+    def _keep_optima(self, model: Model) -> None:
+        """What has been proven becomes a constraint."""
+        cp = model.cp_model
         if "optimum" in self.state.notes and cp.has_objective():
             objective = cp.proto.objective
             terms = [cp.get_int_var_from_proto_index(index) for index in objective.vars]
             total = cp_model.LinearExpr.weighted_sum(terms, list(objective.coeffs))
             cp.add(total <= self.state.notes["optimum"] - round(objective.offset))
             cp.clear_objective()
+        for expression, label in model.later:
+            if label and label in self.state.optima:
+                cp.add(expression <= int(self.state.optima[label]))
+
+    def _solve_around(self, model: Model, step: Step, rng: np.random.Generator) -> Proposal:
+        solver, status = _solve(model, self.settings.solver_time * NEIGHBOURHOOD_SHARE, step, rng)
+        return Proposal(model.read(solver) if status in SOLVED else self.state.kept[0].genome)
+
+    def _other_solutions(self, step: Step, count: int, rng: np.random.Generator) -> list[Proposal]:
+        """The next best by the cost that goes with the simulator, if the model has one."""
+        model = self.space.model(rng)
+        if model is None:
+            return []
+        cp, proposals, effort = model.cp_model, list[Proposal](), self.settings.solver_time
+        self._keep_optima(model)
+        if "optimum" in self.state.notes and self.state.notes.get("has_proxy"):
+            cp.minimize(next(one.expression for one in model.later if not one.label))
+            effort *= NEIGHBOURHOOD_SHARE
         for solution in self.state.notes.get("solutions", []):
             _forbid(model, solution)
         while len(proposals) < count:
             cp.clear_hints()
             for decision in model.decisions:  # send each solve somewhere else
                 cp.add_hint(decision, bool(rng.integers(2)))
-            solver, status = _solve(model, self.settings.solver_time, step, rng)
+            solver, status = _solve(model, effort, step, rng)
             if status not in SOLVED:
                 break
             proposals.append(self._remember(model, solver))

@@ -32,6 +32,8 @@ class DriverState:
     kept: list[Scored] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)  # plain JSON
     bounds: dict[str, float] = field(default_factory=dict)  # proven, by the label of a goal
+    # Proven, by label: the best value of a later goal, among the optima of those before it
+    optima: dict[str, float] = field(default_factory=dict)
     infeasible: bool = False  # proven: no genome meets the problem's limits
     exhausted: bool = False  # every genome has been proposed
 
@@ -93,19 +95,22 @@ class Driver(ABC):
         return self.space.aim(genome, waits, rng)
 
     def screened(self, breed: Callable[[int], list[Genome]], count: int) -> list[Proposal]:
-        """`count` children. Where simulations are the cost, they are the pick of many more."""
-        screen = self._screen
-        if not (self.feedback and screen and screen.is_ready):
-            return [Proposal(child, self.improves) for child in breed(count)]
-        children = list(
-            {one.tobytes(): one for one in breed(count * self.settings.screen)}.values()
-        )
-        figures = enumerate(self.feedback.describe(children))
-        described = {number: one for number, one in figures if one is not None}
-        if described:
-            numbers = list(described)
-            children = [children[numbers[n]] for n in screen.choose([*described.values()], count)]
-        return [Proposal(child) for child in children[:count]]
+        """`count` children. Where simulations are the cost, they are the pick of many more.
+
+        An improving step changes a child too much for that, so half are picked and half improved.
+        """
+        screen, picked = self._screen, list[Genome]()
+        if self.feedback and screen and screen.is_ready:
+            wanted = count // 2 if self.improves else count
+            bred = list(
+                {one.tobytes(): one for one in breed(wanted * self.settings.screen)}.values()
+            )
+            pairs = zip(bred, self.feedback.describe(bred), strict=True)
+            if described := [pair for pair in pairs if pair[1] is not None]:
+                children, figures = zip(*described, strict=True)
+                picked = [children[number] for number in screen.choose(figures, wanted)]
+        others = breed(count - len(picked)) if len(picked) < count else []
+        return [*map(Proposal, picked), *(Proposal(child, self.improves) for child in others)]
 
     def train_screen(self, scored: Sequence[Scored]) -> None:
         if self.feedback and (screen := self._screen):
@@ -116,9 +121,8 @@ class Driver(ABC):
 
     @property
     def _screen(self) -> Screen | None:
-        """An improving step changes a child too much for its figures to tell."""
         settings = self.settings
-        if not self.feedback or settings.screen == 1 or settings.pareto or self.improves:
+        if not self.feedback or settings.screen == 1 or settings.pareto:
             return None
         return Screen(self.state.notes.setdefault("examples", []))
 

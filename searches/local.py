@@ -24,8 +24,8 @@ class LocalDriver(Driver):
     uses_improve = True
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
-        # An improving step is long, so few of them make a round.
-        count = min(limit, self.settings.batch or (2 if self.improves else 8))
+        # An improving step is long, so few of them make a round, unless they are to race.
+        count = min(limit, self.settings.batch or (2 if self.improves and not self.feedback else 8))
         if not self.state.kept:
             return self.known_starts(step) or self.random_starts(count, rng)
         return self.screened(lambda many: [self._neighbour(rng) for _ in range(many)], count)

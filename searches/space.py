@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from optnet.arrays import numbers
 
 if TYPE_CHECKING:
-    from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar
+    from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar, LinearExpr
 
 Genome: TypeAlias = NDArray[np.integer[Any]]  # one-dimensional; equal genomes are one design
 Cost: TypeAlias = tuple[float, ...]  # compared in order; lower is better
@@ -27,6 +27,14 @@ class Step:
     deadline: float  # as `time.time()` counts
 
 
+class Criterion(NamedTuple):
+    """Something to minimise among the optima of all that comes before it."""
+
+    expression: "LinearExpr"
+    # The goal that it measures exactly. Without one it only goes with a simulated goal.
+    label: str | None = None
+
+
 @dataclass(frozen=True)
 class Model:
     """A CP-SAT model of a whole space, or of the neighbourhood of one genome."""
@@ -37,6 +45,7 @@ class Model:
     # The label of the goal that it minimises over the whole space, so that its bound is a proof.
     proves: str | None = None
     unit: float = 1  # of that goal, for each unit of the model's objective
+    later: Sequence[Criterion] = ()  # in the order of the goals that follow the first
 
 
 def drawn_by(weights: NDArray[Any], rng: np.random.Generator) -> tuple[int, ...]:

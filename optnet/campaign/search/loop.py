@@ -81,7 +81,9 @@ class Search:
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
-        if plan.goals[0].objective.simulated:
+        first = plan.goals[0].objective
+        # A noisy plug-in that takes no settings may have nothing to do with our simulator.
+        if first.simulated and (first.shortens or not first.is_plugin):
             self.driver.feedback = evaluator
         self.position = saved.position
         self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
@@ -239,7 +241,11 @@ class Search:
     def _snapshot(self) -> tuple[Progress, DriverState]:
         state = self.driver.state
         copy = replace(
-            state, kept=[*state.kept], notes=deepcopy(state.notes), bounds={**state.bounds}
+            state,
+            kept=[*state.kept],
+            notes=deepcopy(state.notes),
+            bounds={**state.bounds},
+            optima={**state.optima},
         )
         return replace(self.position), copy
 

@@ -41,6 +41,8 @@ def status_of(
     if seen_all and not any(goal.simulated for goal in plan.evaluation.goals):
         return "optimal"
     labels = [goal.label for goal in plan.goals]
+    if not plan.settings.search.pareto:
+        bounds = {**bounds, **state.optima}
     tight = all(_at_most(best.values[label], bounds.get(label, -math.inf)) for label in labels)
     return "optimal" if tight else "feasible"
 

@@ -1,6 +1,7 @@
 """A CP-SAT model of safe assignments: a feature for each part, and the lanes that it deals over."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -8,20 +9,30 @@ from ortools.sat.python import cp_model
 
 from optnet.compiled import Array
 from optnet.designs.design import Design
-from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
+from optnet.problems.dragonfly_lanes.assignment import FEATURES, NEXT_PORT, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.moves import Moves
 from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 from optnet.routing.tables import Routing, one_lane
-from optnet.searches.space import Model
+from optnet.searches.space import Criterion, Model
 
 MOST_TURNS = 50_000
+PERIODS = [n for n in range(1, VALUES + 1) if VALUES % n == 0]
+RESOLUTION = 10_000
 
 
 def assignment_model(
-    moves: Moves, proves: str | None, encode: Callable[[Assignment], Array]
+    moves: Moves,
+    proves: str | None,
+    encode: Callable[[Assignment], Array],
+    blocking: Array | None = None,
+    kept: Assignment | None = None,
+    kept_parts: Sequence[int] = (),
 ) -> Model:
     """For the goal that it `proves` it minimises the lanes. One lane is allowed exactly if the
-    real routes fit one."""
+    real routes fit one. Then it minimises the `blocking`, if given: see `blocking_table`.
+
+    The `kept_parts` have the features and lanes of `kept`.
+    """
     cp = cp_model.CpModel()
     lanes = range(moves.lane_count)
     classes = moves.classes
@@ -41,6 +52,12 @@ def assignment_model(
     _order_local_lanes(cp, moves, takes, only_if=several)
     if proves is not None:
         cp.minimize(sum(used))
+    for part in kept_parts:
+        assert kept is not None
+        cp.add(features[part][kept.features[part]] == 1)
+        for way, lane in product(DIRECTIONS, lanes):
+            cp.add(takes[part, way][lane] == int(lane in kept.lanes[part, way]))
+    later = [] if blocking is None else [Criterion(_blocking(cp, moves, features, takes, blocking))]
 
     def read(solver: cp_model.CpSolver) -> Array:
         def chosen(options: list[cp_model.IntVar]) -> Array:
@@ -55,7 +72,54 @@ def assignment_model(
         )
 
     decisions = [option for options in (*features.values(), *takes.values()) for option in options]
-    return Model(cp, decisions, read, proves)
+    return Model(cp, decisions, read, proves, later=later)
+
+
+def _blocking(
+    cp: cp_model.CpModel,
+    moves: Moves,
+    features: dict[int, list[cp_model.IntVar]],
+    takes: dict[tuple[int, int], list[cp_model.IntVar]],
+    table: Array,
+) -> cp_model.LinearExpr:
+    """Each part takes as many lanes in both directions, and the levels that needs must be there."""
+    counts, cost = range(1, moves.lane_count + 1), []
+    table = (
+        table
+        if moves.classes.lane_changes
+        else table.sum(axis=0, keepdims=True).repeat(len(PARTS), 0)
+    )
+    # Levels multiply over the features in use. Each part's next port is a feature of its own.
+    keys = {
+        (part, f): (f, part if f == NEXT_PORT else 0)
+        for part in features
+        for f in range(len(FEATURES))
+    }
+    periods = {key: [cp.new_bool_var("") for _ in PERIODS] for key in keys.values()}
+    for options in periods.values():
+        cp.add_exactly_one(options)
+    by_direction = cp.new_bool_var("")
+    for part, options in features.items():
+        deals = {key: cp.new_bool_var("") for key in product(range(len(FEATURES)), counts)}
+        cp.add_exactly_one(deals.values())
+        for (feature, count), dealt in deals.items():
+            cp.add_implication(dealt, options[feature])
+            fitting = zip(periods[keys[part, feature]], PERIODS, strict=True)
+            cp.add_bool_or([~dealt, *(one for one, n in fitting if n % count == 0 or n == VALUES)])
+            cost.append(round(RESOLUTION * table[part, feature, count - 1]) * dealt)
+        for way in (UP, DOWN):
+            cp.add(sum(takes[part, way]) == sum(count * one for (_, count), one in deals.items()))
+        for up, down, within in zip(*(takes[part, way] for way in DIRECTIONS), strict=True):
+            cp.add(up == down).only_enforce_if(~by_direction)
+            cp.add(within == up)
+    if moves.classes.lane_changes:
+        factors = [(2, by_direction)]
+        factors += [
+            pair for options in periods.values() for pair in zip(PERIODS, options, strict=True)
+        ]
+        logs = sum(int(RESOLUTION * math.log(n)) * chosen for n, chosen in factors)
+        cp.add(logs <= math.ceil(RESOLUTION * math.log(moves.level_count)))
+    return cp_model.LinearExpr.sum(cost)
 
 
 def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -> None:

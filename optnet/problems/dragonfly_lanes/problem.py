@@ -1,6 +1,6 @@
 """The problem `dragonfly-lanes`, as the drivers and the evaluator see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from optnet.problems.dragonfly_lanes.assignment import (
     pack,
     unpack,
 )
+from optnet.problems.dragonfly_lanes.blocking import blocking_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
@@ -131,6 +132,20 @@ class DragonflyLanes(Problem):
         return pack(self.moves.cross(unpack(mother), unpack(father), rng))
 
     def model(self, rng: np.random.Generator) -> Model | None:
+        return self._model(rng)
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        """Some parts stay, and the blocking of the others is minimised under random weights."""
+        if not (self._simulated and self.options.lane_changes):
+            return None
+        kept = rng.permutation(len(PARTS))[: rng.integers(1, len(PARTS))]
+        model = self._model(rng, unpack(genome), kept.tolist())
+        model.cp_model.minimize(model.later[0].expression)
+        return model
+
+    def _model(
+        self, rng: np.random.Generator, kept: Assignment | None = None, parts: Sequence[int] = ()
+    ) -> Model:
         from optnet.problems.dragonfly_lanes.model import assignment_model  # slow to import
 
         def encode(assignment: Assignment) -> Genome:
@@ -138,7 +153,19 @@ class DragonflyLanes(Problem):
                 self.moves.settled(assignment, rng) if assignment.lanes.any() else assignment
             )
 
-        return assignment_model(self.moves, self._proves, encode)
+        blocking = None
+        if self._simulated:  # how much each part's blocking matters is for the simulator to say
+            weights = rng.lognormal(0, 1, (len(PARTS), 1, 1))
+            blocking = (
+                self._blocking
+                * weights
+                * rng.lognormal(0, 0.1, self._blocking.shape[:2])[..., None]
+            )
+        return assignment_model(self.moves, self._proves, encode, blocking, kept, parts)
+
+    @cached_property
+    def _blocking(self) -> Array:
+        return blocking_table(self.classes, self._simulated_demand, self.moves.lane_count)
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         lines = unpack(genome).describe(self.options.lane_changes)

@@ -20,6 +20,7 @@ from optnet.evaluators.objective import Objective
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
 from optnet.problems.lash_layers import bounds, starts, variation
+from optnet.problems.lash_layers.aiming import aimed
 from optnet.problems.lash_layers.bundles import Bundles, coarse_to_fine
 from optnet.problems.lash_layers.genome import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.problems.lash_layers.improving import Improver
@@ -171,6 +172,11 @@ class LashLayers(Problem):
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         return pack(self.fabric, variation.mutated(self.fabric, unpack(self.fabric, genome), rng))
 
+    def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
+        layering, demand = unpack(self.fabric, genome), self._weights.demand
+        lanes = self.options.lanes or layering.layer_count
+        return pack(self.fabric, aimed(self.fabric, layering, demand, lanes, waits, rng))
+
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         parents = unpack(self.fabric, mother), unpack(self.fabric, father)
         return pack(self.fabric, variation.crossed(self.fabric, *parents, rng))
@@ -233,20 +239,27 @@ class LashLayers(Problem):
         layers = budget or (
             start.layer_count if within_cap and not goal else min(MAX_LANES, pairs + 1)
         )
-        model = self._subproblems().whole(start, layers, goal)
-        return (
-            replace(model, proves=self.context.goals[0].label)
-            if model and self._is_exact
-            else model
-        )
+        first = self.context.goals[0]
+        model = self._subproblems().whole(start, layers, goal, self._later_criteria())
+        return replace(model, proves=first.label) if model and self._is_exact(first) else model
 
-    @property
-    def _is_exact(self) -> bool:
-        """Whether the model's optimum is that of the first goal."""
+    def _later_criteria(self) -> list[tuple[Objective, str | None]]:
+        """The goals after the first that the model has. Load stands in for a simulation."""
+        criteria: list[tuple[Objective, str | None]] = []
+        for place, goal in enumerate(() if self.context.pareto else self.context.goals):
+            if goal.objective.simulated:
+                return [*criteria, (MAX_LOAD, None)]
+            if not self._is_exact(goal) or (goal.measures(MAX_LOAD) and self._weights.scale != 1):
+                break
+            criteria += [(goal.objective, goal.label)] if place else []
+        return criteria
+
+    def _is_exact(self, goal: Goal) -> bool:
+        """Whether the model's optimum is that of the goal."""
         unrounded = self._weights.is_exact and bool((self.fabric.channel_rates == 1).all())
-        if self.context.seeks(MAX_LOAD):
-            return unrounded and list(self.context.goals[0].cases) == list(self._weighting)
-        return self.context.seeks(LANES) and (unrounded or self._cap is None)
+        if goal.minimises(MAX_LOAD):
+            return unrounded and list(goal.cases) == list(self._weighting)
+        return goal.minimises(LANES) and (unrounded or self._cap is None)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         if not len(self.fabric.links):

@@ -1,9 +1,11 @@
 """What CP-SAT is asked: the best design of all, or a better one near a given design."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from ortools.sat.python import cp_model
 
 from optnet.compiled import Array
 from optnet.evaluators.builtin import LANES, MAX_LOAD
@@ -11,7 +13,7 @@ from optnet.evaluators.objective import Objective
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering
 from optnet.problems.lash_layers.model import LayerModel
-from optnet.searches.space import Model
+from optnet.searches.space import Criterion, Model
 
 LARGEST_WHOLE_MODEL = 15_000  # routes, or pairs, times layers
 FREE_ROUTES = 300  # in a neighbourhood
@@ -24,30 +26,36 @@ class Subproblems:
     demand: Array
     cap: int | None
 
-    def whole(self, base: Layering, layer_count: int, goal: Objective | None) -> Model | None:
-        """Minimise the lanes or the peak load, or else find any design within the limits."""
+    def whole(
+        self,
+        base: Layering,
+        layer_count: int,
+        goal: Objective | None,
+        later: Sequence[tuple[Objective, str | None]] = (),
+    ) -> Model | None:
+        """Minimise the lanes or the peak load, or else find any design within the limits.
+
+        `later` are what to minimise after that, each with the label that it proves.
+        """
         hosts = self.fabric.host_count
         if hosts * max(self.fabric.switch_count, hosts // 2) * layer_count > LARGEST_WHOLE_MODEL:
             return None
         model = LayerModel(self.fabric, base, layer_count, range(hosts))
         for a, b in self._pairs(np.ones((hosts, hosts), bool)):
             model.free_pair(a, b)
-        if goal == MAX_LOAD or self.cap is not None:
-            peak = model.cp.new_int_var(
-                0,
-                min(
-                    self.cap or 2**62,
-                    math.ceil(self.demand.sum() / self.fabric.channel_rates.min(initial=1)),
-                ),
-                "",
-            )
+        sought, expressions = [goal, *(objective for objective, _ in later)], {}
+        if MAX_LOAD in sought or self.cap is not None:
+            most = math.ceil(self.demand.sum() / self.fabric.channel_rates.min(initial=1))
+            peak = model.cp.new_int_var(0, min(self.cap or most, most), "")
             for load in model.loads(self.demand):
                 model.cp.add(load <= peak)
-            if goal == MAX_LOAD:
-                model.cp.minimize(peak)
-        if goal == LANES:
-            model.cp.minimize(model.layers_used())
-        return model.finish()
+            expressions[MAX_LOAD] = cp_model.LinearExpr.sum([peak])
+        if LANES in sought:
+            expressions[LANES] = model.layers_used()
+        if goal:
+            model.cp.minimize(expressions[goal])
+        criteria = [Criterion(expressions[objective], label) for objective, label in later]
+        return replace(model.finish(), later=criteria)
 
     def fewer_layers(self, base: Layering, rng: np.random.Generator) -> Model:
         """Move as many pairs as possible out of the last layer."""

@@ -10,7 +10,7 @@ import numpy as np
 from optnet.compiled import Array, inlined, kernel, random_below
 
 if TYPE_CHECKING:
-    from ortools.sat.python.cp_model import CpModel, IntVar
+    from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
 
 def clustered(weights: Array) -> Array:
@@ -103,8 +103,10 @@ def _flip(sides: Array, weights: Array, port: int) -> float:
     return saved
 
 
-def bisection_model(weights: Array, mirrored: bool) -> tuple["CpModel", list[list["IntVar"]]]:
-    """Minimise the cut under whole-numbered weights. If `mirrored`, port 0 stays on card 0."""
+def bisection_model(
+    weights: Array, mirrored: bool
+) -> tuple["CpModel", list[list["IntVar"]], "LinearExpr"]:
+    """The cards, and the cut under whole weights. If `mirrored`, port 0 stays on card 0."""
     from ortools.sat.python import cp_model
 
     cp, count = cp_model.CpModel(), weights.shape[1] - 2
@@ -120,5 +122,4 @@ def bisection_model(weights: Array, mirrored: bool) -> tuple["CpModel", list[lis
             cp.add(sides[a] == sides[b]).only_enforce_if(~apart)
             cp.add(sides[a] != sides[b]).only_enforce_if(apart)
             cut.append(int(ties[a, b]) * apart)
-    cp.minimize(sum(cut))
-    return cp, cards
+    return cp, cards, cp_model.LinearExpr.sum(cut)

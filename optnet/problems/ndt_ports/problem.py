@@ -28,7 +28,7 @@ from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, 
 from optnet.problems.ndt_ports.cabling import write_cabling
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.route_counts import crossings
-from optnet.searches.space import Genome, Model, Step, drawn_by
+from optnet.searches.space import Criterion, Genome, Model, Step, drawn_by
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpSolver
@@ -67,6 +67,7 @@ class NdtPorts(Problem):
         # Swapping the two cards changes nothing while their hosts send alike.
         self.mirrored = not walks and self.rows == 1
         first = context.goals[0]
+        self._is_simulated = first.objective.simulated
         self.sign = int(first.cost(1)) if first.measures(CROSSINGS) else 0
         self._proves = first.label if self.mirrored and self.sign > 0 else None
         self.can_improve = self.improves_in_threads = self.sign != 0
@@ -124,7 +125,7 @@ class NdtPorts(Problem):
             return self.mutate(genome, rng)
         fabric = twin_torus(TwinTorus(self.radices, self._cards(genome)))
         by_node = np.bincount(fabric.channels.source // 2, waits.sum(axis=1) * fabric.is_internal)
-        return self._swapped(genome, *drawn_by(by_node**2 + 1, rng), rng)
+        return self._swapped(genome, drawn_by(by_node**2 + 1, rng)[0], rng)
 
     def _swapped(self, genome: Genome, node: int, rng: np.random.Generator) -> Genome:
         orders = genome.reshape(self.rows, -1).copy()
@@ -162,9 +163,12 @@ class NdtPorts(Problem):
         return self._model(self.split.cards.repeat(self.rows, 0), np.arange(self.rows))
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        if self.rows == 1 or not self.sign:
+        if self.rows == 1 or not (self.sign or self._is_simulated):
             return None
-        return self._model(self._cards(genome), rng.permutation(self.rows)[:NODES_IN_A_MODEL])
+        model = self._model(self._cards(genome), rng.permutation(self.rows)[:NODES_IN_A_MODEL])
+        for criterion in model.later:
+            model.cp_model.minimize(criterion.expression)
+        return model
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         return write_cabling(self.decode(genome).layout, folder)
@@ -173,16 +177,20 @@ class NdtPorts(Problem):
         return []
 
     def _model(self, cards: Array, nodes: Array) -> Model:
-        weights = self.weights[nodes] * abs(self.sign)
+        weights = self.weights[nodes] * (self.sign != 0 or self._is_simulated)
         if any(self._weighting):
             weights = np.rint(weights * 1e7 / (np.abs(weights).max() or 1))
-        cp, chosen = bisection_model(weights, self.mirrored)
+        cp, chosen, cut = bisection_model(weights, self.mirrored)
 
         def read(solver: "CpSolver") -> Genome:
             cards[nodes] = [[solver.value(card) for card in row] for row in chosen]
             return self._genome(cards)
 
-        return Model(cp, [card for row in chosen for card in row], read, self._proves)
+        decisions = [card for row in chosen for card in row]
+        if self.sign or not self._is_simulated:
+            cp.minimize(cut)
+            return Model(cp, decisions, read, self._proves)
+        return Model(cp, decisions, read, later=[Criterion(cut)])  # crossings go with throughput
 
     def _every_row(self) -> Iterator[Array]:
         for second_card in combinations(range(self.mirrored, 2 * self.half), self.half):

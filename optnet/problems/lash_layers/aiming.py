@@ -1,0 +1,36 @@
+"""A move that parts the packets which wait for one link: each destination gets a lane."""
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.network.fabric import Fabric
+from optnet.problems.lash_layers.genome import Layering
+from optnet.problems.lash_layers.orders.restoring import restore_layers
+from optnet.problems.lash_layers.orders.search import OrderSearch
+from optnet.problems.lash_layers.orders.seeding import orders_of
+from optnet.searches.space import drawn_by
+
+
+def aimed(
+    fabric: Fabric,
+    layering: Layering,
+    demand: Array,
+    lanes: int,
+    waits: Array,
+    rng: np.random.Generator,
+) -> Layering:
+    """The routes stay. A pair moves only to a layer whose order its routes climb, so it is safe."""
+    (channel,) = drawn_by(waits.sum(axis=1, dtype=float) ** 2, rng)
+    channels, ports = fabric.channels, layering.ports
+    users = np.flatnonzero(ports[:, channels.source[channel]] == channels.port[channel])
+    if lanes < 2 or not len(users):
+        return layering
+    heaviest = users[np.argmax(demand[users].sum(axis=1) * (1 + rng.random(len(users)) / 100))]
+    layers, lane = layering.layer_matrix(), int(rng.integers(lanes))
+    others = np.triu(lane + rng.integers(1, lanes, layers.shape)) % lanes
+    wished = np.where(layers == lane, others + np.triu(others, 1).T, layers).astype(np.uint8)
+    wished[heaviest] = wished[:, heaviest] = lane
+    orders = orders_of(layering.design(fabric), rng)
+    orders = np.resize(orders, (max(lanes, len(orders)), orders.shape[1]))
+    restore_layers(OrderSearch(fabric, demand, ports, orders, True, rng).cover, layers, wished)
+    return Layering(ports, layers)
