@@ -74,4 +74,4 @@ def optnet(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def unguarded(monkeypatch):
     """Plug-ins run in this process, for tests in which a worker would add only its start."""
-    monkeypatch.setattr("optnet.evaluators.evaluator.EvaluationSetup.needs_guard", False)
+    monkeypatch.setattr("optnet.evaluators.tasks.EvaluationSetup.needs_guard", False)

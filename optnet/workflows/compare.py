@@ -88,7 +88,7 @@ def compare_drivers(
 
 def _variant(plan: Plan, driver: str, seed: int) -> Plan:
     source = plan.source
-    search = plan.source.table("search") | {"driver": driver, "fair": True}
+    search = {"fair": True} | plan.source.table("search") | {"driver": driver}
     if driver != plan.settings.search.driver:
         search.pop("params", None)
     evaluator = source.table("evaluator") | {"baselines": False}

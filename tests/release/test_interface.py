@@ -64,6 +64,7 @@ def holds(new, old):
 def test_every_command_gives_its_old_answer(optnet):
     Path("c.toml").write_text(
         '[problem]\nkind = "ndt-ports"\nfabric = "ndt:3x4x5"\n[search]\nevaluations = 4\n'
+        "fair = false\n"  # the released control of `compare` lacked its rivals' starts
     )
     for command, old in released("answers").items():
         new = optnet(*command.split(), "--json").json

@@ -13,11 +13,12 @@ from optnet.designs.arguments import design_for
 from optnet.designs.design import Design
 from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.evaluator import EvaluationSetup, Evaluator
+from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal, costs_of
 from optnet.evaluators.objective import Conditions, TrafficUse
 from optnet.evaluators.pool import Resources
 from optnet.evaluators.racing import Rules, Standings, stages_for
+from optnet.evaluators.tasks import EvaluationSetup
 from optnet.files.inputs import noting_inputs
 from optnet.network.traffic.workload import Workload
 from optnet.plugin_files import PluginFile

@@ -10,8 +10,8 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.errors import InputError
-from optnet.evaluators.evaluator import EvaluationSetup
 from optnet.evaluators.scoring import Score
+from optnet.evaluators.tasks import EvaluationSetup
 from optnet.problems.problem import Problem
 from optnet.searches.space import Genome, Step
 

@@ -1,0 +1,131 @@
+"""What the evaluator asks of its workers, and what they hold for it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.objective import Conditions
+from optnet.evaluators.racing import Stage
+from optnet.evaluators.scoring import Score, attempt, score
+from optnet.simulator.blocking import blocking_figures
+from optnet.simulator.meter import metered
+
+Result = TypeVar("Result")
+_RACE_STREAM = 2  # fresh seeds come from stream 1
+
+
+class Decoder(Protocol):
+    """What the evaluator needs of a problem."""
+
+    improves_in_threads: bool
+
+    def validated_genome(self, genome: Any) -> Array: ...
+
+    def improve(self, genome: Array, rng: np.random.Generator, step: Any) -> Array: ...
+
+    def decode(self, genome: Array) -> Design: ...
+
+    def excess(self, design: Design) -> float: ...
+
+    def baselines(self) -> Mapping[str, Callable[[], Design | list[Design]]]: ...
+
+
+@dataclass(frozen=True)
+class EvaluationSetup:
+    """What every worker holds."""
+
+    problem: Decoder
+    goals: Sequence[Goal]
+    conditions: Conditions
+    timeout: float | None = None
+    constraints: Sequence[Constraint] = ()
+    problem_is_plugin: bool = False
+    closing_goals: Sequence[Goal] = ()  # measured only on the designs that a search ends with
+    stages: Sequence[Stage] = ()  # of a race; without any, each design is measured once
+
+    @property
+    def needs_guard(self) -> bool:
+        has_plugin = self.problem_is_plugin or any(g.objective.is_plugin for g in self.goals)
+        return has_plugin or self.timeout is not None
+
+    def ask_problem(self, method: str, call: Callable[[], Result]) -> Result | Score:
+        """A fault in a built-in problem is a bug, and is not passed off as a failed evaluation."""
+        return attempt(method, call, self.timeout) if self.problem_is_plugin else call()
+
+
+def improve(setup: EvaluationSetup, genome: Array, seed: Any, step: Any) -> Array | Score:
+    def improved() -> Array:
+        found = setup.problem.improve(genome, np.random.default_rng(seed), step)
+        return setup.problem.validated_genome(found) if setup.problem_is_plugin else found
+
+    return setup.ask_problem("improve", improved)
+
+
+def decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
+    return setup.ask_problem("decode", lambda: _as_design(setup.problem.decode(genome)))
+
+
+def build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:
+    def built() -> list[Design]:
+        found = setup.problem.baselines()[name]()
+        return list(map(_as_design, found if isinstance(found, list | tuple) else [found]))
+
+    return setup.ask_problem("it cannot be built", built)
+
+
+def _as_design(found: object) -> Design:
+    if not isinstance(found, Design):
+        raise InputError(f"it returned {found!r:.80}, not a Design")
+    return found
+
+
+def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | None]:
+    """With where packets waited. In a race this is the first stage, which judges no noisy limit."""
+    if isinstance(design := decode(setup, genome), Score):
+        return design, None
+    conditions, limits = setup.conditions, setup.constraints
+    if setup.stages:
+        conditions = replace(conditions, fidelity=setup.stages[0].fidelity)
+        limits = [rule for rule in limits if not rule.goal.simulated]
+    with metered() as meter:
+        result = score(design, setup.goals, conditions, setup.timeout, limits)
+    if result.outcome == "ok":
+        excess = setup.ask_problem("excess", lambda: float(setup.problem.excess(design)))
+        if isinstance(excess, Score):
+            return excess, None
+        result.excess += excess
+    return result, meter.waits
+
+
+def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
+    """None for a design that is not worth a simulation."""
+    design, first = decode(setup, genome), setup.goals[0]
+    if isinstance(design, Score) or design.adapts or design.incompleteness():
+        return None
+    if setup.ask_problem("excess", lambda: setup.problem.excess(design)):
+        return None
+    demands = [workload.demand_on(design.fabric) for workload in first.workloads]
+    return np.mean([blocking_figures(design, demand) for demand in demands], axis=0)
+
+
+def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:
+    if isinstance(design := decode(setup, genome), Score):
+        return design
+    seed = setup.conditions.seed
+    if seed_number:
+        stream = np.random.SeedSequence(seed, spawn_key=[_RACE_STREAM, seed_number])
+        seed = int(stream.generate_state(1)[0])
+    noisy = [goal for goal in setup.goals if goal.simulated]
+    conditions = replace(setup.conditions, seed=seed, fidelity=fidelity)
+    return score(design, noisy, conditions, setup.timeout)
+
+
+def score_design(setup: EvaluationSetup, design: Design, labels: Sequence[str], seed: int) -> Score:
+    goals = [goal for goal in (*setup.goals, *setup.closing_goals) if goal.label in labels]
+    return score(design, goals, replace(setup.conditions, seed=seed), setup.timeout)
