@@ -1,37 +1,65 @@
-"""A simulation-bound campaign on one job and on two. Usage: [EVALUATIONS]"""
+"""A racing campaign on one job and on two, and how busy it keeps a Dask cluster.
 
-import sys
-import tempfile
-from pathlib import Path
-
-from benchmarks.common import optnet, print_header, print_row
-
-CAMPAIGN = """
-[problem]
-kind = "lash-layers"
-fabric = "irregular:switches=32,links=64,hosts=1"
-[search]
-driver = "random"
-evaluations = {evaluations}
-[[objective]]
-name = "throughput"
-[simulation]
-cycles = 90000
+The first round, in which the workers start, is left out of the times.
 """
 
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
 
-def main(evaluations: str = "64") -> None:
-    optnet("simulate", "torus:4x4", "--routing", "lash", "--load", 0.1)  # compile first
+import numpy as np
+from distributed import LocalCluster
+
+from benchmarks.common import print_header, print_row
+from optnet import Design, run_campaign
+
+SIMULATED = {
+    "problem": {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=6,h=3,p=3", "lanes": 4},
+    "search": {"driver": "genetic", "evaluations": 160},
+    "evaluator": {"baselines": False, "fresh_seeds": 2},
+}
+WORKERS = 8
+WAIT_SECONDS = 1.5
+
+
+def waiting(design: Design, seed: int, fidelity: float) -> float:
+    """It only waits, so that two cores can stand for many."""
+    time.sleep(WAIT_SECONDS * fidelity)
+    ports = design.layout.cards[0]  # type: ignore[attr-defined]
+    return ports @ np.arange(len(ports)) + np.random.default_rng([seed, *ports]).normal()
+
+
+def after_the_first_round(campaign: dict[str, Any], **where: Any) -> tuple[float, float, Any]:
+    """The seconds that passed, those of the measurements that counted, and the best figures."""
     with tempfile.TemporaryDirectory() as folder:
-        campaign = Path(folder, "campaign.toml")
-        campaign.write_text(CAMPAIGN.format(evaluations=int(evaluations)))
-        one, two = (
-            optnet("run", campaign, "--out", Path(folder, str(n)), "--jobs", n) for n in (1, 2)
-        )
-    same = one.json["best"] == two.json["best"]
-    print_header("evaluations", "1 job, s", "2 jobs, s", "speed-up", "same result")
-    print_row([evaluations, one.seconds, two.seconds, one.seconds / two.seconds, same])
+        best = run_campaign(campaign, folder, **where).best
+        lines = list(map(json.loads, Path(folder, "journal.jsonl").read_text().splitlines()))
+    later = [line for line in lines if line["round"]]
+    passed = later[-1]["elapsed"] - lines[-len(later) - 1]["elapsed"]
+    return passed, sum(line["seconds"] for line in later), best
+
+
+def main() -> None:
+    (one, _, best), (two, _, same) = (after_the_first_round(SIMULATED, jobs=n) for n in (1, 2))
+    print_header("1 job, s", "2 jobs, s", "speed-up", "same result")
+    print_row([one, two, one / two, best == same])
+    print()
+    print_header("Dask workers", "batch", "share of their time that counts")
+    with LocalCluster(n_workers=1, threads_per_worker=WORKERS, dashboard_address=None) as cluster:
+        for batch in (2 * WORKERS, 8 * WORKERS):
+            campaign = {
+                "problem": {"kind": "ndt-ports", "fabric": "ndt:" + "x".join("4" * 12)},
+                "search": {"driver": "genetic", "batch": batch, "rounds": 6},
+                "objective": [{"name": waiting}],
+                "evaluator": {"baselines": False, "fresh_seeds": 2},
+            }
+            passed, counted, _ = after_the_first_round(
+                campaign, scheduler=cluster.scheduler_address
+            )
+            print_row([WORKERS, batch, counted / passed / WORKERS])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -16,6 +16,7 @@ from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, ENTRY, FIRST, LAST
 from optnet.searches.space import drawn_by
 
 TRIES_TO_FIT = 3
+DOUBT = 0.2  # of the figures for blocking, which leave much out
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,29 @@ class Moves:
                 break
         return self.settled(new, rng)
 
-    def aim(
+    def unblock(
+        self, assignment: Assignment, part: int, blocking: Array, rng: np.random.Generator
+    ) -> Assignment:
+        """Deal one part anew, by a feature that blocks little. See `blocking_table`.
+
+        If levels run short, other parts take a common feature, which costs less than lanes.
+        """
+        new = assignment.copy()
+        if part in (FIRST, LAST):
+            self._separate(new, rng)
+        else:
+            new.lanes[part] = np.resize(np.arange(self.lane_count), VALUES)
+        blocked = blocking[:, :, len(np.unique(new.lanes[part, UP])) - 1]
+        doubted = blocked * rng.lognormal(0, DOUBT, blocked.shape)
+        new.features[part], common = doubted[part].argmin(), doubted[:, 1:].sum(axis=0).argmin() + 1
+        for other in rng.permutation(np.delete(PARTS, part)):
+            if len(self.classes.levels(new)[1]) <= self.level_count:
+                break
+            new.features[other] = new.features[part] or common  # no two parts share a next port
+            new.lanes[other] = [np.resize(np.unique(row), VALUES) for row in new.lanes[other]]
+        return self.settled(new, rng)
+
+    def isolate(
         self, assignment: Assignment, waits: Array, demand: Array, rng: np.random.Generator
     ) -> Assignment:
         """Give the heaviest class on a link that packets waited for a lane to itself."""

@@ -120,7 +120,13 @@ class DragonflyLanes(Problem):
         return pack(self.moves.mutate(unpack(genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
-        return pack(self.moves.aim(unpack(genome), waits, self._simulated_demand, rng))
+        """Where a few links take most of the waiting, at those; else at a whole part of routes."""
+        assignment, by_link = unpack(genome), np.sort(waits.sum(axis=1, dtype=float) ** 2)
+        concentration = by_link[-len(by_link) // 10 :].sum() / by_link.sum()
+        if self.options.lane_changes and rng.random() > concentration:
+            part = int(rng.integers(len(PARTS)))
+            return pack(self.moves.unblock(assignment, part, self._blocking, rng))
+        return pack(self.moves.isolate(assignment, waits, self._simulated_demand, rng))
 
     @cached_property
     def _simulated_demand(self) -> Array:
