@@ -121,3 +121,4 @@ class ProblemKind(NamedTuple):
     Options: type[ProblemOptions]
     default_objectives: tuple[str, ...]
     create: Callable[[Any, ProblemContext], Problem]
+    simulated_driver: str = "local"  # the default, where the first objective is simulated

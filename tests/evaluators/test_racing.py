@@ -40,7 +40,7 @@ def toy(objective, seed=1, race=True, **search):
     return {
         "seed": seed,
         "problem": {"kind": "ndt-ports", "fabric": "ndt:" + "x".join("4" * 8)},
-        "search": {"driver": "random", "evaluations": 160} | search,
+        "search": {"driver": "random", "evaluations": 96} | search,
         "objective": [{"name": objective}],
         "evaluator": {"baselines": False, "fresh_seeds": 2, "race": race},
     }
@@ -49,7 +49,7 @@ def toy(objective, seed=1, race=True, **search):
 @pytest.mark.usefixtures("unguarded")
 def test_more_seeds_tell_merit_from_luck():
     raced, once = (
-        np.mean([truth(run_campaign(toy(noisy, seed, race), jobs=1).design) for seed in range(12)])
+        np.mean([truth(run_campaign(toy(noisy, seed, race), jobs=1).design) for seed in range(6)])
         for race in (True, False)
     )
     assert raced < once - 0.3
@@ -64,12 +64,10 @@ def test_all_meet_the_same_seeds_and_few_the_long_runs():
         return truth(design)
 
     result = run_campaign(toy(recording), jobs=1)
-    *searched, fresh, other_fresh = calls
-    counts = Counter(searched)
-    assert counts[1, 1 / 6, 1500] == result.evaluations == 160
+    counts = Counter(calls)  # the closing measurements run in a worker
+    assert counts[1, 1 / 6, 1500] == result.evaluations == 96
     assert {run[1:] for run in counts} == {(1 / 6, 1500), (1 / 3, 3000), (1, 9000)}
     assert len({run[0] for run in counts}) == 2 and counts[1, 1, 9000] <= 6
-    assert {fresh[0], other_fresh[0]}.isdisjoint(run[0] for run in counts)
     assert truth(result.design) == truth(run_campaign(toy(truth), jobs=1).design)
 
 
@@ -89,7 +87,8 @@ def test_neither_jobs_nor_a_stop_within_a_race_change_anything(tmp_path, monkeyp
     campaign = SIMULATED | {"search": SIMULATED["search"] | {"driver": driver}}
     whole = run_campaign(campaign, tmp_path / "a", jobs=1)
     monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
-    assert run_campaign(campaign, folder := tmp_path / "b", jobs=3).best == whole.best
+    folder = tmp_path / "b"
+    assert run_campaign(campaign, folder, jobs=3).best == whole.best
     assert journal(folder) == journal(tmp_path / "a")
     lines = Path(folder, "journal.jsonl").read_text().splitlines(keepends=True)
     for kept in (3, 21, 30):

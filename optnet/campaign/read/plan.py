@@ -67,8 +67,10 @@ def make_plan(source: CampaignSource) -> Plan:
             kind = find_problem(plugins, settings.problem.get("kind"))
         options = validated(kind.Options, settings.problem, in_problem)
         settings = settings.with_defaults(kind.default_objectives)
-        driver = _driver(source, settings, plugins)
         resolver = GoalResolver(source, settings, options, plugins)
+        if resolver.goals[0].objective.simulated:
+            settings = settings.with_default_driver(kind.simulated_driver)
+        driver = _driver(source, settings, plugins)
         context = ProblemContext(
             resolver.goals,
             resolver.constraints,

@@ -114,3 +114,9 @@ class CampaignSettings(Table):
             search = search.model_copy(update={"evaluations": DEFAULT_EVALUATIONS})
         asked = self.objective or [ObjectiveSettings(name=name) for name in objectives]
         return self.model_copy(update={"search": search, "objective": asked})
+
+    def with_default_driver(self, driver: str) -> Self:
+        """A key of the local search asks for that driver as plainly as its name."""
+        if self.search.model_fields_set & {"driver", "method", "kick", "temperature"}:
+            return self
+        return self.model_copy(update={"search": self.search.model_copy(update={"driver": driver})})

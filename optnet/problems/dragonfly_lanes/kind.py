@@ -27,4 +27,4 @@ def _create(options: DragonflyOptions, context: ProblemContext) -> Problem:
     return (DragonflyLanes if by_class else LayeredDragonfly)(options, context)
 
 
-DRAGONFLY_LANES = ProblemKind(DragonflyOptions, ("throughput",), _create)
+DRAGONFLY_LANES = ProblemKind(DragonflyOptions, ("throughput",), _create, "genetic")

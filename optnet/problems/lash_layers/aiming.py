@@ -1,10 +1,10 @@
-"""A move that parts the packets which wait for one link: each destination gets a lane."""
+"""A move that gives the heaviest destination behind a crowded link a lane to itself."""
 
 import numpy as np
 
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
-from optnet.problems.lash_layers.genome import Layering
+from optnet.problems.lash_layers.genome import Layering, fit_layers
 from optnet.problems.lash_layers.orders.restoring import restore_layers
 from optnet.problems.lash_layers.orders.search import OrderSearch
 from optnet.problems.lash_layers.orders.seeding import orders_of
@@ -19,7 +19,7 @@ def aimed(
     waits: Array,
     rng: np.random.Generator,
 ) -> Layering:
-    """The routes stay. A pair moves only to a layer whose order its routes climb, so it is safe."""
+    """The routes stay, and a pair moves only to a layer whose order its routes climb."""
     (channel,) = drawn_by(waits.sum(axis=1, dtype=float) ** 2, rng)
     channels, ports = fabric.channels, layering.ports
     users = np.flatnonzero(ports[:, channels.source[channel]] == channels.port[channel])
@@ -33,4 +33,6 @@ def aimed(
     orders = orders_of(layering.design(fabric), rng)
     orders = np.resize(orders, (max(lanes, len(orders)), orders.shape[1]))
     restore_layers(OrderSearch(fabric, demand, ports, orders, True, rng).cover, layers, wished)
-    return Layering(ports, layers)
+    moved = Layering(ports, layers)
+    # The orders are mirrored, so a few of the pairs that stay may not climb theirs.
+    return fit_layers(fabric, ports, layers) if moved.design(fabric).cycle else moved

@@ -22,4 +22,4 @@ def _create(options: LashOptions, context: ProblemContext) -> Problem:
     return (LashLayers if options.previous is None else Repair)(options, context, fabric)
 
 
-LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _create)
+LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _create, "genetic")
