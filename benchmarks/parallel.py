@@ -1,6 +1,6 @@
 """A racing campaign on one job and on two, and how busy it keeps a Dask cluster.
 
-The first round, in which the workers start, is left out of the times.
+The first two rounds, in which the workers start and load their code, are left out of the times.
 """
 
 import json
@@ -17,7 +17,7 @@ from optnet import Design, run_campaign
 
 SIMULATED = {
     "problem": {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=6,h=3,p=3", "lanes": 4},
-    "search": {"driver": "genetic", "evaluations": 160},
+    "search": {"driver": "genetic", "evaluations": 224},
     "evaluator": {"baselines": False, "fresh_seeds": 2},
 }
 WORKERS = 8
@@ -31,35 +31,37 @@ def waiting(design: Design, seed: int, fidelity: float) -> float:
     return ports @ np.arange(len(ports)) + np.random.default_rng([seed, *ports]).normal()
 
 
-def after_the_first_round(campaign: dict[str, Any], **where: Any) -> tuple[float, float, Any]:
+def after_the_start(campaign: dict[str, Any], **where: Any) -> tuple[float, float, Any]:
     """The seconds that passed, those of the measurements that counted, and the best figures."""
     with tempfile.TemporaryDirectory() as folder:
         best = run_campaign(campaign, folder, **where).best
         lines = list(map(json.loads, Path(folder, "journal.jsonl").read_text().splitlines()))
-    later = [line for line in lines if line["round"]]
+    later = [line for line in lines if line["round"] > 1]
     passed = later[-1]["elapsed"] - lines[-len(later) - 1]["elapsed"]
     return passed, sum(line["seconds"] for line in later), best
 
 
-def main() -> None:
-    (one, _, best), (two, _, same) = (after_the_first_round(SIMULATED, jobs=n) for n in (1, 2))
+def on_two_jobs() -> None:
+    (one, _, best), (two, _, same) = (after_the_start(SIMULATED, jobs=n) for n in (1, 2))
     print_header("1 job, s", "2 jobs, s", "speed-up", "same result")
     print_row([one, two, one / two, best == same])
-    print()
+
+
+def on_a_cluster() -> None:
     print_header("Dask workers", "batch", "share of their time that counts")
     with LocalCluster(n_workers=1, threads_per_worker=WORKERS, dashboard_address=None) as cluster:
         for batch in (2 * WORKERS, 8 * WORKERS):
             campaign = {
                 "problem": {"kind": "ndt-ports", "fabric": "ndt:" + "x".join("4" * 12)},
-                "search": {"driver": "genetic", "batch": batch, "rounds": 6},
+                "search": {"driver": "genetic", "batch": batch, "rounds": 7},
                 "objective": [{"name": waiting}],
                 "evaluator": {"baselines": False, "fresh_seeds": 2},
             }
-            passed, counted, _ = after_the_first_round(
-                campaign, scheduler=cluster.scheduler_address
-            )
+            passed, counted, _ = after_the_start(campaign, scheduler=cluster.scheduler_address)
             print_row([WORKERS, batch, counted / passed / WORKERS])
 
 
 if __name__ == "__main__":
-    main()
+    on_two_jobs()
+    print()
+    on_a_cluster()

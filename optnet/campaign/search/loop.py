@@ -81,10 +81,6 @@ class Search:
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
-        first = plan.goals[0].objective
-        # A noisy plug-in that takes no settings may have nothing to do with our simulator.
-        if first.simulated and (first.shortens or not first.is_plugin):
-            self.driver.feedback = evaluator
         self.position = saved.position
         self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
         self._problem_bounds = bounds
@@ -165,6 +161,7 @@ class Search:
         position = self.position
         step = Step(position.round, self.progress, self.deadline)
         limit = self._affordable()
+        self._offer_feedback()
         candidates = self._improved(self._proposals(step, limit)[:limit], step)
         scored, found_new = [], False
         for evaluation in self._evaluated(candidates, step):
@@ -176,6 +173,7 @@ class Search:
             if self.gave_up:
                 return False
             watch(self)
+        self._offer_feedback()
         failure = self._guarded("learn", partial(self.driver.tell, step, scored))
         if failure and self.evaluations < (self.budget.evaluations or math.inf):
             lost = self.evaluator.failed(f"learn {step.round}", failure)
@@ -185,6 +183,11 @@ class Search:
         position.stale_rounds = 0 if found_new else position.stale_rounds + 1
         position.stale_proposals = 0 if found_new else position.stale_proposals + wasted
         return bool(candidates)
+
+    def _offer_feedback(self) -> None:
+        """Once something has been simulated: a noisy plug-in may never use our simulator."""
+        if self.plan.goals[0].objective.simulated and self.recorder.cycles:
+            self.driver.feedback = self.evaluator
 
     def _affordable(self) -> int:
         """The evaluations that are left, if they go on to cost the cycles that they have so far."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from optnet.compiled import Array, inlined, kernel
 from optnet.network.fabric import Fabric
-from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment
+from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment, pack
 from optnet.routing.dragonfly.levels import (
     ACROSS,
     ENTRY,
@@ -19,6 +19,7 @@ from optnet.routing.tables import Routing
 
 UNUSED = VALUES  # in place of the lane of a part that a route lacks
 _BASE = VALUES + 1
+COUNTS_KEPT = 20_000
 
 
 class RouteClasses:
@@ -29,6 +30,7 @@ class RouteClasses:
     ) -> None:
         self.fabric, self.routes = fabric, routes
         self.lane_changes, self.equal_levels = lane_changes, equal_levels
+        self._counts: dict[bytes, int] = {}
         groups, homes = fabric.switch_groups, fabric.host_switch
         self.direction = directions(groups, groups[homes])
         self.next_port, self.has_part, self.channel = _follow(fabric, routes)
@@ -46,6 +48,14 @@ class RouteClasses:
         lanes = np.array([self._lanes(assignment, part) for part in PARTS], np.uint8)
         level_of, lanes = _levels(lanes.reshape(len(PARTS), -1), self._matters)
         return level_of.reshape(self.direction.shape), np.where(lanes == UNUSED, 0, lanes)
+
+    def count_levels(self, assignment: Assignment) -> int:
+        """Moves ask this again and again, of assignments that are much alike."""
+        if len(self._counts) > COUNTS_KEPT:
+            self._counts.clear()
+        if (key := pack(assignment).tobytes()) not in self._counts:
+            self._counts[key] = len(self.levels(assignment)[1])
+        return self._counts[key]
 
     def routing(self, assignment: Assignment) -> Routing:
         levels, lanes = self.levels(assignment)

@@ -38,7 +38,7 @@ class Moves:
         for _ in range(TRIES_TO_FIT):
             new = self._moved(assignment, rng)
             self._tie(new)
-            if self._is_safe(new) and len(self.classes.levels(new)[1]) <= self.level_count:
+            if self._is_safe(new) and self.classes.count_levels(new) <= self.level_count:
                 break
         return self.settled(new, rng)
 
@@ -58,7 +58,7 @@ class Moves:
         doubted = blocked * rng.lognormal(0, DOUBT, blocked.shape)
         new.features[part], common = doubted[part].argmin(), doubted[:, 1:].sum(axis=0).argmin() + 1
         for other in rng.permutation(np.delete(PARTS, part)):
-            if len(self.classes.levels(new)[1]) <= self.level_count:
+            if self.classes.count_levels(new) <= self.level_count:
                 break
             new.features[other] = new.features[part] or common  # no two parts share a next port
             new.lanes[other] = [np.resize(np.unique(row), VALUES) for row in new.lanes[other]]
@@ -119,7 +119,7 @@ class Moves:
         if not self._is_safe(assignment):
             self._separate(assignment, rng)
             self._tie(assignment)
-        while len(self.classes.levels(assignment)[1]) > self.level_count:
+        while self.classes.count_levels(assignment) > self.level_count:
             rows = np.argwhere(np.ptp(assignment.lanes, axis=2))
             if not len(rows):
                 break
