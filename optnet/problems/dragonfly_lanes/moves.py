@@ -12,7 +12,17 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
-from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, ENTRY, FIRST, LAST, PARTS, UP, WITHIN
+from optnet.routing.dragonfly.levels import (
+    ACROSS,
+    DIRECTIONS,
+    DOWN,
+    ENTRY,
+    FIRST,
+    LAST,
+    PARTS,
+    UP,
+    WITHIN,
+)
 from optnet.searches.space import drawn_by
 
 TRIES_TO_FIT = 3
@@ -47,21 +57,29 @@ class Moves:
     ) -> Assignment:
         """Deal one part anew, by a feature that blocks little. See `blocking_table`.
 
-        If levels run short, other parts take a common feature, which costs less than lanes.
+        The others follow in a random order. Each takes the best deal that the levels left allow,
+        or half of the time keeps its own if that still fits.
         """
-        new = assignment.copy()
+        wanted = assignment.copy()
+        wanted.lanes[[ENTRY, ACROSS]] = np.resize(np.arange(self.lane_count), VALUES)
         if part in (FIRST, LAST):
-            self._separate(new, rng)
-        else:
-            new.lanes[part] = np.resize(np.arange(self.lane_count), VALUES)
-        blocked = blocking[:, :, len(np.unique(new.lanes[part, UP])) - 1]
-        doubted = blocked * rng.lognormal(0, DOUBT, blocked.shape)
-        new.features[part], common = doubted[part].argmin(), doubted[:, 1:].sum(axis=0).argmin() + 1
-        for other in rng.permutation(np.delete(PARTS, part)):
-            if self.classes.count_levels(new) <= self.level_count:
-                break
-            new.features[other] = new.features[part] or common  # no two parts share a next port
-            new.lanes[other] = [np.resize(np.unique(row), VALUES) for row in new.lanes[other]]
+            self._separate(wanted, rng)
+        new = Assignment(
+            wanted.features.copy(), wanted.lanes.min(axis=2, keepdims=True).repeat(VALUES, 2)
+        )
+        doubted = blocking * rng.lognormal(0, DOUBT, (*blocking.shape[:2], 1))
+        for one in (part, *rng.permutation(np.delete(PARTS, part))):
+            lanes = [np.unique(row) for row in wanted.lanes[one]]
+            costs = doubted[one, :, : max(len(lanes[UP]), len(lanes[DOWN]))].copy()
+            if one != part and rng.random() < 0.5:
+                costs[assignment.features[one], -1] = -1
+            for feature, last in zip(
+                *np.unravel_index(costs.argsort(None), costs.shape), strict=True
+            ):
+                new.features[one] = feature
+                new.lanes[one] = [np.resize(row[: last + 1], VALUES) for row in lanes]
+                if self.classes.count_levels(new) <= self.level_count:
+                    break
         return self.settled(new, rng)
 
     def isolate(
