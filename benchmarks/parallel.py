@@ -17,7 +17,7 @@ from optnet import Design, run_campaign
 
 SIMULATED = {
     "problem": {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=6,h=3,p=3", "lanes": 4},
-    "search": {"driver": "genetic", "evaluations": 224},
+    "search": {"driver": "genetic", "evaluations": 160},
     "evaluator": {"baselines": False, "fresh_seeds": 2},
 }
 WORKERS = 8
@@ -42,9 +42,11 @@ def after_the_start(campaign: dict[str, Any], **where: Any) -> tuple[float, floa
 
 
 def on_two_jobs() -> None:
-    (one, _, best), (two, _, same) = (after_the_start(SIMULATED, jobs=n) for n in (1, 2))
-    print_header("1 job, s", "2 jobs, s", "speed-up", "same result")
-    print_row([one, two, one / two, best == same])
+    print_header("measured cycles", "1 job, s", "2 jobs, s", "speed-up", "same result")
+    for cycles in (6000, 24_000):
+        campaign = SIMULATED | {"simulation": {"warmup": cycles // 2, "cycles": cycles}}
+        (one, _, best), (two, _, same) = (after_the_start(campaign, jobs=n) for n in (1, 2))
+        print_row([cycles, one, two, f"{one / two:.2f}", best == same])
 
 
 def on_a_cluster() -> None:

@@ -7,6 +7,7 @@ from optnet.network.fabric import Fabric
 from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment, pack
 from optnet.routing.dragonfly.levels import (
     ACROSS,
+    DIRECTIONS,
     ENTRY,
     FIRST,
     LAST,
@@ -19,6 +20,7 @@ from optnet.routing.tables import Routing
 
 UNUSED = VALUES  # in place of the lane of a part that a route lacks
 _BASE = VALUES + 1
+_NO_CLASS = len(DIRECTIONS) * VALUES
 COUNTS_KEPT = 20_000
 
 
@@ -31,6 +33,7 @@ class RouteClasses:
         self.fabric, self.routes = fabric, routes
         self.lane_changes, self.equal_levels = lane_changes, equal_levels
         self._counts: dict[bytes, int] = {}
+        self._classes: dict[tuple[int, int], Array] = {}
         groups, homes = fabric.switch_groups, fabric.host_switch
         self.direction = directions(groups, groups[homes])
         self.next_port, self.has_part, self.channel = _follow(fabric, routes)
@@ -45,8 +48,10 @@ class RouteClasses:
         if not self.lane_changes:
             lanes = np.arange(assignment.lanes[FIRST].max() + 1)
             return self._lanes(assignment, ENTRY), np.tile(lanes, (len(PARTS), 1)).T
-        lanes = np.array([self._lanes(assignment, part) for part in PARTS], np.uint8)
-        level_of, lanes = _levels(lanes.reshape(len(PARTS), -1), self._matters)
+        classes = tuple(map(self._mattering_classes, PARTS, assignment.features.tolist()))
+        level_of, lanes = _levels(
+            classes, assignment.lanes.reshape(len(PARTS), -1).astype(np.uint8)
+        )
         return level_of.reshape(self.direction.shape), np.where(lanes == UNUSED, 0, lanes)
 
     def count_levels(self, assignment: Assignment) -> int:
@@ -72,6 +77,12 @@ class RouteClasses:
     def _lanes(self, assignment: Assignment, part: int) -> Array:
         return assignment.lanes[part].take(self.classes_by(part, assignment.features[part]))
 
+    def _mattering_classes(self, part: int, feature: int) -> Array:
+        if (part, feature) not in self._classes:
+            classes = self.classes_by(part, feature).ravel()
+            self._classes[part, feature] = np.where(self._matters[part], classes, _NO_CLASS)
+        return self._classes[part, feature]
+
     def classes_by(self, part: int, feature: int) -> Array:
         """The class of each route, as direction x VALUES + the feature's value."""
         values = self.next_port[part] if feature == NEXT_PORT else self.plain_features[feature - 1]
@@ -79,27 +90,34 @@ class RouteClasses:
 
 
 @kernel
-def _levels(lanes: Array, matters: Array) -> tuple[Array, Array]:
-    """By [part, route]. Routes that lack a part can share a level with those that have it."""
-    parts, routes = lanes.shape
-    kind_of, kinds = np.zeros(routes, np.int32), np.full((_BASE**parts, parts), -1, np.int8)
-    for route in range(routes):
-        for part in range(parts):
-            lane = lanes[part, route] if matters[part, route] else UNUSED
-            kind_of[route] = kind_of[route] * _BASE + lane
-        for part in range(parts):
-            kinds[kind_of[route], part] = lanes[part, route] if matters[part, route] else UNUSED
-    present = np.flatnonzero(kinds[:, 0] >= 0)
-    levels, count = np.full((len(present), parts), UNUSED, np.int64), 0
-    level_of = np.zeros(len(kinds), np.uint8)
-    for lacking in range(parts):
-        for kind in present:
-            if (kinds[kind] == UNUSED).sum() == lacking:
-                level = 0
-                while not _agree(levels[level], kinds[kind]):
-                    level += 1
-                levels[level] = np.minimum(levels[level], kinds[kind])
-                level_of[kind], count = min(level, 255), max(count, level + 1)
+def _levels(classes: tuple[Array, ...], lanes: Array) -> tuple[Array, Array]:
+    """`classes` is [part][route], and `lanes` [part, class].
+
+    A route's kind has its lanes as digits. Routes that lack a part can share a level with those
+    that have it.
+    """
+    digits = np.full((len(classes), _NO_CLASS + 1), UNUSED, np.uint16)
+    digits[:, :_NO_CLASS] = lanes
+    kind_of, is_present = (
+        np.zeros(len(classes[0]), np.uint16),
+        np.zeros(_BASE ** len(classes), np.bool_),
+    )
+    for part, of_routes in enumerate(classes):
+        worth = digits[part] * np.uint16(_BASE ** (len(classes) - 1 - part))
+        for route in range(len(kind_of)):
+            kind_of[route] += worth[of_routes[route]]
+    for kind in kind_of:
+        is_present[kind] = True
+    present = np.flatnonzero(is_present)
+    kinds = present.reshape(-1, 1) // _BASE ** np.arange(len(classes) - 1, -1, -1) % _BASE
+    lacking = (kinds == UNUSED).sum(axis=1)
+    levels, level_of, count = np.full_like(kinds, UNUSED), np.zeros(len(is_present), np.uint8), 0
+    for number in np.argsort(lacking, kind="mergesort"):
+        level = 0
+        while not _agree(levels[level], kinds[number]):
+            level += 1
+        levels[level] = np.minimum(levels[level], kinds[number])
+        level_of[present[number]], count = min(level, 255), max(count, level + 1)
     return level_of[kind_of], levels[:count]
 
 

@@ -61,9 +61,11 @@ class Moves:
         or half of the time keeps its own if that still fits.
         """
         wanted = assignment.copy()
-        wanted.lanes[[ENTRY, ACROSS]] = np.resize(np.arange(self.lane_count), VALUES)
+        wanted.lanes[[ENTRY, ACROSS]] = _in_turn(np.arange(self.lane_count))
         if part in (FIRST, LAST):
             self._separate(wanted, rng)
+        if not self.classes.equal_levels and rng.random() < 0.5:  # no hop follows, so it is safe
+            wanted.lanes[FIRST, WITHIN] = wanted.lanes[ENTRY, WITHIN]
         new = Assignment(
             wanted.features.copy(), wanted.lanes.min(axis=2, keepdims=True).repeat(VALUES, 2)
         )
@@ -77,7 +79,8 @@ class Moves:
                 *np.unravel_index(costs.argsort(None), costs.shape), strict=True
             ):
                 new.features[one] = feature
-                new.lanes[one] = [np.resize(row[: last + 1], VALUES) for row in lanes]
+                most = last + 1 if last + 1 < costs.shape[1] else VALUES
+                new.lanes[one] = [_in_turn(row[:most]) for row in lanes]
                 if self.classes.count_levels(new) <= self.level_count:
                     break
         return self.settled(new, rng)
@@ -102,7 +105,7 @@ class Moves:
         heaviest = np.bincount(values.ravel(), flows[part].ravel()).argmax()
         for row in new.lanes[changed]:
             lanes = np.unique(row if rng.random() < 0.75 else self._some_lanes(rng))
-            row[:] = np.resize(lanes[len(lanes) > 1 :], VALUES)
+            row[:] = _in_turn(lanes[len(lanes) > 1 :])
             row[heaviest] = lanes[0]
         return self.settled(new, rng)
 
@@ -114,7 +117,7 @@ class Moves:
             parts = [part, *(other for other in PARTS if rng.random() < 0.2)]
             new.features[parts] = rng.integers(len(FEATURES))
             for one, way in product(parts, DIRECTIONS):
-                new.lanes[one, way] = np.resize(np.unique(new.lanes[one, way]), VALUES)
+                new.lanes[one, way] = _in_turn(np.unique(new.lanes[one, way]))
         elif move < 0.8:  # other lanes
             new.lanes[part, ways] = _deal(self._some_lanes(rng), rng)
         elif move < 0.9:
@@ -144,7 +147,7 @@ class Moves:
             for row in assignment.lanes[
                 rng.choice(rows[:, 0]) if self.classes.lane_changes else FIRST
             ]:
-                row[:] = np.resize(np.unique(row)[: max(1, len(np.unique(row)) - 1)], VALUES)
+                row[:] = _in_turn(np.unique(row)[: max(1, len(np.unique(row)) - 1)])
             self._tie(assignment)
         return assignment
 
@@ -176,7 +179,11 @@ class Moves:
         return np.sort(rng.choice(self.lane_count, count, replace=False))
 
 
+def _in_turn(lanes: Array) -> Array:
+    return lanes[np.arange(VALUES) % len(lanes)]
+
+
 def _deal(lanes: Array, rng: np.random.Generator) -> Array:
     """In turn, mostly; else as evenly, but in a random order."""
-    dealt = np.resize(lanes, VALUES)
+    dealt = _in_turn(lanes)
     return dealt if rng.random() < 0.75 else rng.permutation(dealt)
