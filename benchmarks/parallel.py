@@ -24,9 +24,12 @@ WORKERS = 8
 WAIT_SECONDS = 1.5
 
 
-def waiting(design: Design, seed: int, fidelity: float) -> float:
+def waiting(design: Design, seed: int, fidelity: float, log: str) -> float:
     """It only waits, so that two cores can stand for many."""
+    started = time.time()
     time.sleep(WAIT_SECONDS * fidelity)
+    with Path(log).open("a") as file:
+        print(started, time.time(), file=file)
     ports = design.layout.cards[0]  # type: ignore[attr-defined]
     return ports @ np.arange(len(ports)) + np.random.default_rng([seed, *ports]).normal()
 
@@ -50,17 +53,20 @@ def on_two_jobs() -> None:
 
 
 def on_a_cluster() -> None:
-    print_header("Dask workers", "batch", "share of their time that counts")
+    print_header("Dask workers", "batch", "share of time busy", "with runs that count")
     with LocalCluster(n_workers=1, threads_per_worker=WORKERS, dashboard_address=None) as cluster:
         for batch in (2 * WORKERS, 8 * WORKERS):
-            campaign = {
-                "problem": {"kind": "ndt-ports", "fabric": "ndt:" + "x".join("4" * 12)},
-                "search": {"driver": "genetic", "batch": batch, "rounds": 7},
-                "objective": [{"name": waiting}],
-                "evaluator": {"baselines": False, "fresh_seeds": 2},
-            }
-            passed, counted, _ = after_the_start(campaign, scheduler=cluster.scheduler_address)
-            print_row([WORKERS, batch, counted / passed / WORKERS])
+            with tempfile.NamedTemporaryFile() as log:
+                campaign = {
+                    "problem": {"kind": "ndt-ports", "fabric": "ndt:" + "x".join("4" * 12)},
+                    "search": {"driver": "genetic", "batch": batch, "rounds": 7},
+                    "objective": [{"name": waiting, "params": {"log": log.name}}],
+                    "evaluator": {"baselines": False, "fresh_seeds": 2},
+                }
+                passed, counted, _ = after_the_start(campaign, scheduler=cluster.scheduler_address)
+                runs = np.loadtxt(log.name)[:-2]  # without those on the fresh seeds
+            busy = np.diff(runs.clip(runs.max() - passed)).sum()
+            print_row([WORKERS, batch, busy / passed / WORKERS, counted / passed / WORKERS])
 
 
 if __name__ == "__main__":
