@@ -31,6 +31,14 @@ def max_load(design: Design, conditions: Conditions) -> float:
     return design.peak_load(workload.demand_on(design.fabric) if workload else conditions.demand)
 
 
+def hop_bytes(design: Design, conditions: Conditions) -> float:
+    if conditions.workload is None:
+        return design.loads_under(conditions.demand).sum()
+    flows = conditions.workload.matrix_on(design.fabric, conditions.settings.flit_bytes)
+    homes = design.fabric.host_switch[flows.source]
+    return (flows.weight * design.route_lengths[flows.destination, homes]).sum()
+
+
 def stretch(design: Design, conditions: Conditions) -> float:
     return design.stretch()
 
@@ -70,7 +78,7 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     assert conditions.workload is not None
-    traffic = conditions.workload.traffic_on(design.fabric)
+    traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
     settings = conditions.settings.shortened(conditions.fidelity)
     if conditions.redraws and isinstance(traffic, Trace):
         traffic, settings = _with_jitter(traffic, settings, conditions.seed)
@@ -95,6 +103,7 @@ def _with_jitter(
 
 LANES = Objective("lanes", lanes)
 MAX_LOAD = Objective("max-load", max_load, TrafficUse.WEIGHTS)
+HOP_BYTES = Objective("hop-bytes", hop_bytes, TrafficUse.WEIGHTS)
 STRETCH = Objective("stretch", stretch)
 CROSSINGS = Objective(
     "internal-crossings", internal_crossings, TrafficUse.WEIGHTS, is_general=False
@@ -118,5 +127,6 @@ OBJECTIVES = {
         THROUGHPUT,
         LATENCY,
         COMPLETION_TIME,
+        HOP_BYTES,
     )
 }

@@ -68,7 +68,11 @@ class Goal:
         if not self.objective.shortens and conditions.fidelity < 1:
             conditions = replace(conditions, fidelity=1)
         values = [
-            _plain_number(self.objective.measure(one, replace(conditions, workload=workload)))
+            _plain_number(
+                self.objective.measure(
+                    one, replace(conditions, workload=workload and one.placing(workload))
+                )
+            )
             for one in (damaged if self.failures else [design])
             for workload in cases
         ]

@@ -12,8 +12,8 @@ from optnet.arrays import numbers, whole_number
 from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.pool import job_count
-from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import Trace, Traffic
+from optnet.network.traffic.workload import Workload
 from optnet.simulator.point import Point, pooled
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Change, Simulation
@@ -45,9 +45,10 @@ def simulate(
     # `model_copy` makes settings that were never checked.
     settings = settings or SimulationSettings()
     settings = validated(type(settings), vars(settings), _place_in_settings, strict=False)
-    traffic = load_traffic(design.fabric, settings.traffic, settings.mapping)
     listed: Any = list(loads) if np.iterable(loads) else [loads]
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
+    workload = design.placing(Workload(settings.traffic, settings.mapping))
+    traffic = workload.traffic_on(design.fabric, settings.units, has_load=bool(offered))
     seed, seeds = whole_number(seed, "seed"), whole_number(seeds, "seeds", 1)
     change = plan_change(design, settings, next_traffic, change_at)
     return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
@@ -70,7 +71,8 @@ def plan_change(
             f"the traffic cannot change at cycle {after:,} of {settings.cycles:,} measured. "
             "Change it earlier, or measure more cycles."
         )
-    pattern = load_traffic(design.fabric, next_traffic, settings.mapping)
+    workload = design.placing(Workload(next_traffic, settings.mapping))
+    pattern = workload.traffic_on(design.fabric, has_load=True)
     if isinstance(pattern, Trace):
         raise InputError("a trace cannot take over in mid-run. Use a pattern or a matrix.")
     return Change(pattern, after)

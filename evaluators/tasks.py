@@ -110,7 +110,7 @@ def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
         return None
     if setup.ask_problem("excess", lambda: setup.problem.excess(design)):
         return None
-    demands = [workload.demand_on(design.fabric) for workload in first.workloads]
+    demands = [design.placing(workload).demand_on(design.fabric) for workload in first.workloads]
     return np.mean([blocking_figures(design, demand) for demand in demands], axis=0)
 
 

@@ -14,8 +14,9 @@ from optnet.evaluators.reconfiguration.costs import Costs
 from optnet.evaluators.reconfiguration.failure import Failure
 from optnet.evaluators.reconfiguration.live_network import Deadlock, LiveNetwork
 from optnet.evaluators.reconfiguration.methods import METHODS, Manager
-from optnet.network.traffic.loading import load_traffic
-from optnet.network.traffic.model import Pattern, demand_of
+from optnet.network.traffic.forms import as_demand
+from optnet.network.traffic.model import Pattern
+from optnet.network.traffic.workload import Workload
 from optnet.routing.dependencies import LaneChannel
 from optnet.routing.work import WORK
 from optnet.simulator.settings import SimulationSettings
@@ -55,7 +56,8 @@ class Experiment:
     seed: int = 1
 
     def traffic(self) -> Pattern:
-        traffic = load_traffic(self.failure.senders, self.settings.traffic, self.settings.mapping)
+        workload = Workload(self.settings.traffic, self.settings.mapping)
+        traffic = workload.traffic_on(self.failure.senders, has_load=True)
         if not isinstance(traffic, Pattern):
             raise InputError("a trace cannot lose packets. Use a pattern or a matrix.")
         if (
@@ -69,7 +71,7 @@ class Experiment:
 
     def usual_load(self) -> float:
         senders = self.failure.senders
-        peak = self.design.peak_load(demand_of(self.traffic(), senders))
+        peak = self.design.peak_load(as_demand(self.traffic(), senders))
         return float(f"{USUAL_SHARE / max(1, peak / senders.computes.sum()):.2g}")
 
     def check(self, method: str) -> None:

@@ -181,6 +181,7 @@ def _search_and_measure(
             save_design(found.designs[0], out, record.origin)
         gain = claims.gain_over(plan, found, baselines)
         notes += claims.losses(plan, found.figures, baselines) + (gain.notes if gain else [])
+        ranking += measuring.times_in_seconds(plan, found.figures)
     has_front = search.leaders.front and found
     return CampaignResult(
         status=status,

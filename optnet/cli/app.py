@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from optnet.cli import (
+    allocate,
     check,
     compare,
     convert,
     export,
     listing,
+    place,
     plugin,
     reconfigure,
     report,
@@ -37,6 +39,8 @@ app.command()(report.report)
 app.command()(compare.compare)
 app.command()(check.check)
 app.command()(route.route)
+app.command()(place.place)
+app.command()(allocate.allocate)
 app.command()(verify.verify)
 app.command()(simulate.simulate)
 app.command()(reconfigure.reconfigure)

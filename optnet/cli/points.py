@@ -33,7 +33,8 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:
         if point.completion_time is not None:
-            print(f"Completion time: {point.completion_time:,} cycles")
+            cycles, seconds = point.completion_time, point.completion_seconds
+            print(f"Completion time: {cycles:,} cycles, or {seconds:.6g} s")
     if stuck := next((point for point in points if point.deadlock), None):
         print(f"\nDeadlock within {stuck.cycles:,} cycles. Each buffer waits for the next:")
         print("\n".join(f"  {member.describe(design.fabric)}" for member in stuck.waiting_cycle))

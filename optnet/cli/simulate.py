@@ -51,6 +51,9 @@ def simulate(
     same_router: Annotated[
         bool, typer.Option("--same-router", help="One router, and equal memory, for all routings.")
     ] = False,
+    flit_bytes: flags.FlitBytes = None,
+    cycle_ns: flags.CycleNs = None,
+    compute_scale: flags.ComputeScale = None,
     next_traffic: Annotated[
         str | None, typer.Option(help="A pattern that takes over in mid-run.")
     ] = None,
@@ -93,8 +96,8 @@ def simulate(
     from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
     from optnet.evaluators.sweeps import plan_change, sweep
     from optnet.network.groups import as_dragonfly
-    from optnet.network.traffic.loading import load_traffic
     from optnet.network.traffic.model import Trace
+    from optnet.network.traffic.workload import Workload
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path
@@ -105,16 +108,15 @@ def simulate(
         check_figure_path(plot)
     network, routing = fabric_for(fabric), routing or [own_routing(fabric)]
     network = as_dragonfly(network) if dragonfly else network
-    usual = load_traffic(network, settings.traffic, settings.mapping)
+    workload = Workload(settings.traffic, settings.mapping)
     with located("--routing"):
         designs = {name: design_for(network, name) for name in routing}
     sweeps, methods, notes = {}, {}, [*network.notes]
     for name, design in designs.items():
-        recabled = recabling_note(name, design, network)
-        notes += recabled
-        sent = (
-            load_traffic(design.fabric, settings.traffic, settings.mapping) if recabled else usual
-        )
+        notes += recabling_note(name, design, network)
+        if (placed := design.placing(workload)) is not workload:
+            notes.append(f"{name} brings its own mapping of ranks.")
+        sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
         change = plan_change(design, settings, next_traffic, change_at)
         default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
         loads = flags.parse_loads(",".join(load or [default]))

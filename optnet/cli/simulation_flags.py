@@ -14,12 +14,18 @@ def setting(text: str, default: object) -> Any:
     return typer.Option(help=f"{text}  [default: {default}]")
 
 
-Traffic = Annotated[str | None, setting("A name from `optnet list`, or a CSV file.", "uniform")]
+Traffic = Annotated[
+    str | None,
+    setting("A name from `optnet list`, or a CSV, .goal, .0.et or .0.prof file.", "uniform"),
+]
 Mapping = Annotated[str | None, setting("Ranks to hosts: linear, random or a CSV file.", "linear")]
 PacketFlits = Annotated[int | None, setting("Packet length.", 8)]
 BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes")]
 LinkDelay = Annotated[int | None, setting("Cycles on a link.", 10)]
 RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
+FlitBytes = Annotated[int | None, setting("Bytes in a flit.", 64)]
+CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1)]
+ComputeScale = Annotated[float | None, setting("Multiplies a trace's computing.", 1)]
 
 
 def settings_from(context: typer.Context, model: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from optnet.designs.adaptive import AdaptiveDesign
 from optnet.designs.design import Design
 from optnet.designs.froots import FrootsDesign
+from optnet.designs.placed import PlacedDesign
 from optnet.designs.records import Record
 from optnet.designs.twin import TwinDesign
 from optnet.errors import InputError, located
@@ -49,6 +50,8 @@ def read_stored(folder: Path) -> StoredDesign:
             record = _from_format_1(record)
         with located(str(path)):
             design = KINDS[record.facts["kind"]].from_record(record)
+            if "placement" in record.arrays:
+                design = PlacedDesign(design, record.arrays["placement"])
         return StoredDesign(design, record.facts["origin"])
     except InputError:
         raise

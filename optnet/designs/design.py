@@ -77,6 +77,10 @@ class Design(RoutedFabric):
         fabric = self.fabric.without_links(failed)
         return Design(fabric, rerouted(self, fabric))
 
+    def placing(self, workload: Workload) -> Workload:
+        """The traffic as this design meets it: a design may choose the hosts of its ranks."""
+        return workload
+
     def fallback(self, failed_switch: int) -> Routing | None:
         """The routing that a failed switch's neighbours can turn to by themselves, if any."""
         return None

@@ -1,7 +1,11 @@
 """Every routing by name."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from types import NoneType
+
+import numpy as np
 
 from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
@@ -11,15 +15,19 @@ from optnet.infiniband.lfts_reading import read_lfts
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
+from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.network.options import Family, Spec
 from optnet.routing.dor import dor
 from optnet.routing.dort import dort
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
+from optnet.routing.first_fit import first_fit
 from optnet.routing.ftree import ftree
 from optnet.routing.lash import lash
+from optnet.routing.levels import is_cluster
 from optnet.routing.minhop import minhop
 from optnet.routing.provisional import provisional
-from optnet.routing.tables import Routing
+from optnet.routing.routed import DEADLOCK
+from optnet.routing.tables import MAX_LANES, Routing
 from optnet.routing.updown import updown
 from optnet.simulator.adaptive.registry import ADAPTIVE
 
@@ -36,6 +44,7 @@ TABLE_ROUTINGS = {name: Family(name) for name in (*ENGINES, "froots")} | {
     name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
 }
 ROUTINGS = (*TABLE_ROUTINGS, *ADAPTIVE)
+MOST_SWITCHES_FOR_LASH = 256
 
 
 def route_with(fabric: Fabric, routing: str) -> Design:
@@ -63,6 +72,30 @@ def route_with(fabric: Fabric, routing: str) -> Design:
         return froots(fabric)
     fabric = as_dragonfly(fabric)
     return Design(fabric, scheme_routing(fabric, name, spec.integer("lanes", 0)))
+
+
+def usual_design(fabric: Fabric) -> Design:
+    """A safe routing of the kind that such a fabric usually runs."""
+    by_layout = {Grid: "dor", TwinTorus: "dort", Dragonfly: "d3r", NoneType: None}
+    is_small = fabric.switch_count <= MOST_SWITCHES_FOR_LASH
+    for name in (
+        by_layout[type(fabric.layout)],
+        is_cluster(fabric) and "ftree",
+        is_small and "lash",
+    ):
+        with suppress(InputError):  # links have failed, or the lanes run out
+            if name and not (design := route_with(fabric, name)).fault():
+                return design
+    return route_with(fabric, "updown")
+
+
+def with_lanes_if_needed(design: Design) -> Design:
+    """A file of tables holds no SLs. Where it needs some, it gets them first-fit, as in DFSSSP."""
+    if design.fault() != DEADLOCK or design.lanes > 1:
+        return design
+    fabric, ports = design.fabric, design.routing.ports
+    layers = first_fit(fabric, ports, np.arange(fabric.host_count))
+    return Design.from_tables(fabric, ports, layers.clip(0, MAX_LANES - 1))
 
 
 def design_from_lfts(fabric: Fabric, path: Path) -> Design:

@@ -4,10 +4,11 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
+from operator import itemgetter
 from pathlib import Path
 
 from optnet.errors import InputError
@@ -41,15 +42,62 @@ class Row:
         return parse_number(self[column], f"{self.place}, {column}")
 
     def integer(self, column: str, default: int | None = None) -> int:
-        value = self.number(column, default)
-        if value != int(value):
-            raise InputError(f"{self.place}, {column}: '{self[column]}' must be a whole number.")
-        return int(value)
+        if default is not None and not self[column]:
+            return default
+        return parse_whole(self[column], f"{self.place}, {column}")
+
+
+class Columns:
+    """A whole table, for files with too many rows to take one by one."""
+
+    def __init__(
+        self, header: list[str], rows: Iterable[tuple[int, list[str]]], path: Path
+    ) -> None:
+        self.header, self._path = header, path
+        self._lines, self._rows = list[int](), list[list[str]]()
+        for line, cells in rows:
+            if len(cells) != len(header):
+                _row(f"{path}, line {line}", header, cells)
+                cells += [""] * (len(header) - len(cells))
+            self._lines.append(line)
+            self._rows.append(cells)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, column: str) -> list[str]:
+        if column not in self.header:
+            return [""] * len(self)
+        return list(map(itemgetter(self.header.index(column)), self._rows))
+
+    def place(self, row: int) -> str:
+        return f"{self._path}, line {self._lines[row]}"
+
+    def parsed(
+        self, column: str, parse: Callable[[str, str], float], default: float | None = None
+    ) -> list[float]:
+        """`parse` takes a cell and its place. It sees each distinct cell once."""
+        cells = self[column]
+        values: dict[str, float] = {} if default is None else {"": default}
+        for cell in cells:
+            if cell not in values:
+                try:
+                    values[cell] = parse(cell, "")
+                except InputError:
+                    parse(cell, f"{self.place(cells.index(cell))}, {column}")
+        return list(map(values.__getitem__, cells))
+
+
+def parse_whole(text: str, place: str) -> int:
+    value = parse_number(text, place)
+    if value != int(value):
+        raise InputError(f"{place}: '{text}' must be a whole number.")
+    return int(value)
 
 
 def parse_number(text: str, place: str) -> float:
     """A finite number, zero or more. A decimal comma counts unless it could group thousands."""
-    grouped = re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)
+    grouped = "," in text and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text)
     with_point = text if grouped else text.replace(",", ".")
     try:
         value = float(with_point)
@@ -73,7 +121,7 @@ def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, lis
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = list(map(str.strip, row))
             if any(cells) and not is_comment(cells[0]):
                 yield reader.line_num, cells
     except csv.Error as error:
@@ -82,12 +130,24 @@ def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, lis
 
 def find_table(text: str, columns: Sequence[str], path: Path) -> Iterator[Row] | None:
     """The rows below the first header that names all of `columns`, or None without one."""
+    found = _find_header(text, columns, path)
+    return found and (_row(f"{path}, line {line}", found[0], cells) for line, cells in found[1])
+
+
+def find_columns(text: str, columns: Sequence[str], path: Path) -> Columns | None:
+    found = _find_header(text, columns, path)
+    return found and Columns(*found, path)
+
+
+def _find_header(
+    text: str, columns: Sequence[str], path: Path
+) -> tuple[list[str], Iterator[tuple[int, list[str]]]] | None:
     for delimiter in DELIMITERS:
         rows = split_rows(text, delimiter, path)
         for _, (_, cells) in zip(range(MAX_TITLE_ROWS), rows, strict=False):
             header = [re.sub(r"[\s_-]+", "_", cell.lower()) for cell in cells]
             if set(columns) <= set(header):
-                return (_row(f"{path}, line {line}", header, cells) for line, cells in rows)
+                return header, rows
     return None
 
 

@@ -49,8 +49,8 @@ class Spec:
             raise InputError(f"unknown {key} '{value}'. {suggest(value, choices)}")
         return value
 
-    def radices(self) -> tuple[int, ...]:
-        sizes = re.split("[x*\N{MULTIPLICATION SIGN}]", self.shape)
+    def radices(self, shape: str | None = None) -> tuple[int, ...]:
+        sizes = re.split("[x*\N{MULTIPLICATION SIGN}]", self.shape if shape is None else shape)
         return tuple(self._whole(size, "each size", least=2) for size in sizes)
 
     def _whole(self, text: str, what: str, least: int) -> int:

@@ -15,6 +15,7 @@ from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
+from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.network.traffic.workload import Workload
 from optnet.searches.space import Genome, Space
 from optnet.validation import Table
@@ -23,6 +24,7 @@ from optnet.validation import Table
 class ProblemOptions(Table):
     """The [problem] table. Each kind adds its own keys."""
 
+    places_ranks: ClassVar[bool] = False  # then its traffic is that of every objective
     kind: str
     fabric: str
 
@@ -45,6 +47,7 @@ class ProblemContext:
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
     link_rates: bool = True
+    units: Units = USUAL_UNITS
 
     @property
     def measured(self) -> list[Goal]:
@@ -86,6 +89,10 @@ class Problem(Space):
     def cabling_digest(self) -> str | None:
         """Of the fabric, unless that is too large to build and so was never asked for."""
         return self.fabric.cabling_digest if "fabric" in vars(self) else None
+
+    def placing(self, workload: Workload) -> Workload:
+        """The traffic as one of its designs meets it."""
+        return workload
 
     def prepare(self) -> None:
         """Work that is done once, before the problem is sent to the workers."""

@@ -12,6 +12,7 @@ PROBLEMS = Registry(
         "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
         "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
+        "rank-placement": "optnet.problems.rank_placement.problem:RANK_PLACEMENT",
     },
 )
 

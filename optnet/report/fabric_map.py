@@ -22,17 +22,13 @@ def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
     """A link takes the load of its busier direction, and the hottest lie on top."""
     from matplotlib.collections import LineCollection  # slow to import
 
-    channels, places = fabric.channels, _places(fabric)
+    channels, places = fabric.channels, switch_places(fabric)
     links = np.flatnonzero(np.arange(len(loads)) < channels.reverse)
     heat = np.maximum(loads, loads[channels.reverse])
     links = links[np.argsort(heat[links], kind="stable")]
-    start, end = places[channels.source[links]], places[channels.target[links]]
-    # Bowed, so that a long link does not hide the short ones that it would pass over.
-    along = np.linspace(0, 1, 9)[:, None, None]
-    bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
     scale = np.clip(14 / np.sqrt(len(links)), 0.35, 2.2)
     lines = LineCollection(
-        list((start + along * (end - start) + bow).swapaxes(0, 1)),
+        link_curves(fabric, places, links),
         array=heat[links],
         cmap="plasma_r",
         clim=(0, heat.max()),
@@ -73,7 +69,15 @@ def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> Non
         axes.set(xlabel="directed links, hottest first (%)", ylabel=unit, ylim=(0, None))
 
 
-def _places(fabric: Fabric) -> Array:
+def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
+    """Bowed, so that a long link does not hide the short ones that it would pass over."""
+    start, end = places[fabric.channels.source[channels]], places[fabric.channels.target[channels]]
+    along = np.linspace(0, 1, 9)[:, None, None]
+    bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
+    return list((start + along * (end - start) + bow).swapaxes(0, 1))
+
+
+def switch_places(fabric: Fabric) -> Array:
     layout, count = fabric.layout, fabric.switch_count
     if isinstance(layout, Grid) and len(layout.radices) == 2:
         return layout.coordinates().astype(float)

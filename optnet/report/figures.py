@@ -13,7 +13,7 @@ from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.sweeps import peak_throughput, sweep
 from optnet.files.writing import write_csv
-from optnet.network.traffic.model import Trace
+from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.workload import Workload
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles
@@ -155,11 +155,11 @@ class ReportFigures:
             )
         settings, seed = self._settings, self._seed
         workload = Workload(settings.traffic, settings.mapping, campaign.folder)
-        if isinstance(workload.traffic_on(fabric), Trace):
+        if sets_its_pace(self._design.placing(workload).given_on(fabric), has_load=True):
             raise InputError("the campaign's traffic is a trace, which sets its own pace.")
 
         def curve(design: Design) -> list[Point]:
-            traffic = workload.traffic_on(design.fabric)
+            traffic = design.placing(workload).traffic_on(design.fabric, has_load=True)
             peak = peak_throughput(
                 lambda load: next(sweep(design, traffic, [load], settings, seed, 1)).accepted
             )

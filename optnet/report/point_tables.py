@@ -36,7 +36,8 @@ def figures(row: Simulated) -> dict[str, Any]:
     point = row.point
     names = "offered accepted accepted_interval latency latency_interval hops longest_path"
     flags = (
-        "misrouted globally_misrouted escape_hops steady deadlock completion_time cycles seconds"
+        "misrouted globally_misrouted escape_hops steady deadlock completion_time cycles seconds "
+        "completion_seconds"
     )
     return (
         {"routing": row.routing}

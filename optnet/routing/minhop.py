@@ -25,7 +25,7 @@ def spread_routes(fabric: Fabric, offered: Callable[[int], Array]) -> Array:
     uses = np.zeros(len(fabric.channels.source), np.int64)
     for home in fabric.homes:
         hosts = fabric.hosts_of(home)
-        _take_least_used(fabric.channels, offered(home), fabric.computes[hosts], uses, ports[hosts])
+        take_least_used(fabric.channels, offered(home), fabric.computes[hosts], uses, ports[hosts])
     return ports
 
 
@@ -37,7 +37,7 @@ def first_offered_ports(fabric: Fabric, offered: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _take_least_used(
+def take_least_used(
     channels: Channels, offered: Array, computes: Array, uses: Array, ports: Array
 ) -> None:
     for host in range(len(ports)):

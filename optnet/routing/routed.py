@@ -12,7 +12,7 @@ from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
 from optnet.routing.tables import Routing, hop_lane, level_of, one_lane
-from optnet.routing.trees import RouteSummary, summarise_routes
+from optnet.routing.trees import RouteSummary, route_lengths, summarise_routes
 
 DEADLOCK = "can deadlock"
 
@@ -52,6 +52,11 @@ class RoutedFabric(Immutable):
     def channel_loads(self) -> Array:
         """Ordered host pairs on each directed switch-to-switch channel. It is the caller's copy."""
         return self.summary.loads.copy()
+
+    @cached_property
+    def route_lengths(self) -> Array:
+        """[destination, switch] -> the links of the route from there, or -1 if it never arrives"""
+        return route_lengths(self.fabric, self.routing.ports)
 
     def route(self, source: int, destination: int) -> list[LaneChannel]:
         """The channel and lane of each hop from one host to another."""

@@ -74,19 +74,25 @@ def _summarise(
 
 def arrivals(fabric: Fabric, ports: Array) -> Array:
     """[end, switch] -> whether a packet from there arrives"""
+    return route_lengths(fabric, ports) >= 0
+
+
+def route_lengths(fabric: Fabric, ports: Array) -> Array:
+    """[end, switch] -> the links that a packet from there crosses, or -1 if it never arrives"""
     last_port = np.pad(fabric.host_port, (0, fabric.switch_count))
-    return _arrivals(fabric.channels, fabric.end_switch, last_port, read_only(ports))
+    return _lengths(fabric.channels, fabric.end_switch, last_port, read_only(ports))
 
 
 @kernel
-def _arrivals(channels: Channels, home: Array, last_port: Array, ports: Array) -> Array:
-    arrives = np.empty(ports.shape, np.bool_)
+def _lengths(channels: Channels, home: Array, last_port: Array, ports: Array) -> Array:
+    lengths = np.full(ports.shape, -1, np.int16)
     fate, order = np.empty(ports.shape[1], np.int32), np.empty(ports.shape[1], np.int32)
     for end in range(len(ports)):
-        order_tree(channels, ports[end], home[end], last_port[end], fate, order)
-        for switch in range(len(fate)):
-            arrives[end, switch] = fate[switch] == ARRIVES
-    return arrives
+        arriving = order_tree(channels, ports[end], home[end], last_port[end], fate, order)
+        for switch in order[:arriving]:
+            channel = channels.at[switch, ports[end, switch]]
+            lengths[end, switch] = 0 if channel < 0 else lengths[end, channels.target[channel]] + 1
+    return lengths
 
 
 def senders_by_entry(fabric: Fabric, ports: Array) -> Array:

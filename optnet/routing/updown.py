@@ -12,7 +12,9 @@ from optnet.routing.tables import Routing, one_lane
 def updown(fabric: Fabric, top_down: Array | None = None) -> Routing:
     """In `top_down`, each switch but the first has a link to one before it."""
     order = breadth_first(fabric, central_switches(fabric)[0]) if top_down is None else top_down
-    ports = spread_routes(fabric, lambda home: legal_channels(fabric.channels, order, home)[0])
+    ports = spread_routes(
+        fabric, lambda home: legal_channels(fabric.channels, order, home, None)[0]
+    )
     return Routing(ports, one_lane(fabric))
 
 
@@ -38,9 +40,11 @@ def updown_order(fabric: Fabric, top_down: Array) -> Array:
 
 
 @kernel
-def legal_channels(channels: Channels, top_down: Array, home: int) -> tuple[Array, Array]:
+def legal_channels(
+    channels: Channels, top_down: Array, home: int, usable: Array | None
+) -> tuple[Array, Array]:
     """The channels of the shortest legal routes to `home`, and the switches in an order in
-    which those channels lead backwards.
+    which those channels lead backwards. Given the mask `usable`, they keep to those channels.
 
     A table cannot tell whether a packet has descended already, so a switch that can reach
     `home` by descending alone always does.
@@ -62,6 +66,8 @@ def legal_channels(channels: Channels, top_down: Array, home: int) -> tuple[Arra
         for channel in leaving:
             peer = channels.target[channel]
             legal[channel] = (depth[peer] > depth[switch]) == descending
+            if usable is not None:
+                legal[channel] &= usable[channel]
             if legal[channel]:
                 hops[switch] = min(hops[switch], hops[peer] + 1)
         for channel in leaving:

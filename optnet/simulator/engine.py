@@ -42,6 +42,8 @@ def run_loop(
             if counters.finished_messages == messages:
                 return
             counters.now = max(counters.now, next_timer(state))  # skip the hosts' computing
+            if counters.now >= until:
+                return
         now = counters.now
         select_batch(state, now)
         receive_credits(state, now, adaptive)

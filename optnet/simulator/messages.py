@@ -1,6 +1,7 @@
 """The messages of a trace: each waits for others, then for its time, then in its host's queue."""
 
 from optnet.compiled import inlined, wide
+from optnet.network.traffic.model import NO_PROCESSOR
 from optnet.simulator.links import wake
 from optnet.simulator.state import NEVER, NONE, State
 
@@ -9,7 +10,7 @@ from optnet.simulator.state import NEVER, NONE, State
 def set_timer(state: State, message: int, unblocked: int) -> None:
     """Put a message that waits for no other into the heap of timers."""
     trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
-    cycle = min(max(trace.earliest[message], unblocked + trace.delay[message]), NEVER)
+    cycle = min(max(trace.earliest[message], wide(unblocked) + trace.delay[message]), NEVER)
     entry = wide(cycle) << 32 | message
     place = counters.timers
     counters.timers += 1
@@ -29,6 +30,9 @@ def release_messages(state: State, now: int) -> None:
     sources = state.sources
     while next_timer(state) <= now:
         message = _pop_timer(state)
+        if sources.trace.flits[message] == 0:
+            _take_step(state, message, now)
+            continue
         source = sources.trace.source[message]
         host = sources.hosts[source]
         sources.messages[message].released, sources.messages[message].next = now, NONE
@@ -53,15 +57,33 @@ def take_packet(state: State, source: int) -> None:
 
 @inlined
 def finish_packet(state: State, message: int, cycle: int) -> None:
+    state.sources.messages[message].undelivered -= 1
+    if state.sources.messages[message].undelivered == 0:
+        _finish(state, message, cycle)
+
+
+@inlined
+def _take_step(state: State, step: int, now: int) -> None:
+    """A processor serves its steps in the order in which they become ready."""
+    trace, free, counters = state.sources.trace, state.sources.processors, state.counters[0]
+    processor = trace.processor[step]
+    if processor != NO_PROCESSOR:
+        now = max(now, free[processor])
+        free[processor] = now + trace.work[step]
+    counters.last_delivery = max(counters.last_delivery, now)
+    _finish(state, step, now)
+
+
+@inlined
+def _finish(state: State, message: int, cycle: int) -> None:
     trace, messages = state.sources.trace, state.sources.messages
-    messages[message].undelivered -= 1
-    if messages[message].undelivered == 0:
-        state.counters[0].finished_messages += 1
-        for entry in range(trace.first_successor[message], trace.first_successor[message + 1]):
-            successor = trace.successors[entry]
-            messages[successor].blockers -= 1
-            if messages[successor].blockers == 0:
-                set_timer(state, successor, cycle)
+    state.counters[0].finished_messages += 1
+    for entry in range(trace.first_successor[message], trace.first_successor[message + 1]):
+        successor = trace.successors[entry]
+        messages[successor].blockers -= 1
+        messages[successor].released = max(messages[successor].released, min(cycle, NEVER))
+        if messages[successor].blockers == 0:
+            set_timer(state, successor, messages[successor].released)
 
 
 @inlined

@@ -45,6 +45,7 @@ class Point:
     _channel_ports: Array = field(repr=False)
     _packet_cycles: Array = field(repr=False)  # [channel]
     _lanes: int = field(repr=False)
+    _cycle_ns: float = field(repr=False)
     _runs: tuple["Point", ...] = field(default=(), repr=False)  # if it pools several
 
     @property
@@ -53,8 +54,12 @@ class Point:
 
     @property
     def completion_time(self) -> int | None:
-        """The cycle at which a trace's last message arrived."""
+        """The cycle at which a trace's last message arrived, or its last computing ended."""
         return self.cycles if self.offered is None and not self.deadlock else None
+
+    @property
+    def completion_seconds(self) -> float | None:
+        return None if self.completion_time is None else self.cycles * self._cycle_ns / 1e9
 
     @property
     def accepted(self) -> float:

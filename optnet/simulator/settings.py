@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.validation import Table
 
 PORT_FLITS = 128
@@ -36,6 +37,13 @@ class SimulationSettings(Table):
     arbitration: Arbitration | None = None
     allocator_rounds: int | None = Field(default=None, ge=1, le=16)
     same_router: bool = False
+    flit_bytes: int = Field(default=USUAL_UNITS.flit_bytes, ge=1, le=2**40)
+    cycle_ns: float = Field(default=USUAL_UNITS.cycle_ns, ge=1e-3, le=1e9)
+    compute_scale: float = Field(default=USUAL_UNITS.compute_scale, ge=0, le=1e6)
+
+    @property
+    def units(self) -> Units:
+        return Units(self.flit_bytes, self.cycle_ns, self.compute_scale)
 
     @property
     def chosen_arbitration(self) -> Arbitration:

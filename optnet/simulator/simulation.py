@@ -70,7 +70,10 @@ class Simulation:
         state = self.state
         is_trace = isinstance(self.traffic, Trace)
         if is_trace and not cycle and not self._trace_finished():
-            raise InputError(f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it.")
+            raise InputError(
+                f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it, lower the "
+                "scale of its computing, or lengthen the cycle."
+            )
         if is_trace:
             cycles = measured = int(state.counters["last_delivery"][0]) if not cycle else self.now
         else:
@@ -88,6 +91,7 @@ class Simulation:
             _channel_ports=self.wiring.channel_ports,
             _packet_cycles=self.wiring.ports["packet_cycles"][self.wiring.channel_ports],
             _lanes=self.wiring.lanes,
+            _cycle_ns=self.router.settings.cycle_ns,
         )
 
     def waiting_cycle(self) -> list[LaneChannel]:

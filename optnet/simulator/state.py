@@ -64,7 +64,13 @@ HOST = record(
     first_message="i4",
     last_message="i4",
 )
-MESSAGE = record(blockers="i4", unsent="i4", undelivered="i4", next="i4", released="i4")
+MESSAGE = record(
+    blockers="i4",
+    unsent="i4",
+    undelivered="i4",
+    next="i4",
+    released="i4",  # until then: the latest end among its blockers
+)
 CREDIT = record(arrives="i4", buffer="u4")
 CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
 BATCH = record(
@@ -138,6 +144,7 @@ class Sources(NamedTuple):
     trace: Trace  # without messages under open traffic
     messages: Array
     timers: Array  # a heap of cycle << 32 | message
+    processors: Array  # the cycle from which each is free
 
 
 class Statistics(NamedTuple):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from optnet import InputError, load_fabric
+from optnet.network.traffic.forms import as_demand
 from optnet.network.traffic.loading import load_traffic
-from optnet.network.traffic.model import demand_of
 from optnet.routing.trees import pair_demand
 
 TRIO = load_fabric("mesh:3")
@@ -39,7 +39,7 @@ def test_random_patterns():
     assert np.allclose(matrix(load_traffic(TRIO, "uniform")), 1 / 3)
     assert np.allclose(matrix(load_traffic(TRIO, "uniform:self=no")), (1 - np.eye(3)) / 2)
     assert np.allclose(sorted(matrix(load_traffic(TRIO, "hotspot:percent=40"))[0]), [0.2, 0.2, 0.6])
-    assert np.allclose(demand_of(load_traffic(TRIO, "uniform"), TRIO), pair_demand(TRIO))
+    assert np.allclose(as_demand(load_traffic(TRIO, "uniform"), TRIO), pair_demand(TRIO))
     shifted = matrix(load_traffic(load_fabric("dragonfly:a=2,h=1,p=1"), "adv+2"))
     assert np.allclose(shifted, np.kron(np.roll(np.eye(3), 2, axis=1), np.full((2, 2), 0.5)))
 
@@ -105,7 +105,7 @@ def test_an_all_reduce_brings_every_rank_the_data_of_all(algorithm, count):
 
 def test_all_to_all_and_halo():
     torus = load_fabric("torus:4x3")
-    everyone, halo = load_traffic(torus, "all-to-all"), load_traffic(torus, "halo:steps=2")
+    everyone, halo = load_traffic(torus, "all-to-all"), load_traffic(torus, "halo:steps=2,grid=4x3")
     assert len(set(zip(everyone.source, everyone.destination, strict=True))) == 12 * 11
     assert torus.distances[halo.source, halo.destination].tolist() == [1] * (12 * 4 * 2)
     assert np.bincount(halo.successors).tolist() == [0] * 48 + [4] * 48

@@ -14,7 +14,8 @@ from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.evaluators.plugins import find_objective
 from optnet.loading import load_fabric
 from optnet.network.failures import links_to_fail
-from optnet.network.traffic.model import Trace
+from optnet.network.traffic.forms import sets_its_pace
+from optnet.network.traffic.model import Trace, Units
 from optnet.network.traffic.workload import Workload
 from optnet.plugins import Plugins
 from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
@@ -108,12 +109,15 @@ class GoalResolver:
     def _suits_the_simulations(self, workload: Workload) -> bool:
         """A trace can weight a load, but cannot stand in for a pattern."""
         uses = {asked.objective.traffic for asked in self._asked if not asked.table.traffic}
+        if self.options.places_ranks:
+            return True
         if uses.isdisjoint({*SIMULATES, TrafficUse.SETTINGS}):
             return False
         with located(self._source.place("problem", "fabric")):
             fabric = load_fabric(self.options.fabric, self._source.folder, link_rates=False)
         with located(self._places[workload]):
-            return isinstance(workload.traffic_on(fabric), Trace) == (TrafficUse.TRACE in uses)
+            wants_trace = TrafficUse.TRACE in uses
+            return sets_its_pace(workload.given_on(fabric), not wants_trace) == wants_trace
 
     def _named(self, name: str, mapping: str, *keys: str) -> Workload:
         workload = self._workload(name, mapping, allocations="")
@@ -125,7 +129,8 @@ class GoalResolver:
         is_phased, jobs = objective.traffic is TrafficUse.PHASES, table.allocations or ""
         if jobs and not is_phased:
             raise InputError(f"{place}: only slowdown takes allocations. Remove them.")
-        names = table.traffic or ([USUAL_COLLECTIVE] if is_phased else [])
+        own = self._weights.name if self._weights and self.options.places_ranks else None
+        names = table.traffic or ([own or USUAL_COLLECTIVE] if is_phased else [])
         mapping = self.simulation.mapping
         workloads = tuple(self._workload(name, mapping, allocations=jobs) for name in names)
         if not is_phased:
@@ -157,7 +162,7 @@ class GoalResolver:
         for workload, place in self._places.items():
             if workload.name != "uniform" or workload is self._weights:
                 with located(place):
-                    workload.traffic_on(problem.fabric)
+                    problem.placing(workload).given_on(problem.fabric)
         for goal, place in self._listed.values():
             with located(place):
                 if not goal.objective.is_general and goal.objective.name not in problem.figures:
@@ -165,21 +170,26 @@ class GoalResolver:
                 for workload in (
                     goal.workloads if goal.objective.traffic is TrafficUse.PHASES else ()
                 ):
-                    workload.phases_on(problem.fabric)
+                    problem.placing(workload).phases_on(problem.fabric)
                 if goal.failures:
                     links_to_fail(problem.fabric, goal.failed_links, np.random.default_rng(0))
             for workload in goal.workloads if goal.objective.traffic in SIMULATES else ():
                 with located(self._places[workload]):
-                    _check_kind(goal.objective, workload, problem)
+                    _check_kind(
+                        goal.objective, problem.placing(workload), problem, self.simulation.units
+                    )
 
 
 def _is_default(workload: Workload) -> bool:
     return workload.name.strip().lower() == "uniform"
 
 
-def _check_kind(objective: Objective, workload: Workload, problem: Problem) -> None:
-    is_trace = isinstance(workload.traffic_on(problem.fabric), Trace)
-    if is_trace != (objective.traffic is TrafficUse.TRACE):
+def _check_kind(objective: Objective, workload: Workload, problem: Problem, units: Units) -> None:
+    wants_trace = objective.traffic is TrafficUse.TRACE
+    if (
+        isinstance(workload.traffic_on(problem.fabric, units, not wants_trace), Trace)
+        != wants_trace
+    ):
         raise InputError(
             f"{objective.name} cannot be measured under this traffic. Use completion-time with a "
             "trace or a collective, and throughput or latency with a pattern or matrix."

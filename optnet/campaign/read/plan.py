@@ -79,6 +79,7 @@ def make_plan(source: CampaignSource) -> Plan:
             source.folder,
             in_problem,
             settings.link_rates,
+            resolver.simulation.units,
         )
         is_plugin = not PROBLEMS.is_built_in(options.kind)
         with blaming_plugin(is_plugin):

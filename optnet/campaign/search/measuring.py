@@ -10,14 +10,13 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan
 from optnet.designs.design import Design
+from optnet.designs.routings import with_lanes_if_needed
 from optnet.errors import InputError
+from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
 from optnet.intervals import half_width
-from optnet.routing.first_fit import first_fit
-from optnet.routing.routed import DEADLOCK
-from optnet.routing.tables import MAX_LANES
 
 
 @dataclass
@@ -52,16 +51,9 @@ def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesig
 
 
 def measure_rivals(plan: Plan) -> dict[str, MeasuredDesign]:
-    """A file of tables holds no SLs. Where it needs some, it gets them first-fit, as in DFSSSP."""
     rivals = {}
-    for name, design in plan.rivals.items():
-        if design.fault() == DEADLOCK and design.lanes == 1:
-            layers = first_fit(
-                design.fabric, design.routing.ports, np.arange(design.fabric.host_count)
-            )
-            design = Design.from_tables(
-                design.fabric, design.routing.ports, layers.clip(0, MAX_LANES - 1)
-            )
+    for name, given in plan.rivals.items():
+        design = with_lanes_if_needed(given)
         fault = design.fault()
         rivals[name] = MeasuredDesign([] if fault else [design], Figures(problem=fault or ""))
         _measure_quickly(plan, rivals[name])
@@ -126,6 +118,16 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
                 )
                 figures.objectives[name] = value
     return list(notes.values())
+
+
+def times_in_seconds(plan: Plan, figures: Figures) -> list[str]:
+    cycle = plan.settings.simulation.cycle_ns
+    return [
+        f"At {cycle:g} ns a cycle, its {goal.label} is "
+        f"{figures.objectives[goal.label] * cycle / 1e9:.6g} s."
+        for goal in plan.reported
+        if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
+    ]
 
 
 def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:

@@ -122,11 +122,25 @@ def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
-    """Each design was measured once and in full, under one draw of the traffic."""
+    """Each design was measured once and in full, under one draw of the traffic.
+
+    `halo` took the grid of the fabric.
+    """
+    tables = _with_fabrics_grid(tables)
     return tables | {
         "evaluator": tables["evaluator"] | {"race": False, "redraw": False},
         "search": tables["search"] | {"simulated_cycles": None},
     }
+
+
+def _with_fabrics_grid(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict) and key != "params":
+        return {name: _with_fabrics_grid(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_fabrics_grid(item, key) for item in value]
+    if key == "traffic" and isinstance(value, str) and plain_name(value.split(":")[0]) == "halo":
+        return f"{value}{',' if ':' in value else ':'}grid=fabric"
+    return value
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

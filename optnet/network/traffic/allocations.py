@@ -23,33 +23,46 @@ _JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
 _RANGES = re.compile(r"\[([^\[\]]*)\]")
 
 
+class NodeFinder:
+    """A node's name stands for all its adapters, and a host's name or GUID for that host."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self._fabric, self._nodes = fabric, adapters_by_node(fabric)
+        self._hosts = HostFinder(fabric, np.flatnonzero(fabric.computes))
+        self.example = self._hosts.example
+
+    def adapters_of(self, name: str) -> list[int] | None:
+        node = name.casefold()
+        return self._nodes.get(node) or self._nodes.get(node.partition(".")[0])
+
+    def lookup(self, name: str) -> list[int]:
+        host = None if name.isdigit() else self._hosts.lookup(name)
+        return self.adapters_of(name) or ([] if host is None else [host])
+
+    def find(self, name: str, place: str) -> list[int]:
+        if found := self.lookup(name):
+            return found
+        near = suggest(name, self._nodes) if len(self._nodes) > 20 else ""
+        mend = near if near.startswith("Did") else f"Its hosts are named like '{self.example}'."
+        raise InputError(
+            f"{place}: '{name}' is no host of {self._fabric.name}. {mend} If it was off during the "
+            "dump, dump the fabric again."
+        )
+
+
 def read_jobs(path: Path, fabric: Fabric) -> list[Array]:
     """The hosts of each job of two ranks or more, in the order of its ranks.
 
     Where a job names nodes that have several adapters, each rail is a job of its own.
     """
-    text, nodes = read_text(path, MAX_JOB_FILE_BYTES), adapters_by_node(fabric)
+    text, finder = read_text(path, MAX_JOB_FILE_BYTES), NodeFinder(fabric)
     rows = find_table(text, ("job", "host"), path)
-    listed = _slurm_rows(text, path) if rows is None else _csv_rows(rows)
-    finder = HostFinder(fabric, np.flatnonzero(fabric.computes))
     members: dict[str, dict[int, None]] = defaultdict(dict)
     by_node = set()
-    for place, job, name in listed:
-        found = nodes.get(name.casefold()) or nodes.get(name.partition(".")[0].casefold())
-        if found:
+    for place, job, name in _slurm_rows(text, path) if rows is None else _csv_rows(rows):
+        members[job] |= dict.fromkeys(finder.find(name, place))
+        if finder.adapters_of(name):
             by_node.add(job)
-        elif not name.isdigit() and (host := finder.lookup(name)) is not None:
-            found = [host]
-        else:
-            near = suggest(name, nodes) if len(nodes) > 20 else ""
-            mend = (
-                near if near.startswith("Did") else f"Its hosts are named like '{finder.example}'."
-            )
-            raise InputError(
-                f"{place}: '{name}' is no host of {fabric.name}. {mend} If it was off during the "
-                "dump, dump the fabric again."
-            )
-        members[job] |= dict.fromkeys(found)
     jobs = []
     for job, hosts in members.items():
         ranks = np.array(list(hosts))

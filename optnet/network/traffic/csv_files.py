@@ -2,82 +2,68 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from scipy.sparse import csgraph, csr_array
 
 from optnet.compiled import Array
 from optnet.errors import InputError, located, suggest
 from optnet.files.rows import (
     DELIMITERS,
-    Row,
+    Columns,
     check_line_count,
-    find_table,
+    find_columns,
     parse_number,
+    parse_whole,
     split_rows,
 )
 from optnet.files.text import read_text
-from optnet.network.fabric import Fabric
+from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import (
     MAX_MESSAGES,
+    MAX_TRAFFIC_BYTES,
     Trace,
-    Traffic,
-    pattern_of_flows,
+    circular_waits,
     trace_of,
 )
 from optnet.network.traffic.phases import PHASE_FLITS, read_phases, trace_of_phases
 from optnet.network.traffic.placement import HostFinder
 
-MAX_TRAFFIC_BYTES = 2**30
 MATRIX_COLUMNS = ("source", "destination", "weight")
 TRACE_COLUMNS = ("id", "source", "destination", "flits", "after", "time", "delay")
+_NAMES = re.compile(r"[^\s,;|]+")
 
 
-def read_traffic(path: Path, fabric: Fabric, hosts: Array) -> Traffic:
+def read_csv_traffic(path: Path, finder: HostFinder) -> Matrix | Trace:
     if path.stat().st_size <= MAX_TRAFFIC_BYTES:
         check_line_count(path, MAX_MESSAGES)
     text = read_text(path, MAX_TRAFFIC_BYTES)
-    finder = HostFinder(fabric, hosts)
-    rows = find_table(text, ("source", "destination"), path)
-    if rows is None:
-        flows = list(_square_flows(text, path, finder))
-    elif (first := next(rows, None)) is None:
-        flows = []
-    elif "phase" in first.cells:
-        _check_columns(first, ("phase", "source", "destination"), path)
-        phases = read_phases(chain([first], rows), finder, path)
-        return trace_of_phases(phases, fabric.host_count, PHASE_FLITS, lockstep=True)
-    elif "flits" in first.cells:
-        _check_columns(first, TRACE_COLUMNS, path)
-        return _read_trace(list(chain([first], rows)), finder, path)
+    table = find_columns(text, ("source", "destination"), path)
+    if table is None:
+        flows = np.array(list(_square_flows(text, path, finder)), float).reshape(-1, 3).T
+        matrix = Matrix(flows[0].astype(int), flows[1].astype(int), flows[2])
+    elif table and "phase" in table.header:
+        _check_columns(table, ("phase", "source", "destination"), path)
+        return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, lockstep=True)
+    elif table and "flits" in table.header:
+        _check_columns(table, TRACE_COLUMNS, path)
+        return _read_trace(table, finder, path)
     else:
-        _check_columns(first, MATRIX_COLUMNS, path)
-        weighted = "weight" in first.cells
-        flows = [
-            (*_ends(row, finder), row.number("weight") if weighted else 1.0)
-            for row in chain([first], rows)
-        ]
-    source, destination, weight = np.array(flows, float).reshape(-1, 3).T
-    if not weight.any():
+        _check_columns(table, MATRIX_COLUMNS, path)
+        weights = table.parsed("weight", parse_number, None if "weight" in table.header else 1)
+        matrix = Matrix(*finder.ends_in(table), np.array(weights, float))
+    if not matrix.weight.any():
         raise InputError(f"{path}: the file holds no traffic. Give a message, or a weight above 0.")
-    return pattern_of_flows(
-        fabric, source.astype(int), destination.astype(int), weight / weight.max()
-    )
+    return matrix
 
 
-def _check_columns(row: Row, known: tuple[str, ...], path: Path) -> None:
+def _check_columns(table: Columns, known: tuple[str, ...], path: Path) -> None:
     """A misspelt column would otherwise change the result without a word."""
-    for column in row.cells:
+    for column in table.header if table else ():
         if column and column not in (*known, "note"):
             raise InputError(
                 f"{path}: unknown column '{column}'. {suggest(column, (*known, 'note'))}"
             )
-
-
-def _ends(row: Row, finder: HostFinder) -> tuple[int, int]:
-    return finder.find(row["source"], row.place), finder.find(row["destination"], row.place)
 
 
 def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[int, int, float]]:
@@ -109,47 +95,41 @@ def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[i
                 yield source, destination, weight
 
 
-def _read_trace(rows: list[Row], finder: HostFinder, path: Path) -> Trace:
-    numbers: dict[str, int] = {}
-    for number, row in enumerate(rows):
-        if row["id"] and numbers.setdefault(row["id"], number) != number:
-            raise InputError(f"{row.place}: the id '{row['id']}' is used twice. Rename one.")
-    messages, waits = [], []
-    for number, row in enumerate(rows):
-        if row.integer("flits") == 0:
-            raise InputError(f"{row.place}: a message of 0 flits. Give it at least 1.")
-        times = row.integer("time", 0), row.integer("delay", 0)
-        messages.append((*_ends(row, finder), row.integer("flits"), *times))
-        for name in re.findall(r"[^\s,;|]+", row["after"]):
-            if name not in numbers:
-                raise InputError(f"{row.place}: no message has the id '{name}'. Correct 'after'.")
-            waits.append((number, numbers[name]))
-    _check_no_total(rows)
-    pairs = np.array(waits, int).reshape(-1, 2)
-    _check_acyclic(pairs, rows)
-    source, destination, flits, earliest, delay = np.array(messages, float).T
-    with located(str(path)):
-        return trace_of(source, destination, flits, pairs, earliest, delay)
-
-
-def _check_no_total(rows: list[Row]) -> None:
-    """A spreadsheet's row of sums can pass for a message."""
-    *others, last = rows
-    named = re.search(r"\btotals?\b", last["id"], re.IGNORECASE)
-    if named and last.integer("flits") == sum(row.integer("flits") for row in others):
+def _read_trace(table: Columns, finder: HostFinder, path: Path) -> Trace:
+    flits, earliest, delay = (
+        np.array(table.parsed(column, parse_whole, default), float)
+        for column, default in (("flits", None), ("time", 0), ("delay", 0))
+    )
+    for empty in np.flatnonzero(flits == 0)[:1]:
+        raise InputError(f"{table.place(empty)}: a message of 0 flits. Give it at least 1.")
+    (source, destination), names = finder.ends_in(table), table["id"]
+    # A spreadsheet's row of sums can pass for a message.
+    if re.search(r"\btotals?\b", names[-1], re.IGNORECASE) and 2 * flits[-1] == flits.sum():
         raise InputError(
-            f"{last.place}: '{last['id']}' seems to sum the rows above. "
+            f"{table.place(-1)}: '{names[-1]}' seems to sum the rows above. "
             "Remove the row or, if it is a message, rename it."
         )
-
-
-def _check_acyclic(waits: Array, rows: list[Row]) -> None:
-    graph = csr_array((np.ones(len(waits)), tuple(waits.T)), shape=(len(rows),) * 2)
-    _, part = csgraph.connected_components(graph, connection="strong")
-    circular = waits[part[waits[:, 0]] == part[waits[:, 1]]]
-    if len(circular):
-        row = rows[circular[0, 0]]
+    waits = _waits(table, names)
+    for later, earlier in circular_waits(waits, len(table))[:1]:
         raise InputError(
-            f"{row.place}: message '{row['id']}' waits for itself, through "
-            f"'{rows[circular[0, 1]]['id']}'. Remove one of these dependencies."
+            f"{table.place(later)}: message '{names[later]}' waits for itself, through "
+            f"'{names[earlier]}'. Remove one of these dependencies."
         )
+    with located(str(path)):
+        return trace_of(source, destination, flits, waits, earliest, delay)
+
+
+def _waits(table: Columns, names: list[str]) -> Array:
+    numbers: dict[str, int] = {}
+    for number, name in enumerate(names):
+        if name and numbers.setdefault(name, number) != number:
+            raise InputError(f"{table.place(number)}: the id '{name}' is used twice. Rename one.")
+    waits: list[int] = []
+    for number, after in enumerate(table["after"]):
+        for name in _NAMES.findall(after):
+            if name not in numbers:
+                raise InputError(
+                    f"{table.place(number)}: no message has the id '{name}'. Correct 'after'."
+                )
+            waits += number, numbers[name]
+    return np.array(waits, int).reshape(-1, 2)

@@ -3,13 +3,28 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 
 MAX_MESSAGES = 20_000_000
+MAX_RANKS = 65_535
+MAX_TRAFFIC_BYTES = 2**30
 LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
+NO_PROCESSOR = -1
+
+
+class Units(NamedTuple):
+    """What an application's bytes and nanoseconds are in the simulator."""
+
+    flit_bytes: int = 64
+    cycle_ns: float = 1.0
+    compute_scale: float = 1.0  # multiplies all computing
+
+
+USUAL_UNITS = Units()
 
 
 class Pattern(NamedTuple):
@@ -34,7 +49,11 @@ class Pattern(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Closed traffic: messages, each of which may wait for others to be delivered."""
+    """Closed traffic: messages, each of which may wait for others to be delivered.
+
+    An entry of no flits is a step of a rank. It counts as delivered when its processor is free,
+    and then keeps that busy for its `work`.
+    """
 
     source: Array
     destination: Array
@@ -43,6 +62,8 @@ class Trace(NamedTuple):
     delay: Array  # cycles of computing, after the last message that it waits for
     first_successor: Array  # message m holds up successors[first_successor[m]:...[m + 1]]
     successors: Array
+    work: Array  # in cycles; this and the next are empty in a trace without steps
+    processor: Array  # or NO_PROCESSOR
 
 
 Traffic = Pattern | Trace
@@ -81,18 +102,30 @@ def trace_of(
     """`waits` has rows of a message and a message that it waits for."""
     if max(np.max(flits), np.max(earliest), np.max(delay)) > LAST_CYCLE:
         raise InputError(f"a size or time is past the limit of {LAST_CYCLE:,}. Scale it down.")
-    later, earlier = waits.reshape(-1, 2)[np.argsort(waits.reshape(-1, 2)[:, 1], kind="stable")].T
     columns = [
         np.broadcast_to(column, source.shape).astype(np.int32)
         for column in (source, destination, flits, earliest, delay)
     ]
-    first = np.searchsorted(earlier, np.arange(len(source) + 1))
-    return Trace._make([*columns, first, later.astype(np.int32)])
+    no_steps = [np.empty(0, np.int32)] * 2
+    return Trace._make([*columns, *successor_lists(waits, len(source)), *no_steps])
+
+
+def successor_lists(waits: Array, count: int) -> tuple[Array, Array]:
+    later, earlier = waits.reshape(-1, 2).astype(np.int32).T
+    first = np.append(0, np.bincount(earlier, minlength=count).cumsum())
+    return first, later[np.argsort(earlier, kind="stable")]
+
+
+def circular_waits(waits: Array, count: int) -> Array:
+    """The rows that lie on a circle."""
+    graph = csr_array((np.ones(len(waits)), tuple(waits.T)), shape=(count, count))
+    _, part = csgraph.connected_components(graph, connection="strong")
+    return waits[part[waits[:, 0]] == part[waits[:, 1]]]
 
 
 def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
     """Each message starts up to `most` cycles late."""
-    late = rng.integers(most + 1, size=len(trace.delay))
+    late = rng.integers(most + 1, size=len(trace.delay)) * (trace.flits > 0)
     earliest, delay = (
         np.minimum(cycles + late, LAST_CYCLE).astype(np.int32)
         for cycles in (trace.earliest, trace.delay)
@@ -103,17 +136,3 @@ def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
 def check_message_count(count: int) -> None:
     if count > MAX_MESSAGES:
         raise InputError(f"more than the limit of {MAX_MESSAGES:,} messages. Use a shorter trace.")
-
-
-def demand_of(traffic: Traffic, fabric: Fabric) -> Array:
-    """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
-    demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
-    senders = int(fabric.computes.sum())
-    if isinstance(traffic, Trace):
-        flits = traffic.flits * (senders**2 / traffic.flits.sum())
-        np.add.at(demand, (traffic.destination, fabric.host_switch[traffic.source]), flits)
-        return demand
-    for source in np.flatnonzero(traffic.rate).tolist():
-        targets, rates = traffic.flows(source)
-        np.add.at(demand[:, fabric.host_switch[source]], targets, rates * senders)
-    return demand

@@ -9,11 +9,11 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.files.rows import Row
+from optnet.files.rows import Columns
 from optnet.network.fabric import Fabric
 from optnet.network.options import Family, Spec
 from optnet.network.ranks import ORDERS, ranked_hosts, split_into_rails
-from optnet.network.traffic.model import Trace, check_message_count, trace_of
+from optnet.network.traffic.model import MAX_RANKS, Trace, check_message_count, trace_of
 from optnet.network.traffic.placement import HostFinder
 
 PHASED = {
@@ -122,8 +122,10 @@ def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:
     return min(MOST_PHASES, math.ceil(flows / max(1, ranks)))
 
 
-def rank_groups(spec: Spec, fabric: Fabric) -> list[Array]:
-    hosts = ranked_hosts(fabric, spec.choice("ranks", ORDERS))
+def rank_groups(spec: Spec, fabric: Fabric, mapped: Array) -> list[Array]:
+    if (order := spec.choice("ranks", (*ORDERS, "mapping"))) == "mapping":
+        return [mapped]
+    hosts = ranked_hosts(fabric, order)
     by_rail = spec.choice("rails", ("yes", "no")) == "yes"
     return split_into_rails(fabric, hosts) if by_rail else [hosts]
 
@@ -134,25 +136,25 @@ def random_permutations(fabric: Fabric) -> Phases:
     return phases_of(rounds, [len(hosts)])
 
 
-def read_phases(rows: Iterable[Row], finder: HostFinder, path: object) -> Phases:
+def read_phases(table: Columns, finder: HostFinder, path: object) -> Phases:
     """Phases come in the order of their first rows."""
-    flows = defaultdict(list)
-    for row in rows:
-        if not row["phase"]:
-            raise InputError(f"{row.place}: the phase is missing. Name it in every row.")
-        ends = [finder.find(row[end], row.place) for end in ("source", "destination")]
-        flows[row["phase"]].append(ends)
+    flows, names = defaultdict(list), table["phase"]
+    if "" in names:
+        place = table.place(names.index(""))
+        raise InputError(f"{place}: the phase is missing. Name it in every row.")
+    for name, *ends in zip(names, *finder.ends_in(table), strict=True):
+        flows[name].append(ends)
     if not 0 < len(flows) <= MOST_PHASES:
         raise InputError(f"{path}: it has {len(flows):,} phases. Give from 1 to {MOST_PHASES:,}.")
     return phases_of(([tuple(np.array(pairs).T)] for pairs in flows.values()), [1])
 
 
-def trace_of_phases(phases: Phases, host_count: int, flits: int, lockstep: bool) -> Trace:
+def trace_of_phases(phases: Phases, flits: int, lockstep: bool) -> Trace:
     """In lockstep, a host starts a phase when its last send and receive have arrived."""
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
-    last_sent, last_received = np.full((2, host_count), -1)
+    last_sent, last_received = np.full((2, MAX_RANKS), -1)
     waits = [np.empty((0, 2), int)]
     for phase in range(phases.length if lockstep else 0):
         messages = np.arange(*phases.first[phase : phase + 2])

@@ -7,10 +7,11 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.files.rows import find_table
+from optnet.files.rows import Columns, find_table
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ORDERS, ranked_hosts
+from optnet.network.traffic.model import MAX_RANKS
 
 
 class HostFinder:
@@ -38,6 +39,25 @@ class HostFinder:
         if re.fullmatch("0x[0-9a-f]{1,16}", text, re.I):
             return self.guids.get(int(text, 16))
         return self.known.get(text.casefold())
+
+    def ends_in(self, table: Columns) -> tuple[Array, Array]:
+        source, destination = (table.parsed(end, self.find) for end in ("source", "destination"))
+        return np.array(source, int), np.array(destination, int)
+
+
+class RankFinder(HostFinder):
+    """For ranks that are yet to be placed: each stands for itself."""
+
+    def __init__(self) -> None:
+        self.ranks, self.known, self.guids = list(range(MAX_RANKS)), {}, {}
+
+    def find(self, text: str, place: str) -> int:
+        if (rank := self.lookup(text)) is None:
+            raise InputError(
+                f"{place}: '{text}' is no rank. Only ranks can be placed, so write a number from "
+                f"0 to {MAX_RANKS - 1}."
+            )
+        return rank
 
 
 def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 
 from optnet.compiled import Array
+from optnet.errors import located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.allocations import read_jobs
-from optnet.network.traffic.loading import load_phases, load_traffic
-from optnet.network.traffic.model import Traffic, demand_of
+from optnet.network.traffic.forms import Given, as_demand, as_matrix, on_hosts, simulated
+from optnet.network.traffic.loading import load_phases, read_traffic, read_unplaced, unplaced_phases
+from optnet.network.traffic.matrix import Matrix
+from optnet.network.traffic.model import USUAL_UNITS, Trace, Traffic, Units
 from optnet.network.traffic.phases import Phases
+from optnet.network.traffic.placement import place_ranks
+from optnet.network.traffic.schedule import Schedule
 
 
 class Workload:
@@ -25,7 +30,7 @@ class Workload:
         self.name, self.mapping, self.folder = name, mapping, folder.resolve()
         self.allocations = allocations
         self._fabric: Fabric | None = None
-        self._known: dict[str, Any] = {}
+        self._known: dict[Hashable, Any] = {}
         # For `simulate`, which knows nothing of the campaign's folder
         self.settings = {
             key: str(self.folder / text) if (self.folder / text).is_file() else text
@@ -54,13 +59,51 @@ class Workload:
             for key, text in self.settings.items()
         }
 
-    def traffic_on(self, fabric: Fabric) -> Traffic:
-        arguments = fabric, self.name, self.mapping, self.folder
-        return self._kept("traffic", fabric, lambda: load_traffic(*arguments))
+    def given_on(self, fabric: Fabric) -> Given:
+        def read() -> Given:
+            return read_traffic(fabric, self.name, self._hosts_on(fabric), self.folder)
+
+        return self._kept("given", fabric, read)
+
+    def traffic_on(
+        self, fabric: Fabric, units: Units = USUAL_UNITS, has_load: bool = False
+    ) -> Traffic:
+        def convert() -> Traffic:
+            with located(self.name):
+                return simulated(given, fabric, units, has_load)
+
+        given = self.given_on(fabric)
+        return self._kept((units, has_load), fabric, convert)
 
     def demand_on(self, fabric: Fabric) -> Array:
         """[destination, source switch], scaled so that uniform traffic counts host pairs."""
-        return self._kept("demand", fabric, lambda: demand_of(self.traffic_on(fabric), fabric))
+        return self._kept("demand", fabric, lambda: as_demand(self.given_on(fabric), fabric))
+
+    def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
+        return self._kept(flit_bytes, fabric, lambda: as_matrix(self.given_on(fabric), flit_bytes))
+
+    def unplaced(self, fabric: Fabric, ranks: int) -> tuple[Matrix | Trace | Schedule | None, int]:
+        """See `read_unplaced`."""
+        is_file = (self.folder / self.name).is_file()
+        arguments = fabric, self.name, ranks, self.folder
+        return self._kept(("unplaced", is_file or ranks), fabric, lambda: read_unplaced(*arguments))
+
+    def unplaced_matrix(self, fabric: Fabric, ranks: int, flit_bytes: int) -> Matrix:
+        def make() -> Matrix:
+            given: Given | None = self.unplaced(fabric, ranks)[0]
+            if given is None:
+                hosts = np.arange(ranks) % fabric.host_count
+                given = read_traffic(fabric, self.name, hosts, self.folder)
+            return as_matrix(given, flit_bytes)
+
+        return self._kept(("matrix", ranks, flit_bytes), fabric, make)
+
+    def unplaced_phases(self, fabric: Fabric, ranks: int) -> Phases:
+        arguments = fabric, self.name, ranks, self.folder
+        return self._kept(("phases", ranks), fabric, lambda: unplaced_phases(*arguments))
+
+    def _hosts_on(self, fabric: Fabric) -> Array:
+        return place_ranks(fabric, self.mapping, self.folder)
 
     def jobs_on(self, fabric: Fabric) -> list[Array] | None:
         if not self.allocations:
@@ -77,9 +120,9 @@ class Workload:
 
     def _phases(self, fabric: Fabric, rng: np.random.Generator | None, flows: int) -> Phases:
         jobs = self.jobs_on(fabric)
-        return load_phases(fabric, self.name, self.mapping, self.folder, jobs, rng, flows)
+        return load_phases(fabric, self.name, self._hosts_on(fabric), self.folder, jobs, rng, flows)
 
-    def _kept(self, key: str, fabric: Fabric, make: Callable[[], Any]) -> Any:
+    def _kept(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:
         last = self._fabric
         if last is not fabric and (last is None or self._hosts_of(last) != self._hosts_of(fabric)):
             self._fabric, self._known = fabric, {}
@@ -93,3 +136,29 @@ class Workload:
         cables = self.name.lower().startswith("adv") and fabric.cabling_digest
         arrays = fabric.first_host, fabric.computes, fabric.host_addresses["port_guid"]
         return shape, cables, fabric.host_names, *(array.tobytes() for array in arrays)
+
+
+class PlacedWorkload(Workload):
+    """With its ranks where a design puts them. Only the workload that it stems from reads files."""
+
+    def __init__(self, workload: Workload, hosts: Array) -> None:
+        super().__init__(workload.name, folder=workload.folder)
+        self._workload, self._hosts = workload, hosts
+
+    def given_on(self, fabric: Fabric) -> Given:
+        given, ranks = self._workload.unplaced(fabric, len(self._hosts))
+        if given is None or ranks > len(self._hosts):
+            return super().given_on(fabric)
+        return on_hosts(given, self._hosts)
+
+    def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
+        matrix = self._workload.unplaced_matrix(fabric, len(self._hosts), flit_bytes)
+        return Matrix(self._hosts[matrix.source], self._hosts[matrix.destination], matrix.weight)
+
+    def phases_on(self, fabric: Fabric) -> Phases:
+        phases = self._workload.unplaced_phases(fabric, len(self._hosts))
+        hosts = self._hosts.astype(phases.source.dtype)
+        return phases._replace(source=hosts[phases.source], destination=hosts[phases.destination])
+
+    def _hosts_on(self, fabric: Fabric) -> Array:
+        return self._hosts

@@ -22,7 +22,7 @@ def balanced_routes(
                 offered = nearer(fabric, home)
                 order = np.argsort(fabric.distances[home], kind="stable")
             else:
-                offered, order = legal_channels(fabric.channels, top_down, home)
+                offered, order = legal_channels(fabric.channels, top_down, home, None)
             _reroute(
                 fabric.channels,
                 offered,

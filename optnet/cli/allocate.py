@@ -1,0 +1,122 @@
+"""`optnet allocate`"""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from optnet.cli.options import FabricArgument, JsonOption, SeedOption
+from optnet.cli.output import print_json, print_notes, print_table, progress_bar
+from optnet.cli.simulation_flags import setting
+from optnet.errors import InputError
+
+if TYPE_CHECKING:
+    from optnet.workflows.allocate.replay import Replay, State
+
+HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
+
+
+def allocate(
+    fabric: FabricArgument,
+    method: Annotated[
+        list[str] | None, setting("udflex, contiguous or scattered. Repeat it to compare.", "all")
+    ] = None,
+    workload: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The jobs: a CSV file, or a log in SWF.")
+    ] = None,
+    ranks_per_host: Annotated[
+        int, typer.Option(min=1, help="The processors of a log that one host has.")
+    ] = 1,
+    count: Annotated[int, typer.Option(min=1, max=100_000, help="Jobs to draw.")] = 1000,
+    largest: Annotated[
+        int | None, typer.Option(min=1, help="The most hosts of those.  [default: a quarter]")
+    ] = None,
+    load: Annotated[
+        float | None, setting("The share of the machine that they ask for.", "a full queue")
+    ] = None,
+    seed: SeedOption = 1,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Streams to draw.")] = 1,
+    plot: Annotated[Path | None, typer.Option(help="Draw the partitions in mid-stream.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the picture, the jobs and the routings.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replay a stream of jobs, and compare ways to give them hosts.
+
+    Example: optnet allocate torus:16x16 --method udflex --method contiguous --plot jobs.svg
+    """
+    from optnet.loading import load_fabric
+    from optnet.plugins import plain_name
+    from optnet.report.figure_files import check_figure_path
+    from optnet.report.partitions import draw_partitions, write_replay
+    from optnet.workflows.allocate.allocators import METHODS, find_method
+    from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
+    from optnet.workflows.allocate.replay import replay, states_of
+
+    names = [plain_name(name) for text in method or METHODS for name in text.split(",")]
+    methods = {name: find_method(name) for name in names}
+    if load is not None and not 0 < load < math.inf:
+        raise InputError("--load: give a share above 0, such as 0.8.")
+    if workload and (load or largest or seeds > 1):
+        raise InputError(
+            "--load, --largest and --seeds are for drawn jobs. Drop them, or --workload."
+        )
+    if plot:
+        check_figure_path(plot)
+    network = load_fabric(fabric)
+    hosts = int(network.computes.sum())
+    replays: dict[str, list[Replay]] = {name: [] for name in methods}
+    with progress_bar() as show:
+        for number in range(seeds):
+            if workload:
+                jobs = read_jobs(workload, hosts, ranks_per_host)
+            else:
+                jobs = drawn_jobs(hosts, count, largest or max(1, hosts // 4), load, seed + number)
+            for name, allocator in methods.items():
+                done, runs = sum(map(len, replays.values())), seeds * len(methods)
+                states = _shown(states_of(allocator(network), jobs), len(jobs), done, runs, show)
+                replays[name].append(replay(states, jobs))
+    print_notes(network.notes)
+    _print_figures(replays, as_json)
+    for name, (first, *_) in replays.items() if out else ():
+        write_replay(first, Path(out or "", name))
+    for path in filter(None, [plot, out and out / "partitions.svg"]):
+        draw_partitions({name: runs[0].typical for name, runs in replays.items()}, path)
+
+
+def _shown(
+    states: Iterator["State"], jobs: int, done: int, runs: int, show: Callable[[str, float], None]
+) -> Iterator["State"]:
+    """Each job ends one state."""
+    for number, state in enumerate(states):
+        show("Replaying the jobs", (done + min(1, number / jobs)) / runs)
+        yield state
+
+
+def _print_figures(replays: dict[str, list["Replay"]], as_json: bool) -> None:
+    from optnet.intervals import half_width
+    from optnet.report.numbers import number
+
+    rows: dict[str, dict[str, Any]] = {}
+    for name, runs in replays.items():
+        values = {key: [run.figures[key] for run in runs] for key in runs[0].figures}
+        shared = values.pop("shared_links")
+        intervals = {key: half_width(one) for key, one in values.items()} if runs[1:] else {}
+        means = {key: fmean(one) for key, one in values.items()}
+        rows[name] = means | {"shared_links": max(shared), "intervals": intervals}
+    first = next(iter(rows.values()))
+    if as_json:
+        print_json(first | {"methods": rows})
+        return
+    keys = list(first)[:-1]
+    print_table(
+        ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
+        (
+            [name, *(number(row[key], row["intervals"].get(key)) for key in keys)]
+            for name, row in rows.items()
+        ),
+    )

@@ -1,0 +1,75 @@
+"""`optnet place`"""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from optnet.cli import simulation_flags as flags
+from optnet.cli.options import (
+    FabricArgument,
+    JobsOption,
+    JsonOption,
+    SeedOption,
+    job_count,
+    typed_command,
+)
+from optnet.cli.output import print_json, print_notes, progress_bar
+from optnet.cli.simulation_flags import setting
+
+PROBLEM_KEYS = ("fabric", "traffic", "routing", "hosts", "ranks_per_host", "ranks")
+SIMULATION_KEYS = ("flit_bytes", "cycle_ns", "compute_scale")
+
+
+def place(
+    context: typer.Context,
+    fabric: FabricArgument,
+    traffic: Annotated[
+        str, typer.Option(help="A name from `optnet list`, or a CSV, .goal, .0.et or .0.prof file.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the files.")],
+    objective: Annotated[
+        str, typer.Option(help="hop-bytes, max-load, slowdown or completion-time.")
+    ] = "hop-bytes",
+    seconds: Annotated[
+        float, typer.Option("--time", min=1, max=10**6, help="Seconds to take at most.")
+    ] = 60,
+    hosts: Annotated[
+        str | None, setting("The job's hosts: a file, or a list such as node[01-16].", "all")
+    ] = None,
+    ranks_per_host: Annotated[int | None, setting("The most ranks on one host.", 1)] = None,
+    ranks: Annotated[int | None, setting("Of generated traffic.", "as many as fit")] = None,
+    routing: Annotated[
+        str | None, setting("A name, a run folder or a file of tables.", "the fabric's usual one")
+    ] = None,
+    driver: Annotated[str | None, setting("genetic, local or cpsat.", "by objective")] = None,
+    flit_bytes: flags.FlitBytes = None,
+    cycle_ns: flags.CycleNs = None,
+    compute_scale: flags.ComputeScale = None,
+    jobs: JobsOption = None,
+    seed: SeedOption = 1,
+    as_json: JsonOption = False,
+) -> None:
+    """Place a job's ranks on its hosts, and write files for mpirun and srun.
+
+    Example: optnet place fabric.topo --traffic app.0.prof --hosts 'node[01-27]' --out placed
+    """
+    started = time.time()
+    from optnet.cli.summary import exit_status, print_summary
+    from optnet.workflows.place import PlaceRequest, place_ranks
+
+    def given(keys: tuple[str, ...]) -> dict[str, Any]:
+        return {key: context.params[key] for key in keys if context.params[key] is not None}
+
+    tables = given(PROBLEM_KEYS), given(SIMULATION_KEYS)
+    request = PlaceRequest(*tables, objective, driver, seconds, seed, typed_command())
+    with progress_bar() as show:
+        result = place_ranks(request, out, job_count(jobs), show, started)
+    print_notes(result.notes)
+    if as_json:
+        hop_bytes = result.best and result.best.objectives.get("hop-bytes")
+        print_json({"hop_bytes": hop_bytes, **result.to_json()})
+    else:
+        print_summary(result)
+    raise typer.Exit(exit_status(result))

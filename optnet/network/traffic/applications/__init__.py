@@ -1,0 +1,1 @@
+"""What real applications send, from the files that tracing tools write."""

@@ -1,0 +1,40 @@
+"""The files of Open MPI's monitoring: what each rank sent to each, with no times."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files.text import place_in, read_text
+from optnet.network.traffic.applications.rank_files import files_of_ranks, missing_rank
+from optnet.network.traffic.matrix import Matrix
+
+# E is the program's own messages, and I those inside its collectives, which the C lines repeat.
+_SENT = re.compile(
+    r"^[EI][ \t](?:[ \t]*(\d{1,9})\s+(\d{1,9})\s+(\d{1,18}) bytes\s+(\d{1,18}) msgs sent)?", re.M
+)
+
+
+def read_profile(path: Path) -> tuple[Matrix, int]:
+    """With the number of ranks."""
+    files, rows = files_of_ranks(path), []
+    for rank, file in enumerate(files):
+        text = read_text(file)
+        if "# POINT TO POINT" not in text:
+            raise InputError(
+                f"{file}: rank {rank} has no '# POINT TO POINT' part. Record it again, with "
+                "mpirun --mca pml_monitoring_enable 2."
+            )
+        for line in _SENT.finditer(text):
+            if not line[1] or int(line[1]) != rank:
+                raise InputError(
+                    f"{place_in(file, text, line.start())}: expected what rank {rank} sent, like "
+                    f"'E {rank} 5 1024 bytes 2 msgs sent'. Use the file as Open MPI wrote it."
+                )
+            if int(line[2]) >= len(files):
+                sender = f"{place_in(file, text, line.start())}: a send of rank {rank}"
+                raise missing_rank(path, int(line[2]), sender)
+            rows.append(list(map(int, line.groups())))
+    source, destination, size, messages = np.array(rows, np.int64).reshape(-1, 4).T
+    return Matrix(source, destination, size.astype(float), messages), len(files)

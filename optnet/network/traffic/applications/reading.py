@@ -1,0 +1,30 @@
+"""An application's files, told apart by the ends of their names."""
+
+from pathlib import Path
+
+from optnet.errors import InputError
+from optnet.network.traffic.applications.goal_files import read_goal
+from optnet.network.traffic.applications.operations import COMPUTE
+from optnet.network.traffic.applications.profiles import read_profile
+from optnet.network.traffic.applications.scheduling import schedule_of
+from optnet.network.traffic.matrix import Matrix
+from optnet.network.traffic.schedule import Schedule
+
+APPLICATION_SUFFIXES = (".goal", ".et", ".prof")
+
+
+def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
+    """With its number of ranks."""
+    suffix = path.suffix.lower()
+    if suffix == ".prof":
+        profile, ranks = read_profile(path)
+        if profile.weight.any():
+            return profile, ranks
+    else:
+        from optnet.network.traffic.applications.chakra_files import read_chakra  # slow to import
+
+        operations = read_goal(path) if suffix == ".goal" else read_chakra(path)
+        if (operations.table["kind"] != COMPUTE).any():
+            return schedule_of(operations), operations.ranks
+    mend = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
+    raise InputError(f"{path}: the trace holds no message. {mend}")

@@ -1,0 +1,81 @@
+"""Traffic in the form that it was given in, and its conversion to what an objective needs."""
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.matrix import Matrix, matrix_of_pattern, summed
+from optnet.network.traffic.model import (
+    LAST_CYCLE,
+    Pattern,
+    Trace,
+    Traffic,
+    Units,
+    pattern_of_flows,
+)
+from optnet.network.traffic.schedule import Schedule, replay_of
+
+Given = Pattern | Matrix | Trace | Schedule
+
+
+def on_hosts(given: Matrix | Trace | Schedule, hosts: Array) -> Matrix | Trace | Schedule:
+    """From ranks to their hosts."""
+    ends = (hosts[end].astype(np.int32) for end in (given.source, given.destination))
+    return type(given)._make([*ends, *given[2:]])
+
+
+def sets_its_pace(given: Given, has_load: bool = False) -> bool:
+    """Whether it is simulated as a trace. A profile is, unless it is given a load."""
+    if isinstance(given, Matrix):
+        return given.messages is not None and not has_load
+    return not isinstance(given, Pattern)
+
+
+def simulated(given: Given, fabric: Fabric, units: Units, has_load: bool) -> Traffic:
+    if isinstance(given, Matrix):
+        return (
+            replay_of(given).trace(units)
+            if sets_its_pace(given, has_load)
+            else _open(given, fabric)
+        )
+    if isinstance(given, Schedule):
+        return given.trace(units)
+    if isinstance(given, Trace) and units.compute_scale != 1:
+        delay = np.rint(given.delay * units.compute_scale).clip(max=LAST_CYCLE + 1)
+        return given._replace(delay=delay.astype(np.int32))
+    return given
+
+
+def _open(matrix: Matrix, fabric: Fabric) -> Pattern:
+    weight = matrix.weight
+    if matrix.messages is not None:  # as in its replay
+        weight = weight * (matrix.source != matrix.destination)
+    if not weight.any():
+        raise InputError("all of its traffic stays within hosts. Spread the ranks over more.")
+    return pattern_of_flows(fabric, matrix.source, matrix.destination, weight / weight.max())
+
+
+def as_matrix(given: Given, flit_bytes: int) -> Matrix:
+    """Each pair once. A trace's weights are bytes."""
+    if isinstance(given, Pattern):
+        return matrix_of_pattern(given)
+    if isinstance(given, Trace):
+        return summed(Matrix(given.source, given.destination, given.flits * float(flit_bytes)))
+    return summed(given.matrix() if isinstance(given, Schedule) else given)
+
+
+def as_demand(given: Given, fabric: Fabric) -> Array:
+    """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
+    demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
+    senders = int(fabric.computes.sum())
+    if isinstance(given, Pattern):
+        for source in np.flatnonzero(given.rate).tolist():
+            targets, rates = given.flows(source)
+            np.add.at(demand[:, fabric.host_switch[source]], targets, rates * senders)
+        return demand
+    flows = given.matrix() if isinstance(given, Schedule) else given
+    weight = flows.flits if isinstance(flows, Trace) else flows.weight
+    scaled = weight * (senders**2 / (weight.sum() or 1))
+    np.add.at(demand, (flows.destination, fabric.host_switch[flows.source]), scaled)
+    return demand

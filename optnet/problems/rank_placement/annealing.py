@@ -1,0 +1,125 @@
+"""Simulated annealing on swaps of ranks, for any cost that can say what a swap changes."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array, inlined, random_below, random_streams, random_unit, wide
+from optnet.problems.rank_placement.sites import Partners, Sites
+
+EMPTY = -1
+STAGES = 200
+COLDEST = 3e-4  # heat is the share of worsening swaps that are taken
+ANYWHERE = 0.05  # the share of tries that do not head for a partner
+
+
+class Placement(NamedTuple):
+    slot: Array  # [rank]
+    site: Array  # [rank]
+    rank_at: Array  # [slot], or EMPTY
+
+
+class Chain(NamedTuple):
+    placement: Placement
+    partners: Partners
+    sites: Sites
+    random: Array
+
+
+# (costs, chain, rank, slot) -> what moving the rank there changes, in exchange for any rank there
+Change = Callable[[Any, Chain, int, int], float]
+# (costs, chain, tries, temperature) -> see `run_stage`
+Stage = Callable[[Any, Chain, int, float], tuple[int, int, float]]
+
+
+class Cooling(NamedTuple):
+    tries: float
+    heat: float  # at the start
+    deadline: float
+
+
+def anneal(
+    stage: Stage,
+    costs: Any,
+    slots: Array,
+    partners: Partners,
+    sites: Sites,
+    cooling: Cooling,
+    rng: np.random.Generator,
+) -> Array:
+    """The temperature follows the share of swaps taken, so no scale of cost need be known.
+
+    If the deadline is near it cools faster, since a search that is cut off hot is worth nothing.
+    """
+    rank_at = np.full(len(sites.of_slot), EMPTY, np.int32)
+    rank_at[slots] = np.arange(len(slots))
+    placement = Placement(slots.astype(np.int32), sites.of_slot[slots], rank_at)
+    chain, tries = Chain(placement, partners, sites, random_streams(rng)), cooling.tries / STAGES
+    worsening, _, harm = stage(costs, chain, min(len(slots), math.ceil(tries)) + 20, 0.0)
+    temperature, started = harm / max(1, worsening) / -math.log(cooling.heat) / 2, time.time()
+    for number in range(STAGES):
+        late = (time.time() - started) / max(1e-9, cooling.deadline - started)
+        if late >= 1:
+            break
+        progress = max(number / STAGES, late)
+        wanted = cooling.heat * (COLDEST / cooling.heat) ** progress
+        worsening, taken, _ = stage(costs, chain, math.ceil(tries), temperature)
+        temperature *= np.clip((wanted * worsening + 1) / (taken + 1), 0.3, 3) ** 0.15
+    stage(costs, chain, math.ceil(tries), 0.0)
+    return placement.slot
+
+
+@inlined
+def run_stage(
+    costs: Any, change: Change, undo: Change, chain: Chain, tries: int, temperature: float
+) -> tuple[int, int, float]:
+    """The swaps that would worsen the cost, those of them that were taken, and their total harm."""
+    placement, ranks = chain.placement, len(chain.placement.slot)
+    rank, worsening, taken, harm = random_below(chain.random, 0, ranks), 0, 0, 0.0
+    for _ in range(tries):
+        rank = rank + 1 if rank + 1 < ranks else 0
+        slot = _slot_to_try(chain, rank)
+        if chain.sites.of_slot[slot] == placement.site[rank]:
+            continue
+        worse = change(costs, chain, rank, slot)
+        if worse > 0:
+            worsening, harm = worsening + 1, harm + worse
+            if worse > 20 * temperature or random_unit(chain.random, 0) > math.exp(
+                -worse / temperature
+            ):
+                undo(costs, chain, rank, slot)
+                continue
+            taken += 1
+        swap(chain, rank, slot)
+    return worsening, taken, harm
+
+
+@inlined
+def swap(chain: Chain, rank: int, slot: int) -> None:
+    placement, of_slot = chain.placement, chain.sites.of_slot
+    left, other = placement.slot[rank], placement.rank_at[slot]
+    placement.slot[rank], placement.site[rank] = slot, of_slot[slot]
+    placement.rank_at[slot], placement.rank_at[left] = rank, other
+    if other != EMPTY:
+        placement.slot[other], placement.site[other] = left, of_slot[left]
+
+
+@inlined
+def _slot_to_try(chain: Chain, rank: int) -> int:
+    """At a partner's site, or near it: in a large job hardly any other swap helps."""
+    sites, partners, random = chain.sites, chain.partners, chain.random
+    site, draw = wide(chain.placement.site[rank]), random_unit(random, 0)
+    if not sites.stays_near:
+        count = partners.first[rank + 1] - partners.first[rank]
+        if draw < ANYWHERE or not count:
+            return random_below(random, 0, len(sites.of_slot))
+        partner = partners.rank[partners.first[rank] + random_below(random, 0, count)]
+        site = wide(chain.placement.site[partner])
+    slots = sites.first_slot[site + 1] - sites.first_slot[site]
+    if sites.stays_near or draw * slots < 2:
+        site = wide(sites.near[site, random_below(random, 0, sites.near_count[site])])
+        slots = sites.first_slot[site + 1] - sites.first_slot[site]
+    return sites.first_slot[site] + (random_below(random, 0, slots) if slots > 1 else 0)

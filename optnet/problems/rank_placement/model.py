@@ -1,0 +1,79 @@
+"""A CP-SAT model of hop-bytes, with some ranks free and the others where they are."""
+
+from collections.abc import Callable
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from optnet.compiled import Array
+from optnet.network.traffic.matrix import Matrix
+from optnet.searches.space import Model
+
+LARGEST_WEIGHT = 10**7
+
+
+def placement_model(
+    matrix: Matrix,
+    hops: Callable[[Array, Array], Array],
+    slots: Array,
+    free: Array,
+    offered: Array,
+    proves: str | None,
+) -> Model:
+    """The ranks `free` take the slots `offered`. `hops` goes from slots to slots, and broadcasts.
+
+    Each pair of ranks has a variable for each pair of slots (Adams and Johnson, 1994), which makes
+    a far tighter relaxation than products do.
+    """
+    weights, unit = _whole_weights(matrix.weight)
+    cp, count = cp_model.CpModel(), len(offered)
+
+    def booleans(*shape: int) -> Array:
+        return np.array([cp.new_bool_var("") for _ in range(np.prod(shape))], object).reshape(shape)
+
+    takes = booleans(len(free), count)
+    for row in takes:
+        cp.add_exactly_one(row)
+    for column in takes.T:
+        cp.add_at_most_one(column)
+    for (row, column), variable in np.ndenumerate(takes):
+        cp.add_hint(variable, bool(slots[free[row]] == offered[column]))
+    place, between = np.full(len(slots), -1), hops(offered[:, None], offered).astype(np.int64)
+    place[free] = range(len(free))
+    alone, together = np.zeros(takes.shape, np.int64), dict[tuple[int, int], Array]()
+    source, target = matrix.source, matrix.destination
+    for flow in np.flatnonzero(((place[source] >= 0) | (place[target] >= 0)) & (source != target)):
+        a, b, weight = place[source[flow]], place[target[flow]], weights[flow]
+        if b < 0:
+            alone[a] += weight * hops(offered, slots[target[flow]])
+        elif a < 0:
+            alone[b] += weight * hops(slots[source[flow]], offered)
+        else:
+            pair = min(a, b), max(a, b)
+            together[pair] = together.get(pair, 0) + weight * (between if a < b else between.T)
+    terms = [(takes, alone)]
+    for (a, b), costs in together.items():
+        both = booleans(count, count)
+        for slot in range(count):
+            cp.add(both[slot, slot] == 0)
+            cp.add(cp_model.LinearExpr.sum([*both[slot]]) == takes[a, slot])
+            cp.add(cp_model.LinearExpr.sum([*both[:, slot]]) == takes[b, slot])
+        terms.append((both, costs))
+    variables, costs = (np.concatenate(part, axis=None) for part in zip(*terms, strict=True))
+    cp.minimize(cp_model.LinearExpr.weighted_sum([*variables], costs.tolist()))
+
+    def read(solver: cp_model.CpSolver) -> Array:
+        found = slots.copy()
+        found[free] = offered[np.argmax([list(map(solver.value, row)) for row in takes], axis=1)]
+        return found
+
+    return Model(cp, [*takes.ravel()], read, proves if unit else None, unit or 1)
+
+
+def _whole_weights(weights: Array) -> tuple[Array, int]:
+    """With what one of them is worth, or 0 if they had to be rounded."""
+    if weights.max() < 2**53 and (weights == np.rint(weights)).all():
+        unit = int(np.gcd.reduce(weights.astype(np.int64)))
+        if weights.max() <= unit * LARGEST_WEIGHT**1.5:
+            return weights.astype(np.int64) // unit, unit
+    return np.rint(weights * (LARGEST_WEIGHT / weights.max())).astype(np.int64), 0

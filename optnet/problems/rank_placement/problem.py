@@ -1,0 +1,256 @@
+"""The problem `rank-placement`, as the drivers and the evaluator see it.
+
+A genome is the slot of each rank. Each host, in order, has `ranks_per_host` slots.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import permutations
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from optnet.arrays import whole_numbers
+from optnet.compiled import Array
+from optnet.designs.arguments import design_for
+from optnet.designs.design import Design
+from optnet.designs.placed import PlacedDesign
+from optnet.designs.routings import usual_design, with_lanes_if_needed
+from optnet.errors import InputError, located
+from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
+from optnet.evaluators.goal import Goal
+from optnet.network.cabling import occurrence
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.matrix import Matrix
+from optnet.network.traffic.model import MAX_RANKS
+from optnet.network.traffic.phases import thinned
+from optnet.network.traffic.workload import PlacedWorkload, Workload
+from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
+from optnet.problems.rank_placement import variation
+from optnet.problems.rank_placement.improving import Improver
+from optnet.problems.rank_placement.job_files import given_hosts, write_placement
+from optnet.problems.rank_placement.load_costs import Flows, flows_of
+from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
+from optnet.searches.space import Genome, Model, Step
+
+MAX_SLOTS = 2**20
+MAX_PAIRS = 5_000_000
+MOST_LOADS = 2_000_000  # phases x channels
+WORK_PER_EFFORT = 1e8
+ENOUGH_WORK = 1e5  # times the ranks squared; past that, a second step gains more than a longer one
+LARGEST_MODEL = 20_000  # pairs of ranks x pairs of slots
+FREED_RANKS = 6
+RANDOM_BASELINES = 8
+
+
+class PlacementOptions(TrafficOptions):
+    places_ranks: ClassVar[bool] = True
+    traffic: str
+    routing: str | None = None
+    hosts: str | None = None
+    ranks_per_host: int = Field(default=1, ge=1, le=1024)
+    ranks: int | None = Field(default=None, ge=2, le=MAX_RANKS)
+    effort: float = Field(default=1, gt=0, le=10**6)
+
+
+class RankPlacement(Problem):
+    Options = PlacementOptions
+    can_improve = improves_in_threads = True
+
+    def __init__(self, options: PlacementOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        self._first, self._units = context.goals[0], context.units
+        assert context.workload is not None
+        self._workload = next(iter(self._first.workloads), context.workload)
+        if self._workload.mapping != "linear":
+            raise InputError(f"{context.place('mapping')}: the search chooses that. Remove it.")
+        with located(context.place("fabric")):
+            fabric = self.fabric
+        with located(context.place("hosts")):
+            self._given = given_hosts(fabric, options.hosts, context.folder)
+            if len(self._given) * options.ranks_per_host > MAX_SLOTS:
+                raise InputError(f"more than the limit of {MAX_SLOTS:,} slots. Give fewer hosts.")
+        self.slot_hosts = np.sort(self._given).repeat(options.ranks_per_host)
+        with located(context.place("traffic")):
+            self.ranks = self._count_ranks()
+            self._matrix = self._matrix_of(self._workload)
+        with located(context.place("routing")):
+            self.network = _checked_network(fabric, options.routing, context.folder)
+        self.figures = ("hop-bytes",) if self.network.adapts else ("hop-bytes", "max-load")
+
+    def _count_ranks(self) -> int:
+        slots, asked = len(self.slot_hosts), self.options.ranks
+        ranks = self._workload.unplaced(self.fabric, asked or min(slots, MAX_RANKS))[1]
+        if asked and asked < ranks:
+            raise InputError(f"it has {ranks:,} ranks, not {asked:,}. Leave the ranks out.")
+        if (ranks := asked or ranks) > slots:
+            needed = -(-ranks // len(self._given))
+            raise InputError(
+                f"{ranks:,} ranks do not fit on {len(self._given):,} hosts. Give more hosts, or "
+                f"{needed} ranks per host."
+            )
+        return ranks
+
+    def _matrix_of(self, workload: Workload) -> Matrix:
+        is_pattern = workload.unplaced(self.fabric, self.ranks)[0] is None
+        if is_pattern and self.options.ranks_per_host > 1:
+            raise InputError("a pattern needs a host for each rank. Use a matrix or a trace.")
+        matrix = workload.unplaced_matrix(self.fabric, self.ranks, self._units.flit_bytes)
+        if len(matrix.source) > MAX_PAIRS:
+            raise InputError(
+                f"more than the limit of {MAX_PAIRS:,} pairs of ranks talk. Leave out the lightest."
+            )
+        if (matrix.source == matrix.destination).all():
+            raise InputError("no rank sends to another. Give other traffic.")
+        return matrix
+
+    def placing(self, workload: Workload) -> Workload:
+        return PlacedWorkload(workload, self.slot_hosts[self._linear()])
+
+    def prepare(self) -> None:
+        """The shortest of steps has its code compiled."""
+        rng = np.random.default_rng(0)
+        replace(self._improver, work=1).improved(self._linear(), True, math.inf, rng)
+
+    @cached_property
+    def _improver(self) -> Improver:
+        per_host = self.options.ranks_per_host
+        hosts, flows = self.slot_hosts[::per_host], self._flows()
+        homes = self.fabric.host_switch[hosts]
+        return Improver(
+            self.network,
+            self.slot_hosts,
+            partners_of(self._matrix, self.ranks),
+            switch_sites(self.network, hosts, per_host),
+            host_sites(homes, per_host) if per_host > 1 and flows is None else None,
+            flows,
+            min(self.options.effort * WORK_PER_EFFORT, ENOUGH_WORK * self.ranks**2),
+        )
+
+    def _flows(self) -> Flows | None:
+        if self._first.measures(HOP_BYTES) or self.network.adapts:
+            return None
+        if not self._first.measures(SLOWDOWN):
+            return flows_of(self._matrix, 0, self.ranks)
+        most = max(1, MOST_LOADS // max(1, len(self.fabric.channels.source)))
+        phases = self._workload.unplaced_phases(self.fabric, self.ranks)
+        phases = thinned(phases, most, np.random.default_rng(0))
+        flows = Matrix(phases.source, phases.destination, np.ones(len(phases.source)))
+        return flows_of(flows, np.arange(phases.length).repeat(np.diff(phases.first)), self.ranks)
+
+    def bound_on(self, goal: Goal) -> float | None:
+        if not self._is_hop_bytes(goal):
+            return None
+        switches = np.unique(self.fabric.host_switch[self.slot_hosts])
+        shortest = self.network.route_lengths[np.ix_(self._given, switches)]
+        homes = np.searchsorted(switches, self.fabric.host_switch[self._given])
+        least = np.full((len(switches),) * 2, shortest.max())
+        for home, row in zip(homes, shortest, strict=True):
+            np.minimum(least[home], row, out=least[home])
+        return hop_bound(
+            self._improver.partners, self._improver.switches, np.minimum(least, least.T)
+        )
+
+    def _is_hop_bytes(self, goal: Goal) -> bool:
+        return goal.minimises(HOP_BYTES) and goal.workloads == (self._workload,)
+
+    def validated_genome(self, genome: Any) -> Genome:
+        slots = whole_numbers(genome, "a genome", (self.ranks,), np.int32, len(self.slot_hosts) - 1)
+        if len(np.unique(slots)) < self.ranks:
+            raise InputError("a genome gives two ranks one slot. Give each its own.")
+        return slots.copy()
+
+    def decode(self, genome: Genome) -> PlacedDesign:
+        return PlacedDesign(self.network, self.slot_hosts[genome])
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        rng = np.random.default_rng(1)
+        return {
+            "linear": lambda: self.decode(self._linear()),
+            "random": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
+        }
+
+    def _linear(self) -> Genome:
+        """Each host is filled in turn, in the order given."""
+        return self._slots_on(self._given.repeat(self.options.ranks_per_host)[: self.ranks])
+
+    def _slots_on(self, hosts: Array) -> Genome:
+        """A host's ranks take its slots in order, so that equal designs are one genome."""
+        return (np.searchsorted(self.slot_hosts, hosts) + occurrence(hosts)).astype(np.int32)
+
+    def _ordered(self, slots: Array) -> Genome:
+        return self._slots_on(self.slot_hosts[slots])
+
+    def starts(self) -> list[Genome]:
+        return [self._linear()]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._ordered(rng.permutation(len(self.slot_hosts))[: self.ranks])
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        return self._ordered(variation.mutated(genome, len(self.slot_hosts), rng))
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        sites = self._improver.switches
+        nearness = sites.distance[sites.of_slot[rng.choice(mother)]][sites.of_slot]
+        return self._ordered(variation.crossed(mother, father, nearness, rng))
+
+    def every_genome(self) -> Iterator[Genome]:
+        every = map(np.array, permutations(range(len(self.slot_hosts)), self.ranks))
+        return (ordered for slots in every if ((ordered := self._ordered(slots)) == slots).all())
+
+    def tie_break(self, genome: Genome) -> float:
+        """What leaves its host."""
+        hosts, matrix = self.slot_hosts[genome], self._matrix
+        return matrix.weight @ (hosts[matrix.source] != hosts[matrix.destination])
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        is_fresh = step.round < 2 or self._improver.is_like_random(genome)
+        return self._ordered(self._improver.improved(genome, is_fresh, step.deadline, rng))
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        slots = np.arange(len(self.slot_hosts))
+        if len(self._improver.partners.rank) // 2 * len(slots) ** 2 > LARGEST_MODEL:
+            return None
+        proves = self._first.label if self._is_hop_bytes(self._first) else None
+        return self._model(self._linear(), np.arange(self.ranks), slots, proves)
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        """A rank and its partners, or those near one of them, trade slots with some empty ones."""
+        partners, sites = self._improver.partners, self._improver.switches
+        entry = rng.integers(len(partners.rank))
+        rank, partner = np.searchsorted(partners.first, entry, "right") - 1, partners.rank[entry]
+        far = sites.distance[sites.of_slot[genome[[rank, partner]]]].min(axis=0)[sites.of_slot]
+        near = np.argsort(far + 4 * rng.random(len(far)))[:FREED_RANKS]
+        offered = np.union1d(near, genome[[rank, partner]])
+        return self._model(genome, np.flatnonzero(np.isin(genome, offered)), offered, None)
+
+    def _model(self, slots: Genome, free: Array, offered: Array, proves: str | None) -> Model:
+        from optnet.problems.rank_placement.model import placement_model  # slow to import
+
+        def hops(sources: Array, targets: Array) -> Array:
+            homes = self.fabric.host_switch[self.slot_hosts[sources]]
+            return self.network.route_lengths[self.slot_hosts[targets], homes]
+
+        model = placement_model(self._matrix, hops, slots, free, offered, proves)
+        return replace(model, read=lambda solver: self._ordered(model.read(solver)))
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        return write_placement(self.fabric, self.slot_hosts[genome], folder)
+
+
+def _checked_network(fabric: Fabric, routing: str | None, folder: Path) -> Design:
+    network = design_for(fabric, routing, folder) if routing else usual_design(fabric)
+    network = with_lanes_if_needed(
+        network.network if isinstance(network, PlacedDesign) else network
+    )
+    if fault := network.fault():
+        raise InputError(f"it cannot be used: {fault}. Give another routing.")
+    return network
+
+
+RANK_PLACEMENT = ProblemKind(PlacementOptions, ("hop-bytes",), RankPlacement, "genetic")

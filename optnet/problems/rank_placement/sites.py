@@ -1,0 +1,85 @@
+"""Where ranks can go, and which ranks talk, as the compiled search reads them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from optnet.compiled import Array
+from optnet.network.traffic.matrix import Matrix
+from optnet.routing.routed import RoutedFabric
+
+MOST_NEAR = 32
+
+
+class Partners(NamedTuple):
+    """Those of rank r are at first[r]:first[r + 1]. A weight counts both directions."""
+
+    first: Array
+    rank: Array
+    weight: Array
+
+
+class Sites(NamedTuple):
+    """A slot takes one rank. A site is a run of slots that are all alike: a switch, or a host."""
+
+    first_slot: Array  # [site]
+    of_slot: Array
+    near: Array  # [site] -> others to try a rank on
+    near_count: Array
+    distance: Array  # [site, site], there and back; if it is empty, all are 1 apart
+    stays_near: bool  # whether ranks only ever move to sites near their own
+
+
+def partners_of(matrix: Matrix, ranks: int) -> Partners:
+    apart = matrix.source != matrix.destination
+    ends = matrix.source[apart], matrix.destination[apart]
+    one_way = csr_array((matrix.weight[apart], ends), shape=(ranks, ranks))
+    both = csr_array(one_way + one_way.T)
+    return Partners(both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data)
+
+
+def switch_sites(network: RoutedFabric, hosts: Array, per_host: int) -> Sites:
+    """For `hosts` in order. Routes to a switch's first host stand for those to the others."""
+    homes = network.fabric.host_switch[hosts]
+    switches, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
+    lengths = network.route_lengths[np.ix_(hosts[firsts], switches)]
+    distance = lengths + lengths.T
+    distance = distance.astype(np.uint8 if distance.max() < 256 else np.uint16)
+    near, near_count = np.zeros((len(switches), MOST_NEAR), np.int32), np.ones_like(counts)
+    for site, row in enumerate(distance if len(switches) > 1 else ()):
+        nearest = np.flatnonzero(row == row[row > 0].min())
+        nearest = np.roll(nearest, -np.searchsorted(nearest, site))[:MOST_NEAR]
+        near[site, : len(nearest)], near_count[site] = nearest, len(nearest)
+    return _sites(counts * per_host, near, near_count, distance, stays_near=False)
+
+
+def host_sites(homes: Array, per_host: int) -> Sites:
+    """For moves among the hosts of one switch."""
+    _, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
+    near = firsts.repeat(counts)[:, None] + np.arange(counts.max())
+    slots, no_distances = np.full(len(homes), per_host), np.empty((0, 0), np.uint8)
+    return _sites(slots, near, counts.repeat(counts), no_distances, stays_near=True)
+
+
+def _sites(
+    slots: Array, near: Array, near_count: Array, distance: Array, stays_near: bool
+) -> Sites:
+    indices = np.append(0, slots.cumsum()), np.arange(len(slots)).repeat(slots), near, near_count
+    return Sites._make([*(one.astype(np.int32) for one in indices), distance, stays_near])
+
+
+def hop_bound(partners: Partners, sites: Sites, shortest: Array) -> float:
+    """No rank does better than with its heaviest partners on the nearest slots of the best site.
+
+    `shortest` is [site, site], in hops. This is the bound of Gilmore and Lawler, without their
+    assignment of ranks to sites.
+    """
+    degrees = np.diff(partners.first)
+    nearest = np.full(degrees.max() + 1, np.iinfo(np.int16).max)
+    for row in shortest:
+        within = np.bincount(row, np.diff(sites.first_slot)).cumsum()
+        nearest = np.minimum(nearest, np.searchsorted(within, np.arange(len(nearest)), "right"))
+    owner = np.arange(len(degrees)).repeat(degrees)
+    heaviest_first = partners.weight[np.lexsort((-partners.weight, owner))]
+    return float(heaviest_first @ nearest[1 + np.arange(len(owner)) - partners.first[owner]]) / 2

@@ -1,0 +1,62 @@
+"""What a replay of jobs leaves: a picture of its partitions, and its tables."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from optnet.designs.archive import save_design
+from optnet.files.writing import write_csv
+from optnet.network.cabling import occurrence
+from optnet.report.fabric_map import link_curves, switch_places
+from optnet.report.figure_files import drawing
+from optnet.workflows.allocate.replay import Replay, State
+
+IDLE, SHARED = "0.85", "black"
+
+
+def write_replay(replay: Replay, folder: Path) -> None:
+    state, names = replay.typical, replay.typical.design.fabric.host_names
+    header = "job", "submitted", "hosts", "duration", "started", "slowdown", "slowdown_alone"
+    rows = ((*one.job, one.started, one.slowdown, one.slowdown_alone) for one in replay.jobs)
+    write_csv(folder / "jobs.csv", header, rows)
+    held = ((one.job.name, names[host]) for one in state.running for host in one.hosts)
+    write_csv(folder / "allocations.csv", ("job", "host"), held)
+    save_design(state.design, folder)
+
+
+def draw_partitions(states: Mapping[str, State], path: Path) -> None:
+    """Each job has a colour, on its hosts and on the links that it uses."""
+    from matplotlib import colormaps  # slow to import
+    from matplotlib.collections import LineCollection
+
+    fabric = next(iter(states.values())).design.fabric
+    channels, places = fabric.channels, switch_places(fabric)
+    links = np.flatnonzero(np.arange(len(channels.source)) < channels.reverse)
+    # A switch's hosts hang below it.
+    below = occurrence(fabric.host_switch) * np.ptp(places) * 0.03
+    host_places = places[fabric.host_switch] - below[:, None] * [0, 1] / max(1, below.max() * 3)
+    palette = [*colormaps["tab20"](range(0, 14, 2)), *colormaps["tab20b"](range(1, 20, 2))]
+    size = np.clip(90 / np.sqrt(fabric.host_count), 1.5, 9)
+    with drawing(path, (4.6 * len(states), 5)) as figure:
+        for axes, (method, state) in zip(
+            figure.subplots(1, len(states), squeeze=False)[0], states.items(), strict=True
+        ):
+            of_links, of_hosts = [IDLE] * len(channels.source), [IDLE] * fabric.host_count
+            for number, one in enumerate(state.running):
+                for channel in np.union1d(one.channels, channels.reverse[one.channels]):
+                    is_first = of_links[channel] is IDLE
+                    of_links[channel] = palette[number % len(palette)] if is_first else SHARED
+                for host in one.hosts:
+                    of_hosts[host] = palette[number % len(palette)]
+            drawn = sorted(links, key=lambda link: of_links[link] is not IDLE)
+            curves, colours = (
+                link_curves(fabric, places, np.array(drawn, int)),
+                [of_links[n] for n in drawn],
+            )
+            widths = [size / (12 if colour is IDLE else 4) for colour in colours]
+            axes.add_collection(LineCollection(curves, colors=colours, linewidths=widths))
+            axes.scatter(*host_places.T, s=size**2, c=of_hosts, linewidths=0, zorder=3)
+            axes.set_title(f"{method}: {len(state.running)} jobs")
+            axes.axis("off")
+        figure.supxlabel("A colour is a job. Grey: idle. Black: a link that jobs share.", size=10)

@@ -1,0 +1,1 @@
+"""`optnet allocate`: a stream of jobs through a method of allocation."""

@@ -1,0 +1,127 @@
+"""The methods that choose a job's hosts."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.designs.routings import usual_design
+from optnet.errors import InputError, suggest
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Grid
+from optnet.network.ranks import ranked_hosts
+from optnet.routing.partitions import Partition, contained_routes, find_partition
+from optnet.routing.updown import breadth_first, central_switches, updown
+
+MOST_WASTE = 1.25  # a box may be this many times the smallest that would do
+
+
+class Allocator(ABC):
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.free_hosts = fabric, fabric.computes.copy()
+        self.free_channels = np.ones(len(fabric.channels.source), bool)
+
+    @cached_property
+    def design(self) -> Design:
+        """The routing as it now is."""
+        return usual_design(self.fabric)
+
+    def take(self, size: int) -> Partition | None:
+        """It may hold more hosts than the job uses, which are then the last."""
+        partition = self._find(size) if size <= self.free_hosts.sum() else None
+        if partition is not None:
+            self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = False
+        return partition
+
+    def release(self, partition: Partition) -> None:
+        self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = True
+
+    @abstractmethod
+    def _find(self, size: int) -> Partition | None: ...
+
+    def _without_links(self, hosts: Array) -> Partition:
+        return Partition(hosts, np.zeros_like(self.free_channels))
+
+
+class Scattered(Allocator):
+    """The first free hosts, wherever they are."""
+
+    def _find(self, size: int) -> Partition:
+        order = ranked_hosts(self.fabric)
+        return self._without_links(order[self.free_hosts[order]][:size])
+
+
+class Contiguous(Allocator):
+    """A box of a torus or mesh; elsewhere, hosts that follow each other. The first that fits."""
+
+    def _find(self, size: int) -> Partition | None:
+        grid, order = self.fabric.layout, ranked_hosts(self.fabric)
+        if isinstance(grid, Grid):
+            return self._find_box(grid, size)
+        free_before = np.append(0, self.free_hosts[order].cumsum())
+        starts = np.flatnonzero(free_before[size:] - free_before[:-size] == size)
+        return self._without_links(order[starts[0] :][:size]) if len(starts) else None
+
+    def _find_box(self, grid: Grid, size: int) -> Partition | None:
+        per_switch = self.fabric.host_count // grid.switch_count
+        is_free = self.free_hosts[::per_switch].reshape(grid.radices, order="F")
+        for shape in _shapes(grid, math.ceil(size / per_switch)):
+            fits = is_free
+            for axis, side in enumerate(shape):
+                fits = np.logical_and.reduce([np.roll(fits, -n, axis) for n in range(side)])
+                if not grid.wraps:
+                    fits = fits.take(range(grid.radices[axis] - side + 1), axis)
+            if fits.any():
+                box = np.argwhere(fits.T)[0][::-1] + np.argwhere(np.ones(shape[::-1]))[:, ::-1]
+                hosts = grid.switch_at(box)[:, None] * per_switch + np.arange(per_switch)
+                return self._without_links(hosts.ravel())
+        return None
+
+
+def _shapes(grid: Grid, switches: int) -> list[tuple[int, ...]]:
+    """The smallest first, and of those the most compact.
+
+    Dimension order would leave a box that is longer than half of a ring, unless it is all of it.
+    """
+    sides = [
+        [n for n in range(1, k + 1) if not grid.wraps or 2 * (n - 1) < k or n == k]
+        for k in grid.radices
+    ]
+    enough = [shape for shape in product(*sides) if math.prod(shape) >= switches]
+    most = MOST_WASTE * min(map(math.prod, enough))
+    fitting = (shape for shape in enough if math.prod(shape) <= most)
+    return sorted(fitting, key=lambda shape: (math.prod(shape), sum(shape)))
+
+
+class UdFlex(Allocator):
+    """Any free part that hangs together below one root, with routes of its own."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        super().__init__(fabric)
+        self._top_down = breadth_first(fabric, central_switches(fabric)[0])
+        self.design = Design(fabric, updown(fabric, self._top_down))
+
+    def _find(self, size: int) -> Partition | None:
+        fabric, top_down, routing = self.fabric, self._top_down, self.design.routing
+        partition = find_partition(fabric, top_down, self.free_hosts, self.free_channels, size)
+        if partition is not None and partition.channels.any():
+            ports = contained_routes(fabric, top_down, partition, routing.ports)
+            self.design = Design.from_tables(fabric, ports)
+        return partition
+
+
+METHODS: dict[str, type[Allocator]] = {
+    "udflex": UdFlex,
+    "contiguous": Contiguous,
+    "scattered": Scattered,
+}
+
+
+def find_method(name: str) -> type[Allocator]:
+    if name not in METHODS:
+        raise InputError(f"--method: there is no '{name}'. {suggest(name, METHODS)}")
+    return METHODS[name]

@@ -1,0 +1,79 @@
+"""Streams of jobs: drawn at random, or from a file."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files.rows import check_line_count, find_table, parse_number
+from optnet.files.text import read_text
+
+MAX_JOBS = 100_000
+MEAN_DURATION = 3600
+SWF_FIELDS = 18
+
+
+class Job(NamedTuple):
+    name: str
+    submitted: float  # in seconds
+    size: int  # in hosts
+    duration: float
+
+
+def drawn_jobs(hosts: int, count: int, largest: int, load: float | None, seed: int) -> list[Job]:
+    """Sizes are log-uniform, as in the logs of real machines. Without a load all wait at once."""
+    if largest > hosts:
+        raise InputError(f"--largest: the fabric has {hosts:,} hosts. Give no more.")
+    rng = np.random.default_rng(seed)
+    sizes = np.exp(rng.uniform(0, math.log(largest + 1), count)).astype(int)
+    durations, gaps = rng.exponential(MEAN_DURATION, count), rng.exponential(1, count)
+    times = gaps.cumsum() * (sizes @ durations / (load * hosts * gaps.sum()) if load else 0)
+    columns = map(str, range(1, count + 1)), times.tolist(), sizes.tolist(), durations.tolist()
+    return list(map(Job, *columns))
+
+
+def read_jobs(path: Path, hosts: int, per_host: int) -> list[Job]:
+    """In the order of submission. A host stands for `per_host` of a log's processors."""
+    check_line_count(path, MAX_JOBS)
+    text, jobs = read_text(path, 2**26), []
+    found = _logged(text, path, per_host) if path.suffix.lower() == ".swf" else _listed(text, path)
+    for place, job in found:
+        if not (0 < job.size <= hosts and job.duration > 0):
+            raise InputError(
+                f"{place}: a job of {job.size:,} hosts and {job.duration:g} s. Give it 1 to "
+                f"{hosts:,} hosts, and a duration above 0."
+            )
+        jobs.append(job)
+    if not jobs:
+        raise InputError(f"{path}: the file holds no job that ran. Add one.")
+    return sorted(jobs, key=lambda job: job.submitted)
+
+
+def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
+    rows = find_table(text, ("hosts", "duration"), path)
+    if rows is None:
+        raise InputError(
+            f"{path}: no header found. Start with the line job,submitted,hosts,duration, or give "
+            "a log in the Standard Workload Format as NAME.swf."
+        )
+    for number, row in enumerate(rows, 1):
+        for column in row.cells.keys() - {"job", "submitted", "hosts", "duration", "note", ""}:
+            raise InputError(
+                f"{path}: unknown column '{column}'. Use job,submitted,hosts,duration."
+            )
+        times = row.number("submitted", 0), row.integer("hosts"), row.number("duration")
+        yield row.place, Job(row["job"] or str(number), *times)
+
+
+def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job]]:
+    """A job that never ran has a time or processors of 0 or -1."""
+    for number, line in enumerate(text.split("\n"), 1):
+        place, cells = f"{path}, line {number}", line.partition(";")[0].split()
+        if cells and len(cells) != SWF_FIELDS:
+            raise InputError(f"{place}: {len(cells)} fields, not {SWF_FIELDS}. Complete the line.")
+        if cells and not {"-1", "0"} & set(cells[3:5]):
+            submitted, duration, processors = (parse_number(cells[n], place) for n in (1, 3, 4))
+            yield place, Job(cells[0], submitted, math.ceil(processors / per_host), duration)

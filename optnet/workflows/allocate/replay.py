@@ -1,0 +1,113 @@
+"""Run a stream of jobs, first come, first served, and count what they share."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.routing.partitions import Partition
+from optnet.workflows.allocate.allocators import Allocator
+from optnet.workflows.allocate.jobs import Job
+
+
+@dataclass(eq=False)
+class StartedJob:
+    """Its loads are those of each host sending to all the others, at its full rate."""
+
+    job: Job
+    started: float
+    partition: Partition
+    channels: Array  # that its routes use
+    loads: Array  # on those
+    slowdown: float = 0  # the mean over its run, once that has ended
+
+    @property
+    def hosts(self) -> Array:
+        return self.partition.hosts[: self.job.size]
+
+    @property
+    def ends(self) -> float:
+        return self.started + self.job.duration
+
+    @property
+    def slowdown_alone(self) -> float:
+        return float(self.loads.max(initial=1))
+
+
+class State(NamedTuple):
+    start: float
+    end: float
+    running: tuple[StartedJob, ...]
+    design: Design  # checked
+
+
+def states_of(allocator: Allocator, jobs: Sequence[Job]) -> Iterator[State]:
+    waiting, running, now = deque(jobs), list[StartedJob](), jobs[0].submitted
+    while waiting or running:
+        while waiting and waiting[0].submitted <= now:
+            if (partition := allocator.take(waiting[0].size)) is None:
+                break
+            running.append(_started(waiting.popleft(), now, partition, allocator.design))
+        submitted = [waiting[0].submitted] if waiting and waiting[0].submitted > now else []
+        then = min([*submitted, *(one.ends for one in running)])
+        yield State(now, then, tuple(running), allocator.design)
+        now = then
+        for ended in [one for one in running if one.ends <= now]:
+            allocator.release(ended.partition)
+            running.remove(ended)
+
+
+def _started(job: Job, now: float, partition: Partition, design: Design) -> StartedJob:
+    if fault := design.fault():
+        raise RuntimeError(f"the routing for job {job.name}: {fault}")
+    fabric, hosts = design.fabric, partition.hosts[: job.size]
+    demand = np.zeros(design.routing.ports.shape, np.float32)
+    demand[hosts] = np.bincount(
+        fabric.host_switch[hosts], fabric.host_rates[hosts], fabric.switch_count
+    )
+    loads = design.loads_under(demand) / fabric.channel_rates / max(1, job.size - 1)
+    return StartedJob(job, now, partition, np.flatnonzero(loads), loads[loads > 0])
+
+
+class Replay(NamedTuple):
+    figures: dict[str, float]
+    jobs: list[StartedJob]
+    typical: State  # the state in which the middle job starts
+
+
+def replay(states: Iterator[State], jobs: Sequence[Job]) -> Replay:
+    """If all jobs wait from the start, the machine's draining at the end says nothing of the
+    method, so it does not count in the utilisation."""
+    started: dict[StartedJob, None] = {}
+    shared, last_start, typical = 0, 0.0, None
+    for state in states:
+        channels = state.design.fabric.channels
+        loads, users = np.zeros((2, len(channels.source)))
+        for one in state.running:
+            loads[one.channels] += one.loads
+            users[np.minimum(one.channels, channels.reverse[one.channels])] += 1
+        for one in state.running:
+            share = (state.end - state.start) / one.job.duration
+            one.slowdown += share * loads[one.channels].max(initial=1)
+            started[one], last_start = None, max(last_start, one.started)
+        shared = max(shared, int((users > 1).sum()))
+        if typical is None and 2 * len(started) > len(jobs):
+            typical = state
+    assert typical is not None
+    first = jobs[0].submitted
+    end = last_start if jobs[-1].submitted == first < last_start else state.end
+    work = [one.job.size * one.job.duration for one in started]
+    used = sum(one.job.size * (min(one.ends, end) - one.started) for one in started)
+    figures = {
+        "utilisation": used / (end - first) / state.design.fabric.computes.sum(),
+        "waiting_time": fmean(one.started - one.job.submitted for one in started),
+        "shared_links": shared,
+        "slowdown": fmean([one.slowdown for one in started], work),
+        "slowdown_alone": fmean([one.slowdown_alone for one in started], work),
+    }
+    return Replay(figures, list(started), typical)
