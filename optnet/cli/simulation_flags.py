@@ -24,8 +24,8 @@ BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes")]
 LinkDelay = Annotated[int | None, setting("Cycles on a link.", 10)]
 RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
 FlitBytes = Annotated[int | None, setting("Bytes in a flit.", 64)]
-CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1)]
-ComputeScale = Annotated[float | None, setting("Multiplies a trace's computing.", 1)]
+CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1.0)]
+ComputeScale = Annotated[float | None, setting("Multiplies a trace's computing.", 1.0)]
 
 
 def settings_from(context: typer.Context, model: Any) -> Any:

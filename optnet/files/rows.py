@@ -74,7 +74,12 @@ class Columns:
         return f"{self._path}, line {self._lines[row]}"
 
     def parsed(
-        self, column: str, parse: Callable[[str, str], float], default: float | None = None
+        self,
+        column: str,
+        parse: Callable[[str, str], float],
+        default: float | None = None,
+        *,
+        by_line: bool = False,
     ) -> list[float]:
         """`parse` takes a cell and its place. It sees each distinct cell once."""
         cells = self[column]
@@ -84,7 +89,8 @@ class Columns:
                 try:
                     values[cell] = parse(cell, "")
                 except InputError:
-                    parse(cell, f"{self.place(cells.index(cell))}, {column}")
+                    line = self.place(cells.index(cell))
+                    parse(cell, line if by_line else f"{line}, {column}")
         return list(map(values.__getitem__, cells))
 
 

@@ -70,10 +70,15 @@ def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> Non
 
 
 def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
-    """Bowed, so that a long link does not hide the short ones that it would pass over."""
+    """Bowed or broken, so that a long link does not hide the short ones that it would pass."""
     start, end = places[fabric.channels.source[channels]], places[fabric.channels.target[channels]]
     along = np.linspace(0, 1, 9)[:, None, None]
     bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
+    if isinstance(fabric.layout, Grid) and len(fabric.layout.radices) == 2:
+        # A link round a torus leaves by one edge, and comes back by the other.
+        way = np.sign(end - start) / 2 * (np.abs(end - start).max(axis=1, keepdims=True) > 1)
+        gap = np.where(way.any(axis=1, keepdims=True), np.nan, start)
+        return list(np.stack([start, start - way, gap, end + way, end], axis=1))
     return list((start + along * (end - start) + bow).swapaxes(0, 1))
 
 

@@ -32,7 +32,7 @@ class SimulationSettings(Table):
     injection_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
     link_delay: int = Field(default=10, ge=1, le=10_000)
     global_link_delay: int = Field(default=100, ge=1, le=10_000)
-    router_delay: int = Field(default=2, ge=0, le=1000)
+    router_delay: int = Field(default=2, ge=0, le=10_000)
     input_speedup: int = Field(default=1, ge=1, le=32)
     arbitration: Arbitration | None = None
     allocator_rounds: int | None = Field(default=None, ge=1, le=16)

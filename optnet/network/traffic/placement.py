@@ -41,7 +41,9 @@ class HostFinder:
         return self.known.get(text.casefold())
 
     def ends_in(self, table: Columns) -> tuple[Array, Array]:
-        source, destination = (table.parsed(end, self.find) for end in ("source", "destination"))
+        source, destination = (
+            table.parsed(end, self.find, by_line=True) for end in ("source", "destination")
+        )
         return np.array(source, int), np.array(destination, int)
 
 

@@ -12,7 +12,8 @@ from optnet.problems.rank_placement.sites import Partners, Sites
 
 EMPTY = -1
 STAGES = 200
-COLDEST = 3e-4  # heat is the share of worsening swaps that are taken
+COLDEST = 1e-3  # heat is the share of worsening swaps that are taken
+TRIES_IN_A_ROW = 8  # for one rank, whose distances are then in the cache
 ANYWHERE = 0.05  # the share of tries that do not head for a partner
 
 
@@ -31,6 +32,8 @@ class Chain(NamedTuple):
 
 # (costs, chain, rank, slot) -> what moving the rank there changes, in exchange for any rank there
 Change = Callable[[Any, Chain, int, int], float]
+# (costs, chain, rank, slot, whether that swap is about to be made)
+Conclusion = Callable[[Any, Chain, int, int, bool], None]
 # (costs, chain, tries, temperature) -> see `run_stage`
 Stage = Callable[[Any, Chain, int, float], tuple[int, int, float]]
 
@@ -74,26 +77,27 @@ def anneal(
 
 @inlined
 def run_stage(
-    costs: Any, change: Change, undo: Change, chain: Chain, tries: int, temperature: float
+    costs: Any, change: Change, conclude: Conclusion, chain: Chain, tries: int, temperature: float
 ) -> tuple[int, int, float]:
     """The swaps that would worsen the cost, those of them that were taken, and their total harm."""
     placement, ranks = chain.placement, len(chain.placement.slot)
     rank, worsening, taken, harm = random_below(chain.random, 0, ranks), 0, 0, 0.0
-    for _ in range(tries):
-        rank = rank + 1 if rank + 1 < ranks else 0
+    for number in range(tries):
+        if number % TRIES_IN_A_ROW == 0:
+            rank = rank + 1 if rank + 1 < ranks else 0
         slot = _slot_to_try(chain, rank)
         if chain.sites.of_slot[slot] == placement.site[rank]:
             continue
         worse = change(costs, chain, rank, slot)
+        is_taken = worse <= 0 or (
+            worse < 20 * temperature
+            and random_unit(chain.random, 0) < math.exp(-worse / temperature)
+        )
         if worse > 0:
-            worsening, harm = worsening + 1, harm + worse
-            if worse > 20 * temperature or random_unit(chain.random, 0) > math.exp(
-                -worse / temperature
-            ):
-                undo(costs, chain, rank, slot)
-                continue
-            taken += 1
-        swap(chain, rank, slot)
+            worsening, taken, harm = worsening + 1, taken + is_taken, harm + worse
+        conclude(costs, chain, rank, slot, is_taken)
+        if is_taken:
+            swap(chain, rank, slot)
     return worsening, taken, harm
 
 

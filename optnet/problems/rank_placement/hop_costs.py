@@ -6,7 +6,7 @@ from optnet.problems.rank_placement.annealing import EMPTY, Chain, run_stage
 
 @kernel
 def hop_stage(costs: None, chain: Chain, tries: int, temperature: float) -> tuple[int, int, float]:
-    return run_stage(costs, _change, _nothing_to_undo, chain, tries, temperature)
+    return run_stage(costs, _change, _conclude, chain, tries, temperature)
 
 
 @inlined
@@ -32,5 +32,5 @@ def _of_moving(chain: Chain, rank: int, here: int, there: int, but_for: int) -> 
 
 
 @inlined
-def _nothing_to_undo(costs: None, chain: Chain, rank: int, slot: int) -> float:
-    return 0.0
+def _conclude(costs: None, chain: Chain, rank: int, slot: int, is_taken: bool) -> None:
+    pass

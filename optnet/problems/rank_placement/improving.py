@@ -1,4 +1,4 @@
-"""The compiled step: which cost it anneals, from how hot, and for how long."""
+"""The compiled step: which cost it lowers, from how hot, and for how long."""
 
 import time
 from dataclasses import dataclass
@@ -10,12 +10,13 @@ from optnet.problems.rank_placement.annealing import Cooling, anneal
 from optnet.problems.rank_placement.hop_costs import hop_stage
 from optnet.problems.rank_placement.load_costs import Flows, link_loads, load_stage
 from optnet.problems.rank_placement.sites import Partners, Sites
+from optnet.problems.rank_placement.tabu import MOST_SLOTS, tabu_search
 from optnet.routing.routed import RoutedFabric
 
 # Work is counted in the terms of a cost that are looked at. A try takes so many besides.
 WORK_PER_TRY = 16
 WORK_PER_LINK = 12  # a load is changed on the old route and the new, and mostly changed back
-HOT, WARM = 0.15, 0.01  # see `annealing.COLDEST`
+HOT, WARM = 0.3, 0.02  # see `annealing.COLDEST`
 SHARE_FOR_HOSTS = 0.05
 
 
@@ -55,6 +56,9 @@ class Improver:
             return anneal(
                 hop_stage, None, slots, self.partners, self.hosts, cooling._replace(heat=HOT), rng
             )
+        if len(self.slot_hosts) <= MOST_SLOTS:
+            work = cooling.tries * self._work_per_try(cost)
+            return tabu_search(slots, self.partners, self.switches, work, cooling.deadline, rng)
         return anneal(hop_stage, None, slots, self.partners, self.switches, cooling, rng)
 
     def _work_per_try(self, cost: str) -> float:

@@ -86,8 +86,10 @@ def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> list[str]:
     with replacing(folder / SLURM_HOSTFILE) as file:
         file.writelines(f"{node}\n" for node in nodes)
     rankfile, hostfile = (shlex.quote(str(folder / name)) for name in (RANKFILE, SLURM_HOSTFILE))
+    # Open MPI's usual way to pack the names of nodes refuses an underscore.
+    naive = " --mca regx naive" * any("_" in node for node in nodes)
     return [
         *told,
-        f"Open MPI: mpirun -np {len(nodes)} --rankfile {rankfile} PROGRAM",
+        f"Open MPI: mpirun -np {len(nodes)}{naive} --rankfile {rankfile} PROGRAM",
         f"Slurm: SLURM_HOSTFILE={hostfile} srun -n {len(nodes)} --distribution=arbitrary PROGRAM",
     ]

@@ -58,7 +58,7 @@ def _add_all(costs: LinkLoads, hosts: Array) -> None:
 def load_stage(
     costs: LinkLoads, chain: Chain, tries: int, temperature: float
 ) -> tuple[int, int, float]:
-    return run_stage(costs, _change, _undo, chain, tries, temperature)
+    return run_stage(costs, _change, _conclude, chain, tries, temperature)
 
 
 @inlined
@@ -67,8 +67,9 @@ def _change(costs: LinkLoads, chain: Chain, rank: int, slot: int) -> float:
 
 
 @inlined
-def _undo(costs: LinkLoads, chain: Chain, rank: int, slot: int) -> float:
-    return _reroute(costs, chain, rank, slot, -1.0)
+def _conclude(costs: LinkLoads, chain: Chain, rank: int, slot: int, is_taken: bool) -> None:
+    if not is_taken:
+        _reroute(costs, chain, rank, slot, -1.0)
 
 
 @inlined

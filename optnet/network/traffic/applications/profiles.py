@@ -14,6 +14,7 @@ from optnet.network.traffic.matrix import Matrix
 _SENT = re.compile(
     r"^[EI][ \t](?:[ \t]*(\d{1,9})\s+(\d{1,9})\s+(\d{1,18}) bytes\s+(\d{1,18}) msgs sent)?", re.M
 )
+_WORLD = re.compile(r"^D\s+MPI_COMM_WORLD\s+procs: (.*)", re.M)
 
 
 def read_profile(path: Path) -> tuple[Matrix, int]:
@@ -25,6 +26,14 @@ def read_profile(path: Path) -> tuple[Matrix, int]:
             raise InputError(
                 f"{file}: rank {rank} has no '# POINT TO POINT' part. Record it again, with "
                 "mpirun --mca pml_monitoring_enable 2."
+            )
+        world = _WORLD.search(text)
+        if world and (ranks := world[1].count(",") + 1) != len(files):
+            if ranks > len(files):
+                raise missing_rank(path, len(files))
+            raise InputError(
+                f"{file}: its run had {ranks} ranks, but {len(files)} files have this name. "
+                "Remove those of other runs."
             )
         for line in _SENT.finditer(text):
             if not line[1] or int(line[1]) != rank:

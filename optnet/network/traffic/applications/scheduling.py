@@ -25,7 +25,7 @@ def schedule_of(operations: Operations) -> Schedule:
     table = operations.table
     matching = match(operations)
     is_send, is_receive = table["kind"] == SEND, table["kind"] == RECEIVE
-    if (matching.turn == NONE).any() or (matching.partner[is_send] == NONE).any():
+    if (matching.turn == NONE).any():
         _explain(operations, matching)
     # The simulator takes entries of one cycle by their numbers, so those follow the run.
     turn = 2 * matching.turn.reshape(-1, 2)
@@ -62,8 +62,13 @@ def _waits(operations: Operations, partner: Array, entry: Array) -> Array:
     awaited[sends, 1] = np.select(
         [ends == AT_ONCE, ends == ON_RECEIPT], [start[sends], end[partner[sends]]], end[sends]
     )
+    received = np.flatnonzero(table["kind"] == RECEIVE)
     later, event = operations.waits.T
-    pairs = (end, start), (end[partner[sends]], end[sends]), (start[later], awaited.ravel()[event])
+    pairs = (
+        (end, start),
+        (end[received], end[partner[received]]),
+        (start[later], awaited.ravel()[event]),
+    )
     return np.concatenate([np.column_stack(pair) for pair in pairs])
 
 
@@ -75,23 +80,19 @@ def _explain(operations: Operations, matching: Matching) -> NoReturn:
             + (f" through {describe(earlier)}" if earlier != later else "")
             + ". Remove one of them."
         )
-    is_open = (matching.partner == NONE) & (table["kind"] != COMPUTE)
-    stuck = np.flatnonzero(is_open & (matching.turn[::2] != NONE))
+    has_started, has_ended = matching.turn.reshape(-1, 2).T != NONE
+    stuck = np.flatnonzero(has_started & ~has_ended)
     stuck = stuck[np.argsort(table["kind"][stuck] != RECEIVE, kind="stable")]
-    envelopes = {
-        kind: {
-            (rank, peer, tag)
-            for rank, peer, tag in table[["rank", "peer", "tag"]][
-                is_open & (matching.turn[::2] == NONE) & (table["kind"] == kind)
-            ].tolist()
-        }
+    envelopes = table[["rank", "peer", "tag"]]
+    to_come = {
+        kind: set(envelopes[~has_started & (table["kind"] == kind)].tolist())
         for kind in (SEND, RECEIVE)
     }
     for number in stuck.tolist():
-        rank, peer, tag, kind = table[["rank", "peer", "tag", "kind"]][number].tolist()
+        (rank, peer, tag), kind = envelopes[number].tolist(), table["kind"][number]
         mirrors = {(peer, source, its) for source in (rank, ANY) for its in (tag, ANY)}
-        is_wildcard = ANY in (peer, tag) and envelopes[SEND]
-        if not is_wildcard and mirrors.isdisjoint(envelopes[SEND if kind == RECEIVE else RECEIVE]):
+        is_wildcard = ANY in (peer, tag) and to_come[SEND]
+        if not is_wildcard and mirrors.isdisjoint(to_come[SEND if kind == RECEIVE else RECEIVE]):
             lacking = "send" if kind == RECEIVE else "receive"
             raise InputError(
                 f"{describe(number)} is unmatched: there is no {lacking} for it"
