@@ -45,6 +45,7 @@ ENOUGH_WORK = 1e5  # times the ranks squared; past that, a second step gains mor
 LARGEST_MODEL = 20_000  # pairs of ranks x pairs of slots
 FREED_RANKS = 6
 RANDOM_BASELINES = 8
+QUICK_TABLE = 2_000_000  # entries; past it, the loads of the baselines would take seconds
 
 
 class PlacementOptions(TrafficOptions):
@@ -80,7 +81,8 @@ class RankPlacement(Problem):
             self._matrix = self._matrix_of(self._workload)
         with located(context.place("routing")):
             self.network = _checked_network(fabric, options.routing, context.folder)
-        self.figures = ("hop-bytes",) if self.network.adapts else ("hop-bytes", "max-load")
+        shows_load = not self.network.adapts and self.network.routing.ports.size <= QUICK_TABLE
+        self.figures = ("hop-bytes", "max-load") if shows_load else ("hop-bytes",)
 
     def _count_ranks(self) -> int:
         slots, asked = len(self.slot_hosts), self.options.ranks
