@@ -1,8 +1,9 @@
 """Fail part of a loaded network, let one method deal with it, and count."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,10 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, suggest
 from optnet.evaluators.reconfiguration.costs import Costs
 from optnet.evaluators.reconfiguration.failure import Failure
-from optnet.evaluators.reconfiguration.live_network import Deadlock, LiveNetwork
+from optnet.evaluators.reconfiguration.live_network import Deadlock, LiveNetwork, managed_router
+from optnet.evaluators.reconfiguration.local_methods import LOCAL_METHODS, Timetable
 from optnet.evaluators.reconfiguration.methods import METHODS, Manager
+from optnet.network.fabric import Fabric
 from optnet.network.traffic.forms import as_demand
 from optnet.network.traffic.model import Pattern
 from optnet.network.traffic.workload import Workload
@@ -27,14 +30,14 @@ USUAL_SHARE = 0.3  # of the load at which the old routing's busiest link would b
 class LoadHistory(NamedTuple):
     """Loads in flits per host per cycle, in equal windows."""
 
-    cycle: Array  # the end of each window, counted from the failure
+    cycle: Array  # the end of each window, counted from the first failure
     injected: Array
     delivered: Array
     dropped: Array
 
 
 class Outcome(NamedTuple):
-    """Times count from the failure, and are None if a deadlock came first."""
+    """Times count from the last failure, and are None if they never came."""
 
     cycles_to_valid_routes: int | None
     cycles_to_final_routes: int | None
@@ -44,6 +47,16 @@ class Outcome(NamedTuple):
     dropped: int
     waiting_cycle: list[LaneChannel]
     history: LoadHistory
+    lanes: int
+    unreachable_pairs: int = 0  # in the end
+    unreachable: Sequence[tuple[str, str]] = ()  # by source switch and destination host
+
+
+def check_method(method: str, fabric: Fabric) -> None:
+    if method not in (names := METHODS | LOCAL_METHODS):
+        raise InputError(f"unknown method '{method}'. {suggest(method, names)}")
+    if method in LOCAL_METHODS:
+        LOCAL_METHODS[method].check(fabric)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +88,7 @@ class Experiment:
         return float(f"{USUAL_SHARE / max(1, peak / senders.computes.sum()):.2g}")
 
     def check(self, method: str) -> None:
-        if method not in METHODS:
-            raise InputError(f"unknown method '{method}'. {suggest(method, METHODS)}")
+        check_method(method, self.design.fabric)
         if self.engine not in WORK:
             raise InputError(
                 f"'{self.engine}' cannot route what is left. {suggest(self.engine, WORK)}"
@@ -102,19 +114,28 @@ class Experiment:
         self.check(method)
         if not 0 < load <= 1:
             raise InputError("give a load above 0 and at most 1, in flits per host per cycle.")
-        settings = self.settings
-        manager = Manager(self.failure, self.engine, self.costs)
-        traffic = self.traffic()
-        routings = [self.design.routing] + ([] if method == "froots" else [manager.final[0]])
-        lanes = max(routing.lane_rule.lane_count for routing in routings)
-        live = LiveNetwork(self.design, lanes, traffic, load, settings, self.seed, watch)
+        settings, traffic, last = self.settings, self.traffic(), None
+        if method in LOCAL_METHODS:
+            timetable = self._checked_timetable(method)
+            router, last = timetable[0][1].router_with(settings, np.empty(0, int)), timetable[-1][1]
+            reaction = partial(self._react_locally, timetable)
+        else:
+            managers = [Manager(one, self.engine, self.costs) for one in self.failure.sequence]
+            routings = [
+                self.design.routing,
+                *(one.final[0] for one in managers if method != "froots"),
+            ]
+            lanes = max(routing.lane_rule.lane_count for routing in routings)
+            router = managed_router(self.design.routing, lanes, settings)
+            reaction = partial(self._manage, method, managers)
+        live = LiveNetwork(self.design, router, traffic, load, self.seed, watch)
+        for one in self.failure.sequence:
+            live.at(settings.warmup + one.cycle, partial(live.fail, one.dead_channels, one.switch))
         valid = final = end = None
         with suppress(Deadlock):
-            live.wait(settings.warmup)
-            live.fail(self.failure.dead_channels(self.design), self.failure.switch)
-            for _ in METHODS[method](live, manager):
-                valid = live.now - settings.warmup
-            final = live.now - settings.warmup
+            for _ in reaction(live):
+                valid = live.now - settings.warmup - self.failure.cycle
+            final = live.now - settings.warmup - self.failure.cycle
             live.wait(settings.cycles)
             end = live.now
             live.stop_hosts()
@@ -123,4 +144,41 @@ class Experiment:
         steps = np.diff(samples, axis=0).T
         loads = steps[1:] / steps[0] * settings.packet_flits / traffic.rate.sum()
         history = LoadHistory(samples[1:, 0] - settings.warmup, *loads)
-        return Outcome(valid, final, live.stopped_cycles, *live.counts, live.waiting_cycle, history)
+        lost = (last.summary.unrouted_pairs, last.unreachable()) if last else ()
+        counts = live.stopped_cycles, *live.counts
+        return Outcome(valid, final, *counts, live.waiting_cycle, history, router.lanes, *lost)
+
+    def _manage(self, method: str, managers: list[Manager], live: LiveNetwork) -> Iterator[None]:
+        """The manager finishes one change, and then deals with all that has failed meanwhile."""
+        while managers:
+            live.wait(max(0, self.settings.warmup + managers[0].failure.cycle - live.now))
+            now = live.now - self.settings.warmup
+            *_, manager = due = [one for one in managers if one.failure.cycle <= now]
+            managers = managers[len(due) :]
+            noticing = (
+                self.costs.switch_over_cycles if method == "froots" else self.costs.detection_cycles
+            )
+            live.wait(max(0, manager.failure.cycle + noticing - now))
+            for _ in METHODS[method](live, manager):
+                if not managers:
+                    yield
+            if managers:
+                live.take_new_as_old()
+
+    def _checked_timetable(self, method: str) -> Timetable:
+        timetable = LOCAL_METHODS[method].timetable(self.design, self.failure, self.costs)
+        if fault := timetable[0][1].fault():
+            raise InputError(f"{method} does not suit this fabric: {fault}. Use another method.")
+        if any(design.cycle for _, design in timetable):
+            raise RuntimeError(f"{method} has a dependency cycle")
+        return timetable
+
+    def _react_locally(self, timetable: Timetable, live: LiveNetwork) -> Iterator[None]:
+        is_valid = False
+        for cycle, design in timetable[1:]:
+            live.wait(self.settings.warmup + cycle - live.now)
+            live.set(routes=design.rule)
+            knows_all = len(design.fabric.links) == len(self.failure.cut.links)
+            if knows_all and not is_valid and not design.incompleteness():
+                is_valid = True
+                yield

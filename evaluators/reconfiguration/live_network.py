@@ -1,6 +1,8 @@
 """A running network as the subnet manager can act on it."""
 
+from bisect import insort
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,24 +32,20 @@ class LiveNetwork:
     def __init__(
         self,
         design: Design,
-        lanes: int,
+        router: Router,
         traffic: Pattern,
         load: float,
-        settings: SimulationSettings,
         seed: int,
         watch: Callable[[int], None],
     ) -> None:
+        """The router's rule has a field `failed_at`."""
         self.design, self._watch = design, watch
-        tables = writable_tables(design.routing)
-        nothing = np.empty(0, bool)
-        start = rule.TwoTables(tables, tables, False, False, NEVER, nothing, nothing)
-        self.simulation = Simulation(
-            design.fabric, Router(rule.advance, start, lanes, settings), traffic, load, seed
-        )
+        self.simulation = Simulation(design.fabric, router, traffic, load, seed)
         self.state, wiring = self.simulation.state, self.simulation.wiring
-        self.set(
-            dead=np.zeros(len(wiring.ports), bool), takes_new=np.ones(len(wiring.buffers), bool)
-        )
+        self.set(failed_at=np.full(len(wiring.ports), NEVER))
+        if isinstance(self.rule, rule.TwoTables):
+            self.set(takes_new=np.ones(len(wiring.buffers), bool))
+        self._events: list[tuple[int, Callable[[], None]]] = []
         self.samples = [(0, 0, 0, 0)]  # cycle, and the packets injected, delivered and dropped
         self.waiting_cycle: list[LaneChannel] = []
         self.stopped_cycles, self._window = 0, FIRST_WINDOW
@@ -57,7 +55,7 @@ class LiveNetwork:
         return self.simulation.now
 
     @property
-    def rule(self) -> rule.TwoTables:
+    def rule(self) -> Any:
         return self.simulation.router.rule
 
     @property
@@ -72,10 +70,21 @@ class LiveNetwork:
         everyone = np.packbits(np.arange(64 * wheel.shape[1]) < ports, bitorder="little")
         wheel[self.now % len(wheel)] = everyone.view(np.int64)
 
+    def at(self, cycle: int, event: Callable[[], None]) -> None:
+        """It happens in whichever wait that cycle falls into."""
+        insort(self._events, (cycle, event), key=itemgetter(0))
+
     def fail(self, channels: Array, switch: int | None) -> None:
-        self.rule.dead[self.simulation.wiring.channel_ports[channels]] = True
-        self.rule.dead[self.state.network.ports["switch"] == switch] = True
-        self.set(failed_at=self.now)
+        dead = self.state.network.ports["switch"] == switch
+        dead[self.simulation.wiring.channel_ports[channels]] = True
+        self.set(failed_at=np.minimum(self.rule.failed_at, np.where(dead, self.now, NEVER)))
+
+    def take_new_as_old(self) -> None:
+        """For the next failure."""
+        self.design = Design(self.design.fabric, Routing(*self.rule.new))
+        self.state.network.packets["marks"] &= ~np.uint8(rule.NEW)
+        self.state.network.buffers["out_marks"] &= ~np.uint8(rule.NEW)
+        self.set(old=self.rule.new, hosts_are_new=False)
 
     def start_new_packets(self, routing: Routing) -> None:
         self.set(new=writable_tables(routing), hosts_are_new=True)
@@ -86,9 +95,13 @@ class LiveNetwork:
             raise InputError(
                 f"this would run past the limit of {LAST_CYCLE:,} cycles. Lower the costs."
             )
-        while self.now < end:
+        while True:
+            while self._events and self._events[0][0] <= self.now:
+                self._events.pop(0)[1]()
+            if self.now >= end:
+                return
             due = self.samples[-1][0] + self._window
-            self.simulation.advance(min(end, due))
+            self.simulation.advance(min(end, due, *(cycle for cycle, _ in self._events[:1])))
             if self.now == due:
                 self._sample()
 
@@ -117,6 +130,12 @@ class LiveNetwork:
         self.waiting_cycle = self.simulation.waiting_cycle()
         if self.waiting_cycle:
             raise Deadlock
+
+
+def managed_router(routing: Routing, lanes: int, settings: SimulationSettings) -> Router:
+    tables = writable_tables(routing)
+    start = rule.TwoTables(tables, tables, False, False, np.empty(0, int), np.empty(0, bool))
+    return Router(rule.advance, start, lanes, settings)
 
 
 def writable_tables(routing: Routing) -> Tables:

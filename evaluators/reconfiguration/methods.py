@@ -1,5 +1,5 @@
-"""What the subnet manager does after a failure. Each method yields once, when routes are valid
-again, and returns when they are final."""
+"""What the subnet manager does once it knows of a failure. Each method yields once, when routes
+are valid again, and returns when they are final."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def overlapping(live: LiveNetwork, manager: Manager) -> Iterator[None]:
     """The switches hold the new tables beside the old ones before the first token is sent."""
     routing, computing = manager.final
     costs = manager.costs
-    live.wait(costs.detection_cycles + computing)
+    live.wait(computing)
     live.wait(manager.upload_cycles(live.rule.old.ports, routing.ports) + costs.block_cycles)
     pass_tokens(live, routing)
     yield
@@ -84,7 +84,7 @@ def overlapping(live: LiveNetwork, manager: Manager) -> Iterator[None]:
 def careless(live: LiveNetwork, manager: Manager) -> Iterator[None]:
     """The control: tables are replaced from the root down, with no regard for what is in flight."""
     routing, computing = manager.final
-    live.wait(manager.costs.detection_cycles + computing)
+    live.wait(computing)
     live.start_new_packets(Routing(live.rule.old.ports, routing.lane_rule))
     live.set(old=live.rule.old._replace(ports=live.rule.new.ports))
     _load_under_traffic(live, manager, routing, manager.switches_top_down)
@@ -96,7 +96,6 @@ def froots(live: LiveNetwork, manager: Manager) -> Iterator[None]:
     assert manager.failure.switch is not None
     fallback = live.design.fallback(manager.failure.switch)
     assert fallback is not None
-    live.wait(manager.costs.switch_over_cycles)
     live.set(new=writable_tables(fallback), switches_over=True)
     yield
 
@@ -104,7 +103,7 @@ def froots(live: LiveNetwork, manager: Manager) -> Iterator[None]:
 def _stop_and_load(live: LiveNetwork, manager: Manager, routing: Routing, computing: int) -> None:
     """The orders to stop and to resume take one management packet each."""
     costs = manager.costs
-    live.wait(costs.detection_cycles + computing + costs.block_cycles)
+    live.wait(computing + costs.block_cycles)
     due = live.stop_hosts()
     live.drain()
     live.wait(manager.upload_cycles(live.rule.old.ports, routing.ports) + costs.block_cycles)

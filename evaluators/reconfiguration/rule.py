@@ -6,6 +6,7 @@ from optnet.compiled import Array, inlined, kernel, wide
 from optnet.simulator import by_table
 from optnet.simulator.by_table import Tables
 from optnet.simulator.engine import run_cycles
+from optnet.simulator.local_rules import was_on_the_wire
 from optnet.simulator.state import DROPPED, NEVER, Hop, State
 
 NEW = 8  # a mark
@@ -16,8 +17,7 @@ class TwoTables(NamedTuple):
     new: Tables
     hosts_are_new: bool
     switches_over: bool  # whether an old packet turns new when it meets a dead port
-    failed_at: int
-    dead: Array  # [port]
+    failed_at: Array  # [port] -> a cycle, or NEVER
     takes_new: Array  # [output x lanes + lane]
 
 
@@ -34,16 +34,16 @@ def next_hop(rule: TwoTables, state: State, port: int, lane: int) -> Hop:
     network, timing = state.network, state.timing
     packet = network.packets[network.buffers[port * timing.lanes + lane].head]
     marks = wide(packet.marks)
-    if rule.dead[port] and packet.arrives - timing.router_delay > rule.failed_at:
-        return Hop(wide(port), 0, DROPPED, 0)  # it was on the wire
+    if was_on_the_wire(rule.failed_at, state, port, packet):
+        return Hop(wide(port), 0, DROPPED, 0)
     if not marks & NEW:
         hop = by_table.next_hop(rule.old, state, port, lane)
-        if not rule.dead[hop.port]:
+        if rule.failed_at[hop.port] == NEVER:
             return hop
         if not rule.switches_over:
             return Hop(hop.port, 0, DROPPED, 0)
     hop = by_table.next_hop(rule.new, state, port, lane)
-    if rule.dead[hop.port]:
+    if rule.failed_at[hop.port] != NEVER:
         return Hop(hop.port, 0, DROPPED, 0)
     room = 1 if rule.takes_new[hop.port * timing.lanes + hop.lane] else NEVER
     return Hop(hop.port, hop.lane, NEW, room)

@@ -10,7 +10,7 @@ from optnet.compiled import Array
 from optnet.evaluators.reconfiguration.live_network import LiveNetwork
 from optnet.evaluators.reconfiguration.rule import NEW
 from optnet.routing.tables import Routing
-from optnet.simulator.state import HOST_LINK, NONE
+from optnet.simulator.state import HOST_LINK, NEVER, NONE
 
 
 def pass_tokens(live: LiveNetwork, routing: Routing) -> None:
@@ -23,7 +23,7 @@ def pass_tokens(live: LiveNetwork, routing: Routing) -> None:
     is_host_link = np.repeat(ports["link"] == HOST_LINK, lanes)
     switch = np.repeat(ports["switch"], lanes)
     from_host = sender >= timing.first_host * lanes
-    passed = is_host_link | np.repeat(live.rule.dead, lanes)
+    passed = is_host_link | np.repeat(live.rule.failed_at != NEVER, lanes)
     live.start_new_packets(routing)
     while True:
         passed[timing.first_host * lanes :] = np.repeat(

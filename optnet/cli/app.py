@@ -21,6 +21,7 @@ from optnet.cli import (
     run,
     simulate,
     verify,
+    what_if,
 )
 from optnet.cli.output import BAD_INPUT
 from optnet.errors import InputError
@@ -44,6 +45,7 @@ app.command()(allocate.allocate)
 app.command()(verify.verify)
 app.command()(simulate.simulate)
 app.command()(reconfigure.reconfigure)
+app.command("what-if")(what_if.what_if)
 app.command()(export.export)
 app.command()(plugin.plugin)
 app.command()(convert.convert)

@@ -21,7 +21,9 @@ _COLUMNS = {
     "to valid routes": "cycles_to_valid_routes",
     "to final routes": "cycles_to_final_routes",
     "hosts stopped": "stopped_cycles",
+    "lanes": "lanes",
 }
+MOST_LISTED = 20
 
 
 def reconfigure(
@@ -30,17 +32,26 @@ def reconfigure(
     method: Annotated[
         list[str] | None,
         setting(
-            "static, provisional, overlapping, froots or careless; repeatable.", "the first three"
+            "static, provisional, overlapping, misrouting, intermediate, froots or careless; "
+            "repeatable.",
+            "the first three",
         ),
     ] = None,
     fail_links: Annotated[
         int | None, typer.Option(min=1, help="Random links.  [default: 1]")
     ] = None,
+    fail_link: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SWITCH:PORT[@CYCLE]", help="Or this link; repeatable."),
+    ] = None,
+    interval: Annotated[
+        int, typer.Option(min=0, max=10**8, help="Cycles from one link's failure to the next.")
+    ] = 0,
     fail_switch: Annotated[
-        str | None, typer.Option(help="Or a switch: its name, or random.")
+        str | None, typer.Option(help="Or a switch: its name or GUID, or random.")
     ] = None,
     routing: Annotated[
-        str | None, setting("Before the failure: a name or a run folder.", "as --final")
+        str | None, setting("Before the failure: a name or a run folder.", "by method")
     ] = None,
     final: Annotated[str, typer.Option(help="The engine afterwards: updown or lash.")] = "updown",
     load: Annotated[
@@ -69,8 +80,9 @@ def reconfigure(
     """
     from optnet.designs.arguments import design_for
     from optnet.evaluators.reconfiguration.costs import Costs
-    from optnet.evaluators.reconfiguration.experiment import Experiment
+    from optnet.evaluators.reconfiguration.experiment import Experiment, check_method
     from optnet.evaluators.reconfiguration.failure import failure_of
+    from optnet.evaluators.reconfiguration.local_methods import LOCAL_METHODS
     from optnet.loading import load_fabric
     from optnet.report.figure_files import check_figure_path
     from optnet.report.load_history import plot_histories, write_histories
@@ -83,9 +95,13 @@ def reconfigure(
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)
-    with located("--routing" if routing else "--final"):
-        design = design_for(network, routing or ("froots" if "froots" in methods else final))
-    failure = failure_of(design.fabric, fail_links, fail_switch, seed)
+    for name in methods:
+        check_method(name, network)
+    usual = {"froots": "froots"} | {name: one.routing for name, one in LOCAL_METHODS.items()}
+    own = next((usual[name] for name in methods if name in usual), None)
+    with located("--routing" if routing else "--method" if own else "--final"):
+        design = design_for(network, routing or own or final)
+    failure = failure_of(design.fabric, fail_links, fail_switch, seed, fail_link or (), interval)
     experiment = Experiment(design, failure, final, settings, costs, seed)
     outcomes = {}
     for name in methods:
@@ -110,17 +126,34 @@ def reconfigure(
             [name, *(number(row[key]) for key in _COLUMNS.values())] for name, row in rows.items()
         )
         print_table(["method", *_COLUMNS], cells)
-        print("Times are in cycles from the failure.")
+        print("Times are in cycles from the last failure.")
         for name in (name for name in methods if rows[name]["deadlock"]):
             ring = (member.describe(design.fabric) for member in outcomes[name].waiting_cycle)
             print(f"{name} deadlocked. Each buffer waits for the next:", *ring, sep="\n  ")
+        for name in (name for name in methods if rows[name]["unreachable_pairs"]):
+            pairs = (
+                f"from {source} to {host}"
+                for source, host in outcomes[name].unreachable[:MOST_LISTED]
+            )
+            print(
+                f"{name} cannot reach {rows[name]['unreachable_pairs']:,} host pairs:",
+                *pairs,
+                sep="\n  ",
+            )
     if csv is not None:
         write_histories(outcomes, csv)
     if plot is not None:
         plot_histories(outcomes, plot, f"{network.name}, load {offered:g}")
-    raise typer.Exit(NEGATIVE_ANSWER if any(row["deadlock"] for row in rows.values()) else 0)
+    raise typer.Exit(
+        NEGATIVE_ANSWER
+        if any(row["deadlock"] or row["unreachable_pairs"] for row in rows.values())
+        else 0
+    )
 
 
 def _figures(outcome: "Outcome") -> dict[str, Any]:
-    counts = {key: getattr(outcome, key) for key in (*_COLUMNS.values(), "injected", "delivered")}
+    counts = {
+        key: getattr(outcome, key)
+        for key in (*_COLUMNS.values(), "injected", "delivered", "unreachable_pairs", "unreachable")
+    }
     return counts | {"deadlock": bool(outcome.waiting_cycle)}

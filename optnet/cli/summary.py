@@ -23,7 +23,7 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
     raise typer.Exit(exit_status(result))
 
 
-def print_summary(result: CampaignResult) -> None:
+def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
     table = result_table(result)
     print_table(["design", *table.columns], table.cells())
     for remark in table.remarks():
@@ -37,9 +37,11 @@ def print_summary(result: CampaignResult) -> None:
         print("", *result.outputs, sep="\n")
     print(
         f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
-        f"evaluations and {result.seconds:.0f} s: {describe_status(result)}. See {result.folder}"
+        f"evaluations and {result.seconds:.0f} s: {describe_status(result)}."
+        + f" See {result.folder}"
+        * has_folder
     )
-    if result.interrupted:
+    if result.interrupted and has_folder:
         print("Figures that need a simulation or a plug-in are filled in when the run ends.")
         print(f"Go on with: optnet resume {shlex.quote(str(result.folder))}")
 

@@ -10,6 +10,7 @@ import numpy as np
 from optnet.designs.adaptive import AdaptiveDesign
 from optnet.designs.design import Design
 from optnet.designs.froots import FrootsDesign
+from optnet.designs.local import IntermediateDesign
 from optnet.designs.placed import PlacedDesign
 from optnet.designs.records import Record
 from optnet.designs.twin import TwinDesign
@@ -18,7 +19,9 @@ from optnet.files.formats import FORMAT, check_format, damaged
 from optnet.files.writing import replacing
 
 BEST = "best.npz"
-KINDS = {one.kind: one for one in (Design, AdaptiveDesign, FrootsDesign, TwinDesign)}
+KINDS = {
+    one.kind: one for one in (Design, AdaptiveDesign, FrootsDesign, IntermediateDesign, TwinDesign)
+}
 
 
 class StoredDesign(NamedTuple):

@@ -10,6 +10,7 @@ import numpy as np
 from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
 from optnet.designs.froots import froots
+from optnet.designs.local import through_nearest_nodes
 from optnet.errors import InputError, suggest
 from optnet.infiniband.lfts_reading import read_lfts
 from optnet.network.checks import check_usable
@@ -17,6 +18,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
 from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.network.options import Family, Spec
+from optnet.routing.balancing import balanced_routes
 from optnet.routing.dor import dor
 from optnet.routing.dort import dort
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
@@ -28,6 +30,7 @@ from optnet.routing.minhop import minhop
 from optnet.routing.provisional import provisional
 from optnet.routing.routed import DEADLOCK
 from optnet.routing.tables import MAX_LANES, Routing
+from optnet.routing.trees import pair_demand
 from optnet.routing.updown import updown
 from optnet.simulator.adaptive.registry import ADAPTIVE
 
@@ -40,11 +43,12 @@ ENGINES: dict[str, Callable[[Fabric], Routing]] = {
     "dor": dor,
     "dort": dort,
 }
-TABLE_ROUTINGS = {name: Family(name) for name in (*ENGINES, "froots")} | {
+TABLE_ROUTINGS = {name: Family(name) for name in (*ENGINES, "froots", "intermediate")} | {
     name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
 }
 ROUTINGS = (*TABLE_ROUTINGS, *ADAPTIVE)
 MOST_SWITCHES_FOR_LASH = 256
+BALANCING_SWEEPS = 3
 
 
 def route_with(fabric: Fabric, routing: str) -> Design:
@@ -70,6 +74,8 @@ def route_with(fabric: Fabric, routing: str) -> Design:
         return Design(fabric, ENGINES[name](fabric))
     if name == "froots":
         return froots(fabric)
+    if name == "intermediate":
+        return through_nearest_nodes(fabric)
     fabric = as_dragonfly(fabric)
     return Design(fabric, scheme_routing(fabric, name, spec.integer("lanes", 0)))
 
@@ -87,6 +93,14 @@ def usual_design(fabric: Fabric) -> Design:
             if name and not (design := route_with(fabric, name)).fault():
                 return design
     return route_with(fabric, "updown")
+
+
+def balanced_design(fabric: Fabric) -> Design:
+    """Quickly made, and with loads that the cabling sets more than luck does."""
+    if is_cluster(fabric):
+        return route_with(fabric, "ftree")
+    ports, _ = balanced_routes(fabric, pair_demand(fabric), BALANCING_SWEEPS)
+    return with_lanes_if_needed(Design.from_tables(fabric, ports))
 
 
 def with_lanes_if_needed(design: Design) -> Design:

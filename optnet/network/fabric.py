@@ -234,23 +234,27 @@ class Fabric(Immutable):
         return replace(self, links=np.delete(self.links, failed, axis=0))
 
     def without_switch(self, failed: int) -> "Fabric":
-        """Its links and hosts go with it."""
-        links = self.links[(self.links[:, ::2] != failed).all(axis=1)]
-        links[:, ::2] -= links[:, ::2] > failed
-        stays, speeds, lanes = self.host_switch != failed, self.port_speeds, self.port_lanes
+        return self.part(np.arange(self.switch_count) != failed)
+
+    def part(self, switches: Array) -> "Fabric":
+        """The switches of that mask, with their hosts and the links among them."""
+        numbers, hosts = switches.cumsum() - 1, switches[self.host_switch]
+        links = self.links[switches[self.links[:, ::2]].all(axis=1)]
+        links[:, ::2] = numbers[links[:, ::2]]
+        speeds, lanes = self.port_speeds, self.port_lanes
         return replace(
             self,
-            switch_names=self.switch_names[:failed] + self.switch_names[failed + 1 :],
-            host_names=tuple(compress(self.host_names, stays)),
+            switch_names=tuple(compress(self.switch_names, switches)),
+            host_names=tuple(compress(self.host_names, hosts)),
             links=links,
-            host_switch=(self.host_switch - (self.host_switch > failed))[stays],
-            host_port=self.host_port[stays],
-            computes=self.computes[stays],
-            switch_addresses=np.delete(self.switch_addresses, failed),
-            host_addresses=self.host_addresses[stays],
+            host_switch=numbers[self.host_switch[hosts]],
+            host_port=self.host_port[hosts],
+            computes=self.computes[hosts],
+            switch_addresses=self.switch_addresses[switches],
+            host_addresses=self.host_addresses[hosts],
             layout=None,
-            port_speeds=None if speeds is None else np.delete(speeds, failed, axis=0),
-            port_lanes=None if lanes is None else np.delete(lanes, failed, axis=0),
+            port_speeds=None if speeds is None else speeds[switches],
+            port_lanes=None if lanes is None else lanes[switches],
         )
 
 

@@ -13,6 +13,8 @@ PROBLEMS = Registry(
         "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
         "rank-placement": "optnet.problems.rank_placement.problem:RANK_PLACEMENT",
+        "intermediate-nodes": "optnet.problems.intermediate_nodes.problem:IntermediateNodes",
+        "added-cables": "optnet.problems.added_cables:AddedCables",
     },
 )
 

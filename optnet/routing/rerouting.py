@@ -23,6 +23,20 @@ def rerouted(design: RoutedFabric, fabric: Fabric) -> Routing:
     return relayered(fabric, ports, old.lane_rule, broken[:, fabric.host_switch])
 
 
+def mended_on(design: RoutedFabric, remains: Fabric, switches: Array) -> RoutedFabric:
+    """On those switches of `remains`, which lacks some links. It keeps its lanes, safe or not."""
+    old, rule, hosts = design.routing, design.routing.lane_rule, switches[remains.host_switch]
+    fabric, entries = remains if switches.all() else remains.part(switches), np.ix_(hosts, switches)
+    rule = rule._replace(
+        source_class=rule.source_class[hosts],
+        target_class=rule.target_class[hosts],
+        port_kind=rule.port_kind[switches],
+        hop_lanes=rule.hop_lanes[entries] if rule.hop_lanes.size else rule.hop_lanes,
+    )
+    ports, _ = mend_routes(fabric, old.ports[entries])
+    return RoutedFabric(fabric, Routing(ports, rule, old.outer_lanes))
+
+
 def relayered(fabric: Fabric, ports: Array, rule: LaneRule, moved: Array) -> Routing:
     """Find lanes for the pairs of ends in the mask `moved`, in both directions."""
     ends, levels, moved = np.arange(len(ports)), rule.pair_levels(), moved | moved.T

@@ -7,10 +7,10 @@ import numpy as np
 
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
-from optnet.problems.lash_layers.balancing import balanced_routes
 from optnet.problems.lash_layers.bundles import Bundles
 from optnet.problems.lash_layers.genome import Layering
 from optnet.problems.lash_layers.orders.seeding import compact_switch_order
+from optnet.routing.balancing import balanced_routes
 from optnet.routing.updown import breadth_first, central_switches
 
 START_WORK = 1e8  # channel visits

@@ -1,0 +1,108 @@
+"""`optnet what-if`"""
+
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from optnet.cli.options import (
+    FabricOrRunArgument,
+    JobsOption,
+    JsonOption,
+    SeedOption,
+    job_count,
+    typed_command,
+)
+from optnet.cli.output import print_json, print_notes, print_table, progress_bar
+from optnet.cli.simulation_flags import setting
+from optnet.errors import InputError, located
+from optnet.report.numbers import number
+
+if TYPE_CHECKING:
+    from optnet.workflows.what_if import Loss
+
+HEADINGS = "hosts cut off", "peak load", "slowdown", "fits the lanes"
+
+
+def what_if(
+    fabric: FabricOrRunArgument,
+    routing: Annotated[
+        str | None, setting("In use: a name, a run folder or a file of tables.", "a balanced one")
+    ] = None,
+    add: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Find the N cables that help most.")
+    ] = 0,
+    ports: Annotated[int | None, setting("The ports of a switch.", "the highest in use")] = None,
+    among: Annotated[
+        str | None, typer.Option(metavar="FABRIC", help="Add only cables that this one still had.")
+    ] = None,
+    seconds: Annotated[
+        float, typer.Option("--time", help="Seconds for the search for cables.")
+    ] = 30,
+    top: Annotated[int, typer.Option(min=1, help="Rows to print.")] = 10,
+    out: Annotated[
+        Path | None, typer.Option(help="A run folder for the tables, to report on.")
+    ] = None,
+    jobs: JobsOption = None,
+    seed: SeedOption = 1,
+    as_json: JsonOption = False,
+) -> None:
+    """Rank every cable and switch by what its loss would cost, once the routes are mended.
+
+    Example: optnet what-if fabric.topo --routing opensm-lfts.dump --add 2 --out risks
+    """
+    from optnet.campaign.run import run_plan
+    from optnet.campaign.store.folder import check_free
+    from optnet.cli.summary import exit_status, print_summary
+    from optnet.designs.arguments import design_for, fabric_for, own_routing
+    from optnet.designs.routings import balanced_design
+    from optnet.evaluators.pool import Resources
+    from optnet.workflows import what_if as workflow
+
+    is_run, cores = Path(fabric).is_dir(), job_count(jobs)
+    if is_run and (add or out or routing):
+        raise InputError("a run gets its own tables, in its folder. For more, give its fabric.")
+    if not add and (ports or among):
+        raise InputError("--ports and --among go with --add. Give it a number of cables.")
+    network, plan, result = fabric_for(fabric), None, None
+    workflow.check_size(network)
+    if add or out:
+        problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
+        plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
+    if out:
+        check_free(out)
+    with located("--routing"):
+        named = own_routing(fabric) if is_run else routing
+        design = design_for(network, named) if named else balanced_design(network)
+    with progress_bar() as show:
+        losses = workflow.ranked_losses(design, cores, show)
+    if plan:
+        with (
+            nullcontext(out) if out else tempfile.TemporaryDirectory() as folder,
+            progress_bar() as show,
+        ):
+            result = run_plan(plan, Path(folder), Resources(cores), show)
+    if out or is_run:
+        workflow.write_losses(losses, out or Path(fabric))
+    print_notes(network.notes)
+    if as_json:
+        tables = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
+        added = (
+            {"added": [line.removeprefix("Add ") for line in result.outputs], **result.to_json()}
+            if result and add
+            else {}
+        )
+        print_json(tables | {"now": tables["now"][0]} | added)
+    else:
+        for key, noun in (("links", "cable"), ("switches", "switch")):
+            print_table([f"lost {noun}", *HEADINGS], map(_cells, losses["now"] + losses[key][:top]))
+            print()
+        if result and add:
+            print_summary(result, has_folder=out is not None)
+    raise typer.Exit(exit_status(result) if result else 0)
+
+
+def _cells(loss: "Loss") -> list[str]:
+    return [loss.name, *map(number, loss[1:4]), "yes" if loss.fits_lanes else "no"]

@@ -1,0 +1,187 @@
+"""The problem `added-cables`: a genome lists the cables to add, and the fabric is routed afresh."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import combinations, combinations_with_replacement
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from optnet.arrays import whole_numbers
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.designs.routings import balanced_design
+from optnet.errors import InputError, located
+from optnet.files.writing import write_csv
+from optnet.loading import load_fabric
+from optnet.network.cabling import occurrence
+from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_PORT
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.levels import is_cluster, switch_levels
+from optnet.routing.local.walking import cabled_ports
+from optnet.searches.space import Genome
+
+ADDED = "added.csv"
+MAX_SWITCHES = 2048
+MOST_CABLES = 256
+
+
+class CableOptions(TrafficOptions):
+    cables: int = Field(default=1, ge=0, le=MOST_CABLES)
+    ports: int | None = Field(default=None, ge=1, le=MAX_PORT)  # of a switch
+    among: str | None = None  # the fabric as it was, whose lost cables are the only candidates
+
+
+class AddedCables(Problem):
+    """A candidate is a pair of switches. It may be taken as often as both have ports for it."""
+
+    Options = CableOptions
+    default_objectives = ("max-load", "stretch")
+    figures = ("lanes", "max-load", "stretch")
+
+    def __init__(self, options: CableOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        with located(context.place("fabric")):
+            fabric = self.fabric
+            if options.cables and fabric.switch_count > MAX_SWITCHES:
+                raise InputError(f"the search has a limit of {MAX_SWITCHES:,} switches. Use fewer.")
+        self._is_free = ~cabled_ports(fabric)
+        self._is_free[:, 0] = self._is_free[:, (options.ports or fabric.highest_port) + 1 :] = False
+        self._dead: Array | None = None
+        if options.among is None:
+            self.pairs = (
+                _pairs_with_free_ports(fabric, self._is_free)
+                if options.cables
+                else np.empty((0, 2), int)
+            )
+        else:
+            with located(context.place("among")):
+                self._dead = _lost_cables(fabric, load_fabric(options.among, context.folder))
+            self.pairs = self._dead[:, ::2]
+        self._start = self._filled([], np.random.default_rng(0))
+        if len(self._start) < options.cables:
+            mend = (
+                "Give the ports of a switch, if"
+                if self._dead is None
+                else "Give a fuller fabric, if"
+            )
+            raise InputError(
+                f"{context.place('cables')}: there is room for {len(self._start)} cables. "
+                f"{mend} there should be more."
+            )
+
+    @property
+    def design_count(self) -> int:
+        """At most."""
+        repeats = (self.options.cables - 1) * (self._dead is None)
+        return math.comb(max(0, len(self.pairs) + repeats), self.options.cables)
+
+    def _fits(self, chosen: Array | list[int]) -> bool:
+        if self._dead is not None:
+            return len(set(chosen)) == len(chosen)
+        taken = np.bincount(self.pairs[chosen].ravel(), minlength=len(self._is_free))
+        return bool((taken <= self._is_free.sum(axis=1)).all())
+
+    def _filled(self, wished: list[int], rng: np.random.Generator) -> Genome:
+        """As many of the wished as fit, and then others."""
+        chosen: list[int] = []
+        for candidate in wished:
+            chosen += [candidate] * (
+                len(chosen) < self.options.cables and self._fits([*chosen, candidate])
+            )
+        while len(chosen) < self.options.cables:
+            left = self._is_free.sum(axis=1) - np.bincount(
+                self.pairs[chosen].ravel(), minlength=len(self._is_free)
+            )
+            is_open = (left[self.pairs] > 0).all(axis=1)
+            if self._dead is not None:
+                is_open = ~np.isin(np.arange(len(self.pairs)), chosen)
+            if not is_open.any():
+                break
+            chosen.append(int(rng.choice(np.flatnonzero(is_open))))
+        return np.sort(np.array(chosen, np.int32))
+
+    def _or_start(self, genome: Genome) -> Genome:
+        return genome if len(genome) == len(self._start) else self._start.copy()
+
+    def validated_genome(self, genome: Any) -> Genome:
+        chosen = whole_numbers(genome, "a genome", self._start.shape, np.int32, len(self.pairs) - 1)
+        if not self._fits(chosen):
+            raise InputError("a genome takes a port twice. Start from sample.")
+        return np.sort(chosen)
+
+    def cables_of(self, genome: Genome) -> Array:
+        """Rows of switch, port, switch, port."""
+        if self._dead is not None:
+            return self._dead[genome]
+        switches = self.pairs[genome].ravel()
+        free_first = np.argsort(~self._is_free[switches], axis=1, kind="stable")
+        ports = free_first[np.arange(len(switches)), occurrence(switches)]
+        return np.column_stack([switches, ports]).reshape(-1, 4)
+
+    def decode(self, genome: Genome) -> Design:
+        return balanced_design(
+            self.fabric.with_links(np.vstack([self.fabric.links, self.cables_of(genome)]))
+        )
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        return {"no new cable": lambda: balanced_design(self.fabric)}
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._or_start(self._filled([], rng))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """One cable moves: anywhere, or only at one end."""
+        if not len(genome):
+            return genome.copy()
+        *kept, moved = rng.permutation(genome).tolist()
+        sharing = np.flatnonzero((self.pairs == rng.choice(self.pairs[moved])).any(axis=1))
+        near = [int(rng.choice(sharing))] * (rng.random() < 0.5)
+        return self._or_start(self._filled(kept + near, rng))
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        return self._or_start(
+            self._filled(rng.permutation(np.union1d(mother, father)).tolist(), rng)
+        )
+
+    def every_genome(self) -> Iterator[Genome]:
+        choose = combinations_with_replacement if self._dead is None else combinations
+        every = (
+            np.array(one, np.int32) for one in choose(range(len(self.pairs)), self.options.cables)
+        )
+        return filter(self._fits, every)
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        names = self.fabric.switch_names
+        rows = [(names[a], at, names[b], to) for a, at, b, to in self.cables_of(genome).tolist()]
+        if rows:
+            write_csv(folder / ADDED, ("switch", "port", "to", "to_port"), rows)
+        return ["Add {} port {} -> {} port {}".format(*row) for row in rows]
+
+
+def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:
+    """A tree stays one: its new cables join two levels."""
+    switches = np.flatnonzero(is_free.any(axis=1))
+    pairs = switches[np.column_stack(np.triu_indices(len(switches), 1))]
+    if not is_cluster(fabric):
+        return pairs
+    levels, channels = switch_levels(fabric), fabric.channels
+    joined = np.zeros((levels.max() + 1,) * 2, bool)
+    joined[levels[channels.source], levels[channels.target]] = True
+    joined[0, 0] = False
+    return pairs[joined[tuple(levels[pairs].T)]]
+
+
+def _lost_cables(fabric: Fabric, whole: Fabric) -> Array:
+    """Switches are matched by GUID."""
+    numbers = {guid: n for n, guid in enumerate(fabric.switch_addresses["node_guid"].tolist())}
+    switch = np.array(
+        [numbers.get(guid, -1) for guid in whole.switch_addresses["node_guid"].tolist()]
+    )
+    links = whole.links.copy()
+    links[:, ::2] = switch[links[:, ::2]]
+    is_lost = (links[:, ::2] >= 0) & ~cabled_ports(fabric)[links[:, ::2], links[:, 1::2]]
+    return links[is_lost.all(axis=1)]

@@ -1,0 +1,1 @@
+"""The problem `intermediate-nodes`: through which node each broken route of a torus goes."""

@@ -1,0 +1,145 @@
+"""The problem `intermediate-nodes`. A genome has each broken route's choice of node.
+
+No route is offered more nodes than it needs, so every design has the fewest lanes.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from optnet.arrays import whole_numbers
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.designs.local import IntermediateDesign, through_nodes
+from optnet.errors import InputError, located
+from optnet.evaluators.builtin import LANES, MAX_LOAD
+from optnet.files.writing import write_csv
+from optnet.network.checks import check_usable
+from optnet.network.naming import find_link
+from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balanced, loaded
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.local.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
+from optnet.routing.trees import pair_demand
+from optnet.searches.space import Genome, Model, Step
+
+TRIES_PER_ROUTE, MOST_TRIES = 400, 2_000_000
+LARGEST_MODEL = 5000  # choices
+FREED_ROUTES = 40
+
+
+class IntermediateOptions(TrafficOptions):
+    failed: list[str] = Field(default=[], max_length=1000)  # links, besides those of the spec
+
+
+class IntermediateNodes(Problem):
+    Options = IntermediateOptions
+    default_objectives = ("lanes", "max-load")
+    figures = ("lanes", "max-load", "stretch")
+    can_improve = improves_in_threads = True
+
+    def __init__(self, options: IntermediateOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        with located(context.place("fabric")):
+            self.routing = dimension_order(self.fabric)
+        with located(context.place("failed")):
+            named = np.array([find_link(self.fabric, name) for name in options.failed], int)
+            self.fabric = check_usable(self.fabric.without_links(named))
+            self.broken = BrokenRoutes(self.fabric, self.routing)
+            if fault := self.decode(self.broken.first_valid).incompleteness():
+                raise InputError(f"{fault}. Fail fewer links.")
+            if not self.broken.choices:
+                raise InputError("no link has failed. Name some, or add failed=5 to the spec.")
+        self._counts = np.array(list(map(len, self.broken.choices)))
+        load = next((goal for goal in context.goals if goal.minimises(MAX_LOAD)), None)
+        self._workloads = load.workloads if load else tuple(filter(None, [context.workload]))
+        self._proves = load.label if load and len(load.workloads) < 2 else None
+
+    def prepare(self) -> None:
+        fabric, broken = self.fabric, self.broken
+        self.bounds[LANES.name] = broken.sets * self.routing.lane_rule.lane_count
+        demands = [workload.demand_on(fabric) for workload in self._workloads]
+        self._demand = np.mean(demands or [pair_demand(fabric)], axis=0, dtype=float)
+        choices = np.append(0, self._counts.cumsum()), np.concatenate(broken.choices)
+        tables = fabric.channels, self.routing.ports, fabric.first_host
+        self._routes = Routes(*tables, broken.destination.copy(), broken.source.copy(), *choices)
+
+    def validated_genome(self, genome: Any) -> Genome:
+        chosen = whole_numbers(genome, "a genome", self._counts.shape, np.uint8, MOST_CHOICES - 1)
+        if (chosen >= self._counts).any():
+            raise InputError("a genome names a choice that its route lacks. Start from sample.")
+        return chosen.copy()
+
+    def decode(self, genome: Genome) -> IntermediateDesign:
+        return through_nodes(self.fabric, self.routing, self.broken.via(genome), self.broken.sets)
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        shortest, first = self.starts()
+        return {
+            "first-valid": lambda: self.decode(first),
+            "shortest": lambda: self.decode(shortest),
+        }
+
+    def starts(self) -> list[Genome]:
+        return [np.zeros_like(self.broken.first_valid), self.broken.first_valid.copy()]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return rng.integers(self._counts).astype(np.uint8)
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """One route is too little for a simulation to see, so up to a tenth of them change."""
+        changes = rng.random(len(genome)) < rng.random() / 10
+        changes[rng.integers(len(genome))] = True
+        return np.where(changes, rng.integers(1 + self.sample(rng)), genome).astype(np.uint8)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        hers = rng.random(self.fabric.host_count) < 0.5
+        return np.where(hers[self.broken.destination], mother, father)
+
+    def every_genome(self) -> Iterator[Genome]:
+        return (np.array(one, np.uint8) for one in product(*map(range, self._counts)))
+
+    def _loaded(self, genome: Genome) -> Loaded:
+        return loaded(self._routes, self.broken.via(genome), self._demand)
+
+    def tie_break(self, genome: Genome) -> float:
+        return float(np.linalg.norm(self._loaded(genome).loads, 8))
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        tries = min(TRIES_PER_ROUTE * len(genome), MOST_TRIES)
+        return balanced(self._routes, self._loaded(genome), genome, tries, rng)
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        if self._counts.sum() > LARGEST_MODEL:
+            return None
+        is_whole_space = self.broken.is_complete and self.broken.sets == 2
+        free = np.flatnonzero(self.broken.nodes == 1)
+        return self._model(self.starts()[0], free, self._proves if is_whole_space else None)
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        """The routes over the hottest links."""
+        from optnet.problems.intermediate_nodes.model import channels_through  # slow to import
+
+        loads, routes = self._loaded(genome).loads, np.flatnonzero(self.broken.nodes == 1)
+        heat = [
+            loads[[*channels_through(self._routes, one, genome[one])]].max()
+            for one in routes.tolist()
+        ]
+        hottest = np.argsort(-np.array(heat) * rng.uniform(0.9, 1, len(routes)))
+        return self._model(genome, routes[hottest[:FREED_ROUTES]], None)
+
+    def _model(self, genome: Genome, free: Array, proves: str | None) -> Model:
+        from optnet.problems.intermediate_nodes.model import load_model  # slow to import
+
+        return load_model(self._routes, self._loaded(genome), genome, free, proves)
+
+    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+        broken, switches = self.broken, np.array(self.fabric.switch_names, object)
+        nodes = broken.via(genome)[broken.destination, broken.source]
+        hosts = np.array(self.fabric.host_names, object)[broken.destination]
+        rows = zip(switches[broken.source], hosts, switches[nodes], strict=True)
+        write_csv(folder / "intermediate.csv", ("switch", "destination", "through"), rows)
+        return [f"{len(nodes):,} routes go through an intermediate node: see intermediate.csv."]

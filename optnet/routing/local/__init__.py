@@ -1,0 +1,1 @@
+"""Rules by which switches get round a dead link without new tables."""
