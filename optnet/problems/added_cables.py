@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import csgraph
 
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
@@ -163,16 +164,21 @@ class AddedCables(Problem):
 
 
 def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:
-    """A tree stays one: its new cables join two levels."""
+    """A tree keeps its shape: a new cable joins two levels within a pod, or within a plane."""
     switches = np.flatnonzero(is_free.any(axis=1))
     pairs = switches[np.column_stack(np.triu_indices(len(switches), 1))]
     if not is_cluster(fabric):
         return pairs
-    levels, channels = switch_levels(fabric), fabric.channels
-    joined = np.zeros((levels.max() + 1,) * 2, bool)
-    joined[levels[channels.source], levels[channels.target]] = True
-    joined[0, 0] = False
-    return pairs[joined[tuple(levels[pairs].T)]]
+    levels, fits = switch_levels(fabric), np.zeros(len(pairs), bool)
+    for lower in range(levels.max()):
+        layer = np.flatnonzero((levels == lower) | (levels == lower + 1))
+        part = -1 - np.arange(fabric.switch_count)
+        part[layer] = csgraph.connected_components(fabric.adjacency[layer][:, layer])[1]
+        fits |= np.ptp(part[pairs], axis=1) == 0
+    is_level = np.ptp(levels[pairs], axis=1) == 0
+    has_level_links = np.ptp(levels[fabric.links[:, ::2]], axis=1) == 0  # as in a dragonfly+
+    on_their_level = np.isin(levels[pairs[:, 0]], levels[fabric.links[has_level_links, 0]])
+    return pairs[np.where(is_level, on_their_level, fits)]
 
 
 def _lost_cables(fabric: Fabric, whole: Fabric) -> Array:

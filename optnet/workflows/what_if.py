@@ -18,6 +18,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
 from optnet.problems.added_cables import AddedCables
 from optnet.routing import congestion
+from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mended_on
 
 TABLES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
@@ -114,15 +115,16 @@ def write_losses(losses: dict[str, list[Loss]], folder: Path) -> None:
 def cable_plan(
     problem: dict[str, Any], fabric: Fabric, seconds: float, seed: int, command: str
 ) -> Plan:
-    """It tries every set of cables if they are few."""
+    """It tries every set of cables if they are few. On a cluster the peak load misleads."""
 
     def plan_for(search: dict[str, Any]) -> Plan:
         shift = {"name": "slowdown", "label": "slowdown", "traffic": all_to_all(fabric)}
+        goals = [{"name": "max-load"}, shift]
         tables = {
             "seed": seed,
             "problem": {"kind": "added-cables", **problem},
             "search": {"seconds": seconds, **search},
-            "objective": [{"name": "max-load"}, shift, {"name": "stretch"}],
+            "objective": [*(goals[::-1] if is_cluster(fabric) else goals), {"name": "stretch"}],
         }
         return make_plan(
             CampaignSource(tables, command=command, flags=FLAGS | {"search.seconds": "--time"})

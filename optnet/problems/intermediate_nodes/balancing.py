@@ -46,8 +46,9 @@ def balanced(
 @kernel
 def _add_all(routes: Routes, state: Loaded, demand: Array) -> None:
     for destination, source in np.ndindex(len(demand), demand.shape[1]):
-        state.flow[destination, source] += demand[destination, source]
-        _add(routes, state, destination, source, demand[destination, source], 1, 1.0)
+        flow = float(demand[destination, source])
+        state.flow[destination, source] += flow
+        _add(routes, state, destination, source, flow, 1, 1.0)
 
 
 @kernel
