@@ -12,10 +12,12 @@ from operator import itemgetter
 from pathlib import Path
 
 from optnet.errors import InputError
+from optnet.files.text import place_in
 
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
+_GROUPED = re.compile(r"(?<![\w.,])[1-9]\d{0,2}\.\d{3}(?![\w.,])")
 
 
 def check_line_count(path: Path, most: int) -> None:
@@ -153,8 +155,18 @@ def _find_header(
         for _, (_, cells) in zip(range(MAX_TITLE_ROWS), rows, strict=False):
             header = [re.sub(r"[\s_-]+", "_", cell.lower()) for cell in cells]
             if set(columns) <= set(header):
+                _check_one_decimal_mark(text, delimiter, path)
                 return header, rows
     return None
+
+
+def _check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:
+    """Beside decimal commas, a point may group thousands."""
+    if delimiter != "," and re.search(r"\d,\d", text) and (found := _GROUPED.search(text)):
+        raise InputError(
+            f"{place_in(path, text, found.start())}: '{found[0]}' could mean two things, since "
+            "the file has decimal commas. Write it with no thousands separator."
+        )
 
 
 def _row(place: str, header: list[str], cells: list[str]) -> Row:

@@ -114,10 +114,14 @@ def test_a_light_load_is_the_utilisation(optnet):
         (["--method", "udflx"], ["Did you mean 'udflex'"]),
         (["--workload", "j.csv"], ["j.csv, line 2", "1 to 16 hosts"]),
         (["--workload", "none.csv"], ["cannot be read"]),
+        (["--workload", "sums.csv"], ["line 3", "seems to be no job"]),
+        (["--workload", "marks.csv"], ["line 3", "'1.400' could mean two things"]),
         (["--largest", 17], ["--largest", "16 hosts"]),
         (["--load", "nan"], ["--load"]),
     ],
 )
 def test_bad_input(optnet, flags, words):
     Path("j.csv").write_text("hosts,duration\n17,1\n")
+    Path("sums.csv").write_text("job,hosts,duration\na,1,1\nTotal,1,1\n")
+    Path("marks.csv").write_text("hosts;duration\n1;2,5\n1;1.400\n")
     assert optnet("allocate", "torus:4x4", *flags).refused(*words)

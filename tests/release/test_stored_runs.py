@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from optnet import load_design
+from optnet import load_design, run_campaign
+from optnet.campaign.store.folder import load_campaign
 from tests.support import ROOT, is_safe, journal
 
 STORED = sorted(path.parent for path in (ROOT / "tests/data").glob("format-*/*/run"))
@@ -89,3 +90,15 @@ def test_an_old_routing_is_repaired_and_exported(optnet, stored):
 def test_a_newer_format_is_refused(optnet, stored, command):
     Path("run/campaign.json").write_text(json.dumps({"format": 99}))
     assert optnet(command, "run").refused("format 99 is newer", "Upgrade optnet")
+
+
+def test_halo_keeps_the_grid_of_its_fabric_in_an_older_run(tmp_path):
+    problem = {"kind": "lash-layers", "fabric": "torus:4x4", "traffic": "Halo:steps=1"}
+    load = {"name": "max-load", "traffic": ["halo"], "label": "load"}
+    tables = {"problem": problem, "search": {"evaluations": 1}, "objective": [load]}
+    run_campaign(tables, tmp_path, jobs=1)
+    stored = tmp_path / "campaign.json"
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"format": 2}))
+    migrated = load_campaign(tmp_path).tables
+    assert migrated["problem"]["traffic"] == "Halo:steps=1,grid=fabric"
+    assert migrated["objective"][0]["traffic"] == ["halo:grid=fabric"]

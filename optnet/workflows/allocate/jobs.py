@@ -64,6 +64,10 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
             raise InputError(
                 f"{path}: unknown column '{column}'. Use job,submitted,hosts,duration."
             )
+        if row["job"].lower() in ("total", "totals", "sum"):
+            raise InputError(
+                f"{row.place}: '{row['job']}' seems to be no job. Remove or rename it."
+            )
         times = row.number("submitted", 0), row.integer("hosts"), row.number("duration")
         yield row.place, Job(row["job"] or str(number), *times)
 
