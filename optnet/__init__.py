@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from optnet.network.fabric import Fabric
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
+    from optnet.report.sweep import run_sweep
     from optnet.searches.driver import Driver, Proposal
     from optnet.simulator.point import Point
     from optnet.simulator.settings import SimulationSettings
@@ -40,6 +41,7 @@ __all__ = [
     "resume_campaign",
     "route_with",
     "run_campaign",
+    "run_sweep",
     "simulate",
 ]
 
@@ -62,6 +64,7 @@ _HOMES = {
     "resume_campaign": "campaign.run",
     "route_with": "designs.routings",
     "run_campaign": "campaign.run",
+    "run_sweep": "report.sweep",
     "simulate": "evaluators.sweeps",
 }
 

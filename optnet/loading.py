@@ -1,35 +1,160 @@
-"""Turn a FABRIC argument, a file or a spec, into a Fabric."""
+"""Turn a FABRIC argument, a file, a spec or a graph, into a Fabric."""
 
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
-from optnet.errors import InputError
+from optnet.errors import InputError, suggest
 from optnet.files.text import read_text
-from optnet.infiniband.port_lines import has_port_lines, read_port_lines
-from optnet.infiniband.records import has_records, read_records
+from optnet.infiniband.addresses import check_not_masked, note_on_lmc
 from optnet.network.fabric import Fabric
 from optnet.network.specs import fabric_from_spec, is_spec
 
 MAX_FABRIC_BYTES = 64 * 2**20
+_BY_NETWORKX = "network.formats.by_networkx:read_graph"
 
 
-def load_fabric(source: str | Path, folder: Path = Path(), *, link_rates: bool = True) -> Fabric:
-    """Read a fabric file, or generate a spec such as `torus:8x8`.
+class Format(NamedTuple):
+    title: str
+    sign: str = ""  # a pattern that only its files have
+    reader: str = ""  # imported when it is needed, since networkx is slow to import
 
-    A relative path is taken from `folder`. The kind of a file is told by its content. Without
-    `link_rates`, a dump's speeds are not read, and all links are equally fast.
+
+FORMATS = {
+    "ibnetdiscover": Format(
+        "ibnetdiscover's records",
+        r'(?im)^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"',
+        "infiniband.records:read_records",
+    ),
+    "ports": Format(
+        "ibnetdiscover -p",
+        r"(?m)^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x",
+        "infiniband.port_lines:read_port_lines",
+    ),
+    "iblinkinfo": Format("iblinkinfo", r"\][ \t]*==\(", "infiniband.link_info:read_link_info"),
+    "lst": Format(
+        "a subnet list",
+        r"(?im)^[ \t]*\{ (?:SW|CA|RT)\S* Ports:",
+        "infiniband.subnet_list:read_subnet_list",
+    ),
+    "gexf": Format("GEXF", r"(?s)\A\s*<.{0,400}?gexf\b", _BY_NETWORKX),
+    "graphml": Format("GraphML", r"\A\s*<", _BY_NETWORKX),
+    "gml": Format("GML", r"(?m)^[ \t]*graph\s*\[", _BY_NETWORKX),
+    "slurm": Format(
+        "topology.conf",
+        r"(?im)^[ \t]*(?:Switch|Block)Name[ \t]*=",
+        "network.formats.slurm:read_topology_conf",
+    ),
+    "anynet": Format(
+        "anynet",
+        r"(?m)^[ \t]*(?:router[ \t]+\d+[ \t]+node|node[ \t]+\d+[ \t]+router)[ \t]+\d",
+        "network.formats.anynet:read_anynet",
+    ),
+    "edges": Format("an edge list"),
+    "adjlist": Format("an adjacency list"),
+    "matrix": Format("an adjacency matrix"),
+}
+_NOT_READ = {
+    "JSON": r"\A\s*(?:\{\s*\"|\[\s*[\[{\"])",
+    "Graphviz": r"(?m)^\s*(?:strict\s+)?(?:di)?graph\b[^\n]*\{",
+    "Pajek": r"(?im)^\*(?:vertices|network)\b",
+    "Matrix Market": r"\A%%MatrixMarket",
+    "graph6 or sparse6": r"\A>>(?:graph|sparse)6<<",
+    "LEDA": r"(?m)^LEDA\.GRAPH",
+    "forwarding tables": r"(?im)^[ \t]*Unicast lids\b|dump_ucast_routes:",
+}
+
+
+def load_fabric(
+    source: Any, folder: Path = Path(), *, link_rates: bool = True, format: str | None = None
+) -> Fabric:
+    """Read a fabric file, generate a spec such as `torus:8x8`, or convert a networkx graph.
+
+    A relative path is taken from `folder`. The kind of a file is told by its content, unless
+    `format` names it, or a prefix as in `matrix:links.txt`. Without `link_rates`, a dump's speeds
+    are not read, and all links are equally fast.
     """
+    if not isinstance(source, str | Path):
+        return source if isinstance(source, Fabric) else _of_graph(source, link_rates)
     path = folder / Path(source).expanduser()
-    if not path.exists():
-        if is_spec(str(source)):
+    if len(path.name) > 255 or not path.exists():
+        prefix, _, rest = str(source).partition(":")
+        if rest and prefix in FORMATS:
+            return load_fabric(Path(rest), folder, link_rates=link_rates, format=prefix)
+        if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")
     text = read_text(path, MAX_FABRIC_BYTES)
-    if has_records(text):
-        return read_records(path, text, link_rates)
-    if has_port_lines(text):
-        return read_port_lines(path, text, link_rates)
-    from optnet.network import edge_list, graphml  # networkx is slow to import
+    kind, fabric = _read(path, text, format and format_named(format), link_rates)
+    found = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
+    found += f", {len(fabric.links):,} links"
+    notes = note_on_lmc(fabric) if kind in ("ports", "iblinkinfo", "lst") else ()
+    return replace(
+        fabric,
+        notes=(*fabric.notes, *notes, f"Read {path.name} as {FORMATS[kind].title}: {found}."),
+    )
 
-    if text.lstrip().startswith("<"):
-        return graphml.read_graphml(path, link_rates)
-    return edge_list.read_edge_list(path, text)
+
+def format_named(name: str) -> str:
+    if (kind := name.strip().lower()) not in FORMATS:
+        raise InputError(f"there is no format '{name}'. {suggest(kind, FORMATS)}")
+    return kind
+
+
+def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[str, Fabric]:
+    kind = forced or next(
+        (k for k, one in FORMATS.items() if one.sign and re.search(one.sign, text)), None
+    )
+    if kind and (reader := FORMATS[kind].reader):
+        read: Callable[..., Fabric] = resolve_name(f"optnet.{reader}")
+        if reader.startswith("infiniband"):
+            check_not_masked(path, text)
+            return kind, read(path, text, link_rates)
+        if reader == _BY_NETWORKX:
+            return kind, read(kind, path, text, link_rates)
+        return kind, read(path, text)
+    for name, sign in _NOT_READ.items() if not forced else ():
+        if re.search(sign, text):
+            raise InputError(
+                f"{path}: this is {name}, not a kind of fabric file. Give a dump, or GraphML."
+            )
+    from optnet.network.formats import cells, edge_list
+
+    table = cells.cells_of(path, text)
+    readers = {
+        "edges": partial(edge_list.read_edges, is_forced=bool(forced)),
+        "adjlist": edge_list.read_adjacency_list,
+        "matrix": partial(edge_list.read_matrix, is_forced=bool(forced)),
+    }
+    kind = kind or edge_list.kind_of(table)
+    return kind, readers[kind](table)  # type: ignore[operator]
+
+
+def _of_graph(graph: Any, link_rates: bool) -> Fabric:
+    import networkx as nx
+
+    from optnet.network.graphs import fabric_of_graph
+
+    if not isinstance(graph, nx.Graph):
+        raise InputError(
+            f"a fabric cannot be a {type(graph).__name__}. Give a path, a spec or a networkx graph."
+        )
+    return fabric_of_graph(str(graph.name or "graph"), graph, link_rates)
+
+
+def as_first_released(source: str, folder: Path) -> str:
+    """The first release took every line of a plain file as a link, and its runs go on that way."""
+    with suppress(InputError, OSError):
+        text = read_text(folder / source, MAX_FABRIC_BYTES)
+        if not any(one.sign and re.search(one.sign, text) for one in FORMATS.values()):
+            as_lines = load_fabric(source, folder, format="edges").cabling_digest
+            with suppress(InputError):
+                if load_fabric(source, folder).cabling_digest == as_lines:
+                    return source
+            return f"edges:{source}"
+    return source

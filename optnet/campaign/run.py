@@ -8,14 +8,22 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from optnet.campaign.read.objects import INPUTS, with_files
 from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
-from optnet.campaign.read.source import name_objects, source_of
+from optnet.campaign.read.source import CampaignSource, name_objects, source_of
 from optnet.campaign.search import claims, measuring
 from optnet.campaign.search.finalists import choose_finalist
 from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.proofs import problem_bounds
-from optnet.campaign.store.folder import RESULT, check_free, load_campaign, locked, save_campaign
+from optnet.campaign.store.folder import (
+    CAMPAIGN,
+    RESULT,
+    check_free,
+    load_campaign,
+    locked,
+    save_campaign,
+)
 from optnet.campaign.store.record import RunRecord
 from optnet.campaign.store.result import (
     CampaignResult,
@@ -28,9 +36,14 @@ from optnet.designs.archive import save_design
 from optnet.errors import InputError, StorageError
 from optnet.evaluators.cluster import connect
 from optnet.evaluators.pool import Resources, job_count
+from optnet.files.formats import FORMAT
 
 # (what is being done, the share of the budget that is spent)
 ProgressCallback = Callable[[str, float], None]
+_NEWER_KEYS: dict[str, Any] = dict.fromkeys(("share_traffic", "link_rates"), True) | {
+    "evaluator": {"race", "redraw"},
+    "search": {"fair"},
+}
 
 
 def run_campaign(
@@ -42,12 +55,22 @@ def run_campaign(
 ) -> CampaignResult:
     """Run a campaign file, or its tables as a dictionary. Without `out` no files are kept.
 
-    In a dictionary, a function or a class may stand where a name would.
+    In a dictionary, a function or a class may stand where a name would, a graph or a Fabric for
+    the fabric, and an array for traffic or a mapping.
     """
-    plan = make_plan(source_of(campaign))
-    keeping = tempfile.TemporaryDirectory() if out is None else nullcontext(str(out))
-    with keeping as folder, resources_for(jobs, scheduler) as resources:
-        return run_plan(plan, Path(folder), resources)
+    with campaign_in(campaign, out) as (source, folder):
+        plan = make_plan(source)
+        with resources_for(jobs, scheduler) as resources:
+            return run_plan(plan, folder, resources)
+
+
+@contextmanager
+def campaign_in(
+    campaign: Mapping[str, Any] | str | Path, out: str | Path | None
+) -> Iterator[tuple[CampaignSource, Path]]:
+    """With the folder for its run, which keeps the graphs and arrays of a dictionary."""
+    with tempfile.TemporaryDirectory() if out is None else nullcontext(str(out)) as folder:
+        yield source_of(with_files(campaign, Path(folder, INPUTS))), Path(folder)
 
 
 def resume_campaign(
@@ -118,6 +141,26 @@ def resume_folder(
         if extended is not stored:
             save_campaign(plan, out)
         return _run_to_the_end(plan, out, resources, watch, started)
+
+
+def run_or_resume(
+    plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
+) -> CampaignResult:
+    if not (folder / CAMPAIGN).exists():
+        return run_plan(plan, folder, resources, watch)
+    stored = load_campaign(folder)
+    # As it resolves today, with any defaults that are newer. An older format keeps its own meaning.
+    asked = (
+        None
+        if stored.changed_inputs()
+        else make_plan(stored.source(folder, plan.source.given)).settings
+    )
+    meaning = _NEWER_KEYS if stored.format < FORMAT else None
+    if asked is None or asked.model_dump(exclude=meaning) != plan.settings.model_dump(
+        exclude=meaning
+    ):
+        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
+    return resume_folder(folder, resources, watch, given=plan.source.given)
 
 
 def _run_to_the_end(

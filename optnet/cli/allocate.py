@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from optnet.cli.options import FabricArgument, JsonOption, SeedOption
+from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
 from optnet.cli.output import print_json, print_notes, print_table, progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError
@@ -43,6 +43,7 @@ def allocate(
     out: Annotated[
         Path | None, typer.Option(help="A folder for the picture, the jobs and the routings.")
     ] = None,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Replay a stream of jobs, and compare ways to give them hosts.
@@ -57,6 +58,7 @@ def allocate(
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
     from optnet.workflows.allocate.replay import replay, states_of
 
+    fabric = in_format(fabric, file_format)
     names = [plain_name(name) for text in method or METHODS for name in text.split(",")]
     methods = {name: find_method(name) for name in names}
     if load is not None and not 0 < load < math.inf:

@@ -1,11 +1,13 @@
 """`optnet convert`"""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricOrRunArgument
+from optnet.cli.options import FabricOrRunArgument, FormatOption, in_format
 from optnet.cli.output import print_notes
 from optnet.errors import InputError
 
@@ -14,23 +16,36 @@ def convert(
     fabric: FabricOrRunArgument,
     target: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="Ends in .net or .topo for ibsim, or in .graphml."),
+        typer.Argument(metavar="FILE", help="Ends in .net or .topo, .graphml, .anynet or .conf."),
     ],
+    link_delay: Annotated[int, typer.Option(min=1, help="Cycles on a link, for anynet.")] = 10,
+    global_link_delay: Annotated[int, typer.Option(min=1, help="The same on a global link.")] = 100,
+    file_format: FormatOption = None,
 ) -> None:
-    """Write a fabric as an ibsim net file or as GraphML.
+    """Write a fabric for ibsim, as GraphML, for BookSim, or as Slurm's topology.conf.
 
     Example: optnet convert torus:8x8 torus.net
     """
     from optnet.designs.arguments import fabric_for
     from optnet.infiniband.net_file import write_net_file
-    from optnet.network.graphml import write_graphml
+    from optnet.network.formats.anynet import write_anynet
+    from optnet.network.formats.by_networkx import write_graphml
+    from optnet.network.formats.slurm import write_topology_conf
 
-    writers = {".net": write_net_file, ".topo": write_net_file, ".graphml": write_graphml}
+    writers: dict[str, Callable[..., None]] = {
+        ".net": write_net_file,
+        ".topo": write_net_file,
+        ".graphml": write_graphml,
+        ".anynet": partial(
+            write_anynet, link_delay=link_delay, global_link_delay=global_link_delay
+        ),
+        ".conf": write_topology_conf,
+    }
     if target.suffix.lower() not in writers:
         raise InputError(f"{target}: unknown kind of file. End its name in {', '.join(writers)}.")
     if target.exists():
         raise InputError(f"{target}: exists already. Choose another name, or remove it.")
-    network = fabric_for(fabric)
+    network = fabric_for(in_format(fabric, file_format))
     writers[target.suffix.lower()](network, target)
     print_notes(network.notes)
     print(f"{network}, written to {target}")

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricOrRunArgument, ManagerOption, SiteOption
+from optnet.cli.options import (
+    FabricOrRunArgument,
+    FormatOption,
+    ManagerOption,
+    SiteOption,
+    in_format,
+)
 from optnet.cli.output import NEGATIVE_ANSWER, print_notes
 from optnet.errors import located
 
@@ -28,22 +34,24 @@ def export(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace an earlier export, all files or none.")
     ] = False,
+    file_format: FormatOption = None,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
 
     Example: optnet export fabric.topo --routing d3r --out routing
     """
     from optnet.campaign.store.folder import check_free
-    from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
+    from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
     from optnet.infiniband.export import EXPORTED_FILES, Deployment
 
+    fabric = in_format(fabric, file_format)
     if not replace:
         check_free(out, EXPORTED_FILES, ", or give --replace")
     deployment = Deployment.of(lanes, manager, site)
     network, routing = fabric_for(fabric), routing or own_routing(fabric)
     with located("--routing"):
-        design = design_for(network, routing)
-    print_notes([*network.notes, *recabling_note(routing, design, network)])
+        design, notes = asked_design(network, routing)
+    print_notes([*network.notes, *notes, *recabling_note(routing, design, network)])
     if fault := design.fault():
         print(f"Nothing is exported: {routing} on this fabric: {fault}.")
         raise typer.Exit(NEGATIVE_ANSWER)

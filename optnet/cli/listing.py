@@ -5,12 +5,13 @@ from optnet.cli.output import print_json
 
 
 def list_names(as_json: JsonOption = False) -> None:
-    """List the problems, drivers, objectives, routings, traffic and fabrics.
+    """List the problems, drivers, objectives, routings, traffic, fabrics and formats.
 
     Example: optnet list --json
     """
     from optnet.designs.routings import ROUTINGS
     from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+    from optnet.loading import FORMATS
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
@@ -23,6 +24,7 @@ def list_names(as_json: JsonOption = False) -> None:
         "routings": list(ROUTINGS),
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],
+        "formats": list(FORMATS),
     }
     if as_json:
         print_json(names)

@@ -8,11 +8,13 @@ from typing import Annotated
 
 import typer
 
+from optnet.errors import located
+
 FabricArgument = Annotated[
     str,
     typer.Argument(
         metavar="FABRIC",
-        help="A file (ibnetdiscover, ibsim net, GraphML, edge list) or a spec such as torus:8x8.",
+        help="A file (a dump, topology.conf, a graph) or a spec such as torus:8x8.",
     ),
 ]
 FabricOrRunArgument = Annotated[
@@ -28,6 +30,10 @@ ManagerOption = Annotated[
 SiteOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="Keep to this opensm.conf and its SLs.")
 ]
+FormatOption = Annotated[
+    str | None,
+    typer.Option("--format", help="Of FABRIC, from `optnet list`.  [default: by its content]"),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
@@ -37,6 +43,16 @@ SchedulerOption = Annotated[
 ]
 CampaignArgument = Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="A TOML file.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]
+
+
+def in_format(fabric: str, name: str | None) -> str:
+    """As a campaign would name it."""
+    if name is None:
+        return fabric
+    from optnet.loading import format_named  # slow to import
+
+    with located("--format"):
+        return f"{format_named(name)}:{fabric}"
 
 
 def job_count(jobs: int | None) -> int:

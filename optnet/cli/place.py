@@ -9,16 +9,18 @@ import typer
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
     FabricArgument,
+    FormatOption,
     JobsOption,
     JsonOption,
     SeedOption,
+    in_format,
     job_count,
     typed_command,
 )
 from optnet.cli.output import print_json, print_notes, progress_bar
 from optnet.cli.simulation_flags import setting
 
-PROBLEM_KEYS = ("fabric", "traffic", "routing", "hosts", "ranks_per_host", "ranks")
+PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks")
 SIMULATION_KEYS = ("flit_bytes", "cycle_ns", "compute_scale")
 
 
@@ -49,6 +51,7 @@ def place(
     compute_scale: flags.ComputeScale = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Place a job's ranks on its hosts, and write files for mpirun and srun.
@@ -59,10 +62,12 @@ def place(
     from optnet.cli.summary import exit_status, print_summary
     from optnet.workflows.place import PlaceRequest, place_ranks
 
+    fabric = in_format(fabric, file_format)
+
     def given(keys: tuple[str, ...]) -> dict[str, Any]:
         return {key: context.params[key] for key in keys if context.params[key] is not None}
 
-    tables = given(PROBLEM_KEYS), given(SIMULATION_KEYS)
+    tables = {"fabric": fabric, **given(PROBLEM_KEYS)}, given(SIMULATION_KEYS)
     request = PlaceRequest(*tables, objective, driver, seconds, seed, typed_command())
     with progress_bar() as show:
         result = place_ranks(request, out, job_count(jobs), show, started)

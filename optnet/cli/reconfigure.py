@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.options import FabricArgument, JsonOption, SeedOption
+from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
@@ -72,13 +72,14 @@ def reconfigure(
     csv: Annotated[Path | None, typer.Option(help="Write the loads over time.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Plot them.")] = None,
     seed: SeedOption = 1,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fail links or a switch under load, and simulate the way to new routes.
 
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
-    from optnet.designs.arguments import design_for
+    from optnet.designs.arguments import asked_design, design_for
     from optnet.evaluators.reconfiguration.costs import Costs
     from optnet.evaluators.reconfiguration.experiment import Experiment, check_method
     from optnet.evaluators.reconfiguration.failure import failure_of
@@ -89,6 +90,7 @@ def reconfigure(
     from optnet.routing.previous import PreviousRouting
     from optnet.simulator.settings import SimulationSettings
 
+    fabric = in_format(fabric, file_format)
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
@@ -100,7 +102,9 @@ def reconfigure(
     usual = {"froots": "froots"} | {name: one.routing for name, one in LOCAL_METHODS.items()}
     own = next((usual[name] for name in methods if name in usual), None)
     with located("--routing" if routing else "--method" if own else "--final"):
-        design = design_for(network, routing or own or final)
+        design, notes = (
+            asked_design(network, routing) if routing else (design_for(network, own or final), [])
+        )
     failure = failure_of(design.fabric, fail_links, fail_switch, seed, fail_link or (), interval)
     experiment = Experiment(design, failure, final, settings, costs, seed)
     outcomes = {}
@@ -114,7 +118,7 @@ def reconfigure(
                 show(f"{methods[done]}, cycle {cycle:,}", done / len(methods))
 
             outcomes[name] = experiment.run(name, offered, watch)
-    print_notes(network.notes)
+    print_notes([*network.notes, *notes])
     lost = PreviousRouting(design, failure.remains).differences()
     failed = lost["switches lost"] or lost["links lost"]
     rows = {n: _figures(o) for n, o in outcomes.items()}

@@ -7,6 +7,7 @@ import typer
 
 from optnet.cli.options import JobsOption, JsonOption, SchedulerOption
 from optnet.cli.output import progress_bar
+from optnet.errors import InputError
 
 
 def resume(
@@ -26,8 +27,17 @@ def resume(
     """
     from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
+    from optnet.workflows.sweep import SWEEP, stored_sweep
 
     budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
+    if (folder / SWEEP).is_file():
+        from optnet.cli.sweep import run_sweep
+
+        if any(budget.values()):
+            raise InputError(
+                f"{folder}: a sweep keeps its budgets. Start another, or resume one run."
+            )
+        run_sweep(stored_sweep(folder), folder, jobs, scheduler, as_json)
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         result = resume_folder(folder, resources, show, budget)
     conclude(result, as_json)

@@ -10,11 +10,13 @@ import typer
 
 from optnet.cli.options import (
     FabricArgument,
+    FormatOption,
     JobsOption,
     JsonOption,
     ManagerOption,
     SeedOption,
     SiteOption,
+    in_format,
     job_count,
     typed_command,
 )
@@ -60,6 +62,7 @@ def route(
     site: SiteOption = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Route a fabric, and write files that OpenSM loads.
@@ -75,6 +78,7 @@ def route(
     from optnet.workflows.route.request import RouteRequest
     from optnet.workflows.route.run import route_fabric
 
+    fabric = in_format(fabric, file_format)
     request = RouteRequest(
         fabric,
         lanes,

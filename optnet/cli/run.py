@@ -39,6 +39,10 @@ def run(
     source = replace(read_campaign(campaign), command=typed_command())
     if seed is not None:
         source = replace(source, tables={**source.tables, "seed": seed})
+    if "sweep" in source.tables:
+        from optnet.cli.sweep import run_sweep
+
+        run_sweep(source, out or default_folder(campaign), jobs, scheduler, as_json)
     plan = make_plan(source)
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         result = run_plan(plan, out or default_folder(campaign), resources, show)

@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.options import FabricOrRunArgument, JobsOption, JsonOption, SeedOption, job_count
+from optnet.cli.options import (
+    FabricOrRunArgument,
+    FormatOption,
+    JobsOption,
+    JsonOption,
+    SeedOption,
+    in_format,
+    job_count,
+)
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
@@ -82,6 +90,7 @@ def simulate(
         int, typer.Option(min=1, max=1000, help="Runs at each load; intervals are then over them.")
     ] = 1,
     jobs: JobsOption = None,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a routing under synthetic traffic, a matrix or a trace.
@@ -93,7 +102,7 @@ def simulate(
     """
     from optnet.cli.caveats import caveats
     from optnet.cli.points import print_points
-    from optnet.designs.arguments import design_for, fabric_for, own_routing, recabling_note
+    from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
     from optnet.evaluators.sweeps import plan_change, sweep
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.model import Trace
@@ -103,6 +112,7 @@ def simulate(
     from optnet.report.figure_files import check_figure_path
     from optnet.simulator.settings import SimulationSettings
 
+    fabric = in_format(fabric, file_format)
     settings = settings_from(context, SimulationSettings)
     if plot is not None:
         check_figure_path(plot)
@@ -110,10 +120,11 @@ def simulate(
     network = as_dragonfly(network) if dragonfly else network
     workload = Workload(settings.traffic, settings.mapping)
     with located("--routing"):
-        designs = {name: design_for(network, name) for name in routing}
+        asked = {name: asked_design(network, name) for name in routing}
+    designs = {name: design for name, (design, _) in asked.items()}
     sweeps, methods, notes = {}, {}, [*network.notes]
-    for name, design in designs.items():
-        notes += recabling_note(name, design, network)
+    for name, (design, remarks) in asked.items():
+        notes += remarks + recabling_note(name, design, network)
         if (placed := design.placing(workload)) is not workload:
             notes.append(f"{name} brings its own mapping of ranks.")
         sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))

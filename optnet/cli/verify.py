@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument, JsonOption, ManagerOption
+from optnet.cli.options import FabricArgument, FormatOption, JsonOption, ManagerOption, in_format
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.report.numbers import number
 
@@ -33,6 +33,7 @@ def verify(
     one_way: Annotated[
         bool, typer.Option("--one-way", help="Assume that replies never use the request's SL.")
     ] = False,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Check anyone's forwarding tables: completeness, loops, deadlock, slowdown and load.
@@ -43,6 +44,7 @@ def verify(
     from optnet.infiniband.subnet_check import MANAGER, MULTICAST, SubnetFiles
     from optnet.loading import load_fabric
 
+    fabric = in_format(fabric, file_format)
     network = load_fabric(fabric)
     files = SubnetFiles(policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl)
     found = verification.verify(network, lfts, files, one_way=one_way)

@@ -9,9 +9,11 @@ import typer
 
 from optnet.cli.options import (
     FabricOrRunArgument,
+    FormatOption,
     JobsOption,
     JsonOption,
     SeedOption,
+    in_format,
     job_count,
     typed_command,
 )
@@ -47,6 +49,7 @@ def what_if(
     ] = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Rank every cable and switch by what its loss would cost, once the routes are mended.
@@ -56,11 +59,12 @@ def what_if(
     from optnet.campaign.run import run_plan
     from optnet.campaign.store.folder import check_free
     from optnet.cli.summary import exit_status, print_summary
-    from optnet.designs.arguments import design_for, fabric_for, own_routing
+    from optnet.designs.arguments import asked_design, fabric_for, own_routing
     from optnet.designs.routings import balanced_design
     from optnet.evaluators.pool import Resources
     from optnet.workflows import what_if as workflow
 
+    fabric = in_format(fabric, file_format)
     is_run, cores = Path(fabric).is_dir(), job_count(jobs)
     if is_run and (add or out or routing):
         raise InputError("a run gets its own tables, in its folder. For more, give its fabric.")
@@ -75,7 +79,7 @@ def what_if(
         check_free(out)
     with located("--routing"):
         named = own_routing(fabric) if is_run else routing
-        design = design_for(network, named) if named else balanced_design(network)
+        design, notes = asked_design(network, named) if named else (balanced_design(network), [])
     with progress_bar() as show:
         losses = workflow.ranked_losses(design, cores, show)
     if plan:
@@ -86,7 +90,7 @@ def what_if(
             result = run_plan(plan, Path(folder), Resources(cores), show)
     if out or is_run:
         workflow.write_losses(losses, out or Path(fabric))
-    print_notes(network.notes)
+    print_notes([*network.notes, *notes])
     if as_json:
         tables = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
         added = (

@@ -22,19 +22,11 @@ from optnet.simulator.settings import SimulationSettings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AdaptiveDesign(Design):
+class HopByHopDesign(Design):
     """`routing` holds the minimal routes that it departs from."""
 
     spec: str  # such as `ofar:local=70`
-    dragonfly: IntactDragonfly  # without the links that a physical escape ring adds to `fabric`
-    avoidance: DeadlockAvoidance
-    kind = "adaptive"
     adapts = True
-
-    def __post_init__(self) -> None:
-        if self.fabric is not self.avoidance.fabric:
-            raise InputError(f"{self.name} was set up for another fabric. Use route_with.")
-        super().__post_init__()
 
     def __repr__(self) -> str:
         return f"AdaptiveDesign({self.fabric}; {self.spec})"
@@ -48,6 +40,33 @@ class AdaptiveDesign(Design):
         return adaptive_values(self.spec)
 
     @property
+    def summary(self) -> NoReturn:
+        raise InputError(f"{self.name} has no fixed routes to count. Simulate it instead.")
+
+    def fault(self) -> str | None:
+        return DEADLOCK if self.cycle else None
+
+    def export(self, folder: Path, to: object = None) -> NoReturn:
+        raise InputError(f"{self.name} has no tables to load. Export a routing by table.")
+
+    def without_links(self, failed: Array) -> NoReturn:
+        raise InputError(f"{self.name} needs every link. Leave out the failures.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AdaptiveDesign(HopByHopDesign):
+    """On a whole dragonfly."""
+
+    dragonfly: IntactDragonfly  # without the links that a physical escape ring adds to `fabric`
+    avoidance: DeadlockAvoidance
+    kind = "adaptive"
+
+    def __post_init__(self) -> None:
+        if self.fabric is not self.avoidance.fabric:
+            raise InputError(f"{self.name} was set up for another fabric. Use route_with.")
+        super().__post_init__()
+
+    @property
     def cycle(self) -> list[LaneChannel]:
         return list(self.avoidance.cycle)
 
@@ -55,19 +74,9 @@ class AdaptiveDesign(Design):
     def lanes(self) -> int:
         return self.avoidance.lanes
 
-    @property
-    def summary(self) -> NoReturn:
-        raise InputError(f"{self.name} has no fixed routes to count. Simulate it instead.")
-
-    def fault(self) -> str | None:
-        return DEADLOCK if self.cycle else None
-
     def router(self, settings: SimulationSettings) -> Router:
         setup = AdaptiveSetup(self.parameters, self.dragonfly.tables, self.avoidance)
         return find_adaptive(self.name).router(setup, settings)
-
-    def export(self, folder: Path, to: object = None) -> NoReturn:
-        raise InputError(f"{self.name} has no tables to load. Export a routing by table.")
 
     def record(self) -> Record:
         facts, arrays = fabric_record(self.dragonfly.fabric)
@@ -80,9 +89,6 @@ class AdaptiveDesign(Design):
 
     def on_fabric(self, fabric: Fabric) -> "AdaptiveDesign | None":
         return self if fabric.cabling_digest == self.dragonfly.fabric.cabling_digest else None
-
-    def without_links(self, failed: Array) -> NoReturn:
-        raise InputError(f"{self.name} needs every link. Leave out the failures.")
 
 
 def adaptive_design(fabric: Fabric, name: str, values: Values) -> AdaptiveDesign:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.designs.adaptive import AdaptiveDesign
+from optnet.designs.by_hop import RisingLanesDesign
 from optnet.designs.design import Design
 from optnet.designs.froots import FrootsDesign
 from optnet.designs.local import IntermediateDesign
@@ -20,7 +21,15 @@ from optnet.files.writing import replacing
 
 BEST = "best.npz"
 KINDS = {
-    one.kind: one for one in (Design, AdaptiveDesign, FrootsDesign, IntermediateDesign, TwinDesign)
+    one.kind: one
+    for one in (
+        Design,
+        AdaptiveDesign,
+        FrootsDesign,
+        IntermediateDesign,
+        RisingLanesDesign,
+        TwinDesign,
+    )
 }
 
 

@@ -1,8 +1,9 @@
 """Turn the arguments FABRIC and --routing, either of which may be a run folder, into objects."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from optnet.designs.archive import load_design, read_stored
+from optnet.designs.archive import BEST, load_design, read_stored
 from optnet.designs.design import Design
 from optnet.designs.routings import ROUTINGS, design_from_lfts, route_with
 from optnet.errors import InputError
@@ -38,6 +39,17 @@ def design_for(fabric: Fabric, routing: str, folder: Path = Path()) -> Design:
         f"{routing} was made for another fabric ({design.fabric}). Give that one, or the run "
         "folder as the fabric."
     )
+
+
+def asked_design(fabric: Fabric, routing: str) -> tuple[Design, list[str]]:
+    """For --routing, with notes. A run for this fabric goes before a routing of the same name."""
+    if routing.lower() in ROUTINGS and Path(routing, BEST).is_file():
+        with suppress(InputError):
+            note = (
+                f"{routing} is the run folder here. For the routing of that name, write {routing}:"
+            )
+            return design_for(fabric, f"{routing}/"), [note]
+    return design_for(fabric, routing), []
 
 
 def recabling_note(routing: str, design: Design, fabric: Fabric) -> list[str]:

@@ -39,13 +39,24 @@ class Design(RoutedFabric):
     adapts: ClassVar[bool] = False  # whether it decides at each hop
 
     @staticmethod
-    def from_tables(fabric: Fabric, ports: ArrayLike, layers: ArrayLike | None = None) -> "Design":
+    def from_tables(
+        fabric: Fabric,
+        ports: ArrayLike,
+        layers: ArrayLike | None = None,
+        hop_lanes: ArrayLike | None = None,
+    ) -> "Design":
         """`ports` is [destination host, switch]. `layers` is the lane of each [source host,
-        destination host], by default 0."""
+        destination host], by default 0. `hop_lanes`, shaped as `ports`, is added to that lane on
+        the link by which a packet leaves each switch."""
         hosts, rule = fabric.host_count, one_lane(fabric)
         if layers is not None:
             lanes = whole_numbers(layers, "layers", (hosts, hosts), np.uint8, MAX_LANES - 1)
             rule = layered(fabric, np.arange(hosts), lanes)
+        if hop_lanes is not None:
+            shape, most = (hosts, fabric.switch_count), MAX_LANES - rule.lane_count
+            rule = rule._replace(
+                hop_lanes=whole_numbers(hop_lanes, "hop_lanes", shape, np.uint8, most)
+            )
         return Design(fabric, Routing(ports, rule))  # type: ignore[arg-type]
 
     def router(self, settings: SimulationSettings) -> Router:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.network.fabric import Fabric
-from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
+from optnet.network.layouts import Dragonfly, Grid, Layout, Plain, TwinTorus
 
 _ARRAYS = ("links", "host_switch", "host_port", "computes", "switch_addresses", "host_addresses")
 _OPTIONAL_ARRAYS = ("port_speeds", "port_lanes")
@@ -38,6 +38,8 @@ def fabric_of(record: Record) -> Fabric:
 def _layout(fields: Mapping[str, Any] | None) -> Layout | None:
     if fields is None:
         return None
+    if "switch_count" in fields:
+        return Plain(fields["switch_count"])
     if "groups" in fields:
         return Dragonfly(tuple(fields["groups"]))
     if "cards" in fields:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import NoneType
 
 import numpy as np
 
-from optnet.designs.adaptive import adaptive_design, adaptive_values, routing_name
+from optnet.designs.adaptive import routing_name
+from optnet.designs.by_hop import adaptive_on
 from optnet.designs.design import Design
 from optnet.designs.froots import froots
 from optnet.designs.local import through_nearest_nodes
@@ -61,7 +61,7 @@ def route_with(fabric: Fabric, routing: str) -> Design:
         return design_from_lfts(fabric, Path(routing))
     name = routing_name(routing)
     if name in ADAPTIVE:
-        return adaptive_design(fabric, name, adaptive_values(routing))
+        return adaptive_on(fabric, routing)
     if name not in TABLE_ROUTINGS:
         mend = (
             "Name one at a time."
@@ -82,10 +82,10 @@ def route_with(fabric: Fabric, routing: str) -> Design:
 
 def usual_design(fabric: Fabric) -> Design:
     """A safe routing of the kind that such a fabric usually runs."""
-    by_layout = {Grid: "dor", TwinTorus: "dort", Dragonfly: "d3r", NoneType: None}
+    by_layout: dict[type, str] = {Grid: "dor", TwinTorus: "dort", Dragonfly: "d3r"}
     is_small = fabric.switch_count <= MOST_SWITCHES_FOR_LASH
     for name in (
-        by_layout[type(fabric.layout)],
+        by_layout.get(type(fabric.layout)),
         is_cluster(fabric) and "ftree",
         is_small and "lash",
     ):

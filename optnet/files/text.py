@@ -15,7 +15,7 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, as_saved: bool = F
     encoding, newline = ("utf-8", "") if as_saved else ("utf-8-sig", None)
     with (
         _reading(path, max_bytes),
-        path.open(encoding=encoding, errors="replace", newline=newline) as file,
+        path.open(encoding=encoding, newline=newline) as file,
     ):
         text = file.read()
     if "\0" in text:
@@ -37,6 +37,11 @@ def _reading(path: Path, max_bytes: int) -> Iterator[None]:
                 "Check that it is the right file."
             )
         yield
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     note_input(path)

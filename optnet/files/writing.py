@@ -14,6 +14,8 @@ from optnet.errors import StorageError
 @contextmanager
 def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     """Write a file beside `path` and move it into place, so that readers never see half."""
+    if path.is_dir():
+        raise StorageError(f"{path}: this is a folder. Give the name of a file.")
     partial = path.with_name(path.name + ".partial")
     text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:

@@ -1,17 +1,21 @@
 """LIDs: who owns each, and whether a fabric's can be used in tables at all."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from optnet.compiled import Array
 from optnet.errors import InputError
+from optnet.files.text import place_in
 from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 
 LAST_UNICAST_LID = 0xBFFF
+PERMISSIVE_LID = 0xFFFF
 BLOCK_LIDS = 64  # table entries in one management packet
+_GUID_LIKE = re.compile(r"(?:0x|\"[SHR]-|GUID:)([0-9a-fA-F]*+[xX*?#]{2}[0-9a-fA-FxX*?#]*)(?!\w)")
 
 
 class Lids(NamedTuple):
@@ -35,6 +39,11 @@ def list_lids(fabric: Fabric) -> Lids:
             "address it. Let a subnet manager bring the fabric up (`opensm -o`), then save "
             "`ibnetdiscover` again, with its comments."
         )
+    for end in np.flatnonzero(addresses["lid"] == PERMISSIVE_LID)[:1]:
+        raise InputError(
+            f"{fabric.name}: '{names[end]}' shows LID {PERMISSIVE_LID}, which means that no subnet "
+            "manager has given it one yet. Let one bring the fabric up, then dump it again."
+        )
     owner = np.repeat(np.arange(len(addresses)), 1 << addresses["lmc"])
     lid = addresses["lid"][owner] + occurrence(owner)
     order = np.argsort(lid, kind="stable")
@@ -50,6 +59,25 @@ def list_lids(fabric: Fabric) -> Lids:
             f"{lid[index]}. Let the subnet manager finish, then save `ibnetdiscover` again."
         )
     return Lids(lid, owner, addresses["port_guid"][owner])
+
+
+def check_not_masked(path: Path, text: str) -> None:
+    for found in _GUID_LIKE.finditer(text):
+        if len(found[1]) >= 8:
+            raise InputError(
+                f"{place_in(path, text, found.start())}: the GUID '{found[0]}' is masked, so nodes "
+                "cannot be told apart or addressed. Give the dump as it was made."
+            )
+
+
+def note_on_lmc(fabric: Fabric) -> tuple[str, ...]:
+    """For a kind of file that does not hold the LMC."""
+    lids = fabric.host_addresses["lid"]
+    note = (
+        "All host LIDs are even, as with an LMC above 0, which this kind of file does not show; "
+        "it is taken as 0. A dump by ibnetdiscover, without -p, holds the LMC."
+    )
+    return (note,) if len(lids) > 3 and lids.all() and not (lids % 2).any() else ()
 
 
 def find_port(fabric: Fabric, name: str, flag: str) -> int:

@@ -1,6 +1,7 @@
-"""Read linear forwarding tables, as OpenSM, `ibroute` and `dump_fts` print them."""
+"""Read linear forwarding tables, as OpenSM, ibdiagnet, `ibroute` and `dump_fts` print them."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,13 +14,13 @@ from optnet.infiniband.addresses import BLOCK_LIDS, end_addresses, list_lids
 from optnet.network.fabric import Fabric
 from optnet.routing.tables import NO_ROUTE
 
-_HEADER = re.compile(r"^[ \t]*Unicast\slids\b.*", re.M | re.I)
-_SWITCH_GUID = re.compile(r"\bguid\s+0x([0-9a-f]{1,16})\b", re.I)
+_HEADER = re.compile(r"^[ \t]*(?:Unicast\slids\b|\w*dump_ucast_routes:).*", re.M | re.I)
+_SWITCH_GUID = re.compile(r"(?:\bguid|routes: Switch)\s+0x([0-9a-f]{1,16})\b", re.I)
 _ENTRY = re.compile(
-    r"^[ \t]*0x([0-9a-f]{1,4})[ \t]+([0-9]{1,3})\b(?:.*?portguid[ \t]+0x([0-9a-f]{1,16})\b)?",
+    r"^[ \t]*0x([0-9a-f]{1,4})[ \t:]+([0-9]{1,3})\b(?:.*?portguid[ \t]+0x([0-9a-f]{1,16})\b)?",
     re.M | re.I,
 )
-_ENTRY_START = re.compile(r"^[ \t]*0[xX].*", re.M)
+_ENTRY_START = re.compile(r"^[ \t]*0[xX](?!.*UNREACHABLE).*", re.M)
 _UNUSED_LID = 0
 
 
@@ -34,13 +35,14 @@ def read_lfts(path: Path, fabric: Fabric) -> Tables:
     headers = list(_HEADER.finditer(text))
     if not headers:
         raise InputError(
-            f"{path}: no table starts with 'Unicast lids'. Give OpenSM's opensm-lfts.dump, or the "
-            "output of ibroute or dump_fts."
+            f"{path}: no table starts with 'Unicast lids'. Give OpenSM's opensm-lfts.dump, a .fdbs "
+            "file, or the output of ibroute or dump_fts."
         )
     number = {int(guid): s for s, guid in enumerate(fabric.switch_addresses["node_guid"])}
     ends, top = [header.start() for header in headers[1:]] + [len(text)], lids.lid[-1]
     by_lid = np.full((fabric.switch_count, top + 1), NO_ROUTE, np.uint8)
     owners, found, strangers, closed = _Owners(fabric), set(), 0, {}
+    repeated: tuple[str, int, int] | None = None
     for header, end in zip(headers, ends, strict=True):
         guid = _SWITCH_GUID.search(header[0])
         if guid is None:
@@ -52,6 +54,9 @@ def read_lfts(path: Path, fabric: Fabric) -> Tables:
             continue
         named, port = _entries(path, text, header.end(), end)
         lid = owners.current_lids(named, switch)
+        written = Counter(int(entry[0], 16) for entry in named)
+        if len(written) < len(named) and max(written) >= owners.offsets:
+            repeated = fabric.switch_names[switch], *written.most_common(1)[0]
         by_lid[switch] = NO_ROUTE  # as in OpenSM, a switch's last table counts
         by_lid[switch, lid[lid <= top]] = port[lid <= top]
         closed[switch] = np.intersect1d(lid[port == NO_ROUTE], lids.lid)
@@ -61,6 +66,12 @@ def read_lfts(path: Path, fabric: Fabric) -> Tables:
             f"{path}: none of its switches is in {fabric.name}. Give the tables of that fabric."
         )
     notes = []
+    if repeated:
+        notes.append(
+            "The table of {} lists LID {} {} times. As in OpenSM, the last counts.".format(
+                *repeated
+            )
+        )
     if strangers:
         notes.append(f"Tables of switches that the fabric lacks are ignored ({strangers} found).")
     if missing := sorted(set(range(fabric.switch_count)) - found):
@@ -138,7 +149,11 @@ class _Owners:
     def _check(self, lid: int, guid: int, switch: int) -> None:
         said = f"The table of {self.switch_names[switch]} gives LID {lid} to port GUID {guid:#x}"
         other, there = self.first_claim.setdefault(lid, (guid, switch))
-        if other != guid:
+        if other != guid and there == switch:
+            self.faults.setdefault(
+                "tables", f"{said}, and lists it again for {other:#x}. Keep one entry."
+            )
+        elif other != guid:
             self.faults.setdefault(
                 "tables",
                 f"{said}, and that of {self.switch_names[there]} to {other:#x}. Dump the tables "

@@ -1,7 +1,6 @@
 """The port lines that `ibnetdiscover -p` prints."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from optnet.errors import InputError
@@ -13,10 +12,6 @@ _START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"
 _CABLED = re.compile(rf"{_END}\s+([^'(-]*?)\s*-\s+{_END}\s+\(\s*'(.*?)'\s+-\s+'.*'\s*\)")
 _UNPLUGGED = re.compile(rf"{_END}\s[^'(-]*'.*'")
-
-
-def has_port_lines(text: str) -> bool:
-    return _START.search(text) is not None
 
 
 def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
@@ -39,12 +34,4 @@ def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
             place, hex(int(peer_guid, 16)), int(peer_port), address, "".join(speed.split())
         )
         nodes.setdefault(hex(address.port_guid), node).plug(int(port), cable)
-    fabric = assemble(str(path), nodes, link_rates)
-    lids = fabric.host_addresses["lid"]
-    if len(lids) > 3 and lids.all() and not (lids % 2).any():
-        note = (
-            "All host LIDs are even, as with an LMC above 0, which `ibnetdiscover -p` does not "
-            "show; it is taken as 0. A dump made without -p holds the LMC."
-        )
-        return replace(fabric, notes=(*fabric.notes, note))
-    return fabric
+    return assemble(str(path), nodes, link_rates)

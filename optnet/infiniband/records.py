@@ -12,8 +12,8 @@ from optnet.network.fabric import Fabric
 AGGREGATION_NODE = "Aggregation Node"
 LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
 
-_NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]+\d+[ \t]+"', re.M | re.I)
-_NODE = re.compile(r'(\w+)\s+(\d{1,3})\s+"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?')
+_NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"', re.M | re.I)
+_NODE = re.compile(r'([A-Za-z]+)\s*(\d{1,3})\s*"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?')
 _PORT_START = re.compile(r"\[\d+\]")
 _PORT = re.compile(
     r"\[(?P<port>\d{1,9})\](?:\[ext \d+\])?(?:\((?P<guid>[0-9a-f]{1,16})\))?\s*"
@@ -25,10 +25,6 @@ _GUID_LINE = re.compile(r"(switch|ca|hca|rt)guids?\s*=\s*0x([0-9a-f]{1,15}|[0-9a
 _LID = re.compile(r"\blid\s+(\d{1,5})\b(?:\s+lmc\s+([0-7])\b)?")
 _SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)")
 _LANE_CAP = re.compile(r"(?<!\S)v=([1-5])(?!\S)")
-
-
-def has_records(text: str) -> bool:
-    return _NODE_START.search(text) is not None
 
 
 def read_records(path: Path, text: str, link_rates: bool = True) -> Fabric:

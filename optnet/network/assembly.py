@@ -53,6 +53,7 @@ class Node:
 
 def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabric:
     """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
+    _check_guids(nodes)
     _check_cables(nodes)
     keys = sorted((key for key in nodes if nodes[key].is_switch), key=lambda key: nodes[key].guid)
     number = {key: index for index, key in enumerate(keys)}
@@ -88,6 +89,19 @@ def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabr
         port_lanes=_lanes(switches, nodes),
     )
     return check_usable(fabric, [node.place for node in switches])
+
+
+def _check_guids(nodes: dict[str, Node]) -> None:
+    seen: dict[int, str] = {}
+    for node in nodes.values():
+        ports = [(cable.address.port_guid, cable.place) for cable in node.cables.values()]
+        for guid, place in [(node.guid, node.place)] if node.is_switch else ports:
+            if guid in seen:
+                raise InputError(
+                    f"{place}: the GUID {guid:#018x} is also that of another port or switch "
+                    f"({seen[guid]}). Correct one, or give the dump with its GUIDs unmasked."
+                )
+            seen[guid] = place
 
 
 def _check_cables(nodes: dict[str, Node]) -> None:

@@ -8,6 +8,7 @@ from scipy.sparse import csgraph
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
+from optnet.network.ranks import adapters_by_node
 
 
 def stranded_switches(fabric: Fabric) -> Array:
@@ -16,12 +17,24 @@ def stranded_switches(fabric: Fabric) -> Array:
     return np.flatnonzero(part != np.bincount(part).argmax())
 
 
+def _check_one_rail(fabric: Fabric, stranded: Array) -> None:
+    is_apart = np.isin(fabric.host_switch, stranded)
+    for node, adapters in adapters_by_node(fabric).items():
+        if 0 < is_apart[adapters].sum() < len(adapters):
+            raise InputError(
+                f"{fabric.name}: the file holds separate rails, with {(~is_apart).sum():,} and "
+                f"{is_apart.sum():,} hosts, disconnected but for nodes such as '{node}'. Each is a "
+                "subnet: dump it by itself, with ibnetdiscover -C ADAPTER -P PORT."
+            )
+
+
 def check_usable(fabric: Fabric, places: Sequence[str] = ()) -> Fabric:
     """Refuse a fabric that cannot be routed. `places` tells where each switch was defined."""
     if not fabric.computes.any():
         raise InputError(f"{fabric.name}: the fabric has no hosts. Attach at least one.")
     stranded = stranded_switches(fabric)
     if len(stranded):
+        _check_one_rail(fabric, stranded)
         others = f" and {len(stranded) - 1} more" if len(stranded) > 1 else ""
         raise InputError(
             f"{places[stranded[0]] if places else fabric.name}: the fabric is disconnected: no "

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -225,6 +225,12 @@ class Fabric(Immutable):
             f"{self.switch_names[source]} port {channels.port[channel]} -> "
             f"{self.switch_names[target]} port {channels.port[channels.reverse[channel]]}"
         )
+
+    def to_networkx(self) -> Any:
+        """A MultiGraph of switches and hosts, which `load_fabric` takes back."""
+        from optnet.network.to_graph import to_networkx  # networkx is slow to import
+
+        return to_networkx(self)
 
     def with_links(self, links: ArrayLike) -> "Fabric":
         """The same switches and hosts, cabled anew: rows of switch, port, switch, port."""

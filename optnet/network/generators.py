@@ -14,6 +14,7 @@ from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
 
 WIRINGS = ("palmtree", "absolute")
+MOST_REGULAR_LINKS = 1_000_000  # drawing such a graph takes several seconds
 
 
 def single_switch(hosts: int) -> Fabric:
@@ -111,12 +112,20 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
             "no connected graph has that degree. Use a degree from 2 to switches - 1, "
             "and an even switches x degree."
         )
+    if switches * degree > 2 * MOST_REGULAR_LINKS:
+        raise InputError(
+            f"past the limit of {MOST_REGULAR_LINKS:,} links. Lower switches or degree."
+        )
     if degree == 2:  # the ring is the only connected one
         return replace(grid((switches,), True, hosts), layout=None)
     import networkx as nx  # slow to import
 
+    # networkx restarts without end on a large graph that is nearly complete.
+    is_dense = degree > max(100, 0.7 * switches)
     while True:
-        graph = nx.random_regular_graph(degree, switches, seed=int(rng.integers(2**32)))
-        fabric = cable("regular", np.full(switches, hosts), sorted(graph.edges))
+        drawn = switches - 1 - degree if is_dense else degree
+        graph = nx.random_regular_graph(drawn, switches, seed=int(rng.integers(2**32)))
+        edges = (nx.complement(graph) if is_dense else graph).edges
+        fabric = cable("regular", np.full(switches, hosts), sorted(edges))
         if not len(stranded_switches(fabric)):
             return fabric

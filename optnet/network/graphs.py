@@ -1,4 +1,4 @@
-"""A Fabric from a networkx graph, and back."""
+"""A Fabric from a networkx graph."""
 
 import re
 from typing import Any
@@ -11,19 +11,73 @@ from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT, check_size
 
-HOST_KINDS = {"host", "ca", "hca", "aggregation"}
+HOST_KINDS = {
+    "host",
+    "ca",
+    "hca",
+    "server",
+    "node",
+    "compute",
+    "endpoint",
+    "terminal",
+    "nic",
+    "gpu",
+}
+SWITCH_KINDS = {"", "switch", "sw", "router", "leaf", "spine", "tor", "edge", "core"}
+KIND_KEYS = ("kind", "type", "node_type", "nodetype", "role", "class", "layer")
+
+
+def fabric_of_graph(name: str, graph: nx.Graph, link_rates: bool = True) -> Fabric:
+    """From any of networkx's classes. In a directed one, an edge and its opposite are one cable."""
+    plain, default = nx.MultiGraph(), graph.graph.get("node_default", {})
+    for key, data in graph.nodes(data=True):
+        if str(key) in plain:
+            raise InputError(f"{name}: two nodes are named '{key}'. Rename one.")
+        plain.add_node(str(key))
+        plain.nodes[str(key)].update(default | data, place=f"{name}, node '{key}'")
+    for a, b, data in graph.edges(data=True):
+        if not graph.is_directed() or plain.number_of_edges(str(a), str(b)) < graph.number_of_edges(
+            a, b
+        ):
+            plain.add_edges_from(
+                [(str(a), str(b), {**data, "place": f"{name}, edge '{a}' to '{b}'"})]
+            )
+    return from_graph(name, plain, link_rates)
+
+
+def _kinds(graph: nx.MultiGraph) -> dict[str, str]:
+    """`host`, `aggregation` or `switch`. An aggregation node is a host with one cable."""
+    words = {}
+    for key, data in graph.nodes.items():
+        found = {str(name).lower(): str(value).strip().lower() for name, value in data.items()}
+        flagged = any(found.get(flag) in ("true", "1") for flag in ("host", "is_host", "is_server"))
+        words[key] = (
+            "host" if flagged else next((found[one] for one in KIND_KEYS if one in found), "")
+        )
+    inner = {word for key, word in words.items() if graph.degree(key) > 1}
+    has_switches = not set(words.values()) <= HOST_KINDS
+    kinds = {}
+    for key, word in words.items():
+        is_aggregation = word == "aggregation" and word not in inner and "guid" in graph.nodes[key]
+        kinds[key] = (
+            word if is_aggregation else "host" if word in HOST_KINDS and has_switches else "switch"
+        )
+        if kinds[key] == "switch" and inner and word not in inner | SWITCH_KINDS:
+            raise InputError(
+                f"{graph.nodes[key]['place']}: all nodes marked '{word}' have one link, as hosts "
+                "do. Give each a kind of host or switch."
+            )
+    return kinds
 
 
 def from_graph(name: str, graph: nx.MultiGraph, link_rates: bool = True) -> Fabric:
-    kinds = {
-        key: str(data.get("kind", data.get("type", ""))).lower()
-        for key, data in graph.nodes.items()
-    }
-    lists_hosts = not HOST_KINDS.isdisjoint(kinds.values())
+    """Its nodes are strings, and they and its edges have a `place` for messages."""
+    kinds = _kinds(graph)
+    lists_hosts = any(kind != "switch" for kind in kinds.values())
     host_counts = {
         key: _number(data, "hosts", int(not lists_hosts), MAX_PORT)
         for key, data in graph.nodes.items()
-        if kinds[key] not in HOST_KINDS
+        if kinds[key] == "switch"
     }
     with located(name):
         check_size(len(host_counts), sum(host_counts.values()))
@@ -87,29 +141,3 @@ def _connect(nodes: dict[str, Node], a: str, b: str, data: dict[str, Any]) -> No
         if node.cables and not node.is_switch:
             raise InputError(f"{place}: host '{key}' has two cables. Give each port a node.")
         node.plug(port, Cable(place, peer, peer_port, node.address, str(data.get("ib_speed", ""))))
-
-
-def to_networkx(fabric: Fabric) -> nx.MultiGraph:
-    """Switches are the nodes s0, s1, ... and hosts h0, h1, ..."""
-    graph = nx.MultiGraph()
-
-    def speed(switch: int, port: int) -> dict[str, str]:
-        return {"ib_speed": known} if (known := fabric.speed_of(switch, port)) else {}
-
-    for prefix, names, addresses in (
-        ("s", fabric.switch_names, fabric.switch_addresses),
-        ("h", fabric.host_names, fabric.host_addresses),
-    ):
-        for index, (_, guid, _, lid, lmc) in enumerate(addresses.tolist()):
-            kind = (
-                "switch" if prefix == "s" else "host" if fabric.computes[index] else "aggregation"
-            )
-            details = {"name": names[index], "guid": f"0x{guid:016x}", "lid": lid, "lmc": lmc}
-            graph.add_node(f"{prefix}{index}", kind=kind, **details)
-    for a, port_a, b, port_b in fabric.links.tolist():
-        graph.add_edge(f"s{a}", f"s{b}", ports=f"s{a}:{port_a} s{b}:{port_b}", **speed(a, port_a))
-    for host, (switch, port) in enumerate(zip(fabric.host_switch, fabric.host_port, strict=True)):
-        own_port = fabric.host_addresses["port"][host]
-        ports = f"s{switch}:{port} h{host}:{own_port}"
-        graph.add_edge(f"s{switch}", f"h{host}", ports=ports, **speed(switch, port))
-    return graph

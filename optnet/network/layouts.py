@@ -66,4 +66,11 @@ class TwinTorus(Immutable):
         return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
 
 
-Layout = Grid | Dragonfly | TwinTorus
+@dataclass(frozen=True)
+class Plain:
+    """A generated fabric that is none of the others, however much it may look like a dragonfly."""
+
+    switch_count: int
+
+
+Layout = Grid | Dragonfly | TwinTorus | Plain

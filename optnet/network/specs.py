@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from optnet.errors import InputError, located
-from optnet.network import generators
+from optnet.network import generators, low_diameter
 from optnet.network.fabric import Fabric
 from optnet.network.failures import links_to_fail
 from optnet.network.layouts import TwinTorus
@@ -22,12 +22,22 @@ FAMILIES = {
     "fattree": Family("fattree:k=4,n=3", ("k", "n", *_COMMON)),
     "irregular": Family("irregular:switches=64,links=128,seed=1", ("switches", "links", *_COMMON)),
     "regular": Family("regular:switches=64,degree=4,seed=1", ("switches", "degree", *_COMMON)),
+    "slimfly": Family("slimfly:q=5", ("q", *_COMMON)),
+    "polarfly": Family("polarfly:q=7", ("q", *_COMMON)),
+    "hyperx": Family("hyperx:6x6", _COMMON, has_shape=True),
+    "dragonfly+": Family(
+        "dragonfly+:groups=5,leaves=8", ("groups", "leaves", "spines", "parallel", *_COMMON)
+    ),
+    "leafspine": Family(
+        "leafspine:leaves=18,spines=9,hosts=18,parallel=2",
+        ("leaves", "spines", "parallel", *_COMMON),
+    ),
 }
 
 
 def is_spec(text: str) -> bool:
     """Whether the text has the form of a spec. One letter before a colon is a Windows drive."""
-    return re.fullmatch(r"\s*[A-Za-z][A-Za-z_-]+\s*:[^/\\]*", text) is not None
+    return re.fullmatch(r"\s*[A-Za-z][A-Za-z_+-]+\s*:[^/\\]*", text) is not None
 
 
 def fabric_from_spec(text: str) -> Fabric:
@@ -60,6 +70,20 @@ def _generate(spec: Spec, rng: np.random.Generator) -> Fabric:
         case "fattree":
             k = number("k", least=2)
             return generators.fat_tree(k, number("n"), number("hosts", k))
+        case "slimfly":
+            return low_diameter.slim_fly(number("q", least=2), hosts)
+        case "polarfly":
+            return low_diameter.polar_fly(number("q", least=2), hosts)
+        case "hyperx":
+            return low_diameter.hyper_x(spec.radices(), hosts)
+        case "dragonfly+" | "leafspine":
+            groups, leaves = (
+                number("groups", 1 if spec.family == "leafspine" else None),
+                number("leaves"),
+            )
+            return low_diameter.dragonfly_plus(
+                groups, leaves, number("spines", leaves), hosts, number("parallel", 1)
+            )
         case "irregular":
             return generators.irregular(number("switches"), number("links", least=0), rng, hosts)
         case _:

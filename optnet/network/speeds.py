@@ -17,6 +17,19 @@ _GENERATIONS = {
     "XDR": 200,
 }
 _RATES = {f"{n}x{name}": n * rate for name, rate in _GENERATIONS.items() for n in (1, 2, 4, 8, 12)}
+_BY_SIGNAL = {
+    "2": "SDR",
+    "5": "DDR",
+    "10": "QDR",
+    "14": "FDR",
+    "25": "EDR",
+    "50": "HDR",
+    "53": "HDR",
+    "100": "NDR",
+    "106": "NDR",
+    "200": "XDR",
+    "212": "XDR",
+}
 UNKNOWN = 0
 SPEEDS = ("", *_RATES)  # stored designs hold places in this, so add only at its end
 GIGABITS = np.array([np.nan, *_RATES.values()])
@@ -31,3 +44,9 @@ def speed_code(speed: str, place: str) -> int:
             "print such speeds: dump the fabric with a newer ibnetdiscover."
         )
     return _CODES[speed.upper()]
+
+
+def speed_named(width: str, lane_rate: str) -> str:
+    """From a lane's signalling rate in Gb/s, as some tools print it. Empty if that is unknown."""
+    speed = f"{width}x{_BY_SIGNAL.get(lane_rate.partition('.')[0], lane_rate)}"
+    return speed if speed.upper() in _CODES else ""

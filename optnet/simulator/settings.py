@@ -1,9 +1,11 @@
 """What a simulation can be told, from the command line, a campaign file or Python."""
 
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from optnet.files.arrays import is_array, saved_array
 from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.validation import Table
 
@@ -40,6 +42,13 @@ class SimulationSettings(Table):
     flit_bytes: int = Field(default=USUAL_UNITS.flit_bytes, ge=1, le=2**40)
     cycle_ns: float = Field(default=USUAL_UNITS.cycle_ns, ge=1e-3, le=1e9)
     compute_scale: float = Field(default=USUAL_UNITS.compute_scale, ge=0, le=1e6)
+
+    @field_validator("traffic", "mapping", mode="before")
+    @classmethod
+    def _by_name(cls, value: object, field: ValidationInfo) -> object:
+        if is_array(value):
+            return saved_array(value, str(field.field_name))
+        return str(value) if isinstance(value, Path) else value
 
     @property
     def units(self) -> Units:

@@ -3,30 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import ProgressCallback, resume_folder, run_plan
-from optnet.campaign.store.folder import CAMPAIGN, load_campaign
+from optnet.campaign.run import ProgressCallback, run_or_resume
 from optnet.campaign.store.journal import read_journal
 from optnet.campaign.store.result import CampaignResult, reference_point
 from optnet.compiled import Array
 from optnet.errors import InputError, located
 from optnet.evaluators.pool import Resources
-from optnet.files.formats import FORMAT
 from optnet.plugins import Plugins, plain_name
 from optnet.searches.pareto import hypervolume
 from optnet.searches.registry import DRIVERS, find_driver
 
 CONTROL = "random"
 CURVE_POINTS = 200
-_NEWER_KEYS: dict[str, Any] = dict.fromkeys(("share_traffic", "link_rates"), True) | {
-    "evaluator": {"race", "redraw"},
-    "search": {"fair"},
-}
 
 
 class Trial(NamedTuple):
@@ -80,7 +74,7 @@ def compare_drivers(
             watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
 
         folder = out / f"{name.rpartition(':')[2]}-{seed}"
-        results[name][seed] = _run(_variant(plan, name, seed), folder, resources, show)
+        results[name][seed] = run_or_resume(_variant(plan, name, seed), folder, resources, show)
         if results[name][seed].interrupted:
             raise KeyboardInterrupt
     return _comparison(plan, results)
@@ -94,20 +88,6 @@ def _variant(plan: Plan, driver: str, seed: int) -> Plan:
     evaluator = source.table("evaluator") | {"baselines": False}
     changed = {"seed": seed, "search": search, "evaluator": evaluator}
     return make_plan(replace(source, tables={**source.tables, **changed}))
-
-
-def _run(plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback) -> CampaignResult:
-    if not (folder / CAMPAIGN).exists():
-        return run_plan(plan, folder, resources, watch)
-    stored = load_campaign(folder)
-    # As it resolves today, with any defaults that are newer. An older format keeps its own meaning.
-    asked = None if stored.changed_inputs() else make_plan(stored.source(folder, {})).settings
-    meaning = _NEWER_KEYS if stored.format < FORMAT else None
-    if asked is None or asked.model_dump(exclude=meaning) != plan.settings.model_dump(
-        exclude=meaning
-    ):
-        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
-    return resume_folder(folder, resources, watch)
 
 
 def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Comparison:

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from optnet import load_design, load_fabric, resume_campaign, route_with, run_campaign
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
-from optnet.network.graphs import to_networkx
 from optnet.searches.space import Step
 from tests.support import ROOT, fabrics, graph_of, require_programs, shared, walk
 
@@ -84,7 +83,7 @@ def test_every_change_gives_a_placement_that_networkx_scores_alike(
     tmp_path_factory, fabric, per_host, objective, seed
 ):
     folder, rng = tmp_path_factory.mktemp("job"), np.random.default_rng(seed)
-    nx.write_graphml(to_networkx(fabric), folder / "f.graphml")
+    nx.write_graphml(fabric.to_networkx(), folder / "f.graphml")
     ranks = rng.integers(2, fabric.host_count * per_host + 1)
     np.savetxt(folder / "m.csv", weights := rng.integers(1, 9, (ranks, ranks)), "%d", ",")
     tables = campaign(

@@ -60,6 +60,10 @@ class Plan:
 
 def make_plan(source: CampaignSource) -> Plan:
     """Check everything that can be checked before the search, and before any file is written."""
+    if "sweep" in source.tables:
+        raise InputError(
+            f"{source.place('sweep')}: a sweep is many runs. Use optnet run, or run_sweep."
+        )
     settings = validated(CampaignSettings, source.tables, source.place)
     plugins, in_problem = Plugins(source.folder, source.given), partial(source.place, "problem")
     with noting_inputs() as inputs:

@@ -22,6 +22,7 @@ from optnet.files.inputs import digest_of
 from optnet.files.text import read_text
 from optnet.files.writing import replacing
 from optnet.infiniband.export import EXPORTED_FILES
+from optnet.loading import as_first_released
 from optnet.plugins import plain_name
 from optnet.searches.settings import BUDGETS
 
@@ -61,7 +62,12 @@ class StoredCampaign(NamedTuple):
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
         name = str(run_folder / CAMPAIGN)
-        return CampaignSource(self.tables, self.folder, name, given=given, command=self.command)
+        tables, problem = self.tables, self.tables["problem"]
+        if self.format < 3:
+            tables = tables | {
+                "problem": problem | {"fabric": as_first_released(problem["fabric"], self.folder)}
+            }
+        return CampaignSource(tables, self.folder, name, given=given, command=self.command)
 
 
 def check_free(

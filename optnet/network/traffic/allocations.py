@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +12,13 @@ from optnet.errors import InputError, suggest
 from optnet.files.rows import MAX_TITLE_ROWS, Row, find_table, is_comment
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_HOSTS
+from optnet.network.hostlists import expand_hostlist
 from optnet.network.ranks import adapters_by_node, split_into_rails
 from optnet.network.traffic.placement import HostFinder
 
 MAX_JOB_FILE_BYTES = 64 * 2**20
 MEND = "Give the output of squeue -h -t R -o '%i %N', or a CSV file with the columns job,host."
 _JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
-_RANGES = re.compile(r"\[([^\[\]]*)\]")
 
 
 class NodeFinder:
@@ -112,27 +110,3 @@ def _cells(line: str) -> list[str]:
 def _first_comma(line: str) -> str:
     """`-o %i,%N` puts a comma between the two, and the list of nodes has commas of its own."""
     return line if re.search(r"[\s;]", line) else line.replace(",", " ", 1)
-
-
-def expand_hostlist(text: str, place: str) -> Iterator[str]:
-    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`."""
-    if text.endswith("+") or re.search(r"[\[\]]", _RANGES.sub("", text)):
-        raise InputError(
-            f"{place}: the list of nodes '{text:.60}' is cut off. Print it whole, with "
-            "squeue -o '%i %N' or sacct -P."
-        )
-    for pattern in filter(None, re.split(r",(?![^\[]*\])", text)):
-        parts = _RANGES.split(pattern)
-        choices = [_numbers(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
-        yield from map("".join, product(*choices))
-
-
-def _numbers(ranges: str, place: str) -> list[str]:
-    found: list[str] = []
-    for span in ranges.split(","):
-        ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", span)
-        numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
-        if not ends or not 0 < len(numbers) <= MAX_HOSTS - len(found):
-            raise InputError(f"{place}: cannot use the range '{span}'. Write it like 001-016.")
-        found += (str(number).zfill(len(ends[1])) for number in numbers)
-    return found

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from optnet.arrays import whole_numbers
 from optnet.compiled import Array
 from optnet.errors import InputError
+from optnet.files.arrays import SUFFIX, read_array
 from optnet.files.rows import Columns, find_table
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
@@ -76,6 +78,11 @@ def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
         raise InputError(
             f"{path}: no such mapping. Give linear, leaves, names, random or a CSV file."
         )
+    if path.suffix == SUFFIX:
+        given = read_array(path, (None,))
+        return hosts[
+            whole_numbers(given, "the mapping", (max(1, len(given)),), int, len(hosts) - 1)
+        ]
     rows = find_table(read_text(path), ("rank", "host"), path)
     if rows is None:
         raise InputError(f"{path}: no header found. Start a mapping with the line: rank,host")

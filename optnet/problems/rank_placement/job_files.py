@@ -13,12 +13,11 @@ from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
 from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
-from optnet.network.ranks import adapters_by_node
-from optnet.network.traffic.allocations import MAX_JOB_FILE_BYTES, NodeFinder, expand_hostlist
+from optnet.network.hostlists import expand_hostlist, node_names
+from optnet.network.traffic.allocations import MAX_JOB_FILE_BYTES, NodeFinder
 from optnet.network.traffic.placement import HostFinder
 
 MAPPING, RANKFILE, SLURM_HOSTFILE = "mapping.csv", "rankfile", "slurm-hostfile"
-_NODE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
 def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:
@@ -67,19 +66,10 @@ def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> list[str]:
 
     write_csv(folder / MAPPING, ("rank", "host"), enumerate(map(name_of, hosts.tolist())))
     told = [f"To simulate it, give --mapping {shlex.quote(str(folder / MAPPING))}"]
-    node_of = {
-        host: fabric.host_names[host].split()[0]
-        for adapters in adapters_by_node(fabric).values()
-        for host in adapters
-    }
-    nodes = [node_of.get(host, "") for host in hosts.tolist()]
-    for host, node in zip(hosts.tolist(), nodes, strict=True):
-        if not _NODE_NAME.fullmatch(node):
-            return [
-                *told,
-                f"No files for mpirun or srun: '{fabric.host_names[host]}' does not start with the "
-                "name of a node. Set the adapters' descriptions, and dump the fabric again.",
-            ]
+    try:
+        nodes = node_names(fabric, hosts)
+    except InputError as error:
+        return [*told, f"No files for mpirun or srun: {error}"]
     cores = occurrence(np.array(nodes)).tolist()
     with replacing(folder / RANKFILE) as file:
         file.writelines(f"rank {n}={nodes[n]} slot={cores[n]}\n" for n in range(len(nodes)))

@@ -66,7 +66,9 @@ class AdaptiveRouting:
     )
 
     def router(self, setup: AdaptiveSetup, settings: SimulationSettings) -> Router:
-        if settings.same_router:
-            return self.make_router(setup, settings)
-        unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(settings, key)}
-        return self.make_router(setup, settings.model_copy(update=unset))
+        return self.make_router(setup, with_adaptive_defaults(settings))
+
+
+def with_adaptive_defaults(settings: SimulationSettings) -> SimulationSettings:
+    unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(settings, key)}
+    return settings if settings.same_router else settings.model_copy(update=unset)

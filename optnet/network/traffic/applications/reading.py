@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from optnet.errors import InputError
+from optnet.files.arrays import SUFFIX, read_array
 from optnet.network.traffic.applications.goal_files import read_goal
 from optnet.network.traffic.applications.operations import COMPUTE
 from optnet.network.traffic.applications.profiles import read_profile
@@ -10,12 +13,14 @@ from optnet.network.traffic.applications.scheduling import schedule_of
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.schedule import Schedule
 
-APPLICATION_SUFFIXES = (".goal", ".et", ".prof")
+APPLICATION_SUFFIXES = (".goal", ".et", ".prof", SUFFIX)
 
 
 def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
     """With its number of ranks."""
     suffix = path.suffix.lower()
+    if suffix == SUFFIX:
+        return _square_matrix(path)
     if suffix == ".prof":
         profile, ranks = read_profile(path)
         if profile.weight.any():
@@ -28,3 +33,11 @@ def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
             return schedule_of(operations), operations.ranks
     mend = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
     raise InputError(f"{path}: the trace holds no message. {mend}")
+
+
+def _square_matrix(path: Path) -> tuple[Matrix, int]:
+    weights = read_array(path, (None, None))
+    if len(weights) != weights.shape[1] or not weights.any() or weights.min() < 0:
+        raise InputError(f"{path}: give a square of weights, none below 0 and not all 0.")
+    source, destination = np.nonzero(weights)
+    return Matrix(source, destination, weights[source, destination].astype(float)), len(weights)

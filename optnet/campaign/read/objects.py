@@ -1,0 +1,37 @@
+"""Graphs, fabrics and arrays in a campaign's dictionary become files, so that it can be resumed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optnet.files.arrays import is_array, saved_array
+from optnet.loading import load_fabric
+from optnet.network.fabric import Fabric
+from optnet.network.specs import is_spec
+from optnet.validation import plain_key
+
+INPUTS = "inputs"
+
+
+def with_files(tables: Any, folder: Path, key: str = "") -> Any:
+    name = plain_key(key).rpartition(".")[2]
+    if isinstance(tables, Mapping) and name != "params":
+        return {key: with_files(value, folder, str(key)) for key, value in tables.items()}
+    holds_several = "." in key or name in ("objective", "constraint", "figure")  # "." is a sweep's
+    if holds_several and isinstance(tables, list | tuple):
+        return [with_files(item, folder, name) for item in tables]
+    if name == "fabric" and not isinstance(tables, str | Path | None):
+        return _fabric_file(load_fabric(tables), folder)
+    if name in ("traffic", "mapping") and is_array(tables):
+        return saved_array(tables, name, folder.resolve())
+    return tables
+
+
+def _fabric_file(fabric: Fabric, folder: Path) -> str:
+    """A spec knows its layout, which a file would lose."""
+    from optnet.network.formats.by_networkx import write_graphml  # networkx is slow to import
+
+    if is_spec(fabric.name) and load_fabric(fabric.name).cabling_digest == fabric.cabling_digest:
+        return fabric.name
+    write_graphml(fabric, path := folder.resolve() / f"fabric-{fabric.cabling_digest}.graphml")
+    return str(path)

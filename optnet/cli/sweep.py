@@ -1,0 +1,36 @@
+"""What `run` and `resume` do with a campaign that has a [sweep] table."""
+
+from pathlib import Path
+
+import typer
+
+from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.run import resources_for
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table, progress_bar
+from optnet.report.numbers import number
+from optnet.report.sweep import write_sweep
+from optnet.workflows.sweep import sweep_campaign
+
+
+def run_sweep(
+    source: CampaignSource, out: Path, jobs: int | None, scheduler: str | None, as_json: bool
+) -> None:
+    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+        runs = sweep_campaign(source, out, resources, show)
+    write_sweep(runs, out)
+    print_notes(dict.fromkeys(note for run in runs for note in run.result.notes))
+    if as_json:
+        listed = [{"values": values, **result.to_json()} for values, result in runs]
+        print_json({"runs": listed, "folder": str(out)})
+    else:
+        labels = list(dict.fromkeys(label for run in runs for label in run.result.ranked_by))
+        rows = []
+        for values, result in runs:
+            means, intervals = (
+                (result.best.objectives, result.best.intervals) if result.best else ({}, {})
+            )
+            figures = (number(means.get(label), intervals.get(label)) for label in labels)
+            rows.append([*map(str, values.values()), *figures, result.status])
+        print_table([*runs[0].values, *labels, "status"], rows)
+        print(f"The baselines are in {out / 'sweep.csv'}, and the plot is sweep.svg beside it.")
+    raise typer.Exit(0 if any(run.result.design for run in runs) else NEGATIVE_ANSWER)

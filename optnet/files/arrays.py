@@ -1,0 +1,49 @@
+"""Arrays in place of the files of traffic and mappings. They go through NumPy's own files."""
+
+import hashlib
+import io
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optnet.arrays import Shape, numbers
+from optnet.errors import InputError
+from optnet.files.text import read_bytes
+from optnet.files.writing import replacing
+
+SUFFIX = ".npy"
+
+
+def is_array(value: Any) -> bool:
+    """A list of names is none."""
+    is_list = isinstance(value, list | tuple | range) and len(value) > 0
+    return hasattr(value, "shape") or (is_list and not isinstance(value[0], str | Path))
+
+
+def saved_array(value: Any, name: str, folder: Path | None = None) -> str:
+    """The path of a file that is named after its content. Without a folder it ends with us."""
+    dense = value.toarray() if hasattr(value, "toarray") else value
+    content = io.BytesIO()
+    np.save(content, numbers(dense, name, (None,) if name == "mapping" else (None, None)))
+    digest = hashlib.sha256(content.getvalue()).hexdigest()[:12]
+    path = (folder or Path(_scratch().name)) / f"{name}-{digest}{SUFFIX}"
+    with replacing(path, "wb") as file:
+        file.write(content.getvalue())
+    return str(path)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="optnet-")
+
+
+def read_array(path: Path, shape: Shape) -> NDArray[Any]:
+    try:
+        values = np.load(io.BytesIO(read_bytes(path)))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: not an array of numbers ({error}). Use numpy.save.") from None
+    return numbers(values, str(path), shape)

@@ -1,0 +1,46 @@
+"""The `.lst` files of OpenSM and ibdiagnet: both ends of a link on each line."""
+
+import re
+from pathlib import Path
+
+from optnet.errors import InputError
+from optnet.infiniband.records import AGGREGATION_NODE
+from optnet.network.assembly import Address, Cable, Node, assemble
+from optnet.network.fabric import Fabric
+from optnet.network.speeds import speed_named
+
+_END = (
+    r"\{\s*(SW|CA|RT)(?:-SM)?\s+Ports:\w+\s+SystemGUID:\w+\s+NodeGUID:([0-9a-f]{1,16})\s+"
+    r"PortGUID:([0-9a-f]{1,16})\s+VenID:\w+\s+DevID:\w+\s+Rev:\w+\s+(?:\{(.*?)\}\s*)?"
+    r"LID:([0-9a-f]{1,4})\s+PN:([0-9a-f]{1,2})\s*\}"
+)
+_LINK = re.compile(rf"{_END}\s*{_END}\s*PHY=(\S+)\s+LOG=(\w+)(?:\s+SPD=(\S+))?.*", re.I)
+
+
+def read_subnet_list(path: Path, text: str, link_rates: bool = True) -> Fabric:
+    """A link may be listed once, or from each end."""
+    nodes: dict[str, Node] = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        place = f"{path}, line {number}"
+        if not line.startswith("{"):
+            continue
+        if not (link := _LINK.fullmatch(line)):
+            raise InputError(
+                f"{place}: cannot read this link. Give the file as OpenSM or ibdiagnet wrote it."
+            )
+        ends, (width, state, rate) = (link.groups()[:6], link.groups()[6:12]), link.groups()[12:]
+        speed = speed_named(width.lower().removesuffix("x"), rate or "")
+        for near, far in (ends, ends[::-1]) if state.upper() != "DWN" else ():
+            kind, guid, port_guid, name, lid, port = (field or "" for field in near)
+            address, key = Address(int(port_guid, 16), int(lid, 16)), hex(int(guid, 16))
+            node = Node(
+                place,
+                kind.upper() == "SW",
+                name,
+                int(guid, 16),
+                address,
+                AGGREGATION_NODE not in name,
+            )
+            cable = Cable(place, hex(int(far[1], 16)), int(far[5], 16), address, speed)
+            nodes.setdefault(key, node).plug(int(port, 16), cable)
+    return assemble(str(path), nodes, link_rates)

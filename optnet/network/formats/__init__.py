@@ -1,0 +1,1 @@
+"""Files that hold a graph, with no InfiniBand in them."""

@@ -1,0 +1,102 @@
+"""Slurm's topology.conf for its tree plug-in: each switch, with its nodes or the switches below."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+
+from optnet.errors import InputError, located
+from optnet.files.writing import replacing
+from optnet.network.fabric import Fabric
+from optnet.network.graphs import from_graph
+from optnet.network.hostlists import expand_hostlist, node_names
+from optnet.network.limits import check_size
+
+_KEYS = ("switchname", "nodes", "switches", "linkspeed")
+_CABLES = re.compile(r"#\s*cables:(.*)")  # our own remark, for what Slurm has no key for
+
+
+def read_topology_conf(path: Path, text: str) -> Fabric:
+    graph, children, homes = nx.MultiGraph(), list[tuple[str, str, str, int]](), Counter[str]()
+    for place, line in _lines(path, text):
+        keys = _keys_of(line.partition("#")[0], place)
+        switch, remark = keys["switchname"], _CABLES.search(line)
+        cables = dict(re.findall(r"(\S+)=(\d{1,3})\b", remark[1] if remark else ""))
+        if switch in graph:
+            raise InputError(
+                f"{place}: '{switch}' is defined twice ({graph.nodes[switch]['place']}). Keep one."
+            )
+        graph.add_node(switch, place=place, kind="switch")
+        for node in dict.fromkeys(expand_hostlist(keys.get("nodes", ""), place)):
+            homes[node] += 1
+            for number in range(int(cables.get(node, 1))):
+                graph.add_node(
+                    host := f"{switch}\0{node}\0{number}", place=place, kind="host", name=node
+                )
+                graph.add_edge(switch, host, place=place)
+        below = dict.fromkeys(expand_hostlist(keys.get("switches", ""), place))
+        children += [(switch, child, place, int(cables.get(child, 1))) for child in below]
+        with located(place):
+            check_size(0, len(homes), max(len(below), graph.degree(switch)))
+    for switch, child, place, count in children:
+        if child not in graph:
+            raise InputError(
+                f"{place}: no line defines the switch '{child}'. Add SwitchName={child}."
+            )
+        if not graph.has_edge(switch, child):
+            graph.add_edges_from([(switch, child, {"place": place})] * count)
+    if not homes:
+        raise InputError(f"{path}: no switch has Nodes. Give at least one.")
+    fabric = from_graph(str(path), graph)
+    notes = ["topology.conf often leaves switches and parallel cables out. A dump has them all."]
+    if several := sum(count > 1 for count in homes.values()):
+        notes.append(f"Nodes under several switches get a host on each ({several} found).")
+    return replace(fabric, notes=(*fabric.notes, *notes))
+
+
+def _lines(path: Path, text: str) -> list[tuple[str, str]]:
+    """A backslash at its end joins a line to the next."""
+    lines, joins = list[tuple[str, str]](), False
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        place, start = lines.pop() if joins else (f"{path}, line {number}", "")
+        joins = line.endswith("\\") and "#" not in line
+        lines.append((place, start + (line[:-1] if joins else line)))
+    return [(place, line) for place, line in lines if line.partition("#")[0].strip()]
+
+
+def _keys_of(line: str, place: str) -> dict[str, str]:
+    pairs = [word.partition("=") for word in re.sub(r"\s*([=,])\s*", r"\1", line).split()]
+    keys = {key.lower(): value.strip('"') for key, _, value in pairs}
+    if len(keys) < len(pairs) or not keys.get("switchname") or not keys.keys() <= set(_KEYS):
+        raise InputError(
+            f"{place}: cannot read this. Write it like SwitchName=s1 Nodes=n[1-4], or with "
+            "Switches=. Blocks and Include lines hold no cables."
+        )
+    return keys
+
+
+def write_topology_conf(fabric: Fabric, path: Path) -> None:
+    channels, nodes = fabric.channels, node_names(fabric, np.flatnonzero(fabric.computes))
+    homes = fabric.host_switch[fabric.computes]
+    levels = fabric.distances[np.unique(homes)].min(axis=0)
+    for flat in np.flatnonzero(levels[channels.source] == levels[channels.target])[:1]:
+        raise InputError(
+            f"topology.conf holds only trees, but {fabric.describe_channel(flat)} joins two "
+            "switches of one level. Write GraphML instead."
+        )
+    names = [re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII) for name in fabric.switch_names]
+    names = (
+        names if len(set(names)) == len(names) else [f"{name}-{n}" for n, name in enumerate(names)]
+    )
+    with replacing(path) as file:
+        for switch in np.argsort(levels, kind="stable"):
+            peers = channels.target[slice(*channels.first[switch : switch + 2])]
+            below = Counter(names[peer] for peer in peers if levels[peer] < levels[switch])
+            below = below or Counter(nodes[host] for host in np.flatnonzero(homes == switch))
+            key = "Switches" if levels[switch] else "Nodes"
+            cables = "".join(f" {name}={count}" for name, count in below.items() if count > 1)
+            line = f"SwitchName={names[switch]} {key}={','.join(below)}"
+            print(f"{line} # cables:{cables}" if cables else line, file=file)

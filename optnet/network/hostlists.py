@@ -1,0 +1,54 @@
+"""The names of nodes, and Slurm's lists of them."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import product
+
+from optnet.compiled import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_HOSTS
+from optnet.network.ranks import adapters_by_node
+
+_RANGES = re.compile(r"\[([^\[\]]*)\]")
+_NODE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
+
+
+def node_names(fabric: Fabric, hosts: Array) -> list[str]:
+    """They go into other programs' files, so they must be plain."""
+    named = {host for adapters in adapters_by_node(fabric).values() for host in adapters}
+    nodes = [fabric.host_names[host].partition(" ")[0] for host in hosts.tolist()]
+    for host, node in zip(hosts.tolist(), nodes, strict=True):
+        if host not in named or not _NODE_NAME.fullmatch(node):
+            raise InputError(
+                f"'{fabric.host_names[host]}' does not start with the name of a node. Set the "
+                "adapters' descriptions, and dump the fabric again."
+            )
+    return nodes
+
+
+def expand_hostlist(text: str, place: str) -> Iterator[str]:
+    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`."""
+    if text.endswith("+") or re.search(r"[\[\]]", _RANGES.sub("", text)):
+        raise InputError(
+            f"{place}: the list of nodes '{text:.60}' is cut off. Print it whole, with "
+            "squeue -o '%i %N' or sacct -P."
+        )
+    for pattern in filter(None, re.split(r",(?![^\[]*\])", text)):
+        parts = _RANGES.split(pattern)
+        choices = [_numbers(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
+        if math.prod(map(len, choices)) > MAX_HOSTS:
+            raise InputError(f"{place}: more than the limit of {MAX_HOSTS:,} names. List fewer.")
+        yield from map("".join, product(*choices))
+
+
+def _numbers(ranges: str, place: str) -> list[str]:
+    found: list[str] = []
+    for span in ranges.split(","):
+        ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", span)
+        numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
+        if not ends or not 0 < len(numbers) <= MAX_HOSTS - len(found):
+            raise InputError(f"{place}: cannot use the range '{span}'. Write it like 001-016.")
+        found += (str(number).zfill(len(ends[1])) for number in numbers)
+    return found
