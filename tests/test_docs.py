@@ -47,7 +47,7 @@ def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
 def test_the_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.M)
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
         ]

@@ -51,8 +51,10 @@ def export(
     network, routing = fabric_for(fabric), routing or own_routing(fabric)
     with located("--routing"):
         design, notes = asked_design(network, routing)
+    fault = design.fault()
+    advice = [] if fault else design.export(out, deployment)
     print_notes([*network.notes, *notes, *recabling_note(routing, design, network)])
-    if fault := design.fault():
+    if fault:
         print(f"Nothing is exported: {routing} on this fabric: {fault}.")
         raise typer.Exit(NEGATIVE_ANSWER)
-    print(*design.export(out, deployment), sep="\n")
+    print(*advice, sep="\n")

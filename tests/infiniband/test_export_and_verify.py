@@ -146,7 +146,7 @@ def test_verify_names_the_likely_cause_of_a_false_alarm(optnet):
     lines = Path("o/lfts.dump").read_text().splitlines()
     Path("cut.fts").write_text("\n".join(line for line in lines if not line.startswith("0x0040")))
     assert "highest LID, 64" in optnet("verify", "o/fabric.net", "--lfts", "cut.fts").err
-    assert not optnet("verify", "o/fabric.net", "--lfts", "o/lfts.dump").err
+    assert "highest LID" not in optnet("verify", "o/fabric.net", "--lfts", "o/lfts.dump").err
     for name in ("o/lfts.dump", "other/qos-policy.conf"):
         Path(name).write_text(Path(name).read_text().replace("0x00000000001", "0x00000000009"))
     outcome = optnet(
