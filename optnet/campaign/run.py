@@ -139,7 +139,7 @@ def resume_folder(
         plan = make_plan(extended.source(out, given or {}))
         (out / RESULT).unlink(missing_ok=True)  # first, or a kill now would leave the run finished
         if extended is not stored:
-            save_campaign(plan, out)
+            save_campaign(plan, out, extended.earlier_budgets)
         return _run_to_the_end(plan, out, resources, watch, started)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from optnet.campaign.store.result import CampaignResult
 from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
-from optnet.report.numbers import number
+from optnet.report.numbers import counted, number
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
 
@@ -32,14 +32,15 @@ def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
         corner = ", ".join(f"{name} {number(at)}" for name, at in result.front.reference.items())
         print(f"Hypervolume: {number(result.front.hypervolume)}, from {corner}")
     if result.failed:
-        print(f"{result.failed} evaluations failed, the first with {result.first_failure}")
+        print(
+            f"{counted(result.failed, 'evaluation')} failed, the first with {result.first_failure}"
+        )
     if result.outputs:
         print("", *result.outputs, sep="\n")
     print(
-        f"\n{'Interrupted' if result.interrupted else 'Finished'} after {result.evaluations} "
-        f"evaluations and {result.seconds:.0f} s: {describe_status(result)}."
-        + f" See {result.folder}"
-        * has_folder
+        f"\n{'Interrupted' if result.interrupted else 'Finished'} after "
+        f"{counted(result.evaluations, 'evaluation')} and {result.seconds:.0f} s: "
+        f"{describe_status(result)}." + f" See {result.folder}" * has_folder
     )
     if result.interrupted and has_folder:
         print("Figures that need a simulation or a plug-in are filled in when the run ends.")

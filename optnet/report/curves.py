@@ -33,8 +33,8 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
             _draw(latency, ordered, "latency", style)
             _draw(accepted, ordered, "accepted", style)
         latency.set(ylabel="latency (cycles)", yscale="log")
-        _plain_ticks(latency)
         _cut_above_steady(latency, curves)
+        _plain_ticks(latency)
         accepted.set(ylabel="accepted load", xlim=(0, None), ylim=(0, None))
         latency.set_xlabel("offered load (flits per host per cycle)")
         accepted.set_xlabel("offered load; hollow: not steady")
@@ -71,9 +71,11 @@ def plot_timelines(curves: Curves, path: Path, title: str, change_at: int | None
 
 def _plain_ticks(axes: "Axes") -> None:
     """The default labels of a logarithmic axis are formulas, and those are switched off."""
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+    low, high = axes.get_ylim()
+    is_wide = high > 5 * low  # else those marks are too few
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)) if is_wide else MaxNLocator(5))
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.yaxis.set_minor_formatter("")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import eigh
@@ -11,11 +12,16 @@ from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
 from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.short_names import short_names
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_NAMED = 40
 MOST_VECTOR_LINKS = 3000
 RELAXATIONS = 60
-LONGEST_NAME = 18
+LETTERS_ACROSS = 80
+TREE_LINKS = 0.75  # the least share of links between levels, in a fabric that is drawn by level
 
 
 def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
@@ -39,19 +45,30 @@ def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
         axes = figure.subplots()
         axes.add_collection(lines)
         axes.plot(*places.T, "o", ms=3 * scale, mew=0, c="0.15", zorder=3)
-        for name, place in zip(fabric.switch_names, places, strict=True):
-            if len(places) <= MOST_NAMED:
-                label = axes.annotate(
-                    name[:LONGEST_NAME],
-                    place,
-                    (0, 6),
-                    textcoords="offset points",
-                    ha="center",
-                    fontsize=8,
-                )
-                label.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
+        if len(places) <= MOST_NAMED:
+            _name_switches(axes, fabric, places)
         axes.axis("off")
         figure.colorbar(lines, location="bottom", shrink=0.7, aspect=35, pad=0.02, label=unit)
+
+
+def _name_switches(axes: "Axes", fabric: Fabric, places: Array) -> None:
+    """Names stand upright where a row is too crowded for them."""
+    names = short_names(fabric.switch_names)
+    for name, place in zip(names, places, strict=True):
+        row = (places[:, 1] == place[1]).sum()
+        is_crowded = row * (max(map(len, names)) + 1) > LETTERS_ACROSS
+        is_below = place[1] == places[:, 1].min()
+        label = axes.annotate(
+            name,
+            place,
+            (0, -6 if is_below else 6),
+            textcoords="offset points",
+            ha="center",
+            va="top" if is_below else "bottom",
+            rotation=90 * is_crowded,
+            fontsize=8,
+        )
+        label.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
 
 
 def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> None:
@@ -91,13 +108,22 @@ def switch_places(fabric: Fabric) -> Array:
         turn = np.argsort(np.argsort(groups, kind="stable")) + 1.5 * groups
         angle = 2 * np.pi * turn / (turn.max() + 2.5)
         return np.column_stack([np.sin(angle), np.cos(angle)])
-    tier = fabric.distances[fabric.homes].min(axis=0)
-    if (tier[fabric.channels.source] != tier[fabric.channels.target]).all():  # a fat tree
+    tier = _levels(fabric)
+    if (tier[fabric.channels.source] != tier[fabric.channels.target]).mean() >= TREE_LINKS:
         rank = np.empty(count)
         for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
             rank[members] = (np.arange(len(members)) + 0.5) / len(members)
         return np.column_stack([rank, tier / tier.max()])
     return _by_distance(fabric.distances.astype(np.float32))
+
+
+def _levels(fabric: Fabric) -> Array:
+    """Hops from the nearest leaf. A spine may have a few hosts, for storage or management."""
+    hosts = np.bincount(fabric.host_switch, minlength=fabric.switch_count)
+    source, target = fabric.channels.source, fabric.channels.target
+    is_leaf = hosts > 0
+    is_leaf[source[2 * hosts[source] < hosts[target]]] = False
+    return fabric.distances[is_leaf].min(axis=0)
 
 
 def _by_distance(hops: Array) -> Array:

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.campaign.read.goals import USUAL_COLLECTIVE
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.compiled import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
+from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.sweeps import peak_throughput, sweep
 from optnet.files.writing import write_csv
 from optnet.network.traffic.forms import sets_its_pace
@@ -18,6 +20,7 @@ from optnet.network.traffic.workload import Workload
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles
 from optnet.report.lane_matrix import draw_lanes, lane_rows
+from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.search_plots import front_of, plot_convergence, plot_front
 from optnet.report.stored_run import StoredRun
@@ -54,6 +57,8 @@ class ReportFigures:
                 yield self._try("node", "The twin node", self._node)
             elif not design.adapts:
                 yield self._try("lanes", "Lanes by pair", self._lanes)
+            if not design.adapts and self._collectives:
+                yield self._try("collectives", "Collectives, phase by phase", self._phases)
             yield self._try("fabric", "The fabric by load", self._fabric)
             if not design.adapts:
                 yield self._try("loads", "Link loads", self._profiles)
@@ -73,7 +78,47 @@ class ReportFigures:
     @property
     def _unit(self) -> str:
         is_mixed = (self._design.fabric.channel_rates != 1).any()
-        return f"{PAIRS}, over its share of the usual rate" if is_mixed else PAIRS
+        unit = PAIRS if self._traffic[0] == "uniform" else "traffic on the link"
+        return f"{unit}, over its share of the usual rate" if is_mixed else unit
+
+    @cached_property
+    def _traffic(self) -> list[str]:
+        """The campaign's traffic, that of its first objective first. Collectives have a figure of
+        their own."""
+        tables = self.run.campaign.tables
+        rows = (row for row in tables["objective"] if row["name"] != SLOWDOWN.name)
+        names = [name for row in rows for name in row["traffic"]]
+        return list(
+            filter(None, [*names, tables["problem"].get("traffic"), self._settings.traffic])
+        )
+
+    @cached_property
+    def _collectives(self) -> list[str]:
+        rows = (
+            row for row in self.run.campaign.tables["objective"] if row["name"] == SLOWDOWN.name
+        )
+        usual = self.run.campaign.tables["problem"].get("traffic") or USUAL_COLLECTIVE
+        return [name for row in rows for name in row["traffic"] or [usual]]
+
+    def _workload(self, name: str, design: Design) -> Workload:
+        return design.placing(Workload(name, self._settings.mapping, self.run.campaign.folder))
+
+    def _loads(self, design: Design) -> Array:
+        name, fabric = self._traffic[0], design.fabric
+        demand = None if name == "uniform" else self._workload(name, design).demand_on(fabric)
+        return design.loads_under(demand) / fabric.channel_rates
+
+    def _phases(self, path: Path) -> str:
+        name = self._collectives[0]
+        flows = {
+            label: busiest_by_phase(design, self._workload(name, design).phases_on(design.fabric))
+            for label, design in self._designs.items()
+            if not design.adapts
+        }
+        plot_phases(flows, path)
+        rows = ((label, *row) for label, some in flows.items() for row in enumerate(some, 1))
+        write_csv(path.with_suffix(".csv"), ("design", "phase", "flows"), rows)
+        return f"Under {name}, on the whole fabric. Links to hosts are left out."
 
     @cached_property
     def _designs(self) -> dict[str, Design]:
@@ -90,9 +135,9 @@ class ReportFigures:
 
     def _front(self, path: Path) -> str:
         plot_front(self.run, path)
-        rows = ([n + 1, *self.run.values[n]] for n in front_of(self.run))
-        write_csv(path.with_suffix(".csv"), ["evaluation", *self.run.names], rows)
-        return "No design that was tried beats one of the front on every objective."
+        rows = ([label, *values] for label, values in front_of(self.run).items())
+        write_csv(path.with_suffix(".csv"), ["design", *self.run.names], rows)
+        return "No member of the front beats another on every objective."
 
     def _node(self, path: Path) -> str:
         nodes = self._design.twin_nodes
@@ -118,7 +163,7 @@ class ReportFigures:
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
         else:
-            loads, unit = _loads(design), self._unit
+            loads, unit = self._loads(design), self._unit
         draw_fabric(fabric, loads, unit, path)
         channels = fabric.channels
         names = np.array(fabric.switch_names, object)
@@ -126,40 +171,50 @@ class ReportFigures:
             names[channels.source], channels.port, names[channels.target], loads, strict=True
         )
         write_csv(path.with_suffix(".csv"), ("switch", "port", "to", "load"), rows)
-        return f"{fabric}. The hottest link is {fabric.describe_channel(int(loads.argmax()))}."
+        hottest = fabric.describe_channel(int(loads.argmax()))
+        return f"{fabric}. Under {self._traffic[0]} traffic, the hottest link is {hottest}."
 
     def _profiles(self, path: Path) -> str:
         if not len(self._design.fabric.links):
             raise InputError("the fabric has no links.")
-        loads = {name: _loads(one) for name, one in self._designs.items() if not one.adapts}
+        loads = {name: self._loads(one) for name, one in self._designs.items() if not one.adapts}
         plot_load_profiles(loads, self._unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
-        return "A flat curve is a balanced routing."
+        return f"Under {self._traffic[0]} traffic. A flat curve is a balanced routing."
 
     def _latency(self, path: Path) -> str:
         plot_latency(self._curves, path)
         rows = []
         for name, design in self._designs.items():
-            method = method_of(design, self._settings, self._seed)
+            method = method_of(design, self._simulated, self._seed)
             rows += [Simulated(name, design, point, method) for point in self._curves[name]]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
-        return "Simulated for this report on one seed, each design up to just past its own peak."
+        return (
+            f"Under {self._simulated.traffic} traffic. Simulated for this report on one seed, each "
+            "design up to just past its own peak."
+        )
+
+    @cached_property
+    def _simulated(self) -> CampaignSimulation:
+        for name in self._traffic:
+            given = self._workload(name, self._design).given_on(self._design.fabric)
+            if not sets_its_pace(given, has_load=True):
+                return self._settings.model_copy(update={"traffic": name})
+        raise InputError("the campaign's traffic is a trace, which sets its own pace.")
 
     @cached_property
     def _curves(self) -> dict[str, list[Point]]:
-        fabric, campaign = self._design.fabric, self.run.campaign
-        if fabric.host_count > MOST_SIMULATED_HOSTS:
+        if self._design.fabric.host_count > MOST_SIMULATED_HOSTS:
             raise InputError(
                 f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
             )
-        settings, seed = self._settings, self._seed
-        workload = Workload(settings.traffic, settings.mapping, campaign.folder)
-        if sets_its_pace(self._design.placing(workload).given_on(fabric), has_load=True):
-            raise InputError("the campaign's traffic is a trace, which sets its own pace.")
+        settings, seed = self._simulated, self._seed
 
         def curve(design: Design) -> list[Point]:
-            traffic = design.placing(workload).traffic_on(design.fabric, has_load=True)
+            traffic = self._workload(settings.traffic, design).traffic_on(
+                design.fabric, has_load=True
+            )
             peak = peak_throughput(
                 lambda load: next(sweep(design, traffic, [load], settings, seed, 1)).accepted
             )
@@ -167,7 +222,3 @@ class ReportFigures:
             return list(sweep(design, traffic, loads, settings, seed, self.jobs))
 
         return {name: curve(design) for name, design in self._designs.items()}
-
-
-def _loads(design: Design) -> Array:
-    return design.channel_loads / design.fabric.channel_rates

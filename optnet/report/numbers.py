@@ -10,3 +10,7 @@ def number(value: float | None, interval: float | None = None) -> str:
     if interval is None or math.isnan(interval):
         return text
     return f"{text} +/- {interval:.{len(text.partition('.')[2])}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

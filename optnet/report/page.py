@@ -1,32 +1,36 @@
 """The report of a campaign: one HTML page that needs nothing else."""
 
 import base64
+import gzip
 import shlex
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import tomli_w
 
 from optnet.files.rows import find_table
 from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
+from optnet.report import reproduction
 from optnet.report.figures import ReportFigures
-from optnet.report.numbers import number
+from optnet.report.numbers import counted, number
 from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
+from optnet.report.units import unit_of
+from optnet.report.verdict import comparisons, safety_of
 from optnet.workflows.what_if import TABLES, Loss
 
 FILES = "report"
 MOST_REASONS = MOST_LOSSES = 10
+MOST_EMBEDDED_BYTES = 2**20  # of one file, so that the page can be mailed
 
 
 def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
     run = StoredRun(folder)
     files = folder / FILES
-    figures = []
+    figures, campaign = [], reproduction.first_campaign(run.campaign)
     _write_table(run.table, files / "designs.csv")
     for figure in ReportFigures(run, files, jobs):
         figures.append(figure)
@@ -47,16 +51,38 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
             for noun, name in TABLES.items()
             if (folder / name).is_file()
         },
+        safety=safety_of(run),
+        comparisons=comparisons(run),
+        counted=counted,
+        unit=partial(unit_of, tables=run.campaign.tables),
         # As images, so that nothing inside a figure can act on the page.
-        embedded=lambda name: base64.b64encode((files / f"{name}.svg").read_bytes()).decode(),
-        saved=lambda name: [path.name for path in sorted(files.glob(f"{name}.*"))],
+        picture=lambda name: _embedded((files / f"{name}.svg").read_bytes(), "image/svg+xml"),
+        data=lambda name: _download(files / f"{name}.csv"),
         reasons=run.reasons.most_common(MOST_REASONS),
         resume=shlex.join(["optnet", "resume", str(folder)]),
-        campaign=tomli_w.dumps(_without_unset(run.campaign.tables)),
+        campaign=campaign,
+        campaign_file=reproduction.CAMPAIGN_FILE,
+        campaign_link=_embedded(campaign.encode(), "text/plain"),
+        commands=reproduction.commands(run.campaign),
+        is_timed=reproduction.depends_on_the_clock(run.campaign),
     )
     with replacing(path := folder / "report.html") as file:
         file.write(page)
     return path
+
+
+def _embedded(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _download(path: Path) -> tuple[str, str]:
+    """A file's name and its link, which is empty if the file is too large even when compressed."""
+    content = path.read_bytes()
+    if len(content) <= MOST_EMBEDDED_BYTES:
+        return path.name, _embedded(content, "text/csv")
+    if len(content := gzip.compress(content, 6, mtime=0)) <= MOST_EMBEDDED_BYTES:
+        return f"{path.name}.gz", _embedded(content, "application/gzip")
+    return path.name, ""
 
 
 def _worst_losses(path: Path) -> list[list[str]]:
@@ -71,11 +97,3 @@ def _write_table(table: ResultTable, path: Path) -> None:
         for name, value in figures.objectives.items()
     )
     write_csv(path, ("design", "objective", "value", "interval"), rows)
-
-
-def _without_unset(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {
-            key: _without_unset(item) for key, item in value.items() if item not in (None, {}, [])
-        }
-    return [_without_unset(item) for item in value] if isinstance(value, list) else value

@@ -9,12 +9,14 @@ import numpy as np
 from optnet.compiled import Array
 from optnet.report.figure_files import drawing, tidy
 from optnet.report.stored_run import StoredRun
+from optnet.report.units import with_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_DOTS = 2000
 MOST_PANELS = 3
+LONGEST_KEY = 24  # a baseline may be named by a long path
 
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
@@ -32,24 +34,31 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
                 [*run.leaders + 1, count], run.values[steps, column], where="post", linewidth=2
             )
             for index, (label, figures) in enumerate(table.baselines.items()):
+                # The dashes of baselines that tie fall into each other's gaps.
+                dashes = (3 * index, (3, 3 * len(table.baselines)))
                 if name in figures.objectives:
-                    keys[label] = axes.axhline(
-                        figures.objectives[name], color=f"C{index + 1}", linestyle="--", linewidth=1
+                    keys[label[-LONGEST_KEY:]] = axes.axhline(
+                        figures.objectives[name], color=f"C{index + 1}", linestyle=dashes, zorder=3
                     )
             if name in table.bounds:
                 keys["lower bound"] = axes.axhline(table.bounds[name], color="black", linestyle=":")
-            axes.set_ylabel(name)
-            _whole_ticks(axes, "y", run.values[shown, column])
+            axes.set_ylabel(with_unit(name, run.campaign.tables))
+            rivals = [one.objectives.get(name, 0) for one in table.baselines.values()]
+            _whole_ticks(axes, "y", np.append(run.values[shown, column], rivals))
         panels[-1].set_xlabel("evaluations")
         _whole_ticks(panels[-1], "x", shown)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
 
 
-def front_of(run: StoredRun) -> Array:
-    """The numbers of the evaluations that no other dominates."""
+def front_of(run: StoredRun) -> dict[str, list[float]]:
+    """The rows of the result's table; until there is one, the evaluations that none dominates."""
+    if run.result and run.result.front:
+        members = run.table.found.items()
+        return {label: [one.objectives[name] for name in run.names] for label, one in members}
     usable = np.flatnonzero(run.usable)
     front = usable[moocore.is_nondominated(run.values[usable] * run.signs)]
-    return front[np.argsort(run.values[front, 0])]
+    front = front[np.argsort(run.values[front, 0])]
+    return {f"evaluation {n + 1}": run.values[n].tolist() for n in front}
 
 
 def plot_front(run: StoredRun, path: Path) -> None:
@@ -58,7 +67,7 @@ def plot_front(run: StoredRun, path: Path) -> None:
         axes = tidy(figure.subplots())
         names = run.names[:2]
         dots = run.values[_dots(run), :2].T
-        front = run.values[front_of(run), :2].T
+        front = np.array(list(front_of(run).values()))[:, :2].T
         keys = {
             "evaluation": axes.plot(*dots, ".", c="0.7")[0],
             "front": axes.plot(*front, "o", c="C0", zorder=3)[0],
@@ -66,8 +75,11 @@ def plot_front(run: StoredRun, path: Path) -> None:
         for index, (label, figures) in enumerate(run.table.baselines.items()):
             if figures.objectives.keys() >= set(names):
                 place = (figures.objectives[name] for name in names)
-                keys[label] = axes.plot(*place, "D", c=f"C{index + 1}")[0]
-        axes.set(xlabel=names[0], ylabel=names[1])
+                keys[label[-LONGEST_KEY:]] = axes.plot(
+                    *place, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
+                )[0]
+        across, up = (with_unit(name, run.campaign.tables) for name in names)
+        axes.set(xlabel=across, ylabel=up)
         _whole_ticks(axes, "x", dots[0])
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
 

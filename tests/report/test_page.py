@@ -1,11 +1,16 @@
 import csv
+import hashlib
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from optnet import load_design
 from optnet.campaign.store.folder import locked
+from optnet.report.short_names import short_names
 from tests.support import require_programs, write_campaign
 
 SHORT = "[simulation]\nwarmup = 200\ncycles = 400\n[evaluator]\nfresh_seeds = 2"
@@ -29,7 +34,22 @@ def opened(browser, path):
     page.goto(alone.as_uri())
     assert [getattr(one, "url", one) for one in heard] == [alone.as_uri()]
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    cut = (
+        "[...document.querySelectorAll('.scrolls')].some(one => one.scrollWidth > one.clientWidth)"
+    )
+    assert not page.evaluate(cut)
+    assert page.evaluate("[...document.links].every(one => one.protocol == 'data:')")
     return page
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.click(f"a[download='{name}']")
+    return Path(download.value.path()).read_text()
+
+
+def report_of(optnet, browser, folder):
+    return opened(browser, optnet("report", folder, "--json").json["path"])
 
 
 def figures_of(page):
@@ -49,6 +69,7 @@ def figures_of(page):
         ("froots-layers", "fattree:k=2,n=3", ["lanes"], {"lanes", "loads"}),
     ],
 )
+@pytest.mark.slow
 def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, own):
     search = {"evaluations": 5, "improve": False, "pareto": "front" in own}
     campaign = write_campaign("c.toml", fabric, objectives, f'kind = "{kind}"', SHORT, **search)
@@ -69,6 +90,7 @@ def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, o
 
 
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_names_stay_text_in_an_unfinished_run(optnet, browser):
     Path("net.txt").write_text(f"{HOSTILE} b\nb c\nc d\nd {HOSTILE}\n")
     Path("mine.py").write_text(
@@ -94,7 +116,7 @@ def test_names_stay_text_in_an_unfinished_run(optnet, browser):
         )
     page = opened(browser, optnet("report", "o", "--json").json["path"])
     assert page.inner_text(".state") == "interrupted" and figures_of(page) > COMMON
-    assert HOSTILE in page.inner_text("#designs") and HOSTILE in page.inner_text("#failures")
+    assert HOSTILE in page.text_content("#designs") and HOSTILE in page.inner_text("#failures")
     assert "lash" in page.inner_text("#designs") and not page.locator("script").count()
     cells = {
         cell
@@ -113,3 +135,66 @@ def test_a_run_with_no_design_and_a_folder_with_no_run(optnet):
     )
     assert "ZeroDivisionError" in Path(optnet("report", "o", "--json").json["path"]).read_text()
     assert optnet("report", ".").refused("campaign.json")
+
+
+@pytest.mark.slow
+def test_the_page_alone_repeats_a_resumed_run(optnet, browser, monkeypatch):
+    fabric = "irregular:switches=14,links=24"
+    search = {"evaluations": 1, "improve": False, "driver": "genetic"}
+    optnet("run", write_campaign("c.toml", fabric, ["max-load"], "", SHORT, **search), "--out", "o")
+    assert "1 evaluation by" in report_of(optnet, browser, "o").inner_text("main")
+    for budget in (7, 45):
+        optnet("resume", "o", "--evaluations", budget)
+    page, design = report_of(optnet, browser, "o"), load_design("o")
+    assert "host pairs" in downloaded(page, "convergence.svg")
+    Path("empty").mkdir()
+    monkeypatch.chdir("empty")
+    Path("campaign.toml").write_text(downloaded(page, "campaign.toml"))
+    for line in page.inner_text("#commands").splitlines():
+        assert optnet(*shlex.split(line)[1:]).status == 0
+    assert (load_design("again").routing.ports == design.routing.ports).all()
+    optnet("report", "again")
+    assert Path("again/report/convergence.csv").read_text() == downloaded(page, "convergence.csv")
+
+
+@pytest.mark.slow
+def test_advice_comes_from_the_files_as_they_are(optnet, browser):
+    optnet("convert", "fattree:k=3,n=2", "tree.net")
+    optnet("route", "tree.net", "--out", "first", "--time", 1, "--baseline", "minhop")
+    Path("first").rename("second one")
+    page = report_of(optnet, browser, "second one")
+    answer = page.inner_text("#answer.safe")
+    assert f"cd '{Path('second one').resolve()}' && opensm" in answer
+    assert "First correct opensm.conf" in answer and not re.search(r"cd \S*first", answer)
+    assert "level in shift 1 against 1" in answer and "collectives" in figures_of(page)
+    digest = hashlib.sha256(Path("tree.net").read_bytes()).hexdigest()
+    assert page.inner_text("#inputs").split() == [digest, "tree.net"]
+    tables = Path("second one/guid-lfts.dump")
+    tables.write_text(re.sub(r"(?m)^(0x\w+) 001", r"\1 002", tables.read_text()))
+    answer = report_of(optnet, browser, "second one").inner_text("#answer:not(.safe)")
+    assert "Do not load guid-lfts.dump" in answer and "opensm -F" not in answer
+
+
+@pytest.mark.slow
+def test_figures_follow_the_traffic_and_the_front(optnet, browser):
+    rest, search = f'traffic = "tornado"\n{SHORT}', {"evaluations": 8, "pareto": True}
+    campaign = write_campaign("c.toml", "torus:5x5", ["lanes", "max-load"], "", rest, **search)
+    front = optnet("run", campaign, "--out", "o", "--json").json["front"]["members"]
+    page = report_of(optnet, browser, "o")
+
+    def rows(name):
+        return list(csv.DictReader(downloaded(page, name).splitlines()))
+
+    hottest = max(float(row["load"]) for row in rows("fabric.csv"))
+    assert hottest == pytest.approx(front[0]["objectives"]["mean max-load"])
+    assert {row["traffic"] for row in rows("latency.csv")} == {"tornado"}
+    for row, member in zip(rows("front.csv"), front, strict=True):
+        assert float(row["mean max-load"]) == pytest.approx(member["objectives"]["mean max-load"])
+        assert row["design"] in page.inner_text("#designs") and Path("o", row["design"]).is_dir()
+
+
+def test_names_are_shortened_by_what_they_share():
+    names = [f"MF0;ibswitch-{n}:SX6036/U1" for n in (1, 2, 13)]
+    assert short_names(names) == ["ibswitch-1", "ibswitch-2", "ibswitch-13"]
+    names = [f"Infiniscale-IV Mellanox Technologies 0x0002c90200{n:06x}" for n in (10, 11, 255)]
+    assert len(set(short_names(names))) == 3 and max(map(len, short_names(names))) <= 6

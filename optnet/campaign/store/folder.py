@@ -4,7 +4,7 @@ import fcntl
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -40,6 +40,12 @@ class StoredCampaign(NamedTuple):
     versions: Mapping[str, str]
     directions: Mapping[str, str]  # of the objectives, in their order
     format: int
+    earlier_budgets: list[dict[str, Any]]  # before each resume that raised it
+
+    @property
+    def budget(self) -> dict[str, Any]:
+        search = self.tables["search"]
+        return {key: search[key] for key in BUDGETS if search[key] is not None}
 
     def changed_inputs(self) -> list[Path]:
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
@@ -58,7 +64,10 @@ class StoredCampaign(NamedTuple):
             return self
         # A limit of another kind that is used up would end the run again at once.
         search = search | dict.fromkeys(BUDGETS) | new
-        return self._replace(tables=self.tables | {"search": search})
+        return self._replace(
+            tables=self.tables | {"search": search},
+            earlier_budgets=[*self.earlier_budgets, self.budget],
+        )
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
         name = str(run_folder / CAMPAIGN)
@@ -79,7 +88,7 @@ def check_free(
             raise InputError(f"{path}: holds {name} already. Choose another folder{resume}.")
 
 
-def save_campaign(plan: Plan, path: Path) -> None:
+def save_campaign(plan: Plan, path: Path, earlier_budgets: Sequence[dict[str, Any]] = ()) -> None:
     folder = plan.source.folder.resolve()
     inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
     content = {
@@ -89,6 +98,7 @@ def save_campaign(plan: Plan, path: Path) -> None:
         "folder": str(folder),
         "folder_from_here": os.path.relpath(folder, path.resolve()),
         "inputs": inputs,
+        "earlier_budgets": earlier_budgets,
         "campaign": plan.settings.model_dump(mode="json"),
     }
     write_json(path / CAMPAIGN, content)
@@ -102,12 +112,13 @@ def load_campaign(path: Path) -> StoredCampaign:
         )
     facts = "inputs", "command", "versions", "directions", "format"
     content = read_json(path / CAMPAIGN, "campaign", "folder", "folder_from_here", *facts)
+    known = [*(content[key] for key in facts), content.get("earlier_budgets", [])]
     if content["format"] == 1:
         content["campaign"] = _from_format_1(content["campaign"])
     if content["format"] < 3:
         content["campaign"] = _from_format_2(content["campaign"])
     moved, stayed = (
-        StoredCampaign(content["campaign"], folder, *(content[key] for key in facts))
+        StoredCampaign(content["campaign"], folder, *known)
         for folder in ((path / content["folder_from_here"]).resolve(), Path(content["folder"]))
     )
     along = all((moved.folder / name).is_file() for name in moved.inputs)

@@ -1,0 +1,34 @@
+"""A run's advice names its files, and its folder may have been renamed or moved since."""
+
+import re
+import shlex
+from pathlib import Path
+
+from optnet.files.text import read_text
+from optnet.infiniband.export import CHECKS, EXPORTED_FILES
+from optnet.infiniband.settings import CONFIGURATION
+
+
+def advice_for(lines: list[str], was: Path, now: Path) -> list[str]:
+    text, here = "\n".join(lines), now.resolve()
+    for start, folder in (("Load it", here), ("Check it", here / CHECKS)):
+        command = f"{start}: cd {shlex.quote(str(folder))} && ".replace("\\", "\\\\")
+        text = re.sub(rf"(?m)^{start}: cd .* && ", command, text)
+    for file in now.iterdir():
+        old = re.escape(shlex.quote(str(was / file.name)))
+        new = shlex.quote(str(file)).replace("\\", "\\\\")
+        text = re.sub(rf"(?<![^\s=]){old}(?!\S)", new, text)
+    return [*_stale_settings(here), *text.splitlines()]
+
+
+def _stale_settings(folder: Path) -> list[str]:
+    if not (folder / CONFIGURATION).is_file():
+        return []
+    for named in map(Path, re.findall(r"(?m)^\w+_file (/.*)", read_text(folder / CONFIGURATION))):
+        is_ours = named.name in EXPORTED_FILES and (folder / named.name).is_file()
+        if is_ours and named.parent.resolve() != folder:
+            return [
+                f"First correct {CONFIGURATION}: it names files in {named.parent}, but they are "
+                f"now in {folder}."
+            ]
+    return []

@@ -1,0 +1,41 @@
+"""What the figures of a campaign are measured in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from optnet.evaluators.builtin import OBJECTIVES
+
+_SLOWDOWN, _LOAD = "times the ideal", "on the busiest link"
+_UNITS = {
+    "max-load": f"host pairs {_LOAD}",
+    "stretch": "times the shortest route",
+    "internal-crossings": "routes between cards",
+    "slowdown": _SLOWDOWN,
+    "shift": _SLOWDOWN,
+    "bandwidth": "share of a link's rate",
+    "throughput": "flits per host per cycle",
+    "latency": "cycles",
+    "completion-time": "cycles",
+}
+
+
+def measures_of(tables: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The table of each figure, by its label. Built-in figures need none."""
+    measures: dict[str, dict[str, Any]] = {name: {"name": name} for name in OBJECTIVES}
+    rows = [row for key in ("figure", "constraint", "objective") for row in tables.get(key, [])]
+    for row in filter(None, [tables.get("finalists"), *rows]):
+        has_variants = row["traffic"] or row["failures"]
+        name = f"{row['combine']} {row['name']}" if has_variants else row["name"]
+        measures[row["label"] or name] = row
+    return measures
+
+
+def unit_of(label: str, tables: Mapping[str, Any]) -> str:
+    row = measures_of(tables).get(label, {"name": label})
+    if row["name"] == "max-load" and (row.get("traffic") or tables["problem"].get("traffic")):
+        return f"traffic {_LOAD}"
+    return _UNITS.get(row["name"], "")
+
+
+def with_unit(label: str, tables: Mapping[str, Any]) -> str:
+    return f"{label}\n({unit})" if (unit := unit_of(label, tables)) else label

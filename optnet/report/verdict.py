@@ -1,0 +1,80 @@
+"""What a report leads with: whether the result is safe, and what it gains and loses."""
+
+from typing import NamedTuple
+
+from optnet.campaign.search.measuring import Figures
+from optnet.errors import InputError
+from optnet.evaluators.builtin import OBJECTIVES
+from optnet.infiniband.export import TABLES
+from optnet.infiniband.settings import CONFIGURATION, POLICY, TABLES_BY_GUID
+from optnet.infiniband.subnet_check import SubnetFiles
+from optnet.infiniband.verification import verify
+from optnet.report.numbers import counted, number
+from optnet.report.stored_run import StoredRun
+from optnet.report.units import measures_of
+
+SAME = 1e-9  # relative
+
+
+class Safety(NamedTuple):
+    is_safe: bool
+    text: str
+
+
+def safety_of(run: StoredRun) -> Safety:
+    """Of the files for OpenSM as they are now, if there are any; else of the stored design."""
+    design, folder = run.design, run.folder
+    if design is None or (run.result and not run.result.best):
+        return Safety(False, "There is no design to use.")
+    if fault := design.fault():
+        return Safety(False, f"Do not use this design: {fault}.")
+    advice = run.result.outputs if run.result else []
+    if not any(line.startswith("Load it") for line in advice):
+        lanes = counted(design.lanes, "lane")
+        return Safety(True, f"The design's routes are complete and cannot deadlock, on {lanes}.")
+    files, mend = SubnetFiles(folder / POLICY), "Write them again with optnet export."
+    for name in (CONFIGURATION, POLICY, TABLES, TABLES_BY_GUID):
+        if not (folder / name).is_file():
+            return Safety(False, f"Do not load these files: {name} is missing. {mend}")
+    for name in (TABLES_BY_GUID, TABLES):
+        try:
+            found = verify(design.fabric, folder / name, files)
+        except InputError as error:
+            return Safety(False, f"Do not load these files: {error}")
+        faults = ["it has a credit loop"] * bool(found.cycle) + found.faults
+        if found.unrouted_pairs:
+            faults.append(f"it leaves {counted(found.unrouted_pairs, 'pair')} unrouted")
+        if faults:
+            return Safety(False, f"Do not load {name}: {faults[0].rstrip('.')}. {mend}")
+    return Safety(
+        True,
+        f"The tables and the policy in the folder were checked for this page. Routes between hosts "
+        f"are complete and cannot deadlock, on {counted(found.lanes, 'lane')}.",
+    )
+
+
+def comparisons(run: StoredRun) -> dict[str, dict[str, list[str]]]:
+    """[baseline][better, level or worse] -> figures. Intervals that overlap count as level."""
+    if not (run.result and run.result.best):
+        return {}
+    return {
+        name: _compared(run, run.result.best, theirs)
+        for name, theirs in run.result.baselines.items()
+        if theirs.objectives
+    }
+
+
+def _compared(run: StoredRun, ours: Figures, theirs: Figures) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {"better": [], "level": [], "worse": []}
+    measures = measures_of(run.campaign.tables)
+    for label, value in ours.objectives.items():
+        if label not in theirs.objectives:
+            continue
+        row, other = measures.get(label, {}), theirs.objectives[label]
+        usual = OBJECTIVES[row["name"]].direction if row.get("name") in OBJECTIVES else "min"
+        direction = run.campaign.directions.get(label) or row.get("direction") or usual
+        noise = sum(one.intervals.get(label, 0) for one in (ours, theirs)) + SAME * abs(value)
+        gain = value - other if direction == "max" else other - value
+        outcome = "better" if gain > noise else "worse" if gain < -noise else "level"
+        found[outcome].append(f"{label} {number(value)} against {number(other)}")
+    return {outcome: figures for outcome, figures in found.items() if figures}
