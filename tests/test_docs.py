@@ -1,5 +1,6 @@
 """The manual's examples and links, and the campaigns in runs/."""
 
+import os
 import re
 import runpy
 import shlex
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from optnet import run_campaign
-from tests.support import ROOT
+from tests.support import ROOT, require_programs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,6 +25,7 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if {"sh", "python"} & dict(blocks(p)).keys()], ids=lambda p: p.stem
 )
+@pytest.mark.slow
 def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
     shutil.copytree(ROOT / "runs", "runs", ignore=shutil.ignore_patterns("out"))
     monkeypatch.syspath_prepend(tmp_path)
@@ -41,6 +43,21 @@ def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
                     assert (outcome := optnet(*arguments)).status == 0, outcome
                 else:
                     subprocess.run([sys.executable, "-m", program, *arguments], check=True)
+    if page.stem == "tutorial-subnet":
+        check_the_subnet_comes_up(page)
+
+
+def check_the_subnet_comes_up(page):
+    require_programs("ibsim-run")
+    script = "".join(text for language, text in blocks(page) if language == "bash")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        ["timeout", "100", "bash", "-e", "-c", script],
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert set(blocks(page)[-1][1].splitlines()) <= set(done.stdout.splitlines()), done
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
