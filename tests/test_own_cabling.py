@@ -57,6 +57,7 @@ def searched(tmp_path_factory):
     return api.run_campaign(campaign(Chords, goals, 40), tmp_path_factory.mktemp("run"), jobs=1)
 
 
+@pytest.mark.slow
 def test_the_search_finds_a_cabling_that_carries_more(searched):
     best, plain = (one.objectives for one in (searched.best, searched.baselines["doubled links"]))
     assert not searched.failed and best["throughput"] > 1.5 * plain["throughput"]
@@ -66,6 +67,7 @@ def test_the_search_finds_a_cabling_that_carries_more(searched):
     assert len(design.fabric.links) == RING + RING // 2
 
 
+@pytest.mark.slow
 def test_every_command_takes_the_winner(optnet, searched):
     run, links = searched.folder, searched.design.fabric.links
     flags = "--traffic", "tornado", "--load", 0.2, "--json"
@@ -90,6 +92,7 @@ def test_every_command_takes_the_winner(optnet, searched):
     assert optnet("simulate", "torus:4x3").refused("--routing is missing")
 
 
+@pytest.mark.slow
 def test_traffic_follows_the_hosts_of_each_design(optnet):
     goals = [{"name": "max-load", "direction": "max"}, {"name": "latency"}]
     result = api.run_campaign(campaign(Concentration, goals, 12), "o", jobs=1)

@@ -4,10 +4,13 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 import optnet
 from tests.support import ROOT, write_campaign
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
     source = tmp_path / "source"
     ignored = shutil.ignore_patterns(".*", "out", "build", "*.egg-info", "__pycache__")
@@ -52,6 +55,7 @@ def test_every_public_name_exists():
     assert [getattr(optnet, name).__name__ for name in optnet.__all__] == optnet.__all__
 
 
+@pytest.mark.slow
 def test_a_second_start_compiles_nothing():
     program = (
         "import optnet\n"
@@ -73,6 +77,7 @@ def test_compiled_code_is_keyed_on_constants_and_whole_modules():
     assert "optnet.simulator.by_table" in _imports_of(rule.__name__)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_in_the_compile_cache_is_rebuilt(tmp_path):
     """Each of five kernels has its index or its machine code damaged in another way."""
     kernel = "@kernel\ndef add{0}(x):\n    return x + {0}\n"

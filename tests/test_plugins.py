@@ -58,6 +58,7 @@ def test_a_bad_plug_in_is_refused_before_the_run(optnet, source, rest, words):
     )
 
 
+@pytest.mark.slow
 def test_a_closure_runs_from_python_and_is_handed_over_to_resume(tmp_path):
     weight = 3
 

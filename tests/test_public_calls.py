@@ -149,6 +149,7 @@ def test_a_problems_demand_of_the_wrong_shape_is_refused():
     data=st.data(),
     lanes=st.sampled_from([0, 1, 31]),
 )
+@pytest.mark.slow
 def test_any_table_is_simulated_and_exported_or_refused(tmp_path, fabric, data, lanes):
     shape = (fabric.host_count,) * 2
     ports = route_with(fabric, "minhop").routing.ports.copy()

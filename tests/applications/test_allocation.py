@@ -71,6 +71,7 @@ def test_only_a_contained_job_does_not_feel_its_neighbours(tmp_path, spec, metho
     assert (total_latency(*jobs) == sum(map(total_latency, jobs))) == (method == "udflex")
 
 
+@pytest.mark.slow
 def test_udflex_lies_between_contiguous_and_scattered(optnet):
     found = optnet("allocate", "torus:16x16", "--count", 200, "--json", "--out", "o").json
     udflex, contiguous, scattered = (one["utilisation"] for one in found["methods"].values())

@@ -63,6 +63,7 @@ def test_cpsat_improves_a_job_too_large_for_one_model():
     assert result.best.objectives["hop-bytes"] < result.baselines["linear"].objectives["hop-bytes"]
 
 
+@pytest.mark.slow
 def test_nug30_reaches_its_proven_optimum():
     search = {"evaluations": 24, "kick": 0}
     tables = campaign("mesh:5x6", shared("workloads/qaplib/nug30.csv"), search=search)
@@ -136,6 +137,7 @@ def test_several_ranks_share_the_hosts_that_were_given(optnet):
     assert Path("p/rankfile").read_text().splitlines()[13] == f"rank 13={nodes[1]} slot=3"
 
 
+@pytest.mark.slow
 def test_lammps_goes_from_its_profile_to_mpirun(optnet, tmp_path):
     require_programs("mpirun")
     tree = "fattree:k=4,n=3"

@@ -33,6 +33,7 @@ def toy(seed, **tables):
 
 
 @pytest.mark.parametrize("race", [True, False])
+@pytest.mark.slow
 def test_a_lucky_design_gives_way_to_one_that_keeps_the_limit(tmp_path, race):
     tables = {"objective": [{"name": price}], "constraint": [{"name": quality, "at_least": 1}]}
     results = [
@@ -55,6 +56,7 @@ def test_a_limit_that_only_luck_meets_is_not_claimed():
     assert result.nearest and "No design was found that keeps the limit" in result.notes[-1]
 
 
+@pytest.mark.slow
 def test_a_front_is_filtered_again_on_fresh_seeds():
     campaign = toy(1, objective=[{"name": price}, {"name": quality}], evaluator={"race": False})
     campaign["search"] |= {"pareto": True, "driver": "exhaustive", "evaluations": 500}
@@ -99,6 +101,7 @@ def test_a_seed_jitters_a_trace_a_little():
     assert np.mean(jittered) == pytest.approx(exact.completion_time, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_traces_winner_keeps_its_gain_when_link_delays_change():
     problem = {"kind": "lash-layers", "fabric": "torus:4x4,hosts=2", "lanes": 3, "effort": 0.05}
     result = run_campaign(

@@ -54,6 +54,7 @@ def ndt(objective="mine.py:cost", evaluations=50, timeout=0.3):
     )
 
 
+@pytest.mark.slow
 def test_a_fifth_of_faulty_evaluations_harms_no_other(optnet):
     Path("mine.py").write_text(FAULTY)
     one, two = (optnet("run", ndt(), "--out", jobs, "--jobs", jobs, "--json") for jobs in (1, 2))
@@ -95,6 +96,7 @@ def test_when_all_fail_it_stops_with_the_users_traceback(optnet):
     assert "every evaluation failed" in optnet("resume", outcome.json["folder"]).out
 
 
+@pytest.mark.slow
 def test_what_an_objective_prints_stays_out_of_the_json(optnet):
     Path("mine.py").write_text("print('hello')\ndef cost(design):\n    print('x')\n    return 1\n")
     command = [sys.executable, "-m", "optnet", "run", ndt(evaluations=2), "--json"]
@@ -108,6 +110,7 @@ def cluster():
         yield local
 
 
+@pytest.mark.slow
 def test_dask_gives_the_local_result_when_a_worker_is_killed(optnet, cluster):
     Path("mine.py").write_text(
         FAULTY.replace("    if fault == 0", "    time.sleep(0.05)\n    if fault == 0")
@@ -132,6 +135,7 @@ def test_dask_gives_the_local_result_when_a_worker_is_killed(optnet, cluster):
     )
 
 
+@pytest.mark.slow
 def test_dask_workers_need_not_see_the_plug_in(optnet, cluster, monkeypatch):
     Path("far_helper.py").write_text("WEIGHT = 3\n")
     Path("mine.py").write_text(

@@ -38,6 +38,7 @@ def every_pair(tmp_path_factory):
 
 @pytest.mark.parametrize("driver", ["genetic", "local"])
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_the_front_and_its_hypervolume_are_those_of_brute_force(tmp_path, every_pair, driver):
     objectives = [{"name": left, "reference": 130}, {"name": right, "reference": 80}]
     front = run_campaign(ndt(driver, objectives), tmp_path, jobs=1).front

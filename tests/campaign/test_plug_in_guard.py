@@ -65,6 +65,7 @@ def run(optnet, methods, **search):
 
 
 @pytest.mark.parametrize(("method", "wrong"), [("decode", "not a Design"), ("improve", "genome")])
+@pytest.mark.slow
 def test_raising_hanging_and_crashing_fail_one_evaluation(optnet, method, wrong):
     result = run(optnet, [method], driver="mine.py:Counter")
     lines = journal("o")
@@ -73,6 +74,7 @@ def test_raising_hanging_and_crashing_fail_one_evaluation(optnet, method, wrong)
     assert 'mine.py", line 9' in result["first_traceback"] and method in result["first_failure"]
 
 
+@pytest.mark.slow
 def test_a_baseline_that_goes_wrong_is_left_out(optnet):
     result = run(optnet, ["baseline"], evaluations=1)
     reasons = result["unusable_baselines"].values()
@@ -80,6 +82,7 @@ def test_a_baseline_that_goes_wrong_is_left_out(optnet):
     assert list(result["baselines"]) == ["4"]
 
 
+@pytest.mark.slow
 def test_a_mutation_that_goes_wrong_fails_one_evaluation_also_after_a_resume(optnet):
     result = run(optnet, ["mutate"], evaluations=24, improve=False)
     before = journal("o")
@@ -193,6 +196,7 @@ def orphans(design):
 """
 
 
+@pytest.mark.slow
 def test_an_objective_may_start_processes(optnet):
     Path("mine.py").write_text(OWN_POOLS)
     names = [f"mine.py:{name}" for name in ("cost", "spawned", "by_joblib")]
@@ -201,6 +205,7 @@ def test_an_objective_may_start_processes(optnet):
     assert [values[name] for name in names] == [10 * 3**2] * 3
 
 
+@pytest.mark.slow
 def test_so_may_one_in_the_users_script(tmp_path):
     tables = (
         '{"problem": {"kind": "lash-layers", "fabric": "torus:5"}, "objective": [{"name": cost}]'
@@ -210,6 +215,7 @@ def test_so_may_one_in_the_users_script(tmp_path):
     assert subprocess.check_output([sys.executable, tmp_path / "s.py"], timeout=150) == b"90\n"
 
 
+@pytest.mark.slow
 def test_the_children_of_a_dead_worker_neither_hide_its_death_nor_outlive_it(optnet):
     Path("mine.py").write_text(OWN_POOLS)
     campaign = write_campaign("c.toml", "torus:5", ["mine.py:orphans"], evaluations=1)

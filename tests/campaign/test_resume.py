@@ -57,6 +57,7 @@ def small(driver="genetic", evaluations=60, objectives=("latency",)):
     return write_campaign("c.toml", "torus:3x3", objectives, "lanes = 2", rest, **search)
 
 
+@pytest.mark.slow
 def test_twenty_kills_change_nothing(optnet, tmp_path, subtests):
     """SIGALRM's default action ends a process as `kill -9` does, with no cleaning up."""
     for driver in DRIVERS:
@@ -105,6 +106,7 @@ def workers():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_campaign_goes_on_and_leaves_no_worker(optnet, unbroken, stop):
     process = start_slow_campaign()
     wait_until(lambda: Path("o/journal.jsonl").exists() and len(journal("o")) > 8)
@@ -117,6 +119,7 @@ def test_a_stopped_campaign_goes_on_and_leaves_no_worker(optnet, unbroken, stop)
     assert journal("o") == unbroken
 
 
+@pytest.mark.slow
 def test_a_worker_in_native_code_dies_with_its_campaign(optnet):
     process = start_slow_campaign("10 ** 10 ** 10")
     wait_until(workers)
@@ -125,6 +128,7 @@ def test_a_worker_in_native_code_dies_with_its_campaign(optnet):
     wait_until(lambda: not any(map(is_running, workers())), 5)
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(optnet):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -146,6 +150,7 @@ def test_a_full_disk_loses_nothing(optnet):
 
 
 @pytest.mark.parametrize("lost", ["checkpoint", "torn checkpoint", "half the journal"])
+@pytest.mark.slow
 def test_what_a_power_cut_takes_is_done_again(optnet, lost):
     whole = optnet("run", small(), "--out", "o", "--json").json
     before, checkpoint = journal("o"), Path("o/checkpoint.npz")

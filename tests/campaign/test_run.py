@@ -10,6 +10,7 @@ SHORT = "[simulation]\nwarmup = 200\ncycles = 600\n[evaluator]\nfresh_seeds = 2"
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat", "random"])
+@pytest.mark.slow
 def test_one_seed_gives_one_result_on_any_number_of_jobs(optnet, monkeypatch, driver):
     monkeypatch.setattr("optnet.evaluators.pool.WORTH_SENDING", 1e-9)
     monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
@@ -35,6 +36,7 @@ def test_one_seed_gives_one_result_on_any_number_of_jobs(optnet, monkeypatch, dr
 
 
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_unsafe_designs_are_rejected_before_any_objective_runs(optnet):
     Path("mine.py").write_text(
         "def cost(design):\n    assert not design.cycle\n    return design.lanes\n"

@@ -53,6 +53,7 @@ def outcome(case, driver, traffic, mapping, place, label):
     mapping=st.sampled_from(["linear", "random"]),
     label=st.sampled_from(["VLs", "throughput", "-lanes", "mean x"]),
 )
+@pytest.mark.slow
 def test_neither_a_label_nor_the_place_of_traffic_changes_a_result(
     case, driver, traffic, mapping, label
 ):
@@ -89,6 +90,7 @@ def test_the_bound_over_several_traffics_is_one(combine):
     assert (result.status, result.best.objectives[f"{combine} max-load"]) == ("optimal", 7 * flows)
 
 
+@pytest.mark.slow
 def test_each_table_keeps_its_own_traffic_when_asked():
     def load_and_latency(**tables):
         goals = [{"name": "max-load"}, {"name": "latency"}]

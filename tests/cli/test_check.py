@@ -29,12 +29,14 @@ def test_each_planted_fault_is_caught_and_no_other(optnet, test):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_every_built_in_objective_passes(optnet, name):
     outcome = optnet("check", name, "--max-seconds", 60, "--json")
     assert (outcome.status, outcome.json["problems"]) == (0, [])
     assert set(outcome.json["tests"].values()) == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_proxy_is_correlated_with_throughput(optnet):
     Path("mine.py").write_text(
         "import optnet\ndef cost(design, settings, sign):\n"

@@ -80,6 +80,7 @@ def test_a_dump_without_lids_is_refused_before_the_search(optnet):
     assert optnet("route", "f.topo", "--out", "o").refused("has no LID", "opensm -o")
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_best_so_far(optnet, tmp_path):
     command = [
         sys.executable,

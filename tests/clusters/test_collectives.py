@@ -116,6 +116,7 @@ def checksum(design):
     return int(design.routing.ports.astype(int).cumsum().sum())
 
 
+@pytest.mark.slow
 def test_the_finalist_that_does_best_is_the_result_and_is_stored(tmp_path):
     tables = campaign("fattree:k=4,n=2,failed=2", driver="random", evaluations=12)
     tables["figure"] = [{"name": checksum, "label": "sum"}]

@@ -49,6 +49,7 @@ def test_tables_that_need_lanes_are_still_compared_and_can_be_repaired(optnet):
 
 
 @pytest.mark.parametrize("fabric", ["clusters/mixed_speeds.topo", "real/topograph_example.topo"])
+@pytest.mark.slow
 def test_an_independent_judge_finds_the_same_figures(optnet, fabric):
     dump, tools = shared(f"fabrics/{fabric}"), shared("tools")
     result = route(optnet, dump, "o", "--time", 2)

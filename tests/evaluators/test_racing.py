@@ -47,6 +47,7 @@ def toy(objective, seed=1, race=True, **search):
 
 
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_more_seeds_tell_merit_from_luck():
     raced, once = (
         np.mean([truth(run_campaign(toy(noisy, seed, race), jobs=1).design) for seed in range(6)])
@@ -83,6 +84,7 @@ def test_cycles_are_counted_and_can_be_the_budget(optnet):
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local"])
+@pytest.mark.slow
 def test_neither_jobs_nor_a_stop_within_a_race_change_anything(tmp_path, monkeypatch, driver):
     campaign = SIMULATED | {"search": SIMULATED["search"] | {"driver": driver}}
     whole = run_campaign(campaign, tmp_path / "a", jobs=1)

@@ -35,6 +35,7 @@ def stressed(seed, method, before="updown", final="updown"):
     ],
     ids="-".join,
 )
+@pytest.mark.slow
 def test_no_method_deadlocks_or_loses_count_in_100_failures(case):
     outcomes = [stressed(seed, *case) for seed in range(100)]
     for outcome in outcomes:

@@ -217,6 +217,7 @@ def test_too_many_lanes_for_the_memory():
         point("torus:4x4", "dor", 0.1, packet_flits=100)
 
 
+@pytest.mark.slow
 def test_agreement_with_booksim():
     """Latency within the README's 7%, and the peak within what rounds to its "about 5%"."""
     rows = usable_rows(csv.DictReader(shared("simulators/booksim.csv").read_text().splitlines()))

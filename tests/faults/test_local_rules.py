@@ -66,6 +66,7 @@ def test_without_the_extra_lane_it_deadlocks():
     assert any(stuck[0]) and not any(stuck[1])
 
 
+@pytest.mark.slow
 def test_intermediate_nodes_survive_every_pair_of_links_up_to_symmetry():
     """Shifts keep dimension order as it is, if they keep the parity that breaks its ties."""
     torus = load_fabric("torus:4x4x4")
@@ -76,6 +77,7 @@ def test_intermediate_nodes_survive_every_pair_of_links_up_to_symmetry():
         assert design.fault() is None and design.lanes in (4, 6)
 
 
+@pytest.mark.slow
 def test_intermediate_nodes_survive_1000_random_sets_of_five():
     torus, rng = load_fabric("torus:4x4x4"), np.random.default_rng(1)
     for _ in range(1000):

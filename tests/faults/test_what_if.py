@@ -62,6 +62,7 @@ def test_the_hosts_cut_off_are_those_outside_the_largest_part(fabric):
         assert [loss.hosts_cut_off for loss in losses[key]] == sorted(expected, reverse=True)
 
 
+@pytest.mark.slow
 def test_the_dead_cables_come_back_and_the_report_has_the_tables(optnet):
     worn, whole = "fattree:k=4,n=2,failed=3", "fattree:k=4,n=2"
     outcome = optnet("what-if", worn, "--among", whole, "--add", 3, "--out", "o")
@@ -74,6 +75,7 @@ def test_the_dead_cables_come_back_and_the_report_has_the_tables(optnet):
     assert optnet("reconfigure", worn, "--fail-link", worst["name"], "--cycles", 100).status == 0
 
 
+@pytest.mark.slow
 def test_many_cables_are_searched_for_and_a_run_gets_its_own_tables(optnet):
     found = optnet("what-if", "mesh:4x4", "--add", 4, "--time", 2, "--out", "o", "--json").json
     assert found["best"]["objectives"]["max-load"] < found["now"]["max_load"]

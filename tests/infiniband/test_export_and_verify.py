@@ -39,6 +39,7 @@ def with_entry(path, switch, lid, port):
 
 
 @given(fabric=fabrics())
+@pytest.mark.slow
 def test_an_export_reads_back_as_it_was(tmp_path, fabric):
     design = route_with(fabric, "lash")
     export_opensm(design, tmp_path)

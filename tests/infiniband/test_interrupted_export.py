@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import json, os, random, signal, sys, time
 from pathlib import Path
@@ -54,6 +56,7 @@ print(json.dumps([at_random, in_turn]))
 """
 
 
+@pytest.mark.slow
 def test_at_twenty_random_moments_and_before_every_change_to_the_folder(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", PROGRAM, tmp_path / "out"])
     at_random, in_turn = json.loads(printed)

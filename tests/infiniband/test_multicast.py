@@ -29,6 +29,7 @@ FABRICS = {
 
 @pytest.mark.parametrize("way", ["plugin", "export"])
 @pytest.mark.parametrize("name", FABRICS)
+@pytest.mark.slow
 def test_one_lane(optnet, name, way):
     source = FABRICS[name]()
     command = ["plugin"] if way == "plugin" else ["route", source, "--lanes", 1]

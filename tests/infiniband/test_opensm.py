@@ -24,6 +24,7 @@ DRAGONFLY = "dragonfly:a=3,h=1"
 
 
 @pytest.mark.parametrize("routing", ["searched", "d3r"])
+@pytest.mark.slow
 def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, routing):
     out = tmp_path / "my routing"
     if routing == "searched":

@@ -103,6 +103,7 @@ def test_every_pair_gets_the_level_that_opensm_serves(opensm, tmp_path, name):
     )
 
 
+@pytest.mark.slow
 def test_many_hosts_on_a_switch_need_no_large_policy(optnet, tmp_path):
     result = optnet("route", "torus:8x8,hosts=24", "--out", "o", "--time", 6, "--json").json
     policy, design = tmp_path / "o/qos-policy.conf", load_design("o")

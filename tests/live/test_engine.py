@@ -26,6 +26,7 @@ TREE = load_fabric("fattree:k=4,n=2")
 
 
 @given(fabrics(), st.sampled_from([("updown", 1), ("lash", 2), ("lash", 4)]), st.data())
+@pytest.mark.slow
 def test_whatever_fails_or_returns_the_subnet_is_safe(tmp_path_factory, whole, start, data):
     folder, (routing, lanes) = tmp_path_factory.mktemp("engine"), start
     for step in range(4):

@@ -54,6 +54,7 @@ def last_word(subnet):
 
 
 @pytest.mark.parametrize("spec", ["fattree:k=6,n=2,failed=3", IRR32], ids=["tree", "irregular"])
+@pytest.mark.slow
 def test_every_pair_stays_routed_as_the_fabric_changes(build, spec):
     fabric, folder = load_fabric(spec), build()
     cable, spine = port_id(fabric, *fabric.links[7, :2]), switch_id(fabric, fabric.switch_count - 1)
@@ -84,6 +85,7 @@ def test_every_pair_stays_routed_as_the_fabric_changes(build, spec):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO), path
 
 
+@pytest.mark.slow
 def test_a_trap_starts_the_repair_and_a_restart_changes_nothing(build):
     fabric, folder = load_fabric(ROOT / "tests/data/untidy.topo"), build()
     cable = port_id(fabric, *fabric.links[0, :2])
@@ -102,6 +104,7 @@ def test_a_trap_starts_the_repair_and_a_restart_changes_nothing(build):
 
 
 @pytest.mark.parametrize("routing", ["dla", "min", "searched"])
+@pytest.mark.slow
 def test_a_dragonflys_levels_and_lanes_are_the_designs(optnet, build, routing):
     if routing == "searched":
         problem = 'kind = "dragonfly-lanes"\nlanes = 3'
@@ -129,6 +132,7 @@ def test_a_dragonflys_levels_and_lanes_are_the_designs(optnet, build, routing):
         assert is_fully_routed(subnet, live) and not loops(subnet, [], with_levels=True)
 
 
+@pytest.mark.slow
 def test_layers_and_multicast_share_no_loop(build):
     fabric = load_fabric("torus:5x5")
     with running(fabric, build("--routing", "lash")) as subnet:
@@ -138,6 +142,7 @@ def test_layers_and_multicast_share_no_loop(build):
         assert not loops(subnet, with_levels=True) and loops(subnet)
 
 
+@pytest.mark.slow
 def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
     """Under D3R an answer from this host on the level of its query would close a loop."""
     fabric = load_fabric(DRAGONFLY)
@@ -155,6 +160,7 @@ def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
     assert len(set(told)) >= fabric.host_count
 
 
+@pytest.mark.slow
 def test_the_subnet_outlives_a_killed_or_hanging_engine(build):
     fabric = load_fabric(IRR32)
     with running(fabric, build("--timeout", 12)) as subnet:
@@ -176,6 +182,7 @@ def test_the_subnet_outlives_a_killed_or_hanging_engine(build):
         assert "repaired" in last_word(subnet)
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_is_never_loaded(build):
     faults = {
         "mark": "cannot be read",
@@ -205,6 +212,7 @@ def test_a_wrong_answer_is_never_loaded(build):
         assert "Permission denied" in last_word(subnet)
 
 
+@pytest.mark.slow
 def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
     fabric = load_fabric("fattree:k=8,n=2,failed=3")
     folder = build("--search", 3, "--settle", 0, "--allocations", "jobs.csv")
@@ -219,6 +227,7 @@ def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
     assert "long search found job shift" in (folder / "engine.log").read_text()
 
 
+@pytest.mark.slow
 def test_one_cable_changes_fewer_entries_than_under_opensms_engines(tmp_path):
     fabric = load_fabric("fattree:k=18,n=2")
     events = list(random_events(fabric, 1, seed=1))

@@ -102,6 +102,7 @@ def test_the_lanes_of_each_scheme(routing, shapes):
     space=st.sampled_from([{}, {"lane_changes": False}, {"equal_levels": True}]),
     failed=st.sampled_from([0, 0, 3]),
 )
+@pytest.mark.slow
 def test_moves_waste_no_evaluation(seed, lanes, levels, space, failed):
     fabric = f"dragonfly:a=4,h=2,failed={failed},seed={seed}"
     options = DragonflyOptions(
@@ -143,6 +144,7 @@ def test_cpsat_proves_that_two_lanes_are_the_fewest(optnet, monkeypatch, space):
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
+@pytest.mark.slow
 def test_every_driver_beats_the_schemes_in_simulation(optnet, driver):
     result = run(optnet, SMALL, driver=driver, evaluations=24)
     assert result["evaluations"] == 24 and result["rejected"] == result["failed"] == 0
@@ -151,6 +153,7 @@ def test_every_driver_beats_the_schemes_in_simulation(optnet, driver):
     )
 
 
+@pytest.mark.slow
 def test_failed_links_give_a_checked_design_and_a_list_of_detours(optnet):
     result = run(optnet, f"{SMALL},failed=2", evaluations=8)
     design = load_design("o")

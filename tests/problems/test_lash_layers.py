@@ -117,6 +117,7 @@ def test_cpsat_matches_brute_force(optnet, monkeypatch, tmp_path, fabric):
         )
 
 
+@pytest.mark.slow
 def test_cpsat_claims_nothing_without_a_proof_and_gains_in_neighbourhoods(optnet):
     campaign = write_campaign(
         "c.toml",
@@ -138,6 +139,7 @@ def test_cpsat_claims_nothing_without_a_proof_and_gains_in_neighbourhoods(optnet
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
+@pytest.mark.slow
 def test_every_driver_beats_lash(optnet, driver):
     result = optnet(
         "run",
@@ -174,6 +176,7 @@ def test_enumeration_lists_each_design_once():
 
 
 @given(seed=SEEDS, detours=st.booleans(), layers=st.integers(1, 3), hosts=st.integers(1, 2))
+@pytest.mark.slow
 def test_the_order_search_keeps_its_books(seed, detours, layers, hosts):
     """Stopped in mid-search, its counts are those of a fresh look at its routes and orders."""
     fabric, rng = (

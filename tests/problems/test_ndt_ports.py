@@ -107,6 +107,7 @@ def test_the_simulator_counts_the_same_crossings(cards):
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
+@pytest.mark.slow
 def test_every_driver_finds_the_known_optima_from_random_starts(optnet, no_drawing, driver):
     for n, k in [*product(range(2, 8), (4, 5)), (2, 3), (3, 3), (7, 3)]:
         result = run(
@@ -166,6 +167,7 @@ def test_a_configuration_for_each_node_beats_one_for_all(optnet, no_drawing, dri
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_simulated_and_plug_in_objectives(optnet, no_drawing, driver):
     Path("mine.py").write_text("def links(design):\n    return len(design.fabric.links)\n")
     short = "[simulation]\nwarmup = 200\ncycles = 600"

@@ -61,6 +61,7 @@ def holds(new, old):
     return old is None or new == pytest.approx(old)
 
 
+@pytest.mark.slow
 def test_every_command_gives_its_old_answer(optnet):
     Path("c.toml").write_text(
         '[problem]\nkind = "ndt-ports"\nfabric = "ndt:3x4x5"\n[search]\nevaluations = 4\n'

@@ -29,6 +29,7 @@ def stored(optnet, request):
 
 
 @each(STORED)
+@pytest.mark.slow
 def test_it_opens_whole(optnet, stored):
     printed = optnet("resume", "run", "--json").json
     assert all(printed[key] == stored[key] for key in stored.keys() - {"format"})

@@ -117,6 +117,7 @@ def repaired(optnet, monkeypatch, fabric, old, out="o"):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_lost_link_changes_little_and_adds_no_lane(optnet, monkeypatch, old_run, seed):
     whole = load_fabric(IRR32)
     result = repaired(

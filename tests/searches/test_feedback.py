@@ -41,6 +41,7 @@ def test_packets_wait_for_the_one_link_that_all_need(tmp_path):
     assert np.flatnonzero(point.lane_waits).tolist() == [design.route(0, 4)[0].channel]
 
 
+@pytest.mark.slow
 def test_aimed_moves_isolate_an_incast_which_random_moves_do_not():
     problem = DRAGONFLY | {"lane_changes": False, "traffic": "incast"}
     aimed, blind = (

@@ -57,6 +57,7 @@ def right(design):
 
 @pytest.mark.parametrize("driver", ["genetic", "local"])
 @pytest.mark.usefixtures("unguarded")
+@pytest.mark.slow
 def test_the_front_of_92_378_designs(sees_scores, driver):
     every = WEIGHTS.T[np.array(list(combinations(range(1, 20), 10)))].sum(axis=1)
     corner = every.mean(axis=0)
@@ -66,6 +67,7 @@ def test_the_front_of_92_378_designs(sees_scores, driver):
     assert (front.hypervolume > 0.98 * moocore.hypervolume(every, ref=corner)) == sees_scores
 
 
+@pytest.mark.slow
 def test_cpsat_builds_on_its_best_design(sees_scores, monkeypatch):
     """No model holds all 48 nodes, so only neighbourhood upon neighbourhood reaches the bound."""
     monkeypatch.setattr("optnet.problems.ndt_ports.problem.NODES_IN_A_MODEL", 8)
