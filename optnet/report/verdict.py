@@ -17,7 +17,7 @@ SAME = 1e-9  # relative
 
 
 class Safety(NamedTuple):
-    is_safe: bool
+    is_safe: bool | None  # None if it could not be checked
     text: str
 
 
@@ -26,11 +26,14 @@ def safety_of(run: StoredRun) -> Safety:
     design, folder = run.design, run.folder
     if design is None or (run.result and not run.result.best):
         return Safety(False, "There is no design to use.")
+    try:
+        lanes = counted(design.lanes, "lane")
+    except InputError:
+        return Safety(None, "The network is too large to build, so its routes were not checked.")
     if fault := design.fault():
         return Safety(False, f"Do not use this design: {fault}.")
     advice = run.result.outputs if run.result else []
     if not any(line.startswith("Load it") for line in advice):
-        lanes = counted(design.lanes, "lane")
         return Safety(True, f"The design's routes are complete and cannot deadlock, on {lanes}.")
     files, mend = SubnetFiles(folder / POLICY), "Write them again with optnet export."
     for name in (CONFIGURATION, POLICY, TABLES, TABLES_BY_GUID):

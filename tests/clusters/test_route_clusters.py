@@ -20,7 +20,7 @@ def route(optnet, fabric, out, *flags):
 
 def test_a_perfect_tree_ends_at_once_and_says_in_what_it_is_optimal(optnet):
     text = optnet("route", "fattree:k=4,n=3", "--out", "o").out
-    assert "after 1 evaluations" in text and "proven optimal in shift" in text
+    assert "after 1 evaluation and" in text and "proven optimal in shift" in text
 
 
 def test_anyones_tables_serve_as_a_baseline_a_start_and_a_routing(optnet):
