@@ -14,6 +14,7 @@ from optnet.files.rows import find_table
 from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
 from optnet.report import reproduction
+from optnet.report.advice import advice_for
 from optnet.report.figures import ReportFigures
 from optnet.report.numbers import counted, number
 from optnet.report.result_table import ResultTable, describe_status
@@ -52,6 +53,7 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
             if (folder / name).is_file()
         },
         safety=safety_of(run),
+        advice=advice_for(folder) if run.result else [],
         comparisons=comparisons(run),
         counted=counted,
         unit=partial(unit_of, tables=run.campaign.tables),

@@ -13,7 +13,6 @@ from optnet.campaign.search.claims import Gain
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
 from optnet.campaign.store.folder import BASELINES, FRONT, RESULT, read_json, write_json
 from optnet.campaign.store.journal import read_journal
-from optnet.campaign.store.moved import advice_for
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.files.writing import write_csv
@@ -107,10 +106,9 @@ def save_result(result: CampaignResult) -> None:
 def finished_result(out: Path) -> CampaignResult | None:
     if not (out / RESULT).is_file():
         return None
-    content = read_json(out / RESULT, "interrupted", "evaluations", "best", "outputs", "folder")
+    content = read_json(out / RESULT, "interrupted", "evaluations", "best")
     if content["interrupted"] or content["evaluations"] > sum(1 for _ in read_journal(out)):
         return None
-    content["outputs"] = advice_for(content["outputs"], Path(content["folder"]), out)
     return CampaignResult.from_json(content, out, content["best"] and load_design(out))
 
 

@@ -4,13 +4,15 @@ import re
 import shlex
 from pathlib import Path
 
+from optnet.campaign.store.folder import RESULT, read_json
 from optnet.files.text import read_text
 from optnet.infiniband.export import CHECKS, EXPORTED_FILES
 from optnet.infiniband.settings import CONFIGURATION
 
 
-def advice_for(lines: list[str], was: Path, now: Path) -> list[str]:
-    text, here = "\n".join(lines), now.resolve()
+def advice_for(now: Path) -> list[str]:
+    stored = read_json(now / RESULT, "outputs", "folder")
+    text, was, here = "\n".join(stored["outputs"]), Path(stored["folder"]), now.resolve()
     for start, folder in (("Load it", here), ("Check it", here / CHECKS)):
         command = f"{start}: cd {shlex.quote(str(folder))} && ".replace("\\", "\\\\")
         text = re.sub(rf"(?m)^{start}: cd .* && ", command, text)
