@@ -12,16 +12,14 @@ CAMPAIGN_FILE = "campaign.toml"
 
 def first_campaign(stored: StoredCampaign) -> str:
     """With the budget that it began with, since a driver plans by its budget."""
-    budget = [*stored.earlier_budgets, stored.budget][0]
-    search = stored.tables["search"] | dict.fromkeys(BUDGETS) | budget
+    search = stored.tables["search"] | dict.fromkeys(BUDGETS) | stored.budgets[0]
     return tomli_w.dumps(_without_unset(stored.tables | {"search": search}))
 
 
 def commands(stored: StoredCampaign) -> list[str]:
-    later = [*stored.earlier_budgets, stored.budget][1:]
     flags = (
         " ".join(f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
-        for budget in later
+        for budget in stored.budgets[1:]
     )
     return [
         f"optnet run {CAMPAIGN_FILE} --out again",
@@ -30,7 +28,7 @@ def commands(stored: StoredCampaign) -> list[str]:
 
 
 def depends_on_the_clock(stored: StoredCampaign) -> bool:
-    return any("seconds" in budget for budget in (*stored.earlier_budgets, stored.budget))
+    return any("seconds" in budget for budget in stored.budgets)
 
 
 def _without_unset(value: Any) -> Any:

@@ -43,9 +43,11 @@ class StoredCampaign(NamedTuple):
     earlier_budgets: list[dict[str, Any]]  # before each resume that raised it
 
     @property
-    def budget(self) -> dict[str, Any]:
+    def budgets(self) -> list[dict[str, Any]]:
+        """From the first to the present one."""
         search = self.tables["search"]
-        return {key: search[key] for key in BUDGETS if search[key] is not None}
+        present = {key: search[key] for key in BUDGETS if search[key] is not None}
+        return [*self.earlier_budgets, present]
 
     def changed_inputs(self) -> list[Path]:
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
@@ -64,10 +66,7 @@ class StoredCampaign(NamedTuple):
             return self
         # A limit of another kind that is used up would end the run again at once.
         search = search | dict.fromkeys(BUDGETS) | new
-        return self._replace(
-            tables=self.tables | {"search": search},
-            earlier_budgets=[*self.earlier_budgets, self.budget],
-        )
+        return self._replace(tables=self.tables | {"search": search}, earlier_budgets=self.budgets)
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
         name = str(run_folder / CAMPAIGN)
