@@ -32,6 +32,12 @@ def keep_on_disk(dispatcher: Any) -> None:
     numba.config.CACHE_DIR = chosen
 
 
+def is_on_disk(dispatcher: Any) -> bool:
+    """True also where nothing can be kept, since compiling ahead would then be of no use."""
+    files = getattr(dispatcher._cache, "_cache_file", None)
+    return files is None or bool(files._load_index())
+
+
 class _CheckedFiles(IndexDataCacheFile):
     """A damaged file counts as missing, so Numba compiles again and replaces it."""
 

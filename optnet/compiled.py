@@ -6,14 +6,14 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from optnet.compile_cache import keep_on_disk
+from optnet.compiler import KernelCompiler, register_helper
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 # In compiled code `int` keeps a narrow type, and unsigned with signed can give a float.
 wide: Callable[[Any], int] = cast(Any, np.int64)
@@ -21,7 +21,13 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(
+        function,
+        nogil=True,
+        error_model="numpy",
+        no_cfunc_wrapper=True,
+        pipeline_class=KernelCompiler,
+    )
     keep_on_disk(compiled)
     return cast(Function, compiled)
 
@@ -31,7 +37,8 @@ def inlined(function: Function) -> Function:
 
     Without reference counting, passing a tuple of many arrays costs nothing.
     """
-    return register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    register_helper(function)
+    return function
 
 
 @intrinsic

@@ -37,6 +37,7 @@ from optnet.errors import InputError, StorageError
 from optnet.evaluators.cluster import connect
 from optnet.evaluators.pool import Resources, job_count
 from optnet.files.formats import FORMAT
+from optnet.simulator.precompile import simulator_compiling
 
 # (what is being done, the share of the budget that is spent)
 ProgressCallback = Callable[[str, float], None]
@@ -172,6 +173,7 @@ def _run_to_the_end(
         with (
             blaming_plugin(plan.evaluation.problem_is_plugin),
             closing(plan.evaluator(resources)) as evaluator,
+            simulator_compiling(resources.jobs > 1 and plan.simulates_only_at_the_end),
         ):
             plan.problem.prepare()
             wanted, bounds = plan.settings.evaluator.baselines, problem_bounds(plan)

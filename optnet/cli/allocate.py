@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
-from optnet.cli.output import print_json, print_notes, print_table, progress_bar
+from optnet.cli.output import print_json, print_notes, print_table
+from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError
 

@@ -24,6 +24,8 @@ from optnet.cli import (
     what_if,
 )
 from optnet.cli.output import BAD_INPUT
+from optnet.cli.progress import spinner
+from optnet.compile_progress import compiling_shown_by
 from optnet.errors import InputError
 from optnet.garbage import collect_seldom
 
@@ -72,7 +74,8 @@ def _options(
 def main() -> None:
     collect_seldom()
     try:
-        app(prog_name="optnet")
+        with compiling_shown_by(spinner):
+            app(prog_name="optnet")
     except InputError as error:
         print(f"optnet: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

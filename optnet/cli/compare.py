@@ -12,7 +12,8 @@ from optnet.cli.options import (
     SchedulerOption,
     default_folder,
 )
-from optnet.cli.output import print_json, print_table, progress_bar
+from optnet.cli.output import print_json, print_table
+from optnet.cli.progress import progress_bar
 from optnet.report.numbers import number
 
 

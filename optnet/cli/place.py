@@ -17,7 +17,8 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import print_json, print_notes, progress_bar
+from optnet.cli.output import print_json, print_notes
+from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 
 PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks")

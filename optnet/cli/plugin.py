@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import JsonOption, SiteOption
-from optnet.cli.output import print_json, print_notes, progress_bar
+from optnet.cli.output import print_json, print_notes
+from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
 
 
@@ -76,7 +77,7 @@ def plugin(
     )
     options, notes = install(request, out)
     with progress_bar() as show:
-        show("Compiling the engine (the first time takes about a minute)", 0)
+        show("Loading the engine", 0)
         compile_everything(options.routing)
     folder = out.resolve()
     if as_json:

@@ -7,7 +7,8 @@ import typer
 
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table, progress_bar
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
+from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
 from optnet.report.numbers import number

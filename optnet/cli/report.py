@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import JobsOption, JsonOption, job_count
-from optnet.cli.output import print_json, progress_bar
+from optnet.cli.output import print_json
+from optnet.cli.progress import progress_bar
 
 
 def report(

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import JobsOption, JsonOption, SchedulerOption
-from optnet.cli.output import progress_bar
+from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
 
 

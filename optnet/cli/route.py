@@ -20,7 +20,8 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
+from optnet.cli.progress import progress_bar
 
 HEADLINE = ("lanes", "max-load", "stretch", "shift", "bandwidth", "job shift")
 

@@ -14,7 +14,7 @@ from optnet.cli.options import (
     default_folder,
     typed_command,
 )
-from optnet.cli.output import progress_bar
+from optnet.cli.progress import progress_bar
 
 
 def run(

@@ -15,7 +15,8 @@ from optnet.cli.options import (
     in_format,
     job_count,
 )
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, progress_bar
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
+from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
 

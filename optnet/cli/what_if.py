@@ -17,7 +17,8 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import print_json, print_notes, print_table, progress_bar
+from optnet.cli.output import print_json, print_notes, print_table
+from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError, located
 from optnet.report.numbers import number

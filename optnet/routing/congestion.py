@@ -102,11 +102,16 @@ def _follow(
 
     All flows go one hop at a time, so that their reads of a large table overlap.
     """
-    switches, under_way = homes[sources], np.flatnonzero(homes[sources] != homes[targets])
-    count, left, leaves_by = 0, len(under_way), np.empty(len(sources), np.uint8)
+    switches, under_way = np.empty(len(sources), np.int32), np.empty(len(sources), np.int32)
+    count, left, leaves_by = 0, 0, np.empty(len(sources), np.uint8)
+    for flow in range(len(sources)):
+        switches[flow], under_way[left] = homes[sources[flow]], flow
+        left += switches[flow] != homes[targets[flow]]
     while left:
         if count + left > len(hops):
-            hops = np.concatenate((hops, np.empty((count + left, 2), np.int32)))
+            full, hops = hops, np.empty((2 * (count + left), 2), np.int32)
+            for index in range(count):
+                hops[index, 0], hops[index, 1] = full[index, 0], full[index, 1]
         for index in range(left):
             leaves_by[index] = ports[targets[under_way[index]], switches[under_way[index]]]
         moving, left = left, 0

@@ -45,6 +45,11 @@ class Plan:
     plugin_files: list[PluginFile]
     inputs: Mapping[Path, str]  # the digest of each file read
 
+    @property
+    def simulates_only_at_the_end(self) -> bool:
+        late = any(goal.simulated for goal in filter(None, [*self.reported, self.judge]))
+        return late and not any(goal.simulated for goal in self.evaluation.goals)
+
     def evaluator(self, resources: Resources) -> Evaluator:
         return Evaluator(self.evaluation, resources, self.plugin_files)
 

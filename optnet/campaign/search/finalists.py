@@ -28,8 +28,11 @@ def choose_finalist(
     if not values:
         return leader, [f"The finalists could not be ranked: {scores[0].reason}"]
     winner = min(values, key=lambda number: judge.cost(values[number]))
+    worst = max(values.values(), key=judge.cost)
     note = (
         f"Of {len(values)} finalists, the one with the best {judge.label} was chosen: "
-        f"{values[winner]:,.6g}, where the worst had {max(values.values(), key=judge.cost):,.6g}."
+        f"{values[winner]:,.6g}, where the worst had {worst:,.6g}."
+        + " Those are single simulations, and the table's are on fresh seeds."
+        * judge.simulated
     )
     return close[winner], [note]

@@ -25,6 +25,7 @@ from optnet.plugins import plain_name
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mend_routes
 from optnet.routing.tables import MAX_DATA_LANES, empty_table
+from optnet.simulator.precompile import simulator_compiling
 from optnet.workflows.route.fallback import fall_back
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
@@ -62,9 +63,12 @@ def route_fabric(
     campaign["problem"]["export"] = request.exports
     plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
     check_free(out)
-    watch("Loading the compiled search (the first start takes about a minute)", 0)
+    watch("Loading the compiled search", 0)
     loading = time.time()
-    with numba.core.event.install_recorder("numba:compile") as compilations:
+    with (
+        numba.core.event.install_recorder("numba:compile") as compilations,
+        simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
+    ):
         _compile(goal, request, "finalists" in campaign)
     if compilations.buffer:  # --time does not count that
         started += time.time() - loading

@@ -1,0 +1,60 @@
+"""What a command shows on standard error while it works."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from optnet.compile_progress import compiling_shown_by
+
+SECONDS_BETWEEN_LINES = 4  # on compiling, in a log
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Yields a function that shows a text and a share done. A log gets a line for each tenth.
+
+    Meanwhile SIGTERM, which batch systems send at a time limit, acts as Ctrl-C does.
+    """
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=console, transient=True)
+    task, last_tenth, last_line = bar.add_task("", total=1), -1, 0.0
+
+    def show(text: str, share: float) -> None:
+        nonlocal last_tenth
+        bar.update(task, description=text, completed=share * 0.999)  # at 1 its clock stops
+        if not console.is_terminal and int(10 * share) > last_tenth:
+            last_tenth = int(10 * share)
+            print(f"{share:4.0%} {text}", file=sys.stderr)
+
+    @contextmanager
+    def show_compiling(text: str) -> Iterator[None]:
+        nonlocal last_line
+        before = bar.tasks[0].description
+        bar.update(task, description=text)
+        # Until the first line, the input may still be refused, and that message stands alone.
+        if last_tenth >= 0 and time.time() > last_line + SECONDS_BETWEEN_LINES:
+            last_line = time.time()
+            print(f"     {text}", file=sys.stderr)
+        yield
+        bar.update(task, description=before)
+
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with bar if console.is_terminal else nullcontext(), compiling_shown_by(show_compiling):
+            yield show
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+def spinner(text: str) -> AbstractContextManager[object]:
+    """For compiling while there is no bar. It leaves nothing behind, and a log gets nothing."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.status(text) if console.is_terminal else nullcontext()
