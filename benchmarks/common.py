@@ -16,7 +16,7 @@ from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions
 from optnet.intervals import half_width
 from optnet.network.traffic.workload import Workload
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 FRESH_SEEDS = range(101, 106)
 

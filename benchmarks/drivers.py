@@ -13,8 +13,8 @@ from benchmarks.common import print_header, print_row
 from optnet.campaign.read.source import read_campaign
 from optnet.campaign.run import unwatched
 from optnet.evaluators.pool import Resources
+from optnet.quantities import number
 from optnet.report.comparison import summary_of
-from optnet.report.numbers import number
 from optnet.workflows.compare import compare_drivers
 
 SUITE = Path(__file__).with_name("suite")

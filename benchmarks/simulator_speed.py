@@ -14,7 +14,7 @@ from statistics import median
 
 from benchmarks.common import measure, optnet, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.network.traffic.loading import load_traffic
+from optnet.network.traffic.workload import Workload
 from optnet.simulator.simulation import Simulation
 
 FABRIC = "dragonfly:a=8,h=4,p=4"
@@ -76,7 +76,7 @@ def cnsim_rate(binary: str, folder: Path) -> float:
 def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(buffer_flits=256, global_buffer_flits=256, cycles=30_000)
-    traffic = load_traffic(design.fabric, "uniform")
+    traffic = Workload("uniform").traffic_on(design.fabric)
     router = design.router(settings)
     Simulation(design.fabric, router, traffic, 0.4, 1).advance(1)
     started = time.process_time()
@@ -129,7 +129,7 @@ def set_up_share() -> None:
     for spec, engine in (("dragonfly:a=4,h=2,p=2", "min"), ("torus:8x8", "dor")):
         design = route_with(load_fabric(spec), engine)
         settings = SimulationSettings(warmup=500, cycles=1500)
-        traffic = load_traffic(design.fabric, "uniform")
+        traffic = Workload("uniform").traffic_on(design.fabric)
         inside = 0.0
         started = time.perf_counter()
         for seed in range(1000):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.common import print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with, simulate
-from optnet.network.traffic.loading import load_traffic
+from optnet.network.traffic.workload import Workload
 
 ONLY_LATENCY = {"packet_flits": 1, "flit_bytes": 2**40, "router_delay": 9997, "cycle_ns": 0.1}
 # All of its generator's that LogGOPSim gives a time for
@@ -64,14 +64,14 @@ def write_ring(folder: Path, steps: int) -> None:
 def reading_times(folder: Path) -> None:
     fabric = load_fabric(f"torus:10x10,hosts={RANKS // 100}")
     write_ring(folder, 2)
-    load_traffic(fabric, "ring.goal", folder=folder)  # so that compiling is off the clock
+    Workload("ring.goal", folder=folder).traffic_on(fabric)  # so that compiling is off the clock
     write_ring(folder, STEPS)
     print_header("a million messages", "MB", "s", "times as long as splitting it into words")
     for path in folder.glob("ring.*"):
         started = time.time()
         re.split(r"[\s,]", path.read_text())
         split = time.time()
-        load_traffic(fabric, str(path))
+        Workload(str(path)).traffic_on(fabric)
         took = time.time() - split
         print_row([path.suffix, path.stat().st_size / 1e6, took, took / (split - started)])
 

@@ -79,3 +79,11 @@ def whole_number(value: Any, name: str, least: int = 0, most: int | None = None)
         limits = f"of {least} or more" if most is None else f"from {least} to {most}"
         raise InputError(f"{name} is {value!r}. Give a whole number {limits}.")
     return int(number)
+
+
+def occurrence(values: NDArray[Any]) -> NDArray[Any]:
+    """For each entry, how many equal entries come before it."""
+    order = np.argsort(values, kind="stable")
+    earlier = np.empty(len(values), np.int64)
+    earlier[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return earlier

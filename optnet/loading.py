@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from optnet.files.text import read_text
 from optnet.infiniband.addresses import check_not_masked, note_on_lmc
 from optnet.network.fabric import Fabric
 from optnet.network.specs import fabric_from_spec, is_spec
+from optnet.quantities import counted
 
 MAX_FABRIC_BYTES = 64 * 2**20
 _BY_NETWORKX = "network.formats.by_networkx:read_graph"
@@ -91,8 +91,8 @@ def load_fabric(
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")
     text = read_text(path, MAX_FABRIC_BYTES)
     kind, fabric = _read(path, text, format and format_named(format), link_rates)
-    found = f"{fabric.switch_count:,} switches, {fabric.host_count:,} hosts"
-    found += f", {len(fabric.links):,} links"
+    counts = fabric.switch_count, fabric.host_count, len(fabric.links)
+    found = ", ".join(map(counted, counts, ("switch", "host", "link")))
     notes = note_on_lmc(fabric) if kind in ("ports", "iblinkinfo", "lst") else ()
     return replace(
         fabric,
@@ -145,16 +145,3 @@ def _of_graph(graph: Any, link_rates: bool) -> Fabric:
             f"a fabric cannot be a {type(graph).__name__}. Give a path, a spec or a networkx graph."
         )
     return fabric_of_graph(str(graph.name or "graph"), graph, link_rates)
-
-
-def as_first_released(source: str, folder: Path) -> str:
-    """The first release took every line of a plain file as a link, and its runs go on that way."""
-    with suppress(InputError, OSError):
-        text = read_text(folder / source, MAX_FABRIC_BYTES)
-        if not any(one.sign and re.search(one.sign, text) for one in FORMATS.values()):
-            as_lines = load_fabric(source, folder, format="edges").cabling_digest
-            with suppress(InputError):
-                if load_fabric(source, folder).cabling_digest == as_lines:
-                    return source
-            return f"edges:{source}"
-    return source

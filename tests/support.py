@@ -16,6 +16,7 @@ import pytest
 from hypothesis import strategies as st
 
 from optnet.network.cabling import cable
+from optnet.network.traffic.workload import Workload
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -177,3 +178,7 @@ def require_programs(*names):
         (pytest.fail if os.environ.get("OPTNET_REQUIRE_PROGRAMS") else pytest.skip)(
             f"needs {missing}"
         )
+
+
+def load_traffic(fabric, traffic, mapping="linear", folder=Path()):
+    return Workload(traffic, mapping, folder).traffic_on(fabric)

@@ -21,9 +21,9 @@ from optnet.campaign.store.folder import (
     RESULT,
     check_free,
     load_campaign,
-    locked,
     save_campaign,
 )
+from optnet.campaign.store.lock import locked
 from optnet.campaign.store.record import RunRecord
 from optnet.campaign.store.result import (
     CampaignResult,

@@ -102,7 +102,7 @@ def _shown(
 
 def _print_figures(replays: dict[str, list["Replay"]], as_json: bool) -> None:
     from optnet.intervals import half_width
-    from optnet.report.numbers import number
+    from optnet.quantities import number
 
     rows: dict[str, dict[str, Any]] = {}
     for name, runs in replays.items():

@@ -11,7 +11,7 @@ import typer
 from optnet.cli.options import JobsOption, JsonOption, job_count
 from optnet.cli.output import NEGATIVE_ANSWER, print_json
 from optnet.errors import InputError
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 
 def check(

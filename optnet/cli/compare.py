@@ -14,7 +14,7 @@ from optnet.cli.options import (
 )
 from optnet.cli.output import print_json, print_table
 from optnet.cli.progress import progress_bar
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 
 def compare(

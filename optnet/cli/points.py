@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from optnet.cli.output import print_table
-from optnet.report.numbers import number
+from optnet.quantities import duration, number
 from optnet.report.point_tables import Simulated, figures
 from optnet.simulator.point import Point
 
@@ -32,9 +32,8 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     header = ["offered", "accepted", "latency", *columns, "state"]
     print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:
-        if point.completion_time is not None:
-            cycles, seconds = point.completion_time, point.completion_seconds
-            print(f"Completion time: {cycles:,} cycles, or {seconds:.6g} s")
+        if (seconds := point.completion_seconds) is not None:
+            print(f"Completion time: {point.cycles:,} cycles, or {duration(seconds)}")
     if stuck := next((point for point in points if point.deadlock), None):
         print(f"\nDeadlock within {stuck.cycles:,} cycles. Each buffer waits for the next:")
         print("\n".join(f"  {member.describe(design.fabric)}" for member in stuck.waiting_cycle))

@@ -11,7 +11,8 @@ from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_ta
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
-from optnet.report.numbers import number
+from optnet.files.writing import check_not_folders
+from optnet.quantities import number
 
 if TYPE_CHECKING:
     from optnet.evaluators.reconfiguration.experiment import Outcome
@@ -95,6 +96,7 @@ def reconfigure(
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
+    check_not_folders(csv, plot)
     if plot is not None:
         check_figure_path(plot)
     network = load_fabric(fabric)

@@ -19,6 +19,7 @@ from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
+from optnet.files.writing import check_not_folders
 
 TRANSIENT_LOAD = "0.15"
 DEFAULT_LOADS = "0.1:1:0.1"
@@ -115,6 +116,7 @@ def simulate(
 
     fabric = in_format(fabric, file_format)
     settings = settings_from(context, SimulationSettings)
+    check_not_folders(csv, sources_csv, links_csv, timeline_csv, plot)
     if plot is not None:
         check_figure_path(plot)
     network, routing = fabric_for(fabric), routing or [own_routing(fabric)]

@@ -7,7 +7,7 @@ import typer
 
 from optnet.campaign.store.result import CampaignResult
 from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
-from optnet.report.numbers import counted, number
+from optnet.quantities import counted, number
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
 

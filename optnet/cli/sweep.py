@@ -8,7 +8,7 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import resources_for
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
-from optnet.report.numbers import number
+from optnet.quantities import number
 from optnet.report.sweep import write_sweep
 from optnet.workflows.sweep import sweep_campaign
 

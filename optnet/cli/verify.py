@@ -7,7 +7,7 @@ import typer
 
 from optnet.cli.options import FabricArgument, FormatOption, JsonOption, ManagerOption, in_format
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 HOTTEST = 5
 

@@ -21,7 +21,7 @@ from optnet.cli.output import print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError, located
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 if TYPE_CHECKING:
     from optnet.workflows.what_if import Loss

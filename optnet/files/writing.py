@@ -14,8 +14,7 @@ from optnet.errors import StorageError
 @contextmanager
 def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     """Write a file beside `path` and move it into place, so that readers never see half."""
-    if path.is_dir():
-        raise StorageError(f"{path}: this is a folder. Give the name of a file.")
+    check_not_folders(path)
     partial = path.with_name(path.name + ".partial")
     text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
@@ -28,6 +27,12 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def check_not_folders(*paths: Path | None) -> None:
+    for path in paths:
+        if path is not None and path.is_dir():
+            raise StorageError(f"{path}: this is a folder. Give the name of a file.")
 
 
 def cannot_write(path: Path, error: OSError) -> StorageError:

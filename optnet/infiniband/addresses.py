@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.files.text import place_in
-from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 
 LAST_UNICAST_LID = 0xBFFF

@@ -30,6 +30,7 @@ from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, USUAL_DATA_LAN
 TABLES, NET_FILE, CHECKS = "lfts.dump", "fabric.net", "ibdmchk"
 _FOR_OPENSM = (TABLES, TABLES_BY_GUID, POLICY, CONFIGURATION, HOP_WEIGHTS, PARTITIONS, NET_FILE)
 EXPORTED_FILES = (*_FOR_OPENSM, CHECKS)
+LOAD_IT, CHECK_IT = "Load it", "Check it"  # stored results hold these, and reports look for them
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def write_export(design: RoutedFabric, folder: Path, to: Deployment) -> list[str
     names = [*_FOR_OPENSM, *(f"{CHECKS}/{name}" for name in ibdmchk.FILES)]
     with replacing_together(folder, names) as new:
         _write_files(subnet, options, to.site, new)
-    check = f"Check it: cd {shlex.quote(str(folder / CHECKS))} && {ibdmchk.command(subnet)}"
+    check = in_folder(CHECK_IT, folder / CHECKS) + ibdmchk.command(subnet)
     if obstacle := ibdmchk.beyond_ibdmchk(design.fabric):
         check = f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify."
     if not is_static:
@@ -81,11 +82,16 @@ def write_export(design: RoutedFabric, folder: Path, to: Deployment) -> list[str
         ]
     return [
         *advice.dangers(subnet, to.site, spare_level),
-        f"Load it: cd {shlex.quote(str(folder))} && opensm -F {CONFIGURATION}",
+        in_folder(LOAD_IT, folder) + f"opensm -F {CONFIGURATION}",
         check,
         *advice.conditions(design, subnet, to.site),
         *settings.replaced_settings(options, to.site),
     ]
+
+
+def in_folder(heading: str, folder: Path) -> str:
+    """The start of a line of advice, up to its command."""
+    return f"{heading}: cd {shlex.quote(str(folder))} && "
 
 
 def check_deployable(design: RoutedFabric, to: Deployment) -> None:

@@ -12,6 +12,7 @@ from optnet.errors import InputError
 from optnet.files.text import place_in, read_text
 from optnet.infiniband.addresses import BLOCK_LIDS, end_addresses, list_lids
 from optnet.network.fabric import Fabric
+from optnet.quantities import counted
 from optnet.routing.tables import NO_ROUTE
 
 _HEADER = re.compile(r"^[ \t]*(?:Unicast\slids\b|\w*dump_ucast_routes:).*", re.M | re.I)
@@ -76,7 +77,8 @@ def read_lfts(path: Path, fabric: Fabric) -> Tables:
         notes.append(f"Tables of switches that the fabric lacks are ignored ({strangers} found).")
     if missing := sorted(set(range(fabric.switch_count)) - found):
         notes.append(
-            f"{len(missing)} switches have no table, such as {fabric.switch_names[missing[0]]}."
+            f"There is no table for {counted(len(missing), 'switch')}, such as "
+            f"{fabric.switch_names[missing[0]]}."
         )
     if gone := len(owners.gone):
         notes.append(f"Entries for port GUIDs that the fabric lacks are ignored ({gone} found).")

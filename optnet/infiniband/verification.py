@@ -11,6 +11,7 @@ from optnet.infiniband.subnet_check import HOSTS, SubnetFiles, find_loop
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
+from optnet.quantities import counted
 from optnet.routing import congestion
 from optnet.routing.dependencies import LaneChannel
 from optnet.routing.routed import RoutedFabric
@@ -100,8 +101,8 @@ def _unreachable_switches(fabric: Fabric, ports: Array) -> tuple[list[str], list
         return [], []
     target, source = lost[0, 0], fabric.homes[lost[0, 1]]
     return [], [
-        f"The LIDs of {len(np.unique(lost[:, 0]))} switches cannot be reached from every host, "
-        f"such as {names[target]} from the hosts of {names[source]}."
+        f"The LIDs of {counted(len(np.unique(lost[:, 0])), 'switch')} cannot be reached from every "
+        f"host, such as {names[target]} from the hosts of {names[source]}."
     ]
 
 

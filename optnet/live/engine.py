@@ -21,6 +21,7 @@ from optnet.live.repairs import fitted, hosts_design, repairs
 from optnet.live.searching import lane_budgets, search, tuned
 from optnet.live.state import State
 from optnet.network.fabric import Fabric
+from optnet.quantities import counted
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.subnet_fitting import with_manager
 from optnet.routing.subnet_repair import Carried, is_whole
@@ -113,7 +114,7 @@ class Engine:
         """Around candidates that the administrator asked for, to say why none was taken."""
         try:
             yield
-            raise InputError(f"with multicast and the manager it needs more than {lanes} lanes.")
+            raise InputError(f"with multicast and the manager it exceeds {counted(lanes, 'lane')}.")
         except InputError as error:
             self._note(f"{name} is not used: {error}")
 

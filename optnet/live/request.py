@@ -15,6 +15,7 @@ from optnet.live.options import (
 )
 from optnet.live.repairs import fitted
 from optnet.network.options import Spec
+from optnet.quantities import counted
 from optnet.routing.dragonfly.schemes import SCHEMES
 from optnet.routing.tables import USUAL_DATA_LANES
 
@@ -87,7 +88,7 @@ def _room_for(design: Design, lanes: int | None, has_partitions: bool) -> tuple[
         return lanes or (1 if is_plain else most), 0 if has_partitions else subnet.multicast_levels[
             0
         ]
-    raise InputError(f"multicast does not fit beside it on {most} lanes. Give more --lanes.")
+    raise InputError(f"multicast does not fit on its {counted(most, 'lane')}. Give more --lanes.")
 
 
 def check_site(site: Site, options: EngineOptions) -> None:

@@ -18,6 +18,7 @@ from optnet.live import protocol
 from optnet.live.engine import REPAIRED, SEARCHED, Engine
 from optnet.live.options import CURRENT, FABRIC, EngineOptions
 from optnet.live.searching import start_long_search
+from optnet.quantities import counted
 
 WATCH_SECONDS = 1
 
@@ -47,7 +48,7 @@ class Server:
             file.write(text)
         try:
             subnet, action, notes = self.engine.route(protocol.parse_request(Path(FABRIC), text))
-            lanes = f"{subnet.lanes_used} lanes" if subnet.lanes_used > 1 else "1 lane"
+            lanes = counted(subnet.lanes_used, "lane")
             seconds = time.monotonic() - started
             message = "; ".join([f"{action} in {seconds:.2f} s, deadlock-free on {lanes}", *notes])
             answer = protocol.answer(subnet, self.options.multicast_level, message)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optnet.arrays import occurrence
 from optnet.compiled import Array
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.layouts import Layout
@@ -47,14 +48,6 @@ def cable(
         host_addresses=host_addresses,
         layout=layout,
     )
-
-
-def occurrence(values: Array) -> Array:
-    """For each entry, how many equal entries come before it."""
-    order = np.argsort(values, kind="stable")
-    earlier = np.empty(len(values), np.int64)
-    earlier[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return earlier
 
 
 def invent_addresses(switch_count: int, host_count: int) -> tuple[Array, Array]:

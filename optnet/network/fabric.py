@@ -17,6 +17,7 @@ from optnet.errors import InputError
 from optnet.network.layouts import Dragonfly, Layout, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
+from optnet.quantities import counted
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(
@@ -94,10 +95,8 @@ class Fabric(Immutable):
             raise InputError("the addresses or the layout are another fabric's. Use load_fabric.")
 
     def __repr__(self) -> str:
-        return (
-            f"{self.name}: {self.switch_count:,} switches, {len(self.links):,} links, "
-            f"{self.host_count:,} hosts"
-        )
+        counts = self.switch_count, len(self.links), self.host_count
+        return f"{self.name}: {', '.join(map(counted, counts, ('switch', 'link', 'host')))}"
 
     @property
     def switch_count(self) -> int:

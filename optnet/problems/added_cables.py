@@ -10,17 +10,17 @@ import numpy as np
 from pydantic import Field
 from scipy.sparse import csgraph
 
-from optnet.arrays import whole_numbers
+from optnet.arrays import occurrence, whole_numbers
 from optnet.compiled import Array
 from optnet.designs.design import Design
 from optnet.designs.routings import balanced_design
 from optnet.errors import InputError, located
 from optnet.files.writing import write_csv
 from optnet.loading import load_fabric
-from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.quantities import counted
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.local.walking import cabled_ports
 from optnet.searches.space import Genome
@@ -70,8 +70,8 @@ class AddedCables(Problem):
                 else "Give a fuller fabric, if"
             )
             raise InputError(
-                f"{context.place('cables')}: there is room for {len(self._start)} cables. "
-                f"{mend} there should be more."
+                f"{context.place('cables')}: there is room for "
+                f"{counted(len(self._start), 'cable')}. {mend} there should be more."
             )
 
     @property

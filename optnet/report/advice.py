@@ -6,15 +6,15 @@ from pathlib import Path
 
 from optnet.campaign.store.folder import RESULT, read_json
 from optnet.files.text import read_text
-from optnet.infiniband.export import CHECKS, EXPORTED_FILES
+from optnet.infiniband.export import CHECK_IT, CHECKS, EXPORTED_FILES, LOAD_IT, in_folder
 from optnet.infiniband.settings import CONFIGURATION
 
 
 def advice_for(now: Path) -> list[str]:
     stored = read_json(now / RESULT, "outputs", "folder")
     text, was, here = "\n".join(stored["outputs"]), Path(stored["folder"]), now.resolve()
-    for start, folder in (("Load it", here), ("Check it", here / CHECKS)):
-        command = f"{start}: cd {shlex.quote(str(folder))} && ".replace("\\", "\\\\")
+    for start, folder in ((LOAD_IT, here), (CHECK_IT, here / CHECKS)):
+        command = in_folder(start, folder).replace("\\", "\\\\")
         text = re.sub(rf"(?m)^{start}: cd .* && ", command, text)
     for file in now.iterdir():
         old = re.escape(shlex.quote(str(was / file.name)))

@@ -13,6 +13,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
 from optnet.report.figure_files import drawing, line_style, tidy
 from optnet.report.short_names import short_names
+from optnet.routing.levels import switch_levels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -108,22 +109,13 @@ def switch_places(fabric: Fabric) -> Array:
         turn = np.argsort(np.argsort(groups, kind="stable")) + 1.5 * groups
         angle = 2 * np.pi * turn / (turn.max() + 2.5)
         return np.column_stack([np.sin(angle), np.cos(angle)])
-    tier = _levels(fabric)
+    tier = switch_levels(fabric)
     if (tier[fabric.channels.source] != tier[fabric.channels.target]).mean() >= TREE_LINKS:
         rank = np.empty(count)
         for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
             rank[members] = (np.arange(len(members)) + 0.5) / len(members)
         return np.column_stack([rank, tier / tier.max()])
     return _by_distance(fabric.distances.astype(np.float32))
-
-
-def _levels(fabric: Fabric) -> Array:
-    """Hops from the nearest leaf. A spine may have a few hosts, for storage or management."""
-    hosts = np.bincount(fabric.host_switch, minlength=fabric.switch_count)
-    source, target = fabric.channels.source, fabric.channels.target
-    is_leaf = hosts > 0
-    is_leaf[source[2 * hosts[source] < hosts[target]]] = False
-    return fabric.distances[is_leaf].min(axis=0)
 
 
 def _by_distance(hops: Array) -> Array:

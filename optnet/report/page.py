@@ -13,10 +13,10 @@ import jinja2
 from optnet.files.rows import find_table
 from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
+from optnet.quantities import counted, number
 from optnet.report import reproduction
 from optnet.report.advice import advice_for
 from optnet.report.figures import ReportFigures
-from optnet.report.numbers import counted, number
 from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
 from optnet.report.units import unit_of

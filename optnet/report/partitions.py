@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.designs.archive import save_design
 from optnet.files.writing import write_csv
-from optnet.network.cabling import occurrence
+from optnet.quantities import counted
 from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.figure_files import drawing
 from optnet.workflows.allocate.replay import Replay, State
@@ -57,6 +58,6 @@ def draw_partitions(states: Mapping[str, State], path: Path) -> None:
             widths = [size / (12 if colour is IDLE else 4) for colour in colours]
             axes.add_collection(LineCollection(curves, colors=colours, linewidths=widths))
             axes.scatter(*host_places.T, s=size**2, c=of_hosts, linewidths=0, zorder=3)
-            axes.set_title(f"{method}: {len(state.running)} jobs")
+            axes.set_title(f"{method}: {counted(len(state.running), 'job')}")
             axes.axis("off")
         figure.supxlabel("A colour is a job. Grey: idle. Black: a link that jobs share.", size=10)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from optnet.campaign.search.measuring import Figures
 from optnet.campaign.store.result import CampaignResult
-from optnet.report.numbers import number
+from optnet.quantities import number
 
 STATUSES = {
     "optimal": "proven optimal",

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.folder import is_running, load_campaign
+from optnet.campaign.store.folder import load_campaign
 from optnet.campaign.store.journal import read_journal
+from optnet.campaign.store.lock import is_running
 from optnet.campaign.store.result import baseline_folder, finished_result, load_baselines
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design

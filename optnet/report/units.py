@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from optnet.campaign.read.settings import MeasureSettings
 from optnet.evaluators.builtin import OBJECTIVES
+from optnet.plugins import plain_name
 
 _SLOWDOWN, _LOAD = "times the ideal", "on the busiest link"
 _UNITS = {
     "max-load": f"host pairs {_LOAD}",
+    "hop-bytes": "traffic times links crossed",
     "stretch": "times the shortest route",
     "internal-crossings": "routes between cards",
     "slowdown": _SLOWDOWN,
@@ -24,9 +27,8 @@ def measures_of(tables: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     measures: dict[str, dict[str, Any]] = {name: {"name": name} for name in OBJECTIVES}
     rows = [row for key in ("figure", "constraint", "objective") for row in tables.get(key, [])]
     for row in filter(None, [tables.get("finalists"), *rows]):
-        has_variants = row["traffic"] or row["failures"]
-        name = f"{row['combine']} {row['name']}" if has_variants else row["name"]
-        measures[row["label"] or name] = row
+        name = plain_name(row["name"]) if plain_name(row["name"]) in OBJECTIVES else row["name"]
+        measures[MeasureSettings.model_construct(**row).label_for(name)] = row | {"name": name}
     return measures
 
 

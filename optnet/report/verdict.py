@@ -5,11 +5,11 @@ from typing import NamedTuple
 from optnet.campaign.search.measuring import Figures
 from optnet.errors import InputError
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.infiniband.export import TABLES
+from optnet.infiniband.export import LOAD_IT, TABLES
 from optnet.infiniband.settings import CONFIGURATION, POLICY, TABLES_BY_GUID
 from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
-from optnet.report.numbers import counted, number
+from optnet.quantities import counted, number
 from optnet.report.stored_run import StoredRun
 from optnet.report.units import measures_of
 
@@ -33,7 +33,7 @@ def safety_of(run: StoredRun) -> Safety:
     if fault := design.fault():
         return Safety(False, f"Do not use this design: {fault}.")
     advice = run.result.outputs if run.result else []
-    if not any(line.startswith("Load it") for line in advice):
+    if not any(line.startswith(LOAD_IT) for line in advice):
         return Safety(True, f"The design's routes are complete and cannot deadlock, on {lanes}.")
     files, mend = SubnetFiles(folder / POLICY), "Write them again with optnet export."
     for name in (CONFIGURATION, POLICY, TABLES, TABLES_BY_GUID):

@@ -5,10 +5,9 @@ import pytest
 
 from benchmarks.fogsim_rows import saturated_rows, simulate_row
 from optnet import InputError, SimulationSettings, load_fabric, route_with, simulate
-from optnet.network.traffic.loading import load_traffic
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
-from tests.support import shared
+from tests.support import load_traffic, shared
 
 SMALL = load_fabric("dragonfly:a=4,h=2,p=2")
 ADAPTIVE = ["valiant", "ugal", "pb", "ofar", "ofar-l"]

@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
 from optnet.evaluators.sweeps import peak_throughput
-from optnet.network.traffic.loading import load_traffic
 from optnet.network.traffic.model import trace_of
 from optnet.routing.tables import ANY_LANE, Routing, lane_rule, uniform_ports
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NONE
-from tests.support import fabrics, shared, walk
+from tests.support import fabrics, load_traffic, shared, walk
 
 
 def point(spec, routing, load, seed=1, **settings):

@@ -3,8 +3,8 @@ import pytest
 
 from optnet import InputError, load_fabric
 from optnet.network.traffic.forms import as_demand
-from optnet.network.traffic.loading import load_traffic
 from optnet.routing.trees import pair_demand
+from tests.support import load_traffic
 
 TRIO = load_fabric("mesh:3")
 

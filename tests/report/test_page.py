@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from optnet import load_design
-from optnet.campaign.store.folder import locked
+from optnet.campaign.store.lock import locked
 from optnet.report.short_names import short_names
 from tests.support import require_programs, write_campaign
 

@@ -9,12 +9,11 @@ from scipy.stats import spearmanr
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign, simulate
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
-from optnet.network.traffic.loading import load_traffic
 from optnet.problems.dragonfly_lanes.assignment import unpack
 from optnet.routing.trees import pair_demand
 from optnet.searches.screening import Screen
 from optnet.simulator.blocking import blocking_figures
-from tests.support import is_safe, journal, write_campaign
+from tests.support import is_safe, journal, load_traffic, write_campaign
 
 DRAGONFLY = {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=4,h=2,p=2", "lanes": 4}
 SHORT = SimulationSettings(warmup=750, cycles=750)

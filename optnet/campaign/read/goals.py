@@ -138,9 +138,8 @@ class GoalResolver:
         if not workloads and objective.traffic is not TrafficUse.NONE:
             usual = self._weights if objective.traffic is TrafficUse.WEIGHTS else self._simulated
             workloads = (usual,) if usual else ()
-        name = f"{table.combine} {objective.name}" if table.has_variants else objective.name
         goal = Goal(
-            table.label or name,
+            table.label_for(objective.name),
             objective,
             table.direction_of(objective.direction),
             workloads,

@@ -40,6 +40,9 @@ class MeasureSettings(Table):
     def has_variants(self) -> bool:
         return bool(self.traffic or self.failures)
 
+    def label_for(self, objective: str) -> str:
+        return self.label or (f"{self.combine} {objective}" if self.has_variants else objective)
+
     def direction_of(self, usual: Direction) -> Direction:
         return usual
 

@@ -17,6 +17,7 @@ from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
 from optnet.intervals import half_width
+from optnet.quantities import duration
 
 
 @dataclass
@@ -124,16 +125,10 @@ def times_in_seconds(plan: Plan, figures: Figures) -> list[str]:
     cycle = plan.settings.simulation.cycle_ns
     return [
         f"At {cycle:g} ns a cycle, its {goal.label} is "
-        f"{_duration(figures.objectives[goal.label] * cycle)}."
+        f"{duration(figures.objectives[goal.label] * cycle / 1e9)}."
         for goal in plan.reported
         if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
     ]
-
-
-def _duration(nanoseconds: float) -> str:
-    units = (1e9, "s"), (1e6, "ms"), (1e3, "microseconds")
-    size, unit = next((one for one in units if nanoseconds >= one[0]), (1, "ns"))
-    return f"{nanoseconds / size:.4g} {unit}"
 
 
 def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:

@@ -1,11 +1,9 @@
-"""The run folder: the resolved campaign with its inputs' digests, and the lock on it."""
+"""The run folder: the resolved campaign with its inputs' digests."""
 
-import fcntl
 import json
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,17 +11,15 @@ from typing import Any, NamedTuple
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.store.journal import JOURNAL
+from optnet.campaign.store.migrations import migrated, with_fabric_as_read
 from optnet.campaign.store.record import CHECKPOINT
 from optnet.designs.archive import BEST
-from optnet.errors import InputError, StorageError
-from optnet.evaluators.builtin import CROSSINGS
+from optnet.errors import InputError
 from optnet.files.formats import FORMAT, check_format, damaged
 from optnet.files.inputs import digest_of
 from optnet.files.text import read_text
 from optnet.files.writing import replacing
 from optnet.infiniband.export import EXPORTED_FILES
-from optnet.loading import as_first_released
-from optnet.plugins import plain_name
 from optnet.searches.settings import BUDGETS
 
 CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
@@ -70,11 +66,7 @@ class StoredCampaign(NamedTuple):
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
         name = str(run_folder / CAMPAIGN)
-        tables, problem = self.tables, self.tables["problem"]
-        if self.format < 3:
-            tables = tables | {
-                "problem": problem | {"fabric": as_first_released(problem["fabric"], self.folder)}
-            }
+        tables = with_fabric_as_read(self.tables, self.format, self.folder)
         return CampaignSource(tables, self.folder, name, given=given, command=self.command)
 
 
@@ -112,51 +104,13 @@ def load_campaign(path: Path) -> StoredCampaign:
     facts = "inputs", "command", "versions", "directions", "format"
     content = read_json(path / CAMPAIGN, "campaign", "folder", "folder_from_here", *facts)
     known = [*(content[key] for key in facts), content.get("earlier_budgets", [])]
-    if content["format"] == 1:
-        content["campaign"] = _from_format_1(content["campaign"])
-    if content["format"] < 3:
-        content["campaign"] = _from_format_2(content["campaign"])
+    tables = migrated(content["campaign"], content["format"])
     moved, stayed = (
-        StoredCampaign(content["campaign"], folder, *known)
+        StoredCampaign(tables, folder, *known)
         for folder in ((path / content["folder_from_here"]).resolve(), Path(content["folder"]))
     )
     along = all((moved.folder / name).is_file() for name in moved.inputs)
     return moved if along else stayed
-
-
-def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
-    """Keep the meaning of its scores: all links were equally fast, each table's traffic served that
-    table alone, and `internal-crossings` ignored a traffic of its own."""
-
-    def migrated(row: dict[str, Any]) -> dict[str, Any]:
-        if plain_name(row["name"]) != CROSSINGS.name or not row["traffic"]:
-            return row
-        return row | {"traffic": [], "label": row["label"] or f"{row['combine']} {CROSSINGS.name}"}
-
-    rows = {key: list(map(migrated, tables[key])) for key in ("objective", "constraint")}
-    return tables | rows | {"share_traffic": False, "link_rates": False}
-
-
-def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
-    """Each design was measured once and in full, under one draw of the traffic.
-
-    `halo` took the grid of the fabric.
-    """
-    tables = _with_fabrics_grid(tables)
-    return tables | {
-        "evaluator": tables["evaluator"] | {"race": False, "redraw": False},
-        "search": tables["search"] | {"simulated_cycles": None},
-    }
-
-
-def _with_fabrics_grid(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict) and key != "params":
-        return {name: _with_fabrics_grid(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_fabrics_grid(item, key) for item in value]
-    if key == "traffic" and isinstance(value, str) and plain_name(value.split(":")[0]) == "halo":
-        return f"{value}{',' if ':' in value else ':'}grid=fabric"
-    return value
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -175,34 +129,3 @@ def read_json(path: Path, *keys: str) -> dict[str, Any]:
     except (json.JSONDecodeError, KeyError, TypeError):
         pass
     raise damaged(path)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The kernel frees the lock however the process ends, so none is ever stale."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock = (path / ".lock").open("a")
-    except OSError as error:
-        raise StorageError(
-            f"{path}: cannot be written ({error.strerror}). Choose another place."
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"{path}: another optnet is running here. Wait for it, or stop it."
-            ) from None
-        except OSError:
-            pass  # some cluster file systems have no locks, and a campaign must still run on them
-        yield
-
-
-def is_running(path: Path) -> bool:
-    try:
-        with (path / ".lock").open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

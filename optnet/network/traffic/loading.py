@@ -14,9 +14,9 @@ from optnet.network.options import Spec
 from optnet.network.traffic.applications.reading import APPLICATION_SUFFIXES, read_application
 from optnet.network.traffic.collectives import COLLECTIVES, collective_trace
 from optnet.network.traffic.csv_files import read_csv_traffic
-from optnet.network.traffic.forms import Given, on_hosts, simulated
+from optnet.network.traffic.forms import Given, on_hosts
 from optnet.network.traffic.matrix import Matrix
-from optnet.network.traffic.model import USUAL_UNITS, Trace, Traffic
+from optnet.network.traffic.model import Trace
 from optnet.network.traffic.patterns import PATTERNS, named_pattern
 from optnet.network.traffic.phases import (
     JOB_PHASES,
@@ -32,20 +32,12 @@ from optnet.network.traffic.phases import (
     read_phases,
     trace_of_phases,
 )
-from optnet.network.traffic.placement import HostFinder, RankFinder, place_ranks
+from optnet.network.traffic.placement import HostFinder, RankFinder
 from optnet.network.traffic.schedule import Schedule
 
 TRAFFIC_NAMES = tuple(
     "adv+N" if name == "adv" else name for name in PATTERNS | COLLECTIVES | PHASED
 )
-
-
-def load_traffic(
-    fabric: Fabric, traffic: str, mapping: str = "linear", folder: Path = Path()
-) -> Traffic:
-    """In the usual units. Relative paths are taken from `folder`."""
-    given = read_traffic(fabric, traffic, place_ranks(fabric, mapping, folder), folder)
-    return simulated(given, fabric, USUAL_UNITS, has_load=False)
 
 
 def read_traffic(fabric: Fabric, traffic: str, hosts: Array, folder: Path) -> Given:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.compiled import Array
 from optnet.errors import InputError
-from optnet.network.cabling import occurrence
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import (
     LAST_CYCLE,

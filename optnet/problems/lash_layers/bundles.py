@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.compiled import Array
-from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering
 from optnet.routing.tables import delivering

@@ -14,27 +14,12 @@ from ortools.sat.python import cp_model
 from optnet.compiled import Array
 from optnet.network.fabric import Fabric
 from optnet.problems.lash_layers.genome import Layering, fit_layers, pack
-from optnet.problems.lash_layers.variation import nearer_channels
+from optnet.problems.lash_layers.hop_model import Hops
 from optnet.routing.first_fit import UNPLACED
 from optnet.routing.trees import summarise_routes
 from optnet.searches.space import Model
 
 Literal = cp_model.IntVar
-
-
-def hop_literals(
-    cp: cp_model.CpModel, fabric: Fabric, hosts: Iterable[int]
-) -> dict[tuple[int, int], dict[int, Literal]]:
-    """[destination, switch][channel] -> whether it is the one taken, of those that come nearer"""
-    hops = {}
-    for host in hosts:
-        for switch in range(fabric.switch_count):
-            if choices := nearer_channels(fabric, switch, host).tolist():
-                is_free = len(choices) > 1
-                literals = [cp.new_bool_var("") if is_free else cp.new_constant(1) for _ in choices]
-                hops[host, switch] = dict(zip(choices, literals, strict=True))
-                cp.add_exactly_one(literals)
-    return hops
 
 
 class LayerModel:
@@ -46,7 +31,7 @@ class LayerModel:
         self.cp = cp_model.CpModel()
         self.true = self.cp.new_constant(1)
         self.free_hosts = sorted(set(free_hosts))
-        self.hops = hop_literals(self.cp, fabric, self.free_hosts)
+        self.hops = Hops(self.cp, fabric, self.free_hosts)
         self.pair_layers: dict[tuple[int, int], list[Literal]] = {}
         self._fits, self._climbs = cache(self._new_fits), cache(self._new_climbs)
         self._position = cache(self._new_position)
@@ -115,29 +100,20 @@ class LayerModel:
         return scaled
 
     def finish(self) -> Model:
-        groups = [list(hops.values()) for hops in self.hops.values()] + list(
-            self.pair_layers.values()
-        )
-        decisions = [literal for group in groups if len(group) > 1 for literal in group]
-        return Model(self.cp, decisions, self._read)
+        layers = (one for choices in self.pair_layers.values() if choices[1:] for one in choices)
+        return Model(self.cp, [*self.hops.decisions, *layers], self._read)
 
     def hint_base(self) -> None:
-        at = self.fabric.channels.at
+        self.hops.hint(self.base.ports)
         layers = self.base.layer_matrix()
-        for (host, switch), hops in self.hops.items():
-            for channel, taken in hops.items() if len(hops) > 1 else ():
-                self.cp.add_hint(taken, bool(at[switch, self.base.ports[host, switch]] == channel))
         for pair, choices in self.pair_layers.items():
             for layer, chosen in enumerate(choices):
                 self.cp.add_hint(chosen, bool(layers[pair] == layer))
 
     def _read(self, solver: cp_model.CpSolver) -> Array:
-        ports = self.base.ports.copy()
+        ports = self.hops.chosen(solver, self.base.ports)
         layers = self.base.layer_matrix()
         layers[layers >= self.layer_count] = UNPLACED
-        for (host, switch), hops in self.hops.items():
-            channel = next(channel for channel, taken in hops.items() if solver.value(taken))
-            ports[host, switch] = self.fabric.channels.port[channel]
         for (a, b), choices in self.pair_layers.items():
             chosen = (layer for layer, literal in enumerate(choices) if solver.value(literal))
             layers[a, b] = layers[b, a] = next(chosen, UNPLACED)

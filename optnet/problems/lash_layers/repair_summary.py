@@ -15,6 +15,7 @@ from optnet.files.inputs import note_input
 from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
+from optnet.quantities import counted
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.routed import RoutedFabric
 from optnet.routing.uploads import plan_uploads
@@ -87,10 +88,13 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
     lines.append(
         f"Changed: {changes.entries:,} of {changes.of_entries:,} table entries, and the SL of "
         f"{changes.levels:,} of {changes.of_levels:,} pairs. Before, the routing had "
-        f"{previous.old.lanes} lanes and a peak load of {previous.old.peak_load():,.0f}."
+        f"{counted(previous.old.lanes, 'lane')} and a peak load of "
+        f"{previous.old.peak_load():,.0f}."
     )
     if idle := int((design.channel_loads[previous.old_channel == NEW] == 0).sum()):
-        lines.append(f"Added links are idle in {idle} directions. Routing afresh may use them.")
+        lines.append(
+            f"Added links are idle in {counted(idle, 'direction')}. Routing afresh may use them."
+        )
     if previous.old.cycle:
         lines.append("The old tables can deadlock on one lane. The plan does not know their SLs.")
     if _lids_moved(previous):
@@ -100,12 +104,12 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
     if paused:
         lines.append(
             f"No order of uploads was found that lets all traffic run: "
-            f"{paused:,} {'pair' if paused == 1 else 'pairs'} must pause."
+            f"{counted(paused, 'pair')} must pause."
         )
     if waves:
         lines.append(
-            f"Upload plan: {len(waves)} waves, in {ENTRIES} and {TRAFFIC}. Stock OpenSM does not "
-            "follow it, but uploads in its own order."
+            f"Upload plan: {counted(len(waves), 'wave')}, in {ENTRIES} and {TRAFFIC}. Stock OpenSM "
+            "does not follow it, but uploads in its own order."
         )
     return lines
 

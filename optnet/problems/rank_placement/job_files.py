@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.compiled import Array
 from optnet.errors import InputError
 from optnet.files.rows import find_table, is_comment
 from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
-from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist, node_names
 from optnet.network.traffic.allocations import MAX_JOB_FILE_BYTES, NodeFinder

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from optnet.arrays import whole_numbers
+from optnet.arrays import occurrence, whole_numbers
 from optnet.compiled import Array
 from optnet.designs.arguments import design_for
 from optnet.designs.design import Design
@@ -23,7 +23,6 @@ from optnet.designs.routings import usual_design, with_lanes_if_needed
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
 from optnet.evaluators.goal import Goal
-from optnet.network.cabling import occurrence
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import MAX_RANKS

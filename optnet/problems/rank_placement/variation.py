@@ -1,4 +1,4 @@
-"""Random placements and random changes. Each is the slot of every rank."""
+"""Random changes to a placement, which is the slot of every rank."""
 
 import numpy as np
 

@@ -4,6 +4,7 @@ from optnet.campaign.store.result import CampaignResult, baseline_folder, save_r
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import export_or_explain
 from optnet.infiniband.export import Deployment
+from optnet.quantities import counted
 
 
 def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool, to: Deployment) -> None:
@@ -18,7 +19,7 @@ def fall_back(result: CampaignResult, most_lanes: int, is_repair: bool, to: Depl
     ]
     if is_repair or not fitting:
         result.outputs = [
-            f"Nothing is exported: no routing was found on {most_lanes} lanes. "
+            f"Nothing is exported: no routing was found on {counted(most_lanes, 'lane')}. "
             "Give more --time, or more --lanes."
         ]
         return

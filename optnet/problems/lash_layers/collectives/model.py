@@ -13,7 +13,7 @@ from optnet.compiled import Array
 from optnet.network.traffic.phases import Phases
 from optnet.problems.lash_layers.collectives.bounds import least_times
 from optnet.problems.lash_layers.collectives.space import SafeTables
-from optnet.problems.lash_layers.model import hop_literals
+from optnet.problems.lash_layers.hop_model import Hops
 from optnet.routing.congestion import flows_on_channels
 
 FINEST_TIME = 10**6  # ticks in the time of one flow
@@ -24,7 +24,7 @@ class PhaseModel:
         """The routes to `free_hosts` are chosen by the model; the others are those of `base`."""
         self.space, self.base, self.fabric = space, base, space.fabric
         self.cp, self.free_hosts = cp_model.CpModel(), sorted(set(free_hosts))
-        self.hops = hop_literals(self.cp, self.fabric, self.free_hosts)
+        self.hops = Hops(self.cp, self.fabric, self.free_hosts)
         self.is_exact = True  # whether its optimum is that of all minimal routings
         self._uses = cache(self._new_uses)
         for host in self.free_hosts:
@@ -54,22 +54,8 @@ class PhaseModel:
         self.cp.minimize(sum(times))
         return float(1 / ticks / ideal.max(axis=1).sum())
 
-    def hint_base(self) -> None:
-        at = self.fabric.channels.at
-        for (host, switch), hops in self.hops.items():
-            for channel, taken in hops.items() if len(hops) > 1 else ():
-                self.cp.add_hint(taken, bool(at[switch, self.base[host, switch]] == channel))
-
-    @property
-    def decisions(self) -> list[cp_model.IntVar]:
-        return [taken for hops in self.hops.values() if len(hops) > 1 for taken in hops.values()]
-
     def ports(self, solver: cp_model.CpSolver) -> Array:
-        ports = self.base.copy()
-        for (host, switch), hops in self.hops.items():
-            channel = next(channel for channel, taken in hops.items() if solver.value(taken))
-            ports[host, switch] = self.fabric.channels.port[channel]
-        return self.space.tidied(self.space.fitted(ports), self.base)
+        return self.space.tidied(self.space.fitted(self.hops.chosen(solver, self.base)), self.base)
 
     def _ticks_per_flow(self) -> int:
         """So many that a flow takes a whole number of them on every link."""

@@ -176,7 +176,7 @@ class Collectives(Problem):
         # Tables that were in use may have detours too.
         is_minimal = not self.options.detours and self.decode(self._start).stretch() == 1
         proves = first.label if is_proof and is_minimal else None
-        return Model(model.cp, model.decisions, partial(self._read, model), proves, unit)
+        return Model(model.cp, model.hops.decisions, partial(self._read, model), proves, unit)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         if len(self.fabric.homes) < 2:
@@ -188,8 +188,8 @@ class Collectives(Problem):
         model = self._model(genome, hosts[np.argsort(nearest[hosts], kind="stable")][:free])
         if phases:
             model.minimise_slowdown(thinned(phases, MODEL_PHASES, rng))
-            model.hint_base()
-        return Model(model.cp, model.decisions, partial(self._read, model))
+            model.hops.hint(model.base)
+        return Model(model.cp, model.hops.decisions, partial(self._read, model))
 
     def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
         design = self.decode(genome)

@@ -13,4 +13,11 @@ def number(value: float | None, interval: float | None = None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    ending = "" if count == 1 else "es" if noun.endswith("ch") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def duration(seconds: float) -> str:
+    units = (1, "s"), (1e-3, "ms"), (1e-6, "microseconds")
+    size, unit = next((one for one in units if seconds >= one[0]), (1e-9, "ns"))
+    return f"{seconds / size:.4g} {unit}"
