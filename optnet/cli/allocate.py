@@ -1,14 +1,21 @@
 """`optnet allocate`"""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
+from optnet.cli.options import (
+    FabricArgument,
+    FormatOption,
+    JsonOption,
+    SeedOption,
+    in_format,
+    typed_command,
+)
 from optnet.cli.output import print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
@@ -16,8 +23,6 @@ from optnet.errors import InputError
 
 if TYPE_CHECKING:
     from optnet.workflows.allocate.replay import Replay, State
-
-HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
 
 
 def allocate(
@@ -51,13 +56,16 @@ def allocate(
 
     Example: optnet allocate torus:16x16 --method udflex --method contiguous --plot jobs.svg
     """
+    from optnet.campaign.store.folder import present_versions
+    from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
     from optnet.plugins import plain_name
     from optnet.report.figure_files import check_figure_path
-    from optnet.report.partitions import draw_partitions, write_replay
+    from optnet.report.partitions import draw_partitions, study_of, write_replay
+    from optnet.report.reproduction import Steps
     from optnet.workflows.allocate.allocators import METHODS, find_method
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
-    from optnet.workflows.allocate.replay import replay, states_of
+    from optnet.workflows.allocate.replay import mean_figures, replay, states_of
 
     fabric = in_format(fabric, file_format)
     names = [plain_name(name) for text in method or METHODS for name in text.split(",")]
@@ -70,23 +78,32 @@ def allocate(
         )
     if plot:
         check_figure_path(plot)
-    network = load_fabric(fabric)
-    hosts = int(network.computes.sum())
+    with noting_inputs() as inputs:
+        network = load_fabric(fabric)
+        hosts = int(network.computes.sum())
+        listed = workload and read_jobs(workload, hosts, ranks_per_host)
     replays: dict[str, list[Replay]] = {name: [] for name in methods}
     with progress_bar() as show:
         for number in range(seeds):
-            if workload:
-                jobs = read_jobs(workload, hosts, ranks_per_host)
-            else:
-                jobs = drawn_jobs(hosts, count, largest or max(1, hosts // 4), load, seed + number)
+            jobs = listed or drawn_jobs(
+                hosts, count, largest or max(1, hosts // 4), load, seed + number
+            )
             for name, allocator in methods.items():
                 done, runs = sum(map(len, replays.values())), seeds * len(methods)
                 states = _shown(states_of(allocator(network), jobs), len(jobs), done, runs, show)
                 replays[name].append(replay(states, jobs))
     print_notes(network.notes)
-    _print_figures(replays, as_json)
-    for name, (first, *_) in replays.items() if out else ():
-        write_replay(first, Path(out or "", name))
+    figures = {name: mean_figures(runs) for name, runs in replays.items()}
+    digests = {os.path.relpath(path): digest for path, digest in inputs.items()}
+    study = study_of(network.name, figures, Steps([typed_command()], digests, present_versions()))
+    if as_json:
+        print_json(next(iter(figures.values())) | {"methods": figures})
+    else:
+        print_table(study.header, study.rows)
+    if out:
+        for name, (first, *_) in replays.items():
+            write_replay(first, out / name)
+        study.save(out)
     for path in filter(None, [plot, out and out / "partitions.svg"]):
         draw_partitions({name: runs[0].typical for name, runs in replays.items()}, path)
 
@@ -98,28 +115,3 @@ def _shown(
     for number, state in enumerate(states):
         show("Replaying the jobs", (done + min(1, number / jobs)) / runs)
         yield state
-
-
-def _print_figures(replays: dict[str, list["Replay"]], as_json: bool) -> None:
-    from optnet.intervals import half_width
-    from optnet.quantities import number
-
-    rows: dict[str, dict[str, Any]] = {}
-    for name, runs in replays.items():
-        values = {key: [run.figures[key] for run in runs] for key in runs[0].figures}
-        shared = values.pop("shared_links")
-        intervals = {key: half_width(one) for key, one in values.items()} if runs[1:] else {}
-        means = {key: fmean(one) for key, one in values.items()}
-        rows[name] = means | {"shared_links": max(shared), "intervals": intervals}
-    first = next(iter(rows.values()))
-    if as_json:
-        print_json(first | {"methods": rows})
-        return
-    keys = list(first)[:-1]
-    print_table(
-        ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
-        (
-            [name, *(number(row[key], row["intervals"].get(key)) for key in keys)]
-            for name, row in rows.items()
-        ),
-    )

@@ -14,7 +14,6 @@ from optnet.cli.options import (
 )
 from optnet.cli.output import print_json, print_table
 from optnet.cli.progress import progress_bar
-from optnet.quantities import number
 
 
 def compare(
@@ -44,23 +43,10 @@ def compare(
     names = [name.strip() for name in drivers.split(",") if name.strip()]
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         comparison = compare_drivers(source, names, seeds, out, resources, show)
-    write_comparison(comparison, out)
-    summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
+    study = write_comparison(comparison, source, out)
     if as_json:
+        summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
         print_json({"figure": comparison.figure, "drivers": summaries, "folder": str(out)})
         return
-    print_table(
-        ["driver", comparison.figure, "gain over random", "found", "evaluations", "seconds"],
-        [
-            [
-                driver,
-                number(row["mean"], row["interval"]),
-                number(row["gain"], row["gain_interval"]),
-                f"{row['found']} of {seeds}",
-                f"{row['evaluations']:.0f}",
-                f"{row['seconds']:.1f}",
-            ]
-            for driver, row in summaries.items()
-        ],
-    )
-    print(f"Means over the seeds, with 95% intervals. Curves and CSV files are in {out}")
+    print_table(study.header, study.rows)
+    print(f"{study.remark} Curves and CSV files are in {out}")

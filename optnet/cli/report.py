@@ -11,11 +11,16 @@ from optnet.cli.progress import progress_bar
 
 
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, finished or not.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A run, finished or not, or a study.")
+    ],
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write DIR/report.html, with its figures as SVG and its data as CSV in DIR/report.
+    """Write DIR/report.html, one page that can be mailed.
+
+    DIR is a run folder, or the --out of a sweep, of compare or of allocate. A run's figures
+    and their data also go into DIR/report, as SVG and CSV.
 
     Example: optnet report results
     """

@@ -27,6 +27,7 @@ def resume(
     """
     from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
+    from optnet.report.advice import advice_for
     from optnet.workflows.sweep import SWEEP, stored_sweep
 
     budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
@@ -40,4 +41,6 @@ def resume(
         run_sweep(stored_sweep(folder), folder, jobs, scheduler, as_json)
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         result = resume_folder(folder, resources, show, budget)
+    if not (as_json or result.interrupted):  # the folder may have moved since it finished
+        result.outputs = advice_for(folder)
     conclude(result, as_json)

@@ -8,7 +8,6 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import resources_for
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
-from optnet.quantities import number
 from optnet.report.sweep import write_sweep
 from optnet.workflows.sweep import sweep_campaign
 
@@ -18,20 +17,12 @@ def run_sweep(
 ) -> None:
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         runs = sweep_campaign(source, out, resources, show)
-    write_sweep(runs, out)
+    study = write_sweep(runs, source, out)
     print_notes(dict.fromkeys(note for run in runs for note in run.result.notes))
     if as_json:
         listed = [{"values": values, **result.to_json()} for values, result in runs]
         print_json({"runs": listed, "folder": str(out)})
     else:
-        labels = list(dict.fromkeys(label for run in runs for label in run.result.ranked_by))
-        rows = []
-        for values, result in runs:
-            means, intervals = (
-                (result.best.objectives, result.best.intervals) if result.best else ({}, {})
-            )
-            figures = (number(means.get(label), intervals.get(label)) for label in labels)
-            rows.append([*map(str, values.values()), *figures, result.status])
-        print_table([*runs[0].values, *labels, "status"], rows)
+        print_table(study.header, study.rows)
         print(f"The baselines are in {out / 'sweep.csv'}, and the plot is sweep.svg beside it.")
     raise typer.Exit(0 if any(run.result.design for run in runs) else NEGATIVE_ANSWER)

@@ -1,14 +1,19 @@
 """A comparison of drivers as figures, CSV files and a plot."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from optnet.campaign.read.source import CampaignSource
 from optnet.compiled import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
+from optnet.quantities import number
 from optnet.report.figure_files import drawing, tidy
+from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
+from optnet.report.study import Study
 from optnet.workflows.compare import CONTROL, Comparison
 
 
@@ -29,8 +34,35 @@ def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
     }
 
 
-def write_comparison(comparison: Comparison, folder: Path) -> None:
+def write_comparison(comparison: Comparison, source: CampaignSource, folder: Path) -> Study:
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
+    _write_tables(comparison, summaries, folder)
+    _write_curves(comparison, folder)
+    seeds = len(comparison.trials[CONTROL])
+    flags = ["--drivers", ",".join(summaries), "--seeds", str(seeds)]
+    runs = (trial.result.folder for trials in comparison.trials.values() for trial in trials)
+    study = Study(
+        f"Drivers on {source.table('problem').get('fabric')}",
+        ["driver", comparison.figure, "gain over random", "found", "evaluations", "seconds"],
+        [
+            [
+                driver,
+                number(row["mean"], row["interval"]),
+                number(row["gain"], row["gain_interval"]),
+                f"{row['found']} of {seeds}",
+                f"{row['evaluations']:.0f}",
+                f"{row['seconds']:.1f}",
+            ]
+            for driver, row in summaries.items()
+        ],
+        "Means over the seeds, with 95% intervals.",
+        steps_of_study(shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, runs),
+    )
+    study.save(folder)
+    return study
+
+
+def _write_tables(comparison: Comparison, summaries: dict[str, Any], folder: Path) -> None:
     rows = ([driver, *summary.values()] for driver, summary in summaries.items())
     write_csv(folder / "summary.csv", ["driver", *summaries[CONTROL]], rows)
     runs = (
@@ -40,6 +72,9 @@ def write_comparison(comparison: Comparison, folder: Path) -> None:
     )
     header = ("driver", "seed", comparison.figure, "evaluations", "seconds", "status")
     write_csv(folder / "runs.csv", header, runs)
+
+
+def _write_curves(comparison: Comparison, folder: Path) -> None:
     curves = {driver: _curve(comparison, driver) for driver in comparison.trials}
     points = (
         (driver, mark, *point)

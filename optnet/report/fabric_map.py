@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
@@ -25,7 +26,9 @@ LETTERS_ACROSS = 80
 TREE_LINKS = 0.75  # the least share of links between levels, in a fabric that is drawn by level
 
 
-def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
+def draw_fabric(
+    fabric: Fabric, loads: Array, unit: str, path: Path, ringed: ArrayLike = ()
+) -> None:
     """A link takes the load of its busier direction, and the hottest lie on top."""
     from matplotlib.collections import LineCollection  # slow to import
 
@@ -46,6 +49,8 @@ def draw_fabric(fabric: Fabric, loads: Array, unit: str, path: Path) -> None:
         axes = figure.subplots()
         axes.add_collection(lines)
         axes.plot(*places.T, "o", ms=3 * scale, mew=0, c="0.15", zorder=3)
+        rings = places[np.unique(ringed).astype(int)]
+        axes.plot(*rings.T, "o", ms=6 * scale, mew=0.6 * scale, mfc="none", c="C0", zorder=3)
         if len(places) <= MOST_NAMED:
             _name_switches(axes, fabric, places)
         axes.axis("off")
@@ -83,7 +88,7 @@ def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> Non
                 where="pre",
                 **line_style(index),
             )
-        axes.legend(axes.lines, list(loads), frameon=False)
+        axes.legend(axes.lines, short_names(list(loads)), frameon=False)
         axes.set(xlabel="directed links, hottest first (%)", ylabel=unit, ylim=(0, None))
 
 

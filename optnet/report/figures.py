@@ -7,24 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.campaign.read.goals import USUAL_COLLECTIVE
 from optnet.campaign.read.settings import CampaignSimulation
-from optnet.compiled import Array
 from optnet.designs.design import Design
+from optnet.designs.placed import PlacedDesign
 from optnet.errors import InputError
-from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.sweeps import peak_throughput, sweep
 from optnet.files.writing import write_csv
-from optnet.network.traffic.forms import sets_its_pace
-from optnet.network.traffic.workload import Workload
+from optnet.report.bars import plot_bars
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles
 from optnet.report.lane_matrix import draw_lanes, lane_rows
 from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
+from optnet.report.run_traffic import RunTraffic
 from optnet.report.search_plots import front_of, plot_convergence, plot_front
 from optnet.report.stored_run import StoredRun
 from optnet.report.twin_node import draw_node, node_rows
+from optnet.routing.congestion import job_slowdowns
 from optnet.simulator.point import Point
 
 MOST_SIMULATED_HOSTS = 4096
@@ -43,7 +42,7 @@ class ReportFigure(NamedTuple):
 class ReportFigures:
     def __init__(self, run: StoredRun, folder: Path, jobs: int) -> None:
         self.run, self.folder, self.jobs = run, folder, jobs
-        self._settings = CampaignSimulation(**run.campaign.tables["simulation"])
+        self._traffic = RunTraffic(run.campaign)
         self._seed = run.campaign.tables["seed"] + 1
 
     def __iter__(self) -> Iterator[ReportFigure]:
@@ -53,11 +52,16 @@ class ReportFigures:
             if run.campaign.tables["search"]["pareto"]:
                 yield self._try("front", "Pareto front", self._front)
         if design is not None and len(run.leaders):
-            if design.twin_nodes:
+            collectives = [] if design.adapts else self._traffic.collectives
+            if isinstance(design, PlacedDesign):
+                yield self._try("placement", "How far the traffic goes", self._distances)
+            elif design.twin_nodes:
                 yield self._try("node", "The twin node", self._node)
-            elif not design.adapts:
+            elif not design.adapts and design.routing.lane_rule.lane_count > 1:
                 yield self._try("lanes", "Lanes by pair", self._lanes)
-            if not design.adapts and self._collectives:
+            if any(file for _, file in collectives):
+                yield self._try("job-slowdowns", "Job by job", self._jobs)
+            if collectives:
                 yield self._try("collectives", "Collectives, phase by phase", self._phases)
             yield self._try("fabric", "The fabric by load", self._fabric)
             if not design.adapts:
@@ -78,47 +82,54 @@ class ReportFigures:
     @property
     def _unit(self) -> str:
         is_mixed = (self._design.fabric.channel_rates != 1).any()
-        unit = PAIRS if self._traffic[0] == "uniform" else "traffic on the link"
+        unit = PAIRS if self._traffic.names[0] == "uniform" else "traffic on the link"
         return f"{unit}, over its share of the usual rate" if is_mixed else unit
 
-    @cached_property
-    def _traffic(self) -> list[str]:
-        """The campaign's traffic, that of its first objective first. Collectives have a figure of
-        their own."""
-        tables = self.run.campaign.tables
-        rows = (row for row in tables["objective"] if row["name"] != SLOWDOWN.name)
-        names = [name for row in rows for name in row["traffic"]]
-        return list(
-            filter(None, [*names, tables["problem"].get("traffic"), self._settings.traffic])
-        )
-
-    @cached_property
-    def _collectives(self) -> list[str]:
-        rows = (
-            row for row in self.run.campaign.tables["objective"] if row["name"] == SLOWDOWN.name
-        )
-        usual = self.run.campaign.tables["problem"].get("traffic") or USUAL_COLLECTIVE
-        return [name for row in rows for name in row["traffic"] or [usual]]
-
-    def _workload(self, name: str, design: Design) -> Workload:
-        return design.placing(Workload(name, self._settings.mapping, self.run.campaign.folder))
-
-    def _loads(self, design: Design) -> Array:
-        name, fabric = self._traffic[0], design.fabric
-        demand = None if name == "uniform" else self._workload(name, design).demand_on(fabric)
-        return design.loads_under(demand) / fabric.channel_rates
-
     def _phases(self, path: Path) -> str:
-        name = self._collectives[0]
+        name, _ = self._traffic.collectives[0]
         flows = {
-            label: busiest_by_phase(design, self._workload(name, design).phases_on(design.fabric))
-            for label, design in self._designs.items()
-            if not design.adapts
+            label: busiest_by_phase(one, self._traffic.workload(name, one).phases_on(one.fabric))
+            for label, one in self._by_table.items()
         }
         plot_phases(flows, path)
         rows = ((label, *row) for label, some in flows.items() for row in enumerate(some, 1))
         write_csv(path.with_suffix(".csv"), ("design", "phase", "flows"), rows)
         return f"Under {name}, on the whole fabric. Links to hosts are left out."
+
+    def _jobs(self, path: Path) -> str:
+        name, file = next(one for one in self._traffic.collectives if one[1])
+        fabric, workload = self._design.fabric, self._traffic.workload(name, self._design, file)
+        if not (jobs := workload.jobs_on(fabric)):
+            raise InputError("no job has two hosts or more.")
+        order = sorted(range(len(jobs)), key=lambda job: -len(jobs[job]))
+        slowdowns = {
+            label: job_slowdowns(one, workload.phases_on(fabric))[order]
+            for label, one in self._by_table.items()
+        }
+        sizes = [len(jobs[job]) for job in order]
+        plot_bars(slowdowns, sizes, "each job, by its hosts", "slowdown, times the ideal", path)
+        firsts = (fabric.host_names[jobs[job][0]] for job in order)
+        rows = zip(firsts, sizes, *slowdowns.values(), strict=True)
+        write_csv(path.with_suffix(".csv"), ("first host", "hosts", *slowdowns), rows)
+        return f"All jobs of {file} run {name} at once. Lower is better."
+
+    def _distances(self, path: Path) -> str:
+        name, hops = self._traffic.names[0], {}
+        for label, one in self._designs.items():
+            workload = self._traffic.workload(name, one)
+            flows = workload.matrix_on(one.fabric, self._traffic.settings.flit_bytes)
+            links = one.route_lengths[flows.destination, one.fabric.host_switch[flows.source]]
+            hops[label] = 100 * np.bincount(links, flows.weight) / flows.weight.sum()
+        lengths = range(max(map(len, hops.values())))
+        shares = {label: np.pad(one, (0, len(lengths) - len(one))) for label, one in hops.items()}
+        plot_bars(shares, lengths, "links crossed between switches", "traffic (%)", path)
+        rows = zip(lengths, *shares.values(), strict=True)
+        write_csv(path.with_suffix(".csv"), ("links", *shares), rows)
+        return f"Under {name}. A good placement keeps its traffic to the left."
+
+    @cached_property
+    def _by_table(self) -> dict[str, Design]:
+        return {label: design for label, design in self._designs.items() if not design.adapts}
 
     @cached_property
     def _designs(self) -> dict[str, Design]:
@@ -163,8 +174,9 @@ class ReportFigures:
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
         else:
-            loads, unit = self._loads(design), self._unit
-        draw_fabric(fabric, loads, unit, path)
+            loads, unit = self._traffic.loads(design), self._unit
+        ringed = fabric.host_switch[design.placement] if isinstance(design, PlacedDesign) else ()
+        draw_fabric(fabric, loads, unit, path, ringed)
         channels = fabric.channels
         names = np.array(fabric.switch_names, object)
         rows = zip(
@@ -172,16 +184,19 @@ class ReportFigures:
         )
         write_csv(path.with_suffix(".csv"), ("switch", "port", "to", "load"), rows)
         hottest = fabric.describe_channel(int(loads.argmax()))
-        return f"{fabric}. Under {self._traffic[0]} traffic, the hottest link is {hottest}."
+        return (
+            f"{fabric}. Under {self._traffic.names[0]} traffic, the hottest link is {hottest}."
+            + " Rings mark the switches that have ranks." * bool(len(ringed))
+        )
 
     def _profiles(self, path: Path) -> str:
         if not len(self._design.fabric.links):
             raise InputError("the fabric has no links.")
-        loads = {name: self._loads(one) for name, one in self._designs.items() if not one.adapts}
+        loads = {name: self._traffic.loads(one) for name, one in self._by_table.items()}
         plot_load_profiles(loads, self._unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
-        return f"Under {self._traffic[0]} traffic. A flat curve is a balanced routing."
+        return f"Under {self._traffic.names[0]} traffic. A flat curve is a balanced routing."
 
     def _latency(self, path: Path) -> str:
         plot_latency(self._curves, path)
@@ -197,11 +212,7 @@ class ReportFigures:
 
     @cached_property
     def _simulated(self) -> CampaignSimulation:
-        for name in self._traffic:
-            given = self._workload(name, self._design).given_on(self._design.fabric)
-            if not sets_its_pace(given, has_load=True):
-                return self._settings.model_copy(update={"traffic": name})
-        raise InputError("the campaign's traffic is a trace, which sets its own pace.")
+        return self._traffic.with_a_pattern(self._design)
 
     @cached_property
     def _curves(self) -> dict[str, list[Point]]:
@@ -212,7 +223,7 @@ class ReportFigures:
         settings, seed = self._simulated, self._seed
 
         def curve(design: Design) -> list[Point]:
-            traffic = self._workload(settings.traffic, design).traffic_on(
+            traffic = self._traffic.workload(settings.traffic, design).traffic_on(
                 design.fabric, has_load=True
             )
             peak = peak_throughput(

@@ -1,48 +1,54 @@
-"""The report of a campaign: one HTML page that needs nothing else."""
+"""The report of a campaign or a study: one HTML page that needs nothing else."""
 
-import base64
-import gzip
 import shlex
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-import jinja2
-
 from optnet.files.rows import find_table
 from optnet.files.text import read_text
-from optnet.files.writing import replacing, write_csv
-from optnet.quantities import counted, number
-from optnet.report import reproduction
+from optnet.files.writing import write_csv
+from optnet.quantities import number
 from optnet.report.advice import advice_for
 from optnet.report.figures import ReportFigures
+from optnet.report.html import write_page
+from optnet.report.partitions import ALLOCATIONS, JOBS
+from optnet.report.reproduction import steps_of_run
 from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
+from optnet.report.study import STUDY, load_study
 from optnet.report.units import unit_of
 from optnet.report.verdict import comparisons, safety_of
 from optnet.workflows.what_if import TABLES, Loss
 
 FILES = "report"
 MOST_REASONS = MOST_LOSSES = 10
-MOST_EMBEDDED_BYTES = 2**20  # of one file, so that the page can be mailed
+USUAL_FIGURES = 7
 
 
 def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
-    run = StoredRun(folder)
-    files = folder / FILES
-    figures, campaign = [], reproduction.first_campaign(run.campaign)
-    _write_table(run.table, files / "designs.csv")
-    for figure in ReportFigures(run, files, jobs):
+    return _study_page(folder) if (folder / STUDY).is_file() else _run_page(folder, jobs, watch)
+
+
+def _study_page(folder: Path) -> Path:
+    def named(*patterns: str) -> list[Path]:
+        return [one.relative_to(folder) for p in patterns for one in sorted(folder.glob(p))]
+
+    tables = named("*.csv") + sorted(named(f"*/{JOBS}", f"*/{ALLOCATIONS}"))
+    study = load_study(folder)
+    return write_page("study.html", folder, study=study, figures=named("*.svg"), tables=tables)
+
+
+def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
+    run, figures = StoredRun(folder), []
+    _write_table(run.table, folder / FILES / "designs.csv")
+    for figure in ReportFigures(run, folder / FILES, jobs):
         figures.append(figure)
-        watch(f"Drawn: {figure.title}", len(figures) / 7)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("optnet.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template("page.html").render(
+        watch(f"Drawn: {figure.title}", min(1, len(figures) / USUAL_FIGURES))
+    return write_page(
+        "page.html",
+        folder,
         run=run,
         tables=run.campaign.tables,
         status=describe_status(run.result) if run.result else "",
@@ -55,36 +61,11 @@ def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -
         safety=safety_of(run),
         advice=advice_for(folder) if run.result else [],
         comparisons=comparisons(run),
-        counted=counted,
         unit=partial(unit_of, tables=run.campaign.tables),
-        # As images, so that nothing inside a figure can act on the page.
-        picture=lambda name: _embedded((files / f"{name}.svg").read_bytes(), "image/svg+xml"),
-        data=lambda name: _download(files / f"{name}.csv"),
         reasons=run.reasons.most_common(MOST_REASONS),
         resume=shlex.join(["optnet", "resume", str(folder)]),
-        campaign=campaign,
-        campaign_file=reproduction.CAMPAIGN_FILE,
-        campaign_link=_embedded(campaign.encode(), "text/plain"),
-        commands=reproduction.commands(run.campaign),
-        is_timed=reproduction.depends_on_the_clock(run.campaign),
+        steps=steps_of_run(run.campaign),
     )
-    with replacing(path := folder / "report.html") as file:
-        file.write(page)
-    return path
-
-
-def _embedded(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def _download(path: Path) -> tuple[str, str]:
-    """A file's name and its link, which is empty if the file is too large even when compressed."""
-    content = path.read_bytes()
-    if len(content) <= MOST_EMBEDDED_BYTES:
-        return path.name, _embedded(content, "text/csv")
-    if len(content := gzip.compress(content, 6, mtime=0)) <= MOST_EMBEDDED_BYTES:
-        return f"{path.name}.gz", _embedded(content, "application/gzip")
-    return path.name, ""
 
 
 def _worst_losses(path: Path) -> list[list[str]]:

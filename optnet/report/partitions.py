@@ -2,27 +2,49 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from optnet.arrays import occurrence
 from optnet.designs.archive import save_design
 from optnet.files.writing import write_csv
-from optnet.quantities import counted
+from optnet.quantities import counted, number
 from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.figure_files import drawing
+from optnet.report.reproduction import Steps
+from optnet.report.study import Study
 from optnet.workflows.allocate.replay import Replay, State
 
 IDLE, SHARED = "0.85", "black"
+JOBS, ALLOCATIONS = "jobs.csv", "allocations.csv"
+HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
+
+
+def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Study:
+    """`figures` are by method."""
+    keys = [key for key in next(iter(figures.values())) if key != "intervals"]
+    return Study(
+        f"Jobs on {fabric}",
+        ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
+        [
+            [name, *(number(row[key], row["intervals"].get(key)) for key in keys)]
+            for name, row in figures.items()
+        ],
+        "Utilisation is the share of the hosts that work. Slowdown is the load on a job's busiest "
+        "link, beside the other jobs and alone. Each routing was checked for deadlock. The picture "
+        "shows the partitions when the middle job starts.",
+        steps,
+    )
 
 
 def write_replay(replay: Replay, folder: Path) -> None:
     state, names = replay.typical, replay.typical.design.fabric.host_names
     header = "job", "submitted", "hosts", "duration", "started", "slowdown", "slowdown_alone"
     rows = ((*one.job, one.started, one.slowdown, one.slowdown_alone) for one in replay.jobs)
-    write_csv(folder / "jobs.csv", header, rows)
+    write_csv(folder / JOBS, header, rows)
     held = ((one.job.name, names[host]) for one in state.running for host in one.hosts)
-    write_csv(folder / "allocations.csv", ("job", "host"), held)
+    write_csv(folder / ALLOCATIONS, ("job", "host"), held)
     save_design(state.design, folder)
 
 
@@ -44,12 +66,12 @@ def draw_partitions(states: Mapping[str, State], path: Path) -> None:
             figure.subplots(1, len(states), squeeze=False)[0], states.items(), strict=True
         ):
             of_links, of_hosts = [IDLE] * len(channels.source), [IDLE] * fabric.host_count
-            for number, one in enumerate(state.running):
+            for index, one in enumerate(state.running):
                 for channel in np.union1d(one.channels, channels.reverse[one.channels]):
                     is_first = of_links[channel] is IDLE
-                    of_links[channel] = palette[number % len(palette)] if is_first else SHARED
+                    of_links[channel] = palette[index % len(palette)] if is_first else SHARED
                 for host in one.hosts:
-                    of_hosts[host] = palette[number % len(palette)]
+                    of_hosts[host] = palette[index % len(palette)]
             drawn = sorted(links, key=lambda link: of_links[link] is not IDLE)
             curves, colours = (
                 link_curves(fabric, places, np.array(drawn, int)),

@@ -10,6 +10,7 @@ from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.network.traffic.phases import Phases
 from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.short_names import short_names
 from optnet.routing.congestion import flows_on_channels
 
 MOST_COUNTS = 50_000_000
@@ -29,5 +30,5 @@ def plot_phases(flows: Mapping[str, Array], path: Path) -> None:
         axes = tidy(figure.subplots())
         for index, values in enumerate(flows.values()):
             axes.step(np.arange(len(values)) + 1, values, where="mid", **line_style(index))
-        axes.legend(axes.lines, list(flows), frameon=False)
+        axes.legend(axes.lines, short_names(list(flows)), frameon=False)
         axes.set(xlabel="phase", ylabel="flows on the busiest link, over its rate", ylim=(0, None))

@@ -1,34 +1,48 @@
-"""The campaign file and the commands that repeat a run."""
+"""The campaign file, the commands and the inputs that repeat a run or a study."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import tomli_w
 
-from optnet.campaign.store.folder import StoredCampaign
+from optnet.campaign.store.folder import StoredCampaign, load_campaign
 from optnet.searches.settings import BUDGETS
 
 CAMPAIGN_FILE = "campaign.toml"
 
 
-def first_campaign(stored: StoredCampaign) -> str:
+class Steps(NamedTuple):
+    commands: list[str]
+    inputs: Mapping[str, str]  # digests, by path
+    versions: Mapping[str, str]
+    campaign: str = ""  # as TOML
+    is_timed: bool = False
+    campaign_file: str = CAMPAIGN_FILE
+
+
+def steps_of_run(stored: StoredCampaign) -> Steps:
     """With the budget that it began with, since a driver plans by its budget."""
     search = stored.tables["search"] | dict.fromkeys(BUDGETS) | stored.budgets[0]
-    return tomli_w.dumps(_without_unset(stored.tables | {"search": search}))
+    commands = [f"optnet run {CAMPAIGN_FILE} --out again"]
+    for budget in stored.budgets[1:]:
+        flags = (f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
+        commands.append(" ".join(["optnet resume again", *flags]))
+    return _steps(commands, stored.tables | {"search": search}, [stored])
 
 
-def commands(stored: StoredCampaign) -> list[str]:
-    flags = (
-        " ".join(f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
-        for budget in stored.budgets[1:]
+def steps_of_study(command: str, tables: Mapping[str, Any], runs: Iterable[Path]) -> Steps:
+    return _steps([f"optnet {command} --out again"], tables, list(map(load_campaign, runs)))
+
+
+def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCampaign]) -> Steps:
+    return Steps(
+        commands,
+        {name: digest for run in runs for name, digest in run.inputs.items()},
+        runs[0].versions,
+        tomli_w.dumps(_without_unset(dict(tables))),
+        any("seconds" in budget for run in runs for budget in run.budgets),
     )
-    return [
-        f"optnet run {CAMPAIGN_FILE} --out again",
-        *(f"optnet resume again {one}" for one in flags),
-    ]
-
-
-def depends_on_the_clock(stored: StoredCampaign) -> bool:
-    return any("seconds" in budget for budget in stored.budgets)
 
 
 def _without_unset(value: Any) -> Any:

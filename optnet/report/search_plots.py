@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import moocore
 import numpy as np
 
+from optnet.campaign.search.measuring import Figures
 from optnet.compiled import Array
 from optnet.report.figure_files import drawing, tidy
+from optnet.report.short_names import short_names
 from optnet.report.stored_run import StoredRun
 from optnet.report.units import with_unit
 
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 MOST_PANELS = 3
-LONGEST_KEY = 24  # a baseline may be named by a long path
 
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
@@ -33,11 +34,11 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
             (keys["best so far"],) = axes.step(
                 [*run.leaders + 1, count], run.values[steps, column], where="post", linewidth=2
             )
-            for index, (label, figures) in enumerate(table.baselines.items()):
+            for index, (label, figures) in enumerate(_baselines(run)):
                 # The dashes of baselines that tie fall into each other's gaps.
                 dashes = (3 * index, (3, 3 * len(table.baselines)))
                 if name in figures.objectives:
-                    keys[label[-LONGEST_KEY:]] = axes.axhline(
+                    keys[label] = axes.axhline(
                         figures.objectives[name], color=f"C{index + 1}", linestyle=dashes, zorder=3
                     )
             if name in table.bounds:
@@ -72,16 +73,22 @@ def plot_front(run: StoredRun, path: Path) -> None:
             "evaluation": axes.plot(*dots, ".", c="0.7")[0],
             "front": axes.plot(*front, "o", c="C0", zorder=3)[0],
         }
-        for index, (label, figures) in enumerate(run.table.baselines.items()):
+        for index, (label, figures) in enumerate(_baselines(run)):
             if figures.objectives.keys() >= set(names):
                 place = (figures.objectives[name] for name in names)
-                keys[label[-LONGEST_KEY:]] = axes.plot(
+                keys[label] = axes.plot(
                     *place, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
                 )[0]
         across, up = (with_unit(name, run.campaign.tables) for name in names)
         axes.set(xlabel=across, ylabel=up)
         _whole_ticks(axes, "x", dots[0])
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
+
+
+def _baselines(run: StoredRun) -> list[tuple[str, Figures]]:
+    """A baseline may be named by a long path."""
+    baselines = run.table.baselines
+    return list(zip(short_names(list(baselines)), baselines.values(), strict=True))
 
 
 def _dots(run: StoredRun) -> Array:

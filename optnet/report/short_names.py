@@ -9,7 +9,7 @@ _GUID = re.compile(r"(?:0x)?[0-9a-f]{16}")
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    if max(map(len, names)) <= LONGEST:
+    if max(map(len, names), default=0) <= LONGEST:
         return list(names)
     words = [re.findall(r"[^\s:;/()\[\]]+", name) for name in names]
     counts = Counter(word for some in words for word in set(some))

@@ -4,13 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import campaign_in, resources_for, unwatched
+from optnet.campaign.search.measuring import Figures
 from optnet.files.writing import write_csv
+from optnet.quantities import number
 from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
+from optnet.report.study import Study
 from optnet.workflows.sweep import SweptRun, sweep_campaign
 
 
-def sweep_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
+def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
     """A row for each design of each run, with a column for each figure and for its interval."""
     for values, result in runs:
         for name, figures in {"optnet": result.best, **result.baselines}.items():
@@ -22,29 +27,48 @@ def sweep_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
             yield row
 
 
-def write_sweep(runs: Sequence[SweptRun], folder: Path) -> None:
-    rows = list(sweep_rows(runs))
+def write_sweep(runs: Sequence[SweptRun], source: CampaignSource, folder: Path) -> Study:
+    rows = list(_csv_rows(runs))
     columns = list(dict.fromkeys(key for row in rows for key in row))
     write_csv(
         folder / "sweep.csv", columns, ([row.get(key, "") for key in columns] for row in rows)
     )
-    along, *others = runs[0].values
     figures = list(dict.fromkeys(label for run in runs for label in run.result.ranked_by))
+    _plot(rows, list(runs[0].values), figures, folder / "sweep.svg")
+    study = Study(
+        f"A sweep of {', '.join(runs[0].values)}",
+        [*runs[0].values, *figures, "status"],
+        [_cells(run, figures) for run in runs],
+        "The best design of each run. sweep.csv has the baselines too, and each run has a folder.",
+        steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, (run.result.folder for run in runs)),
+    )
+    study.save(folder)
+    return study
+
+
+def _cells(run: SweptRun, labels: Sequence[str]) -> list[str]:
+    best = run.result.best or Figures()
+    figures = (number(best.objectives.get(one), best.intervals.get(one)) for one in labels)
+    return [*map(str, run.values.values()), *figures, run.result.status]
+
+
+def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path: Path) -> None:
+    along, *others = keys
     is_numeric = all(type(row[along]) in (int, float) for row in rows)
     curves: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
         name = ", ".join([row["design"], *(f"{key} = {row[key]}" for key in others)])
         curves.setdefault(name, []).append(row)
-    with drawing(folder / "sweep.svg", (6.5, 1 + 3 * len(figures))) as figure:
+    with drawing(path, (6.5, 1 + 3 * len(figures))) as figure:
         panels = list(map(tidy, figure.subplots(len(figures), sharex=True, squeeze=False)[:, 0]))
         for axes, label in zip(panels, figures, strict=True):
             drawn = {}
-            for number, (name, points) in enumerate(curves.items()):
+            for index, (name, points) in enumerate(curves.items()):
                 if known := [row for row in points if label in row]:
                     known.sort(key=lambda row: row[along] if is_numeric else 0)
                     places = [row[along] if is_numeric else str(row[along]) for row in known]
                     spread = [row.get(f"{label} interval", 0) for row in known]
-                    style: dict[str, Any] = line_style(number) | {"marker": "o", "capsize": 3}
+                    style: dict[str, Any] = line_style(index) | {"marker": "o", "capsize": 3}
                     drawn[name] = axes.errorbar(
                         places, [row[label] for row in known], spread, **style
                     )
@@ -70,5 +94,5 @@ def run_sweep(
         resources_for(jobs, scheduler) as resources,
     ):
         runs = sweep_campaign(source, folder, resources, unwatched)
-        write_sweep(runs, folder)
+        write_sweep(runs, source, folder)
         return runs

@@ -16,8 +16,12 @@ def slowdown(design: RoutedFabric, phases: Phases) -> float:
     """A job's time over its time on the hosts' own links alone; the mean of jobs, by their size."""
     if not len(phases.source):
         return 1.0
+    return float(np.average(job_slowdowns(design, phases), weights=phases.job_sizes))
+
+
+def job_slowdowns(design: RoutedFabric, phases: Phases) -> Array:
     actual, ideal, _ = _times(design, phases)
-    return float(np.average(actual / ideal, weights=phases.job_sizes))
+    return actual / ideal
 
 
 def bandwidth(design: RoutedFabric, phases: Phases) -> float:

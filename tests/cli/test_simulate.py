@@ -131,3 +131,7 @@ def test_a_run_folders_own_settings_are_recalled(optnet):
     command = "simulate", "torus:4", "--routing", "o", "--load", 0.1
     assert "link_delay 3" in optnet(*command).err
     assert "Note" not in optnet(*command, "--link-delay", 3).err
+
+
+def test_a_folder_as_a_file_is_refused_before_simulating(optnet):
+    assert optnet(*TORUS, "--csv", ".").refused("this is a folder")

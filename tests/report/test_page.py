@@ -2,67 +2,24 @@ import csv
 import hashlib
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from optnet import load_design
 from optnet.campaign.store.lock import locked
 from optnet.report.short_names import short_names
-from tests.support import require_programs, write_campaign
+from tests.report.pages import SHORT, downloaded, figures_of, opened, report_of, rows_of
+from tests.support import write_campaign
 
-SHORT = "[simulation]\nwarmup = 200\ncycles = 400\n[evaluator]\nfresh_seeds = 2"
 COMMON = {"convergence", "fabric", "latency"}
 HOSTILE = "=1+1<script>alert(1)</script>$\\frac$"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require_programs("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-def opened(browser, path):
-    """The page, moved away from its folder, on a narrow screen."""
-    alone = Path(shutil.copy(path, "alone.html")).resolve()
-    page, heard = browser.new_page(viewport={"width": 380, "height": 800}, offline=True), []
-    for event in ("console", "pageerror", "dialog", "request"):
-        page.on(event, lambda one: heard.append(one))
-    page.goto(alone.as_uri())
-    assert [getattr(one, "url", one) for one in heard] == [alone.as_uri()]
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
-    cut = (
-        "[...document.querySelectorAll('.scrolls')].some(one => one.scrollWidth > one.clientWidth)"
-    )
-    assert not page.evaluate(cut)
-    assert page.evaluate("[...document.links].every(one => one.protocol == 'data:')")
-    return page
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        page.click(f"a[download='{name}']")
-    return Path(download.value.path()).read_text()
-
-
-def report_of(optnet, browser, folder):
-    return opened(browser, optnet("report", folder, "--json").json["path"])
-
-
-def figures_of(page):
-    drawn = (
-        "[...document.images].filter(one => one.naturalWidth).map(one => one.closest('figure').id)"
-    )
-    return set(page.evaluate(drawn))
 
 
 @pytest.mark.parametrize(
     ("kind", "fabric", "objectives", "own"),
     [
-        ("lash-layers", "torus:4x4", ["lanes", "max-load"], {"lanes", "loads", "front"}),
+        ("lash-layers", "torus:5x5", ["lanes", "max-load"], {"lanes", "loads", "front"}),
         ("ndt-ports", "ndt:3x3x3", ["internal-crossings"], {"node", "loads"}),
         ("dragonfly-lanes", "dragonfly:a=4,h=2,p=2", ["throughput"], {"lanes", "loads"}),
         ("adaptive-tuning", "dragonfly:a=4,h=2,p=2", ["throughput"], set()),
@@ -169,6 +126,12 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     assert "level in shift 1 against 1" in answer and "collectives" in figures_of(page)
     digest = hashlib.sha256(Path("tree.net").read_bytes()).hexdigest()
     assert page.inner_text("#inputs").split() == [digest, "tree.net"]
+    assert f"cd '{Path('second one').resolve()}' && opensm" in optnet("resume", "second one").out
+    with page.expect_download() as download:
+        page.click("a[download='best.npz']")
+    download.value.save_as("sent/best.npz")
+    assert optnet("export", "sent", "--out", "exported").status == 0
+    assert Path("exported/lfts.dump").read_text() == Path("second one/lfts.dump").read_text()
     tables = Path("second one/guid-lfts.dump")
     tables.write_text(re.sub(r"(?m)^(0x\w+) 001", r"\1 002", tables.read_text()))
     answer = report_of(optnet, browser, "second one").inner_text("#answer:not(.safe)")
@@ -181,14 +144,10 @@ def test_figures_follow_the_traffic_and_the_front(optnet, browser):
     campaign = write_campaign("c.toml", "torus:5x5", ["lanes", "max-load"], "", rest, **search)
     front = optnet("run", campaign, "--out", "o", "--json").json["front"]["members"]
     page = report_of(optnet, browser, "o")
-
-    def rows(name):
-        return list(csv.DictReader(downloaded(page, name).splitlines()))
-
-    hottest = max(float(row["load"]) for row in rows("fabric.csv"))
+    hottest = max(float(row["load"]) for row in rows_of(page, "fabric.csv"))
     assert hottest == pytest.approx(front[0]["objectives"]["mean max-load"])
-    assert {row["traffic"] for row in rows("latency.csv")} == {"tornado"}
-    for row, member in zip(rows("front.csv"), front, strict=True):
+    assert {row["traffic"] for row in rows_of(page, "latency.csv")} == {"tornado"}
+    for row, member in zip(rows_of(page, "front.csv"), front, strict=True):
         assert float(row["mean max-load"]) == pytest.approx(member["objectives"]["mean max-load"])
         assert row["design"] in page.inner_text("#designs") and Path("o", row["design"]).is_dir()
 

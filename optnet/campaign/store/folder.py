@@ -79,11 +79,15 @@ def check_free(
             raise InputError(f"{path}: holds {name} already. Choose another folder{resume}.")
 
 
+def present_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
 def save_campaign(plan: Plan, path: Path, earlier_budgets: Sequence[dict[str, Any]] = ()) -> None:
     folder = plan.source.folder.resolve()
     inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
     content = {
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
+        "versions": present_versions(),
         "command": plan.source.command,
         "directions": {goal.label: goal.direction for goal in plan.goals},
         "folder": str(folder),

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from optnet.compiled import Array
 from optnet.designs.design import Design
+from optnet.intervals import half_width
 from optnet.routing.partitions import Partition
 from optnet.workflows.allocate.allocators import Allocator
 from optnet.workflows.allocate.jobs import Job
@@ -111,3 +112,12 @@ def replay(states: Iterator[State], jobs: Sequence[Job]) -> Replay:
         "slowdown_alone": fmean([one.slowdown_alone for one in started], work),
     }
     return Replay(figures, list(started), typical)
+
+
+def mean_figures(runs: Sequence[Replay]) -> dict[str, Any]:
+    """Over several streams of jobs, with their `intervals`. Of shared links, the most."""
+    values = {key: [run.figures[key] for run in runs] for key in runs[0].figures}
+    shared = values.pop("shared_links")
+    intervals = {key: half_width(one) for key, one in values.items()} if runs[1:] else {}
+    means = {key: fmean(one) for key, one in values.items()}
+    return means | {"shared_links": max(shared), "intervals": intervals}

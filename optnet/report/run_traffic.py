@@ -1,0 +1,55 @@
+"""The traffic that a stored campaign names, laid on its designs for the report's figures."""
+
+from functools import cached_property
+from pathlib import Path
+
+from optnet.campaign.read.goals import USUAL_COLLECTIVE
+from optnet.campaign.read.settings import CampaignSimulation
+from optnet.campaign.store.folder import StoredCampaign
+from optnet.compiled import Array
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.builtin import SLOWDOWN
+from optnet.network.traffic.forms import sets_its_pace
+from optnet.network.traffic.workload import Workload
+from optnet.plugins import plain_name
+
+
+class RunTraffic:
+    def __init__(self, campaign: StoredCampaign) -> None:
+        self._campaign, tables = campaign, campaign.tables
+        self.settings = CampaignSimulation(**tables["simulation"])
+        phased = [row for row in tables["objective"] if plain_name(row["name"]) == SLOWDOWN.name]
+        of_problem = tables["problem"].get("traffic")
+        own = [name for row in tables["objective"] if row not in phased for name in row["traffic"]]
+        # For loads and latency, that of the first objective first
+        self.names: list[str] = list(filter(None, [*own, of_problem, self.settings.traffic]))
+        # With the file of jobs that each runs in, if any
+        self.collectives = [
+            (name, row.get("allocations") or "")
+            for row in phased
+            for name in row["traffic"] or [of_problem or USUAL_COLLECTIVE]
+        ]
+
+    def workload(self, name: str, design: Design, allocations: str = "") -> Workload:
+        folder, mapping = self._campaign.folder, self.settings.mapping
+        for path in self._changed:
+            if path in ((folder / one).resolve() for one in (name, mapping, allocations)):
+                raise InputError(f"{path} has changed or gone since this run.")
+        return design.placing(Workload(name, mapping, folder, allocations))
+
+    def loads(self, design: Design) -> Array:
+        name, fabric = self.names[0], design.fabric
+        demand = None if name == "uniform" else self.workload(name, design).demand_on(fabric)
+        return design.loads_under(demand) / fabric.channel_rates
+
+    def with_a_pattern(self, design: Design) -> CampaignSimulation:
+        """The settings, with the first traffic that can be offered at any load."""
+        for name in self.names:
+            if not sets_its_pace(self.workload(name, design).given_on(design.fabric), True):
+                return self.settings.model_copy(update={"traffic": name})
+        raise InputError("the campaign's traffic is a trace, which sets its own pace.")
+
+    @cached_property
+    def _changed(self) -> list[Path]:
+        return self._campaign.changed_inputs()
