@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from optnet.quantities import counted
+
 # Called with a line of text, and entered for as long as that kernel compiles
 Display = Callable[[str], AbstractContextManager[object]]
 _displays: list[Display] = [nullcontext]
@@ -19,7 +21,7 @@ def compiling_shown_by(display: Display) -> Iterator[None]:
 
 
 @contextmanager
-def compiling(module: str) -> Iterator[None]:
+def compiling() -> Iterator[None]:
     """Numba compiles in one thread at a time. A kernel that another calls counts with that one."""
     global _done, _is_compiling
     if _is_compiling:
@@ -27,7 +29,7 @@ def compiling(module: str) -> Iterator[None]:
         return
     _is_compiling = True
     try:
-        with _displays[-1](f"Compiling, on the first start only: {_done} done, now {module}"):
+        with _displays[-1](f"Compiling, only this once: {counted(_done, 'function')} done"):
             yield
     finally:
         _done, _is_compiling = _done + 1, False

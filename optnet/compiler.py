@@ -24,7 +24,7 @@ class KernelCompiler(compiler.Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _Kernel(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        with compiling(function.__module__.removeprefix("optnet.")):
+        with compiling():
             return super().compile_extra(function)
 
 

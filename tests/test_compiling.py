@@ -56,7 +56,7 @@ def with_empty_cache(tmp_path, *arguments):
 def test_the_demo_shows_its_compiling_once_and_simulates_beside_ftree(tmp_path):
     command = "-m", "optnet", "run", ROOT / "runs/demo.toml", "--jobs", 2, "--out"
     cold, warm = (with_empty_cache(tmp_path, *command, tmp_path / name) for name in "ab")
-    counts = list(map(int, re.findall(r"Compiling.*: (\d+) done", cold.stderr)))
+    counts = list(map(int, re.findall(r"Compiling.*: (\d+) functions? done", cold.stderr)))
     assert counts[0] == 0 and counts == sorted(set(counts))
     assert "Compiling" not in warm.stderr
     assert cold.stdout.splitlines()[:4] == warm.stdout.splitlines()[:4]

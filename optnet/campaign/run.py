@@ -19,6 +19,7 @@ from optnet.campaign.search.proofs import problem_bounds
 from optnet.campaign.store.folder import (
     CAMPAIGN,
     RESULT,
+    StoredCampaign,
     check_free,
     load_campaign,
     save_campaign,
@@ -150,16 +151,15 @@ def run_or_resume(
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, resources, watch)
     stored = load_campaign(folder)
-    # As it resolves today, with any defaults that are newer. An older format keeps its own meaning.
-    asked = (
-        None
-        if stored.changed_inputs()
-        else make_plan(stored.source(folder, plan.source.given)).settings
-    )
-    meaning = _NEWER_KEYS if stored.format < FORMAT else None
-    if asked is None or asked.model_dump(exclude=meaning) != plan.settings.model_dump(
-        exclude=meaning
-    ):
+    meaning = _NEWER_KEYS if stored.format < FORMAT else None  # an older format keeps its own
+
+    def is_asked_for(one: StoredCampaign) -> bool:
+        """As it resolves today, with any defaults that are newer."""
+        settings = make_plan(one.source(folder, plan.source.given)).settings
+        return settings.model_dump(exclude=meaning) == plan.settings.model_dump(exclude=meaning)
+
+    # The run may have been given a larger budget since it began.
+    if stored.changed_inputs() or not (is_asked_for(stored) or is_asked_for(stored.as_begun())):
         raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
     return resume_folder(folder, resources, watch, given=plan.source.given)
 
@@ -199,7 +199,7 @@ def _search_and_measure(
     """Ctrl-C ends the campaign with what it has; the result says so."""
     plan, evaluator, notes = search.plan, search.evaluator, [*search.plan.problem.notes()]
     searched = measured = False
-    best, ranking = None, list[str]()
+    best, times = None, list[str]()
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
@@ -207,6 +207,7 @@ def _search_and_measure(
             watch("Ranking the finalists", 1)
             is_optimal = search.status == "optimal"
             best, ranking = choose_finalist(plan, evaluator, search.leaders.best, is_optimal)
+            notes += ranking
             save_design(evaluator.decode_again(best.genome), record.folder, record.origin)
         searched = True
     winners = claims.Winners(search, best or search.best)
@@ -225,8 +226,9 @@ def _search_and_measure(
         if winners.has_changed:
             save_design(found.designs[0], out, record.origin)
         gain = claims.gain_over(plan, found, baselines)
-        notes += claims.losses(plan, found.figures, baselines) + (gain.notes if gain else [])
-        ranking += measuring.times_in_seconds(plan, found.figures)
+        notes += claims.losses(plan, found.figures, baselines, status == "optimal")
+        notes += gain.notes if gain else []
+        times = measuring.times_in_seconds(plan, found.figures)
     has_front = search.leaders.front and found
     return CampaignResult(
         status=status,
@@ -245,9 +247,7 @@ def _search_and_measure(
         interrupted=not (searched and measured),
         folder=out,
         notes=notes,
-        outputs=ranking + plan.problem.write_outputs(winners.scored[0].genome, out)
-        if found
-        else [],
+        outputs=times + plan.problem.write_outputs(winners.scored[0].genome, out) if found else [],
         seconds=round(search.elapsed, 3),
         simulated_cycles=record.cycles,
         gain=gain,

@@ -1,7 +1,6 @@
 """`optnet allocate`"""
 
 import math
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,13 +55,13 @@ def allocate(
 
     Example: optnet allocate torus:16x16 --method udflex --method contiguous --plot jobs.svg
     """
-    from optnet.campaign.store.folder import present_versions
     from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
     from optnet.plugins import plain_name
     from optnet.report.figure_files import check_figure_path
     from optnet.report.partitions import draw_partitions, study_of, write_replay
-    from optnet.report.reproduction import Steps
+    from optnet.report.reproduction import steps_of_command
+    from optnet.report.study import STUDY
     from optnet.workflows.allocate.allocators import METHODS, find_method
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
     from optnet.workflows.allocate.replay import mean_figures, replay, states_of
@@ -94,16 +93,15 @@ def allocate(
                 replays[name].append(replay(states, jobs))
     print_notes(network.notes)
     figures = {name: mean_figures(runs) for name, runs in replays.items()}
-    digests = {os.path.relpath(path): digest for path, digest in inputs.items()}
-    study = study_of(network.name, figures, Steps([typed_command()], digests, present_versions()))
+    study = study_of(network.name, figures, steps_of_command(typed_command(), inputs))
     if as_json:
         print_json(next(iter(figures.values())) | {"methods": figures})
     else:
-        print_table(study.header, study.rows)
+        print_table(study.tables[0].header, study.tables[0].rows)
     if out:
         for name, (first, *_) in replays.items():
             write_replay(first, out / name)
-        study.save(out)
+        study.save(out / STUDY)
     for path in filter(None, [plot, out and out / "partitions.svg"]):
         draw_partitions({name: runs[0].typical for name, runs in replays.items()}, path)
 

@@ -36,7 +36,8 @@ def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str
     if not (folder / CAMPAIGN).is_file():
         return []
     stored = load_campaign(folder).tables["simulation"]
-    router = settings.model_dump(exclude={"traffic", "mapping", "warmup", "cycles"})
+    asked = settings.model_fields_set & {"traffic", "mapping"}
+    router = settings.model_dump(exclude={"warmup", "cycles", *asked})
     return [
         f"{key} {'unset' if stored[key] is None else stored[key]}"
         for key, value in router.items()

@@ -58,6 +58,8 @@ def check(
             print(f"{test:16} {state}{detail}")
         for name, figure in report.figures.items():
             print(f"{name.replace('_', ' '):16} {number(figure)}")
+        if "noise" in report.figures:
+            print("Noise is its standard deviation over seeds, and spread is that over designs.")
         if "rank_correlation" in report.figures:
             print("A correlation of 1 ranks designs as throughput does, and 0 says nothing of it.")
     raise typer.Exit(NEGATIVE_ANSWER if report.problems else 0)

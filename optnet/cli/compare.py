@@ -43,10 +43,10 @@ def compare(
     names = [name.strip() for name in drivers.split(",") if name.strip()]
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         comparison = compare_drivers(source, names, seeds, out, resources, show)
-    study = write_comparison(comparison, source, out)
+    table = write_comparison(comparison, source, out)
     if as_json:
         summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
         print_json({"figure": comparison.figure, "drivers": summaries, "folder": str(out)})
         return
-    print_table(study.header, study.rows)
-    print(f"{study.remark} Curves and CSV files are in {out}")
+    print_table(table.header, table.rows)
+    print(f"{table.remark} Curves and CSV files are in {out}")

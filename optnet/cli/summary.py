@@ -7,7 +7,7 @@ import typer
 
 from optnet.campaign.store.result import CampaignResult
 from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
-from optnet.quantities import counted, number
+from optnet.quantities import counted
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
 
@@ -28,9 +28,6 @@ def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
     print_table(["design", *table.columns], table.cells())
     for remark in table.remarks():
         print(remark)
-    if result.front:
-        corner = ", ".join(f"{name} {number(at)}" for name, at in result.front.reference.items())
-        print(f"Hypervolume: {number(result.front.hypervolume)}, from {corner}")
     if result.failed:
         print(
             f"{counted(result.failed, 'evaluation')} failed, the first with {result.first_failure}"

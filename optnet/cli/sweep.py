@@ -17,12 +17,12 @@ def run_sweep(
 ) -> None:
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         runs = sweep_campaign(source, out, resources, show)
-    study = write_sweep(runs, source, out)
+    table = write_sweep(runs, source, out)
     print_notes(dict.fromkeys(note for run in runs for note in run.result.notes))
     if as_json:
         listed = [{"values": values, **result.to_json()} for values, result in runs]
         print_json({"runs": listed, "folder": str(out)})
     else:
-        print_table(study.header, study.rows)
+        print_table(table.header, table.rows)
         print(f"The baselines are in {out / 'sweep.csv'}, and the plot is sweep.svg beside it.")
     raise typer.Exit(0 if any(run.result.design for run in runs) else NEGATIVE_ANSWER)

@@ -3,7 +3,7 @@
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -21,12 +21,6 @@ from optnet.cli.output import print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError, located
-from optnet.quantities import number
-
-if TYPE_CHECKING:
-    from optnet.workflows.what_if import Loss
-
-HEADINGS = "hosts cut off", "peak load", "slowdown", "fits the lanes"
 
 
 def what_if(
@@ -45,9 +39,7 @@ def what_if(
         float, typer.Option("--time", help="Seconds for the search for cables.")
     ] = 30,
     top: Annotated[int, typer.Option(min=1, help="Rows to print.")] = 10,
-    out: Annotated[
-        Path | None, typer.Option(help="A run folder for the tables, to report on.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the tables, to report on.")] = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
     file_format: FormatOption = None,
@@ -58,11 +50,16 @@ def what_if(
     Example: optnet what-if fabric.topo --routing opensm-lfts.dump --add 2 --out risks
     """
     from optnet.campaign.run import run_plan
-    from optnet.campaign.store.folder import check_free
+    from optnet.campaign.store.folder import RESULT, check_free
     from optnet.cli.summary import exit_status, print_summary
+    from optnet.designs.archive import BEST
     from optnet.designs.arguments import asked_design, fabric_for, own_routing
     from optnet.designs.routings import balanced_design
     from optnet.evaluators.pool import Resources
+    from optnet.files.inputs import noting_inputs
+    from optnet.report import what_if as tables
+    from optnet.report.reproduction import steps_of_command
+    from optnet.report.study import STUDY
     from optnet.workflows import what_if as workflow
 
     fabric = in_format(fabric, file_format)
@@ -71,16 +68,20 @@ def what_if(
         raise InputError("a run gets its own tables, in its folder. For more, give its fabric.")
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
-    network, plan, result = fabric_for(fabric), None, None
-    workflow.check_size(network)
-    if add or out:
-        problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
-        plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
-    if out:
-        check_free(out)
-    with located("--routing"):
-        named = own_routing(fabric) if is_run else routing
-        design, notes = asked_design(network, named) if named else (balanced_design(network), [])
+    with noting_inputs() as inputs:
+        network, plan, result = fabric_for(fabric), None, None
+        workflow.check_size(network)
+        if add:
+            problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
+            plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
+            inputs |= plan.inputs
+        if out:
+            check_free(out)
+        with located("--routing"):
+            named = own_routing(fabric) if is_run else routing
+            design, notes = (
+                asked_design(network, named) if named else (balanced_design(network), [])
+            )
     with progress_bar() as show:
         losses = workflow.ranked_losses(design, cores, show)
     if plan:
@@ -89,25 +90,28 @@ def what_if(
             progress_bar() as show,
         ):
             result = run_plan(plan, Path(folder), Resources(cores), show)
-    if out or is_run:
-        workflow.write_losses(losses, out or Path(fabric))
-    print_notes([*network.notes, *notes])
+    is_timed = result is not None and result.status != "optimal"
+    steps = steps_of_command(typed_command(), inputs, is_timed)
+    study = tables.study_of(design, named or "the default routing", losses, top, result, steps)
+    if is_run:
+        tables.write_losses(losses, Path(fabric))
+        study.save(Path(fabric, tables.OF_A_RUN), [Path(fabric, BEST)])
+    elif out:
+        tables.write_losses(losses, out)
+        study.save(out / STUDY, [out / RESULT] if result else [])
+    print_notes([*network.notes, *notes, *study.warnings])
     if as_json:
-        tables = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
+        listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
         added = (
             {"added": [line.removeprefix("Add ") for line in result.outputs], **result.to_json()}
-            if result and add
+            if result
             else {}
         )
-        print_json(tables | {"now": tables["now"][0]} | added)
+        print_json(listed | {"now": listed["now"][0]} | added)
     else:
-        for key, noun in (("links", "cable"), ("switches", "switch")):
-            print_table([f"lost {noun}", *HEADINGS], map(_cells, losses["now"] + losses[key][:top]))
+        for table in tables.loss_tables(losses, top):
+            print_table(table.header, table.rows)
             print()
-        if result and add:
+        if result:
             print_summary(result, has_folder=out is not None)
     raise typer.Exit(exit_status(result) if result else 0)
-
-
-def _cells(loss: "Loss") -> list[str]:
-    return [loss.name, *map(number, loss[1:4]), "yes" if loss.fits_lanes else "no"]

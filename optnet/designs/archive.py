@@ -17,6 +17,7 @@ from optnet.designs.records import Record
 from optnet.designs.twin import TwinDesign
 from optnet.errors import InputError, located
 from optnet.files.formats import FORMAT, check_format, damaged
+from optnet.files.inputs import note_input
 from optnet.files.writing import replacing
 
 BEST = "best.npz"
@@ -54,6 +55,7 @@ def read_stored(folder: Path) -> StoredDesign:
     path = folder / BEST
     if not path.is_file():
         raise InputError(f"{folder}: holds no {BEST}. Give the folder of a run with a result.")
+    note_input(path)
     try:
         with np.load(path) as archive:
             record = Record(json.loads(archive["header"].item()), dict(archive))

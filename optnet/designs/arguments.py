@@ -1,6 +1,7 @@
 """Turn the arguments FABRIC and --routing, either of which may be a run folder, into objects."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from optnet.designs.archive import BEST, load_design, read_stored
@@ -13,7 +14,9 @@ from optnet.network.fabric import Fabric
 
 def fabric_for(source: str) -> Fabric:
     """A run folder stands for the fabric of its best design."""
-    return load_design(source).fabric if Path(source).is_dir() else load_fabric(source)
+    if not Path(source).is_dir():
+        return load_fabric(source)
+    return replace(load_design(source).fabric, notes=())  # they were about reading its file
 
 
 def own_routing(source: str) -> str:
@@ -30,6 +33,8 @@ def design_for(fabric: Fabric, routing: str, folder: Path = Path()) -> Design:
         return route_with(fabric, routing)
     if path.is_file():
         return design_from_lfts(fabric, path)
+    if not path.exists():
+        raise InputError(f"{path}: no such file of tables, or run folder. Check the path.")
     design, origin = read_stored(path)
     if fitted := design.on_fabric(fabric):
         return fitted

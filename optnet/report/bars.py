@@ -12,6 +12,7 @@ from optnet.report.short_names import short_names
 
 HATCHES = ("", "///", "...", "xxx")
 MOST_TICKS = 24
+CHARACTERS_ACROSS = 50
 
 
 def plot_bars(
@@ -25,7 +26,9 @@ def plot_bars(
             style: dict[str, Any] = {"hatch": hatch, "edgecolor": "white", "linewidth": 0}
             keys.append(axes.bar(places + offset, values, width, **style)[0])
         stride = -(-len(ticks) // MOST_TICKS)
-        axes.set_xticks(places[::stride], list(map(str, ticks[::stride])))
+        labels = list(map(str, ticks[::stride]))
+        is_crowded = len(labels) * max(map(len, labels)) > CHARACTERS_ACROSS
+        axes.set_xticks(places[::stride], labels, rotation=90 * is_crowded)
         axes.set(xlabel=across, ylabel=up)
         names = short_names(list(heights))
         figure.legend(keys, names, loc="outside lower center", ncols=3, frameon=False)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.store.folder import RESULT
 from optnet.compiled import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
 from optnet.quantities import number
 from optnet.report.figure_files import drawing, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import Study
+from optnet.report.study import STUDY, Study, Table
 from optnet.workflows.compare import CONTROL, Comparison
 
 
@@ -34,15 +35,14 @@ def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
     }
 
 
-def write_comparison(comparison: Comparison, source: CampaignSource, folder: Path) -> Study:
+def write_comparison(comparison: Comparison, source: CampaignSource, folder: Path) -> Table:
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
     _write_tables(comparison, summaries, folder)
     _write_curves(comparison, folder)
     seeds = len(comparison.trials[CONTROL])
     flags = ["--drivers", ",".join(summaries), "--seeds", str(seeds)]
-    runs = (trial.result.folder for trials in comparison.trials.values() for trial in trials)
-    study = Study(
-        f"Drivers on {source.table('problem').get('fabric')}",
+    runs = [trial.result.folder for trials in comparison.trials.values() for trial in trials]
+    table = Table(
         ["driver", comparison.figure, "gain over random", "found", "evaluations", "seconds"],
         [
             [
@@ -56,10 +56,13 @@ def write_comparison(comparison: Comparison, source: CampaignSource, folder: Pat
             for driver, row in summaries.items()
         ],
         "Means over the seeds, with 95% intervals.",
-        steps_of_study(shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, runs),
     )
-    study.save(folder)
-    return study
+    steps = steps_of_study(
+        shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, folder, runs
+    )
+    study = Study(f"Drivers on {source.table('problem').get('fabric')}", [table], steps)
+    study.save(folder / STUDY, (run / RESULT for run in runs))
+    return table
 
 
 def _write_tables(comparison: Comparison, summaries: dict[str, Any], folder: Path) -> None:

@@ -101,16 +101,16 @@ class ReportFigures:
         fabric, workload = self._design.fabric, self._traffic.workload(name, self._design, file)
         if not (jobs := workload.jobs_on(fabric)):
             raise InputError("no job has two hosts or more.")
-        order = sorted(range(len(jobs)), key=lambda job: -len(jobs[job]))
+        hosts = np.array([len(ranks) for ranks in jobs.values()])
+        order = np.argsort(-hosts, kind="stable")
         slowdowns = {
             label: job_slowdowns(one, workload.phases_on(fabric))[order]
             for label, one in self._by_table.items()
         }
-        sizes = [len(jobs[job]) for job in order]
-        plot_bars(slowdowns, sizes, "each job, by its hosts", "slowdown, times the ideal", path)
-        firsts = (fabric.host_names[jobs[job][0]] for job in order)
-        rows = zip(firsts, sizes, *slowdowns.values(), strict=True)
-        write_csv(path.with_suffix(".csv"), ("first host", "hosts", *slowdowns), rows)
+        names = np.array(list(jobs), object)[order].tolist()
+        plot_bars(slowdowns, names, "job, the largest first", "slowdown, times the ideal", path)
+        rows = zip(names, hosts[order], *slowdowns.values(), strict=True)
+        write_csv(path.with_suffix(".csv"), ("job", "hosts", *slowdowns), rows)
         return f"All jobs of {file} run {name} at once. Lower is better."
 
     def _distances(self, path: Path) -> str:
@@ -148,7 +148,8 @@ class ReportFigures:
         plot_front(self.run, path)
         rows = ([label, *values] for label, values in front_of(self.run).items())
         write_csv(path.with_suffix(".csv"), ["design", *self.run.names], rows)
-        return "No member of the front beats another on every objective."
+        shown = " The plot has the first two, and the table all." * (len(self.run.names) > 2)
+        return f"No member of the front beats another on every objective.{shown}"
 
     def _node(self, path: Path) -> str:
         nodes = self._design.twin_nodes
@@ -186,7 +187,7 @@ class ReportFigures:
         hottest = fabric.describe_channel(int(loads.argmax()))
         return (
             f"{fabric}. Under {self._traffic.names[0]} traffic, the hottest link is {hottest}."
-            + " Rings mark the switches that have ranks." * bool(len(ringed))
+            + " Blue rings mark the switches that have ranks." * bool(len(ringed))
         )
 
     def _profiles(self, path: Path) -> str:
@@ -206,8 +207,8 @@ class ReportFigures:
             rows += [Simulated(name, design, point, method) for point in self._curves[name]]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
         return (
-            f"Under {self._simulated.traffic} traffic. Simulated for this report on one seed, each "
-            "design up to just past its own peak."
+            f"Under {self._simulated.traffic} traffic. Simulated for this report on one seed. The "
+            "loads are a tenth to 1.15 times the highest throughput that was found for each design."
         )
 
     @cached_property

@@ -3,13 +3,9 @@
 import shlex
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from optnet.files.rows import find_table
-from optnet.files.text import read_text
 from optnet.files.writing import write_csv
-from optnet.quantities import number
 from optnet.report.advice import advice_for
 from optnet.report.figures import ReportFigures
 from optnet.report.html import write_page
@@ -20,11 +16,21 @@ from optnet.report.stored_run import StoredRun
 from optnet.report.study import STUDY, load_study
 from optnet.report.units import unit_of
 from optnet.report.verdict import comparisons, safety_of
-from optnet.workflows.what_if import TABLES, Loss
+from optnet.report.what_if import CSV_FILES, OF_A_RUN
 
 FILES = "report"
-MOST_REASONS = MOST_LOSSES = 10
+MOST_REASONS = 10
 USUAL_FIGURES = 7
+TITLES = {
+    "added-cables": "New cables",
+    "adaptive-tuning": "Adaptive routing",
+    "dragonfly-lanes": "Routes and lanes",
+    "froots-layers": "Fault-tolerant layers",
+    "intermediate-nodes": "Detours around faults",
+    "lash-layers": "Routing tables",
+    "ndt-ports": "The ports of a twin node",
+    "rank-placement": "A placement of ranks",
+}
 
 
 def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
@@ -36,7 +42,7 @@ def _study_page(folder: Path) -> Path:
         return [one.relative_to(folder) for p in patterns for one in sorted(folder.glob(p))]
 
     tables = named("*.csv") + sorted(named(f"*/{JOBS}", f"*/{ALLOCATIONS}"))
-    study = load_study(folder)
+    study = load_study(folder / STUDY)
     return write_page("study.html", folder, study=study, figures=named("*.svg"), tables=tables)
 
 
@@ -45,7 +51,8 @@ def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> P
     _write_table(run.table, folder / FILES / "designs.csv")
     for figure in ReportFigures(run, folder / FILES, jobs):
         figures.append(figure)
-        watch(f"Drawn: {figure.title}", min(1, len(figures) / USUAL_FIGURES))
+        watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
+    problem = run.campaign.tables["problem"]
     return write_page(
         "page.html",
         folder,
@@ -53,11 +60,10 @@ def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> P
         tables=run.campaign.tables,
         status=describe_status(run.result) if run.result else "",
         figures=figures,
-        losses={
-            noun: _worst_losses(folder / name)
-            for noun, name in TABLES.items()
-            if (folder / name).is_file()
-        },
+        title=f"{TITLES.get(problem['kind'], problem['kind'])} for {problem['fabric']}",
+        changed=run.changed_inputs,
+        what_if=load_study(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None,
+        losses=[name for name in CSV_FILES.values() if (folder / name).is_file()],
         safety=safety_of(run),
         advice=advice_for(folder) if run.result else [],
         comparisons=comparisons(run),
@@ -66,11 +72,6 @@ def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> P
         resume=shlex.join(["optnet", "resume", str(folder)]),
         steps=steps_of_run(run.campaign),
     )
-
-
-def _worst_losses(path: Path) -> list[list[str]]:
-    rows = islice(find_table(read_text(path), Loss._fields, path) or (), MOST_LOSSES)
-    return [[row["name"], *(number(row.number(key)) for key in Loss._fields[1:4])] for row in rows]
 
 
 def _write_table(table: ResultTable, path: Path) -> None:

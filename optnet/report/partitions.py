@@ -13,7 +13,7 @@ from optnet.quantities import counted, number
 from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.figure_files import drawing
 from optnet.report.reproduction import Steps
-from optnet.report.study import Study
+from optnet.report.study import Study, Table
 from optnet.workflows.allocate.replay import Replay, State
 
 IDLE, SHARED = "0.85", "black"
@@ -24,8 +24,7 @@ HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
 def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Study:
     """`figures` are by method."""
     keys = [key for key in next(iter(figures.values())) if key != "intervals"]
-    return Study(
-        f"Jobs on {fabric}",
+    table = Table(
         ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
         [
             [name, *(number(row[key], row["intervals"].get(key)) for key in keys)]
@@ -34,8 +33,8 @@ def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -
         "Utilisation is the share of the hosts that work. Slowdown is the load on a job's busiest "
         "link, beside the other jobs and alone. Each routing was checked for deadlock. The picture "
         "shows the partitions when the middle job starts.",
-        steps,
     )
+    return Study(f"Jobs on {fabric}", [table], steps)
 
 
 def write_replay(replay: Replay, folder: Path) -> None:

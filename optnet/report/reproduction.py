@@ -1,13 +1,16 @@
 """The campaign file, the commands and the inputs that repeat a run or a study."""
 
-from collections.abc import Iterable, Mapping
+import base64
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tomli_w
 
-from optnet.campaign.store.folder import StoredCampaign, load_campaign
-from optnet.searches.settings import BUDGETS
+from optnet.campaign.store.folder import StoredCampaign, load_campaign, present_versions
+from optnet.files.inputs import digest_of
 
 CAMPAIGN_FILE = "campaign.toml"
 
@@ -18,21 +21,37 @@ class Steps(NamedTuple):
     versions: Mapping[str, str]
     campaign: str = ""  # as TOML
     is_timed: bool = False
+    plugins: Mapping[str, str] = {}  # the inputs that are Python, in base64 to keep their digests
     campaign_file: str = CAMPAIGN_FILE
 
 
 def steps_of_run(stored: StoredCampaign) -> Steps:
     """With the budget that it began with, since a driver plans by its budget."""
-    search = stored.tables["search"] | dict.fromkeys(BUDGETS) | stored.budgets[0]
-    commands = [f"optnet run {CAMPAIGN_FILE} --out again"]
-    for budget in stored.budgets[1:]:
-        flags = (f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
-        commands.append(" ".join(["optnet resume again", *flags]))
+    search = stored.as_begun().tables["search"]
+    search["fair"] = search.get("fair") or None  # written out, it would make `compare` unfair
+    commands = [f"optnet run {CAMPAIGN_FILE} --out again", *_extensions(stored, "again")]
     return _steps(commands, stored.tables | {"search": search}, [stored])
 
 
-def steps_of_study(command: str, tables: Mapping[str, Any], runs: Iterable[Path]) -> Steps:
-    return _steps([f"optnet {command} --out again"], tables, list(map(load_campaign, runs)))
+def steps_of_study(
+    command: str, tables: Mapping[str, Any], folder: Path, runs: Iterable[Path]
+) -> Steps:
+    stored = {f"again/{run.relative_to(folder)}": load_campaign(run) for run in runs}
+    first = f"optnet {command} --out again"
+    extensions = [line for name, run in stored.items() for line in _extensions(run, name)]
+    commands = [first, *extensions, first] if extensions else [first]
+    return _steps(commands, tables, list(stored.values()))
+
+
+def steps_of_command(command: str, inputs: Mapping[Path, str], is_timed: bool = False) -> Steps:
+    digests = {os.path.relpath(path): digest for path, digest in inputs.items()}
+    return Steps([command], digests, present_versions(), is_timed=is_timed)
+
+
+def _extensions(stored: StoredCampaign, folder: str) -> Iterator[str]:
+    for budget in stored.budgets[1:]:
+        flags = (f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
+        yield " ".join(["optnet resume", shlex.quote(folder), *flags])
 
 
 def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCampaign]) -> Steps:
@@ -42,7 +61,17 @@ def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCamp
         runs[0].versions,
         tomli_w.dumps(_without_unset(dict(tables))),
         any("seconds" in budget for run in runs for budget in run.budgets),
+        {name: text for run in runs for name, text in _plugins_of(run).items()},
     )
+
+
+def _plugins_of(run: StoredCampaign) -> dict[str, str]:
+    paths = {name: run.folder / name for name in run.inputs if name.endswith(".py")}
+    return {
+        name: base64.b64encode(path.read_bytes()).decode()
+        for name, path in paths.items()
+        if digest_of(path) == run.inputs[name]
+    }
 
 
 def _without_unset(value: Any) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.store.result import CampaignResult, Front
 from optnet.quantities import number
 
 STATUSES = {
@@ -14,6 +14,7 @@ STATUSES = {
     "unknown": "no design found within the limits",
 }
 INTERVALS = "Figures with +/- are means, over fresh seeds or random designs, with 95% intervals."
+BOUNDS = "The lower bound is for the designs that were searched. A baseline may lie outside them."
 
 
 class ResultTable(NamedTuple):
@@ -21,6 +22,7 @@ class ResultTable(NamedTuple):
     found: Mapping[str, Figures]
     baselines: Mapping[str, Figures]
     bounds: Mapping[str, float]
+    front: Front | None = None
 
     @property
     def rows(self) -> list[tuple[str, Figures]]:
@@ -41,8 +43,19 @@ class ResultTable(NamedTuple):
 
     def remarks(self) -> list[str]:
         rows = [*self.found.items(), *self.baselines.items()]
-        problems = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
-        return [*problems, INTERVALS] if any(figures.intervals for _, figures in rows) else problems
+        said = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
+        said += [INTERVALS] * any(figures.intervals for _, figures in rows)
+        said += [BOUNDS] * any(
+            figures.objectives.get(name, bound) < bound * (1 - 1e-9)
+            for figures in self.baselines.values()
+            for name, bound in self.bounds.items()
+        )
+        if front := self.front:
+            corner = ", ".join(f"{name} {number(at)}" for name, at in front.reference.items())
+            said.append(
+                f"Hypervolume: {number(front.hypervolume)}, from the reference point {corner}"
+            )
+        return said
 
 
 def describe_status(result: CampaignResult) -> str:
@@ -57,4 +70,4 @@ def result_table(result: CampaignResult) -> ResultTable:
     if result.front:
         found = {f"front/{n}": member for n, member in enumerate(result.front.members)}
     known = {name: figures for name, figures in found.items() if figures}
-    return ResultTable(result.ranked_by, known, result.baselines, result.bounds)
+    return ResultTable(result.ranked_by, known, result.baselines, result.bounds, result.front)

@@ -58,6 +58,10 @@ class StoredRun:
         )
 
     @cached_property
+    def changed_inputs(self) -> list[Path]:
+        return self.campaign.changed_inputs()
+
+    @cached_property
     def table(self) -> ResultTable:
         if self.result:
             return result_table(self.result)

@@ -1,32 +1,54 @@
-"""A study is a folder of several runs: a sweep, a comparison of drivers, or replays of jobs.
+"""A study answers with tables: a sweep, a comparison of drivers, replays of jobs, or a what-if.
 
-The command that makes one leaves its table in `study.json`, beside its figures and CSV files.
+The command that makes one leaves them in `study.json`, beside its figures and CSV files.
 """
 
+import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from optnet.campaign.store.folder import read_json, write_json
 from optnet.files.formats import damaged
+from optnet.files.inputs import digest_of
 from optnet.report.reproduction import Steps
 
 STUDY = "study.json"
 
 
-class Study(NamedTuple):
-    title: str
+class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     remark: str
+    title: str = "What was found"
+
+
+class Study(NamedTuple):
+    title: str
+    tables: list[Table]
     steps: Steps
+    warnings: tuple[str, ...] = ()
+    sources: Mapping[str, str] = {}  # digests of the results that the tables come from, by path
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / STUDY, self._asdict() | {"steps": self.steps._asdict()})
+    def save(self, path: Path, sources: Iterable[Path] = ()) -> None:
+        parts = {
+            "tables": [table._asdict() for table in self.tables],
+            "steps": self.steps._asdict(),
+            "sources": {os.path.relpath(one, path.parent): digest_of(one) for one in sources},
+        }
+        write_json(path, self._asdict() | parts)
 
 
-def load_study(folder: Path) -> Study:
-    *table, steps = map(read_json(folder / STUDY, *Study._fields).get, Study._fields)
+def load_study(path: Path) -> Study:
+    """With a warning for each result that has changed since."""
+    stored = read_json(path, *Study._fields)
     try:
-        return Study._make([*table, Steps(**steps)])  # type: ignore[arg-type]
-    except TypeError:
-        raise damaged(folder / STUDY) from None
+        stale = [
+            f"{name} has changed since these tables were made. Give their command again."
+            for name, digest in stored["sources"].items()
+            if digest_of(path.parent / name) != digest
+        ]
+        tables, steps = [Table(**table) for table in stored["tables"]], Steps(**stored["steps"])
+        return Study(stored["title"], tables, steps, (*stored["warnings"], *stale))
+    except (AttributeError, TypeError):
+        raise damaged(path) from None

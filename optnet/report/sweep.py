@@ -7,11 +7,13 @@ from typing import Any
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import campaign_in, resources_for, unwatched
 from optnet.campaign.search.measuring import Figures
+from optnet.campaign.store.folder import RESULT, load_campaign
 from optnet.files.writing import write_csv
 from optnet.quantities import number
 from optnet.report.figure_files import drawing, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import Study
+from optnet.report.study import STUDY, Study, Table
+from optnet.report.units import named_measures
 from optnet.workflows.sweep import SweptRun, sweep_campaign
 
 
@@ -27,23 +29,25 @@ def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
             yield row
 
 
-def write_sweep(runs: Sequence[SweptRun], source: CampaignSource, folder: Path) -> Study:
-    rows = list(_csv_rows(runs))
+def write_sweep(runs: Sequence[SweptRun], source: CampaignSource, folder: Path) -> Table:
+    rows, folders = list(_csv_rows(runs)), [run.result.folder for run in runs]
     columns = list(dict.fromkeys(key for row in rows for key in row))
     write_csv(
         folder / "sweep.csv", columns, ([row.get(key, "") for key in columns] for row in rows)
     )
-    figures = list(dict.fromkeys(label for run in runs for label in run.result.ranked_by))
+    named = named_measures(load_campaign(folders[0]).tables)
+    ranked = (label for run in runs for label in run.result.ranked_by)
+    figures = list(dict.fromkeys([*ranked, *(label for label in named if label in columns)]))
     _plot(rows, list(runs[0].values), figures, folder / "sweep.svg")
-    study = Study(
-        f"A sweep of {', '.join(runs[0].values)}",
+    table = Table(
         [*runs[0].values, *figures, "status"],
         [_cells(run, figures) for run in runs],
         "The best design of each run. sweep.csv has the baselines too, and each run has a folder.",
-        steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, (run.result.folder for run in runs)),
     )
-    study.save(folder)
-    return study
+    steps = steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, folder, folders)
+    study = Study(f"A sweep of {', '.join(runs[0].values)}", [table], steps)
+    study.save(folder / STUDY, (one / RESULT for one in folders))
+    return table
 
 
 def _cells(run: SweptRun, labels: Sequence[str]) -> list[str]:
@@ -69,6 +73,7 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
                     places = [row[along] if is_numeric else str(row[along]) for row in known]
                     spread = [row.get(f"{label} interval", 0) for row in known]
                     style: dict[str, Any] = line_style(index) | {"marker": "o", "capsize": 3}
+                    style |= {} if is_numeric else {"linestyle": "none"}
                     drawn[name] = axes.errorbar(
                         places, [row[label] for row in known], spread, **style
                     )

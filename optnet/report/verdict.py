@@ -49,11 +49,23 @@ def safety_of(run: StoredRun) -> Safety:
             faults.append(f"it leaves {counted(found.unrouted_pairs, 'pair')} unrouted")
         if faults:
             return Safety(False, f"Do not load {name}: {faults[0].rstrip('.')}. {mend}")
+    if _is_fabric_changed(run):
+        return Safety(
+            None,
+            "These tables are safe on the fabric as it was. If its cabling has changed, do not "
+            "load them: check them with optnet verify, or repair them with optnet route --from.",
+        )
     return Safety(
         True,
         f"The tables and the policy in the folder were checked for this page. Routes between hosts "
         f"are complete and cannot deadlock, on {counted(found.lanes, 'lane')}.",
     )
+
+
+def _is_fabric_changed(run: StoredRun) -> bool:
+    name = run.campaign.tables["problem"]["fabric"]
+    files = name, name.partition(":")[2]  # after the name of its format
+    return any((run.campaign.folder / file).resolve() in run.changed_inputs for file in files)
 
 
 def comparisons(run: StoredRun) -> dict[str, dict[str, list[str]]]:

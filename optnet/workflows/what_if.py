@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.pool import Pool, Resources
-from optnet.files.writing import write_csv
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
 from optnet.problems.added_cables import AddedCables
@@ -21,7 +19,6 @@ from optnet.routing import congestion
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mended_on
 
-TABLES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
 SAMPLED_FLOWS = 300_000  # of the all-to-all
 MOST_WORK = 10**11  # table entries, over all failures
 MOST_TRIED = 2000  # sets of cables; more than that are searched
@@ -58,8 +55,13 @@ def ranked_losses(
     design: Design, jobs: int, watch: Callable[[str, float], None]
 ) -> dict[str, list[Loss]]:
     """Under `now`, the figures with nothing lost. Then links and switches, the worst first."""
-    if design.adapts or design.incompleteness():
-        raise InputError("what-if needs complete tables. Give another routing.")
+    if design.adapts:
+        raise InputError("--routing: an adaptive routing has no tables to mend. Give another.")
+    if gap := design.incompleteness():
+        raise InputError(
+            f"--routing: {gap}. If the tables are older than the cabling, repair them first with "
+            "optnet route --from."
+        )
     fabric, losses = design.fabric, []
     calls: list[tuple[Any, ...]] = [
         (None, None),
@@ -105,11 +107,6 @@ def _loss(shared: tuple[Design, Workload], link: int | None, switch: int | None)
     return Loss(
         name, cut_off, mended.peak_load(), congestion.slowdown(mended, phases), not mended.cycle
     )
-
-
-def write_losses(losses: dict[str, list[Loss]], folder: Path) -> None:
-    for key, file in TABLES.items():
-        write_csv(folder / file, Loss._fields, losses[key])
 
 
 def cable_plan(

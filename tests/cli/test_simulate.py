@@ -135,3 +135,11 @@ def test_a_run_folders_own_settings_are_recalled(optnet):
 
 def test_a_folder_as_a_file_is_refused_before_simulating(optnet):
     assert optnet(*TORUS, "--csv", ".").refused("this is a folder")
+
+
+def test_a_run_is_not_simulated_under_other_traffic_unawares(optnet):
+    rest = '[simulation]\ntraffic = "tornado"'
+    optnet("run", write_campaign("c.toml", "torus:4", rest=rest, evaluations=1), "--out", "o")
+    quick = "simulate", "o", "--load", 0.1, "--cycles", 100
+    assert "traffic tornado" in optnet(*quick).err
+    assert "tornado" not in optnet(*quick, "--traffic", "uniform").err

@@ -126,5 +126,5 @@ def test_the_finalist_that_does_best_is_the_result_and_is_stored(tmp_path):
         result = run_campaign(tables, tmp_path / direction, jobs=1)
         sums[direction] = checksum(load_design(tmp_path / direction))
         assert sums[direction] == result.best.objectives["sum"]
-        assert "Of 5 finalists" in result.outputs[0]
+        assert any("Of 5 finalists" in note for note in result.notes)
     assert sums["min"] < sums["max"]

@@ -91,6 +91,7 @@ def test_many_cables_are_searched_for_and_a_run_gets_its_own_tables(optnet):
         ("torus:4x4 --ports 8", ["go with --add"]),
         ("mesh:3x3 --add 1 --time 0", ["--time"]),
         ("dragonfly:a=2,h=1 --routing ugal", ["tables"]),
+        ("torus:3x3 --routing old/lfts.dump", ["no such file"]),
         ("torus:32x32x16", ["limit"]),
     ],
 )

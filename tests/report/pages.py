@@ -5,6 +5,12 @@ import shutil
 from pathlib import Path
 
 SHORT = "[simulation]\nwarmup = 200\ncycles = 400\n[evaluator]\nfresh_seeds = 2"
+# Of the cells that hold figures, those whose text takes more than one line
+BROKEN = """[...document.querySelectorAll('.scrolls td:not(:first-child)')].filter(cell => {
+    const text = document.createRange();
+    text.selectNodeContents(cell);
+    return text.getClientRects().length > 1;
+}).map(cell => cell.textContent)"""
 
 
 def opened(browser, path):
@@ -19,7 +25,7 @@ def opened(browser, path):
     cut = (
         "[...document.querySelectorAll('.scrolls')].some(one => one.scrollWidth > one.clientWidth)"
     )
-    assert not page.evaluate(cut)
+    assert not page.evaluate(cut) and page.evaluate(BROKEN) == []
     assert page.evaluate("[...document.links].every(one => one.protocol == 'data:')")
     return page
 

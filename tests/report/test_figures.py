@@ -68,14 +68,12 @@ def test_the_figure_of_jobs_agrees_with_the_table(optnet, browser):
     flags = "--allocations", "jobs.csv", "--time", 3, "--out", "o", "--json"
     result = optnet("route", "fattree:k=4,n=2,failed=2", *flags).json
     rows = rows_of(report_of(optnet, browser, "o"), "job-slowdowns.csv")
-    assert [(row["first host"], row["hosts"]) for row in rows] == [
-        ("H1_1", "8"),
-        ("H0_0", "5"),
-        ("H1_3", "3"),
-    ]
+    assert [(row["job"], row["hosts"]) for row in rows] == [("b", "8"), ("a", "5"), ("c", "3")]
     for name, figures in {"optnet": result["best"]["objectives"], **result["baselines"]}.items():
         mean = sum(float(row[name]) * int(row["hosts"]) for row in rows) / 16
         assert mean == pytest.approx(figures["job shift"])
+    optnet("route", "fattree:k=4,n=2,failed=2", "--from", "o", "--time", 1, "--out", "repair")
+    assert "give --allocations again" in report_of(optnet, browser, "repair").inner_text("main")
 
     Path("jobs.csv").write_text("job,host\na,H0_0\na,H1_0\n")
     page = report_of(optnet, browser, "o")
@@ -90,4 +88,4 @@ def test_the_figure_of_a_placement_agrees_with_its_hop_bytes(optnet, browser):
     rows = rows_of(page, "placement.csv")
     assert [float(row["linear"]) for row in rows] == pytest.approx([0, 60, 0, 10, 0, 30])
     assert [float(row["optnet"]) for row in rows] == pytest.approx([0, 100, 0, 0, 0, 0])
-    assert result.json["hop_bytes"] == 100 and "Rings mark" in page.inner_text("#fabric")
+    assert result.json["hop_bytes"] == 100 and "rings mark" in page.inner_text("#fabric")

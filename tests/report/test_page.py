@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from optnet import load_design
+from optnet.campaign.store.folder import load_campaign
 from optnet.campaign.store.lock import locked
 from optnet.report.short_names import short_names
+from optnet.report.units import unit_of
 from tests.report.pages import SHORT, downloaded, figures_of, opened, report_of, rows_of
 from tests.support import write_campaign
 
@@ -132,6 +134,12 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     download.value.save_as("sent/best.npz")
     assert optnet("export", "sent", "--out", "exported").status == 0
     assert Path("exported/lfts.dump").read_text() == Path("second one/lfts.dump").read_text()
+    dump = Path("tree.net").read_text()
+    Path("tree.net").write_text(dump + "# dumped again\n")
+    page = report_of(optnet, browser, "second one")
+    assert "tree.net has changed" in page.inner_text(".warning")
+    assert "on the fabric as it was" in page.inner_text("#answer:not(.safe)")
+    Path("tree.net").write_text(dump)
     tables = Path("second one/guid-lfts.dump")
     tables.write_text(re.sub(r"(?m)^(0x\w+) 001", r"\1 002", tables.read_text()))
     answer = report_of(optnet, browser, "second one").inner_text("#answer:not(.safe)")
@@ -147,9 +155,47 @@ def test_figures_follow_the_traffic_and_the_front(optnet, browser):
     hottest = max(float(row["load"]) for row in rows_of(page, "fabric.csv"))
     assert hottest == pytest.approx(front[0]["objectives"]["mean max-load"])
     assert {row["traffic"] for row in rows_of(page, "latency.csv")} == {"tornado"}
+    assert "front/0, the first" in page.inner_text("#answer")
+    assert "from the reference point lanes" in page.inner_text("#designs")
     for row, member in zip(rows_of(page, "front.csv"), front, strict=True):
         assert float(row["mean max-load"]) == pytest.approx(member["objectives"]["mean max-load"])
         assert row["design"] in page.inner_text("#designs") and Path("o", row["design"]).is_dir()
+
+
+@pytest.mark.slow
+def test_the_page_holds_the_objective_and_names_a_run_that_it_read(optnet, browser):
+    code = b"# \xc3\xa9\r\ndef cost(design):\r\n    return design.peak_load()\r\n"
+    Path("mine.py").write_bytes(code)
+    optnet("run", write_campaign("a.toml", "torus:3x3", evaluations=1), "--out", "a")
+    rest = f'{SHORT}\nagainst = ["a/"]'
+    campaign = write_campaign("c.toml", "torus:3x3", ["mine.py:cost"], "", rest, evaluations=2)
+    optnet("run", campaign, "--out", "o")
+    page = report_of(optnet, browser, "o")
+    assert set(page.inner_text("#inputs").split()[1::2]) == {"mine.py", "a/best.npz"}
+    assert "fair" not in downloaded(page, "campaign.toml")
+    with page.expect_download() as download:
+        page.click("a[download='mine.py']")
+    assert Path(download.value.path()).read_bytes() == code
+    Path("mine.py").write_text("# another\n")
+    assert not report_of(optnet, browser, "o").locator("a[download='mine.py']").count()
+
+
+@pytest.mark.parametrize(
+    ("problem", "rest", "is_weighted"),
+    [
+        ("", "", False),
+        ('traffic = "tornado"', "", True),
+        ("", '[simulation]\ntraffic = "tornado"', True),
+        ("", 'traffic = "tornado"', True),
+    ],
+)
+def test_the_unit_of_a_load_says_what_was_counted(optnet, problem, rest, is_weighted):
+    campaign = write_campaign("c.toml", "torus:5", ["max-load"], problem, rest, evaluations=1)
+    figures = optnet("run", campaign, "--out", "o", "--json").json["best"]["objectives"]
+    pairs, tables = load_design("o").peak_load(), load_campaign(Path("o")).tables
+    for label in (label for label in figures if label.endswith("max-load")):
+        assert (figures[label] != pairs) == is_weighted
+        assert unit_of(label, tables).startswith("traffic" if is_weighted else "host pairs")
 
 
 def test_names_are_shortened_by_what_they_share():

@@ -44,3 +44,38 @@ def test_a_study_names_its_inputs_and_keeps_names_as_text(optnet):
     assert f"{digest}  &lt;b&gt;.csv" in page and "<b>" not in page and "<script>" not in page
     Path("o/study.json").write_text('{"format": 3, "title": 1}')
     assert optnet("report", "o").refused("study.json", "damaged")
+
+
+@pytest.mark.slow
+def test_what_if_reports_on_the_tables_in_use(optnet, browser):
+    optnet("convert", "torus:5x5", "ring.net")
+    optnet("export", "torus:5x5", "--routing", "dor", "--out", "site")
+    flags = "--routing", "site/lfts.dump", "--ports", 8, "--add", 1, "--top", 2, "--out", "o"
+    found = optnet("what-if", "ring.net", *flags, "--json").json
+    page = report_of(optnet, browser, "o")
+    assert "credit loop" in page.inner_text(".warning") and not page.locator(".safe").count()
+    now, worst, _ = page.locator("#designs table").first.locator("tr:has(td)").all()
+    for row, loss in ((now, found["now"]), (worst, found["links"][0])):
+        name, _, load, _, fits = row.locator("td").all_text_contents()
+        assert (name, float(load), fits) == (loss["name"], loss["max_load"], "no")
+    assert found["added"][0] in page.inner_text("#designs")
+    assert page.inner_text("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
+    assert len(rows_of(page, "what-if-links.csv")) == 50
+
+
+def test_spines_are_listed_apart_from_leaves(optnet):
+    tables = optnet("what-if", "fattree:k=3,n=2", "--top", 1).out.strip().split("\n\n")
+    assert [table.splitlines()[-1].split()[-4] for table in tables] == ["0", "3", "0"]
+
+
+@pytest.mark.slow
+def test_a_sweep_follows_a_run_that_was_extended(optnet, browser):
+    rest = '[[figure]]\nname = "stretch"\nlabel = "detours"\n[sweep]\nseed = [3, 4]'
+    campaign = write_campaign("c.toml", "torus:3x3", ["max-load"], "", rest, evaluations=1)
+    assert "detours" in optnet("run", campaign, "--out", "o").out
+    optnet("resume", "o/seed=3", "--evaluations", 2)
+    assert "seed=3/result.json has changed" in report_of(optnet, browser, "o").inner_text("main")
+    assert optnet("resume", "o").status == 0
+    page = report_of(optnet, browser, "o")
+    assert not page.locator(".warning").count()
+    assert "optnet resume again/seed=3 --evaluations 2" in page.inner_text("#commands")

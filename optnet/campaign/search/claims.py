@@ -147,7 +147,9 @@ def gain_over(
     return Gain(first.label, name, mean, interval, mean > interval)
 
 
-def losses(plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign]) -> list[str]:
+def losses(
+    plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign], is_optimal: bool
+) -> list[str]:
     """A note for each baseline within the limits that clearly beats the best design."""
     first, notes = plan.goals[0], []
     for name, baseline in _within_limits(plan, baselines).items():
@@ -158,7 +160,7 @@ def losses(plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign]) -
         if first.cost(theirs) + noise < first.cost(ours):
             notes.append(
                 f"The baseline {name} is better on {first.label}. It lies outside the space that "
-                "was searched, or the search needs a larger budget."
+                f"was searched{'' if is_optimal else ', or the search needs a larger budget'}."
             )
     return notes
 

@@ -29,10 +29,9 @@ def choose_finalist(
         return leader, [f"The finalists could not be ranked: {scores[0].reason}"]
     winner = min(values, key=lambda number: judge.cost(values[number]))
     worst = max(values.values(), key=judge.cost)
+    spread = abs(worst - values[winner]) / max(abs(worst), abs(values[winner]), 1e-300)
     note = (
-        f"Of {len(values)} finalists, the one with the best {judge.label} was chosen: "
-        f"{values[winner]:,.6g}, where the worst had {worst:,.6g}."
-        + " Those are single simulations, and the table's are on fresh seeds."
-        * judge.simulated
+        f"Of {len(values)} finalists, which the search scored about alike, the best in "
+        f"{judge.label} was chosen. The best and the worst were {spread:.1%} apart."
     )
     return close[winner], [note]

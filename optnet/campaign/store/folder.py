@@ -45,6 +45,11 @@ class StoredCampaign(NamedTuple):
         present = {key: search[key] for key in BUDGETS if search[key] is not None}
         return [*self.earlier_budgets, present]
 
+    def as_begun(self) -> "StoredCampaign":
+        """With the budget that it had before any resume raised it."""
+        search = self.tables["search"] | dict.fromkeys(BUDGETS) | self.budgets[0]
+        return self._replace(tables=self.tables | {"search": search}, earlier_budgets=[])
+
     def changed_inputs(self) -> list[Path]:
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
         return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]

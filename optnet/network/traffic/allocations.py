@@ -48,7 +48,7 @@ class NodeFinder:
         )
 
 
-def read_jobs(path: Path, fabric: Fabric) -> list[Array]:
+def read_jobs(path: Path, fabric: Fabric) -> dict[str, Array]:
     """The hosts of each job of two ranks or more, in the order of its ranks.
 
     Where a job names nodes that have several adapters, each rail is a job of its own.
@@ -61,11 +61,12 @@ def read_jobs(path: Path, fabric: Fabric) -> list[Array]:
         members[job] |= dict.fromkeys(finder.find(name, place))
         if finder.adapters_of(name):
             by_node.add(job)
-    jobs = []
+    jobs = {}
     for job, hosts in members.items():
         ranks = np.array(list(hosts))
-        jobs += split_into_rails(fabric, ranks) if job in by_node else [ranks]
-    return [ranks for ranks in jobs if len(ranks) > 1]
+        rails = split_into_rails(fabric, ranks) if job in by_node else [ranks]
+        jobs |= {job + f" (rail {n})" * (len(rails) > 1): rail for n, rail in enumerate(rails, 1)}
+    return {job: ranks for job, ranks in jobs.items() if len(ranks) > 1}
 
 
 def _csv_rows(rows: Iterable[Row]) -> Iterator[tuple[str, str, str]]:

@@ -105,9 +105,9 @@ class Workload:
     def _hosts_on(self, fabric: Fabric) -> Array:
         return place_ranks(fabric, self.mapping, self.folder)
 
-    def jobs_on(self, fabric: Fabric) -> list[Array] | None:
+    def jobs_on(self, fabric: Fabric) -> dict[str, Array]:
         if not self.allocations:
-            return None
+            return {}
         return self._kept("jobs", fabric, lambda: read_jobs(self.folder / self.allocations, fabric))
 
     def phases_on(self, fabric: Fabric) -> Phases:
@@ -119,7 +119,7 @@ class Workload:
         return self._phases(fabric, rng, flows) if usual.is_sample else usual
 
     def _phases(self, fabric: Fabric, rng: np.random.Generator | None, flows: int) -> Phases:
-        jobs = self.jobs_on(fabric)
+        jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
         return load_phases(fabric, self.name, self._hosts_on(fabric), self.folder, jobs, rng, flows)
 
     def _kept(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.designs.archive import BEST, load_design
+from optnet.designs.archive import load_design
 from optnet.designs.design import Design
 from optnet.designs.routings import design_from_lfts
 from optnet.errors import InputError
-from optnet.files.inputs import note_input
 from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
@@ -40,7 +39,6 @@ def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousR
     if (path := folder / source).is_file():
         return PreviousRouting(design_from_lfts(fabric, path), fabric)
     old = load_design(path)
-    note_input(path / BEST)
     rule, previous = old.routing.lane_rule, PreviousRouting(old, fabric)
     if old.adapts or not rule.is_end_to_end or rule.hop_lanes.any() or _plannable(old).cycle:
         raise InputError(
@@ -109,7 +107,7 @@ def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> li
     if waves:
         lines.append(
             f"Upload plan: {counted(len(waves), 'wave')}, in {ENTRIES} and {TRAFFIC}. Stock OpenSM "
-            "does not follow it, but uploads in its own order."
+            "uploads in its own order instead, so a deadlock is possible while it loads the tables."
         )
     return lines
 

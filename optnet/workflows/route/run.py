@@ -14,7 +14,7 @@ from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import ProgressCallback, run_plan
 from optnet.campaign.store.folder import CAMPAIGN, check_free, load_campaign
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.store.result import CampaignResult, save_result
 from optnet.errors import InputError, suggest
 from optnet.evaluators.pool import Resources
 from optnet.infiniband.addresses import list_lids
@@ -74,6 +74,9 @@ def route_fabric(
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
+    if dropped := _dropped_jobs(request):
+        result.notes += dropped
+        save_result(result)
     if not request.exports:
         return result
     if result.design is None or result.design.lanes > most_lanes:
@@ -85,6 +88,22 @@ def route_fabric(
     return result
 
 
+def _dropped_jobs(request: RouteRequest) -> list[str]:
+    """They are not read again unasked, since the jobs of a cluster change by the hour."""
+    if request.allocations or not (jobs := _previous_objective(request).get("allocations")):
+        return []
+    return [
+        f"{request.previous} was tuned for the jobs of {jobs}, and this repair is not. For that, "
+        "give --allocations again."
+    ]
+
+
+def _previous_objective(request: RouteRequest) -> dict[str, Any]:
+    if request.previous and Path(request.previous, CAMPAIGN).is_file():
+        return load_campaign(Path(request.previous)).tables["objective"][0]
+    return {}
+
+
 def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
     """Unless the flags say otherwise, a repair keeps the goal of the run that it repairs."""
     goal = request.goal and plain_name(request.goal)
@@ -94,8 +113,7 @@ def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
         raise InputError("--allocations is for --goal collectives. Drop one of the two.")
     if goal or request.allocations is not None or request.traffic:
         return goal or (MAX_LOAD if request.allocations is None else COLLECTIVES)
-    if request.previous and Path(request.previous, CAMPAIGN).is_file():
-        first = load_campaign(Path(request.previous)).tables["objective"][0]["name"]
+    if first := _previous_objective(request).get("name"):
         return COLLECTIVES if plain_name(first) in ("slowdown", "bandwidth") else MAX_LOAD
     return COLLECTIVES if is_cluster(fabric) else MAX_LOAD
 
