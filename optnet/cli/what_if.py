@@ -77,6 +77,7 @@ def what_if(
             inputs |= plan.inputs
         if out:
             check_free(out)
+            check_free(out, (STUDY,))
         with located("--routing"):
             named = own_routing(fabric) if is_run else routing
             design, notes = (
