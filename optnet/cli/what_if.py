@@ -111,8 +111,10 @@ def what_if(
         print_json(listed | {"now": listed["now"][0]} | added)
     else:
         for table in tables.loss_tables(losses, top):
+            print(f"{table.title}:")
             print_table(table.header, table.rows)
             print()
         if result:
+            print(tables.AFRESH)
             print_summary(result, has_folder=out is not None)
     raise typer.Exit(exit_status(result) if result else 0)

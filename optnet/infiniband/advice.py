@@ -50,6 +50,8 @@ def conditions(design: RoutedFabric, subnet: SubnetRouting, site: Site) -> list[
         if lanes > 1
         else "It uses one lane."
     )
+    if lanes > design.lanes:
+        said += f" Hosts' routes take {design.lanes}, and multicast or management needs the rest."
     if not design.on_one_lane().cycle:
         said += " The routes between hosts cannot deadlock on any lanes."
         if rule.levels.any():

@@ -21,6 +21,7 @@ from optnet.report.what_if import CSV_FILES, OF_A_RUN
 FILES = "report"
 MOST_REASONS = 10
 USUAL_FIGURES = 7
+OPENSM_ENGINES = ("ftree", "lash", "minhop", "updown")
 TITLES = {
     "added-cables": "New cables",
     "adaptive-tuning": "Adaptive routing",
@@ -67,6 +68,7 @@ def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> P
         safety=safety_of(run),
         advice=advice_for(folder) if run.result else [],
         comparisons=comparisons(run),
+        imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
         unit=partial(unit_of, tables=run.campaign.tables),
         reasons=run.reasons.most_common(MOST_REASONS),
         resume=shlex.join(["optnet", "resume", str(folder)]),

@@ -24,6 +24,7 @@ CAN_DEADLOCK = (
     "With nothing lost, the routing has a credit loop. A file of tables is taken to use one lane: "
     "if it has SLs, check it with optnet verify."
 )
+AFRESH = "With and without new cables, the fabric is routed afresh with the default routing."
 Losses = Mapping[str, list[Loss]]
 
 
@@ -42,28 +43,25 @@ def study_of(
 
 def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
     """Switches with hosts would fill the top of one list, and hide those that carry the load."""
-    switches = losses["switches"]
+    cutting = [one for one in losses["switches"] if one.hosts_cut_off]
     kinds = (
-        ("cable", "cables", losses["links"]),
-        ("switch", "switches that cut hosts off", [one for one in switches if one.hosts_cut_off]),
-        ("switch", "other switches", [one for one in switches if not one.hosts_cut_off]),
+        ("cable", "The cables whose loss would cost most", losses["links"]),
+        ("switch", "The switches whose loss would cut off most hosts", cutting),
+        ("switch", "The worst of the other switches", losses["switches"][len(cutting) :]),
     )
-    for noun, kind, some in kinds:
+    for noun, title, some in kinds:
         rows = [
             [loss.name, *map(number, loss[1:4]), "yes" if loss.fits_lanes else "no"]
             for loss in losses["now"] + some[:top]
         ]
         if some:
             remark = MEANINGS if noun == "cable" else ""
-            yield Table([f"lost {noun}", *HEADINGS], rows, remark, f"The worst {kind} to lose")
+            yield Table([f"lost {noun}", *HEADINGS], rows, remark, title)
 
 
 def _cable_table(result: CampaignResult) -> Table:
     table = result_table(result)
-    remark = (
-        f"{'. '.join(result.outputs)}. The choice is {describe_status(result)}. Both rows are "
-        "routed afresh with the default routing, not with the one above."
-    )
+    remark = ". ".join([*result.outputs, f"The choice is {describe_status(result)}", AFRESH])
     return Table(["design", *table.columns], table.cells(), remark, "The cables that help most")
 
 
