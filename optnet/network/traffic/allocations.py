@@ -61,7 +61,7 @@ def read_jobs(path: Path, fabric: Fabric) -> dict[str, Array]:
         members[job] |= dict.fromkeys(finder.find(name, place))
         if finder.adapters_of(name):
             by_node.add(job)
-    jobs = {}
+    jobs: dict[str, Array] = {}
     for job, hosts in members.items():
         ranks = np.array(list(hosts))
         rails = split_into_rails(fabric, ranks) if job in by_node else [ranks]
