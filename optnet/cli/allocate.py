@@ -101,7 +101,7 @@ def allocate(
     if out:
         for name, (first, *_) in replays.items():
             write_replay(first, out / name)
-        study.save(out / STUDY)
+        study.save(out / STUDY, inputs)
     for path in filter(None, [plot, out and out / "partitions.svg"]):
         draw_partitions({name: runs[0].typical for name, runs in replays.items()}, path)
 

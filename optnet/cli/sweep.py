@@ -9,7 +9,7 @@ from optnet.campaign.run import resources_for
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.report.sweep import write_sweep
-from optnet.workflows.sweep import sweep_campaign
+from optnet.workflows.sweep import described, sweep_campaign
 
 
 def run_sweep(
@@ -18,7 +18,10 @@ def run_sweep(
     with resources_for(jobs, scheduler) as resources, progress_bar() as show:
         runs = sweep_campaign(source, out, resources, show)
     table = write_sweep(runs, source, out)
-    print_notes(dict.fromkeys(note for run in runs for note in run.result.notes))
+    shared = [note for note in runs[0].result.notes if all(note in r.result.notes for r in runs)]
+    print_notes(shared)
+    for values, result in runs:
+        print_notes(f"With {described(values)}: {one}" for one in result.notes if one not in shared)
     if as_json:
         listed = [{"values": values, **result.to_json()} for values, result in runs]
         print_json({"runs": listed, "folder": str(out)})

@@ -50,7 +50,7 @@ def what_if(
     Example: optnet what-if fabric.topo --routing opensm-lfts.dump --add 2 --out risks
     """
     from optnet.campaign.run import run_plan
-    from optnet.campaign.store.folder import RESULT, check_free
+    from optnet.campaign.store.folder import CAMPAIGN, RESULT, check_free, load_campaign
     from optnet.cli.summary import exit_status, print_summary
     from optnet.designs.archive import BEST
     from optnet.designs.arguments import asked_design, fabric_for, own_routing
@@ -65,7 +65,10 @@ def what_if(
     fabric = in_format(fabric, file_format)
     is_run, cores = Path(fabric).is_dir(), job_count(jobs)
     if is_run and (add or out or routing):
-        raise InputError("a run gets its own tables, in its folder. For more, give its fabric.")
+        raise InputError(
+            "--add, --out and --routing need a fabric, not a run folder. Give the fabric, and "
+            f"the run as --routing {fabric}"
+        )
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
     with noting_inputs() as inputs:
@@ -76,8 +79,8 @@ def what_if(
             plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
         if out:
-            check_free(out)
             check_free(out, (STUDY,))
+            check_free(out)
         with located("--routing"):
             named = own_routing(fabric) if is_run else routing
             design, notes = (
@@ -94,12 +97,15 @@ def what_if(
     is_timed = result is not None and result.status != "optimal"
     steps = steps_of_command(typed_command(), inputs, is_timed)
     study = tables.study_of(design, named or "the default routing", losses, top, result, steps)
+    if is_run and Path(fabric, CAMPAIGN).is_file():
+        changed = load_campaign(Path(fabric)).changed_inputs()
+        notes += [f"{path} has changed or gone since this run." for path in changed]
     if is_run:
         tables.write_losses(losses, Path(fabric))
         study.save(Path(fabric, tables.OF_A_RUN), [Path(fabric, BEST)])
     elif out:
         tables.write_losses(losses, out)
-        study.save(out / STUDY, [out / RESULT] if result else [])
+        study.save(out / STUDY, [*inputs, out / RESULT] if result else inputs)
     print_notes([*network.notes, *notes, *study.warnings])
     if as_json:
         listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.store.folder import RESULT
 from optnet.compiled import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
 from optnet.quantities import number
 from optnet.report.figure_files import drawing, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import STUDY, Study, Table
+from optnet.report.study import STUDY, Study, Table, sources_of
 from optnet.workflows.compare import CONTROL, Comparison
 
 
@@ -61,7 +60,7 @@ def write_comparison(comparison: Comparison, source: CampaignSource, folder: Pat
         shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, folder, runs
     )
     study = Study(f"Drivers on {source.table('problem').get('fabric')}", [table], steps)
-    study.save(folder / STUDY, (run / RESULT for run in runs))
+    study.save(folder / STUDY, sources_of(source, steps, runs))
     return table
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from optnet.campaign.store.folder import read_json, write_json
+from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.store.folder import RESULT, read_json, write_json
 from optnet.files.formats import damaged
 from optnet.files.inputs import digest_of
 from optnet.report.reproduction import Steps
@@ -28,23 +29,30 @@ class Study(NamedTuple):
     tables: list[Table]
     steps: Steps
     warnings: tuple[str, ...] = ()
-    sources: Mapping[str, str] = {}  # digests of the results that the tables come from, by path
+    sources: Mapping[str, str] = {}  # digests of the inputs and results behind the tables, by path
 
     def save(self, path: Path, sources: Iterable[Path] = ()) -> None:
         parts = {
             "tables": [table._asdict() for table in self.tables],
             "steps": self.steps._asdict(),
-            "sources": {os.path.relpath(one, path.parent): digest_of(one) for one in sources},
+            "sources": {
+                os.path.relpath(one.resolve(), path.parent.resolve()): digest_of(one)
+                for one in sources
+            },
         }
         write_json(path, self._asdict() | parts)
 
 
+def sources_of(campaign: CampaignSource, steps: Steps, runs: Iterable[Path]) -> list[Path]:
+    return [*(campaign.folder / name for name in steps.inputs), *(run / RESULT for run in runs)]
+
+
 def load_study(path: Path) -> Study:
-    """With a warning for each result that has changed since."""
+    """With a warning for each source that has changed since."""
     stored = read_json(path, *Study._fields)
     try:
         stale = [
-            f"{name} has changed since these tables were made. Give their command again."
+            f"{name} has changed or gone since these tables were made. Run the study again."
             for name, digest in stored["sources"].items()
             if digest_of(path.parent / name) != digest
         ]

@@ -7,12 +7,12 @@ from typing import Any
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import campaign_in, resources_for, unwatched
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.folder import RESULT, load_campaign
+from optnet.campaign.store.folder import load_campaign
 from optnet.files.writing import write_csv
 from optnet.quantities import number
 from optnet.report.figure_files import drawing, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import STUDY, Study, Table
+from optnet.report.study import STUDY, Study, Table, sources_of
 from optnet.report.units import named_measures
 from optnet.workflows.sweep import SweptRun, sweep_campaign
 
@@ -46,7 +46,7 @@ def write_sweep(runs: Sequence[SweptRun], source: CampaignSource, folder: Path) 
     )
     steps = steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, folder, folders)
     study = Study(f"A sweep of {', '.join(runs[0].values)}", [table], steps)
-    study.save(folder / STUDY, (one / RESULT for one in folders))
+    study.save(folder / STUDY, sources_of(source, steps, folders))
     return table
 
 

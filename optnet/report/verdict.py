@@ -34,7 +34,9 @@ def safety_of(run: StoredRun) -> Safety:
         return Safety(False, f"Do not use this design: {fault}.")
     advice = run.result.outputs if run.result else []
     if not any(line.startswith(LOAD_IT) for line in advice):
-        return Safety(True, f"The design's routes are complete and cannot deadlock, on {lanes}.")
+        scope = " That covers the routes with their lanes, and not the forwarding tables alone."
+        said = f"The design's routes are complete and cannot deadlock, on {lanes}."
+        return Safety(True, said + scope * (design.lanes > 1))
     files, mend = SubnetFiles(folder / POLICY), "Write them again with optnet export."
     for name in (CONFIGURATION, POLICY, TABLES, TABLES_BY_GUID):
         if not (folder / name).is_file():
@@ -91,5 +93,6 @@ def _compared(run: StoredRun, ours: Figures, theirs: Figures) -> dict[str, list[
         noise = sum(one.intervals.get(label, 0) for one in (ours, theirs)) + SAME * abs(value)
         gain = value - other if direction == "max" else other - value
         outcome = "better" if gain > noise else "worse" if gain < -noise else "level"
-        found[outcome].append(f"{label} {number(value)} against {number(other)}")
+        both = (number(one.objectives[label], one.intervals.get(label)) for one in (ours, theirs))
+        found[outcome].append(f"{label} {' against '.join(both)}")
     return {outcome: figures for outcome, figures in found.items() if figures}

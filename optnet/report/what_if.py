@@ -24,7 +24,10 @@ CAN_DEADLOCK = (
     "With nothing lost, the routing has a credit loop. A file of tables is taken to use one lane: "
     "if it has SLs, check it with optnet verify."
 )
-AFRESH = "With and without new cables, the fabric is routed afresh with the default routing."
+AFRESH = (
+    "Compare these rows only with each other: both are routed afresh with the default routing, "
+    "which is ftree on a cluster."
+)
 Losses = Mapping[str, list[Loss]]
 
 
@@ -36,7 +39,7 @@ def study_of(
     added: CampaignResult | None,
     steps: Steps,
 ) -> Study:
-    tables = [*loss_tables(losses, top), *([_cable_table(added)] if added else [])]
+    tables = [*([_cable_table(added)] if added else []), *loss_tables(losses, top)]
     title = f"Failures of {design.fabric.name} under {routing}"
     return Study(title, tables, steps, (CAN_DEADLOCK,) if design.cycle else ())
 

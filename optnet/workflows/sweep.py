@@ -33,7 +33,7 @@ def sweep_campaign(
     """All values are checked first. Runs that `out` holds already are resumed."""
     settings = _settings(source)
     for values in settings:
-        with located(f"with {_described(values)}"):
+        with located(f"with {described(values)}"):
             make_plan(_with_values(source, values))
     check_free(out)
     stored = {
@@ -47,7 +47,7 @@ def sweep_campaign(
     for done, values in enumerate(settings):
 
         def show(text: str, share: float, done: int = done) -> None:
-            watch(f"{_described(settings[done])}: {text}", (done + share) / len(settings))
+            watch(f"{described(settings[done])}: {text}", (done + share) / len(settings))
 
         plan = make_plan(_with_values(source, values))
         result = run_or_resume(plan, out / _folder_name(values), resources, show)
@@ -107,7 +107,7 @@ def _with_values(source: CampaignSource, values: Mapping[str, Any]) -> CampaignS
     return replace(source, tables=tables)
 
 
-def _described(values: Mapping[str, Any]) -> str:
+def described(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} = {value}" for key, value in values.items())
 
 

@@ -139,7 +139,9 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     Path("tree.net").write_text(dump + "# dumped again\n")
     page = report_of(optnet, browser, "second one")
     assert "tree.net has changed" in page.inner_text(".warning")
-    assert "on the fabric as it was" in page.inner_text("#answer:not(.safe)")
+    answer = page.inner_text("#answer:not(.safe)")
+    assert "on the fabric as it was" in answer and "opensm -F" not in answer
+    assert "tree.net has changed" in optnet("what-if", "second one").err
     Path("tree.net").write_text(dump)
     tables = Path("second one/guid-lfts.dump")
     tables.write_text(re.sub(r"(?m)^(0x\w+) 001", r"\1 002", tables.read_text()))

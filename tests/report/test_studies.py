@@ -54,13 +54,15 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     found = optnet("what-if", "ring.net", *flags, "--json").json
     page = report_of(optnet, browser, "o")
     assert "credit loop" in page.inner_text(".warning") and not page.locator(".safe").count()
-    now, worst, _ = page.locator("#designs table").first.locator("tr:has(td)").all()
+    now, worst, _ = page.locator("#designs table").nth(1).locator("tr:has(td)").all()
     for row, loss in ((now, found["now"]), (worst, found["links"][0])):
         name, _, load, _, fits = row.locator("td").all_text_contents()
         assert (name, float(load), fits) == (loss["name"], loss["max_load"], "no")
     assert found["added"][0] in page.inner_text("#designs")
     assert page.inner_text("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
     assert len(rows_of(page, "what-if-links.csv")) == 50
+    Path("ring.net").write_text("")
+    assert "ring.net has changed" in report_of(optnet, browser, "o").inner_text("#designs")
 
 
 def test_spines_are_listed_apart_from_leaves(optnet):
