@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from optnet.errors import InputError, suggest
 from optnet.files.text import read_text
 from optnet.infiniband.addresses import check_not_masked, note_on_lmc
+from optnet.infiniband.port_lines import LINE_START
+from optnet.infiniband.records import NODE_START
 from optnet.network.fabric import Fabric
 from optnet.network.specs import fabric_from_spec, is_spec
 from optnet.quantities import counted
@@ -21,19 +23,19 @@ _BY_NETWORKX = "network.formats.by_networkx:read_graph"
 
 class Format(NamedTuple):
     title: str
-    sign: str = ""  # a pattern that only its files have
+    sign: str | re.Pattern[str] = ""  # a pattern that only its files have
     reader: str = ""  # imported when it is needed, since networkx is slow to import
 
 
 FORMATS = {
     "ibnetdiscover": Format(
         "ibnetdiscover's records",
-        r'(?im)^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"',
+        NODE_START,
         "infiniband.records:read_records",
     ),
     "ports": Format(
         "ibnetdiscover -p",
-        r"(?m)^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x",
+        LINE_START,
         "infiniband.port_lines:read_port_lines",
     ),
     "iblinkinfo": Format("iblinkinfo", r"\][ \t]*==\(", "infiniband.link_info:read_link_info"),

@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Write DIR/report.html, one page that can be mailed.
 
-    DIR is a run folder, or the --out of a sweep, of compare or of allocate. A run's figures
+    DIR is a run folder, or the --out of a sweep, compare, allocate or what-if. A run's figures
     and their data also go into DIR/report, as SVG and CSV.
 
     Example: optnet report results

@@ -8,7 +8,7 @@ from optnet.infiniband.records import AGGREGATION_NODE
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.fabric import Fabric
 
-_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
+LINE_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"
 _CABLED = re.compile(rf"{_END}\s+([^'(-]*?)\s*-\s+{_END}\s+\(\s*'(.*?)'\s+-\s+'.*'\s*\)")
 _UNPLUGGED = re.compile(rf"{_END}\s[^'(-]*'.*'")
@@ -18,7 +18,7 @@ def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
     nodes: dict[str, Node] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         place = f"{path}, line {number}"
-        if not _START.match(line) or _UNPLUGGED.fullmatch(line):
+        if not LINE_START.match(line) or _UNPLUGGED.fullmatch(line):
             continue
         match = _CABLED.fullmatch(line)
         if match is None:

@@ -12,7 +12,7 @@ from optnet.network.fabric import Fabric
 AGGREGATION_NODE = "Aggregation Node"
 LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
 
-_NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"', re.M | re.I)
+NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"', re.M | re.I)
 _NODE = re.compile(r'([A-Za-z]+)\s*(\d{1,3})\s*"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?')
 _PORT_START = re.compile(r"\[\d+\]")
 _PORT = re.compile(
@@ -37,7 +37,7 @@ def read_records(path: Path, text: str, link_rates: bool = True) -> Fabric:
         place = f"{path}, line {number}"
         if assignment := _GUID_LINE.match(line):
             next_guid[assignment[1].lower() == "switch"] = int(assignment[2], 16)
-        elif _NODE_START.match(line):
+        elif NODE_START.match(line):
             key, node = _read_node(line, place, next_guid)
             if key in nodes:
                 raise InputError(

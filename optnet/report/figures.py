@@ -42,7 +42,7 @@ class ReportFigure(NamedTuple):
 class ReportFigures:
     def __init__(self, run: StoredRun, folder: Path, jobs: int) -> None:
         self.run, self.folder, self.jobs = run, folder, jobs
-        self._traffic = RunTraffic(run.campaign)
+        self._traffic = RunTraffic(run)
         self._seed = run.campaign.tables["seed"] + 1
 
     def __iter__(self) -> Iterator[ReportFigure]:

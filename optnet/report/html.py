@@ -9,6 +9,7 @@ import jinja2
 
 from optnet.files.writing import replacing
 from optnet.quantities import counted
+from optnet.report.reproduction import CAMPAIGN_FILE
 
 MOST_EMBEDDED_BYTES = 2**20  # of one file
 
@@ -21,6 +22,7 @@ def write_page(template: str, folder: Path, **values: Any) -> Path:
         trim_blocks=True,
     )
     environment.globals.update(
+        campaign_file=CAMPAIGN_FILE,
         counted=counted,
         text_link=lambda text: _embedded(text.encode(), "text/plain"),
         # As images, so that nothing inside a figure can act on the page.

@@ -22,7 +22,6 @@ class Steps(NamedTuple):
     campaign: str = ""  # as TOML
     is_timed: bool = False
     plugins: Mapping[str, str] = {}  # the inputs that are Python, in base64 to keep their digests
-    campaign_file: str = CAMPAIGN_FILE
 
 
 def steps_of_run(stored: StoredCampaign) -> Steps:

@@ -1,11 +1,7 @@
 """The traffic that a stored campaign names, laid on its designs for the report's figures."""
 
-from functools import cached_property
-from pathlib import Path
-
 from optnet.campaign.read.goals import USUAL_COLLECTIVE
 from optnet.campaign.read.settings import CampaignSimulation
-from optnet.campaign.store.folder import StoredCampaign
 from optnet.compiled import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
@@ -13,11 +9,12 @@ from optnet.evaluators.builtin import SLOWDOWN
 from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.workload import Workload
 from optnet.plugins import plain_name
+from optnet.report.stored_run import StoredRun
 
 
 class RunTraffic:
-    def __init__(self, campaign: StoredCampaign) -> None:
-        self._campaign, tables = campaign, campaign.tables
+    def __init__(self, run: StoredRun) -> None:
+        self._run, tables = run, run.campaign.tables
         self.settings = CampaignSimulation(**tables["simulation"])
         phased = [row for row in tables["objective"] if plain_name(row["name"]) == SLOWDOWN.name]
         of_problem = tables["problem"].get("traffic")
@@ -32,8 +29,8 @@ class RunTraffic:
         ]
 
     def workload(self, name: str, design: Design, allocations: str = "") -> Workload:
-        folder, mapping = self._campaign.folder, self.settings.mapping
-        for path in self._changed:
+        folder, mapping = self._run.campaign.folder, self.settings.mapping
+        for path in self._run.changed_inputs:
             if path in ((folder / one).resolve() for one in (name, mapping, allocations)):
                 raise InputError(f"{path} has changed or gone since this run.")
         return design.placing(Workload(name, mapping, folder, allocations))
@@ -49,7 +46,3 @@ class RunTraffic:
             if not sets_its_pace(self.workload(name, design).given_on(design.fabric), True):
                 return self.settings.model_copy(update={"traffic": name})
         raise InputError("the campaign's traffic is a trace, which sets its own pace.")
-
-    @cached_property
-    def _changed(self) -> list[Path]:
-        return self._campaign.changed_inputs()

@@ -4,7 +4,7 @@ The command that makes one leaves them in `study.json`, beside its figures and C
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,9 +29,9 @@ class Study(NamedTuple):
     tables: list[Table]
     steps: Steps
     warnings: tuple[str, ...] = ()
-    sources: Mapping[str, str] = {}  # digests of the inputs and results behind the tables, by path
 
     def save(self, path: Path, sources: Iterable[Path] = ()) -> None:
+        """With the digests of its `sources`: the inputs and results behind the tables."""
         parts = {
             "tables": [table._asdict() for table in self.tables],
             "steps": self.steps._asdict(),
@@ -49,7 +49,7 @@ def sources_of(campaign: CampaignSource, steps: Steps, runs: Iterable[Path]) -> 
 
 def load_study(path: Path) -> Study:
     """With a warning for each source that has changed since."""
-    stored = read_json(path, *Study._fields)
+    stored = read_json(path, *Study._fields, "sources")
     try:
         stale = [
             f"{name} has changed or gone since these tables were made. Run the study again."

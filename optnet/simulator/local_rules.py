@@ -6,6 +6,7 @@ from optnet.compiled import Array, inlined, kernel, wide
 from optnet.routing.local import intermediate, misrouting
 from optnet.routing.local.walking import NO_PORT, Heading, Turn
 from optnet.routing.tables import ANY_LANE
+from optnet.simulator.adaptive.sensing import head_of, sibling
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.state import DROPPED, HOST_LINK, WENT_LOCAL, Hop, State
 
@@ -29,11 +30,7 @@ def _entry_lane(rule: LocalRule, state: State, packet: int) -> int:
 
 @inlined
 def _next_hop(rule: LocalRule, turn: Turn, state: State, port: int, lane: int) -> Hop:
-    network = state.network
-    here, packet = (
-        network.ports[port],
-        network.packets[network.buffers[port * state.timing.lanes + lane].head],
-    )
+    here, packet = state.network.ports[port], head_of(state, port, lane)
     port_in, destination = (
         NO_PORT if here.link == HOST_LINK else wide(here.number),
         wide(packet.destination),
@@ -42,7 +39,7 @@ def _next_hop(rule: LocalRule, turn: Turn, state: State, port: int, lane: int) -
         wide(lane), wide(packet.marks) >> _PHASE_SHIFT & _PHASES - 1, wide(packet.tag)
     )
     number, onward = turn(rule.routes, wide(here.switch), port_in, destination, heading)
-    out = wide(port) - here.number + number
+    out = sibling(state, port, number)
     if number == NO_PORT or (
         len(rule.failed_at) and was_on_the_wire(rule.failed_at, state, port, packet)
     ):

@@ -65,7 +65,6 @@ def test_ugal_spreads_what_one_link_cannot_carry(spec):
     minimal, ugal = (
         simulate(route_with(fabric, name), 0.6, settings)[0] for name in ("lash", "ugal")
     )
-    print(minimal.accepted, ugal.accepted)
     assert ugal.accepted > 1.3 * minimal.accepted
 
 
