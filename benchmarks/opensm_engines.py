@@ -93,8 +93,8 @@ def main() -> None:
             lash, dfsssp, nue = (
                 opensm(fabric, name, folder / name) for name in ("lash", "dfsssp", "nue")
             )
-            minimal, _ = route(fabric, folder / "minimal", "--time", seconds)
-            one_lane, bound = route(fabric, folder / "one-lane", "--time", seconds, "--lanes", 1)
+            minimal, _ = route(fabric, folder / "minimal", "--minimal", "--time", seconds)
+            one_lane, bound = route(fabric, folder / "one-lane", "--time", seconds)
             print_row(
                 [
                     fabric.stem,

@@ -93,7 +93,7 @@ def methods() -> None:
 
 def repairs(dump: Path, folder: Path) -> None:
     """The dump must be ibnetdiscover's."""
-    old = optnet("route", dump, "--out", folder / "old").json
+    old = optnet("route", dump, "--minimal", "--out", folder / "old").json
     fabric = load_fabric(dump)
     rows = []
     bridges = set(map(frozenset, nx.bridges(nx.Graph(fabric.links[:, ::2].tolist()))))

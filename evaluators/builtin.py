@@ -102,19 +102,41 @@ def _with_jitter(
 
 
 LANES = Objective("lanes", lanes)
-MAX_LOAD = Objective("max-load", max_load, TrafficUse.WEIGHTS)
-HOP_BYTES = Objective("hop-bytes", hop_bytes, TrafficUse.WEIGHTS)
-STRETCH = Objective("stretch", stretch)
+MAX_LOAD = Objective(
+    "max-load",
+    max_load,
+    TrafficUse.WEIGHTS,
+    unit="host pairs on the busiest link",
+    weighted_unit="traffic on the busiest link",
+)
+HOP_BYTES = Objective(
+    "hop-bytes", hop_bytes, TrafficUse.WEIGHTS, unit="traffic times links crossed"
+)
+STRETCH = Objective("stretch", stretch, unit="times the shortest route")
 CROSSINGS = Objective(
-    "internal-crossings", internal_crossings, TrafficUse.WEIGHTS, is_general=False
+    "internal-crossings",
+    internal_crossings,
+    TrafficUse.WEIGHTS,
+    is_general=False,
+    unit="routes between cards",
 )
-SLOWDOWN = Objective("slowdown", slowdown, TrafficUse.PHASES)
-BANDWIDTH = Objective("bandwidth", bandwidth, direction="max")
+SLOWDOWN = Objective("slowdown", slowdown, TrafficUse.PHASES, unit="times the ideal")
+BANDWIDTH = Objective("bandwidth", bandwidth, direction="max", unit="share of a link's rate")
 THROUGHPUT = Objective(
-    "throughput", throughput, TrafficUse.PATTERN, "max", simulated=True, shortens=True
+    "throughput",
+    throughput,
+    TrafficUse.PATTERN,
+    "max",
+    simulated=True,
+    shortens=True,
+    unit="flits per host per cycle",
 )
-LATENCY = Objective("latency", latency, TrafficUse.PATTERN, simulated=True, shortens=True)
-COMPLETION_TIME = Objective("completion-time", completion_time, TrafficUse.TRACE, simulated=True)
+LATENCY = Objective(
+    "latency", latency, TrafficUse.PATTERN, simulated=True, shortens=True, unit="cycles"
+)
+COMPLETION_TIME = Objective(
+    "completion-time", completion_time, TrafficUse.TRACE, simulated=True, unit="cycles"
+)
 OBJECTIVES = {
     objective.name: objective
     for objective in (

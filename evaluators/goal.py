@@ -39,6 +39,11 @@ class Goal:
         return is_random or self.failures > 0 or not self.objective.shortens
 
     @property
+    def unit(self) -> str:
+        is_weighted = any(workload.name != "uniform" for workload in self.workloads)
+        return (is_weighted and self.objective.weighted_unit) or self.objective.unit
+
+    @property
     def cases(self) -> Sequence[Workload | None]:
         return self.workloads or [None]
 

@@ -35,6 +35,10 @@ class Conditions:
     demand: Array | None = None  # a plug-in problem's own weights, where there is no workload
     fidelity: float = 1  # the share of the simulation's length that is wanted
     redraws: bool = False  # whether the seed also draws random traffic anew, and jitters a trace
+    tolerates_loop: bool = False  # in tables that are measured as they were given
+
+    def fault_in(self, design: Design) -> str | None:
+        return design.incompleteness() if self.tolerates_loop else design.fault()
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Objective:
     is_general: bool = True  # else only a problem that lists it among its figures has it
     is_plugin: bool = False  # a user's code, which may hang or crash
     shortens: bool = False  # whether a lower fidelity makes it cheaper
+    unit: str = ""
+    weighted_unit: str = ""  # under traffic, if that is another
 
 
 class Unmeasurable(Exception):

@@ -44,7 +44,7 @@ def score(
 ) -> Score:
     """Cheap goals go first, and a design that breaks a constraint is simulated no further."""
     result, started = Score(), time.perf_counter()
-    if fault := design.fault():
+    if fault := conditions.fault_in(design):
         return Score("rejected", fault)
     label = ""
     try:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optnet.campaign.run import resume_campaign, run_campaign
-    from optnet.campaign.store.result import CampaignResult
+    from optnet.campaign.run_folder.result import CampaignResult
     from optnet.designs.archive import load_design
-    from optnet.designs.design import Design, export_opensm
+    from optnet.designs.design import Design
+    from optnet.designs.exporting import export_opensm
     from optnet.designs.routings import route_with
     from optnet.errors import InputError
     from optnet.evaluators.sweeps import simulate
@@ -47,7 +48,7 @@ __all__ = [
 
 # Each is imported on first use, so that `optnet --help` need not wait for Numba.
 _HOMES = {
-    "CampaignResult": "campaign.store.result",
+    "CampaignResult": "campaign.run_folder.result",
     "Design": "designs.design",
     "Driver": "searches.driver",
     "Fabric": "network.fabric",
@@ -57,7 +58,7 @@ _HOMES = {
     "ProblemOptions": "problems.problem",
     "Proposal": "searches.driver",
     "SimulationSettings": "simulator.settings",
-    "export_opensm": "designs.design",
+    "export_opensm": "designs.exporting",
     "load_design": "designs.archive",
     "load_fabric": "loading",
     "plot_latency": "report.curves",

@@ -18,6 +18,10 @@ class StorageError(InputError):
     """A file cannot be written."""
 
 
+class UnsafeError(InputError):
+    """A routing could deadlock as it would be deployed, so nothing is written."""
+
+
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """The error's traceback, from the first frame that is not optnet's own."""
     frames = dropwhile(_is_plumbing, traceback.walk_tb(error.__traceback__))
@@ -52,4 +56,4 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}" if place else error) from None
+        raise type(error)(f"{place}: {error}" if place else error) from None

@@ -39,6 +39,7 @@ class PluginFile(NamedTuple):
         """A worker that does not see the same files gets copies of them, under `scratch`."""
         folder = self.path.parent
         if not all(_holds(folder / name, content) for name, content in self.contents):
+            scratch.parent.mkdir(0o700, exist_ok=True)  # a node's temporary folder is shared
             folder = scratch / _module_name(self.path, self.contents[0][1])
             for name, content in self.contents:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -53,6 +53,7 @@ class Driver(ABC):
     uses_improve = False
     proposals_are_costly = False  # then a search that finds nothing new gives up sooner
     feedback: Feedback | None = None  # a campaign gives it if its first objective is simulated
+    seeds: Sequence[Genome] = ()  # of the baselines that a campaign adds
 
     def __init__(
         self, space: Space, settings: SearchSettings, seed: int, state: DriverState | None = None
@@ -81,7 +82,9 @@ class Driver(ABC):
 
     def known_starts(self, step: Step) -> list[Proposal]:
         wanted = step.round == 0 and self.settings.start == "baselines"
-        return [Proposal(genome) for genome in self.space.starts()] if wanted else []
+        return (
+            [Proposal(genome) for genome in (*self.space.starts(), *self.seeds)] if wanted else []
+        )
 
     def random_starts(self, count: int, rng: np.random.Generator) -> list[Proposal]:
         return [Proposal(self.space.sample(rng), self.improves) for _ in range(count)]

@@ -58,9 +58,11 @@ class Outcome:
 
 
 @pytest.fixture
-def optnet(capsys, monkeypatch, tmp_path):
+def optnet(capsys, monkeypatch, tmp_path, tmp_path_factory):
     """Run the command line in this process, inside an empty folder."""
     monkeypatch.chdir(tmp_path)
+    lists = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("optnet.store.named_files.user_cache_path", lambda _: lists)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["optnet", *map(str, arguments)])

@@ -5,6 +5,8 @@ import re
 import runpy
 import shlex
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import tomllib
@@ -15,7 +17,7 @@ import pytest
 from optnet import run_campaign
 from tests.support import ROOT, require_programs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
@@ -45,6 +47,29 @@ def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
                     subprocess.run([sys.executable, "-m", program, *arguments], check=True)
     if page.stem == "tutorial-subnet":
         check_the_subnet_comes_up(page)
+
+
+@pytest.mark.slow
+def test_the_slurm_recipe_runs_on_this_machine(tmp_path):
+    require_programs("openssl")
+    found = blocks(ROOT / "docs/running.md")
+    (tmp_path / "study.toml").write_text(found[0][1])
+    recipe = next(text for _, text in found if "#SBATCH" in text)
+    stand_ins = 'hostname() { echo 127.0.0.1; }\nsrun() { "$@"; }\n'
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        settings = {"PORT": str(free.getsockname()[1]), "START_SECONDS": "4"}
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    command, environment = (
+        ["bash", "-c", stand_ins + recipe],
+        os.environ | settings | {"PATH": path},
+    )
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, start_new_session=True) as job:
+        try:
+            assert job.wait(100) == 0
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)  # as Slurm does
+    assert (tmp_path / "results/result.json").exists() and not list(tmp_path.glob(".keys*"))
 
 
 def check_the_subnet_comes_up(page):

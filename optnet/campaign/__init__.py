@@ -1,1 +1,1 @@
-"""Campaigns, in the order of the data: `read`, `search`, `store`. `run` wires the three."""
+"""Campaigns, in the order of the data: `read`, `search`, `run_folder`. `run` wires the three."""

@@ -3,49 +3,39 @@
 import shlex
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from optnet.campaign.ending import ProgressCallback, search_to_the_end
 from optnet.campaign.read.objects import INPUTS, with_files
 from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
 from optnet.campaign.read.source import CampaignSource, name_objects, source_of
-from optnet.campaign.search import claims, measuring
-from optnet.campaign.search.finalists import choose_finalist
-from optnet.campaign.search.loop import Search
-from optnet.campaign.search.measuring import MeasuredDesign
-from optnet.campaign.search.proofs import problem_bounds
-from optnet.campaign.store.folder import (
+from optnet.campaign.run_folder.campaign import (
     CAMPAIGN,
     RESULT,
+    RESULT_FILES,
+    RUN_FILES,
     StoredCampaign,
     check_free,
     load_campaign,
     save_campaign,
 )
-from optnet.campaign.store.lock import locked
-from optnet.campaign.store.record import RunRecord
-from optnet.campaign.store.result import (
-    CampaignResult,
-    finished_result,
-    save_baselines,
-    save_front,
-    save_result,
-)
-from optnet.designs.archive import save_design
+from optnet.campaign.run_folder.record import RunRecord, best_genomes
+from optnet.campaign.run_folder.result import CampaignResult, finished_result, save_baselines
+from optnet.campaign.search import measuring
+from optnet.campaign.search.loop import Search
+from optnet.campaign.search.measuring import MeasuredDesign
+from optnet.campaign.search.proofs import problem_bounds
+from optnet.designs.archive import BEST, load_design
 from optnet.errors import InputError, StorageError
 from optnet.evaluators.cluster import connect
 from optnet.evaluators.pool import Resources, job_count
-from optnet.files.formats import FORMAT
+from optnet.searches.space import Genome
 from optnet.simulator.precompile import simulator_compiling
-
-# (what is being done, the share of the budget that is spent)
-ProgressCallback = Callable[[str, float], None]
-_NEWER_KEYS: dict[str, Any] = dict.fromkeys(("share_traffic", "link_rates"), True) | {
-    "evaluator": {"race", "redraw"},
-    "search": {"fair"},
-}
+from optnet.store.file_list import Origin
+from optnet.store.folders import Draft, OutputFolder
 
 
 def run_campaign(
@@ -53,7 +43,8 @@ def run_campaign(
     out: str | Path | None = None,
     *,
     jobs: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    plain_tcp: bool = False,
 ) -> CampaignResult:
     """Run a campaign file, or its tables as a dictionary. Without `out` no files are kept.
 
@@ -62,7 +53,7 @@ def run_campaign(
     """
     with campaign_in(campaign, out) as (source, folder):
         plan = make_plan(source)
-        with resources_for(jobs, scheduler) as resources:
+        with resources_for(jobs, scheduler, plain_tcp) as resources:
             return run_plan(plan, folder, resources)
 
 
@@ -83,7 +74,8 @@ def resume_campaign(
     simulated_cycles: int | None = None,
     given: Iterable[Any] = (),
     jobs: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    plain_tcp: bool = False,
 ) -> CampaignResult:
     """Go on with a run, up to a new total if one is named.
 
@@ -91,13 +83,15 @@ def resume_campaign(
     """
     totals = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
     budget = source_of(totals).tables
-    with resources_for(jobs, scheduler) as resources:
+    with resources_for(jobs, scheduler, plain_tcp) as resources:
         return resume_folder(Path(folder), resources, budget=budget, given=name_objects(given))
 
 
 @contextmanager
-def resources_for(jobs: int | None, scheduler: str | None = None) -> Iterator[Resources]:
-    with nullcontext() if scheduler is None else connect(scheduler) as client:
+def resources_for(
+    jobs: int | None, scheduler: Any = None, plain_tcp: bool = False
+) -> Iterator[Resources]:
+    with nullcontext() if scheduler is None else connect(scheduler, plain_tcp) as client:
         yield Resources(job_count(jobs), client)
 
 
@@ -112,11 +106,11 @@ def run_plan(
     watch: ProgressCallback = unwatched,
     started: float | None = None,
 ) -> CampaignResult:
-    check_free(out)
-    with locked(out):
-        check_free(out)  # another may have come and gone before we had the lock
-        save_campaign(plan, out)
-        return _run_to_the_end(plan, out, resources, watch, started or time.time())
+    names = (*RUN_FILES, *plan.problem.output_files)
+    check_free(out, names)
+    with OutputFolder(out).claimed(free=names) as folder:
+        save_campaign(plan, folder)
+        return _run_to_the_end(plan, folder, resources, watch, started or time.time())
 
 
 def resume_folder(
@@ -129,45 +123,69 @@ def resume_folder(
     """`budget` holds new totals, by their keys in [search]."""
     started, stored = time.time(), load_campaign(out)
     extended, changed = stored.with_budget(budget or {}), stored.changed_inputs()
-    if extended is stored and (result := finished_result(out)):
+    result = finished_result(out) if extended is stored else None
+    if result and (changed or not result.unmeasured):
         result.notes += [f"{path} has changed or gone since this run." for path in changed]
         return result
-    with locked(out):
-        if changed:
-            raise InputError(
-                f"{changed[0]}: changed or gone since the run in {out} began, so its scores would "
-                "not compare. Put the file back, or start a new run."
-            )
-        plan = make_plan(extended.source(out, given or {}))
-        (out / RESULT).unlink(missing_ok=True)  # first, or a kill now would leave the run finished
+    if changed:
+        raise InputError(
+            f"{changed[0]}: changed or gone since the run in {out} began, so its scores would "
+            "not compare. Put the file back, or start a new run."
+        )
+    plan = make_plan(extended.source(out, given or {}))
+    folder = OutputFolder(out, inputs=plan.inputs)
+    _adopt_outputs(plan, folder)
+    names = (*RESULT_FILES, *plan.problem.output_files, *[CAMPAIGN] * (extended is not stored))
+    with folder.claimed(ours=names):
+        with folder.writing([RESULT]):  # first, or a kill now would leave the run finished
+            pass
         if extended is not stored:
-            save_campaign(plan, out, extended.earlier_budgets)
-        return _run_to_the_end(plan, out, resources, watch, started)
+            save_campaign(plan, folder, extended)
+        return _run_to_the_end(plan, folder, resources, watch, started)
+
+
+def _adopt_outputs(plan: Plan, folder: OutputFolder) -> None:
+    """If the folder's list lacks some of the problem's files, its design shows what they were."""
+    is_unlisted = any(folder.origin(name) is Origin.FOREIGN for name in plan.problem.output_files)
+    if is_unlisted and (folder.path / BEST).is_file():
+        plan.problem.prepare()
+        with tempfile.TemporaryDirectory() as scratch:
+            twins = Draft(Path(scratch), folder.path)
+            plan.problem.write_outputs(load_design(folder.path), None, twins)
+            folder.adopt(twins)
+
+
+def check_continues(plan: Plan, folder: Path) -> None:
+    """That the folder is free, or holds a run of this campaign."""
+    if not (folder / CAMPAIGN).exists():
+        return check_free(folder, (*RUN_FILES, *plan.problem.output_files))
+    stored, ignored = load_campaign(folder), dict[str, Any]()
+    for table, _, key in (dotted.partition(".") for dotted in stored.pinned):
+        ignored[table] = {key, *ignored.get(table, ())} if key else True
+
+    def is_asked_for(one: StoredCampaign) -> bool:
+        """As it resolves today, with any defaults that are newer."""
+        settings = make_plan(one.source(folder, plan.source.given)).settings
+        return settings.model_dump(exclude=ignored) == plan.settings.model_dump(exclude=ignored)
+
+    # The run may have been given a larger budget since it began.
+    if stored.changed_inputs() or not (is_asked_for(stored) or is_asked_for(stored.as_begun())):
+        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
 
 
 def run_or_resume(
     plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
 ) -> CampaignResult:
+    """After `check_continues`."""
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, resources, watch)
-    stored = load_campaign(folder)
-    meaning = _NEWER_KEYS if stored.format < FORMAT else None  # an older format keeps its own
-
-    def is_asked_for(one: StoredCampaign) -> bool:
-        """As it resolves today, with any defaults that are newer."""
-        settings = make_plan(one.source(folder, plan.source.given)).settings
-        return settings.model_dump(exclude=meaning) == plan.settings.model_dump(exclude=meaning)
-
-    # The run may have been given a larger budget since it began.
-    if stored.changed_inputs() or not (is_asked_for(stored) or is_asked_for(stored.as_begun())):
-        raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
     return resume_folder(folder, resources, watch, given=plan.source.given)
 
 
 def _run_to_the_end(
-    plan: Plan, out: Path, resources: Resources, watch: ProgressCallback, started: float
+    plan: Plan, out: OutputFolder, resources: Resources, watch: ProgressCallback, started: float
 ) -> CampaignResult:
-    """Take a locked folder from wherever it stands to its result."""
+    """Take a claimed folder from wherever it stands to its result."""
     watch("Routing the baselines", 0)
     try:
         with (
@@ -178,93 +196,27 @@ def _run_to_the_end(
             plan.problem.prepare()
             wanted, bounds = plan.settings.evaluator.baselines, problem_bounds(plan)
             baselines = measuring.measure_rivals(plan)
+            seeds = list(_seeds(plan, baselines))
             baselines |= measuring.build_baselines(plan, evaluator) if wanted else {}
             origin = plan.problem.cabling_digest
             save_baselines(baselines, bounds, out, origin)
             with closing(RunRecord(out, evaluator.scores, origin, plan.standings())) as record:
-                search = Search(plan, bounds, evaluator, record, started)
-                result = _search_and_measure(search, record, baselines, watch)
-        save_result(result)
+                search = Search(plan, bounds, evaluator, record, started, seeds)
+                return search_to_the_end(search, record, baselines, watch)
     except StorageError as error:
-        raise StorageError(f"{error} Then: optnet resume {shlex.quote(str(out))}") from None
-    return result
+        raise StorageError(f"{error} Then: optnet resume {shlex.quote(str(out.path))}") from None
 
 
-def _search_and_measure(
-    search: Search,
-    record: RunRecord,
-    baselines: dict[str, MeasuredDesign],
-    watch: ProgressCallback,
-) -> CampaignResult:
-    """Ctrl-C ends the campaign with what it has; the result says so."""
-    plan, evaluator, notes = search.plan, search.evaluator, [*search.plan.problem.notes()]
-    searched = measured = False
-    best, times = None, list[str]()
-    with suppress(KeyboardInterrupt):
-        watch("Searching", search.progress)
-        search.run(_reporter(watch))
-        if plan.judge and search.best:
-            watch("Ranking the finalists", 1)
-            is_optimal = search.status == "optimal"
-            best, ranking = choose_finalist(plan, evaluator, search.leaders.best, is_optimal)
-            notes += ranking
-            save_design(evaluator.decode_again(best.genome), record.folder, record.origin)
-        searched = True
-    winners = claims.Winners(search, best or search.best)
-    out, failure = record.folder, record.first_failure
-    with suppress(KeyboardInterrupt):
-        if searched and (winners.measured or not failure):
-            watch("Measuring the result", 1)
-            measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
-            if record.is_resumed:
-                notes += measuring.confirm(plan, evaluator, winners.measured)
-            notes += winners.hold_to_fresh_seeds()
-        measured = True
-    first, status, gain = next(iter(winners.measured), None), winners.status, None
-    found = first if status in ("optimal", "feasible") else None
-    if found:
-        if winners.has_changed:
-            save_design(found.designs[0], out, record.origin)
-        gain = claims.gain_over(plan, found, baselines)
-        notes += claims.losses(plan, found.figures, baselines, status == "optimal")
-        notes += gain.notes if gain else []
-        times = measuring.times_in_seconds(plan, found.figures)
-    has_front = search.leaders.front and found
-    return CampaignResult(
-        status=status,
-        design=found.designs[0] if found else None,
-        best=found.figures if found else None,
-        nearest=first.figures if first and not found else None,
-        front=save_front(plan, winners.measured, out, record.origin) if has_front else None,
-        baselines={name: baseline.figures for name, baseline in baselines.items()},
-        bounds=search.bounds,
-        ranked_by=[goal.label for goal in plan.goals],
-        evaluations=search.evaluations,
-        failed=record.outcomes["failed"],
-        rejected=record.outcomes["rejected"],
-        first_failure=failure.reason if failure else "",
-        first_traceback=failure.traceback if failure else "",
-        interrupted=not (searched and measured),
-        folder=out,
-        notes=notes,
-        outputs=times + plan.problem.write_outputs(winners.scored[0].genome, out) if found else [],
-        seconds=round(search.elapsed, 3),
-        simulated_cycles=record.cycles,
-        gain=gain,
-    )
-
-
-def _reporter(watch: ProgressCallback) -> Callable[[Search], None]:
-    """Cheap evaluations come faster than anyone reads."""
-    shown = 0.0
-
-    def report(search: Search) -> None:
-        nonlocal shown
-        if time.time() - shown > 0.1:
-            values = search.score_of(search.best).values if search.best else {}
-            shown = time.time()
-            best = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
-            done = f"{search.evaluations} evaluated"
-            watch(f"{done}, best {best}" if best else done, search.progress)
-
-    return report
+def _seeds(plan: Plan, rivals: Mapping[str, MeasuredDesign]) -> Iterator[Genome]:
+    """Where the problem cannot encode a design, a run of the same problem has its genomes."""
+    problem = plan.problem
+    for name, rival in rivals.items():
+        if not (rival.is_usable and problem.admits(rival.designs[0])):
+            continue
+        run = plan.source.folder / name
+        if (genome := problem.genome_of(rival.designs[0])) is not None:
+            yield genome
+        elif rival.is_in_use and (run / CAMPAIGN).is_file():
+            is_alike = load_campaign(run).tables["problem"]["kind"] == plan.settings.problem["kind"]
+            with suppress(InputError):
+                yield from map(problem.validated_genome, best_genomes(run) if is_alike else [])

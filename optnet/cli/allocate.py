@@ -11,6 +11,7 @@ from optnet.cli.options import (
     FabricArgument,
     FormatOption,
     JsonOption,
+    ReplaceOption,
     SeedOption,
     in_format,
     typed_command,
@@ -48,6 +49,7 @@ def allocate(
     out: Annotated[
         Path | None, typer.Option(help="A folder for the picture, the jobs and the routings.")
     ] = None,
+    replace: ReplaceOption = False,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -59,9 +61,17 @@ def allocate(
     from optnet.loading import load_fabric
     from optnet.plugins import plain_name
     from optnet.report.figure_files import check_figure_path
-    from optnet.report.partitions import draw_partitions, study_of, write_replay
+    from optnet.report.partitions import (
+        FIGURE,
+        draw_partitions,
+        replay_files,
+        study_of,
+        write_replays,
+    )
     from optnet.report.reproduction import steps_of_command
-    from optnet.report.study import STUDY
+    from optnet.report.study import check_holds_no_other_study
+    from optnet.store.folders import OutputFolder
+    from optnet.store.named_files import NamedFiles
     from optnet.workflows.allocate.allocators import METHODS, find_method
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
     from optnet.workflows.allocate.replay import mean_figures, replay, states_of
@@ -81,6 +91,11 @@ def allocate(
         network = load_fabric(fabric)
         hosts = int(network.computes.sum())
         listed = workload and read_jobs(workload, hosts, ranks_per_host)
+    files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
+    folder = out and OutputFolder(out, "study", inputs)
+    if folder:
+        check_holds_no_other_study(folder, FIGURE)
+        folder.check_ours(replay_files(methods))
     replays: dict[str, list[Replay]] = {name: [] for name in methods}
     with progress_bar() as show:
         for number in range(seeds):
@@ -97,13 +112,14 @@ def allocate(
     if as_json:
         print_json(next(iter(figures.values())) | {"methods": figures})
     else:
-        print_table(study.tables[0].header, study.tables[0].rows)
-    if out:
-        for name, (first, *_) in replays.items():
-            write_replay(first, out / name)
-        study.save(out / STUDY, inputs)
-    for path in filter(None, [plot, out and out / "partitions.svg"]):
-        draw_partitions({name: runs[0].typical for name, runs in replays.items()}, path)
+        print_table(study.tables[0].header, study.tables[0].cells())
+    firsts = {name: runs[0] for name, runs in replays.items()}
+    if folder:
+        with folder.claimed(), folder.writing(replay_files(METHODS)) as draft:
+            write_replays(study, firsts, draft)
+    if plot:
+        with files.writing():
+            draw_partitions({name: first.typical for name, first in firsts.items()}, plot)
 
 
 def _shown(

@@ -23,10 +23,10 @@ from optnet.cli import (
     verify,
     what_if,
 )
-from optnet.cli.output import BAD_INPUT
+from optnet.cli.output import BAD_INPUT, NEGATIVE_ANSWER
 from optnet.cli.progress import spinner
 from optnet.compile_progress import compiling_shown_by
-from optnet.errors import InputError
+from optnet.errors import InputError, UnsafeError
 from optnet.garbage import collect_seldom
 
 app = typer.Typer(
@@ -76,6 +76,9 @@ def main() -> None:
     try:
         with compiling_shown_by(spinner):
             app(prog_name="optnet")
+    except UnsafeError as error:
+        print(f"Nothing is written: {error}")
+        sys.exit(NEGATIVE_ANSWER)
     except InputError as error:
         print(f"optnet: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

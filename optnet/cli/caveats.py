@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from optnet.campaign.store.folder import CAMPAIGN, load_campaign
+from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
 from optnet.designs.design import Design
 from optnet.simulator.settings import SimulationSettings
 
@@ -14,9 +14,7 @@ def caveats(
     settings: SimulationSettings,
     routers: Collection[Mapping[str, Any]],
 ) -> Iterator[str]:
-    for name, design in designs.items():
-        if design.cycle:
-            yield f"{name} has a dependency cycle here, so it can deadlock."
+    for name in designs:
         if changed := _unlike_its_campaign(Path(name), settings):
             yield f"The campaign of {name} had other settings: {', '.join(changed)}."
     if len({design.fabric.is_global.any() for design in designs.values()}) > 1:

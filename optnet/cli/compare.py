@@ -9,6 +9,7 @@ from optnet.cli.options import (
     CampaignArgument,
     JobsOption,
     JsonOption,
+    PlainTcpOption,
     SchedulerOption,
     default_folder,
 )
@@ -27,6 +28,7 @@ def compare(
     ] = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
+    plain_tcp: PlainTcpOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Compare drivers over seeds at the campaign's budget, with random as the control.
@@ -35,18 +37,25 @@ def compare(
     """
     from optnet.campaign.read.source import read_campaign
     from optnet.campaign.run import resources_for
-    from optnet.report.comparison import summary_of, write_comparison
-    from optnet.workflows.compare import compare_drivers
+    from optnet.report.comparison import COMPARISON_FILES, summary_of, write_comparison
+    from optnet.report.study import check_holds_no_other_study
+    from optnet.store.folders import OutputFolder
+    from optnet.workflows.compare import compare_drivers, planned_runs
 
     source = read_campaign(campaign)
     out = out or default_folder(campaign)
     names = [name.strip() for name in drivers.split(",") if name.strip()]
-    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
-        comparison = compare_drivers(source, names, seeds, out, resources, show)
-    table = write_comparison(comparison, source, out)
+    with resources_for(jobs, scheduler, plain_tcp) as resources, progress_bar() as show:
+        runs = planned_runs(source, names, seeds, out)
+        folder = OutputFolder(out, inputs=runs.plan.inputs)
+        check_holds_no_other_study(folder, "runs.csv")
+        with folder.claimed(ours=COMPARISON_FILES):
+            comparison = compare_drivers(runs, resources, show)
+            with folder.writing() as draft:
+                table = write_comparison(comparison, source, draft)
     if as_json:
         summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
         print_json({"figure": comparison.figure, "drivers": summaries, "folder": str(out)})
         return
-    print_table(table.header, table.rows)
+    print_table(table.header, table.cells())
     print(f"{table.remark} Curves and CSV files are in {out}")

@@ -9,11 +9,12 @@ from optnet.cli.options import (
     FabricOrRunArgument,
     FormatOption,
     ManagerOption,
+    OneWayOption,
     SiteOption,
     in_format,
 )
-from optnet.cli.output import NEGATIVE_ANSWER, print_notes
-from optnet.errors import located
+from optnet.cli.output import print_notes
+from optnet.errors import UnsafeError, located
 
 
 def export(
@@ -32,29 +33,29 @@ def export(
     manager: ManagerOption = None,
     site: SiteOption = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace an earlier export, all files or none.")
+        bool, typer.Option("--replace", help="Replace an unchanged export, all files or none.")
     ] = False,
+    one_way: OneWayOption = False,
     file_format: FormatOption = None,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
 
     Example: optnet export fabric.topo --routing d3r --out routing
     """
-    from optnet.campaign.store.folder import check_free
     from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
-    from optnet.infiniband.export import EXPORTED_FILES, Deployment
+    from optnet.designs.exporting import export_into
+    from optnet.files.inputs import noting_inputs
+    from optnet.infiniband.export import Deployment
 
     fabric = in_format(fabric, file_format)
-    if not replace:
-        check_free(out, EXPORTED_FILES, ", or give --replace")
-    deployment = Deployment.of(lanes, manager, site)
-    network, routing = fabric_for(fabric), routing or own_routing(fabric)
-    with located("--routing"):
-        design, notes = asked_design(network, routing)
-    fault = design.fault()
-    advice = [] if fault else design.export(out, deployment)
+    with noting_inputs() as inputs:
+        deployment = Deployment.of(lanes, manager, site, one_way)
+        network, routing = fabric_for(fabric), routing or own_routing(fabric)
+        with located("--routing"):
+            design, notes = asked_design(network, routing)
+    if fault := design.fault():
+        cycle = f" ({'; '.join(design.described_cycle)})" * bool(design.cycle)
+        raise UnsafeError(f"{routing} on this fabric: {fault}{cycle}.")
+    written = export_into(design, out, deployment, replace, inputs)
     print_notes([*network.notes, *notes, *recabling_note(routing, design, network)])
-    if fault:
-        print(f"Nothing is exported: {routing} on this fabric: {fault}.")
-        raise typer.Exit(NEGATIVE_ANSWER)
-    print(*advice, sep="\n")
+    print(*written.lines(out), sep="\n")

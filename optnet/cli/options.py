@@ -39,7 +39,18 @@ JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
 ]
 SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Evaluate on this Dask cluster.")
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Evaluate on this Dask cluster: tls://HOST:PORT."),
+]
+PlainTcpOption = Annotated[
+    bool,
+    typer.Option("--plain-tcp", help="Allow a --scheduler on another machine without TLS."),
+]
+ReplaceOption = Annotated[
+    bool, typer.Option("--replace", help="Replace files that this command did not write.")
+]
+OneWayOption = Annotated[
+    bool, typer.Option("--one-way", help="The hosts' software never replies on the request's SL.")
 ]
 CampaignArgument = Annotated[Path, typer.Argument(metavar="CAMPAIGN", help="A TOML file.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random choice.")]

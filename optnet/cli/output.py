@@ -23,6 +23,12 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
+def print_first(lines: Iterable[str], as_json: bool) -> None:
+    """What outweighs all figures."""
+    for line in lines:
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+
 def print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)

@@ -17,7 +17,6 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 
@@ -60,7 +59,7 @@ def place(
     Example: optnet place fabric.topo --traffic app.0.prof --hosts 'node[01-27]' --out placed
     """
     started = time.time()
-    from optnet.cli.summary import exit_status, print_summary
+    from optnet.cli.summary import conclude
     from optnet.workflows.place import PlaceRequest, place_ranks
 
     fabric = in_format(fabric, file_format)
@@ -72,10 +71,4 @@ def place(
     request = PlaceRequest(*tables, objective, driver, seconds, seed, typed_command())
     with progress_bar() as show:
         result = place_ranks(request, out, job_count(jobs), show, started)
-    print_notes(result.notes)
-    if as_json:
-        hop_bytes = result.best and result.best.objectives.get("hop-bytes")
-        print_json({"hop_bytes": hop_bytes, **result.to_json()})
-    else:
-        print_summary(result)
-    raise typer.Exit(exit_status(result))
+    conclude(result, as_json, hop_bytes=result.best and result.best.objectives.get("hop-bytes"))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import JsonOption, SiteOption
+from optnet.cli.options import JsonOption, OneWayOption, SiteOption
 from optnet.cli.output import print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
@@ -50,6 +50,7 @@ def plugin(
         ),
     ] = None,
     site: SiteOption = None,
+    one_way: OneWayOption = False,
     headers: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder with OpenSM's headers.")
     ] = Path("/usr/include/infiniband"),
@@ -59,6 +60,7 @@ def plugin(
 
     Example: optnet plugin --out live && LD_LIBRARY_PATH=live opensm -F live/opensm.conf
     """
+    from optnet.files.inputs import noting_inputs
     from optnet.infiniband.settings import CONFIGURATION
     from optnet.infiniband.site import Site, read_site
     from optnet.live.compiling import FALLBACK
@@ -71,11 +73,12 @@ def plugin(
     for flag, value in times.items():
         if value and math.isnan(value):
             raise InputError(f"{flag}: give a number of seconds.")
-    own = read_site(Path(site)) if site else Site()
+    with noting_inputs() as inputs:
+        own = read_site(Path(site)) if site else Site()
     request = PluginRequest(
-        lanes, routing, seconds, long_seconds, settle, allocations, timeout, own, headers
+        lanes, routing, seconds, long_seconds, settle, allocations, timeout, own, headers, one_way
     )
-    options, notes = install(request, out)
+    options, notes = install(request, out, inputs)
     with progress_bar() as show:
         show("Loading the engine", 0)
         compile_everything(options.routing)

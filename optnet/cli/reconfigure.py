@@ -6,12 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.options import FabricArgument, FormatOption, JsonOption, SeedOption, in_format
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
+from optnet.cli.options import (
+    FabricArgument,
+    FormatOption,
+    JsonOption,
+    ReplaceOption,
+    SeedOption,
+    in_format,
+)
+from optnet.cli.output import NEGATIVE_ANSWER, print_first, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
-from optnet.files.writing import check_not_folders
 from optnet.quantities import number
 
 if TYPE_CHECKING:
@@ -73,6 +79,7 @@ def reconfigure(
     router_delay: flags.RouterDelay = None,
     csv: Annotated[Path | None, typer.Option(help="Write the loads over time.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Plot them.")] = None,
+    replace: ReplaceOption = False,
     seed: SeedOption = 1,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
@@ -86,34 +93,43 @@ def reconfigure(
     from optnet.evaluators.reconfiguration.experiment import Experiment, check_method
     from optnet.evaluators.reconfiguration.failure import failure_of
     from optnet.evaluators.reconfiguration.local_methods import LOCAL_METHODS
+    from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
     from optnet.report.figure_files import check_figure_path
+    from optnet.report.headline import loop_in
     from optnet.report.load_history import plot_histories, write_histories
     from optnet.routing.previous import PreviousRouting
     from optnet.simulator.settings import SimulationSettings
+    from optnet.store.named_files import NamedFiles
 
     fabric = in_format(fabric, file_format)
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
-    check_not_folders(csv, plot)
     if plot is not None:
         check_figure_path(plot)
-    network = load_fabric(fabric)
-    for name in methods:
-        check_method(name, network)
-    usual = {"froots": "froots"} | {name: one.routing for name, one in LOCAL_METHODS.items()}
-    own = next((usual[name] for name in methods if name in usual), None)
-    with located("--routing" if routing else "--method" if own else "--final"):
-        design, notes = (
-            asked_design(network, routing) if routing else (design_for(network, own or final), [])
+    with noting_inputs() as inputs:
+        network = load_fabric(fabric)
+        for name in methods:
+            check_method(name, network)
+        usual = {"froots": "froots"} | {name: one.routing for name, one in LOCAL_METHODS.items()}
+        own = next((usual[name] for name in methods if name in usual), None)
+        with located("--routing" if routing else "--method" if own else "--final"):
+            design, notes = (
+                asked_design(network, routing)
+                if routing
+                else (design_for(network, own or final), [])
+            )
+        failure = failure_of(
+            design.fabric, fail_links, fail_switch, seed, fail_link or (), interval
         )
-    failure = failure_of(design.fabric, fail_links, fail_switch, seed, fail_link or (), interval)
-    experiment = Experiment(design, failure, final, settings, costs, seed)
+        experiment = Experiment(design, failure, final, settings, costs, seed)
+        for name in methods:
+            experiment.check(name)
+        experiment.traffic()  # so that its files count as inputs
+        offered = experiment.usual_load() if load is None else load
+    files = NamedFiles("reconfigure", csv, plot, inputs=inputs, replace=replace)
     outcomes = {}
-    for name in methods:
-        experiment.check(name)
-    offered = experiment.usual_load() if load is None else load
     with progress_bar() as show:
         for done, name in enumerate(methods):
 
@@ -121,6 +137,7 @@ def reconfigure(
                 show(f"{methods[done]}, cycle {cycle:,}", done / len(methods))
 
             outcomes[name] = experiment.run(name, offered, watch)
+    print_first([loop_in(str(routing), design.described_cycle)] if design.cycle else [], as_json)
     print_notes([*network.notes, *notes])
     lost = PreviousRouting(design, failure.remains).differences()
     failed = lost["switches lost"] or lost["links lost"]
@@ -147,10 +164,11 @@ def reconfigure(
                 *pairs,
                 sep="\n  ",
             )
-    if csv is not None:
-        write_histories(outcomes, csv)
-    if plot is not None:
-        plot_histories(outcomes, plot, f"{network.name}, load {offered:g}")
+    with files.writing():
+        if csv is not None:
+            write_histories(outcomes, csv)
+        if plot is not None:
+            plot_histories(outcomes, plot, f"{network.name}, load {offered:g}")
     raise typer.Exit(
         NEGATIVE_ANSWER
         if any(row["deadlock"] or row["unreachable_pairs"] for row in rows.values())

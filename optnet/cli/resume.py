@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import JobsOption, JsonOption, SchedulerOption
+from optnet.cli.options import JobsOption, JsonOption, PlainTcpOption, SchedulerOption
 from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
 
@@ -19,6 +19,7 @@ def resume(
     ] = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
+    plain_tcp: PlainTcpOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Go on with a campaign that was stopped, or extend its budget.
@@ -27,7 +28,6 @@ def resume(
     """
     from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
-    from optnet.report.advice import advice_for
     from optnet.workflows.sweep import SWEEP, stored_sweep
 
     budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
@@ -38,9 +38,7 @@ def resume(
             raise InputError(
                 f"{folder}: a sweep keeps its budgets. Start another, or resume one run."
             )
-        run_sweep(stored_sweep(folder), folder, jobs, scheduler, as_json)
-    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+        run_sweep(stored_sweep(folder), folder, resources_for(jobs, scheduler, plain_tcp), as_json)
+    with resources_for(jobs, scheduler, plain_tcp) as resources, progress_bar() as show:
         result = resume_folder(folder, resources, show, budget)
-    if not (as_json or result.interrupted):  # the folder may have moved since it finished
-        result.outputs = advice_for(folder)
     conclude(result, as_json)

@@ -1,6 +1,5 @@
 """`optnet route`"""
 
-import json
 import re
 import time
 from pathlib import Path
@@ -20,7 +19,6 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.cli.progress import progress_bar
 
 HEADLINE = ("lanes", "max-load", "stretch", "shift", "bandwidth", "job shift")
@@ -37,8 +35,16 @@ def route(
     ] = None,
     lanes: Annotated[
         int | None,
-        typer.Option(min=1, max=15, help="Use at most this many, and detour where that helps."),
+        typer.Option(
+            min=1,
+            max=15,
+            help="Use at most this many, with multicast's and the manager's.  [default: 1]",
+        ),
     ] = None,
+    minimal: Annotated[
+        bool,
+        typer.Option("--minimal", help="Keep routes minimal, on as few lanes as can be found."),
+    ] = False,
     seconds: Annotated[
         float, typer.Option("--time", min=1, max=10**6, help="Seconds to take at most.")
     ] = 60,
@@ -68,14 +74,16 @@ def route(
 ) -> None:
     """Route a fabric, and write files that OpenSM loads.
 
-    A fat tree or dragonfly+ gets the fastest collectives, on one lane. Other fabrics get minimal,
-    well balanced routes on as few lanes as can be found; with --lanes, the lowest peak load.
+    A fat tree or dragonfly+ gets the fastest collectives, and other fabrics the lowest peak load.
+    Routes may detour, and take one lane, which is safe with any host software. More lanes are
+    safe only if that software asks the subnet manager for its SL.
 
     Example: optnet route fabric.topo --out routing --baseline opensm-lfts.dump
     """
     started = time.time()
-    from optnet.cli.summary import exit_status, print_summary
-    from optnet.problems.lash_layers.repair_summary import CHANGES
+    from optnet.cli.summary import conclude
+    from optnet.infiniband.advice import Export
+    from optnet.problems.outputs import Repaired
     from optnet.workflows.route.request import RouteRequest
     from optnet.workflows.route.run import route_fabric
 
@@ -94,16 +102,18 @@ def route(
         typed_command(),
         tuple(manager or ()),
         site,
+        minimal=minimal,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)
-    print_notes(result.notes)
-    exported = (out / "lfts.dump").exists()
-    if as_json:
-        figures = result.best.objectives if result.best else {}
-        headline = {re.sub("[- ]", "_", key): figures.get(key) for key in HEADLINE}
-        changes = json.loads((out / CHANGES).read_text()) if previous and result.best else None
-        print_json({**headline, "exported": exported, "changes": changes, **result.to_json()})
-    else:
-        print_summary(result)
-    raise typer.Exit(exit_status(result) or (0 if exported else NEGATIVE_ANSWER))
+    figures = result.best.objectives if result.best else {}
+    export, repaired = result.fact(Export), result.fact(Repaired)
+    conclude(
+        result,
+        as_json,
+        is_enough=export is not None or result.is_in_use,
+        **{re.sub("[- ]", "_", key): figures.get(key) for key in HEADLINE},
+        exported=export is not None,
+        port_lanes=export and export.conditions and export.conditions.lanes,
+        changes=repaired and repaired.summary(),
+    )

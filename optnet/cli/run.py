@@ -10,6 +10,7 @@ from optnet.cli.options import (
     CampaignArgument,
     JobsOption,
     JsonOption,
+    PlainTcpOption,
     SchedulerOption,
     default_folder,
     typed_command,
@@ -25,6 +26,7 @@ def run(
     jobs: JobsOption = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Overrides the file's seed.")] = None,
     scheduler: SchedulerOption = None,
+    plain_tcp: PlainTcpOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Run a campaign, and put its best design beside the baselines.
@@ -42,8 +44,13 @@ def run(
     if "sweep" in source.tables:
         from optnet.cli.sweep import run_sweep
 
-        run_sweep(source, out or default_folder(campaign), jobs, scheduler, as_json)
+        run_sweep(
+            source,
+            out or default_folder(campaign),
+            resources_for(jobs, scheduler, plain_tcp),
+            as_json,
+        )
     plan = make_plan(source)
-    with resources_for(jobs, scheduler) as resources, progress_bar() as show:
+    with resources_for(jobs, scheduler, plain_tcp) as resources, progress_bar() as show:
         result = run_plan(plan, out or default_folder(campaign), resources, show)
     conclude(result, as_json)

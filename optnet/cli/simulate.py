@@ -11,15 +11,15 @@ from optnet.cli.options import (
     FormatOption,
     JobsOption,
     JsonOption,
+    ReplaceOption,
     SeedOption,
     in_format,
     job_count,
 )
-from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
+from optnet.cli.output import NEGATIVE_ANSWER, print_first, print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
 from optnet.errors import located
-from optnet.files.writing import check_not_folders
 
 TRANSIENT_LOAD = "0.15"
 DEFAULT_LOADS = "0.1:1:0.1"
@@ -87,6 +87,7 @@ def simulate(
         Path | None,
         typer.Option(help="Plot latency against load, or over time with --next-traffic."),
     ] = None,
+    replace: ReplaceOption = False,
     seed: SeedOption = 1,
     seeds: Annotated[
         int, typer.Option(min=1, max=1000, help="Runs at each load; intervals are then over them.")
@@ -106,38 +107,45 @@ def simulate(
     from optnet.cli.points import print_points
     from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
     from optnet.evaluators.sweeps import plan_change, sweep
+    from optnet.files.inputs import noting_inputs
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.model import Trace
     from optnet.network.traffic.workload import Workload
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.figure_files import check_figure_path
+    from optnet.report.headline import loop_in
     from optnet.simulator.settings import SimulationSettings
+    from optnet.store.named_files import NamedFiles
 
     fabric = in_format(fabric, file_format)
     settings = settings_from(context, SimulationSettings)
-    check_not_folders(csv, sources_csv, links_csv, timeline_csv, plot)
     if plot is not None:
         check_figure_path(plot)
-    network, routing = fabric_for(fabric), routing or [own_routing(fabric)]
-    network = as_dragonfly(network) if dragonfly else network
-    workload = Workload(settings.traffic, settings.mapping)
-    with located("--routing"):
-        asked = {name: asked_design(network, name) for name in routing}
-    designs = {name: design for name, (design, _) in asked.items()}
-    sweeps, methods, notes = {}, {}, [*network.notes]
-    for name, (design, remarks) in asked.items():
-        notes += remarks + recabling_note(name, design, network)
-        if (placed := design.placing(workload)) is not workload:
-            notes.append(f"{name} brings its own mapping of ranks.")
-        sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
-        change = plan_change(design, settings, next_traffic, change_at)
-        default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
-        loads = flags.parse_loads(",".join(load or [default]))
-        sweeps[name] = sweep(design, sent, loads, settings, seed, job_count(jobs), change, seeds)
-        methods[name] = point_tables.method_of(design, settings, seed, seeds)
-        if change:
-            methods[name] |= {"next_traffic": next_traffic, "change_at": change.after}
+    with noting_inputs() as inputs:
+        network, routing = fabric_for(fabric), routing or [own_routing(fabric)]
+        network = as_dragonfly(network) if dragonfly else network
+        workload = Workload(settings.traffic, settings.mapping)
+        with located("--routing"):
+            asked = {name: asked_design(network, name) for name in routing}
+        designs = {name: design for name, (design, _) in asked.items()}
+        sweeps, methods, notes = {}, {}, [*network.notes]
+        for name, (design, remarks) in asked.items():
+            notes += remarks + recabling_note(name, design, network)
+            if (placed := design.placing(workload)) is not workload:
+                notes.append(f"{name} brings its own mapping of ranks.")
+            sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
+            change = plan_change(design, settings, next_traffic, change_at)
+            default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
+            loads = flags.parse_loads(",".join(load or [default]))
+            sweeps[name] = sweep(
+                design, sent, loads, settings, seed, job_count(jobs), change, seeds
+            )
+            methods[name] = point_tables.method_of(design, settings, seed, seeds)
+            if change:
+                methods[name] |= {"next_traffic": next_traffic, "change_at": change.after}
+    paths = csv, sources_csv, links_csv, timeline_csv
+    files = NamedFiles("simulate", *paths, plot, inputs=inputs, replace=replace)
     rows: list[point_tables.Simulated] = []
     with progress_bar() as show:
         show("Simulating", 0)
@@ -146,16 +154,19 @@ def simulate(
                 rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
     notes += caveats(designs, settings, methods.values())
+    loops = [loop_in(name, one.described_cycle) for name, one in designs.items() if one.cycle]
+    print_first(loops, as_json)
     print_notes(notes)
     if as_json:
-        print_json({"points": list(map(point_tables.to_json, rows)), "notes": notes})
+        print_json({"points": list(map(point_tables.to_json, rows)), "notes": loops + notes})
     else:
         print_points(rows)
-    point_tables.write_tables(rows, csv, sources_csv, links_csv, timeline_csv)
     curves = {name: [row.point for row in rows if row.routing == name] for name in designs}
     title = f"{network.name}, {settings.traffic}"
-    if plot is not None and change is not None:
-        plot_timelines(curves, plot, f"{title}, then {next_traffic}", change.after)
-    elif plot is not None:
-        plot_latency(curves, plot, title)
+    with files.writing():
+        point_tables.write_tables(rows, *paths)
+        if plot is not None and change is not None:
+            plot_timelines(curves, plot, f"{title}, then {next_traffic}", change.after)
+        elif plot is not None:
+            plot_latency(curves, plot, title)
     raise typer.Exit(NEGATIVE_ANSWER if any(row.point.deadlock for row in rows) else 0)

@@ -1,26 +1,53 @@
 """The closing table of a campaign."""
 
+import os
 import shlex
 import sys
+from typing import Any
 
 import typer
 
-from optnet.campaign.store.result import CampaignResult
-from optnet.cli.output import INTERRUPTED, NEGATIVE_ANSWER, print_json, print_notes, print_table
+from optnet.campaign.run_folder.result import CampaignResult
+from optnet.cli.output import (
+    INTERRUPTED,
+    NEGATIVE_ANSWER,
+    print_first,
+    print_json,
+    print_notes,
+    print_table,
+)
+from optnet.problems.outputs import NODE_PICTURE
 from optnet.quantities import counted
+from optnet.report.advice import advice_for, doubt_about_export
+from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
+from optnet.store.folders import OutputFolder
 
 
-def conclude(result: CampaignResult, as_json: bool) -> None:
-    if nodes := result.design and result.design.twin_nodes:
-        draw_node(nodes, result.folder / "node.svg")
+def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fields: Any) -> None:
+    """`fields` go before the result's own in its JSON."""
+    _draw_node_if_missing(result)
+    headline = headline_of(result)
+    print_first(headline, as_json)
     print_notes(result.notes)
     if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
         print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
-    print_json(result.to_json()) if as_json else print_summary(result)
-    raise typer.Exit(exit_status(result))
+    if not as_json or doubt_about_export(result):
+        result.outputs = advice_for(result)  # the folder may have moved or changed since
+    if as_json:
+        print_json({**fields, **result.to_json(), "headline": headline})
+    else:
+        print_summary(result)
+    raise typer.Exit(exit_status(result) or (0 if is_enough else NEGATIVE_ANSWER))
+
+
+def _draw_node_if_missing(result: CampaignResult) -> None:
+    nodes = result.design and result.design.twin_nodes
+    if nodes and not os.path.lexists(result.folder / NODE_PICTURE):
+        with OutputFolder(result.folder, "report").claimed() as out, out.writing() as draft:
+            draw_node(nodes, draft / NODE_PICTURE)
 
 
 def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
@@ -41,10 +68,13 @@ def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
     )
     if result.interrupted and has_folder:
         print("Figures that need a simulation or a plug-in are filled in when the run ends.")
-        print(f"Go on with: optnet resume {shlex.quote(str(result.folder))}")
+    if (result.interrupted or result.unmeasured) and has_folder:
+        what = "Go on" if result.interrupted else "Measure again"
+        print(f"{what} with: optnet resume {shlex.quote(str(result.folder))}")
 
 
 def exit_status(result: CampaignResult) -> int:
     if result.interrupted:
         return INTERRUPTED
-    return NEGATIVE_ANSWER if result.design is None else 0
+    is_wanting = result.design is None or (result.given_loops and result.design.cycle)
+    return NEGATIVE_ANSWER if is_wanting else 0

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import FabricArgument, FormatOption, JsonOption, ManagerOption, in_format
+from optnet.cli.options import (
+    FabricArgument,
+    FormatOption,
+    JsonOption,
+    ManagerOption,
+    OneWayOption,
+    in_format,
+)
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.quantities import number
 
@@ -30,9 +37,7 @@ def verify(
     sm_sl: Annotated[
         int | None, typer.Option(min=0, max=15, help="The SL of queries to the manager.")
     ] = None,
-    one_way: Annotated[
-        bool, typer.Option("--one-way", help="Assume that replies never use the request's SL.")
-    ] = False,
+    one_way: OneWayOption = False,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -17,7 +17,7 @@ from optnet.cli.options import (
     job_count,
     typed_command,
 )
-from optnet.cli.output import print_json, print_notes, print_table
+from optnet.cli.output import print_first, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 from optnet.errors import InputError, located
@@ -50,16 +50,17 @@ def what_if(
     Example: optnet what-if fabric.topo --routing opensm-lfts.dump --add 2 --out risks
     """
     from optnet.campaign.run import run_plan
-    from optnet.campaign.store.folder import CAMPAIGN, RESULT, check_free, load_campaign
+    from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
-    from optnet.designs.archive import BEST
     from optnet.designs.arguments import asked_design, fabric_for, own_routing
     from optnet.designs.routings import balanced_design
     from optnet.evaluators.pool import Resources
     from optnet.files.inputs import noting_inputs
+    from optnet.problems.outputs import AddedCables
     from optnet.report import what_if as tables
     from optnet.report.reproduction import steps_of_command
-    from optnet.report.study import STUDY
+    from optnet.report.study import STUDY, check_holds_no_other_study, results_of
+    from optnet.store.folders import OutputFolder
     from optnet.workflows import what_if as workflow
 
     fabric = in_format(fabric, file_format)
@@ -78,47 +79,48 @@ def what_if(
             problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
             plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
-        if out:
-            check_free(out, (STUDY,))
-            check_free(out)
         with located("--routing"):
             named = own_routing(fabric) if is_run else routing
             design, notes = (
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
+    place = Path(fabric) if is_run else out
+    folder = place and OutputFolder(place, "study", inputs)
+    document = tables.OF_A_RUN if is_run else STUDY
+    if folder and not is_run:
+        check_holds_no_other_study(folder, tables.CSV_FILES["links"])
+        folder.check_free(plan.problem.output_files if plan else ())
+    if folder:
+        folder.check_ours([document, *tables.CSV_FILES.values()])
     with progress_bar() as show:
         losses = workflow.ranked_losses(design, cores, show)
     if plan:
         with (
-            nullcontext(out) if out else tempfile.TemporaryDirectory() as folder,
+            nullcontext(out) if out else tempfile.TemporaryDirectory() as scratch,
             progress_bar() as show,
         ):
-            result = run_plan(plan, Path(folder), Resources(cores), show)
+            result = run_plan(plan, Path(scratch), Resources(cores), show)
     is_timed = result is not None and result.status != "optimal"
     steps = steps_of_command(typed_command(), inputs, is_timed)
     study = tables.study_of(design, named or "the default routing", losses, top, result, steps)
     if is_run and Path(fabric, CAMPAIGN).is_file():
         changed = load_campaign(Path(fabric)).changed_inputs()
         notes += [f"{path} has changed or gone since this run." for path in changed]
-    if is_run:
-        tables.write_losses(losses, Path(fabric))
-        study.save(Path(fabric, tables.OF_A_RUN), [Path(fabric, BEST)])
-    elif out:
-        tables.write_losses(losses, out)
-        study.save(out / STUDY, [*inputs, out / RESULT] if result else inputs)
-    print_notes([*network.notes, *notes, *study.warnings])
+    if folder:
+        with folder.claimed(), folder.writing() as draft:
+            tables.write_losses(losses, draft.path)
+            study.save(draft, results_of([folder.path] if result else []), document)
+    print_first(study.warnings, as_json)
+    print_notes([*network.notes, *notes])
     if as_json:
         listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
-        added = (
-            {"added": [line.removeprefix("Add ") for line in result.outputs], **result.to_json()}
-            if result
-            else {}
-        )
+        cables = result and result.fact(AddedCables)
+        added = {"added": cables.names if cables else [], **result.to_json()} if result else {}
         print_json(listed | {"now": listed["now"][0]} | added)
     else:
         for table in tables.loss_tables(losses, top):
             print(f"{table.title}:")
-            print_table(table.header, table.rows)
+            print_table(table.header, table.cells())
             print()
         if result:
             print(tables.AFRESH)

@@ -1,12 +1,11 @@
 """The design of a routing that decides at each hop."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 from optnet.compiled import Array
 from optnet.designs.design import Design
-from optnet.designs.records import Record, fabric_of, fabric_record
+from optnet.designs.records import fabric_of, fabric_record
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.options import Family, Spec
@@ -19,6 +18,7 @@ from optnet.simulator.adaptive.definition import AdaptiveSetup, Values
 from optnet.simulator.adaptive.registry import find_adaptive
 from optnet.simulator.forwarding import Router
 from optnet.simulator.settings import SimulationSettings
+from optnet.store.documents import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +46,7 @@ class HopByHopDesign(Design):
     def fault(self) -> str | None:
         return DEADLOCK if self.cycle else None
 
-    def export(self, folder: Path, to: object = None) -> NoReturn:
+    def tables_to_export(self) -> NoReturn:
         raise InputError(f"{self.name} has no tables to load. Export a routing by table.")
 
     def without_links(self, failed: Array) -> NoReturn:

@@ -26,10 +26,15 @@ def own_routing(source: str) -> str:
     return source if "/" in source else f"{source}/"
 
 
+def is_path(routing: str, folder: Path = Path()) -> bool:
+    """Whether it stands for a file of tables or a run folder."""
+    return routing.lower() not in ROUTINGS and ((folder / routing).exists() or "/" in routing)
+
+
 def design_for(fabric: Fabric, routing: str, folder: Path = Path()) -> Design:
     """A fabric under a named routing or a file of tables, or the best design of a run for it."""
     path = folder / routing
-    if routing.lower() in ROUTINGS or not (path.exists() or "/" in routing):
+    if not is_path(routing, folder):
         return route_with(fabric, routing)
     if path.is_file():
         return design_from_lfts(fabric, path)

@@ -7,7 +7,7 @@ import numpy as np
 
 from optnet.designs.adaptive import HopByHopDesign, adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
-from optnet.designs.records import Record, fabric_of, fabric_record
+from optnet.designs.records import fabric_of, fabric_record
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Plain
@@ -20,6 +20,7 @@ from optnet.simulator.adaptive import by_hop
 from optnet.simulator.adaptive.definition import with_adaptive_defaults
 from optnet.simulator.forwarding import Router
 from optnet.simulator.settings import SimulationSettings
+from optnet.store.documents import Record
 
 ON_ANY_FABRIC = ("valiant", "ugal")
 

@@ -1,7 +1,6 @@
 """What every problem decodes to, and every objective scores."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
-from optnet.designs.records import Record, fabric_of, fabric_record
-from optnet.errors import InputError, StorageError
-from optnet.infiniband.export import Deployment, write_export
+from optnet.designs.records import fabric_of, fabric_record
+from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.workload import Workload
@@ -21,6 +19,7 @@ from optnet.routing.tables import MAX_LANES, LaneRule, Routing, layered, one_lan
 from optnet.simulator.by_table import table_router
 from optnet.simulator.forwarding import Router
 from optnet.simulator.settings import SimulationSettings
+from optnet.store.documents import Record
 
 
 class TwinNodes(NamedTuple):
@@ -64,8 +63,8 @@ class Design(RoutedFabric):
         self.require_complete()
         return table_router(self.routing, settings)
 
-    def export(self, folder: Path, to: Deployment | None = None) -> list[str]:
-        return write_export(self, folder, to or Deployment())
+    def tables_to_export(self) -> RoutedFabric:
+        return self
 
     def record(self) -> Record:
         facts, arrays = fabric_record(self.fabric)
@@ -103,21 +102,3 @@ class Design(RoutedFabric):
 
     def crossings_under(self, workload: Workload | None) -> float:
         raise InputError("only a twin torus's port configuration has internal crossings.")
-
-
-def export_opensm(design: Design, folder: str | Path) -> list[str]:
-    """Write the files for OpenSM into `folder`, and return instructions for the administrator.
-
-    A design that is incomplete or can deadlock is refused, and nothing is written.
-    """
-    return design.export(Path(folder))
-
-
-def export_or_explain(design: Design, folder: Path, to: Deployment | None = None) -> list[str]:
-    """A dump without LIDs still gets its result; only the files are left out."""
-    try:
-        return design.export(folder, to)
-    except StorageError:
-        raise
-    except InputError as error:
-        return [f"Not exported: {error}"]

@@ -7,10 +7,10 @@ import numpy as np
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
 from optnet.designs.design import Design
-from optnet.designs.records import Record
 from optnet.network.fabric import Fabric
 from optnet.routing.froots import UNCOVERED, froots_routing, greedy_leaves, layer_count, layer_ports
 from optnet.routing.tables import Routing
+from optnet.store.documents import Record
 
 
 @dataclass(frozen=True, eq=False)

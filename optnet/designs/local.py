@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
 from optnet.designs.design import Design
-from optnet.designs.records import Record, fabric_of, fabric_record
+from optnet.designs.records import fabric_of, fabric_record
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.dependencies import DependencyGraph
@@ -23,6 +23,7 @@ from optnet.routing.trees import RouteSummary, checked_demand, pair_demand
 from optnet.simulator.forwarding import Router
 from optnet.simulator.local_rules import LocalRule, advance_by_nodes, advance_misrouted
 from optnet.simulator.settings import SimulationSettings
+from optnet.store.documents import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +98,7 @@ class LocalDesign(Design):
     def require_complete(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError("routes round dead links are no tables. Use max-load, or simulate them.")
 
-    route = export = without_links = require_complete
+    route = tables_to_export = without_links = require_complete
 
     def on_fabric(self, fabric: Fabric) -> "LocalDesign | None":
         return self if fabric.cabling_digest == self.fabric.cabling_digest else None

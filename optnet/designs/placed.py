@@ -1,20 +1,18 @@
 """The design of a job on a network: any other design, and a host for each rank."""
 
-from pathlib import Path
-
 from numpy.typing import ArrayLike
 
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
 from optnet.designs.design import Design
-from optnet.designs.records import Record
-from optnet.infiniband.export import Deployment
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import PlacedWorkload, Workload
 from optnet.routing.dependencies import DependencyGraph, LaneChannel
+from optnet.routing.routed import RoutedFabric
 from optnet.routing.trees import RouteSummary
 from optnet.simulator.forwarding import Router
 from optnet.simulator.settings import SimulationSettings
+from optnet.store.documents import Record
 
 
 class PlacedDesign(Design):
@@ -62,8 +60,8 @@ class PlacedDesign(Design):
     def router(self, settings: SimulationSettings) -> Router:
         return self.network.router(settings)
 
-    def export(self, folder: Path, to: Deployment | None = None) -> list[str]:
-        return self.network.export(folder, to)
+    def tables_to_export(self) -> RoutedFabric:
+        return self.network.tables_to_export()
 
     def record(self) -> Record:
         record = self.network.record()

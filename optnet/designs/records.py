@@ -2,21 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, Layout, Plain, TwinTorus
+from optnet.store.documents import Record
 
 _ARRAYS = ("links", "host_switch", "host_port", "computes", "switch_addresses", "host_addresses")
 _OPTIONAL_ARRAYS = ("port_speeds", "port_lanes")
 _TEXTS = ("switch_names", "host_names", "notes")
-
-
-class Record(NamedTuple):
-    facts: dict[str, Any]
-    arrays: dict[str, Any]
 
 
 def fabric_record(fabric: Fabric) -> Record:

@@ -28,7 +28,6 @@ from optnet.routing.lash import lash
 from optnet.routing.levels import is_cluster
 from optnet.routing.minhop import minhop
 from optnet.routing.provisional import provisional
-from optnet.routing.routed import DEADLOCK
 from optnet.routing.tables import MAX_LANES, Routing
 from optnet.routing.trees import pair_demand
 from optnet.routing.updown import updown
@@ -100,14 +99,8 @@ def balanced_design(fabric: Fabric) -> Design:
     if is_cluster(fabric):
         return route_with(fabric, "ftree")
     ports, _ = balanced_routes(fabric, pair_demand(fabric), BALANCING_SWEEPS)
-    return with_lanes_if_needed(Design.from_tables(fabric, ports))
-
-
-def with_lanes_if_needed(design: Design) -> Design:
-    """A file of tables holds no SLs. Where it needs some, it gets them first-fit, as in DFSSSP."""
-    if design.fault() != DEADLOCK or design.lanes > 1:
+    if not (design := Design.from_tables(fabric, ports)).cycle:
         return design
-    fabric, ports = design.fabric, design.routing.ports
     layers = first_fit(fabric, ports, np.arange(fabric.host_count))
     return Design.from_tables(fabric, ports, layers.clip(0, MAX_LANES - 1))
 

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from optnet.arrays import read_only
 from optnet.compiled import Array
 from optnet.designs.design import Design, TwinNodes
-from optnet.designs.records import Record
 from optnet.network.fabric import Fabric
 from optnet.network.generators import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
@@ -13,6 +12,7 @@ from optnet.network.traffic.workload import Workload
 from optnet.routing.dort import dort
 from optnet.routing.route_counts import crossings, traffic_counts, transit_counts
 from optnet.routing.tables import Routing
+from optnet.store.documents import Record
 
 
 class TwinDesign(Design):

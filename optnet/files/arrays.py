@@ -1,6 +1,5 @@
 """Arrays in place of the files of traffic and mappings. They go through NumPy's own files."""
 
-import hashlib
 import io
 import tempfile
 from functools import cache
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from optnet.arrays import Shape, numbers
 from optnet.errors import InputError
 from optnet.files.text import read_bytes
-from optnet.files.writing import replacing
+from optnet.files.writing import saved_by_content
 
 SUFFIX = ".npy"
 
@@ -29,11 +28,7 @@ def saved_array(value: Any, name: str, folder: Path | None = None) -> str:
     dense = value.toarray() if hasattr(value, "toarray") else value
     content = io.BytesIO()
     np.save(content, numbers(dense, name, (None,) if name == "mapping" else (None, None)))
-    digest = hashlib.sha256(content.getvalue()).hexdigest()[:12]
-    path = (folder or Path(_scratch().name)) / f"{name}-{digest}{SUFFIX}"
-    with replacing(path, "wb") as file:
-        file.write(content.getvalue())
-    return str(path)
+    return str(saved_by_content(content.getvalue(), folder or Path(_scratch().name), name, SUFFIX))
 
 
 @cache

@@ -1,10 +1,12 @@
-"""The digests of the files that a campaign reads, by which a resumed run sees a change."""
+"""The files that a command reads: a resumed run must see a change, and no output replace one."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+
+from optnet.errors import InputError
 
 _inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
 
@@ -24,6 +26,12 @@ def note_input(path: Path) -> None:
     digests = _inputs.get()
     if digests is not None and path.resolve() not in digests:
         digests[path.resolve()] = digest_of(path)
+
+
+def check_not_inputs(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
+    for path in filter(Path.exists, outputs):
+        if any(one.exists() and path.samefile(one) for one in inputs):
+            raise InputError(f"{path}: this is an input too, and would be lost. Write elsewhere.")
 
 
 def digest_of(path: Path) -> str:

@@ -1,12 +1,14 @@
 """Write results without tearing them."""
 
 import csv
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+from uuid import uuid4
 
 from optnet.errors import StorageError
 
@@ -15,18 +17,30 @@ from optnet.errors import StorageError
 def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     """Write a file beside `path` and move it into place, so that readers never see half."""
     check_not_folders(path)
-    partial = path.with_name(path.name + ".partial")
+    target = path.resolve()
+    partial = target.with_name(f".optnet-{uuid4().hex}")
     text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open(mode, **text) as file:  # type: ignore[call-overload]
             yield file
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise cannot_write(path, error) from None
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def saved_by_content(content: bytes, folder: Path, stem: str, suffix: str) -> Path:
+    """Under a name that no other content has, so that nothing is ever replaced."""
+    path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
+    if not path.exists():
+        with replacing(path, "wb") as file:
+            file.write(content)
+    elif path.read_bytes() != content:
+        raise StorageError(f"{path}: has been changed. Move it away.")
+    return path
 
 
 def check_not_folders(*paths: Path | None) -> None:

@@ -1,12 +1,19 @@
-"""What an administrator must be told about an export."""
+"""What an administrator must be told about an export, and why one is refused."""
 
-from optnet.infiniband.settings import MOST_HOPS, PARTITIONS, longest_tree_path
+import shlex
+from pathlib import Path
+from typing import Literal
+
+from optnet.errors import UnsafeError
+from optnet.infiniband.settings import CONFIGURATION, MOST_HOPS, PARTITIONS, longest_tree_path
 from optnet.infiniband.site import Site
 from optnet.routing.dependencies import dependency_graph
 from optnet.routing.routed import RoutedFabric
 from optnet.routing.subnet import MANAGER, MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import USUAL_DATA_LANES, Routing
+from optnet.validation import Table
 
+CHECKS = "ibdmchk"
 _TRAFFIC = {
     MULTICAST: "multicast, which IPoIB uses",
     SWITCHES: "traffic to and from the switches' own ports",
@@ -14,11 +21,104 @@ _TRAFFIC = {
 }
 
 
-def dangers(subnet: SubnetRouting, site: Site, spare_level: int | None) -> list[str]:
-    """What can still deadlock, with the mend. `spare_level` is an SL on an unused lane."""
+class Conditions(Table):
+    """What the safety of an export rests on."""
+
+    lanes: int  # that every port needs
+    host_lanes: int
+    is_safe_on_any_lanes: bool
+    hosts_are_safe_on_any_lanes: bool
+    has_levels: bool  # whether the routing gives its pairs several SLs
+    multicast_level: int  # if the export sets it
+    manager_level: int
+    is_one_way: bool
+
+    def lines(self) -> list[str]:
+        if self.lanes == 1 and self.is_safe_on_any_lanes:
+            said = (
+                "It uses one lane, and is safe with any host software: hosts, switches, the "
+                "manager and multicast cannot deadlock on any SLs, until a cable or a host changes."
+            )
+            dropped = "The site's QoS stands, so the routing's own SLs are left out."
+            return [said, *[dropped] * self.has_levels]
+        said = f"It uses {self.lanes} lanes, and every port needs that many."
+        if self.lanes > self.host_lanes:
+            said += f" Hosts' routes take {self.host_lanes}; multicast or management, the rest."
+        if self.hosts_are_safe_on_any_lanes:
+            said += " The routes between hosts cannot deadlock on any lanes."
+            if self.has_levels:
+                said += " Only host software that asks the subnet manager for its SL gains."
+        elif self.has_levels:
+            said += (
+                " Host software must ask the subnet manager for its SL: with a fixed SL, as UCX "
+                "has by default, it can deadlock. Where that cannot be had, route on one lane."
+            )
+        lines = [said]
+        if self.multicast_level:
+            lines.append(
+                f"Multicast has SL {self.multicast_level}, set in {PARTITIONS}. If you have "
+                "partitions of your own, export with --site."
+            )
+        if self.manager_level:
+            lines.append(f"Queries to the subnet manager have SL {self.manager_level}.")
+        if self.lanes > USUAL_DATA_LANES:
+            lines.append(f"Most switches have only {USUAL_DATA_LANES} data lanes: see --lanes.")
+        if self.is_one_way:
+            lines.append("It is safe only while no host replies on the SL of the request.")
+        return lines
+
+
+class Export(Table):
+    """The files for OpenSM that were written."""
+
+    kind: Literal["export"] = "export"
+    is_static: bool = True  # else its lanes change along a route, which needs the plug-in
+    check: str = ""  # ibdmchk's command, if it can check this fabric
+    conditions: Conditions | None = None
+    remarks: tuple[str, ...] = ()
+    hazard: str = ""  # a reason not to load it
+    digest: str = ""  # of its files together
+
+    def lines(self, folder: Path) -> list[str]:
+        def there(heading: str, path: Path, command: str) -> str:
+            return f"{heading}: cd {shlex.quote(str(path.resolve()))} && {command}"
+
+        check = [there("Check it", folder / CHECKS, self.check)] * bool(self.check)
+        if not self.is_static:
+            return [
+                "Its lanes change along a route, which only a plug-in can set up, so no "
+                "opensm.conf is written. Deploy it with optnet plugin --routing; these tables "
+                "alone can deadlock.",
+                *check,
+                *self.remarks,
+            ]
+        return [
+            there("Load it", folder, f"opensm -F {CONFIGURATION}"),
+            *check,
+            *(self.conditions.lines() if self.conditions else []),
+            *self.remarks,
+        ]
+
+
+def conditions_of(design: RoutedFabric, subnet: SubnetRouting, site: Site) -> Conditions:
+    return Conditions(
+        lanes=subnet.lanes_used,
+        host_lanes=design.lanes,
+        is_safe_on_any_lanes=subnet.is_safe_on_any_lanes,
+        hosts_are_safe_on_any_lanes=not design.on_one_lane().cycle,
+        has_levels=bool(design.routing.lane_rule.levels.any()),
+        multicast_level=0 if site.partitions else subnet.multicast_levels[0],
+        manager_level=subnet.manager_level or 0,
+        is_one_way=replies_can_deadlock(design),
+    )
+
+
+def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
+    """`spare_level` is an SL on an unused lane."""
     unsafe = set(subnet.unsafe)
-    if longest_tree_path(subnet.fabric, subnet.tree) >= MOST_HOPS:
-        return ["NOT SAFE: OpenSM cannot be held to so deep a multicast tree. Use optnet plugin."]
+    is_static = subnet.routing.lane_rule.is_end_to_end
+    if is_static and longest_tree_path(subnet.fabric, subnet.tree) >= MOST_HOPS:
+        raise UnsafeError("OpenSM cannot be held to so deep a multicast tree. Use optnet plugin.")
     mends = ["Deploy with optnet plugin"]
     if unsafe == {MULTICAST} and site.partitions and spare_level is not None:
         mends.append(f"add sl={spare_level} to the Default partition and export again")
@@ -29,56 +129,22 @@ def dangers(subnet: SubnetRouting, site: Site, spare_level: int | None) -> list[
         mends.append("route on fewer lanes, to leave one free")
     if MANAGER in unsafe and not subnet.managers:
         mends.append("name the manager's host with --manager")
-    kinds = " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe)
-    if not kinds:
-        return []
-    return [f"NOT SAFE with {kinds}: on these lanes it can deadlock. {', or '.join(mends)}."]
+    if kinds := " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe):
+        raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(mends)}.")
 
 
-def conditions(design: RoutedFabric, subnet: SubnetRouting, site: Site) -> list[str]:
-    """What the safety of an export rests on."""
-    rule, lanes = design.routing.lane_rule, subnet.lanes_used
-    if lanes == 1 and subnet.is_safe_on_any_lanes:
-        said = (
-            "It uses one lane, and is safe with any host software: hosts, switches, the manager "
-            "and multicast cannot deadlock on any SLs, until a cable or a host changes."
+def check_replies(design: RoutedFabric) -> None:
+    if replies_can_deadlock(design):
+        raise UnsafeError(
+            "the two directions of a pair have different SLs. OpenSM marks paths reversible all "
+            "the same, and replies that travel on the SL of their request can deadlock. If the "
+            "hosts' software never replies so, give --one-way."
         )
-        dropped = ["The site's QoS stands, so the routing's own SLs are left out."]
-        return [said, *(dropped if rule.lane_count > 1 else [])]
-    said = (
-        f"It uses {lanes} lanes, and every port needs that many."
-        if lanes > 1
-        else "It uses one lane."
-    )
-    if lanes > design.lanes:
-        said += f" Hosts' routes take {design.lanes}, and multicast or management needs the rest."
-    if not design.on_one_lane().cycle:
-        said += " The routes between hosts cannot deadlock on any lanes."
-        if rule.levels.any():
-            said += " Only host software that asks the subnet manager for its SL gains from them."
-    elif rule.levels.any():
-        said += (
-            " Host software must ask the subnet manager for its SL: with a fixed SL, as UCX has by "
-            "default, it can deadlock. Where that cannot be had, route with --lanes 1."
-        )
-    lines = [said]
-    if any(subnet.multicast_levels) and not site.partitions:
-        lines.append(
-            f"Multicast has SL {subnet.multicast_levels[0]}, set in {PARTITIONS}. If you have "
-            "partitions of your own, export with --site."
-        )
-    if subnet.manager_level:
-        lines.append(f"Queries to the subnet manager have SL {subnet.manager_level}.")
-    if lanes > USUAL_DATA_LANES:
-        lines.append(f"Most switches have only {USUAL_DATA_LANES} data lanes: see --lanes.")
-    if _replies_can_deadlock(design):
-        lines.append(
-            "The two directions of a pair have different SLs. OpenSM marks paths reversible all "
-            "the same, and replies that travel on the SL of their request can deadlock."
-        )
-    return lines
 
 
-def _replies_can_deadlock(design: RoutedFabric) -> bool:
-    replies = Routing(design.routing.ports, design.routing.lane_rule.reversed())
-    return bool((design.dependencies | dependency_graph(design.fabric, replies)).find_cycle())
+def replies_can_deadlock(design: RoutedFabric) -> bool:
+    rule = design.routing.lane_rule
+    if not rule.levels.any():
+        return False
+    replies = dependency_graph(design.fabric, Routing(design.routing.ports, rule.reversed()))
+    return bool((design.dependencies | replies).find_cycle())

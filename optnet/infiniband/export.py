@@ -1,14 +1,18 @@
-"""Write a design as the files that stock OpenSM loads, and say how to load them."""
+"""Write a design as the files that stock OpenSM loads."""
 
-import shlex
+import hashlib
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
-from optnet.errors import InputError
-from optnet.files.together import replacing_together
+from optnet.errors import InputError, UnsafeError
+from optnet.files.inputs import digest_of
 from optnet.infiniband import advice, ibdmchk, settings
 from optnet.infiniband.addresses import find_port, list_lids
+from optnet.infiniband.advice import CHECKS, Export
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.infiniband.policy_writing import write_policy
@@ -27,25 +31,31 @@ from optnet.routing.subnet import SubnetRouting
 from optnet.routing.subnet_fitting import fit_subnet
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, USUAL_DATA_LANES
 
-TABLES, NET_FILE, CHECKS = "lfts.dump", "fabric.net", "ibdmchk"
-_FOR_OPENSM = (TABLES, TABLES_BY_GUID, POLICY, CONFIGURATION, HOP_WEIGHTS, PARTITIONS, NET_FILE)
-EXPORTED_FILES = (*_FOR_OPENSM, CHECKS)
-LOAD_IT, CHECK_IT = "Load it", "Check it"  # stored results hold these, and reports look for them
+TABLES, NET_FILE = "lfts.dump", "fabric.net"
+FOR_OPENSM = (TABLES, TABLES_BY_GUID, POLICY, CONFIGURATION, HOP_WEIGHTS, PARTITIONS)
+EXPORTED_FILES = (*FOR_OPENSM, NET_FILE, *(f"{CHECKS}/{name}" for name in ibdmchk.FILES))
+_OUR_PATHS = re.compile(rf"(?m)^(\w+_file )(/.*)/({'|'.join(FOR_OPENSM)})$".encode())
+EXTRA_LANES = 2  # that multicast and the manager may take
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Deployment:
     """What is known of the subnet that an export is for."""
 
     lanes: int | None = None  # the most to take, with multicast's and the manager's
     managers: tuple[str, ...] = ()  # the ports on which a subnet manager may run
     site: Site = field(default_factory=Site)
+    one_way: bool = False  # the hosts' software never replies on the SL of the request
 
     @staticmethod
     def of(
-        lanes: int | None, managers: Sequence[str] | None, site: str | Path | None
+        lanes: int | None,
+        managers: Sequence[str] | None,
+        site: str | Path | None,
+        one_way: bool = False,
     ) -> "Deployment":
-        return Deployment(lanes, tuple(managers or ()), read_site(Path(site)) if site else Site())
+        own = read_site(Path(site)) if site else Site()
+        return Deployment(lanes, tuple(managers or ()), own, one_way)
 
     def lane_limit(self, fabric: Fabric) -> tuple[int, str] | None:
         """The lanes that the subnet is known to have, and where that is said."""
@@ -59,46 +69,60 @@ class Deployment:
         return min(limits, default=None)
 
 
-def write_export(design: RoutedFabric, folder: Path, to: Deployment) -> list[str]:
-    """Replace the files in `folder`, all or none, and return instructions for the administrator.
+def write_export(design: RoutedFabric, new: Path, destination: Path, to: Deployment) -> Export:
+    """Into the folder `new`, for OpenSM to read at `destination`. An unsafe design is refused."""
+    subnet, is_static = fitted_subnet(design, to), design.routing.lane_rule.is_end_to_end
+    options = settings.static_settings(subnet, to.site, destination.resolve()) if is_static else {}
+    _write_files(subnet, options, to.site, new)
+    remarks = settings.replaced_settings(options, to.site) if is_static else []
+    if obstacle := ibdmchk.beyond_ibdmchk(design.fabric):
+        remarks = [
+            f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify.",
+            *remarks,
+        ]
+    return Export(
+        is_static=is_static,
+        check="" if obstacle else ibdmchk.command(subnet),
+        conditions=advice.conditions_of(design, subnet, to.site),
+        remarks=tuple(remarks),
+        digest=digest_of_export(new),
+    )
 
-    A design that is incomplete or can deadlock is refused, and nothing is written.
-    """
-    folder, is_static = folder.resolve(), design.routing.lane_rule.is_end_to_end
+
+def digest_of_export(folder: Path) -> str:
+    """It stays the same if the folder is moved, and the paths in its opensm.conf are corrected."""
+    digests = [digest_of(folder / name) for name in FOR_OPENSM if name != CONFIGURATION]
+    placeless = _OUR_PATHS.sub(rb"\1\3", _configuration_in(folder))
+    return hashlib.sha256(" ".join(digests).encode() + placeless).hexdigest()
+
+
+def folders_named_in(folder: Path) -> list[Path]:
+    """The others, in which its opensm.conf looks for the files that lie beside it."""
+    found = _OUR_PATHS.findall(_configuration_in(folder))
+    named = (
+        Path(os.fsdecode(place)) for _, place, name in found if (folder / name.decode()).exists()
+    )
+    return [place for place in dict.fromkeys(named) if place.resolve() != folder.resolve()]
+
+
+def _configuration_in(folder: Path) -> bytes:
+    return (folder / CONFIGURATION).read_bytes() if (folder / CONFIGURATION).is_file() else b""
+
+
+@lru_cache(maxsize=1)  # a winner is tried before it is written
+def fitted_subnet(design: RoutedFabric, to: Deployment) -> SubnetRouting:
+    """With switches, multicast and the manager, all of which are safe together."""
     check_deployable(design, to)
     subnet, spare_level = _fit(design, to)
-    options = settings.static_settings(subnet, to.site, folder) if is_static else {}
-    names = [*_FOR_OPENSM, *(f"{CHECKS}/{name}" for name in ibdmchk.FILES)]
-    with replacing_together(folder, names) as new:
-        _write_files(subnet, options, to.site, new)
-    check = in_folder(CHECK_IT, folder / CHECKS) + ibdmchk.command(subnet)
-    if obstacle := ibdmchk.beyond_ibdmchk(design.fabric):
-        check = f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify."
-    if not is_static:
-        return [
-            "Its lanes change along a route, which only a plug-in can set up, so no opensm.conf is "
-            "written. Deploy it with optnet plugin --routing; these tables alone can deadlock.",
-            check,
-        ]
-    return [
-        *advice.dangers(subnet, to.site, spare_level),
-        in_folder(LOAD_IT, folder) + f"opensm -F {CONFIGURATION}",
-        check,
-        *advice.conditions(design, subnet, to.site),
-        *settings.replaced_settings(options, to.site),
-    ]
-
-
-def in_folder(heading: str, folder: Path) -> str:
-    """The start of a line of advice, up to its command."""
-    return f"{heading}: cd {shlex.quote(str(folder))} && "
+    advice.check_subnet(subnet, to.site, spare_level)
+    return subnet
 
 
 def check_deployable(design: RoutedFabric, to: Deployment) -> None:
     rule = design.routing.lane_rule
     list_lids(design.fabric)
     if fault := design.fault():
-        raise InputError(f"nothing is exported from a routing with this fault: {fault}.")
+        raise UnsafeError(f"a routing with this fault is not exported: {fault}.")
     if rule.lane_count > MAX_DATA_LANES or len(rule.turn_lanes) > SERVICE_LEVELS:
         raise InputError(
             f"this routing needs {rule.lane_count} lanes and {len(rule.turn_lanes)} SLs, and "
@@ -113,6 +137,8 @@ def check_deployable(design: RoutedFabric, to: Deployment) -> None:
                 f"this routing needs {rule.lane_count} lanes, and {source} allows {lanes}. "
                 f"Route with --lanes {lanes}."
             )
+    if not to.one_way:
+        advice.check_replies(design)
 
 
 def _fit(design: RoutedFabric, to: Deployment) -> tuple[SubnetRouting, int | None]:
@@ -120,7 +146,8 @@ def _fit(design: RoutedFabric, to: Deployment) -> tuple[SubnetRouting, int | Non
     fabric, rule = design.fabric, design.routing.lane_rule
     limit = to.lane_limit(fabric)
     port_lanes = limit[0] if limit else max(USUAL_DATA_LANES, rule.lane_count, to.lanes or 0)
-    if not fabric.narrowest_channel() and rule.lane_count > USUAL_DATA_LANES:
+    needed = rule.lane_count + (0 if to.site.lines else EXTRA_LANES)
+    if not fabric.narrowest_channel() and needed > USUAL_DATA_LANES:
         port_lanes = to.site.most_lanes
     lanes = min(port_lanes, to.lanes or port_lanes)
     managers = tuple(find_port(fabric, name, "--manager") for name in to.managers)
@@ -145,6 +172,7 @@ def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, 
         return
     with (new / TABLES_BY_GUID).open("wb") as tables:
         write_lfts(fabric, ports, tables, by_guid=True)
+    (new / CONFIGURATION).touch(site.permissions)  # the site's lines may hold its keys
     (new / CONFIGURATION).write_text(settings.configuration(options, site), "utf-8")
     (new / HOP_WEIGHTS).write_text(settings.hop_weights(subnet))
     if "partition_config_file" in options:

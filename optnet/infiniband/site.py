@@ -41,6 +41,7 @@ class Site:
     policy: Policy | None = None
     partitions: list[Partition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    permissions: int = 0o666  # of its opensm.conf
 
     @property
     def uses_qos(self) -> bool:
@@ -103,6 +104,7 @@ def read_site(path: Path) -> Site:
         read_policy(policy) if policy else None,
         _read_partitions(partitions) if partitions else [],
         notes,
+        path.stat().st_mode & 0o666 | 0o600,
     )
 
 

@@ -93,7 +93,7 @@ class Engine:
         with self._passing_over(str(offer), lanes):
             design = load_design(path.parent)
             design = design.on_fabric(fabric) or design
-            check_deployable(design, Deployment(lanes))
+            check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             for reference in fitted(design, lanes):
                 if (carried := Carried(reference, fabric)).new_share > MOST_NEW_SHARE:
                     raise InputError("it was made for another fabric.")
@@ -104,7 +104,7 @@ class Engine:
     def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
         with self._passing_over(routing, lanes):
             design = route_with(fabric, routing)
-            check_deployable(design, Deployment(lanes))
+            check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             yield from (
                 Candidate(f"routed by {routing}", one, one) for one in fitted(design, lanes)
             )

@@ -2,38 +2,44 @@
 
 import os
 import shlex
-import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
 from optnet.compile_cache import cache_root
-from optnet.designs.archive import save_design
+from optnet.designs.archive import BEST, save_design
 from optnet.errors import InputError
-from optnet.files.writing import cannot_write, replacing
+from optnet.files.writing import cannot_write
 from optnet.infiniband import settings
 from optnet.infiniband.settings import CONFIGURATION, PARTITIONS
 from optnet.infiniband.site import Site
 from optnet.live.compiling import FALLBACK, compile_library
 from optnet.live.options import (
+    CURRENT,
+    FOUND,
     LIBRARY,
     LOG,
     NEXT,
     OPTIONS,
     PROGRAM,
-    STATE,
+    ROUTINGS_FILE,
     EngineOptions,
     read_options,
 )
 from optnet.live.request import PluginRequest, check_site, engine_options
 from optnet.routing.tables import SERVICE_LEVELS
+from optnet.store.file_list import Origin
+from optnet.store.folders import HIDDEN, OutputFolder
 
 START_SECONDS = 15  # in the timeout, for the engine to start in
 _PYTHONS_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "LANG")
 
 
-def install(request: PluginRequest, folder: Path) -> tuple[EngineOptions, list[str]]:
+def install(
+    request: PluginRequest, folder: Path, inputs: Collection[Path] = ()
+) -> tuple[EngineOptions, list[str]]:
     """Return the engine's options, and notes on the site's settings."""
     folder, site = folder.resolve(), request.site
     options, design = engine_options(request)
@@ -50,24 +56,26 @@ def install(request: PluginRequest, folder: Path) -> tuple[EngineOptions, list[s
     }
     if options.multicast_level:
         files[PARTITIONS] = settings.partitions(options.multicast_level).encode()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o700)
-        if not _routes_alike(folder, options):
-            shutil.rmtree(folder / STATE, ignore_errors=True)
-        if design:
-            save_design(design, folder / NEXT)
+    out, is_alike = OutputFolder(folder, "plugin", inputs), _routes_alike(folder, options)
+    with out.claimed(), out.writing([PARTITIONS]) as draft:
+        draft.is_one_step = True
+        if design and Path(str(request.routing)).resolve() != folder / NEXT:
+            save_design(design, draft / NEXT)
         for name, content in files.items():
-            with replacing(folder / name, "wb") as file:
-                file.write(content)
-                os.fchmod(file.fileno(), 0o700 if name == PROGRAM else 0o600)
+            (draft / name).touch(0o700 if name == PROGRAM else 0o600)
+            (draft / name).write_bytes(content)
+    try:
+        folder.chmod(0o700)
+        for stale in () if is_alike else (ROUTINGS_FILE, CURRENT / BEST, FOUND / BEST):
+            (folder / stale).unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from None
     return options, settings.replaced_settings(ours, site)
 
 
 def _check_folder(folder: Path) -> None:
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / LIBRARY).exists():
+    has_files = folder.is_dir() and any(path.name != HIDDEN for path in folder.iterdir())
+    if has_files and OutputFolder(folder).origin(OPTIONS) in (Origin.ABSENT, Origin.FOREIGN):
         raise InputError(f"{folder}: holds other files. Give a new folder, which becomes private.")
 
 
@@ -77,7 +85,7 @@ def _routes_alike(folder: Path, new: EngineOptions) -> bool:
         old = read_options(folder)
     except (OSError, ValueError):
         return False
-    return (old.lanes, old.routing) == (new.lanes, new.routing)
+    return (old.lanes, old.routing, old.one_way) == (new.lanes, new.routing, new.one_way)
 
 
 def _settings(options: EngineOptions, site: Site, folder: Path) -> settings.Settings:

@@ -10,6 +10,7 @@ FABRIC = "fabric.topo"  # as of the last sweep
 NEXT = "next"  # a run folder that the administrator offers
 STATE = "state"
 CURRENT, FOUND, SEARCH = Path(STATE, "current"), Path(STATE, "found"), Path(STATE, "search")
+ROUTINGS_FILE = Path(STATE, "routings.npz")
 
 
 class EngineOptions(Table):
@@ -20,6 +21,7 @@ class EngineOptions(Table):
     settle_seconds: float = 0  # without a change of cables, before such a search starts
     allocations: str | None = None
     multicast_level: int = 0
+    one_way: bool = False  # the hosts' software never replies on the SL of the request
 
     def lanes_on(self, fabric: Fabric) -> int:
         narrowest = fabric.narrowest_channel()

@@ -6,14 +6,16 @@ from pathlib import Path
 from optnet.designs.adaptive import routing_name
 from optnet.designs.archive import load_design
 from optnet.designs.design import Design
-from optnet.designs.routings import ROUTINGS, TABLE_ROUTINGS
+from optnet.designs.routings import ROUTINGS, TABLE_ROUTINGS, route_with
 from optnet.errors import InputError, located, suggest
+from optnet.infiniband.advice import check_replies
 from optnet.infiniband.export import Deployment, check_deployable
 from optnet.infiniband.site import Site
 from optnet.live.options import (
     EngineOptions,
 )
 from optnet.live.repairs import fitted
+from optnet.loading import load_fabric
 from optnet.network.options import Spec
 from optnet.quantities import counted
 from optnet.routing.dragonfly.schemes import SCHEMES
@@ -21,6 +23,7 @@ from optnet.routing.tables import USUAL_DATA_LANES
 
 LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
 LONG_SECONDS = 60
+SMALL_DRAGONFLY = "dragonfly:a=4,h=2,p=2"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class PluginRequest:
     timeout: float | None
     site: Site
     headers: Path
+    one_way: bool = False
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
@@ -47,10 +51,10 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
     lanes = request.lanes or (USUAL_DATA_LANES if routing else 1)
     with located("--routing"):
         if routing and routing_name(routing) in ROUTINGS:
-            _check_name(routing, lanes)
+            _check_name(routing, lanes, request.one_way)
         elif routing and Path(routing).is_dir():
             design, routing = load_design(routing), None
-            lanes, level = _room_for(design, request.lanes, bool(request.site.partitions))
+            lanes, level = _room_for(design, request)
         elif routing and Path(routing).is_file():
             routing = str(Path(routing).resolve())
         elif routing:
@@ -66,22 +70,26 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
         multicast_level=level,
+        one_way=request.one_way,
     ), design
 
 
-def _check_name(routing: str, lanes: int) -> None:
+def _check_name(routing: str, lanes: int, one_way: bool) -> None:
     if (name := routing_name(routing)) not in LIVE_ROUTINGS:
         raise InputError(f"{name} cannot run in OpenSM. Choose from: {', '.join(LIVE_ROUTINGS)}.")
     usual = SCHEMES[name].lane_count if name in SCHEMES else 1
     if (needed := Spec(routing, TABLE_ROUTINGS, "routing").integer("lanes", usual)) > lanes:
         raise InputError(f"{routing} needs {needed} lanes. Give --lanes {needed}, or more.")
+    if name in SCHEMES and not one_way:  # the fabric is not known yet, and any dragonfly shows it
+        check_replies(route_with(load_fabric(SMALL_DRAGONFLY), routing))
 
 
-def _room_for(design: Design, lanes: int | None, has_partitions: bool) -> tuple[int, int]:
+def _room_for(design: Design, request: PluginRequest) -> tuple[int, int]:
     """The lanes to allow, and the SL for multicast that leaves the design its own."""
+    lanes, has_partitions = request.lanes, bool(request.site.partitions)
     if design.adapts:
         raise InputError("an adaptive routing cannot run in OpenSM. Give one with tables.")
-    check_deployable(design, Deployment(lanes))
+    check_deployable(design, Deployment(lanes, one_way=request.one_way))
     most = lanes or max(USUAL_DATA_LANES, design.routing.lane_rule.lane_count)
     for subnet in fitted(design, most):
         is_plain = subnet.lane_count == 1

@@ -9,7 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.infiniband.net_file import write_net_file
@@ -95,6 +95,8 @@ def long_search(folder: Path, options: EngineOptions) -> int:
         if not (result.design and result.best and any(fitted(result.design, lanes))):
             continue
         goal = result.ranked_by[0]
+        if result.is_in_use:
+            break
         before, after = result.baselines[current].objectives[goal], result.best.objectives[goal]
         logging.info("the long search found %s %.4g, against %.4g in use", goal, after, before)
         if after > before * (1 - LEAST_GAIN):

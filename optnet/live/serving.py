@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from optnet.designs.archive import BEST
 from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.live import protocol
@@ -72,6 +73,6 @@ class Server:
                 jobs = hashlib.sha256(Path(self.options.allocations).read_bytes()).digest()
                 if jobs != self._jobs_seen:
                     self._jobs_seen, self._search_due = jobs, 0
-        can_start = self._has_routed and (self.folder / CURRENT).exists()
+        can_start = self._has_routed and (self.folder / CURRENT / BEST).exists()
         if self.options.long_seconds and can_start and self._search_due <= time.monotonic():
             self._search_due, self._search = math.inf, start_long_search(self.folder)

@@ -1,21 +1,17 @@
 """What the engine remembers, so that a restart changes no table."""
 
-import json
 import logging
-import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from optnet.designs.records import Record, fabric_of, fabric_record
-from optnet.files.writing import replacing
-from optnet.live.options import STATE
+from optnet.designs.records import fabric_of, fabric_record
+from optnet.errors import InputError
+from optnet.live.options import ROUTINGS_FILE
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.tables import LaneRule, Routing
+from optnet.store.documents import Record, decoding, read_archive, write_archive
 
-_FILE = Path(STATE, "routings.npz")
 _ROUTINGS = ("reference", "last")
 
 
@@ -26,30 +22,31 @@ class State:
     taken: dict[str, str] = field(default_factory=dict)  # the digests of the routings offered
 
     def save(self, folder: Path) -> None:
-        header: dict[str, object] = {"taken": self.taken}
+        header: dict[str, Any] = {"taken": self.taken}
         arrays: dict[str, Any] = {}
         for name in _ROUTINGS:
             if subnet := getattr(self, name):
                 header[name], own = _record(subnet)
                 arrays |= {f"{name}.{key}": array for key, array in own.items()}
-        with replacing(folder / _FILE, "wb") as file:
-            np.savez(file, header=json.dumps(header).encode(), **arrays)
+        write_archive(folder / ROUTINGS_FILE, Record(header, arrays))
 
     @staticmethod
     def load(folder: Path) -> "State":
-        if not (folder / _FILE).exists():
+        if not (folder / ROUTINGS_FILE).exists():
             return State()
         try:
-            with np.load(folder / _FILE) as archive:
-                header = json.loads(archive["header"].item())
+            with decoding(folder / ROUTINGS_FILE):
+                header, stored = read_archive(folder / ROUTINGS_FILE)
                 state = State(taken=header["taken"])
                 for name in header.keys() & _ROUTINGS:
-                    keys = [key for key in archive if key.startswith(name)]
-                    arrays = {key.partition(".")[2]: archive[key] for key in keys}
+                    keys = [key for key in stored if key.startswith(name)]
+                    arrays = {key.partition(".")[2]: stored[key] for key in keys}
                     setattr(state, name, _subnet(Record(header[name], arrays)))
             return state
-        except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
-            logging.warning("%s cannot be read, so the fabric is routed afresh", folder / _FILE)
+        except InputError:
+            logging.warning(
+                "%s cannot be read, so the fabric is routed afresh", folder / ROUTINGS_FILE
+            )
             return State()
 
 

@@ -30,6 +30,8 @@ def _route_and_repair(spec: str, routing: str | None) -> None:
     whole = load_fabric(spec)
     with tempfile.TemporaryDirectory() as name:
         for step, links in enumerate([whole.links[1:], whole.links, whole.links[:-1]]):
-            options = EngineOptions(lanes=4, routing=None if step else routing, seconds=0.1)
+            options = EngineOptions(
+                lanes=4, routing=None if step else routing, seconds=0.1, one_way=True
+            )
             sweep = protocol.Sweep(whole.with_links(np.array(links)), 0)
             protocol.answer(Engine(Path(name), options).route(sweep).subnet, 0, "")

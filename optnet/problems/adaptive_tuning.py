@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,12 @@ from optnet.arrays import whole_numbers
 from optnet.designs.adaptive import AdaptiveDesign, adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
 from optnet.errors import InputError, located, suggest
+from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.dragonfly.intact import intact_dragonfly
 from optnet.searches.space import Genome, Model
 from optnet.simulator.adaptive.registry import ADAPTIVE, find_adaptive
+from optnet.store.folders import Draft
 
 
 class TuningOptions(TrafficOptions):
@@ -61,6 +62,9 @@ class AdaptiveTuning(Problem):
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         return {"defaults": self._design}
 
+    def admits(self, design: Design) -> bool:
+        return isinstance(design, AdaptiveDesign) and design.name == self.name
+
     def starts(self) -> list[Genome]:
         return [self._genome(0 * self.sizes)]
 
@@ -93,11 +97,12 @@ class AdaptiveTuning(Problem):
 
         return Model(cp, [pick for row in picks for pick in row], read)
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        values = self.decode(genome).parameters
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        assert isinstance(design, AdaptiveDesign)
+        values = design.parameters
         changed = [f"{k}={v}" for k, v in values.items() if v != self.parameters[k].default]
         spec = f"{self.name}:{','.join(changed)}" if changed else self.name
-        return [f"Use it as: --routing {spec}"]
+        return [Remark(text=f"Use it as: --routing {spec}")]
 
     def _design(self, **changed: Any) -> AdaptiveDesign:
         return adaptive_design(self.fabric, self.name, {**self.given, **changed})

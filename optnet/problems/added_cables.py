@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, combinations_with_replacement
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,14 @@ from optnet.files.writing import write_csv
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
+from optnet.problems import outputs
+from optnet.problems.outputs import Output
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.quantities import counted
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.local.walking import cabled_ports
 from optnet.searches.space import Genome
+from optnet.store.folders import Draft
 
 ADDED = "added.csv"
 MAX_SWITCHES = 2048
@@ -42,6 +44,7 @@ class AddedCables(Problem):
     Options = CableOptions
     default_objectives = ("max-load", "stretch")
     figures = ("lanes", "max-load", "stretch")
+    output_files = (ADDED,)
 
     def __init__(self, options: CableOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
@@ -155,12 +158,14 @@ class AddedCables(Problem):
         )
         return filter(self._fits, every)
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         names = self.fabric.switch_names
-        rows = [(names[a], at, names[b], to) for a, at, b, to in self.cables_of(genome).tolist()]
+        before = set(map(tuple, self.fabric.links.tolist()))
+        added = (link for link in design.fabric.links.tolist() if tuple(link) not in before)
+        rows = [(names[a], at, names[b], to) for a, at, b, to in added]
         if rows:
-            write_csv(folder / ADDED, ("switch", "port", "to", "to_port"), rows)
-        return ["Add {} port {} -> {} port {}".format(*row) for row in rows]
+            write_csv(draft / ADDED, ("switch", "port", "to", "to_port"), rows)
+        return [outputs.AddedCables(cables=rows)]
 
 
 def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:

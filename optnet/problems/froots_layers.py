@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import networkx as nx
@@ -14,11 +13,14 @@ from optnet.designs.froots import FrootsDesign, froots
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
+from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.froots import UNCOVERED, first_fit_leaves, layer_count
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome, Model, Step
+from optnet.store.folders import Draft
 
+LEAVES = "leaves.csv"
 MAX_SWITCHES = 2048
 LARGEST_MODEL = 6000  # channels x layers
 WORK_PER_STEP = 2e7  # channels looked at
@@ -29,6 +31,7 @@ class FrootsLayers(Problem):
     Options = TrafficOptions
     default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
+    output_files = (LEAVES,)
     can_improve = improves_in_threads = True
 
     def __init__(self, options: TrafficOptions, context: ProblemContext) -> None:
@@ -57,6 +60,9 @@ class FrootsLayers(Problem):
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         return {"froots": lambda: self.first_fit}
+
+    def admits(self, design: Design) -> bool:
+        return isinstance(design, FrootsDesign)
 
     def starts(self) -> list[Genome]:
         return [self.first_fit.leaf_layers.copy()]
@@ -113,10 +119,11 @@ class FrootsLayers(Problem):
 
         return Model(cp, [one for row in leaf for one in row], read, self._proves)
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        layers = ("" if layer == UNCOVERED else layer for layer in genome.tolist())
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        assert isinstance(design, FrootsDesign)
+        layers = ("" if layer == UNCOVERED else layer for layer in design.leaf_layers.tolist())
         write_csv(
-            folder / "leaves.csv",
+            draft / LEAVES,
             ("switch", "leaf_in_layer"),
             zip(self.fabric.switch_names, layers, strict=True),
         )
@@ -124,7 +131,11 @@ class FrootsLayers(Problem):
         uncovered = (
             f"Not covered, since their loss splits the fabric ({len(names)}): {', '.join(names)}"
         )
-        return [uncovered if names else "Every switch is a leaf in some layer: see leaves.csv."]
+        return [
+            Remark(
+                text=uncovered if names else f"Every switch is a leaf in some layer: see {LEAVES}."
+            )
+        ]
 
     def _in_order(self, turns: Any) -> Genome:
         return first_fit_leaves(self.fabric.channels, np.argsort(turns, kind="stable"))

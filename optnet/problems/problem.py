@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,9 @@ from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.network.traffic.workload import Workload
+from optnet.problems.outputs import Output
 from optnet.searches.space import Genome, Space
+from optnet.store.folders import Draft
 from optnet.validation import Table
 
 
@@ -64,15 +66,23 @@ class ProblemContext:
         return min((int(limit) for limit in limits if 1 <= limit < math.inf), default=None)
 
 
+class StandIn(NamedTuple):
+    design: Design
+    reason: str
+
+
 class Problem(Space):
     Options: ClassVar[type[ProblemOptions]] = ProblemOptions
     default_objectives: ClassVar[tuple[str, ...]] = ("max-load",)
+    tolerates_loop = False  # in a routing that it was given, and does not change
     figures: tuple[str, ...] = ()  # cheap objectives that every result shows
 
     improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
 
     demand: Array | None = None  # weights for max-load, where the campaign names no traffic
     is_infeasible = False  # proven: no design meets the limits
+    baselines_compete = True  # else its own are only shown, and never become the result
+    output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input; leave slow work to `prepare`."""
@@ -114,8 +124,24 @@ class Problem(Space):
         """How far a design is outside the problem's limits; 0 within them."""
         return 0.0
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        """Write the files that put the best design to use, and return what to tell the user."""
+    def admits(self, design: Design) -> bool:
+        """Whether a baseline keeps the problem's limits, and so may become the result."""
+        return not self.excess(design)
+
+    def genome_of(self, design: Design) -> Genome | None:
+        """That of an admitted baseline, or of a design near it, for the search to start from."""
+        return None
+
+    def stand_in(self, best: Design, baselines: Mapping[str, Design]) -> StandIn | None:
+        """What to hand out in place of the search's best design, if that cannot be used."""
+        return None
+
+    def given_loops(self) -> dict[str, Design]:
+        """The routings that it was given, by name, as far as they can deadlock."""
+        return {}
+
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        """Write the files that put the result to use. A baseline that won has no genome."""
         return []
 
     def notes(self) -> list[str]:

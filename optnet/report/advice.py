@@ -1,36 +1,65 @@
-"""A run's advice names its files, and its folder may have been renamed or moved since."""
+"""What a finished run may still say of its export. A claim covers the files as they are now."""
 
-import re
 import shlex
 from pathlib import Path
 
-from optnet.campaign.store.folder import RESULT, read_json
-from optnet.files.text import read_text
-from optnet.infiniband.export import CHECK_IT, CHECKS, EXPORTED_FILES, LOAD_IT, in_folder
-from optnet.infiniband.settings import CONFIGURATION
+from optnet.campaign.run_folder.result import CampaignResult
+from optnet.designs.archive import BEST
+from optnet.infiniband.advice import Export
+from optnet.infiniband.export import FOR_OPENSM, TABLES, digest_of_export, folders_named_in
+from optnet.infiniband.settings import CONFIGURATION, PARTITIONS, POLICY
+from optnet.problems.outputs import sentences
+from optnet.store.file_list import Origin
+from optnet.store.folders import OutputFolder
+
+_FAULTS = {
+    Origin.ABSENT: "is missing",
+    Origin.CHANGED: "has changed since optnet wrote it",
+    Origin.FOREIGN: "may have changed since optnet wrote it",
+}
 
 
-def advice_for(now: Path) -> list[str]:
-    stored = read_json(now / RESULT, "outputs", "folder")
-    text, was, here = "\n".join(stored["outputs"]), Path(stored["folder"]), now.resolve()
-    for start, folder in ((LOAD_IT, here), (CHECK_IT, here / CHECKS)):
-        command = in_folder(start, folder).replace("\\", "\\\\")
-        text = re.sub(rf"(?m)^{start}: cd .* && ", command, text)
-    for file in now.iterdir():
-        old = re.escape(shlex.quote(str(was / file.name)))
-        new = shlex.quote(str(file)).replace("\\", "\\\\")
-        text = re.sub(rf"(?<![^\s=]){old}(?!\S)", new, text)
-    return [*_stale_settings(here), *text.splitlines()]
+def advice_for(result: CampaignResult) -> list[str]:
+    folder, export = result.folder, result.fact(Export)
+    if export is None or result.is_in_use:
+        return sentences(result.facts, folder, result.is_in_use)
+    others = sentences((one for one in result.facts if one is not export), folder)
+    if doubt := doubt_about_export(result):
+        return [doubt, *others]
+    if export.digest not in ("", digest_of_export(folder)):
+        return ["The files were exported anew since this run: see what that printed.", *others]
+    moved = f"First correct {CONFIGURATION}: it names files in another folder than its own."
+    return [*[moved] * bool(folders_named_in(folder)), *sentences(result.facts, folder)]
 
 
-def _stale_settings(folder: Path) -> list[str]:
-    if not (folder / CONFIGURATION).is_file():
-        return []
-    for named in map(Path, re.findall(r"(?m)^\w+_file (/.*)", read_text(folder / CONFIGURATION))):
-        is_ours = named.name in EXPORTED_FILES and (folder / named.name).is_file()
-        if is_ours and named.parent.resolve() != folder:
-            return [
-                f"First correct {CONFIGURATION}: it names files in {named.parent}, but they are "
-                f"now in {folder}."
-            ]
-    return []
+def doubt_about_export(result: CampaignResult) -> str:
+    """Why nothing is claimed for its files for OpenSM, if it has any; else nothing."""
+    folder, export = result.folder, result.fact(Export)
+    if export is None:
+        return ""
+    again = shlex.join(["optnet", "export", str(folder), "--out", "ANOTHER"])
+    mend = f"Check them with optnet verify, or write them anew: {again}"
+    if export.hazard and not OutputFolder(folder).has_written(TABLES):
+        return f"Do not load these files. {export.hazard} {mend}"
+    if name := _changed_file(folder, export):
+        return f"Do not load these files: {name}, so nothing here covers them. {mend}"
+    for named in filter(Path.is_dir, folders_named_in(folder)):
+        if digest_of_export(named) != digest_of_export(folder):
+            return f"Do not load these files: {CONFIGURATION} names other files than them. {mend}"
+    return ""
+
+
+def is_design_replaced(folder: Path) -> bool:
+    return OutputFolder(folder).origin(BEST) in (Origin.CHANGED, Origin.FOREIGN)
+
+
+def _changed_file(folder: Path, export: Export) -> str:
+    if export.digest == digest_of_export(folder):
+        return ""
+    out = OutputFolder(folder)
+    needed = FOR_OPENSM if export.is_static else (TABLES, POLICY)
+    for name in needed:
+        origin = out.origin(name)
+        if origin is not Origin.OURS and (name != PARTITIONS or out.listed([name])):
+            return f"{name} {_FAULTS[origin]}"
+    return ""

@@ -10,11 +10,14 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.compiled import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
-from optnet.quantities import number
 from optnet.report.figure_files import drawing, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import STUDY, Study, Table, sources_of
+from optnet.report.study import STUDY, Study, Table, results_of
+from optnet.store.folders import Draft
 from optnet.workflows.compare import CONTROL, Comparison
+
+FIGURES, DATA = ("convergence.svg",), ("convergence.csv", "runs.csv", "summary.csv")
+COMPARISON_FILES = (STUDY, *FIGURES, *DATA)
 
 
 def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
@@ -34,10 +37,10 @@ def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
     }
 
 
-def write_comparison(comparison: Comparison, source: CampaignSource, folder: Path) -> Table:
+def write_comparison(comparison: Comparison, source: CampaignSource, draft: Draft) -> Table:
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
-    _write_tables(comparison, summaries, folder)
-    _write_curves(comparison, folder)
+    _write_tables(comparison, summaries, draft.path)
+    _write_curves(comparison, draft.path)
     seeds = len(comparison.trials[CONTROL])
     flags = ["--drivers", ",".join(summaries), "--seeds", str(seeds)]
     runs = [trial.result.folder for trials in comparison.trials.values() for trial in trials]
@@ -46,21 +49,21 @@ def write_comparison(comparison: Comparison, source: CampaignSource, folder: Pat
         [
             [
                 driver,
-                number(row["mean"], row["interval"]),
-                number(row["gain"], row["gain_interval"]),
+                (row["mean"], row["interval"]),
+                (row["gain"], row["gain_interval"]),
                 f"{row['found']} of {seeds}",
-                f"{row['evaluations']:.0f}",
-                f"{row['seconds']:.1f}",
+                round(row["evaluations"]),
+                row["seconds"],
             ]
             for driver, row in summaries.items()
         ],
         "Means over the seeds, with 95% intervals.",
     )
     steps = steps_of_study(
-        shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, folder, runs
+        shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, draft.destination, runs
     )
-    study = Study(f"Drivers on {source.table('problem').get('fabric')}", [table], steps)
-    study.save(folder / STUDY, sources_of(source, steps, runs))
+    title = f"Drivers on {source.table('problem').get('fabric')}"
+    Study(title, [table], steps, figures=FIGURES, data=DATA).save(draft, results_of(runs))
     return table
 
 

@@ -57,9 +57,16 @@ def draw_fabric(
         figure.colorbar(lines, location="bottom", shrink=0.7, aspect=35, pad=0.02, label=unit)
 
 
+def switch_labels(fabric: Fabric) -> list[str]:
+    """As they are drawn; numbers, where there are too many for that."""
+    if fabric.switch_count <= MOST_NAMED:
+        return short_names(fabric.switch_names)
+    return list(map(str, range(fabric.switch_count)))
+
+
 def _name_switches(axes: "Axes", fabric: Fabric, places: Array) -> None:
     """Names stand upright where a row is too crowded for them."""
-    names = short_names(fabric.switch_names)
+    names = switch_labels(fabric)
     for name, place in zip(names, places, strict=True):
         row = (places[:, 1] == place[1]).sum()
         is_crowded = row * (max(map(len, names)) + 1) > LETTERS_ACROSS

@@ -15,7 +15,7 @@ from optnet.evaluators.sweeps import peak_throughput, sweep
 from optnet.files.writing import write_csv
 from optnet.report.bars import plot_bars
 from optnet.report.curves import plot_latency
-from optnet.report.fabric_map import draw_fabric, plot_load_profiles
+from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
 from optnet.report.lane_matrix import draw_lanes, lane_rows
 from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
@@ -29,6 +29,10 @@ from optnet.simulator.point import Point
 MOST_SIMULATED_HOSTS = 4096
 MOST_DRAWN_SWITCHES = 4096
 SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
+FIGURE_NAMES = (
+    *("convergence", "front", "placement", "node", "lanes"),
+    *("job-slowdowns", "collectives", "fabric", "loads", "latency"),
+)
 PAIRS = "host pairs on the link"
 
 
@@ -40,8 +44,9 @@ class ReportFigure(NamedTuple):
 
 
 class ReportFigures:
-    def __init__(self, run: StoredRun, folder: Path, jobs: int) -> None:
-        self.run, self.folder, self.jobs = run, folder, jobs
+    def __init__(self, run: StoredRun, folder: Path, jobs: int, names_all: bool) -> None:
+        """Unless it `names_all` hosts and switches, the data has only the names that are drawn."""
+        self.run, self.folder, self.jobs, self._names_all = run, folder, jobs, names_all
         self._traffic = RunTraffic(run)
         self._seed = run.campaign.tables["seed"] + 1
 
@@ -133,7 +138,8 @@ class ReportFigures:
 
     @cached_property
     def _designs(self) -> dict[str, Design]:
-        return {"optnet": self._design, **self.run.rivals}
+        won = self.run.result.winning_baseline if self.run.result else None
+        return {won or "optnet": self._design} | self.run.rivals
 
     def _convergence(self, path: Path) -> str:
         plot_convergence(self.run, path)
@@ -161,7 +167,7 @@ class ReportFigures:
     def _lanes(self, path: Path) -> str:
         draw_lanes(self._design, path)
         header = "source", "destination", "part", "lane"
-        write_csv(path.with_suffix(".csv"), header, lane_rows(self._design))
+        write_csv(path.with_suffix(".csv"), header, lane_rows(self._design, self._names_all))
         if self._design.routing.lane_rule.is_end_to_end:
             return "A pair keeps its lane from end to end. White: hosts of one switch."
         return "White: no such hop, or any lane."
@@ -171,7 +177,7 @@ class ReportFigures:
         if not len(fabric.links) or fabric.switch_count > MOST_DRAWN_SWITCHES:
             raise InputError(f"only fabrics of 2 to {MOST_DRAWN_SWITCHES:,} switches are.")
         if design.adapts:
-            busy = self._curves["optnet"][-2]
+            busy = next(iter(self._curves.values()))[-2]
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
         else:
@@ -179,7 +185,7 @@ class ReportFigures:
         ringed = fabric.host_switch[design.placement] if isinstance(design, PlacedDesign) else ()
         draw_fabric(fabric, loads, unit, path, ringed)
         channels = fabric.channels
-        names = np.array(fabric.switch_names, object)
+        names = np.array(fabric.switch_names if self._names_all else switch_labels(fabric), object)
         rows = zip(
             names[channels.source], channels.port, names[channels.target], loads, strict=True
         )

@@ -1,49 +1,95 @@
-"""Fill a page's template. All that the page shows or offers is inside it, so it can be mailed."""
+"""Fill a page's template. The page holds what it shows, with the data of its figures. Anything
+more goes in only on request, and it names no folder of this machine."""
 
 import base64
 import gzip
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
+import tomli_w
+from markupsafe import Markup
 
+from optnet.errors import InputError, suggest
+from optnet.files.inputs import digest_of
 from optnet.files.writing import replacing
 from optnet.quantities import counted
-from optnet.report.reproduction import CAMPAIGN_FILE
+from optnet.report.reproduction import CAMPAIGN_FILE, Steps
+from optnet.report.short_paths import ShortPaths
 
+PAGE = "report.html"
 MOST_EMBEDDED_BYTES = 2**20  # of one file
+SOURCES, INPUTS, DESIGN = ATTACHMENTS = ("sources", "inputs", "design")
 
 
-def write_page(template: str, folder: Path, **values: Any) -> Path:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("optnet.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.globals.update(
-        campaign_file=CAMPAIGN_FILE,
-        counted=counted,
-        text_link=lambda text: _embedded(text.encode(), "text/plain"),
-        # As images, so that nothing inside a figure can act on the page.
-        picture=lambda name: _embedded((folder / name).read_bytes(), "image/svg+xml"),
-        data=lambda name: _download(folder / name),
-    )
-    page = environment.get_template(template).render(**values)
-    with replacing(path := folder / "report.html") as file:
-        file.write(page)
-    return path
+class Download(NamedTuple):
+    name: str
+    link: str  # empty if the file is too large even when compressed
 
 
-def _embedded(content: bytes, kind: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+class Page:
+    def __init__(self, folder: Path, steps: Steps, attached: Collection[str]) -> None:
+        for word in set(attached).difference(ATTACHMENTS):
+            raise InputError(f"--attach: there is no '{word}'. {suggest(word, ATTACHMENTS)}")
+        self.attached, self._steps = attached, steps
+        self.paths = ShortPaths(steps.folder, steps.inputs, [folder.resolve().parent])
+        self._campaign = tomli_w.dumps(self.paths.of(dict(steps.campaign)))
+        self._commands = list(map(self.paths.command, steps.commands))
+
+    def write(self, template: str, path: Path, **values: Any) -> None:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("optnet.report", "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            finalize=self._shown,
+        )
+        steps = self._steps
+        environment.globals.update(
+            counted=counted,
+            steps=steps,
+            attached=self.attached,
+            commands=self._commands,
+            campaign=self._campaign,
+            campaign_file=Download(CAMPAIGN_FILE, _link(self._campaign.encode(), "text/plain")),
+            digests={self._name(name): digest for name, digest in steps.inputs.items()},
+            attachments=self._attachments(),
+            # As images, so that nothing inside a figure can act on the page.
+            picture=lambda file: _link(self._read(file, self.paths.known), "image/svg+xml"),
+            data=lambda file: _download(file.name, self._read(file, self.paths.text)),
+            whole=lambda file: _download(file.name, file.read_bytes()),
+        )
+        with replacing(path) as file:
+            file.write(environment.get_template(template).render(**values))
+
+    def _shown(self, value: Any) -> Any:
+        is_text = isinstance(value, str | Path) and not isinstance(value, Markup)
+        return self.paths.text(str(value)) if is_text else value
+
+    def _read(self, path: Path, shortened: Any) -> bytes:
+        return shortened(path.read_bytes().decode()).encode()
+
+    def _name(self, input_name: str) -> str:
+        return self.paths.of(input_name)
+
+    def _attachments(self) -> list[Download]:
+        """One that has changed since is left out."""
+        return [
+            _download(self._name(name), path.read_bytes())
+            for name, digest in self._steps.inputs.items()
+            if (SOURCES if name.endswith(".py") else INPUTS) in self.attached
+            and digest_of(path := self._steps.folder / name) == digest
+        ]
 
 
-def _download(path: Path) -> tuple[str, str]:
-    """A file's name and its link, which is empty if the file is too large even when compressed."""
-    content = path.read_bytes()
+def _link(content: bytes, kind: str) -> Markup:
+    return Markup("data:{};base64,{}").format(kind, base64.b64encode(content).decode())
+
+
+def _download(name: str, content: bytes) -> Download:
     if len(content) <= MOST_EMBEDDED_BYTES:
-        return path.name, _embedded(content, "application/octet-stream")
+        return Download(name, _link(content, "application/octet-stream"))
     if len(content := gzip.compress(content, 6, mtime=0)) <= MOST_EMBEDDED_BYTES:
-        return f"{path.name}.gz", _embedded(content, "application/gzip")
-    return path.name, ""
+        return Download(f"{name}.gz", _link(content, "application/gzip"))
+    return Download(name, "")

@@ -12,9 +12,9 @@ from optnet.report.figure_files import drawing
 MOST_HOSTS = 400
 
 
-def lane_rows(design: Design) -> Iterator[tuple[str, str, str, int]]:
+def lane_rows(design: Design, by_name: bool) -> Iterator[tuple[object, object, str, int]]:
     """Source, destination, part of the route and lane, for the hosts that are drawn."""
-    names = design.fabric.host_names
+    names = design.fabric.host_names if by_name else range(design.fabric.host_count)
     for part, lanes in _lanes_by_part(design, np.arange(min(len(names), MOST_HOSTS))).items():
         yield from ((names[a], names[b], part, lanes[a, b]) for a, b in np.argwhere(lanes >= 0))
 

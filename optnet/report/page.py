@@ -1,24 +1,31 @@
 """The report of a campaign or a study: one HTML page that needs nothing else."""
 
 import shlex
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from optnet.designs.archive import BEST
+from optnet.files.inputs import digest_of
 from optnet.files.writing import write_csv
-from optnet.report.advice import advice_for
-from optnet.report.figures import ReportFigures
-from optnet.report.html import write_page
-from optnet.report.partitions import ALLOCATIONS, JOBS
+from optnet.report.figures import FIGURE_NAMES, ReportFigures
+from optnet.report.headline import headline_of
+from optnet.report.html import DESIGN, PAGE, Page
 from optnet.report.reproduction import steps_of_run
 from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
 from optnet.report.study import STUDY, load_study
-from optnet.report.units import unit_of
-from optnet.report.verdict import comparisons, safety_of
-from optnet.report.what_if import CSV_FILES, OF_A_RUN
+from optnet.report.verdict import Verdict
+from optnet.report.what_if import OF_A_RUN
+from optnet.store.file_list import Origin
+from optnet.store.folders import OutputFolder
 
 FILES = "report"
+TABLE = f"{FILES}/designs.csv"
+RUN_REPORT_FILES = (
+    PAGE,
+    TABLE,
+    *(f"{FILES}/{name}.{kind}" for name in FIGURE_NAMES for kind in ("svg", "csv")),
+)
 MOST_REASONS = 10
 USUAL_FIGURES = 7
 OPENSM_ENGINES = ("ftree", "lash", "minhop", "updown")
@@ -32,48 +39,72 @@ TITLES = {
     "ndt-ports": "The ports of a twin node",
     "rank-placement": "A placement of ranks",
 }
+Watch = Callable[[str, float], None]
 
 
-def write_report(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
-    return _study_page(folder) if (folder / STUDY).is_file() else _run_page(folder, jobs, watch)
+def write_report(folder: Path, jobs: int, watch: Watch, attached: Collection[str] = ()) -> Path:
+    if (folder / STUDY).is_file():
+        _write_study_page(folder, attached)
+    else:
+        _write_run_page(folder, jobs, watch, attached)
+    return folder / PAGE
 
 
-def _study_page(folder: Path) -> Path:
-    def named(*patterns: str) -> list[Path]:
-        return [one.relative_to(folder) for p in patterns for one in sorted(folder.glob(p))]
+def _write_study_page(folder: Path, attached: Collection[str]) -> None:
+    study, out = load_study(folder / STUDY), OutputFolder(folder, "report")
+    page, named = Page(folder, study.steps, attached), (*study.figures, *study.data)
+    left_out = [
+        f"{name} has changed or gone since the study, so it is left out."
+        for name in named
+        if not _ours(out, [name])
+    ]
+    with out.claimed(ours=[PAGE]), out.writing() as draft:
+        page.write(
+            "study.html",
+            draft / PAGE,
+            study=study._replace(warnings=(*study.warnings, *left_out)),
+            folder=folder,
+            figures=_ours(out, study.figures),
+            files=_ours(out, [*study.data, *(study.details if DESIGN in attached else ())]),
+            details={name: digest_of(folder / name) for name in _ours(out, study.details)},
+        )
 
-    tables = named("*.csv") + sorted(named(f"*/{JOBS}", f"*/{ALLOCATIONS}"))
-    study = load_study(folder / STUDY)
-    return write_page("study.html", folder, study=study, figures=named("*.svg"), tables=tables)
 
-
-def _run_page(folder: Path, jobs: int, watch: Callable[[str, float], None]) -> Path:
+def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[str]) -> None:
     run, figures = StoredRun(folder), []
-    _write_table(run.table, folder / FILES / "designs.csv")
-    for figure in ReportFigures(run, folder / FILES, jobs):
-        figures.append(figure)
-        watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
-    problem = run.campaign.tables["problem"]
-    return write_page(
-        "page.html",
-        folder,
-        run=run,
-        tables=run.campaign.tables,
-        status=describe_status(run.result) if run.result else "",
-        figures=figures,
-        title=f"{TITLES.get(problem['kind'], problem['kind'])} for {problem['fabric']}",
-        changed=run.changed_inputs,
-        what_if=load_study(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None,
-        losses=[name for name in CSV_FILES.values() if (folder / name).is_file()],
-        safety=safety_of(run),
-        advice=advice_for(folder) if run.result else [],
-        comparisons=comparisons(run),
-        imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
-        unit=partial(unit_of, tables=run.campaign.tables),
-        reasons=run.reasons.most_common(MOST_REASONS),
-        resume=shlex.join(["optnet", "resume", str(folder)]),
-        steps=steps_of_run(run.campaign),
-    )
+    page = Page(folder, steps_of_run(run.campaign), attached)
+    out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
+    verdict, problem = Verdict(run), run.campaign.tables["problem"]
+    run.rename_baselines(page.paths.of)
+    what_if = load_study(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
+    with out.claimed(ours=RUN_REPORT_FILES), out.writing(RUN_REPORT_FILES) as draft:
+        _write_table(run.table, draft / TABLE)
+        for figure in ReportFigures(run, draft / FILES, jobs, DESIGN in attached):
+            figures.append(figure)
+            watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
+        page.write(
+            "page.html",
+            draft / PAGE,
+            run=run,
+            files=draft / FILES,
+            status=describe_status(run.result) if run.result else "",
+            figures=figures,
+            title=f"{TITLES.get(problem['kind'], problem['kind'])} for {problem['fabric']}",
+            headline=headline_of(run.result) if run.result and not verdict.withdrawal else [],
+            verdict=verdict,
+            what_if=what_if,
+            losses=_ours(out, what_if.details) if what_if and DESIGN in attached else [],
+            imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
+            unit=run.unit_of,
+            reasons=run.reasons.most_common(MOST_REASONS),
+            resume=shlex.join(["optnet", "resume", folder.resolve().name]),
+            command=page.paths.command(run.campaign.command),
+            design_digest=digest_of(folder / BEST),
+        )
+
+
+def _ours(out: OutputFolder, names: Iterable[str]) -> list[str]:
+    return [name for name in names if out.origin(name) is Origin.OURS]
 
 
 def _write_table(table: ResultTable, path: Path) -> None:

@@ -1,24 +1,46 @@
 """What a replay of jobs leaves: a picture of its partitions, and its tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from optnet.arrays import occurrence
-from optnet.designs.archive import save_design
+from optnet.designs.archive import BEST, save_design
 from optnet.files.writing import write_csv
-from optnet.quantities import counted, number
+from optnet.quantities import counted
 from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.figure_files import drawing
 from optnet.report.reproduction import Steps
-from optnet.report.study import Study, Table
+from optnet.report.study import STUDY, Study, Table
+from optnet.store.folders import Draft
 from optnet.workflows.allocate.replay import Replay, State
 
 IDLE, SHARED = "0.85", "black"
 JOBS, ALLOCATIONS = "jobs.csv", "allocations.csv"
+FIGURE, DATA = "partitions.svg", "partitions.csv"
 HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
+
+
+def replay_files(methods: Iterable[str]) -> list[str]:
+    each = (f"{method}/{name}" for method in methods for name in (JOBS, ALLOCATIONS, BEST))
+    return [STUDY, FIGURE, DATA, *each]
+
+
+def write_replays(study: Study, replays: Mapping[str, Replay], draft: Draft) -> None:
+    states = {method: replay.typical for method, replay in replays.items()}
+    for method, replay in replays.items():
+        _write_replay(replay, draft / method)
+    draw_partitions(states, draft / FIGURE)
+    drawn = (
+        (method, place, host)
+        for method, state in states.items()
+        for place, one in enumerate(state.running)
+        for host in one.hosts
+    )
+    write_csv(draft / DATA, ("method", "partition", "host"), drawn)
+    study.save(draft, {})
 
 
 def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Study:
@@ -27,17 +49,18 @@ def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -
     table = Table(
         ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
         [
-            [name, *(number(row[key], row["intervals"].get(key)) for key in keys)]
+            [name, *((row[key], row["intervals"].get(key)) for key in keys)]
             for name, row in figures.items()
         ],
         "Utilisation is the share of the hosts that work. Slowdown is the load on a job's busiest "
         "link, beside the other jobs and alone. Each routing was checked for deadlock. The picture "
         "shows the partitions when the middle job starts.",
     )
-    return Study(f"Jobs on {fabric}", [table], steps)
+    details = [f"{method}/{name}" for method in figures for name in (JOBS, ALLOCATIONS)]
+    return Study(f"Jobs on {fabric}", [table], steps, (), [FIGURE], [DATA], details)
 
 
-def write_replay(replay: Replay, folder: Path) -> None:
+def _write_replay(replay: Replay, folder: Path) -> None:
     state, names = replay.typical, replay.typical.design.fabric.host_names
     header = "job", "submitted", "hosts", "duration", "started", "slowdown", "slowdown_alone"
     rows = ((*one.job, one.started, one.slowdown, one.slowdown_alone) for one in replay.jobs)

@@ -1,27 +1,23 @@
 """The campaign file, the commands and the inputs that repeat a run or a study."""
 
-import base64
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tomli_w
-
-from optnet.campaign.store.folder import StoredCampaign, load_campaign, present_versions
-from optnet.files.inputs import digest_of
+from optnet.campaign.run_folder.campaign import StoredCampaign, load_campaign, present_versions
 
 CAMPAIGN_FILE = "campaign.toml"
 
 
 class Steps(NamedTuple):
     commands: list[str]
+    folder: Path  # where the paths of its inputs start
     inputs: Mapping[str, str]  # digests, by path
     versions: Mapping[str, str]
-    campaign: str = ""  # as TOML
+    campaign: Mapping[str, Any] = {}
     is_timed: bool = False
-    plugins: Mapping[str, str] = {}  # the inputs that are Python, in base64 to keep their digests
 
 
 def steps_of_run(stored: StoredCampaign) -> Steps:
@@ -44,7 +40,7 @@ def steps_of_study(
 
 def steps_of_command(command: str, inputs: Mapping[Path, str], is_timed: bool = False) -> Steps:
     digests = {os.path.relpath(path): digest for path, digest in inputs.items()}
-    return Steps([command], digests, present_versions(), is_timed=is_timed)
+    return Steps([command], Path(), digests, present_versions(), is_timed=is_timed)
 
 
 def _extensions(stored: StoredCampaign, folder: str) -> Iterator[str]:
@@ -56,21 +52,12 @@ def _extensions(stored: StoredCampaign, folder: str) -> Iterator[str]:
 def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCampaign]) -> Steps:
     return Steps(
         commands,
+        runs[0].folder,
         {name: digest for run in runs for name, digest in run.inputs.items()},
         runs[0].versions,
-        tomli_w.dumps(_without_unset(dict(tables))),
+        _without_unset(dict(tables)),
         any("seconds" in budget for run in runs for budget in run.budgets),
-        {name: text for run in runs for name, text in _plugins_of(run).items()},
     )
-
-
-def _plugins_of(run: StoredCampaign) -> dict[str, str]:
-    paths = {name: run.folder / name for name in run.inputs if name.endswith(".py")}
-    return {
-        name: base64.b64encode(path.read_bytes()).decode()
-        for name, path in paths.items()
-        if digest_of(path) == run.inputs[name]
-    }
 
 
 def _without_unset(value: Any) -> Any:

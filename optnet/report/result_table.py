@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from optnet.campaign.run_folder.result import CampaignResult, Front
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.result import CampaignResult, Front
 from optnet.quantities import number
+from optnet.report.study import Cell, Table
 
 STATUSES = {
     "optimal": "proven optimal",
@@ -35,11 +36,14 @@ class ResultTable(NamedTuple):
         measured = (name for _, figures in self.rows for name in figures.objectives)
         return list(dict.fromkeys([*self.ranked_by, *measured]))
 
-    def cells(self) -> list[list[str]]:
+    def values(self) -> list[list[Cell]]:
         return [
-            [label, *(number(row.objectives.get(n), row.intervals.get(n)) for n in self.columns)]
+            [label, *((row.objectives.get(n), row.intervals.get(n)) for n in self.columns)]
             for label, row in self.rows
         ]
+
+    def cells(self) -> list[list[str]]:
+        return Table(self.columns, self.values(), "").cells()
 
     def remarks(self) -> list[str]:
         rows = [*self.found.items(), *self.baselines.items()]
@@ -67,6 +71,8 @@ def describe_status(result: CampaignResult) -> str:
 
 def result_table(result: CampaignResult) -> ResultTable:
     found = {"optnet": result.best, "optnet (over the limits)": result.nearest}
+    if result.winning_baseline:  # which has a row of its own
+        found = {"optnet's search": result.beaten}
     if result.front:
         found = {f"front/{n}": member for n, member in enumerate(result.front.members)}
     known = {name: figures for name, figures in found.items() if figures}

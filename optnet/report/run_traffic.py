@@ -1,6 +1,5 @@
 """The traffic that a stored campaign names, laid on its designs for the report's figures."""
 
-from optnet.campaign.read.goals import USUAL_COLLECTIVE
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.compiled import Array
 from optnet.designs.design import Design
@@ -8,7 +7,6 @@ from optnet.errors import InputError
 from optnet.evaluators.builtin import SLOWDOWN
 from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.workload import Workload
-from optnet.plugins import plain_name
 from optnet.report.stored_run import StoredRun
 
 
@@ -16,17 +14,14 @@ class RunTraffic:
     def __init__(self, run: StoredRun) -> None:
         self._run, tables = run, run.campaign.tables
         self.settings = CampaignSimulation(**tables["simulation"])
-        phased = [row for row in tables["objective"] if plain_name(row["name"]) == SLOWDOWN.name]
+        goals = [run.campaign.goals[label] for label in run.campaign.ranked]
+        phased = [goal for goal in goals if goal.objective == SLOWDOWN.name]
+        own = [name for goal in goals if goal not in phased for name in goal.traffic]
         of_problem = tables["problem"].get("traffic")
-        own = [name for row in tables["objective"] if row not in phased for name in row["traffic"]]
         # For loads and latency, that of the first objective first
         self.names: list[str] = list(filter(None, [*own, of_problem, self.settings.traffic]))
         # With the file of jobs that each runs in, if any
-        self.collectives = [
-            (name, row.get("allocations") or "")
-            for row in phased
-            for name in row["traffic"] or [of_problem or USUAL_COLLECTIVE]
-        ]
+        self.collectives = [(name, goal.allocations) for goal in phased for name in goal.traffic]
 
     def workload(self, name: str, design: Design, allocations: str = "") -> Workload:
         folder, mapping = self._run.campaign.folder, self.settings.mapping

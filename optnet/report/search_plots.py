@@ -11,7 +11,6 @@ from optnet.compiled import Array
 from optnet.report.figure_files import drawing, tidy
 from optnet.report.short_names import short_names
 from optnet.report.stored_run import StoredRun
-from optnet.report.units import with_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +42,7 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
                     )
             if name in table.bounds:
                 keys["lower bound"] = axes.axhline(table.bounds[name], color="black", linestyle=":")
-            axes.set_ylabel(with_unit(name, run.campaign.tables))
+            axes.set_ylabel(_with_unit(name, run))
             rivals = [one.objectives.get(name, 0) for one in table.baselines.values()]
             _whole_ticks(axes, "y", np.append(run.values[shown, column], rivals))
         panels[-1].set_xlabel("evaluations")
@@ -79,10 +78,14 @@ def plot_front(run: StoredRun, path: Path) -> None:
                 keys[label] = axes.plot(
                     *place, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
                 )[0]
-        across, up = (with_unit(name, run.campaign.tables) for name in names)
+        across, up = (_with_unit(name, run) for name in names)
         axes.set(xlabel=across, ylabel=up)
         _whole_ticks(axes, "x", dots[0])
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
+
+
+def _with_unit(label: str, run: StoredRun) -> str:
+    return f"{label}\n({unit})" if (unit := run.unit_of(label)) else label
 
 
 def _baselines(run: StoredRun) -> list[tuple[str, Figures]]:

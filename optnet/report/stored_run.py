@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from optnet.campaign.run_folder.campaign import load_campaign
+from optnet.campaign.run_folder.journal import read_journal
+from optnet.campaign.run_folder.result import baseline_folder, finished_result, load_baselines
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.folder import load_campaign
-from optnet.campaign.store.journal import read_journal
-from optnet.campaign.store.lock import is_running
-from optnet.campaign.store.result import baseline_folder, finished_result, load_baselines
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
 from optnet.report.result_table import ResultTable, result_table
+from optnet.store.folders import OutputFolder
 
 
 class StoredRun:
@@ -22,10 +23,9 @@ class StoredRun:
         self.folder = folder
         self.campaign = load_campaign(folder)
         self.result = finished_result(folder)
-        self.names = list(self.campaign.directions)
-        self.signs = np.array(
-            [1 if way == "min" else -1 for way in self.campaign.directions.values()]
-        )
+        self.names, goals = self.campaign.ranked, self.campaign.goals
+        self.signs = np.array([1 if goals[name].direction == "min" else -1 for name in self.names])
+        self._baselines, self._bounds = load_baselines(folder)
         self.outcomes: Counter[str] = Counter()
         self.reasons: Counter[tuple[str, str]] = Counter()
         self.first_traceback, self.seconds = "", 0.0
@@ -53,9 +53,24 @@ class StoredRun:
 
     @cached_property
     def state(self) -> str:
-        return (
-            "finished" if self.result else "running" if is_running(self.folder) else "interrupted"
-        )
+        if self.result:
+            return "finished"
+        return "running" if OutputFolder(self.folder).is_in_use else "interrupted"
+
+    @property
+    def places_on_a_loop(self) -> bool:
+        routing = self.campaign.tables["problem"].get("routing")
+        return bool(self.result and isinstance(routing, str) and routing in self.result.given_loops)
+
+    def rename_baselines(self, renamed: Callable[[str], str]) -> None:
+        """Before anything is drawn."""
+        self._baselines = {renamed(name): one for name, one in self._baselines.items()}
+        if result := self.result:
+            result.baselines = {renamed(name): one for name, one in result.baselines.items()}
+            result.winning_baseline = result.winning_baseline and renamed(result.winning_baseline)
+
+    def unit_of(self, label: str) -> str:
+        return self.campaign.goals[label].unit if label in self.campaign.goals else ""
 
     @cached_property
     def changed_inputs(self) -> list[Path]:
@@ -65,7 +80,7 @@ class StoredRun:
     def table(self) -> ResultTable:
         if self.result:
             return result_table(self.result)
-        return ResultTable(self.names, self._leader, *load_baselines(self.folder))
+        return ResultTable(self.names, self._leader, self._baselines, self._bounds)
 
     @cached_property
     def design(self) -> Design | None:
@@ -73,8 +88,5 @@ class StoredRun:
 
     @cached_property
     def rivals(self) -> dict[str, Design]:
-        folders = {
-            name: baseline_folder(self.folder, n)
-            for n, name in enumerate(load_baselines(self.folder)[0])
-        }
-        return {name: load_design(folder) for name, folder in folders.items() if folder.is_dir()}
+        folders = {name: baseline_folder(self.folder, n) for n, name in enumerate(self._baselines)}
+        return {name: load_design(one) for name, one in folders.items() if (one / BEST).is_file()}

@@ -1,62 +1,90 @@
 """A study answers with tables: a sweep, a comparison of drivers, replays of jobs, or a what-if.
 
-The command that makes one leaves them in `study.json`, beside its figures and CSV files.
+The command that makes one leaves them in `study.json`, beside the figures and CSV files it names.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.store.folder import RESULT, read_json, write_json
-from optnet.files.formats import damaged
+from optnet.campaign.run_folder.campaign import RESULT, check_free
 from optnet.files.inputs import digest_of
+from optnet.quantities import number
 from optnet.report.reproduction import Steps
+from optnet.store.documents import decoding, read_json, write_json
+from optnet.store.folders import Draft, OutputFolder
+from optnet.workflows.sweep import SWEEP
 
 STUDY = "study.json"
+# A name, an answer, a figure, or a figure with the half-width of its interval
+Cell: TypeAlias = str | bool | float | Sequence[float | None] | None
 
 
 class Table(NamedTuple):
     header: list[str]
-    rows: list[list[str]]
+    rows: list[list[Cell]]
     remark: str
     title: str = "What was found"
+
+    def cells(self) -> list[list[str]]:
+        return [list(map(_text_of, row)) for row in self.rows]
+
+
+def _text_of(cell: Cell) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, str):
+        return cell
+    return number(*cell) if isinstance(cell, Sequence) else number(cell)
 
 
 class Study(NamedTuple):
     title: str
     tables: list[Table]
     steps: Steps
-    warnings: tuple[str, ...] = ()
+    warnings: Sequence[str] = ()
+    figures: Sequence[str] = ()
+    data: Sequence[str] = ()  # of those, and of the tables
+    details: Sequence[str] = ()  # files that name every host or cable
 
-    def save(self, path: Path, sources: Iterable[Path] = ()) -> None:
-        """With the digests of its `sources`: the inputs and results behind the tables."""
+    def save(self, draft: Draft, results: Mapping[Path, str], name: str = STUDY) -> None:
+        """With the digests of its inputs, and of the `results` behind its tables."""
+        steps, here = self.steps, draft.destination.resolve()
+        inputs = {steps.folder / name: digest for name, digest in steps.inputs.items()}
         parts = {
             "tables": [table._asdict() for table in self.tables],
-            "steps": self.steps._asdict(),
+            "steps": steps._asdict() | {"folder": os.path.relpath(steps.folder.resolve(), here)},
             "sources": {
-                os.path.relpath(one.resolve(), path.parent.resolve()): digest_of(one)
-                for one in sources
+                os.path.relpath(path.resolve(), here): digest
+                for path, digest in {**inputs, **results}.items()
             },
         }
-        write_json(path, self._asdict() | parts)
+        write_json(draft / name, self._asdict() | parts)
 
 
-def sources_of(campaign: CampaignSource, steps: Steps, runs: Iterable[Path]) -> list[Path]:
-    return [*(campaign.folder / name for name in steps.inputs), *(run / RESULT for run in runs)]
+def check_holds_no_other_study(folder: OutputFolder, own_file: str) -> None:
+    """A command may replace its own kind of study, which has that file, and nothing else."""
+    check_free(folder.path)
+    if not (folder.path / own_file).exists():
+        folder.check_free([STUDY, SWEEP])
+
+
+def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
+    return {path: digest_of(path) for path in (*(run / RESULT for run in runs), *others)}
 
 
 def load_study(path: Path) -> Study:
     """With a warning for each source that has changed since."""
     stored = read_json(path, *Study._fields, "sources")
-    try:
+    with decoding(path):
         stale = [
             f"{name} has changed or gone since these tables were made. Run the study again."
             for name, digest in stored["sources"].items()
             if digest_of(path.parent / name) != digest
         ]
-        tables, steps = [Table(**table) for table in stored["tables"]], Steps(**stored["steps"])
-        return Study(stored["title"], tables, steps, (*stored["warnings"], *stale))
-    except (AttributeError, TypeError):
-        raise damaged(path) from None
+        return Study(**{key: stored[key] for key in Study._fields})._replace(
+            tables=[Table(**table) for table in stored["tables"]],
+            steps=Steps(**stored["steps"] | {"folder": path.parent / stored["steps"]["folder"]}),
+            warnings=(*stored["warnings"], *stale),
+        )

@@ -5,16 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import campaign_in, resources_for, unwatched
+from optnet.campaign.run import ProgressCallback, campaign_in, resources_for, unwatched
+from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.store.folder import load_campaign
+from optnet.evaluators.pool import Resources
 from optnet.files.writing import write_csv
-from optnet.quantities import number
 from optnet.report.figure_files import drawing, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import STUDY, Study, Table, sources_of
-from optnet.report.units import named_measures
-from optnet.workflows.sweep import SweptRun, sweep_campaign
+from optnet.report.short_paths import ShortPaths
+from optnet.report.study import STUDY, Cell, Study, Table, results_of
+from optnet.store.folders import Draft
+from optnet.workflows.sweep import SWEEP, SweptRun, sweep_campaign, sweep_folder
+
+FIGURE, DATA = "sweep.svg", "sweep.csv"
 
 
 def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
@@ -29,30 +32,40 @@ def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
             yield row
 
 
-def write_sweep(runs: Sequence[SweptRun], source: CampaignSource, folder: Path) -> Table:
+def sweep_into(
+    source: CampaignSource, out: Path, resources: Resources, watch: ProgressCallback
+) -> tuple[list[SweptRun], Table]:
+    with sweep_folder(source, out, (STUDY, FIGURE, DATA)) as folder:
+        runs = sweep_campaign(source, out, resources, watch)
+        with folder.writing() as draft:
+            return runs, _write_sweep(runs, source, draft)
+
+
+def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft) -> Table:
     rows, folders = list(_csv_rows(runs)), [run.result.folder for run in runs]
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    write_csv(
-        folder / "sweep.csv", columns, ([row.get(key, "") for key in columns] for row in rows)
-    )
-    named = named_measures(load_campaign(folders[0]).tables)
+    write_csv(draft / DATA, columns, ([row.get(key, "") for key in columns] for row in rows))
+    goals = load_campaign(folders[0]).goals
     ranked = (label for run in runs for label in run.result.ranked_by)
-    figures = list(dict.fromkeys([*ranked, *(label for label in named if label in columns)]))
-    _plot(rows, list(runs[0].values), figures, folder / "sweep.svg")
+    named = (label for label, goal in goals.items() if goal.is_asked_for and label in columns)
+    figures = list(dict.fromkeys([*ranked, *named]))
+    steps = steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, draft.destination, folders)
+    shown = ShortPaths(steps.folder, steps.inputs).of(rows)
+    _plot(shown, list(runs[0].values), figures, draft / FIGURE)
     table = Table(
         [*runs[0].values, *figures, "status"],
         [_cells(run, figures) for run in runs],
         "The best design of each run. sweep.csv has the baselines too, and each run has a folder.",
     )
-    steps = steps_of_study(f"run {CAMPAIGN_FILE}", source.tables, folder, folders)
-    study = Study(f"A sweep of {', '.join(runs[0].values)}", [table], steps)
-    study.save(folder / STUDY, sources_of(source, steps, folders))
+    title = f"A sweep of {', '.join(runs[0].values)}"
+    study = Study(title, [table], steps, figures=[FIGURE], data=[DATA])
+    study.save(draft, results_of(folders, draft.destination / SWEEP))
     return table
 
 
-def _cells(run: SweptRun, labels: Sequence[str]) -> list[str]:
+def _cells(run: SweptRun, labels: Sequence[str]) -> list[Cell]:
     best = run.result.best or Figures()
-    figures = (number(best.objectives.get(one), best.intervals.get(one)) for one in labels)
+    figures = ((best.objectives.get(one), best.intervals.get(one)) for one in labels)
     return [*map(str, run.values.values()), *figures, run.result.status]
 
 
@@ -91,13 +104,12 @@ def run_sweep(
     out: str | Path | None = None,
     *,
     jobs: int | None = None,
-    scheduler: str | None = None,
+    scheduler: Any = None,
+    plain_tcp: bool = False,
 ) -> list[SweptRun]:
     """As `run_campaign`, for a campaign with a `sweep` table. Call it again to resume."""
     with (
         campaign_in(campaign, out) as (source, folder),
-        resources_for(jobs, scheduler) as resources,
+        resources_for(jobs, scheduler, plain_tcp) as resources,
     ):
-        runs = sweep_campaign(source, folder, resources, unwatched)
-        write_sweep(runs, source, folder)
-        return runs
+        return sweep_into(source, folder, resources, unwatched)[0]

@@ -1,17 +1,25 @@
 """What a report leads with: whether the result is safe, and what it gains and loses."""
 
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from optnet.campaign.search.measuring import Figures
+from optnet.designs.archive import BEST
 from optnet.errors import InputError
-from optnet.evaluators.builtin import OBJECTIVES
-from optnet.infiniband.export import LOAD_IT, TABLES
-from optnet.infiniband.settings import CONFIGURATION, POLICY, TABLES_BY_GUID
+from optnet.infiniband.advice import Export
+from optnet.infiniband.export import TABLES
+from optnet.infiniband.lfts_reading import read_lfts
+from optnet.infiniband.settings import POLICY, TABLES_BY_GUID
 from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
 from optnet.quantities import counted, number
+from optnet.report.advice import advice_for, doubt_about_export, is_design_replaced
 from optnet.report.stored_run import StoredRun
-from optnet.report.units import measures_of
+from optnet.routing.trees import senders_by_entry
 
 SAME = 1e-9  # relative
 
@@ -21,78 +29,128 @@ class Safety(NamedTuple):
     text: str
 
 
-def safety_of(run: StoredRun) -> Safety:
-    """Of the files for OpenSM as they are now, if there are any; else of the stored design."""
-    design, folder = run.design, run.folder
-    if design is None or (run.result and not run.result.best):
-        return Safety(False, "There is no design to use.")
-    try:
-        lanes = counted(design.lanes, "lane")
-    except InputError:
-        return Safety(None, "The network is too large to build, so its routes were not checked.")
-    if fault := design.fault():
-        return Safety(False, f"Do not use this design: {fault}.")
-    advice = run.result.outputs if run.result else []
-    if not any(line.startswith(LOAD_IT) for line in advice):
-        scope = " That covers the routes with their lanes, and not the forwarding tables alone."
-        said = f"The design's routes are complete and cannot deadlock, on {lanes}."
-        return Safety(True, said + scope * (design.lanes > 1))
-    files, mend = SubnetFiles(folder / POLICY), "Write them again with optnet export."
-    for name in (CONFIGURATION, POLICY, TABLES, TABLES_BY_GUID):
-        if not (folder / name).is_file():
-            return Safety(False, f"Do not load these files: {name} is missing. {mend}")
-    for name in (TABLES_BY_GUID, TABLES):
+class Verdict:
+    """Each claim covers the files as they are now, or is withdrawn."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._run, self._folder = run, run.folder
+        self._export = run.result.fact(Export) if run.result else None
+        self._doubt = doubt_about_export(run.result) if run.result else ""
+
+    @cached_property
+    def safety(self) -> Safety:
+        """Of the files for OpenSM, if there are any; else of the stored design."""
+        run, design = self._run, self._run.design
+        if design is None or (run.result and not run.result.best):
+            return Safety(False, "There is no design to use.")
         try:
-            found = verify(design.fabric, folder / name, files)
-        except InputError as error:
-            return Safety(False, f"Do not load these files: {error}")
-        faults = ["it has a credit loop"] * bool(found.cycle) + found.faults
-        if found.unrouted_pairs:
-            faults.append(f"it leaves {counted(found.unrouted_pairs, 'pair')} unrouted")
-        if faults:
-            return Safety(False, f"Do not load {name}: {faults[0].rstrip('.')}. {mend}")
-    if _is_fabric_changed(run):
+            lanes = counted(design.lanes, "lane")
+        except InputError:
+            return Safety(
+                None, "The network is too large to build, so its routes were not checked."
+            )
+        if fault := design.fault() or (run.places_on_a_loop and "can deadlock"):
+            return Safety(False, f"Do not use this design's routing: {fault}.")
+        if self._doubt:
+            return Safety(False, self._doubt)
+        if self._is_fabric_changed:
+            return Safety(
+                None,
+                "These routes are safe on the fabric as it was. If its cabling has changed, do not "
+                "load them: check them with optnet verify, or repair them with route --from.",
+            )
+        if self._export and self._export.is_static:
+            return self._safety_of_files(self._export)
+        scope = " That covers the routes with their lanes, and not the forwarding tables alone."
+        said = f"The design's routes between hosts are complete and cannot deadlock, on {lanes}."
+        return Safety(True, said + scope * (design.lanes > 1))
+
+    def _safety_of_files(self, export: Export) -> Safety:
+        assert self._run.design is not None
+        fabric, files = self._run.design.fabric, SubnetFiles(self._folder / POLICY)
+        one_way = bool(export.conditions and export.conditions.is_one_way)
+        for name in (TABLES_BY_GUID, TABLES):
+            try:
+                found = verify(fabric, self._folder / name, files, one_way=one_way)
+            except InputError as error:
+                return Safety(False, f"Do not load these files: {error}")
+            faults = ["it has a credit loop"] * bool(found.cycle) + found.faults
+            if found.unrouted_pairs:
+                faults.append(f"it leaves {counted(found.unrouted_pairs, 'pair')} unrouted")
+            if faults:
+                return Safety(False, f"Do not load {name}: {faults[0].rstrip('.')}.")
         return Safety(
-            None,
-            "These tables are safe on the fabric as it was. If its cabling has changed, do not "
-            "load them: check them with optnet verify, or repair them with optnet route --from.",
+            True,
+            "The tables and the policy in the folder were checked for this page. Routes between "
+            f"hosts are complete and cannot deadlock, on {counted(found.lanes, 'lane')}.",
         )
-    return Safety(
-        True,
-        f"The tables and the policy in the folder were checked for this page. Routes between hosts "
-        f"are complete and cannot deadlock, on {counted(found.lanes, 'lane')}.",
-    )
 
+    @cached_property
+    def advice(self) -> list[str]:
+        result = self._run.result
+        is_open = self.safety.is_safe is None and not self._run.changed_inputs
+        if result and (self.safety.is_safe or is_open) and not self.withdrawal:
+            return advice_for(result)
+        return []
 
-def _is_fabric_changed(run: StoredRun) -> bool:
-    name = run.campaign.tables["problem"]["fabric"]
-    files = name, name.partition(":")[2]  # after the name of its format
-    return any((run.campaign.folder / file).resolve() in run.changed_inputs for file in files)
+    @cached_property
+    def withdrawal(self) -> str:
+        """Why no gain is claimed, if none is. An input that is only gone changes nothing."""
+        if is_design_replaced(self._folder):
+            return f"{BEST} is no longer the design that was measured."
+        if self._export and (name := self._other_tables()):
+            return f"{name} no longer holds the routes that were measured."
+        conditions = self._export and self._export.conditions
+        if self._doubt and conditions and conditions.lanes > 1:
+            return "The files no longer set up the lanes that were measured."
+        changed = (path for path in self._run.changed_inputs if path.exists())
+        return next(
+            (f"{path} has changed since the figures were measured." for path in changed), ""
+        )
 
+    def _other_tables(self) -> str:
+        design = self._run.design
+        for path in filter(Path.exists, (self._folder / TABLES_BY_GUID, self._folder / TABLES)):
+            with suppress(InputError):
+                assert design is not None
+                hosts = design.fabric.host_count
+                tables = read_lfts(path, design.fabric).ports
+                used = senders_by_entry(design.fabric, design.routing.ports) > 0
+                if all(np.array_equal(t[:hosts][used], design.routing.ports[used]) for t in tables):
+                    continue
+            return path.name
+        return ""
 
-def comparisons(run: StoredRun) -> dict[str, dict[str, list[str]]]:
-    """[baseline][better, level or worse] -> figures. Intervals that overlap count as level."""
-    if not (run.result and run.result.best):
-        return {}
-    return {
-        name: _compared(run, run.result.best, theirs)
-        for name, theirs in run.result.baselines.items()
-        if theirs.objectives
-    }
+    @property
+    def _is_fabric_changed(self) -> bool:
+        campaign = self._run.campaign
+        name = campaign.tables["problem"]["fabric"]
+        files = name, name.partition(":")[2]  # after the name of its format
+        return any((campaign.folder / file).resolve() in self._run.changed_inputs for file in files)
 
+    @cached_property
+    def comparisons(self) -> dict[str, dict[str, list[str]]]:
+        """[baseline][better, level or worse] -> figures. Intervals that overlap count as level."""
+        result = self._run.result
+        if not (result and result.best) or result.best.problem or self.withdrawal:
+            return {}
+        return {
+            name: self._compared(result.best, theirs)
+            for name, theirs in result.baselines.items()
+            if theirs.objectives and name != result.winning_baseline
+        }
 
-def _compared(run: StoredRun, ours: Figures, theirs: Figures) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {"better": [], "level": [], "worse": []}
-    measures = measures_of(run.campaign.tables)
-    for label, value in ours.objectives.items():
-        if label not in theirs.objectives:
-            continue
-        row, other = measures.get(label, {}), theirs.objectives[label]
-        usual = OBJECTIVES[row["name"]].direction if row.get("name") in OBJECTIVES else "min"
-        direction = run.campaign.directions.get(label) or row.get("direction") or usual
-        noise = sum(one.intervals.get(label, 0) for one in (ours, theirs)) + SAME * abs(value)
-        gain = value - other if direction == "max" else other - value
-        outcome = "better" if gain > noise else "worse" if gain < -noise else "level"
-        both = (number(one.objectives[label], one.intervals.get(label)) for one in (ours, theirs))
-        found[outcome].append(f"{label} {' against '.join(both)}")
-    return {outcome: figures for outcome, figures in found.items() if figures}
+    def _compared(self, ours: Figures, theirs: Figures) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {"better": [], "level": [], "worse": []}
+        for label, value in ours.objectives.items():
+            if label not in theirs.objectives:
+                continue
+            other, goal = theirs.objectives[label], self._run.campaign.goals[label]
+            noise = sum(one.intervals.get(label, 0) for one in (ours, theirs)) + SAME * abs(value)
+            gain = value - other if goal.direction == "max" else other - value
+            outcome = "better" if gain > noise else "worse" if gain < -noise else "level"
+            both = (
+                number(one.objectives[label], one.intervals.get(label)) for one in (ours, theirs)
+            )
+            found[outcome].append(f"{label} {' against '.join(both)}")
+        return {outcome: figures for outcome, figures in found.items() if figures}

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.design import Design
 from optnet.files.writing import write_csv
-from optnet.quantities import number
+from optnet.report.headline import loop_in
 from optnet.report.reproduction import Steps
 from optnet.report.result_table import describe_status, result_table
-from optnet.report.study import Study, Table
+from optnet.report.study import Cell, Study, Table
 from optnet.workflows.what_if import Loss
 
 OF_A_RUN = "what-if.json"  # in place of study.json, so that the folder's report stays the run's
@@ -19,10 +19,6 @@ MEANINGS = (
     "Each row is what is left once the broken routes are mended. Peak load is the host pairs on "
     "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
     "deadlock on their old ones."
-)
-CAN_DEADLOCK = (
-    "With nothing lost, the routing has a credit loop. A file of tables is taken to use one lane: "
-    "if it has SLs, check it with optnet verify."
 )
 AFRESH = (
     "Compare these rows only with each other: both are routed afresh with the default routing, "
@@ -41,7 +37,8 @@ def study_of(
 ) -> Study:
     tables = [*([_cable_table(added)] if added else []), *loss_tables(losses, top)]
     title = f"Failures of {design.fabric.name} under {routing}"
-    return Study(title, tables, steps, (CAN_DEADLOCK,) if design.cycle else ())
+    loop = [loop_in(routing, design.described_cycle)] if design.cycle else []
+    return Study(title, tables, steps, loop, details=[*CSV_FILES.values()])
 
 
 def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
@@ -53,10 +50,7 @@ def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
         ("switch", "The worst of the other switches", losses["switches"][len(cutting) :]),
     )
     for noun, title, some in kinds:
-        rows = [
-            [loss.name, *map(number, loss[1:4]), "yes" if loss.fits_lanes else "no"]
-            for loss in losses["now"] + some[:top]
-        ]
+        rows: list[list[Cell]] = [[*loss] for loss in losses["now"] + some[:top]]
         if some:
             remark = MEANINGS if noun == "cable" else ""
             yield Table([f"lost {noun}", *HEADINGS], rows, remark, title)
@@ -65,7 +59,7 @@ def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
 def _cable_table(result: CampaignResult) -> Table:
     table = result_table(result)
     remark = ". ".join([*result.outputs, f"The choice is {describe_status(result)}", AFRESH])
-    return Table(["design", *table.columns], table.cells(), remark, "The cables that help most")
+    return Table(["design", *table.columns], table.values(), remark, "The cables that help most")
 
 
 def write_losses(losses: Losses, folder: Path) -> None:

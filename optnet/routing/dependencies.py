@@ -40,7 +40,7 @@ class DependencyGraph(Immutable):
 
     @property
     def lane_count(self) -> int:
-        return max(1, self.used_lanes.bit_count())
+        return max(1, self.used_lanes.bit_length())
 
     def edges(self) -> tuple[Array, Array]:
         """What is held and what it waits for, each numbered channel x lanes + lane."""

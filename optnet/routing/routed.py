@@ -40,9 +40,15 @@ class RoutedFabric(Immutable):
         return list(self._cycle)
 
     @property
+    def described_cycle(self) -> list[str]:
+        return [member.describe(self.fabric) for member in self.cycle]
+
+    @property
     def lanes(self) -> int:
-        """The number of lanes that routes use between switches."""
-        return self.dependencies.lane_count
+        """The lanes that ports need: all up to the highest that a route takes."""
+        rule = self.routing.lane_rule
+        entered = rule.entry_lanes[rule.levels].max() if rule.entry_lanes.max() > 0 else 0
+        return max(self.dependencies.lane_count, int(entered) + 1)
 
     @cached_property
     def summary(self) -> RouteSummary:

@@ -58,7 +58,8 @@ class SubnetRouting:
 
     @property
     def lanes_used(self) -> int:
-        return len(np.unique(self.routing.lane_rule.turn_lanes[self.own_levels]))
+        """As many as the ports need, whether or not a lower one is idle."""
+        return int(self.routing.lane_rule.turn_lanes[self.own_levels].max()) + 1
 
     def between_hosts(self) -> RoutedFabric:
         hosts, rule = slice(self.fabric.host_count), self.routing.lane_rule

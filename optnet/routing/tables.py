@@ -45,6 +45,12 @@ class LaneRule(NamedTuple):
         """Whether level n travels on lane n all the way."""
         return bool((self.turn_lanes == np.arange(len(self.turn_lanes))[:, None, None]).all())
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether the two directions of each pair have one level."""
+        levels = self.pair_levels()
+        return bool((levels == levels.T).all())
+
     def pair_levels(self) -> Array:
         """[source host, destination host]"""
         return self.levels[np.ix_(self.source_class, self.target_class)]

@@ -9,9 +9,9 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import ProgressCallback, run_or_resume
-from optnet.campaign.store.journal import read_journal
-from optnet.campaign.store.result import CampaignResult, reference_point
+from optnet.campaign.run import ProgressCallback, check_continues, run_or_resume
+from optnet.campaign.run_folder.journal import read_journal
+from optnet.campaign.run_folder.result import CampaignResult, reference_point
 from optnet.compiled import Array
 from optnet.errors import InputError, located
 from optnet.evaluators.pool import Resources
@@ -46,15 +46,14 @@ class Comparison:
         return (self.values(driver) - self.values(CONTROL)) * (1 if self.higher_is_better else -1)
 
 
-def compare_drivers(
-    source: CampaignSource,
-    drivers: Sequence[str],
-    seeds: int,
-    out: Path,
-    resources: Resources,
-    watch: ProgressCallback,
-) -> Comparison:
-    """Runs that `out` holds already are resumed, so a comparison can be stopped and taken up."""
+class PlannedRuns(NamedTuple):
+    plan: Plan
+    folders: dict[tuple[int, str], Path]  # by seed and driver
+
+
+def planned_runs(
+    source: CampaignSource, drivers: Sequence[str], seeds: int, out: Path
+) -> PlannedRuns:
     plan = make_plan(source)
     names = [plain_name(name) if DRIVERS.is_built_in(name) else name for name in drivers]
     names = list(dict.fromkeys([*names, CONTROL]))
@@ -66,15 +65,29 @@ def compare_drivers(
             f"{source.place('search', 'rounds')}: a round is not the same work in two drivers. "
             "Give evaluations, seconds or simulated_cycles."
         )
-    results: dict[str, dict[int, CampaignResult]] = {name: {} for name in names}
     runs = [(plan.settings.seed + offset, name) for offset in range(seeds) for name in names]
+    folders = [out / f"{name.rpartition(':')[2]}-{seed}" for seed, name in runs]
+    if len(set(folders)) < len(folders):
+        raise InputError("--drivers: two of them have one name, and so one folder. Rename one.")
+    for (seed, name), folder in zip(runs, folders, strict=True):
+        check_continues(_variant(plan, name, seed), folder)
+    return PlannedRuns(plan, dict(zip(runs, folders, strict=True)))
+
+
+def compare_drivers(
+    planned: PlannedRuns, resources: Resources, watch: ProgressCallback
+) -> Comparison:
+    """Runs that are there already are resumed, so a comparison can be stopped and taken up."""
+    plan, runs, folders = planned.plan, list(planned.folders), list(planned.folders.values())
+    results: dict[str, dict[int, CampaignResult]] = {name: {} for _, name in runs}
     for done, (seed, name) in enumerate(runs):
 
         def show(text: str, share: float, done: int = done) -> None:
             watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
 
-        folder = out / f"{name.rpartition(':')[2]}-{seed}"
-        results[name][seed] = run_or_resume(_variant(plan, name, seed), folder, resources, show)
+        results[name][seed] = run_or_resume(
+            _variant(plan, name, seed), folders[done], resources, show
+        )
         if results[name][seed].interrupted:
             raise KeyboardInterrupt
     return _comparison(plan, results)

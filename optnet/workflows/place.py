@@ -10,8 +10,8 @@ from typing import Any
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import ProgressCallback, run_plan
-from optnet.campaign.store.folder import check_free
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.run_folder.campaign import RUN_FILES, check_free
+from optnet.campaign.run_folder.result import CampaignResult
 from optnet.errors import InputError
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.pool import Resources
@@ -48,8 +48,8 @@ def place_ranks(
         for key in {"traffic", "routing", "hosts", "driver", *campaign[table]}
     }
     flags |= {"problem.fabric": "FABRIC", "objective.name": "--objective", "simulation": "FABRIC"}
-    check_free(out)
     plan = make_plan(CampaignSource(campaign, command=request.command, flags=flags))
+    check_free(out, (*RUN_FILES, *plan.problem.output_files))
     watch("Loading the compiled search", 0)
     plan.problem.prepare()
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search

@@ -3,7 +3,8 @@
 import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from itertools import product
@@ -12,11 +13,13 @@ from typing import Any, NamedTuple
 
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import ProgressCallback, run_or_resume
-from optnet.campaign.store.folder import check_free, read_json, write_json
-from optnet.campaign.store.result import CampaignResult
+from optnet.campaign.run import ProgressCallback, check_continues, run_or_resume
+from optnet.campaign.run_folder.campaign import check_free
+from optnet.campaign.run_folder.result import CampaignResult
 from optnet.errors import InputError, located
 from optnet.evaluators.pool import Resources
+from optnet.store.documents import read_json, write_json
+from optnet.store.folders import OutputFolder
 
 SWEEP = "sweep.json"
 MOST_RUNS = 1000
@@ -27,22 +30,29 @@ class SweptRun(NamedTuple):
     result: CampaignResult
 
 
+@contextmanager
+def sweep_folder(source: CampaignSource, out: Path, files: Sequence[str]) -> Iterator[OutputFolder]:
+    """Claimed for those files, and with the campaign stored. All values are checked first."""
+    inputs: set[Path] = set()
+    for values in _settings(source):
+        with located(f"with {described(values)}"):
+            plan = make_plan(_with_values(source, values))
+        check_continues(plan, out / _folder_name(values))
+        inputs |= plan.inputs.keys()
+    check_free(out, () if (out / SWEEP).exists() else files)
+    start = source.folder.resolve()
+    stored = {"campaign": source.tables, "folder": str(start), "command": source.command}
+    with OutputFolder(out, inputs=inputs).claimed(ours=(SWEEP, *files)) as folder:
+        with folder.writing() as draft:
+            write_json(draft / SWEEP, stored)
+        yield folder
+
+
 def sweep_campaign(
     source: CampaignSource, out: Path, resources: Resources, watch: ProgressCallback
 ) -> list[SweptRun]:
-    """All values are checked first. Runs that `out` holds already are resumed."""
+    """Runs that `out` holds already are resumed."""
     settings = _settings(source)
-    for values in settings:
-        with located(f"with {described(values)}"):
-            make_plan(_with_values(source, values))
-    check_free(out)
-    stored = {
-        "campaign": source.tables,
-        "folder": str(source.folder.resolve()),
-        "command": source.command,
-    }
-    if not (out / SWEEP).exists():
-        write_json(out / SWEEP, stored)
     runs = []
     for done, values in enumerate(settings):
 
@@ -54,7 +64,6 @@ def sweep_campaign(
         if result.interrupted:
             raise KeyboardInterrupt
         runs.append(SweptRun(values, result))
-    write_json(out / SWEEP, stored)  # values may have been added
     return runs
 
 

@@ -19,7 +19,7 @@ import os, random, signal, sys, time
 import gc
 gc.disable()  # or every child would copy all of its parent's pages
 import optnet, optnet.searches.cpsat, optnet.searches.genetic
-from optnet.campaign.store.journal import JournalWriter
+from optnet.campaign.run_folder.journal import JournalWriter
 
 rng, record = random.Random(1), JournalWriter.record
 

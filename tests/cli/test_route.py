@@ -17,7 +17,7 @@ def route(optnet, fabric, *flags, out="o"):
 
 
 def test_fewest_lanes_and_what_verify_says_of_them(optnet):
-    result = route(optnet, IRR32, "--time", 60)  # it ends at the proof
+    result = route(optnet, IRR32, "--minimal", "--time", 60)  # it ends at the proof
     assert (result["lanes"], result["max_load"], result["stretch"], result["status"]) == (
         2,
         31,
@@ -33,7 +33,7 @@ def test_fewest_lanes_and_what_verify_says_of_them(optnet):
 
 
 def test_an_independent_judge_accepts_the_export(optnet):
-    judge, result = shared("tools/judge.py"), route(optnet, IRR32)
+    judge, result = shared("tools/judge.py"), route(optnet, IRR32, "--minimal")
     verdict = json.loads(subprocess.check_output([sys.executable, judge, IRR32, "o"]))
     assert (verdict["lanes"], verdict["max_load"]) == (result["lanes"], result["max_load"])
 
@@ -43,7 +43,7 @@ def test_a_larger_budget_repeats_the_steps_of_a_smaller_one(optnet, monkeypatch)
         "optnet.workflows.route.request.WORK_PER_SECOND", 1e5
     )  # far from any deadline
     keys, loads = [], []
-    for lanes in (1, 2, 3):
+    for lanes in (1, 3, 4):  # the manager takes the second
         result = route(
             optnet, "regular:switches=40,degree=4", "--lanes", lanes, "--time", 100, out=f"o{lanes}"
         )
@@ -68,7 +68,7 @@ def test_a_larger_budget_repeats_the_steps_of_a_smaller_one(optnet, monkeypatch)
 def test_a_matrix_weights_the_load(optnet):
     """Two flows that share a link when both are minimal; one of them can go the long way."""
     Path("m.csv").write_text("source,destination,weight\n0,1,1\n0,2,1\n")
-    minimal = route(optnet, "torus:6", "--traffic", "m.csv")
+    minimal = route(optnet, "torus:6", "--traffic", "m.csv", "--minimal")
     free = route(optnet, "torus:6", "--traffic", "m.csv", "--lanes", 2, out="p")
     assert minimal["max_load"] == pytest.approx(2 * free["max_load"])
 

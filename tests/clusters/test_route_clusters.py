@@ -11,6 +11,7 @@ from optnet.routing.previous import NEW, PreviousRouting
 from tests.clusters.trees import write_tree
 from tests.support import IRR32, is_safe, shared
 
+OVER_THE_LIMITS = "optnet.problems.lash_layers.problem.LashLayers._over_the_limits"
 WORN = {"leaves": 6, "spines": 4, "hosts": 4, "missing": [(0, 0), (3, 2)]}
 
 
@@ -39,11 +40,11 @@ def test_anyones_tables_serve_as_a_baseline_a_start_and_a_routing(optnet):
     assert points[0]["completion_time"] == points[1]["completion_time"]
 
 
-def test_tables_that_need_lanes_are_still_compared_and_can_be_repaired(optnet):
+def test_tables_with_a_loop_are_compared_as_they_are_and_can_be_repaired(optnet):
     optnet("export", IRR32, "--routing", "lash", "--out", "old")
     result = route(optnet, IRR32, "o", "--baseline", "old/lfts.dump")
     shown = result["baselines"]["old/lfts.dump"]
-    assert shown["lanes"] > 1 and shown["shift"] == result["baselines"]["lash"]["shift"]
+    assert shown["lanes"] == 1 and shown["shift"] == result["baselines"]["lash"]["shift"]
     assert route(optnet, IRR32, "p", "--from", "old/lfts.dump")["exported"]
     assert is_safe(load_design("p"))
 
@@ -86,24 +87,24 @@ def test_a_cable_that_returns_is_used_again(optnet, whole, goal):
 
 
 def test_a_baseline_is_exported_when_the_search_has_nothing(optnet, monkeypatch):
-    monkeypatch.setattr("optnet.problems.lash_layers.problem.LashLayers.excess", lambda *_: 1)
-    result = route(optnet, "torus:5x5", "o", "--time", 1)
+    monkeypatch.setattr(OVER_THE_LIMITS, lambda *_: 1)
+    result = route(optnet, "torus:5x5", "o", "--minimal", "--time", 1)
     lash = route_with(load_fabric("torus:5x5"), "lash")
     assert result["exported"] and (result["lanes"], result["stretch"]) == (lash.lanes, 1)
     assert (load_design("o").routing.ports == lash.routing.ports).all()
 
 
 def test_no_baseline_stands_in_for_a_repair_that_fails(optnet, monkeypatch):
-    route(optnet, "torus:5x5", "old", "--time", 1)
-    monkeypatch.setattr("optnet.problems.lash_layers.problem.LashLayers.excess", lambda *_: 1)
-    result = route(optnet, "torus:5x5,failed=1", "o", "--from", "old", "--lanes", 1, "--time", 1)
+    route(optnet, "torus:5x5", "old", "--minimal", "--time", 1)
+    monkeypatch.setattr(OVER_THE_LIMITS, lambda *_: 1)
+    result = route(optnet, "torus:5x5,failed=1", "o", "--from", "old", "--lanes", 2, "--time", 1)
     assert not result["exported"] and result["changes"] is None
 
 
 def test_too_little_time_for_minimal_routes_gives_one_lane(optnet, monkeypatch):
     monkeypatch.setattr("optnet.workflows.route.for_load.FIRST_FIT_SECONDS", 1)
-    result = route(optnet, IRR32, "o", "--time", 2)
-    assert result["lanes"] == 1 and "too short" in result["outputs"][-1]
+    said = optnet("route", IRR32, "--out", "o", "--minimal", "--time", 2).out
+    assert load_design("o").lanes == 1 and "too short for minimal routes" in said
 
 
 def test_flags_that_do_not_go_together(optnet):

@@ -20,7 +20,8 @@ def files():
 
 def export(design):
     export_opensm(design, folder)
-    assert not [path for path in folder.rglob("*") if path.is_symlink() or path.name[0] == "."]
+    assert not [path for path in folder.rglob("*") if path.is_symlink()]
+    assert not [path for path in (folder / ".optnet").iterdir() if path.is_dir()]
     return files()
 
 def outcome(child_does, delay=None):

@@ -105,12 +105,11 @@ def test_one_lane_goes_with_any_site(optnet):
     assert re.findall("^qos.*", ours, re.M) == re.findall("^qos.*", theirs, re.M)
 
 
-def test_what_does_not_fit_the_lanes_is_said_first_with_its_mend(optnet):
-    lanes = route_with(FABRIC, "lash").lanes
-    first = export(optnet, "--lanes", lanes).out.splitlines()[0]
-    (mend,) = re.findall(r"--lanes (\d+)", first)
-    assert first.startswith("NOT SAFE with") and "optnet plugin" in first
-    assert "NOT SAFE" not in export(optnet, "--lanes", mend).out
+def test_what_does_not_fit_the_lanes_is_refused_with_its_mend(optnet):
+    refusal = export(optnet, "--lanes", route_with(FABRIC, "lash").lanes)
+    (mend,) = re.findall(r"--lanes (\d+)", refusal.out)
+    assert refusal.status == 1 and "optnet plugin" in refusal.out and not Path("o").exists()
+    assert export(optnet, "--lanes", mend).status == 0
 
 
 def test_the_ports_lane_caps_hold(optnet):

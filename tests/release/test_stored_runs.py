@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from optnet import load_design, run_campaign
-from optnet.campaign.store.folder import load_campaign
+from optnet.campaign.run_folder.campaign import load_campaign
 from tests.support import ROOT, is_safe, journal
 
 STORED = sorted(path.parent for path in (ROOT / "tests/data").glob("format-*/*/run"))
@@ -99,7 +99,7 @@ def test_halo_keeps_the_grid_of_its_fabric_in_an_older_run(tmp_path):
     tables = {"problem": problem, "search": {"evaluations": 1}, "objective": [load]}
     run_campaign(tables, tmp_path, jobs=1)
     stored = tmp_path / "campaign.json"
-    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"format": 2}))
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"format": 2, "directions": {}}))
     migrated = load_campaign(tmp_path).tables
     assert migrated["problem"]["traffic"] == "Halo:steps=1,grid=fabric"
     assert migrated["objective"][0]["traffic"] == ["halo:grid=fabric"]

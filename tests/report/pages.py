@@ -36,8 +36,8 @@ def downloaded(page, name):
     return Path(download.value.path()).read_text()
 
 
-def report_of(optnet, browser, folder):
-    return opened(browser, optnet("report", folder, "--json").json["path"])
+def report_of(optnet, browser, folder, *flags):
+    return opened(browser, optnet("report", folder, *flags, "--json").json["path"])
 
 
 def figures_of(page):

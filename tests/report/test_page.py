@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from optnet import load_design
-from optnet.campaign.store.folder import load_campaign
-from optnet.campaign.store.lock import locked
+from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.report.short_names import short_names
-from optnet.report.units import unit_of
+from optnet.store.folders import OutputFolder
 from tests.report.pages import SHORT, downloaded, figures_of, opened, report_of, rows_of
 from tests.support import write_campaign
 
@@ -68,7 +67,7 @@ def test_names_stay_text_in_an_unfinished_run(optnet, browser):
     )
     for gone in ("o/result.json", "mine.py", "net.txt"):
         Path(gone).unlink()
-    with locked(Path("o")):
+    with OutputFolder(Path("o")).claimed():
         assert (
             opened(browser, optnet("report", "o", "--json").json["path"]).inner_text(".state")
             == "running"
@@ -121,9 +120,9 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     optnet("convert", "fattree:k=3,n=2", "tree.net")
     optnet("route", "tree.net", "--out", "first", "--time", 1, "--baseline", "minhop")
     Path("first").rename("second one")
-    page = report_of(optnet, browser, "second one")
+    page = report_of(optnet, browser, "second one", "--attach", "design")
     answer = page.inner_text("#answer.safe")
-    assert f"cd '{Path('second one').resolve()}' && opensm" in answer
+    assert "cd 'second one' && opensm" in answer
     assert "First correct opensm.conf" in answer and not re.search(r"cd \S*first", answer)
     assert "level in shift 1 against 1" in answer and "collectives" in figures_of(page)
     assert re.search("own versions of OpenSM's engines.*ftree", answer)
@@ -146,7 +145,7 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     tables = Path("second one/guid-lfts.dump")
     tables.write_text(re.sub(r"(?m)^(0x\w+) 001", r"\1 002", tables.read_text()))
     answer = report_of(optnet, browser, "second one").inner_text("#answer:not(.safe)")
-    assert "Do not load guid-lfts.dump" in answer and "opensm -F" not in answer
+    assert "guid-lfts.dump has changed" in answer and "opensm -F" not in answer
 
 
 @pytest.mark.slow
@@ -173,14 +172,15 @@ def test_the_page_holds_the_objective_and_names_a_run_that_it_read(optnet, brows
     rest = f'{SHORT}\nagainst = ["a/"]'
     campaign = write_campaign("c.toml", "torus:3x3", ["mine.py:cost"], "", rest, evaluations=2)
     optnet("run", campaign, "--out", "o")
-    page = report_of(optnet, browser, "o")
+    page = report_of(optnet, browser, "o", "--attach", "sources")
     assert set(page.inner_text("#inputs").split()[1::2]) == {"mine.py", "a/best.npz"}
     assert "fair" not in downloaded(page, "campaign.toml")
     with page.expect_download() as download:
         page.click("a[download='mine.py']")
     assert Path(download.value.path()).read_bytes() == code
     Path("mine.py").write_text("# another\n")
-    assert not report_of(optnet, browser, "o").locator("a[download='mine.py']").count()
+    page = report_of(optnet, browser, "o", "--attach", "sources")
+    assert not page.locator("a[download='mine.py']").count()
 
 
 @pytest.mark.parametrize(
@@ -195,10 +195,10 @@ def test_the_page_holds_the_objective_and_names_a_run_that_it_read(optnet, brows
 def test_the_unit_of_a_load_says_what_was_counted(optnet, problem, rest, is_weighted):
     campaign = write_campaign("c.toml", "torus:5", ["max-load"], problem, rest, evaluations=1)
     figures = optnet("run", campaign, "--out", "o", "--json").json["best"]["objectives"]
-    pairs, tables = load_design("o").peak_load(), load_campaign(Path("o")).tables
+    pairs, goals = load_design("o").peak_load(), load_campaign(Path("o")).goals
     for label in (label for label in figures if label.endswith("max-load")):
         assert (figures[label] != pairs) == is_weighted
-        assert unit_of(label, tables).startswith("traffic" if is_weighted else "host pairs")
+        assert goals[label].unit.startswith("traffic" if is_weighted else "host pairs")
 
 
 def test_names_are_shortened_by_what_they_share():

@@ -10,7 +10,7 @@ from tests.support import write_campaign
 STUDIES = {
     "sweep": (["run", "sweep.toml"], "sweep", "sweep.csv"),
     "compare": (["compare", "c.toml", "--seeds", 2], "convergence", "convergence.csv"),
-    "allocate": (["allocate", "torus:4x4", "--count", 30], "partitions", "jobs.csv"),
+    "allocate": (["allocate", "torus:4x4", "--count", 30], "partitions", "partitions.csv"),
 }
 
 
@@ -52,7 +52,7 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     optnet("export", "torus:5x5", "--routing", "dor", "--out", "site")
     flags = "--routing", "site/lfts.dump", "--ports", 8, "--add", 1, "--top", 2, "--out", "o"
     found = optnet("what-if", "ring.net", *flags, "--json").json
-    page = report_of(optnet, browser, "o")
+    page = report_of(optnet, browser, "o", "--attach", "design")
     assert "credit loop" in page.inner_text(".warning") and not page.locator(".safe").count()
     now, worst, _ = page.locator("#designs table").nth(1).locator("tr:has(td)").all()
     for row, loss in ((now, found["now"]), (worst, found["links"][0])):
@@ -62,7 +62,7 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     assert page.inner_text("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
     assert len(rows_of(page, "what-if-links.csv")) == 50
     Path("ring.net").write_text("")
-    assert "ring.net has changed" in report_of(optnet, browser, "o").inner_text("#designs")
+    assert "ring.net has changed" in report_of(optnet, browser, "o").inner_text("main")
 
 
 def test_spines_are_listed_apart_from_leaves(optnet):

@@ -45,5 +45,5 @@ def test_the_check_agrees_with_networkx(fabric, seed, lanes):
     assert bool(design.cycle) != nx.is_directed_acyclic_graph(expected)
     cycle = [named(*member) for member in design.cycle]
     assert all(expected.has_edge(*edge) for edge in zip(cycle, cycle[1:] + cycle[:1], strict=True))
-    assert design.lanes == len({lane for route in routes for *_, lane in route})
+    assert design.lanes == 1 + max(lane for route in routes for *_, lane in route)
     assert np.array_equal(design.channel_loads, walked_loads(design))

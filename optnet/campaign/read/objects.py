@@ -1,10 +1,12 @@
 """Graphs, fabrics and arrays in a campaign's dictionary become files, so that it can be resumed."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from optnet.files.arrays import is_array, saved_array
+from optnet.files.writing import saved_by_content
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.specs import is_spec
@@ -33,5 +35,6 @@ def _fabric_file(fabric: Fabric, folder: Path) -> str:
 
     if is_spec(fabric.name) and load_fabric(fabric.name).cabling_digest == fabric.cabling_digest:
         return fabric.name
-    write_graphml(fabric, path := folder.resolve() / f"fabric-{fabric.cabling_digest}.graphml")
-    return str(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_graphml(fabric, path := Path(scratch, "fabric.graphml"))
+        return str(saved_by_content(path.read_bytes(), folder.resolve(), "fabric", path.suffix))

@@ -1,6 +1,6 @@
 """A campaign's settings, resolved into the parts that will run it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path
 from optnet.campaign.read.goals import GoalResolver
 from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
-from optnet.designs.arguments import design_for
+from optnet.designs.arguments import design_for, is_path
 from optnet.designs.design import Design
 from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
@@ -41,6 +41,7 @@ class Plan:
     reported: list[Goal]  # those, what only constraints need, and all other figures
     judge: Goal | None  # of the finalists
     rivals: Mapping[str, Design]  # the baselines that the campaign adds
+    in_use: Collection[str]  # those of them that are files or folders
     evaluation: EvaluationSetup
     plugin_files: list[PluginFile]
     inputs: Mapping[Path, str]  # the digest of each file read
@@ -112,7 +113,9 @@ def make_plan(source: CampaignSource) -> Plan:
         place = source.place("search", "simulated_cycles")
         raise InputError(f"{place}: this campaign simulates nothing. Give evaluations or seconds.")
     conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
-    conditions = replace(conditions, redraws=settings.evaluator.redraw)
+    conditions = replace(
+        conditions, redraws=settings.evaluator.redraw, tolerates_loop=problem.tolerates_loop
+    )
     evaluation = EvaluationSetup(
         problem,
         measured,
@@ -134,6 +137,7 @@ def make_plan(source: CampaignSource) -> Plan:
         reported,
         resolver.judge,
         rivals,
+        [name for name in rivals if is_path(name, source.folder)],
         evaluation,
         plugins.files,
         inputs,

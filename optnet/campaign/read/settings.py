@@ -96,6 +96,9 @@ class EvaluatorSettings(Table):
     redraw: bool = True  # whether seeds draw random traffic anew, and jitter traces
     baselines: bool = True
     against: list[str] = Field(default=[], max_length=16)  # more baselines: names, runs or tables
+    least_gain: float = Field(
+        default=0, ge=0, le=1
+    )  # the share by which to beat those runs and tables
 
 
 class CampaignSettings(Table):

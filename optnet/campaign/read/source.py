@@ -27,6 +27,7 @@ class CampaignSource:
     given: Mapping[str, Any] = field(default_factory=dict)  # functions and classes, by name
     command: str = ""  # that started it, if one did
     flags: Mapping[str, str] = field(default_factory=dict)  # that stand for keys, in messages
+    notes: tuple[str, ...] = ()  # for its result
 
     def table(self, name: str) -> dict[str, Any]:
         found = self.tables.get(name)

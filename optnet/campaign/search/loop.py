@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -70,7 +70,13 @@ class Recorder(Protocol):
 
 class Search:
     def __init__(
-        self, plan: Plan, bounds: Bounds, evaluator: Evaluator, recorder: Recorder, started: float
+        self,
+        plan: Plan,
+        bounds: Bounds,
+        evaluator: Evaluator,
+        recorder: Recorder,
+        started: float,
+        seeds: Sequence[Genome] = (),
     ) -> None:
         self.plan, self.evaluator, self.recorder = plan, evaluator, recorder
         saved = recorder.checkpoint
@@ -81,6 +87,7 @@ class Search:
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
+        self.driver.seeds = seeds
         self.position = saved.position
         self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
         self._problem_bounds = bounds

@@ -1,8 +1,8 @@
 """Measure the winner and the baselines afresh: the best of many noisy scores is biased upward."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from statistics import fmean
 
@@ -10,14 +10,13 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan
 from optnet.designs.design import Design
-from optnet.designs.routings import with_lanes_if_needed
 from optnet.errors import InputError
 from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
 from optnet.intervals import half_width
-from optnet.quantities import duration
+from optnet.problems.outputs import Duration, Output
 
 
 @dataclass
@@ -34,6 +33,13 @@ class MeasuredDesign:
     designs: Sequence[Design]  # several are reported by their mean; none if it cannot be used
     figures: Figures
     samples: dict[str, list[float]] = field(default_factory=dict)  # by label, seed by seed
+    searched: Mapping[str, float] = field(default_factory=dict)  # the search's values, if any
+    is_in_use: bool = False  # the user gave it, as a file of tables or a run folder
+    may_work_later: bool = False  # its measurement failed, and a resumed run tries again
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self.designs) and not self.figures.problem
 
 
 def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesign]:
@@ -43,38 +49,48 @@ def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesig
             built = evaluator.baseline(name)
         except InputError as error:
             built = Score("failed", str(error))
-        designs, fault = (
-            ([], built.reason) if isinstance(built, Score) else (built, built[0].fault())
-        )
-        baselines[name] = MeasuredDesign([] if fault else designs, Figures(problem=fault or ""))
-        _measure_quickly(plan, baselines[name])
+        if isinstance(built, Score):
+            baselines[name] = MeasuredDesign([], Figures(problem=built.reason))
+        else:
+            baselines[name] = measured_quickly(plan, built)
     return baselines
 
 
 def measure_rivals(plan: Plan) -> dict[str, MeasuredDesign]:
+    """Tables in use that can deadlock are still counted, as they are, beside that fault."""
     rivals = {}
-    for name, given in plan.rivals.items():
-        design = with_lanes_if_needed(given)
-        fault = design.fault()
-        rivals[name] = MeasuredDesign([] if fault else [design], Figures(problem=fault or ""))
-        _measure_quickly(plan, rivals[name])
+    for name, design in plan.rivals.items():
+        rivals[name] = measured = measured_quickly(plan, [design])
+        measured.is_in_use = name in plan.in_use
+        if measured.is_in_use and design.cycle and not design.incompleteness():
+            conditions = replace(plan.evaluation.conditions, tolerates_loop=True)
+            measured.figures.objectives = score(design, _quick(plan), conditions).values
     return rivals
 
 
 def winner(plan: Plan, design: Design, searched: Score) -> MeasuredDesign:
     """Its exact values are known from the search."""
     exact = [goal.label for goal in plan.evaluation.goals if not goal.simulated]
-    measured = MeasuredDesign([design], Figures({name: searched.values[name] for name in exact}))
-    _measure_quickly(plan, measured)
+    measured = measured_quickly(plan, [design], {name: searched.values[name] for name in exact})
+    measured.searched = searched.values
     return measured
 
 
-def _measure_quickly(plan: Plan, measured: MeasuredDesign) -> None:
+def measured_quickly(
+    plan: Plan, designs: Sequence[Design], known: Mapping[str, float] | None = None
+) -> MeasuredDesign:
     """The figures that need neither a simulation nor a user's code, so that Ctrl-C leaves some."""
-    quick = [g for g in _missing(plan, measured) if not (g.simulated or g.objective.is_plugin)]
-    if measured.designs and quick:
-        scores = [score(one, quick, plan.evaluation.conditions) for one in measured.designs]
-        _summarise(scores, measured)
+    conditions, values = plan.evaluation.conditions, dict(known or {})
+    if fault := conditions.fault_in(designs[0]):
+        return MeasuredDesign([], Figures(problem=fault))
+    measured = MeasuredDesign(designs, Figures(values))
+    if quick := [goal for goal in _quick(plan) if goal.label not in values]:
+        _summarise([score(one, quick, conditions) for one in designs], measured)
+    return measured
+
+
+def _quick(plan: Plan) -> list[Goal]:
+    return [goal for goal in plan.reported if not (goal.simulated or goal.objective.is_plugin)]
 
 
 def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredDesign]) -> None:
@@ -88,14 +104,30 @@ def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredD
             jobs.append((measured, [(one, noisy, seed) for one, seed in pairs]))
     scores = iter(evaluator.measure([task for _, tasks in jobs for task in tasks]))
     for measured, tasks in jobs:
-        _summarise([next(scores) for _ in tasks], measured)
+        _take_fresh(plan, [next(scores) for _ in tasks], measured)
 
 
 def measure_more(plan: Plan, evaluator: Evaluator, measured: MeasuredDesign, goal: Goal) -> None:
     """Double the fresh seeds behind one figure."""
     count = len(measured.samples[goal.label])
     seeds = _fresh_seeds(plan, 2 * count)[count:]
-    _summarise(evaluator.measure([(measured.designs[0], [goal], seed) for seed in seeds]), measured)
+    tasks = [(measured.designs[0], [goal], seed) for seed in seeds]
+    _take_fresh(plan, evaluator.measure(tasks), measured)
+
+
+def _take_fresh(plan: Plan, runs: Sequence[Score], measured: MeasuredDesign) -> None:
+    """If one of them failed, what the search found stands."""
+    _summarise(runs, measured)
+    figures = measured.figures
+    if failure := next((run for run in runs if run.outcome != "ok"), None):
+        by_chance = plan.evaluation.needs_guard or any(g.objective.is_plugin for g in plan.reported)
+        measured.may_work_later = by_chance or bool(measured.searched)
+        if measured.searched:
+            figures.objectives = {**measured.searched, **figures.objectives}
+            figures.problem = (
+                f"it could not be measured afresh ({failure.reason}), so these are the search's "
+                "own scores, which may flatter it"
+            )
 
 
 def _fresh_seeds(plan: Plan, count: int) -> list[int]:
@@ -121,11 +153,12 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
     return list(notes.values())
 
 
-def times_in_seconds(plan: Plan, figures: Figures) -> list[str]:
+def times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
     cycle = plan.settings.simulation.cycle_ns
     return [
-        f"At {cycle:g} ns a cycle, its {goal.label} is "
-        f"{duration(figures.objectives[goal.label] * cycle / 1e9)}."
+        Duration(
+            label=goal.label, seconds=figures.objectives[goal.label] * cycle / 1e9, cycle_ns=cycle
+        )
         for goal in plan.reported
         if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
     ]

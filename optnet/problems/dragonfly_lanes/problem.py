@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,11 @@ from pydantic import Field
 
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
-from optnet.designs.design import Design, export_or_explain
+from optnet.designs.design import Design
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
+from optnet.infiniband.export import EXPORTED_FILES, Deployment
 from optnet.network.groups import as_dragonfly
 from optnet.problems.dragonfly_lanes.assignment import (
     FEATURES,
@@ -26,6 +26,8 @@ from optnet.problems.dragonfly_lanes.assignment import (
 from optnet.problems.dragonfly_lanes.blocking import blocking_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.problems.exports import export_or_explain
+from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.dragonfly.routes import dragonfly_routes
@@ -33,7 +35,9 @@ from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, Routing, one_lane
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model
+from optnet.store.folders import Draft
 
+DETOURS = "detours.csv"
 MAX_HOSTS = 6000
 DEFAULT_LANES = 2
 
@@ -48,6 +52,7 @@ class DragonflyOptions(TrafficOptions):
 class DragonflyLanes(Problem):
     Options = DragonflyOptions
     figures = ("lanes", "max-load")
+    output_files = (DETOURS, *EXPORTED_FILES)
 
     def __init__(self, options: DragonflyOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
@@ -95,6 +100,13 @@ class DragonflyLanes(Problem):
         rule = design.routing.lane_rule
         lanes_over = max(0, rule.lane_count - (self.options.lanes or MAX_DATA_LANES))
         return lanes_over + max(0, len(rule.turn_lanes) - self.options.service_levels)
+
+    def admits(self, design: Design) -> bool:
+        rule, options = design.routing.lane_rule, self.options
+        if design.adapts or self.excess(design) or rule.lane_count > self.moves.lane_count:
+            return False
+        is_equal = not options.equal_levels or rule.is_symmetric
+        return is_equal and (options.lane_changes or rule.is_end_to_end)
 
     def starts(self) -> list[Genome]:
         """The schemes that lie in this space; `min` does not, since no level means any lane."""
@@ -173,12 +185,16 @@ class DragonflyLanes(Problem):
     def _blocking(self) -> Array:
         return blocking_table(self.classes, self._simulated_demand, self.moves.lane_count)
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        lines = unpack(genome).describe(self.options.lane_changes)
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        lines = [] if genome is None else unpack(genome).describe(self.options.lane_changes)
         return [
-            *lines,
-            *self._list_detours(folder),
-            *export_or_explain(self.decode(genome), folder),
+            *(Remark(text=line) for line in lines),
+            *(
+                self._list_detours(draft)
+                if np.array_equal(design.routing.ports, self.routes.ports)
+                else []
+            ),
+            export_or_explain(design, draft, Deployment()),
         ]
 
     def _schemes(self) -> dict[str, tuple[str, int]]:
@@ -192,15 +208,16 @@ class DragonflyLanes(Problem):
                 schemes[f"{name}:lanes={budget}"] = name, budget
         return schemes
 
-    def _list_detours(self, folder: Path) -> list[str]:
-        fabric, path = self.fabric, folder / "detours.csv"
+    def _list_detours(self, draft: Draft) -> list[Output]:
+        fabric = self.fabric
         hosts, switches = np.nonzero(self.routes.detours)
         pairs = np.unique(np.column_stack([switches, fabric.host_switch[hosts]]), axis=0)
         if not len(pairs):
             return []
         rows = [(fabric.switch_names[a], fabric.switch_names[b]) for a, b in pairs]
-        write_csv(path, ("from", "to"), rows)
-        return [
+        write_csv(draft / DETOURS, ("from", "to"), rows)
+        text = (
             f"{len(rows):,} routes between switches detour round missing links, "
-            f"such as {' to '.join(rows[0])}. See {path}"
-        ]
+            f"such as {' to '.join(rows[0])}. See {DETOURS}."
+        )
+        return [Remark(text=text)]

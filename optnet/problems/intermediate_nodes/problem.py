@@ -5,7 +5,6 @@ No route is offered more nodes than it needs, so every design has the fewest lan
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,15 @@ from optnet.files.writing import write_csv
 from optnet.network.checks import check_usable
 from optnet.network.naming import find_link
 from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balanced, loaded
+from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.local.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
+from optnet.store.folders import Draft
 
 TRIES_PER_ROUTE, MOST_TRIES = 400, 2_000_000
+NODES = "intermediate.csv"
 LARGEST_MODEL = 5000  # choices
 FREED_ROUTES = 40
 
@@ -39,6 +41,7 @@ class IntermediateNodes(Problem):
     Options = IntermediateOptions
     default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
+    output_files = (NODES,)
     can_improve = improves_in_threads = True
 
     def __init__(self, options: IntermediateOptions, context: ProblemContext) -> None:
@@ -82,6 +85,9 @@ class IntermediateNodes(Problem):
             "first-valid": lambda: self.decode(first),
             "shortest": lambda: self.decode(shortest),
         }
+
+    def admits(self, design: Design) -> bool:
+        return isinstance(design, IntermediateDesign)
 
     def starts(self) -> list[Genome]:
         return [np.zeros_like(self.broken.first_valid), self.broken.first_valid.copy()]
@@ -136,10 +142,11 @@ class IntermediateNodes(Problem):
 
         return load_model(self._routes, self._loaded(genome), genome, free, proves)
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         broken, switches = self.broken, np.array(self.fabric.switch_names, object)
-        nodes = broken.via(genome)[broken.destination, broken.source]
+        assert isinstance(design, IntermediateDesign)
+        nodes = design.rule.via[broken.destination, broken.source]
         hosts = np.array(self.fabric.host_names, object)[broken.destination]
         rows = zip(switches[broken.source], hosts, switches[nodes], strict=True)
-        write_csv(folder / "intermediate.csv", ("switch", "destination", "through"), rows)
-        return [f"{len(nodes):,} routes go through an intermediate node: see intermediate.csv."]
+        write_csv(draft / NODES, ("switch", "destination", "through"), rows)
+        return [Remark(text=f"{len(nodes):,} routes go through an intermediate node: see {NODES}.")]

@@ -23,6 +23,7 @@ class LashOptions(TrafficOptions):
     load_cap: float | Literal["balanced"] | None = None
     effort: float = Field(default=1.0, gt=0, le=10**6)
     export: bool = False
+    deployable: bool = False  # the result must be safe to export, and within `lanes` as a whole
     managers: list[str] = Field(default=[])  # for the export: where a subnet manager may run
     site: str | None = None  # for the export: the opensm.conf to keep to
     previous: str | None = None  # a run folder, or a file of tables, of which little is to change
@@ -51,7 +52,9 @@ def deployment_of(options: LashOptions, context: ProblemContext, fabric: Fabric)
         find_port(fabric, name, context.place("managers"))
     with located(context.place("site")):
         site = read_site(context.folder / options.site) if options.site else Site()
-    deployment = Deployment(options.lanes, tuple(options.managers), site)
+    deployment = Deployment(
+        options.lanes if options.deployable else None, tuple(options.managers), site
+    )
     limit = deployment.lane_limit(fabric)
     if options.export and limit and limit[0] < (options.lanes or 0):
         raise InputError(

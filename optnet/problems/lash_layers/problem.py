@@ -1,24 +1,30 @@
 """The problem `lash-layers`, as the drivers and the evaluator see it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optnet.compiled import Array
-from optnet.designs.design import Design, export_or_explain
+from optnet.designs.design import Design
 from optnet.designs.routings import route_with
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES, MAX_LOAD, STRETCH
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Objective
+from optnet.infiniband.export import EXPORTED_FILES
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
+from optnet.problems.exports import (
+    export_or_explain,
+    exportable_stand_in,
+    is_exportable,
+    is_plain_table,
+)
 from optnet.problems.lash_layers import bounds, starts, variation
 from optnet.problems.lash_layers.aiming import aimed
 from optnet.problems.lash_layers.bundles import Bundles, coarse_to_fine
@@ -32,10 +38,13 @@ from optnet.problems.lash_layers.options import (
 )
 from optnet.problems.lash_layers.orders.search import NO_CAP
 from optnet.problems.lash_layers.weights import Weights, whole_weights
-from optnet.problems.problem import Problem, ProblemContext
+from optnet.problems.outputs import MoreLanes, Output
+from optnet.problems.problem import Problem, ProblemContext, StandIn
+from optnet.routing.rerouting import mend_routes
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Ability, Genome, Model, Step
+from optnet.store.folders import Draft
 
 if TYPE_CHECKING:
     from optnet.problems.lash_layers.subproblems import Subproblems
@@ -71,6 +80,8 @@ class LashLayers(Problem):
             check_size(fabric)
         self._weighting = self._workloads_to_balance(context)
         self._load_bounds: dict[Workload | None, float] = {}
+        self._shortest_load: float | None = None  # what more lanes would give a lone one
+        self.output_files = EXPORTED_FILES if options.export else ()
 
     def _workloads_to_balance(self, context: ProblemContext) -> Sequence[Workload | None]:
         """The compiled search has one demand. A cap must hold, so its traffic goes first."""
@@ -105,6 +116,9 @@ class LashLayers(Problem):
                 None if options.load_cap is None else int(options.load_cap * self._weights.scale)
             )
         self._find_bounds()
+        if options.export and options.lanes == 1 and self.context.seeks(MAX_LOAD):
+            shortest = Layering(starts.minimal_start(fabric, demand)[0]).design(fabric)
+            self._shortest_load = shortest.peak_load(demand)
 
     def _find_bounds(self) -> None:
         minimal = not self.options.detours
@@ -140,6 +154,31 @@ class LashLayers(Problem):
         return {name: partial(route_with, self.fabric, name) for name in BASELINES}
 
     def excess(self, design: Design) -> float:
+        """One lane nearly always has room for all traffic, and else `stand_in` makes some."""
+        over = self._over_the_limits(design)
+        if self.options.deployable and (over or design.lanes > 1):
+            return over + (over > 0 or not is_exportable(design, self._deployment))
+        return over
+
+    def admits(self, design: Design) -> bool:
+        if not is_plain_table(design) or self._over_the_limits(design):
+            return False
+        return self.options.detours or design.stretch() == 1
+
+    def genome_of(self, design: Design) -> Genome | None:
+        rule = design.routing.lane_rule
+        if not (rule.is_end_to_end and rule.is_symmetric) or rule.hop_lanes.any():
+            return None
+        ports, _ = mend_routes(self.fabric, design.routing.ports)
+        return pack(self.fabric, Layering(ports, rule.pair_levels()))
+
+    def stand_in(self, best: Design, baselines: Mapping[str, Design]) -> StandIn | None:
+        if not self.options.deployable:
+            return None
+        is_within = not self._over_the_limits(best)
+        return exportable_stand_in(best, is_within, baselines, self._deployment)
+
+    def _over_the_limits(self, design: Design) -> float:
         return max(0, design.lanes - (self.options.lanes or MAX_LANES)) + self._overload(design)
 
     def _overload(self, design: Design) -> float:
@@ -199,7 +238,7 @@ class LashLayers(Problem):
         improver = Improver(
             bundles.fabric, bundles.demand, options.detours, work, step.deadline, rng
         )
-        exceeds = bool(self.excess(start.design(fabric)))
+        exceeds = bool(self._over_the_limits(start.design(fabric)))
         improved = self._improved(improver, bundles.of_firsts(start), exceeds, step)
         return pack(fabric, bundles.for_all(improved))
 
@@ -273,10 +312,18 @@ class LashLayers(Problem):
             base, max(base.layer_count, self._layers_to_use(base, 0)), rng
         )
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         if not self.options.export:
             return []
-        return export_or_explain(self.decode(genome), folder, self._deployment)
+        export = export_or_explain(design, draft, self._deployment)
+        if self._shortest_load is None:
+            return [export]
+        demand, scale = self._weights.demand, self._weights.scale
+        load, shortest = design.peak_load(demand) / scale, self._shortest_load / scale
+        return [
+            export,
+            MoreLanes(load=load, shortest=shortest, bound=self._floor, stretch=design.stretch()),
+        ]
 
     def _subproblems(self) -> "Subproblems":
         from optnet.problems.lash_layers.subproblems import (

@@ -1,8 +1,7 @@
 """`lash-layers` from the routing of an earlier run, changing as little of it as will do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,18 +17,28 @@ from optnet.problems.lash_layers.orders.restoring import restore_hops, restore_l
 from optnet.problems.lash_layers.orders.search import NO_CAP, OrderSearch
 from optnet.problems.lash_layers.orders.seeding import orders_of
 from optnet.problems.lash_layers.problem import LashLayers
-from optnet.problems.lash_layers.repair_summary import changes_of, read_previous, write_changes
-from optnet.problems.problem import ProblemContext
+from optnet.problems.lash_layers.repair_summary import (
+    REPAIR_FILES,
+    changes_of,
+    loop_of,
+    read_previous,
+    write_changes,
+)
+from optnet.problems.outputs import Output
+from optnet.problems.problem import ProblemContext, StandIn
 from optnet.routing.first_fit import UNPLACED
 from optnet.routing.previous import NEW
 from optnet.routing.rerouting import mend_routes
 from optnet.routing.routed import RoutedFabric
 from optnet.searches.space import Ability, Genome, Step
+from optnet.store.folders import Draft
 
 MINIMAL_WORK_PER_ENTRY = 1000  # spent on keeping routes minimal, before detours are allowed
 
 
 class Repair(LashLayers):
+    baselines_compete = False
+
     def __init__(self, options: LashOptions, context: ProblemContext, fabric: Fabric) -> None:
         with located(context.place("previous")):
             if options.load_cap is not None:
@@ -39,6 +48,7 @@ class Repair(LashLayers):
             _check_layered(previous.old, str(options.previous))
         super().__init__(options.model_copy(update={"detours": True}), context, fabric)
         self.previous = previous
+        self.output_files += REPAIR_FILES
         self.target = self.options.lanes or previous.old.routing.lane_rule.lane_count
 
     def why_unable(self, ability: Ability) -> str | None:
@@ -61,10 +71,9 @@ class Repair(LashLayers):
         self._find_bounds()
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {
-            "previous, mended": partial(self._mended.design, self.fabric),
-            **super().baselines(),
-        }
+        """Old tables that can deadlock are not shown on layers that they never had."""
+        mended = Layering(self._mended.ports) if self.previous.old.cycle else self._mended
+        return {"previous, mended": partial(mended.design, self.fabric), **super().baselines()}
 
     def tie_break(self, genome: Genome) -> float:
         changes = changes_of(self.previous, self.decode(genome))
@@ -90,9 +99,16 @@ class Repair(LashLayers):
                 return pack(self.fabric, self._with_added_links(Layering(search.ports(), layers)))
         return genome
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        changes = write_changes(self.previous, self.decode(genome), folder)
-        return [*super().write_outputs(genome, folder), *changes]
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        changes = write_changes(self.previous, design, draft.path)
+        return [*super().write_outputs(design, genome, draft), changes]
+
+    def stand_in(self, best: Design, baselines: Mapping[str, Design]) -> StandIn | None:
+        """No baseline will do: it would change most entries."""
+        return super().stand_in(best, {})
+
+    def given_loops(self) -> dict[str, Design]:
+        return loop_of(self.options.previous, self.previous)
 
     def _with_added_links(self, layering: Layering) -> Layering:
         added = np.flatnonzero(self.previous.old_channel == NEW)
@@ -106,8 +122,7 @@ class Repair(LashLayers):
 
 
 def _check_layered(old: RoutedFabric, name: str) -> None:
-    levels = old.routing.lane_rule.pair_levels()
-    if (levels != levels.T).any():
+    if not old.routing.lane_rule.is_symmetric:
         raise InputError(
             f"{name} does not keep each pair on one lane in both directions. "
             "Route for collectives, or give a run that was made for the load."

@@ -14,13 +14,13 @@ from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
-from optnet.quantities import counted
+from optnet.problems.outputs import Repaired
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.routed import RoutedFabric
 from optnet.routing.uploads import plan_uploads
 
 CHANGES = "changes.json"
-NAMES_SHOWN = 3
+REPAIR_FILES = (CHANGES, ENTRIES, TRAFFIC)
 
 
 class Changes(NamedTuple):
@@ -62,60 +62,35 @@ def changes_of(previous: PreviousRouting, design: Design) -> Changes:
     return Changes._make(int(mask.sum()) for mask in (ported, entries, moved, pairs))
 
 
-def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> list[str]:
-    changes = changes_of(previous, design)
+def write_changes(previous: PreviousRouting, design: Design, folder: Path) -> Repaired:
     final = _plannable(design)
     waves = plan_uploads(replace(previous, old=_plannable(previous.old)), final)
-    differences = previous.differences()
-    paused = sum(len(wave.paused) for wave in waves)
     write_upload_plan(waves, final, folder)
-    with replacing(folder / CHANGES) as file:
-        facts = {heading.replace(" ", "_"): names for heading, names in differences.items()}
-        facts_of_plan = {
-            "waves": len(waves),
-            "paused_pairs": paused,
-            "lanes_before": previous.old.lanes,
-        }
-        json.dump({**changes._asdict(), **facts_of_plan, **facts}, file, indent=2)
-    lines = [
-        f"{heading.capitalize()} ({len(names)}): {'; '.join(names[:NAMES_SHOWN])}"
-        + ("; ..." if len(names) > NAMES_SHOWN else "")
-        for heading, names in differences.items()
-        if names
-    ] or ["The cabling is as it was."]
-    lines.append(
-        f"Changed: {changes.entries:,} of {changes.of_entries:,} table entries, and the SL of "
-        f"{changes.levels:,} of {changes.of_levels:,} pairs. Before, the routing had "
-        f"{counted(previous.old.lanes, 'lane')} and a peak load of "
-        f"{previous.old.peak_load():,.0f}."
+    repaired = Repaired(
+        **changes_of(previous, design)._asdict(),
+        waves=len(waves),
+        paused_pairs=sum(len(wave.paused) for wave in waves),
+        lanes_before=previous.old.lanes,
+        load_before=previous.old.peak_load(),
+        idle_channels=int((design.channel_loads[previous.old_channel == NEW] == 0).sum()),
+        had_loop=bool(previous.old.cycle),
+        lids_moved=_lids_moved(previous),
+        differences=previous.differences(),
     )
-    if idle := int((design.channel_loads[previous.old_channel == NEW] == 0).sum()):
-        lines.append(
-            f"Added links are idle in {counted(idle, 'direction')}. Routing afresh may use them."
-        )
-    if previous.old.cycle:
-        lines.append("The old tables can deadlock on one lane. The plan does not know their SLs.")
-    if _lids_moved(previous):
-        lines.append(
-            "LIDs have changed too, so the switches do not hold what the upload plan assumes."
-        )
-    if paused:
-        lines.append(
-            f"No order of uploads was found that lets all traffic run: "
-            f"{counted(paused, 'pair')} must pause."
-        )
-    if waves:
-        lines.append(
-            f"Upload plan: {counted(len(waves), 'wave')}, in {ENTRIES} and {TRAFFIC}. Stock OpenSM "
-            "uploads in its own order instead, so a deadlock is possible while it loads the tables."
-        )
-    return lines
+    with replacing(folder / CHANGES) as file:
+        json.dump(repaired.summary(), file, indent=2)
+    return repaired
+
+
+def loop_of(name: str | None, previous: PreviousRouting | None) -> dict[str, Design]:
+    if not (name and previous and previous.old.cycle):
+        return {}
+    return {name: Design(previous.old.fabric, previous.old.routing)}
 
 
 def _plannable(design: RoutedFabric) -> RoutedFabric:
     """Lanes by destination are planned as one lane: what is safe on one is safe on any."""
-    levels = design.routing.lane_rule.pair_levels()
-    return design if (levels == levels.T).all() else design.on_one_lane()
+    return design if design.routing.lane_rule.is_symmetric else design.on_one_lane()
 
 
 def _lids_moved(previous: PreviousRouting) -> bool:

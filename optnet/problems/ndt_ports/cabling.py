@@ -7,6 +7,7 @@ import numpy as np
 
 from optnet.files.writing import write_csv
 from optnet.network.layouts import TwinTorus
+from optnet.problems.outputs import CABLING, TwinCabling
 
 DIRECTIONS = ("plus", "minus")
 
@@ -21,15 +22,11 @@ def cabling_rows(layout: TwinTorus) -> Iterator[tuple[str, int, int, int, str]]:
             yield name, int(cards[way]), int(ports[way]), way // 2, DIRECTIONS[way % 2]
 
 
-def write_cabling(layout: TwinTorus, folder: Path) -> list[str]:
-    rows = list(cabling_rows(layout))
-    path = folder / "cabling.csv"
-    write_csv(path, ("node", "card", "port", "dimension", "direction"), rows)
-    lines = [f"On each card, port 1 is the host and port 2 the internal link. See {path}"]
-    if len(layout.cards) > 1:
-        kinds = len(np.unique(layout.cards, axis=0))
-        return [f"The {len(layout.cards)} nodes have {kinds} different configurations.", *lines]
-    table = [
-        f"{card:4}  {port:4}  {axis:9}  {direction}" for _, card, port, axis, direction in rows
-    ]
-    return ["card  port  dimension  direction", *table, *lines]
+def write_cabling(layout: TwinTorus, folder: Path) -> TwinCabling:
+    rows, nodes = list(cabling_rows(layout)), len(layout.cards)
+    write_csv(folder / CABLING, ("node", "card", "port", "dimension", "direction"), rows)
+    return TwinCabling(
+        nodes=nodes,
+        configurations=len(np.unique(layout.cards, axis=0)),
+        ports=[row[1:] for row in rows] if nodes == 1 else [],
+    )

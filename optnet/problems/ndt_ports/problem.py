@@ -6,7 +6,6 @@ A genome is a permutation of the 2n ports, whose first half goes on card 0; or o
 import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,9 +25,11 @@ from optnet.network.specs import FAMILIES
 from optnet.network.traffic.workload import Workload
 from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered
 from optnet.problems.ndt_ports.cabling import write_cabling
+from optnet.problems.outputs import CABLING, NODE_PICTURE, Output
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.route_counts import crossings
 from optnet.searches.space import Criterion, Genome, Model, Step, drawn_by
+from optnet.store.folders import Draft
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpSolver
@@ -49,6 +50,7 @@ class NdtOptions(TrafficOptions):
 class NdtPorts(Problem):
     Options = NdtOptions
     default_objectives = figures = (CROSSINGS.name,)
+    output_files = (CABLING, NODE_PICTURE)
 
     def __init__(self, options: NdtOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
@@ -105,6 +107,9 @@ class NdtPorts(Problem):
             "dimension-split": lambda: TwinDesign(self.split, self.counts),
             "random-mean": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
         }
+
+    def admits(self, design: Design) -> bool:
+        return isinstance(design, TwinDesign) and len(design.layout.cards) <= self.rows
 
     def starts(self) -> list[Genome]:
         return [
@@ -170,8 +175,9 @@ class NdtPorts(Problem):
             model.cp_model.minimize(criterion.expression)
         return model
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        return write_cabling(self.decode(genome).layout, folder)
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        assert isinstance(design, TwinDesign)
+        return [write_cabling(design.layout, draft.path)]
 
     def notes(self) -> list[str]:
         return []

@@ -1,7 +1,6 @@
 """The hosts that a job was given, and the files that start it on its placement."""
 
 import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist, node_names
 from optnet.network.traffic.allocations import MAX_JOB_FILE_BYTES, NodeFinder
 from optnet.network.traffic.placement import HostFinder
-
-MAPPING, RANKFILE, SLURM_HOSTFILE = "mapping.csv", "rankfile", "slurm-hostfile"
+from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
 
 
 def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:
@@ -54,8 +52,8 @@ def _names_in(path: Path) -> list[tuple[str, str]]:
     ]
 
 
-def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> list[str]:
-    """`hosts` is [rank]. Return what to tell the user."""
+def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> PlacementFiles:
+    """`hosts` is [rank]."""
     finder = HostFinder(fabric, np.flatnonzero(fabric.computes))
 
     def name_of(host: int) -> str:
@@ -65,21 +63,13 @@ def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> list[str]:
         return name if is_plain else f"0x{guid:016x}"
 
     write_csv(folder / MAPPING, ("rank", "host"), enumerate(map(name_of, hosts.tolist())))
-    told = [f"To simulate it, give --mapping {shlex.quote(str(folder / MAPPING))}"]
     try:
         nodes = node_names(fabric, hosts)
     except InputError as error:
-        return [*told, f"No files for mpirun or srun: {error}"]
+        return PlacementFiles(ranks=len(hosts), obstacle=str(error))
     cores = occurrence(np.array(nodes)).tolist()
     with replacing(folder / RANKFILE) as file:
         file.writelines(f"rank {n}={nodes[n]} slot={cores[n]}\n" for n in range(len(nodes)))
     with replacing(folder / SLURM_HOSTFILE) as file:
         file.writelines(f"{node}\n" for node in nodes)
-    rankfile, hostfile = (shlex.quote(str(folder / name)) for name in (RANKFILE, SLURM_HOSTFILE))
-    # Open MPI's usual way to pack the names of nodes refuses an underscore.
-    naive = " --mca regx naive" * any("_" in node for node in nodes)
-    return [
-        *told,
-        f"Open MPI: mpirun -np {len(nodes)}{naive} --rankfile {rankfile} PROGRAM",
-        f"Slurm: SLURM_HOSTFILE={hostfile} srun -n {len(nodes)} --distribution=arbitrary PROGRAM",
-    ]
+    return PlacementFiles(ranks=len(hosts), has_underscores=any("_" in node for node in nodes))

@@ -19,7 +19,7 @@ from optnet.compiled import Array
 from optnet.designs.arguments import design_for
 from optnet.designs.design import Design
 from optnet.designs.placed import PlacedDesign
-from optnet.designs.routings import usual_design, with_lanes_if_needed
+from optnet.designs.routings import usual_design
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
 from optnet.evaluators.goal import Goal
@@ -28,6 +28,7 @@ from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import MAX_RANKS
 from optnet.network.traffic.phases import thinned
 from optnet.network.traffic.workload import PlacedWorkload, Workload
+from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, Output
 from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
 from optnet.problems.rank_placement import variation
 from optnet.problems.rank_placement.improving import Improver
@@ -35,6 +36,7 @@ from optnet.problems.rank_placement.job_files import given_hosts, write_placemen
 from optnet.problems.rank_placement.load_costs import Flows, flows_of
 from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
 from optnet.searches.space import Genome, Model, Step
+from optnet.store.folders import Draft
 
 MAX_SLOTS = 2**20
 MAX_PAIRS = 5_000_000
@@ -59,6 +61,7 @@ class PlacementOptions(TrafficOptions):
 
 class RankPlacement(Problem):
     Options = PlacementOptions
+    output_files = (MAPPING, RANKFILE, SLURM_HOSTFILE)
     can_improve = improves_in_threads = True
 
     def __init__(self, options: PlacementOptions, context: ProblemContext) -> None:
@@ -80,6 +83,7 @@ class RankPlacement(Problem):
             self._matrix = self._matrix_of(self._workload)
         with located(context.place("routing")):
             self.network = _checked_network(fabric, options.routing, context.folder)
+        self.tolerates_loop = bool(self.network.cycle)
         shows_load = not self.network.adapts and self.network.routing.ports.size <= QUICK_TABLE
         self.figures = ("hop-bytes", "max-load") if shows_load else ("hop-bytes",)
 
@@ -175,6 +179,19 @@ class RankPlacement(Problem):
             "random": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
         }
 
+    def admits(self, design: Design) -> bool:
+        if not isinstance(design, PlacedDesign) or len(design.placement) != self.ranks:
+            return False
+        slots, taken = (
+            np.bincount(hosts, minlength=self.fabric.host_count)
+            for hosts in (self.slot_hosts, design.placement)
+        )
+        is_routed_alike = np.array_equal(design.routing.ports, self.network.routing.ports)
+        return is_routed_alike and bool((taken <= slots).all())
+
+    def given_loops(self) -> dict[str, Design]:
+        return {self.options.routing: self.network} if self.tolerates_loop else {}
+
     def _linear(self) -> Genome:
         """Each host is filled in turn, in the order given."""
         return self._slots_on(self._given.repeat(self.options.ranks_per_host)[: self.ranks])
@@ -240,16 +257,17 @@ class RankPlacement(Problem):
         model = placement_model(self._matrix, hops, slots, free, offered, proves)
         return replace(model, read=lambda solver: self._ordered(model.read(solver)))
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        return write_placement(self.fabric, self.slot_hosts[genome], folder)
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        assert isinstance(design, PlacedDesign)
+        return [write_placement(self.fabric, design.placement, draft.path)]
 
 
 def _checked_network(fabric: Fabric, routing: str | None, folder: Path) -> Design:
     network = design_for(fabric, routing, folder) if routing else usual_design(fabric)
-    network = with_lanes_if_needed(
-        network.network if isinstance(network, PlacedDesign) else network
-    )
-    if fault := network.fault():
+    network = network.network if isinstance(network, PlacedDesign) else network
+    # Tables in use are placed on as they are: their SLs, if they have any, are not known.
+    is_file = routing is not None and (folder / routing).is_file()
+    if fault := network.incompleteness() if is_file else network.fault():
         raise InputError(f"it cannot be used: {fault}. Give another routing.")
     return network
 

@@ -37,7 +37,7 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     work = min(work_in(seconds / (STEPS + 1), fabric), ENOUGH_WORK * routes)
     campaign["problem"] |= {
         "lanes": request.lanes,
-        "detours": True,
+        "detours": not request.minimal,
         "effort": work / WORK_PER_EFFORT,
         "weights": {} if request.traffic else OTHER_COLLECTIVES,
     }

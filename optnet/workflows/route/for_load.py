@@ -17,15 +17,15 @@ FIRST_FIT_SHARE = 0.25  # of the time, at most
 
 def load_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any]:
     campaign, seconds = request.campaign(jobs), request.search_seconds(fabric)
-    lanes = request.lanes
+    lanes, detours = request.lanes, not request.minimal
     layering = FIRST_FIT_SECONDS * len(fabric.channels.source) ** 2
     if layering > max(1, seconds * FIRST_FIT_SHARE) and not is_cluster(fabric):
         # There is no time to layer LASH, or minimal routes to start from.
-        lanes = lanes or (None if request.previous else 1)
-        campaign["evaluator"] = {"baselines": False, "against": [*request.baselines, "updown"]}
+        lanes, detours = lanes or (None if request.previous else 1), True
+        campaign["evaluator"] |= {"baselines": False, "against": [*request.baselines, "updown"]}
     limits: dict[str, Any]
-    if lanes is None:
-        limits, goals = {"load_cap": "balanced"}, ["lanes", "max-load"]
+    if lanes is None or not detours:
+        limits, goals = {"lanes": lanes, "load_cap": "balanced"}, ["lanes", "max-load"]
         steps, rounds = float(STEPS_FOR_FEWEST_LANES), None
     else:
         limits, goals = {"lanes": lanes, "detours": True}, ["max-load"]

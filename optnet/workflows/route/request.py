@@ -16,6 +16,7 @@ CLOSING_SECONDS = 0.7
 CLOSING_SECONDS_PER_ENTRY = 1.5e-6
 CLOSING_SECONDS_PER_PAIR = 6e-7
 MANY_HOSTS = 1000
+LEAST_GAIN = 0.01  # for which tables in use are worth replacing
 SHIFT = {"name": "slowdown", "label": "shift", "traffic": "shift:rails=no"}
 
 
@@ -35,6 +36,7 @@ class RouteRequest:
     managers: tuple[str, ...] = ()
     site: str | None = None
     exports: bool = True
+    minimal: bool = False
 
     def search_seconds(self, fabric: Fabric) -> float:
         entries = fabric.host_count * fabric.switch_count
@@ -59,7 +61,7 @@ class RouteRequest:
             "problem": {"kind": "lash-layers", **problem},
             # Tabu search always moves on, so a step that came close to a gain is built upon.
             "search": {"driver": "local", "method": "tabu", "kick": 0, "batch": jobs},
-            "evaluator": {"against": list(self.baselines)},
+            "evaluator": {"against": list(self.baselines), "least_gain": LEAST_GAIN},
         }
 
 

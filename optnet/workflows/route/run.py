@@ -13,20 +13,28 @@ import numba.core.event
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import ProgressCallback, run_plan
-from optnet.campaign.store.folder import CAMPAIGN, check_free, load_campaign
-from optnet.campaign.store.result import CampaignResult, save_result
-from optnet.errors import InputError, suggest
+from optnet.campaign.run_folder.campaign import (
+    CAMPAIGN,
+    RUN_FILES,
+    StoredGoal,
+    check_free,
+    load_campaign,
+)
+from optnet.campaign.run_folder.result import CampaignResult
+from optnet.errors import InputError, located, suggest
 from optnet.evaluators.pool import Resources
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.export import Deployment
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.plugins import plain_name
+from optnet.problems.lash_layers.repair_summary import read_previous
+from optnet.problems.outputs import NotExported, Remark
+from optnet.quantities import counted
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import mend_routes
-from optnet.routing.tables import MAX_DATA_LANES, empty_table
+from optnet.routing.tables import empty_table
 from optnet.simulator.precompile import simulator_compiling
-from optnet.workflows.route.fallback import fall_back
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
 from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
@@ -54,15 +62,15 @@ def route_fabric(
         raise InputError("--time: give a number of seconds.")
     fabric = load_fabric(request.fabric)
     list_lids(fabric)
-    deployment = Deployment.of(request.lanes, request.managers, request.site)
-    most_lanes = (deployment.lane_limit(fabric) or [MAX_DATA_LANES])[0]
-    if most_lanes == 1:  # minimal routes seldom fit
-        request = replace(request, lanes=request.lanes or 1)
     goal = _goal_of(request, fabric)
+    request = _with_lanes(request, fabric)
     campaign = CAMPAIGNS[goal](request, fabric, jobs)
-    campaign["problem"]["export"] = request.exports
-    plan = make_plan(CampaignSource(campaign, command=request.command, flags=FLAGS))
-    check_free(out)
+    campaign["problem"] |= dict.fromkeys(("export", "deployable"), request.exports)
+    source = CampaignSource(
+        campaign, command=request.command, flags=FLAGS, notes=_dropped_jobs(request)
+    )
+    plan = make_plan(source)
+    check_free(out, (*RUN_FILES, *plan.problem.output_files))
     watch("Loading the compiled search", 0)
     loading = time.time()
     with (
@@ -74,34 +82,46 @@ def route_fabric(
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
-    if dropped := _dropped_jobs(request):
-        result.notes += dropped
-        save_result(result)
-    if not request.exports:
-        return result
-    if result.design is None or result.design.lanes > most_lanes:
-        fall_back(result, request.lanes or most_lanes, request.previous is not None, deployment)
-    elif goal == MAX_LOAD and campaign["problem"].get("lanes") != request.lanes:
-        result.outputs.append("--time is too short for minimal routes here, so these detour.")
-    elif goal == MAX_LOAD and not request.lanes and result.design.lanes > result.bounds["lanes"]:
-        result.outputs.append("More --time may save a lane, and --lanes sets a limit on them.")
+    if result.design is None:
+        lanes = f"on {counted(request.lanes, 'lane')}" if request.lanes else "that fits the ports"
+        reason = f"no routing was found {lanes}. Give more --time, or more --lanes."
+        result.facts.append(NotExported(reason=reason))
+    elif request.minimal and goal == MAX_LOAD and campaign["problem"].get("detours"):
+        result.facts.append(
+            Remark(text="--time is too short for minimal routes here, so these detour.")
+        )
+    elif request.minimal and result.design.lanes > result.bounds["lanes"]:
+        result.facts.append(Remark(text="More --time may save a lane."))
     return result
 
 
-def _dropped_jobs(request: RouteRequest) -> list[str]:
+def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
+    """One, unless more are asked for, or the routing to repair has more."""
+    if request.lanes or request.minimal:
+        limit = Deployment.of(request.lanes, request.managers, request.site).lane_limit(fabric)
+        return replace(request, lanes=request.lanes or 1) if limit and limit[0] == 1 else request
+    with located("--from"):
+        previous = read_previous(request.previous, Path(), fabric)
+    return request if previous and previous.old.lanes > 1 else replace(request, lanes=1)
+
+
+def _dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
     """They are not read again unasked, since the jobs of a cluster change by the hour."""
-    if request.allocations or not (jobs := _previous_objective(request).get("allocations")):
-        return []
-    return [
+    if request.allocations or not (
+        jobs := (first := _previous_goal(request)) and first.allocations
+    ):
+        return ()
+    return (
         f"{request.previous} was tuned for the jobs of {jobs}, and this repair is not. For that, "
-        "give --allocations again."
-    ]
+        "give --allocations again.",
+    )
 
 
-def _previous_objective(request: RouteRequest) -> dict[str, Any]:
+def _previous_goal(request: RouteRequest) -> StoredGoal | None:
     if request.previous and Path(request.previous, CAMPAIGN).is_file():
-        return load_campaign(Path(request.previous)).tables["objective"][0]
-    return {}
+        stored = load_campaign(Path(request.previous))
+        return stored.goals[stored.ranked[0]]
+    return None
 
 
 def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
@@ -111,10 +131,10 @@ def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
         raise InputError(f"--goal: there is no '{request.goal}'. {suggest(goal, CAMPAIGNS)}")
     if request.allocations is not None and goal == MAX_LOAD:
         raise InputError("--allocations is for --goal collectives. Drop one of the two.")
-    if goal or request.allocations is not None or request.traffic:
+    if goal or request.allocations is not None or request.traffic or request.minimal:
         return goal or (MAX_LOAD if request.allocations is None else COLLECTIVES)
-    if first := _previous_objective(request).get("name"):
-        return COLLECTIVES if plain_name(first) in ("slowdown", "bandwidth") else MAX_LOAD
+    if first := _previous_goal(request):
+        return COLLECTIVES if first.objective in ("slowdown", "bandwidth") else MAX_LOAD
     return COLLECTIVES if is_cluster(fabric) else MAX_LOAD
 
 
@@ -122,7 +142,7 @@ def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
     """Route a tiny fabric, so that the kernels are compiled once and off the clock."""
     tiny = RouteRequest("torus:5x4", lanes=2)
     fabric = load_fabric(tiny.fabric)
-    for one in (tiny, replace(tiny, lanes=None)) if goal == MAX_LOAD else (tiny,):
+    for one in (tiny, replace(tiny, lanes=None, minimal=True)) if goal == MAX_LOAD else (tiny,):
         campaign = CAMPAIGNS[goal](one, fabric, 1)
         campaign["problem"]["effort"], campaign["search"]["rounds"] = 0.001, 2
         campaign["finalists"] = None

@@ -1,23 +1,28 @@
 """`lash-layers` for the slowdown of collectives and for bandwidth."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optnet.arrays import whole_numbers
 from optnet.compiled import Array
-from optnet.designs.design import Design, export_or_explain
+from optnet.designs.design import Design
 from optnet.designs.routings import route_with
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import BANDWIDTH, LANES, SLOWDOWN, STRETCH
 from optnet.evaluators.goal import Goal
+from optnet.infiniband.export import EXPORTED_FILES
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.phases import Phases, thinned
+from optnet.problems.exports import (
+    export_or_explain,
+    exportable_stand_in,
+    is_plain_table,
+)
 from optnet.problems.lash_layers import variation
 from optnet.problems.lash_layers.collectives.annealer import Annealer
 from optnet.problems.lash_layers.collectives.bounds import slowdown_bound
@@ -31,13 +36,22 @@ from optnet.problems.lash_layers.options import (
     check_size,
     deployment_of,
 )
-from optnet.problems.lash_layers.repair_summary import changes_of, read_previous, write_changes
-from optnet.problems.problem import Problem, ProblemContext
+from optnet.problems.lash_layers.repair_summary import (
+    REPAIR_FILES,
+    changes_of,
+    loop_of,
+    read_previous,
+    write_changes,
+)
+from optnet.problems.outputs import Output, Remark
+from optnet.problems.problem import Problem, ProblemContext, StandIn
 from optnet.routing.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.previous import NEW
+from optnet.routing.rerouting import mend_routes
 from optnet.routing.tables import NO_ROUTE, Routing, by_destination
 from optnet.searches.space import Ability, Genome, Model, Step
+from optnet.store.folders import Draft
 
 if TYPE_CHECKING:
     from optnet.problems.lash_layers.collectives.model import PhaseModel
@@ -48,6 +62,10 @@ WORK_TO_COOL = 4000  # for each route from a leaf to a host. With less, a step s
 LARGEST_WHOLE_MODEL = 150_000  # flows times the links of a leaf
 FREE_FLOWS = 1500  # in a neighbourhood
 MODEL_PHASES = 300
+SPARE_LANES = (
+    "More lanes would keep these routes, and so these figures. They help ranks that drift apart, "
+    "if the host software asks the subnet manager for its SL: see --lanes."
+)
 
 
 class Collectives(Problem):
@@ -78,6 +96,8 @@ class Collectives(Problem):
         with located(context.place("weights")):
             self._weights = CostWeights(options.weights, context, fabric, self._lane_count > 1)
         self.bounds = {LANES.name: 1, STRETCH.name: 1}
+        self.baselines_compete = not self.previous
+        self.output_files = EXPORTED_FILES * options.export + REPAIR_FILES * bool(self.previous)
 
     def prepare(self) -> None:
         rng, previous = np.random.default_rng(0), self.previous
@@ -116,6 +136,23 @@ class Collectives(Problem):
             found["ftree"] = partial(Design.from_tables, self.fabric, self._afresh)
         usual = "minhop" if is_cluster(self.fabric) else "updown"
         return found | {usual: partial(route_with, self.fabric, usual)}
+
+    def admits(self, design: Design) -> bool:
+        return is_plain_table(design) and design.lanes <= self._lane_count
+
+    def genome_of(self, design: Design) -> Genome | None:
+        if design.on_one_lane().cycle:
+            return None
+        ports, _ = mend_routes(self.fabric, design.routing.ports)
+        return self._with_lanes(ports, np.random.default_rng(0))
+
+    def stand_in(self, best: Design, baselines: Mapping[str, Design]) -> StandIn | None:
+        if not self.options.deployable:
+            return None
+        return exportable_stand_in(best, True, {} if self.previous else baselines, self._deployment)
+
+    def given_loops(self) -> dict[str, Design]:
+        return loop_of(self.options.previous, self.previous)
 
     def starts(self) -> list[Genome]:
         return [self._start]
@@ -191,12 +228,12 @@ class Collectives(Problem):
             model.hops.hint(model.base)
         return Model(model.cp, model.hops.decisions, partial(self._read, model))
 
-    def write_outputs(self, genome: Genome, folder: Path) -> list[str]:
-        design = self.decode(genome)
-        changes = write_changes(self.previous, design, folder) if self.previous else []
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        changes = [write_changes(self.previous, design, draft.path)] if self.previous else []
         if not self.options.export:
-            return changes
-        return [*export_or_explain(design, folder, self._deployment), *changes]
+            return [*changes]
+        export = export_or_explain(design, draft, self._deployment)
+        return [export, *changes, *[Remark(text=SPARE_LANES)] * (self._lane_count == 1)]
 
     def _split(self, genome: Genome) -> tuple[Array, Array]:
         hosts = self.fabric.host_count

@@ -1,0 +1,136 @@
+"""`campaign.json`: the resolved campaign, with its goals and its inputs' digests."""
+
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from optnet.campaign.read.plan import Plan
+from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.run_folder.journal import JOURNAL
+from optnet.campaign.run_folder.record import CHECKPOINT
+from optnet.designs.archive import BEST
+from optnet.errors import InputError
+from optnet.evaluators.goal import Goal
+from optnet.files.inputs import digest_of
+from optnet.searches.settings import BUDGETS
+from optnet.store.documents import decoding, read_json, write_json
+from optnet.store.folders import OutputFolder
+
+CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
+BASELINES = "baselines"
+BASELINE_FILES = (f"{BASELINES}/index.json", f"{BASELINES}/*/{BEST}")
+FRONT_FILES = (f"{FRONT}/front.csv", f"{FRONT}/*/{BEST}")
+RESULT_FILES = (BEST, RESULT, *BASELINE_FILES, *FRONT_FILES)
+RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, *RESULT_FILES)
+LIBRARIES = ("optnet-hpc", "numpy", "numba", "scipy", "deap", "ortools", "joblib")
+
+
+class StoredGoal(NamedTuple):
+    objective: str
+    direction: str
+    unit: str
+    traffic: list[str]
+    allocations: str  # the file of jobs that each run the collective, if any
+    is_asked_for: bool  # else its problem shows it anyway
+
+    @classmethod
+    def of(cls, goal: Goal, plan: Plan) -> "StoredGoal":
+        names = [workload.name for workload in goal.workloads]
+        jobs = goal.workloads[0].allocations if goal.workloads else ""
+        asked = (one.label for one in (*plan.evaluation.goals, *plan.evaluation.closing_goals))
+        return cls(goal.objective.name, goal.direction, goal.unit, names, jobs, goal.label in asked)
+
+
+class StoredCampaign(NamedTuple):
+    tables: dict[str, Any]
+    folder: Path  # its relative paths start here
+    inputs: Mapping[str, str]  # digests, by path from there
+    command: str
+    versions: Mapping[str, str]
+    ranked: list[str]  # the labels of the objectives, in their order
+    earlier_budgets: list[dict[str, Any]]  # before each resume that raised it
+    pinned: list[str]  # dotted keys that keep an older run's meaning, whatever its file says today
+    goals: Mapping[str, StoredGoal]  # all that its results show, by label
+
+    @property
+    def budgets(self) -> list[dict[str, Any]]:
+        """From the first to the present one."""
+        search = self.tables["search"]
+        present = {key: search[key] for key in BUDGETS if search[key] is not None}
+        return [*self.earlier_budgets, present]
+
+    def as_begun(self) -> "StoredCampaign":
+        """With the budget that it had before any resume raised it."""
+        search = self.tables["search"] | dict.fromkeys(BUDGETS) | self.budgets[0]
+        return self._replace(tables=self.tables | {"search": search}, earlier_budgets=[])
+
+    def changed_inputs(self) -> list[Path]:
+        paths = {self.folder / name: digest for name, digest in self.inputs.items()}
+        return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]
+
+    def with_budget(self, budget: Mapping[str, float | None]) -> "StoredCampaign":
+        search = self.tables["search"]
+        new = {key: value for key, value in budget.items() if value is not None}
+        for key, value in new.items():
+            if search[key] is not None and not value >= search[key]:
+                flag = key.replace("_", "-")
+                raise InputError(
+                    f"--{flag}: the budget is {search[key]:g} already. Give a larger total."
+                )
+        if all(search[key] == value for key, value in new.items()):
+            return self
+        # A limit of another kind that is used up would end the run again at once.
+        search = search | dict.fromkeys(BUDGETS) | new
+        return self._replace(tables=self.tables | {"search": search}, earlier_budgets=self.budgets)
+
+    def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
+        name = str(run_folder / CAMPAIGN)
+        return CampaignSource(self.tables, self.folder, name, given=given, command=self.command)
+
+
+def check_free(path: Path, names: Sequence[str] = RUN_FILES) -> None:
+    OutputFolder(path).check_free([CAMPAIGN], ", or go on with optnet resume")
+    OutputFolder(path).check_free(names)
+
+
+def present_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None = None) -> None:
+    folder = plan.source.folder.resolve()
+    inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
+    content = {
+        "versions": present_versions(),
+        "command": plan.source.command,
+        "ranked": [goal.label for goal in plan.goals],
+        "goals": {goal.label: StoredGoal.of(goal, plan)._asdict() for goal in plan.reported},
+        "folder": str(folder),
+        "folder_from_here": os.path.relpath(folder, out.path.resolve()),
+        "inputs": inputs,
+        "earlier_budgets": before.earlier_budgets if before else [],
+        "pinned": before.pinned if before else [],
+        "campaign": plan.settings.model_dump(mode="json"),
+    }
+    with out.writing() as draft:
+        write_json(draft / CAMPAIGN, content)
+
+
+def load_campaign(path: Path) -> StoredCampaign:
+    """The inputs may have moved along with the run folder, or have stayed behind."""
+    if not (path / CAMPAIGN).is_file():
+        raise InputError(
+            f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
+        )
+    content = read_json(path / CAMPAIGN)
+    with decoding(path / CAMPAIGN):
+        facts = "inputs", "command", "versions", "ranked", "earlier_budgets", "pinned"
+        known = [content[key] for key in facts]
+        known.append({label: StoredGoal(**one) for label, one in content["goals"].items()})
+        folders = (path / content["folder_from_here"]).resolve(), Path(content["folder"])
+        moved, stayed = (StoredCampaign(content["campaign"], one, *known) for one in folders)
+    along = all((moved.folder / name).is_file() for name in moved.inputs)
+    return moved if along else stayed

@@ -1,0 +1,78 @@
+"""The journal: a line of JSON for each evaluation, only ever appended to."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import NamedTuple
+
+from optnet.errors import InputError, StorageError
+from optnet.evaluators.evaluator import Evaluation
+from optnet.evaluators.scoring import Score
+
+JOURNAL = "journal.jsonl"
+LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone
+_KEYS = [field.name for field in fields(Score) if field.name != "outcome"]
+
+
+class Entry(NamedTuple):
+    key: str
+    score: Score
+    elapsed: float
+    end: int  # the offset just behind its line
+
+
+def read_journal(folder: Path) -> Iterator[Entry]:
+    """A last line that is torn, or still being written, is left out."""
+    path, end = folder / JOURNAL, 0
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                entry, end = json.loads(line), end + len(line)
+                score = Score(entry["outcome"], **{k: entry[k] for k in _KEYS if k in entry})
+                whole = Entry(entry["key"], score, entry["elapsed"], end)
+            except (ValueError, KeyError, TypeError):
+                if not line.endswith(b"\n") or not file.read(1):
+                    return
+                raise InputError(
+                    f"{path}, line {number}: damaged. Delete the file from this line on; "
+                    "resume then repeats those evaluations."
+                ) from None
+            if line.endswith(b"\n"):
+                yield whole
+
+
+class JournalWriter:
+    def __init__(self, folder: Path, length: int, end: int) -> None:
+        """Go on behind `length` whole lines, which reach to the offset `end`."""
+        self._path, self.length = folder / JOURNAL, length
+        with self._writing():
+            self._file = self._path.open("ab")
+            self._file.truncate(end)
+
+    def record(self, round_number: int, elapsed: float, evaluation: Evaluation) -> None:
+        genome, key, score, _ = evaluation
+        when = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
+        entry = {**when, "key": key, **vars(score)}
+        if len(genome) <= LONGEST_LISTED_GENOME:
+            entry["genome"] = genome.tolist()
+        with self._writing():
+            self._file.write(json.dumps(entry).encode() + b"\n")
+            self._file.flush()
+        self.length += 1
+
+    def close(self) -> None:
+        with self._writing():
+            self._file.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"{self._path}: cannot be written ({error.strerror}). Make room there."
+            ) from None

@@ -1,0 +1,123 @@
+"""The record of a search under way: its journal, its checkpoint and its best design."""
+
+import math
+from collections import Counter
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from optnet.campaign.run_folder.journal import JournalWriter, read_journal
+from optnet.campaign.search.loop import Checkpoint, Progress
+from optnet.designs.archive import save_design
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.evaluators.evaluator import Evaluation
+from optnet.evaluators.racing import Standings
+from optnet.evaluators.score_cache import ScoreCache
+from optnet.evaluators.scoring import Score
+from optnet.searches.driver import DriverState, Scored
+from optnet.searches.space import Genome
+from optnet.store.documents import Record, decoding, read_archive, write_archive
+from optnet.store.folders import OutputFolder
+
+CHECKPOINT = "checkpoint.npz"
+
+
+class RunRecord:
+    """The journal's lines behind the checkpoint are *ahead*. The search comes to them again, and
+    counts each when it does, so that it takes the same course as an unbroken one."""
+
+    def __init__(
+        self, out: OutputFolder, scores: ScoreCache, origin: str | None, standings: Standings
+    ) -> None:
+        self.out, self.origin, self.standings, folder = out, origin, standings, out.path
+        self.cycles = 0
+        self.outcomes: Counter[str] = Counter()
+        self.first_failure: Score | None = None
+        self.ahead: dict[str, Score] = {}
+        self.checkpoint = _load_checkpoint(folder, sum(1 for _ in read_journal(folder)))
+        length = end = 0
+        for length, entry in enumerate(read_journal(folder), 1):
+            scores.put(entry.key, entry.score)
+            end = entry.end
+            self.checkpoint.elapsed = max(self.checkpoint.elapsed, entry.elapsed)
+            if length > self.checkpoint.position.evaluations:
+                self.ahead[entry.key] = entry.score
+            else:
+                self._count(entry.score)
+        self.is_resumed = length > 0
+        self._journal = JournalWriter(folder, length, end)
+
+    def enter(self, evaluation: Evaluation, round_number: int, elapsed: float) -> None:
+        if evaluation.is_new:
+            self.catch_up()
+            self._journal.record(round_number, elapsed, evaluation)
+        if evaluation.is_new or self.ahead.pop(evaluation.key, None) is not None:
+            self._count(evaluation.score)
+
+    def catch_up(self) -> None:
+        """A search that goes by the clock, or has a new budget, may not come to them again."""
+        for score in self.ahead.values():
+            self._count(score)
+        self.ahead.clear()
+
+    def save(self, checkpoint: Checkpoint, new_best: Design | None) -> None:
+        _save_checkpoint(checkpoint, self._journal.length, self.out.path)
+        if new_best is not None:
+            with self.out.writing() as draft:
+                save_design(new_best, draft.path, self.origin)
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _count(self, score: Score) -> None:
+        self.outcomes[score.outcome] += 1
+        self.cycles += score.cycles
+        self.standings.add(score)
+        if score.outcome == "failed":
+            self.first_failure = self.first_failure or score
+
+
+def _save_checkpoint(checkpoint: Checkpoint, journal_length: int, folder: Path) -> None:
+    groups = {
+        "kept": checkpoint.driver.kept,
+        "best": checkpoint.best,
+        "front": checkpoint.front,
+        "reserves": checkpoint.reserves,
+    }
+    bare = replace(
+        checkpoint, driver=replace(checkpoint.driver, kept=[]), best=[], front=[], reserves=[]
+    )
+    costs = {name: [one.cost for one in group] for name, group in groups.items()}
+    arrays = {
+        f"{name}{index}": one.genome
+        for name, group in groups.items()
+        for index, one in enumerate(group)
+    }
+    facts = {**asdict(bare), "journal_length": journal_length, "costs": costs}
+    write_archive(folder / CHECKPOINT, Record(facts, arrays))
+
+
+def best_genomes(folder: Path) -> list[Genome]:
+    return [one.genome for one in _load_checkpoint(folder, math.inf).best]
+
+
+def _load_checkpoint(folder: Path, journal_length: float) -> Checkpoint:
+    """Without a usable one, the search starts afresh and takes its scores from the journal."""
+    try:
+        with decoding(folder / CHECKPOINT):
+            header, archive = read_archive(folder / CHECKPOINT)
+            kept, best, front, reserves = (
+                [
+                    Scored(archive[f"{name}{index}"], tuple(cost))
+                    for index, cost in enumerate(header["costs"][name])
+                ]
+                for name in ("kept", "best", "front", "reserves")
+            )
+    except InputError:
+        return Checkpoint()
+    if header["journal_length"] > journal_length:  # the journal lost its end, as in a power cut
+        return Checkpoint()
+    driver = DriverState(**header["driver"] | {"kept": kept})
+    return Checkpoint(
+        Progress(**header["position"]), driver, best, front, reserves, header["elapsed"]
+    )

@@ -1,0 +1,197 @@
+"""What a campaign found, and the files of its result, its baselines and its front."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from optnet.campaign.read.plan import Plan
+from optnet.campaign.run_folder.campaign import BASELINE_FILES, BASELINES, FRONT, RESULT
+from optnet.campaign.run_folder.journal import read_journal
+from optnet.campaign.search.claims import Gain
+from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.designs.archive import load_design, save_design
+from optnet.designs.design import Design
+from optnet.files.writing import write_csv
+from optnet.problems.outputs import OUTPUTS, Output
+from optnet.searches.pareto import hypervolume, reference_beyond
+from optnet.store.documents import decoding, read_json, write_json
+from optnet.store.folders import Draft, OutputFolder
+
+_INDEX = BASELINE_FILES[0]
+Fact = TypeVar("Fact")
+
+
+@dataclass
+class Front:
+    members: list[Figures]  # in the order of the objectives, numbered as their folders are
+    hypervolume: float
+    reference: dict[str, float]
+
+
+@dataclass
+class CampaignResult:
+    status: str  # optimal, feasible, infeasible or unknown
+    design: Design | None  # the best one within the problem's limits
+    best: Figures | None
+    nearest: Figures | None  # with no design within the limits: the one that came closest
+    front: Front | None
+    baselines: dict[str, Figures]
+    bounds: dict[str, float]
+    ranked_by: list[str]
+    evaluations: int
+    failed: int
+    rejected: int
+    first_failure: str
+    first_traceback: str
+    interrupted: bool
+    seconds: float
+    folder: Path
+    notes: list[str]
+    outputs: list[str]  # what was said of the best design and of its files, when the run ended
+    facts: list[Output]  # the values that those sentences were made from
+    simulated_cycles: int  # by the search
+    gain: Gain | None
+    winning_baseline: str | None = None  # if the best design is one
+    is_in_use: bool = False  # and it is the user's own
+    beaten: Figures | None = None  # then the search's best
+    given_loops: dict[str, list[str]] = field(default_factory=dict)  # by the name of the tables
+    unmeasured: bool = False  # a last measurement failed, and resuming tries it again
+
+    def fact(self, kind: type[Fact]) -> Fact | None:
+        return next((one for one in self.facts if isinstance(one, kind)), None)
+
+    @property
+    def all_failed(self) -> bool:
+        return bool(self.failed) and not (self.best or self.nearest)
+
+    @classmethod
+    def from_json(
+        cls, content: dict[str, Any], folder: Path, design: Design | None
+    ) -> "CampaignResult":
+        values = {one.name: content[one.name] for one in fields(cls) if one.name in content}
+        values["gain"] = content["gain"] and Gain(**content["gain"])
+        values["facts"] = OUTPUTS.validate_python(content["facts"])
+        for key in ("best", "nearest", "beaten"):
+            values[key] = content.get(key) and Figures(**content[key])
+        if front := content["front"]:
+            values["front"] = Front(**front | {"members": [Figures(**m) for m in front["members"]]})
+        intervals, unusable = content["baseline_intervals"], content["unusable_baselines"]
+        baselines = {n: Figures(found, intervals[n]) for n, found in content["baselines"].items()}
+        for name, problem in unusable.items():
+            baselines.setdefault(name, Figures()).problem = problem
+        return cls(**values | {"baselines": baselines, "folder": folder, "design": design})  # type: ignore[arg-type]
+
+    def to_json(self) -> dict[str, Any]:
+        usable = {name: found for name, found in self.baselines.items() if found.objectives}
+        return {
+            "status": self.status,
+            "best": self.best and asdict(self.best),
+            "nearest": self.nearest and asdict(self.nearest),
+            "front": self.front and asdict(self.front),
+            "baselines": {name: found.objectives for name, found in usable.items()},
+            "baseline_intervals": {name: found.intervals for name, found in usable.items()},
+            "unusable_baselines": {
+                name: found.problem for name, found in self.baselines.items() if found.problem
+            },
+            "bound": self.bounds.get(self.ranked_by[0]),
+            "bounds": self.bounds,
+            "ranked_by": self.ranked_by,
+            "evaluations": self.evaluations,
+            "simulated_cycles": self.simulated_cycles,
+            "gain": self.gain and asdict(self.gain),
+            "failed": self.failed,
+            "rejected": self.rejected,
+            "first_failure": self.first_failure,
+            "first_traceback": self.first_traceback,
+            "interrupted": self.interrupted,
+            "seconds": self.seconds,
+            "folder": str(self.folder),
+            "notes": self.notes,
+            "outputs": self.outputs,
+            "facts": OUTPUTS.dump_python(self.facts, mode="json"),
+            "winning_baseline": self.winning_baseline,
+            "is_in_use": self.is_in_use,
+            "beaten": self.beaten and asdict(self.beaten),
+            "given_loops": self.given_loops,
+            "unmeasured": self.unmeasured,
+        }
+
+
+def save_result(result: CampaignResult, folder: Path) -> None:
+    write_json(folder / RESULT, result.to_json())
+
+
+def finished_result(out: Path) -> CampaignResult | None:
+    if not (out / RESULT).is_file():
+        return None
+    content = read_json(out / RESULT, "interrupted", "evaluations", "best")
+    if content["interrupted"] or content["evaluations"] > sum(1 for _ in read_journal(out)):
+        return None
+    design = content["best"] and load_design(out)
+    with decoding(out / RESULT):
+        return CampaignResult.from_json(content, out, design)
+
+
+def save_baselines(
+    baselines: Mapping[str, MeasuredDesign],
+    bounds: Mapping[str, float],
+    out: OutputFolder,
+    origin: str | None,
+) -> None:
+    """They are written first, so that a running campaign shows them.
+
+    Names may be a plug-in's, so the designs' folders are numbered.
+    """
+    figures = {name: asdict(one.figures) for name, one in baselines.items()}
+    with out.writing(BASELINE_FILES) as draft:
+        for number, baseline in enumerate(baselines.values()):
+            if len(baseline.designs) == 1:
+                save_design(baseline.designs[0], baseline_folder(draft.path, number), origin)
+        write_json(draft / _INDEX, {"figures": figures, "bounds": bounds})
+
+
+def load_baselines(folder: Path) -> tuple[dict[str, Figures], dict[str, float]]:
+    """With the problem's bounds."""
+    if not (folder / _INDEX).is_file():
+        return {}, {}
+    content = read_json(folder / _INDEX, "figures", "bounds")
+    return {name: Figures(**one) for name, one in content["figures"].items()}, content["bounds"]
+
+
+def baseline_folder(folder: Path, number: int) -> Path:
+    return folder / BASELINES / str(number)
+
+
+def save_front(
+    plan: Plan, members: Sequence[MeasuredDesign], draft: Draft, origin: str | None
+) -> Front:
+    """Each member gets a folder, which serves as a `--routing` as the run's own does."""
+    for number, member in enumerate(members):
+        save_design(member.designs[0], draft / FRONT / str(number), origin)
+    figures = [member.figures for member in members]
+    names = [o.label for o in plan.reported]
+    rows = ([n, *(one.objectives.get(name, "") for name in names)] for n, one in enumerate(figures))
+    write_csv(draft / FRONT / "front.csv", ["design", *names], rows)
+    reference = reference_point(plan, [draft.destination])
+    costs = [cost for one in figures if np.isfinite(cost := plan.costs_of(one.objectives)).all()]
+    corner = {o.label: o.cost(cost) for o, cost in zip(plan.goals, reference, strict=True)}
+    return Front(figures, hypervolume(costs, reference), corner)
+
+
+def reference_point(plan: Plan, folders: Iterable[Path]) -> list[float]:
+    """As costs: what the campaign gives, or else just beyond all that the runs found usable."""
+    low, high = np.full(len(plan.goals), np.inf), np.full(len(plan.goals), -np.inf)
+    for folder in folders:
+        for _, score, *_ in read_journal(folder):
+            if score.outcome == "ok" and not score.excess:
+                costs = plan.costs_of(score.values)
+                low = np.minimum(low, costs)
+                high = np.maximum(high, costs)
+    beyond = reference_beyond(np.nan_to_num([low, high], posinf=0, neginf=0))
+    return [
+        default if asked.reference is None else goal.cost(asked.reference)
+        for goal, asked, default in zip(plan.goals, plan.settings.objective, beyond, strict=True)
+    ]

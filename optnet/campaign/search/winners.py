@@ -1,0 +1,165 @@
+"""Which designs a campaign hands out: the search's, as far as they hold on fresh seeds, unless a
+baseline does better."""
+
+from collections.abc import Mapping
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.campaign.search import claims, measuring
+from optnet.campaign.search.loop import Search
+from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.evaluators.goal import Constraint
+from optnet.intervals import half_width
+from optnet.searches.driver import Scored, by_cost
+from optnet.searches.pareto import joined_front
+
+# Several designs are tried, each with several looks, so each look has to be strict.
+CONFIDENCE = 0.995
+DOUBLINGS = 3  # of the fresh seeds, while a limit is in doubt
+RESERVES_TRIED = 6
+
+
+class Winner(NamedTuple):
+    measured: MeasuredDesign
+    scored: Scored | None = None  # if the search found it
+    baseline: str | None = None  # if it is one
+
+
+class Winners:
+    """The best design, and then the rest of the front."""
+
+    def __init__(self, search: Search, best: Scored | None) -> None:
+        self._search, self._plan = search, search.plan
+        self._limits = [rule for rule in self._plan.evaluation.constraints if rule.goal.simulated]
+        # The best design is the first of the front, or at least its equal on every objective.
+        scored = [best, *sorted(search.leaders.front, key=by_cost)[1:]] if best else []
+        self.members = list(map(self._winner, scored))
+        self.status, self.notes = search.status, list[str]()
+        self.beaten: Figures | None = None  # the search's best, if a baseline took its place
+
+    @property
+    def are_usable(self) -> bool:
+        return self.status in ("optimal", "feasible")
+
+    @property
+    def measured(self) -> list[MeasuredDesign]:
+        return [member.measured for member in self.members]
+
+    @property
+    def are_fully_measured(self) -> bool:
+        """On the goals and the limits, as counted ones are even after Ctrl-C."""
+        needed = {goal.label for goal in self._plan.evaluation.goals}
+        is_counted = not any(goal.simulated for goal in self._plan.evaluation.goals)
+        return is_counted and all(one.figures.objectives.keys() >= needed for one in self.measured)
+
+    def let_stand_in(self, baselines: Mapping[str, MeasuredDesign]) -> None:
+        if not self.members:
+            return
+        own = {name: one.designs[0] for name, one in baselines.items() if one.is_usable}
+        if found := self._plan.problem.stand_in(self.measured[0].designs[0], own):
+            measured = measuring.measured_quickly(self._plan, [found.design])
+            self.members[0], self.status = Winner(measured), "feasible"
+            self.notes.append(found.reason)
+
+    def hold_to_fresh_seeds(self) -> None:
+        """Drop what does not hold there, and fall back on a reserve if nothing is left."""
+        if not self.are_usable:
+            return
+        first = self.members[0]
+        holding = [member for member in self.members if self._holds(member.measured)]
+        if not holding:
+            limits = " and ".join(rule.goal.label for rule in self._limits)
+            if not (holding := self._first_reserve_that_holds()):
+                self.status = "unknown"
+                self.notes.append(
+                    f"No design was found that keeps the limit on {limits} on fresh seeds."
+                )
+                return
+            self.notes.append(
+                f"The search's best design did not keep the limit on {limits} on fresh seeds, so "
+                "this is the next that does."
+            )
+        self.members = self._not_dominated(holding)
+        if self.members[0] is not first:
+            self.status = self._search.status_with(self.members[0].scored)
+
+    def meet(self, baselines: Mapping[str, MeasuredDesign]) -> None:
+        """A baseline that keeps all limits becomes the result, unless the search beats it."""
+        plan, ours = self._plan, self.members if self.are_usable else []
+        if any(member.measured.figures.problem for member in ours):
+            return  # their figures are the search's own, and do not compare
+        rivals = [
+            Winner(one, baseline=name)
+            for name, one in claims.contenders(plan, baselines).items()
+            if self._holds(one) and not one.figures.problem
+        ]
+        if not rivals:
+            return
+        if plan.settings.search.pareto:
+            members = self._not_dominated([*ours, *rivals])
+        else:
+            members = ours[:1]
+            # One that is in use goes last, since it need only be as good.
+            for rival in sorted(rivals, key=lambda one: one.measured.is_in_use):
+                if not members or claims.prevails(plan, rival.measured, members[0].measured):
+                    members = [rival]
+        if ours and not any(member is ours[0] for member in members):
+            self.beaten = ours[0].measured.figures
+            is_level = self._costs(members[0]) == self._costs(ours[0])
+            self.status = self.status if is_level else "feasible"
+        self.members, self.status = members, self.status if ours else "feasible"
+
+    def _winner(self, scored: Scored) -> Winner:
+        design = self._search.evaluator.decode_again(scored.genome)
+        return Winner(measuring.winner(self._plan, design, self._search.score_of(scored)), scored)
+
+    def _holds(self, measured: MeasuredDesign) -> bool:
+        return all(self._keeps(measured, rule) for rule in self._limits)
+
+    def _keeps(self, measured: MeasuredDesign, rule: Constraint) -> bool:
+        """Whether the whole interval of its mean is within the limit. Where it cannot be measured,
+        the search's verdict stands until a resumed run has tried again."""
+        for looks_left in range(DOUBLINGS, -1, -1):
+            samples = measured.samples.get(rule.goal.label)
+            if measured.figures.problem or not samples:
+                return bool(measured.figures.problem)
+            mean, margin = fmean(samples), half_width(samples, CONFIDENCE)
+            if (
+                not rule.narrowed(margin).excess(mean)
+                and 2 * margin <= rule.at_most - rule.at_least
+            ):
+                return True
+            if rule.narrowed(-half_width(samples)).excess(mean) or not looks_left:
+                break
+            measuring.measure_more(self._plan, self._search.evaluator, measured, rule.goal)
+        return False
+
+    def _first_reserve_that_holds(self) -> list[Winner]:
+        tried = [member.scored.genome for member in self.members if member.scored]
+        reserves = [
+            reserve
+            for reserve in sorted(self._search.leaders.reserves, key=by_cost)
+            if not any(np.array_equal(reserve.genome, genome) for genome in tried)
+        ]
+        # From the next best to the one farthest from the limits
+        places = np.linspace(0, len(reserves) - 1, min(len(reserves), RESERVES_TRIED))
+        for reserve in (self._winner(reserves[round(place)]) for place in places):
+            measuring.measure_fully(self._plan, self._search.evaluator, [reserve.measured])
+            if self._holds(reserve.measured):
+                return [reserve]
+        return []
+
+    def _costs(self, member: Winner) -> list[float]:
+        return self._plan.costs_of(member.measured.figures.objectives)
+
+    def _not_dominated(self, members: list[Winner]) -> list[Winner]:
+        """Of equals, the first stays."""
+        if not self._plan.settings.search.pareto:
+            return members
+        fresh = (
+            Scored(np.array([number]), (0, *self._costs(member), number))
+            for number, member in enumerate(members)
+        )
+        return [members[one.genome[0]] for one in sorted(joined_front([], fresh), key=by_cost)]

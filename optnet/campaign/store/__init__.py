@@ -1,1 +1,0 @@
-"""The run folder: folder, journal, record, result."""

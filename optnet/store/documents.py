@@ -1,0 +1,71 @@
+"""JSON files and NumPy archives that carry their format. An old one is migrated as it is read."""
+
+import json
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.files.writing import replacing
+from optnet.store.migrations import migrated
+
+FORMAT = 4
+
+
+class Record(NamedTuple):
+    """What an archive holds. It has no pickles."""
+
+    facts: dict[str, Any]
+    arrays: dict[str, Any]
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        json.dump({"format": FORMAT, **content}, file, indent=2)
+        file.write("\n")
+
+
+def read_json(path: Path, *keys: str) -> dict[str, Any]:
+    with decoding(path):
+        content = _up_to_date(json.loads(path.read_bytes()), {}, path)
+        return content | {key: content[key] for key in keys}
+
+
+def write_archive(path: Path, record: Record) -> None:
+    header = json.dumps({"format": FORMAT, **record.facts}).encode()
+    with replacing(path, "wb") as file:
+        np.savez(file, header=header, **record.arrays)
+
+
+def read_archive(path: Path) -> Record:
+    with decoding(path), np.load(path) as archive:
+        arrays = dict(archive)
+        return Record(_up_to_date(json.loads(arrays.pop("header").item()), arrays, path), arrays)
+
+
+def _up_to_date(content: dict[str, Any], arrays: dict[str, Any], path: Path) -> dict[str, Any]:
+    # The plug-in's state had no number at first.
+    if (version := content.get("format", 3)) > FORMAT:
+        raise InputError(
+            f"{path}: format {version} is newer than this optnet's {FORMAT}. Upgrade optnet."
+        )
+    return content if version == FORMAT else migrated(content, arrays, version, path)
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Around code that takes a stored file apart, and trusts its form."""
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    except (EOFError, LookupError, AttributeError, TypeError, ValueError, zipfile.BadZipFile):
+        raise InputError(
+            f"{path}: the file is damaged. Copy it again, or repeat the run."
+        ) from None

@@ -1,0 +1,188 @@
+"""The one way to write a folder of outputs. Only what optnet wrote, and only if it is unchanged
+since, is ever replaced or removed. Anything else in the way is refused, by name."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from optnet.errors import InputError, StorageError
+from optnet.files.inputs import check_not_inputs, digest_of
+from optnet.files.writing import cannot_write
+from optnet.store import together
+from optnet.store.file_list import FileList, Origin
+from optnet.store.lock import is_locked, locked
+from optnet.store.migrations.files import recognised_files
+
+HIDDEN = ".optnet"  # in each folder: the list of files, the locks, and what is being written
+REPLACED = "replaced"  # there: copies of files that were known as ours only by their look
+
+
+@dataclass
+class Draft:
+    """New files, which join their folder once all are written."""
+
+    path: Path
+    destination: Path
+    is_one_step: bool = False  # whether no reader may see some old files and some new
+
+    def __truediv__(self, name: str | Path) -> Path:
+        return self.path / name
+
+    def names(self) -> list[str]:
+        files = (path for path in self.path.rglob("*") if path.is_file())
+        return sorted(str(path.relative_to(self.path)) for path in files)
+
+
+class OutputFolder:
+    """Names are paths from the folder, and may have a `*`. A `writer` is a kind of work, such as
+    a run or a report, of which a folder has one at a time."""
+
+    def __init__(self, path: Path, writer: str = "run", inputs: Collection[Path] = ()) -> None:
+        self.path, self._writer, self._inputs = path, writer, inputs
+        self._hidden = path / HIDDEN
+        self._work = self._hidden / "replacing"
+        self._derived: FileList | None = None
+        self._adopted: dict[str, list[str]] = {}
+
+    @property
+    def is_in_use(self) -> bool:
+        return is_locked(self._hidden / f"{self._writer}.lock")
+
+    def origin(self, name: str) -> Origin:
+        return self._origin(self._list(), name)
+
+    def listed(self, names: Iterable[str]) -> list[str]:
+        """Those that optnet wrote, whatever has become of them."""
+        known = self._list().digests
+        return [name for name in names if name in known]
+
+    def has_written(self, name: str) -> bool:
+        """Since the folder has had its list."""
+        files = self._list()
+        return name in files.digests and name not in files.recognised
+
+    def check_free(self, names: Iterable[str], mend: str = "") -> None:
+        for name in self._present(names)[:1]:
+            raise InputError(f"{self.path}: holds {name} already. Choose another folder{mend}.")
+
+    def check_ours(self, names: Iterable[str]) -> None:
+        self._check_ours(self._present(names))
+
+    def adopt(self, twins: Draft) -> None:
+        """A file is ours if its bytes are those of its twin, which optnet has just made."""
+        self._adopted = {name: [digest_of(twins / name)] for name in twins.names()}
+
+    @contextmanager
+    def claimed(
+        self, *, free: Sequence[str] = (), ours: Sequence[str] = (), mend: str = ""
+    ) -> Iterator["OutputFolder"]:
+        """Lock it for names that must be free, or free or ours. A refusal writes nothing."""
+
+        def check() -> None:
+            self.check_free(free, mend)
+            self.check_ours(ours)
+
+        if not self.is_in_use:
+            check()
+        waits = self._writer != "run"  # a run may take days
+        with locked(self._hidden / f"{self._writer}.lock", waits) as is_ours:
+            if not is_ours:
+                raise InputError(
+                    f"{self.path}: another optnet is running here. Wait for it, or stop it."
+                )
+            check()  # another may have come and gone before we had the lock
+            yield self
+
+    @contextmanager
+    def writing(self, outdated: Sequence[str] = ()) -> Iterator[Draft]:
+        """While it is claimed. Those of our `outdated` files that the draft lacks are removed."""
+        draft = Draft(self._hidden / self._writer, self.path)
+        try:
+            shutil.rmtree(draft.path, ignore_errors=True)  # of a writer that was killed
+            draft.path.mkdir()
+            yield draft
+            with locked(self._hidden / "lock"):
+                self._commit(draft, outdated)
+        except OSError as error:
+            raise cannot_write(self.path, error) from None
+        except StorageError as error:
+            raise StorageError(str(error).replace(str(draft.path), str(self.path))) from None
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
+    def _commit(self, draft: Draft, outdated: Sequence[str]) -> None:
+        files = self._list()
+        together.finish(self.path, files.digests, self._work)
+        new = {name: digest_of(draft / name) for name in draft.names()}
+        stale = [name for name in self._present(outdated) if name not in new]
+        gone = [name for name in stale if self._origin(files, name) is Origin.OURS]
+        self._check_ours([n for n in self._present(new) if digest_of(self.path / n) != new.get(n)])
+        for name in set(files.recognised) & {*new, *gone}:
+            files.recognised.remove(name)
+            if digest_of(self.path / name) not in ("", new.get(name)):
+                (self._hidden / REPLACED / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(self.path / name, self._hidden / REPLACED / name)
+        files.enter(new)
+        if draft.is_one_step:
+            together.replace_together(self.path, [*new, *gone], draft.path, self._work)
+        for name in () if draft.is_one_step else new:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(self.path / name)
+        for name in gone:
+            (self.path / name).unlink(missing_ok=True)
+            del files.digests[name]
+            if "/" in name:
+                with suppress(OSError):  # it holds more
+                    (self.path / name).parent.rmdir()
+        if gone:
+            files.save()
+
+    def _check_ours(self, names: Sequence[str]) -> None:
+        check_not_inputs([self.path / name for name in names], self._inputs)
+        if not names:
+            return
+        files = self._list()
+        faults = {Origin.FOREIGN: "is not known to be optnet's", Origin.CHANGED: "has been changed"}
+        found = [
+            f"{name} {faults[origin]}"
+            for name in names
+            if (origin := self._origin(files, name)) in faults
+            # A power cut leaves such files, and they have nothing to lose.
+            and not (origin is Origin.CHANGED and not (self.path / name).stat().st_size)
+        ]
+        if found:
+            them = "it" if len(found) == 1 else "them"
+            raise InputError(
+                f"{self.path}: {', and '.join(found)}, so nothing is written. Move {them} away, or "
+                "choose another folder."
+            )
+
+    def _origin(self, files: FileList, name: str) -> Origin:
+        path = self.path / name
+        if together.is_in_passage(path, self._work):
+            return files.origin(name) if path.exists() else Origin.ABSENT
+        return Origin.FOREIGN if path.is_symlink() else files.origin(name)
+
+    def _present(self, names: Iterable[str]) -> list[str]:
+        """With any file that stands where one of their folders must."""
+        found: dict[str, None] = {}
+        for name in names:
+            for path in sorted(self.path.glob(name)) if "*" in name else [self.path / name]:
+                if path.exists() or path.is_symlink():
+                    found[str(path.relative_to(self.path))] = None
+            above = (one for one in Path(name).parents[:-1] if "*" not in str(one))
+            found |= {str(one): None for one in above if (self.path / one).is_file()}
+        return list(found)
+
+    def _list(self) -> FileList:
+        files = FileList(self.path, self._hidden / "files.json")
+        if not files.is_stored:
+            if self._derived is None:
+                files.recognise(recognised_files(self.path))
+            files = self._derived = self._derived or files
+        for name, digests in self._adopted.items():
+            if digests == [digest_of(self.path / name)]:
+                files.digests.setdefault(name, digests)
+        return files

@@ -1,0 +1,35 @@
+"""Locks on files. The kernel frees one however its process ends, so none is ever stale."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from optnet.files.writing import cannot_write
+
+
+@contextmanager
+def locked(path: Path, wait: bool = True) -> Iterator[bool]:
+    """Yields whether the lock was had, which it always is after waiting."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = path.open("a")
+    except OSError as error:
+        raise cannot_write(path.parent.parent, error) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            is_ours = True
+        except OSError as error:
+            # Some cluster file systems have no locks, and a campaign must still run on them.
+            is_ours = not isinstance(error, BlockingIOError)
+        yield is_ours
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,26 @@
+"""What earlier releases stored, brought up to date as it is read. No other code knows a past
+format. The files on disk stay as they are, so a folder opens even where it cannot be written."""
+
+from pathlib import Path
+from typing import Any
+
+from optnet.files.inputs import noting_inputs
+from optnet.store.migrations import campaigns, designs, results
+
+
+def migrated(
+    content: dict[str, Any], arrays: dict[str, Any], version: int, path: Path
+) -> dict[str, Any]:
+    with noting_inputs():  # what is read for this is no input of the command
+        match path.name:
+            case "campaign.json":
+                return campaigns.campaign(content, version, path.parent)
+            case "result.json":
+                return results.result(content, version, path.parent)
+            case "study.json" | "what-if.json":
+                return results.study(content, path.parent)
+            case "best.npz":
+                return designs.design(content, arrays, version)
+            case "checkpoint.npz":
+                return content | {"costs": {"reserves": []} | content["costs"]}
+    return content

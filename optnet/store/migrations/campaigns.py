@@ -1,0 +1,149 @@
+"""An older `campaign.json`, put so that its scores keep their meaning."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from optnet.errors import InputError
+from optnet.files.text import read_text
+from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
+from optnet.plugins import plain_name
+
+_CROSSINGS = "internal-crossings"
+# Those of format 3: the direction and the unit
+_OBJECTIVES = {
+    "lanes": ("min", ""),
+    "max-load": ("min", "host pairs on the busiest link"),
+    "hop-bytes": ("min", "traffic times links crossed"),
+    "stretch": ("min", "times the shortest route"),
+    _CROSSINGS: ("min", "routes between cards"),
+    "slowdown": ("min", "times the ideal"),
+    "bandwidth": ("max", "share of a link's rate"),
+    "throughput": ("max", "flits per host per cycle"),
+    "latency": ("min", "cycles"),
+    "completion-time": ("min", "cycles"),
+}
+
+
+def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]:
+    """`pinned` are the keys that this sets, for which the campaign's own file cannot answer."""
+    tables, pinned = content["campaign"], list[str]()
+    if version < 2:
+        tables = _from_format_1(tables)
+    if version < 3:
+        folders = run / content["folder_from_here"], Path(content["folder"])
+        tables = _with_fabric_as_read(_from_format_2(tables), folders)
+        pinned += ["share_traffic", "link_rates", "evaluator.race", "evaluator.redraw"]
+        pinned += ["search.fair"]
+    tables = _from_format_3(tables)
+    pinned += ["problem.deployable"]
+    goals = _goals(tables, content["directions"])
+    return (
+        {"earlier_budgets": []}
+        | content
+        | {"campaign": tables, "pinned": pinned, "goals": goals, "ranked": [*content["directions"]]}
+    )
+
+
+def _with_fabric_as_read(tables: dict[str, Any], folders: tuple[Path, ...]) -> dict[str, Any]:
+    """Formats 1 and 2 took every line of a plain file as a link."""
+    problem = tables["problem"]
+    for folder in folders:
+        if (folder / problem["fabric"]).is_file():
+            return tables | {"problem": problem | {"fabric": _as_lines(problem["fabric"], folder)}}
+    return tables
+
+
+def _as_lines(source: str, folder: Path) -> str:
+    with suppress(InputError, OSError):
+        text = read_text(folder / source, MAX_FABRIC_BYTES)
+        if not any(one.sign and re.search(one.sign, text) for one in FORMATS.values()):
+            as_lines = load_fabric(source, folder, format="edges").cabling_digest
+            with suppress(InputError):
+                if load_fabric(source, folder).cabling_digest == as_lines:
+                    return source
+            return f"edges:{source}"
+    return source
+
+
+def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
+    """Keep the meaning of its scores: all links were equally fast, each table's traffic served that
+    table alone, and `internal-crossings` ignored a traffic of its own."""
+
+    def without_traffic(row: dict[str, Any]) -> dict[str, Any]:
+        if plain_name(row["name"]) != _CROSSINGS or not row["traffic"]:
+            return row
+        return row | {"traffic": [], "label": row["label"] or f"{row['combine']} {_CROSSINGS}"}
+
+    rows = {key: list(map(without_traffic, tables[key])) for key in ("objective", "constraint")}
+    return tables | rows | {"share_traffic": False, "link_rates": False}
+
+
+def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
+    """Each design was measured once and in full, under one draw of the traffic.
+
+    `halo` took the grid of the fabric.
+    """
+    tables = _with_fabrics_grid(tables)
+    return tables | {
+        "evaluator": tables["evaluator"] | {"race": False, "redraw": False},
+        "search": tables["search"] | {"simulated_cycles": None},
+    }
+
+
+def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
+    """`lanes` was the limit of the whole export too."""
+    problem = tables["problem"]
+    if problem.get("export") and problem.get("lanes"):
+        return tables | {"problem": problem | {"deployable": True}}
+    return tables
+
+
+def _goals(tables: dict[str, Any], directions: dict[str, str]) -> dict[str, Any]:
+    """By the rules that resolved them."""
+    named = [row for key in ("figure", "constraint", "objective") for row in tables.get(key, [])]
+    rows = [*({"name": name} for name in _OBJECTIVES), *filter(None, [tables.get("finalists")])]
+    goals = {}
+    for row in rows + named:
+        name = plain_name(row["name"]) if plain_name(row["name"]) in _OBJECTIVES else row["name"]
+        has_variants = row.get("traffic") or row.get("failures")
+        label = row.get("label") or (f"{row['combine']} {name}" if has_variants else name)
+        usual, unit = _OBJECTIVES.get(name, ("min", ""))
+        traffic = _traffic_of(name, row, tables)
+        is_weighted = name == "max-load" and traffic not in ([], ["uniform"])
+        goals[label] = {
+            "objective": name,
+            "direction": directions.get(label) or row.get("direction") or usual,
+            "unit": "traffic on the busiest link" if is_weighted else unit,
+            "traffic": traffic,
+            "allocations": row.get("allocations") or "",
+            "is_asked_for": "combine" in row,
+        }
+    return goals
+
+
+def _traffic_of(name: str, row: dict[str, Any], tables: dict[str, Any]) -> list[str]:
+    of_problem, simulated = tables["problem"].get("traffic"), tables["simulation"]["traffic"]
+    if row.get("traffic") or name in ("lanes", "stretch", "bandwidth"):
+        return row.get("traffic", [])
+    if name == "slowdown":
+        return [of_problem if tables["problem"]["kind"] == "rank-placement" else "shift"]
+    if name not in ("max-load", "hop-bytes", _CROSSINGS):
+        return [simulated]
+    named, first = [of_problem if isinstance(of_problem, str) else None], tables["objective"][0]
+    if tables["share_traffic"]:
+        named += [simulated] * (simulated != "uniform")
+        if "traffic" not in row and len(first["traffic"]) == 1:  # the problem's own figure
+            named += first["traffic"] * (plain_name(first["name"]) != "slowdown")
+    return [one for one in named if one][:1]
+
+
+def _with_fabrics_grid(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict) and key != "params":
+        return {name: _with_fabrics_grid(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_fabrics_grid(item, key) for item in value]
+    if key == "traffic" and isinstance(value, str) and plain_name(value.split(":")[0]) == "halo":
+        return f"{value}{',' if ':' in value else ':'}grid=fabric"
+    return value

@@ -1,0 +1,99 @@
+"""An older `result.json` or `study.json`. They held sentences where there are now values."""
+
+import json
+import re
+import shlex
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_LOAD_IT, _CHECK_IT = "Load it: ", "Check it: "
+_FILES_OF_STUDIES = {
+    "A sweep of": (["sweep.svg"], ["sweep.csv"], []),
+    "Drivers on": (["convergence.svg"], ["convergence.csv", "runs.csv", "summary.csv"], []),
+    "Jobs on": (["partitions.svg"], [], ["*/jobs.csv", "*/allocations.csv"]),
+    "Failures of": ([], [], ["what-if-links.csv", "what-if-switches.csv", "added.csv"]),
+}
+
+
+def result(content: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
+    first = content["best"] or content["nearest"] or {"problem": ""}
+    return (
+        {"simulated_cycles": 0, "gain": None}
+        | content
+        | {
+            "facts": _facts(content["outputs"], content["folder"], version),
+            "unmeasured": bool(first["problem"]),
+        }
+        | _without_invented_layers(content, folder)
+    )
+
+
+def _facts(lines: list[str], was: str, version: int) -> list[dict[str, Any]]:
+    if not any(line.startswith(_LOAD_IT) for line in lines):
+        return [_remark(line, was) for line in lines]
+    hazards = [line for line in lines if line.startswith("NOT SAFE") or "replies that" in line]
+    if version < 3:
+        hazards.append("Multicast and the manager's traffic were not checked.")
+    checks = [line.rpartition(" && ")[2] for line in lines if line.startswith(_CHECK_IT)]
+    remarks = [line for line in lines if not line.startswith((_LOAD_IT, _CHECK_IT))]
+    export = {"check": "".join(checks), "remarks": remarks, "hazard": "".join(hazards[:1])}
+    return [{"kind": "export", **export}]
+
+
+def _remark(line: str, was: str) -> dict[str, Any]:
+    """With the files that it names taken out, since the folder may have moved."""
+    files = ("cabling.csv", "detours.csv", "mapping.csv", "rankfile", "slurm-hostfile")
+    text = line.replace("{", "{{").replace("}", "}}")
+    for number, path in enumerate(str(Path(was, name)) for name in files):
+        spellings = "|".join(map(re.escape, (shlex.quote(path), path)))
+        text = re.sub(rf"(?<![^\s=])(?:{spellings})(?!\S)", f"{{{number}}}", text)
+    return {"kind": "remark", "text": text, "files": files}
+
+
+def _without_invented_layers(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A file of tables with a credit loop was given layers that it did not have."""
+    if not (folder / "campaign.json").is_file():
+        return {}
+    stored = json.loads((folder / "campaign.json").read_bytes())
+    tables, inputs = stored["campaign"], {Path(name).name for name in stored["inputs"]}
+    baselines = content["baselines"]
+    looping = [
+        name
+        for name in tables["evaluator"].get("against", ())
+        if Path(name).name in inputs and baselines.get(name, {}).get("lanes", 1) > 1
+    ]
+    mended = baselines | {name: baselines[name] | {"lanes": 1} for name in looping}
+    unusable = content["unusable_baselines"] | dict.fromkeys(looping, "can deadlock")
+    routing = tables["problem"].get("routing") or ""
+    if tables["problem"]["kind"] == "rank-placement" and Path(routing).name in inputs:
+        with np.load(folder / "best.npz") as design:
+            looping += [routing] * bool(design["levels"].any())
+    loops: dict[str, list[str]] = {name: [] for name in looping}
+    return {"baselines": mended, "unusable_baselines": unusable, "given_loops": loops}
+
+
+def study(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Its page took whatever lay in the folder."""
+    steps = content["steps"]
+    patterns = next(
+        some for start, some in _FILES_OF_STUDIES.items() if content["title"].startswith(start)
+    )
+    figures, data, details = (
+        [str(path.relative_to(folder)) for one in some for path in sorted(folder.glob(one))]
+        for some in patterns
+    )
+    steps = {key: value for key, value in steps.items() if key != "plugins"}
+    steps |= {"campaign": tomllib.loads(steps["campaign"]), "folder": _start_of(content)}
+    return content | {"steps": steps, "figures": figures, "data": data, "details": details}
+
+
+def _start_of(content: dict[str, Any]) -> str:
+    """Where the paths of its inputs start, from its own folder."""
+    for source in content["sources"]:
+        for name in content["steps"]["inputs"]:
+            if f"/{source}".endswith(f"/{name}"):
+                return source.removesuffix(name) or "."
+    return ".."

@@ -1,0 +1,60 @@
+"""Files that a flag names, such as --csv. They may lie anywhere, so their lists are kept in the
+user's cache folder, where they litter no one's work."""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from optnet.errors import InputError, StorageError
+from optnet.files.inputs import check_not_inputs, digest_of
+from optnet.files.writing import check_not_folders
+from optnet.store.file_list import FileList, Origin
+from optnet.store.lock import locked
+
+
+class NamedFiles:
+    """A command may replace what it wrote there itself. Other files need `replace`, and its
+    inputs are never replaced. Make this before the work, so that a refusal wastes none."""
+
+    def __init__(
+        self, command: str, *paths: Path | None, inputs: Collection[Path], replace: bool
+    ) -> None:
+        self._command, self._inputs, self._replace = command, inputs, replace
+        self._paths = [path for path in paths if path is not None]
+        self._check()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self._check()  # the work may have taken hours
+        yield
+        for path in self._paths:
+            # Without its entry, a file needs `replace` next time.
+            with suppress(StorageError), locked(self._home(path) / "lock"):
+                self._list(path).enter({path.resolve().name: digest_of(path)})
+
+    def _check(self) -> None:
+        check_not_folders(*self._paths)
+        check_not_inputs(self._paths, self._inputs)
+        for number, path in enumerate(self._paths):
+            if path.resolve() in map(Path.resolve, self._paths[:number]):
+                raise InputError(f"{path}: two outputs have this name. Give each its own.")
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path}: this is no plain file. Give another name.")
+            origin = self._list(path).origin(path.resolve().name)
+            if origin in (Origin.CHANGED, Origin.FOREIGN) and not self._replace:
+                cause = "has been changed since it was written"
+                raise InputError(
+                    f"{path}: {cause if origin is Origin.CHANGED else 'exists already'}. Choose "
+                    "another name, or give --replace."
+                )
+
+    def _home(self, path: Path) -> Path:
+        key = hashlib.sha256(os.fsencode(path.resolve().parent)).hexdigest()[:20]
+        return user_cache_path("optnet") / "outputs" / f"{self._command}-{key}"
+
+    def _list(self, path: Path) -> FileList:
+        return FileList(path.resolve().parent, self._home(path) / "files.json")
