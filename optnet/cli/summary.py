@@ -34,11 +34,11 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
     if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
         print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
-    if not as_json or doubt_about_export(result):
-        result.outputs = advice_for(result)  # the folder may have moved or changed since
     if as_json:
-        print_json({**fields, **result.to_json(), "headline": headline})
+        doubt = doubt_about_export(result)
+        print_json({**fields, **result.to_json(), "headline": headline + [doubt] * bool(doubt)})
     else:
+        result.outputs = advice_for(result)  # the folder may have moved or changed since
         print_summary(result)
     raise typer.Exit(exit_status(result) or (0 if is_enough else NEGATIVE_ANSWER))
 

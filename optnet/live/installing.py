@@ -3,7 +3,8 @@
 import os
 import shlex
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,7 @@ def install(
     if options.multicast_level:
         files[PARTITIONS] = settings.partitions(options.multicast_level).encode()
     out, is_alike = OutputFolder(folder, "plugin", inputs), _routes_alike(folder, options)
-    with out.claimed(), out.writing([PARTITIONS]) as draft:
+    with _private(), out.claimed(), out.writing([PARTITIONS]) as draft:
         draft.is_one_step = True
         if design and Path(str(request.routing)).resolve() != folder / NEXT:
             save_design(design, draft / NEXT)
@@ -71,6 +72,15 @@ def install(
     except OSError as error:
         raise cannot_write(folder, error) from None
     return options, settings.replaced_settings(ours, site)
+
+
+@contextmanager
+def _private() -> Iterator[None]:
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 def _check_folder(folder: Path) -> None:

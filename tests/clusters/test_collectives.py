@@ -120,7 +120,7 @@ def checksum(design):
 def test_the_finalist_that_does_best_is_the_result_and_is_stored(tmp_path):
     tables = campaign("fattree:k=4,n=2,failed=2", driver="random", evaluations=12)
     tables["figure"] = [{"name": checksum, "label": "sum"}]
-    sums = {}
+    tables["evaluator"], sums = {"baselines": False}, {}
     for direction in ("min", "max"):
         tables["finalists"] = {"name": checksum, "count": 5, "within": 10, "direction": direction}
         result = run_campaign(tables, tmp_path / direction, jobs=1)

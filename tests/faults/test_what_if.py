@@ -81,7 +81,7 @@ def test_many_cables_are_searched_for_and_a_run_gets_its_own_tables(optnet):
     assert found["best"]["objectives"]["max-load"] < found["now"]["max_load"]
     assert len(optnet("what-if", "o", "--json").json["links"]) == 24 + 4
     assert optnet("what-if", "torus:3x3", "--out", "p").status == optnet("report", "p").status == 0
-    assert optnet("what-if", "torus:3x3", "--out", "p").refused("another folder")
+    assert optnet("what-if", "torus:3x3", "--out", "o").refused("optnet resume")
     optnet("what-if", "torus:3x3", "--out", "q", "--ports", 6, "--add", 1)
     assert optnet("what-if", "q", "--add", 1).refused("--add", "--routing q")
     assert optnet("what-if", "q").status == optnet("report", "q").status == 0

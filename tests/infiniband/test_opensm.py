@@ -28,10 +28,12 @@ DRAGONFLY = "dragonfly:a=3,h=1"
 def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, routing):
     out = tmp_path / "my routing"
     if routing == "searched":
-        optnet("route", "torus:5x3", "--out", out, "--time", 2)
+        optnet("route", "torus:5x3", "--minimal", "--out", out, "--time", 2)
         design = load_design(out)
     else:
-        assert "different SLs" in optnet("export", DRAGONFLY, "--routing", "d3r", "--out", out).out
+        assert (
+            optnet("export", DRAGONFLY, "--routing", "d3r", "--out", out, "--one-way").status == 0
+        )
         design = route_with(load_fabric(DRAGONFLY), "d3r")
     assert design.lanes == 2
     with Subnet(out / "fabric.net", tmp_path / "subnet") as subnet:
@@ -55,7 +57,7 @@ def test_opensm_loads_the_tables_and_hands_out_the_levels(optnet, tmp_path, rout
 
 @pytest.mark.parametrize("fabric", [IRR32, ROOT / "tests/data/untidy.topo"])
 def test_the_printed_ibdmchk_command_finds_no_loop(optnet, tmp_path, fabric):
-    result = optnet("route", fabric, "--out", "out", "--time", 2, "--json").json
+    result = optnet("route", fabric, "--minimal", "--out", "out", "--time", 2, "--json").json
     (line,) = (line for line in result["outputs"] if line.startswith("Check it"))
     arguments = shlex.split(line.partition("&& ibdmchk")[2])
     assert not has_credit_loop(arguments, tmp_path / "out/ibdmchk")

@@ -105,7 +105,9 @@ def test_every_pair_gets_the_level_that_opensm_serves(opensm, tmp_path, name):
 
 @pytest.mark.slow
 def test_many_hosts_on_a_switch_need_no_large_policy(optnet, tmp_path):
-    result = optnet("route", "torus:8x8,hosts=24", "--out", "o", "--time", 6, "--json").json
+    result = optnet(
+        "route", "torus:8x8,hosts=24", "--minimal", "--out", "o", "--time", 6, "--json"
+    ).json
     policy, design = tmp_path / "o/qos-policy.conf", load_design("o")
     assert result["lanes"] > 1 and policy.stat().st_size < 1_000_000
     assert result["max_load"] < 1.11 * result["bounds"]["max-load"]

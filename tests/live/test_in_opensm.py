@@ -147,7 +147,7 @@ def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
     """Under D3R an answer from this host on the level of its query would close a loop."""
     fabric = load_fabric(DRAGONFLY)
     monkeypatch.setenv("SIM_HOST", f"H-{fabric.host_addresses['node_guid'][13]:016x}")
-    folder = build("--routing", "d3r")
+    folder = build("--routing", "d3r", "--one-way")
     # ibsim forgets what a port is told, so OpenSM's log has to say it.
     (verbose := Path("verbose.conf").resolve()).write_text("osm_link_mgr.c 0x08\n")
     with (folder / "opensm.conf").open("a") as settings:

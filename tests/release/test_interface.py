@@ -23,6 +23,9 @@ ATTRIBUTES = {
 }
 
 
+UPGRADES = {"route": ["--minimal"]}  # the steps in CHANGELOG.md
+
+
 def released(name):
     return json.loads((ROOT / f"tests/data/release-1/{name}.json").read_text())
 
@@ -68,7 +71,7 @@ def test_every_command_gives_its_old_answer(optnet):
         "fair = false\n"  # the released control of `compare` lacked its rivals' starts
     )
     for command, old in released("answers").items():
-        new = optnet(*command.split(), "--json").json
+        new = optnet(*command.split(), *UPGRADES.get(command.split()[0], ()), "--json").json
         assert [key for key in old if not holds(new[key], old[key])] == [], command
 
 

@@ -42,7 +42,7 @@ def test_it_opens_whole(optnet, stored):
     point = optnet("simulate", fabric, "--routing", "run", "--load", 0.02, "--json").json
     assert point["points"][0]["accepted"] > 0.01
     page = Path(optnet("report", "run", "--json").json["path"]).read_text()
-    assert page.count("<img") >= 3 and "Not drawn" not in page
+    assert page.count("<img") >= 3 and page.count("Not drawn") == page.count("is a trace")
 
 
 @each(CAMPAIGNS)

@@ -49,7 +49,7 @@ def test_a_study_names_its_inputs_and_keeps_names_as_text(optnet):
 @pytest.mark.slow
 def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     optnet("convert", "torus:5x5", "ring.net")
-    optnet("export", "torus:5x5", "--routing", "dor", "--out", "site")
+    optnet("export", "torus:5x5", "--routing", "dor", "--out", "site", "--one-way")
     flags = "--routing", "site/lfts.dump", "--ports", 8, "--add", 1, "--top", 2, "--out", "o"
     found = optnet("what-if", "ring.net", *flags, "--json").json
     page = report_of(optnet, browser, "o", "--attach", "design")
@@ -58,7 +58,7 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     for row, loss in ((now, found["now"]), (worst, found["links"][0])):
         name, _, load, _, fits = row.locator("td").all_text_contents()
         assert (name, float(load), fits) == (loss["name"], loss["max_load"], "no")
-    assert found["added"][0] in page.inner_text("#designs")
+    assert not found["added"] and "No new cable helps" in page.inner_text("#designs")
     assert page.inner_text("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
     assert len(rows_of(page, "what-if-links.csv")) == 50
     Path("ring.net").write_text("")

@@ -98,7 +98,9 @@ def test_unrelated_routings_need_a_pause_and_one_wave_would_not_do():
 @pytest.fixture(scope="module")
 def old_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("old")
-    subprocess.run([sys.executable, "-m", "optnet", "route", IRR32, "--out", folder], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "optnet", "route", IRR32, "--minimal", "--out", folder], check=True
+    )
     return folder
 
 

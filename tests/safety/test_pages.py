@@ -97,7 +97,8 @@ def routed(optnet, *flags):
 
 def is_withdrawn(optnet):
     page = page_of(optnet, "o")
-    said = page + optnet("resume", "o").out + optnet("resume", "o", "--json").out
+    said = page + optnet("resume", "o").out
+    assert "Do not load" in optnet("resume", "o", "--json").json["headline"][0]
     return not is_green(page) and "<b>better</b>" not in page and "opensm -F" not in said
 
 

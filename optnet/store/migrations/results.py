@@ -38,9 +38,10 @@ def _facts(lines: list[str], was: str, version: int) -> list[dict[str, Any]]:
     if version < 3:
         hazards.append("Multicast and the manager's traffic were not checked.")
     checks = [line.rpartition(" && ")[2] for line in lines if line.startswith(_CHECK_IT)]
-    remarks = [line for line in lines if not line.startswith((_LOAD_IT, _CHECK_IT))]
+    first = next(n for n, line in enumerate(lines) if line.startswith(("NOT SAFE", _LOAD_IT)))
+    remarks = [line for line in lines[first:] if not line.startswith((_LOAD_IT, _CHECK_IT))]
     export = {"check": "".join(checks), "remarks": remarks, "hazard": "".join(hazards[:1])}
-    return [{"kind": "export", **export}]
+    return [*(_remark(line, was) for line in lines[:first]), {"kind": "export", **export}]
 
 
 def _remark(line: str, was: str) -> dict[str, Any]:
