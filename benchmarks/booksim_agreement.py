@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from benchmarks.common import print_header, print_row
-from optnet.report.figure_files import drawing
+from optnet.report.plot_files import drawing
 
 
 def main(table: str, picture: str) -> None:

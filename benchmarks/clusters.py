@@ -30,7 +30,7 @@ def engine_tables(dump: Path, folder: Path) -> list[Design]:
     for engine in ENGINES:
         if run_engine(dump, engine, folder / engine, roots=engine in ("ftree", "updn")):
             found[engine] = route_with(fabric, str(folder / engine / "opensm-lfts.dump"))
-    return [design for design in found.values() if not design.incompleteness()]
+    return [design for design in found.values() if not design.routing.incompleteness()]
 
 
 def route(dump: Path, folder: Path, *flags: object) -> Design:
@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("dumps", nargs="+", type=Path)
     parser.add_argument("--simulate", metavar="PATTERN", help="for the dumps whose names match it")
     asked, ratios, simulated = parser.parse_args(), [], []
-    print_header("fabric", "shift", "bandwidth", "peak load", "job shift", "bandwidth with jobs")
+    print_header("fabric", "shift", "bandwidth", "max load", "job shift", "bandwidth with jobs")
     for dump in asked.dumps:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)

@@ -12,10 +12,10 @@ from joblib import Parallel, delayed
 from benchmarks.common import print_header, print_row
 from optnet.campaign.read.source import read_campaign
 from optnet.campaign.run import unwatched
-from optnet.evaluators.pool import Resources
+from optnet.parallel.pool import Resources
 from optnet.quantities import number
 from optnet.report.comparison import summary_of
-from optnet.workflows.compare import compare_drivers
+from optnet.workflows.compare import compare_drivers, planned_runs
 
 SUITE = Path(__file__).with_name("suite")
 OURS = {"genetic": "genetic", "local": "local", "cpsat": "cpsat"}
@@ -35,7 +35,9 @@ def race(campaign: Path, seeds: int) -> list[str]:
         del drivers["cpsat"]  # its solves take minutes there
     with tempfile.TemporaryDirectory() as out:
         source, names = read_campaign(campaign), list(drivers.values())
-        comparison = compare_drivers(source, names, seeds, Path(out), Resources(1), unwatched)
+        comparison = compare_drivers(
+            planned_runs(source, names, seeds, Path(out)), Resources(1), unwatched
+        )
     rows = {name: summary_of(comparison, driver) for name, driver in drivers.items()}
     sign = 1 if comparison.higher_is_better else -1
     ours = max((rows["genetic"], rows["local"]), key=lambda row: sign * row["mean"])

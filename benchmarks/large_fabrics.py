@@ -8,7 +8,7 @@ from benchmarks.common import optnet, print_header, print_row
 
 
 def main(seconds: str = "60") -> None:
-    print_header("fabric", "--lanes", "peak load", "up*/down*", "bound", "s", "peak MB", "verified")
+    print_header("fabric", "--lanes", "max load", "up*/down*", "bound", "s", "peak MB", "verified")
     for spec, lanes in (("irregular:switches=1024,links=2048", 8), ("fattree:k=22,n=3", 1)):
         with tempfile.TemporaryDirectory() as folder:
             run = optnet(

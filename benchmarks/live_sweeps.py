@@ -83,7 +83,7 @@ def sweeps(engine: str, fabric: Fabric, events: Sequence[Event], scratch: Path) 
             subnet.sweep()
             seconds = time.perf_counter() - started
             ports = live.loaded_ports(subnet, now := live.discover(subnet))[: now.host_count]
-            design, old = Design.from_tables(now, ports), PreviousRouting(before, now)
+            design, old = Design.from_tables(now, ports), PreviousRouting(before.tables, now)
             stayed = np.outer(old.old_host != NEW, old.old_switch != NEW)
             is_routed = bool(arrivals(now, ports)[:, now.homes].all())
             yield Sweep(

@@ -10,14 +10,15 @@ from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.designs.local import misrouted, through_nearest_nodes
-from optnet.designs.routings import balanced_design
+from optnet.designs.usual import balanced_design
 from optnet.evaluators.builtin import throughput
 from optnet.evaluators.objective import Conditions
-from optnet.evaluators.reconfiguration.costs import Costs
-from optnet.evaluators.reconfiguration.experiment import Experiment
-from optnet.evaluators.reconfiguration.failure import failure_of
 from optnet.network.traffic.workload import Workload
+from optnet.routing.local.intermediate import through_nearest_nodes
+from optnet.routing.local.misrouting import misrouted
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.experiment import Experiment
+from optnet.workflows.reconfigure.failure import failure_of
 
 CASES = {"misrouting": ("fattree:k=4,n=3", "ftree"), "intermediate": ("torus:4x4x4", "dor")}
 FAULTS = {"misrouting": (0, 1, 2, 3), "intermediate": (0, 1, 3, 5)}
@@ -42,11 +43,15 @@ def with_faults(method: str, faults: int, seed: int) -> list[float]:
     for place, (name, costs) in enumerate(
         [(method, Costs()), ("static", Costs()), ("static", FAST_MANAGER)] if faults else ()
     ):
-        experiment = Experiment(design, failure, "updown", SimulationSettings(), costs, seed)
+        experiment = Experiment(design.tables, failure, "updown", SimulationSettings(), costs, seed)
         drops[place] = experiment.run(name, experiment.usual_load()).dropped
-    local = misrouted(design, remains) if method == "misrouting" else through_nearest_nodes(remains)
+    local = (
+        misrouted(design.tables, remains)
+        if method == "misrouting"
+        else through_nearest_nodes(remains)
+    )
     rivals = route_with(remains, "updown"), balanced_design(remains)
-    return [*drops, local.lanes, *(peak(one, seed) for one in (local, *rivals))]
+    return [*drops, local.lanes, *(peak(one, seed) for one in (Design.of(local), *rivals))]
 
 
 def searched_nodes(seed: int) -> list[float]:
@@ -70,7 +75,7 @@ def main() -> None:
             print_row([method, faults, *over_seeds(with_faults, method, faults)])
     print()
     print_header(
-        "peak load: first valid", "shortest", "searched", "throughput: shortest", "searched"
+        "max load: first valid", "shortest", "searched", "throughput: shortest", "searched"
     )
     print_row(over_seeds(searched_nodes))
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
 from optnet.infiniband.net_file import write_net_file
+from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
 from optnet.routing.levels import switch_levels
 from tests.subnet import Subnet
@@ -61,7 +62,9 @@ def opensm(fabric: Path, engine: str, folder: Path) -> Routed:
 def route(fabric: Path, folder: Path, *flags: object) -> tuple[Routed, int]:
     """The figures are those that `verify` finds in the exported files; the bound is on load."""
     run = optnet("route", fabric, "--out", folder, "--goal", "max-load", *flags)
-    verdict = verify(load_fabric(fabric), folder / "lfts.dump", folder / "qos-policy.conf")
+    verdict = verify(
+        load_fabric(fabric), folder / "lfts.dump", SubnetFiles(folder / "qos-policy.conf")
+    )
     assert verdict.deadlock_free and not verdict.unrouted_pairs
     assert "--lanes" in flags or verdict.stretch == 1
     return Routed(verdict.lanes, verdict.max_load, run.seconds), run.json["bounds"]["max-load"]

@@ -14,7 +14,7 @@ import numpy as np
 
 from optnet import Driver, Proposal
 from optnet.problems.dragonfly_lanes import assignment
-from optnet.problems.lash_layers import genome as layering
+from optnet.routing import layering
 from optnet.searches.driver import Scored
 from optnet.searches.space import Genome, Step
 

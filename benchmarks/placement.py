@@ -18,7 +18,7 @@ from scipy.spatial import Delaunay
 
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
-from optnet.designs.routings import usual_design
+from optnet.designs.usual import usual_design
 from optnet.files.writing import write_csv
 
 RANKS = 4096
@@ -80,7 +80,7 @@ def race_scotch(seconds: float, only: str, folder: Path) -> None:
     print_header("fabric", "traffic", "Scotch's mean hops", "s", "ours", "s", "MB", "ratio")
     for spec, target in FABRICS.items():
         design = usual_design(load_fabric(spec))
-        lengths, homes = design.route_lengths, design.fabric.host_switch
+        lengths, homes = design.routing.route_lengths, design.fabric.host_switch
         for name, flows in (one for one in traffics() if re.search(only, f"{spec} {one[0]}")):
             pairs, started = flows.tocoo(), time.time()
             found = [scotch(target, flows, strategy, folder) for strategy in SCOTCH_STRATEGIES]

@@ -11,7 +11,7 @@ from optnet.infiniband.verification import verify
 
 
 def main(*dumps: str) -> None:
-    print_header("dump", "lanes / peak load", "bound on load", "s", "its own tables")
+    print_header("dump", "lanes / max load", "bound on load", "s", "its own tables")
     for dump in map(Path, dumps):
         with tempfile.TemporaryDirectory() as folder:
             routed, bound = route(dump, Path(folder))

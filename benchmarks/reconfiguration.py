@@ -13,14 +13,14 @@ import networkx as nx
 import numpy as np
 
 from benchmarks.common import optnet, print_header, print_row, with_interval
-from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.evaluators.reconfiguration.costs import Costs
-from optnet.evaluators.reconfiguration.experiment import Experiment
-from optnet.evaluators.reconfiguration.failure import failure_of
+from optnet import SimulationSettings, load_fabric, route_with, run_campaign
 from optnet.routing.provisional import explicit_entries, provisional
 from optnet.routing.tables import NO_ROUTE
 from optnet.routing.updown import breadth_first, central_switches, updown
 from optnet.routing.work import WORK
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.experiment import Experiment
+from optnet.workflows.reconfigure.failure import failure_of
 
 METHODS = ("static", "provisional", "overlapping")
 SEEDS = range(1, 11)
@@ -46,7 +46,7 @@ def engines() -> None:
     for switches in (16, 32, 64, 128, 256, 512, 1024):
         fabric = load_fabric(irregular(switches))
         order = breadth_first(fabric, central_switches(fabric)[0])
-        quick, full = (Design(fabric, engine(fabric, order)) for engine in (provisional, updown))
+        quick, full = (engine(fabric, order) for engine in (provisional, updown))
         times = [
             1000
             * min(timeit.repeat(lambda e=engine, f=fabric, o=order: e(f, o), number=1, repeat=9))
@@ -75,7 +75,7 @@ def methods() -> None:
         fabrics = [load_fabric(irregular(switches, seed)) for seed in SEEDS]
         experiments = [
             Experiment(
-                route_with(fabric, "updown"),
+                route_with(fabric, "updown").tables,
                 failure_of(fabric, 1, None, seed),
                 "updown",
                 SimulationSettings(),
@@ -127,9 +127,9 @@ def repairs(dump: Path, folder: Path) -> None:
                 paused,
             ]
         )
-    print(f"Before: {old['lanes']} lanes, peak load {old['max_load']}")
+    print(f"Before: {old['lanes']} lanes, max load {old['max_load']}")
     print_header(
-        "", "s", "entries, %", "SLs, %", "lanes added", "peak load", "stretch", "waves", "paused, %"
+        "", "s", "entries, %", "SLs, %", "lanes added", "max load", "stretch", "waves", "paused, %"
     )
     for combine in (median, max):
         print_row([combine.__name__, *map(combine, zip(*rows, strict=True))])
@@ -151,7 +151,13 @@ def froots() -> None:
         )
         first = result.baselines["froots"].objectives["lanes"]
         print_row(
-            [spec, first, result.design.lanes, result.bounds["lanes"], len(result.design.uncovered)]
+            [
+                spec,
+                first,
+                result.design.lanes,
+                result.bounds["lanes"],
+                len(result.design.routing.uncovered),
+            ]
         )
 
 

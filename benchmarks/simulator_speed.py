@@ -77,7 +77,7 @@ def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(buffer_flits=256, global_buffer_flits=256, cycles=30_000)
     traffic = Workload("uniform").traffic_on(design.fabric)
-    router = design.router(settings)
+    router = design.forwarding(settings)
     Simulation(design.fabric, router, traffic, 0.4, 1).advance(1)
     started = time.process_time()
     point = Simulation(design.fabric, router, traffic, 0.4, 1).run()
@@ -133,7 +133,7 @@ def set_up_share() -> None:
         inside = 0.0
         started = time.perf_counter()
         for seed in range(1000):
-            point = Simulation(design.fabric, design.router(settings), traffic, 0.4, seed).run()
+            point = Simulation(design.fabric, design.forwarding(settings), traffic, 0.4, seed).run()
             inside += point.seconds
             assert point.accepted > 0
         total = time.perf_counter() - started

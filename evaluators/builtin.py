@@ -7,12 +7,14 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
-from optnet.evaluators.sweeps import peak_throughput, rough_peak
 from optnet.network.traffic.model import Trace, jittered
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
+from optnet.routing.base import Ability
+from optnet.routing.twin import TwinRouting
 from optnet.simulator.point import Point
+from optnet.simulator.saturation import peak_throughput, rough_peak
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
 
@@ -33,10 +35,10 @@ def max_load(design: Design, conditions: Conditions) -> float:
 
 def hop_bytes(design: Design, conditions: Conditions) -> float:
     if conditions.workload is None:
-        return design.loads_under(conditions.demand).sum()
+        return design.routing.loads_under(conditions.demand).sum()
     flows = conditions.workload.matrix_on(design.fabric, conditions.settings.flit_bytes)
     homes = design.fabric.host_switch[flows.source]
-    return (flows.weight * design.route_lengths[flows.destination, homes]).sum()
+    return (flows.weight * design.routing.route_lengths[flows.destination, homes]).sum()
 
 
 def stretch(design: Design, conditions: Conditions) -> float:
@@ -44,16 +46,17 @@ def stretch(design: Design, conditions: Conditions) -> float:
 
 
 def internal_crossings(design: Design, conditions: Conditions) -> float:
-    return design.crossings_under(conditions.workload)
+    assert isinstance(design.routing, TwinRouting)
+    return design.routing.crossings_under(conditions.workload)
 
 
 def slowdown(design: Design, conditions: Conditions) -> float:
     workload = conditions.workload or _SHIFT
-    return congestion.slowdown(design, workload.phases_on(design.fabric))
+    return congestion.slowdown(design.tables, workload.phases_on(design.fabric))
 
 
 def bandwidth(design: Design, conditions: Conditions) -> float:
-    return congestion.bandwidth(design, _permutations(design.fabric))
+    return congestion.bandwidth(design.tables, _permutations(design.fabric))
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
@@ -82,7 +85,7 @@ def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     settings = conditions.settings.shortened(conditions.fidelity)
     if conditions.redraws and isinstance(traffic, Trace):
         traffic, settings = _with_jitter(traffic, settings, conditions.seed)
-    router = design.router(settings)
+    router = design.forwarding(settings)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
@@ -106,22 +109,31 @@ MAX_LOAD = Objective(
     "max-load",
     max_load,
     TrafficUse.WEIGHTS,
+    needs=Ability.LOADS,
     unit="host pairs on the busiest link",
     weighted_unit="traffic on the busiest link",
 )
 HOP_BYTES = Objective(
-    "hop-bytes", hop_bytes, TrafficUse.WEIGHTS, unit="traffic times links crossed"
+    "hop-bytes",
+    hop_bytes,
+    TrafficUse.WEIGHTS,
+    needs=Ability.LOADS,
+    unit="traffic times links crossed",
 )
-STRETCH = Objective("stretch", stretch, unit="times the shortest route")
+STRETCH = Objective("stretch", stretch, needs=Ability.LOADS, unit="times the shortest route")
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,
     TrafficUse.WEIGHTS,
-    is_general=False,
+    needs=Ability.CROSSINGS,
     unit="routes between cards",
 )
-SLOWDOWN = Objective("slowdown", slowdown, TrafficUse.PHASES, unit="times the ideal")
-BANDWIDTH = Objective("bandwidth", bandwidth, direction="max", unit="share of a link's rate")
+SLOWDOWN = Objective(
+    "slowdown", slowdown, TrafficUse.PHASES, needs=Ability.TABLES, unit="times the ideal"
+)
+BANDWIDTH = Objective(
+    "bandwidth", bandwidth, direction="max", needs=Ability.TABLES, unit="share of a link's rate"
+)
 THROUGHPUT = Objective(
     "throughput",
     throughput,

@@ -48,18 +48,18 @@ def check_contract(
         return report
     here = _values([score(copy.deepcopy(one), [goal], conditions) for one in designs], goal)
     backwards = [score(copy.deepcopy(one), [goal], conditions) for one in reversed(designs)]
-    mend = "Take an argument `seed` and draw only from it, and keep nothing between calls."
+    remedy = "Take an argument `seed` and draw only from it, and keep nothing between calls."
     if not report.holds(
-        "repeatable", _mismatch(here, _values(backwards, goal)[::-1], "again", mend)
+        "repeatable", _mismatch(here, _values(backwards, goal)[::-1], "again", remedy)
     ):
         return report
-    mend = "Do not depend on the process, or on what was set up outside the function's file."
-    if not report.holds("same-in-worker", _mismatch(here, in_worker, "in a worker", mend)):
+    remedy = "Do not depend on the process, or on what was set up outside the function's file."
+    if not report.holds("same-in-worker", _mismatch(here, in_worker, "in a worker", remedy)):
         return report
     report.values = in_worker
     constant = f"all {len(designs)} designs tried get {here[0]}, so no search can rank them. "
-    mend = "Let it depend on the design, or check it on a campaign whose designs it tells apart."
-    if report.holds("varies", constant + mend if len(set(here)) == 1 else ""):
+    remedy = "Let it depend on the design, or check it on a campaign whose designs it tells apart."
+    if report.holds("varies", constant + remedy if len(set(here)) == 1 else ""):
         _check_noise(goal, designs, conditions, report)
     return report
 
@@ -87,8 +87,8 @@ def _in_worker(
         seconds = float(np.median([one.seconds for one in scores[1:] or scores]))
         if hangs or (len(scores) > 1 and seconds > most_seconds):
             took = scores[-1].reason if hangs else f"a call takes {seconds:.3g} s"
-            mend = "Make it faster, or allow more with --max-seconds."
-            report.holds("fast", f"{took}, and the limit is {most_seconds:g} s. {mend}")
+            remedy = "Make it faster, or allow more with --max-seconds."
+            report.holds("fast", f"{took}, and the limit is {most_seconds:g} s. {remedy}")
             return None
     report.passed += ["finite", "fast", "input-unchanged"]
     report.figures["seconds_per_call"] = seconds
@@ -99,9 +99,9 @@ def _values(scores: Sequence[Score], goal: Goal) -> list[Any]:
     return [one.values.get(goal.label, one.reason) for one in scores]
 
 
-def _mismatch(first: Sequence[Any], second: Sequence[Any], how: str, mend: str) -> str:
+def _mismatch(first: Sequence[Any], second: Sequence[Any], how: str, remedy: str) -> str:
     pairs = ((a, b) for a, b in zip(first, second, strict=True) if a != b)
-    return next((f"one design and seed gave {a}, and {how} {b}. {mend}" for a, b in pairs), "")
+    return next((f"one design and seed gave {a}, and {how} {b}. {remedy}" for a, b in pairs), "")
 
 
 def _check_noise(

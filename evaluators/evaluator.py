@@ -6,18 +6,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators import tasks
 from optnet.evaluators.goal import Goal
-from optnet.evaluators.pool import Pool, Resources
 from optnet.evaluators.racing import Race, Run, Standings
 from optnet.evaluators.score_cache import ScoreCache
 from optnet.evaluators.scoring import Score, too_late
 from optnet.evaluators.tasks import EvaluationSetup
-from optnet.evaluators.workers import WorkerDeath
-from optnet.plugin_files import PluginFile
+from optnet.parallel.pool import Pool, Resources
+from optnet.parallel.workers import WorkerDeath
+from optnet.plugins.files import PluginFile
 
 Result = TypeVar("Result")
 DECODE_TRIES = 5
@@ -183,7 +183,7 @@ class Evaluator:
             return result
         died = f"{what} ended its worker process twice: {result.exit}"
         reason = too_late(self._setup.timeout) if result.timed_out else died
-        return Score("failed", reason, traceback=result.traceback)
+        return Score("failed", reason, traceback=result.traceback, timed_out=result.timed_out)
 
 
 def genome_key(genome: Array) -> str:

@@ -13,6 +13,7 @@ from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable
 from optnet.network.failures import links_to_fail
 from optnet.network.traffic.workload import Workload
+from optnet.routing.base import Ability, Routing
 
 _FAILURE_STREAM = 3
 
@@ -47,6 +48,11 @@ class Goal:
     def cases(self) -> Sequence[Workload | None]:
         return self.workloads or [None]
 
+    def why_not_of(self, routing: Routing) -> str | None:
+        """None if it can be measured on that routing. After a failure, tables are repaired."""
+        needs = [self.objective.needs, Ability.TABLES if self.failures else None]
+        return next(filter(None, (routing.why_unable(one) for one in needs if one)), None)
+
     def measures(self, objective: Objective) -> bool:
         """On the design as it stands, which is what a problem's own search and bounds see."""
         return self.objective == objective and not self.failures
@@ -66,6 +72,8 @@ class Goal:
 
     def value_of(self, design: Design, conditions: Conditions) -> float:
         """The failures follow from the seed, so all candidates meet the same ones."""
+        if reason := self.why_not_of(design.routing):
+            raise Unmeasurable(reason)
         damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
         cases = self.cases
         if conditions.redraws and self.objective.simulated:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.network.traffic.workload import Workload
+from optnet.routing.base import Ability
 from optnet.simulator.settings import SimulationSettings
 
 Direction = Literal["min", "max"]
@@ -38,7 +39,7 @@ class Conditions:
     tolerates_loop: bool = False  # in tables that are measured as they were given
 
     def fault_in(self, design: Design) -> str | None:
-        return design.incompleteness() if self.tolerates_loop else design.fault()
+        return design.routing.incompleteness() if self.tolerates_loop else design.fault()
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Objective:
     traffic: TrafficUse = TrafficUse.NONE
     direction: Direction = "min"  # unless a goal says otherwise
     simulated: bool = False  # costly, and noisy across seeds
-    is_general: bool = True  # else only a problem that lists it among its figures has it
+    needs: Ability | None = None  # of a design's routing
     is_plugin: bool = False  # a user's code, which may hang or crash
     shortens: bool = False  # whether a lower fidelity makes it cheaper
     unit: str = ""

@@ -9,7 +9,7 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse
-from optnet.plugins import Plugins, Registry
+from optnet.plugins.registry import Plugins, Registry
 
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
 ON_REQUEST = (
@@ -62,8 +62,8 @@ def _requested(function: Callable[..., float], params: Mapping[str, Any]) -> tup
             signature.bind_partial(None, **{key: None})
         except TypeError:
             others = list(signature.parameters)[1:]
-            mend = suggest(key, others) if others else "Remove it, or add it to the function."
-            raise InputError(f"the function takes no '{key}'. {mend}") from None
+            remedy = suggest(key, others) if others else "Remove it, or add it to the function."
+            raise InputError(f"the function takes no '{key}'. {remedy}") from None
     try:
         signature.bind(None, **dict.fromkeys(requested), **params)
     except TypeError as error:

@@ -10,10 +10,9 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, user_frames
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Conditions, Unmeasurable
-from optnet.evaluators.time_limit import TimeUp, time_limit
+from optnet.parallel.time_limit import TimeUp, time_limit
 from optnet.simulator.meter import metered
 
-_TOO_LATE = "no result within"
 Result = TypeVar("Result")
 
 
@@ -29,10 +28,7 @@ class Score:
     cycles: int = 0  # simulated
     stages: list[dict[str, float]] = field(default_factory=list)  # the noisy values, in a race
     estimated: bool = False  # it left its race early, so its noisy values are estimates
-
-    @property
-    def timed_out(self) -> bool:
-        return _TOO_LATE in self.reason
+    timed_out: bool = False
 
 
 def score(
@@ -74,7 +70,7 @@ def attempt(what: str, call: Callable[[], Result], timeout: float | None = None)
 
 
 def too_late(timeout: float | None) -> str:
-    return f"{_TOO_LATE} {timeout:g} s"
+    return f"no result within {timeout:g} s"
 
 
 def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
@@ -84,4 +80,6 @@ def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
     elif isinstance(error, Unmeasurable | InputError):
         reason = str(error)
     frames = "".join(traceback.format_list(user_frames(error)))
-    return Score("failed", f"{what}: {reason}", traceback=frames)
+    return Score(
+        "failed", f"{what}: {reason}", traceback=frames, timed_out=isinstance(error, TimeUp)
+    )

@@ -6,14 +6,15 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
+from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.racing import Stage
 from optnet.evaluators.scoring import Score, attempt, score
-from optnet.simulator.blocking import blocking_figures
+from optnet.routing.base import Ability
 from optnet.simulator.meter import metered
 
 Result = TypeVar("Result")
@@ -86,7 +87,7 @@ def _as_design(found: object) -> Design:
 
 
 def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | None]:
-    """With where packets waited. In a race this is the first stage, which judges no noisy limit."""
+    """With where packets waited. In a race this is the first stage, which tests no noisy limit."""
     if isinstance(design := decode(setup, genome), Score):
         return design, None
     conditions, limits = setup.conditions, setup.constraints
@@ -106,12 +107,13 @@ def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | 
 def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
     """None for a design that is not worth a simulation."""
     design, first = decode(setup, genome), setup.goals[0]
-    if isinstance(design, Score) or design.adapts or design.incompleteness():
+    if isinstance(design, Score) or not design.routing.can(Ability.TABLES):
         return None
-    if setup.ask_problem("excess", lambda: setup.problem.excess(design)):
+    excess = setup.ask_problem("excess", lambda: setup.problem.excess(design))
+    if excess or design.routing.incompleteness():
         return None
     demands = [design.placing(workload).demand_on(design.fabric) for workload in first.workloads]
-    return np.mean([blocking_figures(design, demand) for demand in demands], axis=0)
+    return np.mean([blocking_figures(design.tables, demand) for demand in demands], axis=0)
 
 
 def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
     from optnet.designs.design import Design
     from optnet.designs.exporting import export_opensm
     from optnet.designs.routings import route_with
+    from optnet.designs.simulating import simulate
     from optnet.errors import InputError
-    from optnet.evaluators.sweeps import simulate
     from optnet.loading import load_fabric
     from optnet.network.fabric import Fabric
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
-    from optnet.report.sweep import run_sweep
     from optnet.searches.driver import Driver, Proposal
     from optnet.simulator.point import Point
     from optnet.simulator.settings import SimulationSettings
+    from optnet.sweep.summary import run_sweep
 
 __all__ = [
     "CampaignResult",
@@ -65,8 +65,8 @@ _HOMES = {
     "resume_campaign": "campaign.run",
     "route_with": "designs.routings",
     "run_campaign": "campaign.run",
-    "run_sweep": "report.sweep",
-    "simulate": "evaluators.sweeps",
+    "run_sweep": "sweep.summary",
+    "simulate": "designs.simulating",
 }
 
 

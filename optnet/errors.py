@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from itertools import dropwhile
 from types import FrameType
 
-PLUGIN_MODULES = "optnet.plugin_files."  # how the module names of users' files start
+PLUGIN_MODULES = "optnet.plugins.files."  # how the module names of users' files start
 
 
 class InputError(ValueError):
-    """Bad input. The message names the place and the mend."""
+    """Bad input. The message names the place and the remedy."""
 
 
 class StorageError(InputError):
@@ -36,14 +36,17 @@ def _is_plumbing(step: tuple[FrameType, int]) -> bool:
 
 def describe(error: BaseException) -> str:
     """An error in a user's code, with its place."""
+    return f"{type(error).__name__}: {error}{place_of(error)}"
+
+
+def place_of(error: BaseException) -> str:
     frames = user_frames(error)
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    line = f", at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-    return f"{type(error).__name__}: {error}{line}"
+    return f", at {own[-1].filename}, line {own[-1].lineno}" if own else ""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The mend for an unknown word: its nearest match, or else the whole list."""
+    """The remedy for an unknown word: its nearest match, or else the whole list."""
     choices = list(known)
     if close := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean '{close[0]}'?"

@@ -1,7 +1,6 @@
 """Turn a FABRIC argument, a file, a spec or a graph, into a Fabric."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from optnet.files.text import read_text
 from optnet.infiniband.addresses import check_not_masked, note_on_lmc
 from optnet.infiniband.port_lines import LINE_START
 from optnet.infiniband.records import NODE_START
+from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
 from optnet.network.specs import fabric_from_spec, is_spec
 from optnet.quantities import counted
@@ -82,7 +82,7 @@ def load_fabric(
     are not read, and all links are equally fast.
     """
     if not isinstance(source, str | Path):
-        return source if isinstance(source, Fabric) else _of_graph(source, link_rates)
+        return source if isinstance(source, Fabric) else _of_graph(source)
     path = folder / Path(source).expanduser()
     if len(path.name) > 255 or not path.exists():
         prefix, _, rest = str(source).partition(":")
@@ -113,13 +113,10 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
         (k for k, one in FORMATS.items() if one.sign and re.search(one.sign, text)), None
     )
     if kind and (reader := FORMATS[kind].reader):
-        read: Callable[..., Fabric] = resolve_name(f"optnet.{reader}")
         if reader.startswith("infiniband"):
             check_not_masked(path, text)
-            return kind, read(path, text, link_rates)
-        if reader == _BY_NETWORKX:
-            return kind, read(kind, path, text, link_rates)
-        return kind, read(path, text)
+        found = resolve_name(f"optnet.{reader}")(*[kind] * (reader == _BY_NETWORKX), path, text)
+        return kind, found if isinstance(found, Fabric) else assemble(str(path), found, link_rates)
     for name, sign in _NOT_READ.items() if not forced else ():
         if re.search(sign, text):
             raise InputError(
@@ -137,13 +134,14 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
     return kind, readers[kind](table)  # type: ignore[operator]
 
 
-def _of_graph(graph: Any, link_rates: bool) -> Fabric:
+def _of_graph(graph: Any) -> Fabric:
     import networkx as nx
 
-    from optnet.network.graphs import fabric_of_graph
+    from optnet.network.graphs import nodes_of_graph
 
     if not isinstance(graph, nx.Graph):
         raise InputError(
             f"a fabric cannot be a {type(graph).__name__}. Give a path, a spec or a networkx graph."
         )
-    return fabric_of_graph(str(graph.name or "graph"), graph, link_rates)
+    name = str(graph.name or "graph")
+    return assemble(name, nodes_of_graph(name, graph))

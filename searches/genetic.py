@@ -7,9 +7,9 @@ import numpy as np
 from deap import algorithms, base, tools
 from deap.tools.emo import assignCrowdingDist
 
-from optnet.searches.driver import Cost, Driver, Proposal, Scored
+from optnet.searches.driver import Driver, Proposal, Scored
 from optnet.searches.pareto import objectives_of
-from optnet.searches.space import Genome, Step
+from optnet.searches.space import Cost, Genome, Step
 
 TOURNAMENT_SIZE = 3
 

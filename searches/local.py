@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from optnet.searches.driver import Cost, Driver, Proposal, Scored, by_cost
+from optnet.searches.driver import Driver, Proposal, Scored, by_cost
 from optnet.searches.pareto import joined_front
-from optnet.searches.space import Genome, Step
+from optnet.searches.space import Cost, Genome, Step
 
 TABU_TENURE = 50
 PATIENCE = 5  # rounds without a gain, after which iterated search kicks one move harder

@@ -6,7 +6,8 @@ import moocore
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.searches.driver import Cost, Scored
+from optnet.searches.driver import Scored
+from optnet.searches.space import Cost
 
 REFERENCE_MARGIN = 0.1
 

@@ -59,11 +59,12 @@ def far_ends(fabric):
 
 def walk(design, source, destination):
     """The (switch, port, lane) of each hop, from the link list and the tables alone."""
-    fabric, rule = design.fabric, design.routing.lane_rule
+    routing = getattr(design, "routing", design)
+    fabric, rule = routing.fabric, routing.lane_rule
     far_end = far_ends(fabric)
     level = rule.levels[rule.source_class[source], rule.target_class[destination]]
     switch, port_in, hops = int(fabric.host_switch[source]), fabric.host_port[source], []
-    while (switch, port := int(design.routing.ports[destination, switch])) in far_end:
+    while (switch, port := int(routing.ports[destination, switch])) in far_end:
         kinds = rule.port_kind[switch]
         extra = rule.hop_lanes[destination, switch] if len(rule.hop_lanes) else 0
         hops.append(
@@ -87,7 +88,7 @@ def waits_for(routes):
 
 def waits_of(subnet):
     """Of all ends, the manager and multicast, hop by hop from the link list alone."""
-    fabric, rule, waits = subnet.fabric, subnet.routing.lane_rule, nx.DiGraph()
+    fabric, rule, waits = subnet.fabric, subnet.lane_rule, nx.DiGraph()
     far_end, last_ports = far_ends(fabric), [*fabric.host_port, *[0] * fabric.switch_count]
 
     def hop(level, switch, port_in, port):
@@ -96,7 +97,7 @@ def waits_of(subnet):
 
     def walk(source, target, level):
         switch, port_in, hops = fabric.end_switch[source], 0, []
-        while (switch, port := subnet.routing.ports[target, switch]) in far_end:
+        while (switch, port := subnet.ports[target, switch]) in far_end:
             hops.append(hop(level, switch, port_in, port))
             switch, port_in = far_end[switch, port]
             assert len(hops) < fabric.switch_count

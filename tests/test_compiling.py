@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from optnet.compiled import inlined, kernel
+from optnet.compiling.kernels import inlined, kernel
 from tests.support import ROOT
 
 
@@ -69,10 +69,10 @@ def test_the_demo_shows_its_compiling_once_and_simulates_beside_ftree(tmp_path):
 
 @pytest.mark.slow
 def test_the_simulator_that_is_compiled_ahead_is_the_one_that_runs(tmp_path):
-    with_empty_cache(tmp_path, "-m", "optnet.simulator.precompile")
+    with_empty_cache(tmp_path, "-m", "optnet.designs.precompile")
     program = (
         "import optnet\n"
-        "from optnet.simulator.by_table import advance\n"
+        "from optnet.routing.table_forwarding import advance\n"
         "design = optnet.route_with(optnet.load_fabric('fattree:k=2,n=2'), 'minhop')\n"
         "optnet.simulate(design, settings=optnet.SimulationSettings(traffic='shift:flits=8'))\n"
         "print(advance.stats.cache_hits.total(), advance.stats.cache_misses.total())"
@@ -94,12 +94,12 @@ def test_a_second_start_compiles_nothing():
 
 
 def test_compiled_code_is_keyed_on_constants_and_whole_modules():
-    from optnet.compile_cache import _imports_of
-    from optnet.evaluators.reconfiguration import rule
+    from optnet.compiling.cache import _read
     from optnet.routing import first_fit
+    from optnet.workflows.reconfigure import rule
 
-    assert "optnet.routing.tables" in _imports_of(first_fit.__name__)
-    assert "optnet.simulator.by_table" in _imports_of(rule.__name__)
+    assert "optnet.routing.tables" in _read(first_fit)[1]
+    assert "optnet.routing.table_forwarding" in _read(rule)[1]
 
 
 @pytest.mark.slow
@@ -107,7 +107,9 @@ def test_a_damaged_file_in_the_compile_cache_is_rebuilt(tmp_path):
     """Each of five kernels has its index or its machine code damaged in another way."""
     kernel = "@kernel\ndef add{0}(x):\n    return x + {0}\n"
     kernel += "print(add{0}(1), add{0}.stats.cache_hits.total())\n"
-    program = "from optnet.compiled import kernel\n" + "".join(map(kernel.format, range(5)))
+    program = "from optnet.compiling.kernels import kernel\n" + "".join(
+        map(kernel.format, range(5))
+    )
     (tmp_path / "kernels.py").write_text(program)
 
     def run():

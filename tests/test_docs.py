@@ -53,7 +53,7 @@ def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
 def test_the_slurm_recipe_runs_on_this_machine(tmp_path):
     require_programs("openssl")
     found = blocks(ROOT / "docs/running.md")
-    (tmp_path / "study.toml").write_text(found[0][1])
+    (tmp_path / "campaign.toml").write_text(found[0][1])
     recipe = next(text for _, text in found if "#SBATCH" in text)
     stand_ins = 'hostname() { echo 127.0.0.1; }\nsrun() { "$@"; }\n'
     with socket.socket() as free:

@@ -12,8 +12,9 @@ from hypothesis.extra.numpy import arrays
 
 import optnet
 from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
+from optnet.arrays import Immutable
 from optnet.designs.archive import save_design
-from optnet.designs.twin import TwinDesign, route_counts
+from optnet.routing.twin import TwinRouting, route_counts
 from tests.support import is_safe
 
 RING = load_fabric("torus:5")
@@ -30,14 +31,14 @@ def designs():
             for name in ("lash", "dla", "froots", "ofar:escape=physical")
         ),
         route_with(twin, "dort"),
-        TwinDesign(twin.layout, route_counts((3, 3), None, False)),
+        Design.of(TwinRouting(twin.layout, route_counts((3, 3), None, False))),
     ]
 
 
 def arrays_in(value, path="design"):
     if isinstance(value, np.ndarray):
         yield path, value
-    elif hasattr(value, "_asdict") or hasattr(value, "__dataclass_fields__"):
+    elif hasattr(value, "_asdict") or isinstance(value, Immutable):
         members = value._asdict() if hasattr(value, "_asdict") else vars(value)
         for name, member in members.items():
             yield from arrays_in(member, f"{path}.{name}")
@@ -53,7 +54,9 @@ def test_every_array_of_every_kind_is_read_only_in_copies_too(tmp_path):
         assert simulate(loaded, 0.3, SHORT)[0].latency == simulate(design, 0.3, SHORT)[0].latency
         for one in (design, loaded, copy.deepcopy(design), pickle.loads(pickle.dumps(design))):
             found = dict(arrays_in(one))
-            assert "design.routing.ports" in found and "design.fabric.channels.at" in found
+            assert all(
+                any(key.endswith(end) for key in found) for end in ("ports", "fabric.channels.at")
+            )
             for path, array in found.items():
                 assert not array.flags.writeable, path
                 with pytest.raises(ValueError, match="WRITEABLE"):
@@ -71,7 +74,7 @@ def test_a_checked_design_cannot_be_made_unsafe(tmp_path):
     ports[:] = unsafe.routing.ports
     assert is_safe(design), "it keeps a copy"
     unsafe.cycle.clear()
-    for one in (unsafe, replace(design, routing=unsafe.routing)):
+    for one in (unsafe, Design(design.fabric, unsafe.routing)):
         with pytest.raises(InputError, match="can deadlock"):
             optnet.export_opensm(one, tmp_path)
 

@@ -30,7 +30,7 @@ def search_to_the_end(
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
-        if plan.judge and search.best:
+        if plan.finalists_goal and search.best:
             watch("Ranking the finalists", 1)
             is_optimal = search.status == "optimal"
             best, ranking = choose_finalist(plan, evaluator, search.leaders.best, is_optimal)
@@ -93,7 +93,9 @@ def _result(
         winning_baseline=won,
         is_in_use=bool(found and found.is_in_use),
         beaten=winners.beaten,
-        given_loops={name: one.described_cycle for name, one in looping.items() if one.cycle},
+        given_loops={
+            name: one.routing.described_cycle for name, one in looping.items() if one.cycle
+        },
         unmeasured=any(one.may_work_later for one in (*winners.measured, *baselines.values())),
     )
 

@@ -29,11 +29,11 @@ from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.proofs import problem_bounds
 from optnet.designs.archive import BEST, load_design
+from optnet.designs.precompile import simulator_compiling
 from optnet.errors import InputError, StorageError
-from optnet.evaluators.cluster import connect
-from optnet.evaluators.pool import Resources, job_count
+from optnet.parallel.cluster import connect
+from optnet.parallel.pool import Resources, job_count
 from optnet.searches.space import Genome
-from optnet.simulator.precompile import simulator_compiling
 from optnet.store.file_list import Origin
 from optnet.store.folders import Draft, OutputFolder
 

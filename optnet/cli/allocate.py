@@ -59,17 +59,17 @@ def allocate(
     """
     from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
-    from optnet.plugins import plain_name
-    from optnet.report.figure_files import check_figure_path
+    from optnet.plugins.registry import plain_name
+    from optnet.report.analysis import check_holds_no_other_analysis
     from optnet.report.partitions import (
-        FIGURE,
+        PLOT,
+        analysis_of,
         draw_partitions,
         replay_files,
-        study_of,
         write_replays,
     )
+    from optnet.report.plot_files import check_plot_path
     from optnet.report.reproduction import steps_of_command
-    from optnet.report.study import check_holds_no_other_study
     from optnet.store.folders import OutputFolder
     from optnet.store.named_files import NamedFiles
     from optnet.workflows.allocate.allocators import METHODS, find_method
@@ -86,15 +86,15 @@ def allocate(
             "--load, --largest and --seeds are for drawn jobs. Drop them, or --workload."
         )
     if plot:
-        check_figure_path(plot)
+        check_plot_path(plot)
     with noting_inputs() as inputs:
         network = load_fabric(fabric)
         hosts = int(network.computes.sum())
         listed = workload and read_jobs(workload, hosts, ranks_per_host)
     files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
-    folder = out and OutputFolder(out, "study", inputs)
+    folder = out and OutputFolder(out, "analysis", inputs)
     if folder:
-        check_holds_no_other_study(folder, FIGURE)
+        check_holds_no_other_analysis(folder, PLOT)
         folder.check_ours(replay_files(methods))
     replays: dict[str, list[Replay]] = {name: [] for name in methods}
     with progress_bar() as show:
@@ -108,15 +108,15 @@ def allocate(
                 replays[name].append(replay(states, jobs))
     print_notes(network.notes)
     figures = {name: mean_figures(runs) for name, runs in replays.items()}
-    study = study_of(network.name, figures, steps_of_command(typed_command(), inputs))
+    analysis = analysis_of(network.name, figures, steps_of_command(typed_command(), inputs))
     if as_json:
         print_json(next(iter(figures.values())) | {"methods": figures})
     else:
-        print_table(study.tables[0].header, study.tables[0].cells())
+        print_table(analysis.tables[0].header, analysis.tables[0].cells())
     firsts = {name: runs[0] for name, runs in replays.items()}
     if folder:
         with folder.claimed(), folder.writing(replay_files(METHODS)) as draft:
-            write_replays(study, firsts, draft)
+            write_replays(analysis, firsts, draft)
     if plot:
         with files.writing():
             draw_partitions({name: first.typical for name, first in firsts.items()}, plot)

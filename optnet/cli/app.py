@@ -25,7 +25,7 @@ from optnet.cli import (
 )
 from optnet.cli.output import BAD_INPUT, NEGATIVE_ANSWER
 from optnet.cli.progress import spinner
-from optnet.compile_progress import compiling_shown_by
+from optnet.compiling.progress import compiling_shown_by
 from optnet.errors import InputError, UnsafeError
 from optnet.garbage import collect_seldom
 

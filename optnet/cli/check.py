@@ -16,8 +16,11 @@ from optnet.quantities import number
 
 def check(
     objective: Annotated[
-        str, typer.Argument(metavar="FILE.py:NAME", help="Or any objective's name.")
+        str, typer.Argument(metavar="FILE.py:NAME", help="Or any objective's or routing's name.")
     ],
+    fabric: Annotated[
+        str | None, typer.Option(help="For a routing.  [default: the campaign's, or mesh:4x4]")
+    ] = None,
     campaign: Annotated[
         Path | None,
         typer.Option(help="Use its designs, params and simulation.  [default: a small fabric]"),
@@ -26,7 +29,9 @@ def check(
     max_seconds: Annotated[
         float | None,
         typer.Option(
-            min=0.001, max=10**6, help="For a call.  [default: the campaign's timeout, or 1]"
+            min=0.001,
+            max=10**6,
+            help="For a call, or all of a routing's.  [default: the campaign's timeout, or 1; 60]",
         ),
     ] = None,
     proxy: Annotated[
@@ -35,17 +40,29 @@ def check(
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Test an objective: finite, fast, harmless, repeatable, not constant and not noise.
+    """Test an objective or a routing of your own.
+
+    An objective must be finite, fast, harmless, repeatable, not constant and not noise. A routing
+    must name ports that exist, reach every host, and have no cycle in its escape hops.
 
     Example: optnet check mine.py:cost --proxy
     """
     from optnet.evaluators.contract import TESTS
+    from optnet.workflows import check_routing as routings
     from optnet.workflows.check import check_objective
 
     params = dict(map(_key_and_value, param or []))
-    with redirect_stdout(sys.stderr):  # the objective may print
-        report = check_objective(objective, campaign, params, max_seconds, proxy, job_count(jobs))
-    states = dict.fromkeys(TESTS, "not tried") | dict.fromkeys(report.passed, "ok")
+    with redirect_stdout(sys.stderr):  # the function may print
+        if fabric or routings.is_routing(objective):
+            if params or proxy:
+                raise InputError("--param and --proxy are for objectives. Leave them out.")
+            network, tests = routings.fabric_to_check_on(fabric, campaign), routings.ROUTING_TESTS
+            print(f"Checking the routing on {network}. For another, give --fabric.")
+            report = routings.check_routing(objective, network, max_seconds)
+        else:
+            tests, cores = TESTS, job_count(jobs)
+            report = check_objective(objective, campaign, params, max_seconds, proxy, cores)
+    states = dict.fromkeys(tests, "not tried") | dict.fromkeys(report.passed, "ok")
     states |= dict.fromkeys(report.problems, "failed")
     if as_json:
         problems = [f"{test}: {problem}" for test, problem in report.problems.items()]

@@ -37,8 +37,8 @@ def compare(
     """
     from optnet.campaign.read.source import read_campaign
     from optnet.campaign.run import resources_for
+    from optnet.report.analysis import check_holds_no_other_analysis
     from optnet.report.comparison import COMPARISON_FILES, summary_of, write_comparison
-    from optnet.report.study import check_holds_no_other_study
     from optnet.store.folders import OutputFolder
     from optnet.workflows.compare import compare_drivers, planned_runs
 
@@ -48,7 +48,7 @@ def compare(
     with resources_for(jobs, scheduler, plain_tcp) as resources, progress_bar() as show:
         runs = planned_runs(source, names, seeds, out)
         folder = OutputFolder(out, inputs=runs.plan.inputs)
-        check_holds_no_other_study(folder, "runs.csv")
+        check_holds_no_other_analysis(folder, "runs.csv")
         with folder.claimed(ours=COMPARISON_FILES):
             comparison = compare_drivers(runs, resources, show)
             with folder.writing() as draft:

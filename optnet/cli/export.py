@@ -42,7 +42,7 @@ def export(
 
     Example: optnet export fabric.topo --routing d3r --out routing
     """
-    from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
+    from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
     from optnet.designs.exporting import export_into
     from optnet.files.inputs import noting_inputs
     from optnet.infiniband.export import Deployment
@@ -50,12 +50,11 @@ def export(
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:
         deployment = Deployment.of(lanes, manager, site, one_way)
-        network, routing = fabric_for(fabric), routing or own_routing(fabric)
+        network, routing = fabric_for(fabric), routing or routing_of_run(fabric)
         with located("--routing"):
             design, notes = asked_design(network, routing)
     if fault := design.fault():
-        cycle = f" ({'; '.join(design.described_cycle)})" * bool(design.cycle)
-        raise UnsafeError(f"{routing} on this fabric: {fault}{cycle}.")
+        raise UnsafeError(f"{routing} on this fabric: {design.routing.described(fault)}.")
     written = export_into(design, out, deployment, replace, inputs)
     print_notes([*network.notes, *notes, *recabling_note(routing, design, network)])
     print(*written.lines(out), sep="\n")

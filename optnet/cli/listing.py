@@ -9,19 +9,19 @@ def list_names(as_json: JsonOption = False) -> None:
 
     Example: optnet list --json
     """
-    from optnet.designs.routings import ROUTINGS
     from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
     from optnet.loading import FORMATS
     from optnet.network.specs import FAMILIES
     from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
+    from optnet.routing.registry import ROUTINGS
     from optnet.searches.registry import DRIVERS
 
     names = {
         "problems": PROBLEMS.names(),
         "drivers": DRIVERS.names(),
         "objectives": OBJECTIVE_REGISTRY.names(),
-        "routings": list(ROUTINGS),
+        "routings": ROUTINGS.names(),
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],
         "formats": list(FORMATS),

@@ -67,7 +67,7 @@ def in_format(fabric: str, name: str | None) -> str:
 
 
 def job_count(jobs: int | None) -> int:
-    from optnet.evaluators import pool  # slow to import
+    from optnet.parallel import pool
 
     return pool.job_count(jobs)
 

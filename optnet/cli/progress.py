@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from optnet.compile_progress import compiling_shown_by
+from optnet.compiling.progress import compiling_shown_by
 
 SECONDS_BETWEEN_LINES = 4  # on compiling, in a log
 

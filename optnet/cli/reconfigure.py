@@ -21,7 +21,7 @@ from optnet.errors import located
 from optnet.quantities import number
 
 if TYPE_CHECKING:
-    from optnet.evaluators.reconfiguration.experiment import Outcome
+    from optnet.workflows.reconfigure.experiment import Outcome
 
 COMPARED = ("static", "provisional", "overlapping")
 _COLUMNS = {
@@ -88,26 +88,27 @@ def reconfigure(
 
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
-    from optnet.designs.arguments import asked_design, design_for
-    from optnet.evaluators.reconfiguration.costs import Costs
-    from optnet.evaluators.reconfiguration.experiment import Experiment, check_method
-    from optnet.evaluators.reconfiguration.failure import failure_of
-    from optnet.evaluators.reconfiguration.local_methods import LOCAL_METHODS
+    from optnet.designs.arguments import asked_design
+    from optnet.designs.routings import design_for
     from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
-    from optnet.report.figure_files import check_figure_path
     from optnet.report.headline import loop_in
     from optnet.report.load_history import plot_histories, write_histories
+    from optnet.report.plot_files import check_plot_path
     from optnet.routing.previous import PreviousRouting
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
+    from optnet.workflows.reconfigure.costs import Costs
+    from optnet.workflows.reconfigure.experiment import Experiment, check_method
+    from optnet.workflows.reconfigure.failure import failure_of
+    from optnet.workflows.reconfigure.local_methods import LOCAL_METHODS
 
     fabric = in_format(fabric, file_format)
     settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
     if plot is not None:
-        check_figure_path(plot)
+        check_plot_path(plot)
     with noting_inputs() as inputs:
         network = load_fabric(fabric)
         for name in methods:
@@ -120,10 +121,13 @@ def reconfigure(
                 if routing
                 else (design_for(network, own or final), [])
             )
+            before = design.tables
         failure = failure_of(
             design.fabric, fail_links, fail_switch, seed, fail_link or (), interval
         )
-        experiment = Experiment(design, failure, final, settings, costs, seed)
+        experiment = Experiment(
+            before, failure, final, settings.model_copy(update=design.hardware), costs, seed
+        )
         for name in methods:
             experiment.check(name)
         experiment.traffic()  # so that its files count as inputs
@@ -137,9 +141,9 @@ def reconfigure(
                 show(f"{methods[done]}, cycle {cycle:,}", done / len(methods))
 
             outcomes[name] = experiment.run(name, offered, watch)
-    print_first([loop_in(str(routing), design.described_cycle)] if design.cycle else [], as_json)
+    print_first([loop_in(str(routing), before.described_cycle)] if design.cycle else [], as_json)
     print_notes([*network.notes, *notes])
-    lost = PreviousRouting(design, failure.remains).differences()
+    lost = PreviousRouting(before, failure.remains).differences()
     failed = lost["switches lost"] or lost["links lost"]
     rows = {n: _figures(o) for n, o in outcomes.items()}
     if as_json:

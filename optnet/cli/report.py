@@ -12,7 +12,7 @@ from optnet.cli.progress import progress_bar
 
 def report(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A run, finished or not, or a study.")
+        Path, typer.Argument(metavar="DIR", help="A run, finished or not, or an analysis.")
     ],
     attach: Annotated[
         list[str] | None,

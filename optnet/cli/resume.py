@@ -28,7 +28,8 @@ def resume(
     """
     from optnet.campaign.run import resources_for, resume_folder
     from optnet.cli.summary import conclude
-    from optnet.workflows.sweep import SWEEP, stored_sweep
+    from optnet.report.analysis import SWEEP
+    from optnet.sweep.runs import stored_sweep
 
     budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
     if (folder / SWEEP).is_file():

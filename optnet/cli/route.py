@@ -74,7 +74,7 @@ def route(
 ) -> None:
     """Route a fabric, and write files that OpenSM loads.
 
-    A fat tree or dragonfly+ gets the fastest collectives, and other fabrics the lowest peak load.
+    A fat tree or dragonfly+ gets the fastest collectives, and other fabrics the lowest max load.
     Routes may detour, and take one lane, which is safe with any host software. More lanes are
     safe only if that software asks the subnet manager for its SL.
 

@@ -31,7 +31,8 @@ def simulate(
     routing: Annotated[
         list[str] | None,
         setting(
-            "A name from `optnet list`, or a run folder. Repeat it to compare.", "FABRIC's own"
+            "A name from `optnet list`, a run folder or FILE.py:NAME. Repeat it to compare.",
+            "FABRIC's own",
         ),
     ] = None,
     traffic: flags.Traffic = None,
@@ -40,6 +41,9 @@ def simulate(
         setting("Flits per host per cycle: X[,Y...] or FROM:TO:STEP.", DEFAULT_LOADS),
     ] = None,
     mapping: flags.Mapping = None,
+    allocations: Annotated[
+        str | None, typer.Option(help="A file of jobs, each of which runs the collective.")
+    ] = None,
     warmup: Annotated[int | None, setting("Cycles before measuring.", 3000)] = None,
     cycles: Annotated[int | None, setting("Cycles measured.", 6000)] = None,
     packet_flits: flags.PacketFlits = None,
@@ -105,27 +109,28 @@ def simulate(
     """
     from optnet.cli.caveats import caveats
     from optnet.cli.points import print_points
-    from optnet.designs.arguments import asked_design, fabric_for, own_routing, recabling_note
-    from optnet.evaluators.sweeps import plan_change, sweep
+    from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
+    from optnet.designs.routings import Source, parsed
+    from optnet.designs.simulating import plan_change, sweep
     from optnet.files.inputs import noting_inputs
     from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.model import Trace
     from optnet.network.traffic.workload import Workload
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
-    from optnet.report.figure_files import check_figure_path
     from optnet.report.headline import loop_in
+    from optnet.report.plot_files import check_plot_path
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
 
     fabric = in_format(fabric, file_format)
     settings = settings_from(context, SimulationSettings)
     if plot is not None:
-        check_figure_path(plot)
+        check_plot_path(plot)
     with noting_inputs() as inputs:
-        network, routing = fabric_for(fabric), routing or [own_routing(fabric)]
+        network, routing = fabric_for(fabric), routing or [routing_of_run(fabric)]
         network = as_dragonfly(network) if dragonfly else network
-        workload = Workload(settings.traffic, settings.mapping)
+        workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
         with located("--routing"):
             asked = {name: asked_design(network, name) for name in routing}
         designs = {name: design for name, (design, _) in asked.items()}
@@ -134,6 +139,8 @@ def simulate(
             notes += remarks + recabling_note(name, design, network)
             if (placed := design.placing(workload)) is not workload:
                 notes.append(f"{name} brings its own mapping of ranks.")
+            if design.hardware:
+                notes.append(f"{name} brings its own {', '.join(design.hardware)}.")
             sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
             change = plan_change(design, settings, next_traffic, change_at)
             default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
@@ -154,7 +161,9 @@ def simulate(
                 rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
     notes += caveats(designs, settings, methods.values())
-    loops = [loop_in(name, one.described_cycle) for name, one in designs.items() if one.cycle]
+    loops = [
+        loop_in(name, one.routing.described_cycle) for name, one in designs.items() if one.cycle
+    ]
     print_first(loops, as_json)
     print_notes(notes)
     if as_json:
@@ -169,4 +178,6 @@ def simulate(
             plot_timelines(curves, plot, f"{title}, then {next_traffic}", change.after)
         elif plot is not None:
             plot_latency(curves, plot, title)
-    raise typer.Exit(NEGATIVE_ANSWER if any(row.point.deadlock for row in rows) else 0)
+    own = (one for name, one in designs.items() if parsed(name).source is Source.CODE)
+    has_failed = any(row.point.deadlock for row in rows) or any(one.cycle for one in own)
+    raise typer.Exit(NEGATIVE_ANSWER if has_failed else 0)

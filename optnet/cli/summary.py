@@ -22,6 +22,7 @@ from optnet.report.advice import advice_for, doubt_about_export
 from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
+from optnet.routing.twin import TwinRouting
 from optnet.store.folders import OutputFolder
 
 
@@ -44,8 +45,8 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
 
 
 def _draw_node_if_missing(result: CampaignResult) -> None:
-    nodes = result.design and result.design.twin_nodes
-    if nodes and not os.path.lexists(result.folder / NODE_PICTURE):
+    nodes = result.design and result.design.routing
+    if isinstance(nodes, TwinRouting) and not os.path.lexists(result.folder / NODE_PICTURE):
         with OutputFolder(result.folder, "report").claimed() as out, out.writing() as draft:
             draw_node(nodes, draft / NODE_PICTURE)
 

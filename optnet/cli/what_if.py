@@ -45,21 +45,21 @@ def what_if(
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Rank every cable and switch by what its loss would cost, once the routes are mended.
+    """Rank every cable and switch by what its loss would cost, once the routes are repaired.
 
     Example: optnet what-if fabric.topo --routing opensm-lfts.dump --add 2 --out risks
     """
     from optnet.campaign.run import run_plan
     from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
-    from optnet.designs.arguments import asked_design, fabric_for, own_routing
-    from optnet.designs.routings import balanced_design
-    from optnet.evaluators.pool import Resources
+    from optnet.designs.arguments import asked_design, fabric_for, routing_of_run
+    from optnet.designs.usual import balanced_design
     from optnet.files.inputs import noting_inputs
+    from optnet.parallel.pool import Resources
     from optnet.problems.outputs import AddedCables
     from optnet.report import what_if as tables
+    from optnet.report.analysis import ANALYSIS, check_holds_no_other_analysis, results_of
     from optnet.report.reproduction import steps_of_command
-    from optnet.report.study import STUDY, check_holds_no_other_study, results_of
     from optnet.store.folders import OutputFolder
     from optnet.workflows import what_if as workflow
 
@@ -80,15 +80,15 @@ def what_if(
             plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
         with located("--routing"):
-            named = own_routing(fabric) if is_run else routing
+            named = routing_of_run(fabric) if is_run else routing
             design, notes = (
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
     place = Path(fabric) if is_run else out
-    folder = place and OutputFolder(place, "study", inputs)
-    document = tables.OF_A_RUN if is_run else STUDY
+    folder = place and OutputFolder(place, "analysis", inputs)
+    document = tables.OF_A_RUN if is_run else ANALYSIS
     if folder and not is_run:
-        check_holds_no_other_study(folder, tables.CSV_FILES["links"])
+        check_holds_no_other_analysis(folder, tables.CSV_FILES["links"])
         folder.check_free(plan.problem.output_files if plan else ())
     if folder:
         folder.check_ours([document, *tables.CSV_FILES.values()])
@@ -102,15 +102,17 @@ def what_if(
             result = run_plan(plan, Path(scratch), Resources(cores), show)
     is_timed = result is not None and result.status != "optimal"
     steps = steps_of_command(typed_command(), inputs, is_timed)
-    study = tables.study_of(design, named or "the default routing", losses, top, result, steps)
+    analysis = tables.analysis_of(
+        design, named or "the default routing", losses, top, result, steps
+    )
     if is_run and Path(fabric, CAMPAIGN).is_file():
         changed = load_campaign(Path(fabric)).changed_inputs()
         notes += [f"{path} has changed or gone since this run." for path in changed]
     if folder:
         with folder.claimed(), folder.writing() as draft:
             tables.write_losses(losses, draft.path)
-            study.save(draft, results_of([folder.path] if result else []), document)
-    print_first(study.warnings, as_json)
+            analysis.save(draft, results_of([folder.path] if result else []), document)
+    print_first(analysis.warnings, as_json)
     print_notes([*network.notes, *notes])
     if as_json:
         listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}

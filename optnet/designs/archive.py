@@ -1,31 +1,18 @@
 """A design in one NumPy archive, with no pickles."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from optnet.designs.adaptive import AdaptiveDesign
-from optnet.designs.by_hop import RisingLanesDesign
+import numpy as np
+
 from optnet.designs.design import Design
-from optnet.designs.froots import FrootsDesign
-from optnet.designs.local import IntermediateDesign
-from optnet.designs.placed import PlacedDesign
-from optnet.designs.twin import TwinDesign
 from optnet.errors import InputError, located
 from optnet.files.inputs import note_input
+from optnet.routing.registry import restored
 from optnet.store.documents import Record, decoding, read_archive, write_archive
+from optnet.store.fabrics import fabric_of, fabric_record
 
 BEST = "best.npz"
-KINDS = {
-    one.kind: one
-    for one in (
-        Design,
-        AdaptiveDesign,
-        FrootsDesign,
-        IntermediateDesign,
-        RisingLanesDesign,
-        TwinDesign,
-    )
-}
 
 
 class StoredDesign(NamedTuple):
@@ -34,8 +21,12 @@ class StoredDesign(NamedTuple):
 
 
 def save_design(design: Design, folder: Path, origin: str | None = None) -> None:
-    facts, arrays = design.record()
-    write_archive(folder / BEST, Record({"kind": design.kind, "origin": origin, **facts}, arrays))
+    stored: dict[str, Any] = design.routing.stored() | {"placement": design.placement}
+    facts, arrays = fabric_record(stored.pop("fabric")) if "fabric" in stored else ({}, {})
+    for key, value in stored.items():
+        (arrays if isinstance(value, np.ndarray) else facts)[key] = value
+    facts |= {"kind": design.routing.kind, "origin": origin, "hardware": design.hardware}
+    write_archive(folder / BEST, Record(facts, arrays))
 
 
 def load_design(run_folder: str | Path) -> Design:
@@ -50,7 +41,7 @@ def read_stored(folder: Path) -> StoredDesign:
     note_input(path)
     record = read_archive(path)
     with decoding(path), located(str(path)):
-        design = KINDS[record.facts["kind"]].from_record(record)
-        if "placement" in record.arrays:
-            design = PlacedDesign(design, record.arrays["placement"])
+        stored = record.facts | record.arrays
+        routing = restored(stored | ({"fabric": fabric_of(record)} if "links" in stored else {}))
+        design = Design(None, routing, stored["placement"], stored["hardware"])
         return StoredDesign(design, record.facts["origin"])

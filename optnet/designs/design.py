@@ -1,41 +1,62 @@
 """What every problem decodes to, and every objective scores."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import whole_numbers
-from optnet.compiled import Array
-from optnet.designs.records import fabric_of, fabric_record
-from optnet.errors import InputError
-from optnet.network.fabric import Fabric
-from optnet.network.layouts import TwinTorus
+from optnet.arrays import Immutable, whole_numbers
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError, suggest
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.network.traffic.model import Units
 from optnet.network.traffic.workload import Workload
+from optnet.routing.base import Routing
+from optnet.routing.by_table import TableRouting, tables_of
 from optnet.routing.rerouting import rerouted
-from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import MAX_LANES, LaneRule, Routing, layered, one_lane
-from optnet.simulator.by_table import table_router
-from optnet.simulator.forwarding import Router
+from optnet.routing.tables import MAX_LANES, layered, one_lane
+from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
-from optnet.store.documents import Record
+from optnet.validation import validated
+
+# The settings that say what is simulated, and not on which hardware
+_OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", "same_router", *Units._fields}
+HARDWARE = [key for key in SimulationSettings.model_fields if key not in _OF_THE_EXPERIMENT]
 
 
-class TwinNodes(NamedTuple):
-    layout: TwinTorus
-    route_counts: Array  # [node, way in, way out]; a single row stands for all nodes
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Design(Immutable):
+    """A fabric, its routing, and where they are part of it, a placement and hardware settings."""
 
+    routing: Routing
+    placement: Array | None  # [rank] -> host
+    hardware: Mapping[str, Any]  # they overrule a simulation's own
 
-@dataclass(frozen=True, eq=False)
-class Design(RoutedFabric):
-    """A fabric with its routing. This class routes by table; other kinds override what differs.
+    def __init__(
+        self,
+        fabric: Fabric | None,
+        routing: Routing,
+        placement: ArrayLike | None = None,
+        hardware: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Without a fabric, it is the routing's own."""
+        if not isinstance(routing, Routing):
+            raise InputError(f"{routing!r:.80} is no routing. Give that of another design.")
+        if fabric is not None and fabric is not routing.fabric:
+            tables = tables_of(routing)
+            routing = routing.on_fabric(fabric) or TableRouting(
+                fabric, tables.ports, tables.lane_rule, tables.outer_lanes
+            )
+        if placement is not None:
+            last = routing.fabric.host_count - 1
+            placement = whole_numbers(placement, "placement", (None,), int, last)
+        vars(self).update(routing=routing, placement=placement, hardware=_checked(hardware or {}))
 
-    `fault` checks it, `router` simulates it, `record` stores it and `export` deploys it.
-    """
-
-    kind: ClassVar[str] = "tables"  # its name in stored files
-    adapts: ClassVar[bool] = False  # whether it decides at each hop
+    @staticmethod
+    def of(routing: Routing) -> "Design":
+        return Design(None, routing)
 
     @staticmethod
     def from_tables(
@@ -56,49 +77,72 @@ class Design(RoutedFabric):
             rule = rule._replace(
                 hop_lanes=whole_numbers(hop_lanes, "hop_lanes", shape, np.uint8, most)
             )
-        return Design(fabric, Routing(ports, rule))  # type: ignore[arg-type]
+        return Design.of(TableRouting(fabric, ports, rule))
 
-    def router(self, settings: SimulationSettings) -> Router:
-        """The routing as the simulator runs it. One that can deadlock may be simulated."""
-        self.require_complete()
-        return table_router(self.routing, settings)
-
-    def tables_to_export(self) -> RoutedFabric:
-        return self
-
-    def record(self) -> Record:
-        facts, arrays = fabric_record(self.fabric)
-        tables = self.routing.lane_rule._asdict() | {"ports": self.routing.ports}
-        return Record(facts | {"outer_lanes": self.routing.outer_lanes}, arrays | tables)
-
-    @classmethod
-    def from_record(cls, record: Record) -> "Design":
-        rule = LaneRule._make(record.arrays[key] for key in LaneRule._fields)
-        routing = Routing(record.arrays["ports"], rule, record.facts["outer_lanes"])
-        return Design(fabric_of(record), routing)
-
-    def on_fabric(self, fabric: Fabric) -> "Design | None":
-        """This design with that fabric's names and addresses, or None if it is not made for it."""
-        if fabric.cabling_digest != self.fabric.cabling_digest:
-            return None
-        return replace(self, fabric=replace(fabric, layout=fabric.layout or self.fabric.layout))
-
-    def without_links(self, failed: Array) -> "Design":
-        fabric = self.fabric.without_links(failed)
-        return Design(fabric, rerouted(self, fabric))
-
-    def placing(self, workload: Workload) -> Workload:
-        """The traffic as this design meets it: a design may choose the hosts of its ranks."""
-        return workload
-
-    def fallback(self, failed_switch: int) -> Routing | None:
-        """The routing that a failed switch's neighbours can turn to by themselves, if any."""
-        return None
+    def __repr__(self) -> str:
+        return f"Design({self.routing!r})"
 
     @property
-    def twin_nodes(self) -> TwinNodes | None:
-        """The port configuration, if the design chooses one."""
-        return None
+    def fabric(self) -> Fabric:
+        return self.routing.fabric
 
-    def crossings_under(self, workload: Workload | None) -> float:
-        raise InputError("only a twin torus's port configuration has internal crossings.")
+    @property
+    def tables(self) -> TableRouting:
+        """Its routing, which is refused unless it has tables."""
+        return tables_of(self.routing)
+
+    @property
+    def lanes(self) -> int:
+        return self.routing.lanes
+
+    @property
+    def cycle(self) -> list[LaneChannel]:
+        return self.routing.cycle
+
+    @property
+    def channel_loads(self) -> Array:
+        return self.routing.loads_under()
+
+    def route(self, source: int, destination: int) -> list[LaneChannel]:
+        return self.tables.route(source, destination)
+
+    def peak_load(self, demand: ArrayLike | None = None) -> float:
+        return self.routing.max_load(demand)
+
+    def stretch(self) -> float:
+        return self.routing.stretch()
+
+    def fault(self) -> str | None:
+        return self.routing.fault()
+
+    def routed_by(self, routing: Routing) -> "Design":
+        return Design(None, routing, self.placement, self.hardware)
+
+    def on_fabric(self, fabric: Fabric) -> "Design | None":
+        """With that fabric's names and addresses, or None if it is not made for it."""
+        routing = self.routing.on_fabric(fabric)
+        return self.routed_by(routing) if routing else None
+
+    def without_links(self, failed: Array) -> "Design":
+        return self.routed_by(rerouted(self.tables, self.fabric.without_links(failed)))
+
+    def placing(self, workload: Workload) -> Workload:
+        return workload if self.placement is None else workload.placed(self.placement)
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        return self.routing.forwarding(settings.model_copy(update=self.hardware))
+
+
+def _moved(tables: TableRouting, fabric: Fabric) -> TableRouting:
+    return TableRouting(fabric, tables.ports, tables.lane_rule, tables.outer_lanes)
+
+
+def _checked(hardware: Mapping[str, Any]) -> dict[str, Any]:
+    for key in hardware.keys() - HARDWARE:
+        raise InputError(f"hardware has no setting '{key}'. {suggest(key, HARDWARE)}")
+    if not hardware:
+        return {}
+    given = validated(
+        SimulationSettings, hardware, lambda *keys: ".".join(["hardware", *keys]), strict=False
+    )
+    return given.model_dump(exclude_unset=True)

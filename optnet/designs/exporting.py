@@ -26,9 +26,9 @@ def export_into(
     free = () if replace else EXPORTED_FILES
     if not folder.is_in_use:  # before the work
         folder.check_free(free, ", or give --replace")
-    fitted_subnet(design.tables_to_export(), to)  # a refusal leaves no folder behind
+    fitted_subnet(design.tables, to)  # a refusal leaves no folder behind
     with (
-        folder.claimed(free=free, ours=EXPORTED_FILES, mend=", or give --replace"),
+        folder.claimed(free=free, ours=EXPORTED_FILES, remedy=", or give --replace"),
         folder.writing(EXPORTED_FILES) as draft,
     ):
         return drafted_export(design, draft, to)
@@ -36,4 +36,4 @@ def export_into(
 
 def drafted_export(design: Design, draft: Draft, to: Deployment) -> Export:
     draft.is_one_step = True
-    return write_export(design.tables_to_export(), draft.path, draft.destination, to)
+    return write_export(design.tables, draft.path, draft.destination, to)

@@ -1,110 +1,97 @@
-"""Every routing by name."""
+"""The text that asks for a routing: a name, a file of tables, a run folder or FILE.py:NAME."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import re
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from optnet.designs.adaptive import routing_name
-from optnet.designs.by_hop import adaptive_on
+from optnet.designs.archive import read_stored
 from optnet.designs.design import Design
-from optnet.designs.froots import froots
-from optnet.designs.local import through_nearest_nodes
-from optnet.errors import InputError, suggest
+from optnet.errors import InputError
 from optnet.infiniband.lfts_reading import read_lfts
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
-from optnet.network.groups import as_dragonfly
-from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.network.options import Family, Spec
-from optnet.routing.balancing import balanced_routes
-from optnet.routing.dor import dor
-from optnet.routing.dort import dort
-from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
-from optnet.routing.first_fit import first_fit
-from optnet.routing.ftree import ftree
-from optnet.routing.lash import lash
-from optnet.routing.levels import is_cluster
-from optnet.routing.minhop import minhop
-from optnet.routing.provisional import provisional
-from optnet.routing.tables import MAX_LANES, Routing
-from optnet.routing.trees import pair_demand
-from optnet.routing.updown import updown
-from optnet.simulator.adaptive.registry import ADAPTIVE
+from optnet.plugins.registry import Plugins
+from optnet.routing.by_table import TableRouting
+from optnet.routing.own.tabulating import OwnFunction, own_routing
+from optnet.routing.registry import ROUTINGS, named_routing, routing_name
 
-ENGINES: dict[str, Callable[[Fabric], Routing]] = {
-    "minhop": minhop,
-    "updown": updown,
-    "provisional": provisional,
-    "lash": lash,
-    "ftree": ftree,
-    "dor": dor,
-    "dort": dort,
-}
-TABLE_ROUTINGS = {name: Family(name) for name in (*ENGINES, "froots", "intermediate")} | {
-    name: Family(f"{name}:lanes=4", ("lanes",)) for name in SCHEMES
-}
-ROUTINGS = (*TABLE_ROUTINGS, *ADAPTIVE)
-MOST_SWITCHES_FOR_LASH = 256
-BALANCING_SWEEPS = 3
+_LANES = re.compile(r"(.+?)\s*[:,]\s*(lanes\s*=.*)", re.I)
 
 
-def route_with(fabric: Fabric, routing: str) -> Design:
-    """Route a fabric in one of the ways that `optnet list` names, or by a file of tables.
+class Source(Enum):
+    BUILT_IN = auto()
+    FILES = auto()  # a file of tables, or a run folder
+    CODE = auto()
 
-    A dragonfly routing finds the groups first, and the design's fabric has them marked.
-    """
+
+class Asked(NamedTuple):
+    source: Source
+    text: str  # without the lanes, unless it is built in
+    lanes: int = 0
+
+
+def parsed(routing: str, folder: Path = Path()) -> Asked:
+    is_there = routing.lower() not in ROUTINGS.built_in and (folder / routing).exists()
+    if routing_name(routing) in ROUTINGS.built_in and not is_there:
+        return Asked(Source.BUILT_IN, routing)
+    text, lanes = routing, 0
+    if not is_there and (split := _LANES.fullmatch(routing)):
+        spec = Spec(f"own:{split[2]}", {"own": Family(f"{split[1]}:lanes=4", ("lanes",))}, "")
+        text, lanes = split[1], spec.integer("lanes")
+    is_path = (folder / text).exists() or ("/" in text and ".py:" not in text)
+    return Asked(Source.FILES if is_path and not text.endswith(".py") else Source.CODE, text, lanes)
+
+
+def route_with(fabric: Fabric, routing: str | OwnFunction) -> Design:
+    """Route a fabric in one of the ways that `optnet list` names, by a file of tables, or by a
+    hop function of your own: as FILE.py:NAME, or itself."""
+    if callable(routing):
+        name = getattr(routing, "__name__", "the routing")
+        return Design.of(own_routing(check_usable(fabric), name, routing))
+    return design_for(fabric, str(routing))
+
+
+def design_for(fabric: Fabric, routing: str, plugins: Plugins | None = None) -> Design:
+    """A run folder gives its best design. Paths start at the folder of `plugins`."""
     check_usable(fabric)
-    if routing.lower() not in ROUTINGS and Path(routing).is_file():
-        return design_from_lfts(fabric, Path(routing))
-    name = routing_name(routing)
-    if name in ADAPTIVE:
-        return adaptive_on(fabric, routing)
-    if name not in TABLE_ROUTINGS:
-        mend = (
-            "Name one at a time."
-            if "," in name
-            else suggest(name, [*ROUTINGS, "a run folder", "a file of tables"])
-        )
-        raise InputError(f"unknown routing '{name}'. {mend}")
-    spec = Spec(routing, TABLE_ROUTINGS, "routing")
-    if name in ENGINES:
-        return Design(fabric, ENGINES[name](fabric))
-    if name == "froots":
-        return froots(fabric)
-    if name == "intermediate":
-        return through_nearest_nodes(fabric)
-    fabric = as_dragonfly(fabric)
-    return Design(fabric, scheme_routing(fabric, name, spec.integer("lanes", 0)))
+    plugins = plugins or Plugins()
+    source, text, lanes = parsed(routing, plugins.folder)
+    if source is Source.BUILT_IN:
+        return Design.of(named_routing(fabric, text))
+    if source is Source.CODE:
+        design = Design.of(own_routing(fabric, text, own_function(text, plugins)))
+    elif (path := plugins.folder / text).is_file():
+        design = Design.of(tables_in_file(fabric, path))
+    else:
+        design = _of_a_run(fabric, path)
+    return design.routed_by(design.routing.on_lanes(lanes)) if lanes else design
 
 
-def usual_design(fabric: Fabric) -> Design:
-    """A safe routing of the kind that such a fabric usually runs."""
-    by_layout: dict[type, str] = {Grid: "dor", TwinTorus: "dort", Dragonfly: "d3r"}
-    is_small = fabric.switch_count <= MOST_SWITCHES_FOR_LASH
-    for name in (
-        by_layout.get(type(fabric.layout)),
-        is_cluster(fabric) and "ftree",
-        is_small and "lash",
-    ):
-        with suppress(InputError):  # links have failed, or the lanes run out
-            if name and not (design := route_with(fabric, name)).fault():
-                return design
-    return route_with(fabric, "updown")
+def own_function(text: str, plugins: Plugins) -> OwnFunction:
+    if "," in text and ":" not in text:
+        raise InputError(f"unknown routing '{text}'. Name one at a time.")
+    if ".py" not in text and "=" in text:
+        text = routing_name(text)  # a misspelt name with its options
+    # Workers get what the function gave, so its file need not travel to them.
+    return Plugins(plugins.folder, plugins.given).find(ROUTINGS, text)
 
 
-def balanced_design(fabric: Fabric) -> Design:
-    """Quickly made, and with loads that the cabling sets more than luck does."""
-    if is_cluster(fabric):
-        return route_with(fabric, "ftree")
-    ports, _ = balanced_routes(fabric, pair_demand(fabric), BALANCING_SWEEPS)
-    if not (design := Design.from_tables(fabric, ports)).cycle:
-        return design
-    layers = first_fit(fabric, ports, np.arange(fabric.host_count))
-    return Design.from_tables(fabric, ports, layers.clip(0, MAX_LANES - 1))
-
-
-def design_from_lfts(fabric: Fabric, path: Path) -> Design:
+def tables_in_file(fabric: Fabric, path: Path) -> TableRouting:
     """Tables hold no SLs, so all pairs are on one lane. Of a range of LIDs, the first counts."""
-    return Design.from_tables(fabric, read_lfts(path, fabric).ports[0][: fabric.host_count])
+    return TableRouting(fabric, read_lfts(path, fabric).ports[0][: fabric.host_count])
+
+
+def _of_a_run(fabric: Fabric, path: Path) -> Design:
+    if not path.exists():
+        raise InputError(f"{path}: no such file of tables, or run folder. Check the path.")
+    design, origin = read_stored(path)
+    if fitted := design.on_fabric(fabric):
+        return fitted
+    if fabric.cabling_digest in (origin, design.fabric.cabling_digest):
+        return design  # the run chose the cabling too
+    raise InputError(
+        f"{path} was made for another fabric ({design.fabric}). Give that one, or the run "
+        "folder as the fabric."
+    )

@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 from optnet.errors import InputError
 from optnet.files.text import place_in
@@ -17,6 +18,7 @@ from optnet.files.text import place_in
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
+_POINTS = re.compile(r"([^\s,]+(?:,[^\s,]+)+)\s+([^\s,]+(?:,[^\s,]+)+)(?:\s|$)")
 _GROUPED = re.compile(r"(?<![\w.,])[1-9]\d{0,2}\.\d{3}(?![\w.,])")
 
 
@@ -26,6 +28,12 @@ def check_line_count(path: Path, most: int) -> None:
         counts = (block.count(b"\n") for block in iter(lambda: file.read(2**22), b""))
         if any(total > most + MAX_TITLE_ROWS for total in accumulate(counts)):
             raise InputError(f"{path}: more than the limit of {most:,} rows. Use a shorter file.")
+
+
+class Split(NamedTuple):
+    header: list[str] | None
+    rows: Iterator[tuple[int, list[str]]]  # those below it, each with its line number
+    delimiter: str
 
 
 @dataclass(frozen=True)
@@ -124,8 +132,9 @@ def is_comment(text: str) -> bool:
     return text.startswith("#") and not SPREADSHEET_ERROR.fullmatch(text)
 
 
-def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def _split(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that is neither empty nor a comment."""
+    text = text.replace("\t", " ") if delimiter == " " else text
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
@@ -134,6 +143,30 @@ def split_rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, lis
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def split_table(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Split:
+    """The one guess of a file's separator: that which shows its header, or else its last row's."""
+    for delimiter in (*DELIMITERS, " "):
+        rows = _split(text, delimiter, path)
+        for _, cells in islice(rows, MAX_TITLE_ROWS):
+            if is_header(cells):
+                return Split(cells, rows, delimiter)
+    lines = (line for line in map(str.strip, text.split("\n")) if line and not is_comment(line))
+    delimiter = _by_last_row(list(lines))
+    return Split(None, _split(text, delimiter, path), delimiter)
+
+
+def _by_last_row(lines: list[str]) -> str:
+    """By the last line that has one: a title may have any, and a lone name has none."""
+    last = next((line for line in reversed(lines) if re.search(r"[\s;,|]", line)), "")
+    points = _POINTS.match(last)
+    if points and points[1].count(",") == points[2].count(",") and not re.search('[;|"]', last):
+        return " "
+    if " " not in last and all(_POINTS.match(line) or " " not in line for line in lines):
+        last = next((line.replace(",", "") for line in lines if " " in line), last)
+    delimiter = next((mark for mark in "\t;,|" if mark in last), " ")
+    return " " if delimiter == "\t" and " " not in last else delimiter
 
 
 def find_table(text: str, columns: Sequence[str], path: Path) -> Iterator[Row] | None:
@@ -150,14 +183,14 @@ def find_columns(text: str, columns: Sequence[str], path: Path) -> Columns | Non
 def _find_header(
     text: str, columns: Sequence[str], path: Path
 ) -> tuple[list[str], Iterator[tuple[int, list[str]]]] | None:
-    for delimiter in DELIMITERS:
-        rows = split_rows(text, delimiter, path)
-        for _, (_, cells) in zip(range(MAX_TITLE_ROWS), rows, strict=False):
-            header = [re.sub(r"[\s_-]+", "_", cell.lower()) for cell in cells]
-            if set(columns) <= set(header):
-                _check_one_decimal_mark(text, delimiter, path)
-                return header, rows
-    return None
+    def plain(cells: list[str]) -> list[str]:
+        return [re.sub(r"[\s_-]+", "_", cell.lower()) for cell in cells]
+
+    header, rows, delimiter = split_table(text, path, lambda row: {*columns} <= {*plain(row)})
+    if header is None:
+        return None
+    _check_one_decimal_mark(text, delimiter, path)
+    return plain(header), rows
 
 
 def _check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.arrays import occurrence
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.text import place_in
 from optnet.network.fabric import Fabric

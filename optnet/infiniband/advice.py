@@ -7,10 +7,10 @@ from typing import Literal
 from optnet.errors import UnsafeError
 from optnet.infiniband.settings import CONFIGURATION, MOST_HOPS, PARTITIONS, longest_tree_path
 from optnet.infiniband.site import Site
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import dependency_graph
-from optnet.routing.routed import RoutedFabric
 from optnet.routing.subnet import MANAGER, MULTICAST, SWITCHES, SubnetRouting
-from optnet.routing.tables import USUAL_DATA_LANES, Routing
+from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.validation import Table
 
 CHECKS = "ibdmchk"
@@ -100,13 +100,13 @@ class Export(Table):
         ]
 
 
-def conditions_of(design: RoutedFabric, subnet: SubnetRouting, site: Site) -> Conditions:
+def conditions_of(design: TableRouting, subnet: SubnetRouting, site: Site) -> Conditions:
     return Conditions(
         lanes=subnet.lanes_used,
         host_lanes=design.lanes,
         is_safe_on_any_lanes=subnet.is_safe_on_any_lanes,
         hosts_are_safe_on_any_lanes=not design.on_one_lane().cycle,
-        has_levels=bool(design.routing.lane_rule.levels.any()),
+        has_levels=bool(design.lane_rule.levels.any()),
         multicast_level=0 if site.partitions else subnet.multicast_levels[0],
         manager_level=subnet.manager_level or 0,
         is_one_way=replies_can_deadlock(design),
@@ -116,24 +116,24 @@ def conditions_of(design: RoutedFabric, subnet: SubnetRouting, site: Site) -> Co
 def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
     """`spare_level` is an SL on an unused lane."""
     unsafe = set(subnet.unsafe)
-    is_static = subnet.routing.lane_rule.is_end_to_end
+    is_static = subnet.lane_rule.is_end_to_end
     if is_static and longest_tree_path(subnet.fabric, subnet.tree) >= MOST_HOPS:
         raise UnsafeError("OpenSM cannot be held to so deep a multicast tree. Use optnet plugin.")
-    mends = ["Deploy with optnet plugin"]
+    remedies = ["Deploy with optnet plugin"]
     if unsafe == {MULTICAST} and site.partitions and spare_level is not None:
-        mends.append(f"add sl={spare_level} to the Default partition and export again")
+        remedies.append(f"add sl={spare_level} to the Default partition and export again")
     elif spare_level is not None:
         lanes = len(subnet.own_levels) + len(unsafe)
-        mends.append(f"export this design again with --lanes {lanes}")
+        remedies.append(f"export this design again with --lanes {lanes}")
     else:
-        mends.append("route on fewer lanes, to leave one free")
+        remedies.append("route on fewer lanes, to leave one free")
     if MANAGER in unsafe and not subnet.managers:
-        mends.append("name the manager's host with --manager")
+        remedies.append("name the manager's host with --manager")
     if kinds := " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe):
-        raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(mends)}.")
+        raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(remedies)}.")
 
 
-def check_replies(design: RoutedFabric) -> None:
+def check_replies(design: TableRouting) -> None:
     if replies_can_deadlock(design):
         raise UnsafeError(
             "the two directions of a pair have different SLs. OpenSM marks paths reversible all "
@@ -142,9 +142,9 @@ def check_replies(design: RoutedFabric) -> None:
         )
 
 
-def replies_can_deadlock(design: RoutedFabric) -> bool:
-    rule = design.routing.lane_rule
+def replies_can_deadlock(design: TableRouting) -> bool:
+    rule = design.lane_rule
     if not rule.levels.any():
         return False
-    replies = dependency_graph(design.fabric, Routing(design.routing.ports, rule.reversed()))
+    replies = dependency_graph(design.fabric, design.ports, rule.reversed())
     return bool((design.dependencies | replies).find_cycle())

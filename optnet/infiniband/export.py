@@ -26,7 +26,7 @@ from optnet.infiniband.settings import (
 from optnet.infiniband.site import Site, read_site
 from optnet.infiniband.site_fitting import fit_site, free_levels
 from optnet.network.fabric import Fabric
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.subnet_fitting import fit_subnet
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, USUAL_DATA_LANES
@@ -69,9 +69,9 @@ class Deployment:
         return min(limits, default=None)
 
 
-def write_export(design: RoutedFabric, new: Path, destination: Path, to: Deployment) -> Export:
+def write_export(design: TableRouting, new: Path, destination: Path, to: Deployment) -> Export:
     """Into the folder `new`, for OpenSM to read at `destination`. An unsafe design is refused."""
-    subnet, is_static = fitted_subnet(design, to), design.routing.lane_rule.is_end_to_end
+    subnet, is_static = fitted_subnet(design, to), design.lane_rule.is_end_to_end
     options = settings.static_settings(subnet, to.site, destination.resolve()) if is_static else {}
     _write_files(subnet, options, to.site, new)
     remarks = settings.replaced_settings(options, to.site) if is_static else []
@@ -110,7 +110,7 @@ def _configuration_in(folder: Path) -> bytes:
 
 
 @lru_cache(maxsize=1)  # a winner is tried before it is written
-def fitted_subnet(design: RoutedFabric, to: Deployment) -> SubnetRouting:
+def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
     """With switches, multicast and the manager, all of which are safe together."""
     check_deployable(design, to)
     subnet, spare_level = _fit(design, to)
@@ -118,8 +118,8 @@ def fitted_subnet(design: RoutedFabric, to: Deployment) -> SubnetRouting:
     return subnet
 
 
-def check_deployable(design: RoutedFabric, to: Deployment) -> None:
-    rule = design.routing.lane_rule
+def check_deployable(design: TableRouting, to: Deployment) -> None:
+    rule = design.lane_rule
     list_lids(design.fabric)
     if fault := design.fault():
         raise UnsafeError(f"a routing with this fault is not exported: {fault}.")
@@ -141,9 +141,9 @@ def check_deployable(design: RoutedFabric, to: Deployment) -> None:
         advice.check_replies(design)
 
 
-def _fit(design: RoutedFabric, to: Deployment) -> tuple[SubnetRouting, int | None]:
+def _fit(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int | None]:
     """The whole subnet's routing, and an SL whose lane is left over."""
-    fabric, rule = design.fabric, design.routing.lane_rule
+    fabric, rule = design.fabric, design.lane_rule
     limit = to.lane_limit(fabric)
     port_lanes = limit[0] if limit else max(USUAL_DATA_LANES, rule.lane_count, to.lanes or 0)
     needed = rule.lane_count + (0 if to.site.lines else EXTRA_LANES)
@@ -160,7 +160,7 @@ def _fit(design: RoutedFabric, to: Deployment) -> tuple[SubnetRouting, int | Non
 
 
 def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, new: Path) -> None:
-    fabric, ports = subnet.fabric, subnet.routing.ports
+    fabric, ports = subnet.fabric, subnet.ports
     with (new / TABLES).open("wb") as tables:
         write_lfts(fabric, ports, tables)
     with (new / POLICY).open("w", encoding="utf-8", newline="") as policy:

@@ -57,7 +57,7 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
         for switch, guid in enumerate(fabric.switch_addresses["node_guid"]):
             tables.write(f"dump_ucast_routes: Switch 0x{guid:016x}\n".encode())
             tables.write(b"LID    : Port : Hops : Optimal\n")
-            tables.write(lines.filled(subnet.routing.ports[lids.owner, switch]))
+            tables.write(lines.filled(subnet.ports[lids.owner, switch]))
     with (folder / "multicast.fdbs").open("w") as file:
         _write_broadcast(subnet, file)
     with (folder / "paths.psl").open("w") as file:
@@ -71,7 +71,7 @@ def _as_ibdmchk_sees_it(subnet: SubnetRouting) -> LaneRule:
 
     So levels and lanes are renamed, which makes no loop and breaks none.
     """
-    rule, level = subnet.routing.lane_rule, subnet.multicast_levels[0]
+    rule, level = subnet.lane_rule, subnet.multicast_levels[0]
     lanes, swap = rule.turn_lanes[:, 0, 0], np.arange(SERVICE_LEVELS)
     if (rule.turn_lanes == lanes[:, None, None]).all():
         swap[[0, lanes[level]]] = lanes[level], 0

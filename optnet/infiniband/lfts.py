@@ -4,7 +4,7 @@ from typing import IO
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.infiniband.addresses import end_addresses, list_lids
 from optnet.network.fabric import Fabric
 

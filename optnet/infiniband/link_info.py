@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from optnet.errors import InputError
 from optnet.infiniband.records import AGGREGATION_NODE
-from optnet.network.assembly import Address, Cable, Node, assemble
-from optnet.network.fabric import Fabric
+from optnet.network.assembly import Address, Cable, Node
 from optnet.network.speeds import speed_named
 
 _GUID = "0x[0-9a-fA-F]{16}"
 _HEADING = re.compile(
-    rf"Switch:?\s+(?P<guid>{_GUID})\s*(?P<name>.*):|(?:CA|Router):\s*(?P<adapter>.*):"
+    rf"Switch:?\s+(?P<guid>{_GUID})\s*(?P<name>.*):|(?:CA|Forwarding):\s*(?P<adapter>.*):"
 )
 _LID_AND_PORT = r"(?P<lid>\d{1,5})\s+(?P<port>\d{1,3})\[[ \d]*\]\s*"
 _PORT = re.compile(
@@ -39,7 +38,7 @@ class _Line(NamedTuple):
     is_switch: bool | None  # the one-line form does not say
 
 
-def read_link_info(path: Path, text: str, link_rates: bool = True) -> Fabric:
+def read_link_info(path: Path, text: str) -> dict[str, Node]:
     lines, ports = _lines_of(path, text), defaultdict[int, set[int]](set)
     for line in lines:
         ports[line.near.guid].add(line.near.port)
@@ -63,7 +62,7 @@ def read_link_info(path: Path, text: str, link_rates: bool = True) -> Fabric:
             )
         cable = Cable(place, hex(*found), far.port, Address(near.guid, near.lid), speed)
         nodes[hex(near.guid)].plug(near.port, cable)
-    return assemble(str(path), {key: one for key, one in nodes.items() if one.cables}, link_rates)
+    return {key: one for key, one in nodes.items() if one.cables}
 
 
 def _lines_of(path: Path, text: str) -> list[_Line]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.text import read_text
 from optnet.infiniband.addresses import end_addresses

@@ -169,9 +169,9 @@ class _Parser:
         self.counted = self.at
         return f"{self.name}, line {self.line}"
 
-    def fault(self, what: str, mend: str) -> InputError:
-        end = "" if mend.endswith("?") else "."
-        return InputError(f"{self.place()}: {what}. {DROPPED}. {mend}{end}")
+    def fault(self, what: str, remedy: str) -> InputError:
+        end = "" if remedy.endswith("?") else "."
+        return InputError(f"{self.place()}: {what}. {DROPPED}. {remedy}{end}")
 
 
 def _items(value: str) -> list[str]:

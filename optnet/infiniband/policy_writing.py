@@ -5,7 +5,7 @@ from typing import IO
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.infiniband.addresses import end_addresses
 from optnet.infiniband.policy import Policy
 from optnet.routing.subnet import SubnetRouting
@@ -57,7 +57,7 @@ def write_policy(subnet: SubnetRouting, file: IO[str], site: Policy | None = Non
 
 def _groups(subnet: SubnetRouting) -> tuple[Array, Array]:
     """[end] -> its group, and [source group, destination group] -> level"""
-    rule = subnet.routing.lane_rule
+    rule = subnet.lane_rule
     classes, class_of = np.unique(
         [rule.source_class, rule.target_class], axis=1, return_inverse=True
     )

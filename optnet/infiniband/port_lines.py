@@ -5,8 +5,7 @@ from pathlib import Path
 
 from optnet.errors import InputError
 from optnet.infiniband.records import AGGREGATION_NODE
-from optnet.network.assembly import Address, Cable, Node, assemble
-from optnet.network.fabric import Fabric
+from optnet.network.assembly import Address, Cable, Node
 
 LINE_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"
@@ -14,7 +13,7 @@ _CABLED = re.compile(rf"{_END}\s+([^'(-]*?)\s*-\s+{_END}\s+\(\s*'(.*?)'\s+-\s+'.
 _UNPLUGGED = re.compile(rf"{_END}\s[^'(-]*'.*'")
 
 
-def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
+def read_port_lines(path: Path, text: str) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         place = f"{path}, line {number}"
@@ -34,4 +33,4 @@ def read_port_lines(path: Path, text: str, link_rates: bool = True) -> Fabric:
             place, hex(int(peer_guid, 16)), int(peer_port), address, "".join(speed.split())
         )
         nodes.setdefault(hex(address.port_guid), node).plug(int(port), cable)
-    return assemble(str(path), nodes, link_rates)
+    return nodes

@@ -5,9 +5,8 @@ from itertools import count
 from pathlib import Path
 
 from optnet.errors import InputError
-from optnet.network.assembly import Address, Cable, Node, assemble
+from optnet.network.assembly import Address, Cable, Node
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
-from optnet.network.fabric import Fabric
 
 AGGREGATION_NODE = "Aggregation Node"
 LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
@@ -27,7 +26,7 @@ _SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)")
 _LANE_CAP = re.compile(r"(?<!\S)v=([1-5])(?!\S)")
 
 
-def read_records(path: Path, text: str, link_rates: bool = True) -> Fabric:
+def read_records(path: Path, text: str) -> dict[str, Node]:
     """Other lines, such as progress, errors, prompts and headings, are passed over."""
     nodes: dict[str, Node] = {}
     node = None
@@ -49,7 +48,7 @@ def read_records(path: Path, text: str, link_rates: bool = True) -> Fabric:
             _read_port(line, place, node)
     if not any(_GUID_NAME.fullmatch(key) for key in nodes):
         _fill_in_lids(nodes)
-    return assemble(str(path), nodes, link_rates)
+    return nodes
 
 
 def _read_node(line: str, place: str, next_guid: dict[bool, int]) -> tuple[str, Node]:

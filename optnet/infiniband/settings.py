@@ -46,7 +46,7 @@ def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings
 
 
 def _equal_lanes(subnet: SubnetRouting, site: Site) -> Settings:
-    lanes = np.resize(subnet.routing.lane_rule.turn_lanes[:, 0, 0], SERVICE_LEVELS)
+    lanes = np.resize(subnet.lane_rule.turn_lanes[:, 0, 0], SERVICE_LEVELS)
     settings: Settings = {}
     if not site.between_switches("sl2vl"):
         settings = {"qos_max_vls": lanes.max() + 1, "qos_sl2vl": ",".join(map(str, lanes))}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.text import place_in, read_text
 from optnet.infiniband.policy import Policy, read_policy

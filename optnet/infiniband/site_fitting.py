@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.infiniband.site import Site
 from optnet.network.fabric import Fabric
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.subnet import MANAGER, MULTICAST, Service, SubnetRouting
 from optnet.routing.subnet_fitting import fit_subnet
-from optnet.routing.tables import SERVICE_LEVELS, Routing, by_destination
+from optnet.routing.tables import SERVICE_LEVELS, by_destination
 
 _ONE_LANE = "Route with --lanes 1, whose routes are safe on any SL"
 
@@ -30,15 +30,15 @@ def free_levels(site: Site, port_lanes: int) -> list[int]:
 
 
 def fit_site(
-    design: RoutedFabric, site: Site, port_lanes: int, lanes: int, managers: tuple[int, ...]
+    design: TableRouting, site: Site, port_lanes: int, lanes: int, managers: tuple[int, ...]
 ) -> SubnetRouting:
     """At most `lanes` lanes are taken, of the `port_lanes` that the ports have."""
     fabric, free = design.fabric, free_levels(site, port_lanes)
     _check_lmc(fabric, site)
     subnet = fit_subnet(design, min(lanes, len(free)), managers)
     if subnet.is_safe_on_any_lanes and (site.uses_qos or subnet.lane_count == 1):
-        rule = by_destination(fabric, np.zeros(len(subnet.routing.ports)))
-        return replace(subnet, routing=Routing(subnet.routing.ports, rule))
+        rule = by_destination(fabric, np.zeros(len(subnet.ports)))
+        return replace(subnet, lane_rule=rule)
     if subnet.lane_count > len(free):
         setting = site.between_switches("sl2vl") or site.between_switches("vlarb_low")
         raise InputError(
@@ -57,13 +57,13 @@ def fit_site(
 
 
 def _on_levels(subnet: SubnetRouting, level_for: Array, lanes: Array) -> SubnetRouting:
-    rule = subnet.routing.lane_rule
+    rule = subnet.lane_rule
     rule = rule._replace(
         levels=level_for[rule.levels], turn_lanes=lanes.reshape(-1, 1, 1), entry_lanes=lanes
     )
     return replace(
         subnet,
-        routing=Routing(subnet.routing.ports, rule),
+        lane_rule=rule,
         multicast_levels=tuple(level_for[list(subnet.multicast_levels)].tolist()),
         manager_level=int(level_for[subnet.manager_level]),
     )
@@ -79,7 +79,7 @@ def _if_safe(subnet: SubnetRouting, traffic: str, **levels: object) -> SubnetRou
 def _with_rules_of(site: Site, subnet: SubnetRouting) -> SubnetRouting:
     """A pair that a rule matches is checked on that rule's level, and on its own as well."""
     fabric, services = subnet.fabric, list[Service]()
-    everyone = np.ones(len(subnet.routing.ports), bool)
+    everyone = np.ones(len(subnet.ports), bool)
     for one in site.partitions:
         if one.level and not site.policy and not one.is_default:
             services.append(Service(everyone, everyone, one.level, one.place))

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.infiniband import dumps
 from optnet.infiniband.addresses import find_port
 from optnet.infiniband.policy import read_policy
 from optnet.infiniband.site import DROP_LANE
-from optnet.network.fabric import Fabric
-from optnet.routing.dependencies import DependencyGraph, LaneChannel, dependency_graph
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.routing.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.multicast import multicast_dependencies
 from optnet.routing.subnet import MOST_TURNS_CHECKED, Service, manager_dependencies
-from optnet.routing.tables import SERVICE_LEVELS, USUAL_DATA_LANES, LaneRule, Routing, layered
+from optnet.routing.tables import SERVICE_LEVELS, USUAL_DATA_LANES, LaneRule, layered
 
 HOSTS, REPLIES = "hosts", "replies on the SL of their request"
 SWITCHES, BETWEEN_SWITCHES = "switch LIDs", "traffic from switch to switch"
@@ -138,10 +138,8 @@ class _Traffic:
         fabric, graphs = self.fabric, []
         for number, rule in enumerate(rules):
             ports = self.tables[number % len(self.tables)]
-            routing = Routing(
-                ports[targets], rule._replace(target_class=rule.target_class[targets])
-            )
-            graphs.append(dependency_graph(fabric, routing, np.flatnonzero(sources)))
+            kept = rule._replace(target_class=rule.target_class[targets])
+            graphs.append(dependency_graph(fabric, ports[targets], kept, np.flatnonzero(sources)))
             for service in self.services:
                 part = service._replace(
                     sources=service.sources & sources, targets=service.targets & targets

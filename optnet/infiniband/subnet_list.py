@@ -5,8 +5,7 @@ from pathlib import Path
 
 from optnet.errors import InputError
 from optnet.infiniband.records import AGGREGATION_NODE
-from optnet.network.assembly import Address, Cable, Node, assemble
-from optnet.network.fabric import Fabric
+from optnet.network.assembly import Address, Cable, Node
 from optnet.network.speeds import speed_named
 
 _END = (
@@ -17,7 +16,7 @@ _END = (
 _LINK = re.compile(rf"{_END}\s*{_END}\s*PHY=(\S+)\s+LOG=(\w+)(?:\s+SPD=(\S+))?.*", re.I)
 
 
-def read_subnet_list(path: Path, text: str, link_rates: bool = True) -> Fabric:
+def read_subnet_list(path: Path, text: str) -> dict[str, Node]:
     """A link may be listed once, or from each end."""
     nodes: dict[str, Node] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
@@ -43,4 +42,4 @@ def read_subnet_list(path: Path, text: str, link_rates: bool = True) -> Fabric:
             )
             cable = Cable(place, hex(int(far[1], 16)), int(far[5], 16), address, speed)
             nodes.setdefault(key, node).plug(int(port, 16), cable)
-    return assemble(str(path), nodes, link_rates)
+    return nodes

@@ -6,13 +6,13 @@ from typing import Any
 
 from optnet.files.writing import write_csv
 from optnet.infiniband.addresses import BLOCK_LIDS
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.uploads import Wave
 
 ENTRIES, TRAFFIC = "upload-entries.csv", "upload-traffic.csv"
 
 
-def write_upload_plan(waves: Sequence[Wave], design: RoutedFabric, folder: Path) -> None:
+def write_upload_plan(waves: Sequence[Wave], design: TableRouting, folder: Path) -> None:
     header = "wave", "switch", "switch_guid", "block", "lid", "destination", "port"
     write_csv(folder / ENTRIES, header, _entries(waves, design))
     write_csv(
@@ -20,7 +20,7 @@ def write_upload_plan(waves: Sequence[Wave], design: RoutedFabric, folder: Path)
     )
 
 
-def _entries(waves: Sequence[Wave], design: RoutedFabric) -> Iterator[tuple[Any, ...]]:
+def _entries(waves: Sequence[Wave], design: TableRouting) -> Iterator[tuple[Any, ...]]:
     fabric = design.fabric
     for number, wave in enumerate(waves, 1):
         for switch, host in sorted(wave.entries[:, ::-1].tolist()):
@@ -28,12 +28,12 @@ def _entries(waves: Sequence[Wave], design: RoutedFabric) -> Iterator[tuple[Any,
             *_, base, lmc = fabric.host_addresses[host].item()
             for lid in range(base, base + (1 << lmc)):
                 where = fabric.switch_names[switch], f"0x{guid:016x}", lid // BLOCK_LIDS, lid
-                yield number, *where, fabric.host_names[host], design.routing.ports[host, switch]
+                yield number, *where, fabric.host_names[host], design.ports[host, switch]
 
 
-def _traffic(waves: Sequence[Wave], design: RoutedFabric) -> Iterator[tuple[Any, ...]]:
+def _traffic(waves: Sequence[Wave], design: TableRouting) -> Iterator[tuple[Any, ...]]:
     names = design.fabric.host_names
-    levels = design.routing.lane_rule.pair_levels()
+    levels = design.lane_rule.pair_levels()
     for number, wave in enumerate(waves, 1):
         yield from ((number, "pause", names[a], names[b], "") for a, b in wave.paused)
         yield from ((number, "send", names[a], names[b], levels[a, b]) for a, b in wave.pairs)

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.infiniband.lfts_reading import read_lfts
 from optnet.infiniband.subnet_check import HOSTS, SubnetFiles, find_loop
-from optnet.network.fabric import Fabric
+from optnet.network.fabric import Fabric, LaneChannel
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.quantities import counted
 from optnet.routing import congestion
-from optnet.routing.dependencies import LaneChannel
-from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import NO_ROUTE, Routing, one_lane
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import NO_ROUTE
 from optnet.routing.trees import arrivals
 
 EXAMPLES = 5
@@ -64,12 +63,12 @@ def verify(
         )
     switch_notes, switch_faults = _unreachable_switches(fabric, by_end[0])
     tables = [ports[: fabric.host_count] for ports in by_end]
-    designs = [RoutedFabric(fabric, Routing(ports, one_lane(fabric))) for ports in tables]
+    designs = [TableRouting(fabric, ports) for ports in tables]
     looping = np.array([design.summary.looping for design in designs])
     unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
     base, shift = designs[0], Workload("shift:rails=no").phases_on(fabric)
-    peak, is_complete = base.peak_load(), not base.incompleteness()
+    peak, is_complete = base.max_load(), not base.incompleteness()
     return Verification(
         cycle=loop.cycle,
         unrouted_pairs=int(unrouted.max(axis=0).sum()),
@@ -79,7 +78,7 @@ def verify(
             for host in worst[unrouted.any(axis=0)[worst]][:EXAMPLES]
         ],
         lanes=loop.host_lanes,
-        channel_loads=base.channel_loads,
+        channel_loads=base.loads_under(),
         stretch=None if unrouted.any() else base.stretch(),
         notes=notes + switch_notes,
         faults=faults + loop.faults + switch_faults,

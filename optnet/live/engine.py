@@ -17,15 +17,17 @@ from optnet.errors import InputError
 from optnet.infiniband.export import Deployment, check_deployable
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep
-from optnet.live.repairs import fitted, hosts_design, repairs
+from optnet.live.repairs import fitted, host_tables, repairs
 from optnet.live.searching import lane_budgets, search, tuned
 from optnet.live.state import State
 from optnet.network.fabric import Fabric
 from optnet.quantities import counted
+from optnet.routing.by_table import TableRouting
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.subnet_fitting import with_manager
 from optnet.routing.subnet_repair import Carried, is_whole
 from optnet.routing.tables import SERVICE_LEVELS
+from optnet.routing.updown import updown
 
 MOST_NEW_SHARE = 0.25  # with more of the fabric unknown to a routing, it is not repaired
 UNCHANGED, REPAIRED, SEARCHED = "kept the tables", "repaired the tables", "searched for tables"
@@ -54,7 +56,7 @@ class Engine:
         fabric, self._notes = sweep.fabric, []
         lanes = self.options.lanes_on(fabric)
         for action, subnet, reference in self._candidates(fabric, lanes):
-            fits = len(subnet.routing.lane_rule.turn_lanes) <= SERVICE_LEVELS
+            fits = len(subnet.lane_rule.turn_lanes) <= SERVICE_LEVELS
             if not (fits and subnet.lane_count <= lanes and is_whole(subnet)):
                 continue
             subnet = with_manager(subnet, sweep.manager, lanes)
@@ -91,7 +93,7 @@ class Engine:
             return
         self.state.taken[str(offer)] = digest
         with self._passing_over(str(offer), lanes):
-            design = load_design(path.parent)
+            design = load_design(path.parent).tables
             design = design.on_fabric(fabric) or design
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             for reference in fitted(design, lanes):
@@ -103,7 +105,7 @@ class Engine:
 
     def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
         with self._passing_over(routing, lanes):
-            design = route_with(fabric, routing)
+            design = route_with(fabric, routing).tables
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             yield from (
                 Candidate(f"routed by {routing}", one, one) for one in fitted(design, lanes)
@@ -121,7 +123,7 @@ class Engine:
     def _repairs(
         self, reference: Carried, last: Carried | None, lanes: int
     ) -> Iterator[SubnetRouting]:
-        def search_from(previous: Design) -> Design | None:
+        def search_from(previous: TableRouting) -> TableRouting | None:
             return search(self.folder, reference.fabric, lanes, self.options.seconds, previous)
 
         return repairs(reference, last, lanes, search_from)
@@ -129,30 +131,30 @@ class Engine:
     def _tuned(self, subnet: SubnetRouting, lanes: int) -> Iterator[SubnetRouting]:
         """Routes that were named, or made for jobs, are not traded for a faster all-to-all."""
         if not (self.options.routing or self.options.allocations) and subnet.is_safe_on_any_lanes:
-            design = hosts_design(subnet)
+            design = host_tables(subnet)
             if found := tuned(self.folder, design, design.lanes, self.options.seconds):
                 yield from fitted(found, lanes)
         yield subnet
 
-    def _searched(self, fabric: Fabric, lanes: int) -> Iterator[Design]:
+    def _searched(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
         budgets = lane_budgets(lanes)
         for budget in budgets:
             if design := search(self.folder, fabric, budget, self.options.seconds / len(budgets)):
                 yield design
-        yield route_with(fabric, "updown")  # which always fits
+        yield updown(fabric)  # which always fits
 
     def _remember(self, action: str, subnet: SubnetRouting) -> None:
         """Unchanged tables are not stored again, so they keep the hosts that are only off."""
         if action == UNCHANGED and not self._notes:
             return
         if self.state.last:
-            before = Carried(self.state.last, subnet.fabric).subnet().routing.ports
-            changed = np.count_nonzero(before != subnet.routing.ports)
+            before = Carried(self.state.last, subnet.fabric).subnet().ports
+            changed = np.count_nonzero(before != subnet.ports)
             self._notes.insert(0, f"{changed:,} of {before.size:,} entries changed")
         self.state.last = replace(subnet, managers=())
         try:
             self.state.save(self.folder)
-            save_design(hosts_design(subnet), self.folder / CURRENT)
+            save_design(Design.of(host_tables(subnet)), self.folder / CURRENT)
         except InputError as error:  # a full disk must not stop the routing
             self._note(str(error))
 

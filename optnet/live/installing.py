@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compile_cache import cache_root
+from optnet.compiling.cache import CACHE_ROOT
 from optnet.designs.archive import BEST, save_design
 from optnet.errors import InputError
 from optnet.files.writing import cannot_write
@@ -121,7 +121,7 @@ def _settings(options: EngineOptions, site: Site, folder: Path) -> settings.Sett
 def _program() -> str:
     """OpenSM's own environment, as a service, would find neither this Python nor its cache."""
     variables = {name: os.environ[name] for name in _PYTHONS_VARIABLES if name in os.environ}
-    variables |= {"NUMBA_CACHE_DIR": str(cache_root().resolve()), "OPENBLAS_NUM_THREADS": "1"}
+    variables |= {"NUMBA_CACHE_DIR": str(CACHE_ROOT.resolve()), "OPENBLAS_NUM_THREADS": "1"}
     exports = "".join(f"export {name}={shlex.quote(text)}\n" for name, text in variables.items())
     return (
         f'#!/bin/sh\numask 077\nfolder="${{0%/*}}"\nexec >> "$folder/{LOG}" 2>&1\n{exports}'

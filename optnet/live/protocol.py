@@ -9,12 +9,13 @@ from typing import IO, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.infiniband.addresses import end_addresses, list_lids
 from optnet.infiniband.records import read_records
+from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
 from optnet.routing.subnet import SubnetRouting
-from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS, Routing
+from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS
 
 MARK = b"optnet 1"
 NO_LEVEL = 255
@@ -37,7 +38,7 @@ def read_request(socket: IO[bytes]) -> str | None:
 
 
 def parse_request(path: Path, text: str) -> Sweep:
-    fabric = read_records(path, text)
+    fabric = assemble(str(path), read_records(path, text))
     manager = int(re.findall(r"\d+", text.partition("\n")[0])[-1])
     return Sweep(fabric, int(np.argmax(end_addresses(fabric)["lid"] == manager)))
 
@@ -50,11 +51,11 @@ def answer(subnet: SubnetRouting, multicast_level: int, message: str) -> bytes:
     """`multicast_level` is the SL that OpenSM gives the groups."""
     sets_lanes = subnet.lane_count > 1
     subnet = _with_multicast_on(subnet, multicast_level)
-    fabric, rule, lids = subnet.fabric, subnet.routing.lane_rule, list_lids(subnet.fabric)
+    fabric, rule, lids = subnet.fabric, subnet.lane_rule, list_lids(subnet.fabric)
     owner = np.zeros(lids.lid[-1] + 1, int)
     owner[lids.lid] = lids.owner
     ports = np.full((fabric.switch_count, len(owner)), NO_ROUTE, np.uint8)
-    ports[:, lids.lid] = subnet.routing.ports[lids.owner].T
+    ports[:, lids.lid] = subnet.ports[lids.owner].T
     (sources, source_class), (targets, target_class) = (
         np.unique(classes[owner], return_inverse=True)
         for classes in (rule.source_class, rule.target_class)
@@ -79,7 +80,7 @@ def answer(subnet: SubnetRouting, multicast_level: int, message: str) -> bytes:
 
 def _with_multicast_on(subnet: SubnetRouting, level: int) -> SubnetRouting:
     """All 16 levels get lanes, and multicast's changes names with `level`."""
-    rule, (own,) = subnet.routing.lane_rule, subnet.multicast_levels
+    rule, (own,) = subnet.lane_rule, subnet.multicast_levels
     swap = np.arange(SERVICE_LEVELS)
     swap[[own, level]] = level, own
     like = swap % len(rule.turn_lanes)
@@ -91,7 +92,7 @@ def _with_multicast_on(subnet: SubnetRouting, level: int) -> SubnetRouting:
     manager = subnet.manager_level
     return replace(
         subnet,
-        routing=Routing(subnet.routing.ports, rule),
+        lane_rule=rule,
         multicast_levels=(level,),
         manager_level=None if manager is None else int(swap[manager]),
     )
@@ -108,6 +109,6 @@ def _switches(subnet: SubnetRouting) -> Array:
     switches["parent"][channels.source[up]] = channels.target[up]
     switches["port_up"][channels.source[up]] = channels.port[up]
     switches["port_down"][channels.source[up]] = channels.port[channels.reverse[up]]
-    kinds = subnet.routing.lane_rule.port_kind
+    kinds = subnet.lane_rule.port_kind
     switches["kind"][:, : kinds.shape[1]] = kinds
     return switches

@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.designs.design import Design
-from optnet.problems.lash_layers.added_links import use_added_links
-from optnet.problems.lash_layers.genome import Layering
+from optnet.routing.added_links import use_added_links
+from optnet.routing.by_table import TableRouting
+from optnet.routing.layering import Layering
 from optnet.routing.previous import NEW
-from optnet.routing.rerouting import mend_routes, relayered
+from optnet.routing.rerouting import relayered, repair_routes
 from optnet.routing.subnet import MANAGER, SubnetRouting
 from optnet.routing.subnet_fitting import with_multicast
 from optnet.routing.subnet_repair import Carried, completed_on_one_lane, filled_from
-from optnet.routing.tables import Routing, delivering
+from optnet.routing.tables import delivering
 
-Search = Callable[[Design], Design | None]
+Search = Callable[[TableRouting], TableRouting | None]
 
 
-def fitted(design: Design, lanes: int) -> Iterator[SubnetRouting]:
+def fitted(design: TableRouting, lanes: int) -> Iterator[SubnetRouting]:
     """With room for switches and multicast. Routes that fit one lane give way, if they must."""
     subnet = with_multicast(design, lanes)
     if subnet.unsafe == (MANAGER,):
@@ -27,13 +27,13 @@ def fitted(design: Design, lanes: int) -> Iterator[SubnetRouting]:
         yield completed_on_one_lane(subnet)
 
 
-def hosts_design(subnet: SubnetRouting) -> Design:
+def host_tables(subnet: SubnetRouting) -> TableRouting:
     """Without the levels that only multicast and the manager have."""
-    routing = subnet.between_hosts().routing
+    routing = subnet.between_hosts()
     rule = routing.lane_rule
     used = slice(int(rule.levels.max()) + 1)
     rule = rule._replace(turn_lanes=rule.turn_lanes[used], entry_lanes=rule.entry_lanes[used])
-    return Design(subnet.fabric, Routing(routing.ports, rule))
+    return TableRouting(subnet.fabric, routing.ports, rule)
 
 
 def repairs(
@@ -48,12 +48,12 @@ def repairs(
     if start.old.is_safe_on_any_lanes:
         yield _on_one_lane(start, None)
         return
-    design = _mended(start)
+    design = _repaired(start)
     if not design.cycle:
         yield from fitted(design, lanes)
-    rule = design.routing.lane_rule
-    if rule.is_end_to_end and (rule.pair_levels() == rule.pair_levels().T).all():
-        found = search_from(hosts_design(start.old))
+    rule = design.lane_rule
+    if rule.is_end_to_end and rule.is_symmetric:
+        found = search_from(host_tables(start.old))
         yield from fitted(found, lanes) if found and not found.fault() else ()
 
 
@@ -63,25 +63,27 @@ def _on_one_lane(reference: Carried, last: Carried | None) -> SubnetRouting:
     if last:
         order = (first, last.subnet()) if has_new_cables else (last.subnet(), first)
         subnet = filled_from(*order)
-        subnet = replace(subnet, routing=Routing(subnet.routing.ports, first.routing.lane_rule))
+        subnet = replace(subnet, lane_rule=first.lane_rule)
     subnet = completed_on_one_lane(subnet)
     if not (has_new_cables and len(reference.added_channels)):
         return subnet
-    fabric, ports = subnet.fabric, subnet.routing.ports.copy()
+    fabric, ports = subnet.fabric, subnet.ports.copy()
     hosts = Layering(ports[: fabric.host_count])
     ports[: fabric.host_count] = use_added_links(fabric, hosts, reference.added_channels).ports
-    return completed_on_one_lane(replace(subnet, routing=Routing(ports, first.routing.lane_rule)))
+    return completed_on_one_lane(replace(subnet, ports=ports, lane_rule=first.lane_rule))
 
 
-def _mended(start: Carried) -> Design:
+def _repaired(start: Carried) -> TableRouting:
     """Broken routes take the shortest way round, on their old levels if that is safe."""
-    fabric, old = start.fabric, hosts_design(start.subnet(copy_for_new_hosts=True)).routing
-    ports, broken = mend_routes(fabric, delivering(fabric, old.ports))
-    design = Design(fabric, Routing(ports, old.lane_rule))
+    fabric, old = start.fabric, host_tables(start.subnet(copy_for_new_hosts=True))
+    ports, broken = repair_routes(fabric, delivering(fabric, old.ports))
+    design = TableRouting(fabric, ports, old.lane_rule)
     if design.cycle:
         moved = broken[:, fabric.host_switch]
-        design = Design(fabric, relayered(fabric, ports, old.lane_rule, np.asarray(moved)))
-    if not len(start.added_channels) or not design.routing.lane_rule.is_end_to_end:
+        design = TableRouting(
+            fabric, ports, relayered(fabric, ports, old.lane_rule, np.asarray(moved))
+        )
+    if not len(start.added_channels) or not design.lane_rule.is_end_to_end:
         return design
-    layering = Layering(ports, design.routing.lane_rule.pair_levels())
-    return use_added_links(fabric, layering, start.added_channels).design(fabric)
+    layering = Layering(ports, design.lane_rule.pair_levels())
+    return use_added_links(fabric, layering, start.added_channels).on(fabric)

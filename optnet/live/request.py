@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from optnet.designs.adaptive import routing_name
 from optnet.designs.archive import load_design
 from optnet.designs.design import Design
-from optnet.designs.routings import ROUTINGS, TABLE_ROUTINGS, route_with
-from optnet.errors import InputError, located, suggest
+from optnet.designs.routings import Asked, Source, design_for, own_function, parsed, route_with
+from optnet.errors import InputError, located
 from optnet.infiniband.advice import check_replies
 from optnet.infiniband.export import Deployment, check_deployable
 from optnet.infiniband.site import Site
@@ -16,9 +15,11 @@ from optnet.live.options import (
 )
 from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
-from optnet.network.options import Spec
+from optnet.plugins.registry import Plugins
 from optnet.quantities import counted
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.schemes import SCHEMES
+from optnet.routing.registry import routing_name, values_in
 from optnet.routing.tables import USUAL_DATA_LANES
 
 LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
@@ -50,16 +51,14 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         raise InputError("--allocations needs the long search. Give --search more than 0.")
     lanes = request.lanes or (USUAL_DATA_LANES if routing else 1)
     with located("--routing"):
-        if routing and routing_name(routing) in ROUTINGS:
-            _check_name(routing, lanes, request.one_way)
-        elif routing and Path(routing).is_dir():
-            design, routing = load_design(routing), None
-            lanes, level = _room_for(design, request)
-        elif routing and Path(routing).is_file():
-            routing = str(Path(routing).resolve())
-        elif routing:
-            known = [*LIVE_ROUTINGS, "a run folder", "a file of tables"]
-            raise InputError(f"there is no '{routing}'. {suggest(routing, known)}")
+        asked = parsed(routing) if routing else None
+        if asked and asked.source is Source.BUILT_IN:
+            _check_name(asked.text, lanes, request.one_way)
+        elif asked and Path(asked.text).is_dir():
+            design = design_for(load_design(asked.text).fabric, str(routing))
+            routing, (lanes, level) = None, _room_for(design.tables, request)
+        elif asked:
+            routing = _from_anywhere(asked)
     if routing and long_seconds:
         raise InputError("--routing fixes the routes. Drop it, or --search and --allocations.")
     return EngineOptions(
@@ -78,19 +77,28 @@ def _check_name(routing: str, lanes: int, one_way: bool) -> None:
     if (name := routing_name(routing)) not in LIVE_ROUTINGS:
         raise InputError(f"{name} cannot run in OpenSM. Choose from: {', '.join(LIVE_ROUTINGS)}.")
     usual = SCHEMES[name].lane_count if name in SCHEMES else 1
-    if (needed := Spec(routing, TABLE_ROUTINGS, "routing").integer("lanes", usual)) > lanes:
+    if (needed := values_in(routing)["lanes"] or usual) > lanes:
         raise InputError(f"{routing} needs {needed} lanes. Give --lanes {needed}, or more.")
     if name in SCHEMES and not one_way:  # the fabric is not known yet, and any dragonfly shows it
-        check_replies(route_with(load_fabric(SMALL_DRAGONFLY), routing))
+        check_replies(route_with(load_fabric(SMALL_DRAGONFLY), routing).tables)
 
 
-def _room_for(design: Design, request: PluginRequest) -> tuple[int, int]:
+def _from_anywhere(asked: Asked) -> str:
+    """The engine routes with it at each sweep, in another folder."""
+    if asked.source is Source.CODE:
+        own_function(asked.text, Plugins())
+    elif not Path(asked.text).is_file():
+        raise InputError(f"{asked.text}: no such file of tables, or run folder. Check the path.")
+    is_file = asked.source is Source.FILES or ".py:" in asked.text
+    place = str(Path(asked.text).resolve()) if is_file else asked.text
+    return f"{place}:lanes={asked.lanes}" if asked.lanes else place
+
+
+def _room_for(design: TableRouting, request: PluginRequest) -> tuple[int, int]:
     """The lanes to allow, and the SL for multicast that leaves the design its own."""
     lanes, has_partitions = request.lanes, bool(request.site.partitions)
-    if design.adapts:
-        raise InputError("an adaptive routing cannot run in OpenSM. Give one with tables.")
     check_deployable(design, Deployment(lanes, one_way=request.one_way))
-    most = lanes or max(USUAL_DATA_LANES, design.routing.lane_rule.lane_count)
+    most = lanes or max(USUAL_DATA_LANES, design.lane_rule.lane_count)
     for subnet in fitted(design, most):
         is_plain = subnet.lane_count == 1
         return lanes or (1 if is_plain else most), 0 if has_partitions else subnet.multicast_levels[

@@ -17,9 +17,10 @@ from optnet.live.options import CURRENT, FABRIC, FOUND, SEARCH, STATE, EngineOpt
 from optnet.live.repairs import fitted
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
-from optnet.problems.lash_layers.collectives.bounds import slowdown_bound
+from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
+from optnet.routing.slowdown_bounds import slowdown_bound
 from optnet.workflows.route.request import SHIFT, RouteRequest
 from optnet.workflows.route.run import route_fabric
 
@@ -36,30 +37,30 @@ def lane_budgets(lanes: int) -> list[int]:
 
 
 def search(
-    folder: Path, fabric: Fabric, lanes: int, seconds: float, previous: Design | None = None
-) -> Design | None:
+    folder: Path, fabric: Fabric, lanes: int, seconds: float, previous: TableRouting | None = None
+) -> TableRouting | None:
     """The best design that the time allows, afresh or by changing little of `previous`."""
     with tempfile.TemporaryDirectory(dir=folder / STATE) as name:
         scratch = Path(name)
         write_net_file(fabric, scratch / FABRIC)
         request = RouteRequest(str(scratch / FABRIC), lanes, seconds)
         if previous:
-            save_design(previous, scratch / "previous")
+            save_design(Design.of(previous), scratch / "previous")
             request = replace(request, previous=str(scratch / "previous"))
         design = _route(request, scratch / "run").design
-    return design and design.on_fabric(fabric)
+    return design.tables.on_fabric(fabric) if design else None
 
 
-def tuned(folder: Path, mended: Design, lanes: int, seconds: float) -> Design | None:
+def tuned(folder: Path, repaired: TableRouting, lanes: int, seconds: float) -> TableRouting | None:
     """A cluster's faults add up, and a moment's search wins most of that back. None if not."""
-    fabric = mended.fabric
-    if not is_cluster(fabric) or mended.routing.ports.size > MOST_ENTRIES_TUNED:
+    fabric = repaired.fabric
+    if not is_cluster(fabric) or repaired.ports.size > MOST_ENTRIES_TUNED:
         return None
     shift = Workload(SHIFT["traffic"]).phases_on(fabric)
-    to_beat = slowdown(mended, shift) * (1 - LEAST_GAIN_IN_A_SWEEP)
+    to_beat = slowdown(repaired, shift) * (1 - LEAST_GAIN_IN_A_SWEEP)
     if to_beat <= slowdown_bound(fabric, shift):
         return None
-    found = search(folder, fabric, lanes, min(seconds, TUNING_SECONDS), mended)
+    found = search(folder, fabric, lanes, min(seconds, TUNING_SECONDS), repaired)
     return found if found and slowdown(found, shift) < to_beat else None
 
 
@@ -92,7 +93,7 @@ def long_search(folder: Path, options: EngineOptions) -> int:
             baselines=(current,),
         )
         result = _route(request, scratch / f"on-{budget}-lanes")
-        if not (result.design and result.best and any(fitted(result.design, lanes))):
+        if not (result.design and result.best and any(fitted(result.design.tables, lanes))):
             continue
         goal = result.ranked_by[0]
         if result.is_in_use:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from optnet.designs.records import fabric_of, fabric_record
 from optnet.errors import InputError
 from optnet.live.options import ROUTINGS_FILE
 from optnet.routing.subnet import SubnetRouting
-from optnet.routing.tables import LaneRule, Routing
+from optnet.routing.tables import LaneRule
 from optnet.store.documents import Record, decoding, read_archive, write_archive
+from optnet.store.fabrics import fabric_of, fabric_record
 
 _ROUTINGS = ("reference", "last")
 
@@ -53,13 +53,18 @@ class State:
 def _record(subnet: SubnetRouting) -> Record:
     facts, arrays = fabric_record(subnet.fabric)
     levels = {"multicast": subnet.multicast_levels, "manager": subnet.manager_level}
-    tables = {"ports": subnet.routing.ports, "tree": subnet.tree}
-    return Record(facts | levels, arrays | tables | subnet.routing.lane_rule._asdict())
+    tables = {"ports": subnet.ports, "tree": subnet.tree}
+    return Record(facts | levels, arrays | tables | subnet.lane_rule._asdict())
 
 
 def _subnet(record: Record) -> SubnetRouting:
     facts, arrays = record
-    routing = Routing(arrays["ports"], LaneRule._make(arrays[key] for key in LaneRule._fields))
+    rule = LaneRule._make(arrays[key] for key in LaneRule._fields)
     return SubnetRouting(
-        fabric_of(record), routing, arrays["tree"], tuple(facts["multicast"]), facts["manager"]
+        fabric_of(record),
+        arrays["ports"],
+        rule,
+        arrays["tree"],
+        tuple(facts["multicast"]),
+        facts["manager"],
     )

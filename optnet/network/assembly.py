@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
 from optnet.network.checks import check_usable
 from optnet.network.fabric import ADDRESS, Fabric

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optnet.arrays import occurrence
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.layouts import Layout
 from optnet.network.limits import check_size

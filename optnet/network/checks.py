@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import adapters_by_node

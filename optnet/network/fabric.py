@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csgraph, csr_array
 
 from optnet.arrays import Immutable, read_only, whole_numbers
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
-from optnet.network.layouts import Dragonfly, Layout, TwinTorus
+from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
 from optnet.quantities import counted
@@ -126,6 +126,26 @@ class Fabric(Immutable):
         """[end] -> its switch. The ends of routes are the hosts, and then the switches."""
         switches = np.arange(self.switch_count, dtype=np.int32)
         return read_only(np.concatenate([self.host_switch, switches]))
+
+    @cached_property
+    def neighbours(self) -> tuple[tuple[tuple[int, int], ...], ...]:
+        """[switch] -> each port that has a link, with the switch at its far end"""
+        ends = list(zip(self.channels.port.tolist(), self.channels.target.tolist(), strict=True))
+        return tuple(tuple(ends[a:b]) for a, b in pairwise(self.channels.first.tolist()))
+
+    @cached_property
+    def coordinates(self) -> tuple[tuple[int, ...], ...]:
+        """[switch, dimension]"""
+        if not isinstance(self.layout, Grid):
+            raise InputError(f"{self.name} has no coordinates. Give a torus: or mesh: spec.")
+        return tuple(map(tuple, self.layout.coordinates().tolist()))
+
+    @cached_property
+    def is_cabled(self) -> Array:
+        """[switch, port] -> whether a link or a host is there"""
+        cabled = self.channels.at >= 0
+        cabled[self.host_switch, self.host_port] = True
+        return read_only(cabled)
 
     def hosts_of(self, switch: int) -> slice:
         return slice(*self.first_host[switch : switch + 2])
@@ -266,3 +286,11 @@ class Fabric(Immutable):
 def described(name: str) -> str:
     """A node's own description, without the GUID that made its name distinct."""
     return re.sub(r" ?0x[0-9a-f]{16}$", "", name)
+
+
+class LaneChannel(NamedTuple):
+    channel: int
+    lane: int
+
+    def describe(self, fabric: Fabric) -> str:
+        return f"{fabric.describe_channel(self.channel)}, lane {self.lane}"

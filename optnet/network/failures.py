@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 

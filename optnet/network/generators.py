@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.cabling import cable
 from optnet.network.checks import stranded_switches

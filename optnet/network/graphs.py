@@ -1,6 +1,8 @@
 """A Fabric from a networkx graph."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -27,7 +29,7 @@ SWITCH_KINDS = {"", "switch", "sw", "router", "leaf", "spine", "tor", "edge", "c
 KIND_KEYS = ("kind", "type", "node_type", "nodetype", "role", "class", "layer")
 
 
-def fabric_of_graph(name: str, graph: nx.Graph, link_rates: bool = True) -> Fabric:
+def nodes_of_graph(name: str, graph: nx.Graph) -> dict[str, Node]:
     """From any of networkx's classes. In a directed one, an edge and its opposite are one cable."""
     plain, default = nx.MultiGraph(), graph.graph.get("node_default", {})
     for key, data in graph.nodes(data=True):
@@ -42,7 +44,7 @@ def fabric_of_graph(name: str, graph: nx.Graph, link_rates: bool = True) -> Fabr
             plain.add_edges_from(
                 [(str(a), str(b), {**data, "place": f"{name}, edge '{a}' to '{b}'"})]
             )
-    return from_graph(name, plain, link_rates)
+    return _nodes(name, plain)
 
 
 def _kinds(graph: nx.MultiGraph) -> dict[str, str]:
@@ -70,8 +72,13 @@ def _kinds(graph: nx.MultiGraph) -> dict[str, str]:
     return kinds
 
 
-def from_graph(name: str, graph: nx.MultiGraph, link_rates: bool = True) -> Fabric:
+def from_graph(name: str, graph: nx.MultiGraph, notes: Sequence[str] = ()) -> Fabric:
     """Its nodes are strings, and they and its edges have a `place` for messages."""
+    fabric = assemble(name, _nodes(name, graph))
+    return replace(fabric, notes=(*fabric.notes, *notes))
+
+
+def _nodes(name: str, graph: nx.MultiGraph) -> dict[str, Node]:
     kinds = _kinds(graph)
     lists_hosts = any(kind != "switch" for kind in kinds.values())
     host_counts = {
@@ -101,7 +108,7 @@ def from_graph(name: str, graph: nx.MultiGraph, link_rates: bool = True) -> Fabr
     cables.sort(key=lambda c: ("ports" not in c[2], nodes[c[0]].is_switch & nodes[c[1]].is_switch))
     for a, b, data in cables:
         _connect(nodes, a, b, data)
-    return assemble(name, nodes, link_rates)
+    return nodes
 
 
 def _number(data: dict[str, Any], key: str, default: int, most: int) -> int:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly

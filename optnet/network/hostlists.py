@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_HOSTS

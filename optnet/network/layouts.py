@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from optnet.arrays import Immutable
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 
 
 @dataclass(frozen=True)

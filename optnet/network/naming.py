@@ -30,8 +30,8 @@ def find_switch(fabric: Fabric, text: str) -> int:
         if found:
             return found[0]
     near = suggest(name, names)
-    mend = near if near.startswith("Did") else f"Give a GUID, or a name such as '{names[0]}'."
-    raise InputError(f"no switch is named '{name}'. {mend}")
+    remedy = near if near.startswith("Did") else f"Give a GUID, or a name such as '{names[0]}'."
+    raise InputError(f"no switch is named '{name}'. {remedy}")
 
 
 def find_link(fabric: Fabric, text: str) -> int:

@@ -21,14 +21,14 @@ class Spec:
         if self.family not in families:
             raise InputError(f"unknown {noun} '{self.family}'. {suggest(self.family, families)}")
         example, known, has_shape = families[self.family]
-        self.mend = f"Write it like {example}."
+        self.remedy = f"Write it like {example}."
         parts = [part for part in rest.split(",") if part]
         self.shape = parts.pop(0) if parts and has_shape else ""
         self.options: dict[str, str] = {}
         for key, equals, value in (part.partition("=") for part in parts):
             key = key.replace("-", "_")
             if not equals or not known:
-                raise InputError(f"cannot use '{key}' here. {self.mend}")
+                raise InputError(f"cannot use '{key}' here. {self.remedy}")
             if key not in known:
                 raise InputError(f"unknown option '{key}'. {suggest(key, known)}")
             if key in self.options:
@@ -39,7 +39,7 @@ class Spec:
         if key in self.options:
             return self._whole(self.options[key], key, least)
         if default is None:
-            raise InputError(f"'{key}' is missing. {self.mend}")
+            raise InputError(f"'{key}' is missing. {self.remedy}")
         return default
 
     def choice(self, key: str, choices: tuple[str, ...]) -> str:
@@ -55,5 +55,5 @@ class Spec:
 
     def _whole(self, text: str, what: str, least: int) -> int:
         if not re.fullmatch("[0-9]{1,18}", text) or int(text) < least:
-            raise InputError(f"{what} must be a whole number of {least} or more. {self.mend}")
+            raise InputError(f"{what} must be a whole number of {least} or more. {self.remedy}")
         return int(text)

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from optnet.arrays import read_only
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric, described
 
 ORDERS = ("leaves", "names")

@@ -55,7 +55,7 @@ def _generate(spec: Spec, rng: np.random.Generator) -> Fabric:
     match spec.family:
         case "switch":
             if len(spec.radices()) > 1 or "hosts" in spec.options:
-                raise InputError(f"a switch takes its number of hosts alone. {spec.mend}")
+                raise InputError(f"a switch takes its number of hosts alone. {spec.remedy}")
             return generators.single_switch(spec.radices()[0])
         case "torus" | "mesh":
             return generators.grid(spec.radices(), spec.family == "torus", hosts)

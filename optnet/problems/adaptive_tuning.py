@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from optnet.arrays import whole_numbers
-from optnet.designs.adaptive import AdaptiveDesign, adaptive_design, adaptive_values, routing_name
 from optnet.designs.design import Design
 from optnet.errors import InputError, located, suggest
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.by_hop import HopRouting
 from optnet.routing.dragonfly.intact import intact_dragonfly
+from optnet.routing.parameters import spec_of
+from optnet.routing.registry import built, routing_kind, routing_name, values_in
 from optnet.searches.space import Genome, Model
-from optnet.simulator.adaptive.registry import ADAPTIVE, find_adaptive
 from optnet.store.folders import Draft
+
+TUNABLE = ("valiant", "ugal", "pb", "ofar", "ofar-l")
 
 
 class TuningOptions(TrafficOptions):
@@ -35,11 +38,11 @@ class AdaptiveTuning(Problem):
         with located(context.place("fabric")):
             self.fabric = intact_dragonfly(self.fabric).fabric
         with located(context.place("routing")):
-            if self.name not in ADAPTIVE:
-                raise InputError(f"'{self.name}' is not adaptive. {suggest(self.name, ADAPTIVE)}")
-            self.given = adaptive_values(options.routing)
-            self._design()
-        self.parameters = find_adaptive(self.name).parameters
+            if self.name not in TUNABLE:
+                raise InputError(f"'{self.name}' is not adaptive. {suggest(self.name, TUNABLE)}")
+            self.given = values_in(options.routing)
+            self.typical = self._design().routing
+        self.parameters = routing_kind(self.name).parameters
         tunable = [key for key, parameter in self.parameters.items() if parameter.tried]
         for key in options.tune or ():
             if key not in tunable:
@@ -56,14 +59,14 @@ class AdaptiveTuning(Problem):
             raise InputError(f"a genome's choices must lie below {self.sizes.tolist()}.")
         return genes.copy()
 
-    def decode(self, genome: Genome) -> AdaptiveDesign:
+    def decode(self, genome: Genome) -> Design:
         return self._design(**self._chosen(genome))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         return {"defaults": self._design}
 
     def admits(self, design: Design) -> bool:
-        return isinstance(design, AdaptiveDesign) and design.name == self.name
+        return isinstance(design.routing, HopRouting) and design.routing.name == self.name
 
     def starts(self) -> list[Genome]:
         return [self._genome(0 * self.sizes)]
@@ -98,14 +101,16 @@ class AdaptiveTuning(Problem):
         return Model(cp, [pick for row in picks for pick in row], read)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
-        assert isinstance(design, AdaptiveDesign)
-        values = design.parameters
-        changed = [f"{k}={v}" for k, v in values.items() if v != self.parameters[k].default]
-        spec = f"{self.name}:{','.join(changed)}" if changed else self.name
+        assert isinstance(design.routing, HopRouting)
+        values, usual = (
+            {**design.routing.values, "lanes": self.given["lanes"]},
+            values_in(self.name),
+        )
+        spec = spec_of(self.name, {key: one for key, one in values.items() if one != usual[key]})
         return [Remark(text=f"Use it as: --routing {spec}")]
 
-    def _design(self, **changed: Any) -> AdaptiveDesign:
-        return adaptive_design(self.fabric, self.name, {**self.given, **changed})
+    def _design(self, **changed: Any) -> Design:
+        return Design.of(built(self.fabric, self.name, {**self.given, **changed}))
 
     def _usable(self, key: str) -> list[Any]:
         usable = []

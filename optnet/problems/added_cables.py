@@ -10,9 +10,9 @@ from pydantic import Field
 from scipy.sparse import csgraph
 
 from optnet.arrays import occurrence, whole_numbers
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.designs.routings import balanced_design
+from optnet.designs.usual import balanced_design
 from optnet.errors import InputError, located
 from optnet.files.writing import write_csv
 from optnet.loading import load_fabric
@@ -23,7 +23,6 @@ from optnet.problems.outputs import Output
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.quantities import counted
 from optnet.routing.levels import is_cluster, switch_levels
-from optnet.routing.local.walking import cabled_ports
 from optnet.searches.space import Genome
 from optnet.store.folders import Draft
 
@@ -52,7 +51,7 @@ class AddedCables(Problem):
             fabric = self.fabric
             if options.cables and fabric.switch_count > MAX_SWITCHES:
                 raise InputError(f"the search has a limit of {MAX_SWITCHES:,} switches. Use fewer.")
-        self._is_free = ~cabled_ports(fabric)
+        self._is_free = ~fabric.is_cabled
         self._is_free[:, 0] = self._is_free[:, (options.ports or fabric.highest_port) + 1 :] = False
         self._dead: Array | None = None
         if options.among is None:
@@ -67,14 +66,14 @@ class AddedCables(Problem):
             self.pairs = self._dead[:, ::2]
         self._start = self._filled([], np.random.default_rng(0))
         if len(self._start) < options.cables:
-            mend = (
+            remedy = (
                 "Give the ports of a switch, if"
                 if self._dead is None
                 else "Give a fuller fabric, if"
             )
             raise InputError(
                 f"{context.place('cables')}: there is room for "
-                f"{counted(len(self._start), 'cable')}. {mend} there should be more."
+                f"{counted(len(self._start), 'cable')}. {remedy} there should be more."
             )
 
     @property
@@ -194,5 +193,5 @@ def _lost_cables(fabric: Fabric, whole: Fabric) -> Array:
     )
     links = whole.links.copy()
     links[:, ::2] = switch[links[:, ::2]]
-    is_lost = (links[:, ::2] >= 0) & ~cabled_ports(fabric)[links[:, ::2], links[:, 1::2]]
+    is_lost = (links[:, ::2] >= 0) & ~fabric.is_cabled[links[:, ::2], links[:, 1::2]]
     return links[is_lost.all(axis=1)]

@@ -9,13 +9,12 @@ import numpy as np
 
 from optnet.arrays import whole_numbers
 from optnet.designs.design import Design
-from optnet.designs.froots import FrootsDesign, froots
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
 from optnet.files.writing import write_csv
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.routing.froots import UNCOVERED, first_fit_leaves, layer_count
+from optnet.routing.froots import UNCOVERED, FrootsRouting, first_fit_leaves, froots, layer_count
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
@@ -55,14 +54,14 @@ class FrootsLayers(Problem):
             raise InputError(f"a genome needs from 2 to {MAX_LANES} layers.")
         return genes.copy()
 
-    def decode(self, genome: Genome) -> FrootsDesign:
-        return froots(self.fabric, genome)
+    def decode(self, genome: Genome) -> Design:
+        return Design.of(froots(self.fabric, genome))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {"froots": lambda: self.first_fit}
+        return {"froots": lambda: Design.of(self.first_fit)}
 
     def admits(self, design: Design) -> bool:
-        return isinstance(design, FrootsDesign)
+        return isinstance(design.routing, FrootsRouting)
 
     def starts(self) -> list[Genome]:
         return [self.first_fit.leaf_layers.copy()]
@@ -120,8 +119,10 @@ class FrootsLayers(Problem):
         return Model(cp, [one for row in leaf for one in row], read, self._proves)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
-        assert isinstance(design, FrootsDesign)
-        layers = ("" if layer == UNCOVERED else layer for layer in design.leaf_layers.tolist())
+        assert isinstance(design.routing, FrootsRouting)
+        layers = (
+            "" if layer == UNCOVERED else layer for layer in design.routing.leaf_layers.tolist()
+        )
         write_csv(
             draft / LEAVES,
             ("switch", "leaf_in_layer"),

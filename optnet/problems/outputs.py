@@ -49,7 +49,7 @@ class Duration(Table):
 
 
 class MoreLanes(Table):
-    """What a routing on one lane gives up. The loads are peak loads."""
+    """What a routing on one lane gives up. The loads are max loads."""
 
     kind: Literal["more-lanes"] = "more-lanes"
     load: float
@@ -61,13 +61,13 @@ class MoreLanes(Table):
         detours = f"routes {self.stretch - 1:.1%} shorter"
         if self.shortest < self.load:
             gain = f"{1 - self.shortest / self.load:.0%}, to {number(self.shortest)}"
-            said = f"More lanes would lower the peak load by {gain}, with shortest routes"
+            said = f"More lanes would lower the max load by {gain}, with shortest routes"
         elif self.bound < self.load * (1 - 1e-9):
             said = (
-                f"More lanes could lower the peak load by {1 - self.bound / self.load:.0%} at most"
+                f"More lanes could lower the max load by {1 - self.bound / self.load:.0%} at most"
             )
         elif self.stretch > 1:
-            return [f"More lanes cannot lower this peak load. With --minimal they make {detours}."]
+            return [f"More lanes cannot lower this max load. With --minimal they make {detours}."]
         else:
             return ["More lanes would gain nothing: the routes are shortest, and the load lowest."]
         return [
@@ -167,7 +167,7 @@ class Repaired(Table):
         lines.append(
             f"Changed: {self.entries:,} of {self.of_entries:,} table entries, and the SL of "
             f"{self.levels:,} of {self.of_levels:,} pairs. Before, the routing had "
-            f"{counted(self.lanes_before, 'lane')} and a peak load of {self.load_before:,.0f}."
+            f"{counted(self.lanes_before, 'lane')} and a max load of {self.load_before:,.0f}."
         )
         if self.idle_channels:
             idle = counted(self.idle_channels, "direction")

@@ -3,12 +3,12 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.evaluators.builtin import LANES
 from optnet.evaluators.goal import Constraint, Goal
@@ -18,6 +18,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.network.traffic.workload import Workload
 from optnet.problems.outputs import Output
+from optnet.routing.base import Routing
 from optnet.searches.space import Genome, Space
 from optnet.store.folders import Draft
 from optnet.validation import Table
@@ -48,7 +49,8 @@ class ProblemContext:
     pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
-    link_rates: bool = True
+    read_fabric: Callable[[str], Fabric] = load_fabric
+    given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
     units: Units = USUAL_UNITS
 
     @property
@@ -80,20 +82,20 @@ class Problem(Space):
     improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
 
     demand: Array | None = None  # weights for max-load, where the campaign names no traffic
+    typical: Routing | None = None  # it has the abilities of all its designs, if not a table's
     is_infeasible = False  # proven: no design meets the limits
     baselines_compete = True  # else its own are only shown, and never become the result
     output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input; leave slow work to `prepare`."""
-        self.options, self._folder, self._link_rates = options, context.folder, context.link_rates
-        self.bounds: dict[
-            str, float
-        ] = {}  # proven lower bounds that hold without traffic, by objective
+        self.options, self._read_fabric = options, context.read_fabric
+        # Proven lower bounds that hold without traffic, by objective
+        self.bounds: dict[str, float] = {}
 
     @cached_property
     def fabric(self) -> Fabric:
-        return load_fabric(self.options.fabric, self._folder, link_rates=self._link_rates)
+        return self._read_fabric(self.options.fabric)
 
     @property
     def cabling_digest(self) -> str | None:

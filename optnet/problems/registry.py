@@ -1,14 +1,14 @@
 """The problems by name."""
 
 from optnet.errors import InputError
-from optnet.plugins import Plugins, Registry
+from optnet.plugins.registry import Plugins, Registry
 from optnet.problems.problem import Problem, ProblemKind
 
 PROBLEMS = Registry(
     "problem",
     {
-        "lash-layers": "optnet.problems.lash_layers.kind:LASH_LAYERS",
-        "dragonfly-lanes": "optnet.problems.dragonfly_lanes.kind:DRAGONFLY_LANES",
+        "lash-layers": "optnet.problems.kinds:LASH_LAYERS",
+        "dragonfly-lanes": "optnet.problems.kinds:DRAGONFLY_LANES",
         "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
         "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",

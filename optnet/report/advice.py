@@ -38,14 +38,14 @@ def doubt_about_export(result: CampaignResult) -> str:
     if export is None:
         return ""
     again = shlex.join(["optnet", "export", str(folder), "--out", "ANOTHER"])
-    mend = f"Check them with optnet verify, or write them anew: {again}"
+    remedy = f"Check them with optnet verify, or write them anew: {again}"
     if export.hazard and not OutputFolder(folder).has_written(TABLES):
-        return f"Do not load these files. {export.hazard} {mend}"
+        return f"Do not load these files. {export.hazard} {remedy}"
     if name := _changed_file(folder, export):
-        return f"Do not load these files: {name}, so nothing here covers them. {mend}"
+        return f"Do not load these files: {name}, so nothing here covers them. {remedy}"
     for named in filter(Path.is_dir, folders_named_in(folder)):
         if digest_of_export(named) != digest_of_export(folder):
-            return f"Do not load these files: {CONFIGURATION} names other files than them. {mend}"
+            return f"Do not load these files: {CONFIGURATION} names other files than them. {remedy}"
     return ""
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from optnet.compiled import Array
-from optnet.report.figure_files import drawing, tidy
+from optnet.compiling.kernels import Array
+from optnet.report.plot_files import drawing, tidy
 from optnet.report.short_names import short_names
 
 HATCHES = ("", "///", "...", "xxx")

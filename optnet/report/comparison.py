@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.source import CampaignSource
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
-from optnet.report.figure_files import drawing, tidy
-from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_study
-from optnet.report.study import STUDY, Study, Table, results_of
+from optnet.report.analysis import ANALYSIS, Analysis, Table, results_of
+from optnet.report.plot_files import drawing, tidy
+from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_analysis
 from optnet.store.folders import Draft
 from optnet.workflows.compare import CONTROL, Comparison
 
-FIGURES, DATA = ("convergence.svg",), ("convergence.csv", "runs.csv", "summary.csv")
-COMPARISON_FILES = (STUDY, *FIGURES, *DATA)
+PLOTS, DATA = ("convergence.svg",), ("convergence.csv", "runs.csv", "summary.csv")
+COMPARISON_FILES = (ANALYSIS, *PLOTS, *DATA)
 
 
 def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
@@ -59,11 +59,11 @@ def write_comparison(comparison: Comparison, source: CampaignSource, draft: Draf
         ],
         "Means over the seeds, with 95% intervals.",
     )
-    steps = steps_of_study(
+    steps = steps_of_analysis(
         shlex.join(["compare", CAMPAIGN_FILE, *flags]), source.tables, draft.destination, runs
     )
     title = f"Drivers on {source.table('problem').get('fabric')}"
-    Study(title, [table], steps, figures=FIGURES, data=DATA).save(draft, results_of(runs))
+    Analysis(title, [table], steps, plots=PLOTS, data=DATA).save(draft, results_of(runs))
     return table
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.plot_files import drawing, line_style, tidy
 from optnet.simulator.point import Point
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
-from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.plot_files import drawing, line_style, tidy
 from optnet.report.short_names import short_names
 from optnet.routing.levels import switch_levels
 

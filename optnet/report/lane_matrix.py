@@ -5,26 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
-from optnet.designs.design import Design
-from optnet.report.figure_files import drawing
+from optnet.compiling.kernels import Array
+from optnet.report.plot_files import drawing
+from optnet.routing.by_table import TableRouting
 
 MOST_HOSTS = 400
 
 
-def lane_rows(design: Design, by_name: bool) -> Iterator[tuple[object, object, str, int]]:
+def lane_rows(design: TableRouting, by_name: bool) -> Iterator[tuple[object, object, str, int]]:
     """Source, destination, part of the route and lane, for the hosts that are drawn."""
     names = design.fabric.host_names if by_name else range(design.fabric.host_count)
     for part, lanes in _lanes_by_part(design, np.arange(min(len(names), MOST_HOSTS))).items():
         yield from ((names[a], names[b], part, lanes[a, b]) for a, b in np.argwhere(lanes >= 0))
 
 
-def draw_lanes(design: Design, path: Path) -> None:
+def draw_lanes(design: TableRouting, path: Path) -> None:
     """One matrix where a route keeps its lane; else one for each part of a dragonfly's routes."""
     from matplotlib import colormaps  # slow to import
     from matplotlib.colors import ListedColormap
 
-    rule, count = design.routing.lane_rule, design.fabric.host_count
+    rule, count = design.lane_rule, design.fabric.host_count
     hosts = np.arange(min(count, MOST_HOSTS))
     parts = _lanes_by_part(design, hosts)
     columns, lanes = min(2, len(parts)), rule.lane_count
@@ -48,10 +48,10 @@ def draw_lanes(design: Design, path: Path) -> None:
         figure.colorbar(image, ax=panels, ticks=range(lanes), label="lane", shrink=0.6)
 
 
-def _lanes_by_part(design: Design, hosts: Array) -> dict[str, Array]:
+def _lanes_by_part(design: TableRouting, hosts: Array) -> dict[str, Array]:
     """-1 where a route lacks that part."""
     fabric = design.fabric
-    ports, rule = (design.routing.ports, design.routing.lane_rule)
+    ports, rule = (design.ports, design.lane_rule)
     levels = rule.levels[np.ix_(rule.source_class[hosts], rule.target_class[hosts])].astype(int)
     switch, target = np.broadcast_arrays(fabric.host_switch[hosts, None], hosts)
     if rule.is_end_to_end:

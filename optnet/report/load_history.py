@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from optnet.evaluators.reconfiguration.experiment import LoadHistory, Outcome
 from optnet.files.writing import write_csv
-from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.plot_files import drawing, line_style, tidy
+from optnet.workflows.reconfigure.experiment import LoadHistory, Outcome
 
 
 def write_histories(outcomes: Mapping[str, Outcome], path: Path) -> None:

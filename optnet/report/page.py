@@ -1,4 +1,4 @@
-"""The report of a campaign or a study: one HTML page that needs nothing else."""
+"""The report of a campaign or an analysis: one HTML page that needs nothing else."""
 
 import shlex
 from collections.abc import Callable, Collection, Iterable
@@ -7,13 +7,13 @@ from pathlib import Path
 from optnet.designs.archive import BEST
 from optnet.files.inputs import digest_of
 from optnet.files.writing import write_csv
-from optnet.report.figures import FIGURE_NAMES, ReportFigures
+from optnet.report.analysis import ANALYSIS, load_analysis
 from optnet.report.headline import headline_of
 from optnet.report.html import DESIGN, PAGE, Page
+from optnet.report.plots import PLOT_NAMES, ReportPlots
 from optnet.report.reproduction import steps_of_run
 from optnet.report.result_table import ResultTable, describe_status
 from optnet.report.stored_run import StoredRun
-from optnet.report.study import STUDY, load_study
 from optnet.report.verdict import Verdict
 from optnet.report.what_if import OF_A_RUN
 from optnet.store.file_list import Origin
@@ -24,7 +24,7 @@ TABLE = f"{FILES}/designs.csv"
 RUN_REPORT_FILES = (
     PAGE,
     TABLE,
-    *(f"{FILES}/{name}.{kind}" for name in FIGURE_NAMES for kind in ("svg", "csv")),
+    *(f"{FILES}/{name}.{kind}" for name in PLOT_NAMES for kind in ("svg", "csv")),
 )
 MOST_REASONS = 10
 USUAL_FIGURES = 7
@@ -43,7 +43,7 @@ Watch = Callable[[str, float], None]
 
 
 def write_report(folder: Path, jobs: int, watch: Watch, attached: Collection[str] = ()) -> Path:
-    if (folder / STUDY).is_file():
+    if (folder / ANALYSIS).is_file():
         _write_study_page(folder, attached)
     else:
         _write_run_page(folder, jobs, watch, attached)
@@ -51,22 +51,22 @@ def write_report(folder: Path, jobs: int, watch: Watch, attached: Collection[str
 
 
 def _write_study_page(folder: Path, attached: Collection[str]) -> None:
-    study, out = load_study(folder / STUDY), OutputFolder(folder, "report")
-    page, named = Page(folder, study.steps, attached), (*study.figures, *study.data)
+    analysis, out = load_analysis(folder / ANALYSIS), OutputFolder(folder, "report")
+    page, named = Page(folder, analysis.steps, attached), (*analysis.plots, *analysis.data)
     left_out = [
-        f"{name} has changed or gone since the study, so it is left out."
+        f"{name} has changed or gone since the analysis, so it is left out."
         for name in named
         if not _ours(out, [name])
     ]
     with out.claimed(ours=[PAGE]), out.writing() as draft:
         page.write(
-            "study.html",
+            "analysis.html",
             draft / PAGE,
-            study=study._replace(warnings=(*study.warnings, *left_out)),
+            analysis=analysis._replace(warnings=(*analysis.warnings, *left_out)),
             folder=folder,
-            figures=_ours(out, study.figures),
-            files=_ours(out, [*study.data, *(study.details if DESIGN in attached else ())]),
-            details={name: digest_of(folder / name) for name in _ours(out, study.details)},
+            figures=_ours(out, analysis.plots),
+            files=_ours(out, [*analysis.data, *(analysis.details if DESIGN in attached else ())]),
+            details={name: digest_of(folder / name) for name in _ours(out, analysis.details)},
         )
 
 
@@ -76,10 +76,10 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
     verdict, problem = Verdict(run), run.campaign.tables["problem"]
     run.rename_baselines(page.paths.of)
-    what_if = load_study(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
+    what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     with out.claimed(ours=RUN_REPORT_FILES), out.writing(RUN_REPORT_FILES) as draft:
         _write_table(run.table, draft / TABLE)
-        for figure in ReportFigures(run, draft / FILES, jobs, DESIGN in attached):
+        for figure in ReportPlots(run, draft / FILES, jobs, DESIGN in attached):
             figures.append(figure)
             watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
         page.write(

@@ -10,29 +10,29 @@ from optnet.arrays import occurrence
 from optnet.designs.archive import BEST, save_design
 from optnet.files.writing import write_csv
 from optnet.quantities import counted
+from optnet.report.analysis import ANALYSIS, Analysis, Table
 from optnet.report.fabric_map import link_curves, switch_places
-from optnet.report.figure_files import drawing
+from optnet.report.plot_files import drawing
 from optnet.report.reproduction import Steps
-from optnet.report.study import STUDY, Study, Table
 from optnet.store.folders import Draft
 from optnet.workflows.allocate.replay import Replay, State
 
 IDLE, SHARED = "0.85", "black"
 JOBS, ALLOCATIONS = "jobs.csv", "allocations.csv"
-FIGURE, DATA = "partitions.svg", "partitions.csv"
+PLOT, DATA = "partitions.svg", "partitions.csv"
 HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
 
 
 def replay_files(methods: Iterable[str]) -> list[str]:
     each = (f"{method}/{name}" for method in methods for name in (JOBS, ALLOCATIONS, BEST))
-    return [STUDY, FIGURE, DATA, *each]
+    return [ANALYSIS, PLOT, DATA, *each]
 
 
-def write_replays(study: Study, replays: Mapping[str, Replay], draft: Draft) -> None:
+def write_replays(analysis: Analysis, replays: Mapping[str, Replay], draft: Draft) -> None:
     states = {method: replay.typical for method, replay in replays.items()}
     for method, replay in replays.items():
         _write_replay(replay, draft / method)
-    draw_partitions(states, draft / FIGURE)
+    draw_partitions(states, draft / PLOT)
     drawn = (
         (method, place, host)
         for method, state in states.items()
@@ -40,10 +40,10 @@ def write_replays(study: Study, replays: Mapping[str, Replay], draft: Draft) -> 
         for host in one.hosts
     )
     write_csv(draft / DATA, ("method", "partition", "host"), drawn)
-    study.save(draft, {})
+    analysis.save(draft, {})
 
 
-def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Study:
+def analysis_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Analysis:
     """`figures` are by method."""
     keys = [key for key in next(iter(figures.values())) if key != "intervals"]
     table = Table(
@@ -57,7 +57,7 @@ def study_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -
         "shows the partitions when the middle job starts.",
     )
     details = [f"{method}/{name}" for method in figures for name in (JOBS, ALLOCATIONS)]
-    return Study(f"Jobs on {fabric}", [table], steps, (), [FIGURE], [DATA], details)
+    return Analysis(f"Jobs on {fabric}", [table], steps, (), [PLOT], [DATA], details)
 
 
 def _write_replay(replay: Replay, folder: Path) -> None:

@@ -5,23 +5,23 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
-from optnet.designs.design import Design
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.traffic.phases import Phases
-from optnet.report.figure_files import drawing, line_style, tidy
+from optnet.report.plot_files import drawing, line_style, tidy
 from optnet.report.short_names import short_names
+from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import flows_on_channels
 
 MOST_COUNTS = 50_000_000
 
 
-def busiest_by_phase(design: Design, phases: Phases) -> Array:
+def busiest_by_phase(design: TableRouting, phases: Phases) -> Array:
     fabric, counted = design.fabric, np.ones(len(phases.source), bool)
     if len(phases.first) * len(fabric.channel_rates) > MOST_COUNTS:
         raise InputError(f"past {MOST_COUNTS:,} for phases x links it takes too much memory.")
     design.require_complete()
-    flows = flows_on_channels(fabric, design.routing.ports, phases, counted)
+    flows = flows_on_channels(fabric, design.ports, phases, counted)
     return (flows / fabric.channel_rates).max(axis=1, initial=1)
 
 

@@ -27,7 +27,7 @@ def method_of(
     design: Design, settings: SimulationSettings, seed: int, seeds: int = 1
 ) -> dict[str, Any]:
     run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
-    resolved = design.router(settings).resolved_settings(design.fabric)
+    resolved = design.forwarding(settings).resolved_settings(design.fabric)
     resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
     return {"fabric": design.fabric.name, **resolved, **run}
 

@@ -1,4 +1,4 @@
-"""The campaign file, the commands and the inputs that repeat a run or a study."""
+"""The campaign file, the commands and the inputs that repeat a run or an analysis."""
 
 import os
 import shlex
@@ -28,7 +28,7 @@ def steps_of_run(stored: StoredCampaign) -> Steps:
     return _steps(commands, stored.tables | {"search": search}, [stored])
 
 
-def steps_of_study(
+def steps_of_analysis(
     command: str, tables: Mapping[str, Any], folder: Path, runs: Iterable[Path]
 ) -> Steps:
     stored = {f"again/{run.relative_to(folder)}": load_campaign(run) for run in runs}

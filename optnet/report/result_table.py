@@ -6,7 +6,7 @@ from typing import NamedTuple
 from optnet.campaign.run_folder.result import CampaignResult, Front
 from optnet.campaign.search.measuring import Figures
 from optnet.quantities import number
-from optnet.report.study import Cell, Table
+from optnet.report.analysis import Cell, Table
 
 STATUSES = {
     "optimal": "proven optimal",
@@ -48,6 +48,10 @@ class ResultTable(NamedTuple):
     def remarks(self) -> list[str]:
         rows = [*self.found.items(), *self.baselines.items()]
         said = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
+        for name, figures in rows:
+            for reason in dict.fromkeys(figures.refused.values()):
+                labels = [label for label, why in figures.refused.items() if why == reason]
+                said.append(f"{name} is not measured on {', '.join(labels)}: {reason}.")
         said += [INTERVALS] * any(figures.intervals for _, figures in rows)
         said += [BOUNDS] * any(
             figures.objectives.get(name, bound) < bound * (1 - 1e-9)

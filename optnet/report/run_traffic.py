@@ -1,7 +1,7 @@
 """The traffic that a stored campaign names, laid on its designs for the report's figures."""
 
 from optnet.campaign.read.settings import CampaignSimulation
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.builtin import SLOWDOWN
@@ -33,11 +33,11 @@ class RunTraffic:
     def loads(self, design: Design) -> Array:
         name, fabric = self.names[0], design.fabric
         demand = None if name == "uniform" else self.workload(name, design).demand_on(fabric)
-        return design.loads_under(demand) / fabric.channel_rates
+        return design.routing.loads_under(demand) / fabric.channel_rates
 
     def with_a_pattern(self, design: Design) -> CampaignSimulation:
         """The settings, with the first traffic that can be offered at any load."""
         for name in self.names:
-            if not sets_its_pace(self.workload(name, design).given_on(design.fabric), True):
+            if not sets_its_pace(self.workload(name, design).as_given(design.fabric), True):
                 return self.settings.model_copy(update={"traffic": name})
         raise InputError("the campaign's traffic is a trace, which sets its own pace.")

@@ -7,8 +7,8 @@ import moocore
 import numpy as np
 
 from optnet.campaign.search.measuring import Figures
-from optnet.compiled import Array
-from optnet.report.figure_files import drawing, tidy
+from optnet.compiling.kernels import Array
+from optnet.report.plot_files import drawing, tidy
 from optnet.report.short_names import short_names
 from optnet.report.stored_run import StoredRun
 

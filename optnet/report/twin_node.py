@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from optnet.designs.design import TwinNodes
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
-from optnet.report.figure_files import drawing
+from optnet.report.plot_files import drawing
 from optnet.routing.route_counts import crossings
+from optnet.routing.twin import TwinRouting
 
 STAYS, CROSSES = "C0", "C1"
 
 
-def node_rows(nodes: TwinNodes) -> Iterator[tuple[str, str, float]]:
+def node_rows(nodes: TwinRouting) -> Iterator[tuple[str, str, float]]:
     """Way in, way out and routes, at the node that is drawn."""
     node = crossings(nodes.layout.cards, nodes.route_counts).argmax()
     counts = nodes.route_counts[node % len(nodes.route_counts)]
@@ -27,12 +27,12 @@ def _way_name(way: int, dimensions: int) -> str:
     return f"dimension {way // 2}, {DIRECTIONS[way % 2]}" if way < 2 * dimensions else "host"
 
 
-def draw_node(nodes: TwinNodes, path: Path) -> None:
+def draw_node(nodes: TwinRouting, path: Path) -> None:
     with drawing(path, (8, 1.8 + 0.45 * len(nodes.layout.radices))) as figure:
         _draw(nodes, figure)
 
 
-def _draw(nodes: TwinNodes, figure: Any) -> None:
+def _draw(nodes: TwinRouting, figure: Any) -> None:
     """Where nodes differ, the one with the busiest internal link is drawn."""
     from matplotlib.patches import FancyBboxPatch, PathPatch  # slow to import
     from matplotlib.path import Path as Curve

@@ -115,8 +115,8 @@ class Verdict:
                 assert design is not None
                 hosts = design.fabric.host_count
                 tables = read_lfts(path, design.fabric).ports
-                used = senders_by_entry(design.fabric, design.routing.ports) > 0
-                if all(np.array_equal(t[:hosts][used], design.routing.ports[used]) for t in tables):
+                used = senders_by_entry(design.fabric, design.tables.ports) > 0
+                if all(np.array_equal(t[:hosts][used], design.tables.ports[used]) for t in tables):
                     continue
             return path.name
         return ""

@@ -6,17 +6,17 @@ from pathlib import Path
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.design import Design
 from optnet.files.writing import write_csv
+from optnet.report.analysis import Analysis, Cell, Table
 from optnet.report.headline import loop_in
 from optnet.report.reproduction import Steps
 from optnet.report.result_table import describe_status, result_table
-from optnet.report.study import Cell, Study, Table
 from optnet.workflows.what_if import Loss
 
 OF_A_RUN = "what-if.json"  # in place of study.json, so that the folder's report stays the run's
 CSV_FILES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
-HEADINGS = "hosts cut off", "peak load", "slowdown", "fits the lanes"
+HEADINGS = "hosts cut off", "max load", "slowdown", "fits the lanes"
 MEANINGS = (
-    "Each row is what is left once the broken routes are mended. Peak load is the host pairs on "
+    "Each row is what is left once the broken routes are repaired. Max load is the host pairs on "
     "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
     "deadlock on their old ones."
 )
@@ -27,18 +27,18 @@ AFRESH = (
 Losses = Mapping[str, list[Loss]]
 
 
-def study_of(
+def analysis_of(
     design: Design,
     routing: str,
     losses: Losses,
     top: int,
     added: CampaignResult | None,
     steps: Steps,
-) -> Study:
+) -> Analysis:
     tables = [*([_cable_table(added)] if added else []), *loss_tables(losses, top)]
     title = f"Failures of {design.fabric.name} under {routing}"
-    loop = [loop_in(routing, design.described_cycle)] if design.cycle else []
-    return Study(title, tables, steps, loop, details=[*CSV_FILES.values()])
+    loop = [loop_in(routing, design.routing.described_cycle)] if design.cycle else []
+    return Analysis(title, tables, steps, loop, details=[*CSV_FILES.values()])
 
 
 def loss_tables(losses: Losses, top: int) -> Iterator[Table]:

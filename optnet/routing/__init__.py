@@ -1,1 +1,1 @@
-"""Routings, the deadlock check, and the classic engines."""
+"""Routings, the algorithms that they share, and the checks for deadlock."""

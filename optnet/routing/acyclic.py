@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined
+from optnet.compiling.kernels import Array, inlined
 from optnet.network.fabric import Channels
 
 ABSENT, PRESENT, BARRED = range(3)

@@ -6,32 +6,32 @@ is the effective bisection bandwidth of ORCS (Schneider, Hoefler and Lumsdaine, 
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.network.traffic.phases import Phases
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 
 
-def slowdown(design: RoutedFabric, phases: Phases) -> float:
+def slowdown(routing: TableRouting, phases: Phases) -> float:
     """A job's time over its time on the hosts' own links alone; the mean of jobs, by their size."""
     if not len(phases.source):
         return 1.0
-    return float(np.average(job_slowdowns(design, phases), weights=phases.job_sizes))
+    return float(np.average(job_slowdowns(routing, phases), weights=phases.job_sizes))
 
 
-def job_slowdowns(design: RoutedFabric, phases: Phases) -> Array:
-    actual, ideal, _ = _times(design, phases)
+def job_slowdowns(routing: TableRouting, phases: Phases) -> Array:
+    actual, ideal, _ = _times(routing, phases)
     return actual / ideal
 
 
-def bandwidth(design: RoutedFabric, phases: Phases) -> float:
+def bandwidth(routing: TableRouting, phases: Phases) -> float:
     """The mean share of its own rate that a flow gets."""
-    return float(_times(design, phases)[2] / len(phases.source))
+    return float(_times(routing, phases)[2] / len(phases.source))
 
 
-def _times(design: RoutedFabric, phases: Phases) -> tuple[Array, Array, float]:
-    design.require_complete()
-    fabric, ports = design.fabric, design.routing.ports
+def _times(routing: TableRouting, phases: Phases) -> tuple[Array, Array, float]:
+    routing.require_complete()
+    fabric, ports = routing.fabric, routing.ports
     rates = fabric.channel_rates, fabric.host_rates
     return _run_phases(fabric.channels, fabric.host_switch, ports, *rates, phases)
 

@@ -1,23 +1,14 @@
 """The channel dependency graph: a routing cannot deadlock if it has no cycle (Dally and Seitz)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.arrays import Immutable
-from optnet.compiled import Array, inlined, kernel, wide
-from optnet.network.fabric import Channels, Fabric
-from optnet.routing.tables import LaneRule, Routing, hop_lane, level_of
-
-
-class LaneChannel(NamedTuple):
-    channel: int
-    lane: int
-
-    def describe(self, fabric: Fabric) -> str:
-        return f"{fabric.describe_channel(self.channel)}, lane {self.lane}"
+from optnet.arrays import Immutable, read_only
+from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.network.fabric import Channels, Fabric, LaneChannel
+from optnet.routing.tables import LaneRule, checked_rule, hop_lane, level_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +65,20 @@ class DependencyGraph(Immutable):
 
 
 def dependency_graph(
-    fabric: Fabric, routing: Routing, senders: Array | None = None
+    fabric: Fabric, ports: Array, rule: LaneRule, senders: Array | None = None
 ) -> DependencyGraph:
     """The dependencies of the routes from `senders`, by default from every end.
 
     The routing may cover the hosts alone, or the switches too: see `Fabric.end_switch`.
     """
-    rule = routing.lane_rule
+    ports, rule = read_only(ports.astype(np.uint8, copy=False)), checked_rule(rule)
     homes = fabric.end_switch[: len(rule.source_class)]
     senders = np.arange(len(homes)) if senders is None else senders
     # Ends of one switch and class send alike, so one of them stands for all.
     alike = homes.astype(np.int64) * len(rule.levels) + rule.source_class
     senders = senders[np.unique(alike[senders], return_index=True)[1]]
     waits = np.zeros((fabric.channels.turn_count, rule.lane_count), np.uint32)
-    used = _collect(fabric.channels, homes, senders, routing.ports, rule, waits)
+    used = _collect(fabric.channels, homes, senders, ports, rule, waits)
     return DependencyGraph(fabric.channels, waits, int(used))
 
 

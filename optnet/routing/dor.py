@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
-from optnet.routing.tables import ANY_LANE, Routing, empty_table, lane_rule, uniform_ports
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import empty_table, lane_rule, uniform_ports
+from optnet.simulator.state import ANY_LANE
 
 
-def dor(fabric: Fabric) -> Routing:
+def dor(fabric: Fabric) -> TableRouting:
     """Lowest dimension first, the shorter way round.
 
     A packet takes lane 1 through a dimension if it ends at a lower coordinate than it starts.
@@ -33,7 +35,7 @@ def dor(fabric: Fabric) -> Routing:
         turn_lanes[:, :, bit + 1] = (np.arange(len(turn_lanes)) >> bit & 1)[:, None]
     entry_lanes = np.full(len(turn_lanes), ANY_LANE)
     rule = lane_rule(fabric.host_switch, levels, port_kind, turn_lanes, entry_lanes)
-    return Routing(_table(fabric, grid), rule)
+    return TableRouting(fabric, _table(fabric, grid), rule)
 
 
 def _table(fabric: Fabric, grid: Grid) -> Array:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
-from optnet.routing.tables import ANY_LANE, Routing, one_lane
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import one_lane
+from optnet.simulator.state import ANY_LANE
 
 
-def dort(fabric: Fabric) -> Routing:
+def dort(fabric: Fabric) -> TableRouting:
     """Lowest dimension first, the shorter way round, ties the plus way.
 
     A packet crosses a node's internal link when its next port, or its host, is on the other card.
@@ -46,7 +48,7 @@ def dort(fabric: Fabric) -> Routing:
         ports[host] = np.where(on_card, port[:, None], hosts + 1).ravel()
         lanes[host] = np.where(on_card, dateline[:, None], inner_lane[:, None]).ravel()
     rule = one_lane(fabric)._replace(entry_lanes=np.array([ANY_LANE], np.int8), hop_lanes=lanes)
-    return Routing(ports, rule, outer_lanes=2 if radices.max() > 3 else 1)
+    return TableRouting(fabric, ports, rule, outer_lanes=2 if radices.max() > 3 else 1)
 
 
 def _stage_lanes(cards: Array, radices: tuple[int, ...]) -> Array:

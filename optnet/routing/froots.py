@@ -4,34 +4,75 @@ No route of a layer passes through its leaves, so that layer survives the loss o
 The leaves of a layer must not be neighbours, and the fabric must be connected without them.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.tables import MAX_LANES, Routing, layered
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import MAX_LANES, first_of_block, layered
 from optnet.routing.updown import updown
 
 UNCOVERED = 255
 
 
-def greedy_leaves(fabric: Fabric) -> Array:
-    """[switch] -> the layer in which it is a leaf. Those with the most links choose first."""
-    order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
-    return first_fit_leaves(fabric.channels, order)
+class FrootsRouting(TableRouting):
+    """Tables, and for each switch a layer that does without it."""
+
+    leaf_layers: Array  # [switch] -> the layer in which it is a leaf, or UNCOVERED
+    kind = "froots"
+
+    def __init__(self, tables: TableRouting, leaf_layers: Array) -> None:
+        shape = (tables.fabric.switch_count,)
+        layers = whole_numbers(leaf_layers, "leaf_layers", shape, np.uint8, UNCOVERED)
+        vars(self).update(vars(tables), leaf_layers=layers)
+
+    @property
+    def lanes(self) -> int:
+        """A layer needs its lane even if it is only there for a failure."""
+        return self.lane_rule.lane_count
+
+    def on_lanes(self, lanes: int) -> "FrootsRouting":
+        return FrootsRouting(super().on_lanes(lanes), self.leaf_layers)
+
+    @property
+    def uncovered(self) -> list[str]:
+        return [self.fabric.switch_names[n] for n in np.flatnonzero(self.leaf_layers == UNCOVERED)]
+
+    def stored(self) -> dict[str, Any]:
+        return super().stored() | {"leaf_layers": self.leaf_layers}
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> "FrootsRouting":
+        return cls(super().restored(stored), stored["leaf_layers"])
+
+    def fallback(self, failed_switch: int) -> TableRouting | None:
+        layer, rule = int(self.leaf_layers[failed_switch]), self.lane_rule
+        if layer == UNCOVERED:
+            return None
+        lane = first_of_block(layer, layer_count(self.leaf_layers), self.lanes)
+        rule = rule._replace(turn_lanes=np.full_like(rule.turn_lanes, lane))
+        return TableRouting(self.fabric, layer_ports(self.fabric, self.leaf_layers == layer), rule)
 
 
-def froots_routing(fabric: Fabric, leaf_layers: Array) -> Routing:
+def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsRouting:
     """Until a failure, the hosts are dealt over the layers as destinations."""
-    count = layer_count(leaf_layers)
-    hosts = np.arange(fabric.host_count)
+    if leaf_layers is None:  # the switches with the most links choose first
+        order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
+        leaf_layers = first_fit_leaves(fabric.channels, order)
+    count, hosts = layer_count(leaf_layers), np.arange(fabric.host_count)
     if count > MAX_LANES:
         raise InputError(f"FRoots needs more than {MAX_LANES} lanes here. Use another routing.")
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
     for layer in range(count):
         ports[layer::count] = layer_ports(fabric, leaf_layers == layer)[layer::count]
-    return Routing(ports, layered(fabric, hosts % count, np.tile(np.arange(count), (count, 1))))
+    rule = layered(fabric, hosts % count, np.tile(np.arange(count), (count, 1)))
+    return FrootsRouting(TableRouting(fabric, ports, rule), leaf_layers)
 
 
 def layer_count(leaf_layers: Array) -> int:

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
+from optnet.compiling.references import by_reference
 from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
 from optnet.network.ranks import ranked_hosts
-from optnet.references import by_reference
+from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster, switch_levels
-from optnet.routing.rerouting import mend_routes
-from optnet.routing.tables import NO_ROUTE, Routing, empty_table, one_lane
+from optnet.routing.rerouting import repair_routes
+from optnet.routing.tables import NO_ROUTE, empty_table
 from optnet.routing.turns import all_turns, joined_turns, keep_to_turns, tree_turns, updown_turns
 from optnet.routing.updown import breadth_first, updown, updown_order
 
@@ -46,10 +47,10 @@ class _Tree(NamedTuple):
     last_use: Array  # [plane] -> the last host whose main path took it
 
 
-def ftree(fabric: Fabric) -> Routing:
+def ftree(fabric: Fabric) -> TableRouting:
     if not is_cluster(fabric):
         raise InputError("ftree needs hosts on leaves under other switches. Use lash or updown.")
-    return Routing(one_lane_routes(fabric).ports, one_lane(fabric))
+    return TableRouting(fabric, one_lane_routes(fabric).ports)
 
 
 def one_lane_routes(fabric: Fabric) -> OneLane:
@@ -62,7 +63,7 @@ def one_lane_routes(fabric: Fabric) -> OneLane:
         ports = keep_to_turns(fabric, ports, permitted)
         if _has_gaps(fabric, ports):
             return OneLane(updown(fabric, top_down).ports, updown_turns(fabric, top_down))
-    return OneLane(mend_routes(fabric, ports)[0], permitted)
+    return OneLane(repair_routes(fabric, ports)[0], permitted)
 
 
 def _has_gaps(fabric: Fabric, ports: Array) -> bool:

@@ -4,12 +4,13 @@ import numpy as np
 
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED, first_fit
 from optnet.routing.minhop import first_offered_ports, nearer
-from optnet.routing.tables import MAX_LANES, Routing, empty_table, layered
+from optnet.routing.tables import MAX_LANES, empty_table, layered
 
 
-def lash(fabric: Fabric) -> Routing:
+def lash(fabric: Fabric) -> TableRouting:
     ports = empty_table(fabric)
     homes, ends, host_class = np.unique(fabric.host_switch, return_index=True, return_inverse=True)
     for home in homes:
@@ -18,4 +19,4 @@ def lash(fabric: Fabric) -> Routing:
     layers = first_fit(fabric, ports, ends)
     if layers.max() == UNPLACED:
         raise InputError(f"LASH needs more than {MAX_LANES} lanes here. Use another routing.")
-    return Routing(ports, layered(fabric, host_class, layers))
+    return TableRouting(fabric, ports, layered(fabric, host_class, layers))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 
 MOST_LINKS_BETWEEN_LEAVES = 0.1  # as a share of the leaves' links

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.tables import Routing, empty_table, one_lane
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import empty_table
 
 
-def minhop(fabric: Fabric) -> Routing:
-    return Routing(spread_routes(fabric, lambda home: nearer(fabric, home)), one_lane(fabric))
+def minhop(fabric: Fabric) -> TableRouting:
+    return TableRouting(fabric, spread_routes(fabric, lambda home: nearer(fabric, home)))
 
 
 def nearer(fabric: Fabric, home: int) -> Array:

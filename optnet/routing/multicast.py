@@ -5,7 +5,7 @@ A tree is a mask of channels. A packet that arrives on one of them may leave on 
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.acyclic import ABSENT, PRESENT, Layers, make_room
 from optnet.routing.dependencies import DependencyGraph

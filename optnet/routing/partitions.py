@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.minhop import take_least_used
 from optnet.routing.updown import legal_channels

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED
-from optnet.routing.routed import RoutedFabric
 from optnet.routing.tables import NO_ROUTE
 
 NEW = -1
@@ -18,7 +18,7 @@ NEW = -1
 class PreviousRouting:
     """All arrays are numbered as `fabric` is."""
 
-    old: RoutedFabric
+    old: TableRouting
     fabric: Fabric
 
     @cached_property
@@ -45,7 +45,7 @@ class PreviousRouting:
     @cached_property
     def loaded_ports(self) -> Array:
         """What the switches hold, whatever has become of those ports."""
-        ports = self.old.routing.ports[np.ix_(self.old_host, self.old_switch)]
+        ports = self.old.ports[np.ix_(self.old_host, self.old_switch)]
         ports[self.old_host == NEW] = ports[:, self.old_switch == NEW] = NO_ROUTE
         return ports
 
@@ -62,7 +62,7 @@ class PreviousRouting:
     @cached_property
     def levels(self) -> Array:
         """[host, host]; UNPLACED for the pairs of a new host."""
-        levels = self.old.routing.lane_rule.pair_levels()[np.ix_(self.old_host, self.old_host)]
+        levels = self.old.lane_rule.pair_levels()[np.ix_(self.old_host, self.old_host)]
         levels[self.old_host == NEW] = levels[:, self.old_host == NEW] = UNPLACED
         return levels
 

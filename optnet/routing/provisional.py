@@ -5,13 +5,14 @@ Each switch has a default port, up to its father, and explicit entries for the r
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.tables import NO_ROUTE, Routing, one_lane
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import NO_ROUTE
 from optnet.routing.updown import breadth_first
 
 
-def provisional(fabric: Fabric, top_down: Array | None = None) -> Routing:
+def provisional(fabric: Fabric, top_down: Array | None = None) -> TableRouting:
     """The root is by default the first switch with a host: finding the centre would cost more
     than all the rest."""
     if top_down is None:
@@ -19,7 +20,7 @@ def provisional(fabric: Fabric, top_down: Array | None = None) -> Routing:
     explicit, defaults = explicit_entries(fabric.channels, top_down)
     ports = np.where(explicit == NO_ROUTE, defaults, explicit)[fabric.host_switch]
     ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
-    return Routing(ports, one_lane(fabric))
+    return TableRouting(fabric, ports)
 
 
 @kernel

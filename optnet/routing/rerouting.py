@@ -1,31 +1,30 @@
-"""Carry a design over a failure: mend the broken routes, and leave the others as they are."""
+"""Carry a design over a failure: repair the broken routes, and leave the others as they are."""
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED, first_fit
-from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import MAX_LANES, LaneRule, Routing, delivering, lane_rule, layered
+from optnet.routing.tables import MAX_LANES, LaneRule, delivering, lane_rule, layered
 from optnet.routing.trees import ARRIVES, order_tree
 
 
-def rerouted(design: RoutedFabric, fabric: Fabric) -> Routing:
-    """The routing for `fabric`, which lacks some of the design's links.
+def rerouted(old: TableRouting, fabric: Fabric) -> TableRouting:
+    """The routing for `fabric`, which lacks some of its links.
 
-    Mended routes keep their lanes if that is safe, and otherwise take further ones.
+    Repaired routes keep their lanes if that is safe, and otherwise take further ones.
     """
-    old = design.routing
-    ports, broken = mend_routes(fabric, old.ports)
-    kept = Routing(ports, old.lane_rule, old.outer_lanes)
-    if not RoutedFabric(fabric, kept).cycle:
+    ports, broken = repair_routes(fabric, old.ports)
+    if not (kept := TableRouting(fabric, ports, old.lane_rule, old.outer_lanes)).cycle:
         return kept
-    return relayered(fabric, ports, old.lane_rule, broken[:, fabric.host_switch])
+    moved = broken[:, fabric.host_switch]
+    return TableRouting(fabric, ports, relayered(fabric, ports, old.lane_rule, moved))
 
 
-def mended_on(design: RoutedFabric, remains: Fabric, switches: Array) -> RoutedFabric:
+def repaired_on(old: TableRouting, remains: Fabric, switches: Array) -> TableRouting:
     """On those switches of `remains`, which lacks some links. It keeps its lanes, safe or not."""
-    old, rule, hosts = design.routing, design.routing.lane_rule, switches[remains.host_switch]
+    rule, hosts = old.lane_rule, switches[remains.host_switch]
     fabric, entries = remains if switches.all() else remains.part(switches), np.ix_(hosts, switches)
     rule = rule._replace(
         source_class=rule.source_class[hosts],
@@ -33,25 +32,24 @@ def mended_on(design: RoutedFabric, remains: Fabric, switches: Array) -> RoutedF
         port_kind=rule.port_kind[switches],
         hop_lanes=rule.hop_lanes[entries] if rule.hop_lanes.size else rule.hop_lanes,
     )
-    ports, _ = mend_routes(fabric, old.ports[entries])
-    return RoutedFabric(fabric, Routing(ports, rule, old.outer_lanes))
+    ports, _ = repair_routes(fabric, old.ports[entries])
+    return TableRouting(fabric, ports, rule, old.outer_lanes)
 
 
-def relayered(fabric: Fabric, ports: Array, rule: LaneRule, moved: Array) -> Routing:
+def relayered(fabric: Fabric, ports: Array, rule: LaneRule, moved: Array) -> LaneRule:
     """Find lanes for the pairs of ends in the mask `moved`, in both directions."""
     ends, levels, moved = np.arange(len(ports)), rule.pair_levels(), moved | moved.T
     if rule.hop_lanes.any():  # lanes by destination suit only the routes that they were made for
-        return _layered(fabric, ports, first_fit(fabric, ports, ends))
+        return _layered(fabric, first_fit(fabric, ports, ends))
     if rule.is_end_to_end and np.array_equal(levels, levels.T):
         preferred = np.where(moved, UNPLACED, levels).astype(np.uint8)
-        return _layered(fabric, ports, first_fit(fabric, ports, ends, preferred))
+        return _layered(fabric, first_fit(fabric, ports, ends, preferred))
     extra = first_fit(fabric, ports, ends, only=moved)
-    return Routing(ports, _with_extra_lanes(rule, levels, moved, extra))
+    return _with_extra_lanes(rule, levels, moved, extra)
 
 
-def _layered(fabric: Fabric, ports: Array, layers: Array) -> Routing:
-    ends = np.arange(len(ports))
-    return Routing(ports, layered(fabric, ends, np.minimum(layers, MAX_LANES - 1)))
+def _layered(fabric: Fabric, layers: Array) -> LaneRule:
+    return layered(fabric, np.arange(len(layers)), np.minimum(layers, MAX_LANES - 1))
 
 
 def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array) -> LaneRule:
@@ -67,18 +65,18 @@ def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array)
     )
 
 
-def mend_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
+def repair_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
     """A complete table, and a mask of the routes in it that `ports` did not get to their ends.
 
     A switch that is cut off takes the shortest way to an intact route, by its old port if it can.
     So routes that were minimal stay minimal.
     """
     ports = delivering(fabric, ports)
-    return ports, _mend(fabric.channels, fabric.end_switch[: len(ports)], ports)
+    return ports, _repair(fabric.channels, fabric.end_switch[: len(ports)], ports)
 
 
 @kernel
-def _mend(channels: Channels, homes: Array, table: Array) -> Array:
+def _repair(channels: Channels, homes: Array, table: Array) -> Array:
     count = table.shape[1]
     broken, uses = np.zeros(table.shape, np.bool_), np.zeros(len(channels.source), np.int64)
     fate = np.empty(count, np.int32)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.layouts import Grid
 
 

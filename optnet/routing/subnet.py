@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.multicast import multicast_dependencies
-from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import LaneRule, Routing, by_destination
+from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination, checked_rule
 
 SWITCHES, MULTICAST, MANAGER = "switches", "multicast", "manager"
 MOST_TURNS_CHECKED = 2e7  # over all the places that a manager could have
@@ -29,16 +30,16 @@ class Service(NamedTuple):
     def dependencies(self, fabric: Fabric, ports: Array, rule: LaneRule) -> DependencyGraph:
         alike, level = np.zeros(len(ports), int), np.full((1, 1), self.level)
         rule = rule._replace(source_class=alike, target_class=alike, levels=level)
-        routing = Routing(ports[self.targets], rule)
-        return dependency_graph(fabric, routing, np.flatnonzero(self.sources))
+        return dependency_graph(fabric, ports[self.targets], rule, np.flatnonzero(self.sources))
 
 
 @dataclass(frozen=True, eq=False)
 class SubnetRouting:
-    """Its routing covers the switches as well as the hosts: see `Fabric.end_switch`."""
+    """Its tables cover the switches as well as the hosts: see `Fabric.end_switch`."""
 
     fabric: Fabric
-    routing: Routing
+    ports: Array
+    lane_rule: LaneRule
     tree: Array  # [channel] -> whether multicast takes it
     multicast_levels: tuple[int, ...] = (0,)
     manager_level: int | None = 0  # None: each port asks on the level that it has for the manager
@@ -46,35 +47,39 @@ class SubnetRouting:
     unsafe: tuple[str, ...] = ()  # the kinds of traffic that could not be made safe
     services: tuple[Service, ...] = ()
 
+    def __post_init__(self) -> None:
+        ports = whole_numbers(self.ports, "ports", (None, None), np.uint8, NO_ROUTE)
+        vars(self).update(ports=ports, lane_rule=checked_rule(self.lane_rule))
+
     @property
     def lane_count(self) -> int:
-        return self.routing.lane_rule.lane_count
+        return self.lane_rule.lane_count
 
     @property
     def own_levels(self) -> list[int]:
         """Those of pairs, multicast and the manager."""
-        pairs = np.unique(self.routing.lane_rule.levels).tolist()
+        pairs = np.unique(self.lane_rule.levels).tolist()
         return sorted({*pairs, *self.multicast_levels, self.manager_level or 0})
 
     @property
     def lanes_used(self) -> int:
         """As many as the ports need, whether or not a lower one is idle."""
-        return int(self.routing.lane_rule.turn_lanes[self.own_levels].max()) + 1
+        return int(self.lane_rule.turn_lanes[self.own_levels].max()) + 1
 
-    def between_hosts(self) -> RoutedFabric:
-        hosts, rule = slice(self.fabric.host_count), self.routing.lane_rule
+    def between_hosts(self) -> TableRouting:
+        hosts, rule = slice(self.fabric.host_count), self.lane_rule
         rule = rule._replace(
             source_class=rule.source_class[hosts], target_class=rule.target_class[hosts]
         )
-        return RoutedFabric(self.fabric, Routing(self.routing.ports[hosts], rule))
+        return TableRouting(self.fabric, self.ports[hosts], rule)
 
     @cached_property
     def unicast(self) -> DependencyGraph:
-        return dependency_graph(self.fabric, self.routing)
+        return dependency_graph(self.fabric, self.ports, self.lane_rule)
 
     @cached_property
     def multicast(self) -> DependencyGraph:
-        rule = self.routing.lane_rule
+        rule = self.lane_rule
         levels = self.multicast_levels
         return reduce(
             or_, (multicast_dependencies(self.fabric, self.tree, rule, n) for n in levels)
@@ -83,19 +88,19 @@ class SubnetRouting:
     @cached_property
     def is_safe_on_any_lanes(self) -> bool:
         """If nothing waits in a ring with all lanes taken as one, no choice of SLs can harm."""
-        rule = by_destination(self.fabric, np.zeros(len(self.routing.ports)))
-        unicast = dependency_graph(self.fabric, Routing(self.routing.ports, rule))
+        rule = by_destination(self.fabric, np.zeros(len(self.ports)))
+        unicast = dependency_graph(self.fabric, self.ports, rule)
         return not (unicast | multicast_dependencies(self.fabric, self.tree, rule, 0)).find_cycle()
 
     def with_level(self, lanes: Array | int) -> "SubnetRouting":
         """With one more level, which has these lanes for its turns."""
-        rule = self.routing.lane_rule
+        rule = self.lane_rule
         turns = np.broadcast_to(lanes, (1, *rule.turn_lanes.shape[1:]))
         rule = rule._replace(
             turn_lanes=np.concatenate([rule.turn_lanes, turns]),
             entry_lanes=np.append(rule.entry_lanes, turns[0, 0, 0]),
         )
-        return replace(self, routing=Routing(self.routing.ports, rule))
+        return replace(self, lane_rule=rule)
 
     def can_deadlock(self) -> bool:
         """The one check of a whole subnet. It leaves out what is known to be `unsafe`."""
@@ -103,7 +108,7 @@ class SubnetRouting:
             return False
         graph = self.between_hosts().dependencies if SWITCHES in self.unsafe else self.unicast
         for service in self.services:
-            graph |= service.dependencies(self.fabric, self.routing.ports, self.routing.lane_rule)
+            graph |= service.dependencies(self.fabric, self.ports, self.lane_rule)
         if MULTICAST not in self.unsafe:
             graph |= self.multicast
         if MANAGER in self.unsafe:
@@ -113,14 +118,14 @@ class SubnetRouting:
         return bool(graph.find_cycle()) or not self._is_safe_for_any_manager(graph)
 
     def queries_to(self, manager: int) -> DependencyGraph:
-        rule, level = self.routing.lane_rule, self.manager_level
+        rule, level = self.lane_rule, self.manager_level
         levels = rule.levels[rule.source_class, rule.target_class[manager]]
         if level is not None:
             levels = np.full_like(levels, level)
-        return manager_dependencies(self.fabric, self.routing.ports, rule, manager, levels)
+        return manager_dependencies(self.fabric, self.ports, rule, manager, levels)
 
     def _is_safe_for_any_manager(self, others: DependencyGraph) -> bool:
-        ports, rule = self.routing.ports, self.routing.lane_rule
+        ports, rule = self.ports, self.lane_rule
         lanes = np.unique(rule.turn_lanes[self.manager_level])
         # Shortest routes draw nearer to the manager, or go farther, and never both.
         is_alone = len(lanes) == 1 and not others.used_lanes >> int(lanes[0]) & 1
@@ -138,8 +143,8 @@ def manager_dependencies(
     ends, alike = np.arange(len(ports)), np.zeros(len(ports), int)
     asking = rule._replace(source_class=ends, target_class=alike[:1], levels=levels[:, None])
     answering = rule._replace(source_class=alike, target_class=ends, levels=levels[None])
-    return dependency_graph(fabric, Routing(ports[[manager]], asking)) | dependency_graph(
-        fabric, Routing(ports, answering), ends[[manager]]
+    return dependency_graph(fabric, ports[[manager]], asking) | dependency_graph(
+        fabric, ports, answering, ends[[manager]]
     )
 
 

@@ -5,11 +5,11 @@ The hosts keep their routes and levels. The rest shares their lanes if it can, a
 
 from dataclasses import replace
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.multicast import fitting_tree, shortest_tree, tree_roots
-from optnet.routing.rerouting import mend_routes, relayered
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.rerouting import relayered, repair_routes
 from optnet.routing.subnet import MANAGER, MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.switch_routes import (
     first_hosts,
@@ -18,10 +18,10 @@ from optnet.routing.switch_routes import (
     ports_to_ends,
     rule_for_ends,
 )
-from optnet.routing.tables import SERVICE_LEVELS, Routing
+from optnet.routing.tables import SERVICE_LEVELS
 
 
-def fit_subnet(design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
+def fit_subnet(design: TableRouting, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
     """`design` must be complete and deadlock-free. What does not fit `lanes` is marked unsafe."""
     subnet = with_multicast(design, lanes, managers)
     return _place(subnet, MANAGER, lanes, [subnet.tree])
@@ -37,22 +37,27 @@ def with_manager(subnet: SubnetRouting, manager: int, lanes: int) -> SubnetRouti
 
 
 def with_multicast(
-    design: RoutedFabric, lanes: int, managers: tuple[int, ...] = ()
+    design: TableRouting, lanes: int, managers: tuple[int, ...] = ()
 ) -> SubnetRouting:
     """With the switches and multicast placed, but not yet the manager's queries."""
     fabric = design.fabric
-    ports = ports_to_ends(fabric, design.routing.ports)
-    routing = Routing(ports, rule_for_ends(fabric, design.routing.lane_rule))
+    ports = ports_to_ends(fabric, design.ports)
+    rule = rule_for_ends(fabric, design.lane_rule)
     root = fabric.end_switch[managers[0]] if managers else tree_roots(fabric)[0]
     subnet = SubnetRouting(
-        fabric, routing, shortest_tree(fabric, root), managers=managers, unsafe=(MULTICAST, MANAGER)
+        fabric,
+        ports,
+        rule,
+        shortest_tree(fabric, root),
+        managers=managers,
+        unsafe=(MULTICAST, MANAGER),
     )
     flat = design.on_one_lane()
     fitted = None if flat.cycle else fit_switches(fabric, ports, flat.dependencies.turns)
     if fitted is None:
         subnet = _layer_switches(subnet, lanes)
     else:
-        subnet = replace(subnet, routing=Routing(fitted.ports, routing.lane_rule))
+        subnet = replace(subnet, ports=fitted.ports)
     tree = fitted.tree if fitted else _tree_on_first_lane(subnet)
     trees = [subnet.tree] if tree is None else [tree, subnet.tree]
     return _place(subnet, MULTICAST, lanes, trees)
@@ -60,20 +65,17 @@ def with_multicast(
 
 def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
     """Switches without hosts take shortest routes, in the first layer that has room."""
-    fabric, rule = subnet.fabric, subnet.routing.lane_rule
-    ports = mend_routes(fabric, subnet.routing.ports)[0]
-    subnet = replace(subnet, routing=Routing(ports, rule))
+    fabric, rule = subnet.fabric, subnet.lane_rule
+    ports = repair_routes(fabric, subnet.ports)[0]
+    subnet = replace(subnet, ports=ports)
     if not subnet.can_deadlock():
         return subnet
     if not rule.is_end_to_end:
         return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
     alone = first_hosts(fabric) < 0
-    routing = relayered(fabric, ports, rule, alone[:, None] | alone)
-    if (
-        routing.lane_rule.lane_count <= lanes
-        and len(routing.lane_rule.turn_lanes) <= SERVICE_LEVELS
-    ):
-        return replace(subnet, routing=routing)
+    rule = relayered(fabric, ports, rule, alone[:, None] | alone)
+    if rule.lane_count <= lanes and len(rule.turn_lanes) <= SERVICE_LEVELS:
+        return replace(subnet, lane_rule=rule)
     return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
 
 
@@ -88,7 +90,7 @@ def _place(subnet: SubnetRouting, traffic: str, lanes: int, trees: list[Array]) 
     """On level 0, with multicast, or on a lane of its own: the first of these that is safe."""
     covered = replace(subnet, unsafe=tuple(kind for kind in subnet.unsafe if kind != traffic))
     tries = [(covered, level, trees[0]) for level in sorted({0, *subnet.multicast_levels})]
-    level_count = len(subnet.routing.lane_rule.turn_lanes)
+    level_count = len(subnet.lane_rule.turn_lanes)
     if subnet.lane_count < lanes and level_count < SERVICE_LEVELS:
         tries.append((covered.with_level(subnet.lane_count), level_count, trees[-1]))
     for tried, level, tree in tries:

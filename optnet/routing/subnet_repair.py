@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.acyclic import Layers
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import dependency_graph
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.multicast import fitting_tree, ports_along, tree_roots
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.switch_routes import layer_of_turns, with_turns_near
-from optnet.routing.tables import NO_ROUTE, Routing, by_destination, one_lane, uniform_ports
+from optnet.routing.tables import NO_ROUTE, by_destination, uniform_ports
 from optnet.routing.trees import arrivals
 from optnet.routing.turns import add_turns, keep_to_turns, tree_turns
 
@@ -42,11 +43,11 @@ class Carried:
 
     def subnet(self, copy_for_new_hosts: bool = False) -> SubnetRouting:
         """It has gaps where the old one says nothing. A new host has the levels of its switch."""
-        fabric, rule = self.fabric, self.old.routing.lane_rule
+        fabric, rule = self.fabric, self.old.lane_rule
         like = np.where(
             self.old_end == NEW, self.old_end[fabric.host_count + fabric.end_switch], self.old_end
         )
-        ports = self.old.routing.ports[np.ix_(like, self.old_switch)]
+        ports = self.old.ports[np.ix_(like, self.old_switch)]
         channel = fabric.channels.at[np.arange(fabric.switch_count), ports]
         ports[np.append(self.old_channel == NEW, False)[channel]] = NO_ROUTE
         ports[:, self.old_switch == NEW] = NO_ROUTE
@@ -61,27 +62,25 @@ class Carried:
             port_kind=kinds,
         )
         tree = np.append(self.old.tree, False)[self.old_channel]
-        return replace(
-            self.old, fabric=fabric, routing=Routing(ports, rule), tree=tree, managers=()
-        )
+        return replace(self.old, fabric=fabric, ports=ports, lane_rule=rule, tree=tree, managers=())
 
 
 def is_whole(subnet: SubnetRouting) -> bool:
     """Whether all routes arrive, and multicast reaches every switch."""
     spans = subnet.tree.sum() == 2 * (subnet.fabric.switch_count - 1)
-    return bool(spans and arrivals(subnet.fabric, subnet.routing.ports).all())
+    return bool(spans and arrivals(subnet.fabric, subnet.ports).all())
 
 
 def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:
     """Where a route of `subnet` does not arrive and that of `other` does, it takes the other's."""
-    fabric, own, others = subnet.fabric, subnet.routing.ports, other.routing.ports
+    fabric, own, others = subnet.fabric, subnet.ports, other.ports
     ports = np.where(~arrivals(fabric, own) & arrivals(fabric, others), others, own)
-    return replace(subnet, routing=Routing(ports, subnet.routing.lane_rule))
+    return replace(subnet, ports=ports)
 
 
 def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     """Whole, and safe on any lanes, with as much of the given routes and tree as will fit."""
-    fabric, wished = subnet.fabric, subnet.routing.ports
+    fabric, wished = subnet.fabric, subnet.ports
     intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
     uses = _entries_by_channel(fabric, intact[: fabric.host_count])
     best = None
@@ -101,15 +100,13 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     if stuck.any():
         ports[stuck] = ports_along(fabric, tree)[fabric.end_switch[stuck]]
         ports = keep_to_turns(fabric, ports, permitted)
-    routing = Routing(ports, subnet.routing.lane_rule)
-    return replace(subnet, routing=routing, tree=tree, unsafe=())
+    return replace(subnet, ports=ports, tree=tree, unsafe=())
 
 
 def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple[Array, Array]]:
     """Turns that close no cycle, each with a tree within them. The least upsetting come first."""
-    hosts = Routing(intact[: fabric.host_count], one_lane(fabric))
-    ends = Routing(intact, by_destination(fabric, np.zeros(len(intact))))
-    by_hosts, by_all = (dependency_graph(fabric, routing).turns for routing in (hosts, ends))
+    by_hosts = TableRouting(fabric, intact[: fabric.host_count]).dependencies.turns
+    by_all = dependency_graph(fabric, intact, by_destination(fabric, np.zeros(len(intact)))).turns
     usual = [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
 
     def finished(layer: Layers, root: int, *wishes: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.acyclic import Layers
 from optnet.routing.multicast import fitting_tree, ports_along, tree_roots
@@ -54,7 +54,7 @@ def with_turns_near(fabric: Fabric, layer: Layers, root: int) -> Array:
 
 
 def within_turns(fabric: Fabric, ports: Array, permitted: Array, tree: Array | None) -> Array:
-    """Mend a table [end, switch]. A switch to which that finds no way is reached along the tree."""
+    """Repair a table [end, switch]. A switch that this does not reach is reached along the tree."""
     ports = keep_to_turns(fabric, ports, permitted)
     to_switches = ports[fabric.host_count :]
     if tree is not None and (gaps := (to_switches == NO_ROUTE).any(axis=1)).any():

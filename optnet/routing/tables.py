@@ -1,18 +1,16 @@
 """Forwarding tables and the rule that picks a lane at each hop."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import Immutable, whole_numbers
-from optnet.compiled import Array, inlined, wide
-from optnet.errors import InputError
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array, inlined, wide
 from optnet.network.fabric import Fabric
+from optnet.simulator.state import ANY_LANE
 
 NO_ROUTE = 255  # as in InfiniBand's tables
-ANY_LANE = -1
 MAX_LANES = 32  # a set of lanes is a 32-bit mask
 SERVICE_LEVELS = 16
 MAX_DATA_LANES = 15  # in InfiniBand
@@ -81,12 +79,12 @@ def lane_rule(
     """A rule in which a host has one class, as a source and as a target."""
     no_hop_lanes = np.empty((0, 0), np.uint8)
     entry = np.asarray(entry_lanes)
-    return _checked(
+    return checked_rule(
         LaneRule(host_class, host_class, levels, port_kind, turn_lanes, entry, no_hop_lanes)
     )
 
 
-def _checked(rule: LaneRule) -> LaneRule:
+def checked_rule(rule: LaneRule) -> LaneRule:
     """Read-only, in the types that the kernels are compiled for, and with no index out of range."""
     turn_lanes = whole_numbers(rule.turn_lanes, "turn_lanes", (None,) * 3, np.uint8, 255)
     level_count, kinds = len(turn_lanes), min(*turn_lanes.shape[1:], 256)
@@ -124,28 +122,10 @@ def one_lane(fabric: Fabric) -> LaneRule:
     return layered(fabric, np.zeros(fabric.host_count), np.zeros((1, 1)))
 
 
-@dataclass(frozen=True, eq=False)
-class Routing(Immutable):
-    ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
-    lane_rule: LaneRule
-    # Where only a twin torus's internal links have all the lanes: how many the others have.
-    outer_lanes: int | None = None
-
-    def __post_init__(self) -> None:
-        ports = whole_numbers(self.ports, "ports", (None, None), np.uint8, NO_ROUTE)
-        vars(self).update(ports=ports, lane_rule=_checked(self.lane_rule))
-
-    def check_fits(self, fabric: Fabric) -> None:
-        rule, shape = self.lane_rule, (fabric.host_count, fabric.switch_count)
-        if self.ports.shape != shape:
-            raise InputError(f"ports has the shape {self.ports.shape}. Give {shape}.")
-        if (
-            {len(rule.source_class), len(rule.target_class)} != {fabric.host_count}
-            or len(rule.port_kind) != fabric.switch_count
-            or rule.port_kind.shape[1] <= fabric.highest_port
-            or rule.hop_lanes.shape not in ((0, 0), shape)
-        ):
-            raise InputError("these lanes were chosen for another fabric. Route this one anew.")
+@inlined
+def first_of_block(lane: Any, own_lanes: Any, lanes: int) -> Any:
+    """Where the block of one of a routing's own lanes starts, among a port's `lanes`."""
+    return (lane * lanes + own_lanes - 1) // own_lanes
 
 
 def delivering(fabric: Fabric, ports: Array) -> Array:
@@ -158,3 +138,9 @@ def delivering(fabric: Fabric, ports: Array) -> Array:
 def empty_table(fabric: Fabric) -> Array:
     """A table that only delivers to each host from its own switch."""
     return delivering(fabric, np.full((fabric.host_count, fabric.switch_count), NO_ROUTE, np.uint8))
+
+
+def distinct_destinations(fabric: Fabric, ports: Array) -> Array:
+    """The hosts but for those that are routed as the one before them, on the same switch."""
+    differs = ((ports[1:] != ports[:-1]).sum(axis=1) > 1) | (np.diff(fabric.host_switch) > 0)
+    return np.flatnonzero(np.append(True, differs))

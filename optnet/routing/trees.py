@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from optnet.arrays import numbers, read_only
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
 
@@ -30,7 +30,10 @@ def pair_demand(fabric: Fabric) -> Array:
     return np.outer(fabric.computes, senders.astype(np.float32))
 
 
-def checked_demand(fabric: Fabric, demand: ArrayLike) -> Array:
+def checked_demand(fabric: Fabric, demand: ArrayLike | None) -> Array:
+    """None stands for all pairs."""
+    if demand is None:
+        return pair_demand(fabric)
     weights = numbers(demand, "demand", (fabric.host_count, fabric.switch_count))
     if not 0 <= weights.min() <= weights.max() <= np.finfo(np.float32).max:
         raise InputError("demand has a weight below 0, or a huge one. Give 0 to 1e38.")
@@ -38,7 +41,7 @@ def checked_demand(fabric: Fabric, demand: ArrayLike) -> Array:
 
 
 def summarise_routes(fabric: Fabric, ports: Array, demand: ArrayLike | None = None) -> RouteSummary:
-    weights = pair_demand(fabric) if demand is None else checked_demand(fabric, demand)
+    weights = checked_demand(fabric, demand)
     hosts = fabric.host_switch, fabric.host_port, fabric.first_host
     return read_only(RouteSummary(*_summarise(fabric.channels, *hosts, read_only(ports), weights)))
 

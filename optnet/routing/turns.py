@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.acyclic import PRESENT, Layers, empty_layers, make_room
 from optnet.routing.tables import NO_ROUTE, delivering

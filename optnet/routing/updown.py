@@ -3,19 +3,19 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.minhop import spread_routes
-from optnet.routing.tables import Routing, one_lane
 
 
-def updown(fabric: Fabric, top_down: Array | None = None) -> Routing:
+def updown(fabric: Fabric, top_down: Array | None = None) -> TableRouting:
     """In `top_down`, each switch but the first has a link to one before it."""
     order = breadth_first(fabric, central_switches(fabric)[0]) if top_down is None else top_down
     ports = spread_routes(
         fabric, lambda home: legal_channels(fabric.channels, order, home, None)[0]
     )
-    return Routing(ports, one_lane(fabric))
+    return TableRouting(fabric, ports)
 
 
 def central_switches(fabric: Fabric) -> Array:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, wide
+from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.compiling.references import by_reference
 from optnet.network.fabric import Channels, Fabric
-from optnet.references import by_reference
 from optnet.routing.acyclic import ABSENT, PRESENT, Layers, empty_layers, make_room
+from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED
 from optnet.routing.previous import PreviousRouting
-from optnet.routing.routed import RoutedFabric
 from optnet.routing.trees import ARRIVES, order_tree
 
 SILENT = UNPLACED  # the level of a pair that does not send
@@ -41,15 +41,15 @@ class _Mixture(NamedTuple):
     order: Array  # [switch] scratch
 
 
-def plan_uploads(previous: PreviousRouting, final: RoutedFabric) -> list[Wave]:
+def plan_uploads(previous: PreviousRouting, final: TableRouting) -> list[Wave]:
     """Both routings must keep a pair on one lane, the same in both directions."""
     fabric = final.fabric
-    ports = final.routing.ports
-    levels = final.routing.lane_rule.pair_levels()
+    ports = final.ports
+    levels = final.lane_rule.pair_levels()
     mixture = _mixture(fabric, previous.ports, previous.levels)
     same_switch = fabric.host_switch[:, None] == fabric.host_switch  # their SL holds no link
     mixture.levels[:, same_switch] = levels[same_switch]
-    lanes = max(design.routing.lane_rule.lane_count for design in (previous.old, final))
+    lanes = max(design.lane_rule.lane_count for design in (previous.old, final))
     waves = [_pause(mixture, _crossing(mixture, previous.misleading))]
     share = FIRST_PAUSE
     while True:

@@ -5,33 +5,33 @@ The counts follow the loops of the engines, and are the same on every machine.
 
 from collections.abc import Callable
 
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 
 
-def _provisional(design: RoutedFabric) -> int:
+def _provisional(design: TableRouting) -> int:
     fabric = design.fabric
     orienting_and_visiting = 3 * len(fabric.channels.source)
-    return orienting_and_visiting + fabric.switch_count**2 + design.routing.ports.size
+    return orienting_and_visiting + fabric.switch_count**2 + design.ports.size
 
 
-def _updown(design: RoutedFabric) -> int:
+def _updown(design: TableRouting) -> int:
     """Two passes over the links for each switch with hosts, and one for each host."""
     fabric = design.fabric
     passes = 1 + 2 * len(fabric.homes) + fabric.host_count
-    return passes * len(fabric.channels.source) + design.routing.ports.size
+    return passes * len(fabric.channels.source) + design.ports.size
 
 
-def _lash(design: RoutedFabric) -> int:
+def _lash(design: TableRouting) -> int:
     """Distances, ports, and a walk of each route in each layer that it tries. The searches for
     cycles are left out, so LASH is charged too little."""
     fabric, homes = design.fabric, design.fabric.homes
-    tries = design.routing.lane_rule.levels.astype(int) + 1
+    tries = design.lane_rule.levels.astype(int) + 1
     walks = int((fabric.distances[homes][:, homes] * tries).sum())
     passes = fabric.switch_count + len(homes)
-    return passes * len(fabric.channels.source) + design.routing.ports.size + walks
+    return passes * len(fabric.channels.source) + design.ports.size + walks
 
 
-WORK: dict[str, Callable[[RoutedFabric], int]] = {
+WORK: dict[str, Callable[[TableRouting], int]] = {
     "provisional": _provisional,
     "updown": _updown,
     "lash": _lash,

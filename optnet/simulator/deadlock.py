@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.simulator.state import NEVER, NONE, Network, State, Statistics
 from optnet.simulator.wiring import copy_records
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from optnet.compiled import inlined, prefetch
-from optnet.references import by_reference
+from optnet.compiling.kernels import inlined, prefetch
+from optnet.compiling.references import by_reference
 from optnet.simulator.hosts import EntryLane, inject
 from optnet.simulator.links import collect_due, receive_credits, wake
 from optnet.simulator.messages import next_timer, release_messages
-from optnet.simulator.router import STALLED, NextHop, bid, settle
 from optnet.simulator.state import NONE, State
 from optnet.simulator.statistics import select_batch
+from optnet.simulator.switch import STALLED, NextHop, bid, settle
 
 LOOKAHEAD = 5
 

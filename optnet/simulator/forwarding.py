@@ -9,11 +9,13 @@ from optnet.simulator.state import GLOBAL_LINK, HOST_LINK, LOCAL_LINK, State
 from optnet.simulator.wiring import lane_flits
 
 
-class Router(NamedTuple):
+class Forwarding(NamedTuple):
     advance: Callable[[State, Any, int], None]  # its own copy of `engine.run_cycles`
     rule: Any  # the named tuple that its functions read; they must not write to it
     lanes: int
     settings: SimulationSettings  # with the routing's defaults filled in
+    own_lanes: int  # that the routing tells apart
+    is_adaptive: bool = True  # whether a waiting packet is routed afresh
     outer_lanes: int | None = None
     note_rows: int = 0  # of `Network.notes`
 

@@ -8,11 +8,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from optnet.compiled import inlined, random_below, random_unit, wide
-from optnet.routing.tables import ANY_LANE
+from optnet.compiling.kernels import inlined, random_below, random_unit, wide
 from optnet.simulator.links import send, wake
 from optnet.simulator.messages import finish_packet, take_packet
-from optnet.simulator.state import NEVER, NONE, Sources, State
+from optnet.simulator.state import ANY_LANE, NEVER, NONE, Sources, State
 from optnet.simulator.statistics import count_delivery
 
 # (rule, state, packet) -> the lane on which a new packet enters its first switch, or ANY_LANE

@@ -1,8 +1,6 @@
 """What travels on links, packets forwards and credits back, and the wake-ups that they cause."""
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
-from optnet.compiled import inlined, prefetch, wide
+from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
 from optnet.simulator.state import NONE, Network, State
 
 

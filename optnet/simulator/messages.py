@@ -1,6 +1,6 @@
 """The messages of a trace: each waits for others, then for its time, then in its host's queue."""
 
-from optnet.compiled import inlined, wide
+from optnet.compiling.kernels import inlined, wide
 from optnet.network.traffic.model import NO_PROCESSOR
 from optnet.simulator.links import wake
 from optnet.simulator.state import NEVER, NONE, State

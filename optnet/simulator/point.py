@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.intervals import half_width
-from optnet.routing.dependencies import LaneChannel
+from optnet.network.fabric import LaneChannel
 from optnet.simulator.state import Statistics, Timing
 from optnet.simulator.statistics import bin_latency
 

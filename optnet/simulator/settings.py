@@ -13,6 +13,13 @@ PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
 ADAPTIVE_ROUNDS = 3
 FEWEST_CYCLES = 1500  # of a shortened simulation
+FOGSIM_DEFAULTS = {
+    "buffer_flits": 32,
+    "global_buffer_flits": 256,
+    "injection_buffer_flits": 256,
+    "arbitration": "transit-first",
+    "allocator_rounds": ADAPTIVE_ROUNDS,
+}
 Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 
 
@@ -64,6 +71,10 @@ class SimulationSettings(Table):
     def chosen_rounds(self) -> int:
         """A router that is to serve OFAR too needs several."""
         return self.allocator_rounds or (ADAPTIVE_ROUNDS if self.same_router else 1)
+
+    def with_fogsim_defaults(self) -> Self:
+        unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(self, key)}
+        return self if self.same_router else self.model_copy(update=unset)
 
     def shortened(self, share: float) -> Self:
         """That share of the cycles, but enough for queues to build up."""

@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.errors import InputError
-from optnet.network.fabric import Fabric
+from optnet.network.fabric import Fabric, LaneChannel
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
-from optnet.routing.dependencies import LaneChannel
-from optnet.simulator import by_table
 from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
-from optnet.simulator.forwarding import Router
+from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import report
 from optnet.simulator.point import Point
 from optnet.simulator.start import start_state, with_pattern
@@ -30,12 +28,12 @@ class Change(NamedTuple):
 
 class Simulation:
     def __init__(
-        self, fabric: Fabric, router: Router, traffic: Traffic, load: float, seed: int
+        self, fabric: Fabric, router: Forwarding, traffic: Traffic, load: float, seed: int
     ) -> None:
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
         settings = router.settings
         self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
-        self.state = start_state(self.wiring, settings, traffic, load, seed, router.note_rows)
+        self.state = start_state(self.wiring, router, traffic, load, seed)
         self.seconds = 0.0
 
     @property
@@ -97,7 +95,7 @@ class Simulation:
     def waiting_cycle(self) -> list[LaneChannel]:
         network, lanes = self.state.network, self.wiring.lanes
         advance, rule = self.router.advance, self.router.rule
-        if advance is not by_table.advance:
+        if self.router.is_adaptive:
             ring = adaptive_deadlock(self.state, lambda copy, until: advance(copy, rule, until))
         else:
             ring = table_deadlock(self.state)

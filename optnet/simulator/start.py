@@ -5,13 +5,14 @@ from typing import get_args
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
+from optnet.compiling.references import by_reference
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
-from optnet.references import by_reference
+from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.hosts import schedule_creation
 from optnet.simulator.links import wake
 from optnet.simulator.messages import set_timer
-from optnet.simulator.settings import Arbitration, SimulationSettings
+from optnet.simulator.settings import Arbitration
 from optnet.simulator.state import (
     BATCH,
     COUNTERS,
@@ -40,14 +41,10 @@ _NO_TRACE = Trace._make(_nothing(*[np.int32] * 5, np.int64, *[np.int32] * 3))
 
 
 def start_state(
-    wiring: PortLayout,
-    settings: SimulationSettings,
-    traffic: Traffic,
-    load: float,
-    seed: int,
-    note_rows: int,
+    wiring: PortLayout, router: Forwarding, traffic: Traffic, load: float, seed: int
 ) -> State:
     """A trace is measured from its first cycle to its last."""
+    settings = router.settings
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
     hosts = len(wiring.ports) - wiring.first_host
     messages = len(trace.source)
@@ -55,6 +52,7 @@ def start_state(
     state = State(
         Timing(
             wiring.lanes,
+            router.own_lanes,
             settings.packet_flits,
             settings.router_delay,
             settings.input_speedup,
@@ -64,7 +62,7 @@ def start_state(
             *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
         ),
         np.zeros(1, COUNTERS),
-        wiring.empty_network(streams[hosts:], note_rows),
+        wiring.empty_network(streams[hosts:], router.note_rows),
         Sources(
             np.empty(hosts, HOST),
             streams[:hosts],

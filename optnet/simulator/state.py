@@ -6,10 +6,10 @@ buffer per lane, and an output side, with the credits for the buffers at the far
 
 from typing import NamedTuple
 
-from optnet.compiled import Array, record
+from optnet.compiling.kernels import Array, record
 from optnet.network.traffic.model import Pattern, Trace
 
-NONE = -1
+NONE = ANY_LANE = -1
 NEVER = 2**31 - 1
 HOST_LINK, LOCAL_LINK, GLOBAL_LINK, INTERNAL_LINK = range(4)
 LONGEST_WAIT, FIRST_COME, AGE, TRANSIT_FIRST = range(4)  # in the order of `Arbitration`
@@ -109,6 +109,7 @@ class Hop(NamedTuple):
 
 class Timing(NamedTuple):
     lanes: int
+    own_lanes: int  # that the routing tells apart; each is a block of the port's
     packet_flits: int
     router_delay: int
     input_speedup: int

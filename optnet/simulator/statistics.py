@@ -1,9 +1,8 @@
 """Count deliveries while the simulation runs."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
-from optnet.compiled import Array, inlined
+from optnet.compiling.kernels import Array, inlined, leading_zeros
 from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
 
 # Latencies below 512 have a bin each; every doubling above that has 256.

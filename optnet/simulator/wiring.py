@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.simulator.settings import GLOBAL_PORT_FLITS, PORT_FLITS, SimulationSettings

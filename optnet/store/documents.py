@@ -11,7 +11,7 @@ import numpy as np
 
 from optnet.errors import InputError
 from optnet.files.writing import replacing
-from optnet.store.migrations import migrated
+from optnet.store.migrations import format_of, migrated
 
 FORMAT = 4
 
@@ -48,8 +48,7 @@ def read_archive(path: Path) -> Record:
 
 
 def _up_to_date(content: dict[str, Any], arrays: dict[str, Any], path: Path) -> dict[str, Any]:
-    # The plug-in's state had no number at first.
-    if (version := content.get("format", 3)) > FORMAT:
+    if (version := format_of(content)) > FORMAT:
         raise InputError(
             f"{path}: format {version} is newer than this optnet's {FORMAT}. Upgrade optnet."
         )

@@ -63,9 +63,9 @@ class OutputFolder:
         files = self._list()
         return name in files.digests and name not in files.recognised
 
-    def check_free(self, names: Iterable[str], mend: str = "") -> None:
+    def check_free(self, names: Iterable[str], remedy: str = "") -> None:
         for name in self._present(names)[:1]:
-            raise InputError(f"{self.path}: holds {name} already. Choose another folder{mend}.")
+            raise InputError(f"{self.path}: holds {name} already. Choose another folder{remedy}.")
 
     def check_ours(self, names: Iterable[str]) -> None:
         self._check_ours(self._present(names))
@@ -76,12 +76,12 @@ class OutputFolder:
 
     @contextmanager
     def claimed(
-        self, *, free: Sequence[str] = (), ours: Sequence[str] = (), mend: str = ""
+        self, *, free: Sequence[str] = (), ours: Sequence[str] = (), remedy: str = ""
     ) -> Iterator["OutputFolder"]:
         """Lock it for names that must be free, or free or ours. A refusal writes nothing."""
 
         def check() -> None:
-            self.check_free(free, mend)
+            self.check_free(free, remedy)
             self.check_ours(ours)
 
         if not self.is_in_use:

@@ -1,1 +1,1 @@
-"""Commands that are made of campaigns: route, check and compare."""
+"""What the larger commands do."""

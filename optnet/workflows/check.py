@@ -17,9 +17,9 @@ from optnet.designs.design import Design
 from optnet.errors import InputError
 from optnet.evaluators.contract import ContractReport, check_contract
 from optnet.evaluators.evaluator import Evaluator, genome_key
-from optnet.evaluators.pool import Resources
 from optnet.evaluators.scoring import Score
-from optnet.plugins import plain_name
+from optnet.parallel.pool import Resources
+from optnet.plugins.registry import plain_name
 
 DESIGNS = 10
 PROXY_DESIGNS = 24

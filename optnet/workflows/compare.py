@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.campaign.ending import ProgressCallback
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import ProgressCallback, check_continues, run_or_resume
+from optnet.campaign.run import check_continues, run_or_resume
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.run_folder.result import CampaignResult, reference_point
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
-from optnet.evaluators.pool import Resources
-from optnet.plugins import Plugins, plain_name
+from optnet.parallel.pool import Resources
+from optnet.plugins.registry import Plugins, plain_name
 from optnet.searches.pareto import hypervolume
 from optnet.searches.registry import DRIVERS, find_driver
 

@@ -10,14 +10,15 @@ from scipy.sparse import csgraph
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
-from optnet.errors import InputError
-from optnet.evaluators.pool import Pool, Resources
+from optnet.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
+from optnet.parallel.pool import Pool, Resources
 from optnet.problems.added_cables import AddedCables
 from optnet.routing import congestion
+from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
-from optnet.routing.rerouting import mended_on
+from optnet.routing.rerouting import repaired_on
 
 SAMPLED_FLOWS = 300_000  # of the all-to-all
 MOST_WORK = 10**11  # table entries, over all failures
@@ -35,7 +36,7 @@ class Loss(NamedTuple):
     hosts_cut_off: int
     max_load: float
     slowdown: float
-    fits_lanes: bool  # whether the mended routes are safe on their old lanes
+    fits_lanes: bool  # whether the repaired routes are safe on their old lanes
 
 
 def all_to_all(fabric: Fabric) -> str:
@@ -55,9 +56,9 @@ def ranked_losses(
     design: Design, jobs: int, watch: Callable[[str, float], None]
 ) -> dict[str, list[Loss]]:
     """Under `now`, the figures with nothing lost. Then links and switches, the worst first."""
-    if design.adapts:
-        raise InputError("--routing: an adaptive routing has no tables to mend. Give another.")
-    if gap := design.incompleteness():
+    with located("--routing"):
+        tables = design.tables
+    if gap := tables.incompleteness():
         raise InputError(
             f"--routing: {gap}. If the tables are older than the cabling, repair them first with "
             "optnet route --from."
@@ -68,7 +69,7 @@ def ranked_losses(
         *((link, None) for link in range(len(fabric.links))),
     ]
     calls += [(None, switch) for switch in range(fabric.switch_count)]
-    pool = Pool((design, Workload(all_to_all(fabric))), Resources(jobs))
+    pool = Pool((tables, Workload(all_to_all(fabric))), Resources(jobs))
     for loss in pool.map(_loss, calls, threads=True):
         assert isinstance(loss, Loss)
         losses.append(loss)
@@ -85,7 +86,7 @@ def ranked_losses(
     }
 
 
-def _loss(shared: tuple[Design, Workload], link: int | None, switch: int | None) -> Loss:
+def _loss(shared: tuple[TableRouting, Workload], link: int | None, switch: int | None) -> Loss:
     design, shift = shared
     fabric, name = design.fabric, "nothing"
     if link is not None:
@@ -100,19 +101,25 @@ def _loss(shared: tuple[Design, Workload], link: int | None, switch: int | None)
     cut_off = int(fabric.computes.sum() - hosts.max())
     if hosts.max() < 2:
         return Loss(name, cut_off, 0, 1, True)
-    mended = mended_on(design, remains, part == hosts.argmax())
+    repaired = repaired_on(design, remains, part == hosts.argmax())
     # A workload keeps the phases of one set of hosts, and other threads are using those.
-    is_whole = mended.fabric.host_count == fabric.host_count
-    phases = shift.phases_on(fabric) if is_whole else Workload(shift.name).phases_on(mended.fabric)
+    is_whole = repaired.fabric.host_count == fabric.host_count
+    phases = (
+        shift.phases_on(fabric) if is_whole else Workload(shift.name).phases_on(repaired.fabric)
+    )
     return Loss(
-        name, cut_off, mended.peak_load(), congestion.slowdown(mended, phases), not mended.cycle
+        name,
+        cut_off,
+        repaired.max_load(),
+        congestion.slowdown(repaired, phases),
+        not repaired.cycle,
     )
 
 
 def cable_plan(
     problem: dict[str, Any], fabric: Fabric, seconds: float, seed: int, command: str
 ) -> Plan:
-    """It tries every set of cables if they are few. On a cluster the peak load misleads."""
+    """It tries every set of cables if they are few. On a cluster the max load misleads."""
 
     def plan_for(search: dict[str, Any]) -> Plan:
         shift = {"name": "slowdown", "label": "slowdown", "traffic": all_to_all(fabric)}

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from optnet import InputError, SimulationSettings, load_fabric, route_with, run_campaign, simulate
-from optnet.network.traffic.algorithms import ALGORITHMS
 from optnet.network.traffic.applications.chakra_format import COLLECTIVE_TYPES
+from optnet.network.traffic.collectives import COLLECTIVES
 from optnet.network.traffic.workload import Workload
 from tests.support import ROOT, shared
 
@@ -61,7 +61,7 @@ def test_the_samples_send_what_their_collectives_need(name, shares):
 
 
 @pytest.mark.parametrize("ranks", [2, 5, 8])
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", sorted(COLLECTIVES.keys() & set(COLLECTIVE_TYPES)))
 def test_a_collective_sends_its_bytes_and_waits_for_whom_it_must(tmp_path, name, ranks):
     kind, size, late = (
         COLLECTIVE_TYPES.index(name),
@@ -80,8 +80,6 @@ def test_a_collective_sends_its_bytes_and_waits_for_whom_it_must(tmp_path, name,
     times = {"all-reduce": 2, "all-gather": ranks, "scatter": 1 / ranks, "barrier": 0}.get(name, 1)
     assert sent(chakra(tmp_path, *nodes)).sum() == pytest.approx(times * (ranks - 1) * size)
     assert 200_000 < run(tmp_path / "t.0.et").completion_time < 203_000
-    algorithm = ALGORITHMS[name]
-    assert len(algorithm.on(ranks)[0]) == algorithm.messages(ranks)
 
 
 def test_process_groups_and_launches(tmp_path):

@@ -196,7 +196,7 @@ def test_a_name_that_is_no_nodes_reaches_no_command(optnet):
         (["--traffic", "halo", "--hosts", "H1_0,H77_0"], ["--hosts", "'H77_0' is no host"]),
         (["--traffic", "halo", "--hosts", "no/file"], ["--hosts", "no such file"]),
         (["--traffic", "halo", "--objective", "hop-byte"], ["--objective", "'hop-bytes'"]),
-        (["--traffic", "halo", "--objective", "slowdown"], ["'halo'", "shift"]),
+        (["--traffic", "tornado", "--objective", "slowdown"], ["'tornado'", "shift"]),
         (["--traffic", "uniform", "--objective", "completion-time"], ["cannot be measured"]),
         (["--traffic", "tornado", "--ranks-per-host", 2], ["a host for each rank"]),
         (["--traffic", "halo", "--routing", "dro"], ["--routing", "'dor'"]),

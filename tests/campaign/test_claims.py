@@ -16,12 +16,15 @@ WEIGHTS = np.random.default_rng(1).normal(size=12)
 
 
 def price(design):
-    return float(design.layout.cards[0] @ WEIGHTS)
+    return float(design.routing.layout.cards[0] @ WEIGHTS)
 
 
 def quality(design, seed):
     """Its true value is the price, so the cheapest design that seems good enough is a lucky one."""
-    return price(design) + 0.3 * np.random.default_rng([seed, *design.layout.cards[0]]).normal()
+    return (
+        price(design)
+        + 0.3 * np.random.default_rng([seed, *design.routing.layout.cards[0]]).normal()
+    )
 
 
 def toy(seed, **tables):
@@ -48,7 +51,7 @@ def test_a_lucky_design_gives_way_to_one_that_keeps_the_limit(tmp_path, race):
 
 def test_a_limit_that_only_luck_meets_is_not_claimed():
     def chance(design, seed):
-        return np.random.default_rng([seed, *design.layout.cards[0]]).normal()
+        return np.random.default_rng([seed, *design.routing.layout.cards[0]]).normal()
 
     tables = {"objective": [{"name": price}], "constraint": [{"name": chance, "at_least": 1}]}
     result = run_campaign(toy(1, **tables, evaluator={"race": False}), jobs=1)

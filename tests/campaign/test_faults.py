@@ -24,7 +24,7 @@ def fault_of(cards):
     return {0: 0, 5: 0, 6: 0, 7: 1, 8: 1, 10: 1, 3: 2, 1: 3, 2: 3}.get(mark, 4 + mark)
 
 def cost(design):
-    fault = fault_of(design.layout.cards)
+    fault = fault_of(design.routing.layout.cards)
     if fault == 0:
         raise KeyError("planted")
     if fault == 2:
@@ -63,7 +63,7 @@ def test_a_fifth_of_faulty_evaluations_harms_no_other(optnet):
     problem, seen = make_plan(read_campaign(Path("c.toml"))).problem, Counter()
     problem.prepare()
     for entry in journal("1"):
-        fault = planted["fault_of"](problem.decode(np.array(entry["genome"])).layout.cards)
+        fault = planted["fault_of"](problem.decode(np.array(entry["genome"])).routing.layout.cards)
         seen[min(fault, 4)] += 1
         assert (
             REASONS[fault] in entry["reason"]
@@ -155,7 +155,7 @@ def test_dask_workers_need_not_see_the_plug_in(optnet, cluster, monkeypatch):
 
 
 def test_a_scheduler_that_does_not_answer(optnet, monkeypatch):
-    monkeypatch.setattr("optnet.evaluators.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("optnet.parallel.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{own.getsockname()[1]}"

@@ -14,11 +14,11 @@ from tests.support import all_routes, fabrics, is_minimal, is_safe, journal, wri
 
 
 def left(design):
-    return int(design.layout.cards[0] @ np.arange(8) ** 2)
+    return int(design.routing.layout.cards[0] @ np.arange(8) ** 2)
 
 
 def right(design):
-    return int(design.layout.cards[0] @ (np.arange(8)[::-1] * 3 + np.arange(8) % 2))
+    return int(design.routing.layout.cards[0] @ (np.arange(8)[::-1] * 3 + np.arange(8) % 2))
 
 
 def ndt(driver, objectives, **tables):

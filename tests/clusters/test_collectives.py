@@ -14,10 +14,10 @@ from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
 from optnet.network.ranks import ranked_hosts
 from optnet.network.traffic.workload import Workload
-from optnet.problems.lash_layers.collectives.lanes import destination_lanes, lane_conflicts
-from optnet.problems.lash_layers.collectives.problem import Collectives
-from optnet.problems.lash_layers.options import LashOptions
+from optnet.problems.collectives.lanes import destination_lanes, lane_conflicts
+from optnet.problems.collectives.problem import Collectives
 from optnet.problems.problem import ProblemContext
+from optnet.problems.tables.search import LashOptions
 from optnet.searches.space import Step
 from tests.clusters.trees import shift_phases, walked_slowdown, worn_trees, write_tree
 from tests.support import fabrics, is_safe

@@ -11,7 +11,7 @@ from optnet.routing.previous import NEW, PreviousRouting
 from tests.clusters.trees import write_tree
 from tests.support import IRR32, is_safe, shared
 
-OVER_THE_LIMITS = "optnet.problems.lash_layers.problem.LashLayers._over_the_limits"
+OVER_THE_LIMITS = "optnet.problems.layers.problem.LashLayers._over_the_limits"
 WORN = {"leaves": 6, "spines": 4, "hosts": 4, "missing": [(0, 0), (3, 2)]}
 
 
@@ -80,7 +80,7 @@ def test_a_cable_that_returns_is_used_again(optnet, whole, goal):
     route(optnet, f"{whole},failed=1", "worn", "--goal", goal, "--time", 2)
     result = route(optnet, whole, "o", "--from", "worn", "--time", 3)
     design = load_design("o")
-    returned = PreviousRouting(load_design("worn"), load_fabric(whole)).old_channel == NEW
+    returned = PreviousRouting(load_design("worn").tables, load_fabric(whole)).old_channel == NEW
     assert returned.sum() == 2 and design.channel_loads[returned].all() and is_safe(design)
     assert result["lanes"] <= result["changes"]["lanes_before"]
     assert result["ranked_by"][0] == ("shift" if goal == "collectives" else "lanes")

@@ -20,7 +20,7 @@ def point(routing, load, fabric=SMALL, seed=1, **settings):
 
 def flooded(routing, traffic, seed, cycles=3000):
     design = route_with(SMALL, routing)
-    router = design.router(SimulationSettings(**CRAMPED, warmup=0, cycles=10**6))
+    router = design.forwarding(SimulationSettings(**CRAMPED, warmup=0, cycles=10**6))
     simulation = Simulation(design.fabric, router, load_traffic(design.fabric, traffic), 1, seed)
     return simulation, simulation.run_until(cycles)
 
@@ -39,7 +39,7 @@ def test_ofar_deadlocks_without_its_escape():
     "variant", ["ofar:trigger=granted", "ofar:trigger=busy", "ofar-l:policy=current"]
 )
 def test_each_escape_delivers_every_packet(variant, escape):
-    routing = f"{variant},lanes=1,escape={escape}"
+    routing = f"{variant},lanes={1 + (escape != 'physical')},escape={escape}"
     assert route_with(SMALL, routing).fault() is None
     for seed in range(12):
         simulation, ring = flooded(routing, ("uniform", "adv+1", "adv+2")[seed % 3], seed)
@@ -85,7 +85,7 @@ def test_an_idle_network_is_crossed_minimally(routing):
 def test_congestion_management_keeps_packets_off_the_ring(congestion):
     flooded_with = {"traffic": "adv+2", "global_buffer_flits": 32, "global_link_delay": 10}
     plain, managed = (
-        point(f"ofar:lanes=1,congestion={kind}", 1, **flooded_with) for kind in ("none", congestion)
+        point(f"ofar:lanes=2,congestion={kind}", 1, **flooded_with) for kind in ("none", congestion)
     )
     assert managed.escape_hops < 0.8 * plain.escape_hops
 

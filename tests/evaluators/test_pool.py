@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from joblib.externals.loky.process_executor import _ExecutorManagerThread
 
-from optnet.evaluators.pool import Pool, Resources
-from optnet.evaluators.workers import Payload, WorkerGroup
+from optnet.parallel.pool import Pool, Resources
+from optnet.parallel.workers import Payload, WorkerGroup
 
 
 def where(shared, number):
@@ -14,7 +14,7 @@ def where(shared, number):
 
 
 def test_cheap_work_stays_here_and_costly_work_goes_to_workers(monkeypatch):
-    monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
+    monkeypatch.setattr("optnet.parallel.pool.WORTH_STARTING", 0)
     pool, calls = Pool(10, Resources(2)), [(n,) for n in range(4)]
     first, cheap, costly = (list(pool.map(where, calls, costly=c)) for c in (False, False, True))
     pool.close()

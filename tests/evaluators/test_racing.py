@@ -29,11 +29,14 @@ SIMULATED = {
 
 
 def truth(design):
-    return float(design.layout.cards[0] @ WEIGHTS)
+    return float(design.routing.layout.cards[0] @ WEIGHTS)
 
 
 def noisy(design, seed):
-    return truth(design) + 1.5 * np.random.default_rng([seed, *design.layout.cards[0]]).normal()
+    return (
+        truth(design)
+        + 1.5 * np.random.default_rng([seed, *design.routing.layout.cards[0]]).normal()
+    )
 
 
 def toy(objective, seed=1, race=True, **search):
@@ -88,7 +91,7 @@ def test_cycles_are_counted_and_can_be_the_budget(optnet):
 def test_neither_jobs_nor_a_stop_within_a_race_change_anything(tmp_path, monkeypatch, driver):
     campaign = SIMULATED | {"search": SIMULATED["search"] | {"driver": driver}}
     whole = run_campaign(campaign, tmp_path / "a", jobs=1)
-    monkeypatch.setattr("optnet.evaluators.pool.WORTH_STARTING", 0)
+    monkeypatch.setattr("optnet.parallel.pool.WORTH_STARTING", 0)
     folder = tmp_path / "b"
     assert run_campaign(campaign, folder, jobs=3).best == whole.best
     assert journal(folder) == journal(tmp_path / "a")

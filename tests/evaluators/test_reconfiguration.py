@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.evaluators.reconfiguration.costs import Costs
-from optnet.evaluators.reconfiguration.experiment import Experiment
-from optnet.evaluators.reconfiguration.failure import failure_of
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.experiment import Experiment
+from optnet.workflows.reconfigure.failure import failure_of
 from tests.support import all_routes
 
 CRAMPED = SimulationSettings(warmup=400, cycles=400, buffer_flits=16, link_delay=2)
@@ -19,7 +19,7 @@ def stressed(seed, method, before="updown", final="updown"):
     failure = failure_of(
         fabric, None if switch else 1 + seed % 4, "random" if switch else None, seed
     )
-    return Experiment(route_with(fabric, before), failure, final, CRAMPED, HASTY, seed).run(
+    return Experiment(route_with(fabric, before).tables, failure, final, CRAMPED, HASTY, seed).run(
         method, 0.6
     )
 
@@ -53,7 +53,7 @@ def test_the_careless_control_deadlocks():
 
 def test_drops_are_the_traffic_of_the_dead_link():
     fabric = load_fabric("torus:4x4")
-    design, failure = route_with(fabric, "updown"), failure_of(fabric, 1, None, 5)
+    design, failure = route_with(fabric, "updown").tables, failure_of(fabric, 1, None, 5)
     (link,) = set(map(tuple, fabric.links.tolist())) - set(
         map(tuple, failure.remains.links.tolist())
     )

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from benchmarks.booksim_rows import simulate_row, usable_rows
 from optnet import Design, InputError, SimulationSettings, load_fabric, route_with, simulate
-from optnet.evaluators.sweeps import peak_throughput
 from optnet.network.traffic.model import trace_of
-from optnet.routing.tables import ANY_LANE, Routing, lane_rule, uniform_ports
+from optnet.routing.by_table import TableRouting
+from optnet.routing.tables import lane_rule, uniform_ports
+from optnet.simulator.saturation import peak_throughput
 from optnet.simulator.simulation import Simulation
-from optnet.simulator.state import NONE
+from optnet.simulator.state import ANY_LANE, NONE
 from tests.support import fabrics, load_traffic, shared, walk
 
 
@@ -24,7 +25,7 @@ def point(spec, routing, load, seed=1, **settings):
 
 def start(design, traffic, load=0.0, seed=1, **settings):
     return Simulation(
-        design.fabric, design.router(SimulationSettings(**settings)), traffic, load, seed
+        design.fabric, design.forwarding(SimulationSettings(**settings)), traffic, load, seed
     )
 
 
@@ -132,7 +133,7 @@ def test_lanes_and_input_speedup_lessen_blocking():
     fabric = load_fabric("switch:16")
     one_class, four_lanes = np.zeros(16), np.full((1, 1, 1), 3)
     rule = lane_rule(one_class, np.zeros((1, 1)), uniform_ports(fabric), four_lanes, [ANY_LANE])
-    design = Design(fabric, Routing(route_with(fabric, "minhop").routing.ports, rule))
+    design = Design.of(TableRouting(fabric, route_with(fabric, "minhop").routing.ports, rule))
     plain, faster = (simulate(design, 1, SimulationSettings(input_speedup=n))[0] for n in (1, 4))
     assert plain.accepted > 0.7 and faster.accepted > plain.accepted + 0.05
 

@@ -1,10 +1,10 @@
 import pytest
 
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.evaluators.reconfiguration.costs import Costs
-from optnet.evaluators.reconfiguration.experiment import Experiment
-from optnet.evaluators.reconfiguration.failure import failure_of
 from optnet.network.naming import find_link
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.experiment import Experiment
+from optnet.workflows.reconfigure.failure import failure_of
 from tests.support import IRR32
 
 CRAMPED = SimulationSettings(warmup=400, cycles=400, buffer_flits=16, link_delay=2)
@@ -22,7 +22,7 @@ HASTY = Costs(detection_cycles=300, step_cycles=0.05, block_cycles=40)
     ],
 )
 def test_failures_one_after_another_under_saturation(spec, routing, method):
-    design = route_with(load_fabric(spec), routing)
+    design = route_with(load_fabric(spec), routing).tables
     for seed in range(30):
         failure = failure_of(design.fabric, 3, None, seed, interval=(0, 70, 500, 3000)[seed % 4])
         outcome = Experiment(design, failure, "updown", CRAMPED, HASTY, seed).run(method, 0.7)

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, run_campaign, simulate
-from optnet.designs.local import misrouted, through_nearest_nodes
+from optnet.designs.design import Design
 from optnet.network.failures import links_to_fail
+from optnet.routing.local.intermediate import through_nearest_nodes
+from optnet.routing.local.misrouting import misrouted
 from tests.support import far_ends, graph_of, walk
 
 CRAMPED = SimulationSettings(warmup=0, cycles=4000, buffer_flits=8, link_delay=1)
@@ -19,7 +21,7 @@ def tree(spec):
 
 
 def without(design, links, **options):
-    return misrouted(design, design.fabric.without_links(np.array(links, int)), **options)
+    return misrouted(design.tables, design.fabric.without_links(np.array(links, int)), **options)
 
 
 def test_misrouting_survives_every_set_of_fewer_than_k_links():
@@ -27,7 +29,9 @@ def test_misrouting_survives_every_set_of_fewer_than_k_links():
     for links in (some for count in range(3) for some in combinations(range(9), count)):
         damaged = without(design, links)
         assert damaged.fault() is None
-        (point,) = simulate(damaged, settings=CRAMPED.model_copy(update={"traffic": "all-to-all"}))
+        (point,) = simulate(
+            Design.of(damaged), settings=CRAMPED.model_copy(update={"traffic": "all-to-all"})
+        )
         assert point.accepted * point.cycles * 9 == pytest.approx(9 * 8 * 64)
 
 
@@ -58,7 +62,7 @@ def test_without_the_extra_lane_it_deadlocks():
     ]
     stuck = [
         [
-            simulate(without(design, some, extra_lane=lane), 1, CRAMPED)[0].deadlock
+            simulate(Design.of(without(design, some, extra_lane=lane)), 1, CRAMPED)[0].deadlock
             for some in unsafe
         ]
         for lane in (0, 1)
@@ -118,12 +122,12 @@ def test_its_own_check_agrees_with_networkx_and_the_simulator(spec, count, seed)
     assert nx.is_directed_acyclic_graph(graph) and not design.cycle
     assert len(design.dependencies.edges()[0]) == len(graph.edges)
     (point,) = simulate(
-        design, settings=CRAMPED.model_copy(update={"traffic": "all-to-all:flits=8"})
+        Design.of(design), settings=CRAMPED.model_copy(update={"traffic": "all-to-all:flits=8"})
     )
     assert (
         point.hops * len(pairs)
         == pytest.approx(sum(map(len, routes)))
-        == design.channel_loads.sum()
+        == design.loads_under().sum()
     )
 
 
@@ -180,4 +184,4 @@ def test_nodes_for_throughput_are_reported_and_simulated(optnet):
     assert result.best.objectives["throughput"] > 0.2 and not result.failed
     assert optnet("report", "run").status == 0
     assert optnet("simulate", "run", "--load", 0.1, "--json").json["points"][0]["misrouted"] > 0
-    assert optnet("export", "run", "--out", "files").refused("no tables")
+    assert optnet("export", "run", "--out", "files").refused("no forwarding tables")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from optnet import load_design, load_fabric
-from optnet.designs.routings import balanced_design
+from optnet.designs.usual import balanced_design
 from optnet.workflows.what_if import ranked_losses
 from tests.support import fabrics, graph_of
 

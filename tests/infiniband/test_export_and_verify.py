@@ -13,7 +13,7 @@ from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.policy import read_policy
 from optnet.infiniband.subnet_check import SubnetFiles
 from optnet.infiniband.verification import verify
-from optnet.routing.rerouting import mend_routes
+from optnet.routing.rerouting import repair_routes
 from optnet.routing.subnet_fitting import fit_subnet
 from optnet.routing.switch_routes import ports_to_ends
 from tests.support import ROOT, all_routes, fabrics, shared, waits_of, walked_loads
@@ -25,7 +25,7 @@ def tables(design, path):
     fabric = design.fabric
     with path.open("wb") as file:
         write_lfts(
-            fabric, mend_routes(fabric, ports_to_ends(fabric, design.routing.ports))[0], file
+            fabric, repair_routes(fabric, ports_to_ends(fabric, design.routing.ports))[0], file
         )
     return path
 
@@ -193,7 +193,7 @@ def test_the_manager_can_close_a_loop(optnet):
 @given(fabrics(), st.sampled_from(["lash", "updown"]), st.integers(0, 2))
 def test_all_that_a_fitted_subnet_calls_safe_is_safe(fabric, routing, spare):
     design = route_with(fabric, routing)
-    subnet = fit_subnet(design, design.routing.lane_rule.lane_count + spare)
+    subnet = fit_subnet(design.tables, design.routing.lane_rule.lane_count + spare)
     assert all_routes(subnet.between_hosts()) == all_routes(design)
     for manager in range(0 if subnet.unsafe else len(fabric.end_switch)):
         assert nx.is_directed_acyclic_graph(waits_of(replace(subnet, managers=(manager,))))

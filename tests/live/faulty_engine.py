@@ -14,7 +14,9 @@ connection = socket.socket(fileno=0)
 while text := protocol.read_request(connection.makefile("rb")):
     fault = Path(sys.argv[1], "fault").read_text()
     fabric = protocol.parse_request(Path("sweep"), text).fabric
-    whole = bytearray(protocol.answer(fit_subnet(route_with(fabric, "updown"), 1), 0, "fine"))
+    whole = bytearray(
+        protocol.answer(fit_subnet(route_with(fabric, "updown").tables, 1), 0, "fine")
+    )
     sizes = np.frombuffer(whole, np.uint32, 7, len(protocol.MARK))
     switches = np.frombuffer(whole, protocol.SWITCH, sizes[0], protocol.HEADER.size)
     start = protocol.HEADER.size + switches.nbytes + 8 * int(sizes[1])

@@ -14,7 +14,7 @@ from optnet.designs.archive import save_design
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
-from optnet.live.repairs import hosts_design
+from optnet.live.repairs import host_tables
 from optnet.network.checks import stranded_switches
 from optnet.network.traffic.workload import Workload
 from optnet.routing.congestion import slowdown
@@ -42,7 +42,7 @@ def test_whatever_fails_or_returns_the_subnet_is_safe(tmp_path_factory, whole, s
         assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
         again = Engine(folder, options).route(Sweep(fabric, manager))
         assert again.action == "kept the tables"
-        assert np.array_equal(again.subnet.routing.ports, subnet.routing.ports)
+        assert np.array_equal(again.subnet.ports, subnet.ports)
 
 
 @pytest.mark.parametrize(("routing", "lanes"), [(None, 1), ("lash", 3), ("lash", 8)])
@@ -63,12 +63,12 @@ def test_a_torus_that_wears_out(tmp_path, routing, lanes):
 
 def test_a_replaced_host_inherits_its_routes_and_a_new_cable_is_used(tmp_path):
     engine, worn = Engine(tmp_path, EngineOptions(seconds=0.1)), TREE.without_links(np.array([0]))
-    before = engine.route(Sweep(worn, 0)).subnet.routing.ports
+    before = engine.route(Sweep(worn, 0)).subnet.ports
     hosts = worn.host_addresses.copy()
     hosts["port_guid"][5] += 10**6
-    after = engine.route(Sweep(replace(worn, host_addresses=hosts), 0)).subnet.routing.ports
+    after = engine.route(Sweep(replace(worn, host_addresses=hosts), 0)).subnet.ports
     assert np.array_equal(before, after)
-    assert hosts_design(engine.route(Sweep(TREE, 0)).subnet).channel_loads.all()
+    assert host_tables(engine.route(Sweep(TREE, 0)).subnet).loads_under().all()
 
 
 def test_a_routing_that_is_offered_is_taken_once_or_passed_over_with_the_reason(tmp_path):
@@ -76,7 +76,7 @@ def test_a_routing_that_is_offered_is_taken_once_or_passed_over_with_the_reason(
     engine.route(sweep)
     save_design(offer := route_with(TREE, "updown"), tmp_path / "next")
     taken = engine.route(sweep)
-    assert np.array_equal(taken.subnet.routing.ports[: TREE.host_count], offer.routing.ports)
+    assert np.array_equal(taken.subnet.ports[: TREE.host_count], offer.routing.ports)
     for spec, routing, reason in (
         ("torus:5x5", "updown", "another fabric"),
         ("torus:5x5", "lash", "lanes"),
@@ -138,4 +138,4 @@ def test_faults_that_add_up_are_tuned_away_and_forgotten_when_they_end(tmp_path)
     mended = completed_on_one_lane(Carried(first, worn).subnet()).between_hosts()
     repaired = engine.route(Sweep(worn, 0)).subnet.between_hosts()
     assert slowdown(repaired, shift) < 0.92 * slowdown(mended, shift)
-    assert np.array_equal(engine.route(Sweep(whole, 0)).subnet.routing.ports, first.routing.ports)
+    assert np.array_equal(engine.route(Sweep(whole, 0)).subnet.ports, first.ports)

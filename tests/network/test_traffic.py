@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from optnet import InputError, load_fabric
 from optnet.network.traffic.forms import as_demand
+from optnet.network.traffic.workload import Workload
 from optnet.routing.trees import pair_demand
 from tests.support import load_traffic
 
@@ -109,3 +112,44 @@ def test_all_to_all_and_halo():
     assert len(set(zip(everyone.source, everyone.destination, strict=True))) == 12 * 11
     assert torus.distances[halo.source, halo.destination].tolist() == [1] * (12 * 4 * 2)
     assert np.bincount(halo.successors).tolist() == [0] * 48 + [4] * 48
+
+
+CLOSED_FORMS = {  # the flits that all of n ranks send, with flits=840
+    "all-to-all": lambda n: 840 * n * (n - 1),
+    "all-reduce": lambda n: 2 * 840 * (n - 1),
+    "all-gather": lambda n: 840 * (n - 1),
+    "reduce-scatter": lambda n: 840 * (n - 1),
+    "broadcast": lambda n: 840 * (n - 1),
+    "gather": lambda n: 840 * (n - 1),
+    "shift": lambda n: 840 * n * (n - 1),
+    "ring": lambda n: 840 * n,
+}
+
+
+@pytest.mark.parametrize("ranks", [2, 5, 8])
+@pytest.mark.parametrize("name", CLOSED_FORMS)
+def test_a_collective_has_the_same_flows_in_every_form(name, ranks):
+    fabric, workload = load_fabric(f"switch:{ranks}"), Workload(f"{name}:flits=840")
+    trace, phases = workload.traffic_on(fabric), workload.phases_on(fabric)
+    assert (
+        trace.flits.sum() == workload.matrix_on(fabric, 1).weight.sum() == CLOSED_FORMS[name](ranks)
+    )
+    assert np.array_equal(trace[:2], phases[1:3])
+
+
+def test_jobs_are_simulated_side_by_side(optnet):
+    rows = [f"a,{n}" for n in ("H0_0", "H0_1")] + [f"b,H0_{n}" for n in range(2, 7)]
+    Path("jobs.csv").write_text("\n".join(["job,host", *rows]))
+    arguments = "--routing", "minhop", "--traffic", "all-reduce:flits=800", "--json"
+    (both,) = optnet("simulate", "switch:8", *arguments, "--allocations", "jobs.csv").json["points"]
+    (larger,) = optnet("simulate", "switch:5", *arguments).json["points"]
+    assert both["completion_time"] == larger["completion_time"]
+    assert both["accepted"] * 8 * both["cycles"] == pytest.approx(2 * 800 * (1 + 4))
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " "])
+def test_every_reader_of_tables_takes_the_same_separators(tmp_path, separator):
+    path = tmp_path / "links.csv"
+    path.write_text("source,destination\n0,1\n1,2\n".replace(",", separator))
+    fabric = load_fabric(path)
+    assert len(fabric.links) == len(Workload(str(path)).matrix_on(fabric, 1).source) == 2

@@ -22,9 +22,13 @@ def test_tuning_beats_a_start_that_never_misroutes(tmp_path, driver):
     tuned, given = (
         one.objectives["mean throughput"] for one in (result.best, result.baselines["defaults"])
     )
-    assert tuned > 1.05 * given and load_design(tmp_path).parameters == result.design.parameters
     assert (
-        result.design.parameters["threshold"] == "fixed" and "--routing ofar:" in result.outputs[0]
+        tuned > 1.05 * given
+        and load_design(tmp_path).routing.values == result.design.routing.values
+    )
+    assert (
+        result.design.routing.values["threshold"] == "fixed"
+        and "--routing ofar:" in result.outputs[0]
     )
 
 

@@ -13,12 +13,13 @@ from scipy.optimize import linprog
 from optnet import load_design, load_fabric
 from optnet.infiniband.net_file import write_net_file
 from optnet.network.cabling import cable
-from optnet.problems.lash_layers import bounds, variation
-from optnet.problems.lash_layers.genome import Layering, pack, unpack
-from optnet.problems.lash_layers.improving import Improver
-from optnet.problems.lash_layers.orders.cover import COOLING, COVERING
-from optnet.problems.lash_layers.orders.search import NO_CAP, OrderSearch
+from optnet.problems.layers.improving import Improver
+from optnet.routing import load_bounds as bounds
+from optnet.routing import random_tables as variation
 from optnet.routing.first_fit import UNPLACED
+from optnet.routing.layering import Layering, pack, unpack
+from optnet.routing.orders.cover import COOLING, COVERING
+from optnet.routing.orders.search import NO_CAP, OrderSearch
 from optnet.routing.tables import empty_table
 from optnet.routing.trees import pair_demand
 from tests.support import (
@@ -65,7 +66,7 @@ def brute_force(fabric):
     for chosen in product(*choices):
         ports = empty_table(fabric)
         ports[tuple(np.transpose(entries))] = chosen
-        designs.append(Layering(ports).design(fabric))
+        designs.append(Layering(ports).on(fabric))
     if loads := [walked_loads(design).max() for design in designs if is_safe(design)]:
         return 1, min(loads)
     routes = all_routes(designs[0])
@@ -162,7 +163,7 @@ def test_variation_keeps_designs_minimal_and_safe(fabric, seed):
         variation.crossed(fabric, mother, father, rng),
     ):
         packed = unpack(fabric, pack(fabric, layering))
-        design = packed.design(fabric)
+        design = packed.on(fabric)
         assert is_safe(design) and is_minimal(design) and design.lanes == packed.layer_count
         assert np.array_equal(packed.layer_matrix(), packed.layer_matrix().T)
 
@@ -188,7 +189,7 @@ def test_the_order_search_keeps_its_books(seed, detours, layers, hosts):
         fabric, demand, variation.random_layering(fabric, rng).ports, orders, detours, rng
     )
     assert not search.run(1, COOLING if detours else COVERING, 200_000, math.inf)
-    design = Layering(search.ports()).design(fabric)
+    design = Layering(search.ports()).on(fabric)
     routes, position = all_routes(design), search.cover.position
 
     def climbs(pair, layer):
@@ -212,10 +213,10 @@ def test_improving_never_loses(fabric, seed, detours):
     rng = np.random.default_rng(seed)
     start = variation.random_layering(fabric, rng)
     improver = Improver(fabric, pair_demand(fabric).astype(np.int32), detours, 1e5, math.inf, rng)
-    fewer = improver.fewer_layers(start, NO_CAP, 1).design(fabric)
-    cooler = improver.lower_load(start, start.layer_count, 0).design(fabric)
+    fewer = improver.fewer_layers(start, NO_CAP, 1).on(fabric)
+    cooler = improver.lower_load(start, start.layer_count, 0).on(fabric)
     assert is_safe(fewer) and fewer.lanes <= start.layer_count
-    assert is_safe(cooler) and cooler.peak_load() <= start.design(fabric).peak_load()
+    assert is_safe(cooler) and cooler.max_load() <= start.on(fabric).max_load()
 
 
 @settings(max_examples=25)

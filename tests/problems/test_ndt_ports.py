@@ -9,10 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, simulate
-from optnet.designs.twin import TwinDesign
+from optnet.designs.design import Design
 from optnet.network.generators import dimension_split
 from optnet.network.layouts import TwinTorus
 from optnet.routing.route_counts import crossings, traffic_counts, transit_counts
+from optnet.routing.twin import TwinRouting
 from tests.support import all_routes, is_safe, write_campaign
 
 COST = "internal-crossings"
@@ -58,7 +59,10 @@ def no_drawing(monkeypatch):
 
 @given(layout=layouts())
 def test_the_cost_is_a_count_of_walked_routes_which_cannot_deadlock(layout):
-    design, nodes = TwinDesign(layout, transit_counts(layout.radices)), layout.node_count
+    design, nodes = (
+        Design.of(TwinRouting(layout, transit_counts(layout.radices))),
+        layout.node_count,
+    )
     routes, internal_port = all_routes(design), 2
     assert is_safe(design)
     passing = sum(
@@ -66,7 +70,7 @@ def test_the_cost_is_a_count_of_walked_routes_which_cannot_deadlock(layout):
         for a, b in product(range(nodes), repeat=2)
         for switch, port, _ in routes[2 * a, 2 * b]
     )
-    assert design.internal_crossings() * nodes == pytest.approx(passing)
+    assert design.routing.crossings_under(None) * nodes == pytest.approx(passing)
     demand = np.random.default_rng(1).integers(3, size=(2 * nodes,) * 2).astype(np.float32)
     weighted = sum(
         demand[b, a] for (a, b), hops in routes.items() for hop in hops if hop[1] == internal_port
@@ -87,7 +91,7 @@ def test_dort_is_safe_in_every_configuration(radices):
     n = len(radices)
     for second in combinations(range(1, 2 * n), n):
         cards = np.isin(np.arange(2 * n), second).astype(np.uint8)[None, :]
-        assert not TwinDesign(TwinTorus(radices, cards), transit_counts(radices)).cycle
+        assert not TwinRouting(TwinTorus(radices, cards), transit_counts(radices)).cycle
 
 
 def test_dort_goes_in_dimension_order_with_ties_the_plus_way():
@@ -99,11 +103,13 @@ def test_dort_goes_in_dimension_order_with_ties_the_plus_way():
 
 @pytest.mark.parametrize("cards", [[0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 1, 0]])
 def test_the_simulator_counts_the_same_crossings(cards):
-    design = TwinDesign(
-        TwinTorus((5, 4, 3), np.array([cards], np.uint8)), transit_counts((5, 4, 3))
+    design = Design.of(
+        TwinRouting(TwinTorus((5, 4, 3), np.array([cards], np.uint8)), transit_counts((5, 4, 3)))
     )
     (point,) = simulate(design, 0.1, SimulationSettings(cycles=100_000))
-    assert point.internal_transits * 60 == pytest.approx(design.internal_crossings(), rel=0.01)
+    assert point.internal_transits * 60 == pytest.approx(
+        design.routing.crossings_under(None), rel=0.01
+    )
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
@@ -142,7 +148,7 @@ def test_the_operators_alone_find_the_optimum(optnet, no_drawing, driver):
 
 def test_sixteen_dimensions_without_building_the_network(optnet, no_drawing):
     assert run(optnet, [5] * 16, start="random")["best"]["objectives"][COST] == known_optimum(16, 5)
-    assert load_design("o").internal_crossings() == known_optimum(16, 5)
+    assert load_design("o").routing.crossings_under(None) == known_optimum(16, 5)
     campaign = write_campaign(
         "c.toml", "ndt:" + "x".join("5" * 16), ["lanes"], 'kind = "ndt-ports"'
     )

@@ -11,6 +11,8 @@ import pytest
 
 from optnet import load_design, run_campaign
 from optnet.campaign.run_folder.campaign import load_campaign
+from optnet.routing.base import Ability
+from tests.release.test_interface import holds
 from tests.support import ROOT, is_safe, journal
 
 STORED = sorted(path.parent for path in (ROOT / "tests/data").glob("format-*/*/run"))
@@ -32,10 +34,12 @@ def stored(optnet, request):
 @pytest.mark.slow
 def test_it_opens_whole(optnet, stored):
     printed = optnet("resume", "run", "--json").json
-    assert all(printed[key] == stored[key] for key in stored.keys() - {"format"})
+    assert all(holds(printed[key], stored[key]) for key in stored.keys() - {"format"})
     for path in Path("run").glob("**/best.npz"):
         design = load_design(path.parent)
-        assert design.fault() is None and (design.adapts or is_safe(design))
+        assert design.fault() is None and (
+            not design.routing.can(Ability.TABLES) or is_safe(design)
+        )
     figures, design = stored["best"]["objectives"], load_design("run")
     assert figures.get("lanes", design.lanes) == design.lanes
     fabric = json.loads(Path("run/campaign.json").read_text())["campaign"]["problem"]["fabric"]

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from optnet import Design
-from optnet.problems.lash_layers.variation import random_layering
-from optnet.routing.tables import Routing, lane_rule, uniform_ports
+from optnet.routing.by_table import TableRouting
+from optnet.routing.random_tables import random_layering
+from optnet.routing.tables import lane_rule, uniform_ports
 from tests.support import all_routes, fabrics, waits_for, walked_loads
 
 
@@ -24,7 +25,7 @@ def random_design(fabric, seed, lanes):
     kinds[channels.source, channels.port] = rng.integers(3, size=len(channels.source))
     classes, levels = rng.integers(3, size=fabric.host_count), rng.integers(2, size=(3, 3))
     rule = lane_rule(classes, levels, kinds, rng.integers(lanes, size=(2, 3, 3)), np.zeros(2))
-    return Design(fabric, Routing(ports, rule))
+    return Design.of(TableRouting(fabric, ports, rule))
 
 
 @settings(max_examples=150)
@@ -38,7 +39,7 @@ def test_the_check_agrees_with_networkx(fabric, seed, lanes):
         return channels.source[channel], channels.port[channel], lane
 
     width = design.routing.lane_rule.lane_count
-    edges = zip(*design.dependencies.edges(), strict=True)
+    edges = zip(*design.routing.dependencies.edges(), strict=True)
     assert {tuple(named(*divmod(node, width)) for node in edge) for edge in edges} == set(
         expected.edges
     )

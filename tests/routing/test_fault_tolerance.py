@@ -52,14 +52,14 @@ def test_final_tables_can_replace_provisional_ones_from_the_leaves_up(fabric):
 def survives_every_switch(design):
     fabric, graph = design.fabric, nx.Graph(graph_of(design.fabric))
     splitting = set(nx.articulation_points(graph))
-    assert design.uncovered == [fabric.switch_names[n] for n in sorted(splitting)]
+    assert design.routing.uncovered == [fabric.switch_names[n] for n in sorted(splitting)]
     far = {
         (a, p): b for link in fabric.links.tolist() for a, p, b, _ in (link, link[2:] + link[:2])
     }
     before = all_routes(design)
     for failed in set(graph) - splitting:
-        layer, after = int(design.leaf_layers[failed]), []
-        rescue = design.fallback(failed).ports
+        layer, after = int(design.routing.leaf_layers[failed]), []
+        rescue = design.routing.fallback(failed).ports
         for (source, target), route in before.items():
             if failed in fabric.host_switch[[source, target]]:
                 continue

@@ -27,12 +27,12 @@ def replay(previous, final, waves):
     far = {
         (a, p): b for link in fabric.links.tolist() for a, p, b, _ in (link, link[2:] + link[:2])
     }
-    final_levels, homes = final.routing.lane_rule.pair_levels(), fabric.host_switch.tolist()
+    final_levels, homes = final.lane_rule.pair_levels(), fabric.host_switch.tolist()
     for wave in waves:
         for a, b in wave.paused:
             levels[a, b] = levels[b, a] = SILENT
         before, waits = (ports.copy(), levels.copy()), nx.DiGraph()
-        ports[tuple(wave.entries.T)] = final.routing.ports[tuple(wave.entries.T)]
+        ports[tuple(wave.entries.T)] = final.ports[tuple(wave.entries.T)]
         for a, b in wave.pairs:
             levels[a, b] = levels[b, a] = final_levels[a, b]
         for host in range(fabric.host_count):
@@ -54,7 +54,7 @@ def replay(previous, final, waves):
                     )
         assert nx.is_directed_acyclic_graph(waits), "a dependency cycle"
     apart = fabric.host_switch[:, None] != fabric.host_switch
-    assert (ports == final.routing.ports).all() and (levels == final_levels)[apart].all()
+    assert (ports == final.ports).all() and (levels == final_levels)[apart].all()
 
 
 @given(
@@ -67,25 +67,25 @@ def test_every_wave_is_safe(fabric, engines, seed):
     smaller = fabric.without_links(links_to_fail(fabric, spare, np.random.default_rng(seed)))
     for before, after in ((fabric, smaller), (smaller, fabric)):
         previous, final = (
-            PreviousRouting(route_with(before, engines[0]), after),
-            route_with(after, engines[1]),
+            PreviousRouting(route_with(before, engines[0]).tables, after),
+            route_with(after, engines[1]).tables,
         )
         replay(previous, final, plan_uploads(previous, final))
 
 
 def test_waves_of_any_size_share_one_compiled_planner():
     fabric = load_fabric("torus:5x5")
-    final = route_with(fabric, "lash")
+    final = route_with(fabric, "lash").tables
     for engine in ("lash", "provisional"):
-        plan_uploads(PreviousRouting(route_with(fabric, engine), fabric), final)
+        plan_uploads(PreviousRouting(route_with(fabric, engine).tables, fabric), final)
     assert {places.layout for types in _fill_wave.signatures for places in types[-2:]} == {"C"}
 
 
 def test_unrelated_routings_need_a_pause_and_one_wave_would_not_do():
     fabric = load_fabric("torus:5x5")
     previous, final = (
-        PreviousRouting(route_with(fabric, "lash"), fabric),
-        route_with(fabric, "provisional"),
+        PreviousRouting(route_with(fabric, "lash").tables, fabric),
+        route_with(fabric, "provisional").tables,
     )
     waves = plan_uploads(previous, final)
     replay(previous, final, waves)
@@ -105,14 +105,14 @@ def old_run(tmp_path_factory):
 
 
 def repaired(optnet, monkeypatch, fabric, old, out="o"):
-    for module in ("optnet.workflows.route.run", "optnet.problems.lash_layers.kind"):
+    for module in ("optnet.workflows.route.run", "optnet.campaign.read.plan"):
         monkeypatch.setattr(
             f"{module}.load_fabric",
             lambda name, *_, **__: fabric if name == "new" else load_fabric(name),
         )
     result = optnet("route", "new", "--from", old, "--out", out, "--json").json
-    design = load_design(out)
-    previous = PreviousRouting(load_design(old), design.fabric)
+    design = load_design(out).tables
+    previous = PreviousRouting(load_design(old).tables, design.fabric)
     assert is_safe(design) and result["exported"]
     replay(previous, design, plan_uploads(previous, design))
     return result
@@ -128,7 +128,7 @@ def test_a_lost_link_changes_little_and_adds_no_lane(optnet, monkeypatch, old_ru
         whole.without_links(links_to_fail(whole, 1, np.random.default_rng(seed))),
         old_run,
     )
-    changed = (load_design("o").routing.ports != load_design(old_run).routing.ports).sum()
+    changed = (load_design("o").tables.ports != load_design(old_run).tables.ports).sum()
     assert result["lanes"] == 2 and 0 < changed == result["changes"]["entries"] < 0.1 * 32 * 32
     assert len(result["changes"]["links_lost"]) == 1
     assert (

@@ -215,7 +215,7 @@ def test_foreign_files_survive_every_command_and_stay_out_of_reports(optnet, mon
     """First under names that the command writes, before it and between its steps; then beside."""
     require_programs(*["gcc"] * (writer == "plugin"))
     monkeypatch.setattr("optnet.live.warm_up.compile_everything", lambda _: None)
-    monkeypatch.setattr("optnet.report.figures.MOST_SIMULATED_HOSTS", 0)
+    monkeypatch.setattr("optnet.report.plots.MOST_SIMULATED_HOSTS", 0)
     few = {"evaluations": 2, "improve": False}
     write_campaign(
         "front.toml", "torus:5", ["lanes", "max-load"], "export = true", pareto=True, **few

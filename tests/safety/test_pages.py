@@ -20,7 +20,7 @@ CODE = "def cost(design):\n    return design.peak_load()  # PRIVATE\n"
 @pytest.fixture(autouse=True)
 def _no_latency_curves(monkeypatch, request):
     if "absolute" not in request.node.name:
-        monkeypatch.setattr("optnet.report.figures.MOST_SIMULATED_HOSTS", 0)
+        monkeypatch.setattr("optnet.report.plots.MOST_SIMULATED_HOSTS", 0)
 
 
 def page_of(optnet, folder, *flags):

@@ -23,7 +23,7 @@ ANY_SOFTWARE = "safe with any host software"
 
 @pytest.fixture(autouse=True)
 def _no_latency_curves(monkeypatch):
-    monkeypatch.setattr("optnet.report.figures.MOST_SIMULATED_HOSTS", 0)
+    monkeypatch.setattr("optnet.report.plots.MOST_SIMULATED_HOSTS", 0)
 
 
 @pytest.fixture
@@ -213,5 +213,7 @@ def test_a_problems_own_baseline_wins_where_the_search_falls_short(optnet):
     campaign = write_campaign("c.toml", "ndt:4x4x4x4x4x4", goal, problem, SHORT, **search)
     result = optnet("run", campaign, "--out", "o", "--json").json
     assert result["best"]["objectives"] == result["baselines"]["dimension-split"]
-    assert np.array_equal(load_design("o").layout.cards, load_design("o/baselines/0").layout.cards)
+    assert np.array_equal(
+        load_design("o").routing.layout.cards, load_design("o/baselines/0").routing.layout.cards
+    )
     assert "optnet's search" in optnet("resume", "o").out

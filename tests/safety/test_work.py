@@ -18,7 +18,7 @@ def cost(design, seed):
     if Path("searched").exists() and not Path("failed").exists():
         Path("failed").touch()
         raise OSError("the licence server is away")
-    return design.internal_crossings() + seed % 3
+    return design.routing.crossings_under(None) + seed % 3
 """
 
 
@@ -94,7 +94,7 @@ def test_plain_tcp_to_another_machine_has_to_be_asked_for(optnet, monkeypatch):
 
 @pytest.mark.slow
 def test_a_cluster_with_tls_gives_the_local_result_and_refuses_strangers(optnet, monkeypatch):
-    monkeypatch.setattr("optnet.evaluators.cluster.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("optnet.parallel.cluster.CONNECT_SECONDS", 2)
     campaign = write_campaign("c.toml", TWIN[0], ["lanes"], TWIN[2], evaluations=8)
     local = optnet("run", campaign, "--out", "local", "--json").json
     quiet = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}

@@ -9,10 +9,10 @@ from scipy.stats import spearmanr
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign, simulate
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
+from optnet.evaluators.blocking import blocking_figures
 from optnet.problems.dragonfly_lanes.assignment import unpack
 from optnet.routing.trees import pair_demand
 from optnet.searches.screening import Screen
-from optnet.simulator.blocking import blocking_figures
 from tests.support import is_safe, journal, load_traffic, write_campaign
 
 DRAGONFLY = {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=4,h=2,p=2", "lanes": 4}
@@ -75,7 +75,7 @@ def test_the_cheap_models_go_with_the_simulator():
     problem, rng = prepared(DRAGONFLY), np.random.default_rng(1)
     genomes = [problem.sample(rng) for _ in range(90)]
     designs = list(map(problem.decode, genomes))
-    figures = [blocking_figures(one, pair_demand(one.fabric)) for one in designs]
+    figures = [blocking_figures(one.tables, pair_demand(one.fabric)) for one in designs]
     accepted = np.array([simulate(one, 1, SHORT)[0].accepted for one in designs])
     screen = Screen([])
     for one, value in zip(figures[:50], accepted, strict=False):

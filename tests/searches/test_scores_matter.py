@@ -48,11 +48,11 @@ WEIGHTS = np.random.default_rng(1).integers(100, size=(2, 20))
 
 
 def left(design):
-    return int(design.layout.cards[0] @ WEIGHTS[0])
+    return int(design.routing.layout.cards[0] @ WEIGHTS[0])
 
 
 def right(design):
-    return int(design.layout.cards[0] @ WEIGHTS[1])
+    return int(design.routing.layout.cards[0] @ WEIGHTS[1])
 
 
 @pytest.mark.parametrize("driver", ["genetic", "local"])

@@ -17,8 +17,9 @@ from optnet.network.failures import links_to_fail
 from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.model import Trace, Units
 from optnet.network.traffic.workload import Workload
-from optnet.plugins import Plugins
+from optnet.plugins.registry import Plugins
 from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
+from optnet.routing.base import NO_CONFIGURATION, Ability
 from optnet.simulator.wiring import wire
 
 SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
@@ -70,7 +71,7 @@ class GoalResolver:
         ]
         self.measured = [goal for goal, _ in self._listed.values()]  # for every candidate
         self.figures = [self._add(asked, may_repeat=False) for asked in self._asked[limited:]]
-        self.judge = self.figures.pop() if settings.finalists else None
+        self.finalists_goal = self.figures.pop() if settings.finalists else None
 
     @property
     def workload(self) -> Workload | None:
@@ -117,7 +118,7 @@ class GoalResolver:
             fabric = load_fabric(self.options.fabric, self._source.folder, link_rates=False)
         with located(self._places[workload]):
             wants_trace = TrafficUse.TRACE in uses
-            return sets_its_pace(workload.given_on(fabric), not wants_trace) == wants_trace
+            return sets_its_pace(workload.as_given(fabric), not wants_trace) == wants_trace
 
     def _named(self, name: str, mapping: str, *keys: str) -> Workload:
         workload = self._workload(name, mapping, allocations="")
@@ -127,10 +128,11 @@ class GoalResolver:
     def _add(self, asked: _Asked, may_repeat: bool) -> Goal:
         place, table, objective = asked
         is_phased, jobs = objective.traffic is TrafficUse.PHASES, table.allocations or ""
-        if jobs and not is_phased:
-            raise InputError(f"{place}: only slowdown takes allocations. Remove them.")
+        is_closed = objective.traffic in (TrafficUse.WEIGHTS, TrafficUse.TRACE)
+        if jobs and not (is_phased or is_closed):
+            raise InputError(f"{place}: {objective.name} takes no allocations. Remove them.")
         own = self._weights.name if self._weights and self.options.places_ranks else None
-        names = table.traffic or ([own or USUAL_COLLECTIVE] if is_phased else [])
+        names = table.traffic or ([own or USUAL_COLLECTIVE] if is_phased or jobs else [])
         mapping = self.simulation.mapping
         workloads = tuple(self._workload(name, mapping, allocations=jobs) for name in names)
         if not is_phased:
@@ -161,11 +163,10 @@ class GoalResolver:
         for workload, place in self._places.items():
             if workload.name != "uniform" or workload is self._weights:
                 with located(place):
-                    problem.placing(workload).given_on(problem.fabric)
+                    problem.placing(workload).as_given(problem.fabric)
         for goal, place in self._listed.values():
             with located(place):
-                if not goal.objective.is_general and goal.objective.name not in problem.figures:
-                    raise InputError("this problem's designs do not have it. Choose another.")
+                _check_abilities(goal, problem)
                 for workload in (
                     goal.workloads if goal.objective.traffic is TrafficUse.PHASES else ()
                 ):
@@ -177,6 +178,15 @@ class GoalResolver:
                     _check_kind(
                         goal.objective, problem.placing(workload), problem, self.simulation.units
                     )
+
+
+def _check_abilities(goal: Goal, problem: Problem) -> None:
+    if problem.typical:
+        reason = goal.why_not_of(problem.typical)
+    else:
+        reason = NO_CONFIGURATION if goal.objective.needs is Ability.CROSSINGS else None
+    if reason:
+        raise InputError(f"{goal.label} cannot be measured here: {reason}. Choose another.")
 
 
 def _is_default(workload: Workload) -> bool:

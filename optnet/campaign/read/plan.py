@@ -9,20 +9,21 @@ from pathlib import Path
 from optnet.campaign.read.goals import GoalResolver
 from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
-from optnet.designs.arguments import design_for, is_path
 from optnet.designs.design import Design
+from optnet.designs.routings import Source, design_for, parsed
 from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal, costs_of
 from optnet.evaluators.objective import Conditions, TrafficUse
-from optnet.evaluators.pool import Resources
 from optnet.evaluators.racing import Rules, Standings, stages_for
 from optnet.evaluators.tasks import EvaluationSetup
 from optnet.files.inputs import noting_inputs
+from optnet.loading import load_fabric
 from optnet.network.traffic.workload import Workload
-from optnet.plugin_files import PluginFile
-from optnet.plugins import Plugins
+from optnet.parallel.pool import Resources
+from optnet.plugins.files import PluginFile
+from optnet.plugins.registry import Plugins
 from optnet.problems.problem import Problem, ProblemContext
 from optnet.problems.registry import PROBLEMS, find_problem
 from optnet.routing.trees import checked_demand
@@ -39,7 +40,7 @@ class Plan:
     driver: type[Driver]
     goals: list[Goal]  # in the order that ranks designs
     reported: list[Goal]  # those, what only constraints need, and all other figures
-    judge: Goal | None  # of the finalists
+    finalists_goal: Goal | None  # which chooses among them
     rivals: Mapping[str, Design]  # the baselines that the campaign adds
     in_use: Collection[str]  # those of them that are files or folders
     evaluation: EvaluationSetup
@@ -48,7 +49,7 @@ class Plan:
 
     @property
     def simulates_only_at_the_end(self) -> bool:
-        late = any(goal.simulated for goal in filter(None, [*self.reported, self.judge]))
+        late = any(goal.simulated for goal in filter(None, [*self.reported, self.finalists_goal]))
         return late and not any(goal.simulated for goal in self.evaluation.goals)
 
     def evaluator(self, resources: Resources) -> Evaluator:
@@ -88,7 +89,8 @@ def make_plan(source: CampaignSource) -> Plan:
             settings.search.pareto,
             source.folder,
             in_problem,
-            settings.link_rates,
+            partial(load_fabric, folder=source.folder, link_rates=settings.link_rates),
+            source.given,
             resolver.simulation.units,
         )
         is_plugin = not PROBLEMS.is_built_in(options.kind)
@@ -101,7 +103,7 @@ def make_plan(source: CampaignSource) -> Plan:
             check_abilities(driver, problem)
         with located(source.place("evaluator", "against")):
             against = settings.evaluator.against
-            rivals = {name: design_for(problem.fabric, name, source.folder) for name in against}
+            rivals = {name: design_for(problem.fabric, name, plugins) for name in against}
         if problem.demand is not None:
             with located(in_problem("kind")):
                 checked_demand(problem.fabric, problem.demand)
@@ -123,7 +125,7 @@ def make_plan(source: CampaignSource) -> Plan:
         settings.evaluator.timeout,
         resolver.constraints,
         is_plugin,
-        [*resolver.figures, *filter(None, [resolver.judge])],
+        [*resolver.figures, *filter(None, [resolver.finalists_goal])],
         stages_for(measured, resolver.constraints) if settings.evaluator.race else (),
     )
     asked = measured + resolver.figures
@@ -135,9 +137,9 @@ def make_plan(source: CampaignSource) -> Plan:
         driver,
         resolver.goals,
         reported,
-        resolver.judge,
+        resolver.finalists_goal,
         rivals,
-        [name for name in rivals if is_path(name, source.folder)],
+        [name for name in rivals if parsed(name, source.folder).source is Source.FILES],
         evaluation,
         plugins.files,
         inputs,
@@ -152,7 +154,7 @@ def blaming_plugin(is_plugin: bool) -> Iterator[None]:
     except Exception as error:
         if not is_plugin or isinstance(error, InputError):
             raise
-        raise InputError(f"the problem fails ({describe(error)}). Mend that first.") from error
+        raise InputError(f"the problem fails ({describe(error)}). Correct that first.") from error
 
 
 def _driver(source: CampaignSource, settings: CampaignSettings, plugins: Plugins) -> type[Driver]:
@@ -169,9 +171,10 @@ def _driver(source: CampaignSource, settings: CampaignSettings, plugins: Plugins
 
 
 def _figures(problem: Problem, measured: list[Goal], workload: Workload | None) -> list[Goal]:
-    taken = {goal.label for goal in measured}
+    taken, routing = {goal.label for goal in measured}, problem.typical
     weights = (workload,) if workload else ()
     return [
         Goal(one.name, one, one.direction, weights if one.traffic is TrafficUse.WEIGHTS else ())
         for one in (OBJECTIVES[name] for name in problem.figures if name not in taken)
+        if not (routing and one.needs) or routing.can(one.needs)
     ]

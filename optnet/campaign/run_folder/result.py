@@ -79,7 +79,10 @@ class CampaignResult:
         if front := content["front"]:
             values["front"] = Front(**front | {"members": [Figures(**m) for m in front["members"]]})
         intervals, unusable = content["baseline_intervals"], content["unusable_baselines"]
-        baselines = {n: Figures(found, intervals[n]) for n, found in content["baselines"].items()}
+        baselines = {
+            name: Figures(found, intervals[name], refused=content["refused"].get(name, {}))
+            for name, found in content["baselines"].items()
+        }
         for name, problem in unusable.items():
             baselines.setdefault(name, Figures()).problem = problem
         return cls(**values | {"baselines": baselines, "folder": folder, "design": design})  # type: ignore[arg-type]
@@ -96,6 +99,7 @@ class CampaignResult:
             "unusable_baselines": {
                 name: found.problem for name, found in self.baselines.items() if found.problem
             },
+            "refused": {name: found.refused for name, found in usable.items() if found.refused},
             "bound": self.bounds.get(self.ranked_by[0]),
             "bounds": self.bounds,
             "ranked_by": self.ranked_by,

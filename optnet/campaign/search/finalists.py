@@ -11,8 +11,8 @@ def choose_finalist(
     plan: Plan, evaluator: Evaluator, best: Sequence[Scored], is_optimal: bool
 ) -> tuple[Scored, list[str]]:
     """`best` is in the search's order. A proven optimum yields only to its equals."""
-    judge, settings, leader = plan.judge, plan.settings.finalists, best[0]
-    if judge is None or settings is None or leader.cost[0]:
+    goal, settings, leader = plan.finalists_goal, plan.settings.finalists, best[0]
+    if goal is None or settings is None or leader.cost[0]:
         return leader, []
     _, value, *_ = leader.cost
     if is_optimal:
@@ -22,16 +22,16 @@ def choose_finalist(
         close = [one for one in best if not one.cost[0] and one.cost[1] <= worst]
     if len(close) < 2:
         return leader, []
-    tasks = [(evaluator.decode_again(one.genome), [judge], plan.settings.seed) for one in close]
+    tasks = [(evaluator.decode_again(one.genome), [goal], plan.settings.seed) for one in close]
     scores = evaluator.measure(tasks)
-    values = {n: one.values[judge.label] for n, one in enumerate(scores) if one.outcome == "ok"}
+    values = {n: one.values[goal.label] for n, one in enumerate(scores) if one.outcome == "ok"}
     if not values:
         return leader, [f"The finalists could not be ranked: {scores[0].reason}"]
-    winner = min(values, key=lambda number: judge.cost(values[number]))
-    worst = max(values.values(), key=judge.cost)
+    winner = min(values, key=lambda number: goal.cost(values[number]))
+    worst = max(values.values(), key=goal.cost)
     spread = abs(worst - values[winner]) / max(abs(worst), abs(values[winner]), 1e-300)
     note = (
         f"Of {len(values)} finalists, which the search scored about alike, the best in "
-        f"{judge.label} was chosen. The best and the worst were {spread:.1%} apart."
+        f"{goal.label} was chosen. The best and the worst were {spread:.1%} apart."
     )
     return close[winner], [note]

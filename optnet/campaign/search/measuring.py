@@ -26,6 +26,7 @@ class Figures:
     objectives: dict[str, float] = field(default_factory=dict)
     intervals: dict[str, float] = field(default_factory=dict)
     problem: str = ""  # why figures are missing
+    refused: dict[str, str] = field(default_factory=dict)  # why it cannot have some, by label
 
 
 @dataclass
@@ -62,9 +63,10 @@ def measure_rivals(plan: Plan) -> dict[str, MeasuredDesign]:
     for name, design in plan.rivals.items():
         rivals[name] = measured = measured_quickly(plan, [design])
         measured.is_in_use = name in plan.in_use
-        if measured.is_in_use and design.cycle and not design.incompleteness():
+        if measured.is_in_use and design.cycle and not design.routing.incompleteness():
             conditions = replace(plan.evaluation.conditions, tolerates_loop=True)
-            measured.figures.objectives = score(design, _quick(plan), conditions).values
+            goals = [goal for goal in _quick(plan.reported) if not goal.why_not_of(design.routing)]
+            measured.figures.objectives = score(design, goals, conditions).values
     return rivals
 
 
@@ -83,14 +85,16 @@ def measured_quickly(
     conditions, values = plan.evaluation.conditions, dict(known or {})
     if fault := conditions.fault_in(designs[0]):
         return MeasuredDesign([], Figures(problem=fault))
-    measured = MeasuredDesign(designs, Figures(values))
-    if quick := [goal for goal in _quick(plan) if goal.label not in values]:
+    reasons = {goal.label: goal.why_not_of(designs[0].routing) for goal in plan.reported}
+    refused = {label: reason for label, reason in reasons.items() if reason}
+    measured = MeasuredDesign(designs, Figures(values, refused=refused))
+    if quick := _quick(_missing(plan, measured)):
         _summarise([score(one, quick, conditions) for one in designs], measured)
     return measured
 
 
-def _quick(plan: Plan) -> list[Goal]:
-    return [goal for goal in plan.reported if not (goal.simulated or goal.objective.is_plugin)]
+def _quick(goals: Sequence[Goal]) -> list[Goal]:
+    return [goal for goal in goals if not (goal.simulated or goal.objective.is_plugin)]
 
 
 def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredDesign]) -> None:
@@ -166,7 +170,8 @@ def times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
 
 def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:
     known = measured.figures
-    return [] if known.problem else [g for g in plan.reported if g.label not in known.objectives]
+    settled = known.objectives.keys() | known.refused
+    return [] if known.problem else [goal for goal in plan.reported if goal.label not in settled]
 
 
 def _summarise(runs: Sequence[Score], measured: MeasuredDesign) -> None:

@@ -1,7 +1,6 @@
 """BookSim's anynet files: a router or a node, and then those that it is linked to."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -38,11 +37,8 @@ def read_anynet(path: Path, text: str) -> Fabric:
         graph.add_edge("{}{}".format(*a), "{}{}".format(*b), place=place)
     if all(kind == "router" for kind, _ in ends):
         raise InputError(f"{path}: no router has a node. Attach at least one.")
-    fabric = from_graph(str(path), graph)
     note = "The latencies of an anynet file are ignored; set --link-delay."
-    return (
-        replace(fabric, notes=(*fabric.notes, note)) if re.search(r"\d[ \t]+\d", text) else fabric
-    )
+    return from_graph(str(path), graph, [note] * bool(re.search(r"\d[ \t]+\d", text)))
 
 
 def write_anynet(fabric: Fabric, path: Path, link_delay: int, global_link_delay: int) -> None:

@@ -8,8 +8,9 @@ import networkx as nx
 
 from optnet.errors import InputError
 from optnet.files.writing import replacing
+from optnet.network.assembly import Node
 from optnet.network.fabric import Fabric
-from optnet.network.graphs import fabric_of_graph
+from optnet.network.graphs import nodes_of_graph
 
 
 def _parse_gml(text: str) -> nx.Graph:
@@ -30,7 +31,7 @@ PARSERS: dict[str, Callable[[str], nx.Graph]] = {
 }
 
 
-def read_graph(kind: str, path: Path, text: str, link_rates: bool) -> Fabric:
+def read_graph(kind: str, path: Path, text: str) -> dict[str, Node]:
     try:
         graph = PARSERS[kind](text)
     except Exception as error:  # networkx lets all kinds through from a damaged file
@@ -39,7 +40,7 @@ def read_graph(kind: str, path: Path, text: str, link_rates: bool) -> Fabric:
         raise InputError(
             f"{path}: not valid {name} ({cause:.200}). Export the graph again."
         ) from None
-    return fabric_of_graph(str(path), graph, link_rates)
+    return nodes_of_graph(str(path), graph)
 
 
 def write_graphml(fabric: Fabric, path: Path) -> None:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import networkx as nx
@@ -192,7 +191,7 @@ def read_matrix(table: Cells, is_forced: bool) -> Fabric:
             )
     links = np.array([[cell.replace(",", ".") for cell in row.cells] for row in rows], float)
     links = links + links.T if not (np.triu(links).any() and np.tril(links).any()) else links
-    for wrong, mend in (
+    for wrong, remedy in (
         (np.diag(links.diagonal()) != 0, "joins a switch to itself. Put 0 on the diagonal"),
         (links != links.T, "differs from its mirror image. Make the matrix symmetric"),
         (
@@ -205,7 +204,7 @@ def read_matrix(table: Cells, is_forced: bool) -> Fabric:
         ),
     ):
         for row, column in np.argwhere(wrong)[:1]:
-            raise InputError(f"{table.place(rows[row])}: entry {column + 1} {mend}.")
+            raise InputError(f"{table.place(rows[row])}: entry {column + 1} {remedy}.")
     with located(str(table.path)):
         check_size(len(names), 0, int(links.sum(axis=1).max()))
     pairs = np.argwhere(np.triu(links)).tolist()
@@ -221,5 +220,4 @@ def _fabric_of(table: Cells, names: list[str], edges: list[Edge], notes: list[st
     for a, b, row in reversed(edges):
         graph.nodes[a]["place"] = graph.nodes[b]["place"] = table.place(row)
     graph.add_edges_from((a, b, {"place": table.place(row)}) for a, b, row in edges)
-    fabric = from_graph(str(table.path), graph)
-    return replace(fabric, notes=(*fabric.notes, *notes))
+    return from_graph(str(table.path), graph, notes)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import networkx as nx
@@ -50,11 +49,10 @@ def read_topology_conf(path: Path, text: str) -> Fabric:
             graph.add_edges_from([(switch, child, {"place": place})] * count)
     if not homes:
         raise InputError(f"{path}: no switch has Nodes. Give at least one.")
-    fabric = from_graph(str(path), graph)
     notes = ["topology.conf often leaves switches and parallel cables out. A dump has them all."]
     if several := sum(count > 1 for count in homes.values()):
         notes.append(f"Nodes under several switches get a host on each ({several} found).")
-    return replace(fabric, notes=(*fabric.notes, *notes))
+    return from_graph(str(path), graph, notes)
 
 
 def _lines(path: Path, text: str) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, suggest
 from optnet.files.rows import MAX_TITLE_ROWS, Row, find_table, is_comment
 from optnet.files.text import read_text
@@ -17,7 +17,7 @@ from optnet.network.ranks import adapters_by_node, split_into_rails
 from optnet.network.traffic.placement import HostFinder
 
 MAX_JOB_FILE_BYTES = 64 * 2**20
-MEND = "Give the output of squeue -h -t R -o '%i %N', or a CSV file with the columns job,host."
+REMEDY = "Give the output of squeue -h -t R -o '%i %N', or a CSV file with the columns job,host."
 _JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
 
 
@@ -41,10 +41,10 @@ class NodeFinder:
         if found := self.lookup(name):
             return found
         near = suggest(name, self._nodes) if len(self._nodes) > 20 else ""
-        mend = near if near.startswith("Did") else f"Its hosts are named like '{self.example}'."
+        remedy = near if near.startswith("Did") else f"Its hosts are named like '{self.example}'."
         raise InputError(
-            f"{place}: '{name}' is no host of {self._fabric.name}. {mend} If it was off during the "
-            "dump, dump the fabric again."
+            f"{place}: '{name}' is no host of {self._fabric.name}. {remedy} If it was off during "
+            "the dump, dump the fabric again."
         )
 
 
@@ -94,7 +94,7 @@ def _slurm_rows(text: str, path: Path) -> Iterator[tuple[str, str, str]]:
             break
     for place, cells in lines:
         if len(cells) <= max(1, job, nodes, state or 0) or not _JOB_ID.fullmatch(cells[job]):
-            raise InputError(f"{place}: expected a job's number and its nodes. {MEND}")
+            raise InputError(f"{place}: expected a job's number and its nodes. {REMEDY}")
         is_step = "." in cells[job]
         is_waiting = cells[nodes] in ("", "assigned", "None assigned") or cells[nodes][-1] == ")"
         if not (is_step or is_waiting) and (state is None or cells[state] in ("R", "RUNNING")):

@@ -1,52 +1,117 @@
-"""Generated traces of collective operations. They depend on the number of ranks alone."""
+"""Every collective, as the steps that it takes on a group of ranks."""
 
-import math
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
 from optnet.network.options import Family, Spec
-from optnet.network.traffic.algorithms import (
-    ALGORITHMS,
-    Step,
-    all_at_once,
-    in_steps,
-    recursive_doubling,
-)
-from optnet.network.traffic.model import Trace, check_message_count, trace_of
 from optnet.network.traffic.patterns import rank_grid
 
+Step = tuple[Array, Array]  # the senders and receivers of the messages of one step
+
+
+class Waits(Enum):
+    """What a rank waits for before it sends the messages of a step."""
+
+    NOTHING = auto()
+    RECEIVES = auto()  # since it last sent
+    LOCKSTEP = auto()  # its last send and its last receive
+
+
+class Collective(NamedTuple):
+    """Any step can be had by its number, so a long one can be sampled."""
+
+    length: Callable[[int], int]  # on so many ranks
+    step: Callable[[int, int], Step]  # (ranks, number)
+    waits: Waits = Waits.RECEIVES
+    flits: int = 64
+    splits: bool = False  # whether a message holds one rank's share of the flits
+
+    def steps(self, ranks: int) -> Iterator[Step]:
+        return (self.step(ranks, number) for number in range(self.length(ranks)))
+
+    def messages(self, ranks: int) -> int:
+        """About how many, without making them."""
+        return self.length(ranks) * len(self.step(ranks, self.length(ranks) // 2)[0])
+
+    def backwards(self) -> "Collective":
+        return self._replace(step=lambda n, at: self.step(n, self.length(n) - 1 - at)[::-1])
+
+
+def _shifted(ranks: int, by: int) -> Step:
+    return np.arange(ranks), (np.arange(ranks) + by) % ranks
+
+
+def _doublings(ranks: int) -> int:
+    return (ranks - 1).bit_length()
+
+
+def _exchange(ranks: int, bit: int) -> Step:
+    partners = np.arange(ranks) ^ (1 << bit)
+    return np.flatnonzero(partners < ranks), partners[partners < ranks]
+
+
+def _recursive_doubling(ranks: int, number: int) -> Step:
+    """Ranks past the largest power of two hand their data in first, and get the result last."""
+    core = 2 ** (ranks.bit_length() - 1)
+    if 0 < number < ranks.bit_length():
+        return _exchange(core, number - 1)
+    extra = np.arange(core, ranks)
+    return (extra - core, extra) if number else (extra, extra - core)
+
+
+def _binomial_tree(ranks: int, depth: int) -> Step:
+    """A step for each depth, so that all of a rank's sends wait for its one receive."""
+    children = np.flatnonzero(np.bitwise_count(np.arange(ranks)) == depth + 1)
+    return children - 2 ** np.log2(children).astype(int), children
+
+
+_SHIFT = Collective(lambda n: n - 1, lambda n, at: _shifted(n, at + 1), Waits.LOCKSTEP)
+_RING = Collective(lambda n: n - 1, lambda n, _: _shifted(n, 1), flits=1024, splits=True)
+_BROADCAST = Collective(_doublings, _binomial_tree, flits=1024)
+_SCATTER = Collective(lambda _: 1, lambda n, _: (np.zeros(n - 1, int), np.arange(1, n)))
 COLLECTIVES = {
-    "all-to-all": Family("all-to-all:flits=64", ("flits",)),
-    "all-reduce": Family("all-reduce:flits=1024,algorithm=ring", ("flits", "algorithm")),
-    "halo": Family("halo:flits=64,steps=4,grid=8x8", ("flits", "steps", "compute", "grid")),
+    "all-to-all": _SHIFT._replace(waits=Waits.NOTHING),
+    "all-reduce": _RING._replace(length=lambda n: 2 * (n - 1)),
+    "all-gather": _RING,
+    "reduce-scatter": _RING,
+    "broadcast": _BROADCAST,
+    "reduce": _BROADCAST.backwards(),
+    "scatter": _SCATTER,
+    "gather": _SCATTER.backwards(),
+    "barrier": Collective(_doublings, lambda n, at: _shifted(n, 2**at), flits=1),
+    "shift": _SHIFT,
+    "doubling": Collective(_doublings, _exchange, Waits.LOCKSTEP),
+    "ring": _SHIFT._replace(length=lambda _: 1),
+}
+_OPTIONS = ("flits", "ranks", "rails", "phases", "wait")
+COLLECTIVE_SPECS = {name: Family(f"{name}:flits=64,ranks=names", _OPTIONS) for name in COLLECTIVES}
+COLLECTIVE_SPECS |= {
+    "all-reduce": Family("all-reduce:flits=1024,algorithm=ring", (*_OPTIONS, "algorithm")),
+    "halo": Family("halo:flits=64,steps=4,grid=8x8", (*_OPTIONS, "steps", "compute", "grid")),
 }
 
 
-def collective_trace(spec: Spec, fabric: Fabric, count: int) -> Trace:
-    """On the ranks from 0 up."""
-    if count < 2:
-        raise InputError("a collective needs two hosts or more. Use a larger fabric.")
+def collective_of(spec: Spec, fabric: Fabric) -> Collective:
     if spec.family == "halo":
-        exchange = _halo_exchange(*_halo_grid(spec, fabric, count))
-        steps = spec.integer("steps", 4)
-        check_message_count(len(exchange[0]) * steps)
-        compute = spec.integer("compute", 0, least=0)
-        return _trace([exchange] * steps, count, spec.integer("flits", 64), compute)
-    if spec.choice("algorithm", ("ring", "doubling")) == "doubling":
-        return _trace(recursive_doubling(count), count, spec.integer("flits", 1024))
-    algorithm = ALGORITHMS[spec.family]
-    check_message_count(algorithm.messages(count))
-    if spec.family == "all-to-all":
-        return trace_of(*all_at_once(count)[0], spec.integer("flits", 64), np.empty(0))
-    return _trace(algorithm.steps(count), count, math.ceil(spec.integer("flits", 1024) / count))
-
-
-def _trace(steps: list[Step], count: int, flits: int, compute: int = 0) -> Trace:
-    source, destination, waits = in_steps(steps, count)
-    return trace_of(source, destination, flits, waits, delay=compute)
+        steps, exchange = spec.integer("steps", 4), cache(partial(_halo_exchange, spec, fabric))
+        found = Collective(lambda _: steps, lambda ranks, _: exchange(ranks))
+    elif spec.choice("algorithm", ("ring", "doubling")) == "doubling":
+        found = Collective(lambda n: n.bit_length() + 1, _recursive_doubling, flits=1024)
+    else:
+        found = COLLECTIVES[spec.family]
+    if "wait" in spec.options:
+        waits = Waits.LOCKSTEP if found.waits is Waits.NOTHING else found.waits
+        runs_free = spec.choice("wait", ("yes", "no")) == "no"
+        found = found._replace(waits=Waits.NOTHING if runs_free else waits)
+    return found._replace(flits=spec.integer("flits", found.flits))
 
 
 def _halo_grid(spec: Spec, fabric: Fabric, count: int) -> tuple[Grid, int]:
@@ -62,9 +127,9 @@ def _halo_grid(spec: Spec, fabric: Fabric, count: int) -> tuple[Grid, int]:
     return grid, 1
 
 
-def _halo_exchange(grid: Grid, per_point: int) -> Step:
+def _halo_exchange(spec: Spec, fabric: Fabric, count: int) -> Step:
     """Each rank sends to both neighbours in every dimension of a periodic grid."""
-    ranks = np.arange(grid.switch_count * per_point)
+    (grid, per_point), ranks = _halo_grid(spec, fabric, count), np.arange(count)
     units = np.eye(len(grid.radices), dtype=int)
     neighbours = [
         grid.switch_at(grid.coordinates() + step).repeat(per_point) * per_point + ranks % per_point

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located, suggest
 from optnet.files.rows import (
-    DELIMITERS,
     Columns,
     check_line_count,
     find_columns,
     parse_number,
     parse_whole,
-    split_rows,
+    split_table,
 )
 from optnet.files.text import read_text
+from optnet.network.traffic.collectives import Waits
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import (
     MAX_MESSAGES,
@@ -44,7 +44,7 @@ def read_csv_traffic(path: Path, finder: HostFinder) -> Matrix | Trace:
         matrix = Matrix(flows[0].astype(int), flows[1].astype(int), flows[2])
     elif table and "phase" in table.header:
         _check_columns(table, ("phase", "source", "destination"), path)
-        return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, lockstep=True)
+        return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, Waits.LOCKSTEP)
     elif table and "flits" in table.header:
         _check_columns(table, TRACE_COLUMNS, path)
         return _read_trace(table, finder, path)
@@ -68,10 +68,9 @@ def _check_columns(table: Columns, known: tuple[str, ...], path: Path) -> None:
 
 def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[int, int, float]]:
     """A row for each source and a column for each destination, with or without labels."""
-    last_line = text.rstrip().rpartition("\n")[2]
-    delimiter = next((mark for mark in reversed(DELIMITERS) if mark in last_line), " ")
+    _, split, delimiter = split_table(text, path, lambda _: False)
     # A title fills one cell; a row of the matrix fills more.
-    rows = [row for row in split_rows(text, delimiter, path) if sum(map(bool, row[1])) > 1]
+    rows = [row for row in split if sum(map(bool, row[1])) > 1]
     width = max(
         (len(delimiter.join(cells).rstrip(delimiter).split(delimiter)) for _, cells in rows),
         default=0,

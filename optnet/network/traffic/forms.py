@@ -1,8 +1,10 @@
 """Traffic in the form that it was given in, and its conversion to what an objective needs."""
 
+from typing import Any
+
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.matrix import Matrix, matrix_of_pattern, summed
@@ -14,25 +16,28 @@ from optnet.network.traffic.model import (
     Units,
     pattern_of_flows,
 )
+from optnet.network.traffic.phases import Phases
 from optnet.network.traffic.schedule import Schedule, replay_of
 
-Given = Pattern | Matrix | Trace | Schedule
+AnyTraffic = Pattern | Matrix | Trace | Schedule
 
 
-def on_hosts(given: Matrix | Trace | Schedule, hosts: Array) -> Matrix | Trace | Schedule:
-    """From ranks to their hosts."""
-    ends = (hosts[end].astype(np.int32) for end in (given.source, given.destination))
-    return type(given)._make([*ends, *given[2:]])
+def on_hosts(between_ranks: Any, hosts: Array) -> Any:
+    """For any form that lists its sources and destinations."""
+    dtype = np.uint16 if isinstance(between_ranks, Phases) else np.int32
+    source, destination = between_ranks.source, between_ranks.destination
+    hosts = hosts.astype(dtype)
+    return between_ranks._replace(source=hosts[source], destination=hosts[destination])
 
 
-def sets_its_pace(given: Given, has_load: bool = False) -> bool:
+def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:
     """Whether it is simulated as a trace. A profile is, unless it is given a load."""
     if isinstance(given, Matrix):
         return given.messages is not None and not has_load
     return not isinstance(given, Pattern)
 
 
-def simulated(given: Given, fabric: Fabric, units: Units, has_load: bool) -> Traffic:
+def simulated(given: AnyTraffic, fabric: Fabric, units: Units, has_load: bool) -> Traffic:
     if isinstance(given, Matrix):
         return (
             replay_of(given).trace(units)
@@ -56,7 +61,7 @@ def _open(matrix: Matrix, fabric: Fabric) -> Pattern:
     return pattern_of_flows(fabric, matrix.source, matrix.destination, weight / weight.max())
 
 
-def as_matrix(given: Given, flit_bytes: int) -> Matrix:
+def as_matrix(given: AnyTraffic, flit_bytes: int) -> Matrix:
     """Each pair once. A trace's weights are bytes."""
     if isinstance(given, Pattern):
         return matrix_of_pattern(given)
@@ -65,7 +70,7 @@ def as_matrix(given: Given, flit_bytes: int) -> Matrix:
     return summed(given.matrix() if isinstance(given, Schedule) else given)
 
 
-def as_demand(given: Given, fabric: Fabric) -> Array:
+def as_demand(given: AnyTraffic, fabric: Fabric) -> Array:
     """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
     demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
     senders = int(fabric.computes.sum())

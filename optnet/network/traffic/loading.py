@@ -2,142 +2,137 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
 from optnet.files.rows import find_columns
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.options import Spec
+from optnet.network.ranks import ORDERS, ranked_hosts, split_into_rails
 from optnet.network.traffic.applications.reading import APPLICATION_SUFFIXES, read_application
-from optnet.network.traffic.collectives import COLLECTIVES, collective_trace
+from optnet.network.traffic.collectives import COLLECTIVE_SPECS, Collective, collective_of
 from optnet.network.traffic.csv_files import read_csv_traffic
-from optnet.network.traffic.forms import Given, on_hosts
-from optnet.network.traffic.matrix import Matrix
-from optnet.network.traffic.model import Trace
+from optnet.network.traffic.forms import AnyTraffic, on_hosts
+from optnet.network.traffic.model import Pattern, Trace, check_message_count
 from optnet.network.traffic.patterns import PATTERNS, named_pattern
 from optnet.network.traffic.phases import (
     JOB_PHASES,
     MOST_PHASES,
-    PHASE_FLITS,
-    PHASED,
     Phases,
     affordable_phases,
     in_step,
+    once_each,
     out_of_step,
-    phase_count,
-    rank_groups,
     read_phases,
     trace_of_phases,
 )
 from optnet.network.traffic.placement import HostFinder, RankFinder
-from optnet.network.traffic.schedule import Schedule
 
-TRAFFIC_NAMES = tuple(
-    "adv+N" if name == "adv" else name for name in PATTERNS | COLLECTIVES | PHASED
-)
-
-
-def read_traffic(fabric: Fabric, traffic: str, hosts: Array, folder: Path) -> Given:
-    """With rank n on the nth of `hosts`."""
-    if (path := folder / traffic).is_file():
-        if path.suffix.lower() not in APPLICATION_SUFFIXES:
-            return read_csv_traffic(path, HostFinder(fabric, hosts))
-        given, ranks = read_application(path)
-        if ranks > len(hosts):
-            raise InputError(
-                f"{path}: it has {ranks:,} ranks, and only {len(hosts):,} have a host. Use a "
-                "larger fabric, or a mapping that puts several ranks on a host."
-            )
-        return on_hosts(given, hosts)
-    spec = _spec_of(traffic, folder)
-    with located(f"traffic '{traffic}'"):
-        if spec.family in PHASED:
-            return _phased_trace(spec, fabric, rank_groups(spec, fabric, hosts))
-        if spec.family in COLLECTIVES:
-            return on_hosts(collective_trace(spec, fabric, len(hosts)), hosts)
-        _check_one_rank_per_host(fabric, hosts)
-        return named_pattern(spec, fabric, hosts)
+TRAFFIC_SPECS = PATTERNS | COLLECTIVE_SPECS
+TRAFFIC_NAMES = tuple("adv+N" if name == "adv" else name for name in TRAFFIC_SPECS)
+_FOR_CLUSTERS = ("shift", "doubling", "ring")  # by default by leaves and rails, and sampled
 
 
-def read_unplaced(
-    fabric: Fabric, traffic: str, ranks: int, folder: Path
-) -> tuple[Matrix | Trace | Schedule | None, int]:
-    """Traffic between ranks, and their number, which a file says for itself.
+class Ranks(NamedTuple):
+    hosts: Array  # [rank] -> host; or the ranks themselves, if they are yet to be placed
+    are_placed: bool
+    jobs: list[Array] | None = None  # the hosts of each, if jobs take their place
 
-    A pattern is None, since it is only made for hosts.
-    """
-    if (path := folder / traffic).is_file():
-        if path.suffix.lower() in APPLICATION_SUFFIXES:
-            return read_application(path)
-        given = read_csv_traffic(path, RankFinder())
+    def finder(self, fabric: Fabric) -> HostFinder:
+        return HostFinder(fabric, self.hosts) if self.are_placed else RankFinder()
+
+
+def read_file(fabric: Fabric, path: Path, ranks: Ranks) -> tuple[AnyTraffic, int]:
+    """With the number of its ranks."""
+    if ranks.jobs is not None:
+        raise InputError(f"{path}: a file takes no allocations. Name a collective for the jobs.")
+    if path.suffix.lower() not in APPLICATION_SUFFIXES:
+        given = read_csv_traffic(path, ranks.finder(fabric))
         return given, int(max(given.source.max(), given.destination.max())) + 1
-    spec = _spec_of(traffic, folder)
-    with located(f"traffic '{traffic}'"):
-        if spec.family in PHASED:
-            return _phased_trace(spec, fabric, [np.arange(ranks)]), ranks
-        return collective_trace(spec, fabric, ranks) if spec.family in COLLECTIVES else None, ranks
+    application, count = read_application(path)
+    check_room(path, count, ranks.hosts)
+    return on_hosts(application, ranks.hosts), count
 
 
-def _spec_of(traffic: str, folder: Path) -> Spec:
+def check_room(path: Path, ranks: int, hosts: Array) -> None:
+    if ranks > len(hosts):
+        raise InputError(
+            f"{path}: it has {ranks:,} ranks, and only {len(hosts):,} have a host. Use a "
+            "larger fabric, or a mapping that puts several ranks on a host."
+        )
+
+
+def traffic_spec(traffic: str, folder: Path) -> Spec:
     if re.search(r"[./\\]", traffic.partition(":")[0]):
         raise InputError(f"{folder / traffic}: no such traffic file. Check the path.")
     name = re.sub(r"^adv\s*\+", "adv:shift=", traffic.lower()).replace("neighbor", "neighbour")
     with located(f"traffic '{traffic}'"):
-        return Spec(name.replace("_", "-"), PATTERNS | COLLECTIVES | PHASED, "traffic")
+        return Spec(name.replace("_", "-"), TRAFFIC_SPECS, "traffic")
 
 
-def _phased_trace(spec: Spec, fabric: Fabric, groups: list[Array]) -> Trace:
-    phases = in_step(spec.family, groups, _most_phases(spec, fabric))
-    lockstep = spec.choice("wait", ("yes", "no")) == "yes"
-    return trace_of_phases(phases, spec.integer("flits", PHASE_FLITS), lockstep)
+def generated(spec: Spec, fabric: Fabric, ranks: Ranks) -> Pattern | Trace:
+    if spec.family in PATTERNS and ranks.jobs is None:
+        _check_one_rank_per_host(fabric, ranks.hosts % fabric.host_count)
+        return named_pattern(spec, fabric, ranks.hosts)
+    collective, (groups, hosts) = _collective(spec, fabric), _groups(spec, fabric, ranks)
+    if ranks.jobs is None and (spec.family in _FOR_CLUSTERS or "phases" in spec.options):
+        phases = in_step(collective, groups, _most_phases(spec, fabric))
+    else:
+        groups = [group for group in groups if len(group) > 1]
+        check_message_count(sum(collective.messages(len(group)) for group in groups))
+        phases = once_each(collective, groups)
+    shares = phases.job_sizes[phases.job] if collective.splits else 1
+    compute = spec.integer("compute", 0, least=0)
+    trace = trace_of_phases(phases, -(-collective.flits // shares), collective.waits, compute)
+    return trace if hosts is None else on_hosts(trace, hosts)
 
 
-def load_phases(
-    fabric: Fabric,
-    name: str,
-    hosts: Array,
-    folder: Path,
-    jobs: list[Array] | None = None,
-    rng: np.random.Generator | None = None,
-    flows: int = 0,
+def generated_phases(
+    spec: Spec, fabric: Fabric, ranks: Ranks, rng: np.random.Generator | None = None, flows: int = 0
 ) -> Phases:
-    """A named collective or a file. Given `rng`, a sample is drawn afresh, of about `flows`."""
-    if (path := folder / name).is_file():
-        return _phases_in_file(path, HostFinder(fabric, hosts), jobs is not None)
-    with located(f"traffic '{name}'"):
-        spec = Spec(name, PHASED, "collective")
-        ranks = int(fabric.computes.sum())
-        most = affordable_phases(ranks, flows) if rng else _most_phases(spec, fabric)
-        if jobs is None:
-            groups = rank_groups(spec, fabric, hosts)
-            return in_step(spec.family, groups, most, rng.random() if rng else 0.5)
-        if rng is None:
-            longest = max((phase_count(spec.family, len(job)) for job in jobs), default=0)
-            most, rng = min(most, max(longest, JOB_PHASES)), np.random.default_rng(1)
-        return out_of_step(spec.family, jobs, rng, most)
+    """Given `rng`, a sample is drawn afresh, of about `flows`."""
+    collective, (groups, hosts) = _collective(spec, fabric), _groups(spec, fabric, ranks)
+    senders = int(fabric.computes.sum())
+    most = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
+    if ranks.jobs is None:
+        phases = in_step(collective, groups, most, rng.random() if rng else 0.5)
+        return phases if hosts is None else on_hosts(phases, hosts)
+    if rng is None:
+        longest = max((collective.length(len(job)) for job in groups), default=0)
+        most, rng = min(most, max(longest, JOB_PHASES)), np.random.default_rng(1)
+    return out_of_step(collective, groups, rng, most)
 
 
-def unplaced_phases(fabric: Fabric, name: str, ranks: int, folder: Path) -> Phases:
-    if (path := folder / name).is_file():
-        return _phases_in_file(path, RankFinder(), has_jobs=False)
-    with located(f"traffic '{name}'"):
-        spec = Spec(name, PHASED, "collective")
-        return in_step(spec.family, [np.arange(ranks)], _most_phases(spec, fabric))
-
-
-def _phases_in_file(path: Path, finder: HostFinder, has_jobs: bool) -> Phases:
-    is_csv = path.suffix.lower() not in APPLICATION_SUFFIXES
-    table = find_columns(
-        read_text(path) if is_csv else "", ("phase", "source", "destination"), path
-    )
-    if table is None or has_jobs:
+def phases_in_file(fabric: Fabric, path: Path, ranks: Ranks) -> Phases:
+    text = "" if path.suffix.lower() in APPLICATION_SUFFIXES else read_text(path)
+    table = find_columns(text, ("phase", "source", "destination"), path)
+    if table is None or ranks.jobs is not None:
         raise InputError(
             f"{path}: phases need the header phase,source,destination, and take no allocations."
         )
-    return read_phases(table, finder, path)
+    return read_phases(table, ranks.finder(fabric), path)
+
+
+def _collective(spec: Spec, fabric: Fabric) -> Collective:
+    if spec.family in PATTERNS:
+        raise InputError(f"this needs a collective. Choose from: {', '.join(COLLECTIVE_SPECS)}.")
+    return collective_of(spec, fabric)
+
+
+def _groups(spec: Spec, fabric: Fabric, ranks: Ranks) -> tuple[list[Array], Array | None]:
+    """Each runs the collective by itself. With their members' hosts, unless they are hosts."""
+    orders = (*ORDERS, "mapping") if spec.family in _FOR_CLUSTERS else ("mapping", *ORDERS)
+    if ranks.jobs is not None:
+        return ranks.jobs, None
+    if (order := spec.choice("ranks", orders)) == "mapping" or not ranks.are_placed:
+        return [np.arange(len(ranks.hosts))], ranks.hosts
+    hosts = ranked_hosts(fabric, order)
+    by_rail = spec.choice("rails", ("yes", "no")) == "yes"
+    return split_into_rails(fabric, hosts) if by_rail else [hosts], None
 
 
 def _most_phases(spec: Spec, fabric: Fabric) -> int:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.traffic.model import MAX_MESSAGES, Pattern
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
@@ -82,7 +82,7 @@ def _hotspot_weights(spec: Spec, count: int, rng: np.random.Generator) -> Array:
     share = spec.integer("percent", 10) / 100
     hot = spec.integer("hosts", math.ceil(count / 32))
     if share > 1 or hot > count:
-        raise InputError(f"percent can be at most 100, and hosts at most {count}. {spec.mend}")
+        raise InputError(f"percent can be at most 100, and hosts at most {count}. {spec.remedy}")
     weights = np.full(count, (1 - share) / count)
     weights[rng.choice(count, hot, replace=False)] += share / hot
     return weights
@@ -92,7 +92,9 @@ def _incast(spec: Spec, count: int, rng: np.random.Generator) -> tuple[Array, Ar
     """Row 1 is that of the ranks that send only to the hot ones, which are not among them."""
     percent, hot = spec.integer("percent", 25), spec.integer("hosts", 1)
     if percent > 100 or hot >= count:
-        raise InputError(f"percent can be at most 100, and hosts at most {count - 1}. {spec.mend}")
+        raise InputError(
+            f"percent can be at most 100, and hosts at most {count - 1}. {spec.remedy}"
+        )
     hot_ranks, others = np.split(rng.permutation(count), [hot])
     row, weights = np.zeros(count, int), np.ones((2, count))
     row[others[: max(1, round(count * percent / 100))]] = 1

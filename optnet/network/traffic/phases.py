@@ -3,23 +3,21 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.rows import Columns
 from optnet.network.fabric import Fabric
-from optnet.network.options import Family, Spec
-from optnet.network.ranks import ORDERS, ranked_hosts, split_into_rails
+from optnet.network.ranks import ranked_hosts
+from optnet.network.traffic.collectives import Collective, Step, Waits
 from optnet.network.traffic.model import MAX_RANKS, Trace, check_message_count, trace_of
 from optnet.network.traffic.placement import HostFinder
 
-PHASED = {
-    name: Family(f"{name}:flits=64,ranks=names", ("flits", "ranks", "rails", "phases", "wait"))
-    for name in ("shift", "doubling", "ring")
-}
 MOST_FLOWS = 4_000_000  # past this, phases are sampled
 MOST_PHASES = 60_000
 JOB_PHASES = 600  # the fewest over which the slowdown of jobs is averaged
@@ -40,23 +38,12 @@ class Phases(NamedTuple):
         return len(self.first) - 1
 
 
-Flows = tuple[Array, Array]
+def _on_group(collective: Collective, group: Array, number: int) -> Step:
+    senders, receivers = collective.step(len(group), number)
+    return group[senders], group[receivers]
 
 
-def phase_count(kind: str, ranks: int) -> int:
-    return {"shift": ranks - 1, "doubling": (ranks - 1).bit_length(), "ring": 1}[kind]
-
-
-def flows_of(kind: str, hosts: Array, number: int) -> Flows:
-    """The senders and the receivers in one phase of a collective on these hosts."""
-    places = np.arange(len(hosts))
-    if kind == "doubling":
-        partners = places ^ (1 << number)
-        return hosts[partners < len(hosts)], hosts[partners[partners < len(hosts)]]
-    return hosts, hosts[(places + number + 1) % len(hosts)]
-
-
-def phases_of(rounds: Iterable[Sequence[Flows]], job_sizes: Sequence[int]) -> Phases:
+def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Phases:
     """Each round has the flows of every job."""
     by_round = list(rounds)
     parts = [flows for one in by_round for flows in one]
@@ -74,39 +61,54 @@ def phases_of(rounds: Iterable[Sequence[Flows]], job_sizes: Sequence[int]) -> Ph
     return Phases(first, source, destination, jobs, np.array(job_sizes, np.int64))
 
 
-def in_step(kind: str, groups: Sequence[Array], most_phases: int, start: float = 0.5) -> Phases:
+def in_step(
+    collective: Collective, groups: Sequence[Array], most_phases: int, start: float = 0.5
+) -> Phases:
     """All groups go through the phases together, as the rails of one job do.
 
     Of too many phases it takes an even spread, which begins `start` of a stride in.
     """
     groups = [hosts.astype(np.uint16) for hosts in groups if len(hosts) > 1]
-    counts = [phase_count(kind, len(hosts)) for hosts in groups]
+    counts = [collective.length(len(hosts)) for hosts in groups]
     total = max(counts, default=0)
     taken = min(total, most_phases)
     numbers = ((np.arange(taken) + start) * total / max(1, taken)).astype(int).tolist()
     rounds = (
-        [flows_of(kind, hosts, number % count) for hosts, count in zip(groups, counts, strict=True)]
+        [
+            _on_group(collective, hosts, number % count)
+            for hosts, count in zip(groups, counts, strict=True)
+        ]
         for number in numbers
     )
     return phases_of(rounds, list(map(len, groups)))._replace(is_sample=taken < total)
 
 
-def out_of_step(kind: str, jobs: Sequence[Array], rng: np.random.Generator, most: int) -> Phases:
+def out_of_step(
+    collective: Collective, jobs: Sequence[Array], rng: np.random.Generator, most: int
+) -> Phases:
     """Each job goes through its phases from a random one, again and again."""
     if len(jobs) < 2:
-        return in_step(kind, jobs, most)
-    counts = [phase_count(kind, len(hosts)) for hosts in jobs]
+        return in_step(collective, jobs, most)
+    counts = [collective.length(len(hosts)) for hosts in jobs]
     length = min(max(counts), most)
     starts = [[int(rng.integers(count)) for count in counts] for _ in range(max(1, most // length))]
     rounds = (
         [
-            flows_of(kind, hosts, (first + step * count // min(count, length)) % count)
+            _on_group(collective, hosts, (first + step * count // min(count, length)) % count)
             for hosts, first, count in zip(jobs, firsts, counts, strict=True)
         ]
         for firsts in starts
         for step in range(length)
     )
     return phases_of(rounds, list(map(len, jobs)))._replace(is_sample=True)
+
+
+def once_each(collective: Collective, jobs: Sequence[Array]) -> Phases:
+    """All jobs start together, and each stops after its last step."""
+    steps = (
+        map(partial(_on_group, collective, job), range(collective.length(len(job)))) for job in jobs
+    )
+    return phases_of(zip_longest(*steps, fillvalue=(np.empty(0), np.empty(0))), [*map(len, jobs)])
 
 
 def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
@@ -120,14 +122,6 @@ def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
 
 def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:
     return min(MOST_PHASES, math.ceil(flows / max(1, ranks)))
-
-
-def rank_groups(spec: Spec, fabric: Fabric, mapped: Array) -> list[Array]:
-    if (order := spec.choice("ranks", (*ORDERS, "mapping"))) == "mapping":
-        return [mapped]
-    hosts = ranked_hosts(fabric, order)
-    by_rail = spec.choice("rails", ("yes", "no")) == "yes"
-    return split_into_rails(fabric, hosts) if by_rail else [hosts]
 
 
 def random_permutations(fabric: Fabric) -> Phases:
@@ -149,17 +143,31 @@ def read_phases(table: Columns, finder: HostFinder, path: object) -> Phases:
     return phases_of(([tuple(np.array(pairs).T)] for pairs in flows.values()), [1])
 
 
-def trace_of_phases(phases: Phases, flits: int, lockstep: bool) -> Trace:
-    """In lockstep, a host starts a phase when its last send and receive have arrived."""
+def trace_of_phases(phases: Phases, flits: Array | int, waits: Waits, compute: int = 0) -> Trace:
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
+    return trace_of(
+        phases.source, phases.destination, flits, waits_in(phases, waits), delay=compute
+    )
+
+
+def waits_in(phases: Phases, waits: Waits) -> Array:
+    """Rows of a message and one that it waits for."""
+    rows, received = [np.empty((0, 2), int)], defaultdict[int, list[int]](list)
     last_sent, last_received = np.full((2, MAX_RANKS), -1)
-    waits = [np.empty((0, 2), int)]
-    for phase in range(phases.length if lockstep else 0):
-        messages = np.arange(*phases.first[phase : phase + 2])
-        senders = phases.source[messages]
-        for earlier in (last_sent[senders], last_received[senders]):
-            waits.append(np.column_stack([messages, earlier])[earlier >= 0])
-        last_sent[senders] = last_received[phases.destination[messages]] = messages
-    return trace_of(phases.source, phases.destination, flits, np.concatenate(waits))
+    for first, end in pairwise(phases.first.tolist()) if waits is not Waits.NOTHING else ():
+        senders, receivers = phases.source[first:end], phases.destination[first:end]
+        if waits is Waits.LOCKSTEP:
+            messages = np.arange(first, end)
+            for earlier in (last_sent[senders], last_received[senders]):
+                rows.append(np.column_stack([messages, earlier])[earlier >= 0])
+            last_sent[senders] = last_received[receivers] = messages
+            continue
+        sent = enumerate(senders.tolist(), first)
+        pairs = [(message, earlier) for message, rank in sent for earlier in received[rank]]
+        rows.append(np.array(pairs, int).reshape(-1, 2))
+        received |= {rank: [] for rank in senders.tolist()}
+        for message, rank in enumerate(receivers.tolist(), first):
+            received[rank].append(message)
+    return np.concatenate(rows)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from optnet.arrays import whole_numbers
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.arrays import SUFFIX, read_array
 from optnet.files.rows import Columns, find_table

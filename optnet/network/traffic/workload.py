@@ -6,18 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.allocations import read_jobs
-from optnet.network.traffic.forms import Given, as_demand, as_matrix, on_hosts, simulated
-from optnet.network.traffic.loading import load_phases, read_traffic, read_unplaced, unplaced_phases
+from optnet.network.traffic.forms import AnyTraffic, as_demand, as_matrix, on_hosts, simulated
+from optnet.network.traffic.loading import (
+    Ranks,
+    check_room,
+    generated,
+    generated_phases,
+    phases_in_file,
+    read_file,
+    traffic_spec,
+)
 from optnet.network.traffic.matrix import Matrix
-from optnet.network.traffic.model import USUAL_UNITS, Trace, Traffic, Units
+from optnet.network.traffic.model import MAX_RANKS, USUAL_UNITS, Traffic, Units
+from optnet.network.traffic.patterns import PATTERNS
 from optnet.network.traffic.phases import Phases
 from optnet.network.traffic.placement import place_ranks
-from optnet.network.traffic.schedule import Schedule
 
 
 class Workload:
@@ -31,6 +39,9 @@ class Workload:
         self.allocations = allocations
         self._fabric: Fabric | None = None
         self._known: dict[Hashable, Any] = {}
+        self._file = self.folder / name if (self.folder / name).is_file() else None
+        self._rank_count = 0  # of one whose ranks are yet to be placed
+        self._between_ranks: dict[int, Workload] = {}
         # For `simulate`, which knows nothing of the campaign's folder
         self.settings = {
             key: str(self.folder / text) if (self.folder / text).is_file() else text
@@ -59,11 +70,40 @@ class Workload:
             for key, text in self.settings.items()
         }
 
-    def given_on(self, fabric: Fabric) -> Given:
-        def read() -> Given:
-            return read_traffic(fabric, self.name, self._hosts_on(fabric), self.folder)
+    def between_ranks(self, count: int) -> "Workload":
+        """The same before placement: its sources and destinations are ranks."""
+        count = MAX_RANKS if self._file else count  # a file has its own number
+        if count not in self._between_ranks:
+            self._between_ranks[count] = Workload(self.name, folder=self.folder)
+            self._between_ranks[count]._rank_count = count
+        return self._between_ranks[count]
+
+    def placed(self, hosts: Array) -> "Workload":
+        """With rank n on the nth of `hosts`, whatever its mapping says."""
+        return _PlacedWorkload(self.between_ranks(len(hosts)), hosts)
+
+    @property
+    def is_pattern(self) -> bool:
+        return not self._file and traffic_spec(self.name, self.folder).family in PATTERNS
+
+    def ranks_in_file(self, fabric: Fabric) -> int | None:
+        return self._read(fabric)[1] if self._file else None
+
+    def as_given(self, fabric: Fabric) -> AnyTraffic:
+        return self._read(fabric)[0]
+
+    def _read(self, fabric: Fabric) -> tuple[AnyTraffic, int]:
+        def read() -> tuple[AnyTraffic, int]:
+            if self._file:
+                return read_file(fabric, self._file, self._ranks(fabric))
+            return self._generate(generated, fabric), 0
 
         return self._kept("given", fabric, read)
+
+    def _generate(self, generate: Callable[..., Any], fabric: Fabric, *others: Any) -> Any:
+        ranks, spec = self._ranks(fabric), traffic_spec(self.name, self.folder)
+        with located(f"traffic '{self.name}'"):
+            return generate(spec, fabric, ranks, *others)
 
     def traffic_on(
         self, fabric: Fabric, units: Units = USUAL_UNITS, has_load: bool = False
@@ -72,38 +112,21 @@ class Workload:
             with located(self.name):
                 return simulated(given, fabric, units, has_load)
 
-        given = self.given_on(fabric)
+        given = self.as_given(fabric)
         return self._kept((units, has_load), fabric, convert)
 
     def demand_on(self, fabric: Fabric) -> Array:
         """[destination, source switch], scaled so that uniform traffic counts host pairs."""
-        return self._kept("demand", fabric, lambda: as_demand(self.given_on(fabric), fabric))
+        return self._kept("demand", fabric, lambda: as_demand(self.as_given(fabric), fabric))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
-        return self._kept(flit_bytes, fabric, lambda: as_matrix(self.given_on(fabric), flit_bytes))
+        return self._kept(flit_bytes, fabric, lambda: as_matrix(self.as_given(fabric), flit_bytes))
 
-    def unplaced(self, fabric: Fabric, ranks: int) -> tuple[Matrix | Trace | Schedule | None, int]:
-        """See `read_unplaced`."""
-        is_file = (self.folder / self.name).is_file()
-        arguments = fabric, self.name, ranks, self.folder
-        return self._kept(("unplaced", is_file or ranks), fabric, lambda: read_unplaced(*arguments))
-
-    def unplaced_matrix(self, fabric: Fabric, ranks: int, flit_bytes: int) -> Matrix:
-        def make() -> Matrix:
-            given: Given | None = self.unplaced(fabric, ranks)[0]
-            if given is None:
-                hosts = np.arange(ranks) % fabric.host_count
-                given = read_traffic(fabric, self.name, hosts, self.folder)
-            return as_matrix(given, flit_bytes)
-
-        return self._kept(("matrix", ranks, flit_bytes), fabric, make)
-
-    def unplaced_phases(self, fabric: Fabric, ranks: int) -> Phases:
-        arguments = fabric, self.name, ranks, self.folder
-        return self._kept(("phases", ranks), fabric, lambda: unplaced_phases(*arguments))
-
-    def _hosts_on(self, fabric: Fabric) -> Array:
-        return place_ranks(fabric, self.mapping, self.folder)
+    def _ranks(self, fabric: Fabric) -> Ranks:
+        if self._rank_count:
+            return Ranks(np.arange(self._rank_count), are_placed=False)
+        jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
+        return Ranks(place_ranks(fabric, self.mapping, self.folder), True, jobs)
 
     def jobs_on(self, fabric: Fabric) -> dict[str, Array]:
         if not self.allocations:
@@ -111,16 +134,17 @@ class Workload:
         return self._kept("jobs", fabric, lambda: read_jobs(self.folder / self.allocations, fabric))
 
     def phases_on(self, fabric: Fabric) -> Phases:
-        return self._kept("phases", fabric, lambda: self._phases(fabric, None, 0))
+        def make() -> Phases:
+            if self._file:
+                return phases_in_file(fabric, self._file, self._ranks(fabric))
+            return self._generate(generated_phases, fabric)
+
+        return self._kept("phases", fabric, make)
 
     def draw_phases(self, fabric: Fabric, rng: np.random.Generator, flows: int) -> Phases:
         """Where the phases are a sample, another one, of about that many flows."""
         usual = self.phases_on(fabric)
-        return self._phases(fabric, rng, flows) if usual.is_sample else usual
-
-    def _phases(self, fabric: Fabric, rng: np.random.Generator | None, flows: int) -> Phases:
-        jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
-        return load_phases(fabric, self.name, self._hosts_on(fabric), self.folder, jobs, rng, flows)
+        return self._generate(generated_phases, fabric, rng, flows) if usual.is_sample else usual
 
     def _kept(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:
         last = self._fabric
@@ -138,27 +162,28 @@ class Workload:
         return shape, cables, fabric.host_names, *(array.tobytes() for array in arrays)
 
 
-class PlacedWorkload(Workload):
-    """With its ranks where a design puts them. Only the workload that it stems from reads files."""
+class _PlacedWorkload(Workload):
+    """Placement comes last, so all placements share what is read or generated."""
 
-    def __init__(self, workload: Workload, hosts: Array) -> None:
-        super().__init__(workload.name, folder=workload.folder)
-        self._workload, self._hosts = workload, hosts
+    def __init__(self, unplaced: Workload, hosts: Array) -> None:
+        super().__init__(unplaced.name, folder=unplaced.folder)
+        self._unplaced, self._hosts = unplaced, hosts
 
-    def given_on(self, fabric: Fabric) -> Given:
-        given, ranks = self._workload.unplaced(fabric, len(self._hosts))
-        if given is None or ranks > len(self._hosts):
-            return super().given_on(fabric)
-        return on_hosts(given, self._hosts)
+    def as_given(self, fabric: Fabric) -> AnyTraffic:
+        if self.is_pattern:
+            return super().as_given(fabric)
+        return self._on_hosts(self._unplaced.as_given(fabric))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
-        matrix = self._workload.unplaced_matrix(fabric, len(self._hosts), flit_bytes)
-        return Matrix(self._hosts[matrix.source], self._hosts[matrix.destination], matrix.weight)
+        return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))
 
     def phases_on(self, fabric: Fabric) -> Phases:
-        phases = self._workload.unplaced_phases(fabric, len(self._hosts))
-        hosts = self._hosts.astype(phases.source.dtype)
-        return phases._replace(source=hosts[phases.source], destination=hosts[phases.destination])
+        return self._on_hosts(self._unplaced.phases_on(fabric))
 
-    def _hosts_on(self, fabric: Fabric) -> Array:
-        return self._hosts
+    def _on_hosts(self, traffic: Any) -> Any:
+        last = max(traffic.source.max(initial=0), traffic.destination.max(initial=0))
+        check_room(self.folder / self.name, int(last) + 1, self._hosts)
+        return on_hosts(traffic, self._hosts)
+
+    def _ranks(self, fabric: Fabric) -> Ranks:
+        return Ranks(self._hosts, are_placed=True)

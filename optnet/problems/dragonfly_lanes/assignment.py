@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 
 FEATURES = (

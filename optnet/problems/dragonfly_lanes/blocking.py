@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.routing.dragonfly.levels import ENTRY, PARTS

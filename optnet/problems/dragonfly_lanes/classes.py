@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel
+from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.network.fabric import Fabric
 from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment, pack
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.levels import (
     ACROSS,
     DIRECTIONS,
@@ -16,7 +17,6 @@ from optnet.routing.dragonfly.levels import (
     routing_of,
 )
 from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, Routes
-from optnet.routing.tables import Routing
 
 UNUSED = VALUES  # in place of the lane of a part that a route lacks
 _BASE = VALUES + 1
@@ -62,7 +62,7 @@ class RouteClasses:
             self._counts[key] = len(self.levels(assignment)[1])
         return self._counts[key]
 
-    def routing(self, assignment: Assignment) -> Routing:
+    def routing(self, assignment: Assignment) -> TableRouting:
         levels, lanes = self.levels(assignment)
         fabric = self.fabric
         hosts = np.arange(fabric.host_count)

@@ -7,12 +7,11 @@ from itertools import product
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiled import Array
-from optnet.designs.design import Design
+from optnet.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, NEXT_PORT, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
-from optnet.routing.tables import Routing, one_lane
 from optnet.searches.space import Criterion, Model
 
 MOST_TURNS = 50_000
@@ -125,7 +124,7 @@ def _blocking(
 def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -> None:
     """Every turn of every route climbs one order of the channels."""
     fabric = moves.classes.fabric
-    design = Design(fabric, Routing(moves.classes.routes.ports, one_lane(fabric)))
+    design = TableRouting(fabric, moves.classes.routes.ports)
     turns = np.column_stack(design.dependencies.edges())
     if len(turns) > MOST_TURNS:  # a cycle, if there is one, says as much as all the turns
         ring = [member.channel for member in design.cycle]

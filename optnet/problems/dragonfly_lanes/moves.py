@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.routing.dragonfly.levels import (

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from optnet.arrays import whole_numbers
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
@@ -26,13 +26,15 @@ from optnet.problems.dragonfly_lanes.assignment import (
 from optnet.problems.dragonfly_lanes.blocking import blocking_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
-from optnet.problems.exports import export_or_explain
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.problems.tables.exports import export_or_explain
+from optnet.routing.base import Ability
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.dragonfly.routes import dragonfly_routes
 from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
-from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, Routing, one_lane
+from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model
 from optnet.store.folders import Draft
@@ -74,9 +76,7 @@ class DragonflyLanes(Problem):
         self.routes = dragonfly_routes(fabric)
         self.classes = RouteClasses(fabric, self.routes, options.lane_changes, options.equal_levels)
         self.moves = Moves(self.classes, options.lanes or DEFAULT_LANES, options.service_levels)
-        self.bounds[LANES.name] = (
-            2 if Design(fabric, Routing(self.routes.ports, one_lane(fabric))).cycle else 1
-        )
+        self.bounds[LANES.name] = 2 if TableRouting(fabric, self.routes.ports).cycle else 1
         self.is_infeasible = self.bounds[LANES.name] > self.moves.lane_count
 
     def validated_genome(self, genome: Any) -> Genome:
@@ -86,24 +86,26 @@ class DragonflyLanes(Problem):
         return genes
 
     def decode(self, genome: Genome) -> Design:
-        return Design(self.fabric, self.classes.routing(unpack(genome)))
+        return Design.of(self.classes.routing(unpack(genome)))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         def build(name: str, lanes: int) -> Callable[[], Design]:
-            return lambda: Design(
-                self.fabric, scheme_routing(self.fabric, name, lanes, self.routes)
-            )
+            return lambda: Design.of(scheme_routing(self.fabric, name, lanes, self.routes))
 
         return {label: build(*scheme) for label, scheme in self._schemes().items()}
 
     def excess(self, design: Design) -> float:
-        rule = design.routing.lane_rule
+        if not design.routing.can(Ability.TABLES):
+            return max(0, design.lanes - (self.options.lanes or MAX_DATA_LANES))
+        rule = design.tables.lane_rule
         lanes_over = max(0, rule.lane_count - (self.options.lanes or MAX_DATA_LANES))
         return lanes_over + max(0, len(rule.turn_lanes) - self.options.service_levels)
 
     def admits(self, design: Design) -> bool:
-        rule, options = design.routing.lane_rule, self.options
-        if design.adapts or self.excess(design) or rule.lane_count > self.moves.lane_count:
+        if not design.routing.can(Ability.TABLES) or self.excess(design):
+            return False
+        rule, options = design.tables.lane_rule, self.options
+        if rule.lane_count > self.moves.lane_count:
             return False
         is_equal = not options.equal_levels or rule.is_symmetric
         return is_equal and (options.lane_changes or rule.is_end_to_end)
@@ -191,7 +193,7 @@ class DragonflyLanes(Problem):
             *(Remark(text=line) for line in lines),
             *(
                 self._list_detours(draft)
-                if np.array_equal(design.routing.ports, self.routes.ports)
+                if np.array_equal(design.tables.ports, self.routes.ports)
                 else []
             ),
             export_or_explain(design, draft, Deployment()),

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, random_below, random_streams, wide
+from optnet.compiling.kernels import Array, inlined, kernel, random_below, random_streams, wide
 from optnet.network.fabric import Channels
-from optnet.routing.local.intermediate import DIRECT
+from optnet.routing.local.broken_routes import DIRECT
 
 POWERS = (4, 8, 16, 32)
 

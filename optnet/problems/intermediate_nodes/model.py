@@ -1,4 +1,4 @@
-"""A CP-SAT model of the peak load, in which some routes of one intermediate node are free."""
+"""A CP-SAT model of the max load, in which some routes of one intermediate node are free."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.problems.intermediate_nodes.balancing import Loaded, Routes
 from optnet.searches.space import Model
 

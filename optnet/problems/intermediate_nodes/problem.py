@@ -11,9 +11,8 @@ import numpy as np
 from pydantic import Field
 
 from optnet.arrays import whole_numbers
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.designs.local import IntermediateDesign, through_nodes
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES, MAX_LOAD
 from optnet.files.writing import write_csv
@@ -23,6 +22,7 @@ from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balance
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.local.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
+from optnet.routing.local.intermediate import IntermediateRouting, through_nodes
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
@@ -52,7 +52,8 @@ class IntermediateNodes(Problem):
             named = np.array([find_link(self.fabric, name) for name in options.failed], int)
             self.fabric = check_usable(self.fabric.without_links(named))
             self.broken = BrokenRoutes(self.fabric, self.routing)
-            if fault := self.decode(self.broken.first_valid).incompleteness():
+            self.typical = self.decode(self.broken.first_valid).routing
+            if fault := self.typical.incompleteness():
                 raise InputError(f"{fault}. Fail fewer links.")
             if not self.broken.choices:
                 raise InputError("no link has failed. Name some, or add failed=5 to the spec.")
@@ -76,8 +77,9 @@ class IntermediateNodes(Problem):
             raise InputError("a genome names a choice that its route lacks. Start from sample.")
         return chosen.copy()
 
-    def decode(self, genome: Genome) -> IntermediateDesign:
-        return through_nodes(self.fabric, self.routing, self.broken.via(genome), self.broken.sets)
+    def decode(self, genome: Genome) -> Design:
+        via, sets = self.broken.via(genome), self.broken.sets
+        return Design.of(through_nodes(self.fabric, self.routing, via, sets))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         shortest, first = self.starts()
@@ -87,7 +89,7 @@ class IntermediateNodes(Problem):
         }
 
     def admits(self, design: Design) -> bool:
-        return isinstance(design, IntermediateDesign)
+        return isinstance(design.routing, IntermediateRouting)
 
     def starts(self) -> list[Genome]:
         return [np.zeros_like(self.broken.first_valid), self.broken.first_valid.copy()]
@@ -144,8 +146,8 @@ class IntermediateNodes(Problem):
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         broken, switches = self.broken, np.array(self.fabric.switch_names, object)
-        assert isinstance(design, IntermediateDesign)
-        nodes = design.rule.via[broken.destination, broken.source]
+        assert isinstance(design.routing, IntermediateRouting)
+        nodes = design.routing.rule.via[broken.destination, broken.source]
         hosts = np.array(self.fabric.host_names, object)[broken.destination]
         rows = zip(switches[broken.source], hosts, switches[nodes], strict=True)
         write_csv(draft / NODES, ("switch", "destination", "through"), rows)

@@ -12,9 +12,8 @@ import numpy as np
 from deap.tools import cxPartialyMatched
 
 from optnet.arrays import read_only, whole_numbers
-from optnet.compiled import Array, random_streams
+from optnet.compiling.kernels import Array, random_streams
 from optnet.designs.design import Design
-from optnet.designs.twin import TwinDesign, route_counts
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import CROSSINGS
 from optnet.evaluators.goal import Goal
@@ -28,6 +27,7 @@ from optnet.problems.ndt_ports.cabling import write_cabling
 from optnet.problems.outputs import CABLING, NODE_PICTURE, Output
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
 from optnet.routing.route_counts import crossings
+from optnet.routing.twin import TwinRouting, route_counts
 from optnet.searches.space import Criterion, Genome, Model, Step, drawn_by
 from optnet.store.folders import Draft
 
@@ -65,6 +65,7 @@ class NdtPorts(Problem):
             if walks or any(one != CROSSINGS and not one.is_plugin for one in objectives):
                 self.fabric = twin_torus(self.split)
         self.rows = self.split.node_count if options.per_node else 1
+        self.typical = TwinRouting(self.split, np.empty(0))
         self.half = len(self.radices)
         # Swapping the two cards changes nothing while their hosts send alike.
         self.mirrored = not walks and self.rows == 1
@@ -98,18 +99,21 @@ class NdtPorts(Problem):
         ports = 2 * self.half
         return whole_numbers(genome, "a genome", (self.rows * ports,), np.uint8, ports - 1).copy()
 
-    def decode(self, genome: Genome) -> TwinDesign:
-        return TwinDesign(TwinTorus(self.radices, self._cards(genome)), self.counts)
+    def decode(self, genome: Genome) -> Design:
+        return Design.of(TwinRouting(TwinTorus(self.radices, self._cards(genome)), self.counts))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         rng = np.random.default_rng(0)
         return {
-            "dimension-split": lambda: TwinDesign(self.split, self.counts),
+            "dimension-split": lambda: Design.of(TwinRouting(self.split, self.counts)),
             "random-mean": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
         }
 
     def admits(self, design: Design) -> bool:
-        return isinstance(design, TwinDesign) and len(design.layout.cards) <= self.rows
+        return (
+            isinstance(design.routing, TwinRouting)
+            and len(design.routing.layout.cards) <= self.rows
+        )
 
     def starts(self) -> list[Genome]:
         return [
@@ -176,8 +180,8 @@ class NdtPorts(Problem):
         return model
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
-        assert isinstance(design, TwinDesign)
-        return [write_cabling(design.layout, draft.path)]
+        assert isinstance(design.routing, TwinRouting)
+        return [write_cabling(design.routing.layout, draft.path)]
 
     def notes(self) -> list[str]:
         return []

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.problems.rank_placement.annealing import Cooling, anneal
 from optnet.problems.rank_placement.hop_costs import hop_stage
 from optnet.problems.rank_placement.load_costs import Flows, link_loads, load_stage
 from optnet.problems.rank_placement.sites import Partners, Sites
 from optnet.problems.rank_placement.tabu import MOST_SLOTS, tabu_search
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 
 # Work is counted in the terms of a cost that are looked at. A try takes so many besides.
 WORK_PER_TRY = 16
@@ -22,7 +22,7 @@ SHARE_FOR_HOSTS = 0.05
 
 @dataclass(frozen=True)
 class Improver:
-    network: RoutedFabric
+    network: TableRouting | None
     slot_hosts: Array
     partners: Partners
     switches: Sites
@@ -49,7 +49,7 @@ class Improver:
     def _annealed(
         self, cost: str, slots: Array, cooling: Cooling, rng: np.random.Generator
     ) -> Array:
-        if cost == "loads" and self.flows is not None:
+        if cost == "loads" and self.network and self.flows is not None:
             loads = link_loads(self.network, self.flows, self.slot_hosts, slots)
             return anneal(load_stage, loads, slots, self.partners, self.switches, cooling, rng)
         if cost == "hosts" and self.hosts is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from optnet.arrays import occurrence
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.rows import find_table, is_comment
 from optnet.files.text import read_text

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, record, wide
+from optnet.compiling.kernels import Array, inlined, kernel, record, wide
 from optnet.network.fabric import Channels
 from optnet.network.traffic.matrix import Matrix
 from optnet.problems.rank_placement.annealing import EMPTY, Chain, run_stage
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
 
 FLOW = record(source="i4", destination="i4", phase="i4", weight="f8")
 
@@ -39,10 +39,10 @@ def flows_of(matrix: Matrix, phase: Array | int, ranks: int) -> Flows:
     return Flows(table, first, np.argsort(ends, kind="stable") % max(1, len(table)))
 
 
-def link_loads(network: RoutedFabric, flows: Flows, slot_hosts: Array, slots: Array) -> LinkLoads:
+def link_loads(network: TableRouting, flows: Flows, slot_hosts: Array, slots: Array) -> LinkLoads:
     fabric = network.fabric
     loads = np.zeros((flows.table["phase"].max(initial=0) + 1, len(fabric.channels.source)))
-    routes = fabric.channels, network.routing.ports, fabric.host_switch, 1 / fabric.channel_rates
+    routes = fabric.channels, network.ports, fabric.host_switch, 1 / fabric.channel_rates
     costs = LinkLoads(flows, *routes, slot_hosts, loads)
     _add_all(costs, slot_hosts[slots])
     return costs

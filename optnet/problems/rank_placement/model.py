@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.traffic.matrix import Matrix
 from optnet.searches.space import Model
 

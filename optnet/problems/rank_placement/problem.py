@@ -8,18 +8,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import permutations
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from optnet.arrays import occurrence, whole_numbers
-from optnet.compiled import Array
-from optnet.designs.arguments import design_for
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.designs.placed import PlacedDesign
-from optnet.designs.routings import usual_design
+from optnet.designs.routings import design_for, parsed
+from optnet.designs.usual import usual_design
 from optnet.errors import InputError, located
 from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
 from optnet.evaluators.goal import Goal
@@ -27,7 +25,8 @@ from optnet.network.fabric import Fabric
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import MAX_RANKS
 from optnet.network.traffic.phases import thinned
-from optnet.network.traffic.workload import PlacedWorkload, Workload
+from optnet.network.traffic.workload import Workload
+from optnet.plugins.registry import Plugins
 from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, Output
 from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
 from optnet.problems.rank_placement import variation
@@ -35,6 +34,7 @@ from optnet.problems.rank_placement.improving import Improver
 from optnet.problems.rank_placement.job_files import given_hosts, write_placement
 from optnet.problems.rank_placement.load_costs import Flows, flows_of
 from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
+from optnet.routing.base import Ability
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
 
@@ -82,14 +82,17 @@ class RankPlacement(Problem):
             self.ranks = self._count_ranks()
             self._matrix = self._matrix_of(self._workload)
         with located(context.place("routing")):
-            self.network = _checked_network(fabric, options.routing, context.folder)
+            self.network = _checked_network(fabric, options.routing, context)
         self.tolerates_loop = bool(self.network.cycle)
-        shows_load = not self.network.adapts and self.network.routing.ports.size <= QUICK_TABLE
+        self.typical = routing = self.network.routing
+        self._tables = self.network.tables if routing.can(Ability.TABLES) else None
+        shows_load = fabric.host_count * fabric.switch_count <= QUICK_TABLE
         self.figures = ("hop-bytes", "max-load") if shows_load else ("hop-bytes",)
 
     def _count_ranks(self) -> int:
         slots, asked = len(self.slot_hosts), self.options.ranks
-        ranks = self._workload.unplaced(self.fabric, asked or min(slots, MAX_RANKS))[1]
+        ranks = self._workload.between_ranks(1).ranks_in_file(self.fabric) or asked
+        ranks = ranks or min(slots, MAX_RANKS)
         if asked and asked < ranks:
             raise InputError(f"it has {ranks:,} ranks, not {asked:,}. Leave the ranks out.")
         if (ranks := asked or ranks) > slots:
@@ -101,10 +104,9 @@ class RankPlacement(Problem):
         return ranks
 
     def _matrix_of(self, workload: Workload) -> Matrix:
-        is_pattern = workload.unplaced(self.fabric, self.ranks)[0] is None
-        if is_pattern and self.options.ranks_per_host > 1:
+        if workload.is_pattern and self.options.ranks_per_host > 1:
             raise InputError("a pattern needs a host for each rank. Use a matrix or a trace.")
-        matrix = workload.unplaced_matrix(self.fabric, self.ranks, self._units.flit_bytes)
+        matrix = workload.between_ranks(self.ranks).matrix_on(self.fabric, self._units.flit_bytes)
         if len(matrix.source) > MAX_PAIRS:
             raise InputError(
                 f"more than the limit of {MAX_PAIRS:,} pairs of ranks talk. Leave out the lightest."
@@ -114,7 +116,7 @@ class RankPlacement(Problem):
         return matrix
 
     def placing(self, workload: Workload) -> Workload:
-        return PlacedWorkload(workload, self.slot_hosts[self._linear()])
+        return workload.placed(self.slot_hosts[self._linear()])
 
     def prepare(self) -> None:
         """The shortest of steps has its code compiled."""
@@ -127,22 +129,28 @@ class RankPlacement(Problem):
         hosts, flows = self.slot_hosts[::per_host], self._flows()
         homes = self.fabric.host_switch[hosts]
         return Improver(
-            self.network,
+            self._tables,
             self.slot_hosts,
             partners_of(self._matrix, self.ranks),
-            switch_sites(self.network, hosts, per_host),
+            switch_sites(self._lengths, homes, hosts, per_host),
             host_sites(homes, per_host) if per_host > 1 and flows is None else None,
             flows,
             min(self.options.effort * WORK_PER_EFFORT, ENOUGH_WORK * self.ranks**2),
         )
 
+    @cached_property
+    def _lengths(self) -> Array:
+        """[destination, switch]. Without tables, the search goes by the shortest routes."""
+        fabric = self.fabric
+        return self._tables.route_lengths if self._tables else fabric.distances[fabric.host_switch]
+
     def _flows(self) -> Flows | None:
-        if self._first.measures(HOP_BYTES) or self.network.adapts:
+        if self._first.measures(HOP_BYTES) or not self._tables:
             return None
         if not self._first.measures(SLOWDOWN):
             return flows_of(self._matrix, 0, self.ranks)
         most = max(1, MOST_LOADS // max(1, len(self.fabric.channels.source)))
-        phases = self._workload.unplaced_phases(self.fabric, self.ranks)
+        phases = self._workload.between_ranks(self.ranks).phases_on(self.fabric)
         phases = thinned(phases, most, np.random.default_rng(0))
         flows = Matrix(phases.source, phases.destination, np.ones(len(phases.source)))
         return flows_of(flows, np.arange(phases.length).repeat(np.diff(phases.first)), self.ranks)
@@ -151,7 +159,7 @@ class RankPlacement(Problem):
         if not self._is_hop_bytes(goal):
             return None
         switches = np.unique(self.fabric.host_switch[self.slot_hosts])
-        shortest = self.network.route_lengths[np.ix_(self._given, switches)]
+        shortest = self._lengths[np.ix_(self._given, switches)]
         homes = np.searchsorted(switches, self.fabric.host_switch[self._given])
         least = np.full((len(switches),) * 2, shortest.max())
         for home, row in zip(homes, shortest, strict=True):
@@ -161,7 +169,9 @@ class RankPlacement(Problem):
         )
 
     def _is_hop_bytes(self, goal: Goal) -> bool:
-        return goal.minimises(HOP_BYTES) and goal.workloads == (self._workload,)
+        """Whether `_lengths` and `_matrix` give its very value."""
+        is_of_ours = goal.minimises(HOP_BYTES) and goal.workloads == (self._workload,)
+        return is_of_ours and self._tables is not None
 
     def validated_genome(self, genome: Any) -> Genome:
         slots = whole_numbers(genome, "a genome", (self.ranks,), np.int32, len(self.slot_hosts) - 1)
@@ -169,8 +179,8 @@ class RankPlacement(Problem):
             raise InputError("a genome gives two ranks one slot. Give each its own.")
         return slots.copy()
 
-    def decode(self, genome: Genome) -> PlacedDesign:
-        return PlacedDesign(self.network, self.slot_hosts[genome])
+    def decode(self, genome: Genome) -> Design:
+        return Design(None, self.network.routing, self.slot_hosts[genome], self.network.hardware)
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         rng = np.random.default_rng(1)
@@ -180,13 +190,15 @@ class RankPlacement(Problem):
         }
 
     def admits(self, design: Design) -> bool:
-        if not isinstance(design, PlacedDesign) or len(design.placement) != self.ranks:
+        if design.placement is None or len(design.placement) != self.ranks:
             return False
         slots, taken = (
             np.bincount(hosts, minlength=self.fabric.host_count)
             for hosts in (self.slot_hosts, design.placement)
         )
-        is_routed_alike = np.array_equal(design.routing.ports, self.network.routing.ports)
+        is_routed_alike = design.routing is self.network.routing
+        if self._tables and design.routing.can(Ability.TABLES):
+            is_routed_alike = np.array_equal(design.tables.ports, self._tables.ports)
         return is_routed_alike and bool((taken <= slots).all())
 
     def given_loops(self) -> dict[str, Design]:
@@ -252,23 +264,25 @@ class RankPlacement(Problem):
 
         def hops(sources: Array, targets: Array) -> Array:
             homes = self.fabric.host_switch[self.slot_hosts[sources]]
-            return self.network.route_lengths[self.slot_hosts[targets], homes]
+            return self._lengths[self.slot_hosts[targets], homes]
 
         model = placement_model(self._matrix, hops, slots, free, offered, proves)
         return replace(model, read=lambda solver: self._ordered(model.read(solver)))
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
-        assert isinstance(design, PlacedDesign)
+        assert design.placement is not None
         return [write_placement(self.fabric, design.placement, draft.path)]
 
 
-def _checked_network(fabric: Fabric, routing: str | None, folder: Path) -> Design:
-    network = design_for(fabric, routing, folder) if routing else usual_design(fabric)
-    network = network.network if isinstance(network, PlacedDesign) else network
+def _checked_network(fabric: Fabric, routing: str | None, context: ProblemContext) -> Design:
+    plugins = Plugins(context.folder, context.given)
+    network = design_for(fabric, routing, plugins) if routing else usual_design(fabric)
     # Tables in use are placed on as they are: their SLs, if they have any, are not known.
-    is_file = routing is not None and (folder / routing).is_file()
-    if fault := network.incompleteness() if is_file else network.fault():
-        raise InputError(f"it cannot be used: {fault}. Give another routing.")
+    is_file = (
+        routing is not None and (context.folder / parsed(routing, context.folder).text).is_file()
+    )
+    if fault := network.routing.incompleteness() if is_file else network.fault():
+        raise InputError(f"it cannot be used: {network.routing.described(fault)}. Give another.")
     return network
 
 

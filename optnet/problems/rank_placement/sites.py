@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.network.traffic.matrix import Matrix
-from optnet.routing.routed import RoutedFabric
 
 MOST_NEAR = 32
 
@@ -39,11 +38,10 @@ def partners_of(matrix: Matrix, ranks: int) -> Partners:
     return Partners(both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data)
 
 
-def switch_sites(network: RoutedFabric, hosts: Array, per_host: int) -> Sites:
+def switch_sites(lengths: Array, homes: Array, hosts: Array, per_host: int) -> Sites:
     """For `hosts` in order. Routes to a switch's first host stand for those to the others."""
-    homes = network.fabric.host_switch[hosts]
     switches, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
-    lengths = network.route_lengths[np.ix_(hosts[firsts], switches)]
+    lengths = lengths[np.ix_(hosts[firsts], switches)]
     distance = lengths + lengths.T
     distance = distance.astype(np.uint8 if distance.max() < 256 else np.uint16)
     near, near_count = np.zeros((len(switches), MOST_NEAR), np.int32), np.ones_like(counts)

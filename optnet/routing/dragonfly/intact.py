@@ -6,26 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.arrays import read_only
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
-from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, Routes, dragonfly_routes
+from optnet.network.layouts import Plain
+from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, dragonfly_routes
 
 
 class DragonflyTables(NamedTuple):
     minimal: Array  # [destination, switch] -> the number of a port
     group: Array  # [switch]
     host_group: Array  # [host]
-    by_group: Array  # the hosts; those of group g are by_group[group_start[g]:group_start[g + 1]]
-    group_start: Array
     exits: Array  # [switch, LOCAL or GLOBAL, index] -> the number of a port
     exit_count: Array  # [switch, LOCAL or GLOBAL]
 
 
 class IntactDragonfly(NamedTuple):
     fabric: Fabric
-    routes: Routes
     tables: DragonflyTables
 
 
@@ -42,13 +40,18 @@ def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
             "routings need them all. Use d3r, dla or min on a dragonfly with failures."
         )
     host_group = group[fabric.host_switch]
-    by_group = np.argsort(host_group, kind="stable").astype(np.int32)
-    starts = np.searchsorted(host_group[by_group], np.arange(group.max() + 2))
     exits = np.stack([listed_ports(routes.port_kind == kind) for kind in (-1, LOCAL, GLOBAL)], 1)
     counts = np.count_nonzero(exits, axis=2)
     exits = np.ascontiguousarray(exits[:, :, : counts.max()])
-    tables = DragonflyTables(routes.ports, group, host_group, by_group, starts, exits, counts)
-    return read_only(IntactDragonfly(fabric, routes, tables))
+    tables = DragonflyTables(routes.ports, group, host_group, exits, counts)
+    return read_only(IntactDragonfly(fabric, tables))
+
+
+def is_whole_dragonfly(fabric: Fabric) -> bool:
+    try:
+        return not isinstance(fabric.layout, Plain) and bool(intact_dragonfly(fabric))
+    except InputError:
+        return False
 
 
 def listed_ports(chosen: Array) -> Array:

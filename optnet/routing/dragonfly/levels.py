@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.routes import GLOBAL, HOST, LOCAL, Routes
 from optnet.routing.first_fit import first_fit
-from optnet.routing.routed import RoutedFabric
-from optnet.routing.tables import MAX_LANES, Routing, lane_rule
+from optnet.routing.tables import MAX_LANES, lane_rule
 
 # The parts of a route: from the host, the first local hop, the global hop, the last local hop.
 ENTRY, FIRST, ACROSS, LAST = PARTS = range(4)
@@ -31,14 +31,14 @@ def routing_of(
     target_class: Array,
     levels: Array,
     lanes: Array,
-) -> Routing:
+) -> TableRouting:
     """`levels` is [source class, target class], and `lanes` [level, part].
 
     Detours first try the lanes of their level. If that closes a cycle, they move to lanes of
     their own.
     """
-    routing = _as_given(routes, source_class, target_class, levels, lanes)
-    if not routes.detours.any() or not RoutedFabric(fabric, routing).cycle:
+    routing = _as_given(fabric, routes, source_class, target_class, levels, lanes)
+    if not routes.detours.any() or not routing.cycle:
         return routing
     hosts = np.arange(fabric.host_count)
     bent = routes.detours[:, fabric.host_switch]
@@ -49,15 +49,27 @@ def routing_of(
         raise InputError("too many links have failed for a dragonfly routing. Use `optnet route`.")
     levels = np.where(bent, len(lanes) + layers, levels[np.ix_(source_class, target_class)])
     return _as_given(
-        routes, hosts, hosts, levels, np.vstack([lanes, np.tile(own_lanes, (len(PARTS), 1)).T])
+        fabric,
+        routes,
+        hosts,
+        hosts,
+        levels,
+        np.vstack([lanes, np.tile(own_lanes, (len(PARTS), 1)).T]),
     )
 
 
 def _as_given(
-    routes: Routes, source_class: Array, target_class: Array, levels: Array, lanes: Array
-) -> Routing:
+    fabric: Fabric,
+    routes: Routes,
+    source_class: Array,
+    target_class: Array,
+    levels: Array,
+    lanes: Array,
+) -> TableRouting:
     turn_lanes = np.empty((len(lanes), 3, 3))
     turn_lanes[:] = lanes[:, LAST, None, None]
     turn_lanes[:, HOST, LOCAL], turn_lanes[:, :, GLOBAL] = lanes[:, FIRST], lanes[:, ACROSS, None]
     rule = lane_rule(source_class, levels, routes.port_kind, turn_lanes, lanes[:, ENTRY])
-    return Routing(routes.ports, rule._replace(target_class=target_class.astype(np.int32)))
+    return TableRouting(
+        fabric, routes.ports, rule._replace(target_class=target_class.astype(np.int32))
+    )

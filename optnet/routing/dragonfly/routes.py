@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, kernel
+from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.minhop import spread_routes
 from optnet.routing.tables import uniform_ports

@@ -1,16 +1,20 @@
 """The published lane schemes."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
-from optnet.errors import InputError
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.network.groups import as_dragonfly
+from optnet.routing.base import check_lanes_given
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dragonfly.levels import directions, routing_of
 from optnet.routing.dragonfly.routes import Routes, dragonfly_routes
-from optnet.routing.tables import ANY_LANE, Routing
+from optnet.routing.parameters import LANES_GIVEN, RoutingKind, Values
+from optnet.simulator.state import ANY_LANE
 
 
 class Scheme(NamedTuple):
@@ -41,12 +45,11 @@ SCHEMES = {
 
 def scheme_routing(
     fabric: Fabric, name: str, lane_count: int = 0, routes: Routes | None = None
-) -> Routing:
+) -> TableRouting:
     """With more lanes than the scheme needs, it is spread over all of them by destination."""
     scheme = SCHEMES[name]
     lane_count = lane_count or scheme.lane_count
-    if not scheme.lane_count <= lane_count <= 16:
-        raise InputError(f"{name} takes from {scheme.lane_count} to 16 lanes. Change the number.")
+    check_lanes_given(lane_count, scheme.lane_count)
     turns = math.lcm(lane_count // scheme.lane_count, -(-lane_count // scheme.lane_count))
     lanes = scheme.spread(lane_count, turns).reshape(-1, 4)
     # Sorted and without repeats, the levels of an end-to-end scheme are its lanes.
@@ -59,3 +62,16 @@ def scheme_routing(
     return routing_of(
         fabric, routes or dragonfly_routes(fabric), groups, target_class, levels, lanes
     )
+
+
+def _by_name(name: str, fabric: Fabric, values: Values) -> TableRouting:
+    """Routes round failed links may need lanes of their own, which must be among those given."""
+    fabric, lanes = as_dragonfly(fabric), values["lanes"]
+    routing = scheme_routing(fabric, name, lanes)
+    is_within = routing.lane_rule.lane_count <= (lanes or math.inf)
+    return routing if is_within else scheme_routing(fabric, name).on_lanes(lanes)
+
+
+D3R, D3R_3, DLA, MIN = (
+    RoutingKind(partial(_by_name, name), {"lanes": LANES_GIVEN}) for name in SCHEMES
+)

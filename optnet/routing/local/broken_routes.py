@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.generators import grid
 from optnet.network.layouts import Grid
+from optnet.routing.by_table import TableRouting
 from optnet.routing.dor import dor
-from optnet.routing.local.intermediate import DIRECT
-from optnet.routing.tables import Routing
 from optnet.routing.trees import route_lengths
 
+DIRECT = -1
 MOST_NODES = 3  # on one route
 MOST_CHOICES = 64
 MAX_SWITCHES, MAX_HOSTS = 1024, 4096
 
 
-def dimension_order(fabric: Fabric) -> Routing:
+def dimension_order(fabric: Fabric) -> TableRouting:
     """That of its grid when no link had failed."""
     layout = fabric.layout
     if not isinstance(layout, Grid):
@@ -31,9 +31,9 @@ def dimension_order(fabric: Fabric) -> Routing:
 
 
 class BrokenRoutes:
-    """Those that can be mended. Each takes as few intermediate nodes as it can."""
+    """Those that can be repaired. Each takes as few intermediate nodes as it can."""
 
-    def __init__(self, remains: Fabric, routing: Routing) -> None:
+    def __init__(self, remains: Fabric, routing: TableRouting) -> None:
         self._shape, self.is_complete = routing.ports.shape, True
         lengths = route_lengths(remains, routing.ports).astype(float)
         lengths[lengths < 0] = np.inf

@@ -9,13 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, wide
+from optnet.compiling.kernels import Array, inlined, kernel, wide
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.local.walking import NO_PORT, Ends, Heading, Walks, cabled_ports, walk_all
-from optnet.routing.routed import RoutedFabric
+from optnet.routing.by_table import TableRouting
+from optnet.routing.candidates import NO_PORT, Candidate, Position
+from optnet.routing.local.dead_links import LocalRouting, LocalRule, local_hop, on_any_lane
+from optnet.routing.walking import Task, Walks, walk_all
+from optnet.simulator.engine import run_cycles
+from optnet.simulator.state import WENT_LOCAL, Hop, State
 
 UP, DOWN = 1, -1
+TURNING = 8  # a mark, from a U-turn up to the switch below the fault
 
 
 class Misrouting(NamedTuple):
@@ -38,40 +43,35 @@ def tree_levels(fabric: Fabric) -> Array:
     return levels
 
 
-def misrouting(design: RoutedFabric, known: Fabric, extra_lane: int = 1) -> Misrouting:
-    """The switches take the links of `known` to be alive."""
-    fabric, channels = design.fabric, design.fabric.channels
-    levels, ends = tree_levels(fabric), (channels.source, channels.port)
-    rise, peer = np.zeros((2, fabric.switch_count, fabric.highest_port + 1), np.int32)
-    rise[ends], peer[ends] = levels[channels.target] - levels[channels.source], channels.target
-    is_below = fabric.distances == levels[:, None]
-    tables = design.routing.ports, fabric.host_switch
-    return Misrouting(*tables, rise, peer, is_below, cabled_ports(known), extra_lane)
+@inlined
+def hop(rule: Misrouting, at: Position, index: int) -> Candidate:
+    port, turns = _way(rule, at.switch, at.came_by, at.destination, at.marks & TURNING != 0)
+    marks = at.marks & WENT_LOCAL | (TURNING | WENT_LOCAL) * turns
+    return Candidate(port, rule.extra_lane * turns, marks, at.tag, 1)
 
 
 @inlined
-def turn(
-    rule: Misrouting, switch: int, port_in: int, destination: int, heading: Heading
-) -> tuple[int, Heading]:
-    """The phase is 1 from a U-turn up to the switch below the fault."""
-    usual, turning = Heading(0, 0, destination), Heading(rule.extra_lane, 1, destination)
+def _way(
+    rule: Misrouting, switch: int, port_in: int, destination: int, is_turning: bool
+) -> tuple[int, bool]:
+    """The port, and whether the packet is turning on it."""
     leaf, wanted = rule.homes[destination], wide(rule.ports[destination, switch])
     from_above = rule.rise[switch, port_in] == UP
-    is_on_trial = heading.phase == 1 and not from_above
+    is_on_trial = is_turning and not from_above
     if switch == leaf:
-        return wanted, usual
+        return wanted, False
     if rule.is_below[switch, leaf]:
         port = _live_port(rule, switch, DOWN, wanted, destination, leaf, NO_PORT)
         if port != NO_PORT:
-            return port, turning if is_on_trial else usual
+            return port, is_on_trial
     if is_on_trial:
-        return port_in, turning
+        return port_in, True
     if rule.is_below[switch, leaf] or not _has_links_up(rule, switch):
         port = _live_port(rule, switch, DOWN, NO_PORT, destination, -1, port_in)
-        return port if port != NO_PORT or from_above else port_in, usual
+        return port if port != NO_PORT or from_above else port_in, False
     if from_above:
-        return _next_above(rule, switch, port_in, heading.phase == 1), turning
-    return _live_port(rule, switch, UP, wanted, destination, -1, NO_PORT), usual
+        return _next_above(rule, switch, port_in, is_turning), True
+    return _live_port(rule, switch, UP, wanted, destination, -1, NO_PORT), False
 
 
 @inlined
@@ -120,6 +120,31 @@ def _next_above(rule: Misrouting, switch: int, port_in: int, has_come_back: bool
     return best
 
 
+@inlined
+def _next_hop(rule: LocalRule, state: State, port: int, lane: int) -> Hop:
+    return local_hop(rule, hop, state, port, lane)
+
+
 @kernel
-def walk(rule: Misrouting, ends: Ends, walks: Walks) -> int:
-    return walk_all(rule, turn, ends, walks)
+def _advance(state: State, rule: LocalRule, until: int) -> None:
+    run_cycles(state, rule, on_any_lane, _next_hop, until)
+
+
+@kernel
+def _walk(rule: Misrouting, task: Task, walks: Walks) -> bool:
+    return walk_all(rule, hop, task, walks)
+
+
+class MisroutingRouting(LocalRouting):
+    walk, advance = _walk, _advance
+
+
+def misrouted(before: TableRouting, known: Fabric, extra_lane: int = 1) -> MisroutingRouting:
+    """The switches take the links of `known` to be alive."""
+    fabric, channels = before.fabric, before.fabric.channels
+    levels, ends = tree_levels(fabric), (channels.source, channels.port)
+    rise, peer = np.zeros((2, fabric.switch_count, fabric.highest_port + 1), np.int32)
+    rise[ends], peer[ends] = levels[channels.target] - levels[channels.source], channels.target
+    is_below = fabric.distances == levels[:, None]
+    tables = before.ports, fabric.host_switch, rise, peer, is_below, known.is_cabled
+    return MisroutingRouting(known, "misrouting", Misrouting(*tables, extra_lane), 1 + extra_lane)

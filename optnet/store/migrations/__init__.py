@@ -8,6 +8,11 @@ from optnet.files.inputs import noting_inputs
 from optnet.store.migrations import campaigns, designs, results
 
 
+def format_of(content: dict[str, Any]) -> int:
+    """The OpenSM plug-in's state had no number at first."""
+    return content.get("format", 3)
+
+
 def migrated(
     content: dict[str, Any], arrays: dict[str, Any], version: int, path: Path
 ) -> dict[str, Any]:
@@ -18,7 +23,7 @@ def migrated(
             case "result.json":
                 return results.result(content, version, path.parent)
             case "study.json" | "what-if.json":
-                return results.study(content, path.parent)
+                return results.analysis(content, path.parent)
             case "best.npz":
                 return designs.design(content, arrays, version)
             case "checkpoint.npz":

@@ -8,7 +8,8 @@ from typing import Any
 from optnet.errors import InputError
 from optnet.files.text import read_text
 from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
-from optnet.plugins import plain_name
+from optnet.plugins.registry import plain_name
+from optnet.store.migrations import designs
 
 _CROSSINGS = "internal-crossings"
 # Those of format 3: the direction and the unit
@@ -94,10 +95,13 @@ def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
     """`lanes` was the limit of the whole export too."""
-    problem = tables["problem"]
+    problem, evaluator = dict(tables["problem"]), dict(tables["evaluator"])
     if problem.get("export") and problem.get("lanes"):
-        return tables | {"problem": problem | {"deployable": True}}
-    return tables
+        problem["deployable"] = True
+    if isinstance(problem.get("routing"), str):
+        problem["routing"] = designs.routing(problem["routing"])
+    evaluator["against"] = list(map(designs.routing, evaluator.get("against", [])))
+    return tables | {"problem": problem, "evaluator": evaluator}
 
 
 def _goals(tables: dict[str, Any], directions: dict[str, str]) -> dict[str, Any]:

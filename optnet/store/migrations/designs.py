@@ -1,10 +1,22 @@
 """An older `best.npz`."""
 
+import re
 from typing import Any
 
 
 def design(facts: dict[str, Any], arrays: dict[str, Any], version: int) -> dict[str, Any]:
-    return _from_format_1(facts, arrays) if version == 1 else facts
+    facts = _from_format_1(facts, arrays) if version == 1 else facts
+    if facts["kind"] in ("adaptive", "rising-lanes"):
+        facts = facts | {"kind": "named", "spec": routing(facts["adaptive"])}
+    return {"placement": None, "hardware": {}, "lanes": 0} | facts
+
+
+def routing(spec: str) -> str:
+    """OFAR's `lanes` left out that of its escape network."""
+    plain = re.sub(r"\s", "", spec.lower())
+    if not re.match(r"ofar(-l)?:", plain) or re.search("escape=(physical|none)", plain):
+        return spec
+    return re.sub(r"(?<=[:,]lanes=)\d+", lambda lanes: str(int(lanes[0]) + 1), plain)
 
 
 def _from_format_1(facts: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:

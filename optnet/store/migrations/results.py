@@ -21,7 +21,7 @@ _FILES_OF_STUDIES = {
 def result(content: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
     first = content["best"] or content["nearest"] or {"problem": ""}
     return (
-        {"simulated_cycles": 0, "gain": None}
+        {"simulated_cycles": 0, "gain": None, "refused": {}}
         | content
         | {
             "facts": _facts(content["outputs"], content["folder"], version),
@@ -66,29 +66,29 @@ def _without_invented_layers(content: dict[str, Any], folder: Path) -> dict[str,
         for name in tables["evaluator"].get("against", ())
         if Path(name).name in inputs and baselines.get(name, {}).get("lanes", 1) > 1
     ]
-    mended = baselines | {name: baselines[name] | {"lanes": 1} for name in looping}
+    repaired = baselines | {name: baselines[name] | {"lanes": 1} for name in looping}
     unusable = content["unusable_baselines"] | dict.fromkeys(looping, "can deadlock")
     routing = tables["problem"].get("routing") or ""
     if tables["problem"]["kind"] == "rank-placement" and Path(routing).name in inputs:
         with np.load(folder / "best.npz") as design:
             looping += [routing] * bool(design["levels"].any())
     loops: dict[str, list[str]] = {name: [] for name in looping}
-    return {"baselines": mended, "unusable_baselines": unusable, "given_loops": loops}
+    return {"baselines": repaired, "unusable_baselines": unusable, "given_loops": loops}
 
 
-def study(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+def analysis(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Its page took whatever lay in the folder."""
     steps = content["steps"]
     patterns = next(
         some for start, some in _FILES_OF_STUDIES.items() if content["title"].startswith(start)
     )
-    figures, data, details = (
+    plots, data, details = (
         [str(path.relative_to(folder)) for one in some for path in sorted(folder.glob(one))]
         for some in patterns
     )
     steps = {key: value for key, value in steps.items() if key != "plugins"}
     steps |= {"campaign": tomllib.loads(steps["campaign"]), "folder": _start_of(content)}
-    return content | {"steps": steps, "figures": figures, "data": data, "details": details}
+    return content | {"steps": steps, "plots": plots, "data": data, "details": details}
 
 
 def _start_of(content: dict[str, Any]) -> str:

@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.designs.routings import usual_design
+from optnet.designs.usual import usual_design
 from optnet.errors import InputError, suggest
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
@@ -103,10 +103,10 @@ class UdFlex(Allocator):
     def __init__(self, fabric: Fabric) -> None:
         super().__init__(fabric)
         self._top_down = breadth_first(fabric, central_switches(fabric)[0])
-        self.design = Design(fabric, updown(fabric, self._top_down))
+        self.design = Design.of(updown(fabric, self._top_down))
 
     def _find(self, size: int) -> Partition | None:
-        fabric, top_down, routing = self.fabric, self._top_down, self.design.routing
+        fabric, top_down, routing = self.fabric, self._top_down, self.design.tables
         partition = find_partition(fabric, top_down, self.free_hosts, self.free_channels, size)
         if partition is not None and partition.channels.any():
             ports = contained_routes(fabric, top_down, partition, routing.ports)

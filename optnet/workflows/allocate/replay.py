@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.intervals import half_width
 from optnet.routing.partitions import Partition
@@ -67,11 +67,11 @@ def _started(job: Job, now: float, partition: Partition, design: Design) -> Star
     if fault := design.fault():
         raise RuntimeError(f"the routing for job {job.name}: {fault}")
     fabric, hosts = design.fabric, partition.hosts[: job.size]
-    demand = np.zeros(design.routing.ports.shape, np.float32)
+    demand = np.zeros(design.tables.ports.shape, np.float32)
     demand[hosts] = np.bincount(
         fabric.host_switch[hosts], fabric.host_rates[hosts], fabric.switch_count
     )
-    loads = design.loads_under(demand) / fabric.channel_rates / max(1, job.size - 1)
+    loads = design.routing.loads_under(demand) / fabric.channel_rates / max(1, job.size - 1)
     return StartedJob(job, now, partition, np.flatnonzero(loads), loads[loads > 0])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ranked_hosts, split_into_rails
 from optnet.network.traffic.model import MAX_MESSAGES
-from optnet.problems.lash_layers.options import WORK_PER_EFFORT
+from optnet.problems.tables.search import WORK_PER_EFFORT
 from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 OTHER_COLLECTIVES = {"doubling:ranks=names": 0.15, "ring:ranks=names": 0.05}

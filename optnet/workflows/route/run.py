@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numba.core.event
-
+from optnet.campaign.ending import ProgressCallback
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import ProgressCallback, run_plan
+from optnet.campaign.run import run_plan
 from optnet.campaign.run_folder.campaign import (
     CAMPAIGN,
     RUN_FILES,
@@ -21,20 +20,21 @@ from optnet.campaign.run_folder.campaign import (
     load_campaign,
 )
 from optnet.campaign.run_folder.result import CampaignResult
+from optnet.compiling.events import noting_compilations
+from optnet.designs.precompile import simulator_compiling
 from optnet.errors import InputError, located, suggest
-from optnet.evaluators.pool import Resources
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.export import Deployment
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.plugins import plain_name
-from optnet.problems.lash_layers.repair_summary import read_previous
+from optnet.parallel.pool import Resources
+from optnet.plugins.registry import plain_name
 from optnet.problems.outputs import NotExported, Remark
+from optnet.problems.tables.changes import read_previous
 from optnet.quantities import counted
 from optnet.routing.levels import is_cluster
-from optnet.routing.rerouting import mend_routes
+from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import empty_table
-from optnet.simulator.precompile import simulator_compiling
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
 from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
@@ -74,11 +74,11 @@ def route_fabric(
     watch("Loading the compiled search", 0)
     loading = time.time()
     with (
-        numba.core.event.install_recorder("numba:compile") as compilations,
+        noting_compilations() as compilations,
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
         _compile(goal, request, "finalists" in campaign)
-    if compilations.buffer:  # --time does not count that
+    if compilations:  # --time does not count that
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
     result = run_plan(plan, out, Resources(jobs), watch, started)
@@ -151,4 +151,4 @@ def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
         with tempfile.TemporaryDirectory() as folder:
             run_plan(make_plan(CampaignSource(campaign)), Path(folder), Resources())
     if request.previous is not None:
-        mend_routes(fabric, empty_table(fabric))
+        repair_routes(fabric, empty_table(fabric))

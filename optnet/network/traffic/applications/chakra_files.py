@@ -1,14 +1,14 @@
 """Chakra's execution traces (MLCommons), with their collectives spelt out as messages."""
 
 from collections import defaultdict
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
-from optnet.network.traffic.algorithms import ALGORITHMS
 from optnet.network.traffic.applications.chakra_format import (
     COLLECTIVE_NODE,
     COLLECTIVE_TYPES,
@@ -28,9 +28,13 @@ from optnet.network.traffic.applications.operations import (
     check_operation_count,
 )
 from optnet.network.traffic.applications.rank_files import files_of_ranks, missing_rank
+from optnet.network.traffic.collectives import COLLECTIVES
 from optnet.network.traffic.model import NO_PROCESSOR
+from optnet.network.traffic.phases import once_each, waits_in
 
 LARGEST = 2**50  # of a size, a time or a tag; the tags of collectives come after it
+# Chakra gives these the size of the whole vector, of which a message holds one rank's share.
+_SIZED_AS_A_WHOLE = ("all-reduce", "reduce-scatter", "all-to-all", "scatter")
 
 
 class _Call(NamedTuple):
@@ -120,7 +124,7 @@ class _Reader:
     def operations(self) -> Operations:
         collectives = self._collectives()
         sizes = [(calls[0].name, len(calls)) for calls in collectives]
-        messages = sum(ALGORITHMS[name].messages(ranks) for name, ranks in sizes)
+        messages = sum(COLLECTIVES[name].messages(ranks) for name, ranks in sizes)
         with located(str(self.files[0])):
             check_operation_count(len(self._rows) + 2 * messages)
         nodes, waits = np.array(self._rows, OPERATION), np.array(self._waits, int).reshape(-1, 2)
@@ -161,20 +165,27 @@ class _Reader:
         return found
 
 
+@lru_cache(maxsize=16)
+def _messages_of(name: str, ranks: int) -> tuple[Array, Array, Array]:
+    collective = COLLECTIVES[name]
+    phases = once_each(collective, [np.arange(ranks)])
+    return phases.source, phases.destination, waits_in(phases, collective.waits)
+
+
 def _spelt_out(
     calls: tuple[_Call, ...], nodes: Array, first: int, tag: int
 ) -> tuple[Array, Array, Array]:
     """The sends, the receives and each rank's end, numbered from `first`; the node that each
     belongs to; and what they wait for."""
-    algorithm, members = ALGORITHMS[calls[0].name], np.arange(len(calls))
-    senders, receivers, in_steps = algorithm.on(len(calls))
+    name, members = calls[0].name, np.arange(len(calls))
+    senders, receivers, in_steps = _messages_of(name, len(calls))
     starts, sizes = np.array([(call.operation, call.size) for call in calls]).T
     member, count = np.concatenate([senders, receivers, members]), len(senders)
     ranks, table = nodes["rank"][starts], np.zeros(len(member), OPERATION)
     table["kind"] = np.repeat([SEND, RECEIVE, COMPUTE], [count, count, len(calls)])
     table["rank"], table["peer"][: 2 * count] = ranks[member], ranks[np.append(receivers, senders)]
     table["tag"], table["processor"], table["ends"] = tag, NO_PROCESSOR, AT_ONCE
-    table["size"][:count] = -(-sizes[senders] // (len(calls) if algorithm.splits else 1))
+    table["size"][:count] = -(-sizes[senders] // (len(calls) if name in _SIZED_AS_A_WHOLE else 1))
     numbers = first + np.arange(len(member))
     waits = [
         np.column_stack([numbers, starts[member]]),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
 from optnet.files.text import read_text
 from optnet.network.traffic.applications.goal_syntax import statements_of
@@ -150,7 +150,7 @@ class _GoalFile:
             order, place = wanted.argsort(), np.empty(len(rules), int)
             place[order] = np.searchsorted(labels, wanted[order])  # far faster in order
             for stray in rules[np.append(labels, 0)[place] != wanted][:1]:
-                mend = f"rank {rank[stray]} has no operation of such a label. Correct it."
-                self.refuse(np.array([stray]), mend)
+                remedy = f"rank {rank[stray]} has no operation of such a label. Correct it."
+                self.refuse(np.array([stray]), remedy)
             ends.append(labelled[place])
         return np.column_stack([ends[0], 2 * ends[1] + (self.kind[rules] == _REQUIRES)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, wide
+from optnet.compiling.kernels import Array, inlined, kernel, wide
 
 # Only the first five are reserved, so `b` and `tag` can be labels too.
 KEYWORDS = (

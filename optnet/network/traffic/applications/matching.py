@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiled import Array, inlined, kernel, wide
+from optnet.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.traffic.applications.operations import (
     ANY,
     AT_ONCE,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from optnet.compiled import Array, record
+from optnet.compiling.kernels import Array, record
 from optnet.errors import InputError
 from optnet.network.traffic.model import MAX_MESSAGES
 

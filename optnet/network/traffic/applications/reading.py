@@ -31,8 +31,8 @@ def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
         operations = read_goal(path) if suffix == ".goal" else read_chakra(path)
         if (operations.table["kind"] != COMPUTE).any():
             return schedule_of(operations), operations.ranks
-    mend = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
-    raise InputError(f"{path}: the trace holds no message. {mend}")
+    remedy = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
+    raise InputError(f"{path}: the trace holds no message. {remedy}")
 
 
 def _square_matrix(path: Path) -> tuple[Matrix, int]:

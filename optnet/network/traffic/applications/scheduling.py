@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from optnet.compiled import Array
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.traffic.applications.matching import NONE, Matching, match
 from optnet.network.traffic.applications.operations import (

@@ -1,0 +1,107 @@
+"""Simulate a design at several loads."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from optnet.arrays import numbers, whole_number
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.network.traffic.model import Trace, Traffic
+from optnet.network.traffic.workload import Workload
+from optnet.parallel.pool import job_count
+from optnet.simulator.point import Point, pooled
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.simulation import Change, Simulation
+from optnet.validation import validated
+
+
+def simulate(
+    design: Design,
+    loads: float | Iterable[float] = (),
+    settings: SimulationSettings | None = None,
+    *,
+    seed: int = 1,
+    jobs: int | None = 1,
+    next_traffic: str | None = None,
+    change_at: int | None = None,
+    seeds: int = 1,
+) -> list[Point]:
+    """A Point for each offered load. A trace takes no loads, and gives one Point.
+
+    `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
+    way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
+    """
+    # `model_copy` makes settings that were never checked.
+    settings = settings or SimulationSettings()
+    settings = validated(type(settings), vars(settings), _place_in_settings, strict=False)
+    listed: Any = list(loads) if np.iterable(loads) else [loads]
+    offered = numbers(listed, "loads", (None,)).astype(float).tolist()
+    workload = design.placing(Workload(settings.traffic, settings.mapping))
+    traffic = workload.traffic_on(design.fabric, settings.units, has_load=bool(offered))
+    seed, seeds = whole_number(seed, "seed"), whole_number(seeds, "seeds", 1)
+    change = plan_change(design, settings, next_traffic, change_at)
+    return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
+
+
+def _place_in_settings(*keys: str | int) -> str:
+    return ".".join(map(str, ("settings", *keys)))
+
+
+def plan_change(
+    design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
+) -> Change | None:
+    if next_traffic is None:
+        if after is not None:
+            raise InputError("a time is given for a change of traffic. Give the next traffic too.")
+        return None
+    after = settings.cycles // 4 if after is None else whole_number(after, "change_at")
+    if not 0 <= after < settings.cycles:
+        raise InputError(
+            f"the traffic cannot change at cycle {after:,} of {settings.cycles:,} measured. "
+            "Change it earlier, or measure more cycles."
+        )
+    workload = design.placing(Workload(next_traffic, settings.mapping))
+    pattern = workload.traffic_on(design.fabric, has_load=True)
+    if isinstance(pattern, Trace):
+        raise InputError("a trace cannot take over in mid-run. Use a pattern or a matrix.")
+    return Change(pattern, after)
+
+
+def sweep(
+    design: Design,
+    traffic: Traffic,
+    loads: list[float],
+    settings: SimulationSettings,
+    seed: int,
+    jobs: int,
+    change: Change | None = None,
+    seeds: int = 1,
+) -> Iterator[Point]:
+    if isinstance(traffic, Trace):
+        if loads or change or seeds > 1:
+            raise InputError(
+                "a trace sets its own pace. Leave out the load, the next traffic and the seeds."
+            )
+        loads = [0.0]
+    elif not loads or not all(0 < load <= 1 for load in loads):
+        raise InputError(
+            "give loads above 0 and at most 1, in flits per host per cycle: 0.3 for 30%."
+        )
+    router = design.forwarding(settings)
+
+    def run(load: float, seed: int) -> Point:
+        return Simulation(design.fabric, router, traffic, load, seed).run(change)
+
+    # The kernel releases the interpreter lock, so threads do, and share the tables.
+    pool = Parallel(min(jobs, len(loads) * seeds), backend="threading", return_as="generator")
+
+    def points() -> Iterator[Point]:  # nothing runs until the first is asked for
+        runs = pool(delayed(run)(load, seed + n) for load in loads for n in range(seeds))
+        while group := list(islice(runs, seeds)):
+            yield pooled(group)
+
+    return points()

@@ -1,0 +1,1 @@
+"""Running tasks on threads, in worker processes and on a Dask cluster."""

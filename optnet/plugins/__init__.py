@@ -1,0 +1,1 @@
+"""Users' own code: finding it by name, and loading it in every process."""

@@ -1,0 +1,188 @@
+"""Set the annealer up from routes and phases, cool it, and read the routes back."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiling.kernels import Array, kernel, random_streams, wide
+from optnet.compiling.references import by_reference
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.phases import Phases
+from optnet.problems.collectives.moves import LONGEST_MOVE, anneal
+from optnet.problems.collectives.state import (
+    LINK,
+    NONE,
+    POWER,
+    ROUTE,
+    STATUS,
+    STEP,
+    State,
+    next_switch,
+)
+
+STAGES = 24  # of the cooling; the phases are weighed anew at each
+COOLING = 0.02  # the last temperature, as a share of the first
+WORK_PER_STRETCH = 10_000_000  # between looks at the clock
+
+
+class Term(NamedTuple):
+    phases: Phases
+    weight: float  # of a relative change in their time
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Their unit is a relative change, times the number of routes from a leaf to a host."""
+
+    terms: Sequence[Term]
+    bandwidth: float
+    load: float = 0
+    change: float = 0  # of an entry that differs from `in_use`
+    in_use: Array | None = None
+
+
+class Annealer:
+    def __init__(
+        self,
+        fabric: Fabric,
+        ports: Array,
+        permitted: Array,
+        costs: Costs,
+        detours: bool,
+        rng: np.random.Generator,
+    ) -> None:
+        """In `ports`, every route arrives, and those between hosts keep to `permitted`."""
+        self._fabric, self._terms = fabric, [one for one in costs.terms if len(one.phases.source)]
+        self._load_weight = costs.load
+        self._unit = fabric.host_count * len(fabric.homes)
+        switches, phase_count = fabric.switch_count, sum(one.phases.length for one in self._terms)
+        sender_of = np.full(switches, NONE, np.int32)
+        sender_of[fabric.homes] = range(len(fabric.homes))
+        first_flow, flow_phases = self._index_flows(sender_of)
+        widest = max((int(np.diff(one.phases.first).max()) for one in self._terms), default=0)
+        self.state = State(
+            channels=fabric.channels,
+            permitted=permitted,
+            homes=fabric.host_switch,
+            distances=fabric.distances,
+            hosts_at=np.diff(fabric.first_host),
+            routes=np.zeros(ports.shape, ROUTE),
+            in_use=np.empty((0, 0), np.uint8) if costs.in_use is None else costs.in_use,
+            links=self._links(costs.bandwidth),
+            sender_of=sender_of,
+            first_flow=first_flow,
+            flow_phases=flow_phases,
+            counts=np.zeros((len(fabric.channels.source), phase_count), np.uint16),
+            weights=np.zeros(phase_count, np.float32),
+            powers=np.arange(widest + 2.0) ** POWER,
+            status=np.zeros(1, STATUS),
+            random=random_streams(rng),
+            stamps=np.zeros(switches, np.int64),
+            stack=np.empty(switches, np.int32),
+            moving=np.empty(int((first_flow[:, -1] - first_flow[:, 0]).max()), np.int32),
+            log=np.empty(2 * LONGEST_MOVE, STEP),
+        )
+        self.state.status["change_cost"], self.state.status["detours"] = costs.change, detours
+        self.state.routes["channel"] = fabric.channels.at[np.arange(switches), ports]
+        _lay_routes(self.state)
+
+    def run(self, temperature: float, work: float, deadline: float) -> None:
+        """It cools by the work done, or by the clock if that runs out first."""
+        status, started, share = self.state.status[0], time.time(), 0.0
+        for stage in range(STAGES):
+            self._weigh_phases()
+            while share < (stage + 1) / STAGES:
+                until = status["work"] + min(WORK_PER_STRETCH, 1 + work / STAGES / 2)
+                anneal(self.state, temperature * COOLING**share, int(until))
+                late = (time.time() - started) / max(1e-9, deadline - started)
+                share = max(status["work"] / work, late)
+            if share >= 1:
+                break
+
+    def ports(self) -> Array:
+        fabric = self._fabric
+        ports = fabric.channels.port.astype(np.uint8)[self.state.routes["channel"]]
+        ports[np.arange(fabric.host_count), fabric.host_switch] = fabric.host_port
+        return ports
+
+    def _index_flows(self, sender_of: Array) -> tuple[Array, Array]:
+        """The phases of the flows, sorted by destination and then by the sender's switch."""
+        fabric = self._fabric
+        senders = sender_of[fabric.host_switch]
+        first = np.zeros((fabric.host_count, len(fabric.homes) + 1), np.int64)
+        for term in self._terms:
+            _count_flows(term.phases, senders, first)
+        first = first.cumsum().reshape(first.shape)
+        phases, filled, offset = np.empty(first[-1, -1], np.int32), first.copy(), 0
+        for term in self._terms:
+            _sort_flows(term.phases, senders, offset, filled, phases)
+            offset += term.phases.length
+        return first, phases
+
+    def _links(self, bandwidth_weight: float) -> Array:
+        """A flow that meets x others on average loses about x / 2 of its rate."""
+        fabric, links = self._fabric, np.zeros(len(self._fabric.channels.source), LINK)
+        rates = fabric.channel_rates / np.median(fabric.host_rates[fabric.computes])
+        per_pair = bandwidth_weight * self._unit / fabric.host_count**2
+        links["slowness"] = rates**-POWER
+        links["meeting_cost"] = per_pair / fabric.host_count / np.maximum(rates, 1) ** 2
+        links["pair_cost"] = per_pair * np.maximum(0, -np.log(rates))
+        return links
+
+    def _weigh_phases(self) -> None:
+        """By the slope of each phase's norm, so that every phase counts as its time does."""
+        sums, start = np.maximum(_power_sums(self.state), 1), 0
+        for phases, weight in self._terms:
+            own = sums[start : start + phases.length]
+            norms = own ** (1 / POWER)
+            slopes = norms / own / POWER / norms.sum()
+            self.state.weights[start : start + phases.length] = weight * self._unit * slopes
+            start += phases.length
+        links = self.state.links
+        total = max(1.0, links["slowness"] @ links["pairs"].astype(float) ** POWER)
+        self.state.status["load_weight"] = self._load_weight * self._unit / total / POWER
+
+
+@kernel
+def _count_flows(phases: Phases, senders: Array, first: Array) -> None:
+    for flow in range(len(phases.source)):
+        first[phases.destination[flow], senders[phases.source[flow]] + 1] += 1
+
+
+@kernel
+def _sort_flows(phases: Phases, senders: Array, offset: int, filled: Array, found: Array) -> None:
+    for phase in range(len(phases.first) - 1):
+        for flow in range(phases.first[phase], phases.first[phase + 1]):
+            place = phases.destination[flow], senders[phases.source[flow]]
+            found[filled[place]] = offset + phase
+            filled[place] += 1
+
+
+@kernel
+def _lay_routes(state: State) -> None:
+    state = by_reference(state)
+    for destination, home in enumerate(state.homes):
+        flows = state.first_flow[destination]
+        for start, sender in enumerate(state.sender_of):
+            switch = wide(start)
+            while sender != NONE and switch != home:
+                route = state.routes[destination, switch]
+                route.senders += state.hosts_at[start]
+                state.links[route.channel].pairs += state.hosts_at[start]
+                for flow in range(flows[sender], flows[sender + 1]):
+                    state.counts[route.channel, state.flow_phases[flow]] += 1
+                switch = next_switch(state, destination, switch)
+        state.routes[destination, home].senders = len(state.homes)
+
+
+@kernel
+def _power_sums(state: State) -> Array:
+    sums = np.zeros(len(state.weights))
+    for channel, counts in enumerate(state.counts):
+        slowness = state.links[channel].slowness
+        for phase in range(len(sums)):
+            sums[phase] += slowness * state.powers[counts[phase]]
+    return sums

@@ -1,0 +1,234 @@
+"""`lash-layers` for the slowdown of collectives and for bandwidth."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array
+from optnet.designs.design import Design
+from optnet.designs.routings import route_with
+from optnet.errors import InputError, located
+from optnet.evaluators.builtin import BANDWIDTH, LANES, SLOWDOWN, STRETCH
+from optnet.evaluators.goal import Goal
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.phases import Phases, thinned
+from optnet.problems.collectives.annealer import Annealer
+from optnet.problems.collectives.costs import CostWeights
+from optnet.problems.collectives.lanes import destination_lanes
+from optnet.problems.collectives.space import SafeTables
+from optnet.problems.outputs import Output, Remark
+from optnet.problems.problem import ProblemContext
+from optnet.problems.tables.changes import changes_of
+from optnet.problems.tables.exports import (
+    is_plain_table,
+)
+from optnet.problems.tables.search import REPAIRED, WORK_PER_EFFORT, LashOptions, TableSearch
+from optnet.routing import random_tables as variation
+from optnet.routing.by_table import TableRouting
+from optnet.routing.ftree import one_lane_routes
+from optnet.routing.layering import checked_genome
+from optnet.routing.levels import is_cluster
+from optnet.routing.previous import NEW
+from optnet.routing.rerouting import repair_routes
+from optnet.routing.slowdown_bounds import slowdown_bound
+from optnet.routing.tables import NO_ROUTE, by_destination
+from optnet.searches.space import Ability, Genome, Model, Step
+
+if TYPE_CHECKING:
+    from optnet.problems.collectives.model import PhaseModel
+
+WORK_RATIO = 4  # the annealer does this much work while the order search does one unit
+TEMPERATURE = 0.05
+WORK_TO_COOL = 4000  # for each route from a leaf to a host. With less, a step starts cooler.
+LARGEST_WHOLE_MODEL = 150_000  # flows times the links of a leaf
+FREE_FLOWS = 1500  # in a neighbourhood
+MODEL_PHASES = 300
+SPARE_LANES = (
+    "More lanes would keep these routes, and so these figures. They help ranks that drift apart, "
+    "if the host software asks the subnet manager for its SL: see --lanes."
+)
+
+
+class Collectives(TableSearch):
+    """The genome is a forwarding table, and then a lane for each destination."""
+
+    figures = ("bandwidth", "max-load", "lanes", "stretch")
+
+    def __init__(self, options: LashOptions, context: ProblemContext, fabric: Fabric) -> None:
+        super().__init__(options, context, fabric)
+        self._lane_count = options.lanes or 1
+        self._lanes_in_use = np.zeros(fabric.host_count, np.uint8)
+        if self.previous:
+            stayed = self.previous.old_host != NEW
+            levels = self.previous.levels[stayed][:, stayed]
+            if (levels == levels[0]).all() and levels.max() < (options.lanes or math.inf):
+                self._lanes_in_use[stayed] = levels[0]
+                self._lane_count = options.lanes or int(levels.max()) + 1
+        if any(goal.minimises(LANES) for goal in context.goals):
+            self._lane_count, self._lanes_in_use = 1, 0 * self._lanes_in_use
+        with located(context.place("weights")):
+            self._weights = CostWeights(options.weights, context, fabric, self._lane_count > 1)
+        self.bounds = {LANES.name: 1, STRETCH.name: 1}
+
+    def prepare(self) -> None:
+        rng, previous = np.random.default_rng(0), self.previous
+        self._space = SafeTables(self.fabric, one_lane_routes(self.fabric))
+        self._afresh = self._space.start.ports
+        if previous:
+            self._space = self._space.around(previous.ports)
+        self._start = self._with_lanes(self._space.start.ports, rng)
+        if previous and (previous.old_channel == NEW).any():  # the goal may be met without them
+            self._start = self.improve(self._start, rng, Step(0, 0, math.inf))
+
+    def bound_on(self, goal: Goal) -> float | None:
+        if goal.measures(SLOWDOWN):
+            phases = (workload.phases_on(self.fabric) for workload in goal.workloads)
+            return goal.combine([slowdown_bound(self.fabric, one) for one in phases])
+        return super().bound_on(goal)
+
+    def decode(self, genome: Genome) -> Design:
+        ports, lanes = self._split(genome)
+        return Design.of(TableRouting(self.fabric, ports, by_destination(self.fabric, lanes)))
+
+    def validated_genome(self, genome: Any) -> Genome:
+        hosts, switches = self._afresh.shape
+        genes = whole_numbers(genome, "a genome", (hosts * (switches + 1),), np.uint8, NO_ROUTE)
+        ports, lanes = self._split(genes)
+        if lanes.max() >= self._lane_count:
+            raise InputError(f"a genome's lanes must be below {self._lane_count}.")
+        return np.append(checked_genome(self.fabric, ports.ravel()), lanes)
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        found: dict[str, Any] = {}
+        if self.previous:
+            repaired = np.append(self._space.start.ports, self._lanes_in_use)
+            found[REPAIRED] = partial(self.decode, repaired)
+        if is_cluster(self.fabric):
+            found["ftree"] = partial(Design.from_tables, self.fabric, self._afresh)
+        usual = "minhop" if is_cluster(self.fabric) else "updown"
+        return found | {usual: partial(route_with, self.fabric, usual)}
+
+    def admits(self, design: Design) -> bool:
+        return is_plain_table(design) and design.lanes <= self._lane_count
+
+    def genome_of(self, design: Design) -> Genome | None:
+        if design.tables.on_one_lane().cycle:
+            return None
+        ports, _ = repair_routes(self.fabric, design.tables.ports)
+        return self._with_lanes(ports, np.random.default_rng(0))
+
+    def starts(self) -> list[Genome]:
+        return [self._start]
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        ports = self._space.fitted(variation.random_routes(self.fabric, rng))
+        return np.append(ports, rng.integers(self._lane_count, size=len(ports), dtype=np.uint8))
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        ports, lanes = self._split(genome.copy())
+        source, destination = rng.integers(len(ports), size=2)
+        variation.draw_route(self.fabric, ports, source, destination, rng)
+        lanes[destination] = rng.integers(self._lane_count)
+        return np.append(self._space.fitted(ports), lanes)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        child, grafts = mother.copy(), variation.random_grafts(self.fabric, rng)
+        for own, other in zip(self._split(child), self._split(father), strict=True):
+            own[grafts] = other[grafts]
+        return child
+
+    def why_unable(self, ability: Ability) -> str | None:
+        is_listed = not self.options.detours and self._lane_count == 1
+        return (
+            "with detours or spare lanes this problem has none"
+            if ability is Ability.LISTING and not is_listed
+            else None
+        )
+
+    def every_genome(self) -> Iterator[Genome]:
+        tables = map(self._space.fitted, variation.every_table(self.fabric))
+        return (np.append(ports, self._lanes_in_use) for ports in tables)
+
+    def tie_break(self, genome: Genome) -> float:
+        return changes_of(self.previous, self.decode(genome).tables).entries if self.previous else 0
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        fabric, space = self.fabric, self._space
+        if len(fabric.homes) < 2:
+            return genome
+        costs = self._weights.costs(rng, self.previous.ports if self.previous else None)
+        start = space.fitted(self._split(genome)[0])
+        annealer = Annealer(fabric, start, space.start.permitted, costs, self.options.detours, rng)
+        work = self.options.effort * WORK_PER_EFFORT * WORK_RATIO
+        time_to_cool = work / WORK_TO_COOL / fabric.host_count / len(fabric.homes)
+        annealer.run(TEMPERATURE * min(1, time_to_cool), work, step.deadline)
+        return self._with_lanes(space.tidied(annealer.ports(), space.start.ports), rng)
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        fabric, first = self.fabric, self.context.goals[0]
+        phases = self._first_phases()
+        flows = len(phases.source) if phases else fabric.host_count**2
+        if flows * fabric.highest_port > LARGEST_WHOLE_MODEL or len(fabric.homes) < 2:
+            return None
+        model = self._model(self._start, np.arange(fabric.host_count))
+        unit = model.minimise_slowdown(phases) if phases else 1
+        is_proof = phases and model.is_exact and len(first.workloads) == 1
+        # Tables that were in use may have detours too.
+        is_minimal = not self.options.detours and self.decode(self._start).stretch() == 1
+        proves = first.label if is_proof and is_minimal else None
+        return Model(model.cp, model.hops.decisions, partial(self._read, model), proves, unit)
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        if len(self.fabric.homes) < 2:
+            return None
+        hosts, phases = rng.permutation(self.fabric.host_count), self._first_phases()
+        free = max(2, FREE_FLOWS // min(len(hosts), MODEL_PHASES))
+        # The hosts of one leaf compete for its links, so they gain most by trading places.
+        nearest = self.fabric.distances[self.fabric.host_switch[hosts[0]], self.fabric.host_switch]
+        model = self._model(genome, hosts[np.argsort(nearest[hosts], kind="stable")][:free])
+        if phases:
+            model.minimise_slowdown(thinned(phases, MODEL_PHASES, rng))
+            model.hops.hint(model.base)
+        return Model(model.cp, model.hops.decisions, partial(self._read, model))
+
+    def _on_more_lanes(self, design: Design) -> list[Output]:
+        return [Remark(text=SPARE_LANES)] if self._lane_count == 1 else []
+
+    def _split(self, genome: Genome) -> tuple[Array, Array]:
+        hosts = self.fabric.host_count
+        return genome[:-hosts].reshape(hosts, -1), genome[-hosts:]
+
+    def _with_lanes(self, ports: Array, rng: np.random.Generator) -> Genome:
+        """Hosts keep an SL for as long as they are connected, so lanes in use stay."""
+        lanes = self._lanes_in_use
+        if not lanes.any():
+            lanes = destination_lanes(self.fabric, ports, self._lane_count, rng)
+        return np.append(ports, lanes)
+
+    def _first_phases(self) -> Phases | None:
+        first = self.context.goals[0]
+        return first.workloads[0].phases_on(self.fabric) if first.minimises(SLOWDOWN) else None
+
+    def _model(self, genome: Genome, free_hosts: Array) -> "PhaseModel":
+        from optnet.problems.collectives.model import (
+            PhaseModel,  # OR-Tools is slow to import
+        )
+
+        return PhaseModel(self._space, self._split(genome)[0], free_hosts.tolist())
+
+    def _read(self, model: "PhaseModel", solver: Any) -> Genome:
+        return self._with_lanes(model.ports(solver), np.random.default_rng(0))
+
+
+def suits(options: LashOptions, context: ProblemContext, fabric: Fabric) -> bool:
+    """Whether the campaign is after collectives, on routes that one lane can carry."""
+    goals = [goal for goal in context.goals if not goal.minimises(LANES)][:1]
+    is_sought = any(
+        goal.minimises(SLOWDOWN) or (goal.measures(BANDWIDTH) and goal.direction == "max")
+        for goal in goals
+    )
+    return is_sought and options.load_cap is None and (options.detours or is_cluster(fabric))

@@ -1,0 +1,40 @@
+"""The kinds whose keys and goals choose among several problems."""
+
+from optnet.errors import InputError, located
+from optnet.network.groups import as_dragonfly
+from optnet.problems.collectives.problem import Collectives, suits
+from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
+from optnet.problems.layers.problem import LashLayers
+from optnet.problems.problem import Problem, ProblemContext, ProblemKind
+from optnet.problems.repair import Repair
+from optnet.problems.tables.search import LashOptions
+
+
+def _lash_layers(options: LashOptions, context: ProblemContext) -> Problem:
+    """For collectives, or for lanes and load; afresh, or from earlier tables."""
+    with located(context.place("fabric")):
+        fabric = context.read_fabric(options.fabric)
+    if suits(options, context, fabric):
+        return Collectives(options, context, fabric)
+    if options.weights:
+        raise InputError(
+            f"{context.place('weights')}: only the search for slowdown or bandwidth on a cluster, "
+            "or with detours, has weights. Remove them."
+        )
+    return (LashLayers if options.previous is None else Repair)(options, context, fabric)
+
+
+def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> Problem:
+    """With one lane from end to end, the same in both directions, no rule by classes is safe. So
+    that is searched pair by pair, over all shortest routes."""
+    if options.lane_changes or not options.equal_levels:
+        return DragonflyLanes(options, context)
+    lanes = min(options.lanes or options.service_levels, options.service_levels)
+    with located(context.place("fabric")):
+        fabric = as_dragonfly(context.read_fabric(options.fabric))
+    layered = LashOptions(kind=options.kind, fabric=options.fabric, lanes=lanes, export=True)
+    return LashLayers(layered, context, fabric)
+
+
+LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _lash_layers, "genetic")
+DRAGONFLY_LANES = ProblemKind(DragonflyOptions, ("throughput",), _dragonfly_lanes, "genetic")

@@ -1,0 +1,1 @@
+"""LASH's layers: routes and lanes for few lanes and a low load."""

@@ -1,0 +1,1 @@
+"""What the problems that search forwarding tables share."""

@@ -1,0 +1,50 @@
+"""Draw figures into files. Matplotlib is slow to import, so it waits until one is drawn."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from optnet.errors import InputError
+from optnet.files.writing import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+FORMATS = (".svg", ".png", ".pdf")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name stays a $
+    "svg.fonttype": "none",  # text stays text
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Curves differ in more than colour, so that a figure can be printed in grey."""
+    return {"color": f"C{index}", "linestyle": _DASHES[index % len(_DASHES)]}
+
+
+def check_plot_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise InputError(f"{path}: unknown kind of picture. End its name in {', '.join(FORMATS)}.")
+
+
+@contextmanager
+def drawing(path: Path, inches: tuple[float, float]) -> Iterator["Figure"]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    check_plot_path(path)
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=inches, layout="constrained")
+        yield figure
+        with replacing(path, "wb") as file:
+            figure.savefig(file, format=path.suffix.lower()[1:], dpi=150)
+
+
+def tidy(axes: "Axes") -> "Axes":
+    axes.grid(alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes

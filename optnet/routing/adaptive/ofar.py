@@ -1,0 +1,127 @@
+"""OFAR (García et al., 2015): any switch may misroute a packet, on lanes that have no order.
+
+What keeps it from deadlock is the escape network, which a packet may take whenever it has nowhere
+else to go. OFAR-L has no local misroutes once a packet has left its source group.
+"""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.routing.adaptive import ofar_choice, ofar_rule
+from optnet.routing.adaptive.escape_networks import escape_network
+from optnet.routing.adaptive.ofar_rule import OfarRule
+from optnet.routing.base import check_lanes_given
+from optnet.routing.by_hop import HopRouting
+from optnet.routing.dragonfly.intact import intact_dragonfly
+from optnet.routing.parameters import LANES_GIVEN, Parameter, RoutingKind, Values, one_of
+from optnet.routing.tables import distinct_destinations, uniform_ports
+from optnet.routing.walking import Walks
+from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.state import GLOBAL_LINK, LOCAL_LINK
+from optnet.simulator.wiring import lane_flits
+
+ORDINARY_LANES = 3
+_PERCENTAGES = (10, 30, 50, 70, 80, 90, 100)
+PARAMETERS = {
+    "threshold": one_of("relative", "fixed"),
+    "local": Parameter(90, _PERCENTAGES, most=100),
+    "global": Parameter(90, _PERCENTAGES, most=100),
+    "minimum": Parameter(0, (0, 10, 25, 50, 75), most=100),
+    "trigger": one_of("granted", "busy"),
+    "policy": one_of("mixed", "current"),
+    "congestion": one_of("none", "base", "escape"),
+    "bubble": Parameter(2, (1, 2), least=1, only_with=(("congestion", "base"),)),
+    "ceiling": Parameter(20, (20, 50, 80), most=99, only_with=(("congestion", "escape"),)),
+    "escape": one_of("embedded", "physical", "tree", "none", tuned=False),
+    "ways": Parameter(2, least=1, most=2),
+    "lanes": LANES_GIVEN,
+    "global_lanes": Parameter(2, least=1, most=15),
+}
+
+
+class Ofar(HopRouting):
+    rule: OfarRule
+    _dragonfly: Fabric
+    is_adaptive, walk, advance = True, ofar_rule.walk, ofar_choice.advance
+
+    @property
+    def given_fabric(self) -> Fabric:
+        return self._dragonfly
+
+    def on_lanes(self, lanes: int) -> "Ofar":
+        return _ofar(self.name, self._dragonfly, {**self.values, "lanes": lanes})
+
+    @cached_property
+    def _walks(self) -> Walks:
+        """A packet can get anywhere. Its escape hop is the same by whichever link it came, and
+        no other hop leads onto the escape network, so one link stands for all of a switch."""
+        fabric, channels = self.fabric, self.fabric.channels
+        if not len(self.rule.escape_ports):
+            hosts = distinct_destinations(fabric, self.rule.tables.minimal)
+            return self.walked(targets=hosts, starts=np.arange(len(channels.source)) * self.lanes)
+        into = channels.reverse[np.unique(channels.source, return_index=True)[1]]
+        return self.walked(starts=into * self.lanes)
+
+    @cached_property
+    def _cycle(self) -> tuple[LaneChannel, ...]:
+        """Where no chain of waits forks or joins, the bubble keeps each ring moving."""
+        held, wanted = self.dependencies.edges()
+        on_escape = np.isin(held, wanted)
+        is_rings = all(len(set(ends[on_escape])) == on_escape.sum() for ends in (held, wanted))
+        return () if self.rule.escape_bubble and is_rings else super()._cycle
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        settings, rule = settings.with_fogsim_defaults(), self.rule
+        sizes = lane_flits(settings, self.lanes, self.lanes, self.fabric)
+        flits = sizes[[LOCAL_LINK, GLOBAL_LINK]].min()
+        needed = (1 + max(rule.escape_bubble, rule.injection_bubble)) * settings.packet_flits
+        if flits < needed:
+            raise InputError(
+                f"OFAR's bubble needs buffers of {needed} flits, and the smallest has {flits}. "
+                "Enlarge the buffers, or shorten the packets."
+            )
+        if settings.chosen_rounds == 1 and not rule.eager:
+            raise InputError(
+                "OFAR misroutes a packet that lost a round, so with one round it never would. "
+                "Allow two allocator rounds, or use trigger=busy."
+            )
+        return super().forwarding(settings)
+
+
+def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:
+    (dragonfly, tables), kind = intact_dragonfly(fabric), values["escape"]
+    has_own_lane = kind in ("embedded", "tree")
+    if values["congestion"] == "escape" and not has_own_lane:
+        raise InputError("congestion=escape needs an embedded escape network. Use congestion=base.")
+    lanes = values["lanes"] or ORDINARY_LANES + has_own_lane
+    check_lanes_given(lanes, 1 + has_own_lane)
+    fabric, ports, exits = escape_network(dragonfly, kind, values["ways"])
+    link, ends = uniform_ports(fabric), (fabric.channels.source, fabric.channels.port)
+    link[ends] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
+    rule = OfarRule(
+        tables,
+        link,
+        local_lanes=lanes - has_own_lane,
+        global_lanes=min(lanes - has_own_lane, values["global_lanes"]),
+        misroutes_locally=name == "ofar",
+        mixed=values["policy"] == "mixed",
+        eager=values["trigger"] == "busy",
+        relative=values["threshold"] == "relative",
+        local_limit=values["local"],
+        global_limit=values["global"],
+        least_fullness=values["minimum"],
+        injection_bubble=values["bubble"] if values["congestion"] == "base" else 0,
+        escape_ceiling=values["ceiling"] if values["congestion"] == "escape" else 100,
+        escape_ports=ports,
+        escape_exits=exits,
+        escape_lane=(lanes - 1) * has_own_lane,
+        escape_bubble=int(kind in ("embedded", "physical")),
+    )
+    return Ofar(fabric, name, rule, lanes, values={**values, "lanes": lanes}, _dragonfly=dragonfly)
+
+
+OFAR, OFAR_L = (RoutingKind(partial(_ofar, name), PARAMETERS) for name in ("ofar", "ofar-l"))

@@ -1,0 +1,58 @@
+"""UGAL with local information: the source switch weighs the minimal route against one of
+Valiant's, each by its length times the queue of its first hop."""
+
+from optnet.compiling.kernels import inlined, kernel, wide
+from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, draw_detour, hop
+from optnet.routing.candidates import Position, block_of, position_of, taken
+from optnet.routing.parameters import Parameter, RoutingKind
+from optnet.simulator.engine import run_cycles
+from optnet.simulator.links import watch
+from optnet.simulator.sensing import queued, sibling
+from optnet.simulator.state import HOST_LINK, Hop, State
+
+PARAMETERS = {
+    "offset": Parameter(0, (0, 1, 2, 4, 8, 16)),
+    "weight": Parameter(100, (25, 50, 75, 100, 150, 200)),
+}
+
+
+@inlined
+def detour_is_cheaper(rule: Detours, state: State, port: int, at: Position) -> bool:
+    short, long = _cost(rule, state, port, at, MINIMAL), _cost(rule, state, port, at, DETOUR)
+    return 100 * (short - rule.offset) > rule.weight * long
+
+
+@inlined
+def _cost(rule: Detours, state: State, port: int, at: Position, index: int) -> int:
+    ports, step = state.network.ports, hop(rule, at, index)
+    output, backlog, links = sibling(state, port, step.port), 0, 0
+    watch(state, port, output)
+    for lane in range(block_of(state, 0)[1]):
+        backlog += queued(state, output, lane)
+    while backlog and ports[output].link != HOST_LINK:
+        port, links = wide(ports[output].peer), links + 1
+        there = wide(ports[port].switch), wide(ports[port].number)
+        step = hop(rule, Position(*there, step.lane, at.destination, step.marks, at.tag), 0)
+        output = sibling(state, port, step.port)
+    return backlog * links
+
+
+@inlined
+def _next_hop(rule: Detours, state: State, port: int, lane: int) -> Hop:
+    at = position_of(state, port, lane)
+    detours = hop(rule, at, DETOUR).among == 1 or detour_is_cheaper(rule, state, port, at)
+    return taken(state, port, hop(rule, at, DETOUR if detours else MINIMAL))
+
+
+@kernel
+def _advance(state: State, rule: Detours, until: int) -> None:
+    run_cycles(state, rule, draw_detour, _next_hop, until)
+
+
+class Ugal(Valiant):
+    is_adaptive, advance = True, _advance
+
+
+UGAL = RoutingKind(
+    lambda fabric, values: Ugal.on(fabric, "ugal", values, choices=2, **values), PARAMETERS
+)

@@ -1,0 +1,189 @@
+"""Valiant's routing: minimally into a random region, and minimally on from there.
+
+On a whole dragonfly a region is a group, and elsewhere a switch. A packet's lane is the number of
+links between regions that it has crossed, so lanes only rise.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.routing.balancing import balanced_routes
+from optnet.routing.base import Ability
+from optnet.routing.by_hop import HopRouting
+from optnet.routing.candidates import NO_PORT, NOWHERE, Candidate, Position, position_of, taken
+from optnet.routing.dragonfly.intact import intact_dragonfly, is_whole_dragonfly
+from optnet.routing.parameters import RoutingKind, Values, one_of
+from optnet.routing.tables import MAX_LANES, distinct_destinations, uniform_ports
+from optnet.routing.trees import checked_demand, pair_demand
+from optnet.routing.walking import Task, Walks, inputs_of, walk_all
+from optnet.simulator.engine import run_cycles
+from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.sensing import draw, lane_by_destination
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.state import ANY_LANE, WENT_GLOBAL, Hop, State
+
+DRAGONFLY_LANES = 3
+ON_DETOUR = 8  # a mark
+DETOUR, MINIMAL = range(2)  # the candidates at the source
+
+
+class Detours(NamedTuple):
+    ports: Array  # minimal routes
+    region: Array  # [switch]
+    host_region: Array
+    leaves_region: Array  # [switch, port]
+    pool: Array  # the hosts towards which a detour may lead
+    pool_start: Array  # a source in region r skips pool[pool_start[r]:pool_start[r + 1]]
+    detours_inside: bool  # whether traffic inside a region leaves it too
+    has_groups: bool
+    lanes: int
+    choices: int = 1  # at the source
+    offset: int = 0  # packets by which the minimal route may be worse
+    weight: int = 100  # on the detour's cost, in percent
+
+
+@inlined
+def hop(rule: Detours, at: Position, index: int) -> Candidate:
+    """A packet's tag is the host that its detour heads for, or else its destination."""
+    marks, lane, among = at.marks, 0, 1
+    if at.came_by != NO_PORT:
+        lane = at.lane + rule.leaves_region[at.switch, at.came_by]
+    elif at.tag != at.destination:
+        marks, among = (WENT_GLOBAL | ON_DETOUR) * (index == DETOUR), rule.choices
+    if marks & ON_DETOUR and rule.region[at.switch] == rule.host_region[at.tag]:
+        marks &= ~ON_DETOUR
+    heading = at.tag if marks & ON_DETOUR else at.destination
+    port = NO_PORT if heading == NOWHERE else wide(rule.ports[heading, at.switch])
+    return Candidate(port, min(lane, rule.lanes - 1), marks, at.tag, among)
+
+
+@inlined
+def draw_detour(rule: Detours, state: State, packet: int) -> int:
+    record = state.network.packets[packet]
+    home, goal = rule.host_region[record.source], rule.host_region[record.destination]
+    first, skipped = rule.pool_start[home], rule.pool_start[home + 1] - rule.pool_start[home]
+    record.tag = record.destination
+    if skipped < len(rule.pool) and (home != goal or rule.detours_inside):
+        drawn = draw(state, len(rule.pool) - skipped)
+        via = rule.pool[drawn + skipped * (drawn >= first)]
+        if home != rule.host_region[via] != goal:
+            record.tag = via
+    return lane_by_destination(state, packet, state.timing.lanes) if rule.has_groups else ANY_LANE
+
+
+@inlined
+def _next_hop(rule: Detours, state: State, port: int, lane: int) -> Hop:
+    return taken(state, port, hop(rule, position_of(state, port, lane), DETOUR))
+
+
+@kernel
+def _advance(state: State, rule: Detours, until: int) -> None:
+    run_cycles(state, rule, draw_detour, _next_hop, until)
+
+
+@kernel
+def _walk(rule: Detours, task: Task, walks: Walks) -> bool:
+    return walk_all(rule, hop, task, walks)
+
+
+class Valiant(HopRouting):
+    """Its two legs are walked apart, since every detour can go with every destination."""
+
+    rule: Detours
+    walk, advance = _walk, _advance
+
+    @classmethod
+    def on(cls, fabric: Fabric, name: str, values: Values, **fields: Any) -> Self:
+        if has_groups := is_whole_dragonfly(fabric):
+            fabric, tables = intact_dragonfly(fabric)
+            ports, region, lanes = tables.minimal, tables.group, DRAGONFLY_LANES
+            pool = np.argsort(tables.host_group, kind="stable")
+            starts = np.searchsorted(tables.host_group[pool], np.arange(region.max() + 2))
+        else:
+            ports, _ = balanced_routes(fabric, pair_demand(fabric), sweeps=2)
+            region, pool = np.arange(fabric.switch_count), np.flatnonzero(fabric.computes)
+            starts, homes = np.zeros(len(region) + 1, int), fabric.homes
+            lanes = max(1, 2 * int(fabric.distances[np.ix_(homes, homes)].max()))
+        if lanes > MAX_LANES:
+            raise InputError(
+                f"{name} needs a lane for each of {lanes} hops here, past the limit of "
+                f"{MAX_LANES}. Use a fabric of a lower diameter."
+            )
+        channels, leaves, region = fabric.channels, uniform_ports(fabric), region.astype(np.int32)
+        leaves[channels.source, channels.port] = region[channels.source] != region[channels.target]
+        inside = has_groups and values.get("inside") == "detour"
+        places = region, region[fabric.host_switch], leaves, pool, starts
+        rule = Detours(ports, *places, inside, has_groups, lanes, **fields)
+        return cls(fabric, name, rule, lanes, values=values)
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        return super().forwarding(settings.with_fogsim_defaults())
+
+    @cached_property
+    def _walks(self) -> Walks:
+        hosts = distinct_destinations(self.fabric, self.rule.ports)
+        detours = self.walked(targets=hosts, is_detour=True)
+        starts = self.from_hosts(self.fabric.homes)
+        is_start = np.zeros(starts.max() + 1, bool)
+        is_start[starts] = is_start[detours.last_buffers] = True
+        onward = self.walked(targets=hosts, starts=np.flatnonzero(is_start))
+        return onward._replace(waits=onward.waits | detours.waits, lengths=onward.lengths[:0])
+
+    @cached_property
+    def _detours(self) -> tuple[Array, Array, Array]:
+        """[host, home] -> the chance of a detour from there towards that host. Then, as
+        [home, switch], the chance that one ends at that switch, and that times its length."""
+        fabric, rule, homes = self.fabric, self.rule, self.fabric.homes
+        draws = len(rule.pool) - np.diff(rule.pool_start)[rule.region[homes]]
+        chance = np.zeros((fabric.host_count, len(homes)))
+        chance[rule.pool] = 1 / np.maximum(1, draws)
+        chance[rule.host_region[:, None] == rule.region[homes]] = 0
+        walks, ending = self.walked(is_detour=True), np.zeros((2, len(homes), fabric.switch_count))
+        ends = np.arange(len(homes)), inputs_of(fabric)[0][walks.last_buffers // self.own_lanes]
+        np.add.at(ending[0], ends, chance)
+        np.add.at(ending[1], ends, chance * walks.lengths)
+        return chance, ending[0], ending[1]
+
+    @cached_property
+    def _apart(self) -> tuple[Array, Array]:
+        """[destination, switch] -> whether a detour may end there; and the same, start at a home"""
+        may_end = self.rule.host_region[:, None] != self.rule.region
+        return may_end, may_end[:, self.fabric.homes] | self.rule.detours_inside
+
+    def _walked_minimally(self, demand: Array | None = None) -> Walks:
+        switches = np.arange(self.fabric.switch_count)
+        return self.walked(starts=self.from_hosts(switches), demand=demand)
+
+    @cached_property
+    def route_lengths(self) -> Array:
+        self.require(Ability.LOADS)
+        (_, ending, ending_lengths), (may_end, may_start) = self._detours, self._apart
+        lengths, homes = self._walked_minimally().lengths.astype(float), self.fabric.homes
+        around = may_end @ ending_lengths.T + (may_end * lengths) @ ending.T
+        lengths[:, homes] += may_start * (around - (may_end @ ending.T) * lengths[:, homes])
+        return lengths
+
+    def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        self.require(Ability.LOADS)
+        (chance, ending, _), (may_end, may_start) = self._detours, self._apart
+        minimal, homes = checked_demand(self.fabric, demand).astype(float), self.fabric.homes
+        drawing, regions = minimal[:, homes] * may_start, self.rule.host_region
+        to_region = np.zeros((regions.max() + 1, len(homes)))
+        np.add.at(to_region, regions, drawing)
+        detours = chance * (drawing.sum(axis=0) - to_region[regions])
+        minimal[:, homes] -= drawing * (may_end @ ending.T)
+        minimal += (drawing @ ending) * may_end
+        first = self.walked(is_detour=True, demand=detours)
+        return first.loads + self._walked_minimally(minimal).loads
+
+
+VALIANT = RoutingKind(
+    lambda fabric, values: Valiant.on(fabric, "valiant", values),
+    {"inside": one_of("detour", "minimal")},
+)

@@ -1,0 +1,152 @@
+"""A routing that is a compiled hop function. The simulator, the loads and the check all ask it."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.compiling.kernels import Array
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.routing.base import Ability, Routing, check_lanes_given
+from optnet.routing.by_table import tables_of
+from optnet.routing.dependencies import DependencyGraph
+from optnet.routing.parameters import spec_of
+from optnet.routing.tables import first_of_block
+from optnet.routing.trees import checked_demand, pair_demand
+from optnet.routing.walking import Walker, Walks, inputs_of, walked
+from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.state import NONE
+
+
+class HopRouting(Routing):
+    """A subclass names the two kernels that it has compiled around its function."""
+
+    name: str
+    values: Mapping[str, Any]  # of its parameters
+    rule: Any  # the named tuple that its function reads
+    own_lanes: int
+    port_lanes: int
+    is_adaptive = False  # whether it chooses by the queues
+    kind = "named"
+    walk: ClassVar[Walker]
+    advance: ClassVar[Callable[..., None]]
+
+    def __init__(self, fabric: Fabric, name: str, rule: Any, lanes: int, **others: Any) -> None:
+        own = {"fabric": fabric, "name": name, "rule": rule, "values": {}}
+        self.__setstate__(own | {"own_lanes": lanes, "port_lanes": lanes} | others)
+
+    def why_unable(self, ability: Ability) -> str | None:
+        if self.is_adaptive and ability is not Ability.CROSSINGS:
+            return f"{self.name} chooses its hops by the queues, so it has no {ability.value}"
+        if ability is Ability.TABLES:
+            return f"{self.name} has no {ability.value}"
+        return super().why_unable(ability)
+
+    @property
+    def ports(self) -> Array:
+        """It refuses, with the reason."""
+        return tables_of(self).ports
+
+    @property
+    def given_fabric(self) -> Fabric:
+        """Without any links that it adds."""
+        return self.fabric
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        self.require_complete()
+        return Forwarding(type(self).advance, self.rule, self.lanes, settings, self.own_lanes)
+
+    def stored(self) -> dict[str, Any]:
+        spec = spec_of(self.name, {**self.values, "lanes": self.lanes})
+        return {"fabric": self.given_fabric, "spec": spec}
+
+    def on_fabric(self, fabric: Fabric) -> Self | None:
+        return self if fabric.cabling_digest == self.given_fabric.cabling_digest else None
+
+    @property
+    def lanes(self) -> int:
+        return self.port_lanes
+
+    def on_lanes(self, lanes: int) -> "HopRouting":
+        check_lanes_given(lanes, self.own_lanes)
+        spread = copy(self)
+        vars(spread).update(port_lanes=lanes)
+        return spread
+
+    @property
+    def cycle(self) -> list[LaneChannel]:
+        """The first lane of a block stands for it."""
+        blocks = self.own_lanes, self.lanes
+        return [one._replace(lane=first_of_block(one.lane, *blocks)) for one in self._cycle]
+
+    def from_hosts(self, switches: Array) -> Array:
+        """The buffers in which packets start."""
+        return (len(self.fabric.channels.source) + switches.astype(int)) * self.own_lanes
+
+    def walked(self, **asked: Any) -> Walks:
+        """By default from all hosts to all hosts."""
+        fabric = self.fabric
+        usual: dict[str, Any] = {
+            "targets": np.arange(fabric.host_count),
+            "starts": self.from_hosts(fabric.homes),
+        }
+        return walked(type(self).walk, self.rule, fabric, self.own_lanes, **usual | asked)
+
+    @cached_property
+    def _walks(self) -> Walks:
+        demand = None if self.is_adaptive else pair_demand(self.fabric)[:, self.fabric.homes]
+        return self.walked(follows_all=True, demand=demand)
+
+    @property
+    def dependencies(self) -> DependencyGraph:
+        return DependencyGraph(self.fabric.channels, self._walks.waits, 2**self.own_lanes - 1)
+
+    def unreachable(self) -> list[tuple[str, str]]:
+        """Each pair of a source switch and a destination host."""
+        fabric, (hosts, homes) = self.fabric, np.nonzero(self._stranded)
+        pairs = zip(fabric.homes[homes].tolist(), hosts.tolist(), strict=True)
+        return [(fabric.switch_names[switch], fabric.host_names[host]) for switch, host in pairs]
+
+    @property
+    def _stranded(self) -> Array:
+        return (self._walks.lengths == NONE) * pair_demand(self.fabric)[:, self.fabric.homes]
+
+    @property
+    def unrouted_pairs(self) -> int:
+        return int(self._stranded.sum(dtype=float))
+
+    def incompleteness(self) -> str | None:
+        host, buffer = self._walks.lost.tolist()
+        if host == NONE:
+            return None
+        if self.unrouted_pairs:
+            source, name = self.unreachable()[0]
+            return f"{self.unrouted_pairs:,} host pairs have no route, as from {source} to {name}"
+        place = describe_packet(self.fabric, host, *divmod(buffer, self.own_lanes))
+        return f"the escape hops never arrive {place}"
+
+    @cached_property
+    def route_lengths(self) -> Array:
+        self.require(Ability.LOADS)
+        lengths = np.full((self.fabric.host_count, self.fabric.switch_count), NONE, np.int16)
+        lengths[:, self.fabric.homes] = self._walks.lengths
+        return lengths
+
+    def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        self.require(Ability.LOADS)
+        if demand is None:
+            return self._walks.loads.copy()
+        return self.walked(demand=checked_demand(self.fabric, demand)[:, self.fabric.homes]).loads
+
+
+def describe_packet(fabric: Fabric, host: int, input_number: int, lane: int) -> str:
+    switch, came_by = (int(ends[input_number]) for ends in inputs_of(fabric))
+    origin = f"that came by port {came_by} on lane {lane}" if came_by else "from a host"
+    return (
+        f"at switch {switch} ({fabric.switch_names[switch]}), for a packet {origin} to host {host} "
+        f"({fabric.host_names[host]})"
+    )

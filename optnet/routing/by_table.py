@@ -1,0 +1,148 @@
+"""A routing by forwarding table and lane rule, as in InfiniBand."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from optnet.arrays import whole_number, whole_numbers
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.routing.base import Ability, Routing, check_lanes_given
+from optnet.routing.dependencies import DependencyGraph, dependency_graph
+from optnet.routing.spreading import spread_over
+from optnet.routing.table_forwarding import Tables, advance
+from optnet.routing.tables import (
+    MAX_LANES,
+    NO_ROUTE,
+    LaneRule,
+    checked_rule,
+    hop_lane,
+    level_of,
+    one_lane,
+)
+from optnet.routing.trees import RouteSummary, route_lengths, summarise_routes
+from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.settings import SimulationSettings
+
+
+class TableRouting(Routing):
+    ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
+    lane_rule: LaneRule
+    # Where only a twin torus's internal links have all the lanes: how many the others have.
+    outer_lanes: int | None
+    kind = "tables"
+
+    def __init__(
+        self,
+        fabric: Fabric,
+        ports: ArrayLike,
+        lane_rule: LaneRule | None = None,
+        outer_lanes: int | None = None,
+    ) -> None:
+        """By default all routes share one lane."""
+        shape = fabric.host_count, fabric.switch_count
+        table = whole_numbers(ports, "ports", shape, np.uint8, NO_ROUTE)
+        rule = checked_rule(lane_rule) if lane_rule else one_lane(fabric)
+        if (
+            {len(rule.source_class), len(rule.target_class)} != {fabric.host_count}
+            or len(rule.port_kind) != fabric.switch_count
+            or rule.port_kind.shape[1] <= fabric.highest_port
+            or rule.hop_lanes.shape not in ((0, 0), shape)
+        ):
+            raise InputError("these lanes were chosen for another fabric. Route this one anew.")
+        vars(self).update(fabric=fabric, ports=table, lane_rule=rule, outer_lanes=outer_lanes)
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        self.require_complete()
+        if (lanes := self.lane_rule.lane_count) > MAX_LANES:
+            raise InputError(f"the simulator has {MAX_LANES} lanes. Use no more.")
+        tables = Tables(self.ports, self.lane_rule)
+        return Forwarding(advance, tables, lanes, settings, lanes, False, self.outer_lanes)
+
+    def stored(self) -> dict[str, Any]:
+        own = {"fabric": self.fabric, "ports": self.ports, "outer_lanes": self.outer_lanes}
+        return own | self.lane_rule._asdict()
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> "TableRouting":
+        rule = LaneRule._make(stored[key] for key in LaneRule._fields)
+        return TableRouting(stored["fabric"], stored["ports"], rule, stored["outer_lanes"])
+
+    def on_fabric(self, fabric: Fabric) -> "TableRouting | None":
+        if fabric.cabling_digest != self.fabric.cabling_digest:
+            return None
+        named = replace(fabric, layout=fabric.layout or self.fabric.layout)
+        return self.restored(self.stored() | {"fabric": named})
+
+    @property
+    def lanes(self) -> int:
+        rule = self.lane_rule
+        entered = rule.entry_lanes[rule.levels].max() if rule.entry_lanes.max() > 0 else 0
+        return max(self.dependencies.lane_count, int(entered) + 1)
+
+    def on_lanes(self, lanes: int) -> "TableRouting":
+        check_lanes_given(lanes, self.lane_rule.lane_count)
+        rule = spread_over(self.fabric, self.ports, self.lane_rule, self.outer_lanes, lanes)
+        return TableRouting(self.fabric, self.ports, rule)
+
+    def on_one_lane(self) -> "TableRouting":
+        """The same routes. If they are safe so, they are safe on any lanes."""
+        return TableRouting(self.fabric, self.ports)
+
+    def fallback(self, failed_switch: int) -> "TableRouting | None":
+        """The routing that a failed switch's neighbours can turn to by themselves, if any."""
+        return None
+
+    @cached_property
+    def dependencies(self) -> DependencyGraph:
+        return dependency_graph(self.fabric, self.ports, self.lane_rule)
+
+    @cached_property
+    def summary(self) -> RouteSummary:
+        return summarise_routes(self.fabric, self.ports)
+
+    def incompleteness(self) -> str | None:
+        if self.summary.unrouted_pairs:
+            return f"{self.summary.unrouted_pairs:,} host pairs have no route"
+        fabric = self.fabric
+        delivering = self.ports[np.arange(fabric.host_count), fabric.host_switch]
+        # A lone host is in no pair.
+        return "a host has no route to itself" if (delivering != fabric.host_port).any() else None
+
+    @cached_property
+    def route_lengths(self) -> Array:
+        return route_lengths(self.fabric, self.ports)
+
+    def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        if demand is None:
+            return self.summary.loads.copy()
+        return summarise_routes(self.fabric, self.ports, demand).loads.copy()
+
+    def route(self, source: int, destination: int) -> list[LaneChannel]:
+        """The channel and lane of each hop from one host to another."""
+        last = self.fabric.host_count - 1
+        source, destination = (
+            whole_number(n, "a host", ~last, last) for n in (source, destination)
+        )
+        if self.summary.stranded[destination] or self.summary.looping[destination]:
+            raise InputError(f"not every route to host {destination} arrives. Complete the table.")
+        channels, rule = self.fabric.channels, self.lane_rule
+        ports, level = self.ports[destination], level_of(rule, source, destination)
+        switch, kind_in, hops = self.fabric.host_switch[source], 0, []
+        while (channel := channels.at[switch, ports[switch]]) >= 0:
+            lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
+            hops.append(LaneChannel(int(channel), int(lane + hop_lane(rule, destination, switch))))
+            switch = channels.target[channel]
+            kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
+        return hops
+
+
+def tables_of(routing: Routing) -> TableRouting:
+    routing.require(Ability.TABLES)
+    assert isinstance(routing, TableRouting)
+    return routing

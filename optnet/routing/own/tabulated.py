@@ -1,0 +1,93 @@
+"""A routing whose candidates are all listed, by destination and buffer."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.network.fabric import Fabric
+from optnet.routing.base import Ability
+from optnet.routing.by_hop import HopRouting
+from optnet.routing.candidates import Candidate, Position, block_of, least_backlog
+from optnet.routing.tables import MAX_LANES, SERVICE_LEVELS
+from optnet.routing.walking import Task, Walks, inputs_of, walk_all
+from optnet.simulator.engine import run_cycles
+from optnet.simulator.sensing import lane_by_destination
+from optnet.simulator.state import Hop, State
+
+
+class Listing(NamedTuple):
+    lists: Array  # [destination, buffer] -> a list; buffers are numbered as in `walking`
+    first: Array  # list n is hops[first[n]:first[n + 1]]
+    hops: Array  # rows of port and lane, the escape first
+    input_at: Array  # [switch, port]
+    homes: Array
+    host_ports: Array
+    lanes: int
+
+
+@inlined
+def hop(rule: Listing, at: Position, index: int) -> Candidate:
+    if at.switch == rule.homes[at.destination]:
+        return Candidate(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
+    listed = rule.lists[at.destination, rule.input_at[at.switch, at.came_by] * rule.lanes + at.lane]
+    row, among = rule.first[listed] + index, rule.first[listed + 1] - rule.first[listed]
+    return Candidate(wide(rule.hops[row, 0]), wide(rule.hops[row, 1]), 0, at.tag, among)
+
+
+@inlined
+def _entry_lane(rule: Listing, state: State, packet: int) -> int:
+    _, end = block_of(state, 0)
+    return lane_by_destination(state, packet, end)
+
+
+@inlined
+def _next_hop(rule: Listing, state: State, port: int, lane: int) -> Hop:
+    return least_backlog(rule, hop, state, port, lane)
+
+
+@kernel
+def _advance(state: State, rule: Listing, until: int) -> None:
+    run_cycles(state, rule, _entry_lane, _next_hop, until)
+
+
+@kernel
+def _walk(rule: Listing, task: Task, walks: Walks) -> bool:
+    return walk_all(rule, hop, task, walks)
+
+
+class TabulatedRouting(HopRouting):
+    rule: Listing
+    kind, walk, advance = "tabulated", _walk, _advance
+
+    def __init__(self, fabric: Fabric, name: str, lists: Array, first: Array, hops: Array) -> None:
+        """It checks the arrays, since they may come from a file."""
+        switches, ports = inputs_of(fabric)
+        input_at = np.zeros((fabric.switch_count, fabric.highest_port + 1), np.int64)
+        input_at[switches, ports] = np.arange(len(switches))
+        hops = whole_numbers(hops, "hops", (None, 2), np.uint8, max(fabric.highest_port, MAX_LANES))
+        first = whole_numbers(first, "first", (None,), np.int64, len(hops))
+        lanes = int(hops[:, 1].max()) + 1
+        shape = fabric.host_count, len(switches) * lanes
+        lists = whole_numbers(lists, "lists", shape, np.int32, len(first) - 2)
+        rule = Listing(lists, first, hops, input_at, fabric.host_switch, fabric.host_port, lanes)
+        super().__init__(fabric, name, rule, lanes, is_adaptive=bool(np.diff(first).max() > 1))
+
+    def why_unable(self, ability: Ability) -> str | None:
+        if ability is not Ability.TABLES or self.is_adaptive:
+            return super().why_unable(ability)
+        return self.incompleteness() or (
+            f"{self.name} does not fit InfiniBand, where a port follows from the destination "
+            f"alone, and a lane from the two ports and one of {SERVICE_LEVELS} SLs"
+        )
+
+    def stored(self) -> dict[str, Any]:
+        arrays = {key: getattr(self.rule, key) for key in ("lists", "first", "hops")}
+        return {"fabric": self.fabric, "routing": self.name, "lanes": self.lanes, **arrays}
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any]) -> HopRouting:
+        routing = cls(*(stored[key] for key in ("fabric", "routing", "lists", "first", "hops")))
+        return routing.on_lanes(stored["lanes"])

@@ -1,0 +1,50 @@
+"""The parameters that a routing takes, as in `ofar:local=70`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.options import Spec
+from optnet.routing.base import Routing
+
+Values = Mapping[str, Any]
+
+
+class Parameter(NamedTuple):
+    """A whole number from `least` to `most`, or else one of `words`."""
+
+    default: int | str
+    tried: Sequence[int | str] = ()  # what tuning chooses from; nothing for what costs hardware
+    words: tuple[str, ...] = ()
+    least: int = 0
+    most: int = 10_000
+    only_with: tuple[tuple[str, str], ...] = ()  # the other values without which it does nothing
+
+    def read(self, spec: Spec, key: str) -> int | str:
+        if isinstance(self.default, str):
+            return spec.choice(key, self.words)
+        value = spec.integer(key, self.default, self.least)
+        if value > self.most:
+            raise InputError(f"{key} can be at most {self.most}. Lower it.")
+        return value
+
+
+LANES_GIVEN = Parameter(0, least=1)  # by default, as many as it needs
+
+
+def one_of(*words: str, tuned: bool = True) -> Parameter:
+    """The first word is the default."""
+    return Parameter(words[0], words if tuned else (), words)
+
+
+class RoutingKind(NamedTuple):
+    """A routing with parameters. Unless `lanes` is among them, it is spread over those after."""
+
+    build: Callable[[Fabric, Values], Routing]
+    parameters: Mapping[str, Parameter]
+
+
+def spec_of(name: str, values: Values) -> str:
+    options = ",".join(f"{key}={value}" for key, value in values.items())
+    return f"{name}:{options}" if options else name

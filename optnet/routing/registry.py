@@ -1,0 +1,85 @@
+"""Every routing by name. Each is imported when it is asked for."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from optnet.network.fabric import Fabric
+from optnet.network.options import Family, Spec
+from optnet.plugins.registry import Plugins, Registry
+from optnet.routing.base import Routing
+from optnet.routing.parameters import LANES_GIVEN, RoutingKind, Values
+
+ROUTINGS = Registry(
+    "routing",
+    {
+        "minhop": "optnet.routing.minhop:minhop",
+        "updown": "optnet.routing.updown:updown",
+        "provisional": "optnet.routing.provisional:provisional",
+        "lash": "optnet.routing.lash:lash",
+        "ftree": "optnet.routing.ftree:ftree",
+        "dor": "optnet.routing.dor:dor",
+        "dort": "optnet.routing.dort:dort",
+        "froots": "optnet.routing.froots:froots",
+        "intermediate": "optnet.routing.local.intermediate:through_nearest_nodes",
+        "d3r": "optnet.routing.dragonfly.schemes:D3R",
+        "d3r-3": "optnet.routing.dragonfly.schemes:D3R_3",
+        "dla": "optnet.routing.dragonfly.schemes:DLA",
+        "min": "optnet.routing.dragonfly.schemes:MIN",
+        "valiant": "optnet.routing.adaptive.valiant:VALIANT",
+        "ugal": "optnet.routing.adaptive.ugal:UGAL",
+        "pb": "optnet.routing.adaptive.pb:PB",
+        "ofar": "optnet.routing.adaptive.ofar:OFAR",
+        "ofar-l": "optnet.routing.adaptive.ofar:OFAR_L",
+    },
+)
+# What makes a stored routing again, by its kind. One that its spec describes needs no entry.
+_RESTORERS = {
+    "named": "optnet.routing.registry:_by_its_spec",
+    "tables": "optnet.routing.by_table:TableRouting.restored",
+    "froots": "optnet.routing.froots:FrootsRouting.restored",
+    "twin-torus": "optnet.routing.twin:TwinRouting.restored",
+    "intermediate": "optnet.routing.local.intermediate:IntermediateRouting.restored",
+    "tabulated": "optnet.routing.own.tabulated:TabulatedRouting.restored",
+}
+
+
+def routing_name(spec: str) -> str:
+    return spec.partition(":")[0].strip().lower()
+
+
+def routing_kind(name: str) -> RoutingKind:
+    found = Plugins().find(ROUTINGS, name)
+    if isinstance(found, RoutingKind):
+        return found
+    return RoutingKind(lambda fabric, _: found(fabric), {})
+
+
+def values_in(spec: str) -> Values:
+    """Of all its parameters, with the defaults filled in."""
+    name = routing_name(spec)
+    parameters = {"lanes": LANES_GIVEN, **routing_kind(name).parameters}
+    read = Spec(spec, {name: Family(f"{name}:lanes=4", tuple(parameters))}, "routing")
+    return {key: parameter.read(read, key) for key, parameter in parameters.items()}
+
+
+def built(fabric: Fabric, name: str, values: Values) -> Routing:
+    kind = routing_kind(name)
+    routing = kind.build(fabric, {key: values[key] for key in kind.parameters})
+    is_spread = values["lanes"] and "lanes" not in kind.parameters
+    return routing.on_lanes(values["lanes"]) if is_spread else routing
+
+
+def named_routing(fabric: Fabric, spec: str) -> Routing:
+    """A dragonfly routing finds the groups first, and its fabric has them marked."""
+    return built(fabric, routing_name(spec), values_in(spec))
+
+
+def restored(stored: Mapping[str, Any]) -> Routing:
+    return resolve_name(_RESTORERS[stored["kind"]])(stored)
+
+
+def _by_its_spec(stored: Mapping[str, Any]) -> Routing:
+    if not ROUTINGS.is_built_in(routing_name(stored["spec"])):  # a stored file never runs code
+        raise KeyError(stored["spec"])
+    return named_routing(stored["fabric"], stored["spec"])

@@ -1,1 +1,0 @@
-"""Dragonfly routings that decide at each hop, one to a file."""

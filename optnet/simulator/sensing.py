@@ -1,0 +1,68 @@
+"""What a switch knows when it routes: its ports and their credits.
+
+Ports are the simulator's numbers throughout.
+"""
+
+from typing import Any
+
+from optnet.compiling.kernels import inlined, random_below, wide
+from optnet.simulator.state import State
+
+
+@inlined
+def head_of(state: State, port: int, lane: int) -> Any:
+    """The record of the packet that is to be routed."""
+    network = state.network
+    return network.packets[network.buffers[port * state.timing.lanes + lane].head]
+
+
+@inlined
+def sibling(state: State, port: int, number: int) -> int:
+    """The port with this number on the switch of `port`."""
+    return wide(port) - wide(state.network.ports[port].number) + wide(number)
+
+
+@inlined
+def credits_of(state: State, output: int, lane: int) -> int:
+    return wide(state.network.buffers[output * state.timing.lanes + lane].credits)
+
+
+@inlined
+def queued(state: State, output: int, lane: int) -> int:
+    """The packets that an output has no credit back for, those on the wire included."""
+    network = state.network
+    return network.capacity[network.ports[output].link] - credits_of(state, output, lane)
+
+
+@inlined
+def roomiest_lane(state: State, output: int, first: int, end: int) -> int:
+    """Of that range, the one with the most credits; the lowest of equals."""
+    best = first
+    for lane in range(first + 1, end):
+        if credits_of(state, output, lane) > credits_of(state, output, best):
+            best = lane
+    return best
+
+
+@inlined
+def is_idle(state: State, output: int) -> bool:
+    return state.network.ports[output].output_free <= state.counters[0].now
+
+
+@inlined
+def was_just_granted(state: State, output: int) -> bool:
+    """Whether an earlier round of this cycle gave the output away."""
+    port = state.network.ports[output]
+    return port.output_free - port.packet_cycles == state.counters[0].now
+
+
+@inlined
+def draw(state: State, count: int) -> int:
+    return random_below(state.network.random, 0, count)
+
+
+@inlined
+def lane_by_destination(state: State, packet: int, lanes: int) -> int:
+    """Hosts split the range of destinations evenly over their lanes, as FOGSim's do."""
+    destination = wide(state.network.packets[packet].destination)
+    return destination * lanes // len(state.sources.hosts)

@@ -1,0 +1,1 @@
+"""A campaign that runs once for each value of some of its keys."""

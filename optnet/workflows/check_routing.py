@@ -1,0 +1,74 @@
+"""The tests that a routing of one's own should pass."""
+
+import inspect
+import time
+from pathlib import Path
+
+import numpy as np
+
+from optnet.campaign.read.source import source_of
+from optnet.designs.arguments import fabric_for
+from optnet.designs.routings import Source, design_for, own_function, parsed
+from optnet.errors import place_of
+from optnet.evaluators.contract import ContractReport
+from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+from optnet.loading import load_fabric
+from optnet.network.fabric import Fabric
+from optnet.parallel.time_limit import TimeUp, time_limit
+from optnet.plugins.registry import Plugins
+from optnet.routing.base import DEADLOCK, Ability
+from optnet.routing.own.tabulating import HopError
+from optnet.routing.registry import ROUTINGS
+
+ROUTING_TESTS: tuple[str, ...] = ("hops-exist", "fast", "repeatable", "arrives", "deadlock-free")
+USUAL_FABRIC = "mesh:4x4"
+USUAL_SECONDS = 60  # for all its calls together
+
+
+def is_routing(name: str) -> bool:
+    """An objective takes a design first, and a hop function a fabric and four numbers."""
+    asked = parsed(name)
+    if OBJECTIVE_REGISTRY.is_built_in(name) or asked.source is not Source.CODE:
+        return not OBJECTIVE_REGISTRY.is_built_in(name)
+    if ":" not in asked.text:
+        return asked.text in ROUTINGS.names()
+    parameters = list(inspect.signature(own_function(asked.text, Plugins())).parameters)
+    return len(parameters) >= 5 and "design" not in parameters and "seed" not in parameters
+
+
+def fabric_to_check_on(fabric: str | None, campaign: Path | None) -> Fabric:
+    if campaign and not fabric:
+        source = source_of(campaign)
+        return load_fabric(str(source.table("problem").get("fabric")), source.folder)
+    return fabric_for(fabric or USUAL_FABRIC)
+
+
+def check_routing(name: str, fabric: Fabric, most_seconds: float | None) -> ContractReport:
+    report, limit, started = ContractReport(), most_seconds or USUAL_SECONDS, time.perf_counter()
+    try:
+        with time_limit(limit):
+            design = design_for(fabric, name)
+            report.figures["seconds"] = time.perf_counter() - started
+        with time_limit(limit):
+            again = design_for(fabric, name)
+    except HopError as error:
+        report.holds("hops-exist", str(error))
+        return report
+    except TimeUp as error:
+        remedy = "Make it faster, or allow more with --max-seconds."
+        report.holds("fast", f"it was still running after {limit:g} s{place_of(error)}. {remedy}")
+        return report
+    report.passed += ["hops-exist", "fast"]
+    first, second = (one.routing.stored() for one in (design, again))
+    is_alike = all(
+        np.array_equal(first[key], second.get(key, ())) for key in first.keys() - {"fabric"}
+    )
+    remedy = "Return all the candidates, and leave the choice to the simulator."
+    report.holds("repeatable", "" if is_alike else f"it gave other hops when asked again. {remedy}")
+    routing = design.routing
+    report.holds("arrives", routing.incompleteness() or "")
+    report.holds("deadlock-free", f"it {routing.described(DEADLOCK)}" if routing.cycle else "")
+    report.figures["lanes"] = routing.lanes
+    if routing.can(Ability.LOADS) and "arrives" in report.passed:
+        report.figures |= {"max_load": routing.max_load(), "stretch": routing.stretch()}
+    return report

@@ -1,0 +1,183 @@
+"""Fail part of a loaded network, let one method deal with it, and count."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError, suggest
+from optnet.network.fabric import Fabric, LaneChannel
+from optnet.network.traffic.forms import as_demand
+from optnet.network.traffic.model import Pattern
+from optnet.network.traffic.workload import Workload
+from optnet.routing.by_table import TableRouting
+from optnet.routing.work import WORK
+from optnet.simulator.settings import SimulationSettings
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.failure import Failure
+from optnet.workflows.reconfigure.live_network import Deadlock, LiveNetwork, managed_router
+from optnet.workflows.reconfigure.local_methods import LOCAL_METHODS, Timetable
+from optnet.workflows.reconfigure.methods import METHODS, Manager
+
+USUAL_SHARE = 0.3  # of the load at which the old routing's busiest link would be full
+
+
+class LoadHistory(NamedTuple):
+    """Loads in flits per host per cycle, in equal windows."""
+
+    cycle: Array  # the end of each window, counted from the first failure
+    injected: Array
+    delivered: Array
+    dropped: Array
+
+
+class Outcome(NamedTuple):
+    """Times count from the last failure, and are None if they never came."""
+
+    cycles_to_valid_routes: int | None
+    cycles_to_final_routes: int | None
+    stopped_cycles: int
+    injected: int
+    delivered: int
+    dropped: int
+    waiting_cycle: list[LaneChannel]
+    history: LoadHistory
+    lanes: int
+    unreachable_pairs: int = 0  # in the end
+    unreachable: Sequence[tuple[str, str]] = ()  # by source switch and destination host
+
+
+def check_method(method: str, fabric: Fabric) -> None:
+    if method not in (names := METHODS | LOCAL_METHODS):
+        raise InputError(f"unknown method '{method}'. {suggest(method, names)}")
+    if method in LOCAL_METHODS:
+        LOCAL_METHODS[method].check(fabric)
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    design: TableRouting
+    failure: Failure
+    engine: str  # of the final routing
+    settings: SimulationSettings
+    costs: Costs
+    seed: int = 1
+
+    def traffic(self) -> Pattern:
+        workload = Workload(self.settings.traffic, self.settings.mapping)
+        traffic = workload.traffic_on(self.failure.senders, has_load=True)
+        if not isinstance(traffic, Pattern):
+            raise InputError("a trace cannot lose packets. Use a pattern or a matrix.")
+        if (
+            self.failure.switch is not None
+            and not self.failure.senders.computes[traffic.targets].all()
+        ):
+            raise InputError(
+                "this traffic goes to a host of the failing switch. Leave that host out."
+            )
+        return traffic
+
+    def usual_load(self) -> float:
+        senders = self.failure.senders
+        peak = self.design.max_load(as_demand(self.traffic(), senders))
+        return float(f"{USUAL_SHARE / max(1, peak / senders.computes.sum()):.2g}")
+
+    def check(self, method: str) -> None:
+        check_method(method, self.design.fabric)
+        if self.engine not in WORK:
+            raise InputError(
+                f"'{self.engine}' cannot route what is left. {suggest(self.engine, WORK)}"
+            )
+        if self.design.outer_lanes or self.design.fault():
+            raise InputError(
+                "the routing before the failure must be safe, with equal lanes on all links."
+                " Choose another."
+            )
+        if method == "provisional" and self.engine != "updown":
+            raise InputError("provisional routes can give way only to updown. Leave out --final.")
+        if method == "froots" and (
+            self.failure.switch is None or self.design.fallback(self.failure.switch) is None
+        ):
+            raise InputError(
+                "froots needs --fail-switch, and --routing froots or a froots-layers run."
+            )
+
+    def run(
+        self, method: str, load: float, watch: Callable[[int], None] = lambda cycle: None
+    ) -> Outcome:
+        """It goes on for `settings.cycles` under the final routes, and then drains."""
+        self.check(method)
+        if not 0 < load <= 1:
+            raise InputError("give a load above 0 and at most 1, in flits per host per cycle.")
+        settings, traffic, last = self.settings, self.traffic(), None
+        if method in LOCAL_METHODS:
+            timetable = self._checked_timetable(method)
+            router, last = timetable[0][1].forwarding(settings), timetable[-1][1]
+            reaction = partial(self._react_locally, timetable)
+        else:
+            managers = [Manager(one, self.engine, self.costs) for one in self.failure.sequence]
+            routings = [
+                self.design,
+                *(one.final[0] for one in managers if method != "froots"),
+            ]
+            lanes = max(routing.lane_rule.lane_count for routing in routings)
+            router = managed_router(self.design, lanes, settings)
+            reaction = partial(self._manage, method, managers)
+        live = LiveNetwork(self.design, router, traffic, load, self.seed, watch)
+        for one in self.failure.sequence:
+            live.at(settings.warmup + one.cycle, partial(live.fail, one.dead_channels, one.switch))
+        valid = final = end = None
+        with suppress(Deadlock):
+            for _ in reaction(live):
+                valid = live.now - settings.warmup - self.failure.cycle
+            final = live.now - settings.warmup - self.failure.cycle
+            live.wait(settings.cycles)
+            end = live.now
+            live.stop_hosts()
+            live.drain()
+        samples = np.array([row for row in live.samples if row[0] <= (end or live.now)])
+        steps = np.diff(samples, axis=0).T
+        loads = steps[1:] / steps[0] * settings.packet_flits / traffic.rate.sum()
+        history = LoadHistory(samples[1:, 0] - settings.warmup, *loads)
+        lost = (last.unrouted_pairs, last.unreachable()) if last else ()
+        counts = live.stopped_cycles, *live.counts
+        return Outcome(valid, final, *counts, live.waiting_cycle, history, router.lanes, *lost)
+
+    def _manage(self, method: str, managers: list[Manager], live: LiveNetwork) -> Iterator[None]:
+        """The manager finishes one change, and then deals with all that has failed meanwhile."""
+        while managers:
+            live.wait(max(0, self.settings.warmup + managers[0].failure.cycle - live.now))
+            now = live.now - self.settings.warmup
+            *_, manager = due = [one for one in managers if one.failure.cycle <= now]
+            managers = managers[len(due) :]
+            noticing = (
+                self.costs.switch_over_cycles if method == "froots" else self.costs.detection_cycles
+            )
+            live.wait(max(0, manager.failure.cycle + noticing - now))
+            for _ in METHODS[method](live, manager):
+                if not managers:
+                    yield
+            if managers:
+                live.take_new_as_old()
+
+    def _checked_timetable(self, method: str) -> Timetable:
+        timetable = LOCAL_METHODS[method].timetable(self.design, self.failure, self.costs)
+        if fault := timetable[0][1].fault():
+            raise InputError(f"{method} does not suit this fabric: {fault}. Use another method.")
+        if any(design.cycle for _, design in timetable):
+            raise RuntimeError(f"{method} has a dependency cycle")
+        return timetable
+
+    def _react_locally(self, timetable: Timetable, live: LiveNetwork) -> Iterator[None]:
+        is_valid = False
+        for cycle, design in timetable[1:]:
+            live.wait(self.settings.warmup + cycle - live.now)
+            live.set(routes=design.rule)
+            knows_all = len(design.fabric.links) == len(self.failure.cut.links)
+            if knows_all and not is_valid and not design.incompleteness():
+                is_valid = True
+                yield

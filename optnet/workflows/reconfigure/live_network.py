@@ -1,0 +1,142 @@
+"""A running network as the subnet manager can act on it."""
+
+from bisect import insort
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError
+from optnet.network.fabric import LaneChannel
+from optnet.network.traffic.model import LAST_CYCLE, Pattern
+from optnet.routing.by_table import TableRouting
+from optnet.routing.table_forwarding import Tables
+from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.simulation import Simulation
+from optnet.simulator.state import NEVER
+from optnet.workflows.reconfigure import rule
+
+MOST_SAMPLES = 400  # then every other one is let go
+FIRST_WINDOW = 50
+
+
+class Deadlock(Exception):
+    """It ends a method wherever it is."""
+
+
+class LiveNetwork:
+    def __init__(
+        self,
+        design: TableRouting,
+        router: Forwarding,
+        traffic: Pattern,
+        load: float,
+        seed: int,
+        watch: Callable[[int], None],
+    ) -> None:
+        """The router's rule has a field `failed_at`."""
+        self.design, self._watch = design, watch
+        self.simulation = Simulation(design.fabric, router, traffic, load, seed)
+        self.state, wiring = self.simulation.state, self.simulation.wiring
+        self.set(failed_at=np.full(len(wiring.ports), NEVER))
+        if isinstance(self.rule, rule.TwoTables):
+            self.set(takes_new=np.ones(len(wiring.buffers), bool))
+        self._events: list[tuple[int, Callable[[], None]]] = []
+        self.samples = [(0, 0, 0, 0)]  # cycle, and the packets injected, delivered and dropped
+        self.waiting_cycle: list[LaneChannel] = []
+        self.stopped_cycles, self._window = 0, FIRST_WINDOW
+
+    @property
+    def now(self) -> int:
+        return self.simulation.now
+
+    @property
+    def rule(self) -> Any:
+        return self.simulation.router.rule
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.state.counters[["created", "delivered", "dropped"]][0].item()
+
+    def set(self, **changed: Any) -> None:
+        """Change the rule, and have every port look again."""
+        self.simulation.router = self.simulation.router._replace(rule=self.rule._replace(**changed))
+        wheel = self.state.network.wheel
+        ports = len(self.state.network.ports)
+        everyone = np.packbits(np.arange(64 * wheel.shape[1]) < ports, bitorder="little")
+        wheel[self.now % len(wheel)] = everyone.view(np.int64)
+
+    def at(self, cycle: int, event: Callable[[], None]) -> None:
+        """It happens in whichever wait that cycle falls into."""
+        insort(self._events, (cycle, event), key=itemgetter(0))
+
+    def fail(self, channels: Array, switch: int | None) -> None:
+        dead = self.state.network.ports["switch"] == switch
+        dead[self.simulation.wiring.channel_ports[channels]] = True
+        self.set(failed_at=np.minimum(self.rule.failed_at, np.where(dead, self.now, NEVER)))
+
+    def take_new_as_old(self) -> None:
+        """For the next failure."""
+        self.design = TableRouting(self.design.fabric, *self.rule.new)
+        self.state.network.packets["marks"] &= ~np.uint8(rule.NEW)
+        self.state.network.buffers["out_marks"] &= ~np.uint8(rule.NEW)
+        self.set(old=self.rule.new, hosts_are_new=False)
+
+    def start_new_packets(self, routing: TableRouting) -> None:
+        self.set(new=writable_tables(routing), hosts_are_new=True)
+
+    def wait(self, cycles: int) -> None:
+        end = self.now + int(cycles)
+        if end > LAST_CYCLE:
+            raise InputError(
+                f"this would run past the limit of {LAST_CYCLE:,} cycles. Lower the costs."
+            )
+        while True:
+            while self._events and self._events[0][0] <= self.now:
+                self._events.pop(0)[1]()
+            if self.now >= end:
+                return
+            due = self.samples[-1][0] + self._window
+            self.simulation.advance(min(end, due, *(cycle for cycle, _ in self._events[:1])))
+            if self.now == due:
+                self._sample()
+
+    def stop_hosts(self) -> Array:
+        """Their packets queue up meanwhile. `resume_hosts` takes what this returns."""
+        due = self.state.sources.hosts["next_creation"]
+        before = due.copy()
+        due[:] = NEVER
+        self._stopped_at = self.now
+        return before
+
+    def resume_hosts(self, due: Array) -> None:
+        self.state.sources.hosts["next_creation"] = due
+        self.stopped_cycles += self.now - self._stopped_at
+        self.set()
+
+    def drain(self) -> None:
+        while self.counts[0] > sum(self.counts[1:]):
+            self.wait(self.state.timing.packet_flits)
+
+    def _sample(self) -> None:
+        self.samples.append((self.now, *self.counts))
+        if len(self.samples) > MOST_SAMPLES:
+            self.samples, self._window = self.samples[::2], 2 * self._window
+        self._watch(self.now)
+        self.waiting_cycle = self.simulation.waiting_cycle()
+        if self.waiting_cycle:
+            raise Deadlock
+
+
+def managed_router(routing: TableRouting, lanes: int, settings: SimulationSettings) -> Forwarding:
+    tables = writable_tables(routing)
+    start = rule.TwoTables(tables, tables, False, False, np.empty(0, int), np.empty(0, bool))
+    return Forwarding(rule.advance, start, lanes, settings, lanes)
+
+
+def writable_tables(routing: TableRouting) -> Tables:
+    """A copy, since uploads change it."""
+    return Tables(routing.ports.copy(), routing.lane_rule)

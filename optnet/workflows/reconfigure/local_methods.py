@@ -1,0 +1,81 @@
+"""The methods in which the switches beside a dead link deal with it. Each is a timetable."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
+from optnet.routing.local.broken_routes import BrokenRoutes, dimension_order
+from optnet.routing.local.dead_links import LocalRouting
+from optnet.routing.local.intermediate import through_nodes
+from optnet.routing.local.misrouting import misrouted, tree_levels
+from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.failure import Failure
+
+# From which cycle after the first failure each holds. The first holds from the start.
+Timetable = list[tuple[int, LocalRouting]]
+
+
+def misrouting(design: TableRouting, failure: Failure, costs: Costs) -> Timetable:
+    """The manager plays no part."""
+    seen = [(one.cycle + costs.switch_over_cycles, one.cut) for one in failure.sequence]
+    return [(cycle, misrouted(design, fabric)) for cycle, fabric in [(0, failure.senders), *seen]]
+
+
+def intermediate(design: TableRouting, failure: Failure, costs: Costs) -> Timetable:
+    """Until the manager has told the sources, a switch knows only of its own dead links. It picks
+    nodes for the packets that meet them, which takes one more set of lanes."""
+    routing, whole = dimension_order(design.fabric), failure.senders
+    if not np.array_equal(routing.ports, design.ports):
+        raise InputError("intermediate nodes go with dimension order. Give --routing dor.")
+    told = [(0, whole, BrokenRoutes(whole, routing))]
+    for one in failure.sequence:
+        broken = BrokenRoutes(one.cut, routing)
+        computing = costs.step_cycles * (
+            routing.ports.size + len(broken.source) * whole.switch_count
+        )
+        cycle = one.cycle + costs.detection_cycles + int(computing) + costs.block_cycles
+        told.append((max(cycle, told[-1][0]), one.cut, broken))
+    seen = [
+        (0, whole),
+        *((one.cycle + costs.switch_over_cycles, one.cut) for one in failure.sequence),
+    ]
+    sets = 1 + max(2, *(broken.sets for _, _, broken in told))
+    timetable = []
+    for cycle in sorted({one[0] for one in told[1:]} | {one[0] for one in seen[1:]}):
+        _, announced, broken = [one for one in told if one[0] <= cycle][-1]
+        known = min(announced, [fabric for at, fabric in seen if at <= cycle][-1], key=_link_count)
+        local_via = _chosen_locally(known, announced, routing, broken.via())
+        timetable.append((cycle, through_nodes(known, routing, broken.via(), sets, local_via)))
+    return [(0, through_nodes(whole, routing, told[0][2].via(), sets)), *timetable]
+
+
+def _link_count(fabric: Fabric) -> int:
+    return len(fabric.links)
+
+
+def _chosen_locally(
+    known: Fabric, announced: Fabric, usual: TableRouting, local_via: Array
+) -> Array:
+    links = announced.links
+    is_dead = ~known.is_cabled[links[:, 0], links[:, 1]]
+    for switch in np.unique(links[is_dead, ::2]):
+        own = np.flatnonzero(is_dead & (links[:, ::2] == switch).any(axis=1))
+        local_via[:, switch] = BrokenRoutes(announced.without_links(own), usual).via()[:, switch]
+    return local_via
+
+
+class LocalMethod(NamedTuple):
+    routing: str  # before the failure, unless another is named
+    check: Callable[[Fabric], object]  # it refuses a fabric of another kind
+    timetable: Callable[[TableRouting, Failure, Costs], Timetable]
+
+
+LOCAL_METHODS = {
+    "misrouting": LocalMethod("ftree", tree_levels, misrouting),
+    "intermediate": LocalMethod("dor", dimension_order, intermediate),
+}

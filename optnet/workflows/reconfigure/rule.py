@@ -1,0 +1,54 @@
+"""Routing while two sets of tables are about. A packet keeps to the one that it is marked for."""
+
+from typing import NamedTuple
+
+from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.routing import table_forwarding as by_table
+from optnet.routing.local.dead_links import was_on_the_wire
+from optnet.routing.table_forwarding import Tables
+from optnet.simulator.engine import run_cycles
+from optnet.simulator.state import DROPPED, NEVER, Hop, State
+
+NEW = 8  # a mark
+
+
+class TwoTables(NamedTuple):
+    old: Tables
+    new: Tables
+    hosts_are_new: bool
+    switches_over: bool  # whether an old packet turns new when it meets a dead port
+    failed_at: Array  # [port] -> a cycle, or NEVER
+    takes_new: Array  # [output x lanes + lane]
+
+
+@inlined
+def entry_lane(rule: TwoTables, state: State, packet: int) -> int:
+    if not rule.hosts_are_new:
+        return by_table.entry_lane(rule.old, state, packet)
+    state.network.packets[packet].marks = NEW
+    return by_table.entry_lane(rule.new, state, packet)
+
+
+@inlined
+def next_hop(rule: TwoTables, state: State, port: int, lane: int) -> Hop:
+    network, timing = state.network, state.timing
+    packet = network.packets[network.buffers[port * timing.lanes + lane].head]
+    marks = wide(packet.marks)
+    if was_on_the_wire(rule.failed_at, state, port, packet):
+        return Hop(wide(port), 0, DROPPED, 0)
+    if not marks & NEW:
+        hop = by_table.next_hop(rule.old, state, port, lane)
+        if rule.failed_at[hop.port] == NEVER:
+            return hop
+        if not rule.switches_over:
+            return Hop(hop.port, 0, DROPPED, 0)
+    hop = by_table.next_hop(rule.new, state, port, lane)
+    if rule.failed_at[hop.port] != NEVER:
+        return Hop(hop.port, 0, DROPPED, 0)
+    room = 1 if rule.takes_new[hop.port * timing.lanes + hop.lane] else NEVER
+    return Hop(hop.port, hop.lane, NEW, room)
+
+
+@kernel
+def advance(state: State, rule: TwoTables, until: int) -> None:
+    run_cycles(state, rule, entry_lane, next_hop, until)
