@@ -53,6 +53,7 @@ def main() -> None:
     )
     for traffic, load in CASES:
         settings = SimulationSettings(
+            switch="fogsim",
             traffic=traffic.replace("uniform", "uniform:self=no"),
             warmup=CYCLES,
             cycles=CYCLES,

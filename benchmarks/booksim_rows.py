@@ -54,6 +54,7 @@ def usable_rows(table: Iterable[dict[str, str]]) -> list[Row]:
 def simulate_row(row: Row) -> Point:
     fabric, routing, traffic, packet_flits = row.curve
     settings = SimulationSettings(
+        switch="fifo",
         traffic=traffic,
         packet_flits=packet_flits,
         buffer_flits=row.buffer_flits,

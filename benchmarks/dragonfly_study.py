@@ -1,82 +1,59 @@
-"""Search a dragonfly's lanes with each driver, then compare the winners with the schemes.
+"""Searched dragonfly lanes against the best scheme on as many, under several kinds of traffic.
 
-Usage: [EVALUATIONS]. All figures are means over five seeds that no search has seen, with 95%
-intervals; a gain is taken seed by seed, over the best scheme on as many lanes.
+Usage: [FABRIC] [EVALUATIONS]. Gains are taken seed by seed, over ten seeds that no search has
+seen, each with a hot host of its own. The intervals are at 95%.
 """
 
 import sys
-import tomllib
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from benchmarks.common import measure_on_seeds, print_header, print_row, with_interval
-from optnet import CampaignResult, Design, SimulationSettings, load_fabric, route_with, run_campaign
+from optnet import SimulationSettings, route_with, run_campaign
 from optnet.intervals import half_width
 
-RUNS = Path(__file__).parent.parent / "runs"
-FABRIC = "dragonfly:a=6,h=3,p=3"
-SEARCHES = {
-    "dragonfly-2-lanes": (("genetic", "local", "random"), ("d3r", "dla", "min")),
-    "dragonfly-4-lanes": (
-        ("genetic", "local", "random"),
-        ("d3r:lanes=4", "dla:lanes=4", "min:lanes=4"),
-    ),
-    "dragonfly-end-to-end": (("genetic",), ("d3r:lanes=4",)),
-}
-FIGURES = [
-    ("throughput", "uniform"),
-    ("throughput", "adv+1"),
-    ("throughput", "hotspot"),
-    ("latency", "uniform"),
-]
-LATENCY_LOAD = 0.4
+SCHEMES = ("d3r", "dla", "min")
+SEEDS = range(101, 111)
+# Under a hot host `throughput` is that host's limit, whatever the lanes. The others' share counts.
+CASES = (
+    ("uniform", "throughput"),
+    ("incast", "total-throughput"),
+    ("hotspot", "total-throughput"),
+)
 
 
-def search(campaign: str, driver: str, evaluations: int) -> CampaignResult:
-    tables = tomllib.loads((RUNS / f"{campaign}.toml").read_text())
-    # The winner is measured below, on seeds of its own, so the campaign's measuring is kept short.
-    changed = {
-        "search": {"driver": driver, "evaluations": evaluations},
-        "evaluator": {"fresh_seeds": 2},
+def row(fabric: str, lanes: int, traffic: str, objective: str, evaluations: int) -> list[object]:
+    result = run_campaign(
+        {
+            "problem": {
+                "kind": "dragonfly-lanes",
+                "fabric": fabric,
+                "lanes": lanes,
+                "traffic": traffic,
+            },
+            "search": {"driver": "genetic", "evaluations": evaluations},
+            "objective": [{"name": objective}],
+        }
+    )
+    assert result.design is not None
+    rivals = {name: route_with(result.design.fabric, f"{name}:lanes={lanes}") for name in SCHEMES}
+    drawn = traffic if traffic == "uniform" else traffic + ":seed={seed}"
+    values = {
+        name: measure_on_seeds(design, objective, SimulationSettings(traffic=drawn), 0, SEEDS)
+        for name, design in (rivals | {"searched": result.design}).items()
     }
-    return run_campaign(tables | changed)
+    best = max(SCHEMES, key=lambda name: fmean(values[name]))
+    gains = 100 * (np.array(values["searched"]) - values[best]) / fmean(values[best])
+    gain = f"{gains.mean():+.1f}% +/- {half_width(gains):.1f}"
+    return [traffic, lanes, *map(with_interval, values.values()), gain, result.seconds]
 
 
-def measured(
-    design: Design, objective: str = "throughput", traffic: str = "uniform"
-) -> list[float]:
-    return measure_on_seeds(design, objective, SimulationSettings(traffic=traffic), LATENCY_LOAD)
-
-
-def main(evaluations: str = "300") -> None:
-    fabric, rules = load_fabric(FABRIC), []
-    designs = {"lash": route_with(fabric, "lash")}
-    print_header("campaign", "driver", "s", "throughput", "best scheme", "gain")
-    for campaign, (drivers, schemes) in SEARCHES.items():
-        designs |= {name: route_with(fabric, name) for name in schemes}
-        rivals = {name: measured(designs[name]) for name in schemes}
-        rival = max(rivals, key=lambda name: fmean(rivals[name]))
-        for driver in drivers:
-            result = search(campaign, driver, int(evaluations))
-            assert result.design is not None
-            values = measured(result.design)
-            gains = 100 * (np.divide(values, rivals[rival]) - 1)
-            gain = f"{gains.mean():+.1f}% +/- {half_width(gains):.1f}"
-            print_row([campaign, driver, result.seconds, with_interval(values), rival, gain])
-            if driver == "genetic":
-                designs[campaign] = result.design
-                rules += [
-                    campaign,
-                    *(line for line in result.outputs if ": " in line[:17] and " it:" not in line),
-                ]
-    print("", *rules, "", sep="\n")
-    print_header("design", "lanes", *(f"{objective}, {traffic}" for objective, traffic in FIGURES))
-    for name, design in designs.items():
-        print_row(
-            [name, design.lanes, *(with_interval(measured(design, *figure)) for figure in FIGURES)]
-        )
+def main(fabric: str = "dragonfly:a=4,h=2,p=2", evaluations: str = "200") -> None:
+    print_header("traffic", "lanes", *SCHEMES, "searched", "gain", "s")
+    for traffic, objective in CASES:
+        for lanes in (2, 4):
+            print_row(row(fabric, lanes, traffic, objective, int(evaluations)))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ def latencies(binary: str, spec: str, folder: Path) -> tuple[float, float]:
     write_anynet(fabric, network, link_delay=LINK_DELAY, global_link_delay=LINK_DELAY)
     (folder / "booksim.cfg").write_text(BOOKSIM.format(network=network))
     output = measure(binary, folder / "booksim.cfg").output
-    settings = SimulationSettings(link_delay=LINK_DELAY, buffer_flits=64, cycles=30_000)
+    settings = SimulationSettings(
+        switch="fifo", link_delay=LINK_DELAY, buffer_flits=64, cycles=30_000
+    )
     (point,) = simulate(route_with(fabric, "minhop"), LOAD, settings)
     return float(re.findall(r"Packet latency average = ([\d.]+)", output)[-1]), point.latency
 

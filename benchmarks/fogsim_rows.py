@@ -34,8 +34,7 @@ def simulate_row(row: Row) -> Point:
     speedup = row["crossbar_inputs_per_port"]
     settings = SimulationSettings(
         traffic="uniform:self=no" if row["traffic"] == "UN" else row["traffic"].lower(),
-        buffer_flits=32,
-        global_buffer_flits=256,
+        switch="fogsim",
         router_delay=0,
         input_speedup=3 if speedup == "per_vc" else int(speedup),
         warmup=warmup,

@@ -48,7 +48,9 @@ def run(folder: Path, fabric: str, lanes: int, budget: str, checkout: str | None
 def outcome(folder: Path) -> tuple[float, float]:
     """The seconds up to the last evaluation, and the winner's throughput."""
     last = json.loads((folder / "journal.jsonl").read_text().splitlines()[-1])
-    values = measure_on_seeds(load_design(folder), "throughput", SimulationSettings(), 0)
+    values = measure_on_seeds(
+        load_design(folder), "total-throughput", SimulationSettings(switch="fifo"), 0
+    )
     return last["elapsed"], fmean(values)
 
 

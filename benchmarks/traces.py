@@ -37,7 +37,10 @@ def against_loggopsim(checkout: Path, folder: Path) -> None:
             said = run("LogGOPSim/LogGOPSim", "-f schedule.bin -b -L 1000 -o 0 -g 0 -G 0")
             (theirs,) = map(int, re.findall(r"finishing time at host \d+: (\d+)", said))
             settings = SimulationSettings(
-                traffic=str(folder / "schedule.goal"), buffer_flits=16_384, **ONLY_LATENCY
+                rendezvous=False,  # LogGOPSim holds only the sender of a large message
+                traffic=str(folder / "schedule.goal"),
+                buffer_flits=16_384,
+                **ONLY_LATENCY,
             )
             design = route_with(load_fabric(f"switch:{ranks}"), "minhop")
             ours = round(simulate(design, settings=settings)[0].cycles * settings.cycle_ns)

@@ -16,16 +16,18 @@ class _Flows(NamedTuple):
     """An input is a channel, or the hosts of a switch taken together."""
 
     by_output: Array  # [input, lane, port asked for]
+    targets: Array  # [input, lane] -> how many destinations it carries, and the last of them
     port_loads: Array  # [switch, port]
     slowness: Array  # [input, lane] -> its flows, each times the highest load on its route
     worst: Array  # [input, lane] -> the highest of those loads
     pace: Array  # the flows, each over the mean and the highest of that in its slowest buffer
 
 
-def blocking_figures(design: TableRouting, demand: Array) -> Array:
+def blocking_figures(design: TableRouting, demand: Array, has_voq: bool) -> Array:
     """For each kind of link, how much packets block each other and how evenly lanes are used;
     then how hot the hottest links are, and how far slow flows hold up the others.
 
+    With output queues, only a jam that spreads along a lane blocks a packet.
     `demand` is [destination, source switch], and every route must arrive.
     """
     fabric, rule = design.fabric, design.lane_rule
@@ -33,6 +35,7 @@ def blocking_figures(design: TableRouting, demand: Array) -> Array:
     buffers = len(channels.source) + fabric.switch_count, rule.lane_count
     flows = _Flows(
         np.zeros((*buffers, width)),
+        np.full((*buffers, 2), [0, -1]),
         np.zeros((fabric.switch_count, width)),
         np.zeros(buffers),
         np.zeros(buffers),
@@ -50,6 +53,9 @@ def blocking_figures(design: TableRouting, demand: Array) -> Array:
     busy = flows.port_loads[np.append(channels.target, np.arange(fabric.switch_count))][:, None]
     shares = flows.by_output / np.maximum(by_lane, 1e-12)[:, :, None]
     blocked = (by_lane * (shares * (1 - shares) * busy).sum(axis=2)).sum(axis=1)
+    if has_voq:
+        targets = flows.targets[:, :, 0]
+        blocked = (by_lane * targets).sum(axis=1) / fabric.host_count
     crowded = (by_lane**2).sum(axis=1) / np.maximum(by_lane.sum(axis=1), 1e-12)
     kind = np.append(fabric.is_global | fabric.is_internal, np.full(fabric.switch_count, 2))
     by_kind = [np.bincount(kind, figure, 3) / fabric.host_count for figure in (blocked, crowded)]
@@ -76,7 +82,7 @@ def _add_flows(
             if flow and hosts:
                 level = level_of(rule, first_host[home] + target % hosts, target)
                 count = _route(channels, table[target], rule, target, home, level, hops)
-                _add_route(hops[:count], flow, flows, sweep)
+                _add_route(hops[:count], target, flow, flows, sweep)
 
 
 @inlined
@@ -106,13 +112,15 @@ def _route(
 
 
 @inlined
-def _add_route(hops: Array, flow: float, flows: _Flows, sweep: int) -> None:
+def _add_route(hops: Array, target: int, flow: float, flows: _Flows, sweep: int) -> None:
     hottest = slowest = worst = 0.0
     for hop in range(len(hops)):
         source, lane, switch, port = hops[hop, 0], hops[hop, 1], hops[hop, 2], hops[hop, 3]
         if sweep == 0:
             flows.by_output[source, lane, port] += flow
             flows.port_loads[switch, port] += flow
+            flows.targets[source, lane, 0] += flows.targets[source, lane, 1] != target
+            flows.targets[source, lane, 1] = target
         hottest = max(hottest, flows.port_loads[switch, port])
         if hop:
             slowest = max(slowest, flows.slowness[source, lane])

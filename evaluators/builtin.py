@@ -1,25 +1,24 @@
 """The objectives that come with optnet."""
 
 import math
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from optnet.designs.design import Design
+from optnet.designs.simulating import with_jitter
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
-from optnet.network.traffic.model import Trace, jittered
+from optnet.network.traffic.model import Pattern, Trace
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
 from optnet.routing.base import Ability
 from optnet.routing.twin import TwinRouting
 from optnet.simulator.point import Point
-from optnet.simulator.saturation import peak_throughput, rough_peak
-from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.saturation import peak_throughput, rough_peak, sustained_load
 from optnet.simulator.simulation import Simulation
 
-DELAY_JITTER = 0.1
-_JITTER_STREAM = 4
 _SHIFT = Workload("shift")
 _permutations = lru_cache(maxsize=2)(random_permutations)
 
@@ -60,6 +59,24 @@ def bandwidth(design: Design, conditions: Conditions) -> float:
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
+    point_at = partial(_simulate, design, conditions)
+    return sustained_load(point_at, _load_limit(design, conditions), conditions.fidelity)
+
+
+def _load_limit(design: Design, conditions: Conditions) -> float:
+    """The offered load at which the busiest host is full, or the busiest link if that is known."""
+    assert conditions.workload is not None
+    fabric, routing = design.fabric, design.routing
+    pattern = conditions.workload.traffic_on(fabric, conditions.settings.units, has_load=True)
+    assert isinstance(pattern, Pattern)
+    demand, senders = conditions.workload.offered_on(fabric), fabric.computes.sum()
+    busiest = (np.maximum(demand.sum(axis=1) / senders, pattern.rate) / fabric.host_rates).max()
+    if routing.can(Ability.LOADS):
+        busiest = max(busiest, routing.max_load(demand) / senders)
+    return float(f"{min(1, 1 / (busiest * fabric.usual_host_rate)):.6g}")
+
+
+def total_throughput(design: Design, conditions: Conditions) -> float:
     def accepted_at(load: float) -> float:
         return _simulate(design, conditions, load).accepted
 
@@ -84,24 +101,12 @@ def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
     settings = conditions.settings.shortened(conditions.fidelity)
     if conditions.redraws and isinstance(traffic, Trace):
-        traffic, settings = _with_jitter(traffic, settings, conditions.seed)
+        traffic, settings = with_jitter(traffic, settings, conditions.seed)
     router = design.forwarding(settings)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
     return point
-
-
-def _with_jitter(
-    trace: Trace, settings: SimulationSettings, seed: int
-) -> tuple[Trace, SimulationSettings]:
-    """A trace draws no random numbers, so without this a search would fit its exact timing."""
-    rng = np.random.default_rng([seed, _JITTER_STREAM])
-    delays = {
-        key: max(1, round(getattr(settings, key) * rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER)))
-        for key in ("link_delay", "global_link_delay")
-    }
-    return jittered(trace, settings.packet_flits, rng), settings.model_copy(update=delays)
 
 
 LANES = Objective("lanes", lanes)
@@ -143,6 +148,7 @@ THROUGHPUT = Objective(
     shortens=True,
     unit="flits per host per cycle",
 )
+TOTAL_THROUGHPUT = replace(THROUGHPUT, name="total-throughput", measure=total_throughput)
 LATENCY = Objective(
     "latency", latency, TrafficUse.PATTERN, simulated=True, shortens=True, unit="cycles"
 )
@@ -159,6 +165,7 @@ OBJECTIVES = {
         SLOWDOWN,
         BANDWIDTH,
         THROUGHPUT,
+        TOTAL_THROUGHPUT,
         LATENCY,
         COMPLETION_TIME,
         HOP_BYTES,

@@ -48,7 +48,8 @@ class _Function:
         if "settings" in asked:
             traffic = conditions.workload.settings if conditions.workload else {}
             settings = conditions.settings.shortened(conditions.fidelity)
-            asked["settings"] = settings.model_copy(update=traffic)
+            # Cycles that are named are never lengthened, so a resumed run gets the same values.
+            asked["settings"] = settings.model_copy(update=traffic | {"cycles": settings.cycles})
         return self.function(design, **asked, **self.params)
 
 

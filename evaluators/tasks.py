@@ -15,6 +15,7 @@ from optnet.evaluators.objective import Conditions
 from optnet.evaluators.racing import Stage
 from optnet.evaluators.scoring import Score, attempt, score
 from optnet.routing.base import Ability
+from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered
 
 Result = TypeVar("Result")
@@ -112,8 +113,13 @@ def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
     excess = setup.ask_problem("excess", lambda: setup.problem.excess(design))
     if excess or design.routing.incompleteness():
         return None
-    demands = [design.placing(workload).demand_on(design.fabric) for workload in first.workloads]
-    return np.mean([blocking_figures(design.tables, demand) for demand in demands], axis=0)
+    conditions = setup.conditions
+    # Traffic that each seed draws anew is even in the mean.
+    fixed = [one for one in first.workloads if not (conditions.redraws and one.is_random)]
+    demands = [design.placing(workload).demand_on(design.fabric) for workload in fixed]
+    demands += [pair_demand(design.fabric)] * (len(first.workloads) - len(fixed))
+    has_voq = design.hardware.get("switch", conditions.settings.switch) == "voq"
+    return np.mean([blocking_figures(design.tables, one, has_voq) for one in demands], axis=0)
 
 
 def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:

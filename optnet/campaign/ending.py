@@ -67,6 +67,8 @@ def _result(
     if found and not found.figures.problem:
         notes += claims.losses(plan, found.figures, baselines)
         notes += gain.notes if gain and not won else []
+    facts = claims.beside_adaptive(plan, found, baselines) if found else []
+    facts += measuring.times_in_seconds(plan, found.figures) if found and not facts else []
     looping = {name: plan.rivals[name] for name in plan.in_use} | plan.problem.given_loops()
     return CampaignResult(
         status=winners.status,
@@ -86,7 +88,7 @@ def _result(
         folder=record.out.path,
         notes=notes,
         outputs=[],
-        facts=measuring.times_in_seconds(plan, found.figures) if found else [],
+        facts=facts,
         seconds=round(search.elapsed, 3),
         simulated_cycles=record.cycles,
         gain=gain,

@@ -19,14 +19,12 @@ def caveats(
             yield f"The campaign of {name} had other settings: {', '.join(changed)}."
     if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
         yield "Only some of these routings have long global links. Add --dragonfly for all to."
-    if len({(one["arbitration"], one["allocator_rounds"]) for one in routers}) > 1:
-        yield "Adaptive routings and tables default to different routers. Add --same-router."
     # A port's default memory is split evenly, which may leave a few flits over.
-    memory = [one["lanes"] * one["buffer_flits"] for one in routers]
+    memory = [(one["outer_lanes"] or one["lanes"]) * one["buffer_flits"] for one in routers]
     if max(memory) - min(memory) >= max(one["lanes"] for one in routers):
         yield (
             f"A local port has from {min(memory)} to {max(memory)} flits, by routing. For equal "
-            "memory, give --same-router and no --buffer-flits."
+            "memory, give each the same :lanes=N."
         )
 
 

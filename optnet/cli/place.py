@@ -21,7 +21,7 @@ from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 
 PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks")
-SIMULATION_KEYS = ("flit_bytes", "cycle_ns", "compute_scale")
+SIMULATION_KEYS = ("switch", "eager_bytes", "flit_bytes", "cycle_ns", "compute_scale")
 
 
 def place(
@@ -46,6 +46,8 @@ def place(
         str | None, setting("A name, a run folder or a file of tables.", "the fabric's usual one")
     ] = None,
     driver: Annotated[str | None, setting("genetic, local or cpsat.", "by objective")] = None,
+    switch: flags.Switch = None,
+    eager_bytes: flags.EagerBytes = None,
     flit_bytes: flags.FlitBytes = None,
     cycle_ns: flags.CycleNs = None,
     compute_scale: flags.ComputeScale = None,

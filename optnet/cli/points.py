@@ -26,15 +26,19 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     columns = _COLUMNS if design.routing.can(Ability.TABLES) else _COLUMNS | _ADAPTIVE
     method = rows[0].method
     print(f"{routing} on {design.fabric}; {method['traffic']}")
-    print(
-        f"Lanes: {method['lanes']} of {method['buffer_flits']} flits. "
-        f"Arbitration: {method['arbitration']}. Allocator rounds: {method['allocator_rounds']}."
+    outer = method["outer_lanes"]
+    lanes = (
+        f"{method['lanes']} inside a node, and between nodes {outer}" if outer else method["lanes"]
     )
+    print(f"Switch: {method['switch']}. Lanes: {lanes} of {method['buffer_flits']} flits.")
     header = ["offered", "accepted", "latency", *columns, "state"]
     print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:
         if (seconds := point.completion_seconds) is not None:
-            print(f"Completion time: {point.cycles:,} cycles, or {duration(seconds)}")
+            spread = f" +/- {point.completion_interval:,.0f}" * (method["seeds"] > 1)
+            print(
+                f"Completion time: {point.completion_time:,}{spread} cycles, or {duration(seconds)}"
+            )
     if stuck := next((point for point in points if point.deadlock), None):
         print(f"\nDeadlock within {stuck.cycles:,} cycles. Each buffer waits for the next:")
         print("\n".join(f"  {member.describe(design.fabric)}" for member in stuck.waiting_cycle))

@@ -73,6 +73,7 @@ def reconfigure(
     mapping: flags.Mapping = None,
     warmup: Annotated[int | None, setting("Cycles before the failure.", 3000)] = None,
     cycles: Annotated[int | None, setting("Cycles under the final routes.", 6000)] = None,
+    switch: flags.Switch = None,
     packet_flits: flags.PacketFlits = None,
     buffer_flits: flags.BufferFlits = None,
     link_delay: flags.LinkDelay = None,

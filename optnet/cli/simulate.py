@@ -45,7 +45,9 @@ def simulate(
         str | None, typer.Option(help="A file of jobs, each of which runs the collective.")
     ] = None,
     warmup: Annotated[int | None, setting("Cycles before measuring.", 3000)] = None,
-    cycles: Annotated[int | None, setting("Cycles measured.", 6000)] = None,
+    cycles: Annotated[
+        int | None, setting("Cycles measured.", "6000, or more until the intervals hold")
+    ] = None,
     packet_flits: flags.PacketFlits = None,
     buffer_flits: flags.BufferFlits = None,
     global_buffer_flits: Annotated[
@@ -57,14 +59,19 @@ def simulate(
     link_delay: flags.LinkDelay = None,
     global_link_delay: Annotated[int | None, setting("Cycles on a global link.", 100)] = None,
     router_delay: flags.RouterDelay = None,
-    input_speedup: Annotated[int | None, setting("Lanes of an input that send at once.", 1)] = None,
-    arbitration: Annotated[
-        str | None, setting("longest-wait, first-come, age or transit-first.", "by routing")
+    input_speedup: Annotated[
+        int | None, setting("Packets that an input sends at once.", "3; fifo and fogsim 1")
     ] = None,
-    allocator_rounds: Annotated[int | None, setting("Rounds in a cycle.", "1; adaptive 3")] = None,
-    same_router: Annotated[
-        bool, typer.Option("--same-router", help="One router, and equal memory, for all routings.")
-    ] = False,
+    arbitration: Annotated[
+        str | None,
+        setting("Not for voq: longest-wait, first-come, age or transit-first.", "by switch"),
+    ] = None,
+    allocator_rounds: Annotated[int | None, setting("Rounds in a cycle.", "1; fogsim 3")] = None,
+    switch: flags.Switch = None,
+    eager_bytes: flags.EagerBytes = None,
+    rendezvous: Annotated[
+        bool | None, setting("Without it, every message is sent at once.", "rendezvous")
+    ] = None,
     flit_bytes: flags.FlitBytes = None,
     cycle_ns: flags.CycleNs = None,
     compute_scale: flags.ComputeScale = None,
@@ -94,16 +101,13 @@ def simulate(
     replace: ReplaceOption = False,
     seed: SeedOption = 1,
     seeds: Annotated[
-        int, typer.Option(min=1, max=1000, help="Runs at each load; intervals are then over them.")
+        int, typer.Option(min=1, max=1000, help="Runs to pool; intervals are then over them.")
     ] = 1,
     jobs: JobsOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a routing under synthetic traffic, a matrix or a trace.
-
-    Adaptive routings default to FOGSim's buffers: 32 flits a lane, and 256 on global links and
-    from hosts. To compare them with tables, give --same-router.
 
     Example: optnet simulate torus:8x8 --routing dor --traffic uniform --load 0.1,0.3,0.5
     """

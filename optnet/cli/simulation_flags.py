@@ -26,6 +26,10 @@ RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
 FlitBytes = Annotated[int | None, setting("Bytes in a flit.", 64)]
 CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1.0)]
 ComputeScale = Annotated[float | None, setting("Multiplies a trace's computing.", 1.0)]
+Switch = Annotated[str | None, setting("The model of a switch: voq, fifo or fogsim.", "voq")]
+EagerBytes = Annotated[
+    int | None, setting("A larger message waits for its receiver.", "8192; GOAL 65535")
+]
 
 
 def settings_from(context: typer.Context, model: Any) -> Any:

@@ -74,7 +74,13 @@ def random_streams(rng: np.random.Generator, count: int = 1) -> Array:
 def random_unit(streams: Array, index: int) -> float:
     """The next number in [0, 1) of one stream (SplitMix64; Steele, Lea and Flood, 2014)."""
     streams[index] += np.uint64(0x9E3779B97F4A7C15)
-    bits = streams[index]
+    return mixed(streams[index])
+
+
+@inlined
+def mixed(key: int) -> float:
+    """A number in [0, 1) that looks random."""
+    bits = np.uint64(key)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)

@@ -10,13 +10,17 @@ from joblib import Parallel, delayed
 from optnet.arrays import numbers, whole_number
 from optnet.designs.design import Design
 from optnet.errors import InputError
-from optnet.network.traffic.model import Trace, Traffic
+from optnet.network.traffic.model import Trace, Traffic, jittered
 from optnet.network.traffic.workload import Workload
 from optnet.parallel.pool import job_count
 from optnet.simulator.point import Point, pooled
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Change, Simulation
 from optnet.validation import validated
+
+DELAY_JITTER = 0.1
+_JITTER_STREAM = 4
+LONGER, MOST_LENGTHENINGS = 4, 2
 
 
 def simulate(
@@ -34,10 +38,12 @@ def simulate(
 
     `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
     way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
+    Unless the settings name the cycles, a single run is lengthened until its intervals hold.
     """
     # `model_copy` makes settings that were never checked.
     settings = settings or SimulationSettings()
-    settings = validated(type(settings), vars(settings), _place_in_settings, strict=False)
+    given = {key: getattr(settings, key) for key in settings.model_fields_set}
+    settings = validated(type(settings), given, _place_in_settings, strict=False)
     listed: Any = list(loads) if np.iterable(loads) else [loads]
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
     workload = design.placing(Workload(settings.traffic, settings.mapping))
@@ -82,10 +88,8 @@ def sweep(
     seeds: int = 1,
 ) -> Iterator[Point]:
     if isinstance(traffic, Trace):
-        if loads or change or seeds > 1:
-            raise InputError(
-                "a trace sets its own pace. Leave out the load, the next traffic and the seeds."
-            )
+        if loads or change:
+            raise InputError("a trace sets its own pace. Leave out the load and the next traffic.")
         loads = [0.0]
     elif not loads or not all(0 < load <= 1 for load in loads):
         raise InputError(
@@ -93,8 +97,20 @@ def sweep(
         )
     router = design.forwarding(settings)
 
+    may_lengthen = seeds == 1 and not change and "cycles" not in settings.model_fields_set
+
     def run(load: float, seed: int) -> Point:
-        return Simulation(design.fabric, router, traffic, load, seed).run(change)
+        sent, used = traffic, router
+        if isinstance(traffic, Trace) and seeds > 1:
+            sent, shaken = with_jitter(traffic, router.settings, seed)
+            used = router._replace(settings=shaken)
+        point = Simulation(design.fabric, used, sent, load, seed).run(change)
+        for _ in range(MOST_LENGTHENINGS * may_lengthen):
+            if point.is_too_short:
+                times = {key: LONGER * getattr(used.settings, key) for key in ("warmup", "cycles")}
+                used = used._replace(settings=used.settings.model_copy(update=times))
+                point = Simulation(design.fabric, used, sent, load, seed).run()
+        return point
 
     # The kernel releases the interpreter lock, so threads do, and share the tables.
     pool = Parallel(min(jobs, len(loads) * seeds), backend="threading", return_as="generator")
@@ -105,3 +121,15 @@ def sweep(
             yield pooled(group)
 
     return points()
+
+
+def with_jitter(
+    trace: Trace, settings: SimulationSettings, seed: int
+) -> tuple[Trace, SimulationSettings]:
+    """A trace draws no random numbers, so seeds shake its timing, lest that be lucky."""
+    rng = np.random.default_rng([seed, _JITTER_STREAM])
+    delays = {
+        key: max(1, round(getattr(settings, key) * rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER)))
+        for key in ("link_delay", "global_link_delay")
+    }
+    return jittered(trace, settings.packet_flits, rng), settings.model_copy(update=delays)

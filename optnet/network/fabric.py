@@ -210,6 +210,12 @@ class Fabric(Immutable):
         """On the scale of `channel_rates`."""
         return self._rates(self.host_switch, self.host_port)
 
+    @property
+    def usual_host_rate(self) -> float:
+        """A simulated cycle is the time of a flit at this rate."""
+        rates, counts = np.unique(self.host_rates[self.computes], return_counts=True)
+        return rates[counts.argmax()]
+
     def _rates(self, switches: Array, ports: Array) -> Array:
         if self.port_speeds is None:
             return read_only(np.ones(len(switches)))

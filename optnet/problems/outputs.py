@@ -48,6 +48,22 @@ class Duration(Table):
         return [f"At {self.cycle_ns:g} ns a cycle, its {self.label} is {duration(self.seconds)}."]
 
 
+class BesideAdaptive(Table):
+    kind: Literal["beside-adaptive"] = "beside-adaptive"
+    label: str
+    ratio: float  # its simulated time over the result's
+    interval: float
+
+    def lines(self, folder: Path) -> list[str]:
+        verdict = "faster" if self.ratio < 1 else "slower"
+        verdict = verdict if abs(self.ratio - 1) > max(self.interval, 0.01) else "no faster"
+        return [
+            f"Adaptive routing is {verdict} here: it takes {self.ratio:.2f} +/- "
+            f"{self.interval:.2f} times the {self.label} of these tables. It needs switches and a "
+            "subnet manager that offer it, which stock OpenSM does not."
+        ]
+
+
 class MoreLanes(Table):
     """What a routing on one lane gives up. The loads are max loads."""
 
@@ -199,6 +215,7 @@ Output = (
     | NotExported
     | Remark
     | Duration
+    | BesideAdaptive
     | MoreLanes
     | AddedCables
     | TwinCabling

@@ -15,11 +15,11 @@ from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.network.traffic.workload import Workload
 from optnet.problems.outputs import Output
 from optnet.routing.base import Routing
 from optnet.searches.space import Genome, Space
+from optnet.simulator.settings import SimulationSettings
 from optnet.store.folders import Draft
 from optnet.validation import Table
 
@@ -51,7 +51,14 @@ class ProblemContext:
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
     read_fabric: Callable[[str], Fabric] = load_fabric
     given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
-    units: Units = USUAL_UNITS
+    settings: SimulationSettings = field(default_factory=SimulationSettings)
+    redraws: bool = True  # whether each seed draws random traffic anew
+
+    @property
+    def has_moving_traffic(self) -> bool:
+        """Whether the simulated goals meet other hot links on each seed."""
+        drawn = (one.is_random for goal in self.goals if goal.simulated for one in goal.workloads)
+        return self.redraws and any(drawn)
 
     @property
     def measured(self) -> list[Goal]:

@@ -228,7 +228,8 @@ class ReportPlots:
 
     @cached_property
     def _simulated(self) -> CampaignSimulation:
-        return self._traffic.with_a_pattern(self._design)
+        settings = self._traffic.with_a_pattern(self._design)
+        return settings.model_copy(update={"cycles": settings.cycles})  # so no run is lengthened
 
     @cached_property
     def _curves(self) -> dict[str, list[Point]]:

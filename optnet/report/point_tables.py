@@ -37,7 +37,7 @@ def figures(row: Simulated) -> dict[str, Any]:
     names = "offered accepted accepted_interval latency latency_interval hops longest_path"
     flags = (
         "misrouted globally_misrouted escape_hops steady deadlock completion_time cycles seconds "
-        "completion_seconds"
+        "completion_seconds completion_interval"
     )
     return (
         {"routing": row.routing}
@@ -55,7 +55,7 @@ def figures(row: Simulated) -> dict[str, Any]:
 def to_json(row: Simulated) -> dict[str, Any]:
     use = row.point.lane_use
     return figures(row) | {
-        "method": row.method,
+        "method": _method(row),
         "lane_use": (use.sum(axis=0) / max(1, len(use))).tolist(),
         "waiting_cycle": [member.describe(row.design.fabric) for member in row.point.waiting_cycle],
     }
@@ -81,9 +81,16 @@ def write_tables(
     write(by_time, Timeline._fields, lambda row: zip(*row.point.timeline, strict=True))
 
 
+def _method(row: Simulated) -> dict[str, Any]:
+    """A run may have been lengthened."""
+    times = row.point.measured_cycles // row.method["measured_cycles"] if row.point.offered else 0
+    longer = {key: row.method[key] * max(1, times) for key in ("warmup", "measured_cycles")}
+    return {**row.method, **longer}
+
+
 def _line(row: Simulated) -> dict[str, Any]:
     """Without the routing and the load, which begin every table."""
-    return dict([*figures(row).items(), *row.method.items()][2:])
+    return dict([*figures(row).items(), *_method(row).items()][2:])
 
 
 def _sources(row: Simulated) -> Iterable[tuple[Any, ...]]:

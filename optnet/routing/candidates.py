@@ -23,6 +23,8 @@ from optnet.simulator.sensing import (
 from optnet.simulator.state import HOST_LINK, NEVER, Hop, State
 
 NO_PORT = 0  # a packet that came by it came from a host, and one that is sent to it is given up
+# The use of the escape. A packet never queues for another hop, unless those close no cycle either.
+NOT_NEEDED, ONE_OF_ALL, LAST_RESORT = range(3)
 NOWHERE = -1  # as the destination, in a walk that is to end with the detour
 
 
@@ -71,24 +73,28 @@ def block_of(state: State, lane: int) -> tuple[int, int]:
 @inlined
 def taken(state: State, port: int, candidate: Candidate) -> Hop:
     output, (first, end) = sibling(state, port, candidate.port), block_of(state, candidate.lane)
-    return Hop(output, roomiest_lane(state, output, first, end), candidate.marks, 1)
+    return Hop(output, roomiest_lane(state, output, first, end), candidate.marks, 1, True)
 
 
 @inlined
-def least_backlog(rule: Any, hop: HopFunction, state: State, port: int, lane: int) -> Hop:
+def least_backlog(
+    rule: Any, hop: HopFunction, state: State, port: int, lane: int, escape_use: int
+) -> Hop:
     """One that can be had goes before one that cannot. Ties are broken at random, so that no
     packet circles for ever in an idle network."""
     at = position_of(state, port, lane)
     escape = hop(rule, at, 0)
     best, least, ties = taken(state, port, escape), NEVER, 0
-    for index in range(escape.among if escape.among > 1 else 0):
+    for index in range(wide(escape_use == LAST_RESORT), escape.among if escape.among > 1 else 0):
         tried = taken(state, port, hop(rule, at, index))
-        is_full = credits_of(state, tried.port, tried.lane) == 0
+        is_full = credits_of(state, tried.port, tried.lane) <= 0
         is_busy = not is_idle(state, tried.port)
         backlog = 2 * queued(state, tried.port, tried.lane) + is_busy + (wide(is_full) << 24)
-        watch(state, port, tried.port)
-        if backlog <= least:
+        if not len(state.network.outputs):  # under `voq` it is asked only once
+            watch(state, port, tried.port)
+        may_queue = index == 0 or escape_use == NOT_NEEDED
+        if backlog <= least and (may_queue or not is_full):
             ties = 1 + ties * (backlog == least)
             if ties == 1 or draw(state, ties) == 0:
-                best, least = tried, backlog
+                best, least = Hop(tried.port, tried.lane, tried.marks, 1, may_queue), backlog
     return best

@@ -30,7 +30,7 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
     kind_out = rule.port_kind[here.switch, number]
     out_lane = rule.turn_lanes[packet.tag, kind_in, kind_out]
     out_lane = wide(out_lane) + hop_lane(rule, packet.destination, here.switch)
-    return Hop(wide(port - here.number + number), out_lane, 0, 1)
+    return Hop(wide(port - here.number + number), out_lane, 0, 1, True)
 
 
 @kernel

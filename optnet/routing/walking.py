@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from optnet.arrays import read_only
 from optnet.compiling.kernels import Array, inlined, record, wide
 from optnet.compiling.references import by_reference
 from optnet.network.fabric import Channels, Fabric
@@ -25,6 +26,7 @@ _NODE = record(
     escape="i4",  # the node that its escape hop leads to
     length="i4",  # by escape hops, or NONE if they never arrive
     last_buffer="i4",
+    flow="f8",
 )
 
 
@@ -39,6 +41,7 @@ class Task(NamedTuple):
     demand: Array  # [target, start]; it may be empty
     is_detour: bool  # whether the targets are tags, of packets that are bound for NOWHERE
     follows_all: bool  # else only escape hops
+    takes_all: bool  # whether packets may wait for any hop, and flows split evenly among them
     nodes: Array
     latest: Array  # [buffer] -> its last node
 
@@ -72,12 +75,14 @@ def walked(
     demand: Array | None = None,
     is_detour: bool = False,
     follows_all: bool = False,
+    takes_all: bool = False,
 ) -> Walks:
     """`walk` is the routing's own compiled copy of `walk_all`."""
     channels, (switch_of, came_by) = fabric.channels, inputs_of(fabric)
     shape = (len(targets), len(starts))
     flows = np.require(np.empty((0, 0)) if demand is None else demand, np.float32, ["C", "W"])
-    asked = targets.astype(np.int64), starts.astype(np.int64), flows, is_detour, follows_all
+    asked = targets.astype(np.int64), starts.astype(np.int64), flows
+    how = is_detour, follows_all or takes_all, takes_all
     room = len(switch_of) * lanes
     while True:
         scratch = np.empty(room, _NODE), np.full(len(switch_of) * lanes, NONE)
@@ -88,11 +93,10 @@ def walked(
             np.empty(shape if is_detour else (0, 0), np.int32),
             np.full(2, NONE),
         )
-        task = Task(
-            channels, fabric.host_switch, fabric.host_port, switch_of, came_by, *asked, *scratch
-        )
+        ends = channels, fabric.host_switch, fabric.host_port, switch_of, came_by
+        task = Task._make([*ends, *asked, *how, *scratch])
         if walk(rule, task, walks):
-            return walks
+            return read_only(walks)
         room *= 4
 
 
@@ -110,11 +114,14 @@ def walk_all(rule: Any, hop: HopFunction, task: Task, walks: Walks) -> bool:
             return False
         for node in range(count):
             _follow_escapes(task.nodes, node)
-            task.latest[task.nodes[node].buffer] = NONE
             if task.nodes[node].length == NONE and walks.lost[0] == NONE:
                 walks.lost[0], walks.lost[1] = target, task.nodes[node].buffer
         for start in range(len(task.starts)):
             _count_route(task, walks, row, start)
+        if task.takes_all and len(task.demand):
+            _split_flows(rule, hop, task, walks, target, count)
+        for node in range(count):
+            task.latest[task.nodes[node].buffer] = NONE
     return True
 
 
@@ -124,26 +131,32 @@ def _expand(
 ) -> int:
     """Add the nodes that one leads to. Return the new count, or NONE if they do not fit."""
     channels, node, lanes = task.channels, task.nodes[number], walks.waits.shape[1]
-    held, lane = divmod(wide(node.buffer), lanes)
-    switch, destination = task.switch_of[held], NOWHERE if task.is_detour else target
-    at = Position(switch, task.came_by[held], lane, destination, wide(node.marks), wide(node.tag))
-    escape = hop(rule, at, 0)
+    held, at = node.buffer // lanes, _position(task, number, lanes, target)
+    switch, escape = at.switch, hop(rule, at, 0)
     channel = wide(channels.at[switch, escape.port])
     if channel < 0:
         is_home = switch == task.homes[target] and escape.port == task.host_ports[target]
         node.length = 0 if is_home or task.is_detour else NONE
-    elif held < len(channels.source):
-        walks.waits[channels.turn_base[held] + channel, lane] |= 1 << escape.lane
     for index in range(escape.among if task.follows_all else 1):
         next_hop = hop(rule, at, index) if index else escape
         channel = wide(channels.at[switch, next_hop.port])
         if channel >= 0:
             if count == len(task.nodes):
                 return NONE
+            if held < len(channels.source) and (index == 0 or task.takes_all):
+                walks.waits[channels.turn_base[held] + channel, at.lane] |= 1 << next_hop.lane
             buffer = channel * lanes + next_hop.lane
             reached, count = _node_of(task, count, buffer, next_hop.marks, next_hop.tag)
             node.escape = node.escape if index else reached
     return count
+
+
+@inlined
+def _position(task: Task, number: int, lanes: int, target: int) -> Position:
+    node = task.nodes[number]
+    held, lane = divmod(wide(node.buffer), lanes)
+    carried = NOWHERE if task.is_detour else target, wide(node.marks), wide(node.tag)
+    return Position(task.switch_of[held], task.came_by[held], lane, *carried)
 
 
 @inlined
@@ -157,6 +170,7 @@ def _node_of(task: Task, count: int, buffer: int, marks: int, tag: int) -> tuple
     new = nodes[count]
     new.buffer, new.marks, new.tag, new.other = buffer, marks, tag, task.latest[buffer]
     new.escape, new.length, new.last_buffer, task.latest[buffer] = NONE, _UNKNOWN, buffer, count
+    new.flow = 0
     return count, count + 1
 
 
@@ -178,6 +192,29 @@ def _count_route(task: Task, walks: Walks, row: int, start: int) -> None:
     walks.lengths[row, start] = node.length
     if task.is_detour:
         walks.last_buffers[row, start] = node.last_buffer
-    for _ in range(node.length if len(task.demand) and task.demand[row, start] else 0):
+    node.flow = task.demand[row, start] if len(task.demand) else 0
+    for _ in range(node.length if node.flow and not task.takes_all else 0):
         node = task.nodes[node.escape]
         walks.loads[node.buffer // walks.waits.shape[1]] += task.demand[row, start]
+
+
+@inlined
+def _split_flows(
+    rule: Any, hop: HopFunction, task: Task, walks: Walks, target: int, count: int
+) -> None:
+    """The farthest first, for candidates that all lead one hop nearer."""
+    nodes, lanes, farthest = task.nodes, walks.waits.shape[1], 0
+    for number in range(count):
+        farthest = max(farthest, nodes[number].length)
+    for length in range(farthest, 0, -1):
+        for number in range(count):
+            if nodes[number].length == length and nodes[number].flow:
+                at = _position(task, number, lanes, target)
+                for index in range(hop(rule, at, 0).among):
+                    step = hop(rule, at, index)
+                    channel = wide(task.channels.at[at.switch, step.port])
+                    onward, _ = _node_of(
+                        task, count, channel * lanes + step.lane, step.marks, step.tag
+                    )
+                    nodes[onward].flow += nodes[number].flow / step.among
+                    walks.loads[channel] += nodes[number].flow / step.among

@@ -1,7 +1,8 @@
 """Find a ring of buffers that wait for each other, also while the rest of the network runs.
 
-Under a table, a ring of full buffers never moves again, so that test is exact. An adaptive
-routing may yet find a way out, so a ring that has stood still is only a suspect. It is a deadlock
+Under a table, a ring of full buffers never moves again, so that test is exact. Under `voq` it takes
+a set of full buffers whose packets all queue for others of the set. An adaptive routing
+may yet find a way out, so a ring that has stood still is only a suspect. It is a deadlock
 if a copy of the network, whose hosts have fallen silent, comes to rest with packets in it.
 """
 
@@ -10,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from optnet.compiling.kernels import Array, inlined, kernel
-from optnet.simulator.state import NEVER, NONE, Network, State, Statistics
+from optnet.simulator.state import HOST_LINK, NEVER, NONE, Network, State, Statistics
 from optnet.simulator.wiring import copy_records
 
 MUST_BE_FULL = -1
@@ -19,10 +20,13 @@ LONGEST_DRAIN = 4000  # turns of the timing wheel
 
 def table_deadlock(state: State) -> Array:
     """The input buffers of a deadlock, in waiting order; empty if there is none."""
-    return _waiting_cycle(state.network, MUST_BE_FULL)
+    network = state.network
+    return _queued_cycle(network) if len(network.outputs) else _waiting_cycle(network, MUST_BE_FULL)
 
 
 def adaptive_deadlock(state: State, advance: Callable[[State, int], None]) -> Array:
+    if len(state.network.outputs) and len(ring := _queued_cycle(state.network)):
+        return ring
     turn = len(state.network.wheel)
     ring = _waiting_cycle(state.network, max(0, int(state.counters["now"][0]) - turn))
     if not len(ring):
@@ -39,7 +43,8 @@ def adaptive_deadlock(state: State, advance: Callable[[State, int], None]) -> Ar
 def _silenced_copy(state: State) -> State:
     """The copy's trace is cut off by having no message leave its host's queue or its timer."""
     network, sources = state.network, state.sources
-    live = network._replace(packets=network.packets[: state.counters["packets_ever_live"][0]])
+    used = slice(state.counters["packets_ever_live"][0])
+    live = network._replace(packets=network.packets[used], queued=network.queued[used])
     hosts, messages = copy_records(sources.hosts), copy_records(sources.messages)
     hosts["next_creation"], hosts["first_message"], messages["undelivered"] = NEVER, NONE, NEVER
     counters = copy_records(state.counters)
@@ -53,21 +58,70 @@ def _silenced_copy(state: State) -> State:
     )
 
 
-@kernel
 def _waiting_cycle(network: Network, still_since: int) -> Array:
-    count = len(network.buffers)
-    visitor = np.full(count, NONE, np.int32)
-    ring, length = np.empty(count, np.int32), 0
-    for start in range(count):
+    return _ring_among(_blockers(network, still_since))
+
+
+def _queued_cycle(network: Network) -> Array:
+    return _ring_among(_queue_blockers(network))
+
+
+@kernel
+def _blockers(network: Network, still_since: int) -> Array:
+    blockers = np.empty(len(network.buffers), np.int32)
+    for buffer in range(len(blockers)):
+        blockers[buffer] = _blocker(network, buffer, still_since)
+    return blockers
+
+
+@kernel
+def _queue_blockers(network: Network) -> Array:
+    """[buffer] -> one that it waits for, if none of its packets can ever leave; else NONE"""
+    count, lanes = len(network.buffers), len(network.buffers) // len(network.ports)
+    blockers, blocked, is_shrinking = np.zeros(count, np.int32), np.empty(count, np.int32), True
+    while is_shrinking:
+        blocked.fill(0)
+        for wanted in range(count):
+            output = network.ports[wanted // lanes]
+            target = output.peer * lanes + wanted % lanes
+            if output.link != HOST_LINK and blockers[target] != NONE:
+                _count_blocked(network, wanted, target, blocked, blockers)
+        is_shrinking = False
+        for buffer in range(count):
+            room = network.capacity[network.ports[buffer // lanes].link]
+            if blockers[buffer] != NONE and blocked[buffer] < room:
+                blockers[buffer], is_shrinking = NONE, True
+    return blockers
+
+
+@inlined
+def _count_blocked(
+    network: Network, wanted: int, target: int, blocked: Array, blockers: Array
+) -> None:
+    first, lanes = network.output_lanes[wanted].first, len(network.buffers) // len(network.ports)
+    while first != NONE:
+        packet = first
+        while packet != NONE:
+            entry = network.queued[packet]
+            if not entry.has_credit and blockers[entry.port * lanes + entry.lane] != NONE:
+                blocked[entry.port * lanes + entry.lane] += 1
+                blockers[entry.port * lanes + entry.lane] = target
+            packet = network.packets[packet].next
+        first = network.queued[first].next_queue
+
+
+@kernel
+def _ring_among(blockers: Array) -> Array:
+    visitor = np.full(len(blockers), NONE, np.int32)
+    ring, length = np.empty(len(blockers), np.int32), 0
+    for start in range(len(blockers)):
         buffer = start
         while buffer != NONE and visitor[buffer] == NONE:
-            visitor[buffer] = start
-            buffer = _blocker(network, buffer, still_since)
+            visitor[buffer], buffer = start, blockers[buffer]
         if buffer != NONE and visitor[buffer] == start:
             while length == 0 or buffer != ring[0]:
-                ring[length] = buffer
+                ring[length], buffer = buffer, blockers[buffer]
                 length += 1
-                buffer = _blocker(network, buffer, still_since)
             break
     return ring[:length]
 

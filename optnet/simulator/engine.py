@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, prefetch
+from optnet.compiling.kernels import inlined, prefetch, wide
 from optnet.compiling.references import by_reference
+from optnet.simulator.crossing import NextHop
+from optnet.simulator.fifo import STALLED, bid, settle
 from optnet.simulator.hosts import EntryLane, inject
 from optnet.simulator.links import collect_due, receive_credits, wake
 from optnet.simulator.messages import next_timer, release_messages
 from optnet.simulator.state import NONE, State
 from optnet.simulator.statistics import select_batch
-from optnet.simulator.switch import STALLED, NextHop, bid, settle
+from optnet.simulator.voq import admit, note_output, serve
 
 LOOKAHEAD = 5
 
@@ -49,10 +51,31 @@ def run_loop(
         receive_credits(state, now, adaptive)
         release_messages(state, now)
         due = collect_due(network, now)
-        for rounds_left in range(state.timing.allocator_rounds, 0, -1):
-            bidders = _gather_bids(state, rule, entry_lane, next_hop, adaptive, due)
-            due = _settle_bids(state, adaptive, bidders, rounds_left == 1)
+        if len(network.outputs):
+            _serve_queues(state, rule, entry_lane, next_hop, adaptive, due)
+        else:
+            for rounds_left in range(state.timing.allocator_rounds, 0, -1):
+                bidders = _gather_bids(state, rule, entry_lane, next_hop, adaptive, due)
+                due = _settle_bids(state, adaptive, bidders, rounds_left == 1)
         counters.now = now + 1
+
+
+@inlined
+def _serve_queues(
+    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, adaptive: bool, due: int
+) -> None:
+    network, now, outputs = state.network, state.counters[0].now, 0
+    for index in range(due):
+        _look_ahead(state, index, due)
+        port = wide(network.due[index])
+        if port >= state.timing.first_host:
+            inject(state, rule, entry_lane, port, now)
+        else:
+            outputs = note_output(
+                network, port, admit(state, rule, next_hop, adaptive, port, outputs)
+            )
+    for index in range(outputs):
+        serve(state, adaptive, wide(network.requests[index]))
 
 
 @inlined
@@ -62,7 +85,7 @@ def _gather_bids(
     network, now, bidders = state.network, state.counters[0].now, 0
     for index in range(due):
         _look_ahead(state, index, due)
-        port = network.due[index]
+        port = wide(network.due[index])
         if port >= state.timing.first_host:
             inject(state, rule, entry_lane, port, now)
             continue

@@ -54,7 +54,7 @@ def return_credit(state: State, port: int, lane: int, now: int) -> None:
     receiver = network.ports[port]
     queue = network.credit_queues[receiver.link]
     credit = network.credits[queue.first + (queue.written & queue.mask)]
-    credit.arrives = now + network.delays[receiver.link]
+    credit.arrives = now + state.timing.credit_lag + network.delays[receiver.link]
     credit.buffer = receiver.peer * state.timing.lanes + lane
     queue.written += 1
 
@@ -92,7 +92,8 @@ def _wake_waiters(state: State, wanted: int, now: int) -> None:
     network, lanes = state.network, state.timing.lanes
     port = wanted // lanes
     when = max(now, network.ports[port].output_free)
-    if port >= state.timing.first_host:
+    has_queues = len(network.outputs) and network.outputs[port].occupied
+    if has_queues or port >= state.timing.first_host:
         wake(network, port, when)
     waiter = network.buffers[wanted].first_waiter
     network.buffers[wanted].first_waiter = NONE

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ from optnet.simulator.state import Statistics, Timing
 from optnet.simulator.statistics import bin_latency
 
 BATCHES = 10
+# Of the latency in successive fiftieths of a run. Below the first, batches are as good as
+# independent. Above the second, the run is too short to tell anything.
+TRUSTED_CORRELATION, MOST_CORRELATION = 0.25, 0.75
+SOURCE_SLACK = 0.98  # of its load, with which a source counts as keeping up
 
 
 class Timeline(NamedTuple):
@@ -55,11 +60,20 @@ class Point:
     @property
     def completion_time(self) -> int | None:
         """The cycle at which a trace's last message arrived, or its last computing ended."""
-        return self.cycles if self.offered is None and not self.deadlock else None
+        is_complete = self.offered is None and not self.deadlock
+        return round(self.cycles / self._seeds) if is_complete else None
+
+    @property
+    def completion_interval(self) -> float:
+        return half_width([run.cycles for run in self._runs] if self.completion_time else [])
+
+    @property
+    def measured_cycles(self) -> int:
+        return self._measured
 
     @property
     def completion_seconds(self) -> float | None:
-        return None if self.completion_time is None else self.cycles * self._cycle_ns / 1e9
+        return None if self.completion_time is None else self.completion_time * self._cycle_ns / 1e9
 
     @property
     def accepted(self) -> float:
@@ -140,7 +154,24 @@ class Point:
     @property
     def accepted_by_source(self) -> Array:
         """[host] -> the load that it got delivered; NaN for a host that sends nothing."""
-        return np.where(self._rates > 0, self._statistics.by_source * self._load_per_packet, np.nan)
+        return np.where(self._rates > 0, self._by_source * self._load_per_packet, np.nan)
+
+    @property
+    def sustained(self) -> float:
+        """The offered load, less the share by which the slowest source falls behind.
+
+        A source that gets a share x of its load sees its latency grow by 1 - x in each cycle. That
+        tells far more exactly than a count of its packets, which are drawn at random.
+        """
+        assert self.offered is not None
+        packets, latency = np.moveaxis(self._statistics.by_source[self._rates > 0], 2, 0)
+        means = latency / np.where(packets, packets, np.nan)
+        growth = np.nan_to_num(means[:, 1] - means[:, 0]) / max(1, self._measured / 2)
+        expected = self.offered * self._rates[self._rates > 0] / self._load_per_packet
+        at_most = (packets.sum(axis=1) + 4 * np.sqrt(expected)) / expected
+        return self.offered * float(
+            np.clip(np.fmin(1 - growth, at_most).min() / SOURCE_SLACK, 0, 1)
+        )
 
     @property
     def lane_use(self) -> Array:
@@ -167,8 +198,10 @@ class Point:
 
     @property
     def steady(self) -> bool:
-        """Whether the network keeps up, and latency has stopped rising."""
+        """Whether the network keeps up, and latency has stopped rising or drifting."""
         if not (self._has_batches and self.keeps_up) or self.latency > self._measured:
+            return False
+        if not self._runs and self._correlation > MOST_CORRELATION:
             return False
         early, late = np.array_split(self._batch_latencies, 2)
         # Successive differences estimate the noise without being swollen by a trend.
@@ -176,8 +209,23 @@ class Point:
         return bool(late.mean() - early.mean() <= max(0.1 * self.latency, 4 * noise))
 
     @property
+    def is_too_short(self) -> bool:
+        """Whether a longer run is needed for its intervals to hold."""
+        return self.keeps_up and self._correlation > TRUSTED_CORRELATION
+
+    @property
+    def _correlation(self) -> float:
+        packets, latency = (self._by_batch(total, 50) for total in ("packets", "latency"))
+        apart = latency - packets * self.latency
+        return float(apart[1:] @ apart[:-1] / (apart @ apart or 1))
+
+    @property
+    def _by_source(self) -> Array:
+        return self._statistics.by_source[:, :, 0].sum(axis=1)
+
+    @property
     def _packets(self) -> int:
-        return int(self._statistics.by_source.sum())
+        return int(self._by_source.sum())
 
     @property
     def _load_per_packet(self) -> float:
@@ -199,8 +247,8 @@ class Point:
     def _by_lane(self, column: int) -> Array:
         return self._statistics.by_lane[:, column].reshape(-1, self._lanes)[self._channel_ports]
 
-    def _by_batch(self, total: str) -> Array:
-        return self._statistics.batches[total].reshape(BATCHES, -1).sum(axis=1)
+    def _by_batch(self, total: str, count: int = BATCHES) -> Array:
+        return self._statistics.batches[total].reshape(count, -1).sum(axis=1)
 
     def _mean_of(self, total: str) -> float:
         packets = self._packets
@@ -219,6 +267,7 @@ def pooled(runs: Sequence[Point]) -> Point:
         runs[0],
         cycles=sum(run.cycles for run in runs),
         seconds=sum(run.seconds for run in runs),
+        _measured=round(fmean(run._measured for run in runs)),
         _statistics=Statistics(windows, *(count.sum(axis=0) for count in counts)),
         _runs=tuple(runs),
     )

@@ -4,11 +4,31 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
+from optnet.simulator.point import Point
+
 PEAK_PROBES = 9
+SUSTAINED_PROBES = 7
 LOWEST_PROBE = 1e-3
 KEEPING_UP = 0.95
 KNEE_RESOLUTION = 1.15
 PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
+
+
+def sustained_load(point_at: Callable[[float], Point], limit: float, share: float = 1) -> float:
+    """The highest offered load that every source keeps up with, from that share of the probes.
+
+    No load above `limit` can be kept up for good, though buffers may hide that in a short run.
+    """
+    load, best, too_high = limit, 0.0, limit
+    for _ in range(max(2, round(SUSTAINED_PROBES * share))):
+        point = point_at(load)
+        best = max(best, point.sustained)
+        too_high = load if point.sustained < load else too_high
+        if too_high < PEAK_RESOLUTION * best or too_high < LOWEST_PROBE * limit:
+            break
+        guess = KEEPING_UP * point.accepted if load == limit else 0  # the mean source's
+        load = max(guess, math.sqrt(max(best, too_high / 4) * too_high) * (guess <= best))
+    return best
 
 
 def peak_throughput(accepted_at: Callable[[float], float]) -> float:

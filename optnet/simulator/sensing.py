@@ -24,12 +24,15 @@ def sibling(state: State, port: int, number: int) -> int:
 
 @inlined
 def credits_of(state: State, output: int, lane: int) -> int:
-    return wide(state.network.buffers[output * state.timing.lanes + lane].credits)
+    """Less those that the packets in its queues are waiting for, so it may be below 0."""
+    network, buffer = state.network, output * state.timing.lanes + lane
+    waiting = network.output_lanes[buffer].without_credit if len(network.outputs) else 0
+    return wide(network.buffers[buffer].credits) - waiting
 
 
 @inlined
 def queued(state: State, output: int, lane: int) -> int:
-    """The packets that an output has no credit back for, those on the wire included."""
+    """The packets in an output's queues, and those that it has no credit back for."""
     network = state.network
     return network.capacity[network.ports[output].link] - credits_of(state, output, lane)
 

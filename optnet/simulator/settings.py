@@ -1,7 +1,7 @@
 """What a simulation can be told, from the command line, a campaign file or Python."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -11,24 +11,29 @@ from optnet.validation import Table
 
 PORT_FLITS = 128
 GLOBAL_PORT_FLITS = 512
-ADAPTIVE_ROUNDS = 3
 FEWEST_CYCLES = 1500  # of a shortened simulation
-FOGSIM_DEFAULTS = {
-    "buffer_flits": 32,
-    "global_buffer_flits": 256,
-    "injection_buffer_flits": 256,
-    "arbitration": "transit-first",
-    "allocator_rounds": ADAPTIVE_ROUNDS,
+# What each model of a switch has, where the settings say nothing
+SWITCHES: dict[str, dict[str, Any]] = {
+    "voq": {"input_speedup": 3, "arbitration": "round-robin", "allocator_rounds": 1},
+    "fifo": {"input_speedup": 1, "allocator_rounds": 1},
+    "fogsim": {
+        "input_speedup": 1,
+        "buffer_flits": 32,
+        "global_buffer_flits": 256,
+        "injection_buffer_flits": 256,
+        "arbitration": "transit-first",
+        "allocator_rounds": 3,
+    },
 }
 Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
+ARBITRATIONS = (*get_args(Arbitration), "round-robin")
 
 
 class SimulationSettings(Table):
     """Times are in cycles, and buffers in flits per lane.
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
-    with more lanes do not get more of it. An adaptive routing has defaults of its own for the
-    settings that are None, unless `same_router` gives every routing the same ones.
+    with more lanes do not get more of it. Other settings that are None follow from `switch`.
     """
 
     traffic: str = "uniform"
@@ -42,13 +47,15 @@ class SimulationSettings(Table):
     link_delay: int = Field(default=10, ge=1, le=10_000)
     global_link_delay: int = Field(default=100, ge=1, le=10_000)
     router_delay: int = Field(default=2, ge=0, le=10_000)
-    input_speedup: int = Field(default=1, ge=1, le=32)
+    input_speedup: int | None = Field(default=None, ge=1, le=32)
     arbitration: Arbitration | None = None
     allocator_rounds: int | None = Field(default=None, ge=1, le=16)
-    same_router: bool = False
+    switch: Literal["voq", "fifo", "fogsim"] = "voq"
     flit_bytes: int = Field(default=USUAL_UNITS.flit_bytes, ge=1, le=2**40)
     cycle_ns: float = Field(default=USUAL_UNITS.cycle_ns, ge=1e-3, le=1e9)
     compute_scale: float = Field(default=USUAL_UNITS.compute_scale, ge=0, le=1e6)
+    eager_bytes: int | None = Field(default=None, ge=0, le=2**62)
+    rendezvous: bool = True
 
     @field_validator("traffic", "mapping", mode="before")
     @classmethod
@@ -59,22 +66,17 @@ class SimulationSettings(Table):
 
     @property
     def units(self) -> Units:
-        return Units(self.flit_bytes, self.cycle_ns, self.compute_scale)
+        return Units._make(getattr(self, key) for key in Units._fields)
+
+    def chosen(self, key: str) -> Any:
+        return getattr(self, key) or SWITCHES[self.switch].get(key)
 
     @property
-    def chosen_arbitration(self) -> Arbitration:
+    def chosen_arbitration(self) -> str:
         """Under `longest-wait` a speedup gains next to nothing: it is deep buffers in transit that
         could use it, and that rule lets fresh packets from the hosts crowd them out."""
-        return self.arbitration or ("longest-wait" if self.input_speedup == 1 else "first-come")
-
-    @property
-    def chosen_rounds(self) -> int:
-        """A router that is to serve OFAR too needs several."""
-        return self.allocator_rounds or (ADAPTIVE_ROUNDS if self.same_router else 1)
-
-    def with_fogsim_defaults(self) -> Self:
-        unset = {key: value for key, value in FOGSIM_DEFAULTS.items() if not getattr(self, key)}
-        return self if self.same_router else self.model_copy(update=unset)
+        usual = "longest-wait" if self.chosen("input_speedup") == 1 else "first-come"
+        return self.chosen("arbitration") or usual
 
     def shortened(self, share: float) -> Self:
         """That share of the cycles, but enough for queues to build up."""
@@ -84,6 +86,15 @@ class SimulationSettings(Table):
             return self
         warmup = min(self.warmup, max(round(self.warmup * share), FEWEST_CYCLES // 2), total - 1)
         return self.model_copy(update={"warmup": warmup, "cycles": total - warmup})
+
+    @model_validator(mode="after")
+    def _voq_has_no_allocator(self) -> Self:
+        if self.switch == "voq" and (self.arbitration or self.allocator_rounds):
+            raise ValueError(
+                "the switch voq takes its inputs round robin, and has no arbitration or allocator "
+                "rounds to set. Choose the switch fifo or fogsim"
+            )
+        return self
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:

@@ -1,7 +1,6 @@
 """The state in which a simulation starts."""
 
 import math
-from typing import get_args
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.hosts import schedule_creation
 from optnet.simulator.links import wake
 from optnet.simulator.messages import set_timer
-from optnet.simulator.settings import Arbitration
+from optnet.simulator.settings import ARBITRATIONS
 from optnet.simulator.state import (
     BATCH,
     COUNTERS,
@@ -55,9 +54,10 @@ def start_state(
             router.own_lanes,
             settings.packet_flits,
             settings.router_delay,
-            settings.input_speedup,
-            get_args(Arbitration).index(settings.chosen_arbitration),
-            settings.chosen_rounds,
+            settings.packet_flits - 1 if wiring.queues_by_output else 0,
+            wiring.input_speedup,
+            ARBITRATIONS.index(settings.chosen_arbitration),
+            settings.chosen("allocator_rounds"),
             wiring.first_host,
             *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
         ),
@@ -75,7 +75,7 @@ def start_state(
         Statistics(
             np.zeros(WINDOWS, BATCH),
             np.zeros(HISTOGRAM_BINS, np.int64),
-            np.zeros(hosts, np.int64),
+            np.zeros((hosts, 2, 2), np.int64),
             np.zeros((len(wiring.buffers), 2), np.int32),
         ),
     )

@@ -56,6 +56,18 @@ PACKET = record(
     transits="u1",  # internal links crossed in nodes other than its first and last
     hops="u2",
 )
+# Under `voq` a packet leaves its input's list as soon as it is routed, and joins a queue of the
+# output. Each lane of an output has a queue for each input that has packets for it.
+QUEUED = record(
+    port="i4",  # whose buffer it takes up
+    next_queue="i4",  # of the first packet of a queue, as is the tail
+    tail="i4",
+    lane="u1",
+    marks="u1",  # after the hop
+    has_credit="u1",
+)
+OUTPUT_LANE = record(first="i4", last="i4", without_credit="i4")  # queues, in turn; and packets
+OUTPUT = record(occupied="u4", last_lane="u1", is_due="u1")
 HOST = record(
     next_creation="i8",
     gap_scale="f8",  # 1 / log(1 - chance of a packet in a cycle)
@@ -105,6 +117,9 @@ class Hop(NamedTuple):
     lane: int
     marks: int  # the packet's marks after the hop
     room: int  # the packets that the next buffer must have room for
+    # Under `voq`: whether it may wait in that output's queue. If not, it joins that only once a
+    # credit is set aside for it, and until then is asked again.
+    may_queue: bool
 
 
 class Timing(NamedTuple):
@@ -112,6 +127,7 @@ class Timing(NamedTuple):
     own_lanes: int  # that the routing tells apart; each is a block of the port's
     packet_flits: int
     router_delay: int
+    credit_lag: int  # from the start of a packet until its room is free
     input_speedup: int
     arbitration: int
     allocator_rounds: int
@@ -135,7 +151,10 @@ class Network(NamedTuple):
     served: Array  # [output, number of an input] -> the cycle of its last grant, if that counts
     watchers: Array  # [output] -> a bit for each input that wants to hear of its next credit
     random: Array  # one stream, for the routing's choices
-    notes: Array  # [row, port]: bytes for the routing to keep
+    notes: Array  # [row, port]: numbers for the routing to keep
+    queued: Array  # [packet]; this and the next two are empty unless the switch is `voq`
+    output_lanes: Array  # [buffer]
+    outputs: Array  # [port]
 
 
 class Sources(NamedTuple):
@@ -151,10 +170,8 @@ class Sources(NamedTuple):
 class Statistics(NamedTuple):
     batches: Array
     histogram: Array
-    by_source: Array  # packets delivered while measuring
-    by_lane: (
-        Array  # [buffer] -> the packets sent to it while measuring, and their cycles of waiting
-    )
+    by_source: Array  # [host, half of the measurement] -> packets delivered, and their latency
+    by_lane: Array  # [buffer] -> the packets sent to it while measuring, and their waiting
 
 
 class State(NamedTuple):

@@ -18,8 +18,11 @@ from optnet.simulator.state import (
     INTERNAL_LINK,
     LOCAL_LINK,
     NONE,
+    OUTPUT,
+    OUTPUT_LANE,
     PACKET,
     PORT,
+    QUEUED,
     Network,
 )
 
@@ -43,9 +46,12 @@ class PortLayout:
     wheel_length: int
     input_speedup: int
     served_width: int
+    queues_by_output: bool
 
     def empty_network(self, random: Array, note_rows: int) -> Network:
-        count = len(self.ports)
+        count, is_voq = len(self.ports), self.queues_by_output
+        output_lanes = np.zeros(len(self.buffers) * is_voq, OUTPUT_LANE)
+        output_lanes["first"] = NONE
         return Network(
             ports=copy_records(self.ports),
             buffers=copy_records(self.buffers),
@@ -61,7 +67,10 @@ class PortLayout:
             served=np.zeros((count, self.served_width), np.int32),
             watchers=np.zeros(count, np.int64),
             random=random,
-            notes=np.zeros((note_rows, count), np.uint8),
+            notes=np.zeros((note_rows, count), np.uint32),
+            queued=np.empty(self.packet_slots * is_voq, QUEUED),
+            output_lanes=output_lanes,
+            outputs=np.zeros(count * is_voq, OUTPUT),
         )
 
 
@@ -93,7 +102,9 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
             f"the buffers would hold more than the limit of {MAX_BUFFERED_PACKETS:,} packets. "
             "Use smaller buffers or longer packets."
         )
-    in_flight = settings.input_speedup * (delays // shortest + 2)
+    speedup, is_voq = settings.chosen("input_speedup"), settings.switch == "voq"
+    # Under `voq`, all that waited for a link that fails is dropped at once.
+    in_flight = capacity * lanes if is_voq else speedup * (delays // shortest + 2)
     rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
     queues = np.zeros(len(rings), CREDIT_QUEUE)
     queues["first"] = rings.cumsum() - rings
@@ -111,8 +122,9 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
         credit_slots=int(rings.sum()),
         packet_slots=packet_slots,
         wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
-        input_speedup=settings.input_speedup,
-        served_width=(fabric.highest_port + 1) * (settings.arbitration == "transit-first"),
+        input_speedup=speedup,
+        served_width=(fabric.highest_port + 1) * (settings.chosen_arbitration == "transit-first"),
+        queues_by_output=is_voq,
     )
 
 
@@ -140,12 +152,10 @@ def _ports(fabric: Fabric) -> tuple[Array, Array]:
 
 
 def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits: int) -> None:
-    """A cycle is the time of a flit on the commonest kind of host link."""
-    kinds, counts = np.unique(fabric.host_rates[fabric.computes], return_counts=True)
     rates = np.ones(len(ports))
     hosts = np.arange(len(ports) - fabric.host_count, len(ports))
-    rates[channel_ports] = fabric.channel_rates / kinds[counts.argmax()]
-    rates[hosts] = rates[ports["peer"][hosts]] = fabric.host_rates / kinds[counts.argmax()]
+    rates[channel_ports] = fabric.channel_rates / fabric.usual_host_rate
+    rates[hosts] = rates[ports["peer"][hosts]] = fabric.host_rates / fabric.usual_host_rate
     cycles = np.maximum(1, np.rint(packet_flits / rates))
     if cycles.max() > LONGEST_PACKET_CYCLES:
         raise InputError(
@@ -157,9 +167,11 @@ def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits
 
 def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
     """[kind of link] -> the buffer of one lane"""
-    local, internal = (settings.buffer_flits or PORT_FLITS // n for n in (outer_lanes, lanes))
-    remote = settings.global_buffer_flits or GLOBAL_PORT_FLITS // lanes
-    injection = settings.injection_buffer_flits or local
+    local, internal = (
+        settings.chosen("buffer_flits") or PORT_FLITS // n for n in (outer_lanes, lanes)
+    )
+    remote = settings.chosen("global_buffer_flits") or GLOBAL_PORT_FLITS // lanes
+    injection = settings.chosen("injection_buffer_flits") or local
     flits = np.array([injection, local, remote if fabric.is_global.any() else local, internal])
     if flits.min() < settings.packet_flits:
         raise InputError(

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,9 @@ def test_the_help_states_the_real_defaults(optnet):
     for name, field in SimulationSettings.model_fields.items():
         described = text.partition(f" --{name.replace('_', '-')} ")[2].partition("]")[0]
         assert described and (
-            field.default in (None, False) or described.endswith(f"default: {field.default}")
+            field.default is None
+            or isinstance(field.default, bool)
+            or re.search(rf"default: {field.default}(,|$)", described)
         )
 
 
@@ -101,7 +104,7 @@ def test_list(optnet):
 
 
 def test_seeds_are_pooled_with_students_interval(optnet):
-    flags = *TORUS, "--load", "0.3:0.6:0.3", "--load", 0.7, "--json"
+    flags = *TORUS, "--load", "0.3:0.6:0.3", "--load", 0.7, "--cycles", 6000, "--json"
     runs = [optnet(*flags, "--seed", seed).json["points"] for seed in (4, 5, 6)]
     pooled = optnet(*flags, "--seed", 4, "--seeds", 3).json["points"]
     assert [point["offered"] for point in pooled] == [0.3, 0.6, 0.7]
@@ -115,10 +118,10 @@ def test_seeds_are_pooled_with_students_interval(optnet):
         assert (point["method"]["seed"], point["method"]["seeds"]) == (4, 3)
 
 
-def test_one_flag_makes_tables_and_adaptive_routings_meet_as_equals(optnet):
+def test_tables_and_adaptive_routings_meet_as_equals(optnet):
     both = "simulate", "dragonfly:a=4,h=2", "--routing", "min", "--routing", "ofar", "--load", 0.1
-    assert len(optnet(*both, "--buffer-flits", 32, "--json").json["notes"]) == 2
-    result = optnet(*both, "--same-router", "--json").json
+    assert len(optnet(*both, "--buffer-flits", 32, "--json").json["notes"]) == 1
+    result = optnet(*both, "--json").json
     table, adaptive = (point["method"] for point in result["points"])
     assert not result["notes"] and (table["lanes"], adaptive["lanes"]) == (2, 4)
     for key, value in table.items():

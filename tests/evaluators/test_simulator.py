@@ -49,7 +49,7 @@ def hardware(draw):
 )
 def test_packets_and_credits_are_conserved(fabric, settings, load, engine):
     simulation = start(
-        route_with(fabric, engine), load_traffic(fabric, "uniform"), load, **settings
+        route_with(fabric, engine), load_traffic(fabric, "uniform"), load, switch="fifo", **settings
     )
     state, lanes = simulation.state, simulation.wiring.lanes
     network, capacity = state.network, settings["buffer_flits"] // settings["packet_flits"]
@@ -125,7 +125,7 @@ def test_messages_wait_for_each_other(tmp_path):
 @pytest.mark.parametrize(("ports", "limit"), [(2, 0.75), (4, 0.655), (16, 0.601)])
 def test_head_of_line_limit(ports, limit):
     """Karol, Hluchyj and Morgan's saturation throughput of an input-queued switch."""
-    result = point(f"switch:{ports}", "minhop", 1, packet_flits=1, cycles=50_000)
+    result = point(f"switch:{ports}", "minhop", 1, packet_flits=1, cycles=50_000, switch="fifo")
     assert result.accepted == pytest.approx(limit, abs=0.006) and not result.steady
 
 
@@ -134,7 +134,9 @@ def test_lanes_and_input_speedup_lessen_blocking():
     one_class, four_lanes = np.zeros(16), np.full((1, 1, 1), 3)
     rule = lane_rule(one_class, np.zeros((1, 1)), uniform_ports(fabric), four_lanes, [ANY_LANE])
     design = Design.of(TableRouting(fabric, route_with(fabric, "minhop").routing.ports, rule))
-    plain, faster = (simulate(design, 1, SimulationSettings(input_speedup=n))[0] for n in (1, 4))
+    plain, faster = (
+        simulate(design, 1, SimulationSettings(switch="fifo", input_speedup=n))[0] for n in (1, 4)
+    )
     assert plain.accepted > 0.7 and faster.accepted > plain.accepted + 0.05
 
 
@@ -156,10 +158,20 @@ def test_the_channel_load_bound(fabric, engine):
     assert np.nanmin(above.accepted_by_source) <= 1.03 * bound
 
 
-def test_credits_limit_a_long_link():
+@pytest.mark.parametrize(("switch", "lag"), [("fifo", 0), ("voq", 12)])
+def test_credits_limit_a_long_link(switch, lag):
     """One packet of buffer: the next can start only after the round trip."""
-    result = point("mesh:2", "dor", 1, traffic="neighbour", buffer_flits=8, link_delay=49)
-    assert result.accepted == pytest.approx(8 / (2 * 49 + 2), rel=0.02)
+    result = point(
+        "mesh:2",
+        "dor",
+        1,
+        traffic="neighbour",
+        buffer_flits=8,
+        link_delay=49,
+        cycles=20_000,
+        switch=switch,
+    )
+    assert result.accepted == pytest.approx(8 / (2 * 49 + 2 + lag), rel=0.02)
 
 
 def test_deadlock_is_reported_with_its_cycle():

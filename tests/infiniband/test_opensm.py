@@ -103,10 +103,11 @@ def test_verify_agrees_with_ibdmchk_on_opensms_own_engines(tmp_path):
 
 def test_ibdmchk_follows_lane_changes(optnet, tmp_path):
     problem, short = 'kind = "dragonfly-lanes"', "[simulation]\nwarmup = 500\ncycles = 1000"
+    short += '\nswitch = "fifo"'  # on which lane changes win easily
     campaign = write_campaign(
         "c.toml",
         "dragonfly:a=4,h=2,p=2",
-        ["throughput"],
+        ["total-throughput"],
         problem,
         short,
         driver="random",

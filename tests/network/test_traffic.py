@@ -1,3 +1,4 @@
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,8 @@ def test_bad_files(tmp_path, text, message):
 @pytest.mark.parametrize("algorithm", ["ring", "doubling"])
 @pytest.mark.parametrize("count", [2, 6, 8])
 def test_an_all_reduce_brings_every_rank_the_data_of_all(algorithm, count):
-    trace = load_traffic(load_fabric(f"switch:{count}"), f"all-reduce:algorithm={algorithm}")
+    small = f"all-reduce:algorithm={algorithm},flits=64"
+    trace = load_traffic(load_fabric(f"switch:{count}"), small)
     known = [{rank} for rank in range(count)]
     previous = [{source} for source in trace.source]
     for message, destination in enumerate(trace.destination):
@@ -104,6 +106,20 @@ def test_an_all_reduce_brings_every_rank_the_data_of_all(algorithm, count):
             assert trace.source[later] == destination and later > message
             previous[later] |= previous[message] | known[destination]
     assert all(len(ranks) == count for ranks in known)
+
+
+@pytest.mark.parametrize(("flits", "waits"), [(128, False), (129, True)])
+def test_a_large_message_waits_until_its_receiver_has_reached_its_step(flits, waits):
+    trace = load_traffic(load_fabric("switch:5"), f"all-to-all:flits={flits}")
+    awaited = {
+        (message, later)
+        for message in range(20)
+        for later in trace.successors[slice(*trace.first_successor[message : message + 2])]
+    }
+    for host in range(5):
+        assert [
+            pair in awaited for pair in pairwise(np.flatnonzero(trace.destination == host))
+        ] == [waits] * 3
 
 
 def test_all_to_all_and_halo():

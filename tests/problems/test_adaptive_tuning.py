@@ -7,8 +7,8 @@ def campaign(driver, **problem):
     return {
         "problem": {"kind": "adaptive-tuning", "fabric": "dragonfly:a=4,h=2,p=2", **problem},
         "search": {"driver": driver, "evaluations": 8, "population": 4},
-        "objective": [{"name": "throughput", "traffic": ["uniform", "adv+2"]}],
-        "simulation": {"warmup": 300, "cycles": 400},
+        "objective": [{"name": "total-throughput", "traffic": ["uniform", "adv+2"]}],
+        "simulation": {"warmup": 300, "cycles": 400, "switch": "fogsim"},
         "evaluator": {"fresh_seeds": 2},
     }
 
@@ -20,7 +20,8 @@ def test_tuning_beats_a_start_that_never_misroutes(tmp_path, driver):
         campaign(driver, routing=start, tune=["minimum", "trigger"]), tmp_path, jobs=1
     )
     tuned, given = (
-        one.objectives["mean throughput"] for one in (result.best, result.baselines["defaults"])
+        one.objectives["mean total-throughput"]
+        for one in (result.best, result.baselines["defaults"])
     )
     assert (
         tuned > 1.05 * given

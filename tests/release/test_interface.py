@@ -23,7 +23,12 @@ ATTRIBUTES = {
 }
 
 
-UPGRADES = {"route": ["--minimal"]}  # the steps in CHANGELOG.md
+UPGRADES = {  # the steps in CHANGELOG.md, by the start of the command
+    "route": "--minimal",
+    "simulate torus": "--switch fifo --cycles 6000",
+    "simulate dragonfly": "--switch fogsim --cycles 6000",
+}
+LEFT_TO_THE_SWITCH = ("same_router", "input_speedup", "--same-router", "--input-speedup")
 
 
 def released(name):
@@ -40,15 +45,15 @@ def test_every_call_still_binds():
     for name, old in released("signatures").items():
         by_place = [one for one in old if one[1] != "KEYWORD_ONLY"]
         assert today[name][: len(by_place)] == by_place, name
-        assert all(one in today[name] for one in old), name
+        assert all(one in today[name] or one[0] in LEFT_TO_THE_SWITCH for one in old), name
         assert all(one in old or one[2] is not None for one in today[name]), name
 
 
 def test_every_flag_is_still_taken():
     today = surface.flags()
     for command, flags in released("flags").items():
-        for flag, old in flags.items():
-            new = today[command][flag]
+        for flag in flags.keys() - LEFT_TO_THE_SWITCH:
+            new, old = today[command][flag], flags[flag]
             assert new == old | {"required": new["required"] and old["required"]}, (command, flag)
         assert not any(today[command][new]["required"] for new in today[command].keys() - flags)
 
@@ -71,7 +76,8 @@ def test_every_command_gives_its_old_answer(optnet):
         "fair = false\n"  # the released control of `compare` lacked its rivals' starts
     )
     for command, old in released("answers").items():
-        new = optnet(*command.split(), *UPGRADES.get(command.split()[0], ()), "--json").json
+        added = next((flags for start, flags in UPGRADES.items() if command.startswith(start)), "")
+        new = optnet(*command.split(), *added.split(), "--json").json
         assert [key for key in old if not holds(new[key], old[key])] == [], command
 
 

@@ -33,6 +33,8 @@ DRAGONFLY = "dragonfly:a=3,h=1,p=1"
 HOMES = dict.fromkeys(ROUTINGS.built_in, DRAGONFLY) | {
     "minhop": "fattree:k=3,n=2",
     "ftree": "fattree:k=3,n=2",
+    "ecmp": "mesh:9",  # one path for a pair; `test_multipath.py` has more
+    "spray": "mesh:9",
     "dor": "torus:4x3",
     "dort": "ndt:4x2",
     "intermediate": "torus:4x3,failed=2",
@@ -42,8 +44,9 @@ CASES = [
     *((name, "torus:4x3") for name in ("valiant", "ugal", own.datelines, own.by_the_way_in)),
     *((function, "mesh:4x3") for function in (own.dimension_order, own.west_first)),
 ]
-ADAPTIVE = ("ugal", "pb", "ofar", "ofar-l", own.west_first)
-WITHOUT_TABLES = (*ADAPTIVE, "valiant", "intermediate", own.by_the_way_in)
+ADAPTIVE = ("ugal", "pb", "ofar", "ofar-l", "adaptive", own.west_first)
+MULTIPATH = ("ecmp", "spray")
+WITHOUT_TABLES = (*ADAPTIVE, *MULTIPATH, "valiant", "intermediate", own.by_the_way_in)
 SETTINGS = SimulationSettings(warmup=500, cycles=4000, global_link_delay=10)
 each_case = pytest.mark.parametrize(
     ("routing", "spec"), CASES, ids=[f"{getattr(n, '__name__', n)}-{s}" for n, s in CASES]
@@ -57,6 +60,8 @@ def routes_of(design, routing, source, destination):
         return [detour(design, source, destination, via) for via in vias(fabric, source)]
     if callable(routing):
         hops = own.asked_route(routing, fabric, source, destination)
+    elif routing in MULTIPATH:
+        hops = walk(route_with(fabric, "minhop"), source, destination)
     elif routing == "intermediate":
         whole = route_with(load_fabric("torus:4x3"), "dor")
         hops = hops_by_tables(whole, design.routing.rule.via, source, destination)
@@ -125,7 +130,11 @@ def counted(design, routing, hosts):
 
 def scored(design, name):
     objective = OBJECTIVES[name]
-    traffic = "uniform" if name in ("throughput", "latency") else "shift:ranks=mapping,flits=1"
+    traffic = (
+        "uniform"
+        if name in ("throughput", "total-throughput", "latency")
+        else "shift:ranks=mapping,flits=1"
+    )
     goal = Goal(name, objective, workloads=(Workload(traffic),))
     settings = SETTINGS.model_copy(
         update={"flit_bytes": 1, "cycles": 40_000 if name == "latency" else 2000}
@@ -148,12 +157,13 @@ def test_each_cell_is_right_or_refused(tmp_path, routing, spec, is_placed):
     )
     assert found == reloaded
     refused = {name for name, value in found.items() if isinstance(value, str)}
-    simulated = {"throughput", "latency", "completion-time"}
+    simulated = {"throughput", "total-throughput", "latency", "completion-time"}
     values, links, limit = ({}, None, 1) if routing in ADAPTIVE else counted(design, routing, hosts)
     assert refused == OBJECTIVES.keys() - values.keys() - simulated - {"lanes"}, found
     assert all(re.search("has no|does not fit|ndt-ports", found[name]) for name in refused)
     assert {name: found[name] for name in values} == pytest.approx(values, rel=1e-5)
-    assert 0.1 < found["throughput"] <= 1.25 * min(1, limit)
+    assert 0.1 < found["throughput"] <= 1.0001 * min(1, limit)
+    assert found["total-throughput"] > 0.85 * found["throughput"]
     assert found["completion-time"] >= 8 * (len(hosts) - 1)
     if links is not None:  # the closed form of an idle network
         assert found["latency"] == pytest.approx(8 + 2 + 2 * (links + 1) + 10 * links, rel=0.08)
@@ -185,7 +195,8 @@ def test_every_routing_takes_lanes(tmp_path, routing, spec, more):
         assert one.lanes == point.lane_use.shape[1] == lanes and one.fault() is None
         assert not point.deadlock
         used, before = (
-            np.count_nonzero(run.lane_use.sum(axis=0)) for run in (point, *simulate(usual, 1))
+            np.count_nonzero(run.lane_use.sum(axis=0))
+            for run in (point, *simulate(usual, 1, settings))
         )
         assert used > before or (routing, more) == ("froots", 1), "a layer may have one host"
     if routing not in WITHOUT_TABLES:

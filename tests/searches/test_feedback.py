@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
+from benchmarks.common import measure_on_seeds
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign, simulate
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
@@ -41,14 +42,31 @@ def test_packets_wait_for_the_one_link_that_all_need(tmp_path):
 
 
 @pytest.mark.slow
-def test_aimed_moves_isolate_an_incast_which_random_moves_do_not():
-    problem = DRAGONFLY | {"lane_changes": False, "traffic": "incast"}
-    aimed, blind = (
-        run_campaign({"problem": problem, "search": {"evaluations": 64, "aim": aim}}, jobs=1)
-        for aim in (0.5, 0)
+def test_aimed_moves_isolate_an_incast_that_stays_which_random_moves_do_not():
+    problem = DRAGONFLY | {"lane_changes": False, "traffic": "incast:seed=1"}
+    tables = {"problem": problem, "objective": [{"name": "total-throughput"}]}
+    aimed, blind, d3r = (
+        run_campaign(tables | {"search": search}, jobs=1).best.objectives["total-throughput"]
+        for search in (
+            {"evaluations": 64, "aim": 0.5},
+            {"evaluations": 64, "aim": 0},
+            {"evaluations": 1},
+        )
     )
-    d3r = aimed.baselines["d3r:lanes=4"].objectives["throughput"]
-    assert aimed.best.objectives["throughput"] > 1.4 * d3r > blind.best.objectives["throughput"]
+    assert aimed > 1.4 * d3r and aimed > 1.1 * blind
+
+
+@pytest.mark.slow
+def test_a_gain_under_incast_holds_wherever_the_hot_host_is():
+    problem = DRAGONFLY | {"lanes": 2, "traffic": "incast"}
+    tables = {"problem": problem, "objective": [{"name": "total-throughput"}]}
+    design = run_campaign(tables | {"search": {"evaluations": 64}}, jobs=1).design
+    moving = SimulationSettings(traffic="incast:seed={seed}")
+    searched, scheme = (
+        np.mean(measure_on_seeds(one, "total-throughput", moving, 0, range(101, 111)))
+        for one in (design, route_with(design.fabric, "min"))
+    )
+    assert searched > 1.05 * scheme
 
 
 @pytest.mark.parametrize(
@@ -71,12 +89,17 @@ def test_an_aimed_move_is_safe(options):
     assert len(seen) > 2
 
 
-def test_the_cheap_models_go_with_the_simulator():
+@pytest.mark.parametrize(("switch", "traffic"), [("fifo", "uniform"), ("voq", "hotspot")])
+def test_the_cheap_models_go_with_the_simulator(switch, traffic):
     problem, rng = prepared(DRAGONFLY), np.random.default_rng(1)
+    problem._switch, settings = (
+        switch,
+        SHORT.model_copy(update={"switch": switch, "traffic": traffic}),
+    )
     genomes = [problem.sample(rng) for _ in range(90)]
-    designs = list(map(problem.decode, genomes))
-    figures = [blocking_figures(one.tables, pair_demand(one.fabric)) for one in designs]
-    accepted = np.array([simulate(one, 1, SHORT)[0].accepted for one in designs])
+    designs, demand = list(map(problem.decode, genomes)), pair_demand(problem.fabric)
+    figures = [blocking_figures(one.tables, demand, switch == "voq") for one in designs]
+    accepted = np.array([simulate(one, 1, settings)[0].accepted for one in designs])
     screen = Screen([])
     for one, value in zip(figures[:50], accepted, strict=False):
         screen.learn(one, (0, -value))

@@ -91,7 +91,8 @@ def make_plan(source: CampaignSource) -> Plan:
             in_problem,
             partial(load_fabric, folder=source.folder, link_rates=settings.link_rates),
             source.given,
-            resolver.simulation.units,
+            resolver.simulation,
+            settings.evaluator.redraw,
         )
         is_plugin = not PROBLEMS.is_built_in(options.kind)
         with blaming_plugin(is_plugin):

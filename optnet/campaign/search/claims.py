@@ -7,8 +7,10 @@ from statistics import fmean
 
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.goal import Goal
 from optnet.intervals import half_width
+from optnet.problems.outputs import BesideAdaptive, Output
 
 ROUNDING = 1e-9  # relative
 
@@ -110,6 +112,19 @@ def losses(plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign]) -
                 "that was searched."
             )
     return notes
+
+
+def beside_adaptive(
+    plan: Plan, best: MeasuredDesign, baselines: Mapping[str, MeasuredDesign]
+) -> list[Output]:
+    """Adaptive routing cannot be searched or exported, but is what a user may have already."""
+    rival = baselines.get("adaptive")
+    for goal in (one for one in plan.reported if one.objective == COMPLETION_TIME):
+        if rival and len(gains := _gains(best, rival, goal)) > 1:
+            ours = best.figures.objectives[goal.label]
+            ratio, interval = 1 + fmean(gains) / ours, half_width(gains) / ours
+            return [BesideAdaptive(label=goal.label, ratio=ratio, interval=interval)]
+    return []
 
 
 def _within_limits(

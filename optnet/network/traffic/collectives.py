@@ -20,7 +20,8 @@ Step = tuple[Array, Array]  # the senders and receivers of the messages of one s
 class Waits(Enum):
     """What a rank waits for before it sends the messages of a step."""
 
-    NOTHING = auto()
+    NOTHING = auto()  # all receives are posted at the start
+    IF_LARGE = auto()  # as in MPI's all-to-all, which exchanges large messages pair by pair
     RECEIVES = auto()  # since it last sent
     LOCKSTEP = auto()  # its last send and its last receive
 
@@ -78,7 +79,7 @@ _RING = Collective(lambda n: n - 1, lambda n, _: _shifted(n, 1), flits=1024, spl
 _BROADCAST = Collective(_doublings, _binomial_tree, flits=1024)
 _SCATTER = Collective(lambda _: 1, lambda n, _: (np.zeros(n - 1, int), np.arange(1, n)))
 COLLECTIVES = {
-    "all-to-all": _SHIFT._replace(waits=Waits.NOTHING),
+    "all-to-all": _SHIFT._replace(waits=Waits.IF_LARGE),
     "all-reduce": _RING._replace(length=lambda n: 2 * (n - 1)),
     "all-gather": _RING,
     "reduce-scatter": _RING,
@@ -108,7 +109,7 @@ def collective_of(spec: Spec, fabric: Fabric) -> Collective:
     else:
         found = COLLECTIVES[spec.family]
     if "wait" in spec.options:
-        waits = Waits.LOCKSTEP if found.waits is Waits.NOTHING else found.waits
+        waits = Waits.LOCKSTEP if found.waits is Waits.IF_LARGE else found.waits
         runs_free = spec.choice("wait", ("yes", "no")) == "no"
         found = found._replace(waits=Waits.NOTHING if runs_free else waits)
     return found._replace(flits=spec.integer("flits", found.flits))

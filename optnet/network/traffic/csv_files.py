@@ -23,6 +23,7 @@ from optnet.network.traffic.model import (
     MAX_MESSAGES,
     MAX_TRAFFIC_BYTES,
     Trace,
+    Units,
     circular_waits,
     trace_of,
 )
@@ -34,7 +35,7 @@ TRACE_COLUMNS = ("id", "source", "destination", "flits", "after", "time", "delay
 _NAMES = re.compile(r"[^\s,;|]+")
 
 
-def read_csv_traffic(path: Path, finder: HostFinder) -> Matrix | Trace:
+def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | Trace:
     if path.stat().st_size <= MAX_TRAFFIC_BYTES:
         check_line_count(path, MAX_MESSAGES)
     text = read_text(path, MAX_TRAFFIC_BYTES)
@@ -44,7 +45,7 @@ def read_csv_traffic(path: Path, finder: HostFinder) -> Matrix | Trace:
         matrix = Matrix(flows[0].astype(int), flows[1].astype(int), flows[2])
     elif table and "phase" in table.header:
         _check_columns(table, ("phase", "source", "destination"), path)
-        return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, Waits.LOCKSTEP)
+        return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, Waits.LOCKSTEP, units)
     elif table and "flits" in table.header:
         _check_columns(table, TRACE_COLUMNS, path)
         return _read_trace(table, finder, path)

@@ -17,7 +17,7 @@ from optnet.network.traffic.applications.reading import APPLICATION_SUFFIXES, re
 from optnet.network.traffic.collectives import COLLECTIVE_SPECS, Collective, collective_of
 from optnet.network.traffic.csv_files import read_csv_traffic
 from optnet.network.traffic.forms import AnyTraffic, on_hosts
-from optnet.network.traffic.model import Pattern, Trace, check_message_count
+from optnet.network.traffic.model import Pattern, Trace, Units, check_message_count
 from optnet.network.traffic.patterns import PATTERNS, named_pattern
 from optnet.network.traffic.phases import (
     JOB_PHASES,
@@ -46,14 +46,14 @@ class Ranks(NamedTuple):
         return HostFinder(fabric, self.hosts) if self.are_placed else RankFinder()
 
 
-def read_file(fabric: Fabric, path: Path, ranks: Ranks) -> tuple[AnyTraffic, int]:
+def read_file(fabric: Fabric, path: Path, ranks: Ranks, units: Units) -> tuple[AnyTraffic, int]:
     """With the number of its ranks."""
     if ranks.jobs is not None:
         raise InputError(f"{path}: a file takes no allocations. Name a collective for the jobs.")
     if path.suffix.lower() not in APPLICATION_SUFFIXES:
-        given = read_csv_traffic(path, ranks.finder(fabric))
+        given = read_csv_traffic(path, ranks.finder(fabric), units)
         return given, int(max(given.source.max(), given.destination.max())) + 1
-    application, count = read_application(path)
+    application, count = read_application(path, units)
     check_room(path, count, ranks.hosts)
     return on_hosts(application, ranks.hosts), count
 
@@ -74,7 +74,7 @@ def traffic_spec(traffic: str, folder: Path) -> Spec:
         return Spec(name.replace("_", "-"), TRAFFIC_SPECS, "traffic")
 
 
-def generated(spec: Spec, fabric: Fabric, ranks: Ranks) -> Pattern | Trace:
+def generated(spec: Spec, fabric: Fabric, ranks: Ranks, units: Units) -> Pattern | Trace:
     if spec.family in PATTERNS and ranks.jobs is None:
         _check_one_rank_per_host(fabric, ranks.hosts % fabric.host_count)
         return named_pattern(spec, fabric, ranks.hosts)
@@ -87,7 +87,9 @@ def generated(spec: Spec, fabric: Fabric, ranks: Ranks) -> Pattern | Trace:
         phases = once_each(collective, groups)
     shares = phases.job_sizes[phases.job] if collective.splits else 1
     compute = spec.integer("compute", 0, least=0)
-    trace = trace_of_phases(phases, -(-collective.flits // shares), collective.waits, compute)
+    trace = trace_of_phases(
+        phases, -(-collective.flits // shares), collective.waits, units, compute
+    )
     return trace if hosts is None else on_hosts(trace, hosts)
 
 

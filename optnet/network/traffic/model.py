@@ -14,6 +14,7 @@ MAX_RANKS = 65_535
 MAX_TRAFFIC_BYTES = 2**30
 LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
 NO_PROCESSOR = -1
+EAGER_BYTES = 8192
 
 
 class Units(NamedTuple):
@@ -22,9 +23,19 @@ class Units(NamedTuple):
     flit_bytes: int = 64
     cycle_ns: float = 1.0
     compute_scale: float = 1.0  # multiplies all computing
+    eager_bytes: int | None = None  # a larger message waits for its receiver
+    rendezvous: bool = True  # else none does
+
+    def most_eager_bytes(self, usual: int = EAGER_BYTES) -> int:
+        return usual if self.eager_bytes is None else self.eager_bytes
+
+    @property
+    def most_eager_flits(self) -> float:
+        return self.most_eager_bytes() / self.flit_bytes if self.rendezvous else np.inf
 
 
 USUAL_UNITS = Units()
+ALL_EAGER = Units(rendezvous=False)  # for traffic that is only counted
 
 
 class Pattern(NamedTuple):

@@ -8,6 +8,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
@@ -15,7 +16,7 @@ from optnet.files.rows import Columns
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ranked_hosts
 from optnet.network.traffic.collectives import Collective, Step, Waits
-from optnet.network.traffic.model import MAX_RANKS, Trace, check_message_count, trace_of
+from optnet.network.traffic.model import MAX_RANKS, Trace, Units, check_message_count, trace_of
 from optnet.network.traffic.placement import HostFinder
 
 MOST_FLOWS = 4_000_000  # past this, phases are sampled
@@ -143,31 +144,38 @@ def read_phases(table: Columns, finder: HostFinder, path: object) -> Phases:
     return phases_of(([tuple(np.array(pairs).T)] for pairs in flows.values()), [1])
 
 
-def trace_of_phases(phases: Phases, flits: Array | int, waits: Waits, compute: int = 0) -> Trace:
+def trace_of_phases(
+    phases: Phases, flits: Array | int, waits: Waits, units: Units, compute: int = 0
+) -> Trace:
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
-    return trace_of(
-        phases.source, phases.destination, flits, waits_in(phases, waits), delay=compute
-    )
+    rows = waits_in(phases, waits, np.asarray(flits) > units.most_eager_flits)
+    return trace_of(phases.source, phases.destination, flits, rows, delay=compute)
 
 
-def waits_in(phases: Phases, waits: Waits) -> Array:
-    """Rows of a message and one that it waits for."""
+def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array:
+    """Rows of a message and one that it waits for. A large one goes in lockstep, and also waits
+    until its receiver has reached its step."""
     rows, received = [np.empty((0, 2), int)], defaultdict[int, list[int]](list)
     last_sent, last_received = np.full((2, MAX_RANKS), -1)
-    for first, end in pairwise(phases.first.tolist()) if waits is not Waits.NOTHING else ():
+    runs_free = waits is Waits.NOTHING or (waits is Waits.IF_LARGE and not np.any(is_large))
+    for first, end in () if runs_free else pairwise(phases.first.tolist()):
         senders, receivers = phases.source[first:end], phases.destination[first:end]
-        if waits is Waits.LOCKSTEP:
-            messages = np.arange(first, end)
-            for earlier in (last_sent[senders], last_received[senders]):
-                rows.append(np.column_stack([messages, earlier])[earlier >= 0])
-            last_sent[senders] = last_received[receivers] = messages
-            continue
-        sent = enumerate(senders.tolist(), first)
-        pairs = [(message, earlier) for message, rank in sent for earlier in received[rank]]
-        rows.append(np.array(pairs, int).reshape(-1, 2))
-        received |= {rank: [] for rank in senders.tolist()}
-        for message, rank in enumerate(receivers.tolist(), first):
-            received[rank].append(message)
+        messages, large = (
+            np.arange(first, end),
+            np.broadcast_to(is_large, phases.job.shape)[first:end],
+        )
+        in_lockstep = large | (waits is Waits.LOCKSTEP)
+        for ranks, applies in ((senders, in_lockstep), (receivers, large)):
+            for earlier in (last_sent[ranks], last_received[ranks]) if applies.any() else ():
+                rows.append(np.column_stack([messages, earlier])[applies & (earlier >= 0)])
+        last_sent[senders] = last_received[receivers] = messages
+        if waits is Waits.RECEIVES:
+            sent = enumerate(senders.tolist(), first)
+            pairs = [(message, earlier) for message, rank in sent for earlier in received[rank]]
+            rows.append(np.array(pairs, int).reshape(-1, 2))
+            received |= {rank: [] for rank in senders.tolist()}
+            for message, rank in enumerate(receivers.tolist(), first):
+                received[rank].append(message)
     return np.concatenate(rows)

@@ -22,10 +22,12 @@ from optnet.network.traffic.loading import (
     traffic_spec,
 )
 from optnet.network.traffic.matrix import Matrix
-from optnet.network.traffic.model import MAX_RANKS, USUAL_UNITS, Traffic, Units
+from optnet.network.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Traffic, Units
 from optnet.network.traffic.patterns import PATTERNS
 from optnet.network.traffic.phases import Phases
 from optnet.network.traffic.placement import place_ranks
+
+_DRAWN = ("permutation", "hotspot", "incast", "random")
 
 
 class Workload:
@@ -53,7 +55,7 @@ class Workload:
 
     @property
     def is_random(self) -> bool:
-        """Whether it is a random permutation or mapping that names no seed of its own."""
+        """Whether it is drawn at random, as hot hosts are too, and names no seed of its own."""
         return any(self._redrawn(1)[key] != text for key, text in self.settings.items())
 
     def redrawn(self, seed: int) -> "Workload":
@@ -64,11 +66,13 @@ class Workload:
         return Workload(drawn["traffic"], drawn["mapping"], self.folder, self.allocations)
 
     def _redrawn(self, seed: int) -> dict[str, str]:
-        words = {"traffic": "permutation", "mapping": "random"}
-        return {
-            key: f"{words[key]}:seed={seed % 10**9}" if text.strip().lower() == words[key] else text
-            for key, text in self.settings.items()
-        }
+        def seeded(text: str) -> str:
+            name, _, options = text.strip().lower().partition(":")
+            if name.strip() not in _DRAWN or "seed" in options:
+                return text
+            return f"{name}:{options},seed={seed % 10**9}".replace(":,", ":")
+
+        return {key: seeded(text) for key, text in self.settings.items()}
 
     def between_ranks(self, count: int) -> "Workload":
         """The same before placement: its sources and destinations are ranks."""
@@ -87,18 +91,19 @@ class Workload:
         return not self._file and traffic_spec(self.name, self.folder).family in PATTERNS
 
     def ranks_in_file(self, fabric: Fabric) -> int | None:
-        return self._read(fabric)[1] if self._file else None
+        return self._read(fabric, ALL_EAGER)[1] if self._file else None
 
-    def as_given(self, fabric: Fabric) -> AnyTraffic:
-        return self._read(fabric)[0]
+    def as_given(self, fabric: Fabric, units: Units = ALL_EAGER) -> AnyTraffic:
+        """The units say which messages wait for their receivers."""
+        return self._read(fabric, units)[0]
 
-    def _read(self, fabric: Fabric) -> tuple[AnyTraffic, int]:
+    def _read(self, fabric: Fabric, units: Units) -> tuple[AnyTraffic, int]:
         def read() -> tuple[AnyTraffic, int]:
             if self._file:
-                return read_file(fabric, self._file, self._ranks(fabric))
-            return self._generate(generated, fabric), 0
+                return read_file(fabric, self._file, self._ranks(fabric), units)
+            return self._generate(generated, fabric, units), 0
 
-        return self._kept("given", fabric, read)
+        return self._kept(units, fabric, read)
 
     def _generate(self, generate: Callable[..., Any], fabric: Fabric, *others: Any) -> Any:
         ranks, spec = self._ranks(fabric), traffic_spec(self.name, self.folder)
@@ -112,12 +117,17 @@ class Workload:
             with located(self.name):
                 return simulated(given, fabric, units, has_load)
 
-        given = self.as_given(fabric)
+        given = self.as_given(fabric, units)
         return self._kept((units, has_load), fabric, convert)
 
     def demand_on(self, fabric: Fabric) -> Array:
         """[destination, source switch], scaled so that uniform traffic counts host pairs."""
         return self._kept("demand", fabric, lambda: as_demand(self.as_given(fabric), fabric))
+
+    def offered_on(self, fabric: Fabric) -> Array:
+        """The same, of the pattern that is simulated at an offered load of 1."""
+        pattern = self.traffic_on(fabric, ALL_EAGER, has_load=True)
+        return self._kept("offered", fabric, lambda: as_demand(pattern, fabric))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
         return self._kept(flit_bytes, fabric, lambda: as_matrix(self.as_given(fabric), flit_bytes))
@@ -169,10 +179,10 @@ class _PlacedWorkload(Workload):
         super().__init__(unplaced.name, folder=unplaced.folder)
         self._unplaced, self._hosts = unplaced, hosts
 
-    def as_given(self, fabric: Fabric) -> AnyTraffic:
+    def as_given(self, fabric: Fabric, units: Units = ALL_EAGER) -> AnyTraffic:
         if self.is_pattern:
             return super().as_given(fabric)
-        return self._on_hosts(self._unplaced.as_given(fabric))
+        return self._on_hosts(self._unplaced.as_given(fabric, units))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
         return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))

@@ -1,4 +1,4 @@
-"""What CP-SAT minimises in place of a simulation: head-of-line blocking, part by part."""
+"""What CP-SAT minimises in place of a simulation: how packets hold each other up, part by part."""
 
 import numpy as np
 
@@ -8,6 +8,40 @@ from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.routing.dragonfly.levels import ENTRY, PARTS
 
 
+def spreading_table(classes: RouteClasses, demand: Array, lane_count: int) -> Array:
+    """As `blocking_table`, for switches with output queues: the chance that a packet shares its
+    lane on a link with the packets for a hot host, if any destination of that link may be hot."""
+    table = np.zeros((len(PARTS), len(FEATURES), lane_count))
+    hosts = np.broadcast_to(np.arange(demand.shape[1]), demand.shape)
+    for part in PARTS:
+        takes, links = _links_of(classes, part)
+        ends, end = np.unique(links * demand.shape[1] + hosts[takes], return_inverse=True)
+        end_links, size = ends // demand.shape[1], links.max(initial=0) + 1
+        shares = 1 / np.bincount(end_links, minlength=size).clip(1)
+        for feature in range(len(FEATURES)):
+            values = _values_of(classes, part, feature)[takes]
+            flows = np.bincount(links * VALUES + values, demand[takes], size * VALUES)
+            values_of_ends = np.zeros(len(ends), np.int64)
+            np.bitwise_or.at(values_of_ends, end, 1 << values.astype(np.int64))
+            for count, lane in zip(*np.tril_indices(lane_count), strict=True):
+                dealt = np.arange(lane, VALUES, count + 1)
+                hot = np.bincount(end_links, values_of_ends & (1 << dealt).sum() > 0, size)
+                sharing = flows.reshape(size, VALUES)[:, dealt].sum(axis=1)
+                table[part, feature, count] += sharing @ (hot * shares) / demand.sum()
+    return table
+
+
+def _links_of(classes: RouteClasses, part: int) -> tuple[Array, Array]:
+    """A mask [source switch, destination] of the routes with that part, and the link of each."""
+    takes = classes.has_part[part]
+    links = np.nonzero(takes)[0] if part == ENTRY else classes.channel[part][takes]
+    return takes, links.astype(np.int64)
+
+
+def _values_of(classes: RouteClasses, part: int, feature: int) -> Array:
+    return classes.classes_by(part if classes.lane_changes else ENTRY, feature) % VALUES
+
+
 def blocking_table(classes: RouteClasses, demand: Array, lane_count: int) -> Array:
     """[part, feature, lanes - 1] -> the chance that two packets on one link share their lane and
     ask for different ports next, if that feature deals them over so many lanes in turn.
@@ -15,13 +49,9 @@ def blocking_table(classes: RouteClasses, demand: Array, lane_count: int) -> Arr
     `demand` is [source switch, destination].
     """
     table = np.zeros((len(PARTS), len(FEATURES), lane_count))
-    sources = np.broadcast_to(np.arange(len(demand))[:, None], demand.shape)
     for part, feature in np.ndindex(table.shape[:2]):
-        takes = classes.has_part[part]
-        links = (sources if part == ENTRY else classes.channel[part])[takes].astype(np.int64)
-        values = (
-            classes.classes_by(part if classes.lane_changes else ENTRY, feature)[takes] % VALUES
-        )
+        takes, links = _links_of(classes, part)
+        values = _values_of(classes, part, feature)[takes]
         cells = (links * VALUES + values) * VALUES + classes.next_port[part][takes]
         size = (links.max(initial=0) + 1) * VALUES**2
         flows = np.bincount(cells, demand[takes], size).reshape(-1, VALUES, VALUES)

@@ -23,7 +23,7 @@ from optnet.problems.dragonfly_lanes.assignment import (
     pack,
     unpack,
 )
-from optnet.problems.dragonfly_lanes.blocking import blocking_table
+from optnet.problems.dragonfly_lanes.blocking import blocking_table, spreading_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
 from optnet.problems.outputs import Output, Remark
@@ -63,6 +63,7 @@ class DragonflyLanes(Problem):
         self.options = options
         self._proves = context.goals[0].label if context.seeks(LANES) else None
         self._simulated = next((one.workloads for one in context.goals if one.simulated), ())
+        self._traffic_moves, self._switch = context.has_moving_traffic, context.settings.switch
         with located(context.place("fabric")):
             fabric = self.fabric
             if fabric.host_count > MAX_HOSTS:
@@ -134,10 +135,13 @@ class DragonflyLanes(Problem):
         return pack(self.moves.mutate(unpack(genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
-        """Where a few links take most of the waiting, at those; else at a whole part of routes."""
+        """Where a few links take most of the waiting on every seed, at those; else at a whole part
+        of the routes."""
         assignment, by_link = unpack(genome), np.sort(waits.sum(axis=1, dtype=float) ** 2)
         concentration = by_link[-len(by_link) // 10 :].sum() / by_link.sum()
-        if self.options.lane_changes and rng.random() > concentration:
+        if self._traffic_moves and not self.options.lane_changes:
+            return self.mutate(genome, rng)
+        if self._traffic_moves or (self.options.lane_changes and rng.random() > concentration):
             part = int(rng.integers(len(PARTS)))
             return pack(self.moves.unblock(assignment, part, self._blocking, rng))
         return pack(self.moves.isolate(assignment, waits, self._simulated_demand, rng))
@@ -145,7 +149,8 @@ class DragonflyLanes(Problem):
     @cached_property
     def _simulated_demand(self) -> Array:
         """[source switch, destination]"""
-        demands = [workload.demand_on(self.fabric) for workload in self._simulated]
+        fixed = () if self._traffic_moves else self._simulated
+        demands = [workload.demand_on(self.fabric) for workload in fixed]
         return np.mean(demands or [pair_demand(self.fabric)], axis=0).T
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
@@ -185,7 +190,8 @@ class DragonflyLanes(Problem):
 
     @cached_property
     def _blocking(self) -> Array:
-        return blocking_table(self.classes, self._simulated_demand, self.moves.lane_count)
+        table = spreading_table if self._switch == "voq" else blocking_table
+        return table(self.classes, self._simulated_demand, self.moves.lane_count)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         lines = [] if genome is None else unpack(genome).describe(self.options.lane_changes)

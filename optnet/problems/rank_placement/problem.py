@@ -66,7 +66,7 @@ class RankPlacement(Problem):
 
     def __init__(self, options: PlacementOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
-        self._first, self._units = context.goals[0], context.units
+        self._first, self._units = context.goals[0], context.settings.units
         assert context.workload is not None
         self._workload = next(iter(self._first.workloads), context.workload)
         if self._workload.mapping != "linear":

@@ -42,13 +42,17 @@ class LayeredSearch(TableSearch):
         if options.lanes is None and context.most_lanes:
             options = options.model_copy(update={"lanes": min(context.most_lanes, MAX_LANES)})
         super().__init__(options, context, fabric)
+        self._traffic_moves = context.has_moving_traffic
         self._weighting = self._workloads_to_balance(context)
         self._load_bounds: dict[Workload | None, float] = {}
 
     def _workloads_to_balance(self, context: ProblemContext) -> Sequence[Workload | None]:
         """The compiled search has one demand. A cap must hold, so its traffic goes first."""
         loads = [goal for goal in context.measured if goal.measures(MAX_LOAD)]
-        return loads[0].cases if loads and self.options.load_cap is None else [context.workload]
+        if loads and self.options.load_cap is None:
+            return loads[0].cases
+        is_one_draw = self._traffic_moves and context.workload and context.workload.is_random
+        return [None if is_one_draw and self.options.load_cap is None else context.workload]
 
     def validated_genome(self, genome: Any) -> Genome:
         return checked_genome(self.fabric, genome)
@@ -139,6 +143,8 @@ class LayeredSearch(TableSearch):
         return pack(self.fabric, variation.mutated(self.fabric, unpack(self.fabric, genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
+        if self._traffic_moves:  # a lane for one hot host would be wasted on the next seed
+            return self.mutate(genome, rng)
         layering, demand = unpack(self.fabric, genome), self._weights.demand
         lanes = self.options.lanes or layering.layer_count
         return pack(self.fabric, aimed(self.fabric, layering, demand, lanes, waits, rng))

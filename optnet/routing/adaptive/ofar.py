@@ -75,7 +75,7 @@ class Ofar(HopRouting):
         return () if self.rule.escape_bubble and is_rings else super()._cycle
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        settings, rule = settings.with_fogsim_defaults(), self.rule
+        rule = self.rule
         sizes = lane_flits(settings, self.lanes, self.lanes, self.fabric)
         flits = sizes[[LOCAL_LINK, GLOBAL_LINK]].min()
         needed = (1 + max(rule.escape_bubble, rule.injection_bubble)) * settings.packet_flits
@@ -83,11 +83,6 @@ class Ofar(HopRouting):
             raise InputError(
                 f"OFAR's bubble needs buffers of {needed} flits, and the smallest has {flits}. "
                 "Enlarge the buffers, or shorten the packets."
-            )
-        if settings.chosen_rounds == 1 and not rule.eager:
-            raise InputError(
-                "OFAR misroutes a packet that lost a round, so with one round it never would. "
-                "Allow two allocator rounds, or use trigger=busy."
             )
         return super().forwarding(settings)
 

@@ -39,9 +39,9 @@ def _next_hop(rule: OfarRule, state: State, port: int, lane: int) -> Hop:
     choice, injects = hop(rule, at, MINIMAL), at.came_by == NO_PORT
     output, room = sibling(state, port, choice.port), 1 + rule.injection_bubble * injects
     if choice.among == 1:
-        return Hop(output, 0, choice.marks, 1)
+        return Hop(output, 0, choice.marks, 1, True)
     if injects and _injection_is_held(rule, state, port):
-        return Hop(output, 0, at.marks, NEVER)
+        return Hop(output, 0, at.marks, NEVER, False)
     if must_go_global(rule, at):
         choice = hop(rule, at, _any_global_port(rule, state, port, at))
     elif choice.among > FIRST_MISROUTE and _is_triggered(rule, state, output, room):
@@ -49,7 +49,7 @@ def _next_hop(rule: OfarRule, state: State, port: int, lane: int) -> Hop:
     output = sibling(state, port, choice.port)
     out_lane = _best_lane(rule, state, output)
     if credits_of(state, output, out_lane) or injects or not len(rule.escape_ports):
-        return Hop(output, out_lane, choice.marks, room)
+        return Hop(output, out_lane, choice.marks, room, False)
     watch(state, port, output)
     return _escape_hop(rule, state, port, at)
 
@@ -62,7 +62,7 @@ def _escape_hop(rule: OfarRule, state: State, port: int, at: Position) -> Hop:
     output = sibling(state, port, escape.port)
     goes_on = at.marks & ESCAPING != 0 and output != port
     lane = escape.lane or roomiest_lane(state, output, 0, rule.local_lanes)
-    return Hop(output, lane, escape.marks, 1 if goes_on else 1 + rule.escape_bubble)
+    return Hop(output, lane, escape.marks, 1 if goes_on else 1 + rule.escape_bubble, False)
 
 
 @inlined
@@ -82,8 +82,14 @@ def _injection_is_held(rule: OfarRule, state: State, port: int) -> bool:
 
 
 @inlined
+def _is_eager(rule: OfarRule, state: State) -> bool:
+    """With one round, no packet sees another win its port."""
+    return rule.eager or state.timing.allocator_rounds == 1
+
+
+@inlined
 def _is_triggered(rule: OfarRule, state: State, minimal: int, room: int) -> bool:
-    if not rule.eager:
+    if not _is_eager(rule, state):
         return was_just_granted(state, minimal)
     lacks_credit = credits_of(state, minimal, _best_lane(rule, state, minimal)) < room
     return lacks_credit or not is_idle(state, minimal)
@@ -99,7 +105,7 @@ def _misroute_or_minimal(
     is_global = rule.link[at.switch, hop(rule, at, FIRST_MISROUTE).port] == GLOBAL_LINK
     limit = float(rule.global_limit if is_global else rule.local_limit)
     limit *= fullness / 100 if rule.relative else 1.0
-    return _pick(rule, state, port, at, minimal, limit, rule.eager)
+    return _pick(rule, state, port, at, minimal, limit, _is_eager(rule, state))
 
 
 @inlined

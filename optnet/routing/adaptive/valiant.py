@@ -23,9 +23,7 @@ from optnet.routing.tables import MAX_LANES, distinct_destinations, uniform_port
 from optnet.routing.trees import checked_demand, pair_demand
 from optnet.routing.walking import Task, Walks, inputs_of, walk_all
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import draw, lane_by_destination
-from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import ANY_LANE, WENT_GLOBAL, Hop, State
 
 DRAGONFLY_LANES = 3
@@ -121,9 +119,6 @@ class Valiant(HopRouting):
         places = region, region[fabric.host_switch], leaves, pool, starts
         rule = Detours(ports, *places, inside, has_groups, lanes, **fields)
         return cls(fabric, name, rule, lanes, values=values)
-
-    def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        return super().forwarding(settings.with_fogsim_defaults())
 
     @cached_property
     def _walks(self) -> Walks:

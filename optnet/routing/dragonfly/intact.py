@@ -10,8 +10,9 @@ from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
-from optnet.network.layouts import Plain
+from optnet.network.layouts import Dragonfly
 from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, dragonfly_routes
+from optnet.routing.levels import is_cluster
 
 
 class DragonflyTables(NamedTuple):
@@ -48,8 +49,10 @@ def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
 
 
 def is_whole_dragonfly(fabric: Fabric) -> bool:
+    """A small tree or grid can be cut into groups too, but has no long links."""
     try:
-        return not isinstance(fabric.layout, Plain) and bool(intact_dragonfly(fabric))
+        may_be = isinstance(fabric.layout, Dragonfly) or not (fabric.layout or is_cluster(fabric))
+        return may_be and bool(intact_dragonfly(fabric))
     except InputError:
         return False
 

@@ -41,10 +41,10 @@ def local_hop(rule: LocalRule, hop: HopFunction, state: State, port: int, lane: 
     if step.port == NO_PORT or (
         len(rule.failed_at) and was_on_the_wire(rule.failed_at, state, port, packet)
     ):
-        return Hop(wide(port), 0, DROPPED, 0)
+        return Hop(wide(port), 0, DROPPED, 0, True)
     onward = taken(state, port, step)
     if len(rule.failed_at) and rule.failed_at[onward.port] <= state.counters[0].now:
-        return Hop(onward.port, 0, DROPPED, 0)
+        return Hop(onward.port, 0, DROPPED, 0, True)
     if step.tag != packet.tag:  # a waiting packet is asked again, and must not advance twice
         packet.tag, packet.marks = step.tag, step.marks
     return onward

@@ -1,6 +1,8 @@
 """A routing whose candidates are all listed, by destination and buffer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +12,20 @@ from optnet.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Fabric
 from optnet.routing.base import Ability
 from optnet.routing.by_hop import HopRouting
-from optnet.routing.candidates import Candidate, Position, block_of, least_backlog
+from optnet.routing.candidates import (
+    NOT_NEEDED,
+    ONE_OF_ALL,
+    Candidate,
+    Position,
+    block_of,
+    least_backlog,
+)
 from optnet.routing.tables import MAX_LANES, SERVICE_LEVELS
 from optnet.routing.walking import Task, Walks, inputs_of, walk_all
 from optnet.simulator.engine import run_cycles
+from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import lane_by_destination
+from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import Hop, State
 
 
@@ -26,6 +37,7 @@ class Listing(NamedTuple):
     homes: Array
     host_ports: Array
     lanes: int
+    escape_use: int = NOT_NEEDED
 
 
 @inlined
@@ -45,7 +57,7 @@ def _entry_lane(rule: Listing, state: State, packet: int) -> int:
 
 @inlined
 def _next_hop(rule: Listing, state: State, port: int, lane: int) -> Hop:
-    return least_backlog(rule, hop, state, port, lane)
+    return least_backlog(rule, hop, state, port, lane, rule.escape_use)
 
 
 @kernel
@@ -82,6 +94,14 @@ class TabulatedRouting(HopRouting):
             f"{self.name} does not fit InfiniBand, where a port follows from the destination "
             f"alone, and a lane from the two ports and one of {SERVICE_LEVELS} SLs"
         )
+
+    def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        return super().forwarding(settings)._replace(rule=self._simulated_rule)
+
+    @cached_property
+    def _simulated_rule(self) -> Listing:
+        graph = replace(self.dependencies, waits=self.walked(takes_all=True).waits)
+        return self.rule._replace(escape_use=ONE_OF_ALL if graph.find_cycle() else NOT_NEEDED)
 
     def stored(self) -> dict[str, Any]:
         arrays = {key: getattr(self.rule, key) for key in ("lists", "first", "hops")}

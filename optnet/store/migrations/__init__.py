@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.files.inputs import noting_inputs
-from optnet.store.migrations import campaigns, designs, results
+from optnet.store.migrations import campaigns, designs, results, simulations
 
 
 def format_of(content: dict[str, Any]) -> int:
@@ -24,6 +24,8 @@ def migrated(
                 return results.result(content, version, path.parent)
             case "study.json" | "what-if.json":
                 return results.analysis(content, path.parent)
+            case "sweep.json":
+                return content | {"campaign": simulations.written_out(content["campaign"])}
             case "best.npz":
                 return designs.design(content, arrays, version)
             case "checkpoint.npz":

@@ -1,15 +1,18 @@
 """An older `campaign.json`, put so that its scores keep their meaning."""
 
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from optnet.errors import InputError
 from optnet.files.text import read_text
 from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
 from optnet.plugins.registry import plain_name
-from optnet.store.migrations import designs
+from optnet.store.migrations import designs, simulations
 
 _CROSSINGS = "internal-crossings"
 # Those of format 3: the direction and the unit
@@ -40,11 +43,22 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
     tables = _from_format_3(tables)
     pinned += ["problem.deployable"]
     goals = _goals(tables, content["directions"])
+    asked = {one["objective"] for one in goals.values() if one["is_asked_for"]}
+    if asked <= _OBJECTIVES.keys() - {"throughput", "latency", "completion-time"}:
+        pinned += simulations.PINNED  # no score depends on them
+    tables = simulations.written_out(tables, _adapts(run))
     return (
         {"earlier_budgets": []}
         | content
         | {"campaign": tables, "pinned": pinned, "goals": goals, "ranked": [*content["directions"]]}
     )
+
+
+def _adapts(run: Path) -> bool:
+    """A problem of the user's own shows its routing only in its design."""
+    with suppress(Exception), np.load(run / "best.npz") as design:
+        return bool(json.loads(design["header"].item()).get("adaptive"))
+    return False
 
 
 def _with_fabric_as_read(tables: dict[str, Any], folders: tuple[Path, ...]) -> dict[str, Any]:
@@ -86,7 +100,7 @@ def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
 
     `halo` took the grid of the fabric.
     """
-    tables = _with_fabrics_grid(tables)
+    tables = simulations.with_traffic(tables, ("halo",), "grid=fabric")
     return tables | {
         "evaluator": tables["evaluator"] | {"race": False, "redraw": False},
         "search": tables["search"] | {"simulated_cycles": None},
@@ -117,7 +131,7 @@ def _goals(tables: dict[str, Any], directions: dict[str, str]) -> dict[str, Any]
         traffic = _traffic_of(name, row, tables)
         is_weighted = name == "max-load" and traffic not in ([], ["uniform"])
         goals[label] = {
-            "objective": name,
+            "objective": "total-throughput" if name == "throughput" else name,
             "direction": directions.get(label) or row.get("direction") or usual,
             "unit": "traffic on the busiest link" if is_weighted else unit,
             "traffic": traffic,
@@ -141,13 +155,3 @@ def _traffic_of(name: str, row: dict[str, Any], tables: dict[str, Any]) -> list[
         if "traffic" not in row and len(first["traffic"]) == 1:  # the problem's own figure
             named += first["traffic"] * (plain_name(first["name"]) != "slowdown")
     return [one for one in named if one][:1]
-
-
-def _with_fabrics_grid(value: Any, key: str = "") -> Any:
-    if isinstance(value, dict) and key != "params":
-        return {name: _with_fabrics_grid(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_with_fabrics_grid(item, key) for item in value]
-    if key == "traffic" and isinstance(value, str) and plain_name(value.split(":")[0]) == "halo":
-        return f"{value}{',' if ':' in value else ':'}grid=fabric"
-    return value

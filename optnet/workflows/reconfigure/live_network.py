@@ -17,6 +17,7 @@ from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
+from optnet.simulator.voq import unqueue
 from optnet.workflows.reconfigure import rule
 
 MOST_SAMPLES = 400  # then every other one is let go
@@ -62,7 +63,8 @@ class LiveNetwork:
         return self.state.counters[["created", "delivered", "dropped"]][0].item()
 
     def set(self, **changed: Any) -> None:
-        """Change the rule, and have every port look again."""
+        """Change the rule, and have every packet routed again."""
+        unqueue(self.state)
         self.simulation.router = self.simulation.router._replace(rule=self.rule._replace(**changed))
         wheel = self.state.network.wheel
         ports = len(self.state.network.ports)

@@ -35,18 +35,18 @@ def next_hop(rule: TwoTables, state: State, port: int, lane: int) -> Hop:
     packet = network.packets[network.buffers[port * timing.lanes + lane].head]
     marks = wide(packet.marks)
     if was_on_the_wire(rule.failed_at, state, port, packet):
-        return Hop(wide(port), 0, DROPPED, 0)
+        return Hop(wide(port), 0, DROPPED, 0, True)
     if not marks & NEW:
         hop = by_table.next_hop(rule.old, state, port, lane)
         if rule.failed_at[hop.port] == NEVER:
             return hop
         if not rule.switches_over:
-            return Hop(hop.port, 0, DROPPED, 0)
+            return Hop(hop.port, 0, DROPPED, 0, True)
     hop = by_table.next_hop(rule.new, state, port, lane)
     if rule.failed_at[hop.port] != NEVER:
-        return Hop(hop.port, 0, DROPPED, 0)
+        return Hop(hop.port, 0, DROPPED, 0, True)
     room = 1 if rule.takes_new[hop.port * timing.lanes + hop.lane] else NEVER
-    return Hop(hop.port, hop.lane, NEW, room)
+    return Hop(hop.port, hop.lane, NEW, room, room == 1)
 
 
 @kernel

@@ -31,6 +31,7 @@ def pass_tokens(live: LiveNetwork, routing: TableRouting) -> None:
         )
         live.set(takes_new=passed.copy())
         live.wait(int(live.state.network.delays[ports["link"]].max()) + timing.router_delay)
+        live.set()  # so that each buffer's oldest packet is at its head
         waiting = ~(passed[sender] & _not_old(live, network.buffers["head"]))
         if not waiting.any():
             return live.set(takes_new=np.ones_like(passed))

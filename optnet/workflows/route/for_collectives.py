@@ -8,6 +8,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.ranks import ranked_hosts, split_into_rails
 from optnet.network.traffic.model import MAX_MESSAGES
 from optnet.problems.tables.search import WORK_PER_EFFORT
+from optnet.routing.levels import is_cluster
 from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 OTHER_COLLECTIVES = {"doubling:ranks=names": 0.15, "ring:ranks=names": 0.05}
@@ -19,6 +20,9 @@ SIMULATING_SHARE = 0.15  # of the time
 FLITS_PER_SECOND = 8e6  # that a slow core simulates
 MESSAGE_FLITS = (64, 512)  # the fewest and the most
 FEWEST_PHASES = 24
+# The simulation that sets the result beside adaptive routing
+SHOWN, SHOWN_FLITS, SHOWN_SEEDS, SHOWING_SHARE = "all-to-all cycles", 512, 3, 0.08
+FEWEST_PHASES_SHOWN, MOST_RANKS_SHOWN = 3, 1000
 
 
 def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any]:
@@ -33,6 +37,12 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
             "count": FINALISTS,
         }
         seconds *= 1 - SIMULATING_SHARE
+    flits = seconds * SHOWING_SHARE * FLITS_PER_SECOND * jobs
+    shown = _shown_all_to_all(fabric, flits) if request.exports and is_cluster(fabric) else None
+    if shown:
+        campaign["evaluator"]["against"] = [*dict.fromkeys([*request.baselines, "adaptive"])]
+        campaign["evaluator"]["fresh_seeds"] = SHOWN_SEEDS
+        seconds *= 1 - SHOWING_SHARE
     routes = fabric.host_count * len(fabric.homes)
     work = min(work_in(seconds / (STEPS + 1), fabric), ENOUGH_WORK * routes)
     campaign["problem"] |= {
@@ -45,7 +55,19 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     campaign["evaluator"]["baselines"] = seconds > routes * BASELINE_SECONDS_PER_ROUTE
     campaign["objective"] = _objectives(request, fabric)
     campaign["figure"] = [] if SHIFT in campaign["objective"] else [SHIFT]
+    if shown:
+        campaign["figure"].append({"name": "completion-time", "label": SHOWN, "traffic": shown})
     return campaign
+
+
+def _shown_all_to_all(fabric: Fabric, flits: float) -> str | None:
+    """Large messages, in as many of its phases as four designs can be simulated in."""
+    ranks = int(fabric.computes.sum())
+    phases = int(flits / (4 * SHOWN_SEEDS) / ranks / SHOWN_FLITS)
+    if ranks > MOST_RANKS_SHOWN and phases < FEWEST_PHASES_SHOWN:
+        return None
+    phases = int(np.clip(phases, FEWEST_PHASES_SHOWN, FEWEST_PHASES))
+    return f"shift:rails=no,flits={SHOWN_FLITS},phases={phases}"
 
 
 def _objectives(request: RouteRequest, fabric: Fabric) -> list[dict[str, Any]]:

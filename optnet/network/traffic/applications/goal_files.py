@@ -15,7 +15,6 @@ from optnet.network.traffic.applications.operations import (
     ANY,
     AT_ONCE,
     COMPUTE,
-    ON_RECEIPT,
     OPERATION,
     RECEIVE,
     SEND,
@@ -24,7 +23,6 @@ from optnet.network.traffic.applications.operations import (
 )
 from optnet.network.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES
 
-EAGER_BYTES = 65_535  # a larger send waits for its receive
 MOST_PROCESSORS = 2**16
 _REQUIRES, _IREQUIRES, _RANK, _CLOSE, _NUM_RANKS, _UNKNOWN = range(3, 9)
 _FIELDS = ("label", "size", "peer", "tag", "cpu", "nic", "awaited")
@@ -70,7 +68,7 @@ def read_goal(path: Path) -> Operations:
     file.refuse(numbers[peer >= ranks], f"the last rank is {ranks - 1}. Correct it, or num_ranks.")
     table["kind"], table["rank"], table["processor"] = kind, rank[numbers], cpu
     table["size"], table["peer"], table["tag"] = size, peer, tag
-    table["ends"] = np.where(size > EAGER_BYTES, ON_RECEIPT, AT_ONCE)
+    table["ends"] = AT_ONCE
 
     def describe(operation: int) -> str:
         return f"{file.quote(numbers[operation])} of rank {table['rank'][operation]}"

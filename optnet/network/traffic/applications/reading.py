@@ -7,16 +7,18 @@ import numpy as np
 from optnet.errors import InputError
 from optnet.files.arrays import SUFFIX, read_array
 from optnet.network.traffic.applications.goal_files import read_goal
-from optnet.network.traffic.applications.operations import COMPUTE
+from optnet.network.traffic.applications.operations import COMPUTE, ON_RECEIPT, SEND
 from optnet.network.traffic.applications.profiles import read_profile
-from optnet.network.traffic.applications.scheduling import schedule_of
+from optnet.network.traffic.applications.scheduling import schedule_of, unbuffered
 from optnet.network.traffic.matrix import Matrix
+from optnet.network.traffic.model import EAGER_BYTES, Units
 from optnet.network.traffic.schedule import Schedule
 
+GOAL_EAGER_BYTES = 65_535  # LogGOPSim's
 APPLICATION_SUFFIXES = (".goal", ".et", ".prof", SUFFIX)
 
 
-def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
+def read_application(path: Path, units: Units) -> tuple[Matrix | Schedule, int]:
     """With its number of ranks."""
     suffix = path.suffix.lower()
     if suffix == SUFFIX:
@@ -30,7 +32,12 @@ def read_application(path: Path) -> tuple[Matrix | Schedule, int]:
 
         operations = read_goal(path) if suffix == ".goal" else read_chakra(path)
         if (operations.table["kind"] != COMPUTE).any():
-            return schedule_of(operations), operations.ranks
+            is_goal, table = suffix == ".goal", operations.table
+            most = units.most_eager_bytes(GOAL_EAGER_BYTES if is_goal else EAGER_BYTES)
+            is_large = (table["kind"] == SEND) & (table["size"] > most)
+            is_large = is_large if is_goal else unbuffered(operations, is_large & units.rendezvous)
+            table["ends"][is_large] = ON_RECEIPT
+            return schedule_of(operations, is_large & units.rendezvous), operations.ranks
     remedy = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
     raise InputError(f"{path}: the trace holds no message. {remedy}")
 

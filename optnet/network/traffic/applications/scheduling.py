@@ -20,8 +20,11 @@ from optnet.network.traffic.model import NO_PROCESSOR, circular_waits, successor
 from optnet.network.traffic.schedule import NO_MESSAGE, Schedule
 
 
-def schedule_of(operations: Operations) -> Schedule:
-    """An entry for the start of each operation, and one for its end; a send's is its message."""
+def schedule_of(operations: Operations, is_large: Array) -> Schedule:
+    """An entry for the start of each operation, and one for its end; a send's is its message.
+
+    A large message waits until its receive has started.
+    """
     table = operations.table
     matching = match(operations)
     is_send, is_receive = table["kind"] == SEND, table["kind"] == RECEIVE
@@ -51,11 +54,29 @@ def schedule_of(operations: Operations) -> Schedule:
         column(table["size"] * is_computation, 0, np.int64),
         column(end, end),
         column(processor, np.where(is_receive, processor, NO_PROCESSOR)),
-        *successor_lists(_waits(operations, matching.partner, entry), entry.size),
+        *successor_lists(_waits(operations, matching.partner, entry, is_large), entry.size),
     )
 
 
-def _waits(operations: Operations, partner: Array, entry: Array) -> Array:
+def unbuffered(operations: Operations, is_large: Array) -> Array:
+    """The large sends that can wait for their receives, in a trace that was recorded.
+
+    The program did end. So where sends would wait for each other in a circle, as in a ring of
+    NCCL's, the library had buffers for those connections.
+    """
+    table = operations.table
+    connection = table["rank"].astype(np.int64) << 32 | table["peer"].clip(0)
+    while True:
+        trial = table.copy()
+        trial["ends"][is_large] = ON_RECEIPT
+        has_started, has_ended = match(operations._replace(table=trial)).turn.reshape(-1, 2).T >= 0
+        is_stuck = is_large & has_started & ~has_ended
+        if not is_stuck.any():
+            return is_large
+        is_large = is_large & ~np.isin(connection, connection[is_stuck])
+
+
+def _waits(operations: Operations, partner: Array, entry: Array, is_large: Array) -> Array:
     table, (start, end) = operations.table, entry.T
     sends, awaited = np.flatnonzero(table["kind"] == SEND), entry.copy()
     ends = table["ends"][sends]
@@ -67,6 +88,7 @@ def _waits(operations: Operations, partner: Array, entry: Array) -> Array:
     pairs = (
         (end, start),
         (end[received], end[partner[received]]),
+        (end[is_large], start[partner[is_large]]),
         (start[later], awaited.ravel()[event]),
     )
     return np.concatenate([np.column_stack(pair) for pair in pairs])
@@ -101,5 +123,5 @@ def _explain(operations: Operations, matching: Matching) -> NoReturn:
             )
     raise InputError(
         f"{describe(stuck[0])} never ends: its partner waits for it, in a circle of dependencies "
-        "among the ranks. Let one of them start earlier."
+        "among the ranks. Let one of them start earlier, or raise the eager bytes."
     )

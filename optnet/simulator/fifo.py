@@ -1,33 +1,26 @@
-"""The switch: input-queued, with a separable allocator.
+"""The switches `fifo` and `fogsim`: a queue for each lane of an input, and a separable allocator.
 
 In each round, each free input bids with one of its lanes, round robin, and each output takes the
 bidder of the lowest rank. A packet that wins holds both for as many cycles as it has flits, or
 longer on a slow link.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
-from optnet.simulator.hosts import deliver, drop
-from optnet.simulator.links import return_credit, send, wait_for_credit, wake, watch
+from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
+from optnet.simulator.links import wait_for_credit, wake, watch
 from optnet.simulator.state import (
     AGE,
-    DROPPED,
     FIRST_COME,
     HOST_LINK,
-    INTERNAL_LINK,
     LONGEST_WAIT,
     NEVER,
     NONE,
     TRANSIT_FIRST,
-    Hop,
     State,
 )
-from optnet.simulator.statistics import count_escape, count_internal_hop
 
-# (rule, state, port, lane) -> the hop for the packet at the head of that buffer
-NextHop = Callable[[Any, State, int, int], Hop]
 STALLED = -2  # no bid now, but an adaptive routing may choose otherwise in the next round
 
 
@@ -43,10 +36,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, n
         wake(network, port, source.input_free)
         return NONE
     retry, outcome = NEVER, NONE
-    # Lanes above the last one served come first: the others move to the upper half.
-    occupied = wide(source.occupied)
-    later = occupied & (-2 << source.last_lane)
-    in_turn = later | (occupied ^ later) << 32
+    in_turn = lanes_in_turn(source.occupied, source.last_lane)
     while in_turn:
         lane = trailing_zeros(in_turn) & 31
         in_turn &= in_turn - 1
@@ -56,7 +46,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, n
             continue
         if buffer.out_port == NONE or adaptive:
             hop = next_hop(rule, state, port, lane)
-            buffer.out_port, buffer.out_lane, buffer.out_marks, room = hop
+            buffer.out_port, buffer.out_lane, buffer.out_marks, room, _ = hop
         output, wanted = network.ports[buffer.out_port], buffer.out_port * lanes + buffer.out_lane
         if network.buffers[wanted].credits >= room and output.output_free <= now:
             rank = _rank(state, port, lane)
@@ -104,23 +94,9 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
     output.claimant, output.output_free = NONE, now + output.packet_cycles
     if timing.arbitration == TRANSIT_FIRST:
         network.served[out_port, network.ports[port].number] = now
-    if now >= timing.warmup:
-        state.statistics.by_lane[out_port * timing.lanes + out_lane, 0] += 1
-        state.statistics.by_lane[out_port * timing.lanes + out_lane, 1] += now - buffer.ready
+    marks, waited = wide(buffer.out_marks), now - buffer.ready
     packet = _take_head(state, port, lane, now)
-    return_credit(state, port, lane, now)
-    if adaptive and buffer.out_marks & DROPPED:
-        drop(state, packet)
-    elif output.link == HOST_LINK:
-        deliver(state, packet, output.output_free + 1)
-    else:
-        network.packets[packet].hops += 1
-        if adaptive:
-            network.packets[packet].marks = buffer.out_marks
-            count_escape(state, buffer.out_marks)
-        if output.link == INTERNAL_LINK:
-            count_internal_hop(state, packet, port)
-        send(state, out_port, out_lane, packet, now)
+    pass_on(state, adaptive, packet, (wide(port), wide(lane)), (out_port, out_lane), marks, waited)
     return True
 
 

@@ -1,0 +1,177 @@
+"""The switch `voq`, after Mellanox's model of its own: an input's buffer is credited by lane, and
+queued by output.
+
+An output takes its lanes round robin, and within a lane its inputs. Only queues that hold packets
+exist, each by its first packet, so memory does not grow with the square of the ports.
+"""
+
+from typing import Any
+
+from optnet.compiling.kernels import inlined, kernel, trailing_zeros, wide
+from optnet.compiling.references import by_reference
+from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
+from optnet.simulator.hosts import drop
+from optnet.simulator.links import return_credit, wake, watch
+from optnet.simulator.sensing import credits_of
+from optnet.simulator.state import DROPPED, NEVER, NONE, Network, State
+
+
+@inlined
+def admit(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, due: int) -> int:
+    """Route the packets that have arrived at an input. Return how many outputs are then due."""
+    network, now = state.network, state.counters[0].now
+    occupied = wide(network.ports[port].occupied)
+    while occupied:
+        lane = trailing_zeros(occupied)
+        occupied &= occupied - 1
+        buffer = network.buffers[port * state.timing.lanes + lane]
+        while buffer.head != NONE and network.packets[buffer.head].arrives <= now:
+            hop, packet = next_hop(rule, state, port, lane), wide(buffer.head)
+            is_dropped = adaptive and hop.marks & DROPPED != 0
+            needs_credit = adaptive and not (hop.may_queue or is_dropped)
+            if needs_credit and credits_of(state, hop.port, hop.lane) < hop.room:
+                buffer.out_port, buffer.out_lane = hop.port, hop.lane
+                watch(state, port, hop.port)
+                break
+            buffer.head, buffer.out_port, buffer.ready = network.packets[packet].next, NONE, now
+            if is_dropped:
+                return_credit(state, port, lane, now)
+                drop(state, packet)
+                continue
+            entry = network.queued[packet]
+            entry.port, entry.lane, entry.marks = port, lane, hop.marks
+            entry.has_credit = needs_credit
+            _enqueue(state, packet, hop.port, hop.lane)
+            due = note_output(network, hop.port, due)
+        if buffer.head == NONE:
+            network.ports[port].occupied &= ~(1 << lane)
+        elif network.packets[buffer.head].arrives > now:
+            wake(network, port, network.packets[buffer.head].arrives)
+    return due
+
+
+@inlined
+def note_output(network: Network, port: int, due: int) -> int:
+    output = network.outputs[port]
+    if output.is_due or not output.occupied:
+        return due
+    output.is_due, network.requests[due] = 1, port
+    return due + 1
+
+
+@inlined
+def _enqueue(state: State, packet: int, port: int, lane: int) -> None:
+    """A packet that has its credit must not wait behind one that lacks it, so they queue apart."""
+    network, entry = state.network, state.network.queued[packet]
+    queues = network.output_lanes[port * state.timing.lanes + lane]
+    network.buffers[port * state.timing.lanes + lane].credits -= entry.has_credit
+    queues.without_credit += 1 - entry.has_credit
+    network.outputs[port].occupied |= 1 << lane
+    network.packets[packet].next, first = NONE, wide(queues.first)
+    while first != NONE:
+        queue = network.queued[first]
+        if queue.port == entry.port and queue.has_credit == entry.has_credit:
+            network.packets[queue.tail].next, queue.tail = packet, packet
+            return
+        first = wide(queue.next_queue)
+    _take_last_turn(network, queues, packet, packet)
+
+
+@inlined
+def _take_last_turn(network: Network, queues: Any, first: int, tail: int) -> None:
+    network.queued[first].tail, network.queued[first].next_queue = tail, NONE
+    if queues.first == NONE:
+        queues.first = first
+    else:
+        network.queued[queues.last].next_queue = first
+    queues.last = first
+
+
+@inlined
+def serve(state: State, adaptive: bool, port: int) -> None:
+    """Send a packet if one can go, and else see to a wake-up. A credit brings one by itself."""
+    network, now, lanes = state.network, state.counters[0].now, state.timing.lanes
+    output, retry = network.outputs[port], wide(network.ports[port].output_free)
+    output.is_due = 0
+    if retry > now:
+        wake(network, port, retry)
+        return
+    in_turn, retry = lanes_in_turn(output.occupied, output.last_lane), NEVER
+    while in_turn:
+        lane = trailing_zeros(in_turn) & 31
+        in_turn &= in_turn - 1
+        has_room = network.buffers[port * lanes + lane].credits > 0
+        before, packet = NONE, wide(network.output_lanes[port * lanes + lane].first)
+        while packet != NONE and (has_room or adaptive):
+            entry = network.queued[packet]
+            if has_room or entry.has_credit:
+                free = network.streams[entry.port, network.ports[entry.port].stream]
+                if free <= now:
+                    _dequeue(state, port, lane, before, packet)
+                    _send(state, adaptive, port, lane, packet)
+                    return
+                retry = min(retry, free)
+            before, packet = packet, wide(entry.next_queue)
+    if retry != NEVER:
+        wake(network, port, retry)
+
+
+@inlined
+def _dequeue(state: State, port: int, lane: int, before: int, packet: int) -> None:
+    network, entry = state.network, state.network.queued[packet]
+    queues = network.output_lanes[port * state.timing.lanes + lane]
+    if before == NONE:
+        queues.first = entry.next_queue
+    else:
+        network.queued[before].next_queue = entry.next_queue
+    if queues.last == packet:
+        queues.last = before
+    if network.packets[packet].next != NONE:
+        _take_last_turn(network, queues, wide(network.packets[packet].next), wide(entry.tail))
+    if queues.first == NONE:
+        network.outputs[port].occupied &= ~(1 << lane)
+    queues.without_credit -= 1 - entry.has_credit
+    network.buffers[port * state.timing.lanes + lane].credits += entry.has_credit  # to spend now
+
+
+@inlined
+def _send(state: State, adaptive: bool, port: int, lane: int, packet: int) -> None:
+    network, timing, now = state.network, state.timing, state.counters[0].now
+    entry, output = network.queued[packet], network.ports[port]
+    source = network.ports[entry.port]
+    done = now + min(wide(source.packet_cycles), timing.packet_flits)
+    network.streams[entry.port, source.stream] = done
+    source.stream = source.stream + 1 if source.stream + 1 < timing.input_speedup else 0
+    network.outputs[port].last_lane, output.output_free = lane, now + output.packet_cycles
+    if network.outputs[port].occupied:
+        wake(network, port, output.output_free)
+    came_by, waited = (wide(entry.port), wide(entry.lane)), now - network.packets[packet].arrives
+    pass_on(state, adaptive, packet, came_by, (wide(port), lane), wide(entry.marks), waited)
+
+
+@kernel
+def unqueue(state: State) -> None:
+    """Put every packet back into its input's list, so that it is routed afresh."""
+    state = by_reference(state)
+    network, lanes = state.network, state.timing.lanes
+    for wanted in range(len(network.output_lanes)):
+        while network.output_lanes[wanted].first != NONE:
+            packet = wide(network.output_lanes[wanted].first)
+            _dequeue(state, wanted // lanes, wanted % lanes, NONE, packet)
+            entry = network.queued[packet]
+            network.ports[entry.port].occupied |= 1 << entry.lane
+            _insert_by_arrival(network, network.buffers[entry.port * lanes + entry.lane], packet)
+
+
+@inlined
+def _insert_by_arrival(network: Network, buffer: Any, packet: int) -> None:
+    packets, before, after = network.packets, NONE, wide(buffer.head)
+    while after != NONE and packets[after].arrives < packets[packet].arrives:
+        before, after = after, wide(packets[after].next)
+    packets[packet].next, buffer.out_port = after, NONE
+    if before == NONE:
+        buffer.head = packet
+    else:
+        packets[before].next = packet
+    if after == NONE:
+        buffer.tail = packet

@@ -1,0 +1,50 @@
+"""What the simulations of formats 1 to 3 meant: a switch with one queue a lane, eager sends, hot
+hosts that stayed, and the mean source's throughput."""
+
+from typing import Any
+
+from optnet.plugins.registry import plain_name
+
+PINNED = ["simulation.switch", "simulation.rendezvous"]
+_ADAPTIVE = ("valiant", "ugal", "pb", "ofar", "ofar-l")
+_FOR_THROUGHPUT = ("dragonfly-lanes", "adaptive-tuning")  # by default
+
+
+def written_out(tables: dict[str, Any], adapts: bool = False) -> dict[str, Any]:
+    """The tables may be as the user wrote them, with no default filled in."""
+    problem, simulation = tables.get("problem", {}), dict(tables.get("simulation", {}))
+    usual = "ofar" if problem.get("kind") == "adaptive-tuning" else ""
+    adapts |= plain_name(str(problem.get("routing") or usual).partition(":")[0]) in _ADAPTIVE
+    if simulation.pop("same_router", False):
+        adapts, simulation["allocator_rounds"] = False, simulation.get("allocator_rounds") or 3
+    if simulation.get("input_speedup") == 1:  # as these switches have it anyway
+        simulation["input_speedup"] = None
+    simulation |= {"switch": "fogsim" if adapts else "fifo", "rendezvous": False}
+    tables = tables | {"simulation": simulation}
+    if problem.get("kind") in _FOR_THROUGHPUT and not tables.get("objective"):
+        tables["objective"] = [{"name": "throughput"}]
+    for key in tables.keys() & {"objective", "constraint", "figure"}:
+        tables[key] = list(map(_total, tables[key]))
+    if tables.get("finalists"):
+        tables["finalists"] = _total(tables["finalists"])
+    return with_traffic(tables, ("hotspot", "incast"), "seed=1")
+
+
+def _total(row: dict[str, Any]) -> dict[str, Any]:
+    if plain_name(row.get("name", "")) != "throughput":
+        return row
+    has_variants = row.get("traffic") or row.get("failures")
+    label = f"{row.get('combine', 'mean')} throughput" if has_variants else "throughput"
+    return row | {"name": "total-throughput", "label": row.get("label") or label}
+
+
+def with_traffic(value: Any, names: tuple[str, ...], option: str, key: str = "") -> Any:
+    """Traffic of those names gets the option, unless it has one of its own."""
+    if isinstance(value, dict) and key not in ("params", "sweep"):
+        return {name: with_traffic(item, names, option, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_traffic(item, names, option, key) for item in value]
+    is_named = key == "traffic" and plain_name(str(value).partition(":")[0]) in names
+    if not is_named or option.partition("=")[0] in value.lower():
+        return value
+    return f"{value}{',' if ':' in value else ':'}{option}"
