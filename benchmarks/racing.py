@@ -24,18 +24,22 @@ lanes = {lanes}
 driver = "genetic"
 {budget}
 [[objective]]
-name = "throughput"
+{objective}
 [evaluator]
 baselines = false
 fresh_seeds = 2
 """
+AS_IN_THE_CHECKOUT = 'name = "total-throughput"\n[simulation]\nswitch = "fifo"'
 CASES = [(f"dragonfly:a=6,h=3,p={hosts}", lanes) for hosts in (2, 3) for lanes in (3, 4)]
 LAST_ROUND = 0.85  # of the time that is allowed: a round that has begun is finished
 
 
 def run(folder: Path, fabric: str, lanes: int, budget: str, checkout: str | None = None) -> None:
     campaign = folder.with_suffix(".toml")
-    campaign.write_text(CAMPAIGN.format(fabric=fabric, lanes=lanes, budget=budget))
+    objective = 'name = "throughput"' if checkout else AS_IN_THE_CHECKOUT
+    campaign.write_text(
+        CAMPAIGN.format(fabric=fabric, lanes=lanes, budget=budget, objective=objective)
+    )
     subprocess.run(
         [sys.executable, "-m", "optnet", "run", campaign, "--out", folder],
         cwd=folder.parent,
