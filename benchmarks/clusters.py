@@ -76,7 +76,8 @@ def compare(dump: Path, folder: Path, engines: list[Design]) -> list[tuple[float
 def simulate(dump: Path, folder: Path, rival: Design) -> list[str]:
     route(dump, folder / "lanes", "--lanes", 4)
     ours, on_lanes = load_design(folder / "ours"), load_design(folder / "lanes")
-    runs = (rival, "yes"), (ours, "yes"), (ours, "no"), (on_lanes, "no")
+    adaptive = route_with(ours.fabric, "adaptive")
+    runs = (rival, "yes"), (ours, "yes"), (adaptive, "yes"), (ours, "no"), (on_lanes, "no")
     return [with_interval(all_to_all(*run)) for run in runs]
 
 
@@ -98,7 +99,9 @@ def main() -> None:
     print_row(["ratio, geometric mean", *map(geometric_mean, zip(*ratios, strict=False))])
     if simulated:
         print()
-        print_header("fabric", "lockstep: OpenSM", "optnet", "free: optnet", "on 4 lanes")
+        print_header(
+            "fabric", "lockstep: OpenSM", "optnet", "adaptive", "free: optnet", "on 4 lanes"
+        )
     for row in simulated:
         print_row(row)
 

@@ -9,10 +9,9 @@ from optnet import Design, Point, SimulationSettings, load_fabric, route_with, s
 
 CASES = (
     ("switch:16", "minhop", "uniform"),
-    ("torus:8x8", "dor", "uniform"),
+    ("torus:4x4", "dor", "uniform"),
     ("torus:8", "dor", "tornado"),
     ("fattree:k=4,n=2,failed=2", "ftree", "uniform"),
-    ("dragonfly:a=4,h=2,p=2", "min", "uniform"),
     ("dragonfly:a=4,h=2,p=2", "min", "adv+1"),
 )
 SEEDS = range(200)

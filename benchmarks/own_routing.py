@@ -7,12 +7,13 @@ from typing import Any
 
 from benchmarks.common import print_header, print_row
 from optnet import Design, load_fabric, route_with, simulate
+from optnet.simulator.settings import SimulationSettings
 
 MANUAL = Path(__file__).parent.parent / "docs/own-routing.md"
 
 
 def simulated_seconds(design: Design) -> float:
-    return min(simulate(design, 0.04)[0].seconds for _ in range(5))
+    return min(simulate(design, 0.04, SimulationSettings(cycles=6000))[0].seconds for _ in range(5))
 
 
 def main() -> None:

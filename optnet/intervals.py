@@ -15,3 +15,11 @@ def half_width(samples: ArrayLike, level: float = 0.95) -> float:
     return float(
         stdtrit(len(values) - 1, (1 + level) / 2) * values.std(ddof=1) / math.sqrt(len(values))
     )
+
+
+def skewed_half_width(samples: ArrayLike) -> float:
+    """The longer side of the 95% interval, by Johnson's correction for skewed samples (1978)."""
+    values = np.asarray(samples, float)
+    apart, t = values - values.mean(), stdtrit(len(values) - 1, 0.975)
+    skew = abs((apart**3).mean()) / (apart.std() ** 3 or 1)
+    return half_width(values) * float(1 + skew * (2 * t * t + 1) / (6 * t * math.sqrt(len(values))))

@@ -20,7 +20,8 @@ from optnet.validation import validated
 
 DELAY_JITTER = 0.1
 _JITTER_STREAM = 4
-LONGER, MOST_LENGTHENINGS = 4, 2
+# In one step: lengthening until a run looks calm would pick runs that missed the long queues.
+LONGER = 16
 
 
 def simulate(
@@ -38,7 +39,7 @@ def simulate(
 
     `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
     way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
-    Unless the settings name the cycles, a single run is lengthened until its intervals hold.
+    Unless the settings name the cycles, a single run is lengthened if its intervals need that.
     """
     # `model_copy` makes settings that were never checked.
     settings = settings or SimulationSettings()
@@ -105,11 +106,10 @@ def sweep(
             sent, shaken = with_jitter(traffic, router.settings, seed)
             used = router._replace(settings=shaken)
         point = Simulation(design.fabric, used, sent, load, seed).run(change)
-        for _ in range(MOST_LENGTHENINGS * may_lengthen):
-            if point.is_too_short:
-                times = {key: LONGER * getattr(used.settings, key) for key in ("warmup", "cycles")}
-                used = used._replace(settings=used.settings.model_copy(update=times))
-                point = Simulation(design.fabric, used, sent, load, seed).run()
+        if may_lengthen and point.is_too_short:
+            times = {key: LONGER * getattr(used.settings, key) for key in ("warmup", "cycles")}
+            used = used._replace(settings=used.settings.model_copy(update=times))
+            point = Simulation(design.fabric, used, sent, load, seed).run()
         return point
 
     # The kernel releases the interpreter lock, so threads do, and share the tables.

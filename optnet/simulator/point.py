@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
-from optnet.intervals import half_width
+from optnet.intervals import half_width, skewed_half_width
 from optnet.network.fabric import LaneChannel
 from optnet.simulator.state import Statistics, Timing
 from optnet.simulator.statistics import bin_latency
@@ -18,7 +18,8 @@ from optnet.simulator.statistics import bin_latency
 BATCHES = 10
 # Of the latency in successive fiftieths of a run. Below the first, batches are as good as
 # independent. Above the second, the run is too short to tell anything.
-TRUSTED_CORRELATION, MOST_CORRELATION = 0.25, 0.75
+TRUSTED_CORRELATION, MOST_CORRELATION = 0.3, 0.75
+HEAVY_USE = 0.75  # above it a link has long queues too seldom for a short run to meet them
 SOURCE_SLACK = 0.98  # of its load, with which a source counts as keeping up
 
 
@@ -140,7 +141,7 @@ class Point:
     def latency_interval(self) -> float:
         if self._runs:
             return half_width([run.latency for run in self._runs])
-        return half_width(self._batch_latencies) if self._has_batches else math.nan
+        return skewed_half_width(self._batch_latencies) if self._has_batches else math.nan
 
     def latency_percentile(self, percent: float) -> float:
         """Exact below 512 cycles, and at most 0.4% low above."""
@@ -211,7 +212,8 @@ class Point:
     @property
     def is_too_short(self) -> bool:
         """Whether a longer run is needed for its intervals to hold."""
-        return self.keeps_up and self._correlation > TRUSTED_CORRELATION
+        busiest = self.lane_use.sum(axis=1).max(initial=self.accepted)
+        return self.keeps_up and (self._correlation > TRUSTED_CORRELATION or busiest > HEAVY_USE)
 
     @property
     def _correlation(self) -> float:

@@ -112,6 +112,7 @@ def test_a_traces_winner_keeps_its_gain_when_link_delays_change():
             "problem": problem | {"traffic": "all-to-all"},
             "search": {"driver": "genetic", "evaluations": 64},
             "objective": [{"name": "completion-time"}],
+            "evaluator": {"fresh_seeds": 30},
         },
         jobs=1,
     )

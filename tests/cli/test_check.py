@@ -38,10 +38,7 @@ def test_every_built_in_objective_passes(optnet, name):
 
 @pytest.mark.slow
 def test_a_proxy_is_correlated_with_throughput(optnet):
-    Path("mine.py").write_text(
-        "import optnet\ndef cost(design, settings, sign):\n"
-        "    return -sign * optnet.simulate(design, 1, settings)[0].accepted\n"
-    )
+    Path("mine.py").write_text("def cost(design, sign):\n    return sign * design.peak_load()\n")
     rest = "[simulation]\nwarmup = 300\ncycles = 900"
     campaign = write_campaign("c.toml", "irregular:switches=24,links=36", rest=rest)
     right, wrong = (

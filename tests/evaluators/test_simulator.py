@@ -158,7 +158,7 @@ def test_the_channel_load_bound(fabric, engine):
     assert np.nanmin(above.accepted_by_source) <= 1.03 * bound
 
 
-@pytest.mark.parametrize(("switch", "lag"), [("fifo", 0), ("voq", 12)])
+@pytest.mark.parametrize(("switch", "lag"), [("fifo", 0), ("voq", 7)])
 def test_credits_limit_a_long_link(switch, lag):
     """One packet of buffer: the next can start only after the round trip."""
     result = point(

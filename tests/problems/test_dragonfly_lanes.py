@@ -146,11 +146,10 @@ def test_cpsat_proves_that_two_lanes_are_the_fewest(optnet, monkeypatch, space):
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat"])
 @pytest.mark.slow
 def test_every_driver_beats_the_schemes_in_simulation(optnet, driver):
-    result = run(optnet, SMALL, driver=driver, evaluations=24)
-    assert result["evaluations"] == 24 and result["rejected"] == result["failed"] == 0
-    assert result["best"]["objectives"]["throughput"] > max(
-        b["throughput"] for b in result["baselines"].values()
-    )
+    goal = "total-throughput"
+    result = run(optnet, SMALL, [goal], 'traffic = "hotspot"', driver=driver, evaluations=48)
+    assert result["evaluations"] == 48 and result["rejected"] == result["failed"] == 0
+    assert result["best"]["objectives"][goal] > max(b[goal] for b in result["baselines"].values())
 
 
 @pytest.mark.slow

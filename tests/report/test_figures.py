@@ -69,6 +69,7 @@ def test_the_figure_of_jobs_agrees_with_the_table(optnet, browser):
     result = optnet("route", "fattree:k=4,n=2,failed=2", *flags).json
     rows = rows_of(report_of(optnet, browser, "o"), "job-slowdowns.csv")
     assert [(row["job"], row["hosts"]) for row in rows] == [("b", "8"), ("a", "5"), ("c", "3")]
+    del result["baselines"]["adaptive"]  # it has no tables to count on
     for name, figures in {"optnet": result["best"]["objectives"], **result["baselines"]}.items():
         mean = sum(float(row[name]) * int(row["hosts"]) for row in rows) / 16
         assert mean == pytest.approx(figures["job shift"])
