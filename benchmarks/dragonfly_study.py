@@ -20,6 +20,7 @@ CASES = (
     ("uniform", "throughput"),
     ("incast", "total-throughput"),
     ("hotspot", "total-throughput"),
+    ("hotspot:percent=25", "total-throughput"),
 )
 
 
@@ -38,7 +39,8 @@ def row(fabric: str, lanes: int, traffic: str, objective: str, evaluations: int)
     )
     assert result.design is not None
     rivals = {name: route_with(result.design.fabric, f"{name}:lanes={lanes}") for name in SCHEMES}
-    drawn = traffic if traffic == "uniform" else traffic + ":seed={seed}"
+    seeded = traffic + ("," if ":" in traffic else ":") + "seed={seed}"
+    drawn = traffic if traffic == "uniform" else seeded
     values = {
         name: measure_on_seeds(design, objective, SimulationSettings(traffic=drawn), 0, SEEDS)
         for name, design in (rivals | {"searched": result.design}).items()
@@ -49,7 +51,7 @@ def row(fabric: str, lanes: int, traffic: str, objective: str, evaluations: int)
     return [traffic, lanes, *map(with_interval, values.values()), gain, result.seconds]
 
 
-def main(fabric: str = "dragonfly:a=4,h=2,p=2", evaluations: str = "200") -> None:
+def main(fabric: str = "dragonfly:a=6,h=3,p=3", evaluations: str = "200") -> None:
     print_header("traffic", "lanes", *SCHEMES, "searched", "gain", "s")
     for traffic, objective in CASES:
         for lanes in (2, 4):

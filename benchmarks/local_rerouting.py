@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from benchmarks.common import print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
 from optnet.designs.usual import balanced_design
-from optnet.evaluators.builtin import throughput
+from optnet.evaluators.builtin import total_throughput
 from optnet.evaluators.objective import Conditions
 from optnet.network.traffic.workload import Workload
 from optnet.routing.local.intermediate import through_nearest_nodes
@@ -23,6 +23,7 @@ from optnet.workflows.reconfigure.failure import failure_of
 CASES = {"misrouting": ("fattree:k=4,n=3", "ftree"), "intermediate": ("torus:4x4x4", "dor")}
 FAULTS = {"misrouting": (0, 1, 2, 3), "intermediate": (0, 1, 3, 5)}
 SEEDS = range(1, 11)
+SETTINGS = SimulationSettings(switch="fifo")
 FAST_MANAGER = Costs(step_cycles=0.01)
 
 
@@ -32,7 +33,7 @@ def over_seeds(measure: Callable[..., list[float]], *arguments: object) -> list[
 
 
 def peak(design: Design, seed: int) -> float:
-    return throughput(design, Conditions(workload=Workload("uniform"), seed=100 + seed))
+    return total_throughput(design, Conditions(SETTINGS, Workload("uniform"), seed=100 + seed))
 
 
 def with_faults(method: str, faults: int, seed: int) -> list[float]:
@@ -43,7 +44,7 @@ def with_faults(method: str, faults: int, seed: int) -> list[float]:
     for place, (name, costs) in enumerate(
         [(method, Costs()), ("static", Costs()), ("static", FAST_MANAGER)] if faults else ()
     ):
-        experiment = Experiment(design.tables, failure, "updown", SimulationSettings(), costs, seed)
+        experiment = Experiment(design.tables, failure, "updown", SETTINGS, costs, seed)
         drops[place] = experiment.run(name, experiment.usual_load()).dropped
     local = (
         misrouted(design.tables, remains)

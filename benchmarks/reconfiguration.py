@@ -78,7 +78,7 @@ def methods() -> None:
                 route_with(fabric, "updown").tables,
                 failure_of(fabric, 1, None, seed),
                 "updown",
-                SimulationSettings(),
+                SimulationSettings(switch="fifo"),
                 Costs(**changed),
                 seed,
             )
