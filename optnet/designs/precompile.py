@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from optnet.compiling.cache import is_on_disk
-from optnet.network.cabling import cable
+from optnet.loading import load_fabric
 from optnet.network.traffic.workload import Workload
+from optnet.routing.adaptive.multipath import adaptive
 from optnet.routing.minhop import minhop
 from optnet.routing.table_forwarding import advance
 from optnet.simulator.settings import SimulationSettings
@@ -28,10 +29,18 @@ def simulator_compiling(wanted: bool) -> Iterator[None]:
             other.kill()
 
 
+def compile_simulator() -> None:
+    """For tables, and for the adaptive routing that `route` shows beside them."""
+    tree, settings = load_fabric("fattree:k=2,n=2"), SimulationSettings(warmup=0, cycles=100)
+    traffic = Workload(settings.traffic, settings.mapping).traffic_on(tree, settings.units, True)
+    for engine in (minhop, adaptive):
+        routing = engine(tree)
+        Simulation(tree, routing.forwarding(settings), traffic, 0.1, 1).run()
+    routing.fault()
+
+
 if __name__ == "__main__":
     from optnet.garbage import collect_seldom
 
     collect_seldom()
-    pair, settings = cable("pair", [1, 1], [(0, 1)]), SimulationSettings(warmup=0, cycles=100)
-    traffic = Workload(settings.traffic, settings.mapping).traffic_on(pair, settings.units, True)
-    Simulation(pair, minhop(pair).forwarding(settings), traffic, 0.1, 1).run()
+    compile_simulator()

@@ -21,7 +21,7 @@ from optnet.campaign.run_folder.campaign import (
 )
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.compiling.events import noting_compilations
-from optnet.designs.precompile import simulator_compiling
+from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.errors import InputError, located, suggest
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.export import Deployment
@@ -78,6 +78,8 @@ def route_fabric(
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
         _compile(goal, request, "finalists" in campaign)
+        if "adaptive" in plan.rivals:
+            compile_simulator()
     if compilations:  # --time does not count that
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
