@@ -22,7 +22,7 @@ TIMED = (
 
 def seconds(design: Design, load: float, switch: str) -> float:
     """Both switches keep up with these loads, so they make the same hops."""
-    settings = SimulationSettings(switch=switch, cycles=6000)
+    settings = SimulationSettings.model_validate({"switch": switch, "cycles": 6000})
     return min(simulate(design, load, settings)[0].seconds for _ in range(5))
 
 
