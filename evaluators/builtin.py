@@ -9,6 +9,7 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.designs.simulating import with_jitter
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
+from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import Pattern, Trace
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
@@ -42,6 +43,18 @@ def hop_bytes(design: Design, conditions: Conditions) -> float:
 
 def stretch(design: Design, conditions: Conditions) -> float:
     return design.stretch()
+
+
+def mean_distance(design: Design, conditions: Conditions) -> float:
+    return mean_distance_of(design.fabric)
+
+
+def mean_distance_of(fabric: Fabric) -> float:
+    return int(fabric.distances.sum()) / max(1, fabric.switch_count * (fabric.switch_count - 1))
+
+
+def diameter(design: Design, conditions: Conditions) -> float:
+    return design.fabric.distances.max()
 
 
 def internal_crossings(design: Design, conditions: Conditions) -> float:
@@ -126,6 +139,8 @@ HOP_BYTES = Objective(
     unit="traffic times links crossed",
 )
 STRETCH = Objective("stretch", stretch, needs=Ability.LOADS, unit="times the shortest route")
+MEAN_DISTANCE = Objective("mean-distance", mean_distance, unit="links between two switches")
+DIAMETER = Objective("diameter", diameter, unit="links")
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,
@@ -169,5 +184,7 @@ OBJECTIVES = {
         LATENCY,
         COMPLETION_TIME,
         HOP_BYTES,
+        MEAN_DISTANCE,
+        DIAMETER,
     )
 }

@@ -92,6 +92,7 @@ class Evaluator:
             is_new = found is None
             if found is None:
                 found = known[key] = next(scores)
+                found.parameters = self._setup.problem.parameters_of(genome)
                 self.scores.put(key, found)
             yield Evaluation(genome, key, found, is_new)
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable
+from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
 from optnet.network.failures import links_to_fail
 from optnet.network.traffic.workload import Workload
 from optnet.routing.base import Ability, Routing
@@ -32,6 +31,10 @@ class Goal:
     def simulated(self) -> bool:
         """Whether its value depends on the seed."""
         return self.objective.simulated or self.failures > 0
+
+    @property
+    def is_costly(self) -> bool:
+        return self.simulated or self.objective.is_program
 
     @property
     def is_redrawn(self) -> bool:
@@ -75,13 +78,13 @@ class Goal:
         if reason := self.why_not_of(design.routing):
             raise Unmeasurable(reason)
         damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
-        cases = self.cases
+        cases = [workload and workload.filled(conditions.parameters) for workload in self.cases]
         if conditions.redraws and self.objective.simulated:
             cases = [workload and workload.redrawn(conditions.seed) for workload in cases]
         if not self.objective.shortens and conditions.fidelity < 1:
             conditions = replace(conditions, fidelity=1)
         values = [
-            _plain_number(
+            plain_number(
                 self.objective.measure(
                     one, replace(conditions, workload=workload and one.placing(workload))
                 )
@@ -89,7 +92,7 @@ class Goal:
             for one in (damaged if self.failures else [design])
             for workload in cases
         ]
-        return _plain_number(self.combine(values))
+        return plain_number(self.combine(values))
 
     def _damaged(self, design: Design, seed: int, case: int) -> Design:
         rng = np.random.default_rng([seed, _FAILURE_STREAM, case])
@@ -124,13 +127,3 @@ class Constraint(NamedTuple):
 def costs_of(goals: Sequence[Goal], values: Mapping[str, float]) -> list[float]:
     """A design that broke a constraint was not simulated, and ranks last on those."""
     return [g.cost(values[g.label]) if g.label in values else math.inf for g in goals]
-
-
-def _plain_number(value: object) -> float:
-    number = (
-        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
-    )
-    if not isinstance(number, Real) or not math.isfinite(number):
-        raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
-    exact = float(number)
-    return int(exact) if abs(exact) < 2**53 and exact.is_integer() else exact

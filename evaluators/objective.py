@@ -1,17 +1,24 @@
 """What can be measured on a design."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Literal
+from numbers import Real
+from typing import Any, Literal, TypeVar
+
+import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.network.traffic.workload import Workload
+from optnet.parameters.formulas import Formula
+from optnet.parameters.texts import filled
 from optnet.routing.base import Ability
 from optnet.simulator.settings import SimulationSettings
 
 Direction = Literal["min", "max"]
+Result = TypeVar("Result")
 
 
 class TrafficUse(Enum):
@@ -37,6 +44,29 @@ class Conditions:
     fidelity: float = 1  # the share of the simulation's length that is wanted
     redraws: bool = False  # whether the seed also draws random traffic anew, and jitters a trace
     tolerates_loop: bool = False  # in tables that are measured as they were given
+    # Those of the campaign's usual combination, until `for_design` puts in a design's own
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    varied_settings: Mapping[str, str] = field(default_factory=dict)  # texts, by key
+    # Of one scoring: what a user's code gave, and the remarks that it made
+    results: dict[Hashable, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def for_design(self, design: Design) -> "Conditions":
+        parameters = {**self.parameters, **design.parameters}
+        own = replace(self, parameters=parameters, results={}, notes=[])
+        if not self.varied_settings:
+            return own
+        varied = filled(self.varied_settings, parameters)
+        settings = self.settings.model_copy(update=varied)
+        return replace(own, settings=settings, load=varied.get("load", self.load))
+
+    def once(self, code: Hashable, design: Design, call: Callable[[], Result]) -> Result:
+        """Objectives that share a user's code share its run, on each case of failed links."""
+        traffic = self.workload and (*self.workload.settings.values(), self.workload.allocations)
+        key = code, design.fabric.cabling_digest, traffic, self.seed, self.fidelity
+        if key not in self.results:
+            self.results[key] = call()
+        return self.results[key]
 
     def fault_in(self, design: Design) -> str | None:
         return design.routing.incompleteness() if self.tolerates_loop else design.fault()
@@ -51,6 +81,8 @@ class Objective:
     simulated: bool = False  # costly, and noisy across seeds
     needs: Ability | None = None  # of a design's routing
     is_plugin: bool = False  # a user's code, which may hang or crash
+    is_program: bool = False  # and is costly, even without a seed
+    formula: Formula | None = None  # if it is arithmetic on the parameters
     shortens: bool = False  # whether a lower fidelity makes it cheaper
     unit: str = ""
     weighted_unit: str = ""  # under traffic, if that is another
@@ -58,3 +90,22 @@ class Objective:
 
 class Unmeasurable(Exception):
     """An objective has no value for this design; the message says why."""
+
+
+def entry_of(values: Mapping[str, Any], wanted: str | None) -> Any:
+    if wanted is None or wanted not in values:
+        known = ", ".join(map(str, values))[:200]
+        raise Unmeasurable(
+            f"it gave no '{wanted}', only: {known}" if wanted else f"give a field, from: {known}"
+        )
+    return values[wanted]
+
+
+def plain_number(value: object) -> float:
+    number = (
+        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    )
+    if not isinstance(number, Real) or not math.isfinite(number):
+        raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
+    exact = float(number)
+    return int(exact) if abs(exact) < 2**53 and exact.is_integer() else exact

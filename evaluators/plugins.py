@@ -8,28 +8,29 @@ from typing import Any
 from optnet.designs.design import Design
 from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.objective import Conditions, Objective, TrafficUse
+from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable, entry_of
+from optnet.parameters.formulas import Formula
+from optnet.parameters.texts import filled
 from optnet.plugins.registry import Plugins, Registry
 
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
-ON_REQUEST = (
-    "seed",
-    "settings",
-    "fidelity",
-)  # of the conditions; a function that names one is given it
+# Of the conditions. A function that names one is given it.
+ON_REQUEST = ("seed", "settings", "fidelity")
 
 
-def find_objective(plugins: Plugins, name: str, params: Mapping[str, Any]) -> Objective:
+def find_objective(
+    plugins: Plugins, name: str, params: Mapping[str, Any], field: str | None = None
+) -> Objective:
+    """`field` picks an entry of the dictionary that a function returns."""
     found = plugins.find(OBJECTIVE_REGISTRY, name)
     if isinstance(found, Objective):
-        if params:
-            raise InputError(f"{found.name} takes no params. Remove them.")
+        if params or field:
+            raise InputError(f"{found.name} takes no {'params' if params else 'field'}. Remove it.")
         return found
     requested = _requested(found, params)
-    function = _Function(found, params, requested)
     return Objective(
         name,
-        function,
+        _Function(found, params, requested, field),
         TrafficUse.SETTINGS,
         simulated="seed" in requested,
         is_plugin=True,
@@ -37,20 +38,49 @@ def find_objective(plugins: Plugins, name: str, params: Mapping[str, Any]) -> Ob
     )
 
 
+def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
+    formula = Formula(text)
+    formula.check_names(parameters)
+    formula.value(parameters)
+    return Objective(f"({text})", _Arithmetic(formula), formula=formula)
+
+
 @dataclass(frozen=True)
-class _Function:
-    function: Callable[..., float]
-    params: Mapping[str, Any]
-    requested: tuple[str, ...]
+class _Arithmetic:
+    formula: Formula
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
+        return float(f"{self.formula.value(conditions.parameters):.14g}")
+
+
+@dataclass(frozen=True)
+class _Function:
+    function: Callable[..., Any]
+    params: Mapping[str, Any]
+    requested: tuple[str, ...]
+    field: str | None
+
+    def __call__(self, design: Design, conditions: Conditions) -> float:
+        if self.field is None:
+            value = self._call(design, conditions)
+            return entry_of(value, None) if isinstance(value, Mapping) else value
+        code = id(self.function), repr(self.params)
+        values = conditions.once(code, design, lambda: self._call(design, conditions))
+        if not isinstance(values, Mapping):
+            raise Unmeasurable(f"it returned {values!r:.80}, not a dictionary with that field")
+        return entry_of(values, self.field)
+
+    def _call(self, design: Design, conditions: Conditions) -> Any:
         asked = {name: getattr(conditions, name) for name in self.requested}
         if "settings" in asked:
             traffic = conditions.workload.settings if conditions.workload else {}
             settings = conditions.settings.shortened(conditions.fidelity)
             # Cycles that are named are never lengthened, so a resumed run gets the same values.
             asked["settings"] = settings.model_copy(update=traffic | {"cycles": settings.cycles})
-        return self.function(design, **asked, **self.params)
+        params = (
+            filled(self.params, conditions.parameters) if conditions.parameters else self.params
+        )
+        return self.function(design, **asked, **params)
 
 
 def _requested(function: Callable[..., float], params: Mapping[str, Any]) -> tuple[str, ...]:

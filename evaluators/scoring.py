@@ -4,7 +4,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from optnet.designs.design import Design
 from optnet.errors import InputError, user_frames
@@ -29,6 +29,9 @@ class Score:
     stages: list[dict[str, float]] = field(default_factory=list)  # the noisy values, in a race
     estimated: bool = False  # it left its race early, so its noisy values are estimates
     timed_out: bool = False
+    is_invalid: bool = False  # it failed as a combination of parameters, and not in a user's code
+    parameters: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # that a program made
 
 
 def score(
@@ -42,20 +45,22 @@ def score(
     result, started = Score(), time.perf_counter()
     if fault := conditions.fault_in(design):
         return Score("rejected", fault)
-    label = ""
+    goal, conditions = None, conditions.for_design(design)
     try:
         with metered() as meter, time_limit(timeout):
             broke_cheaply = False
-            for goal in sorted(goals, key=lambda goal: goal.simulated):
-                if goal.simulated and broke_cheaply:
+            for goal in sorted(goals, key=lambda goal: (goal.is_costly, goal.simulated)):
+                if goal.is_costly and broke_cheaply:
                     break
-                label = goal.label
-                value = result.values[label] = goal.value_of(design, conditions)
-                limits = (rule for rule in constraints if rule.goal.label == label)
+                value = result.values[goal.label] = goal.value_of(design, conditions)
+                limits = (rule for rule in constraints if rule.goal.label == goal.label)
                 result.excess += sum(rule.excess(value) for rule in limits)
                 broke_cheaply |= result.excess > 0 and not goal.simulated
     except (Exception, SystemExit, TimeUp) as error:
-        result = _failure(label, error, timeout)
+        result = _failure(goal.label if goal else "", error, timeout)
+        is_refused = isinstance(error, Unmeasurable | InputError) and bool(design.parameters)
+        result.is_invalid = is_refused and goal is not None and not goal.objective.is_plugin
+    result.notes = list(dict.fromkeys(conditions.notes))
     result.seconds, result.cycles = time.perf_counter() - started, meter.cycles
     return result
 
@@ -80,6 +85,7 @@ def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
     elif isinstance(error, Unmeasurable | InputError):
         reason = str(error)
     frames = "".join(traceback.format_list(user_frames(error)))
+    frames = getattr(error, "standard_error", frames)
     return Score(
         "failed", f"{what}: {reason}", traceback=frames, timed_out=isinstance(error, TimeUp)
     )

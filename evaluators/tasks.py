@@ -8,7 +8,7 @@ import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError
+from optnet.errors import InputError, InvalidDesign
 from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Conditions
@@ -32,6 +32,8 @@ class Decoder(Protocol):
     def improve(self, genome: Array, rng: np.random.Generator, step: Any) -> Array: ...
 
     def decode(self, genome: Array) -> Design: ...
+
+    def parameters_of(self, genome: Array) -> dict[str, Any]: ...
 
     def excess(self, design: Design) -> float: ...
 
@@ -70,7 +72,13 @@ def improve(setup: EvaluationSetup, genome: Array, seed: Any, step: Any) -> Arra
 
 
 def decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
-    return setup.ask_problem("decode", lambda: _as_design(setup.problem.decode(genome)))
+    def decoded() -> Design | Score:
+        try:
+            return _as_design(setup.problem.decode(genome))
+        except InvalidDesign as error:
+            return Score("failed", str(error), is_invalid=True)
+
+    return setup.ask_problem("decode", decoded)
 
 
 def build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:

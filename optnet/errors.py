@@ -22,6 +22,10 @@ class UnsafeError(InputError):
     """A routing could deadlock as it would be deployed, so nothing is written."""
 
 
+class InvalidDesign(InputError):
+    """A genome, such as a combination of parameters, makes no design."""
+
+
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """The error's traceback, from the first frame that is not optnet's own."""
     frames = dropwhile(_is_plumbing, traceback.walk_tb(error.__traceback__))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from optnet.errors import InputError, suggest
 
+OWN_KEYS = ("params", "parameters", "start")  # tables whose keys are the user's own
 Keys = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -27,7 +28,8 @@ def validated(
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
     keys, kind = error["loc"], error["type"]
     if kind == "extra_forbidden":
-        message = f"unknown key. {suggest(str(keys[-1]), _table_at(model, keys[:-1]).model_fields)}"
+        known = [one.alias or key for key, one in _table_at(model, keys[:-1]).model_fields.items()]
+        message = f"unknown key. {suggest(str(keys[-1]), known)}"
     elif kind == "missing":
         message = "this is missing. Add it."
     elif kind == "list_type" and len(keys) == 1:
@@ -42,10 +44,10 @@ def validated(
 
 
 def folded(value: Any) -> Any:
-    """Keys may be typed as flags are, or with capitals. Those of `params` are the user's own."""
+    """Keys may be typed as flags are, or with capitals."""
     if isinstance(value, Mapping):
         plain = {plain_key(str(key)): item for key, item in value.items()}
-        return {key: item if key == "params" else folded(item) for key, item in plain.items()}
+        return {key: item if key in OWN_KEYS else folded(item) for key, item in plain.items()}
     return [folded(item) for item in value] if isinstance(value, list) else value
 
 

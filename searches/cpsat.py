@@ -36,10 +36,11 @@ class CpSatDriver(Driver):
         )
         is_proven = "optimum" in notes and not notes.get("is_open")
         # A cost that only goes with the simulator proves nothing, so half stay near the best.
-        near = count // 2 if notes.get("has_proxy") else 0 if is_proven else count
+        halves = notes.get("has_proxy") or notes.get("has_no_cost")
+        near = count // 2 if halves else 0 if is_proven else count
         around = (self.space.model_around(one.genome, rng) for one in self.state.kept[:1] * near)
         proposals = [self._solve_around(model, step, rng) for model in around if model is not None]
-        if len(proposals) < count and (notes.get("has_proxy") or not proposals):
+        if len(proposals) < count and (halves or not proposals):
             proposals += self._other_solutions(step, count - len(proposals), rng)
         if not proposals and self.feedback and self.state.kept:  # the model has no more solutions
             best = self.state.kept[0].genome
@@ -58,6 +59,7 @@ class CpSatDriver(Driver):
         self.state.infeasible = status == cp_model.INFEASIBLE
         if status not in SOLVED:
             return []
+        notes["has_no_cost"] = not (model.cp_model.has_objective() or model.later)
         if model.proves:
             least = math.ceil(solver.best_objective_bound - 1e-6)
             self.state.bounds[model.proves] = least * model.unit

@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import le
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from optnet.searches.moves import Move, MoveChances, worsening
 from optnet.searches.screening import Figures, Screen
 from optnet.searches.settings import SearchSettings
 from optnet.searches.space import Ability, Cost, Genome, Space, Step
@@ -54,6 +56,9 @@ class Driver(ABC):
     proposals_are_costly = False  # then a search that finds nothing new gives up sooner
     feedback: Feedback | None = None  # a campaign gives it if its first objective is simulated
     seeds: Sequence[Genome] = ()  # of the baselines that a campaign adds
+    learns_moves = False  # a campaign sets it if `improve` cannot know its first objective
+    outcomes: Sequence[Scored | None] = ()
+    _moves: Sequence[Move] = ()  # of the round under way
 
     def __init__(
         self, space: Space, settings: SearchSettings, seed: int, state: DriverState | None = None
@@ -68,10 +73,15 @@ class Driver(ABC):
         with _seeded(self.seed, step.round) as rng:
             return self.propose(step, limit, rng)[:limit]
 
-    def tell(self, step: Step, scored: Sequence[Scored]) -> None:
-        """The outcome of the last `ask`, without the proposals that failed or can deadlock."""
+    def tell(self, step: Step, outcomes: Sequence[Scored | None]) -> None:
+        """One for each proposal of the last `ask`: None if it failed or can deadlock."""
+        self.outcomes = outcomes
+        if self._moves:
+            gains = [self._gain(one) for one in outcomes[-len(self._moves) :]]
+            MoveChances(self.state.notes).learn(self._moves, gains)
+            self._moves = ()
         with _seeded(self.seed, step.round, 1) as rng:
-            self.learn(step, scored, rng)
+            self.learn(step, [one for one in outcomes if one is not None], rng)
 
     @abstractmethod
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]: ...
@@ -96,6 +106,32 @@ class Driver(ABC):
         if waits is None or not waits.any():
             return self.space.mutate(genome, rng)
         return self.space.aim(genome, waits, rng)
+
+    @property
+    def chooses_moves(self) -> bool:
+        return self.learns_moves and self.improves and not self.feedback
+
+    def children(
+        self, breed: Callable[[int], list[Genome]], count: int, rng: np.random.Generator
+    ) -> list[Proposal]:
+        """Where `improve` may pull the wrong way, it is only one of several kinds of move."""
+        if not self.chooses_moves:
+            return self.screened(breed, count)
+        self._moves, proposals = MoveChances(self.state.notes).draw(count, rng), []
+        for child, move in zip(breed(count), self._moves, strict=True):
+            for _ in range(move.extra):
+                child = self.space.mutate(child, rng)
+            proposals.append(Proposal(child, move.improves))
+        return proposals
+
+    def _gain(self, new: Scored | None) -> float:
+        """Over the best design so far, or by a place on the front."""
+        kept = self.state.kept
+        if new is None:
+            return 0
+        if self.settings.pareto and not new.cost[0]:
+            return float(not any(all(map(le, old.cost[:-1], new.cost[:-1])) for old in kept))
+        return worsening(min(map(by_cost, kept))[:-1], new.cost[:-1])
 
     def screened(self, breed: Callable[[int], list[Genome]], count: int) -> list[Proposal]:
         """`count` children. Where simulations are the cost, they are the pick of many more.

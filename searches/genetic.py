@@ -49,7 +49,7 @@ class GeneticDriver(Driver):
         if not self.state.kept:
             known = self.known_starts(step)
             return known + self.random_starts(count - len(known), rng)
-        return self.screened(lambda children: self._breed(children, rng), count)
+        return self.children(lambda many: self._breed(many, rng), count, rng)
 
     def _breed(self, count: int, rng: np.random.Generator) -> list[Genome]:
         if self.settings.pareto:
@@ -62,7 +62,8 @@ class GeneticDriver(Driver):
             parents, toolbox, self.settings.crossover, self.settings.mutation
         )
         # A child that came through unchanged would waste its turn, unless it is to be improved.
-        kept = set() if self.improves else {one.genome.tobytes() for one in self.state.kept}
+        all_improve = self.improves and not self.chooses_moves
+        kept = set() if all_improve else {one.genome.tobytes() for one in self.state.kept}
         return [self._fresh(child, kept, rng) for child in children[:count]]
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:

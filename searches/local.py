@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from optnet.searches.driver import Driver, Proposal, Scored, by_cost
+from optnet.searches.moves import worsening
 from optnet.searches.pareto import joined_front
-from optnet.searches.space import Cost, Genome, Step
+from optnet.searches.space import Genome, Step
 
 TABU_TENURE = 50
 PATIENCE = 5  # rounds without a gain, after which iterated search kicks one move harder
@@ -25,10 +26,11 @@ class LocalDriver(Driver):
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
         # An improving step is long, so few of them make a round, unless they are to race.
-        count = min(limit, self.settings.batch or (2 if self.improves and not self.feedback else 8))
+        usual = 8 if self.feedback or not self.improves else 4 if self.chooses_moves else 2
+        count = min(limit, self.settings.batch or usual)
         if not self.state.kept:
             return self.known_starts(step) or self.random_starts(count, rng)
-        return self.screened(lambda many: [self._neighbour(rng) for _ in range(many)], count)
+        return self.children(lambda many: [self._neighbour(rng) for _ in range(many)], count, rng)
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
         self.train_screen(scored)
@@ -45,7 +47,7 @@ class LocalDriver(Driver):
         state.notes["stale"] = 0 if best.cost < current.cost else state.notes.get("stale", 0) + 1
         if method == "annealing":
             temperature = self.settings.temperature * 0.01**step.progress
-            moves = rng.random() < math.exp(-_worsening(best.cost, current.cost) / temperature)
+            moves = rng.random() < math.exp(-worsening(best.cost, current.cost) / temperature)
         else:
             moves = method == "tabu" or best.cost <= current.cost
         if moves:
@@ -62,7 +64,7 @@ class LocalDriver(Driver):
         start = kept[rng.integers(len(kept)) if len(kept) > 1 else 0]
         genome = start.genome
         moves = max(self.settings.kick, not self.improves)
-        if self.settings.method == "iterated" and moves:
+        if self.settings.method == "iterated" and moves and not self.chooses_moves:
             extra = min(self.state.notes.get("stale", 0) // PATIENCE, HARDEST_KICK)
             moves += int(rng.integers(extra + 1))
         for _ in range(moves):
@@ -72,11 +74,3 @@ class LocalDriver(Driver):
 
 def _mark(genome: Genome) -> int:
     return zlib.crc32(genome.tobytes())
-
-
-def _worsening(new: Cost, old: Cost) -> float:
-    """The relative loss in the first cost that differs, or 0 for a gain."""
-    for after, before in zip(new, old, strict=True):
-        if after != before:
-            return max(0.0, (after - before) / max(abs(after), abs(before)))
-    return 0.0

@@ -11,6 +11,7 @@ DRIVERS = Registry(
         "genetic": "optnet.searches.genetic:GeneticDriver",
         "local": "optnet.searches.local:LocalDriver",
         "cpsat": "optnet.searches.cpsat:CpSatDriver",
+        "bayesian": "optnet.searches.bayesian:BayesianDriver",
         "random": "optnet.searches.controls:RandomDriver",
         "exhaustive": "optnet.searches.controls:ExhaustiveDriver",
     },

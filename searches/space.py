@@ -1,5 +1,6 @@
 """What a problem offers to the drivers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optnet.arrays import numbers
+from optnet.parameters.combinations import Combinations
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpModel, CpSolver, IntVar, LinearExpr
@@ -61,12 +63,15 @@ class Ability(Enum):
     SAMPLING = "independent random designs"
     LISTING = "a list of all its designs"
     MODEL = "a CP-SAT model"
+    PARAMETERS = "parameters"
 
 
 class Space(ABC):
     """A set of genomes. Methods return new arrays, and draw only from the `rng` given."""
 
     can_improve = False
+    combinations: Combinations | None = None  # if its genomes are rows of those
+    genome_count: float = math.inf  # at most, if it can list them
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Genome: ...
@@ -86,6 +91,7 @@ class Space(ABC):
         """None if it has the ability. By default it has those whose methods it overrides."""
         method = {Ability.LISTING: "every_genome", Ability.MODEL: "model"}.get(ability)
         lacks = method is not None and getattr(type(self), method) is getattr(Space, method)
+        lacks |= ability is Ability.PARAMETERS and self.combinations is None
         return "this problem has none" if lacks else None
 
     def validated_genome(self, genome: Any) -> Genome:

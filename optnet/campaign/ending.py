@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from optnet.campaign.read.plan import Plan
-from optnet.campaign.run_folder.campaign import FRONT_FILES
+from optnet.campaign.run_folder.campaign import FRONT_FILES, HISTORY
+from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.record import RunRecord
 from optnet.campaign.run_folder.result import CampaignResult, save_front, save_result
 from optnet.campaign.search import claims, measuring
@@ -42,6 +43,8 @@ def search_to_the_end(
     with suppress(KeyboardInterrupt):
         if searched and not has_failed:
             watch("Measuring the result", 1)
+            if plan.problem.refining_share and winners.are_usable:
+                winners.refine()
             measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
             if record.is_resumed:
                 notes += measuring.confirm(plan, evaluator, winners.measured)
@@ -67,6 +70,7 @@ def _result(
     if found and not found.figures.problem:
         notes += claims.losses(plan, found.figures, baselines)
         notes += gain.notes if gain and not won else []
+    notes += measuring.programs_notes({"the result": found, **baselines})
     facts = claims.beside_adaptive(plan, found, baselines) if found else []
     facts += measuring.times_in_seconds(plan, found.figures) if found and not facts else []
     looping = {name: plan.rivals[name] for name in plan.in_use} | plan.problem.given_loops()
@@ -114,6 +118,7 @@ def _store(plan: Plan, record: RunRecord, winners: Winners, result: CampaignResu
             result.facts += plan.problem.write_outputs(result.design, genome, draft)
     result.outputs = sentences(result.facts, result.folder, result.is_in_use)
     with record.out.writing() as draft:
+        History(result.folder, result.ranked_by).write(draft / HISTORY)
         save_result(result, draft.path)
 
 

@@ -54,7 +54,8 @@ def run_campaign(
     with campaign_in(campaign, out) as (source, folder):
         plan = make_plan(source)
         with resources_for(jobs, scheduler, plain_tcp) as resources:
-            return run_plan(plan, folder, resources)
+            result = run_plan(plan, folder, resources)
+        return result.detached() if out is None else result
 
 
 @contextmanager
@@ -165,8 +166,8 @@ def check_continues(plan: Plan, folder: Path) -> None:
 
     def is_asked_for(one: StoredCampaign) -> bool:
         """As it resolves today, with any defaults that are newer."""
-        settings = make_plan(one.source(folder, plan.source.given)).settings
-        return settings.model_dump(exclude=ignored) == plan.settings.model_dump(exclude=ignored)
+        today = make_plan(one.source(folder, plan.source.given))
+        return today.tables(ignored) == plan.tables(ignored)
 
     # The run may have been given a larger budget since it began.
     if stored.changed_inputs() or not (is_asked_for(stored) or is_asked_for(stored.as_begun())):

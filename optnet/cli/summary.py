@@ -60,6 +60,8 @@ def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
         print(
             f"{counted(result.failed, 'evaluation')} failed, the first with {result.first_failure}"
         )
+    if result.rejected:
+        print(f"{counted(result.rejected, 'design')} could deadlock or left a pair unrouted.")
     if result.outputs:
         print("", *result.outputs, sep="\n")
     print(

@@ -60,6 +60,16 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
+@intrinsic
+def bit_count(_typing: Any, word: Any) -> Any:
+    """Of an unsigned 64-bit word."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return numba.int64(numba.uint64), emit
+
+
 def record(**fields: str) -> np.dtype:
     """A record type whose fields compiled code reads by name."""
     return np.dtype(list(fields.items()), align=True)

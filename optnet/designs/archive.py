@@ -26,6 +26,7 @@ def save_design(design: Design, folder: Path, origin: str | None = None) -> None
     for key, value in stored.items():
         (arrays if isinstance(value, np.ndarray) else facts)[key] = value
     facts |= {"kind": design.routing.kind, "origin": origin, "hardware": design.hardware}
+    facts |= {"parameters": design.parameters} if design.parameters else {}
     write_archive(folder / BEST, Record(facts, arrays))
 
 
@@ -43,5 +44,6 @@ def read_stored(folder: Path) -> StoredDesign:
     with decoding(path), located(str(path)):
         stored = record.facts | record.arrays
         routing = restored(stored | ({"fabric": fabric_of(record)} if "links" in stored else {}))
-        design = Design(None, routing, stored["placement"], stored["hardware"])
+        settings = stored["hardware"], stored.get("parameters")
+        design = Design(None, routing, stored["placement"], *settings)
         return StoredDesign(design, record.facts["origin"])

@@ -33,6 +33,7 @@ class Design(Immutable):
     routing: Routing
     placement: Array | None  # [rank] -> host
     hardware: Mapping[str, Any]  # they overrule a simulation's own
+    parameters: Mapping[str, Any]  # the values that made it, if a campaign has any
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class Design(Immutable):
         routing: Routing,
         placement: ArrayLike | None = None,
         hardware: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, Any] | None = None,
     ) -> None:
         """Without a fabric, it is the routing's own."""
         if not isinstance(routing, Routing):
@@ -53,6 +55,7 @@ class Design(Immutable):
             last = routing.fabric.host_count - 1
             placement = whole_numbers(placement, "placement", (None,), int, last)
         vars(self).update(routing=routing, placement=placement, hardware=_checked(hardware or {}))
+        vars(self).update(parameters=dict(parameters or {}))
 
     @staticmethod
     def of(routing: Routing) -> "Design":
@@ -116,7 +119,7 @@ class Design(Immutable):
         return self.routing.fault()
 
     def routed_by(self, routing: Routing) -> "Design":
-        return Design(None, routing, self.placement, self.hardware)
+        return Design(None, routing, self.placement, self.hardware, self.parameters)
 
     def on_fabric(self, fabric: Fabric) -> "Design | None":
         """With that fabric's names and addresses, or None if it is not made for it."""
@@ -131,10 +134,6 @@ class Design(Immutable):
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
         return self.routing.forwarding(settings.model_copy(update=self.hardware))
-
-
-def _moved(tables: TableRouting, fabric: Fabric) -> TableRouting:
-    return TableRouting(fabric, tables.ports, tables.lane_rule, tables.outer_lanes)
 
 
 def _checked(hardware: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from optnet.quantities import counted, duration, number
 from optnet.validation import Table
 
 MAPPING, RANKFILE, SLURM_HOSTFILE = "mapping.csv", "rankfile", "slurm-hostfile"
-CABLING, NODE_PICTURE = "cabling.csv", "node.svg"
+CABLING, CABLES, NODE_PICTURE = "cabling.csv", "cables.csv", "node.svg"
 NAMES_SHOWN = 3
 
 
@@ -102,6 +102,26 @@ class AddedCables(Table):
 
     def lines(self, folder: Path) -> list[str]:
         return [f"Add {name}" for name in self.names] or ["No new cable helps."]
+
+
+class Recabling(Table):
+    kind: Literal["recabling"] = "recabling"
+    cables: int
+    new: int
+    longest: float | None
+    mean_distance: float
+    moore_bound: float
+
+    def lines(self, folder: Path) -> list[str]:
+        longest = f", and the longest is {number(self.longest)} long" if self.longest else ""
+        above = self.mean_distance / self.moore_bound - 1 if self.moore_bound else 0
+        run = shlex.quote(str(folder))
+        return [
+            f"Its mean distance is {above:.1%} above the Moore bound, {number(self.moore_bound)}.",
+            f"Of {counted(self.cables, 'cable')}, {self.new:,} are new{longest}. "
+            f"See {folder / CABLES}",
+            f"For the fabric: optnet convert {run} FILE. For OpenSM: optnet export {run} --out DIR",
+        ]
 
 
 class TwinCabling(Table):
@@ -218,6 +238,7 @@ Output = (
     | BesideAdaptive
     | MoreLanes
     | AddedCables
+    | Recabling
     | TwinCabling
     | PlacementFiles
     | Repaired

@@ -16,6 +16,7 @@ from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.workload import Workload
+from optnet.parameters.combinations import Combinations
 from optnet.problems.outputs import Output
 from optnet.routing.base import Routing
 from optnet.searches.space import Genome, Space
@@ -53,6 +54,9 @@ class ProblemContext:
     given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
     settings: SimulationSettings = field(default_factory=SimulationSettings)
     redraws: bool = True  # whether each seed draws random traffic anew
+    combinations: Combinations | None = None  # of the campaign's parameters
+    usual_row: Genome | None = None  # the combination that filled the settings
+    varied_settings: Mapping[str, str] = field(default_factory=dict)  # texts, by key
 
     @property
     def has_moving_traffic(self) -> bool:
@@ -86,12 +90,15 @@ class Problem(Space):
     tolerates_loop = False  # in a routing that it was given, and does not change
     figures: tuple[str, ...] = ()  # cheap objectives that every result shows
 
+    runs_users_code = False  # as a built-in problem, when it decodes
     improves_in_threads = False  # for an `improve` that is compiled and changes nothing shared
 
     demand: Array | None = None  # weights for max-load, where the campaign names no traffic
     typical: Routing | None = None  # it has the abilities of all its designs, if not a table's
     is_infeasible = False  # proven: no design meets the limits
     baselines_compete = True  # else its own are only shown, and never become the result
+    listing_is_whole = True  # else trying every genome proves nothing
+    refining_share = 0.0  # of a budget in seconds, that is left for `refined`
     output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
@@ -119,6 +126,10 @@ class Problem(Space):
     @abstractmethod
     def decode(self, genome: Genome) -> Design: ...
 
+    def parameters_of(self, genome: Genome) -> dict[str, Any]:
+        """For the history, also where the genome makes no design."""
+        return {}
+
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         """A baseline of several designs is reported by their mean."""
         return {}
@@ -140,6 +151,10 @@ class Problem(Space):
     def genome_of(self, design: Design) -> Genome | None:
         """That of an admitted baseline, or of a design near it, for the search to start from."""
         return None
+
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """By that share of the work that only a winner is worth. It is used unless worse."""
+        return design
 
     def stand_in(self, best: Design, baselines: Mapping[str, Design]) -> StandIn | None:
         """What to hand out in place of the search's best design, if that cannot be used."""
@@ -164,3 +179,5 @@ class ProblemKind(NamedTuple):
     default_objectives: tuple[str, ...]
     create: Callable[[Any, ProblemContext], Problem]
     simulated_driver: str = "local"  # the default, where the first objective is simulated
+    counted_driver: str = "local"
+    has_parameters: bool = False  # which the campaign's texts may name

@@ -15,6 +15,8 @@ PROBLEMS = Registry(
         "rank-placement": "optnet.problems.rank_placement.problem:RANK_PLACEMENT",
         "intermediate-nodes": "optnet.problems.intermediate_nodes.problem:IntermediateNodes",
         "added-cables": "optnet.problems.added_cables:AddedCables",
+        "parameters": "optnet.problems.parameters.problem:PARAMETERS",
+        "cabling": "optnet.problems.cabling.problem:Cabling",
     },
 )
 

@@ -104,7 +104,7 @@ def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
     start, end = places[fabric.channels.source[channels]], places[fabric.channels.target[channels]]
     along = np.linspace(0, 1, 9)[:, None, None]
     bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
-    if isinstance(fabric.layout, Grid) and len(fabric.layout.radices) == 2:
+    if _is_flat_grid(fabric):
         # A link round a torus leaves by one edge, and comes back by the other.
         way = np.sign(end - start) / 2 * (np.abs(end - start).max(axis=1, keepdims=True) > 1)
         gap = np.where(way.any(axis=1, keepdims=True), np.nan, start)
@@ -112,9 +112,17 @@ def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
     return list((start + along * (end - start) + bow).swapaxes(0, 1))
 
 
+def _is_flat_grid(fabric: Fabric) -> bool:
+    """It may have been cabled anew."""
+    if not isinstance(grid := fabric.layout, Grid) or len(grid.radices) != 2:
+        return False
+    apart = np.ptp(grid.coordinates()[fabric.links[:, ::2]], axis=1)
+    return bool((np.minimum(apart, grid.radices - apart).sum(axis=1) == 1).all())
+
+
 def switch_places(fabric: Fabric) -> Array:
     layout, count = fabric.layout, fabric.switch_count
-    if isinstance(layout, Grid) and len(layout.radices) == 2:
+    if isinstance(layout, Grid) and _is_flat_grid(fabric):
         return layout.coordinates().astype(float)
     if isinstance(layout, Dragonfly):
         groups = fabric.switch_groups

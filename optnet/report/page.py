@@ -3,11 +3,15 @@
 import shlex
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import Any
 
 from optnet.designs.archive import BEST
 from optnet.files.inputs import digest_of
 from optnet.files.writing import write_csv
+from optnet.parameters.texts import filled_text
+from optnet.problems.outputs import CABLES
 from optnet.report.analysis import ANALYSIS, load_analysis
+from optnet.report.fabric_map import switch_labels
 from optnet.report.headline import headline_of
 from optnet.report.html import DESIGN, PAGE, Page
 from optnet.report.plots import PLOT_NAMES, ReportPlots
@@ -20,10 +24,11 @@ from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
 
 FILES = "report"
-TABLE = f"{FILES}/designs.csv"
+TABLE, CABLE_LIST = f"{FILES}/designs.csv", f"{FILES}/{CABLES}"
 RUN_REPORT_FILES = (
     PAGE,
     TABLE,
+    CABLE_LIST,
     *(f"{FILES}/{name}.{kind}" for name in PLOT_NAMES for kind in ("svg", "csv")),
 )
 MOST_REASONS = 10
@@ -32,6 +37,8 @@ OPENSM_ENGINES = ("ftree", "lash", "minhop", "updown")
 TITLES = {
     "added-cables": "New cables",
     "adaptive-tuning": "Adaptive routing",
+    "cabling": "A cabling",
+    "parameters": "Parameters",
     "dragonfly-lanes": "Routes and lanes",
     "froots-layers": "Fault-tolerant layers",
     "intermediate-nodes": "Detours around faults",
@@ -79,6 +86,9 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     with out.claimed(ours=RUN_REPORT_FILES), out.writing(RUN_REPORT_FILES) as draft:
         _write_table(run.table, draft / TABLE)
+        cables = _cables(run, DESIGN in attached) if problem["kind"] == "cabling" else []
+        if cables:
+            write_csv(draft / CABLE_LIST, cables[0], cables[1:])
         for figure in ReportPlots(run, draft / FILES, jobs, DESIGN in attached):
             figures.append(figure)
             watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
@@ -89,7 +99,8 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             files=draft / FILES,
             status=describe_status(run.result) if run.result else "",
             figures=figures,
-            title=f"{TITLES.get(problem['kind'], problem['kind'])} for {problem['fabric']}",
+            cables=cables,
+            title=f"{TITLES.get(problem['kind'], problem['kind'])} for {_fabric_name(run)}",
             headline=headline_of(run.result) if run.result and not verdict.withdrawal else [],
             verdict=verdict,
             what_if=what_if,
@@ -101,6 +112,21 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             command=page.paths.command(run.campaign.command),
             design_digest=digest_of(folder / BEST),
         )
+
+
+def _fabric_name(run: StoredRun) -> str:
+    text, values = run.campaign.tables["problem"]["fabric"], run.design and run.design.parameters
+    return filled_text(text, values) if values else text
+
+
+def _cables(run: StoredRun, names_all: bool) -> list[list[Any]]:
+    """Below a header. Switches are named as in the drawing."""
+    if run.design is None:
+        return []
+    fabric = run.design.fabric
+    names = fabric.switch_names if names_all else switch_labels(fabric)
+    rows = ([names[a], port, names[b], to] for a, port, b, to in fabric.links.tolist())
+    return [["switch", "port", "to", "to_port"], *rows]
 
 
 def _ours(out: OutputFolder, names: Iterable[str]) -> list[str]:

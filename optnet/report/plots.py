@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.campaign.read.settings import CampaignSimulation
+from optnet.campaign.run_folder.history import History
 from optnet.designs.design import Design
 from optnet.designs.simulating import sweep
 from optnet.errors import InputError
@@ -16,6 +17,7 @@ from optnet.report.bars import plot_bars
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
 from optnet.report.lane_matrix import draw_lanes, lane_rows
+from optnet.report.parameter_plots import plot_parameters
 from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import RunTraffic
@@ -32,7 +34,7 @@ MOST_SIMULATED_HOSTS = 4096
 MOST_DRAWN_SWITCHES = 4096
 SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
 PLOT_NAMES = (
-    *("convergence", "front", "placement", "node", "lanes"),
+    *("convergence", "front", "parameters", "placement", "node", "lanes"),
     *("job-slowdowns", "collectives", "fabric", "loads", "latency"),
 )
 PAIRS = "host pairs on the link"
@@ -58,6 +60,8 @@ class ReportPlots:
             yield self._try("convergence", "Convergence", self._convergence)
             if run.campaign.tables["search"]["pareto"]:
                 yield self._try("front", "Pareto front", self._front)
+            if any(run.parameters):
+                yield self._try("parameters", "Objectives by parameter", self._parameters)
         if design is not None and len(run.leaders):
             has_tables = design.routing.can(Ability.TABLES)
             collectives = self._traffic.collectives if has_tables else []
@@ -165,6 +169,15 @@ class ReportPlots:
         write_csv(path.with_suffix(".csv"), ["design", *self.run.names], rows)
         shown = " The plot has the first two, and the table all." * (len(self.run.names) > 2)
         return f"No member of the front beats another on every objective.{shown}"
+
+    def _parameters(self, path: Path) -> str:
+        plot_parameters(self.run, path)
+        history = History(self.run.folder, self.run.names)
+        write_csv(path.with_suffix(".csv"), history.columns[:-1], (r[:-1] for r in history.rows()))
+        return (
+            "The search's own scores, for combinations within the limits. It tries more where they "
+            "are good, and the other parameters vary too."
+        )
 
     def _node(self, path: Path) -> str:
         nodes = self._design.routing

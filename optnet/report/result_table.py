@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from optnet.campaign.run_folder.result import CampaignResult, Front
 from optnet.campaign.search.measuring import Figures
+from optnet.parameters.texts import described
 from optnet.quantities import number
 from optnet.report.analysis import Cell, Table
 
@@ -47,7 +48,8 @@ class ResultTable(NamedTuple):
 
     def remarks(self) -> list[str]:
         rows = [*self.found.items(), *self.baselines.items()]
-        said = [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
+        said = [f"{name} has {described(one.parameters)}." for name, one in rows if one.parameters]
+        said += [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
         for name, figures in rows:
             for reason in dict.fromkeys(figures.refused.values()):
                 labels = [label for label, why in figures.refused.items() if why == reason]

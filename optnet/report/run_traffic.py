@@ -1,5 +1,7 @@
 """The traffic that a stored campaign names, laid on its designs for the report's figures."""
 
+from typing import Any
+
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
@@ -7,21 +9,33 @@ from optnet.errors import InputError
 from optnet.evaluators.builtin import SLOWDOWN
 from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.workload import Workload
+from optnet.parameters.texts import filled
 from optnet.report.stored_run import StoredRun
 
 
 class RunTraffic:
     def __init__(self, run: StoredRun) -> None:
         self._run, tables = run, run.campaign.tables
-        self.settings = CampaignSimulation(**tables["simulation"])
+        tried = [run.design.parameters if run.design else {}, *run.parameters]
+        self._values = next(filter(None, tried), {})
+        simulation = self._filled(tables["simulation"])
+        # Without a design nothing is simulated, and the values may be none that work.
+        self.settings = CampaignSimulation(**simulation if run.design else {})
         goals = [run.campaign.goals[label] for label in run.campaign.ranked]
         phased = [goal for goal in goals if goal.objective == SLOWDOWN.name]
         own = [name for goal in goals if goal not in phased for name in goal.traffic]
         of_problem = tables["problem"].get("traffic")
         # For loads and latency, that of the first objective first
-        self.names: list[str] = list(filter(None, [*own, of_problem, self.settings.traffic]))
+        self.names: list[str] = self._filled(
+            [*filter(None, [*own, of_problem, self.settings.traffic])]
+        )
         # With the file of jobs that each runs in, if any
-        self.collectives = [(name, goal.allocations) for goal in phased for name in goal.traffic]
+        self.collectives = [
+            (self._filled(name), goal.allocations) for goal in phased for name in goal.traffic
+        ]
+
+    def _filled(self, texts: Any) -> Any:
+        return filled(texts, self._values) if self._values else texts
 
     def workload(self, name: str, design: Design, allocations: str = "") -> Workload:
         folder, mapping = self._run.campaign.folder, self.settings.mapping

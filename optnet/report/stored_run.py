@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +34,15 @@ class StoredRun:
 
     def _read_journal(self) -> None:
         values, usable, leaders, best = [], [], [], None
+        self.parameters: list[dict[str, Any]] = []
+        within_limits = []
         self._leader: dict[str, Figures] = {}
         for number, (_, score, elapsed, _) in enumerate(read_journal(self.folder)):
             self.seconds = elapsed
             self.outcomes[score.outcome] += 1
             values.append([score.values.get(name, math.nan) for name in self.names])
+            self.parameters.append(score.parameters)
+            within_limits.append(score.outcome == "ok" and not score.excess)
             usable.append(score.outcome == "ok" and not (score.excess or score.estimated))
             if score.outcome != "ok":
                 self.reasons[score.outcome, score.reason] += 1
@@ -46,9 +51,12 @@ class StoredRun:
                 cost = tuple(self.signs * values[-1])
                 if best is None or cost < best:
                     best = cost
-                    self._leader = {"optnet so far": Figures(score.values)}
+                    self._leader = {
+                        "optnet so far": Figures(score.values, parameters=score.parameters)
+                    }
                     leaders.append(number)
         self.values = np.reshape(values, (-1, len(self.names)))  # [evaluation, objective]
+        self.within_limits = np.array(within_limits, bool)  # with those that left a race early
         self.usable, self.leaders = np.array(usable, bool), np.array(leaders, int)
 
     @cached_property

@@ -113,4 +113,9 @@ def run_sweep(
         campaign_in(campaign, out) as (source, folder),
         resources_for(jobs, scheduler, plain_tcp) as resources,
     ):
-        return sweep_into(source, folder, resources, unwatched)[0]
+        runs = sweep_into(source, folder, resources, unwatched)[0]
+        return (
+            runs
+            if out is not None
+            else [run._replace(result=run.result.detached()) for run in runs]
+        )

@@ -60,18 +60,22 @@ def _asking_for(
     source: CampaignSource, objective: Any, params: Mapping[str, Any], limit: Any, proxy: bool
 ) -> CampaignSource:
     """The campaign with this objective alone, as it is set up there if it is listed."""
-    listed = source.tables.get("objective")
-    rows = [row for row in listed if isinstance(row, dict)] if isinstance(listed, list) else []
+    listed = (source.tables.get(heading) for heading in ("figure", "constraint", "objective"))
+    rows = [
+        row for some in listed if isinstance(some, list) for row in some if isinstance(row, dict)
+    ]
     own = source_of({"objective": [{"name": objective}]})
-    table = own.tables["objective"][0]
+    table = named = own.tables["objective"][0]
     file, _, function = table["name"].rpartition(":")
     if file.endswith(".py") and Path(file).is_file():  # named from here, not from the campaign
         table["name"] = f"{Path(file).resolve()}:{function}"
     for row in rows:
-        if row.get("name") == objective or (source.folder / str(row.get("name"))).resolve() == Path(
-            table["name"]
-        ):
-            table = row | table
+        row = {key: value for key, value in row.items() if key not in ("at_most", "at_least")}
+        is_its_file = (source.folder / str(row.get("name"))).resolve() == Path(named["name"])
+        if row.get("name") == objective or is_its_file:
+            table = row | named
+        elif objective in (row.get("label"), row.get("field")):
+            table = row
     table["params"] = {**table.get("params", {}), **params}
     throughput = [{"name": "throughput", "label": "simulated throughput"}] if proxy else []
     timeout = HANG_FACTOR * limit if isinstance(limit, int | float) else limit

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
 from optnet.designs.arguments import fabric_for
 from optnet.designs.routings import Source, design_for, own_function, parsed
@@ -39,6 +40,8 @@ def is_routing(name: str) -> bool:
 def fabric_to_check_on(fabric: str | None, campaign: Path | None) -> Fabric:
     if campaign and not fabric:
         source = source_of(campaign)
+        if "parameters" in source.table("problem"):
+            return make_plan(source).problem.fabric
         return load_fabric(str(source.table("problem").get("fabric")), source.folder)
     return fabric_for(fabric or USUAL_FABRIC)
 

@@ -1,22 +1,26 @@
 """A campaign's objectives and constraints as goals. This is the one place that resolves traffic."""
 
 import math
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from optnet.campaign.read.settings import CampaignSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.errors import InputError, located
+from optnet.evaluators.commands import command_objective
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
-from optnet.evaluators.plugins import find_objective
+from optnet.evaluators.plugins import find_objective, formula_objective
+from optnet.evaluators.varied_traffic import VariedWorkload
 from optnet.loading import load_fabric
 from optnet.network.failures import links_to_fail
 from optnet.network.traffic.forms import sets_its_pace
 from optnet.network.traffic.model import Trace, Units
 from optnet.network.traffic.workload import Workload
+from optnet.parameters.texts import filled_text, names_in
 from optnet.plugins.registry import Plugins
 from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
 from optnet.routing.base import NO_CONFIGURATION, Ability
@@ -42,21 +46,27 @@ class GoalResolver:
         settings: CampaignSettings,
         options: ProblemOptions,
         plugins: Plugins,
+        parameters: Mapping[str, Any],
     ) -> None:
+        """`parameters` are the values of the campaign's usual combination."""
+        self._parameters = parameters
         self._source, self._share = source, settings.share_traffic
         self.options, self.simulation = options, settings.simulation
-        self._workload = cache(partial(Workload, folder=source.folder))
+        self._workload = cache(self._new_workload)
         self._places: dict[Workload, str] = {}  # where each was named, for messages
         self._asked: list[_Asked] = []
 
-        def asked(table: MeasureSettings, *keys: str | int) -> _Asked:
-            with located(place := source.place(*keys, "name")):
-                return _Asked(place, table, find_objective(plugins, table.name, table.params))
-
-        for heading in ("objective", "constraint", "figure"):
-            tables = enumerate(getattr(settings, heading))
-            self._asked += [asked(table, heading, index) for index, table in tables]
-        self._asked += [asked(settings.finalists, "finalists")] if settings.finalists else []
+        tables = [
+            (table, (heading, index))
+            for heading in ("objective", "constraint", "figure")
+            for index, table in enumerate(getattr(settings, heading))
+        ]
+        tables += [(settings.finalists, ("finalists",))] if settings.finalists else []  # type: ignore[list-item]
+        for table, keys in tables:
+            key = "command" if table.command else "formula" if table.formula else "name"
+            with located(place := source.place(*keys, key)):
+                objective = self._objective(table, [one for one, _ in tables], plugins)
+            self._asked.append(_Asked(place, table, objective))
         self._weights, self._simulated = self._table_traffic()
         self._listed: dict[str, tuple[Goal, str]] = {}
         ranked, limited = len(settings.objective), len(settings.objective + settings.constraint)
@@ -72,6 +82,23 @@ class GoalResolver:
         self.measured = [goal for goal, _ in self._listed.values()]  # for every candidate
         self.figures = [self._add(asked, may_repeat=False) for asked in self._asked[limited:]]
         self.finalists_goal = self.figures.pop() if settings.finalists else None
+
+    def _objective(
+        self, table: MeasureSettings, everyone: list[MeasureSettings], plugins: Plugins
+    ) -> Objective:
+        if table.formula is not None:
+            return formula_objective(table.formula, self._parameters)
+        if table.command is None:
+            return find_objective(plugins, table.name, table.params, table.field)
+        fields = {one.field or one.name for one in everyone if one.command == table.command}
+        wanted, folder = table.field or table.name, self._source.folder
+        return command_objective(table.command, wanted, len(fields) > 1, folder, self._parameters)
+
+    def _new_workload(self, name: str, mapping: str, allocations: str) -> Workload:
+        texts, folder = (name, mapping, allocations), self._source.folder
+        if self._parameters and names_in(texts):
+            return VariedWorkload(texts, folder, self._parameters)
+        return Workload(name, mapping, folder, allocations)
 
     @property
     def workload(self) -> Workload | None:
@@ -98,7 +125,7 @@ class GoalResolver:
             simulation = simulation.model_copy(update={"mapping": mapping})
         weights = None if name is None else self._named(name, mapping, "problem", "traffic")
         if shares and weights and self._suits_the_simulations(weights):
-            simulation = simulation.model_copy(update={"traffic": weights.name})
+            simulation = simulation.model_copy(update={"traffic": weights.template})
         simulated = self._named(simulation.traffic, simulation.mapping, "simulation", "traffic")
         if shares and not weights and not _is_default(simulated):
             weights = simulated
@@ -115,7 +142,9 @@ class GoalResolver:
         if uses.isdisjoint({*SIMULATES, TrafficUse.SETTINGS}):
             return False
         with located(self._source.place("problem", "fabric")):
-            fabric = load_fabric(self.options.fabric, self._source.folder, link_rates=False)
+            text = self.options.fabric
+            text = filled_text(text, self._parameters) if self._parameters else text
+            fabric = load_fabric(text, self._source.folder, link_rates=False)
         with located(self._places[workload]):
             wants_trace = TrafficUse.TRACE in uses
             return sets_its_pace(workload.as_given(fabric), not wants_trace) == wants_trace
@@ -190,7 +219,7 @@ def _check_abilities(goal: Goal, problem: Problem) -> None:
 
 
 def _is_default(workload: Workload) -> bool:
-    return workload.name.strip().lower() == "uniform"
+    return workload.template.strip().lower() == "uniform"
 
 
 def _check_kind(objective: Objective, workload: Workload, problem: Problem, units: Units) -> None:

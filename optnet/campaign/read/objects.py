@@ -10,14 +10,14 @@ from optnet.files.writing import saved_by_content
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.specs import is_spec
-from optnet.validation import plain_key
+from optnet.validation import OWN_KEYS, plain_key
 
 INPUTS = "inputs"
 
 
 def with_files(tables: Any, folder: Path, key: str = "") -> Any:
     name = plain_key(key).rpartition(".")[2]
-    if isinstance(tables, Mapping) and name != "params":
+    if isinstance(tables, Mapping) and name not in OWN_KEYS:
         return {key: with_files(value, folder, str(key)) for key, value in tables.items()}
     holds_several = "." in key or name in ("objective", "constraint", "figure")  # "." is a sweep's
     if holds_several and isinstance(tables, list | tuple):

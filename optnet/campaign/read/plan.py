@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from optnet.campaign.read.goals import GoalResolver
+from optnet.campaign.read.parameters import first_tries, read_combinations, varied_settings
 from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
@@ -22,6 +24,8 @@ from optnet.files.inputs import noting_inputs
 from optnet.loading import load_fabric
 from optnet.network.traffic.workload import Workload
 from optnet.parallel.pool import Resources
+from optnet.parameters.combinations import Combinations
+from optnet.parameters.texts import described, filled
 from optnet.plugins.files import PluginFile
 from optnet.plugins.registry import Plugins
 from optnet.problems.problem import Problem, ProblemContext
@@ -29,6 +33,7 @@ from optnet.problems.registry import PROBLEMS, find_problem
 from optnet.routing.trees import checked_demand
 from optnet.searches.driver import Driver
 from optnet.searches.registry import DRIVERS, check_abilities, find_driver
+from optnet.searches.space import Genome
 from optnet.validation import validated
 
 
@@ -52,6 +57,13 @@ class Plan:
         late = any(goal.simulated for goal in filter(None, [*self.reported, self.finalists_goal]))
         return late and not any(goal.simulated for goal in self.evaluation.goals)
 
+    def tables(self, exclude: Any = None) -> dict[str, Any]:
+        """The settings as plain JSON, with the texts that name parameters."""
+        tables = self.settings.model_dump(mode="json", exclude=exclude)
+        if varied := self.evaluation.conditions.varied_settings:
+            tables["simulation"] |= varied
+        return tables
+
     def evaluator(self, resources: Resources) -> Evaluator:
         return Evaluator(self.evaluation, resources, self.plugin_files)
 
@@ -71,16 +83,44 @@ def make_plan(source: CampaignSource) -> Plan:
         raise InputError(
             f"{source.place('sweep')}: a sweep is many runs. Use optnet run, or run_sweep."
         )
-    settings = validated(CampaignSettings, source.tables, source.place)
+    kind = source.table("problem").get("kind")
+    if not (PROBLEMS.is_built_in(str(kind)) and find_problem(Plugins(), kind).has_parameters):
+        return _plan(source)
+    combinations, errors = read_combinations(source), []
+    for row in first_tries(source, combinations):
+        try:
+            return _plan(source, combinations, row)
+        except InputError as error:
+            errors.append((error, described(combinations.values(row))))
+    first, values = errors[0]
+    if len({str(error) for error, _ in errors}) == 1:
+        raise first
+    raise InputError(
+        f"{first} That is with {values}, and {len(errors) - 1} other combinations make no design "
+        "either. If some do, give one as start under [problem]."
+    )
+
+
+def _plan(
+    source: CampaignSource, combinations: Combinations | None = None, row: Genome | None = None
+) -> Plan:
+    """A campaign with parameters is checked at one `row` of them."""
+    parameters = combinations.values(row) if combinations and row is not None else {}
+    varied = varied_settings(source) if combinations else {}
+    usual = {"simulation": source.table("simulation") | filled(varied, parameters)}
+    settings = validated(
+        CampaignSettings, {**source.tables, **(usual if varied else {})}, source.place
+    )
     plugins, in_problem = Plugins(source.folder, source.given), partial(source.place, "problem")
     with noting_inputs() as inputs:
         with located(in_problem("kind")):
             kind = find_problem(plugins, settings.problem.get("kind"))
         options = validated(kind.Options, settings.problem, in_problem)
         settings = settings.with_defaults(kind.default_objectives)
-        resolver = GoalResolver(source, settings, options, plugins)
-        if resolver.goals[0].objective.simulated:
-            settings = settings.with_default_driver(kind.simulated_driver)
+        resolver = GoalResolver(source, settings, options, plugins, parameters)
+        is_simulated = resolver.goals[0].objective.simulated
+        default_driver = kind.simulated_driver if is_simulated else kind.counted_driver
+        settings = settings.with_default_driver(default_driver)
         driver = _driver(source, settings, plugins)
         context = ProblemContext(
             resolver.goals,
@@ -93,6 +133,9 @@ def make_plan(source: CampaignSource) -> Plan:
             source.given,
             resolver.simulation,
             settings.evaluator.redraw,
+            combinations,
+            row,
+            varied,
         )
         is_plugin = not PROBLEMS.is_built_in(options.kind)
         with blaming_plugin(is_plugin):
@@ -112,20 +155,24 @@ def make_plan(source: CampaignSource) -> Plan:
     settings = settings.model_copy(
         update={"problem": resolver.options.model_dump(), "simulation": simulation}
     )
-    if settings.search.simulated_cycles and not any(goal.simulated for goal in measured):
+    counts_cycles = any(goal.simulated and not goal.objective.is_program for goal in measured)
+    if settings.search.simulated_cycles and not counts_cycles:
         place = source.place("search", "simulated_cycles")
-        raise InputError(f"{place}: this campaign simulates nothing. Give evaluations or seconds.")
+        raise InputError(
+            f"{place}: this campaign simulates nothing in optnet. Give evaluations or seconds."
+        )
     conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
     conditions = replace(
         conditions, redraws=settings.evaluator.redraw, tolerates_loop=problem.tolerates_loop
     )
+    conditions = replace(conditions, parameters=parameters, varied_settings=varied)
     evaluation = EvaluationSetup(
         problem,
         measured,
         conditions,
         settings.evaluator.timeout,
         resolver.constraints,
-        is_plugin,
+        is_plugin or problem.runs_users_code,
         [*resolver.figures, *filter(None, [resolver.finalists_goal])],
         stages_for(measured, resolver.constraints) if settings.evaluator.race else (),
     )

@@ -1,16 +1,21 @@
 """The tables of a campaign."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from optnet.errors import InputError
 from optnet.evaluators.objective import Direction
+from optnet.parameters.formulas import Formula
+from optnet.parameters.texts import written
 from optnet.searches.settings import BUDGETS, SearchSettings
 from optnet.simulator.settings import SimulationSettings
 from optnet.validation import Table
 
 DEFAULT_EVALUATIONS = 100
+SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
 class MeasureSettings(Table):
@@ -18,6 +23,9 @@ class MeasureSettings(Table):
 
     name: str
     label: str | None = None
+    command: list[str] | None = Field(default=None, min_length=1, max_length=1000)
+    formula: str | None = None
+    field: str | None = None  # of a program's JSON, or of a function's dictionary
     params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
     allocations: str | None = None  # a file of jobs, each of which runs the collective
@@ -30,6 +38,31 @@ class MeasureSettings(Table):
     def _one_or_several(cls, traffic: object) -> object:
         return [traffic] if isinstance(traffic, str) else traffic
 
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, command: object) -> object:
+        if isinstance(command, str):
+            command = shlex.split(command)
+            if not SHELL_WORDS.isdisjoint(command):
+                raise ValueError("a command runs without a shell. Put these steps in a script")
+        if isinstance(command, list):
+            return [written(one) if isinstance(one, int | float) else one for one in command]
+        return command
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_formula_needs_no_name(cls, table: Any) -> Any:
+        has_formula = isinstance(table, dict) and isinstance(table.get("formula"), str)
+        return {"name": table["formula"]} | table if has_formula else table
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.formula is not None and (self.command or self.params or self.field):
+            raise ValueError("a formula takes no command, params or field. Remove them")
+        if self.command and self.params:
+            raise ValueError("a command takes no params. Put them among its words")
+        return self
+
     @model_validator(mode="after")
     def _failed_links_need_failures(self) -> Self:
         if self.failed_links > 1 and not self.failures:
@@ -41,7 +74,8 @@ class MeasureSettings(Table):
         return bool(self.traffic or self.failures)
 
     def label_for(self, objective: str) -> str:
-        return self.label or (f"{self.combine} {objective}" if self.has_variants else objective)
+        name = self.name if self.command or self.formula else self.field or objective
+        return self.label or (f"{self.combine} {name}" if self.has_variants else name)
 
     def direction_of(self, usual: Direction) -> Direction:
         return usual
@@ -58,6 +92,17 @@ class ObjectiveSettings(MeasureSettings):
 class ConstraintSettings(MeasureSettings):
     at_most: float | None = None
     at_least: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_condition_must_hold(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(table.get("formula"), str)):
+            return table
+        try:
+            is_condition = Formula(table["formula"]).is_condition
+        except InputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return {"at_least": 1} | table if is_condition and "at_most" not in table else table
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:

@@ -65,7 +65,7 @@ def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
             function = value.get("name")
             label = {"label": _short_name(function)} if callable(function) else {}
             return label | {k: v if k == "params" else named(v) for k, v in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | range | np.ndarray):
             return [named(item) for item in value]
         if callable(value):
             objects.append(value)
@@ -95,12 +95,12 @@ def _line_of(text: str, keys: Keys) -> int:
     table: list[str | int] = []
     here: list[str | int]
     seen: dict[str, int] = {}
-    found = 0
+    found, keys = 0, [plain_key(key) if isinstance(key, str) else key for key in keys]
     for number, line in enumerate(text.split("\n"), 1):
         if heading := re.match(r"\s*(\[\[?)([^\]=,]+)\]", line):
             name = plain_key(heading[2])
             seen[name] = seen.get(name, -1) + 1
-            table = here = [name, seen[name]] if heading[1] == "[[" else [name]
+            table = here = [name, seen[name]] if heading[1] == "[[" else [*name.split(".")]
         elif "=" in line:
             here = [*table, *map(plain_key, line.partition("=")[0].split("."))]
         else:

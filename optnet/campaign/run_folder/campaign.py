@@ -20,10 +20,10 @@ from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import OutputFolder
 
 CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
-BASELINES = "baselines"
+BASELINES, HISTORY = "baselines", "history.csv"
 BASELINE_FILES = (f"{BASELINES}/index.json", f"{BASELINES}/*/{BEST}")
 FRONT_FILES = (f"{FRONT}/front.csv", f"{FRONT}/*/{BEST}")
-RESULT_FILES = (BEST, RESULT, *BASELINE_FILES, *FRONT_FILES)
+RESULT_FILES = (BEST, RESULT, HISTORY, *BASELINE_FILES, *FRONT_FILES)
 RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, *RESULT_FILES)
 LIBRARIES = ("optnet-hpc", "numpy", "numba", "scipy", "deap", "ortools", "joblib")
 
@@ -38,7 +38,7 @@ class StoredGoal(NamedTuple):
 
     @classmethod
     def of(cls, goal: Goal, plan: Plan) -> "StoredGoal":
-        names = [workload.name for workload in goal.workloads]
+        names = [workload.template for workload in goal.workloads]
         jobs = goal.workloads[0].allocations if goal.workloads else ""
         asked = (one.label for one in (*plan.evaluation.goals, *plan.evaluation.closing_goals))
         return cls(goal.objective.name, goal.direction, goal.unit, names, jobs, goal.label in asked)
@@ -113,7 +113,7 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
         "inputs": inputs,
         "earlier_budgets": before.earlier_budgets if before else [],
         "pinned": before.pinned if before else [],
-        "campaign": plan.settings.model_dump(mode="json"),
+        "campaign": plan.tables(),
     }
     with out.writing() as draft:
         write_json(draft / CAMPAIGN, content)

@@ -14,6 +14,7 @@ from optnet.evaluators.scoring import Score
 JOURNAL = "journal.jsonl"
 LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone
 _KEYS = [field.name for field in fields(Score) if field.name != "outcome"]
+_RARE = ("is_invalid", "parameters", "notes")  # left out where they are empty
 
 
 class Entry(NamedTuple):
@@ -57,6 +58,7 @@ class JournalWriter:
         genome, key, score, _ = evaluation
         when = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
         entry = {**when, "key": key, **vars(score)}
+        entry = {name: value for name, value in entry.items() if value or name not in _RARE}
         if len(genome) <= LONGEST_LISTED_GENOME:
             entry["genome"] = genome.tolist()
         with self._writing():

@@ -30,7 +30,7 @@ class RunRecord:
         self, out: OutputFolder, scores: ScoreCache, origin: str | None, standings: Standings
     ) -> None:
         self.out, self.origin, self.standings, folder = out, origin, standings, out.path
-        self.cycles = 0
+        self.cycles = self.invalid = 0
         self.outcomes: Counter[str] = Counter()
         self.first_failure: Score | None = None
         self.ahead: dict[str, Score] = {}
@@ -72,9 +72,12 @@ class RunRecord:
     def _count(self, score: Score) -> None:
         self.outcomes[score.outcome] += 1
         self.cycles += score.cycles
+        self.invalid += score.is_invalid
         self.standings.add(score)
         if score.outcome == "failed":
-            self.first_failure = self.first_failure or score
+            # A fault in a user's code matters more than a combination that makes no design.
+            first = self.first_failure or score
+            self.first_failure = score if first.is_invalid and not score.is_invalid else first
 
 
 def _save_checkpoint(checkpoint: Checkpoint, journal_length: int, folder: Path) -> None:

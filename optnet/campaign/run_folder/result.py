@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.run_folder.campaign import BASELINE_FILES, BASELINES, FRONT, RESULT
+from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.search.claims import Gain
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
@@ -59,6 +61,16 @@ class CampaignResult:
     beaten: Figures | None = None  # then the search's best
     given_loops: dict[str, list[str]] = field(default_factory=dict)  # by the name of the tables
     unmeasured: bool = False  # a last measurement failed, and resuming tries it again
+
+    @cached_property
+    def history(self) -> list[dict[str, Any]]:
+        """A flat record for each evaluation. It is read when it is first asked for."""
+        return History(self.folder, self.ranked_by).records()
+
+    def detached(self) -> "CampaignResult":
+        """For a folder that is about to be deleted."""
+        vars(self)["history"] = self.history
+        return self
 
     def fact(self, kind: type[Fact]) -> Fact | None:
         return next((one for one in self.facts if isinstance(one, kind)), None)
@@ -177,8 +189,13 @@ def save_front(
         save_design(member.designs[0], draft / FRONT / str(number), origin)
     figures = [member.figures for member in members]
     names = [o.label for o in plan.reported]
-    rows = ([n, *(one.objectives.get(name, "") for name in names)] for n, one in enumerate(figures))
-    write_csv(draft / FRONT / "front.csv", ["design", *names], rows)
+    parameters = list({name: None for one in figures for name in one.parameters})
+    rows = (
+        [number, *map(one.parameters.get, parameters), *map(one.objectives.get, names)]
+        for number, one in enumerate(figures)
+    )
+    headings = (f"{name} (objective)" if name in parameters else name for name in names)
+    write_csv(draft / FRONT / "front.csv", ["design", *parameters, *headings], rows)
     reference = reference_point(plan, [draft.destination])
     costs = [cost for one in figures if np.isfinite(cost := plan.costs_of(one.objectives)).all()]
     corner = {o.label: o.cost(cost) for o, cost in zip(plan.goals, reference, strict=True)}

@@ -17,6 +17,7 @@ from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.racing import Standings
 from optnet.evaluators.scoring import Score, attempt
+from optnet.searches.controls import ExhaustiveDriver
 from optnet.searches.driver import DriverState, Proposal, Scored
 from optnet.searches.registry import DRIVERS
 from optnet.searches.space import Genome, Step
@@ -25,6 +26,7 @@ from optnet.searches.space import Genome, Step
 STALE_PROPOSALS = 500
 STALE_ROUNDS = 20
 FIRST_FAILURES = 8  # with no success before them, they end it too
+MOST_LISTED = 10_000  # designs that are tried in turn, where no number of evaluations is set
 SAVING_SHARE = 0.02  # of the time, for checkpoints
 _IMPROVE_STREAM = 2  # drivers draw from the streams 0 and 1 of a round
 Result = TypeVar("Result")
@@ -37,6 +39,7 @@ class Progress:
     stale_rounds: int = 0
     stale_proposals: int = 0
     finished: bool = False
+    is_listing: bool = False  # the driver found nothing new, so the rest are tried in turn
 
 
 @dataclass
@@ -58,6 +61,7 @@ class Recorder(Protocol):
     checkpoint: Checkpoint
     outcomes: Counter[str]  # of all evaluations so far
     cycles: int  # that they simulated
+    invalid: int  # those of the failed ones that made no design
     standings: Standings
     ahead: dict[str, Score]  # recorded before a stop, and not come to again yet
 
@@ -81,14 +85,18 @@ class Search:
         self.plan, self.evaluator, self.recorder = plan, evaluator, recorder
         saved = recorder.checkpoint
         self.budget, self.started = plan.settings.search, started - saved.elapsed
-        self.deadline = self.started + (self.budget.seconds or math.inf)
+        self._seconds = (self.budget.seconds or math.inf) * (1 - plan.problem.refining_share)
+        self.deadline = self.started + self._seconds
         driver_is_plugin = not DRIVERS.is_built_in(self.budget.driver)
         self._has_plugin = driver_is_plugin or plan.evaluation.problem_is_plugin
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
         space: Any = self._guard if self._has_plugin else plan.problem
         self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
         self.driver.seeds = seeds
+        self.driver.learns_moves = plan.goals[0].objective.is_plugin
         self.position = saved.position
+        if self.position.is_listing:
+            self._list_the_rest()
         self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
         self._problem_bounds = bounds
         self._between_rounds = self._snapshot()
@@ -116,7 +124,7 @@ class Search:
                 self.evaluations / (budget.evaluations or math.inf),
                 self.position.round / (budget.rounds or math.inf),
                 self.recorder.cycles / (budget.simulated_cycles or math.inf),
-                self.elapsed / (budget.seconds or math.inf),
+                self.elapsed / self._seconds,
             ),
         )
 
@@ -129,13 +137,16 @@ class Search:
         return self.status_with(self.best)
 
     def status_with(self, best: Scored | None) -> str:
-        score, failed = best and self.score_of(best), self.recorder.outcomes["failed"]
-        return status_of(self.plan, self.bounds, self.driver.state, score, failed)
+        score = best and self.score_of(best)
+        return status_of(self.plan, self.bounds, self.driver.state, score, self._faults)
+
+    @property
+    def _faults(self) -> int:
+        return self.recorder.outcomes["failed"] - self.recorder.invalid
 
     @property
     def gave_up(self) -> bool:
-        outcomes = self.recorder.outcomes
-        return outcomes["failed"] >= FIRST_FAILURES and not outcomes["ok"]
+        return self._faults >= FIRST_FAILURES and not self.recorder.outcomes["ok"]
 
     def score_of(self, scored: Scored) -> Score:
         score = self.evaluator.scores.get(genome_key(scored.genome))
@@ -150,6 +161,9 @@ class Search:
             while not position.finished:
                 goes_on = self._round(watch)
                 position.round, position.evaluations = position.round + 1, self.evaluations
+                if (self._is_stale or not goes_on) and self._may_list:
+                    goes_on = position.is_listing = True
+                    self._list_the_rest()
                 position.finished = not goes_on or self._has_ended()
                 self._between_rounds = self._snapshot()
                 self._save_if_due()
@@ -157,10 +171,25 @@ class Search:
         finally:
             self._save()
 
-    def _has_ended(self) -> bool:
-        stale = self.position.stale_rounds >= STALE_ROUNDS and (
+    @property
+    def _may_list(self) -> bool:
+        """Whether the budget covers the whole space, so that a built-in driver need miss none."""
+        is_small = self.plan.problem.genome_count <= (self.budget.evaluations or MOST_LISTED)
+        is_free = DRIVERS.is_built_in(self.budget.driver) and not self.driver.state.exhausted
+        return is_small and is_free and not (self.position.is_listing or self.gave_up)
+
+    def _list_the_rest(self) -> None:
+        old = self.driver
+        self.driver = ExhaustiveDriver(old.space, old.settings, old.seed, old.state)
+
+    @property
+    def _is_stale(self) -> bool:
+        return self.position.stale_rounds >= STALE_ROUNDS and (
             self.position.stale_proposals >= STALE_PROPOSALS or self.driver.proposals_are_costly
         )
+
+    def _has_ended(self) -> bool:
+        stale = self._is_stale and not self.position.is_listing
         proven = self.status in ("optimal", "infeasible")
         return stale or proven or self.gave_up or self.progress >= 1
 
@@ -170,18 +199,18 @@ class Search:
         limit = self._affordable()
         self._offer_feedback()
         candidates = self._improved(self._proposals(step, limit)[:limit], step)
-        scored, found_new = [], False
+        outcomes: list[Scored | None] = []
+        found_new = False
         for evaluation in self._evaluated(candidates, step):
             before = self.evaluations
             self.recorder.enter(evaluation, step.round, self.elapsed)
             found_new |= self.evaluations > before and len(evaluation.genome) > 0
-            if evaluation.score.outcome == "ok":
-                scored.append(self._rank(evaluation))
+            outcomes.append(self._rank(evaluation) if evaluation.score.outcome == "ok" else None)
             if self.gave_up:
                 return False
             watch(self)
         self._offer_feedback()
-        failure = self._guarded("learn", partial(self.driver.tell, step, scored))
+        failure = self._guarded("learn", partial(self.driver.tell, step, outcomes))
         if failure and self.evaluations < (self.budget.evaluations or math.inf):
             lost = self.evaluator.failed(f"learn {step.round}", failure)
             self.recorder.enter(lost, step.round, self.elapsed)
@@ -193,7 +222,8 @@ class Search:
 
     def _offer_feedback(self) -> None:
         """Once something has been simulated: a noisy plug-in may never use our simulator."""
-        if self.plan.goals[0].objective.simulated and self.recorder.cycles:
+        is_simulated = self.plan.goals[0].objective.simulated and self.recorder.cycles
+        if is_simulated and not self.plan.problem.combinations:  # routes say little of those
             self.driver.feedback = self.evaluator
 
     def _affordable(self) -> int:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
+from operator import itemgetter
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,7 @@ class Figures:
     intervals: dict[str, float] = field(default_factory=dict)
     problem: str = ""  # why figures are missing
     refused: dict[str, str] = field(default_factory=dict)  # why it cannot have some, by label
+    parameters: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass
@@ -37,6 +40,7 @@ class MeasuredDesign:
     searched: Mapping[str, float] = field(default_factory=dict)  # the search's values, if any
     is_in_use: bool = False  # the user gave it, as a file of tables or a run folder
     may_work_later: bool = False  # its measurement failed, and a resumed run tries again
+    notes: list[str] = field(default_factory=list)  # that a program made
 
     @property
     def is_usable(self) -> bool:
@@ -73,8 +77,9 @@ def measure_rivals(plan: Plan) -> dict[str, MeasuredDesign]:
 def winner(plan: Plan, design: Design, searched: Score) -> MeasuredDesign:
     """Its exact values are known from the search."""
     exact = [goal.label for goal in plan.evaluation.goals if not goal.simulated]
-    measured = measured_quickly(plan, [design], {name: searched.values[name] for name in exact})
-    measured.searched = searched.values
+    known = {name: searched.values[name] for name in exact if name in searched.values}
+    measured = measured_quickly(plan, [design], known)
+    measured.searched, measured.notes = searched.values, [*searched.notes]
     return measured
 
 
@@ -87,7 +92,7 @@ def measured_quickly(
         return MeasuredDesign([], Figures(problem=fault))
     reasons = {goal.label: goal.why_not_of(designs[0].routing) for goal in plan.reported}
     refused = {label: reason for label, reason in reasons.items() if reason}
-    measured = MeasuredDesign(designs, Figures(values, refused=refused))
+    measured = MeasuredDesign(designs, Figures(values, {}, "", refused, {**designs[0].parameters}))
     if quick := _quick(_missing(plan, measured)):
         _summarise([score(one, quick, conditions) for one in designs], measured)
     return measured
@@ -98,17 +103,36 @@ def _quick(goals: Sequence[Goal]) -> list[Goal]:
 
 
 def measure_fully(plan: Plan, evaluator: Evaluator, everyone: Sequence[MeasuredDesign]) -> None:
+    """A program that only adds a figure is run apart, so that its failure costs no other."""
     seeds, jobs = _fresh_seeds(plan, plan.settings.evaluator.fresh_seeds), []
     for measured in everyone:
-        missing = _missing(plan, measured)
-        if exact := [goal for goal in missing if not goal.simulated]:
-            jobs.append((measured, [(one, exact, plan.settings.seed) for one in measured.designs]))
-        if noisy := [goal for goal in missing if goal.simulated]:
-            pairs = zip(cycle(measured.designs), seeds)
-            jobs.append((measured, [(one, noisy, seed) for one, seed in pairs]))
-    scores = iter(evaluator.measure([task for _, tasks in jobs for task in tasks]))
-    for measured, tasks in jobs:
-        _take_fresh(plan, [next(scores) for _ in tasks], measured)
+        groups: dict[tuple[bool, str], list[Goal]] = {}
+        for goal in _missing(plan, measured):
+            is_aside = goal.objective.is_program and goal not in plan.evaluation.goals
+            program = goal.objective.name.rpartition(":")[0] if is_aside else ""
+            groups.setdefault((goal.simulated, program), []).append(goal)
+        for (is_noisy, program), goals in sorted(groups.items(), key=itemgetter(0)):
+            its_seeds = seeds if is_noisy else [plan.settings.seed] * len(measured.designs)
+            tasks = [(one, goals, seed) for one, seed in zip(cycle(measured.designs), its_seeds)]
+            jobs.append((measured, tasks, goals if program else []))
+    scores = iter(evaluator.measure([task for _, tasks, _ in jobs for task in tasks]))
+    for measured, tasks, aside in jobs:
+        runs = [next(scores) for _ in tasks]
+        measured.notes += [note for run in runs for note in run.notes]
+        if aside and (failure := next((run for run in runs if run.outcome != "ok"), None)):
+            reason = failure.reason.partition(": ")[2] or failure.reason
+            measured.figures.refused |= {goal.label: reason.rstrip(".") for goal in aside}
+            measured.may_work_later = True
+        else:
+            _take_fresh(plan, runs, measured)
+
+
+def programs_notes(designs: Mapping[str, MeasuredDesign | None]) -> list[str]:
+    by_note: dict[str, dict[str, None]] = {}
+    for name, measured in designs.items():
+        for note in measured.notes if measured else ():
+            by_note.setdefault(note, {})[name] = None
+    return [f"For {', '.join(names)}: {note}" for note, names in by_note.items()]
 
 
 def measure_more(plan: Plan, evaluator: Evaluator, measured: MeasuredDesign, goal: Goal) -> None:
@@ -148,7 +172,7 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
         (one.figures for one in winners), evaluator.measure(tasks), strict=False
     ):
         for name, value in again.values.items():
-            if not math.isclose(value, figures.objectives[name]):
+            if not math.isclose(value, figures.objectives.get(name, value)):
                 notes[name] = (
                     f"{name} gave a design {figures.objectives[name]:g} in the search, and now "
                     f"{value:g}. If its data has changed, start a new run."

@@ -29,6 +29,7 @@ def status_of(
 ) -> str:
     """`optimal` and `infeasible` need a proof."""
     constraints, seen_all = plan.evaluation.constraints, state.exhausted and not failed
+    seen_all &= plan.problem.listing_is_whole
 
     def within(label: str, value: float) -> bool:
         return _at_most(bounds.get(label, -math.inf), value)

@@ -1,7 +1,10 @@
 """Which designs a campaign hands out: the search's, as far as they hold on fresh seeds, unless a
 baseline does better."""
 
+import math
+import time
 from collections.abc import Mapping
+from operator import le
 from statistics import fmean
 from typing import NamedTuple
 
@@ -53,6 +56,26 @@ class Winners:
         needed = {goal.label for goal in self._plan.evaluation.goals}
         is_counted = not any(goal.simulated for goal in self._plan.evaluation.goals)
         return is_counted and all(one.figures.objectives.keys() >= needed for one in self.measured)
+
+    def refine(self) -> None:
+        """Each is compared with its refined self on the campaign's seed."""
+        search, plan, setup = self._search, self._plan, self._plan.evaluation
+        seconds = (plan.settings.search.seconds or math.inf) * plan.problem.refining_share
+        for number, (old, scored, _) in enumerate(self.members):
+            share, before = 1 / len(self.members), old.designs[0]
+            after = plan.problem.refined(before, time.time() + seconds * share, share)
+            if after is before:
+                continue
+            tasks = [(one, setup.goals, plan.settings.seed) for one in (before, after)]
+            then, now = search.evaluator.measure(tasks)
+            if then.outcome == now.outcome == "ok" and self._is_no_worse(now.values, then.values):
+                self.members[number] = Winner(measuring.winner(plan, after, now), scored)
+
+    def _is_no_worse(self, new: Mapping[str, float], old: Mapping[str, float]) -> bool:
+        plan, ours, theirs = self._plan, self._plan.costs_of(new), self._plan.costs_of(old)
+        if any(rule.excess(new[rule.goal.label]) for rule in plan.evaluation.constraints):
+            return False
+        return all(map(le, ours, theirs)) if plan.settings.search.pareto else ours <= theirs
 
     def let_stand_in(self, baselines: Mapping[str, MeasuredDesign]) -> None:
         if not self.members:

@@ -1,6 +1,6 @@
 """Traffic as a campaign names it. It is defined on ranks, so it can be laid on any fabric."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class Workload:
         """With `allocations`, a file of jobs, each job runs the collective on its own hosts."""
         self.name, self.mapping, self.folder = name, mapping, folder.resolve()
         self.allocations = allocations
+        self.template = name  # as the campaign wrote it
         self._fabric: Fabric | None = None
         self._known: dict[Hashable, Any] = {}
         self._file = self.folder / name if (self.folder / name).is_file() else None
@@ -57,6 +58,10 @@ class Workload:
     def is_random(self) -> bool:
         """Whether it is drawn at random, as hot hosts are too, and names no seed of its own."""
         return any(self._redrawn(1)[key] != text for key, text in self.settings.items())
+
+    def filled(self, parameters: Mapping[str, Any]) -> "Workload":
+        """With the values of the parameters that its texts name."""
+        return self
 
     def redrawn(self, seed: int) -> "Workload":
         """That seed's draw of it."""

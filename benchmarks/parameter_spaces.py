@@ -1,0 +1,98 @@
+"""The default driver on half the simulated cycles, against Optuna's TPE and `random` on all.
+
+TPE runs as its users run it, one full simulation after the other, and also with optnet's racing.
+It gets numbers as numbers, and combinations outside the formulas cost it no simulation.
+A figure is the mean over the runs' winners, each measured on fresh seeds, with its 95% interval.
+"""
+
+import argparse
+import math
+import tomllib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from benchmarks.common import print_header, print_row, with_interval
+from optnet import Driver, Proposal, run_campaign
+from optnet.parameters.ranges import Parameter
+from optnet.searches.driver import Scored
+from optnet.searches.space import Step
+
+SPACES = Path(__file__).with_name("spaces")
+CYCLES = {"buffers": 2_000_000, "adaptive": 2_000_000, "fabrics": 600_000, "held-out": 3_000_000}
+
+
+class Tpe(Driver):
+    @cached_property
+    def study(self) -> Any:
+        import optuna
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        return optuna.create_study(sampler=optuna.samplers.TPESampler(seed=self.seed))
+
+    def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        assert self.space.combinations is not None
+        named = self.space.combinations.parameters.items()
+        self._trials = [self.study.ask() for _ in range(min(limit, self.settings.batch or 1))]
+        rows = ([_suggested(trial, *one) for one in named] for trial in self._trials)
+        return [Proposal(np.array(row)) for row in rows]
+
+    def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
+        for trial, one in zip(self._trials, self.outcomes, strict=True):
+            excess, cost, *_ = one.cost if one else (math.inf, 0)
+            self.study.tell(trial, 1e9 * (1 + excess) if excess else cost)
+
+
+def _suggested(trial: Any, name: str, parameter: Parameter) -> int:
+    if not parameter.is_ordered:
+        return trial.suggest_categorical(name, range(parameter.size))
+    if parameter.is_log:
+        first, last = parameter.value(0), parameter.value(parameter.size - 1)
+        return parameter.index_of(trial.suggest_int(name, first, last, log=True))
+    return trial.suggest_int(name, 0, parameter.size - 1)
+
+
+# The share of the cycles, the [search] table, and whether candidates race
+RIVALS: dict[str, tuple[float, dict[str, Any], bool]] = {
+    "default, half the cycles": (0.5, {}, True),
+    "TPE": (1, {"driver": Tpe}, False),
+    "TPE, racing": (1, {"driver": Tpe, "batch": 4}, True),
+    "`random`, racing": (1, {"driver": "random", "batch": 8}, True),
+}
+
+
+def winner(space: str, rival: str, seed: int) -> tuple[float, int]:
+    share, search, races = RIVALS[rival]
+    campaign = tomllib.loads((SPACES / f"{space}.toml").read_text())
+    search = search | {"simulated_cycles": int(CYCLES[space] * share)}
+    campaign |= {"seed": seed, "search": search, "evaluator": {"race": races, "fresh_seeds": 3}}
+    result = run_campaign(campaign, jobs=1)
+    assert result.best is not None
+    return result.best.objectives[result.ranked_by[0]], result.simulated_cycles
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("spaces", nargs="*", default=list(CYCLES))
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument("--only", type=int, nargs="+", help="columns, from 0")
+    asked = parser.parse_args()
+    rivals = [name for n, name in enumerate(RIVALS) if not asked.only or n in asked.only]
+    seeds = range(asked.first_seed, asked.first_seed + asked.seeds)
+    print_header("space", *(f"{name}; million cycles" for name in rivals))
+    for space in asked.spaces:
+        cells = []
+        for rival in rivals:
+            found = Parallel(-1)(delayed(winner)(space, rival, seed) for seed in seeds)
+            values, cycles = zip(*found, strict=True)
+            cells.append(f"{with_interval(values)}; {np.mean(cycles) / 1e6:.2f}")
+        print_row([space, *cells])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""Traffic whose texts name parameters."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from optnet.network.traffic.workload import Workload
+from optnet.parameters.texts import filled_text
+
+KEPT = 16
+
+
+class VariedWorkload(Workload):
+    """By itself, it is the traffic of the campaign's usual combination."""
+
+    def __init__(self, texts: tuple[str, str, str], folder: Path, usual: Mapping[str, Any]) -> None:
+        """The texts are its name, its mapping and its allocations."""
+        name, mapping, allocations = (filled_text(text, usual) for text in texts)
+        super().__init__(name, mapping, folder, allocations)
+        self.template, self._texts = texts[0], texts
+        self._filled: dict[tuple[str, ...], Workload] = {}
+
+    def filled(self, parameters: Mapping[str, Any]) -> Workload:
+        name, mapping, jobs = key = tuple(filled_text(text, parameters) for text in self._texts)
+        if key not in self._filled:
+            if len(self._filled) >= KEPT:
+                self._filled.clear()
+            self._filled[key] = Workload(name, mapping, self.folder, jobs)
+        return self._filled[key]

@@ -1,0 +1,120 @@
+"""A campaign's [problem.parameters], and the combination at which the rest of it is checked."""
+
+import keyword
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from optnet.campaign.read.settings import ConstraintSettings
+from optnet.campaign.read.source import CampaignSource
+from optnet.errors import InputError, located, suggest
+from optnet.evaluators.commands import ARGUMENTS
+from optnet.parameters.combinations import Combinations, Rows
+from optnet.parameters.formulas import Formula
+from optnet.parameters.ranges import Choices, Parameter, Range
+from optnet.parameters.texts import check_names, names_in
+from optnet.validation import validated
+
+MOST_PARAMETERS = 64
+TRIES = 40
+_EXAMPLE = "lanes = [2, 4, 8], or buffer = { from = 8, to = 256, step = 8 }"
+_TEXTS = {"problem": ("fabric", "routing", "traffic", "mapping")} | dict.fromkeys(
+    ("objective", "constraint", "figure", "finalists"), ("traffic", "allocations", "params")
+)
+
+
+def read_combinations(source: CampaignSource) -> Combinations:
+    table, place = source.table("problem").get("parameters"), source.place("problem", "parameters")
+    if not isinstance(table, Mapping) or not 0 < len(table) <= MOST_PARAMETERS:
+        raise InputError(
+            f"{place}: give from 1 to {MOST_PARAMETERS} parameters under [problem.parameters], "
+            f"such as {_EXAMPLE}."
+        )
+    parameters = {name: _parameter(source, name, values, table) for name, values in table.items()}
+    for keys, value in _texts(source):
+        with located(source.place(*keys)):
+            check_names(value, parameters)
+    with located(place):
+        combinations = Combinations(parameters)
+    combinations.limits = list(_limits(source, combinations))
+    return combinations
+
+
+def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Parameter:
+    place = partial(source.place, "problem", "parameters", name)
+    if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name) or name in ARGUMENTS:
+        raise InputError(
+            f"{place()}: a parameter's name is letters, digits and underscores, and no reserved "
+            f"word such as {', '.join(ARGUMENTS)}, if or lambda. Rename it."
+        )
+    if isinstance(values, Mapping):
+        is_whole = not any(isinstance(one, float) for one in values.values())
+        return validated(Range, values, place).parameter(is_whole)
+    with located(place()):
+        check_names(values, names)
+        return Choices(values if isinstance(values, list) else [values])
+
+
+def _rows(source: CampaignSource, heading: str) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The tables under a heading, each with its keys."""
+    found = source.tables.get(heading)
+    for index, row in enumerate(found) if isinstance(found, list) else [(None, found)]:
+        if isinstance(row, Mapping):
+            yield (heading,) if index is None else (heading, index), row
+
+
+def _texts(source: CampaignSource) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    yield from ((("simulation", key), text) for key, text in source.table("simulation").items())
+    for heading, names in _TEXTS.items():
+        for keys, row in _rows(source, heading):
+            yield from (((*keys, name), row.get(name)) for name in names)
+
+
+def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Formula]:
+    """The constraints that are formulas, as conditions."""
+    columns = {name: one.column(np.zeros(1, int)) for name, one in combinations.parameters.items()}
+    for keys, row in _rows(source, "constraint"):
+        table = validated(ConstraintSettings, row, partial(source.place, *keys))
+        if table.formula is None:
+            continue
+        with located(source.place(*keys, "formula")):
+            formula = Formula(table.formula)
+            formula.check_names(combinations.parameters)
+            formula.value(columns)
+            if formula.is_condition and table.at_least == 1:
+                yield formula
+                continue
+            for sign, limit in (("<=", table.at_most), (">=", table.at_least)):
+                yield from [Formula(f"({formula.text}) {sign} {limit!r}")] * (limit is not None)
+
+
+def varied_settings(source: CampaignSource) -> dict[str, str]:
+    """The keys of [simulation] that name parameters. Traffic is filled in as it is laid."""
+    texts = source.table("simulation").items()
+    return {k: text for k, text in texts if names_in(text) and k not in ("traffic", "mapping")}
+
+
+def first_tries(source: CampaignSource, combinations: Combinations) -> Rows:
+    """The `start`, if there is one. Else the middle of the space, and then others."""
+    if (start := source.table("problem").get("start")) is not None:
+        return np.array([_row_of(source, start, combinations)])
+    rng = np.random.default_rng(0)
+    middle = combinations.at(0.499 * combinations.is_ordered[None])
+    rows = np.vstack([combinations.repaired(middle, rng), combinations.samples(TRIES - 1, rng)])
+    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+
+
+def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> list[int]:
+    parameters, row = combinations.parameters, []
+    with located(source.place("problem", "start")):
+        given = start if isinstance(start, Mapping) else {}
+        for name in (name for name in given if name not in parameters):
+            raise InputError(f"there is no parameter '{name}'. {suggest(name, parameters)}")
+        for name, parameter in parameters.items():
+            if not isinstance(given.get(name), bool | int | float | str):
+                raise InputError(f"{name} has no value. Write it like start = {{ {name} = 2 }}.")
+            with located(name):
+                row.append(parameter.index_of(given[name]))
+    return row

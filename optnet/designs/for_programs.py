@@ -1,0 +1,59 @@
+"""A design as files that any program can read."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from optnet.designs.archive import save_design
+from optnet.designs.design import Design
+from optnet.errors import InputError
+from optnet.infiniband.export import NET_FILE, TABLES
+from optnet.infiniband.lfts import write_lfts
+from optnet.infiniband.net_file import write_net_file
+from optnet.network.layouts import Grid
+from optnet.routing.base import Ability
+from optnet.simulator.settings import SimulationSettings
+
+
+def write_design_files(
+    design: Design, settings: SimulationSettings, more: Mapping[str, Any], folder: Path
+) -> None:
+    """`more` joins the settings."""
+    from optnet.network.formats.anynet import write_anynet  # networkx is slow to import
+
+    fabric, settings = design.fabric, settings.model_copy(update=design.hardware)
+    folder.mkdir()
+    save_design(design, folder)
+    write_net_file(fabric, folder / NET_FILE)
+    with suppress(InputError):  # it has parallel links
+        delays = settings.link_delay, settings.global_link_delay
+        write_anynet(fabric, folder / "fabric.anynet", *delays)
+    if design.routing.can(Ability.TABLES):
+        np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")
+        if (levels := design.tables.lane_rule.pair_levels()).any():
+            np.savetxt(folder / "levels.csv", levels, "%d", ",")
+        with suppress(InputError), (folder / TABLES).open("wb") as tables:  # it may lack LIDs
+            write_lfts(fabric, design.tables.ports, tables)
+    facts = _facts(design) | {"simulation": settings.model_dump() | dict(more)}
+    (folder / "design.json").write_text(json.dumps(facts))
+
+
+def _facts(design: Design) -> dict[str, Any]:
+    fabric, layout = design.fabric, design.fabric.layout
+    hosts = zip(
+        fabric.host_names, fabric.host_switch.tolist(), fabric.host_port.tolist(), strict=True
+    )
+    return {
+        "parameters": design.parameters,
+        "lanes": design.lanes,
+        "fabric": fabric.name,
+        "switches": fabric.switch_names,
+        "hosts": [{"name": name, "switch": switch, "port": port} for name, switch, port in hosts],
+        "links": fabric.links.tolist(),
+        "grid": vars(layout) if isinstance(layout, Grid) else None,
+        "placement": None if design.placement is None else design.placement.tolist(),
+    }

@@ -1,0 +1,107 @@
+"""All combinations of some parameters. One is a row of indices, and methods take many rows."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from optnet.errors import InputError
+from optnet.parameters.formulas import Formula
+from optnet.parameters.ranges import Choices, Parameter, Value
+from optnet.parameters.texts import filled, names_in
+
+Rows = NDArray[Any]
+DRAWS = 64  # from which one within the limits is picked
+REPAIR_ROUNDS, REPAIR_TRIES = 40, 32
+LISTED_AT_ONCE = 4096
+GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Combinations:
+    def __init__(self, parameters: Mapping[str, Parameter], limits: Sequence[Formula] = ()) -> None:
+        self.parameters, self.limits = dict(parameters), limits
+        self.sizes = np.array([one.size for one in parameters.values()])
+        self.is_ordered = np.array([one.is_ordered for one in parameters.values()])
+        self.count = math.prod(self.sizes.tolist())  # with those outside the limits
+        # A choice may name other parameters, as `dor:lanes={lanes}` does.
+        self.named_by = {
+            name: names_in(one.values) if isinstance(one, Choices) else set()
+            for name, one in parameters.items()
+        }
+        try:
+            self._order = list(TopologicalSorter(self.named_by).static_order())
+        except CycleError as error:
+            raise InputError(f"{error.args[1][0]} names itself. Remove that.") from None
+
+    def values(self, row: NDArray[Any]) -> dict[str, Value]:
+        pairs = zip(self.parameters.items(), row.tolist(), strict=True)
+        values = {name: parameter.value(index) for (name, parameter), index in pairs}
+        for name in self._order:
+            values[name] = filled(values[name], values)
+        return values
+
+    def positions(self, rows: Rows) -> NDArray[Any]:
+        return np.column_stack([one.positions(its) for one, its in self._by_parameter(rows)])
+
+    def at(self, positions: NDArray[Any]) -> Rows:
+        return np.column_stack([one.at(its) for one, its in self._by_parameter(positions)])
+
+    def violations(self, rows: Rows) -> NDArray[Any]:
+        """0 for a row within the limits."""
+        values = (one.column(its) for one, its in self._by_parameter(rows))
+        columns = dict(zip(self.parameters, values, strict=True))
+        return sum((limit.violation(columns) for limit in self.limits), np.zeros(len(rows)))
+
+    def samples(self, count: int, rng: np.random.Generator) -> Rows:
+        """Within the limits, as far as such rows can be found."""
+        rows = self.at(rng.random((count + DRAWS * bool(self.limits), len(self.sizes))))
+        return self.repaired(
+            rows[np.argsort(self.violations(rows) > 0, kind="stable")[:count]], rng
+        )
+
+    def neighbours(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """A few parameters change in each. One that has an order moves by a step of any scale."""
+        shape, movable = rows.shape, self.sizes > 1
+        changes = np.minimum(rng.geometric(0.5, (len(rows), 1)), movable.sum())
+        moves = (rng.random(shape) - movable).argsort(axis=1).argsort(axis=1) < changes
+        way = rng.choice([-1, 1], shape)
+        scale = np.exp(rng.uniform(np.log(np.clip(1 / self.sizes, 1e-3, 0.5)), 0, shape)) / 2
+        near = self.at(self.positions(rows) + way * scale)
+        near = np.where(near == rows, rows + way, near)
+        near = np.where((near < 0) | (near >= self.sizes), rows - way, near)
+        other = (rows + rng.integers(1, np.maximum(self.sizes, 2), shape)) % self.sizes
+        return np.where(moves, np.where(self.is_ordered, near, other), rows)
+
+    def first_within(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        return self.repaired(rows[[self.violations(rows).argmin()]], rng)[0]
+
+    def repaired(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Rows outside the limits walk towards them."""
+        rows, violations = rows.copy(), self.violations(rows)
+        for _ in range(REPAIR_ROUNDS):
+            if not len(outside := np.flatnonzero(violations)):
+                break
+            tried = self.neighbours(rows[outside].repeat(REPAIR_TRIES, axis=0), rng)
+            found = self.violations(tried).reshape(-1, REPAIR_TRIES)
+            best = found.argmin(axis=1) + REPAIR_TRIES * np.arange(len(outside))
+            gains = found.min(axis=1) <= violations[outside]
+            rows[outside[gains]] = tried[best[gains]]
+            violations[outside[gains]] = found.min(axis=1)[gains]
+        return rows
+
+    def every_row(self) -> Iterator[Rows]:
+        """Those within the limits, in an order whose every part is spread over the space."""
+        stride = int(self.count * GOLDEN) + 1
+        while math.gcd(stride, self.count) > 1:
+            stride += 1
+        for first in range(0, self.count, LISTED_AT_ONCE):
+            places = range(first, min(self.count, first + LISTED_AT_ONCE))
+            numbers = [place * stride % self.count for place in places]
+            rows = np.stack(np.unravel_index(numbers, self.sizes), axis=1)
+            yield from rows[self.violations(rows) == 0]
+
+    def _by_parameter(self, rows: NDArray[Any]) -> Iterator[tuple[Parameter, NDArray[Any]]]:
+        return zip(self.parameters.values(), rows.T, strict=True)

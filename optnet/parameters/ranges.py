@@ -1,0 +1,158 @@
+"""The values that a parameter may take. Each has an index, and a position between 0 and 1."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from optnet.errors import InputError
+from optnet.validation import Table
+
+Value = bool | int | float | str
+MOST_CHOICES, MOST_STEPS = 10_000, 10**12
+REAL_STEPS, LOG_STEPS = 1_000_000, 10_000  # into which a range of reals is cut
+
+
+class Parameter(ABC):
+    size: int
+    is_ordered: bool = True
+    is_log: bool = False
+
+    @abstractmethod
+    def value(self, index: int) -> Value: ...
+
+    @abstractmethod
+    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
+        """The values, as formulas take them."""
+
+    @abstractmethod
+    def index_of(self, value: Value) -> int: ...
+
+    def positions(self, indices: NDArray[Any]) -> NDArray[Any]:
+        return (indices + 0.5) / self.size
+
+    def at(self, positions: NDArray[Any]) -> NDArray[Any]:
+        return np.clip(positions * self.size, 0, self.size - 1).astype(np.int64)
+
+
+class Choices(Parameter):
+    def __init__(self, values: list[Any]) -> None:
+        if not 0 < len(values) <= MOST_CHOICES:
+            raise InputError(f"give from 1 to {MOST_CHOICES:,} choices.")
+        for one in values:
+            if not isinstance(one, Value) or (isinstance(one, float) and not math.isfinite(one)):
+                raise InputError(f"cannot use {one!r}. Give numbers, texts, or true and false.")
+        distinct = list(dict.fromkeys(values))
+        self.is_ordered = not any(isinstance(one, str) for one in values)
+        self.values = sorted(distinct) if self.is_ordered else distinct
+        self.size = len(distinct)
+        self._column = np.array(self.values, float if self.is_ordered else object)
+
+    def value(self, index: int) -> Value:
+        return self.values[index]
+
+    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
+        return self._column[indices]
+
+    def index_of(self, value: Value) -> int:
+        if value not in self.values:
+            raise InputError(f"{value!r} is none of its choices. Give one of them.")
+        return self.values.index(value)
+
+
+@dataclass
+class Steps(Parameter):
+    """Equal steps. With `is_log` the search draws and moves on a logarithmic scale."""
+
+    first: float
+    step: float
+    size: int
+    is_log: bool = False
+
+    def value(self, index: int) -> Value:
+        exact = self.first + self.step * index
+        return exact if isinstance(exact, int) else float(self.column(np.array(index)))
+
+    @cached_property
+    def decimals(self) -> int:
+        """Of its values, so that 0.1 + 0.2 is 0.3."""
+        return max(-int(Decimal(str(one)).as_tuple().exponent) for one in (self.first, self.step))
+
+    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
+        return np.round(self.first + self.step * indices.astype(float), max(0, self.decimals))
+
+    def index_of(self, value: Value) -> int:
+        index = -1 if isinstance(value, str) else round((value - self.first) / self.step)
+        is_between = self.size <= REAL_STEPS and self.value(max(index, 0)) != value
+        if not 0 <= index < self.size or is_between:
+            raise InputError(f"{value!r} is not in its range. Give a value that is.")
+        return index
+
+    def positions(self, indices: NDArray[Any]) -> NDArray[Any]:
+        if not self.is_log:
+            return super().positions(indices)
+        return np.log(self.column(indices) / (self.first - 0.5)) / self._log_span
+
+    def at(self, positions: NDArray[Any]) -> NDArray[Any]:
+        if not self.is_log:
+            return super().at(positions)
+        beyond = (self.first - 0.5) * np.expm1(positions * self._log_span)
+        return np.clip(beyond, 0, self.size - 1).astype(np.int64)
+
+    @property
+    def _log_span(self) -> float:
+        return math.log1p(self.size / (self.first - 0.5))
+
+
+class Geometric(Choices):
+    """Reals on a logarithmic scale."""
+
+    is_log = True
+
+    def __init__(self, first: float, last: float) -> None:
+        inner = np.geomspace(first, last, LOG_STEPS)[1:-1]
+        rounded = np.clip([float(f"{one:.7g}") for one in inner], first, last)
+        super().__init__([first, *rounded.tolist(), last])
+
+    def index_of(self, value: Value) -> int:
+        if isinstance(value, str) or not self.values[0] <= value <= self.values[-1]:
+            raise InputError(f"{value!r} is not in its range. Give a value that is.")
+        return int(np.abs(self._column - value).argmin())
+
+
+class Range(Table):
+    """As a campaign writes it. It is of whole numbers if all of its numbers are written so."""
+
+    first: float = Field(alias="from", ge=-1e15, le=1e15)
+    to: float = Field(ge=-1e15, le=1e15)
+    step: float | None = Field(default=None, gt=0)
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.to < self.first:
+            raise ValueError("'to' is below 'from'. Swap them")
+        if self.log and (self.step or self.first <= 0):
+            raise ValueError(
+                "a log scale starts above 0 and has no step. For powers of two, list the values"
+            )
+        if (self.to - self.first) / (self.step or (self.to - self.first) or 1) > MOST_STEPS:
+            raise ValueError(f"more than the limit of {MOST_STEPS:,} steps. Lengthen the step")
+        return self
+
+    def parameter(self, is_whole: bool) -> Parameter:
+        first, span = self.first, Decimal(str(self.to)) - Decimal(str(self.first))
+        if is_whole:
+            step = int(self.step or 1)
+            return Steps(int(first), step, int(span) // step + 1, self.log)
+        if self.step or not span:
+            return Steps(first, self.step or 1.0, int(span / Decimal(str(self.step or 1))) + 1)
+        if self.log:
+            return Geometric(first, self.to)
+        return Steps(first, float(span / REAL_STEPS), REAL_STEPS + 1)

@@ -1,0 +1,1 @@
+"""The problem `cabling`: which switches to join."""

@@ -1,0 +1,81 @@
+"""What a machine room sets: where the switches stand, and which links must stay."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from optnet.compiling.kernels import Array
+from optnet.errors import InputError, located
+from optnet.files.rows import Row, check_line_count, find_table, parse_number
+from optnet.files.text import read_text
+from optnet.network.fabric import Fabric
+from optnet.network.naming import find_switch
+
+MOST_ROWS = 1_000_000
+
+
+def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    check_line_count(path, MOST_ROWS)
+    rows = find_table(read_text(path), columns, path)
+    if rows is None:
+        raise InputError(f"{path}: no header is found. Start the file with: {','.join(columns)}")
+    return rows
+
+
+def _switch(fabric: Fabric, name: str, place: str) -> int:
+    with located(place):
+        return find_switch(fabric, name)
+
+
+def read_positions(fabric: Fabric, path: Path) -> Array:
+    """[switch, axis]"""
+    positions = np.full((fabric.switch_count, 3), np.nan)
+    for row in _rows(path, ("switch", "x")):
+        switch = _switch(fabric, row["switch"], row.place)
+        here = [_signed(row, axis) if axis in row.cells else 0 for axis in "xyz"]
+        if not np.isnan(positions[switch, 0]) and positions[switch].tolist() != here:
+            raise InputError(f"{row.place}: {row['switch']} has a position already. Keep one.")
+        positions[switch] = here
+    for switch in np.flatnonzero(np.isnan(positions[:, 0])).tolist():
+        raise InputError(f"{path}: {fabric.switch_names[switch]} has no position. Add its row.")
+    return positions
+
+
+def _signed(row: Row, axis: str) -> float:
+    size = row[axis].removeprefix("-").removeprefix("\N{MINUS SIGN}")
+    return parse_number(size, f"{row.place}, {axis}") * (1 if size == row[axis] else -1)
+
+
+def fixed_links(fabric: Fabric, is_open: Array, asked: Path | Sequence[Sequence[str]]) -> Array:
+    """Rows of switch, port, switch, port. Without ports, a link takes those that it has now."""
+    if isinstance(asked, Path):
+        rows = list(_rows(asked, ("switch", "to")))
+    else:
+        rows = [Row(f"link {n}", {"switch": a, "to": b}) for n, (a, b) in enumerate(asked, 1)]
+    is_open, channels, links, later = is_open.copy(), fabric.channels, [], []
+
+    def take(row: Row, *link: int) -> None:
+        for switch, port in (link[:2], link[2:]):
+            if port >= is_open.shape[1] or not is_open[switch, port]:
+                which = f"port {port}" if port else "port"
+                raise InputError(
+                    f"{row.place}: {fabric.switch_names[switch]} has no {which} left for this "
+                    "link. List each link once, or raise ports."
+                )
+            is_open[switch, port] = False
+        links.append(link)
+
+    for row in sorted(rows, key=lambda row: not (row["port"] and row["to_port"])):
+        a, b = (_switch(fabric, row[end], row.place) for end in ("switch", "to"))
+        if a == b:
+            raise InputError(f"{row.place}: this joins a switch to itself. Remove it.")
+        near, far = row.integer("port", 0), row.integer("to_port", 0)
+        joining = np.flatnonzero((channels.source == a) & (channels.target == b))
+        now = zip(channels.port[joining], channels.port[channels.reverse[joining]], strict=True)
+        fits = [(x, y) for x, y in now if is_open[a, x] and near in (0, x) and far in (0, y)]
+        near, far = fits[0] if fits and is_open[b, fits[0][1]] else (near, far)
+        take(row, a, near, b, far) if near and far else later.append((row, a, near, b, far))
+    for row, a, near, b, far in later:
+        take(row, a, near or is_open[a].argmax(), b, far or is_open[b].argmax())
+    return np.reshape(links, (-1, 4)).astype(np.int32)

@@ -1,0 +1,348 @@
+"""The problem `cabling`. A genome is the movable links, and then their routes if those were
+searched; otherwise the design gets a quick routing."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+from scipy.spatial.distance import cdist
+
+from optnet.arrays import whole_numbers
+from optnet.compiling.kernels import Array
+from optnet.designs.design import Design
+from optnet.designs.usual import usual_design
+from optnet.errors import InputError, InvalidDesign, located
+from optnet.evaluators.builtin import DIAMETER, MEAN_DISTANCE, mean_distance_of
+from optnet.evaluators.goal import Goal
+from optnet.files.writing import write_csv
+from optnet.network.fabric import Fabric
+from optnet.network.layouts import Grid, TwinTorus
+from optnet.network.limits import MAX_PORT
+from optnet.problems.cabling.bounds import moore_bound
+from optnet.problems.cabling.floor import fixed_links, read_positions
+from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
+from optnet.problems.cabling.routes import quick_routes, searched_routes
+from optnet.problems.cabling.rules import Rules
+from optnet.problems.cabling.search import COLD, HOT, WARM, GraphSearch, group_orders
+from optnet.problems.outputs import CABLES, Output, Recabling
+from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.routing.layering import Layering, checked_genome, pack, unpack
+from optnet.routing.tables import MAX_DATA_LANES
+from optnet.routing.trees import pair_demand
+from optnet.routing.weights import whole_weights
+from optnet.searches.space import Ability, Genome, Model, Step
+from optnet.store.folders import Draft
+
+MOST_SWITCHES, MOST_TABLE_ENTRIES = 4096, 2**24
+MOST_LISTED, MOST_MODELLED = 10, 24  # switches
+RANDOM_BASELINES, CONNECTING_TRIES = 3, 50
+# For each unit of effort. A small fabric needs less, by its ports or its table's entries.
+ANNEALING_WORK, ANNEALING_PER_PORT = 1e9, 2e6
+ROUTING_WORK, ROUTING_PER_ENTRY, CLOSING_FACTOR = 1e7, 1500, 30
+
+
+class CablingOptions(TrafficOptions):
+    lanes: int = Field(default=1, ge=1, le=MAX_DATA_LANES)
+    ports: int | None = Field(default=None, ge=1, le=MAX_PORT)  # of a switch, with its hosts'
+    fixed: str | list[Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(default=[])
+    positions: str | None = None
+    longest_cable: float | None = Field(default=None, gt=0)
+    symmetry: bool = True
+    effort: float = Field(default=1.0, gt=0, le=10**6)
+
+
+class Cabling(Problem):
+    Options = CablingOptions
+    default_objectives = (MEAN_DISTANCE.name,)
+    figures = (MEAN_DISTANCE.name, DIAMETER.name, "max-load", "lanes")
+    output_files = (CABLES,)
+    can_improve = improves_in_threads = True
+    refining_share = 0.15
+
+    def __init__(self, options: CablingOptions, context: ProblemContext) -> None:
+        super().__init__(options, context)
+        self._context = replace(context, place=str, given={})
+        with located(context.place("fabric")):
+            self.fabric = fabric = _checked(self.fabric)
+        with located(context.place("ports")):
+            is_open = _open_ports(fabric, options.ports)
+        with located(context.place("fixed")):
+            asked = options.fixed
+            fixed = fixed_links(
+                fabric, is_open, context.folder / asked if isinstance(asked, str) else asked
+            )
+        with located(context.place("positions" if options.positions else "longest_cable")):
+            self._lengths = self._cable_lengths()
+        in_reach = np.ones((fabric.switch_count,) * 2, bool)
+        if self._lengths is not None and options.longest_cable:
+            in_reach = self._lengths <= options.longest_cable * (1 + 1e-9)
+        self.rules = Rules(fabric, is_open, fixed, in_reach)
+        self._bound = moore_bound(self.rules)
+        if not self._bound.is_connectable:
+            raise InputError(
+                f"{context.place('longest_cable')}: no cabling can join all switches. Allow longer "
+                "cables, or more ports."
+            )
+        self.bounds = {
+            MEAN_DISTANCE.name: self._bound.mean_distance,
+            DIAMETER.name: self._bound.diameter,
+        }
+        self._lanes = min(options.lanes, context.most_lanes or options.lanes)
+        # Routes are only searched where they count, and no list holds all of them.
+        self._seeks_distances = self.listing_is_whole = all(map(_is_distance, context.measured))
+
+    def _cable_lengths(self) -> Array | None:
+        """Cables follow the rows of a room, so lengths add up along its axes."""
+        options, layout = self.options, self.fabric.layout
+        if options.positions:
+            positions = read_positions(self.fabric, self._context.folder / options.positions)
+        elif options.longest_cable and isinstance(layout, Grid):
+            positions = layout.coordinates()
+        elif options.longest_cable:
+            raise InputError("this needs positions. Give a CSV file with switch,x,y.")
+        else:
+            return None
+        return cdist(positions, positions, "cityblock")
+
+    @cached_property
+    def _demand(self) -> Array:
+        workload, fabric = self._context.workload, self.fabric
+        is_fixed = workload and not (workload.is_random and self._context.has_moving_traffic)
+        demand = workload.demand_on(fabric) if workload and is_fixed else pair_demand(fabric)
+        return whole_weights([demand]).demand
+
+    @cached_property
+    def _weights(self) -> Array:
+        """Of the distances, unless all count alike."""
+        between = np.zeros((self.rules.count,) * 2, np.float32)
+        np.add.at(between, self.fabric.host_switch, self._demand)
+        apart = between[~np.eye(len(between), dtype=bool)]
+        if _is_distance(self._context.goals[0]) or not len(apart) or not np.ptp(apart):
+            return between[:0, :0].copy()
+        return (between / apart.mean() + 1e-3).astype(np.float32)
+
+    def _genome(self, pairs: Array, routes: Array | None = None) -> Genome:
+        links = np.append(len(pairs), pairs).astype(np.uint32).view(np.uint8)
+        return links if routes is None else np.concatenate([links, routes])
+
+    def _split(self, genome: Genome) -> tuple[Array, Array]:
+        end = 4 + 8 * int(genome[:4].view(np.uint32)[0])
+        return genome[4:end].view(np.int32).reshape(-1, 2), genome[end:]
+
+    def validated_genome(self, genome: Any) -> Genome:
+        genes = whole_numbers(genome, "a genome", (None,), np.uint8, 255).copy()
+        with suppress(ValueError, IndexError):
+            pairs, routes = self._split(genes)
+            if (pairs >= 0).all() and self.rules.allows(pairs):
+                if len(routes):
+                    checked_genome(self.rules.fabric_of(pairs), routes)
+                return genes
+        raise InputError("this genome is no cabling. Start from sample, mutate or cross.")
+
+    def decode(self, genome: Genome) -> Design:
+        pairs, routes = self._split(genome)
+        if not self.rules.is_connected(pairs):
+            raise InvalidDesign("the cabling is disconnected")
+        fabric = self.rules.fabric_of(pairs)
+        layering = unpack(fabric, routes) if len(routes) else quick_routes(fabric, self._demand)
+        return Design.of(layering.on(fabric))
+
+    def _routes(self, fabric: Fabric, factor: float, deadline: float, seed: Any = 0) -> Layering:
+        entries = fabric.host_count * fabric.switch_count
+        work = factor * self.options.effort * min(ROUTING_WORK, ROUTING_PER_ENTRY * entries)
+        rng = np.random.default_rng(seed)
+        return searched_routes(fabric, self._demand, self._lanes, work, deadline, rng)
+
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        routes = self._routes(design.fabric, max(1, CLOSING_FACTOR * share), deadline)
+        found = Design.of(routes.on(design.fabric))
+        return min(design, found, key=lambda one: one.peak_load(self._demand))
+
+    def tie_break(self, genome: Genome) -> float:
+        """Short distances leave more room to `refined`."""
+        if self._seeks_distances:
+            return 0
+        return mean_distance_of(self.rules.fabric_of(self._split(genome)[0]))
+
+    def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
+        return {"given": self._given, "random": self._random_cablings}
+
+    def _given(self) -> Design:
+        """On its usual routing, if that fits the lanes and searching finds no lower load."""
+        design = usual_design(self.fabric) if self.fabric.layout else None
+        if design is None or design.lanes > self._lanes:
+            design = Design.of(quick_routes(self.fabric, self._demand).on(self.fabric))
+        return self.refined(design, math.inf, 0.2)
+
+    def _random_cablings(self) -> list[Design]:
+        rng = np.random.default_rng(0)
+        fabrics = [self.decode(self.sample(rng)).fabric for _ in range(RANDOM_BASELINES)]
+        return [Design.of(self._routes(one, 1, math.inf).on(one)) for one in fabrics]
+
+    def excess(self, design: Design) -> float:
+        pairs = (
+            self.rules.pairs_in(design.fabric)
+            if design.fabric.switch_count == self.rules.count
+            else None
+        )
+        return max(0, design.lanes - self._lanes) + (pairs is None or not self.rules.allows(pairs))
+
+    def genome_of(self, design: Design) -> Genome | None:
+        pairs = self.rules.pairs_in(design.fabric)
+        return None if pairs is None else self._genome(pairs)
+
+    def starts(self) -> list[Genome]:
+        given = self.fabric.links[:, ::2]
+        return [self._drawn(partial(self._near, given), np.random.default_rng(0))]
+
+    def _near(self, wished: Array, rng: np.random.Generator) -> Array:
+        return self.rules.completed(self.rules.fitting(wished), rng)
+
+    def _drawn(
+        self, draw: Callable[[np.random.Generator], Array], rng: np.random.Generator
+    ) -> Genome:
+        """Connected, if a few tries or a short annealing can make it so."""
+        pairs = draw(rng)
+        for attempt in range(CONNECTING_TRIES):
+            if self.rules.is_connected(pairs):
+                break
+            search = self._search(rng, math.inf)
+            pairs = (
+                draw(rng) if attempt % 10 < 9 else search.from_pairs(pairs, self._work / 50).pairs
+            )
+        return self._genome(pairs)
+
+    def sample(self, rng: np.random.Generator) -> Genome:
+        return self._drawn(partial(self._near, np.zeros((0, 2), int)), rng)
+
+    def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        return self._drawn(partial(self.rules.swapped, self._split(genome)[0]), rng)
+
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        """The father's links at a few switches, and the mother's elsewhere."""
+        ours, theirs = self._split(mother)[0], self._split(father)[0]
+
+        def child(rng: np.random.Generator) -> Array:
+            is_grafted = rng.random(self.rules.count) < rng.uniform(0, 0.2)
+            return self._near(np.vstack([theirs[is_grafted[theirs].any(axis=1)], ours]), rng)
+
+        return self._drawn(child, rng)
+
+    @property
+    def _work(self) -> float:
+        return self.options.effort * min(ANNEALING_WORK, ANNEALING_PER_PORT * self.rules.free.sum())
+
+    def _search(self, rng: np.random.Generator, deadline: float) -> GraphSearch:
+        limits = (one.at_most for one in self._context.constraints if one.goal.measures(DIAMETER))
+        far = min(limits, default=math.inf)
+        if self._context.seeks(DIAMETER):  # the least that can be had is not known
+            far = self._bound.diameter + rng.geometric(0.4) - 1
+        return GraphSearch(self.rules, self._weights, int(min(far, 2**30)), deadline, rng)
+
+    def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        pairs = self._split(genome)[0]
+        # What is best on the first objective may be no shorter, so some are only routed.
+        if _is_distance(self._context.goals[0]) or step.round < 3 or rng.random() < 0.7:
+            pairs = self._annealed(pairs, self._search(rng, step.deadline), rng)
+        if self._seeks_distances or not self.rules.is_connected(pairs):
+            return self._genome(pairs)
+        fabric = self.rules.fabric_of(pairs)
+        return self._genome(pairs, pack(fabric, self._routes(fabric, 1, step.deadline, rng)))
+
+    def _annealed(self, pairs: Array, search: GraphSearch, rng: np.random.Generator) -> Array:
+        """From the given links, under a symmetry, or from a polarity graph."""
+        is_free = self.options.symmetry and not self._weights.size
+        orders, sizes = (
+            (group_orders(self.rules), polarity_sizes(self.rules)) if is_free else ([], [])
+        )
+        way, work = rng.random(), self._work
+        if sizes and way < 0.3:
+            pairs = polarity_start(self.rules, int(rng.choice(sizes)), rng)
+            return search.from_pairs(pairs, work / 4, COLD).pairs
+        if orders and way < 0.85:
+            return search.from_pairs(search.symmetric(orders, work).pairs, work / 8, COLD).pairs
+        return search.from_pairs(pairs, work, rng.choice([HOT, WARM, COLD])).pairs
+
+    def why_unable(self, ability: Ability) -> str | None:
+        if ability is Ability.LISTING and self.rules.count > MOST_LISTED:
+            return f"only the cablings of up to {MOST_LISTED} switches are listed"
+        return super().why_unable(ability)
+
+    def every_genome(self) -> Iterator[Genome]:
+        return map(self._genome, self.rules.every_cabling())
+
+    def model(self, rng: np.random.Generator) -> Model | None:
+        from optnet.problems.cabling.model import whole_model  # OR-Tools is slow to import
+
+        if not 1 < self.rules.count <= MOST_MODELLED:
+            return None
+        first, encode = self._context.goals[0], partial(self._filled, rng)
+        proves = (
+            first.label if first.minimises(MEAN_DISTANCE) or first.minimises(DIAMETER) else None
+        )
+        hops = min(self.rules.count - 1, self._bound.diameter + (2 if self.rules.count < 12 else 1))
+        return whole_model(self.rules, self._bound, hops, encode, first.minimises(DIAMETER), proves)
+
+    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        from optnet.problems.cabling.model import model_around
+
+        pairs = self._split(genome)[0]
+        return (
+            model_around(self.rules, pairs, partial(self._filled, rng), rng) if len(pairs) else None
+        )
+
+    def _filled(self, rng: np.random.Generator, pairs: Array) -> Genome:
+        return self._genome(self.rules.completed(pairs, rng, may_cut=False))
+
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        names, links = self.fabric.switch_names, design.fabric.links.tolist()
+        given = {tuple(one) for a in self.fabric.links.tolist() for one in (a, a[2:] + a[:2])}
+        lengths = [] if self._lengths is None else [self._lengths[a, b] for a, _, b, _ in links]
+        rows = [
+            [names[a], at, names[b], to, "kept" if (a, at, b, to) in given else "new"]
+            + [float(f"{length:.9g}") for length in lengths[number : number + 1]]
+            for number, (a, at, b, to) in enumerate(links)
+        ]
+        header = ["switch", "port", "to", "to_port", "change", *["length"] * bool(lengths)]
+        write_csv(draft / CABLES, header, rows)
+        return [
+            Recabling(
+                cables=len(links),
+                new=sum(row[4] == "new" for row in rows),
+                longest=max(lengths, default=None),
+                mean_distance=mean_distance_of(design.fabric),
+                moore_bound=self._bound.mean_distance,
+            )
+        ]
+
+
+def _is_distance(goal: Goal) -> bool:
+    return goal.minimises(MEAN_DISTANCE) or goal.minimises(DIAMETER)
+
+
+def _checked(fabric: Fabric) -> Fabric:
+    """A grid or a dragonfly keeps its layout, which traffic and delays go by."""
+    entries = fabric.switch_count * fabric.host_count
+    if fabric.switch_count > MOST_SWITCHES or entries > MOST_TABLE_ENTRIES:
+        raise InputError(
+            f"the search takes at most {MOST_SWITCHES:,} switches, and {MOST_TABLE_ENTRIES:,} for "
+            "hosts x switches. Use a smaller fabric."
+        )
+    return replace(fabric, layout=None) if isinstance(fabric.layout, TwinTorus) else fabric
+
+
+def _open_ports(fabric: Fabric, ports: int | None) -> Array:
+    """[switch, port] -> whether a link may take it"""
+    if ports is None:
+        return fabric.channels.at >= 0
+    if ports < fabric.highest_port:
+        raise InputError(f"the fabric has cables on port {fabric.highest_port}. Give no fewer.")
+    is_open = np.zeros(fabric.channels.at.shape, bool)
+    is_open[:, 1 : ports + 1] = True
+    is_open[fabric.host_switch, fabric.host_port] = False
+    return is_open

@@ -1,0 +1,153 @@
+"""What a cabling must keep to. A cabling is the sorted pairs of switches of its movable links."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+from optnet.compiling.kernels import Array
+from optnet.network.fabric import Fabric
+from optnet.network.speeds import GIGABITS
+
+
+def in_order(pairs: Array) -> Array:
+    pairs = np.sort(np.reshape(pairs, (-1, 2)), axis=1).astype(np.int32)
+    return pairs[np.lexsort(pairs.T[::-1])]
+
+
+class Rules:
+    def __init__(self, fabric: Fabric, is_open: Array, fixed: Array, in_reach: Array) -> None:
+        """`is_open` marks the [switch, port] that links may take, `fixed` has rows as a fabric's
+        links, and `in_reach` is [switch, switch]."""
+        self.fabric, self.fixed, self.count = fabric, fixed, fabric.switch_count
+        self._is_open = is_open.copy()
+        self._is_open[fixed[:, ::2], fixed[:, 1::2]] = False
+        self.free = self._is_open.sum(axis=1)  # ports of each switch
+        self.degrees = is_open.sum(axis=1)
+        needed = -(-self.degrees.max() // max(1, self.count - 1))
+        parallel = max(1, needed, int(fabric.adjacency.max()))
+        # [switch, switch] -> the links that may join them, with the fixed ones
+        self.most = np.maximum(in_reach * parallel, self.counts(fixed[:, ::2])).astype(np.uint8)
+        np.fill_diagonal(self.most, 0)
+        self.is_even = not len(fixed) and bool(in_reach.all())  # so switches can trade places
+
+    def counts(self, pairs: Array) -> Array:
+        counts = np.zeros((self.count,) * 2, np.int16)
+        np.add.at(counts, (pairs, pairs[:, ::-1]), 1)
+        return counts
+
+    def room(self, pairs: Array) -> tuple[Array, Array]:
+        """The links that each pair could still get, and the ports that each switch has left."""
+        taken = self.counts(np.vstack([self.fixed[:, ::2], pairs]))
+        return self.most - taken, self.free - np.bincount(pairs.ravel(), minlength=self.count)
+
+    def allows(self, pairs: Array) -> bool:
+        return all((one >= 0).all() for one in self.room(pairs))
+
+    def is_connected(self, pairs: Array) -> bool:
+        ends = np.vstack([self.fixed[:, ::2], pairs]).T
+        joined = coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.count,) * 2)
+        return csgraph.connected_components(joined, directed=False, return_labels=False) == 1
+
+    def fitting(self, wished: Array) -> Array:
+        """As many of them as fit, the earlier ones first."""
+        room, left = self.room(wished[:0])
+        ports, kept = left.tolist(), []
+        for a, b in np.sort(wished, axis=1).tolist():
+            if ports[a] and ports[b] and room[a, b] > 0:
+                ports[a], ports[b] = ports[a] - 1, ports[b] - 1
+                room[a, b] -= 1
+                kept.append((a, b))
+        return in_order(np.array(kept))
+
+    def completed(self, pairs: Array, rng: np.random.Generator, may_cut: bool = True) -> Array:
+        """With random links among the free ports. Two that cannot be joined cut into a link."""
+        room, left = self.room(pairs)
+        links = pairs.tolist()
+
+        def change(a: int, b: int, by: int) -> None:
+            room[a, b] = room[b, a] = room[a, b] - by
+            left[[a, b]] -= by
+            (links.append if by > 0 else links.remove)([a, b])
+
+        for a in rng.permutation(np.repeat(np.arange(self.count), left)).tolist():
+            if left[a] and len(others := np.flatnonzero((left > 0) & (room[a] > 0))):
+                change(a, int(rng.choice(others)), 1)
+        spare = rng.permutation(np.repeat(np.arange(self.count), left * may_cut)).tolist()
+        for a, b in zip(spare[::2], spare[1::2], strict=False):
+            c, d = np.reshape(links, (-1, 2)).astype(int).T
+            if len(cuts := np.flatnonzero((room[a, c] > 0) & (room[b, d] > 0) & (c != b))):
+                near, far = links[rng.choice(cuts)]
+                change(near, far, -1)
+                change(a, near, 1)
+                change(b, far, 1)
+        return in_order(np.array(links))
+
+    def swapped(self, pairs: Array, rng: np.random.Generator) -> Array:
+        """A link goes, with one near it, and their ports are joined in another way."""
+        if not len(pairs):
+            return pairs
+        first = rng.integers(len(pairs))
+        a, b = rng.permutation(pairs[first])
+        room, left = self.room(pairs)
+        ends = np.vstack([pairs, pairs[:, ::-1], np.flatnonzero(left)[:, None].repeat(2, axis=1)])
+        c, d = ends.T  # a free port is a link from a switch to itself
+        usable = np.flatnonzero((room[a, c] > 0) & ((room[b, d] > 0) | (c == d)) & (c != b))
+        if not len(usable):
+            return pairs
+        other = rng.choice(usable)
+        gone = [first, *[other % len(pairs)] * int(other < 2 * len(pairs))]
+        new = [(a, c[other]), *[(b, d[other])] * int(c[other] != d[other])]
+        return self.completed(self.fitting(np.vstack([np.delete(pairs, gone, axis=0), new])), rng)
+
+    def every_cabling(self) -> Iterator[Array]:
+        """All that are connected, and to which no link can be added."""
+        room, left = self.room(np.zeros((0, 2), int))
+
+        def after(a: int, pairs: list[tuple[int, int]], left: Array) -> Iterator[Array]:
+            if a == self.count:
+                yield in_order(np.array(pairs))
+                return
+            later = np.repeat(np.arange(self.count), np.minimum(room[a], left))
+            for size in range(left[a], -1, -1):
+                for chosen in dict.fromkeys(combinations(later[later > a].tolist(), size)):
+                    new = [(a, b) for b in chosen]
+                    rest = left - np.bincount([*chosen, *[a] * size], minlength=self.count)
+                    is_joined = (pairs.count((b, a)) == room[b, a] for b in range(a) if rest[b])
+                    if not rest[a] or all(is_joined):
+                        yield from after(a + 1, pairs + new, rest)
+
+        return filter(self.is_connected, after(0, [], left))
+
+    def pairs_in(self, fabric: Fabric) -> Array | None:
+        """Its movable links, or None if it lacks a fixed one."""
+        counts = self.counts(fabric.links[:, ::2]) - self.counts(self.fixed[:, ::2])
+        pairs = np.argwhere(np.triu(counts) > 0)
+        return None if (counts < 0).any() else in_order(pairs.repeat(counts[tuple(pairs.T)], 0))
+
+    def fabric_of(self, pairs: Array) -> Fabric:
+        """A link that the given fabric has stays on its ports."""
+        is_open, given = self._is_open.copy(), defaultdict(list)
+        for link in self.fabric.links.tolist():
+            if is_open[link[::2], link[1::2]].all():
+                given[min(link[::2]), max(link[::2])].append(link)
+        links, new = self.fixed.tolist(), list[list[int]]()
+        for a, b in pairs.tolist():
+            links.append(given[a, b].pop()) if given[a, b] else new.append([a, b])
+        for a, port_a, b, port_b in links:
+            is_open[a, port_a] = is_open[b, port_b] = False
+        ports = [np.flatnonzero(row)[::-1].tolist() for row in is_open]
+        links += [[a, ports[a].pop(), b, ports[b].pop()] for a, b in new]
+        return _slowest_end_counts(self.fabric.with_links(np.reshape(sorted(links), (-1, 4))))
+
+
+def _slowest_end_counts(fabric: Fabric) -> Fabric:
+    if fabric.port_speeds is None:
+        return fabric
+    speeds, ends = fabric.port_speeds.copy(), (fabric.links[:, ::2], fabric.links[:, 1::2])
+    slower = np.nan_to_num(GIGABITS[speeds[ends]], nan=np.inf).argmin(axis=1)
+    speeds[ends] = np.take_along_axis(speeds[ends], slower[:, None], axis=1)
+    return replace(fabric, port_speeds=speeds)
