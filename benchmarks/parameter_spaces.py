@@ -9,11 +9,11 @@ import argparse
 import math
 import tomllib
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import optuna
 from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row, with_interval
@@ -24,15 +24,14 @@ from optnet.searches.space import Step
 
 SPACES = Path(__file__).with_name("spaces")
 CYCLES = {"buffers": 2_000_000, "adaptive": 2_000_000, "fabrics": 600_000, "held-out": 3_000_000}
+MOST_TRIALS = 600  # of TPE, whose repeats cost no cycles here
 
 
 class Tpe(Driver):
-    @cached_property
-    def study(self) -> Any:
-        import optuna
-
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        return optuna.create_study(sampler=optuna.samplers.TPESampler(seed=self.seed))
+        self.study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=self.seed))
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
         assert self.space.combinations is not None
@@ -59,8 +58,8 @@ def _suggested(trial: Any, name: str, parameter: Parameter) -> int:
 # The share of the cycles, the [search] table, and whether candidates race
 RIVALS: dict[str, tuple[float, dict[str, Any], bool]] = {
     "default, half the cycles": (0.5, {}, True),
-    "TPE": (1, {"driver": Tpe}, False),
-    "TPE, racing": (1, {"driver": Tpe, "batch": 4}, True),
+    "TPE": (1, {"driver": Tpe, "rounds": MOST_TRIALS}, False),
+    "TPE, racing": (1, {"driver": Tpe, "batch": 4, "rounds": MOST_TRIALS // 4}, True),
     "`random`, racing": (1, {"driver": "random", "batch": 8}, True),
 }
 

@@ -1,14 +1,14 @@
-"""Bayesian optimisation of parameters: expected improvement under a Gaussian process, times the
-chance that a combination makes a design within the limits."""
+"""Bayesian optimisation of parameters."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from optnet.parameters.combinations import Combinations, Rows
+from optnet.searches.acquisition import Acquisition
 from optnet.searches.driver import Driver, Proposal, Scored
 from optnet.searches.gaussian_process import Floats, GaussianProcess
 from optnet.searches.pareto import joined_front, objectives_of
@@ -16,7 +16,8 @@ from optnet.searches.space import Ability, Step
 
 BATCH, FIRST_BATCH = 4, 8
 MOST_EXAMPLES = 160
-DRAWS, CLIMBS, CLIMBERS, SHORTLIST = 512, 3, 32, 192
+LEADERS = 8
+RIVAL_SHARE, MOST_RIVALS = 0.4, 8
 Example = list[Any]  # as plain JSON: a row, and its cost or None
 
 
@@ -91,38 +92,13 @@ class BayesianDriver(Driver):
         rows, values, is_within = self._targets(scored, rng)
         model = self._fitted("cost", rows, values)
         means = model.predict(space.positions(rows))[0]
-        best = means[is_within].min()
-        validity = self._validity() if not all(c and not c[0] for _, c in self._examples) else None
-
-        def judged(candidates: Rows) -> tuple[Floats, Floats, Floats]:
-            places = space.positions(candidates)
-            chance = np.zeros(len(places))
-            if validity:
-                mean, variance = validity.predict(places)
-                chance = log_ndtr(mean / np.sqrt(variance.clip(1e-9)))
-            return *model.predict(places), chance
-
-        leaders = rows[np.argsort(np.where(is_within, means, np.inf))[: CLIMBERS // 4]]
-        pool = space.samples(DRAWS, rng)
-        for _ in range(CLIMBS):
-            near = space.neighbours(leaders.repeat(DRAWS // len(leaders), axis=0), rng)
-            pool = self._untried(np.vstack([pool, near]))
-            if not len(pool):
-                return []
-            mean, variance, chance = judged(pool)
-            order = np.argsort(-(_log_gain(best - mean, variance) + chance), kind="stable")
-            pool, leaders = pool[order[: max(SHORTLIST, count)]], pool[order[:CLIMBERS]]
-        mean, _, chance = judged(pool)
-        covariance, chosen = model.joint_covariance(space.positions(pool)), list[int]()
-        # Each choice is taken to turn out as expected, which makes those like it less of a novelty.
-        for _ in range(min(count, len(pool))):
-            promise = _log_gain(best - mean, covariance.diagonal()) + chance
-            promise[chosen] = -np.inf
-            chosen.append(pick := int(promise.argmax()))
-            shared = covariance[pick]
-            covariance = covariance - np.outer(shared, shared) / (shared[pick] + model.noise)
-            best = min(best, mean[pick])
-        return list(pool[chosen])
+        leaders = rows[is_within][np.argsort(means[is_within], kind="stable")[:LEADERS]]
+        validity = None if all(c and not c[0] for _, c in self._examples) else self._validity()
+        acquisition = Acquisition(space, model, validity, leaders, self._untried, rng)
+        rivals = int(count * RIVAL_SHARE + rng.random())
+        chosen = [row for _ in range(min(rivals, MOST_RIVALS)) for row in acquisition.rival()]
+        distinct = {row.tobytes(): row for row in (*chosen, *acquisition.most_promising(count))}
+        return list(distinct.values())[:count]
 
     def _targets(
         self, scored: list[Example], rng: np.random.Generator
@@ -165,12 +141,3 @@ def _warped(goals: Floats) -> Floats:
     above = values - values.min()
     warped = np.log1p(above / np.median(above[above > 0]))
     return (warped - warped.mean()) / warped.std()
-
-
-def _log_gain(lead: Floats, variance: Floats) -> Floats:
-    """The logarithm of the expected improvement."""
-    deviation = np.sqrt(variance.clip(1e-12))
-    z = lead / deviation
-    near = z.clip(-6)
-    gain = np.log(near * ndtr(near) + np.exp(-(near**2) / 2) / np.sqrt(2 * np.pi))
-    return np.log(deviation) + gain - (z**2 - near**2) / 2

@@ -16,6 +16,7 @@ from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.network.layouts import Grid
 from optnet.routing.base import Ability
+from optnet.routing.tables import NO_ROUTE
 from optnet.simulator.settings import SimulationSettings
 
 
@@ -36,8 +37,10 @@ def write_design_files(
         np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")
         if (levels := design.tables.lane_rule.pair_levels()).any():
             np.savetxt(folder / "levels.csv", levels, "%d", ",")
+        no_switches = (0, fabric.switch_count), (0, 0)
         with suppress(InputError), (folder / TABLES).open("wb") as tables:  # it may lack LIDs
-            write_lfts(fabric, design.tables.ports, tables)
+            ports = np.pad(design.tables.ports, no_switches, constant_values=NO_ROUTE)
+            write_lfts(fabric, ports, tables)
     facts = _facts(design) | {"simulation": settings.model_dump() | dict(more)}
     (folder / "design.json").write_text(json.dumps(facts))
 

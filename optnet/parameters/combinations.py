@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -31,6 +32,7 @@ class Combinations:
             name: names_in(one.values) if isinstance(one, Choices) else set()
             for name, one in parameters.items()
         }
+        self.conditional: set[str] = set()  # those that count only where a choice names them
         try:
             self._order = list(TopologicalSorter(self.named_by).static_order())
         except CycleError as error:
@@ -42,6 +44,33 @@ class Combinations:
         for name in self._order:
             values[name] = filled(values[name], values)
         return values
+
+    def plain(self, rows: Rows) -> Rows:
+        """A parameter that has no effect takes its middle value, so no design is tried twice."""
+        if not self.conditional:
+            return rows
+        names, rows = list(self.parameters), rows.copy()
+        counts = {name: np.full(len(rows), name not in self.conditional) for name in names}
+        for name in reversed(self._order):  # each before those that it names
+            column = rows[:, names.index(name)]
+            column[~counts[name]] = self.middle[names.index(name)]
+            for named, by_choice in self._choices_naming[name].items():
+                counts[named] |= counts[name] & by_choice[column]
+        return rows
+
+    @cached_property
+    def middle(self) -> Rows:
+        return self.at(0.499 * self.is_ordered[None])[0]
+
+    @cached_property
+    def _choices_naming(self) -> dict[str, dict[str, NDArray[Any]]]:
+        return {
+            name: {
+                named: np.array([named in names_in(one.value(n)) for n in range(one.size)])
+                for named in self.named_by[name]
+            }
+            for name, one in self.parameters.items()
+        }
 
     def positions(self, rows: Rows) -> NDArray[Any]:
         return np.column_stack([one.positions(its) for one, its in self._by_parameter(rows)])
@@ -57,7 +86,7 @@ class Combinations:
 
     def samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Within the limits, as far as such rows can be found."""
-        rows = self.at(rng.random((count + DRAWS * bool(self.limits), len(self.sizes))))
+        rows = self.plain(self.at(rng.random((count + DRAWS * bool(self.limits), len(self.sizes)))))
         return self.repaired(
             rows[np.argsort(self.violations(rows) > 0, kind="stable")[:count]], rng
         )
@@ -73,9 +102,10 @@ class Combinations:
         near = np.where(near == rows, rows + way, near)
         near = np.where((near < 0) | (near >= self.sizes), rows - way, near)
         other = (rows + rng.integers(1, np.maximum(self.sizes, 2), shape)) % self.sizes
-        return np.where(moves, np.where(self.is_ordered, near, other), rows)
+        return self.plain(np.where(moves, np.where(self.is_ordered, near, other), rows))
 
     def first_within(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        rows = self.plain(rows)
         return self.repaired(rows[[self.violations(rows).argmin()]], rng)[0]
 
     def repaired(self, rows: Rows, rng: np.random.Generator) -> Rows:
@@ -101,7 +131,7 @@ class Combinations:
             places = range(first, min(self.count, first + LISTED_AT_ONCE))
             numbers = [place * stride % self.count for place in places]
             rows = np.stack(np.unravel_index(numbers, self.sizes), axis=1)
-            yield from rows[self.violations(rows) == 0]
+            yield from rows[(self.violations(rows) == 0) & (self.plain(rows) == rows).all(axis=1)]
 
     def _by_parameter(self, rows: NDArray[Any]) -> Iterator[tuple[Parameter, NDArray[Any]]]:
         return zip(self.parameters.values(), rows.T, strict=True)

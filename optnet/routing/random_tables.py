@@ -61,6 +61,18 @@ def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Lay
     return _refitted(fabric, ports, layers, np.array([a, b]), rng)
 
 
+def with_one_hop_changed(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Layering:
+    """Of minimal routes: the smallest change of the loads. A random pair often has no other."""
+    channels, ports = fabric.channels, layering.ports.copy()
+    for host in rng.permutation(fabric.host_count):
+        is_other = channels.port != ports[host, channels.source]
+        if len(others := np.flatnonzero(nearer(fabric, fabric.host_switch[host]) & is_other)):
+            draw = rng.choice(others)
+            ports[host, channels.source[draw]] = channels.port[draw]
+            return _refitted(fabric, ports, layering.layer_matrix(), np.array([host]), rng)
+    return mutated(fabric, layering, rng)
+
+
 def crossed(
     fabric: Fabric, mother: Layering, father: Layering, rng: np.random.Generator
 ) -> Layering:

@@ -90,3 +90,23 @@ def test_the_figure_of_a_placement_agrees_with_its_hop_bytes(optnet, browser):
     assert [float(row["linear"]) for row in rows] == pytest.approx([0, 60, 0, 10, 0, 30])
     assert [float(row["optnet"]) for row in rows] == pytest.approx([0, 100, 0, 0, 0, 0])
     assert result.json["hop_bytes"] == 100 and "rings mark" in page.inner_text("#fabric")
+
+
+def test_parameters_are_plotted_and_cables_listed(optnet, browser):
+    keys = "kind = 'parameters'\nrouting = '{way}'\n[problem.parameters]\nway = ['dor', 'updown']"
+    keys += "\nflits = { from = 8, to = 64, log = true }\nn = [3, 4]"
+    rest = "[simulation]\nbuffer_flits = '{flits}'\ncycles = 300\nwarmup = 100"
+    optnet(
+        "run",
+        write_campaign("c.toml", "torus:3x{n}", ["latency"], keys, rest, evaluations=9),
+        "--out",
+        "a",
+    )
+    page = report_of(optnet, browser, "a")
+    assert {"parameters", "latency", "fabric"} <= figures_of(page) and "{n}" not in page.title()
+    assert {row["way"] for row in rows_of(page, "parameters.csv")} == {"dor", "updown"}
+    keys = "kind = 'cabling'\neffort = 0.05"
+    optnet("run", write_campaign("c.toml", "torus:4x4", [], keys, evaluations=3), "--out", "b")
+    page = report_of(optnet, browser, "b")
+    assert "fabric" in figures_of(page) and page.inner_text("#cables").count(" port ") == 64
+    assert len(rows_of(page, "cables.csv")) == 32

@@ -1,7 +1,8 @@
 """A campaign's [problem.parameters], and the combination at which the rest of it is checked."""
 
 import keyword
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from optnet.campaign.read.settings import ConstraintSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.errors import InputError, located, suggest
 from optnet.evaluators.commands import ARGUMENTS
+from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
 from optnet.parameters.combinations import Combinations, Rows
 from optnet.parameters.formulas import Formula
 from optnet.parameters.ranges import Choices, Parameter, Range
@@ -20,9 +22,11 @@ from optnet.validation import validated
 MOST_PARAMETERS = 64
 TRIES = 40
 _EXAMPLE = "lanes = [2, 4, 8], or buffer = { from = 8, to = 256, step = 8 }"
-_TEXTS = {"problem": ("fabric", "routing", "traffic", "mapping")} | dict.fromkeys(
-    ("objective", "constraint", "figure", "finalists"), ("traffic", "allocations", "params")
-)
+_MEASURED = ("objective", "constraint", "figure", "finalists")
+_TEXTS = {
+    "problem": ("fabric", "routing", "traffic", "mapping"),
+    **dict.fromkeys(_MEASURED, ("traffic", "allocations", "params")),
+}
 
 
 def read_combinations(source: CampaignSource) -> Combinations:
@@ -39,7 +43,19 @@ def read_combinations(source: CampaignSource) -> Combinations:
     with located(place):
         combinations = Combinations(parameters)
     combinations.limits = list(_limits(source, combinations))
+    combinations.conditional = set().union(*combinations.named_by.values()) - _used(source, table)
     return combinations
+
+
+def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
+    """The parameters that something other than a choice may read. A user's code may read all."""
+    used = names_in([value for _, value in _texts(source)])
+    for _, row in (one for heading in _MEASURED for one in _rows(source, heading)):
+        if isinstance(formula := row.get("formula"), str):
+            used |= set(re.findall(r"\w+", formula))
+        elif "command" in row or not OBJECTIVE_REGISTRY.is_built_in(str(row.get("name"))):
+            return set(names)
+    return used
 
 
 def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Parameter:
@@ -87,7 +103,8 @@ def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Form
                 yield formula
                 continue
             for sign, limit in (("<=", table.at_most), (">=", table.at_least)):
-                yield from [Formula(f"({formula.text}) {sign} {limit!r}")] * (limit is not None)
+                if limit is not None:
+                    yield Formula(f"({formula.text}) {sign} {limit!r}")
 
 
 def varied_settings(source: CampaignSource) -> dict[str, str]:
@@ -101,7 +118,7 @@ def first_tries(source: CampaignSource, combinations: Combinations) -> Rows:
     if (start := source.table("problem").get("start")) is not None:
         return np.array([_row_of(source, start, combinations)])
     rng = np.random.default_rng(0)
-    middle = combinations.at(0.499 * combinations.is_ordered[None])
+    middle = combinations.middle[None]
     rows = np.vstack([combinations.repaired(middle, rng), combinations.samples(TRIES - 1, rng)])
     return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
 

@@ -59,7 +59,8 @@ class CombinationModel:
         return Model(self._cp, self._bits, self._read)
 
     def _read(self, solver: cp_model.CpSolver) -> Genome:
-        return np.array([solver.value(index) for index in self._indices.values()], np.int64)
+        row = [solver.value(index) for index in self._indices.values()]
+        return self._space.plain(np.array([row], np.int64))[0]
 
     def _index(self, size: int) -> cp_model.IntVar:
         bits = [self._cp.new_bool_var("") for _ in range((size - 1).bit_length())]

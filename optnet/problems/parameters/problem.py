@@ -119,7 +119,7 @@ class Parameters(Problem):
 
     def starts(self) -> list[Genome]:
         is_within = not self._space.violations(self._usual[None])[0]
-        return [self._usual.copy()] * is_within
+        return [*self._space.plain(self._usual[None]).copy()] * int(is_within)
 
     def validated_genome(self, genome: Any) -> Genome:
         sizes = self._space.sizes

@@ -31,6 +31,7 @@ from optnet.routing.weights import Weights, whole_weights
 from optnet.searches.space import Genome
 
 BASELINES = ("lash", "updown", "minhop")
+SMALL_STEPS = 0.8
 
 
 class LayeredSearch(TableSearch):
@@ -43,6 +44,9 @@ class LayeredSearch(TableSearch):
             options = options.model_copy(update={"lanes": min(context.most_lanes, MAX_LANES)})
         super().__init__(options, context, fabric)
         self._traffic_moves = context.has_moving_traffic
+        # A user's objective is followed by these moves alone, and not by the compiled search.
+        is_own = bool(context.goals) and context.goals[0].objective.is_plugin
+        self._takes_small_steps = is_own and not (options.detours or options.previous)
         self._weighting = self._workloads_to_balance(context)
         self._load_bounds: dict[Workload | None, float] = {}
 
@@ -140,7 +144,9 @@ class LayeredSearch(TableSearch):
         return pack(self.fabric, variation.random_layering(self.fabric, rng))
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        return pack(self.fabric, variation.mutated(self.fabric, unpack(self.fabric, genome), rng))
+        is_small = self._takes_small_steps and rng.random() < SMALL_STEPS
+        vary = variation.with_one_hop_changed if is_small else variation.mutated
+        return pack(self.fabric, vary(self.fabric, unpack(self.fabric, genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
         if self._traffic_moves:  # a lane for one hot host would be wasted on the next seed
