@@ -126,7 +126,7 @@ def test_parameters_fill_the_fabric_the_routing_the_traffic_and_the_simulator(tm
         flits = row["memory"] // row["lanes"]
         settings = SimulationSettings(**SHORT, buffer_flits=flits, traffic=row["pattern"])
         assert row["latency"] == simulate(design, row["load"], settings)[0].latency
-    assert (result.evaluations, result.failed) == (64, 32)
+    assert (result.evaluations, result.failed) == (48, 20)  # a torus has no side
     design, best = load_design(tmp_path), result.best.parameters
     assert design.parameters == best and design.fabric.name == best["Net"]
     assert design.hardware == {"buffer_flits": best["memory"] // best["lanes"]}

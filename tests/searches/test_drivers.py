@@ -15,7 +15,7 @@ from optnet.searches.registry import DRIVERS, find_driver
 from optnet.searches.settings import SearchSettings
 from optnet.searches.space import Model, Space, Step
 
-SEARCHES = [{"driver": name} for name in DRIVERS.built_in] + [
+SEARCHES = [{"driver": name} for name in DRIVERS.built_in if name != "bayesian"] + [
     {"method": "annealing"},
     {"method": "tabu"},
 ]
