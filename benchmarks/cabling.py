@@ -34,7 +34,8 @@ def against_records(scratch: Path, seconds: float) -> None:
 
 def against_torus(scratch: Path) -> None:
     run(scratch / "cabled", {}, fabric=TORUS, lanes=2)
-    optnet("route", TORUS, "--lanes", 2, "--time", 10, "--out", scratch / "routed")
+    # The third lane is the subnet manager's.
+    optnet("route", TORUS, "--lanes", 3, "--time", 10, "--out", scratch / "routed")
     designs = {
         "torus, `dor`": route_with(load_fabric(TORUS), "dor"),
         "torus, `route`": load_design(scratch / "routed"),

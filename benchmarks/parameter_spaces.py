@@ -1,7 +1,8 @@
 """The default driver on half the simulated cycles, against Optuna's TPE and `random` on all.
 
 TPE runs as its users run it, one full simulation after the other, and also with optnet's racing.
-It gets numbers as numbers, and combinations outside the formulas cost it no simulation.
+It gets numbers as numbers, and combinations outside the formulas cost it no simulation,
+and it is told how far outside they are.
 A figure is the mean over the runs' winners, each measured on fresh seeds, with its 95% interval.
 """
 
@@ -37,13 +38,13 @@ class Tpe(Driver):
         assert self.space.combinations is not None
         named = self.space.combinations.parameters.items()
         self._trials = [self.study.ask() for _ in range(min(limit, self.settings.batch or 1))]
-        rows = ([_suggested(trial, *one) for one in named] for trial in self._trials)
-        return [Proposal(np.array(row)) for row in rows]
+        rows = np.array([[_suggested(trial, *one) for one in named] for trial in self._trials])
+        self._violations = self.space.combinations.violations(rows)
+        return list(map(Proposal, self.space.combinations.plain(rows)))
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
-        for trial, one in zip(self._trials, self.outcomes, strict=True):
-            excess, cost, *_ = one.cost if one else (math.inf, 0)
-            self.study.tell(trial, 1e9 * (1 + excess) if excess else cost)
+        for trial, far, one in zip(self._trials, self._violations, self.outcomes, strict=True):
+            self.study.tell(trial, 1e9 * (1 + far) if far or not one else one.cost[1])
 
 
 def _suggested(trial: Any, name: str, parameter: Parameter) -> int:
@@ -70,8 +71,8 @@ def winner(space: str, rival: str, seed: int) -> tuple[float, int]:
     search = search | {"simulated_cycles": int(CYCLES[space] * share)}
     campaign |= {"seed": seed, "search": search, "evaluator": {"race": races, "fresh_seeds": 3}}
     result = run_campaign(campaign, jobs=1)
-    assert result.best is not None
-    return result.best.objectives[result.ranked_by[0]], result.simulated_cycles
+    value = result.best.objectives[result.ranked_by[0]] if result.best else math.nan
+    return value, result.simulated_cycles
 
 
 def main() -> None:
@@ -89,7 +90,9 @@ def main() -> None:
         for rival in rivals:
             found = Parallel(-1)(delayed(winner)(space, rival, seed) for seed in seeds)
             values, cycles = zip(*found, strict=True)
-            cells.append(f"{with_interval(values)}; {np.mean(cycles) / 1e6:.2f}")
+            usable = [value for value in values if not math.isnan(value)]
+            lost = f" ({len(values) - len(usable)} found nothing)" * (len(usable) < len(values))
+            cells.append(f"{with_interval(usable)}{lost}; {np.mean(cycles) / 1e6:.2f}")
         print_row([space, *cells])
 
 

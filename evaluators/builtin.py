@@ -10,6 +10,7 @@ from optnet.designs.design import Design
 from optnet.designs.simulating import with_jitter
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import links_with_adapters
 from optnet.network.traffic.model import Pattern, Trace
 from optnet.network.traffic.phases import random_permutations
 from optnet.network.traffic.workload import Workload
@@ -38,7 +39,10 @@ def hop_bytes(design: Design, conditions: Conditions) -> float:
         return design.routing.loads_under(conditions.demand).sum()
     flows = conditions.workload.matrix_on(design.fabric, conditions.settings.flit_bytes)
     homes = design.fabric.host_switch[flows.source]
-    return (flows.weight * design.routing.route_lengths[flows.destination, homes]).sum()
+    between = design.routing.route_lengths[flows.destination, homes]
+    return (
+        flows.weight * links_with_adapters(design.fabric, flows.source, flows.destination, between)
+    ).sum()
 
 
 def stretch(design: Design, conditions: Conditions) -> float:

@@ -12,9 +12,11 @@ from optnet.files.text import read_text
 from optnet.infiniband.addresses import check_not_masked, note_on_lmc
 from optnet.infiniband.port_lines import LINE_START
 from optnet.infiniband.records import NODE_START
+from optnet.infiniband.site import Site, read_site
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
 from optnet.network.specs import fabric_from_spec, is_spec
+from optnet.network.traffic.compute_nodes import ComputeNodes, note_on_assumed
 from optnet.quantities import counted
 
 MAX_FABRIC_BYTES = 64 * 2**20
@@ -73,21 +75,39 @@ _NOT_READ = {
 
 
 def load_fabric(
-    source: Any, folder: Path = Path(), *, link_rates: bool = True, format: str | None = None
+    source: Any,
+    folder: Path = Path(),
+    *,
+    link_rates: bool = True,
+    format: str | None = None,
+    compute_nodes: str | Path | None = None,
+    site: str | Path | None = None,
 ) -> Fabric:
     """Read a fabric file, generate a spec such as `torus:8x8`, or convert a networkx graph.
 
     A relative path is taken from `folder`. The kind of a file is told by its content, unless
     `format` names it, or a prefix as in `matrix:links.txt`. Without `link_rates`, a dump's speeds
-    are not read, and all links are equally fast.
+    are not read, and all links are equally fast. `compute_nodes` is a host list or a file. Without
+    it, the opensm.conf of the `site` may name them.
     """
+    fabric = _loaded(source, folder, link_rates, format)
+    named = None if compute_nodes is None else str(compute_nodes)
+    asked = (read_site(folder / site) if site else Site()).computing(named)
+    if asked != ComputeNodes():
+        return asked.applied_to(fabric, folder)
+    if not isinstance(source, str | Path) or not fabric.notes:  # only files have any
+        return fabric
+    return replace(fabric, notes=(*fabric.notes, note_on_assumed(fabric)))
+
+
+def _loaded(source: Any, folder: Path, link_rates: bool, format: str | None) -> Fabric:
     if not isinstance(source, str | Path):
         return source if isinstance(source, Fabric) else _of_graph(source)
     path = folder / Path(source).expanduser()
     if len(path.name) > 255 or not path.exists():
         prefix, _, rest = str(source).partition(":")
         if rest and prefix in FORMATS:
-            return load_fabric(Path(rest), folder, link_rates=link_rates, format=prefix)
+            return _loaded(Path(rest), folder, link_rates, prefix)
         if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")

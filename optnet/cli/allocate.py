@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricArgument,
     FormatOption,
     JsonOption,
@@ -50,6 +51,7 @@ def allocate(
         Path | None, typer.Option(help="A folder for the picture, the jobs and the routings.")
     ] = None,
     replace: ReplaceOption = False,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -59,6 +61,7 @@ def allocate(
     """
     from optnet.files.inputs import noting_inputs
     from optnet.loading import load_fabric
+    from optnet.network.nodes import nodes_of
     from optnet.plugins.registry import plain_name
     from optnet.report.analysis import check_holds_no_other_analysis
     from optnet.report.partitions import (
@@ -72,7 +75,7 @@ def allocate(
     from optnet.report.reproduction import steps_of_command
     from optnet.store.folders import OutputFolder
     from optnet.store.named_files import NamedFiles
-    from optnet.workflows.allocate.allocators import METHODS, find_method
+    from optnet.workflows.allocate.allocators import METHODS, find_method, offered_hosts
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
     from optnet.workflows.allocate.replay import mean_figures, replay, states_of
 
@@ -88,8 +91,8 @@ def allocate(
     if plot:
         check_plot_path(plot)
     with noting_inputs() as inputs:
-        network = load_fabric(fabric)
-        hosts = int(network.computes.sum())
+        network = load_fabric(fabric, compute_nodes=compute_nodes)
+        hosts, node_size = len(offered_hosts(network)), nodes_of(network).usual_size
         listed = workload and read_jobs(workload, hosts, ranks_per_host)
     files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
     folder = out and OutputFolder(out, "analysis", inputs)
@@ -100,7 +103,7 @@ def allocate(
     with progress_bar() as show:
         for number in range(seeds):
             jobs = listed or drawn_jobs(
-                hosts, count, largest or max(1, hosts // 4), load, seed + number
+                hosts, count, largest or max(1, hosts // 4), load, seed + number, node_size
             )
             for name, allocator in methods.items():
                 done, runs = sum(map(len, replays.values())), seeds * len(methods)

@@ -1,11 +1,13 @@
 """What could mislead in the figures of `optnet simulate`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
 from optnet.designs.design import Design
+from optnet.parameters.texts import names_in
+from optnet.report.point_tables import Simulated
 from optnet.simulator.settings import SimulationSettings
 
 
@@ -28,6 +30,15 @@ def caveats(
         )
 
 
+def shortcuts(rows: Sequence[Simulated]) -> list[str]:
+    factor = max((row.point.shortcut for row in rows), default=1)
+    note = (
+        f"Long messages were simulated by packets {factor:,.0f} times as large. To simulate every "
+        "packet, give --every-packet."
+    )
+    return [note] * (factor > 1)
+
+
 def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str]:
     if not (folder / CAMPAIGN).is_file():
         return []
@@ -37,5 +48,5 @@ def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str
     return [
         f"{key} {'unset' if stored[key] is None else stored[key]}"
         for key, value in router.items()
-        if stored.get(key, value) != value
+        if stored.get(key, value) != value and not names_in(stored[key])
     ]

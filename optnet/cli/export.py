@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricOrRunArgument,
     FormatOption,
     ManagerOption,
@@ -36,6 +37,7 @@ def export(
         bool, typer.Option("--replace", help="Replace an unchanged export, all files or none.")
     ] = False,
     one_way: OneWayOption = False,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
@@ -50,7 +52,7 @@ def export(
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:
         deployment = Deployment.of(lanes, manager, site, one_way)
-        network, routing = fabric_for(fabric), routing or routing_of_run(fabric)
+        network, routing = fabric_for(fabric, compute_nodes), routing or routing_of_run(fabric)
         with located("--routing"):
             design, notes = asked_design(network, routing)
     if fault := design.fault():

@@ -46,6 +46,13 @@ PlainTcpOption = Annotated[
     bool,
     typer.Option("--plain-tcp", help="Allow a --scheduler on another machine without TLS."),
 ]
+ComputeNodesOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NODES",
+        help="Those that run jobs: a list such as node[01-64], or a file of names or GUIDs.",
+    ),
+]
 ReplaceOption = Annotated[
     bool, typer.Option("--replace", help="Replace files that this command did not write.")
 ]

@@ -8,6 +8,7 @@ import typer
 
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricArgument,
     FormatOption,
     JobsOption,
@@ -20,8 +21,16 @@ from optnet.cli.options import (
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 
-PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks")
-SIMULATION_KEYS = ("switch", "eager_bytes", "flit_bytes", "cycle_ns", "compute_scale")
+PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks", "compute_nodes")
+SIMULATION_KEYS = (
+    "switch",
+    "eager_bytes",
+    "flit_bytes",
+    "cycle_ns",
+    "compute_scale",
+    "tflops",
+    "node_rate",
+)
 
 
 def place(
@@ -51,8 +60,11 @@ def place(
     flit_bytes: flags.FlitBytes = None,
     cycle_ns: flags.CycleNs = None,
     compute_scale: flags.ComputeScale = None,
+    tflops: flags.Tflops = None,
+    node_rate: flags.NodeRate = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:

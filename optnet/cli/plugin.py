@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import JsonOption, OneWayOption, SiteOption
+from optnet.cli.options import ComputeNodesOption, JsonOption, OneWayOption, SiteOption
 from optnet.cli.output import print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
@@ -50,6 +50,7 @@ def plugin(
         ),
     ] = None,
     site: SiteOption = None,
+    compute_nodes: ComputeNodesOption = None,
     one_way: OneWayOption = False,
     headers: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder with OpenSM's headers.")
@@ -76,9 +77,24 @@ def plugin(
     with noting_inputs() as inputs:
         own = read_site(Path(site)) if site else Site()
     request = PluginRequest(
-        lanes, routing, seconds, long_seconds, settle, allocations, timeout, own, headers, one_way
+        lanes,
+        routing,
+        seconds,
+        long_seconds,
+        settle,
+        allocations,
+        timeout,
+        own,
+        headers,
+        one_way,
+        compute_nodes,
     )
     options, notes = install(request, out, inputs)
+    if not any(options.compute_nodes):
+        notes.append(
+            f"All nodes are taken to compute, and {LOG} names those that look different. "
+            "For storage or service nodes, give --compute-nodes."
+        )
     with progress_bar() as show:
         show("Loading the engine", 0)
         compile_everything(options.routing)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from optnet.cli.output import print_table
 from optnet.quantities import duration, number
-from optnet.report.point_tables import Simulated, figures
+from optnet.report.point_tables import Simulated, figures, jobs_of
 from optnet.routing.base import Ability
 from optnet.simulator.point import Point
 
@@ -39,6 +39,25 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
             print(
                 f"Completion time: {point.completion_time:,}{spread} cycles, or {duration(seconds)}"
             )
+        if point.bus_bandwidth > 0:
+            lowest = ", in the slowest group" * (len(point.jobs) > 1)
+            print(f"Bus bandwidth: {number(point.bus_bandwidth)} GB/s{lowest}")
+        if point.network_share >= 0:
+            print(f"Share of the step that waits for the network: {point.network_share:.1%}")
+    if jobs := jobs_of(rows[0]):
+        is_training = points[0].network_share >= 0
+        print()
+        print_table(
+            ["job", "time", "waits for the network" if is_training else "bus GB/s"],
+            (
+                [
+                    name,
+                    duration(job.seconds),
+                    f"{job.network_share:.1%}" if is_training else number(job.bus_bandwidth),
+                ]
+                for name, job in jobs.items()
+            ),
+        )
     if stuck := next((point for point in points if point.deadlock), None):
         print(f"\nDeadlock within {stuck.cycles:,} cycles. Each buffer waits for the next:")
         print("\n".join(f"  {member.describe(design.fabric)}" for member in stuck.waiting_cycle))

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricArgument,
     FormatOption,
     JobsOption,
@@ -69,6 +70,7 @@ def route(
     site: SiteOption = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -103,6 +105,7 @@ def route(
         tuple(manager or ()),
         site,
         minimal=minimal,
+        compute_nodes=compute_nodes,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)

@@ -7,6 +7,7 @@ import typer
 
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricOrRunArgument,
     FormatOption,
     JobsOption,
@@ -75,6 +76,11 @@ def simulate(
     flit_bytes: flags.FlitBytes = None,
     cycle_ns: flags.CycleNs = None,
     compute_scale: flags.ComputeScale = None,
+    tflops: flags.Tflops = None,
+    node_rate: flags.NodeRate = None,
+    every_packet: Annotated[
+        bool | None, typer.Option("--every-packet", help="Take no shortcut for long messages.")
+    ] = None,
     next_traffic: Annotated[
         str | None, typer.Option(help="A pattern that takes over in mid-run.")
     ] = None,
@@ -104,6 +110,7 @@ def simulate(
         int, typer.Option(min=1, max=1000, help="Runs to pool; intervals are then over them.")
     ] = 1,
     jobs: JobsOption = None,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -111,7 +118,7 @@ def simulate(
 
     Example: optnet simulate torus:8x8 --routing dor --traffic uniform --load 0.1,0.3,0.5
     """
-    from optnet.cli.caveats import caveats
+    from optnet.cli.caveats import caveats, shortcuts
     from optnet.cli.points import print_points
     from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
     from optnet.designs.routings import Source, parsed
@@ -132,13 +139,13 @@ def simulate(
     if plot is not None:
         check_plot_path(plot)
     with noting_inputs() as inputs:
-        network, routing = fabric_for(fabric), routing or [routing_of_run(fabric)]
+        network, routing = fabric_for(fabric, compute_nodes), routing or [routing_of_run(fabric)]
         network = as_dragonfly(network) if dragonfly else network
         workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
         with located("--routing"):
             asked = {name: asked_design(network, name) for name in routing}
         designs = {name: design for name, (design, _) in asked.items()}
-        sweeps, methods, notes = {}, {}, [*network.notes]
+        sweeps, methods, jobs_of, notes = {}, {}, {}, [*network.notes]
         for name, (design, remarks) in asked.items():
             notes += remarks + recabling_note(name, design, network)
             if (placed := design.placing(workload)) is not workload:
@@ -153,6 +160,7 @@ def simulate(
                 design, sent, loads, settings, seed, job_count(jobs), change, seeds
             )
             methods[name] = point_tables.method_of(design, settings, seed, seeds)
+            jobs_of[name] = list(placed.jobs_on(design.fabric))
             if change:
                 methods[name] |= {"next_traffic": next_traffic, "change_at": change.after}
     paths = csv, sources_csv, links_csv, timeline_csv
@@ -162,9 +170,12 @@ def simulate(
         show("Simulating", 0)
         for name, points in sweeps.items():
             for point in points:
-                rows.append(point_tables.Simulated(name, designs[name], point, methods[name]))
+                rows.append(
+                    point_tables.Simulated(name, designs[name], point, methods[name], jobs_of[name])
+                )
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
     notes += caveats(designs, settings, methods.values())
+    notes += shortcuts(rows)
     loops = [
         loop_in(name, one.routing.described_cycle) for name, one in designs.items() if one.cycle
     ]

@@ -26,6 +26,12 @@ RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
 FlitBytes = Annotated[int | None, setting("Bytes in a flit.", 64)]
 CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1.0)]
 ComputeScale = Annotated[float | None, setting("Multiplies a trace's computing.", 1.0)]
+Tflops = Annotated[
+    float | None, setting("A rank's rate, for operations that have no time.", "400 in training")
+]
+NodeRate = Annotated[
+    float | None, setting("Inside a node, in adapters' rates; 0 goes by the switches.", 8)
+]
 Switch = Annotated[str | None, setting("The model of a switch: voq, fifo or fogsim.", "voq")]
 EagerBytes = Annotated[
     int | None, setting("A larger message waits for its receiver.", "8192; GOAL 65535")

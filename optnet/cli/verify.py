@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricArgument,
     FormatOption,
     JsonOption,
@@ -38,6 +39,7 @@ def verify(
         int | None, typer.Option(min=0, max=15, help="The SL of queries to the manager.")
     ] = None,
     one_way: OneWayOption = False,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -50,7 +52,7 @@ def verify(
     from optnet.loading import load_fabric
 
     fabric = in_format(fabric, file_format)
-    network = load_fabric(fabric)
+    network = load_fabric(fabric, compute_nodes=compute_nodes)
     files = SubnetFiles(policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl)
     found = verification.verify(network, lfts, files, one_way=one_way)
     notes = [*network.notes, *found.notes]

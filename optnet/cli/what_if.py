@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from optnet.cli.options import (
+    ComputeNodesOption,
     FabricOrRunArgument,
     FormatOption,
     JobsOption,
@@ -42,6 +43,7 @@ def what_if(
     out: Annotated[Path | None, typer.Option(help="A folder for the tables, to report on.")] = None,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
+    compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -73,10 +75,11 @@ def what_if(
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
     with noting_inputs() as inputs:
-        network, plan, result = fabric_for(fabric), None, None
+        network, plan, result = fabric_for(fabric, compute_nodes), None, None
         workflow.check_size(network)
         if add:
             problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
+            problem["compute_nodes"] = compute_nodes
             plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
         with located("--routing"):

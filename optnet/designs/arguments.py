@@ -13,11 +13,12 @@ from optnet.network.fabric import Fabric
 from optnet.routing.registry import ROUTINGS
 
 
-def fabric_for(source: str) -> Fabric:
+def fabric_for(source: str, compute_nodes: str | None = None) -> Fabric:
     """A run folder stands for the fabric of its best design."""
     if not Path(source).is_dir():
-        return load_fabric(source)
-    return replace(load_design(source).fabric, notes=())  # they were about reading its file
+        return load_fabric(source, compute_nodes=compute_nodes)
+    stored = replace(load_design(source).fabric, notes=())  # they were about reading its file
+    return load_fabric(stored, compute_nodes=compute_nodes)
 
 
 def routing_of_run(source: str) -> str:

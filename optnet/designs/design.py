@@ -22,7 +22,7 @@ from optnet.simulator.settings import SimulationSettings
 from optnet.validation import validated
 
 # The settings that say what is simulated, and not on which hardware
-_OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", *Units._fields}
+_OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", "every_packet", *Units._fields}
 HARDWARE = [key for key in SimulationSettings.model_fields if key not in _OF_THE_EXPERIMENT]
 
 

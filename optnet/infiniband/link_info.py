@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optnet.errors import InputError
-from optnet.infiniband.records import AGGREGATION_NODE
 from optnet.network.assembly import Address, Cable, Node
+from optnet.network.nodes import AGGREGATION_NODE
 from optnet.network.speeds import speed_named
 
 _GUID = "0x[0-9a-fA-F]{16}"

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from optnet.errors import InputError
-from optnet.infiniband.records import AGGREGATION_NODE
 from optnet.network.assembly import Address, Cable, Node
+from optnet.network.nodes import AGGREGATION_NODE
 
 LINE_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"

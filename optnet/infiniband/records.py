@@ -7,8 +7,8 @@ from pathlib import Path
 from optnet.errors import InputError
 from optnet.network.assembly import Address, Cable, Node
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
+from optnet.network.nodes import AGGREGATION_NODE
 
-AGGREGATION_NODE = "Aggregation Node"
 LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
 
 NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"', re.M | re.I)

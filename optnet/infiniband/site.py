@@ -12,6 +12,7 @@ from optnet.errors import InputError
 from optnet.files.text import place_in, read_text
 from optnet.infiniband.policy import Policy, read_policy
 from optnet.infiniband.records import LANES_BY_CODE
+from optnet.network.traffic.compute_nodes import ComputeNodes
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS
 
 MAX_SETTINGS_BYTES = 2**24
@@ -42,6 +43,11 @@ class Site:
     partitions: list[Partition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     permissions: int = 0o666  # of its opensm.conf
+    compute_nodes: ComputeNodes = field(default_factory=ComputeNodes)
+
+    def computing(self, named: str | None) -> ComputeNodes:
+        """Those that are named overrule the site's files."""
+        return self.compute_nodes if named is None else ComputeNodes(named)
 
     @property
     def uses_qos(self) -> bool:
@@ -98,6 +104,11 @@ def read_site(path: Path) -> Site:
     notes: list[str] = []
     policy = site.uses_qos and _named_file(path, site, "qos_policy_file", "qos-policy.conf", notes)
     partitions = _named_file(path, site, "partition_config_file", "partitions.conf", notes)
+    guid_files = (
+        key in site.settings and _named_file(path, site, key, "", notes)
+        for key in ("cn_guid_file", "io_guid_file")
+    )
+    compute_nodes = ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files))
     return Site(
         lines,
         site.settings,
@@ -105,6 +116,7 @@ def read_site(path: Path) -> Site:
         _read_partitions(partitions) if partitions else [],
         notes,
         path.stat().st_mode & 0o666 | 0o600,
+        compute_nodes,
     )
 
 

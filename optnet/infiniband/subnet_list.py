@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from optnet.errors import InputError
-from optnet.infiniband.records import AGGREGATION_NODE
 from optnet.network.assembly import Address, Cable, Node
+from optnet.network.nodes import AGGREGATION_NODE
 from optnet.network.speeds import speed_named
 
 _END = (

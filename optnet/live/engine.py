@@ -1,6 +1,7 @@
 """Route the fabric of each sweep: as before if that still holds, else with the least change."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,6 +22,7 @@ from optnet.live.repairs import fitted, host_tables, repairs
 from optnet.live.searching import lane_budgets, search, tuned
 from optnet.live.state import State
 from optnet.network.fabric import Fabric
+from optnet.network.traffic.compute_nodes import note_on_assumed
 from optnet.quantities import counted
 from optnet.routing.by_table import TableRouting
 from optnet.routing.subnet import SubnetRouting
@@ -53,7 +55,8 @@ class Engine:
 
     def route(self, sweep: Sweep) -> Outcome:
         """The first candidate that is whole, fits the lanes and passes the deadlock check."""
-        fabric, self._notes = sweep.fabric, []
+        self._notes = []
+        fabric = self._with_compute_nodes(sweep.fabric)
         lanes = self.options.lanes_on(fabric)
         for action, subnet, reference in self._candidates(fabric, lanes):
             fits = len(subnet.lane_rule.turn_lanes) <= SERVICE_LEVELS
@@ -65,6 +68,17 @@ class Engine:
                 self._remember(action, subnet)
                 return Outcome(subnet, action, self._notes)
         raise InputError("no routing passed the check.")
+
+    def _with_compute_nodes(self, fabric: Fabric) -> Fabric:
+        if not any(self.options.compute_nodes):
+            if not self.state.last:
+                logging.info("%s", note_on_assumed(fabric))
+            return fabric
+        try:
+            return self.options.compute_nodes.applied_to(fabric)
+        except InputError as error:  # the subnet needs its routes all the same
+            self._note(f"all nodes are taken to compute: {error}")
+            return fabric
 
     def _candidates(self, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
         state = self.state

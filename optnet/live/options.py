@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from optnet.network.fabric import Fabric
+from optnet.network.traffic.compute_nodes import ComputeNodes
 from optnet.validation import Table
 
 LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
@@ -22,6 +23,7 @@ class EngineOptions(Table):
     allocations: str | None = None
     multicast_level: int = 0
     one_way: bool = False  # the hosts' software never replies on the SL of the request
+    compute_nodes: ComputeNodes = ComputeNodes()  # its files are read at every sweep
 
     def lanes_on(self, fabric: Fabric) -> int:
         narrowest = fabric.narrowest_channel()

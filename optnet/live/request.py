@@ -15,6 +15,7 @@ from optnet.live.options import (
 )
 from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
+from optnet.network.traffic.node_lists import NodeFinder
 from optnet.plugins.registry import Plugins
 from optnet.quantities import counted
 from optnet.routing.by_table import TableRouting
@@ -39,6 +40,7 @@ class PluginRequest:
     site: Site
     headers: Path
     one_way: bool = False
+    compute_nodes: str | None = None
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
@@ -70,7 +72,18 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         allocations=str(request.allocations.resolve()) if request.allocations else None,
         multicast_level=level,
         one_way=request.one_way,
+        compute_nodes=request.site.computing(_from_here(request.compute_nodes)),
     ), design
+
+
+def _from_here(named: str | None) -> str | None:
+    """The engine runs in another folder."""
+    if named is None:
+        return None
+    if len(named) < 256 and Path(named).is_file():
+        return str(Path(named).resolve())
+    list(NodeFinder(load_fabric("switch:2")).names_in(named, Path()))  # to refuse it now
+    return named
 
 
 def _check_name(routing: str, lanes: int, one_way: bool) -> None:

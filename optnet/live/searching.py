@@ -42,8 +42,7 @@ def search(
     """The best design that the time allows, afresh or by changing little of `previous`."""
     with tempfile.TemporaryDirectory(dir=folder / STATE) as name:
         scratch = Path(name)
-        write_net_file(fabric, scratch / FABRIC)
-        request = RouteRequest(str(scratch / FABRIC), lanes, seconds)
+        request = _request(fabric, scratch, lanes, seconds)
         if previous:
             save_design(Design.of(previous), scratch / "previous")
             request = replace(request, previous=str(scratch / "previous"))
@@ -64,6 +63,13 @@ def tuned(folder: Path, repaired: TableRouting, lanes: int, seconds: float) -> T
     return found if found and slowdown(found, shift) < to_beat else None
 
 
+def _request(fabric: Fabric, scratch: Path, lanes: int, seconds: float) -> RouteRequest:
+    write_net_file(fabric, scratch / FABRIC)
+    guids = fabric.host_addresses["port_guid"][fabric.computes].tolist()
+    (listed := scratch / "compute.guids").write_text("".join(f"{one:#x}\n" for one in guids))
+    return RouteRequest(str(scratch / FABRIC), lanes, seconds, compute_nodes=str(listed))
+
+
 def _route(request: RouteRequest, out: Path) -> CampaignResult:
     request = replace(request, exports=False)
     return route_fabric(request, out, 1, lambda *_: None, time.time())
@@ -81,13 +87,10 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     """Leave a design in FOUND if it beats the one in use. Return the exit status."""
     scratch, current = folder / SEARCH, str(folder / SEARCH / "current")
     fabric = load_design(current).fabric
-    write_net_file(fabric, scratch / FABRIC)
     lanes = options.lanes_on(fabric)
     for budget in lane_budgets(lanes):
-        request = RouteRequest(
-            str(scratch / FABRIC),
-            budget,
-            options.long_seconds,
+        request = replace(
+            _request(fabric, scratch, budget, options.long_seconds),
             previous=current if options.allocations or is_cluster(fabric) else None,
             allocations=options.allocations,
             baselines=(current,),

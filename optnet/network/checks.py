@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.network.ranks import adapters_by_node
+from optnet.network.nodes import nodes_of
 
 
 def stranded_switches(fabric: Fabric) -> Array:
@@ -19,8 +19,9 @@ def stranded_switches(fabric: Fabric) -> Array:
 
 def _check_one_rail(fabric: Fabric, stranded: Array) -> None:
     is_apart = np.isin(fabric.host_switch, stranded)
-    for node, adapters in adapters_by_node(fabric).items():
-        if 0 < is_apart[adapters].sum() < len(adapters):
+    nodes = nodes_of(fabric)
+    for node, adapters in zip(nodes.names, nodes.adapters, strict=True):
+        if 0 < is_apart[list(adapters)].sum() < len(adapters):
             raise InputError(
                 f"{fabric.name}: the file holds separate rails, with {(~is_apart).sum():,} and "
                 f"{is_apart.sum():,} hosts, disconnected but for nodes such as '{node}'. Each is a "

@@ -12,6 +12,7 @@ from optnet.network.checks import stranded_switches
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
+from optnet.network.nodes import MOST_ADAPTERS
 
 WIRINGS = ("palmtree", "absolute")
 MOST_REGULAR_LINKS = 1_000_000  # drawing such a graph takes several seconds
@@ -129,3 +130,18 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
         fabric = cable("regular", np.full(switches, hosts), sorted(edges))
         if not len(stranded_switches(fabric)):
             return fabric
+
+
+def with_rails(tree: Fabric, rails: int) -> Fabric:
+    """So many leaves in a row serve the same nodes, each with one of their adapters."""
+    if len(tree.homes) % rails or rails > MOST_ADAPTERS:
+        raise InputError(
+            f"the rails must divide the {len(tree.homes)} leaves, and be at most {MOST_ADAPTERS}."
+        )
+    unit, rail = np.divmod(np.searchsorted(tree.homes, tree.host_switch), rails)
+    node = unit * (tree.host_count // len(tree.homes)) + tree.host_port
+    digits = len(str(node.max()))
+    names = (
+        f"gpu{n:0{digits}} mlx5_{r}" for n, r in zip(node.tolist(), rail.tolist(), strict=True)
+    )
+    return replace(tree, host_names=tuple(names))

@@ -9,7 +9,7 @@ from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_HOSTS
-from optnet.network.ranks import adapters_by_node
+from optnet.network.nodes import nodes_of
 
 _RANGES = re.compile(r"\[([^\[\]]*)\]")
 _NODE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -17,10 +17,10 @@ _NODE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 def node_names(fabric: Fabric, hosts: Array) -> list[str]:
     """They go into other programs' files, so they must be plain."""
-    named = {host for adapters in adapters_by_node(fabric).values() for host in adapters}
-    nodes = [fabric.host_names[host].partition(" ")[0] for host in hosts.tolist()]
+    known = nodes_of(fabric)
+    nodes = [known.names[node] for node in known.of_host[hosts]]
     for host, node in zip(hosts.tolist(), nodes, strict=True):
-        if host not in named or not _NODE_NAME.fullmatch(node):
+        if not _NODE_NAME.fullmatch(node):
             raise InputError(
                 f"'{fabric.host_names[host]}' does not start with the name of a node. Set the "
                 "adapters' descriptions, and dump the fabric again."

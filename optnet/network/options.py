@@ -42,6 +42,16 @@ class Spec:
             raise InputError(f"'{key}' is missing. {self.remedy}")
         return default
 
+    def amount(self, key: str, default: float | None, suffixes: Mapping[str, float]) -> float:
+        """A number above 0, such as 1.5e9, which may end in one of the suffixes."""
+        if key not in self.options:
+            return self.integer(key) if default is None else default
+        found = re.fullmatch(r"(\d{1,18}(?:\.\d{1,18})?(?:e\d{1,2})?)([a-z]*)", self.options[key])
+        if not found or (found[2] and found[2] not in suffixes) or not float(found[1]):
+            units = f", which may end in {', '.join(suffixes)}" * bool(suffixes)
+            raise InputError(f"{key} must be a number above 0{units}. {self.remedy}")
+        return float(found[1]) * suffixes.get(found[2], 1)
+
     def choice(self, key: str, choices: tuple[str, ...]) -> str:
         """One of `choices`, by default the first."""
         value = self.options.get(key, choices[0])

@@ -19,18 +19,19 @@ FAMILIES = {
     "mesh": Family("mesh:4x4x4", _COMMON, has_shape=True),
     "ndt": Family("ndt:5x5x5", _COMMON, has_shape=True),
     "dragonfly": Family("dragonfly:a=8,h=4,p=4", ("a", "h", "p", "wiring", *_COMMON)),
-    "fattree": Family("fattree:k=4,n=3", ("k", "n", *_COMMON)),
+    "fattree": Family("fattree:k=4,n=3", ("k", "n", "rails", *_COMMON)),
     "irregular": Family("irregular:switches=64,links=128,seed=1", ("switches", "links", *_COMMON)),
     "regular": Family("regular:switches=64,degree=4,seed=1", ("switches", "degree", *_COMMON)),
     "slimfly": Family("slimfly:q=5", ("q", *_COMMON)),
     "polarfly": Family("polarfly:q=7", ("q", *_COMMON)),
     "hyperx": Family("hyperx:6x6", _COMMON, has_shape=True),
     "dragonfly+": Family(
-        "dragonfly+:groups=5,leaves=8", ("groups", "leaves", "spines", "parallel", *_COMMON)
+        "dragonfly+:groups=5,leaves=8",
+        ("groups", "leaves", "spines", "parallel", "rails", *_COMMON),
     ),
     "leafspine": Family(
         "leafspine:leaves=18,spines=9,hosts=18,parallel=2",
-        ("leaves", "spines", "parallel", *_COMMON),
+        ("leaves", "spines", "parallel", "rails", *_COMMON),
     ),
 }
 
@@ -45,6 +46,8 @@ def fabric_from_spec(text: str) -> Fabric:
         spec = Spec(text, FAMILIES, "fabric")
         rng = np.random.default_rng(spec.integer("seed", 1, least=0))
         fabric = _generate(spec, rng)
+        if "rails" in spec.options:
+            fabric = generators.with_rails(fabric, spec.integer("rails"))
         if failed := spec.integer("failed", 0, least=0):
             fabric = fabric.without_links(links_to_fail(fabric, failed, rng))
     return replace(fabric, name=text.strip())

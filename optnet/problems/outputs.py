@@ -148,6 +148,7 @@ class PlacementFiles(Table):
     ranks: int
     obstacle: str = ""  # to the files for mpirun and srun
     has_underscores: bool = False  # which Open MPI's usual way to pack the names of nodes refuses
+    reorders_rails: bool = False  # a node's ranks do not take its adapters in turn
 
     def lines(self, folder: Path) -> list[str]:
         mapping, rankfile, hostfile = (
@@ -156,6 +157,10 @@ class PlacementFiles(Table):
         told = f"To simulate it, give --mapping {mapping}"
         if self.obstacle:
             return [told, f"No files for mpirun or srun: {self.obstacle}"]
+        told += (
+            f". Give each rank the adapter, and its GPU, that {MAPPING} names."
+            * self.reorders_rails
+        )
         naive = " --mca regx naive" * self.has_underscores
         return [
             told,

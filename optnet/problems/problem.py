@@ -31,6 +31,7 @@ class ProblemOptions(Table):
     places_ranks: ClassVar[bool] = False  # then its traffic is that of every objective
     kind: str
     fabric: str
+    compute_nodes: str | None = None
 
 
 class TrafficOptions(ProblemOptions):

@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.files.writing import write_csv
-from optnet.simulator.point import Point, Timeline
+from optnet.simulator.point import JobTime, Point, Timeline
 from optnet.simulator.settings import SimulationSettings
 
 PERCENTILES = (50, 90, 99)
@@ -21,6 +21,7 @@ class Simulated(NamedTuple):
     design: Design
     point: Point
     method: Mapping[str, Any]  # all that the point depends on, besides its routing and load
+    job_names: Sequence[str] = ()
 
 
 def method_of(
@@ -37,7 +38,7 @@ def figures(row: Simulated) -> dict[str, Any]:
     names = "offered accepted accepted_interval latency latency_interval hops longest_path"
     flags = (
         "misrouted globally_misrouted escape_hops steady deadlock completion_time cycles seconds "
-        "completion_seconds completion_interval"
+        "completion_seconds completion_interval bus_bandwidth network_share sent_bytes shortcut"
     )
     return (
         {"routing": row.routing}
@@ -52,10 +53,16 @@ def figures(row: Simulated) -> dict[str, Any]:
     )
 
 
+def jobs_of(row: Simulated) -> dict[str, JobTime]:
+    """Those of a list of jobs."""
+    return dict(zip(row.job_names, row.point.jobs, strict=False))
+
+
 def to_json(row: Simulated) -> dict[str, Any]:
     use = row.point.lane_use
     return figures(row) | {
         "method": _method(row),
+        "jobs": {name: job._asdict() for name, job in jobs_of(row).items()},
         "lane_use": (use.sum(axis=0) / max(1, len(use))).tolist(),
         "waiting_cycle": [member.describe(row.design.fabric) for member in row.point.waiting_cycle],
     }

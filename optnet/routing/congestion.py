@@ -21,7 +21,7 @@ def slowdown(routing: TableRouting, phases: Phases) -> float:
 
 def job_slowdowns(routing: TableRouting, phases: Phases) -> Array:
     actual, ideal, _ = _times(routing, phases)
-    return actual / ideal
+    return np.divide(actual, ideal, np.ones(len(ideal)), where=ideal > 0)  # or all stays in nodes
 
 
 def bandwidth(routing: TableRouting, phases: Phases) -> float:

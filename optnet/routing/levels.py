@@ -5,6 +5,7 @@ from scipy.sparse import csgraph
 
 from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import is_aggregation
 
 MOST_LINKS_BETWEEN_LEAVES = 0.1  # as a share of the leaves' links
 
@@ -14,7 +15,7 @@ def leaves_of(fabric: Fabric) -> Array:
 
     A spine with a few hosts of its own is no leaf.
     """
-    hosts = np.bincount(fabric.host_switch[fabric.computes], minlength=fabric.switch_count)
+    hosts = np.bincount(fabric.host_switch[~is_aggregation(fabric)], minlength=fabric.switch_count)
     typical = np.median(hosts[fabric.host_switch[fabric.computes]])
     full, few = (
         np.flatnonzero(2 * hosts > typical),

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from optnet.arrays import read_only
 from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
+from optnet.network.nodes import is_aggregation
 from optnet.routing.by_table import TableRouting
 from optnet.routing.tables import empty_table
 
@@ -24,9 +26,10 @@ def spread_routes(fabric: Fabric, offered: Callable[[int], Array]) -> Array:
     """Each switch gives each host the offered port that it has used least, as OpenSM does."""
     ports = empty_table(fabric)
     uses = np.zeros(len(fabric.channels.source), np.int64)
+    counts = read_only(~is_aggregation(fabric))
     for home in fabric.homes:
         hosts = fabric.hosts_of(home)
-        take_least_used(fabric.channels, offered(home), fabric.computes[hosts], uses, ports[hosts])
+        take_least_used(fabric.channels, offered(home), counts[hosts], uses, ports[hosts])
     return ports
 
 

@@ -11,7 +11,8 @@ def slowdown_bound(fabric: Fabric, phases: Phases) -> float:
     if not len(phases.source):
         return 1.0
     least, ideal = least_times(fabric, phases)
-    return float(np.average(least.sum(axis=0) / ideal.sum(axis=0), weights=phases.job_sizes))
+    ratios = (least.sum(axis=0) / ideal.sum(axis=0).clip(1e-300)).clip(1)
+    return float(np.average(ratios, weights=phases.job_sizes))
 
 
 def least_times(fabric: Fabric, phases: Phases) -> tuple[Array, Array]:

@@ -33,6 +33,9 @@ def release_messages(state: State, now: int) -> None:
         if sources.trace.flits[message] == 0:
             _take_step(state, message, now)
             continue
+        if sources.trace.flits[message] < 0:
+            _pass_inside(state, message, now)
+            continue
         source = sources.trace.source[message]
         host = sources.hosts[source]
         sources.messages[message].released, sources.messages[message].next = now, NONE
@@ -53,6 +56,9 @@ def take_packet(state: State, source: int) -> None:
     if message.unsent == 0:
         host.first_message = message.next
         state.counters[0].queued_messages -= 1
+    elif state.sources.trace.interleaves and message.next != NONE:
+        state.sources.messages[host.last_message].next = host.last_message = host.first_message
+        host.first_message, message.next = message.next, NONE
 
 
 @inlined
@@ -75,9 +81,23 @@ def _take_step(state: State, step: int, now: int) -> None:
 
 
 @inlined
+def _pass_inside(state: State, message: int, now: int) -> None:
+    """Each host has one link into its node's own switch, and one out of it."""
+    trace, hosts, counters = state.sources.trace, state.sources.hosts, state.counters[0]
+    sender, receiver = hosts[trace.source[message]], hosts[trace.destination[message]]
+    start, cycles = max(now, sender.inner_output_free), -wide(trace.flits[message])
+    sender.inner_output_free = start + cycles
+    receiver.inner_input_free = max(start, receiver.inner_input_free) + cycles
+    counters.last_delivery = max(counters.last_delivery, receiver.inner_input_free)
+    _finish(state, message, receiver.inner_input_free)
+
+
+@inlined
 def _finish(state: State, message: int, cycle: int) -> None:
     trace, messages = state.sources.trace, state.sources.messages
     state.counters[0].finished_messages += 1
+    job = trace.job[message] if len(trace.job) else 0
+    state.sources.job_ends[job] = max(state.sources.job_ends[job], cycle)
     for entry in range(trace.first_successor[message], trace.first_successor[message + 1]):
         successor = trace.successors[entry]
         messages[successor].blockers -= 1

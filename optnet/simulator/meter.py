@@ -35,6 +35,6 @@ def metered() -> Iterator[Meter]:
 
 def report(point: Point) -> Point:
     for meter in _running:
-        meter._cycles.append(point.cycles)
+        meter._cycles.append(round(point.cycles / point.shortcut))
         meter.waits = point.lane_waits
     return point

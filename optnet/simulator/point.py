@@ -32,6 +32,15 @@ class Timeline(NamedTuple):
     misrouted: Array
 
 
+class JobTime(NamedTuple):
+    """Of one job of a trace, or of one group of a collective. What it does not have is NaN."""
+
+    cycles: float
+    seconds: float
+    bus_bandwidth: float  # in GB/s, as nccl-tests defines it
+    network_share: float  # of a training step: what an endlessly fast network would save
+
+
 @dataclass(frozen=True, eq=False)
 class Point:
     """Loads are flits per host per cycle, and latency is cycles from creation to the tail.
@@ -52,6 +61,9 @@ class Point:
     _packet_cycles: Array = field(repr=False)  # [channel]
     _lanes: int = field(repr=False)
     _cycle_ns: float = field(repr=False)
+    jobs: tuple[JobTime, ...] = ()
+    shortcut: float = 1  # the packets that one simulated packet stood for
+    sent_bytes: int | None = None  # by a trace
     _runs: tuple["Point", ...] = field(default=(), repr=False)  # if it pools several
 
     @property
@@ -69,6 +81,16 @@ class Point:
         return half_width([run.cycles for run in self._runs] if self.completion_time else [])
 
     @property
+    def bus_bandwidth(self) -> float:
+        """In GB/s; of several groups or jobs, the lowest."""
+        return min((job.bus_bandwidth for job in self.jobs), default=math.nan)
+
+    @property
+    def network_share(self) -> float:
+        """Of the job that takes the longest."""
+        return max(self.jobs).network_share if self.jobs else math.nan
+
+    @property
     def measured_cycles(self) -> int:
         return self._measured
 
@@ -82,7 +104,7 @@ class Point:
 
     @property
     def latency(self) -> float:
-        return self._mean_of("latency")
+        return self._mean_of("latency") * self.shortcut
 
     @property
     def hops(self) -> float:
@@ -150,7 +172,8 @@ class Point:
         if not self._packets:
             return math.nan
         rank = max(1, math.ceil(self._packets * percent / 100))
-        return float(bin_latency(np.searchsorted(self._statistics.histogram.cumsum(), [rank]))[0])
+        bins = np.searchsorted(self._statistics.histogram.cumsum(), [rank])
+        return float(bin_latency(bins)[0] * self.shortcut)
 
     @property
     def accepted_by_source(self) -> Array:
@@ -272,4 +295,5 @@ def pooled(runs: Sequence[Point]) -> Point:
         _measured=round(fmean(run._measured for run in runs)),
         _statistics=Statistics(windows, *(count.sum(axis=0) for count in counts)),
         _runs=tuple(runs),
+        jobs=tuple(map(JobTime._make, np.mean([run.jobs for run in runs], axis=0).tolist())),
     )

@@ -56,6 +56,9 @@ class SimulationSettings(Table):
     compute_scale: float = Field(default=USUAL_UNITS.compute_scale, ge=0, le=1e6)
     eager_bytes: int | None = Field(default=None, ge=0, le=2**62)
     rendezvous: bool = True
+    tflops: float | None = Field(default=None, ge=1e-6, le=1e9)
+    node_rate: float = Field(default=8.0, ge=0, le=1e6)  # in adapters' rates; 0 for no inner links
+    every_packet: bool = False
 
     @field_validator("traffic", "mapping", mode="before")
     @classmethod

@@ -11,8 +11,10 @@ from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import report
-from optnet.simulator.point import Point
+from optnet.simulator.point import JobTime, Point
+from optnet.simulator.shortcut import shortcut_for, with_inner_links
 from optnet.simulator.start import start_state, with_pattern
+from optnet.simulator.uncongested import times_without_network
 from optnet.simulator.wiring import wire
 
 # Python gets control back this often, to look for a deadlock and to see Ctrl-C.
@@ -30,6 +32,15 @@ class Simulation:
     def __init__(
         self, fabric: Fabric, router: Forwarding, traffic: Traffic, load: float, seed: int
     ) -> None:
+        self._asked, self._shortcut = traffic, None
+        if isinstance(traffic, Trace):
+            self._asked = with_inner_links(traffic, fabric, router.settings.node_rate)
+            self._shortcut = shortcut_for(self._asked, fabric, router, seed)
+            self._bytes = int(traffic.flits.sum(dtype=np.int64)) * router.settings.flit_bytes
+            traffic, router = (
+                self._shortcut.trace,
+                router._replace(settings=self._shortcut.settings),
+            )
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
         settings = router.settings
         self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
@@ -67,7 +78,8 @@ class Simulation:
     def point(self, cycle: list[LaneChannel]) -> Point:
         state = self.state
         is_trace = isinstance(self.traffic, Trace)
-        if is_trace and not cycle and not self._trace_finished():
+        is_late = state.counters["last_delivery"][0] > LAST_CYCLE
+        if is_trace and not cycle and (is_late or not self._trace_finished()):
             raise InputError(
                 f"the trace runs past the limit of {LAST_CYCLE:,} cycles. Shorten it, lower the "
                 "scale of its computing, or lengthen the cycle."
@@ -77,9 +89,14 @@ class Simulation:
         else:
             cycles = self.now
             measured = max(0, self.now - state.timing.warmup)
+        jobs = self._job_times() if is_trace and not cycle else ()
+        factor = self._shortcut.factor if self._shortcut else 1
         return Point(
             offered=None if is_trace else self.load,
-            cycles=cycles,
+            cycles=round(max(job.cycles for job in jobs) if jobs else cycles * factor),
+            jobs=jobs,
+            shortcut=float(factor),
+            sent_bytes=self._bytes if is_trace else None,
             seconds=self.seconds,
             waiting_cycle=cycle,
             _measured=measured,
@@ -91,6 +108,22 @@ class Simulation:
             _lanes=self.wiring.lanes,
             _cycle_ns=self.router.settings.cycle_ns,
         )
+
+    def _job_times(self) -> tuple[JobTime, ...]:
+        trace, shortcut = self._asked, self._shortcut
+        assert isinstance(trace, Trace) and shortcut is not None
+        ends = self.state.sources.job_ends * shortcut.factor - shortcut.excess
+        alone = np.full(len(ends), np.nan)
+        if trace.jobs["is_training"].any():
+            alone = times_without_network(trace, self.fabric)
+        seconds = ends * self.router.settings.cycle_ns / 1e9
+        rates = (
+            np.where(trace.jobs["bus_bytes"], trace.jobs["bus_bytes"], np.nan)
+            / seconds.clip(1e-30)
+            / 1e9
+        )
+        shares = (1 - alone / ends.clip(1)).clip(0)
+        return tuple(map(JobTime, *(one.tolist() for one in (ends, seconds, rates, shares))))
 
     def waiting_cycle(self) -> list[LaneChannel]:
         network, lanes = self.state.network, self.wiring.lanes

@@ -36,7 +36,7 @@ def _nothing(*dtypes: type) -> list[Array]:
 
 # One compiled loop serves both kinds of traffic, with the other kind left empty.
 _NO_PATTERN = Pattern._make([*_nothing(float, np.int32, np.int64, np.int32, float), False])
-_NO_TRACE = Trace._make(_nothing(*[np.int32] * 5, np.int64, *[np.int32] * 3))
+_NO_TRACE = Trace(*_nothing(*[np.int32] * 5, np.int64, *[np.int32] * 3))  # type: ignore[arg-type]
 
 
 def start_state(
@@ -64,13 +64,14 @@ def start_state(
         np.zeros(1, COUNTERS),
         wiring.empty_network(streams[hosts:], router.note_rows),
         Sources(
-            np.empty(hosts, HOST),
+            np.zeros(hosts, HOST),
             streams[:hosts],
             pattern,
             trace,
             np.zeros(messages, MESSAGE),
             np.empty(messages, np.int64),
             np.zeros(trace.processor.max(initial=0) + 1, np.int64),
+            np.zeros(len(trace.jobs), np.int64),
         ),
         Statistics(
             np.zeros(WINDOWS, BATCH),

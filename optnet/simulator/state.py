@@ -75,6 +75,8 @@ HOST = record(
     entry_lane="i4",
     first_message="i4",
     last_message="i4",
+    inner_output_free="i8",  # of its link inside its node
+    inner_input_free="i8",
 )
 MESSAGE = record(
     blockers="i4",
@@ -161,10 +163,11 @@ class Sources(NamedTuple):
     hosts: Array
     random: Array  # a stream for each host, so that every design meets the same packets
     pattern: Pattern
-    trace: Trace  # without messages under open traffic
+    trace: Trace  # none under open traffic. A message inside a node has minus its cycles as flits.
     messages: Array
     timers: Array  # a heap of cycle << 32 | message
     processors: Array  # the cycle from which each is free
+    job_ends: Array
 
 
 class Statistics(NamedTuple):

@@ -8,50 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from optnet.compiling.kernels import Array
-from optnet.errors import InputError, suggest
+from optnet.errors import InputError
 from optnet.files.rows import MAX_TITLE_ROWS, Row, find_table, is_comment
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist
-from optnet.network.ranks import adapters_by_node, split_into_rails
-from optnet.network.traffic.placement import HostFinder
+from optnet.network.ranks import split_into_rails
+from optnet.network.traffic.node_lists import MAX_JOB_FILE_BYTES, NodeFinder
 
-MAX_JOB_FILE_BYTES = 64 * 2**20
 REMEDY = "Give the output of squeue -h -t R -o '%i %N', or a CSV file with the columns job,host."
 _JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
 
 
-class NodeFinder:
-    """A node's name stands for all its adapters, and a host's name or GUID for that host."""
-
-    def __init__(self, fabric: Fabric) -> None:
-        self._fabric, self._nodes = fabric, adapters_by_node(fabric)
-        self._hosts = HostFinder(fabric, np.flatnonzero(fabric.computes))
-        self.example = self._hosts.example
-
-    def adapters_of(self, name: str) -> list[int] | None:
-        node = name.casefold()
-        return self._nodes.get(node) or self._nodes.get(node.partition(".")[0])
-
-    def lookup(self, name: str) -> list[int]:
-        host = None if name.isdigit() else self._hosts.lookup(name)
-        return self.adapters_of(name) or ([] if host is None else [host])
-
-    def find(self, name: str, place: str) -> list[int]:
-        if found := self.lookup(name):
-            return found
-        near = suggest(name, self._nodes) if len(self._nodes) > 20 else ""
-        remedy = near if near.startswith("Did") else f"Its hosts are named like '{self.example}'."
-        raise InputError(
-            f"{place}: '{name}' is no host of {self._fabric.name}. {remedy} If it was off during "
-            "the dump, dump the fabric again."
-        )
-
-
-def read_jobs(path: Path, fabric: Fabric) -> dict[str, Array]:
+def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> dict[str, Array]:
     """The hosts of each job of two ranks or more, in the order of its ranks.
 
-    Where a job names nodes that have several adapters, each rail is a job of its own.
+    Where a job names nodes that have several adapters, each rail is a job of its own, if
+    they go `by_rail`.
     """
     text, finder = read_text(path, MAX_JOB_FILE_BYTES), NodeFinder(fabric)
     rows = find_table(text, ("job", "host"), path)
@@ -64,7 +37,7 @@ def read_jobs(path: Path, fabric: Fabric) -> dict[str, Array]:
     jobs: dict[str, Array] = {}
     for job, hosts in members.items():
         ranks = np.array(list(hosts))
-        rails = split_into_rails(fabric, ranks) if job in by_node else [ranks]
+        rails = split_into_rails(fabric, ranks) if job in by_node and by_rail else [ranks]
         jobs |= {job + f" (rail {n})" * (len(rails) > 1): rail for n, rail in enumerate(rails, 1)}
     return {job: ranks for job, ranks in jobs.items() if len(ranks) > 1}
 

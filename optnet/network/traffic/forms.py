@@ -7,6 +7,7 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import nodes_of
 from optnet.network.traffic.matrix import Matrix, matrix_of_pattern, summed
 from optnet.network.traffic.model import (
     LAST_CYCLE,
@@ -28,6 +29,19 @@ def on_hosts(between_ranks: Any, hosts: Array) -> Any:
     source, destination = between_ranks.source, between_ranks.destination
     hosts = hosts.astype(dtype)
     return between_ranks._replace(source=hosts[source], destination=hosts[destination])
+
+
+def leaving_nodes(flows: Any, fabric: Fabric) -> Any:
+    """Of a matrix or of phases, what does not stay inside a node of several adapters."""
+    nodes = nodes_of(fabric)
+    if nodes.are_single:
+        return flows
+    leaves = ~nodes.share(flows.source, flows.destination) | (flows.source == flows.destination)
+    if isinstance(flows, Matrix):
+        return flows._replace(weight=flows.weight * leaves)
+    first = np.unique(np.append(0, leaves.cumsum())[flows.first])
+    ends = flows.source[leaves], flows.destination[leaves], flows.job[leaves]
+    return Phases(first, *ends, flows.job_sizes, flows.is_sample)
 
 
 def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:
@@ -53,11 +67,11 @@ def simulated(given: AnyTraffic, fabric: Fabric, units: Units, has_load: bool) -
 
 
 def _open(matrix: Matrix, fabric: Fabric) -> Pattern:
-    weight = matrix.weight
+    weight = leaving_nodes(matrix, fabric).weight
     if matrix.messages is not None:  # as in its replay
         weight = weight * (matrix.source != matrix.destination)
     if not weight.any():
-        raise InputError("all of its traffic stays within hosts. Spread the ranks over more.")
+        raise InputError("all of its traffic stays within nodes. Spread the ranks over more.")
     return pattern_of_flows(fabric, matrix.source, matrix.destination, weight / weight.max())
 
 
@@ -81,6 +95,8 @@ def as_demand(given: AnyTraffic, fabric: Fabric) -> Array:
         return demand
     flows = given.matrix() if isinstance(given, Schedule) else given
     weight = flows.flits if isinstance(flows, Trace) else flows.weight
-    scaled = weight * (senders**2 / (weight.sum() or 1))
+    scaled = weight * (senders**2 / (weight.sum(dtype=float) or 1))
+    if not (isinstance(flows, Trace) and flows.by_adapter):
+        scaled = leaving_nodes(Matrix(flows.source, flows.destination, scaled), fabric).weight
     np.add.at(demand, (flows.destination, fabric.host_switch[flows.source]), scaled)
     return demand

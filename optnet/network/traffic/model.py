@@ -1,11 +1,11 @@
 """The two kinds of traffic, in the arrays that the simulator reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiling.kernels import Array
+from optnet.compiling.kernels import Array, record
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 
@@ -15,6 +15,8 @@ MAX_TRAFFIC_BYTES = 2**30
 LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
 NO_PROCESSOR = -1
 EAGER_BYTES = 8192
+# `bus_bytes`, over a collective's time, are its bus bandwidth.
+JOB = record(bus_bytes="f8", is_training="u1")
 
 
 class Units(NamedTuple):
@@ -25,6 +27,7 @@ class Units(NamedTuple):
     compute_scale: float = 1.0  # multiplies all computing
     eager_bytes: int | None = None  # a larger message waits for its receiver
     rendezvous: bool = True  # else none does
+    tflops: float | None = None  # of a rank, for operations that have no time
 
     def most_eager_bytes(self, usual: int = EAGER_BYTES) -> int:
         return usual if self.eager_bytes is None else self.eager_bytes
@@ -75,6 +78,10 @@ class Trace(NamedTuple):
     successors: Array
     work: Array  # in cycles; this and the next are empty in a trace without steps
     processor: Array  # or NO_PROCESSOR
+    job: Array = np.empty(0, np.uint16)  # of each entry; empty if there is only one
+    jobs: Array = np.zeros(1, JOB)
+    by_adapter: bool = False  # whether even messages within a node go by the switches
+    interleaves: bool = False  # whether a host sends its ready messages by turns, packet by packet
 
 
 Traffic = Pattern | Trace
@@ -118,11 +125,12 @@ def trace_of(
         for column in (source, destination, flits, earliest, delay)
     ]
     no_steps = [np.empty(0, np.int32)] * 2
-    return Trace._make([*columns, *successor_lists(waits, len(source)), *no_steps])
+    fields: list[Any] = [*columns, *successor_lists(waits, len(source)), *no_steps]
+    return Trace(*fields)
 
 
 def successor_lists(waits: Array, count: int) -> tuple[Array, Array]:
-    later, earlier = waits.reshape(-1, 2).astype(np.int32).T
+    later, earlier = waits.reshape(-1, 2).astype(np.int32, copy=False).T
     first = np.append(0, np.bincount(earlier, minlength=count).cumsum())
     return first, later[np.argsort(earlier, kind="stable")]
 

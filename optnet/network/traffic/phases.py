@@ -144,6 +144,25 @@ def read_phases(table: Columns, finder: HostFinder, path: object) -> Phases:
     return phases_of(([tuple(np.array(pairs).T)] for pairs in flows.values()), [1])
 
 
+def trace_of_collective(
+    collective: Collective, phases: Phases, units: Units, compute: int, is_whole: bool
+) -> Trace:
+    """Each group is a job. Unless the phases are whole, they are a sample of its steps."""
+    sizes, flows = phases.job_sizes.tolist(), np.diff(phases.first)
+    sent = np.empty(len(phases.source))
+    step = np.arange(phases.length, dtype=np.int32).repeat(flows)
+    for size in set(sizes):
+        length, is_its = collective.length(size), (phases.job_sizes == size)[phases.job]
+        numbers = range(phases.length) if is_whole else [length // 2] * phases.length
+        sent[is_its] = np.array([collective.share(size, n) for n in numbers])[step[is_its]]
+    flits = np.ceil(sent * collective.flits * (1 - 1e-12))
+    trace = trace_of_phases(phases, flits, collective.waits, units, compute)
+    jobs = np.zeros(len(sizes), trace.jobs.dtype)
+    size_bytes = collective.flits * units.flit_bytes * is_whole
+    jobs["bus_bytes"] = [size_bytes * collective.bus_factor(size) for size in sizes]
+    return trace._replace(job=phases.job, jobs=jobs)
+
+
 def trace_of_phases(
     phases: Phases, flits: Array | int, waits: Waits, units: Units, compute: int = 0
 ) -> Trace:
@@ -157,13 +176,17 @@ def trace_of_phases(
 def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array:
     """Rows of a message and one that it waits for. A large one goes in lockstep, and also waits
     until its receiver has reached its step."""
-    rows, received = [np.empty((0, 2), int)], defaultdict[int, list[int]](list)
-    last_sent, last_received = np.full((2, MAX_RANKS), -1)
+    rows, received = [np.empty((0, 2), np.int32)], defaultdict[int, list[int]](list)
+    last_sent, last_received = np.full((2, MAX_RANKS), -1, np.int32)
     runs_free = waits is Waits.NOTHING or (waits is Waits.IF_LARGE and not np.any(is_large))
+    is_ring = np.all(is_large) and all(
+        _is_one_to_one(phases.source[first:end], phases.destination[first:end])
+        for first, end in pairwise(phases.first.tolist())
+    )
     for first, end in () if runs_free else pairwise(phases.first.tolist()):
         senders, receivers = phases.source[first:end], phases.destination[first:end]
         messages, large = (
-            np.arange(first, end),
+            np.arange(first, end, dtype=np.int32),
             np.broadcast_to(is_large, phases.job.shape)[first:end],
         )
         in_lockstep = large | (waits is Waits.LOCKSTEP)
@@ -171,11 +194,18 @@ def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array
             for earlier in (last_sent[ranks], last_received[ranks]) if applies.any() else ():
                 rows.append(np.column_stack([messages, earlier])[applies & (earlier >= 0)])
         last_sent[senders] = last_received[receivers] = messages
-        if waits is Waits.RECEIVES:
+        # Large messages round a ring wait for their one receive already.
+        if waits is Waits.RECEIVES and not is_ring:
             sent = enumerate(senders.tolist(), first)
             pairs = [(message, earlier) for message, rank in sent for earlier in received[rank]]
-            rows.append(np.array(pairs, int).reshape(-1, 2))
+            rows.append(np.array(pairs, np.int32).reshape(-1, 2))
             received |= {rank: [] for rank in senders.tolist()}
             for message, rank in enumerate(receivers.tolist(), first):
                 received[rank].append(message)
     return np.concatenate(rows)
+
+
+def _is_one_to_one(senders: Array, receivers: Array) -> bool:
+    return np.bincount(senders).max(initial=0) < 2 and np.array_equal(
+        np.sort(senders), np.sort(receivers)
+    )

@@ -65,7 +65,7 @@ class RankFinder(HostFinder):
 
 
 def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
-    """[rank] -> host, from `linear`, `leaves`, `names`, `random`, `random:seed=N` or a CSV file."""
+    """[rank] -> host, from `linear`, one of the ORDERS, `random`, `random:seed=N` or a file."""
     hosts = np.flatnonzero(fabric.computes)
     if mapping.lower() == "linear":
         return hosts
@@ -76,7 +76,7 @@ def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
     path = folder / mapping
     if not path.exists():
         raise InputError(
-            f"{path}: no such mapping. Give linear, leaves, names, random or a CSV file."
+            f"{path}: no such mapping. Give linear, leaves, names, nodes, random or a CSV file."
         )
     if path.suffix == SUFFIX:
         given = read_array(path, (None,))

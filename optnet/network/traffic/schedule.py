@@ -1,6 +1,6 @@
 """An application's messages and computing, in bytes and nanoseconds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from optnet.network.traffic.model import (
 
 NO_MESSAGE = -1
 MOST_PIECES = 32  # into which a profile's bytes for one pair are cut
-MOST_FLITS = 2**36  # past this a simulation takes hours
 
 
 class Schedule(NamedTuple):
@@ -33,6 +32,7 @@ class Schedule(NamedTuple):
     processor: Array
     first_successor: Array
     successors: Array
+    lacks_a_rate: str = ""  # the place of operations that have no time
 
     def matrix(self) -> Matrix:
         sent = self.size != NO_MESSAGE
@@ -42,30 +42,29 @@ class Schedule(NamedTuple):
         """Between ranks of one host a message takes no time, and no part of the network."""
         is_sent = (self.size != NO_MESSAGE) & (self.source != self.destination)
         flits = np.where(is_sent, np.ceil(self.size / units.flit_bytes).clip(1), 0)
-        if flits.max() > LAST_CYCLE or flits.sum() > MOST_FLITS:
+        if self.lacks_a_rate and units.compute_scale:
             raise InputError(
-                f"it sends {flits.sum():,.0f} flits, which is too much to simulate. Record a "
-                "shorter run, or raise the bytes of a flit and the length of a cycle together."
+                f"{self.lacks_a_rate} has a number of operations, but no time. Give a rank's rate "
+                "as --tflops, or leave computing out with --compute-scale 0."
+            )
+        if flits.max() > LAST_CYCLE:
+            raise InputError(
+                f"it has a message of {flits.max():,.0f} flits, which is too much to simulate. "
+                "Raise the bytes of a flit and the length of a cycle together."
             )
         # Rounding the running total keeps the sum of many short computations right.
         total = np.rint(np.cumsum(self.work * (units.compute_scale / units.cycle_ns)))
         work, delay = np.diff(total, prepend=0), np.zeros(len(total))
-        if np.bincount(self.processor - NO_PROCESSOR, work)[1:].max(initial=0) > LAST_CYCLE:
+        if work.max() > LAST_CYCLE:
             raise InputError(
-                f"it computes for more than the limit of {LAST_CYCLE:,} cycles. Lower the scale of "
-                "the computing, or lengthen the cycle."
+                f"one step computes for more than the limit of {LAST_CYCLE:,} cycles. Lower the "
+                "scale of the computing, or lengthen the cycle."
             )
         delay[self.works_until[work > 0]] = work[work > 0]
         columns = self.source, self.destination, flits, np.zeros_like(delay), delay
-        return Trace._make(
-            [
-                *(column.astype(np.int32) for column in columns),
-                self.first_successor,
-                self.successors,
-                work.astype(np.int32),
-                self.processor,
-            ]
-        )
+        fields: list[Any] = [column.astype(np.int32) for column in columns]
+        fields += self.first_successor, self.successors, work.astype(np.int32), self.processor
+        return Trace(*fields)
 
 
 def replay_of(profile: Matrix) -> Schedule:

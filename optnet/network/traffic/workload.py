@@ -11,13 +11,23 @@ from optnet.errors import located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.traffic.allocations import read_jobs
-from optnet.network.traffic.forms import AnyTraffic, as_demand, as_matrix, on_hosts, simulated
+from optnet.network.traffic.forms import (
+    AnyTraffic,
+    as_demand,
+    as_matrix,
+    leaving_nodes,
+    on_hosts,
+    simulated,
+)
 from optnet.network.traffic.loading import (
     Ranks,
     check_room,
     generated,
     generated_phases,
+    goes_by_adapter,
+    has_whole_nodes,
     phases_in_file,
+    ranks_in_spec,
     read_file,
     traffic_spec,
 )
@@ -26,6 +36,7 @@ from optnet.network.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Traf
 from optnet.network.traffic.patterns import PATTERNS
 from optnet.network.traffic.phases import Phases
 from optnet.network.traffic.placement import place_ranks
+from optnet.network.traffic.schedule import Schedule
 
 _DRAWN = ("permutation", "hotspot", "incast", "random")
 
@@ -95,8 +106,11 @@ class Workload:
     def is_pattern(self) -> bool:
         return not self._file and traffic_spec(self.name, self.folder).family in PATTERNS
 
-    def ranks_in_file(self, fabric: Fabric) -> int | None:
-        return self._read(fabric, ALL_EAGER)[1] if self._file else None
+    def own_ranks(self, fabric: Fabric, slots: int) -> int | None:
+        """Of traffic that does not simply take all that there are."""
+        if self._file:
+            return self._read(fabric, ALL_EAGER)[1]
+        return ranks_in_spec(traffic_spec(self.name, self.folder), fabric, slots)
 
     def as_given(self, fabric: Fabric, units: Units = ALL_EAGER) -> AnyTraffic:
         """The units say which messages wait for their receivers."""
@@ -119,7 +133,7 @@ class Workload:
         self, fabric: Fabric, units: Units = USUAL_UNITS, has_load: bool = False
     ) -> Traffic:
         def convert() -> Traffic:
-            with located(self.name):
+            with located("" if isinstance(given, Schedule) and given.lacks_a_rate else self.name):
                 return simulated(given, fabric, units, has_load)
 
         given = self.as_given(fabric, units)
@@ -135,18 +149,25 @@ class Workload:
         return self._kept("offered", fabric, lambda: as_demand(pattern, fabric))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
-        return self._kept(flit_bytes, fabric, lambda: as_matrix(self.as_given(fabric), flit_bytes))
+        units = ALL_EAGER._replace(flit_bytes=flit_bytes)
+        return self._kept(
+            flit_bytes, fabric, lambda: as_matrix(self.as_given(fabric, units), flit_bytes)
+        )
 
     def _ranks(self, fabric: Fabric) -> Ranks:
         if self._rank_count:
             return Ranks(np.arange(self._rank_count), are_placed=False)
         jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
-        return Ranks(place_ranks(fabric, self.mapping, self.folder), True, jobs)
+        return Ranks(
+            place_ranks(fabric, self.mapping, self.folder), True, jobs, self.mapping == "linear"
+        )
 
     def jobs_on(self, fabric: Fabric) -> dict[str, Array]:
         if not self.allocations:
             return {}
-        return self._kept("jobs", fabric, lambda: read_jobs(self.folder / self.allocations, fabric))
+        by_rail = bool(self._file) or not has_whole_nodes(traffic_spec(self.name, self.folder))
+        path = self.folder / self.allocations
+        return self._kept("jobs", fabric, lambda: read_jobs(path, fabric, by_rail))
 
     def phases_on(self, fabric: Fabric) -> Phases:
         def make() -> Phases:
@@ -154,12 +175,18 @@ class Workload:
                 return phases_in_file(fabric, self._file, self._ranks(fabric))
             return self._generate(generated_phases, fabric)
 
-        return self._kept("phases", fabric, make)
+        return self._kept("phases", fabric, lambda: self._on_the_network(make(), fabric))
+
+    def _on_the_network(self, phases: Phases, fabric: Fabric) -> Phases:
+        keeps_all = not self._file and goes_by_adapter(traffic_spec(self.name, self.folder))
+        return phases if keeps_all or self._rank_count else leaving_nodes(phases, fabric)
 
     def draw_phases(self, fabric: Fabric, rng: np.random.Generator, flows: int) -> Phases:
         """Where the phases are a sample, another one, of about that many flows."""
         usual = self.phases_on(fabric)
-        return self._generate(generated_phases, fabric, rng, flows) if usual.is_sample else usual
+        if not usual.is_sample:
+            return usual
+        return self._on_the_network(self._generate(generated_phases, fabric, rng, flows), fabric)
 
     def _kept(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:
         last = self._fabric
@@ -193,7 +220,7 @@ class _PlacedWorkload(Workload):
         return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))
 
     def phases_on(self, fabric: Fabric) -> Phases:
-        return self._on_hosts(self._unplaced.phases_on(fabric))
+        return self._on_the_network(self._on_hosts(self._unplaced.phases_on(fabric)), fabric)
 
     def _on_hosts(self, traffic: Any) -> Any:
         last = max(traffic.source.max(initial=0), traffic.destination.max(initial=0))

@@ -1,6 +1,5 @@
 """The hosts that a job was given, and the files that start it on its placement."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +7,12 @@ import numpy as np
 from optnet.arrays import occurrence
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
-from optnet.files.rows import find_table, is_comment
-from optnet.files.text import read_text
 from optnet.files.writing import replacing, write_csv
 from optnet.network.fabric import Fabric
-from optnet.network.hostlists import expand_hostlist, node_names
-from optnet.network.traffic.allocations import MAX_JOB_FILE_BYTES, NodeFinder
+from optnet.network.hostlists import node_names
+from optnet.network.nodes import nodes_of
+from optnet.network.ranks import ranked_hosts
+from optnet.network.traffic.node_lists import NodeFinder
 from optnet.network.traffic.placement import HostFinder
 from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
 
@@ -21,35 +20,14 @@ from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, Placement
 def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:
     """In the order given, from a file or a list such as node[01-16]. By default, all."""
     if named is None:
-        return np.flatnonzero(fabric.computes)
-    path, finder = folder / named, NodeFinder(fabric)
-    if len(named) < 256 and path.is_file():
-        names = _names_in(path)
-    elif "/" in named:
-        raise InputError(f"{path}: no such file of hosts. Check the path.")
-    else:
-        names = [("the list", named)]
-    hosts: dict[int, None] = {}
-    for place, text in names:
-        for name in (
-            [text] if finder.lookup(text) else expand_hostlist(re.sub(r"[\s,]+", ",", text), place)
-        ):
-            hosts |= dict.fromkeys(finder.find(name, place))
+        has_rails = nodes_of(fabric).usual_size > 1
+        return ranked_hosts(fabric, "nodes") if has_rails else np.flatnonzero(fabric.computes)
+    finder = NodeFinder(fabric)
+    listed = finder.names_in(named, folder)
+    hosts = {host: None for place, name in listed for host in finder.find(name, place)}
     if not hosts:
         raise InputError(f"'{named}' names no host. Give one such as '{finder.example}'.")
     return np.array(list(hosts))
-
-
-def _names_in(path: Path) -> list[tuple[str, str]]:
-    text = read_text(path, MAX_JOB_FILE_BYTES)
-    if (rows := find_table(text, ("host",), path)) is not None:
-        return [(row.place, row["host"]) for row in rows]
-    lines = enumerate(map(str.strip, text.split("\n")), 1)
-    return [
-        (f"{path}, line {number}", re.sub(r"\s+(#.*|[\w-]+=\S*)", "", line))  # such as slots=4
-        for number, line in lines
-        if line and not is_comment(line)
-    ]
 
 
 def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> PlacementFiles:
@@ -72,4 +50,13 @@ def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> PlacementFile
         file.writelines(f"rank {n}={nodes[n]} slot={cores[n]}\n" for n in range(len(nodes)))
     with replacing(folder / SLURM_HOSTFILE) as file:
         file.writelines(f"{node}\n" for node in nodes)
-    return PlacementFiles(ranks=len(hosts), has_underscores=any("_" in node for node in nodes))
+    known = nodes_of(fabric)
+    by_node = np.argsort(known.of_host[hosts], kind="stable")
+    falls = (np.diff(known.rail[hosts[by_node]]) < 0) & (
+        np.diff(known.of_host[hosts[by_node]]) == 0
+    )
+    return PlacementFiles(
+        ranks=len(hosts),
+        has_underscores=any("_" in node for node in nodes),
+        reorders_rails=bool(falls.any()),
+    )

@@ -22,6 +22,7 @@ from optnet.errors import InputError, located
 from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
 from optnet.evaluators.goal import Goal
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import links_with_adapters, nodes_of
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import MAX_RANKS
 from optnet.network.traffic.phases import thinned
@@ -33,6 +34,7 @@ from optnet.problems.rank_placement import variation
 from optnet.problems.rank_placement.improving import Improver
 from optnet.problems.rank_placement.job_files import given_hosts, write_placement
 from optnet.problems.rank_placement.load_costs import Flows, flows_of
+from optnet.problems.rank_placement.on_nodes import NodePlacer
 from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
 from optnet.routing.base import Ability
 from optnet.searches.space import Genome, Model, Step
@@ -45,6 +47,7 @@ WORK_PER_EFFORT = 1e8
 ENOUGH_WORK = 1e5  # times the ranks squared; past that, a second step gains more than a longer one
 LARGEST_MODEL = 20_000  # pairs of ranks x pairs of slots
 FREED_RANKS = 6
+WHOLE_NODE_MOVES = 0.7
 RANDOM_BASELINES = 8
 QUICK_TABLE = 2_000_000  # entries; past it, the loads of the baselines would take seconds
 
@@ -86,12 +89,17 @@ class RankPlacement(Problem):
         self.tolerates_loop = bool(self.network.cycle)
         self.typical = routing = self.network.routing
         self._tables = self.network.tables if routing.can(Ability.TABLES) else None
+        self._on_nodes: NodePlacer | None = None
+        if nodes_of(fabric).usual_size > 1:
+            self._on_nodes = NodePlacer(
+                fabric, self.slot_hosts, self._lengths, self._matrix, self.ranks
+            )
         shows_load = fabric.host_count * fabric.switch_count <= QUICK_TABLE
         self.figures = ("hop-bytes", "max-load") if shows_load else ("hop-bytes",)
 
     def _count_ranks(self) -> int:
         slots, asked = len(self.slot_hosts), self.options.ranks
-        ranks = self._workload.between_ranks(1).ranks_in_file(self.fabric) or asked
+        ranks = self._workload.between_ranks(1).own_ranks(self.fabric, asked or slots) or asked
         ranks = ranks or min(slots, MAX_RANKS)
         if asked and asked < ranks:
             raise InputError(f"it has {ranks:,} ranks, not {asked:,}. Leave the ranks out.")
@@ -156,7 +164,7 @@ class RankPlacement(Problem):
         return flows_of(flows, np.arange(phases.length).repeat(np.diff(phases.first)), self.ranks)
 
     def bound_on(self, goal: Goal) -> float | None:
-        if not self._is_hop_bytes(goal):
+        if self._on_nodes or not self._is_hop_bytes(goal):
             return None
         switches = np.unique(self.fabric.host_switch[self.slot_hosts])
         shortest = self._lengths[np.ix_(self._given, switches)]
@@ -213,6 +221,7 @@ class RankPlacement(Problem):
         return (np.searchsorted(self.slot_hosts, hosts) + occurrence(hosts)).astype(np.int32)
 
     def _ordered(self, slots: Array) -> Genome:
+        slots = self._on_nodes.packed(slots) if self._on_nodes else slots
         return self._slots_on(self.slot_hosts[slots])
 
     def starts(self) -> list[Genome]:
@@ -222,6 +231,8 @@ class RankPlacement(Problem):
         return self._ordered(rng.permutation(len(self.slot_hosts))[: self.ranks])
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        if self._on_nodes and rng.random() < WHOLE_NODE_MOVES:
+            return self._ordered(self._on_nodes.with_nodes_swapped(genome, rng))
         return self._ordered(variation.mutated(genome, len(self.slot_hosts), rng))
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
@@ -239,6 +250,10 @@ class RankPlacement(Problem):
         return matrix.weight @ (hosts[matrix.source] != hosts[matrix.destination])
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        if self._on_nodes:
+            return self._ordered(
+                self._on_nodes.improved(genome, self._improver.work, step.deadline, rng)
+            )
         is_fresh = step.round < 2 or self._improver.is_like_random(genome)
         return self._ordered(self._improver.improved(genome, is_fresh, step.deadline, rng))
 
@@ -263,8 +278,9 @@ class RankPlacement(Problem):
         from optnet.problems.rank_placement.model import placement_model  # slow to import
 
         def hops(sources: Array, targets: Array) -> Array:
-            homes = self.fabric.host_switch[self.slot_hosts[sources]]
-            return self._lengths[self.slot_hosts[targets], homes]
+            ends = self.slot_hosts[sources], self.slot_hosts[targets]
+            between = self._lengths[ends[1], self.fabric.host_switch[ends[0]]]
+            return links_with_adapters(self.fabric, *ends, between)
 
         model = placement_model(self._matrix, hops, slots, free, offered, proves)
         return replace(model, read=lambda solver: self._ordered(model.read(solver)))

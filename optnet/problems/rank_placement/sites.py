@@ -42,14 +42,18 @@ def switch_sites(lengths: Array, homes: Array, hosts: Array, per_host: int) -> S
     """For `hosts` in order. Routes to a switch's first host stand for those to the others."""
     switches, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
     lengths = lengths[np.ix_(hosts[firsts], switches)]
-    distance = lengths + lengths.T
+    return sites_at(counts * per_host, lengths + lengths.T)
+
+
+def sites_at(slots: Array, distance: Array) -> Sites:
+    """With so many slots each."""
     distance = distance.astype(np.uint8 if distance.max() < 256 else np.uint16)
-    near, near_count = np.zeros((len(switches), MOST_NEAR), np.int32), np.ones_like(counts)
-    for site, row in enumerate(distance if len(switches) > 1 else ()):
+    near, near_count = np.zeros((len(slots), MOST_NEAR), np.int32), np.ones_like(slots)
+    for site, row in enumerate(distance if len(slots) > 1 else ()):
         nearest = np.flatnonzero(row == row[row > 0].min())
         nearest = np.roll(nearest, -np.searchsorted(nearest, site))[:MOST_NEAR]
         near[site, : len(nearest)], near_count[site] = nearest, len(nearest)
-    return _sites(counts * per_host, near, near_count, distance, stays_near=False)
+    return sites_of(slots, near, near_count, distance, stays_near=False)
 
 
 def host_sites(homes: Array, per_host: int) -> Sites:
@@ -57,10 +61,10 @@ def host_sites(homes: Array, per_host: int) -> Sites:
     _, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
     near = firsts.repeat(counts)[:, None] + np.arange(counts.max())
     slots, no_distances = np.full(len(homes), per_host), np.empty((0, 0), np.uint8)
-    return _sites(slots, near, counts.repeat(counts), no_distances, stays_near=True)
+    return sites_of(slots, near, counts.repeat(counts), no_distances, stays_near=True)
 
 
-def _sites(
+def sites_of(
     slots: Array, near: Array, near_count: Array, distance: Array, stays_near: bool
 ) -> Sites:
     indices = np.append(0, slots.cumsum()), np.arange(len(slots)).repeat(slots), near, near_count

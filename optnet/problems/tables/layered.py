@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from optnet.evaluators.builtin import LANES, MAX_LOAD, STRETCH
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Objective
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import is_aggregation
 from optnet.network.traffic.workload import Workload
 from optnet.problems.problem import ProblemContext
 from optnet.problems.tables.aiming import aimed
@@ -32,6 +34,7 @@ from optnet.searches.space import Genome
 
 BASELINES = ("lash", "updown", "minhop")
 SMALL_STEPS = 0.8
+SERVICE_WEIGHT = 0.125  # of a pair with a node that does not compute
 
 
 class LayeredSearch(TableSearch):
@@ -86,7 +89,13 @@ class LayeredSearch(TableSearch):
 
     @cached_property
     def _weights(self) -> Weights:
-        return whole_weights([self._demand_of(workload) for workload in self._weighting])
+        demands, fabric = [self._demand_of(workload) for workload in self._weighting], self.fabric
+        serves = ~fabric.computes & ~is_aggregation(fabric)
+        if serves.any() and self.options.load_cap is None:  # lest their routes be long or alike
+            talks = replace(fabric, computes=fabric.computes | serves)
+            light = SERVICE_WEIGHT * (pair_demand(talks) - pair_demand(fabric))
+            return whole_weights([one + light for one in demands])._replace(is_exact=False)
+        return whole_weights(demands)
 
     def decode(self, genome: Genome) -> Design:
         return Design.of(unpack(self.fabric, genome).on(self.fabric))

@@ -1,11 +1,12 @@
 """What the simulations of formats 1 to 3 meant: a switch with one queue a lane, eager sends, hot
-hosts that stayed, and the mean source's throughput."""
+hosts that stayed, no links inside a node, every packet, and the mean source's throughput."""
 
 from typing import Any
 
 from optnet.plugins.registry import plain_name
 
 PINNED = ["simulation.switch", "simulation.rendezvous"]
+PINNED += ["simulation.node_rate", "simulation.every_packet"]
 _ADAPTIVE = ("valiant", "ugal", "pb", "ofar", "ofar-l")
 _FOR_THROUGHPUT = ("dragonfly-lanes", "adaptive-tuning")  # by default
 
@@ -20,6 +21,7 @@ def written_out(tables: dict[str, Any], adapts: bool = False) -> dict[str, Any]:
     if simulation.get("input_speedup") == 1:  # as these switches have it anyway
         simulation["input_speedup"] = None
     simulation |= {"switch": "fogsim" if adapts else "fifo", "rendezvous": False}
+    simulation |= {"node_rate": 0, "every_packet": True}
     tables = tables | {"simulation": simulation}
     if problem.get("kind") in _FOR_THROUGHPUT and not tables.get("objective"):
         tables["objective"] = [{"name": "throughput"}]

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import product
 
@@ -13,16 +14,28 @@ from optnet.designs.usual import usual_design
 from optnet.errors import InputError, suggest
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
+from optnet.network.nodes import nodes_of
 from optnet.network.ranks import ranked_hosts
 from optnet.routing.partitions import Partition, contained_routes, find_partition
 from optnet.routing.updown import breadth_first, central_switches, updown
 
+RUNS_TRIED = 16
 MOST_WASTE = 1.25  # a box may be this many times the smallest that would do
+
+
+def offered_hosts(fabric: Fabric) -> Array:
+    """In the order in which they are handed out. A node that lacks an adapter is not."""
+    return ranked_hosts(fabric, "nodes" if nodes_of(fabric).usual_size > 1 else "leaves")
 
 
 class Allocator(ABC):
     def __init__(self, fabric: Fabric) -> None:
-        self.fabric, self.free_hosts = fabric, fabric.computes.copy()
+        self.fabric, self.order, self.node_size = (
+            fabric,
+            offered_hosts(fabric),
+            nodes_of(fabric).usual_size,
+        )
+        self.free_hosts = np.isin(np.arange(fabric.host_count), self.order)
         self.free_channels = np.ones(len(fabric.channels.source), bool)
 
     @cached_property
@@ -32,6 +45,7 @@ class Allocator(ABC):
 
     def take(self, size: int) -> Partition | None:
         """It may hold more hosts than the job uses, which are then the last."""
+        size += -size % self.node_size
         partition = self._find(size) if size <= self.free_hosts.sum() else None
         if partition is not None:
             self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = False
@@ -51,15 +65,14 @@ class Scattered(Allocator):
     """The first free hosts, wherever they are."""
 
     def _find(self, size: int) -> Partition:
-        order = ranked_hosts(self.fabric)
-        return self._without_links(order[self.free_hosts[order]][:size])
+        return self._without_links(self.order[self.free_hosts[self.order]][:size])
 
 
 class Contiguous(Allocator):
     """A box of a torus or mesh; elsewhere, hosts that follow each other. The first that fits."""
 
     def _find(self, size: int) -> Partition | None:
-        grid, order = self.fabric.layout, ranked_hosts(self.fabric)
+        grid, order = self.fabric.layout, self.order
         if isinstance(grid, Grid):
             return self._find_box(grid, size)
         free_before = np.append(0, self.free_hosts[order].cumsum())
@@ -107,11 +120,25 @@ class UdFlex(Allocator):
 
     def _find(self, size: int) -> Partition | None:
         fabric, top_down, routing = self.fabric, self._top_down, self.design.tables
-        partition = find_partition(fabric, top_down, self.free_hosts, self.free_channels, size)
+        found = (
+            find_partition(fabric, top_down, hosts, self.free_channels, size)
+            for hosts in self._choices(size)
+        )
+        partition = next(filter(None, found), None)
         if partition is not None and partition.channels.any():
             ports = contained_routes(fabric, top_down, partition, routing.ports)
             self.design = Design.from_tables(fabric, ports)
         return partition
+
+    def _choices(self, size: int) -> Iterator[Array]:
+        """Masks of the hosts to take from. With rails, some runs of whole nodes."""
+        if self.node_size == 1:
+            yield self.free_hosts
+            return
+        free = self.order[self.free_hosts[self.order]]
+        starts = np.linspace(0, (len(free) - size) // self.node_size, RUNS_TRIED).astype(int)
+        for start in np.unique(starts) * self.node_size:
+            yield np.isin(np.arange(self.fabric.host_count), free[start : start + size])
 
 
 METHODS: dict[str, type[Allocator]] = {

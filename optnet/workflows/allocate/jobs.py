@@ -23,12 +23,15 @@ class Job(NamedTuple):
     duration: float
 
 
-def drawn_jobs(hosts: int, count: int, largest: int, load: float | None, seed: int) -> list[Job]:
+def drawn_jobs(
+    hosts: int, count: int, largest: int, load: float | None, seed: int, node_size: int = 1
+) -> list[Job]:
     """Sizes are log-uniform, as in the logs of real machines. Without a load all wait at once."""
     if largest > hosts:
         raise InputError(f"--largest: the fabric has {hosts:,} hosts. Give no more.")
     rng = np.random.default_rng(seed)
-    sizes = np.exp(rng.uniform(0, math.log(largest + 1), count)).astype(int)
+    sizes = np.exp(rng.uniform(0, math.log(max(1, largest // node_size) + 1), count)).astype(int)
+    sizes *= node_size
     durations, gaps = rng.exponential(MEAN_DURATION, count), rng.exponential(1, count)
     times = gaps.cumsum() * (sizes @ durations / (load * hosts * gaps.sum()) if load else 0)
     columns = map(str, range(1, count + 1)), times.tolist(), sizes.tolist(), durations.tolist()

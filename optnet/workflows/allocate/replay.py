@@ -11,8 +11,9 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.intervals import half_width
+from optnet.network.nodes import nodes_of
 from optnet.routing.partitions import Partition
-from optnet.workflows.allocate.allocators import Allocator
+from optnet.workflows.allocate.allocators import Allocator, offered_hosts
 from optnet.workflows.allocate.jobs import Job
 
 
@@ -71,7 +72,11 @@ def _started(job: Job, now: float, partition: Partition, design: Design) -> Star
     demand[hosts] = np.bincount(
         fabric.host_switch[hosts], fabric.host_rates[hosts], fabric.switch_count
     )
-    loads = design.routing.loads_under(demand) / fabric.channel_rates / max(1, job.size - 1)
+    if not (nodes := nodes_of(fabric)).are_single:  # a node's own adapters need no link
+        for host in hosts.tolist():
+            own = np.intersect1d(nodes.adapters[nodes.of_host[host]], hosts)
+            np.subtract.at(demand[host], fabric.host_switch[own], fabric.host_rates[own])
+    loads = design.routing.loads_under(demand.clip(0)) / fabric.channel_rates / max(1, job.size - 1)
     return StartedJob(job, now, partition, np.flatnonzero(loads), loads[loads > 0])
 
 
@@ -105,7 +110,7 @@ def replay(states: Iterator[State], jobs: Sequence[Job]) -> Replay:
     work = [one.job.size * one.job.duration for one in started]
     used = sum(one.job.size * (min(one.ends, end) - one.started) for one in started)
     figures = {
-        "utilisation": used / (end - first) / state.design.fabric.computes.sum(),
+        "utilisation": used / (end - first) / len(offered_hosts(state.design.fabric)),
         "waiting_time": fmean(one.started - one.job.submitted for one in started),
         "shared_links": shared,
         "slowdown": fmean([one.slowdown for one in started], work),

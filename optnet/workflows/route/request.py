@@ -37,6 +37,7 @@ class RouteRequest:
     site: str | None = None
     exports: bool = True
     minimal: bool = False
+    compute_nodes: str | None = None
 
     def search_seconds(self, fabric: Fabric) -> float:
         entries = fabric.host_count * fabric.switch_count
@@ -53,6 +54,7 @@ class RouteRequest:
             "fabric": self.fabric,
             "mapping": self.mapping,
             "previous": self.previous,
+            "compute_nodes": self.compute_nodes,
         }
         if self.managers or self.site:
             problem |= {"managers": list(self.managers), "site": self.site}

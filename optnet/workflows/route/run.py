@@ -60,7 +60,7 @@ def route_fabric(
 ) -> CampaignResult:
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
-    fabric = load_fabric(request.fabric)
+    fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
     list_lids(fabric)
     goal = _goal_of(request, fabric)
     request = _with_lanes(request, fabric)

@@ -24,6 +24,7 @@ from optnet.network.traffic.applications.operations import (
 from optnet.network.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES
 
 MOST_PROCESSORS = 2**16
+UNSIGNED_ANY = 2**32 - 1  # as Schedgen writes -1
 _REQUIRES, _IREQUIRES, _RANK, _CLOSE, _NUM_RANKS, _UNKNOWN = range(3, 9)
 _FIELDS = ("label", "size", "peer", "tag", "cpu", "nic", "awaited")
 _MIXER = np.int64(0x1E3779B97F4A7C15)
@@ -62,6 +63,9 @@ def read_goal(path: Path) -> Operations:
         check_operation_count(len(numbers))
     table, kind = np.zeros(len(numbers), OPERATION), file.kind[numbers]
     size, peer, tag, cpu = (file.field(name, numbers) for name in ("size", "peer", "tag", "cpu"))
+    peer, tag = (
+        np.where((kind == RECEIVE) & (one == UNSIGNED_ANY), ANY, one) for one in (peer, tag)
+    )
     least = np.where(kind == RECEIVE, ANY, 0)
     is_wrong = (size < 0) | (peer < least) | (tag < least) | (cpu < 0) | (cpu >= MOST_PROCESSORS)
     file.refuse(numbers[is_wrong], "a number is out of range. Only a receive may name -1.")

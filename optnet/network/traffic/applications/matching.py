@@ -24,6 +24,7 @@ from optnet.network.traffic.model import MAX_RANKS, successor_lists
 
 LATENCY = 1000  # in nanoseconds
 FIRST_COLLECTIVE_TAG = 1_000_000  # converted collectives use these, so no wildcard takes them
+TAGS_PER_COMMUNICATOR = 2**24
 NONE = -1
 _FORMS = 4  # a receive names the source or not, and the tag or not
 _START, _END, _ARRIVAL = range(3)
@@ -71,7 +72,8 @@ def _envelopes(table: Array) -> Array:
     )
     forms = [(rank[sends], tag[sends])]
     if (peer[receives] == ANY).any() or (table["tag"][receives] == ANY).any():
-        any_tag = np.where(table["tag"][sends] < FIRST_COLLECTIVE_TAG, tag[-1], tag[sends])
+        is_plain = table["tag"][sends] % TAGS_PER_COMMUNICATOR < FIRST_COLLECTIVE_TAG
+        any_tag = np.where(is_plain, tag[-1], tag[sends])
         forms += [(ANY, tag[sends]), (rank[sends], any_tag), (ANY, any_tag)]  # type: ignore[list-item]
     for form, (sender, its_tag) in enumerate(forms if len(named) else ()):
         wanted = packed(peer[sends], sender, its_tag)

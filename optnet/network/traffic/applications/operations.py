@@ -30,6 +30,7 @@ class Operations(NamedTuple):
     # and ends with 2n + 1.
     waits: Array
     describe: Callable[[int], str]  # an operation's place and rank, for messages
+    lacks_a_rate: str = ""  # the first that has a number of operations, but no time
 
 
 def check_operation_count(count: int) -> None:

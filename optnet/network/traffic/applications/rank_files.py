@@ -7,15 +7,31 @@ from optnet.errors import InputError
 from optnet.network.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES
 
 
+def suffix_of(path: Path) -> str:
+    """Chakra's files may be compressed."""
+    return ".et" if path.name.lower().endswith(".et.gz") else path.suffix.lower()
+
+
+def _parts(path: Path) -> tuple[str, str, str]:
+    """Its name, its rank, and its ending."""
+    ending = path.name[path.name.lower().rindex(suffix_of(path)) :]
+    name, _, number = path.name.removesuffix(ending).rpartition(".")
+    return name, number, ending
+
+
+def name_of(path: Path) -> str:
+    return _parts(path)[0]
+
+
 def files_of_ranks(path: Path) -> list[Path]:
     """By rank, from the name of any of them: NAME.0.et stands for NAME.1.et and so on too."""
-    name, dot, number = path.stem.rpartition(".")
-    if not (dot and number.isdecimal()):
+    name, number, ending = _parts(path)
+    if not (name and number.isdecimal()):
         raise InputError(
             f"{path}: its name holds no rank. Name the files NAME.0{path.suffix}, "
             f"NAME.1{path.suffix} and so on, and give the first."
         )
-    pattern = re.compile(rf"{re.escape(name)}\.([0-9]+){re.escape(path.suffix)}")
+    pattern = re.compile(rf"{re.escape(name)}\.([0-9]+){re.escape(ending)}")
     matches = (pattern.fullmatch(one.name) for one in sorted(path.parent.iterdir()))
     files = {int(one[1]): path.with_name(one[0]) for one in matches if one}
     if len(files) > MAX_RANKS:
@@ -32,6 +48,7 @@ def files_of_ranks(path: Path) -> list[Path]:
 
 
 def missing_rank(path: Path, rank: int, named_by: str = "") -> InputError:
-    file = f"{path.stem.rpartition('.')[0]}.{rank}{path.suffix}"
+    name, _, ending = _parts(path)
+    file = f"{name}.{rank}{ending}"
     subject = f"{named_by} names rank {rank}, which" if named_by else f"{path}: rank {rank}"
     return InputError(f"{subject} is missing. Put {file} beside the other ranks' files.")

@@ -9,6 +9,7 @@ from optnet.files.arrays import SUFFIX, read_array
 from optnet.network.traffic.applications.goal_files import read_goal
 from optnet.network.traffic.applications.operations import COMPUTE, ON_RECEIPT, SEND
 from optnet.network.traffic.applications.profiles import read_profile
+from optnet.network.traffic.applications.rank_files import suffix_of
 from optnet.network.traffic.applications.scheduling import schedule_of, unbuffered
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import EAGER_BYTES, Units
@@ -20,7 +21,7 @@ APPLICATION_SUFFIXES = (".goal", ".et", ".prof", SUFFIX)
 
 def read_application(path: Path, units: Units) -> tuple[Matrix | Schedule, int]:
     """With its number of ranks."""
-    suffix = path.suffix.lower()
+    suffix = suffix_of(path)
     if suffix == SUFFIX:
         return _square_matrix(path)
     if suffix == ".prof":
@@ -30,14 +31,15 @@ def read_application(path: Path, units: Units) -> tuple[Matrix | Schedule, int]:
     else:
         from optnet.network.traffic.applications.chakra_files import read_chakra  # slow to import
 
-        operations = read_goal(path) if suffix == ".goal" else read_chakra(path)
+        operations = read_goal(path) if suffix == ".goal" else read_chakra(path, units.tflops)
         if (operations.table["kind"] != COMPUTE).any():
             is_goal, table = suffix == ".goal", operations.table
             most = units.most_eager_bytes(GOAL_EAGER_BYTES if is_goal else EAGER_BYTES)
             is_large = (table["kind"] == SEND) & (table["size"] > most)
             is_large = is_large if is_goal else unbuffered(operations, is_large & units.rendezvous)
             table["ends"][is_large] = ON_RECEIPT
-            return schedule_of(operations, is_large & units.rendezvous), operations.ranks
+            schedule = schedule_of(operations, is_large & units.rendezvous)
+            return schedule._replace(lacks_a_rate=operations.lacks_a_rate), operations.ranks
     remedy = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
     raise InputError(f"{path}: the trace holds no message. {remedy}")
 
