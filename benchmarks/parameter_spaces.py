@@ -61,7 +61,8 @@ RIVALS: dict[str, tuple[float, dict[str, Any], bool]] = {
     "default, half the cycles": (0.5, {}, True),
     "TPE": (1, {"driver": Tpe, "rounds": MOST_TRIALS}, False),
     "TPE, racing": (1, {"driver": Tpe, "batch": 4, "rounds": MOST_TRIALS // 4}, True),
-    "`random`, racing": (1, {"driver": "random", "batch": 8}, True),
+    "`random`, half the cycles": (0.5, {"driver": "random", "batch": 8}, True),
+    "`random`": (1, {"driver": "random", "batch": 8}, True),
 }
 
 

@@ -30,7 +30,7 @@ Tflops = Annotated[
     float | None, setting("A rank's rate, for operations that have no time.", "400 in training")
 ]
 NodeRate = Annotated[
-    float | None, setting("Inside a node, in adapters' rates; 0 goes by the switches.", 8)
+    float | None, setting("Inside a node, in adapters' rates; 0 goes by the switches.", 8.0)
 ]
 Switch = Annotated[str | None, setting("The model of a switch: voq, fifo or fogsim.", "voq")]
 EagerBytes = Annotated[

@@ -1,11 +1,12 @@
 """Simulate long messages by fewer, larger packets.
 
-A packet stands for `factor` packets, and a cycle for as many cycles. Buffers hold as many packets
-as before, and delays shrink, though a link still takes a cycle. What that and the rounding add is
-worked out on an uncongested network, and taken off again. Where it is not small, as with long
+A packet stands for `factor` packets, and a cycle for as many cycles. Delays shrink, though a link
+still takes a cycle, and buffers stay small beside a message. What the delays and the rounding add
+is worked out on an uncongested network, and taken off again. Where it is not small, as with long
 chains of short messages, the factor is lowered.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,17 @@ from optnet.simulator.uncongested import uncongested_times
 
 QUICK_PACKETS = 4_000_000  # so many are simulated one by one, in about a second
 AFFORDABLE_PACKETS = 40_000_000
-FEWEST_PACKETS, MOST_PACKETS = 24, 256  # that stand for a typical message
+FEWEST_PACKETS, MOST_PACKETS = 24, 512  # that stand for a typical message
+BUFFER_SHARE = 1 / 16  # of such a message, at most: more would hide a jam from its senders
 LARGEST_ERROR = 0.04  # before it is taken off
 PACKET_LIMIT = 2**33  # past this a simulation takes hours
 LONGEST = LAST_CYCLE / 16  # of an uncongested run, so that a congested one fits the clock
 _STREAM = 5
+_DELAY_OF = {
+    "injection_buffer_flits": "",
+    "buffer_flits": "link_delay",
+    "global_buffer_flits": "global_link_delay",
+}
 
 
 class Shortcut(NamedTuple):
@@ -51,12 +58,14 @@ def shortcut_for(trace: Trace, fabric: Fabric, router: Forwarding, seed: int) ->
     packets = np.ceil(trace.flits.clip(0) / settings.packet_flits)
     found, total = Shortcut(trace, settings), packets.sum()
     may_be_long = trace.delay.sum(dtype=float) - trace.flits.clip(max=0).sum(dtype=float) > LONGEST
-    factor = _factor_for(packets) if total > QUICK_PACKETS else 1
+    typical = _typical(packets)
+    affordable = np.clip(typical * AFFORDABLE_PACKETS / max(1, total), FEWEST_PACKETS, MOST_PACKETS)
+    factor = typical / int(affordable) if total > QUICK_PACKETS else 1
     if not settings.every_packet and (factor >= 2 or may_be_long):
         true = uncongested_times(trace, fabric, settings)
         factor = max(factor, 2 * true.max() / LONGEST if true.max() > LONGEST else 1)
         while factor >= 2 and found.factor == 1:
-            shrunk = _settings_at(factor, fabric, router)
+            shrunk = _settings_at(factor, typical / factor, fabric, router)
             scaled = _scaled(trace, packets, factor, settings.packet_flits, seed)
             excess = uncongested_times(scaled, fabric, shrunk) * factor - true
             if (np.abs(excess) <= LARGEST_ERROR * true).all():
@@ -70,30 +79,34 @@ def shortcut_for(trace: Trace, fabric: Fabric, router: Forwarding, seed: int) ->
     return found
 
 
-def _factor_for(packets: Array) -> float:
-    """Three quarters of the bytes are in messages at least as long as the typical one."""
+def _typical(packets: Array) -> float:
+    """Three quarters of the bytes are in messages at least so long."""
     sizes = np.sort(packets)
     running = sizes.cumsum()
-    typical = sizes[np.searchsorted(running, running[-1] / 4)]
-    affordable = typical * AFFORDABLE_PACKETS / running[-1]
-    return typical / int(np.clip(affordable, FEWEST_PACKETS, MOST_PACKETS))
+    return sizes[np.searchsorted(running, running[-1] / 4)]
 
 
-def _settings_at(factor: float, fabric: Fabric, router: Forwarding) -> SimulationSettings:
-    """Where credits cannot cover a round trip, the delays set a link's rate, so they stay."""
+def _settings_at(
+    factor: float, typical: float, fabric: Fabric, router: Forwarding
+) -> SimulationSettings:
+    """Where credits cannot cover a round trip, the delays set a link's rate, so all stays."""
     settings, resolved = router.settings, router.resolved_settings(fabric)
-    delays = {}
-    for key, buffer in (
-        ("link_delay", "buffer_flits"),
-        ("global_link_delay", "global_buffer_flits"),
-    ):
-        trip = 2 * (resolved[key] + settings.packet_flits) + settings.router_delay
-        if resolved[buffer] is not None and resolved[buffer] < trip:
+    flits, changed = settings.packet_flits, {"router_delay": round(settings.router_delay / factor)}
+
+    def round_trip(delay: int, router_delay: int) -> int:
+        return flits * math.ceil(2 + (2 * delay + router_delay) / flits)
+
+    for buffer, key in _DELAY_OF.items():
+        if resolved[buffer] is None:
+            continue
+        if resolved[buffer] < round_trip(resolved.get(key, 1), settings.router_delay):
             return settings
-        delays[key] = max(1, round(resolved[key] / factor))
-    return settings.model_copy(
-        update=delays | {"router_delay": round(settings.router_delay / factor)}
-    )
+        delay = max(1, round(resolved.get(key, 1) / factor))
+        enough = max(
+            round_trip(delay, changed["router_delay"]), int(typical * BUFFER_SHARE) * flits
+        )
+        changed |= {buffer: min(resolved[buffer], enough)} | ({key: delay} if key else {})
+    return settings.model_copy(update=changed)
 
 
 def _scaled(trace: Trace, packets: Array, factor: float, packet_flits: int, seed: int) -> Trace:

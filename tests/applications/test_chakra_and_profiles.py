@@ -100,7 +100,7 @@ REDUCE = node(0, COLLECTIVE, comm_type=0, comm_size=8)
     [
         ([[node(4, RECEIVE, comm_src=1, comm_size=8)], []], "node 4 'op' of rank 0 is unmatched"),
         ([[node(4, SEND, comm_dst=2, comm_size=8)], []], "rank 0 names rank 2.*Put t.2.et"),
-        ([[node(4, SEND, comm_size=8)], []], "node 4 'op' of rank 0 has no usable comm_dst"),
+        ([[node(4, SEND, comm_size=8)], [], []], "node 4 'op' of rank 0 has no usable comm_dst"),
         ([[REDUCE], []], "rank 1 does not join this all-reduce"),
         (
             [[REDUCE], [REDUCE, node(1, COMPUTE, [2]), node(2, COMPUTE, [1])]],

@@ -160,20 +160,20 @@ def test_comments_and_layout_change_nothing(tmp_path):
         (["a: calc 1", "b: calc 1; b requires a"], "line 7.*rank 1 has no operation"),
         (["calc 1", ""], "holds no message"),
         ([f"send 1b to 1; calc {10**10}", ""], "limit of 2,000,000,000 cycles"),
-        (
-            [
-                f"a: send 1b to 1; b: calc {2 * 10**9}; b requires a; "
-                f"c: calc {2 * 10**9} cpu 1; c requires b",
-                "",
-            ],
-            "runs past the limit",
-        ),
         (["send 1b to 1", *[""] * 32], "33 ranks, and only 32"),
     ],
 )
 def test_faults_are_named(tmp_path, ranks, words):
     with pytest.raises(InputError, match=words):
         finish(goal(tmp_path, *ranks))
+
+
+def test_only_the_shortcut_runs_past_the_last_cycle(tmp_path):
+    long = f"calc {2 * 10**9}"
+    path = goal(tmp_path, f"a: send 1b to 1; b: {long}; c: {long} cpu 1; c requires b", "")
+    assert finish(path).completion_time == pytest.approx(4e9)
+    with pytest.raises(InputError, match="runs past the limit"):
+        finish(path, every_packet=True)
 
 
 @pytest.mark.parametrize(
