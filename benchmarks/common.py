@@ -60,12 +60,13 @@ def measure_on_seeds(
     settings: SimulationSettings,
     load: float,
     seeds: Sequence[int] = FRESH_SEEDS,
+    redraws: bool = False,
 ) -> list[float]:
-    """`{seed}` in the traffic or the mapping stands for the seed."""
+    """`{seed}` in the traffic or the mapping stands for the seed. `redraws` shakes a trace."""
 
     def once(seed: int) -> float:
         traffic, mapping = (one.format(seed=seed) for one in (settings.traffic, settings.mapping))
-        conditions = Conditions(settings, Workload(traffic, mapping), load, seed)
+        conditions = Conditions(settings, Workload(traffic, mapping), load, seed, redraws=redraws)
         return OBJECTIVES[objective].measure(design, conditions)
 
     return Parallel(-1, backend="threading")(map(delayed(once), seeds))

@@ -88,7 +88,7 @@ def sweeps(engine: str, fabric: Fabric, events: Sequence[Event], scratch: Path) 
             is_routed = bool(arrivals(now, ports)[:, now.homes].all())
             yield Sweep(
                 seconds,
-                int((stayed & (old.loaded_ports != ports)).sum()),
+                int((stayed & (old.loaded_ports[0] != ports)).sum()),
                 slowdown(design) if is_routed else np.nan,
                 is_routed,
                 engine == "optnet" and live.loops(subnet),

@@ -29,6 +29,11 @@ def collectives(hosts: int, packets: int) -> dict[str, str]:
     }
 
 
+def ranked_alike(true: np.ndarray, short: np.ndarray) -> bool:
+    """Routings within 3% of each other count as level."""
+    return bool((short[:, None] < short)[true[:, None] * 1.03 < true].all())
+
+
 def accuracy(dumps: list[Path], packets: int, seeds: int) -> None:
     print_header("fabric", "collective", "factor", *ROUTINGS, "ranked alike")
     for dump in dumps:
@@ -45,7 +50,7 @@ def accuracy(dumps: list[Path], packets: int, seeds: int) -> None:
                 points = [simulate(one, (), settings, seeds=seeds, jobs=None)[0] for one in designs]
                 times[every_packet] = np.array([point.completion_time for point in points])
             ratios = (f"{ratio:.3f}" for ratio in times[False] / times[True])
-            is_alike = np.array_equal(*(one.argsort() for one in times.values()))
+            is_alike = ranked_alike(times[True], times[False])
             print_row([dump.stem, name, points[0].shortcut, *ratios, is_alike])
 
 
@@ -63,8 +68,8 @@ def speed() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dumps", nargs="*", type=Path)
-    parser.add_argument("--packets", type=float, default=2e7)
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--packets", type=float, default=1.2e7)
+    parser.add_argument("--seeds", type=int, default=4)
     asked = parser.parse_args()
     accuracy(asked.dumps, int(asked.packets), asked.seeds)
     speed()

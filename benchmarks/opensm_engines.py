@@ -31,12 +31,14 @@ class Routed(NamedTuple):
         return f"{self.lanes} / {self.load}" if self.lanes else "fails"
 
 
-def run_engine(dump: Path, engine: str, folder: Path, roots: bool = False) -> Routed | None:
+def run_engine(
+    dump: Path, engine: str, folder: Path, roots: bool = False, lmc: int = 0
+) -> Routed | None:
     """Its lanes and time, or None if it gives up. With `roots` it is told the top switches."""
     fabric, options = load_fabric(dump), ["-F", "opensm.conf", "-R", engine, "-Q", "-D", "0x47"]
     write_net_file(fabric, net_file := folder.resolve() / "fabric.net")
     with Subnet(net_file, folder, os.environ.get("IBSIM", "ibsim")) as subnet:
-        (folder / "opensm.conf").write_text("nue_max_num_vls 1\n")
+        (folder / "opensm.conf").write_text(f"nue_max_num_vls 1\nlmc {lmc}\n")
         if roots:
             levels = switch_levels(fabric)
             guids = fabric.switch_addresses["node_guid"][levels == levels.max()]

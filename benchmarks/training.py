@@ -18,8 +18,8 @@ from optnet.network.nodes import nodes_of
 
 FABRIC = "leafspine:leaves=32,spines=8,hosts=16,parallel=2,rails=8,failed=40"
 JOBS = {
-    "dense": "training:ranks=256,tensor=8,pipeline=4,parameters=70b,microbatches=4",
-    "experts": "training:ranks=256,tensor=2,pipeline=2,expert=16,parameters=70b,microbatches=4",
+    "dense": "training:data=8,tensor=8,pipeline=4,parameters=70b,microbatches=4",
+    "experts": "training:data=64,tensor=2,pipeline=2,expert=16,parameters=70b,microbatches=4",
 }
 NODES = 32
 

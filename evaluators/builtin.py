@@ -89,7 +89,7 @@ def _load_limit(design: Design, conditions: Conditions) -> float:
     demand, senders = conditions.workload.offered_on(fabric), fabric.computes.sum()
     busiest = (np.maximum(demand.sum(axis=1) / senders, pattern.rate) / fabric.host_rates).max()
     if routing.can(Ability.LOADS):
-        busiest = max(busiest, routing.max_load(demand) / senders)
+        busiest = max(busiest, routing.on_base_lids().max_load(demand) / senders)
     return float(f"{min(1, 1 / (busiest * fabric.usual_host_rate)):.6g}")
 
 

@@ -26,6 +26,7 @@ class Goal:
     failures: int = 0  # random cases, each of `failed_links` links
     failed_links: int = 1
     worst: bool = False  # over the workloads and the failures; else their mean
+    stripe: bool = True  # else it is measured on the base LIDs alone
 
     @property
     def simulated(self) -> bool:
@@ -77,6 +78,7 @@ class Goal:
         """The failures follow from the seed, so all candidates meet the same ones."""
         if reason := self.why_not_of(design.routing):
             raise Unmeasurable(reason)
+        design = design if self.stripe else design.routed_by(design.routing.on_base_lids())
         damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
         cases = [workload and workload.filled(conditions.parameters) for workload in self.cases]
         if conditions.redraws and self.objective.simulated:

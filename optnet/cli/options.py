@@ -35,6 +35,14 @@ FormatOption = Annotated[
     typer.Option("--format", help="Of FABRIC, from `optnet list`.  [default: by its content]"),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+PathsOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=128,
+        help="Routes to each host, one for each LID: 1, 2, 4, 8...  [default: by the subnet's LMC]",
+    ),
+]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
 ]

@@ -14,6 +14,7 @@ from optnet.cli.options import (
     JobsOption,
     JsonOption,
     ManagerOption,
+    PathsOption,
     SeedOption,
     SiteOption,
     in_format,
@@ -22,7 +23,7 @@ from optnet.cli.options import (
 )
 from optnet.cli.progress import progress_bar
 
-HEADLINE = ("lanes", "max-load", "stretch", "shift", "bandwidth", "job shift")
+HEADLINE = ("lanes", "max-load", "stretch", "shift", "base shift", "bandwidth", "job shift")
 
 
 def route(
@@ -42,6 +43,7 @@ def route(
             help="Use at most this many, with multicast's and the manager's.  [default: 1]",
         ),
     ] = None,
+    paths: PathsOption = None,
     minimal: Annotated[
         bool,
         typer.Option("--minimal", help="Keep routes minimal, on as few lanes as can be found."),
@@ -106,6 +108,7 @@ def route(
         site,
         minimal=minimal,
         compute_nodes=compute_nodes,
+        paths=paths,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)
@@ -116,6 +119,7 @@ def route(
         as_json,
         is_enough=export is not None or result.is_in_use,
         **{re.sub("[- ]", "_", key): figures.get(key) for key in HEADLINE},
+        paths=result.design.tables.paths if result.design else None,
         exported=export is not None,
         port_lanes=export and export.conditions and export.conditions.lanes,
         changes=repaired and repaired.summary(),

@@ -78,6 +78,9 @@ def simulate(
     compute_scale: flags.ComputeScale = None,
     tflops: flags.Tflops = None,
     node_rate: flags.NodeRate = None,
+    stripe: Annotated[
+        bool | None, setting("Without it, large messages too go to the base LID alone.", "stripe")
+    ] = None,
     every_packet: Annotated[
         bool | None, typer.Option("--every-packet", help="Take no shortcut for long messages.")
     ] = None,

@@ -22,7 +22,8 @@ from optnet.simulator.settings import SimulationSettings
 from optnet.validation import validated
 
 # The settings that say what is simulated, and not on which hardware
-_OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", "every_packet", *Units._fields}
+_OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", "every_packet", "stripe"}
+_OF_THE_EXPERIMENT |= set(Units._fields)
 HARDWARE = [key for key in SimulationSettings.model_fields if key not in _OF_THE_EXPERIMENT]
 
 
@@ -49,7 +50,7 @@ class Design(Immutable):
         if fabric is not None and fabric is not routing.fabric:
             tables = tables_of(routing)
             routing = routing.on_fabric(fabric) or TableRouting(
-                fabric, tables.ports, tables.lane_rule, tables.outer_lanes
+                fabric, tables.path_ports, tables.lane_rule, tables.outer_lanes
             )
         if placement is not None:
             last = routing.fabric.host_count - 1
@@ -68,9 +69,10 @@ class Design(Immutable):
         layers: ArrayLike | None = None,
         hop_lanes: ArrayLike | None = None,
     ) -> "Design":
-        """`ports` is [destination host, switch]. `layers` is the lane of each [source host,
-        destination host], by default 0. `hop_lanes`, shaped as `ports`, is added to that lane on
-        the link by which a packet leaves each switch."""
+        """`ports` is [destination host, switch], or an array of such tables, one for each path.
+        `layers` is the lane of each [source host, destination host], by default 0. `hop_lanes`,
+        shaped as a table, is added to that lane on the link by which a packet leaves each switch.
+        """
         hosts, rule = fabric.host_count, one_lane(fabric)
         if layers is not None:
             lanes = whole_numbers(layers, "layers", (hosts, hosts), np.uint8, MAX_LANES - 1)
@@ -106,8 +108,8 @@ class Design(Immutable):
     def channel_loads(self) -> Array:
         return self.routing.loads_under()
 
-    def route(self, source: int, destination: int) -> list[LaneChannel]:
-        return self.tables.route(source, destination)
+    def route(self, source: int, destination: int, path: int = 0) -> list[LaneChannel]:
+        return self.tables.route(source, destination, path)
 
     def peak_load(self, demand: ArrayLike | None = None) -> float:
         return self.routing.max_load(demand)

@@ -11,11 +11,13 @@ import numpy as np
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
 from optnet.errors import InputError
+from optnet.infiniband.addresses import with_lids_for
 from optnet.infiniband.export import NET_FILE, TABLES
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
 from optnet.network.layouts import Grid
 from optnet.routing.base import Ability
+from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE
 from optnet.simulator.settings import SimulationSettings
 
@@ -27,6 +29,8 @@ def write_design_files(
     from optnet.network.formats.anynet import write_anynet  # networkx is slow to import
 
     fabric, settings = design.fabric, settings.model_copy(update=design.hardware)
+    if design.routing.can(Ability.TABLES):
+        fabric = with_lids_for(fabric, design.tables.paths)
     folder.mkdir()
     save_design(design, folder)
     write_net_file(fabric, folder / NET_FILE)
@@ -37,10 +41,9 @@ def write_design_files(
         np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")
         if (levels := design.tables.lane_rule.pair_levels()).any():
             np.savetxt(folder / "levels.csv", levels, "%d", ",")
-        no_switches = (0, fabric.switch_count), (0, 0)
+        no_routes = np.full((fabric.switch_count,) * 2, NO_ROUTE, np.uint8)
         with suppress(InputError), (folder / TABLES).open("wb") as tables:  # it may lack LIDs
-            ports = np.pad(design.tables.ports, no_switches, constant_values=NO_ROUTE)
-            write_lfts(fabric, ports, tables)
+            write_lfts(fabric, subnet_table(design.tables.path_ports, no_routes), tables)
     facts = _facts(design) | {"simulation": settings.model_dump() | dict(more)}
     (folder / "design.json").write_text(json.dumps(facts))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from optnet.designs.archive import read_stored
 from optnet.designs.design import Design
 from optnet.errors import InputError
-from optnet.infiniband.lfts_reading import read_lfts
+from optnet.infiniband.lfts_reading import read_lfts, routing_between_hosts
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.options import Family, Spec
@@ -79,8 +79,8 @@ def own_function(text: str, plugins: Plugins) -> OwnFunction:
 
 
 def tables_in_file(fabric: Fabric, path: Path) -> TableRouting:
-    """Tables hold no SLs, so all pairs are on one lane. Of a range of LIDs, the first counts."""
-    return TableRouting(fabric, read_lfts(path, fabric).ports[0][: fabric.host_count])
+    """Tables hold no SLs, so all pairs are on one lane. Each LID of a range is a path."""
+    return routing_between_hosts(fabric, read_lfts(path, fabric))
 
 
 def _of_a_run(fabric: Fabric, path: Path) -> Design:

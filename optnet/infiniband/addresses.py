@@ -1,6 +1,7 @@
 """LIDs: who owns each, and whether a fabric's can be used in tables at all."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.text import place_in
 from optnet.network.fabric import Fabric
+from optnet.routing.paths import host_rows
 
 LAST_UNICAST_LID = 0xBFFF
 PERMISSIVE_LID = 0xFFFF
@@ -59,6 +61,40 @@ def list_lids(fabric: Fabric) -> Lids:
             f"{lid[index]}. Let the subnet manager finish, then save `ibnetdiscover` again."
         )
     return Lids(lid, owner, addresses["port_guid"][owner])
+
+
+def rows_of(fabric: Fabric, lids: Lids, rows: int) -> Array:
+    """[LID in use] -> its row in a subnet's table. Spare LIDs of a host repeat its paths."""
+    of_hosts, is_host = host_rows(fabric, rows), lids.owner < fabric.host_count
+    paths = (lids.lid - end_addresses(fabric)["lid"][lids.owner]) % len(of_hosts)
+    return np.where(is_host, of_hosts[paths, lids.owner * is_host], lids.owner)
+
+
+def lids_needed(fabric: Fabric, paths: int) -> int:
+    """A host's range starts at a multiple of its length, and LID 0 is nobody's."""
+    return (fabric.host_count + 1) * paths + fabric.switch_count - 1
+
+
+def check_room_for(fabric: Fabric, paths: int) -> None:
+    needed = lids_needed(fabric, paths)
+    if paths > 1 and needed > LAST_UNICAST_LID:
+        most = max(1, (LAST_UNICAST_LID + 1 - fabric.switch_count) // (fabric.host_count + 1))
+        raise InputError(
+            f"{paths} paths need {needed:,} LIDs here, and a switch's table holds at most "
+            f"{LAST_UNICAST_LID:,}. Ask for {1 << most.bit_length() - 1}."
+        )
+
+
+def with_lids_for(fabric: Fabric, paths: int) -> Fabric:
+    """If its hosts have too few LIDs, all ports get new ones. OpenSM will choose its own."""
+    lmc = paths.bit_length() - 1
+    if (fabric.host_addresses["lmc"] >= lmc).all():
+        return fabric
+    check_room_for(fabric, paths)
+    hosts, switches = fabric.host_addresses.copy(), fabric.switch_addresses.copy()
+    hosts["lid"], hosts["lmc"] = paths * np.arange(1, len(hosts) + 1), lmc
+    switches["lid"], switches["lmc"] = paths * (len(hosts) + 1) + np.arange(len(switches)), 0
+    return replace(fabric, host_addresses=hosts, switch_addresses=switches)
 
 
 def check_not_masked(path: Path, text: str) -> None:

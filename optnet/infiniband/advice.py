@@ -9,6 +9,7 @@ from optnet.infiniband.settings import CONFIGURATION, MOST_HOPS, PARTITIONS, lon
 from optnet.infiniband.site import Site
 from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import dependency_graph
+from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet import MANAGER, MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.validation import Table
@@ -32,8 +33,13 @@ class Conditions(Table):
     multicast_level: int  # if the export sets it
     manager_level: int
     is_one_way: bool
+    paths: int = 1
+    changes_lids: bool = False
 
     def lines(self) -> list[str]:
+        return self._on_lanes() + advice_on_paths(self.paths, self.changes_lids)
+
+    def _on_lanes(self) -> list[str]:
         if self.lanes == 1 and self.is_safe_on_any_lanes:
             said = (
                 "It uses one lane, and is safe with any host software: hosts, switches, the "
@@ -110,7 +116,25 @@ def conditions_of(design: TableRouting, subnet: SubnetRouting, site: Site) -> Co
         multicast_level=0 if site.partitions else subnet.multicast_levels[0],
         manager_level=subnet.manager_level or 0,
         is_one_way=replies_can_deadlock(design),
+        paths=design.paths,
+        changes_lids=design.paths > lids_per_host(design.fabric),
     )
+
+
+def advice_on_paths(paths: int, changes_lids: bool) -> list[str]:
+    """UCX's DC transport sends from the base LID, so all that it reads would come back there."""
+    if paths == 1:
+        return []
+    striping = (
+        f"To stripe over its {paths} paths, set on the hosts: UCX_IB_LID_PATH_BITS=0-{paths - 1} "
+        f"UCX_MAX_RNDV_RAILS={paths} UCX_RNDV_SCHEME=put_zcopy. NCCL, and all else that does not "
+        "stripe, takes the base LIDs."
+    )
+    moving = (
+        f"It sets lmc {paths.bit_length() - 1}, which gives the ports new LIDs and so breaks open "
+        "connections. Load it while no job runs."
+    )
+    return [striping, *[moving] * changes_lids]
 
 
 def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
@@ -146,5 +170,5 @@ def replies_can_deadlock(design: TableRouting) -> bool:
     rule = design.lane_rule
     if not rule.levels.any():
         return False
-    replies = dependency_graph(design.fabric, design.ports, rule.reversed())
+    replies = dependency_graph(design.fabric, design.path_ports, rule.reversed())
     return bool((design.dependencies | replies).find_cycle())

@@ -4,14 +4,14 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
 from optnet.errors import InputError, UnsafeError
 from optnet.files.inputs import digest_of
 from optnet.infiniband import advice, ibdmchk, settings
-from optnet.infiniband.addresses import find_port, list_lids
+from optnet.infiniband.addresses import check_room_for, find_port, list_lids, with_lids_for
 from optnet.infiniband.advice import CHECKS, Export
 from optnet.infiniband.lfts import write_lfts
 from optnet.infiniband.net_file import write_net_file
@@ -72,10 +72,12 @@ class Deployment:
 def write_export(design: TableRouting, new: Path, destination: Path, to: Deployment) -> Export:
     """Into the folder `new`, for OpenSM to read at `destination`. An unsafe design is refused."""
     subnet, is_static = fitted_subnet(design, to), design.lane_rule.is_end_to_end
+    conditions = advice.conditions_of(design, subnet, to.site)
+    subnet = replace(subnet, fabric=with_lids_for(design.fabric, design.paths))
     options = settings.static_settings(subnet, to.site, destination.resolve()) if is_static else {}
     _write_files(subnet, options, to.site, new)
     remarks = settings.replaced_settings(options, to.site) if is_static else []
-    if obstacle := ibdmchk.beyond_ibdmchk(design.fabric):
+    if obstacle := ibdmchk.beyond_ibdmchk(design.fabric, design.paths):
         remarks = [
             f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify.",
             *remarks,
@@ -83,7 +85,7 @@ def write_export(design: TableRouting, new: Path, destination: Path, to: Deploym
     return Export(
         is_static=is_static,
         check="" if obstacle else ibdmchk.command(subnet),
-        conditions=advice.conditions_of(design, subnet, to.site),
+        conditions=conditions,
         remarks=tuple(remarks),
         digest=digest_of_export(new),
     )
@@ -121,6 +123,7 @@ def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
 def check_deployable(design: TableRouting, to: Deployment) -> None:
     rule = design.lane_rule
     list_lids(design.fabric)
+    check_room_for(design.fabric, design.paths)
     if fault := design.fault():
         raise UnsafeError(f"a routing with this fault is not exported: {fault}.")
     if rule.lane_count > MAX_DATA_LANES or len(rule.turn_lanes) > SERVICE_LEVELS:
@@ -166,7 +169,7 @@ def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, 
     with (new / POLICY).open("w", encoding="utf-8", newline="") as policy:
         write_policy(subnet, policy, site.policy)
     write_net_file(fabric, new / NET_FILE)
-    if fabric.host_count <= ibdmchk.MAX_HOSTS:
+    if not ibdmchk.is_too_large(fabric, len(subnet.host_rows)):
         ibdmchk.write_ibdmchk_files(subnet, new / CHECKS)
     if not options:
         return

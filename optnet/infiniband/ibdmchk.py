@@ -1,30 +1,43 @@
 """The files from which ibdmchk checks a routing for credit loops.
 
 It takes one level for each source node, so every adapter port is written as a node of its own.
-It fails on LMC ranges; all LIDs of a port share their route and level, so the first stands for all.
+It fails on LMC ranges, so each further path to a host is a host of its own, on a port past all
+the real ones. No loop passes a host, so that makes none and breaks none.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+from optnet.arrays import occurrence
 from optnet.infiniband.addresses import Lids, end_addresses, list_lids
 from optnet.infiniband.lfts import PortLines
 from optnet.network.fabric import Fabric
+from optnet.network.limits import MAX_PORT
 from optnet.routing.minhop import nearer
 from optnet.routing.subnet import MULTICAST, SWITCHES, SubnetRouting
-from optnet.routing.tables import SERVICE_LEVELS, LaneRule
+from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_ports
 
 FILES = ("subnet.lst", "unicast.fdbs", "multicast.fdbs", "paths.psl", "sl2vl.txt")
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
 
 
-def beyond_ibdmchk(fabric: Fabric) -> str | None:
+def is_too_large(fabric: Fabric, paths: int) -> str | None:
+    """What keeps its files from being written."""
+    if fabric.host_count * paths > MAX_HOSTS:
+        return f"more than {MAX_HOSTS:,} {'hosts' if paths == 1 else 'LIDs of hosts'}"
+    if fabric.highest_port + (paths - 1) * np.diff(fabric.first_host).max() > MAX_PORT:
+        return "more LIDs on a switch than that can have ports"
+    return None
+
+
+def beyond_ibdmchk(fabric: Fabric, paths: int = 1) -> str | None:
     """What keeps it from checking this fabric."""
-    if fabric.host_count > MAX_HOSTS:
-        return f"more than {MAX_HOSTS:,} hosts"
+    if reason := is_too_large(fabric, paths):
+        return reason
     if fabric.distances.max() + 2 >= HISTOGRAM_BINS:
         return f"routes of {HISTOGRAM_BINS} links or more"
     choices = (np.bincount(fabric.channels.source[nearer(fabric, home)]) for home in fabric.homes)
@@ -45,6 +58,7 @@ def command(subnet: SubnetRouting) -> str:
 
 
 def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
+    subnet = _with_a_host_for_each_path(subnet)
     fabric, lids = subnet.fabric, list_lids(subnet.fabric)
     base = np.sort(np.unique(lids.owner, return_index=True)[1])
     lids = Lids._make(column[base] for column in lids)
@@ -64,6 +78,36 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
         _write_levels(fabric, rule, lids, file)
     with (folder / "sl2vl.txt").open("w") as file:
         _write_lanes(fabric, rule, file)
+
+
+def _with_a_host_for_each_path(subnet: SubnetRouting) -> SubnetRouting:
+    fabric, rows, rule = subnet.fabric, subnet.host_rows, subnet.lane_rule
+    if len(rows) == 1:
+        return subnet
+    path, host = np.divmod(
+        np.argsort(np.tile(fabric.host_switch, len(rows)), kind="stable"), rows.shape[1]
+    )
+    ports = fabric.host_port[host]
+    ports[path > 0] = fabric.highest_port + 1 + occurrence(fabric.host_switch[host][path > 0])
+    addresses = fabric.host_addresses[host]
+    addresses["lid"], addresses["lmc"] = addresses["lid"] + path, 0
+    addresses["port_guid"] ^= path.astype(np.uint64) << np.uint64(56)
+    widened = replace(
+        fabric,
+        host_names=tuple(fabric.host_names[one] for one in host),
+        host_switch=fabric.host_switch[host],
+        host_port=ports,
+        computes=fabric.computes[host],
+        host_addresses=addresses,
+    )
+    switches = np.arange(fabric.host_count, len(fabric.end_switch))
+    ends, kinds = np.append(host, switches), uniform_ports(widened)
+    kinds[:, : fabric.highest_port + 1] = rule.port_kind[:, : fabric.highest_port + 1]
+    rule = rule._replace(
+        source_class=rule.source_class[ends], target_class=rule.target_class[ends], port_kind=kinds
+    )
+    table = delivering(widened, subnet.ports[np.append(rows[path, host], switches)])
+    return replace(subnet, fabric=widened, ports=table, lane_rule=rule)
 
 
 def _as_ibdmchk_sees_it(subnet: SubnetRouting) -> LaneRule:

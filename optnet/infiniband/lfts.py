@@ -5,7 +5,7 @@ from typing import IO
 import numpy as np
 
 from optnet.compiling.kernels import Array
-from optnet.infiniband.addresses import end_addresses, list_lids
+from optnet.infiniband.addresses import end_addresses, list_lids, rows_of
 from optnet.network.fabric import Fabric
 
 
@@ -29,7 +29,7 @@ class PortLines:
 
 
 def write_lfts(fabric: Fabric, ports: Array, file: IO[bytes], *, by_guid: bool = False) -> None:
-    """`ports` is [end, switch].
+    """`ports` is a subnet's table.
 
     OpenSM's `file` engine trusts the LID beside a GUID that it does not find. That LID may be past
     the end of its table, or another port's by now. So `by_guid` gives only the offset in the port's
@@ -40,10 +40,10 @@ def write_lfts(fabric: Fabric, ports: Array, file: IO[bytes], *, by_guid: bool =
     order = np.argsort(lids.owner if by_guid else lids.lid, kind="stable")
     entries = zip(shown[order].tolist(), lids.port_guid[order].tolist(), strict=True)
     lines = PortLines([f"0x{lid:04x} ... # portguid 0x{guid:016x}\n" for lid, guid in entries])
-    owners = lids.owner[order]
+    rows = rows_of(fabric, lids, len(ports))[order]
     for switch, address in enumerate(fabric.switch_addresses):
         file.write(
             f"Unicast lids [0-{lids.lid[-1]}] of switch Lid {address['lid']} "
             f"guid 0x{address['node_guid']:016x} :\n".encode()
         )
-        file.write(lines.filled(ports[owners, switch]))
+        file.write(lines.filled(ports[rows, switch]))

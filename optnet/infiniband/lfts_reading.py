@@ -13,6 +13,7 @@ from optnet.files.text import place_in, read_text
 from optnet.infiniband.addresses import BLOCK_LIDS, end_addresses, list_lids
 from optnet.network.fabric import Fabric
 from optnet.quantities import counted
+from optnet.routing.by_table import TableRouting
 from optnet.routing.tables import NO_ROUTE
 
 _HEADER = re.compile(r"^[ \t]*(?:Unicast\slids\b|\w*dump_ucast_routes:).*", re.M | re.I)
@@ -97,6 +98,14 @@ def read_lfts(path: Path, fabric: Fabric) -> Tables:
     base, counts = addresses["lid"], 1 << addresses["lmc"]
     ports = [by_lid[:, base + offset % counts].T.copy() for offset in range(counts.max())]
     return Tables(ports, notes, faults[:1] + list(owners.faults.values()))
+
+
+def routing_between_hosts(fabric: Fabric, tables: Tables) -> TableRouting:
+    """With the fewest paths that give all its routes."""
+    ports = np.stack([table[: fabric.host_count] for table in tables.ports])
+    while len(ports) > 1 and (ports[: len(ports) // 2] == ports[len(ports) // 2 :]).all():
+        ports = ports[: len(ports) // 2]
+    return TableRouting(fabric, ports)
 
 
 def _entries(path: Path, text: str, start: int, end: int) -> tuple[list[tuple[str, str]], Array]:

@@ -37,7 +37,7 @@ def fit_site(
     _check_lmc(fabric, site)
     subnet = fit_subnet(design, min(lanes, len(free)), managers)
     if subnet.is_safe_on_any_lanes and (site.uses_qos or subnet.lane_count == 1):
-        rule = by_destination(fabric, np.zeros(len(subnet.ports)))
+        rule = by_destination(fabric, np.zeros(len(fabric.end_switch)))
         return replace(subnet, lane_rule=rule)
     if subnet.lane_count > len(free):
         setting = site.between_switches("sl2vl") or site.between_switches("vlarb_low")
@@ -79,7 +79,7 @@ def _if_safe(subnet: SubnetRouting, traffic: str, **levels: object) -> SubnetRou
 def _with_rules_of(site: Site, subnet: SubnetRouting) -> SubnetRouting:
     """A pair that a rule matches is checked on that rule's level, and on its own as well."""
     fabric, services = subnet.fabric, list[Service]()
-    everyone = np.ones(len(subnet.ports), bool)
+    everyone = np.ones(len(fabric.end_switch), bool)
     for one in site.partitions:
         if one.level and not site.policy and not one.is_default:
             services.append(Service(everyone, everyone, one.level, one.place))

@@ -5,30 +5,35 @@ from pathlib import Path
 from typing import Any
 
 from optnet.files.writing import write_csv
-from optnet.infiniband.addresses import BLOCK_LIDS
+from optnet.infiniband.addresses import BLOCK_LIDS, with_lids_for
 from optnet.routing.by_table import TableRouting
 from optnet.routing.uploads import Wave
 
 ENTRIES, TRAFFIC = "upload-entries.csv", "upload-traffic.csv"
 
 
-def write_upload_plan(waves: Sequence[Wave], design: TableRouting, folder: Path) -> None:
+def write_upload_plan(
+    waves: Sequence[Wave], design: TableRouting, paths: int, folder: Path
+) -> None:
+    """`paths` are those that the waves tell apart."""
     header = "wave", "switch", "switch_guid", "block", "lid", "destination", "port"
-    write_csv(folder / ENTRIES, header, _entries(waves, design))
+    write_csv(folder / ENTRIES, header, _entries(waves, design, paths))
     write_csv(
         folder / TRAFFIC, ("wave", "action", "host", "other_host", "sl"), _traffic(waves, design)
     )
 
 
-def _entries(waves: Sequence[Wave], design: TableRouting) -> Iterator[tuple[Any, ...]]:
-    fabric = design.fabric
+def _entries(waves: Sequence[Wave], design: TableRouting, paths: int) -> Iterator[tuple[Any, ...]]:
+    fabric = with_lids_for(design.fabric, design.paths)
     for number, wave in enumerate(waves, 1):
-        for switch, host in sorted(wave.entries[:, ::-1].tolist()):
+        for switch, row in sorted(wave.entries[:, ::-1].tolist()):
+            path, host = divmod(row, fabric.host_count)
+            port = design.path_ports[path % design.paths, host, switch]
             guid = fabric.switch_addresses["node_guid"][switch]
             *_, base, lmc = fabric.host_addresses[host].item()
-            for lid in range(base, base + (1 << lmc)):
+            for lid in range(base + path, base + (1 << lmc), paths):
                 where = fabric.switch_names[switch], f"0x{guid:016x}", lid // BLOCK_LIDS, lid
-                yield number, *where, fabric.host_names[host], design.ports[host, switch]
+                yield number, *where, fabric.host_names[host], port
 
 
 def _traffic(waves: Sequence[Wave], design: TableRouting) -> Iterator[tuple[Any, ...]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from optnet.compiling.kernels import Array
-from optnet.infiniband.lfts_reading import read_lfts
+from optnet.infiniband.lfts_reading import read_lfts, routing_between_hosts
 from optnet.infiniband.subnet_check import HOSTS, SubnetFiles, find_loop
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.network.traffic.phases import random_permutations
@@ -23,7 +23,7 @@ EXAMPLES = 5
 @dataclass(frozen=True, eq=False)
 class Verification:
     """Under an LMC above 0 every LID is checked; a destination counts by its worst LID, and the
-    loads are those of the base LIDs."""
+    loads are those of traffic that is striped over all."""
 
     cycle: list[LaneChannel]  # a credit loop, or empty
     unrouted_pairs: int  # those in forwarding loops included
@@ -54,7 +54,7 @@ def verify(
     A reply may travel on the level of its request, so each route is checked on the levels of both
     directions, unless `one_way` is set.
     """
-    by_end, notes, faults = read_lfts(Path(lfts), fabric)
+    by_end, notes, faults = read = read_lfts(Path(lfts), fabric)
     loop = find_loop(fabric, by_end, files or SubnetFiles(), one_way)
     notes += loop.notes
     if loop.closed_by not in (None, HOSTS):
@@ -67,8 +67,14 @@ def verify(
     looping = np.array([design.summary.looping for design in designs])
     unrouted = looping + [design.summary.stranded for design in designs]
     worst = np.argsort(looping.max(axis=0) == 0, kind="stable")  # show loops first
-    base, shift = designs[0], Workload("shift:rails=no").phases_on(fabric)
-    peak, is_complete = base.max_load(), not base.incompleteness()
+    whole = routing_between_hosts(fabric, read)
+    shift = Workload("shift:rails=no").phases_on(fabric)
+    peak, is_complete = whole.max_load(), not whole.incompleteness()
+    if whole.paths > 1 and is_complete:
+        notes.append(
+            f"The figures are for traffic that is striped over {whole.paths} paths. On the base "
+            f"LIDs alone, shift is {congestion.slowdown(whole.on_base_lids(), shift):.3f}."
+        )
     return Verification(
         cycle=loop.cycle,
         unrouted_pairs=int(unrouted.max(axis=0).sum()),
@@ -78,15 +84,15 @@ def verify(
             for host in worst[unrouted.any(axis=0)[worst]][:EXAMPLES]
         ],
         lanes=loop.host_lanes,
-        channel_loads=base.loads_under(),
-        stretch=None if unrouted.any() else base.stretch(),
+        channel_loads=whole.loads_under(),
+        stretch=None if unrouted.any() else whole.stretch(),
         notes=notes + switch_notes,
         faults=faults + loop.faults + switch_faults,
         closed_by=loop.closed_by,
         checked=loop.checked,
         max_load=int(peak) if peak.is_integer() else peak,
-        shift=congestion.slowdown(base, shift) if is_complete else None,
-        bandwidth=congestion.bandwidth(base, random_permutations(fabric)) if is_complete else None,
+        shift=congestion.slowdown(whole, shift) if is_complete else None,
+        bandwidth=congestion.bandwidth(whole, random_permutations(fabric)) if is_complete else None,
     )
 
 

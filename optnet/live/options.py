@@ -4,6 +4,7 @@ from pathlib import Path
 
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.compute_nodes import ComputeNodes
+from optnet.routing.paths import lids_per_host
 from optnet.validation import Table
 
 LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
@@ -16,6 +17,7 @@ ROUTINGS_FILE = Path(STATE, "routings.npz")
 
 class EngineOptions(Table):
     lanes: int = 1  # the most to use, with multicast's and the manager's
+    paths: int | None = None  # to each host; by default, as many as it has LIDs
     routing: str | None = None  # a name; without one, the engine searches
     seconds: float = 5  # for a search within a sweep
     long_seconds: float = 0  # for a search outside the sweeps
@@ -24,6 +26,9 @@ class EngineOptions(Table):
     multicast_level: int = 0
     one_way: bool = False  # the hosts' software never replies on the SL of the request
     compute_nodes: ComputeNodes = ComputeNodes()  # its files are read at every sweep
+
+    def paths_on(self, fabric: Fabric) -> int | None:
+        return self.paths and min(self.paths, lids_per_host(fabric))
 
     def lanes_on(self, fabric: Fabric) -> int:
         narrowest = fabric.narrowest_channel()

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.compiling.kernels import Array
-from optnet.infiniband.addresses import end_addresses, list_lids
+from optnet.infiniband.addresses import end_addresses, list_lids, rows_of
 from optnet.infiniband.records import read_records
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
@@ -55,7 +55,7 @@ def answer(subnet: SubnetRouting, multicast_level: int, message: str) -> bytes:
     owner = np.zeros(lids.lid[-1] + 1, int)
     owner[lids.lid] = lids.owner
     ports = np.full((fabric.switch_count, len(owner)), NO_ROUTE, np.uint8)
-    ports[:, lids.lid] = subnet.ports[lids.owner].T
+    ports[:, lids.lid] = subnet.ports[rows_of(fabric, lids, len(subnet.ports))].T
     (sources, source_class), (targets, target_class) = (
         np.unique(classes[owner], return_inverse=True)
         for classes in (rule.source_class, rule.target_class)

@@ -33,7 +33,7 @@ def host_tables(subnet: SubnetRouting) -> TableRouting:
     rule = routing.lane_rule
     used = slice(int(rule.levels.max()) + 1)
     rule = rule._replace(turn_lanes=rule.turn_lanes[used], entry_lanes=rule.entry_lanes[used])
-    return TableRouting(subnet.fabric, routing.ports, rule)
+    return TableRouting(subnet.fabric, routing.path_ports, rule)
 
 
 def repairs(
@@ -68,8 +68,8 @@ def _on_one_lane(reference: Carried, last: Carried | None) -> SubnetRouting:
     if not (has_new_cables and len(reference.added_channels)):
         return subnet
     fabric, ports = subnet.fabric, subnet.ports.copy()
-    hosts = Layering(ports[: fabric.host_count])
-    ports[: fabric.host_count] = use_added_links(fabric, hosts, reference.added_channels).ports
+    for rows in subnet.host_rows:
+        ports[rows] = use_added_links(fabric, Layering(ports[rows]), reference.added_channels).ports
     return completed_on_one_lane(replace(subnet, ports=ports, lane_rule=first.lane_rule))
 
 

@@ -2,7 +2,8 @@
 
 from optnet.errors import InputError, located
 from optnet.network.groups import as_dragonfly
-from optnet.problems.collectives.problem import Collectives, suits
+from optnet.problems.collectives.choosing import paths_for, suits
+from optnet.problems.collectives.problem import Collectives
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
 from optnet.problems.layers.problem import LashLayers
 from optnet.problems.problem import Problem, ProblemContext, ProblemKind
@@ -14,8 +15,9 @@ def _lash_layers(options: LashOptions, context: ProblemContext) -> Problem:
     """For collectives, or for lanes and load; afresh, or from earlier tables."""
     with located(context.place("fabric")):
         fabric = context.read_fabric(options.fabric)
-    if suits(options, context, fabric):
-        return Collectives(options, context, fabric)
+    paths = paths_for(options, context, fabric)
+    if paths > 1 or suits(options, context, fabric):
+        return Collectives(options, context, fabric, paths)
     if options.weights:
         raise InputError(
             f"{context.place('weights')}: only the search for slowdown or bandwidth on a cluster, "

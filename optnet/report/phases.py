@@ -11,7 +11,7 @@ from optnet.network.traffic.phases import Phases
 from optnet.report.plot_files import drawing, line_style, tidy
 from optnet.report.short_names import short_names
 from optnet.routing.by_table import TableRouting
-from optnet.routing.congestion import flows_on_channels
+from optnet.routing.congestion import flows_on_channels, paths_taken
 
 MOST_COUNTS = 50_000_000
 
@@ -21,7 +21,8 @@ def busiest_by_phase(design: TableRouting, phases: Phases) -> Array:
     if len(phases.first) * len(fabric.channel_rates) > MOST_COUNTS:
         raise InputError(f"past {MOST_COUNTS:,} for phases x links it takes too much memory.")
     design.require_complete()
-    flows = flows_on_channels(fabric, design.ports, phases, counted)
+    ports = paths_taken(design.path_ports, phases)
+    flows = flows_on_channels(fabric, ports, phases, counted) / len(ports)
     return (flows / fabric.channel_rates).max(axis=1, initial=1)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST
 from optnet.errors import InputError
+from optnet.infiniband.addresses import with_lids_for
 from optnet.infiniband.advice import Export
 from optnet.infiniband.export import TABLES
 from optnet.infiniband.lfts_reading import read_lfts
@@ -19,6 +20,7 @@ from optnet.infiniband.verification import verify
 from optnet.quantities import counted, number
 from optnet.report.advice import advice_for, doubt_about_export, is_design_replaced
 from optnet.report.stored_run import StoredRun
+from optnet.routing.paths import on_paths
 from optnet.routing.trees import senders_by_entry
 
 SAME = 1e-9  # relative
@@ -113,10 +115,10 @@ class Verdict:
         for path in filter(Path.exists, (self._folder / TABLES_BY_GUID, self._folder / TABLES)):
             with suppress(InputError):
                 assert design is not None
-                hosts = design.fabric.host_count
-                tables = read_lfts(path, design.fabric).ports
-                used = senders_by_entry(design.fabric, design.tables.ports) > 0
-                if all(np.array_equal(t[:hosts][used], design.tables.ports[used]) for t in tables):
+                fabric = with_lids_for(design.fabric, design.tables.paths)
+                tables = np.stack(read_lfts(path, fabric).ports)[:, : fabric.host_count]
+                ours = on_paths(design.tables.path_ports, len(tables))
+                if (tables == ours)[senders_by_entry(fabric, ours) > 0].all():
                     continue
             return path.name
         return ""

@@ -71,6 +71,10 @@ class Routing(Immutable, ABC):
     def lanes(self) -> int:
         """The lanes that ports need: all up to the highest that a route takes."""
 
+    def on_base_lids(self) -> "Routing":
+        """As it is for software that does not stripe."""
+        return self
+
     @abstractmethod
     def on_lanes(self, lanes: int) -> "Routing":
         """Each of its lanes becomes a block of that many in all."""

@@ -14,6 +14,7 @@ from optnet.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.routing.base import Ability, Routing, check_lanes_given
 from optnet.routing.dependencies import DependencyGraph, dependency_graph
+from optnet.routing.paths import MOST_PATHS
 from optnet.routing.spreading import spread_over
 from optnet.routing.table_forwarding import Tables, advance
 from optnet.routing.tables import (
@@ -31,7 +32,7 @@ from optnet.simulator.settings import SimulationSettings
 
 
 class TableRouting(Routing):
-    ports: Array  # [destination host, switch] -> the port to leave by, or NO_ROUTE
+    path_ports: Array  # a table like `ports` for each LID of the hosts, the base LID's first
     lane_rule: LaneRule
     # Where only a twin torus's internal links have all the lanes: how many the others have.
     outer_lanes: int | None
@@ -44,9 +45,13 @@ class TableRouting(Routing):
         lane_rule: LaneRule | None = None,
         outer_lanes: int | None = None,
     ) -> None:
-        """By default all routes share one lane."""
+        """`ports` may be a table for each path. By default all routes share one lane."""
         shape = fabric.host_count, fabric.switch_count
-        table = whole_numbers(ports, "ports", shape, np.uint8, NO_ROUTE)
+        has_paths = isinstance(ports, np.ndarray) and ports.ndim == 3
+        tables = whole_numbers(ports, "ports", (None,) * has_paths + shape, np.uint8, NO_ROUTE)
+        tables = tables.reshape(-1, *shape)
+        if not 0 < len(tables) <= MOST_PATHS or len(tables).bit_count() > 1:
+            raise InputError(f"ports has {len(tables)} paths. Give 1, 2, 4, or up to {MOST_PATHS}.")
         rule = checked_rule(lane_rule) if lane_rule else one_lane(fabric)
         if (
             {len(rule.source_class), len(rule.target_class)} != {fabric.host_count}
@@ -55,17 +60,34 @@ class TableRouting(Routing):
             or rule.hop_lanes.shape not in ((0, 0), shape)
         ):
             raise InputError("these lanes were chosen for another fabric. Route this one anew.")
-        vars(self).update(fabric=fabric, ports=table, lane_rule=rule, outer_lanes=outer_lanes)
+        vars(self).update(fabric=fabric, path_ports=tables, lane_rule=rule, outer_lanes=outer_lanes)
+
+    @property
+    def ports(self) -> Array:
+        """[destination host, switch] -> the port to leave by, or NO_ROUTE"""
+        return self.path_ports[0]
+
+    @property
+    def paths(self) -> int:
+        return len(self.path_ports)
+
+    def on_base_lids(self) -> "TableRouting":
+        if self.paths == 1:
+            return self
+        return TableRouting(self.fabric, self.ports, self.lane_rule, self.outer_lanes)
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
         self.require_complete()
         if (lanes := self.lane_rule.lane_count) > MAX_LANES:
             raise InputError(f"the simulator has {MAX_LANES} lanes. Use no more.")
-        tables = Tables(self.ports, self.lane_rule)
-        return Forwarding(advance, tables, lanes, settings, lanes, False, self.outer_lanes)
+        paths = self.paths if settings.stripe else 1
+        tables = Tables(self.path_ports[:paths].reshape(-1, self.ports.shape[1]), self.lane_rule)
+        router = Forwarding(advance, tables, lanes, settings, lanes, False, self.outer_lanes)
+        return router._replace(paths=paths)
 
     def stored(self) -> dict[str, Any]:
-        own = {"fabric": self.fabric, "ports": self.ports, "outer_lanes": self.outer_lanes}
+        ports = self.path_ports if self.paths > 1 else self.ports
+        own = {"fabric": self.fabric, "ports": ports, "outer_lanes": self.outer_lanes}
         return own | self.lane_rule._asdict()
 
     @classmethod
@@ -88,11 +110,11 @@ class TableRouting(Routing):
     def on_lanes(self, lanes: int) -> "TableRouting":
         check_lanes_given(lanes, self.lane_rule.lane_count)
         rule = spread_over(self.fabric, self.ports, self.lane_rule, self.outer_lanes, lanes)
-        return TableRouting(self.fabric, self.ports, rule)
+        return TableRouting(self.fabric, self.path_ports, rule)
 
     def on_one_lane(self) -> "TableRouting":
         """The same routes. If they are safe so, they are safe on any lanes."""
-        return TableRouting(self.fabric, self.ports)
+        return TableRouting(self.fabric, self.path_ports)
 
     def fallback(self, failed_switch: int) -> "TableRouting | None":
         """The routing that a failed switch's neighbours can turn to by themselves, if any."""
@@ -100,30 +122,33 @@ class TableRouting(Routing):
 
     @cached_property
     def dependencies(self) -> DependencyGraph:
-        return dependency_graph(self.fabric, self.ports, self.lane_rule)
+        return dependency_graph(self.fabric, self.path_ports, self.lane_rule)
 
     @cached_property
     def summary(self) -> RouteSummary:
-        return summarise_routes(self.fabric, self.ports)
+        return summarise_routes(self.fabric, self.path_ports)
 
     def incompleteness(self) -> str | None:
         if self.summary.unrouted_pairs:
             return f"{self.summary.unrouted_pairs:,} host pairs have no route"
         fabric = self.fabric
-        delivering = self.ports[np.arange(fabric.host_count), fabric.host_switch]
+        delivering = self.path_ports[:, np.arange(fabric.host_count), fabric.host_switch]
         # A lone host is in no pair.
         return "a host has no route to itself" if (delivering != fabric.host_port).any() else None
 
     @cached_property
     def route_lengths(self) -> Array:
-        return route_lengths(self.fabric, self.ports)
+        lengths = route_lengths(self.fabric, self.path_ports)
+        if self.paths == 1:
+            return lengths[0]
+        return np.where(lengths.min(axis=0) < 0, -1, lengths.mean(axis=0, dtype=np.float32))
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
         if demand is None:
             return self.summary.loads.copy()
-        return summarise_routes(self.fabric, self.ports, demand).loads.copy()
+        return summarise_routes(self.fabric, self.path_ports, demand).loads.copy()
 
-    def route(self, source: int, destination: int) -> list[LaneChannel]:
+    def route(self, source: int, destination: int, path: int = 0) -> list[LaneChannel]:
         """The channel and lane of each hop from one host to another."""
         last = self.fabric.host_count - 1
         source, destination = (
@@ -132,7 +157,8 @@ class TableRouting(Routing):
         if self.summary.stranded[destination] or self.summary.looping[destination]:
             raise InputError(f"not every route to host {destination} arrives. Complete the table.")
         channels, rule = self.fabric.channels, self.lane_rule
-        ports, level = self.ports[destination], level_of(rule, source, destination)
+        ports = self.path_ports[whole_number(path, "a path", 0, self.paths - 1), destination]
+        level = level_of(rule, source, destination)
         switch, kind_in, hops = self.fabric.host_switch[source], 0, []
         while (channel := channels.at[switch, ports[switch]]) >= 0:
             lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]

@@ -1,6 +1,7 @@
 """How much a routing slows flows that run at once.
 
-A link is as slow as its flows over its rate, and a flow as slow as its slowest link. The bandwidth
+A link is as slow as its flows over its rate, and a flow as slow as its slowest link. A striped flow
+is split evenly over its paths, and is as slow as its slowest part. The bandwidth
 is the effective bisection bandwidth of ORCS (Schneider, Hoefler and Lumsdaine, 2009).
 """
 
@@ -29,10 +30,14 @@ def bandwidth(routing: TableRouting, phases: Phases) -> float:
     return float(_times(routing, phases)[2] / len(phases.source))
 
 
+def paths_taken(path_ports: Array, phases: Phases) -> Array:
+    return path_ports if phases.is_striped else path_ports[:1]
+
+
 def _times(routing: TableRouting, phases: Phases) -> tuple[Array, Array, float]:
     routing.require_complete()
-    fabric, ports = routing.fabric, routing.ports
-    rates = fabric.channel_rates, fabric.host_rates
+    fabric, ports = routing.fabric, paths_taken(routing.path_ports, phases)
+    rates = fabric.channel_rates * len(ports), fabric.host_rates
     return _run_phases(fabric.channels, fabric.host_switch, ports, *rates, phases)
 
 
@@ -79,8 +84,10 @@ def _run_phases(
 
 
 def flows_on_channels(fabric: Fabric, ports: Array, phases: Phases, counted: Array) -> Array:
-    """[phase, channel] -> its flows, of those that the mask counts. All routes must arrive."""
-    return _count_flows(fabric.channels, fabric.host_switch, ports, phases, counted)
+    """[phase, channel] -> its parts of the flows that the mask counts: a flow has one on each path
+    of `ports`. All routes must arrive."""
+    tables = ports.reshape(-1, *ports.shape[-2:])
+    return _count_flows(fabric.channels, fabric.host_switch, tables, phases, counted)
 
 
 @kernel
@@ -102,28 +109,29 @@ def _count_flows(
 def _follow(
     channels: Channels, homes: Array, ports: Array, sources: Array, targets: Array, hops: Array
 ) -> tuple[Array, int]:
-    """List (flow, channel) in `hops`, which grows if it must, and count them.
+    """List (flow, channel) for all paths in `hops`, which grows if it must, and count them.
 
     All flows go one hop at a time, so that their reads of a large table overlap.
     """
     switches, under_way = np.empty(len(sources), np.int32), np.empty(len(sources), np.int32)
     count, left, leaves_by = 0, 0, np.empty(len(sources), np.uint8)
-    for flow in range(len(sources)):
-        switches[flow], under_way[left] = homes[sources[flow]], flow
-        left += switches[flow] != homes[targets[flow]]
-    while left:
-        if count + left > len(hops):
-            full, hops = hops, np.empty((2 * (count + left), 2), np.int32)
-            for index in range(count):
-                hops[index, 0], hops[index, 1] = full[index, 0], full[index, 1]
-        for index in range(left):
-            leaves_by[index] = ports[targets[under_way[index]], switches[under_way[index]]]
-        moving, left = left, 0
-        for index in range(moving):
-            flow = under_way[index]
-            channel = channels.at[switches[flow], leaves_by[index]]
-            hops[count + index, 0], hops[count + index, 1] = flow, channel
-            switches[flow], under_way[left] = channels.target[channel], flow
+    for table in ports:
+        for flow in range(len(sources)):
+            switches[flow], under_way[left] = homes[sources[flow]], flow
             left += switches[flow] != homes[targets[flow]]
-        count += moving
+        while left:
+            if count + left > len(hops):
+                full, hops = hops, np.empty((2 * (count + left), 2), np.int32)
+                for index in range(count):
+                    hops[index, 0], hops[index, 1] = full[index, 0], full[index, 1]
+            for index in range(left):
+                leaves_by[index] = table[targets[under_way[index]], switches[under_way[index]]]
+            moving, left = left, 0
+            for index in range(moving):
+                flow = under_way[index]
+                channel = channels.at[switches[flow], leaves_by[index]]
+                hops[count + index, 0], hops[count + index, 1] = flow, channel
+                switches[flow], under_way[left] = channels.target[channel], flow
+                left += switches[flow] != homes[targets[flow]]
+            count += moving
     return hops, count

@@ -1,6 +1,8 @@
 """The channel dependency graph: a routing cannot deadlock if it has no cycle (Dally and Seitz)."""
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
@@ -8,6 +10,7 @@ from scipy.sparse import csgraph, csr_array
 from optnet.arrays import Immutable, read_only
 from optnet.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric, LaneChannel
+from optnet.routing.paths import ends_of_rows
 from optnet.routing.tables import LaneRule, checked_rule, hop_lane, level_of
 
 
@@ -69,8 +72,12 @@ def dependency_graph(
 ) -> DependencyGraph:
     """The dependencies of the routes from `senders`, by default from every end.
 
-    The routing may cover the hosts alone, or the switches too: see `Fabric.end_switch`.
+    The routing may cover the hosts alone, or the switches too, on any number of paths.
     """
+    if ports.ndim == 3:
+        return reduce(or_, (dependency_graph(fabric, table, rule, senders) for table in ports))
+    if len(ports) > len(rule.target_class):
+        rule = rule._replace(target_class=rule.target_class[ends_of_rows(fabric, len(ports))])
     ports, rule = read_only(ports.astype(np.uint8, copy=False)), checked_rule(rule)
     homes = fabric.end_switch[: len(rule.source_class)]
     senders = np.arange(len(homes)) if senders is None else senders

@@ -9,6 +9,7 @@ from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED
+from optnet.routing.paths import on_paths
 from optnet.routing.tables import NO_ROUTE
 
 NEW = -1
@@ -20,6 +21,7 @@ class PreviousRouting:
 
     old: TableRouting
     fabric: Fabric
+    paths: int = 1  # of `path_ports`
 
     @cached_property
     def old_switch(self) -> Array:
@@ -44,9 +46,9 @@ class PreviousRouting:
 
     @cached_property
     def loaded_ports(self) -> Array:
-        """What the switches hold, whatever has become of those ports."""
-        ports = self.old.ports[np.ix_(self.old_host, self.old_switch)]
-        ports[self.old_host == NEW] = ports[:, self.old_switch == NEW] = NO_ROUTE
+        """[path, host, switch]: what the switches hold, whatever has become of those ports."""
+        ports = on_paths(self.old.path_ports, self.paths)[:, self.old_host][..., self.old_switch]
+        ports[:, self.old_host == NEW] = ports[..., self.old_switch == NEW] = NO_ROUTE
         return ports
 
     @cached_property
@@ -56,8 +58,12 @@ class PreviousRouting:
         return np.append(self.old_channel == NEW, False)[channel]
 
     @cached_property
+    def path_ports(self) -> Array:
+        return np.where(self.misleading, NO_ROUTE, self.loaded_ports).astype(np.uint8, order="C")
+
+    @property
     def ports(self) -> Array:
-        return np.where(self.misleading, NO_ROUTE, self.loaded_ports).astype(np.uint8)
+        return self.path_ports[0]
 
     @cached_property
     def levels(self) -> Array:

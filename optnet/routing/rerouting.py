@@ -6,6 +6,7 @@ from optnet.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED, first_fit
+from optnet.routing.paths import homes_of_rows
 from optnet.routing.tables import MAX_LANES, LaneRule, delivering, lane_rule, layered
 from optnet.routing.trees import ARRIVES, order_tree
 
@@ -13,13 +14,16 @@ from optnet.routing.trees import ARRIVES, order_tree
 def rerouted(old: TableRouting, fabric: Fabric) -> TableRouting:
     """The routing for `fabric`, which lacks some of its links.
 
-    Repaired routes keep their lanes if that is safe, and otherwise take further ones.
+    Repaired routes keep their lanes if that is safe, and otherwise take further ones. Those of
+    several paths always keep them.
     """
-    ports, broken = repair_routes(fabric, old.ports)
+    ports, broken = repair_routes(fabric, old.path_ports)
     if not (kept := TableRouting(fabric, ports, old.lane_rule, old.outer_lanes)).cycle:
         return kept
-    moved = broken[:, fabric.host_switch]
-    return TableRouting(fabric, ports, relayered(fabric, ports, old.lane_rule, moved))
+    if old.paths > 1:  # a pair's paths share its lane, so no further lane helps
+        return kept
+    moved = broken[0][:, fabric.host_switch]
+    return TableRouting(fabric, ports[0], relayered(fabric, ports[0], old.lane_rule, moved))
 
 
 def repaired_on(old: TableRouting, remains: Fabric, switches: Array) -> TableRouting:
@@ -32,7 +36,7 @@ def repaired_on(old: TableRouting, remains: Fabric, switches: Array) -> TableRou
         port_kind=rule.port_kind[switches],
         hop_lanes=rule.hop_lanes[entries] if rule.hop_lanes.size else rule.hop_lanes,
     )
-    ports, _ = repair_routes(fabric, old.ports[entries])
+    ports, _ = repair_routes(fabric, old.path_ports[:, hosts][..., switches])
     return TableRouting(fabric, ports, rule, old.outer_lanes)
 
 
@@ -72,7 +76,9 @@ def repair_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
     So routes that were minimal stay minimal.
     """
     ports = delivering(fabric, ports)
-    return ports, _repair(fabric.channels, fabric.end_switch[: len(ports)], ports)
+    homes = np.resize(homes_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
+    broken = _repair(fabric.channels, homes, ports.reshape(len(homes), -1))
+    return ports, broken.reshape(ports.shape)
 
 
 @kernel

@@ -7,21 +7,23 @@ from optnet.network.fabric import Fabric
 from optnet.network.traffic.phases import Phases
 
 
-def slowdown_bound(fabric: Fabric, phases: Phases) -> float:
+def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
     if not len(phases.source):
         return 1.0
-    least, ideal = least_times(fabric, phases)
+    least, ideal = least_times(fabric, phases, paths)
     ratios = (least.sum(axis=0) / ideal.sum(axis=0).clip(1e-300)).clip(1)
     return float(np.average(ratios, weights=phases.job_sizes))
 
 
-def least_times(fabric: Fabric, phases: Phases) -> tuple[Array, Array]:
+def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, Array]:
     """[phase, job] -> the time that it takes at least, and that on the hosts' own links alone"""
     most, first = int(np.diff(fabric.first_host).max()), fabric.channels.first
+    parts = paths if phases.is_striped else 1
     sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
     for switch in fabric.homes if len(fabric.links) else ():
         rates = fabric.channel_rates[first[switch] : first[switch + 1]]
-        sharing[switch, 1:] = np.sort(np.arange(1, most + 1) / rates[:, None], axis=None)[:most]
+        times = np.sort(np.arange(1, most * parts + 1) / parts / rates[:, None], axis=None)
+        sharing[switch, 1:] = times[parts - 1 : most * parts : parts]
     return _least_times(fabric.host_switch, fabric.host_rates, sharing, phases)
 
 

@@ -13,6 +13,7 @@ from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.multicast import multicast_dependencies
+from optnet.routing.paths import ends_of_rows, homes_of_rows, host_rows
 from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination, checked_rule
 
 SWITCHES, MULTICAST, MANAGER = "switches", "multicast", "manager"
@@ -28,14 +29,15 @@ class Service(NamedTuple):
     place: str = ""  # where that is set
 
     def dependencies(self, fabric: Fabric, ports: Array, rule: LaneRule) -> DependencyGraph:
-        alike, level = np.zeros(len(ports), int), np.full((1, 1), self.level)
-        rule = rule._replace(source_class=alike, target_class=alike, levels=level)
-        return dependency_graph(fabric, ports[self.targets], rule, np.flatnonzero(self.sources))
+        targets, level = ports[self.targets[ends_of_rows(fabric, len(ports))]], [[self.level]]
+        alike = np.zeros(len(self.sources), int), np.zeros(len(ports), int)
+        rule = rule._replace(source_class=alike[0], target_class=alike[1], levels=np.array(level))
+        return dependency_graph(fabric, targets, rule, np.flatnonzero(self.sources))
 
 
 @dataclass(frozen=True, eq=False)
 class SubnetRouting:
-    """Its tables cover the switches as well as the hosts: see `Fabric.end_switch`."""
+    """Its tables cover the switches as well as all paths to the hosts: see `paths`."""
 
     fabric: Fabric
     ports: Array
@@ -71,7 +73,11 @@ class SubnetRouting:
         rule = rule._replace(
             source_class=rule.source_class[hosts], target_class=rule.target_class[hosts]
         )
-        return TableRouting(self.fabric, self.ports[hosts], rule)
+        return TableRouting(self.fabric, self.ports[self.host_rows], rule)
+
+    @cached_property
+    def host_rows(self) -> Array:
+        return host_rows(self.fabric, len(self.ports))
 
     @cached_property
     def unicast(self) -> DependencyGraph:
@@ -88,7 +94,7 @@ class SubnetRouting:
     @cached_property
     def is_safe_on_any_lanes(self) -> bool:
         """If nothing waits in a ring with all lanes taken as one, no choice of SLs can harm."""
-        rule = by_destination(self.fabric, np.zeros(len(self.ports)))
+        rule = by_destination(self.fabric, np.zeros(len(self.fabric.end_switch)))
         unicast = dependency_graph(self.fabric, self.ports, rule)
         return not (unicast | multicast_dependencies(self.fabric, self.tree, rule, 0)).find_cycle()
 
@@ -133,14 +139,15 @@ class SubnetRouting:
             return True
         if len(ports) * self.fabric.channels.turn_count > MOST_TURNS_CHECKED:
             return False
-        return not any((others | self.queries_to(end)).find_cycle() for end in range(len(ports)))
+        ends = range(len(self.fabric.end_switch))
+        return not any((others | self.queries_to(end)).find_cycle() for end in ends)
 
 
 def manager_dependencies(
     fabric: Fabric, ports: Array, rule: LaneRule, manager: int, levels: Array
 ) -> DependencyGraph:
     """Each end asks the manager on its one of `levels`, and is answered on the same."""
-    ends, alike = np.arange(len(ports)), np.zeros(len(ports), int)
+    ends, alike = np.arange(len(levels)), np.zeros(len(levels), int)
     asking = rule._replace(source_class=ends, target_class=alike[:1], levels=levels[:, None])
     answering = rule._replace(source_class=alike, target_class=ends, levels=levels[None])
     return dependency_graph(fabric, ports[[manager]], asking) | dependency_graph(
@@ -150,7 +157,7 @@ def manager_dependencies(
 
 def _is_minimal(fabric: Fabric, ports: Array) -> bool:
     channels, switches = fabric.channels, np.arange(fabric.switch_count)
-    for home, exits in zip(fabric.end_switch, ports, strict=True):
+    for home, exits in zip(homes_of_rows(fabric, len(ports)), ports, strict=True):
         taken, hops = channels.at[switches, exits], fabric.distances[home]
         if (hops[channels.target[taken]] >= hops)[taken >= 0].any():
             return False

@@ -41,7 +41,7 @@ def with_multicast(
 ) -> SubnetRouting:
     """With the switches and multicast placed, but not yet the manager's queries."""
     fabric = design.fabric
-    ports = ports_to_ends(fabric, design.ports)
+    ports = ports_to_ends(fabric, design.path_ports)
     rule = rule_for_ends(fabric, design.lane_rule)
     root = fabric.end_switch[managers[0]] if managers else tree_roots(fabric)[0]
     subnet = SubnetRouting(
@@ -70,7 +70,7 @@ def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
     subnet = replace(subnet, ports=ports)
     if not subnet.can_deadlock():
         return subnet
-    if not rule.is_end_to_end:
+    if not rule.is_end_to_end or len(subnet.host_rows) > 1:
         return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
     alone = first_hosts(fabric) < 0
     rule = relayered(fabric, ports, rule, alone[:, None] | alone)

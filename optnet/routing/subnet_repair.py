@@ -12,6 +12,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.dependencies import dependency_graph
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.multicast import fitting_tree, ports_along, tree_roots
+from optnet.routing.paths import ends_of_rows, homes_of_rows, host_rows
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.switch_routes import layer_of_turns, with_turns_near
@@ -47,11 +48,16 @@ class Carried:
         like = np.where(
             self.old_end == NEW, self.old_end[fabric.host_count + fabric.end_switch], self.old_end
         )
-        ports = self.old.ports[np.ix_(like, self.old_switch)]
+        # [path, old end] -> its row; a switch has the same on all
+        rows = np.tile(np.arange(len(self.old.fabric.end_switch)), (len(self.old.host_rows), 1))
+        rows[:, : self.old.fabric.host_count] = self.old.host_rows
+        further = rows[1:, like[: fabric.host_count]]
+        ports = self.old.ports[np.ix_(np.append(like, further), self.old_switch)]
         channel = fabric.channels.at[np.arange(fabric.switch_count), ports]
         ports[np.append(self.old_channel == NEW, False)[channel]] = NO_ROUTE
         ports[:, self.old_switch == NEW] = NO_ROUTE
-        ports[(like if copy_for_new_hosts else self.old_end) == NEW] = NO_ROUTE
+        is_new = (like if copy_for_new_hosts else self.old_end) == NEW
+        ports[is_new[ends_of_rows(fabric, len(ports))]] = NO_ROUTE
         kinds = uniform_ports(fabric)
         known = np.flatnonzero(self.old_channel != NEW)
         old, new, was = self.old.fabric.channels, fabric.channels, self.old_channel[known]
@@ -82,7 +88,8 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     """Whole, and safe on any lanes, with as much of the given routes and tree as will fit."""
     fabric, wished = subnet.fabric, subnet.ports
     intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
-    uses = _entries_by_channel(fabric, intact[: fabric.host_count])
+    hosts = subnet.host_rows.ravel()
+    uses = _entries_by_channel(fabric, intact[hosts])
     best = None
     for permitted, tree in _turn_sets(fabric, intact, subnet.tree):
         ports = keep_to_turns(fabric, wished, permitted, uses)
@@ -91,22 +98,23 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
             ports[stuck] = NO_ROUTE
             ports = keep_to_turns(fabric, ports, permitted, uses)
             stuck = (ports == NO_ROUTE).any(axis=1)
-        if best is None or stuck[: fabric.host_count].sum() < best[0][: fabric.host_count].sum():
+        if best is None or stuck[hosts].sum() < best[0][hosts].sum():
             best = stuck, ports, permitted, tree
-        if not stuck[: fabric.host_count].any():
+        if not stuck[hosts].any():
             break
     assert best is not None
     stuck, ports, permitted, tree = best
     if stuck.any():
-        ports[stuck] = ports_along(fabric, tree)[fabric.end_switch[stuck]]
+        ports[stuck] = ports_along(fabric, tree)[homes_of_rows(fabric, len(ports))[stuck]]
         ports = keep_to_turns(fabric, ports, permitted)
     return replace(subnet, ports=ports, tree=tree, unsafe=())
 
 
 def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple[Array, Array]]:
     """Turns that close no cycle, each with a tree within them. The least upsetting come first."""
-    by_hosts = TableRouting(fabric, intact[: fabric.host_count]).dependencies.turns
-    by_all = dependency_graph(fabric, intact, by_destination(fabric, np.zeros(len(intact)))).turns
+    by_hosts = TableRouting(fabric, intact[host_rows(fabric, len(intact))]).dependencies.turns
+    on_one_lane = by_destination(fabric, np.zeros(len(fabric.end_switch)))
+    by_all = dependency_graph(fabric, intact, on_one_lane).turns
     usual = [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
 
     def finished(layer: Layers, root: int, *wishes: Array) -> Array:

@@ -8,6 +8,7 @@ from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.acyclic import Layers
 from optnet.routing.multicast import fitting_tree, ports_along, tree_roots
+from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE, LaneRule, delivering
 from optnet.routing.turns import add_turns, all_turns, keep_to_turns, layer_with, updown_turns
 from optnet.routing.updown import breadth_first, updown_order
@@ -24,10 +25,11 @@ def first_hosts(fabric: Fabric) -> Array:
     return np.concatenate([np.arange(fabric.host_count), first])
 
 
-def ports_to_ends(fabric: Fabric, ports: Array) -> Array:
+def ports_to_ends(fabric: Fabric, path_ports: Array) -> Array:
     """A switch is reached the way its first host is. One without hosts has no route yet."""
-    like = first_hosts(fabric)
-    return delivering(fabric, np.where(like[:, None] < 0, np.uint8(NO_ROUTE), ports[like]))
+    like = first_hosts(fabric)[fabric.host_count :]
+    to_switches = np.where(like[:, None] < 0, np.uint8(NO_ROUTE), path_ports[0, like])
+    return delivering(fabric, subnet_table(path_ports, to_switches))
 
 
 def rule_for_ends(fabric: Fabric, rule: LaneRule) -> LaneRule:
@@ -56,7 +58,7 @@ def with_turns_near(fabric: Fabric, layer: Layers, root: int) -> Array:
 def within_turns(fabric: Fabric, ports: Array, permitted: Array, tree: Array | None) -> Array:
     """Repair a table [end, switch]. A switch that this does not reach is reached along the tree."""
     ports = keep_to_turns(fabric, ports, permitted)
-    to_switches = ports[fabric.host_count :]
+    to_switches = ports[fabric.host_count : len(fabric.end_switch)]
     if tree is not None and (gaps := (to_switches == NO_ROUTE).any(axis=1)).any():
         to_switches[gaps] = ports_along(fabric, tree)[gaps]
     return ports

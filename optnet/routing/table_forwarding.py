@@ -7,17 +7,23 @@ from optnet.routing.tables import LaneRule, hop_lane, level_of
 from optnet.simulator.engine import run_loop
 from optnet.simulator.state import Hop, State
 
+LEVEL_BITS = 8  # of a packet's tag; the rest is its path
+
 
 class Tables(NamedTuple):
-    ports: Array
+    ports: Array  # [path x hosts + destination, switch]
     lane_rule: LaneRule
 
 
 @inlined
 def entry_lane(tables: Tables, state: State, packet: int) -> int:
     record = state.network.packets[packet]
-    record.tag = level_of(tables.lane_rule, record.source, record.destination)
-    return tables.lane_rule.entry_lanes[record.tag]
+    level, path = level_of(tables.lane_rule, record.source, record.destination), 0
+    if len(state.sources.trace.pieces):
+        unsent = state.sources.messages[record.message].unsent
+        path = wide(unsent) % wide(state.sources.trace.pieces[record.message])
+    record.tag = path << LEVEL_BITS | wide(level)
+    return tables.lane_rule.entry_lanes[level]
 
 
 @inlined
@@ -25,10 +31,11 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
     network, rule = state.network, tables.lane_rule
     here = network.ports[port]
     packet = network.packets[network.buffers[port * state.timing.lanes + lane].head]
-    number = tables.ports[packet.destination, here.switch]
+    path, level = wide(packet.tag) >> LEVEL_BITS, wide(packet.tag) & (1 << LEVEL_BITS) - 1
+    number = tables.ports[path * len(rule.target_class) + packet.destination, here.switch]
     kind_in = rule.port_kind[here.switch, here.number]
     kind_out = rule.port_kind[here.switch, number]
-    out_lane = rule.turn_lanes[packet.tag, kind_in, kind_out]
+    out_lane = rule.turn_lanes[level, kind_in, kind_out]
     out_lane = wide(out_lane) + hop_lane(rule, packet.destination, here.switch)
     return Hop(wide(port - here.number + number), out_lane, 0, 1, True)
 

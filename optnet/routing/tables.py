@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from optnet.arrays import whole_numbers
 from optnet.compiling.kernels import Array, inlined, wide
 from optnet.network.fabric import Fabric
+from optnet.routing.paths import ends_of_rows, path_by_path
 from optnet.simulator.state import ANY_LANE
 
 NO_ROUTE = 255  # as in InfiniBand's tables
@@ -128,10 +129,12 @@ def first_of_block(lane: Any, own_lanes: Any, lanes: int) -> Any:
     return (lane * lanes + own_lanes - 1) // own_lanes
 
 
+@path_by_path
 def delivering(fabric: Fabric, ports: Array) -> Array:
     """A copy in which each end's own switch delivers to it. A switch's own port is 0."""
-    ports, ends = ports.copy(), np.arange(len(ports))
-    ports[ends, fabric.end_switch[ends]] = np.pad(fabric.host_port, (0, fabric.switch_count))[ends]
+    ports, ends = ports.copy(), ends_of_rows(fabric, len(ports))
+    last_ports = np.pad(fabric.host_port, (0, fabric.switch_count))
+    ports[np.arange(len(ports)), fabric.end_switch[ends]] = last_ports[ends]
     return ports
 
 

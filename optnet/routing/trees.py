@@ -9,6 +9,7 @@ from optnet.arrays import numbers, read_only
 from optnet.compiling.kernels import Array, inlined, kernel
 from optnet.errors import InputError
 from optnet.network.fabric import Channels, Fabric
+from optnet.routing.paths import ends_of_rows, path_by_path
 
 # What becomes of a packet that starts at a switch
 UNSEEN, ON_PATH, ARRIVES, DEAD_END, LOOPS = range(5)
@@ -41,9 +42,14 @@ def checked_demand(fabric: Fabric, demand: ArrayLike | None) -> Array:
 
 
 def summarise_routes(fabric: Fabric, ports: Array, demand: ArrayLike | None = None) -> RouteSummary:
+    """Several paths share the demand evenly, and a destination counts by its worst."""
     weights = checked_demand(fabric, demand)
     hosts = fabric.host_switch, fabric.host_port, fabric.first_host
-    return read_only(RouteSummary(*_summarise(fabric.channels, *hosts, read_only(ports), weights)))
+    tables = read_only(ports).reshape(-1, *ports.shape[-2:])
+    by_path = (_summarise(fabric.channels, *hosts, table, weights) for table in tables)
+    loads, stranded, looping = map(np.array, zip(*by_path, strict=True))
+    worst = (stranded + looping).argmax(axis=0), np.arange(stranded.shape[1])
+    return read_only(RouteSummary(loads.mean(axis=0), stranded[worst], looping[worst]))
 
 
 @kernel
@@ -80,10 +86,12 @@ def arrivals(fabric: Fabric, ports: Array) -> Array:
     return route_lengths(fabric, ports) >= 0
 
 
+@path_by_path
 def route_lengths(fabric: Fabric, ports: Array) -> Array:
     """[end, switch] -> the links that a packet from there crosses, or -1 if it never arrives"""
-    last_port = np.pad(fabric.host_port, (0, fabric.switch_count))
-    return _lengths(fabric.channels, fabric.end_switch, last_port, read_only(ports))
+    ends = ends_of_rows(fabric, len(ports))
+    last_port = np.pad(fabric.host_port, (0, fabric.switch_count))[ends]
+    return _lengths(fabric.channels, fabric.end_switch[ends], last_port, read_only(ports))
 
 
 @kernel
@@ -98,6 +106,7 @@ def _lengths(channels: Channels, home: Array, last_port: Array, ports: Array) ->
     return lengths
 
 
+@path_by_path
 def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
     """[destination, switch] -> the hosts whose routes arrive, and leave the switch for another"""
     hosts = fabric.host_switch, fabric.host_port, np.diff(fabric.first_host)

@@ -15,6 +15,7 @@ from optnet.network.fabric import Channels, Fabric
 from optnet.routing.acyclic import ABSENT, PRESENT, Layers, empty_layers, make_room
 from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED
+from optnet.routing.paths import on_paths
 from optnet.routing.previous import PreviousRouting
 from optnet.routing.trees import ARRIVES, order_tree
 
@@ -24,7 +25,7 @@ BEFORE, AFTER = 0, 1  # of a wave
 
 
 class Wave(NamedTuple):
-    entries: Array  # rows of destination, switch: they take their final port
+    entries: Array  # rows of path x hosts + destination, switch: they take their final port
     pairs: Array  # rows of host, host: both directions take their final SL, and may send
     paused: Array  # rows of host, host: both directions stop
 
@@ -33,7 +34,7 @@ class _Mixture(NamedTuple):
     channels: Channels
     homes: Array
     host_ports: Array
-    ports: Array  # [BEFORE or AFTER, destination, switch]
+    ports: Array  # [BEFORE or AFTER, path x hosts + destination, switch]
     levels: Array  # [BEFORE or AFTER, host, host]
     seen: Array  # [channel] scratch: a mask of lanes
     stack: Array  # scratch
@@ -44,13 +45,13 @@ class _Mixture(NamedTuple):
 def plan_uploads(previous: PreviousRouting, final: TableRouting) -> list[Wave]:
     """Both routings must keep a pair on one lane, the same in both directions."""
     fabric = final.fabric
-    ports = final.ports
+    ports = on_paths(final.path_ports, previous.paths).reshape(-1, fabric.switch_count)
     levels = final.lane_rule.pair_levels()
-    mixture = _mixture(fabric, previous.ports, previous.levels)
+    mixture = _mixture(fabric, previous.path_ports.reshape(ports.shape), previous.levels)
     same_switch = fabric.host_switch[:, None] == fabric.host_switch  # their SL holds no link
     mixture.levels[:, same_switch] = levels[same_switch]
     lanes = max(design.lane_rule.lane_count for design in (previous.old, final))
-    waves = [_pause(mixture, _crossing(mixture, previous.misleading))]
+    waves = [_pause(mixture, _crossing(mixture, previous.misleading.reshape(ports.shape)))]
     share = FIRST_PAUSE
     while True:
         outdated = mixture.ports[BEFORE] != ports
@@ -111,7 +112,8 @@ def _pause(mixture: _Mixture, pairs: Array) -> Wave:
 
 def _crossing(mixture: _Mixture, entries: Array) -> Array:
     """[host, host] -> whether a route between the two, either way, uses one of the entries."""
-    crosses = _meets(mixture.channels, mixture.ports[BEFORE], entries)[:, mixture.homes]
+    meets = _meets(mixture.channels, mixture.ports[BEFORE], entries)
+    crosses = meets[:, mixture.homes].reshape(-1, *mixture.levels.shape[1:]).any(axis=0)
     return (crosses | crosses.T) & (mixture.homes[:, None] != mixture.homes)
 
 
@@ -135,7 +137,7 @@ def _fill_wave(
     """Masks of the changes that the wave takes."""
     mixture, layers = by_reference(mixture), by_reference(layers)
     took_pairs, took_entries = np.zeros(len(pairs), np.bool_), np.zeros(len(entries), np.bool_)
-    for destination in range(len(ports)):
+    for destination in range(len(mixture.homes)):
         _admit(mixture, layers, destination, destination)
     for index in range(len(pairs)):
         a, b = pairs[index, 0], pairs[index, 1]
@@ -144,23 +146,25 @@ def _fill_wave(
         if not took_pairs[index]:
             mixture.levels[AFTER, a, b] = mixture.levels[AFTER, b, a] = mixture.levels[BEFORE, a, b]
     for index in range(len(entries)):
-        host, switch = entries[index, 0], entries[index, 1]
-        if _leads_on(mixture, host, switch, ports[host, switch]):
-            mixture.ports[AFTER, host, switch] = ports[host, switch]
+        row, switch = entries[index, 0], entries[index, 1]
+        if _leads_on(mixture, row, switch, ports[row, switch]):
+            mixture.ports[AFTER, row, switch] = ports[row, switch]
+            host = row % len(mixture.homes)
             took_entries[index] = _admit(mixture, layers, host, host)
             if not took_entries[index]:
-                mixture.ports[AFTER, host, switch] = mixture.ports[BEFORE, host, switch]
+                mixture.ports[AFTER, row, switch] = mixture.ports[BEFORE, row, switch]
     return took_pairs, took_entries
 
 
 @inlined
-def _leads_on(mixture: _Mixture, host: int, start: int, port: int) -> bool:
+def _leads_on(mixture: _Mixture, row: int, start: int, port: int) -> bool:
     """Whether no mixture leads from the port back to its switch, or loses what arrives today."""
+    host = row % len(mixture.homes)
     channels, fate, home = mixture.channels, mixture.fate, mixture.homes[host]
     if start == home:
         return True
     order_tree(
-        channels, mixture.ports[BEFORE, host], home, mixture.host_ports[host], fate, mixture.order
+        channels, mixture.ports[BEFORE, row], home, mixture.host_ports[host], fate, mixture.order
     )
     visited, depth = mixture.order, 1
     for switch in range(len(visited)):
@@ -172,7 +176,7 @@ def _leads_on(mixture: _Mixture, host: int, start: int, port: int) -> bool:
         if switch == start or (fate[start] == ARRIVES and fate[switch] != ARRIVES):
             return False
         for version in range(2):
-            channel = channels.at[switch, mixture.ports[version, host, switch]]
+            channel = channels.at[switch, mixture.ports[version, row, switch]]
             if channel >= 0 and not visited[channels.target[channel]]:
                 visited[channels.target[channel]] = True
                 mixture.stack[depth] = channels.target[channel]
@@ -183,17 +187,20 @@ def _leads_on(mixture: _Mixture, host: int, start: int, port: int) -> bool:
 @inlined
 def _admit(mixture: _Mixture, layers: Layers, first: int, second: int) -> bool:
     """Add the turns of all traffic to one or two hosts, or none if they close a cycle."""
-    fits, added = _add_turns(mixture, layers, first, 0)
-    if fits and second != first:
-        fits, added = _add_turns(mixture, layers, second, added)
+    fits, added = True, 0
+    for path_start in range(0, mixture.ports.shape[1], len(mixture.homes)):
+        if fits:
+            fits, added = _add_turns(mixture, layers, path_start + first, added)
+        if fits and second != first:
+            fits, added = _add_turns(mixture, layers, path_start + second, added)
     for index in range(0 if fits else added):
         layers.turns[layers.added[index] & 31, layers.added[index] >> 5] = ABSENT
     return fits
 
 
 @inlined
-def _add_turns(mixture: _Mixture, layers: Layers, host: int, added: int) -> tuple[bool, int]:
-    channels, depth = mixture.channels, 0
+def _add_turns(mixture: _Mixture, layers: Layers, row: int, added: int) -> tuple[bool, int]:
+    channels, depth, host = mixture.channels, 0, row % len(mixture.homes)
     for channel in range(len(mixture.seen)):
         mixture.seen[channel] = 0
     for source in range(len(mixture.homes)):
@@ -201,14 +208,14 @@ def _add_turns(mixture: _Mixture, layers: Layers, host: int, added: int) -> tupl
             lane = wide(mixture.levels[versions & 1, host, source])
             home = mixture.homes[source]
             if lane != SILENT:
-                first = channels.at[home, mixture.ports[versions >> 1, host, home]]
+                first = channels.at[home, mixture.ports[versions >> 1, row, home]]
                 depth = _visit(mixture, first, lane, depth)
     while depth:
         depth -= 1
         held, lane = mixture.stack[depth] >> 5, mixture.stack[depth] & 31
         switch = channels.target[held]
         for version in range(2):
-            wanted = channels.at[switch, mixture.ports[version, host, switch]]
+            wanted = channels.at[switch, mixture.ports[version, row, switch]]
             turn = wide(channels.turn_base[held]) + wanted
             if wanted >= 0 and layers.turns[lane, turn] == ABSENT:
                 if not make_room(channels, layers, lane, held, wanted):

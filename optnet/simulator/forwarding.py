@@ -18,6 +18,7 @@ class Forwarding(NamedTuple):
     is_adaptive: bool = True  # whether a waiting packet is routed afresh
     outer_lanes: int | None = None
     note_rows: int = 0  # of `Network.notes`
+    paths: int = 1  # over which a large message is striped
 
     def resolved_settings(self, fabric: Fabric) -> dict[str, Any]:
         """What it is simulated with, with no default left open."""

@@ -59,6 +59,7 @@ class SimulationSettings(Table):
     tflops: float | None = Field(default=None, ge=1e-6, le=1e9)
     node_rate: float = Field(default=8.0, ge=0, le=1e6)  # in adapters' rates; 0 for no inner links
     every_packet: bool = False
+    stripe: bool = True  # else all goes to the base LIDs
 
     @field_validator("traffic", "mapping", mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """Simulate long messages by fewer, larger packets.
 
-A packet stands for `factor` packets, and a cycle for as many cycles. Delays shrink, though a link
-still takes a cycle, and buffers stay small beside a message. What the delays and the rounding add
+A packet stands for `factor` packets, and a cycle for as many cycles. Where few are left, delays
+shrink, and buffers stay small beside a message. What the delays and the rounding add
 is worked out on an uncongested network, and taken off again. Where it is not small, as with long
 chains of short messages, the factor is lowered.
 """
@@ -23,6 +23,7 @@ from optnet.simulator.uncongested import uncongested_times
 QUICK_PACKETS = 4_000_000  # so many are simulated one by one, in about a second
 AFFORDABLE_PACKETS = 40_000_000
 FEWEST_PACKETS, MOST_PACKETS = 24, 512  # that stand for a typical message
+STEADY_PACKETS = 256  # with so many, delays may stay: adaptive routing depends on them
 BUFFER_SHARE = 1 / 16  # of such a message, at most: more would hide a jam from its senders
 LARGEST_ERROR = 0.04  # before it is taken off
 PACKET_LIMIT = 2**33  # past this a simulation takes hours
@@ -65,11 +66,13 @@ def shortcut_for(trace: Trace, fabric: Fabric, router: Forwarding, seed: int) ->
         true = uncongested_times(trace, fabric, settings)
         factor = max(factor, 2 * true.max() / LONGEST if true.max() > LONGEST else 1)
         while factor >= 2 and found.factor == 1:
-            shrunk = _settings_at(factor, typical / factor, fabric, router)
             scaled = _scaled(trace, packets, factor, settings.packet_flits, seed)
-            excess = uncongested_times(scaled, fabric, shrunk) * factor - true
-            if (np.abs(excess) <= LARGEST_ERROR * true).all():
-                found = Shortcut(scaled, shrunk, factor, excess)
+            as_it_is = [settings] if typical / factor >= STEADY_PACKETS else []
+            for tried in (*as_it_is, _settings_at(factor, typical / factor, fabric, router)):
+                excess = uncongested_times(scaled, fabric, tried) * factor - true
+                if (np.abs(excess) <= LARGEST_ERROR * true).all():
+                    found = Shortcut(scaled, tried, factor, excess)
+                    break
             factor /= 2
     if total / found.factor > PACKET_LIMIT:
         raise InputError(

@@ -14,6 +14,7 @@ from optnet.simulator.meter import report
 from optnet.simulator.point import JobTime, Point
 from optnet.simulator.shortcut import shortcut_for, with_inner_links
 from optnet.simulator.start import start_state, with_pattern
+from optnet.simulator.striping import striped
 from optnet.simulator.uncongested import times_without_network
 from optnet.simulator.wiring import wire
 
@@ -34,6 +35,7 @@ class Simulation:
     ) -> None:
         self._asked, self._shortcut = traffic, None
         if isinstance(traffic, Trace):
+            traffic = striped(traffic, router.paths, router.settings.units)
             self._asked = with_inner_links(traffic, fabric, router.settings.node_rate)
             self._shortcut = shortcut_for(self._asked, fabric, router, seed)
             self._bytes = int(traffic.flits.sum(dtype=np.int64)) * router.settings.flit_bytes

@@ -25,7 +25,7 @@ def tables(design, path):
     fabric = design.fabric
     with path.open("wb") as file:
         write_lfts(
-            fabric, repair_routes(fabric, ports_to_ends(fabric, design.routing.ports))[0], file
+            fabric, repair_routes(fabric, ports_to_ends(fabric, design.routing.path_ports))[0], file
         )
     return path
 

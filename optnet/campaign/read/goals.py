@@ -177,6 +177,7 @@ class GoalResolver:
             table.failures,
             table.failed_links,
             worst=table.combine == "worst" and table.has_variants,
+            stripe=table.stripe,
         )
         earlier, _ = self._listed.setdefault(goal.label, (goal, place))
         if earlier is not goal and not (may_repeat and goal.has_the_value_of(earlier)):

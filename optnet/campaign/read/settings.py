@@ -32,6 +32,7 @@ class MeasureSettings(Table):
     failures: int = Field(default=0, ge=0, le=1000)
     failed_links: int = Field(default=1, ge=1)
     combine: Literal["mean", "worst"] = "mean"
+    stripe: bool = True  # else it is measured on the base LIDs alone
 
     @field_validator("traffic", mode="before")
     @classmethod
@@ -75,6 +76,7 @@ class MeasureSettings(Table):
 
     def label_for(self, objective: str) -> str:
         name = self.name if self.command or self.formula else self.field or objective
+        name = name if self.stripe else f"base {name}"
         return self.label or (f"{self.combine} {name}" if self.has_variants else name)
 
     def direction_of(self, usual: Direction) -> Direction:

@@ -41,7 +41,7 @@ def leaving_nodes(flows: Any, fabric: Fabric) -> Any:
         return flows._replace(weight=flows.weight * leaves)
     first = np.unique(np.append(0, leaves.cumsum())[flows.first])
     ends = flows.source[leaves], flows.destination[leaves], flows.job[leaves]
-    return Phases(first, *ends, flows.job_sizes, flows.is_sample)
+    return Phases(first, *ends, flows.job_sizes, flows.is_sample, flows.is_striped)
 
 
 def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:

@@ -127,11 +127,13 @@ def generated_phases(
     most = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
     if ranks.jobs is None:
         phases = in_step(collective, groups, most, rng.random() if rng else 0.5)
-        return phases if hosts is None else on_hosts(phases, hosts)
-    if rng is None:
-        longest = max((collective.length(len(job)) for job in groups), default=0)
-        most, rng = min(most, max(longest, JOB_PHASES)), np.random.default_rng(1)
-    return out_of_step(collective, groups, rng, most)
+        phases = phases if hosts is None else on_hosts(phases, hosts)
+    else:
+        if rng is None:
+            longest = max((collective.length(len(job)) for job in groups), default=0)
+            most, rng = min(most, max(longest, JOB_PHASES)), np.random.default_rng(1)
+        phases = out_of_step(collective, groups, rng, most)
+    return phases._replace(is_striped=spec.family != "training")
 
 
 def phases_in_file(fabric: Fabric, path: Path, ranks: Ranks) -> Phases:

@@ -82,6 +82,8 @@ class Trace(NamedTuple):
     jobs: Array = np.zeros(1, JOB)
     by_adapter: bool = False  # whether even messages within a node go by the switches
     interleaves: bool = False  # whether a host sends its ready messages by turns, packet by packet
+    splits_above: float = 0.0  # bytes: its software stripes no smaller message
+    pieces: Array = np.empty(0, np.uint8)  # that each is striped in; set by the simulation
 
 
 Traffic = Pattern | Trace

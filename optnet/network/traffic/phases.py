@@ -33,6 +33,7 @@ class Phases(NamedTuple):
     job: Array  # [flow]; a job's phase is as slow as its own slowest flow
     job_sizes: Array
     is_sample: bool = False
+    is_striped: bool = True  # where hosts have several paths
 
     @property
     def length(self) -> int:
@@ -118,7 +119,7 @@ def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
     flows = is_kept.repeat(lengths)
     first = np.append(0, lengths[is_kept].cumsum())
     ends = phases.source[flows], phases.destination[flows], phases.job[flows]
-    return Phases(first, *ends, phases.job_sizes, not is_kept.all())
+    return Phases(first, *ends, phases.job_sizes, not is_kept.all(), phases.is_striped)
 
 
 def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:

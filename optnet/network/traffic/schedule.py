@@ -33,6 +33,7 @@ class Schedule(NamedTuple):
     first_successor: Array
     successors: Array
     lacks_a_rate: str = ""  # the place of operations that have no time
+    splits_above: float = 0.0  # as in a Trace
 
     def matrix(self) -> Matrix:
         sent = self.size != NO_MESSAGE
@@ -64,7 +65,7 @@ class Schedule(NamedTuple):
         columns = self.source, self.destination, flits, np.zeros_like(delay), delay
         fields: list[Any] = [column.astype(np.int32) for column in columns]
         fields += self.first_successor, self.successors, work.astype(np.int32), self.processor
-        return Trace(*fields)
+        return Trace(*fields)._replace(splits_above=self.splits_above)
 
 
 def replay_of(profile: Matrix) -> Schedule:

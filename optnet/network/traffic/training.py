@@ -169,6 +169,7 @@ class _Entries:
             job=job.astype(np.uint16),
             jobs=jobs,
             interleaves=True,
+            splits_above=math.inf,  # NCCL uses the base LID alone
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +13,15 @@ from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.designs.routings import route_with
 from optnet.errors import InputError, located
-from optnet.evaluators.builtin import BANDWIDTH, LANES, SLOWDOWN, STRETCH
+from optnet.evaluators.builtin import LANES, SLOWDOWN, STRETCH
 from optnet.evaluators.goal import Goal
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.phases import Phases, thinned
-from optnet.problems.collectives.annealer import Annealer
+from optnet.problems.collectives.annealer import WORK_RATIO, Annealer
 from optnet.problems.collectives.costs import CostWeights
 from optnet.problems.collectives.lanes import destination_lanes
 from optnet.problems.collectives.space import SafeTables
+from optnet.problems.collectives.starts import balanced_on_one_lane, with_siblings_routes
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import ProblemContext
 from optnet.problems.tables.changes import changes_of
@@ -29,9 +31,10 @@ from optnet.problems.tables.exports import (
 from optnet.problems.tables.search import REPAIRED, WORK_PER_EFFORT, LashOptions, TableSearch
 from optnet.routing import random_tables as variation
 from optnet.routing.by_table import TableRouting
-from optnet.routing.ftree import one_lane_routes
+from optnet.routing.ftree import OneLane, one_lane_routes
 from optnet.routing.layering import checked_genome
 from optnet.routing.levels import is_cluster
+from optnet.routing.paths import lids_per_host, on_paths
 from optnet.routing.previous import NEW
 from optnet.routing.rerouting import repair_routes
 from optnet.routing.slowdown_bounds import slowdown_bound
@@ -41,9 +44,6 @@ from optnet.searches.space import Ability, Genome, Model, Step
 if TYPE_CHECKING:
     from optnet.problems.collectives.model import PhaseModel
 
-WORK_RATIO = 4  # the annealer does this much work while the order search does one unit
-TEMPERATURE = 0.05
-WORK_TO_COOL = 4000  # for each route from a leaf to a host. With less, a step starts cooler.
 LARGEST_WHOLE_MODEL = 150_000  # flows times the links of a leaf
 FREE_FLOWS = 1500  # in a neighbourhood
 MODEL_PHASES = 300
@@ -54,12 +54,17 @@ SPARE_LANES = (
 
 
 class Collectives(TableSearch):
-    """The genome is a forwarding table, and then a lane for each destination."""
+    """The genome is a forwarding table for each path, and then a lane for each destination."""
 
     figures = ("bandwidth", "max-load", "lanes", "stretch")
+    _in_use: Array | None = None  # the tables whose entries cost nothing
 
-    def __init__(self, options: LashOptions, context: ProblemContext, fabric: Fabric) -> None:
+    def __init__(
+        self, options: LashOptions, context: ProblemContext, fabric: Fabric, paths: int
+    ) -> None:
         super().__init__(options, context, fabric)
+        self._shape = paths, fabric.host_count, fabric.switch_count
+        self._paths, self.previous = paths, self.previous and replace(self.previous, paths=paths)
         self._lane_count = options.lanes or 1
         self._lanes_in_use = np.zeros(fabric.host_count, np.uint8)
         if self.previous:
@@ -71,15 +76,23 @@ class Collectives(TableSearch):
         if any(goal.minimises(LANES) for goal in context.goals):
             self._lane_count, self._lanes_in_use = 1, 0 * self._lanes_in_use
         with located(context.place("weights")):
-            self._weights = CostWeights(options.weights, context, fabric, self._lane_count > 1)
+            self._weights = CostWeights(
+                options.weights, context, fabric, self._lane_count > 1, paths
+            )
         self.bounds = {LANES.name: 1, STRETCH.name: 1}
 
     def prepare(self) -> None:
         rng, previous = np.random.default_rng(0), self.previous
-        self._space = SafeTables(self.fabric, one_lane_routes(self.fabric))
-        self._afresh = self._space.start.ports
+        self._afresh, permitted = one_lane_routes(self.fabric)
+        self._space = SafeTables(self.fabric, OneLane(self._striped(self._afresh), permitted))
         if previous:
-            self._space = self._space.around(previous.ports)
+            is_new = self._paths > lids_per_host(self.fabric) and previous.old.paths == 1
+            self._in_use = self._striped(previous.ports) if is_new else previous.path_ports
+            self._space = self._space.around(self._in_use)
+        elif self._paths > 1 and self.options.detours and not is_cluster(self.fabric):
+            work = self.options.effort * WORK_PER_EFFORT
+            balanced = balanced_on_one_lane(self.fabric, work, rng)
+            self._space = self._space.around(self._striped(balanced))
         self._start = self._with_lanes(self._space.start.ports, rng)
         if previous and (previous.old_channel == NEW).any():  # the goal may be met without them
             self._start = self.improve(self._start, rng, Step(0, 0, math.inf))
@@ -87,7 +100,8 @@ class Collectives(TableSearch):
     def bound_on(self, goal: Goal) -> float | None:
         if goal.measures(SLOWDOWN):
             phases = (workload.phases_on(self.fabric) for workload in goal.workloads)
-            return goal.combine([slowdown_bound(self.fabric, one) for one in phases])
+            paths = self._paths if goal.stripe else 1
+            return goal.combine([slowdown_bound(self.fabric, one, paths) for one in phases])
         return super().bound_on(goal)
 
     def decode(self, genome: Genome) -> Design:
@@ -95,12 +109,12 @@ class Collectives(TableSearch):
         return Design.of(TableRouting(self.fabric, ports, by_destination(self.fabric, lanes)))
 
     def validated_genome(self, genome: Any) -> Genome:
-        hosts, switches = self._afresh.shape
-        genes = whole_numbers(genome, "a genome", (hosts * (switches + 1),), np.uint8, NO_ROUTE)
+        length = math.prod(self._shape) + self.fabric.host_count
+        genes = whole_numbers(genome, "a genome", (length,), np.uint8, NO_ROUTE)
         ports, lanes = self._split(genes)
         if lanes.max() >= self._lane_count:
             raise InputError(f"a genome's lanes must be below {self._lane_count}.")
-        return np.append(checked_genome(self.fabric, ports.ravel()), lanes)
+        return np.append([checked_genome(self.fabric, table.ravel()) for table in ports], lanes)
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         found: dict[str, Any] = {}
@@ -113,44 +127,48 @@ class Collectives(TableSearch):
         return found | {usual: partial(route_with, self.fabric, usual)}
 
     def admits(self, design: Design) -> bool:
-        return is_plain_table(design) and design.lanes <= self._lane_count
+        fits = is_plain_table(design) and design.tables.paths <= self._paths
+        return fits and design.lanes <= self._lane_count
 
     def genome_of(self, design: Design) -> Genome | None:
         if design.tables.on_one_lane().cycle:
             return None
-        ports, _ = repair_routes(self.fabric, design.tables.ports)
+        ports, _ = repair_routes(self.fabric, on_paths(design.tables.path_ports, self._paths))
         return self._with_lanes(ports, np.random.default_rng(0))
 
     def starts(self) -> list[Genome]:
         return [self._start]
 
     def sample(self, rng: np.random.Generator) -> Genome:
-        ports = self._space.fitted(variation.random_routes(self.fabric, rng))
-        return np.append(ports, rng.integers(self._lane_count, size=len(ports), dtype=np.uint8))
+        ports = np.stack([variation.random_routes(self.fabric, rng) for _ in range(self._paths)])
+        lanes = rng.integers(self._lane_count, size=self.fabric.host_count, dtype=np.uint8)
+        return np.append(self._space.fitted(ports), lanes)
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
         ports, lanes = self._split(genome.copy())
-        source, destination = rng.integers(len(ports), size=2)
-        variation.draw_route(self.fabric, ports, source, destination, rng)
+        source, destination = rng.integers(len(lanes), size=2)
+        variation.draw_route(
+            self.fabric, ports[rng.integers(self._paths)], source, destination, rng
+        )
         lanes[destination] = rng.integers(self._lane_count)
         return np.append(self._space.fitted(ports), lanes)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         child, grafts = mother.copy(), variation.random_grafts(self.fabric, rng)
-        for own, other in zip(self._split(child), self._split(father), strict=True):
-            own[grafts] = other[grafts]
+        (ports, lanes), (his_ports, his_lanes) = self._split(child), self._split(father)
+        ports[:, grafts], lanes[grafts] = his_ports[:, grafts], his_lanes[grafts]
         return child
 
     def why_unable(self, ability: Ability) -> str | None:
-        is_listed = not self.options.detours and self._lane_count == 1
+        is_listed = not self.options.detours and self._lane_count == self._paths == 1
         return (
-            "with detours or spare lanes this problem has none"
+            "with detours, paths or spare lanes this problem has none"
             if ability is Ability.LISTING and not is_listed
             else None
         )
 
     def every_genome(self) -> Iterator[Genome]:
-        tables = map(self._space.fitted, variation.every_table(self.fabric))
+        tables = (self._space.fitted(ports[None]) for ports in variation.every_table(self.fabric))
         return (np.append(ports, self._lanes_in_use) for ports in tables)
 
     def tie_break(self, genome: Genome) -> float:
@@ -160,19 +178,17 @@ class Collectives(TableSearch):
         fabric, space = self.fabric, self._space
         if len(fabric.homes) < 2:
             return genome
-        costs = self._weights.costs(rng, self.previous.ports if self.previous else None)
+        costs = self._weights.costs(rng, self._in_use)
         start = space.fitted(self._split(genome)[0])
         annealer = Annealer(fabric, start, space.start.permitted, costs, self.options.detours, rng)
-        work = self.options.effort * WORK_PER_EFFORT * WORK_RATIO
-        time_to_cool = work / WORK_TO_COOL / fabric.host_count / len(fabric.homes)
-        annealer.run(TEMPERATURE * min(1, time_to_cool), work, step.deadline)
+        annealer.run(self.options.effort * WORK_PER_EFFORT * WORK_RATIO, step.deadline)
         return self._with_lanes(space.tidied(annealer.ports(), space.start.ports), rng)
 
     def model(self, rng: np.random.Generator) -> Model | None:
         fabric, first = self.fabric, self.context.goals[0]
         phases = self._first_phases()
         flows = len(phases.source) if phases else fabric.host_count**2
-        if flows * fabric.highest_port > LARGEST_WHOLE_MODEL or len(fabric.homes) < 2:
+        if flows * self._paths * fabric.highest_port > LARGEST_WHOLE_MODEL or len(fabric.homes) < 2:
             return None
         model = self._model(self._start, np.arange(fabric.host_count))
         unit = model.minimise_slowdown(phases) if phases else 1
@@ -180,38 +196,44 @@ class Collectives(TableSearch):
         # Tables that were in use may have detours too.
         is_minimal = not self.options.detours and self.decode(self._start).stretch() == 1
         proves = first.label if is_proof and is_minimal else None
-        return Model(model.cp, model.hops.decisions, partial(self._read, model), proves, unit)
+        return Model(model.cp, model.decisions, partial(self._read, model), proves, unit)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         if len(self.fabric.homes) < 2:
             return None
         hosts, phases = rng.permutation(self.fabric.host_count), self._first_phases()
-        free = max(2, FREE_FLOWS // min(len(hosts), MODEL_PHASES))
+        free = max(2, FREE_FLOWS // self._paths // min(len(hosts), MODEL_PHASES))
         # The hosts of one leaf compete for its links, so they gain most by trading places.
         nearest = self.fabric.distances[self.fabric.host_switch[hosts[0]], self.fabric.host_switch]
         model = self._model(genome, hosts[np.argsort(nearest[hosts], kind="stable")][:free])
         if phases:
             model.minimise_slowdown(thinned(phases, MODEL_PHASES, rng))
-            model.hops.hint(model.base)
-        return Model(model.cp, model.hops.decisions, partial(self._read, model))
+            model.hint()
+        return Model(model.cp, model.decisions, partial(self._read, model))
 
     def _on_more_lanes(self, design: Design) -> list[Output]:
         return [Remark(text=SPARE_LANES)] if self._lane_count == 1 else []
 
     def _split(self, genome: Genome) -> tuple[Array, Array]:
         hosts = self.fabric.host_count
-        return genome[:-hosts].reshape(hosts, -1), genome[-hosts:]
+        return genome[:-hosts].reshape(self._shape), genome[-hosts:]
+
+    def _striped(self, ports: Array) -> Array:
+        return with_siblings_routes(self.fabric, ports, self._paths)
 
     def _with_lanes(self, ports: Array, rng: np.random.Generator) -> Genome:
         """Hosts keep an SL for as long as they are connected, so lanes in use stay."""
         lanes = self._lanes_in_use
         if not lanes.any():
-            lanes = destination_lanes(self.fabric, ports, self._lane_count, rng)
+            lanes = destination_lanes(self.fabric, ports[0], self._lane_count, rng)
         return np.append(ports, lanes)
 
     def _first_phases(self) -> Phases | None:
         first = self.context.goals[0]
-        return first.workloads[0].phases_on(self.fabric) if first.minimises(SLOWDOWN) else None
+        if not first.minimises(SLOWDOWN):
+            return None
+        phases = first.workloads[0].phases_on(self.fabric)
+        return phases if first.stripe else phases._replace(is_striped=False)
 
     def _model(self, genome: Genome, free_hosts: Array) -> "PhaseModel":
         from optnet.problems.collectives.model import (
@@ -222,13 +244,3 @@ class Collectives(TableSearch):
 
     def _read(self, model: "PhaseModel", solver: Any) -> Genome:
         return self._with_lanes(model.ports(solver), np.random.default_rng(0))
-
-
-def suits(options: LashOptions, context: ProblemContext, fabric: Fabric) -> bool:
-    """Whether the campaign is after collectives, on routes that one lane can carry."""
-    goals = [goal for goal in context.goals if not goal.minimises(LANES)][:1]
-    is_sought = any(
-        goal.minimises(SLOWDOWN) or (goal.measures(BANDWIDTH) and goal.direction == "max")
-        for goal in goals
-    )
-    return is_sought and options.load_cap is None and (options.detours or is_cluster(fabric))

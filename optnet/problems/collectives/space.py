@@ -8,6 +8,7 @@ from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.ftree import OneLane
+from optnet.routing.paths import on_paths
 from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import NO_ROUTE
 from optnet.routing.trees import senders_by_entry
@@ -16,14 +17,16 @@ from optnet.routing.turns import climbing_order, joined_turns, keep_to_turns
 
 @dataclass(frozen=True, eq=False)
 class SafeTables:
+    """All its tables are [path, host, switch]."""
+
     fabric: Fabric
     start: OneLane
 
     def fitted(self, ports: Array) -> Array:
         """The table with as few changes as make it complete and safe."""
         kept = keep_to_turns(self.fabric, ports, self.start.permitted)
-        stuck = (kept[:, self.fabric.homes] == NO_ROUTE).any(axis=1)
-        kept[stuck] = self.start.ports[stuck]
+        stuck = (kept[..., self.fabric.homes] == NO_ROUTE).any(axis=-1)
+        kept[stuck] = on_paths(self.start.ports, len(ports))[stuck]
         return self.tidied(kept, ports)
 
     def tidied(self, ports: Array, usual: Array) -> Array:
@@ -38,7 +41,7 @@ class SafeTables:
         taken = TableRouting(fabric, arriving).dependencies.turns
         wishes = np.flatnonzero(taken & permitted), np.flatnonzero(taken), np.flatnonzero(permitted)
         joined = joined_turns(fabric, climbing_order(fabric, permitted), *wishes)
-        if (keep_to_turns(fabric, in_use, joined)[:, fabric.homes] != NO_ROUTE).all():
+        if (keep_to_turns(fabric, in_use, joined)[..., fabric.homes] != NO_ROUTE).all():
             permitted = joined
         ports = SafeTables(fabric, OneLane(self.start.ports, permitted)).fitted(in_use)
         return SafeTables(fabric, OneLane(ports, permitted))

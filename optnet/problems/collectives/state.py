@@ -2,7 +2,9 @@
 
 A phase is as slow as its busiest link, which a high power of each link's flows stands in for; the
 max load is treated alike. Bandwidth falls with the flows to different hosts that can meet on a
-link. And each entry that differs from the tables in use may have a price.
+link. A striped flow waits for its slowest part, so it loses least if the links of its parts are
+busy at the same times, which they are if the same hosts use them. And each entry that differs
+from the tables in use may have a price.
 """
 
 from typing import NamedTuple
@@ -15,8 +17,10 @@ ROUTE = record(channel="i4", senders="i4")  # from one switch to one host; the h
 LINK = record(
     pairs="i8",
     slowness="f8",  # its rate to the power of -POWER
+    phase_slowness="f8",  # the same, to the power of the phases
     meeting_cost="f8",  # of two pairs with different destinations
     pair_cost="f8",  # of any pair, if it is slower than the hosts' links
+    alignment_gain="f8",  # for each square of its counts in `together`
 )
 STEP = record(destination="i4", channel="i4")
 STATUS = record(
@@ -26,6 +30,7 @@ STATUS = record(
     change_cost="f8",
     load_weight="f8",
     detours="i8",
+    paths="i8",
 )
 POWER = 6
 
@@ -42,9 +47,10 @@ class State(NamedTuple):
     sender_of: Array  # [switch] -> its number among those with hosts, or NONE
     first_flow: Array  # [destination, sender] -> where its flows start in `flow_phases`
     flow_phases: Array
+    together: Array  # [channel, port] -> the hosts with a path on it, and one by that other port
     counts: Array  # [channel, phase] -> flows
     weights: Array  # [phase]
-    powers: Array  # [flows] -> to the POWER
+    powers: Array  # [flows] -> to the power of the phases
     status: Array  # one record
     random: Array
     stamps: Array  # [switch] scratch
@@ -97,19 +103,38 @@ def shift_load(state: State, channel: int, own: int, senders: int, flows: int, s
         change += state.weights[phase] * (state.powers[before + sign] - state.powers[before])
     others, before = link.pairs - own, link.pairs
     link.pairs += sign * senders
-    change += state.status[0].load_weight * (float(link.pairs) ** POWER - float(before) ** POWER)
+    change *= link.phase_slowness
+    hotter = float(link.pairs) ** POWER - float(before) ** POWER
+    change += state.status[0].load_weight * link.slowness * hotter
     state.status[0].work += 4 + flows
-    return link.slowness * change + sign * senders * (link.meeting_cost * others + link.pair_cost)
+    return change + sign * senders * (link.meeting_cost * others + link.pair_cost)
 
 
 @inlined
 def set_hop(state: State, destination: int, switch: int, channel: int) -> float:
     route, status = state.routes[destination, switch], state.status[0]
+    change = align(state, destination, switch, -1)
     before, route.channel = route.channel, channel
+    change += align(state, destination, switch, 1)
     if not len(state.in_use):
-        return 0.0
+        return change
     kept, ports = state.in_use[destination, switch], state.channels.port
-    return status.change_cost * (wide(ports[before] == kept) - wide(ports[channel] == kept))
+    changed = wide(ports[before] == kept) - wide(ports[channel] == kept)
+    return change + status.change_cost * changed
+
+
+@inlined
+def align(state: State, destination: int, switch: int, sign: int) -> float:
+    """Count a hop in `together` with the other paths to its host, or take it out again."""
+    paths, ports, squares = state.status[0].paths, state.channels.port, 0
+    channel, first = state.routes[destination, switch].channel, destination & -paths
+    for row in range(first, first + paths if state.links[channel].alignment_gain else first):
+        other = state.routes[row, switch].channel
+        if other != channel:
+            low, high = min(channel, other), ports[max(channel, other)]
+            squares += 2 * sign * state.together[low, high] + 1
+            state.together[low, high] += sign
+    return -state.links[channel].alignment_gain * squares
 
 
 @inlined

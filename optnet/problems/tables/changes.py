@@ -15,6 +15,7 @@ from optnet.infiniband.upload_files import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.network.fabric import Fabric
 from optnet.problems.outputs import Repaired
 from optnet.routing.by_table import TableRouting
+from optnet.routing.paths import lids_per_host, on_paths
 from optnet.routing.previous import NEW, PreviousRouting
 from optnet.routing.uploads import plan_uploads
 
@@ -54,17 +55,19 @@ def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousR
 
 def changes_of(previous: PreviousRouting, design: TableRouting) -> Changes:
     hosts, homes = previous.old_host != NEW, design.fabric.host_switch
-    entries = np.outer(hosts, previous.old_switch != NEW)
+    loaded = previous.loaded_ports
+    entries = np.broadcast_to(np.outer(hosts, previous.old_switch != NEW), loaded.shape)
     pairs = np.outer(hosts, hosts) & (homes[:, None] < homes)
-    ported = entries & (design.ports != previous.loaded_ports)
+    ported = entries & (on_paths(design.path_ports, len(loaded)) != loaded)
     moved = pairs & (design.lane_rule.pair_levels() != previous.levels)
     return Changes._make(int(mask.sum()) for mask in (ported, entries, moved, pairs))
 
 
 def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path) -> Repaired:
     final = _plannable(design)
+    previous = replace(previous, paths=max(design.paths, previous.old.paths))
     waves = plan_uploads(replace(previous, old=_plannable(previous.old)), final)
-    write_upload_plan(waves, final, folder)
+    write_upload_plan(waves, final, previous.paths, folder)
     repaired = Repaired(
         **changes_of(previous, design)._asdict(),
         waves=len(waves),
@@ -73,7 +76,7 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         load_before=previous.old.max_load(),
         idle_channels=int((design.loads_under()[previous.old_channel == NEW] == 0).sum()),
         had_loop=bool(previous.old.cycle),
-        lids_moved=_lids_moved(previous),
+        lids_moved=_lids_moved(previous) or design.paths > lids_per_host(design.fabric),
         differences=previous.differences(),
     )
     with replacing(folder / CHANGES) as file:

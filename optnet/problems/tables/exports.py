@@ -58,8 +58,8 @@ def _stand_ins(best: Design, baselines: Mapping[str, Design], to: Deployment) ->
     fabric = best.fabric
     if to.lanes == 1:
         flat = best.tables.on_one_lane()
-        ports = completed_on_one_lane(with_multicast(flat, 1)).ports
-        yield StandIn(Design.from_tables(fabric, ports[: fabric.host_count]), _GIVE_WAY)
+        whole = completed_on_one_lane(with_multicast(flat, 1))
+        yield StandIn(Design.from_tables(fabric, whole.ports[whole.host_rows]), _GIVE_WAY)
     usable = {name: one for name, one in baselines.items() if is_plain_table(one)}
     if usable or to.lanes == 1:
         usable.setdefault("updown", route_with(fabric, "updown"))

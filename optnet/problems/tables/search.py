@@ -16,6 +16,7 @@ from optnet.problems.outputs import Output
 from optnet.problems.problem import Problem, ProblemContext, StandIn, TrafficOptions
 from optnet.problems.tables.changes import REPAIR_FILES, read_previous, write_changes
 from optnet.problems.tables.exports import export_or_explain, exportable_stand_in
+from optnet.routing.paths import MOST_PATHS
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome
 from optnet.store.folders import Draft
@@ -28,6 +29,7 @@ MAX_HOSTS = 20_000
 
 class LashOptions(TrafficOptions):
     lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)
+    paths: int | None = Field(default=None, ge=1, le=MOST_PATHS)  # by default, the hosts' LIDs
     detours: bool = False
     load_cap: float | Literal["balanced"] | None = None
     effort: float = Field(default=1.0, gt=0, le=10**6)
@@ -45,6 +47,13 @@ class LashOptions(TrafficOptions):
         if not is_load and cap not in (None, "balanced"):
             raise ValueError("give a load of 1 or more, or 'balanced'")
         return cap
+
+    @field_validator("paths")
+    @classmethod
+    def _a_power_of_two(cls, paths: int | None) -> int | None:
+        if paths and paths.bit_count() > 1:
+            raise ValueError("a host has 1, 2, 4, 8 or more LIDs. Give a power of two")
+        return paths
 
 
 class TableSearch(Problem):

@@ -41,7 +41,7 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
         pinned += ["share_traffic", "link_rates", "evaluator.race", "evaluator.redraw"]
         pinned += ["search.fair"]
     tables = _from_format_3(tables)
-    pinned += ["problem.deployable"]
+    pinned += ["problem.deployable", "problem.paths"]
     goals = _goals(tables, content["directions"])
     asked = {one["objective"] for one in goals.values() if one["is_asked_for"]}
     if asked <= _OBJECTIVES.keys() - {"throughput", "latency", "completion-time"}:
@@ -108,10 +108,12 @@ def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
-    """`lanes` was the limit of the whole export too."""
+    """`lanes` was the limit of the whole export too, and all LIDs of a host had one route."""
     problem, evaluator = dict(tables["problem"]), dict(tables["evaluator"])
     if problem.get("export") and problem.get("lanes"):
         problem["deployable"] = True
+    if problem["kind"] == "lash-layers":
+        problem["paths"] = 1
     if isinstance(problem.get("routing"), str):
         problem["routing"] = designs.routing(problem["routing"])
     evaluator["against"] = list(map(designs.routing, evaluator.get("against", [])))

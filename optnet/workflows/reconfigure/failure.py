@@ -49,7 +49,7 @@ class Failure:
         previous = PreviousRouting(design, self.fabric)
         rule = design.lane_rule
         classes = rule.source_class[previous.old_host], rule.target_class[previous.old_host]
-        ports = previous.loaded_ports
+        ports = previous.loaded_ports[0]
         ports[:, previous.old_switch == NEW] = 1  # any port of a dead switch drops
         return TableRouting(
             self.fabric,

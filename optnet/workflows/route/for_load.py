@@ -11,6 +11,7 @@ from optnet.workflows.route.request import SHIFT, RouteRequest, work_in
 
 STEPS_FOR_FEWEST_LANES = 10
 REPAIR_TRIES = 3
+STEPS_ON_PATHS = 4  # the first finds the turns
 FIRST_FIT_SECONDS = 2.5e-7  # times the square of the channels, where there are many cycles
 FIRST_FIT_SHARE = 0.25  # of the time, at most
 
@@ -34,10 +35,14 @@ def load_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[
     if request.previous is not None:
         limits, goals = limits | {"load_cap": None}, ["lanes"]
         steps, rounds = steps * REPAIR_TRIES / STEPS_FOR_FEWEST_LANES, 1 + REPAIR_TRIES
+    objectives: list[dict[str, Any]] = [{"name": name} for name in goals]
+    if (request.paths or 1) > 1:
+        limits, steps, rounds = {"lanes": lanes, "detours": detours}, STEPS_ON_PATHS, STEPS_ON_PATHS
+        objectives = [{"name": "max-load"}, {"name": "max-load", "stripe": False}]
     effort = work_in(seconds / steps, fabric) / WORK_PER_EFFORT
     campaign["problem"] |= {"traffic": request.traffic, "effort": effort, **limits}
     campaign["search"] |= {"seconds": seconds, "rounds": rounds}
-    campaign["objective"] = [{"name": name} for name in goals]
+    campaign["objective"] = objectives
     if request.baselines or is_cluster(fabric):
         campaign["figure"] = [SHIFT, {"name": "bandwidth"}]
     return campaign

@@ -18,6 +18,7 @@ CLOSING_SECONDS_PER_PAIR = 6e-7
 MANY_HOSTS = 1000
 LEAST_GAIN = 0.01  # for which tables in use are worth replacing
 SHIFT = {"name": "slowdown", "label": "shift", "traffic": "shift:rails=no"}
+BASE_SHIFT = SHIFT | {"label": "base shift", "stripe": False}
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,14 @@ class RouteRequest:
     exports: bool = True
     minimal: bool = False
     compute_nodes: str | None = None
+    paths: int | None = None
 
     def search_seconds(self, fabric: Fabric) -> float:
-        entries = fabric.host_count * fabric.switch_count
+        lids = fabric.host_count * (self.paths or 1)
+        entries = (fabric.host_count + lids) / 2 * fabric.switch_count
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_ENTRY * entries
-        if (
-            self.exports and MANY_HOSTS < fabric.host_count <= ibdmchk.MAX_HOSTS
-        ):  # its files have a line a pair
-            closing += CLOSING_SECONDS_PER_PAIR * fabric.host_count**2
+        if self.exports and MANY_HOSTS < lids <= ibdmchk.MAX_HOSTS:  # its files have a line a pair
+            closing += CLOSING_SECONDS_PER_PAIR * lids**2
         return max(self.seconds - closing, self.seconds / 2)
 
     def campaign(self, jobs: int) -> dict[str, Any]:
@@ -55,6 +56,7 @@ class RouteRequest:
             "mapping": self.mapping,
             "previous": self.previous,
             "compute_nodes": self.compute_nodes,
+            "paths": self.paths,
         }
         if self.managers or self.site:
             problem |= {"managers": list(self.managers), "site": self.site}

@@ -33,10 +33,12 @@ from optnet.problems.outputs import NotExported, Remark
 from optnet.problems.tables.changes import read_previous
 from optnet.quantities import counted
 from optnet.routing.levels import is_cluster
+from optnet.routing.paths import lids_per_host
 from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import empty_table
 from optnet.workflows.route.for_collectives import collectives_campaign_for
 from optnet.workflows.route.for_load import load_campaign_for
+from optnet.workflows.route.more_paths import TRIAL_SHARE, gain_of_more_paths
 from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
 
 CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
@@ -47,6 +49,7 @@ FLAGS = {
     "problem.fabric": "FABRIC",
     "problem.previous": "--from",
     "problem.lanes": "--lanes",
+    "problem.paths": "--paths",
     "problem.managers": "--manager",
     "problem.site": "--site",
     "problem.traffic": "--traffic",
@@ -63,8 +66,10 @@ def route_fabric(
     fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
     list_lids(fabric)
     goal = _goal_of(request, fabric)
-    request = _with_lanes(request, fabric)
-    campaign = CAMPAIGNS[goal](request, fabric, jobs)
+    request = _with_paths(_with_lanes(request, fabric), fabric, goal)
+    shows_paths = request.exports and request.paths == lids_per_host(fabric) == 1
+    seconds = request.seconds * (1 - TRIAL_SHARE * shows_paths)
+    campaign = CAMPAIGNS[goal](replace(request, seconds=seconds), fabric, jobs)
     campaign["problem"] |= dict.fromkeys(("export", "deployable"), request.exports)
     source = CampaignSource(
         campaign, command=request.command, flags=FLAGS, notes=_dropped_jobs(request)
@@ -78,6 +83,8 @@ def route_fabric(
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
         _compile(goal, request, "finalists" in campaign)
+        if goal == MAX_LOAD or not is_cluster(fabric):  # paths take both searches
+            _compile(COLLECTIVES if goal == MAX_LOAD else MAX_LOAD, request, False)
         if "adaptive" in plan.rivals:
             compile_simulator()
     if compilations:  # --time does not count that
@@ -94,6 +101,8 @@ def route_fabric(
         )
     elif request.minimal and result.design.lanes > result.bounds["lanes"]:
         result.facts.append(Remark(text="More --time may save a lane."))
+    if shows_paths and result.design:
+        result.facts.append(Remark(text=gain_of_more_paths(result.design.tables, request.seconds)))
     return result
 
 
@@ -105,6 +114,19 @@ def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
     with located("--from"):
         previous = read_previous(request.previous, Path(), fabric)
     return request if previous and previous.old.lanes > 1 else replace(request, lanes=1)
+
+
+def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteRequest:
+    """As many as a host has LIDs, or the routing to repair has paths, if one lane carries them."""
+    needs_lanes = request.minimal and not is_cluster(fabric)
+    if needs_lanes or (goal == MAX_LOAD and request.lanes != 1):
+        if (request.paths or 1) > 1:
+            raise InputError("--paths: all paths share one lane. Drop --lanes and --minimal.")
+        return replace(request, paths=1)
+    if request.paths:
+        return request
+    previous = read_previous(request.previous, Path(), fabric)
+    return replace(request, paths=max(lids_per_host(fabric), previous.old.paths if previous else 1))
 
 
 def _dropped_jobs(request: RouteRequest) -> tuple[str, ...]:

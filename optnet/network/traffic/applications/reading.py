@@ -39,6 +39,8 @@ def read_application(path: Path, units: Units) -> tuple[Matrix | Schedule, int]:
             is_large = is_large if is_goal else unbuffered(operations, is_large & units.rendezvous)
             table["ends"][is_large] = ON_RECEIPT
             schedule = schedule_of(operations, is_large & units.rendezvous)
+            # Chakra records NCCL, which uses the base LID alone.
+            schedule = schedule._replace(splits_above=float(most) if is_goal else np.inf)
             return schedule._replace(lacks_a_rate=operations.lacks_a_rate), operations.ranks
     remedy = "Add a send." if suffix == ".goal" else "Put the files of all its ranks side by side."
     raise InputError(f"{path}: the trace holds no message. {remedy}")

@@ -1,0 +1,25 @@
+"""Split large messages over a host's LIDs, as UCX does.
+
+Each piece has a connection of its own, and the adapter serves those in turn, packet by packet.
+"""
+
+import numpy as np
+
+from optnet.network.traffic.model import Trace, Units
+
+LEAST_PIECE_BYTES = 16_384  # UCX_MIN_RNDV_CHUNK_SIZE
+
+
+def striped(trace: Trace, paths: int, units: Units) -> Trace:
+    """Only a rendezvous is split. Fewer pieces than paths take the first ones."""
+    if paths == 1:
+        return trace
+    size = trace.flits * float(units.flit_bytes)
+    is_split = (trace.flits > units.most_eager_flits) & (size > trace.splits_above)
+    pieces = (size // LEAST_PIECE_BYTES * is_split).clip(1, paths)
+    return trace._replace(pieces=pieces.astype(np.uint8))
+
+
+def flits_for_all_paths(paths: int, units: Units) -> int:
+    """Of the smallest message that takes them all."""
+    return paths * LEAST_PIECE_BYTES // units.flit_bytes
