@@ -26,7 +26,7 @@ class Subnet:
     def __init__(self, net_file, folder, ibsim="ibsim"):
         self.folder, self.processes = Path(folder), []
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.log = self.folder / "opensm.log"
+        self.log, self.preloaded = self.folder / "opensm.log", []
         self.environment = os.environ | {
             "PATH": SEARCH_PATH,
             "IBSIM_SOCKNAME": f"optnet-{uuid.uuid4().hex[:12]}",
@@ -38,7 +38,7 @@ class Subnet:
     def __enter__(self):
         self._start(["stdbuf", "-oL", *self.simulator], self.environment, "ibsim", subprocess.PIPE)
         name = self.environment["IBSIM_SOCKNAME"]
-        self._wait(lambda: f"{name}:ctl" in Path("/proc/net/unix").read_text())
+        self.wait_until(lambda: f"{name}:ctl" in Path("/proc/net/unix").read_text())
         return self
 
     def __exit__(self, *_):
@@ -63,11 +63,18 @@ class Subnet:
         self.run("opensm", "-o", "-e", "-D", "0x43", "-f", self.log, *options, timeout=timeout)
         return self.log.read_text(errors="replace")
 
-    def start_manager(self, *options):
+    def start_manager(self, *options, words="SUBNET UP"):
         """Leave OpenSM running, so that it answers queries."""
-        self._start(["opensm", "-d", "2", "-D", "0x43", "-f", self.log, *options], self._client())
+        before = len(self.said(words))
+        command = ["opensm", "-d", "2", "-D", "0x43", "-f", self.log, *options]
+        self._start(command, self._client(self.preloaded), console=subprocess.PIPE)
         self.manager = self.processes[-1]
-        self.wait_for("SUBNET UP")
+        self.wait_for(words, before + 1)
+
+    def stop_manager(self, manager, how=signal.SIGTERM):
+        self.processes.remove(manager)
+        manager.send_signal(how)
+        manager.communicate(timeout=60)
 
     def said(self, words):
         """The lines of OpenSM's log that hold the words."""
@@ -75,14 +82,14 @@ class Subnet:
         return [line for line in text.splitlines() if words in line]
 
     def wait_for(self, words, times=1):
-        self._wait(lambda: len(self.said(words)) >= times)
+        self.wait_until(lambda: len(self.said(words)) >= times)
 
     def console(self, *commands):
         """Such as `Unlink "name"[port]`. It returns when ibsim has carried them out."""
         mark, printed = f"#{uuid.uuid4().hex}", self.folder / "ibsim.out"
         self.processes[0].stdin.write("\n".join([*commands, mark, ""]).encode())
         self.processes[0].stdin.flush()
-        self._wait(lambda: mark in printed.read_text(errors="replace"))
+        self.wait_until(lambda: mark in printed.read_text(errors="replace"))
 
     def sweep(self):
         """One heavy sweep, up to its dumps."""
@@ -98,8 +105,8 @@ class Subnet:
         answer = self.run("saquery", "-p", "--src-to-dst", f"{source_lid}:{destination_lid}")
         return int(re.search(r"\bsl\.+(0x[0-9a-fA-F]+)", answer)[1], 16)
 
-    def _client(self):
-        return self.environment | {"LD_PRELOAD": str(SHIM)}
+    def _client(self, preloaded=()):
+        return self.environment | {"LD_PRELOAD": " ".join([*preloaded, str(SHIM)])}
 
     def _start(self, command, environment, name="opensm", console=subprocess.DEVNULL):
         with (self.folder / f"{name}.out").open("w") as output:
@@ -108,8 +115,8 @@ class Subnet:
                 subprocess.Popen(command, env=environment, cwd=self.folder, **streams)
             )
 
-    def _wait(self, ready):
-        deadline = time.monotonic() + 60
+    def wait_until(self, ready, seconds=90):
+        deadline = time.monotonic() + seconds
         while not ready():
             if time.monotonic() > deadline or self.processes[-1].poll() is not None:
                 self.__exit__()

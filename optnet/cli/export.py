@@ -11,6 +11,7 @@ from optnet.cli.options import (
     FormatOption,
     ManagerOption,
     OneWayOption,
+    ReplaceAdaptiveOption,
     SiteOption,
     in_format,
 )
@@ -37,6 +38,7 @@ def export(
         bool, typer.Option("--replace", help="Replace an unchanged export, all files or none.")
     ] = False,
     one_way: OneWayOption = False,
+    replace_adaptive: ReplaceAdaptiveOption = False,
     compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
 ) -> None:
@@ -52,6 +54,8 @@ def export(
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:
         deployment = Deployment.of(lanes, manager, site, one_way)
+        if not replace_adaptive:
+            deployment.site.check_not_adaptive()
         network, routing = fabric_for(fabric, compute_nodes), routing or routing_of_run(fabric)
         with located("--routing"):
             design, notes = asked_design(network, routing)

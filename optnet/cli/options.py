@@ -43,6 +43,10 @@ PathsOption = Annotated[
         help="Routes to each host, one for each LID: 1, 2, 4, 8...  [default: by the subnet's LMC]",
     ),
 ]
+ReplaceAdaptiveOption = Annotated[
+    bool,
+    typer.Option("--replace-adaptive", help="Even if the site's engine is an adaptive one."),
+]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Cores to use.  [default: all]")
 ]

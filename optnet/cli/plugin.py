@@ -7,14 +7,33 @@ from typing import Annotated
 
 import typer
 
-from optnet.cli.options import ComputeNodesOption, JsonOption, OneWayOption, SiteOption
-from optnet.cli.output import print_json, print_notes
+from optnet.cli.options import (
+    ComputeNodesOption,
+    JsonOption,
+    OneWayOption,
+    PathsOption,
+    ReplaceAdaptiveOption,
+    SiteOption,
+)
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.errors import InputError
 
 
 def plugin(
-    out: Annotated[Path, typer.Option(help="The folder for the plug-in and its state.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the plug-in and its state.")
+    ] = None,
+    status: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Report on its last sweep; exit with 1 if all is not well."
+        ),
+    ] = None,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="With --status: print Prometheus's text format.")
+    ] = False,
+    paths: PathsOption = None,
     lanes: Annotated[
         int | None,
         typer.Option(
@@ -26,7 +45,10 @@ def plugin(
         typer.Option(help="A name such as dla, a run folder or tables.  [default: search]"),
     ] = None,
     seconds: Annotated[
-        float, typer.Option("--time", min=0.1, max=3600, help="Seconds to search within a sweep.")
+        float,
+        typer.Option(
+            "--time", min=0.1, help="Seconds to search within a sweep, as --timeout allows."
+        ),
     ] = 5,
     long_seconds: Annotated[
         float | None,
@@ -44,14 +66,13 @@ def plugin(
         Path | None, typer.Option(metavar="FILE", help="Watch this job list, and tune for it.")
     ] = None,
     timeout: Annotated[
-        float | None,
-        typer.Option(
-            min=1, max=10**5, help="Seconds that OpenSM waits.  [default: 15 + twice --time]"
-        ),
-    ] = None,
+        float,
+        typer.Option(min=1, max=45, help="Seconds that a sweep waits, up to 2,000 hosts."),
+    ] = 4,
     site: SiteOption = None,
     compute_nodes: ComputeNodesOption = None,
     one_way: OneWayOption = False,
+    replace_adaptive: ReplaceAdaptiveOption = False,
     headers: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder with OpenSM's headers.")
     ] = Path("/usr/include/infiniband"),
@@ -61,21 +82,29 @@ def plugin(
 
     Example: optnet plugin --out live && LD_LIBRARY_PATH=live opensm -F live/opensm.conf
     """
+    if status is not None and out is None:
+        return _report(status, as_json, prometheus)
+    if out is None or status or prometheus:
+        raise InputError("give either --out DIR, to build a plug-in, or --status DIR.")
+
     from optnet.files.inputs import noting_inputs
+    from optnet.infiniband.advice import advice_on_paths
     from optnet.infiniband.settings import CONFIGURATION
-    from optnet.infiniband.site import Site, read_site
-    from optnet.live.compiling import FALLBACK
-    from optnet.live.installing import install
+    from optnet.infiniband.site import USUAL_FOLDER, Site, read_site
+    from optnet.live.installing import DROP_IN, install
     from optnet.live.options import LIBRARY, LOG
     from optnet.live.request import PluginRequest
     from optnet.live.warm_up import compile_everything
 
     times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}
     for flag, value in times.items():
-        if value and math.isnan(value):
+        if value and not math.isfinite(value):
             raise InputError(f"{flag}: give a number of seconds.")
     with noting_inputs() as inputs:
         own = read_site(Path(site)) if site else Site()
+    usual = USUAL_FOLDER / CONFIGURATION
+    if not replace_adaptive:
+        (read_site(usual) if not site and usual.is_file() else own).check_not_adaptive()
     request = PluginRequest(
         lanes,
         routing,
@@ -88,6 +117,7 @@ def plugin(
         headers,
         one_way,
         compute_nodes,
+        paths,
     )
     options, notes = install(request, out, inputs)
     if not any(options.compute_nodes):
@@ -100,14 +130,28 @@ def plugin(
         compile_everything(options.routing)
     folder = out.resolve()
     if as_json:
-        paths = {"library": str(folder / LIBRARY), "config": str(folder / CONFIGURATION)}
-        return print_json({**paths, "lanes": options.lanes, "notes": notes})
+        files = {"library": str(folder / LIBRARY), "config": str(folder / CONFIGURATION)}
+        return print_json({**files, "lanes": options.lanes, "notes": notes})
     print_notes(notes)
     print(f"Run it: cd {shlex.quote(str(folder))} && LD_LIBRARY_PATH=. opensm -F {CONFIGURATION}")
     print(f"OpenSM's log has a line from optnet for each heavy sweep, and {LOG} has the details.")
-    print(f"If optnet fails, {FALLBACK} routes that sweep on one lane.")
+    print(f"For systemd, copy {DROP_IN} into /etc/systemd/system/opensm@.service.d/.")
+    print("To go back, start OpenSM with its old settings.")
+    for line in advice_on_paths(options.paths or 1, (options.paths or 1) > 1 << own.number("lmc")):
+        print(line)
     if options.lanes > 1:
         print(
             f"It may use {options.lanes} lanes. Host software must ask the subnet manager for its "
             "SL: with a fixed SL, as UCX has by default, it can deadlock. One lane cannot."
         )
+
+
+def _report(folder: Path, as_json: bool, for_prometheus: bool) -> None:
+    from optnet.live import status
+
+    found = status.read_status(folder)
+    if as_json:
+        print_json(found)
+    else:
+        print(*(status.for_prometheus if for_prometheus else status.as_text)(found), sep="\n")
+    raise typer.Exit(NEGATIVE_ANSWER if found["attention"] else 0)

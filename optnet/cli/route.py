@@ -15,6 +15,7 @@ from optnet.cli.options import (
     JsonOption,
     ManagerOption,
     PathsOption,
+    ReplaceAdaptiveOption,
     SeedOption,
     SiteOption,
     in_format,
@@ -70,6 +71,7 @@ def route(
     ] = None,
     manager: ManagerOption = None,
     site: SiteOption = None,
+    replace_adaptive: ReplaceAdaptiveOption = False,
     jobs: JobsOption = None,
     seed: SeedOption = 1,
     compute_nodes: ComputeNodesOption = None,
@@ -109,6 +111,7 @@ def route(
         minimal=minimal,
         compute_nodes=compute_nodes,
         paths=paths,
+        replace_adaptive=replace_adaptive,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)

@@ -19,6 +19,8 @@ MAX_SETTINGS_BYTES = 2**24
 DROP_LANE = 15
 _DEFAULT_LANES = [*range(15), 7]
 _DEFAULT_PKEY = 0x7FFF
+USUAL_FOLDER = Path("/etc/opensm")  # whose files OpenSM reads without being told
+_ADAPTIVE = re.compile(r"\b(ar_\w+|dfp2?)\b")  # the engines of NVIDIA's subnet manager
 
 
 class Setting(NamedTuple):
@@ -60,6 +62,15 @@ class Site:
     @property
     def most_lanes(self) -> int:
         return LANES_BY_CODE[min(self.number("max_op_vls"), 5)] or MAX_DATA_LANES
+
+    def check_not_adaptive(self) -> None:
+        engine = self.settings.get("routing_engine")
+        if engine and (adaptive := _ADAPTIVE.search(engine.value)):
+            raise InputError(
+                f"{engine.place}: {adaptive[0]} routes adaptively, which is usually faster than "
+                "fixed tables, and these would turn it off. To do so anyway, give "
+                "--replace-adaptive."
+            )
 
     def number(self, key: str) -> int:
         """0 if it is not set."""
@@ -118,6 +129,13 @@ def read_site(path: Path) -> Site:
         path.stat().st_mode & 0o666 | 0o600,
         compute_nodes,
     )
+
+
+def partitions_here(site: Site) -> list[Partition]:
+    """Those that OpenSM would have on this machine."""
+    usual = USUAL_FOLDER / "partitions.conf"
+    applies = "partition_config_file" not in site.settings and usual.is_file()
+    return [*site.partitions, *(_read_partitions(usual) if applies else [])]
 
 
 def _named_file(conf: Path, site: Site, key: str, usual: str, notes: list[str]) -> Path | None:

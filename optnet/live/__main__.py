@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from optnet.errors import InputError
@@ -15,20 +16,15 @@ def main(folder: Path, is_search: bool) -> int:
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # OpenSM's files, its port among them
     collect_seldom()
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    from optnet.live.long_search import long_search
     from optnet.live.options import read_options
-    from optnet.live.searching import long_search
     from optnet.live.serving import Server
-    from optnet.live.warm_up import load_repairs
 
     options = read_options(folder)
     if is_search:
         return long_search(folder, options)
-    server = Server(folder, options)
-    load_repairs()
-    try:
-        server.serve(socket.socket(fileno=sys.stdin.fileno()))
-    except ConnectionError:
-        logging.warning("OpenSM ended within a sweep")
+    with suppress(ConnectionError):
+        Server(folder, options, socket.socket(fileno=sys.stdin.fileno())).serve()
     os.killpg(os.getpid(), signal.SIGKILL)  # and with it a search that is under way
     return 0
 

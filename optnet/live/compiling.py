@@ -11,7 +11,6 @@ from optnet.errors import InputError
 
 SOURCES = Path(__file__).with_name("plugin")
 HEADERS = Path("/usr/include/infiniband")
-FALLBACK = "nue"
 _FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra")
 _INSTALL = (
     "Install gcc, libc6-dev, libopensm-dev and libibumad-dev "
@@ -35,7 +34,7 @@ def compile_library(headers: Path, timeout: float) -> bytes:
                 *_FLAGS,
                 *shlex.split(os.environ.get("CFLAGS", "")),
                 *("-isystem", str(headers), "-o", str(library)),
-                *(f"-DTIMEOUT_SECONDS={timeout}", f'-DFALLBACK="{FALLBACK}"'),
+                f"-DTIMEOUT_SECONDS={timeout}",
                 *map(str, sorted(SOURCES.glob("*.c"))),
                 *("-ldl", "-pthread"),
             ],

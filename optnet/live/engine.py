@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,15 +19,18 @@ from optnet.designs.routings import route_with
 from optnet.errors import InputError
 from optnet.infiniband.export import Deployment, check_deployable
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
-from optnet.live.protocol import Sweep
+from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import fitted, host_tables, repairs
-from optnet.live.searching import lane_budgets, search, tuned
-from optnet.live.state import State
+from optnet.live.searching import Effort, lane_budgets, search, tuned
+from optnet.live.staging import Change, staged
+from optnet.live.state import State, identity_of
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.compute_nodes import note_on_assumed
 from optnet.quantities import counted
 from optnet.routing.by_table import TableRouting
-from optnet.routing.subnet import SubnetRouting
+from optnet.routing.ftree import ftree
+from optnet.routing.levels import is_cluster
+from optnet.routing.subnet import Service, SubnetRouting
 from optnet.routing.subnet_fitting import with_manager
 from optnet.routing.subnet_repair import Carried, is_whole
 from optnet.routing.tables import SERVICE_LEVELS
@@ -33,6 +38,9 @@ from optnet.routing.updown import updown
 
 MOST_NEW_SHARE = 0.25  # with more of the fabric unknown to a routing, it is not repaired
 UNCHANGED, REPAIRED, SEARCHED = "kept the tables", "repaired the tables", "searched for tables"
+STEPPED = "took a step towards new tables"
+SEARCHING_SHARE = 0.4  # of the time that is left in a sweep
+LEAST_SECONDS = 1.5  # left in a sweep, for any search
 
 
 class Candidate(NamedTuple):
@@ -51,23 +59,64 @@ class Engine:
     def __init__(self, folder: Path, options: EngineOptions) -> None:
         self.folder, self.options, self.state = folder, options, State.load(folder)
         (folder / STATE).mkdir(exist_ok=True)
+        self.change: Change | None = None  # the last, while it has steps left or is held back
         self._notes: list[str] = []
+        self._deadline = math.inf
 
     def route(self, sweep: Sweep) -> Outcome:
+        self._notes, self._deadline = [], sweep.deadline
+        if self.state.is_stale(self.folder):
+            self.state, self.change = State.load(self.folder), None
+        sweep = sweep._replace(fabric=self._with_compute_nodes(sweep.fabric))
+        action, change = (STEPPED, step) if (step := self._next_step(sweep)) else self._begin(sweep)
+        subnet = change.now if change.now.managers else _checked(change.now, sweep)
+        if subnet.unsafe:
+            raise InputError("the tables for this sweep did not pass the check.")
+        self.change = change if change.goal else None
+        self._notes += [change.warning] * bool(change.warning)
+        self._remember(action, subnet)
+        return Outcome(subnet, action, self._notes)
+
+    def _next_step(self, sweep: Sweep) -> Change | None:
+        """The same again, until the switches have taken it."""
+        change = self.change
+        if not (change and change.later) or sweep.in_force:
+            return None
+        if identity_of(change.now.fabric) != identity_of(sweep.fabric):
+            return None
+        step = next(change.later) if sweep.is_loaded else change.now
+        now = replace(step, fabric=sweep.fabric, managers=())
+        return Change(now) if step is change.goal else Change(now, change.later, change.goal)
+
+    def _begin(self, sweep: Sweep) -> tuple[str, Change]:
+        fabric, state = sweep.fabric, self.state
+        action, goal, reference = self._best(sweep)
+        state.reference = reference or state.reference
+        loaded = routing_in(sweep.in_force, fabric) if sweep.in_force else None
+        if not loaded and state.last and action != UNCHANGED:
+            loaded = Carried(state.last, fabric).subnet()
+        if not loaded:
+            return action, Change(goal)
+        if action == _taking(FOUND):  # every pair keeps its SL
+            levels = {key: getattr(loaded, key) for key in ("lane_rule", "multicast_levels")}
+            goal = _checked(replace(goal, **levels), sweep)
+        change = staged(loaded, goal, sweep.is_own)
+        return (f"{action}, for later sweeps" if change.goal else action), change
+
+    def _best(self, sweep: Sweep) -> Candidate:
         """The first candidate that is whole, fits the lanes and passes the deadlock check."""
-        self._notes = []
-        fabric = self._with_compute_nodes(sweep.fabric)
-        lanes = self.options.lanes_on(fabric)
-        for action, subnet, reference in self._candidates(fabric, lanes):
+        lanes = self.options.lanes_on(sweep.fabric)
+        for action, subnet, reference in self._candidates(sweep.fabric, lanes):
             fits = len(subnet.lane_rule.turn_lanes) <= SERVICE_LEVELS
-            if not (fits and subnet.lane_count <= lanes and is_whole(subnet)):
-                continue
-            subnet = with_manager(subnet, sweep.manager, lanes)
-            if not subnet.unsafe:
-                self.state.reference = reference or self.state.reference
-                self._remember(action, subnet)
-                return Outcome(subnet, action, self._notes)
+            is_usable = fits and subnet.lane_count <= lanes and is_whole(subnet)
+            if is_usable and not (subnet := _checked(subnet, sweep, lanes)).unsafe:
+                return Candidate(action, subnet, reference)
         raise InputError("no routing passed the check.")
+
+    def _effort(self, fabric: Fabric, lanes: int) -> Effort:
+        left = self._deadline - time.monotonic()
+        seconds = min(self.options.seconds, left * SEARCHING_SHARE) if left > LEAST_SECONDS else 0
+        return Effort(self.folder / STATE, lanes, self.options.paths_on(fabric), seconds)
 
     def _with_compute_nodes(self, fabric: Fabric) -> Fabric:
         if not any(self.options.compute_nodes):
@@ -84,7 +133,7 @@ class Engine:
         state = self.state
         for offer in (Path(NEXT), FOUND):
             yield from self._offered(offer, fabric, lanes)
-        last = Carried(state.last, fabric) if state.last else None
+        last = Carried(state.last, fabric) if state.last and not state.is_under_way else None
         if last and not len(last.added_channels):
             yield Candidate(UNCHANGED, last.subnet())
         if self.options.routing:
@@ -115,7 +164,7 @@ class Engine:
                     raise InputError("it was made for another fabric.")
                 as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
                 for subnet in chain(as_it_is, self._repairs(carried, None, lanes)):
-                    yield Candidate(f"took the routing in {offer}", subnet, reference)
+                    yield Candidate(_taking(offer), subnet, reference)
 
     def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
         with self._passing_over(routing, lanes):
@@ -138,7 +187,7 @@ class Engine:
         self, reference: Carried, last: Carried | None, lanes: int
     ) -> Iterator[SubnetRouting]:
         def search_from(previous: TableRouting) -> TableRouting | None:
-            return search(self.folder, reference.fabric, lanes, self.options.seconds, previous)
+            return search(reference.fabric, self._effort(reference.fabric, lanes), previous)
 
         return repairs(reference, last, lanes, search_from)
 
@@ -146,31 +195,47 @@ class Engine:
         """Routes that were named, or made for jobs, are not traded for a faster all-to-all."""
         if not (self.options.routing or self.options.allocations) and subnet.is_safe_on_any_lanes:
             design = host_tables(subnet)
-            if found := tuned(self.folder, design, design.lanes, self.options.seconds):
+            if found := tuned(design, self._effort(design.fabric, design.lanes)):
                 yield from fitted(found, lanes)
         yield subnet
 
     def _searched(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
-        budgets = lane_budgets(lanes)
-        for budget in budgets:
-            if design := search(self.folder, fabric, budget, self.options.seconds / len(budgets)):
+        for budget in (budgets := lane_budgets(lanes)):
+            effort = self._effort(fabric, budget)
+            if design := search(fabric, effort._replace(seconds=effort.seconds / len(budgets))):
                 yield design
+        if is_cluster(fabric):
+            yield ftree(fabric)
         yield updown(fabric)  # which always fits
 
     def _remember(self, action: str, subnet: SubnetRouting) -> None:
         """Unchanged tables are not stored again, so they keep the hosts that are only off."""
         if action == UNCHANGED and not self._notes:
             return
-        if self.state.last:
-            before = Carried(self.state.last, subnet.fabric).subnet().ports
-            changed = np.count_nonzero(before != subnet.ports)
-            self._notes.insert(0, f"{changed:,} of {before.size:,} entries changed")
-        self.state.last = replace(subnet, managers=())
+        self.state.last = replace(subnet, managers=(), services=())
+        self.state.is_under_way = self.change is not None
+        self.save()
+
+    def save(self) -> None:
+        assert self.state.last is not None
         try:
             self.state.save(self.folder)
-            save_design(Design.of(host_tables(subnet)), self.folder / CURRENT)
+            save_design(Design.of(host_tables(self.state.last)), self.folder / CURRENT)
         except InputError as error:  # a full disk must not stop the routing
             self._note(str(error))
 
     def _note(self, text: str) -> None:
         self._notes.append(text.removesuffix("."))
+
+
+def _taking(offer: Path) -> str:
+    return f"took the routing in {offer}"
+
+
+def _checked(subnet: SubnetRouting, sweep: Sweep, lanes: int = 0) -> SubnetRouting:
+    """With the manager's traffic. PerfMgr sends on SL 0, which is that of multicast."""
+    everyone = np.ones(len(sweep.fabric.end_switch), bool)
+    manager, level = np.arange(len(everyone)) == sweep.manager, subnet.multicast_levels[0]
+    polls = Service(manager, everyone, level), Service(everyone, manager, level)
+    subnet = replace(subnet, services=polls if sweep.has_perfmgr else ())
+    return with_manager(subnet, sweep.manager, lanes or subnet.lane_count)

@@ -1,6 +1,8 @@
 """Fill the folder from which OpenSM runs optnet: the library, the engine and the settings."""
 
+import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Collection, Iterator
@@ -16,8 +18,9 @@ from optnet.files.writing import cannot_write
 from optnet.infiniband import settings
 from optnet.infiniband.settings import CONFIGURATION, PARTITIONS
 from optnet.infiniband.site import Site
-from optnet.live.compiling import FALLBACK, compile_library
+from optnet.live.compiling import compile_library
 from optnet.live.options import (
+    ANSWER,
     CURRENT,
     FOUND,
     LIBRARY,
@@ -34,7 +37,8 @@ from optnet.routing.tables import SERVICE_LEVELS
 from optnet.store.file_list import Origin
 from optnet.store.folders import HIDDEN, OutputFolder
 
-START_SECONDS = 15  # in the timeout, for the engine to start in
+DROP_IN = "systemd-drop-in.conf"
+_BY_KIND_OF_PORT = re.compile(r"qos_(?:ca|sw0|swe|rtr)_(\w+)")
 _PYTHONS_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HOME", "LANG")
 
 
@@ -46,17 +50,15 @@ def install(
     options, design = engine_options(request)
     check_site(site, options)
     _check_folder(folder)
-    timeout = request.timeout or START_SECONDS + 2 * request.seconds
-    library = compile_library(request.headers, timeout)
+    library = compile_library(request.headers, request.timeout)
     ours = _settings(options, site, folder)
     files = {
         LIBRARY: library,
         PROGRAM: os.fsencode(_program()),
         OPTIONS: options.model_dump_json(indent=2).encode(),
         CONFIGURATION: settings.configuration(ours, site).encode(),
+        DROP_IN: os.fsencode(_drop_in(folder)),
     }
-    if options.multicast_level:
-        files[PARTITIONS] = settings.partitions(options.multicast_level).encode()
     out, is_alike = OutputFolder(folder, "plugin", inputs), _routes_alike(folder, options)
     with _private(), out.claimed(), out.writing([PARTITIONS]) as draft:
         draft.is_one_step = True
@@ -67,7 +69,7 @@ def install(
             (draft / name).write_bytes(content)
     try:
         folder.chmod(0o700)
-        for stale in () if is_alike else (ROUTINGS_FILE, CURRENT / BEST, FOUND / BEST):
+        for stale in () if is_alike else (ROUTINGS_FILE, ANSWER, CURRENT / BEST, FOUND / BEST):
             (folder / stale).unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from None
@@ -105,17 +107,30 @@ def _settings(options: EngineOptions, site: Site, folder: Path) -> settings.Sett
     plugins = dict.fromkeys([*others.replace(",", " ").split(), "optnet"])
     ours: settings.Settings = {
         "event_plugin_name": " ".join(plugins),
-        "routing_engine": f"optnet,{FALLBACK},no_fallback",
-        "nue_max_num_vls": 1,
-        "nue_include_switches": "TRUE",
+        "routing_engine": "optnet,no_fallback",  # OpenSM's own can deadlock with multicast
         "use_ucast_cache": "FALSE",  # or OpenSM would not ask at every heavy sweep
     }
     if options.lanes > 1:
         lanes = ",".join(map(str, np.arange(SERVICE_LEVELS) % options.lanes))
         ours |= {"qos": "TRUE", "qos_sl2vl": lanes, **settings.equal_arbitration(options.lanes)}
-    if options.multicast_level:
-        ours["partition_config_file"] = settings.place_in_settings(folder) / PARTITIONS
+        # These lay idle without QoS, and would now overrule ours.
+        ours["qos_policy_file"] = settings.place_in_settings(folder) / "no-policy"
+        for key in filter(None, map(_BY_KIND_OF_PORT.fullmatch, site.settings)):
+            ours |= {key[0]: ours[general]} if (general := f"qos_{key[1]}") in ours else {}
+    if options.paths and options.paths > 1 << site.number("lmc"):
+        ours["lmc"] = options.paths.bit_length() - 1
     return ours
+
+
+def _drop_in(folder: Path) -> str:
+    """For Debian's opensm@.service. systemd expands % everywhere, and $ in commands."""
+    place = json.dumps(str(folder), ensure_ascii=False)[1:-1].replace("%", "%%")
+    settings_file = f"{place.replace('$', '$$')}/{CONFIGURATION}"
+    return (
+        f'[Service]\nEnvironment="LD_LIBRARY_PATH={place}"\nRestart=on-failure\nExecStart=\n'
+        f'ExecStart=/usr/sbin/opensm -F "{settings_file}" --guid %I '
+        "--log_file /var/log/opensm.%I.log\n"
+    )
 
 
 def _program() -> str:

@@ -1,6 +1,9 @@
 """The plug-in's folder, and the options that `optnet plugin` leaves in it for the engine."""
 
 from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
 
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.compute_nodes import ComputeNodes
@@ -13,6 +16,7 @@ NEXT = "next"  # a run folder that the administrator offers
 STATE = "state"
 CURRENT, FOUND, SEARCH = Path(STATE, "current"), Path(STATE, "found"), Path(STATE, "search")
 ROUTINGS_FILE = Path(STATE, "routings.npz")
+ANSWER = Path(STATE, "answer.bin")  # the last, for the library to fall back on
 
 
 class EngineOptions(Table):
@@ -23,9 +27,14 @@ class EngineOptions(Table):
     long_seconds: float = 0  # for a search outside the sweeps
     settle_seconds: float = 0  # without a change of cables, before such a search starts
     allocations: str | None = None
-    multicast_level: int = 0
     one_way: bool = False  # the hosts' software never replies on the SL of the request
     compute_nodes: ComputeNodes = ComputeNodes()  # its files are read at every sweep
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Earlier releases gave multicast another SL, in partitions of their own."""
+        return {key: value for key, value in stored.items() if key != "multicast_level"}
 
     def paths_on(self, fabric: Fabric) -> int | None:
         return self.paths and min(self.paths, lids_per_host(fabric))

@@ -1,10 +1,11 @@
 """What passes between the plug-in and the engine. `plugin/optnet.h` has the other side."""
 
-import re
+import math
+import socket
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
@@ -14,13 +15,16 @@ from optnet.infiniband.addresses import end_addresses, list_lids, rows_of
 from optnet.infiniband.records import read_records
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
+from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet import SubnetRouting
-from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS
+from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS, by_destination
 
-MARK = b"optnet 1"
+MARK = b"optnet 2"
 NO_LEVEL = 255
+MULTICAST_LEVEL = 0  # the SL that OpenSM gives the groups
 LENGTH = struct.Struct("=Q")
-HEADER = struct.Struct("=8s7I1004s")
+REQUEST = struct.Struct("=Qd4I")
+HEADER = struct.Struct("=8s8IQ992s")
 SWITCH = np.dtype(
     [("guid", "u8"), ("parent", "u4"), ("port_up", "u2"), ("port_down", "u2"), ("kind", "u1", 256)]
 )
@@ -29,28 +33,72 @@ SWITCH = np.dtype(
 class Sweep(NamedTuple):
     fabric: Fabric
     manager: int  # the end on which OpenSM runs
+    deadline: float = math.inf  # on the monotonic clock
+    in_force: bytes = b""  # the answer that the switches hold, unless it is the engine's last
+    is_loaded: bool = True  # whether they have confirmed all of it
+    is_own: bool = False  # whether optnet asked for this sweep
+    has_perfmgr: bool = False
+    cabling: int = 0  # a hash, to give back
 
 
-def read_request(socket: IO[bytes]) -> str | None:
-    """The fabric, as `ibnetdiscover` would print it. None once OpenSM has ended."""
-    length = socket.read(LENGTH.size)
-    return socket.read(*LENGTH.unpack(length)).decode() if length else None
+class Request(NamedTuple):
+    header: bytes
+    text: bytes  # the fabric, as `ibnetdiscover` would print it
+    in_force: bytes
+
+    def sweep(self, path: Path) -> Sweep:
+        cabling, deadline, lid, *flags = REQUEST.unpack(self.header)
+        fabric = assemble(str(path), read_records(path, self.text.decode()))
+        manager = int(np.argmax(end_addresses(fabric)["lid"] == lid))
+        is_loaded, is_own, has_perfmgr = map(bool, flags)
+        facts = is_loaded, is_own, has_perfmgr, cabling
+        return Sweep(fabric, manager, deadline, self.in_force, *facts)
 
 
-def parse_request(path: Path, text: str) -> Sweep:
-    fabric = assemble(str(path), read_records(path, text))
-    manager = int(re.findall(r"\d+", text.partition("\n")[0])[-1])
-    return Sweep(fabric, int(np.argmax(end_addresses(fabric)["lid"] == manager)))
+def send(connection: socket.socket, message: bytes = b"") -> None:
+    """An empty one says that the engine is ready, or asks for a sweep."""
+    connection.sendall(LENGTH.pack(len(message)) + message)
+
+
+def receive(connection: socket.socket) -> Request:
+    def exactly(count: int) -> bytes:
+        found = connection.recv(count, socket.MSG_WAITALL) if count else b""
+        if count and not found:
+            raise ConnectionError
+        return found if len(found) == count else found + exactly(count - len(found))
+
+    return Request._make(exactly(*LENGTH.unpack(exactly(LENGTH.size))) for _ in Request._fields)
 
 
 def refusal(reason: str) -> bytes:
-    return HEADER.pack(MARK, *[0] * 7, reason.encode())
+    return HEADER.pack(MARK, *[0] * 9, reason.encode())
 
 
-def answer(subnet: SubnetRouting, multicast_level: int, message: str) -> bytes:
-    """`multicast_level` is the SL that OpenSM gives the groups."""
+def routing_in(answer: bytes, fabric: Fabric) -> SubnetRouting | None:
+    """What it says of this fabric, with gaps. None if it sets lanes."""
+    _, count, top, *_, sets_lanes, _, _, _, _ = HEADER.unpack_from(answer)
+    if sets_lanes:
+        return None
+    switches = np.frombuffer(answer, SWITCH, count, HEADER.size)
+    tables = np.frombuffer(answer, np.uint8, count * top, HEADER.size + switches.nbytes + 8 * top)
+    number = {guid: at for at, guid in enumerate(fabric.switch_addresses["node_guid"].tolist())}
+    now = np.array([number.get(guid, -1) for guid in switches["guid"].tolist()])
+    bases, paths = end_addresses(fabric)["lid"], lids_per_host(fabric)
+    lids = np.append(bases, bases[: fabric.host_count] + np.arange(1, paths)[:, None])
+    ports = np.full((len(lids), fabric.switch_count), NO_ROUTE, np.uint8)
+    known = tables.reshape(count, top)[np.ix_(now >= 0, lids[lids < top])]
+    ports[np.ix_(lids < top, now[now >= 0])] = known.T
+    channels = fabric.channels
+    up, tree = channels.at[now, switches["port_up"]], np.zeros(len(channels.source), bool)
+    is_there = (now >= 0) & (up >= 0)
+    up = up[is_there][channels.target[up[is_there]] == now[switches["parent"][is_there]]]
+    tree[up] = tree[channels.reverse[up]] = True
+    return SubnetRouting(fabric, ports, by_destination(fabric, np.zeros(len(bases))), tree)
+
+
+def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
     sets_lanes = subnet.lane_count > 1
-    subnet = _with_multicast_on(subnet, multicast_level)
+    subnet = _with_multicast_on(subnet, MULTICAST_LEVEL)
     fabric, rule, lids = subnet.fabric, subnet.lane_rule, list_lids(subnet.fabric)
     owner = np.zeros(lids.lid[-1] + 1, int)
     owner[lids.lid] = lids.owner
@@ -74,7 +122,9 @@ def answer(subnet: SubnetRouting, multicast_level: int, message: str) -> bytes:
     )
     manager_level = NO_LEVEL if subnet.manager_level is None else subnet.manager_level
     sizes = *ports.shape, len(sources), len(targets), kinds
-    header = HEADER.pack(MARK, *sizes, sets_lanes, manager_level, message.encode())
+    is_pruned = int(subnet.tree.sum() < 2 * (fabric.switch_count - 1))
+    facts = sets_lanes, manager_level, is_pruned, cabling
+    header = HEADER.pack(MARK, *sizes, *facts, message.encode())
     return b"".join([header, *(array.tobytes() for array in arrays)])
 
 
@@ -103,9 +153,12 @@ def _switches(subnet: SubnetRouting) -> Array:
     links = np.flatnonzero(subnet.tree)
     ends = channels.source[links], channels.target[links]
     graph = csr_array((np.ones(len(links)), ends), shape=(fabric.switch_count,) * 2)
-    up = links[csgraph.breadth_first_order(graph, 0)[1][ends[0]] == ends[1]]
+    roots = np.unique(csgraph.connected_components(graph)[1], return_index=True)[1]
+    depth = csgraph.dijkstra(graph, indices=roots, min_only=True)
+    up = links[depth[ends[1]] < depth[ends[0]]]
     switches = np.zeros(fabric.switch_count, SWITCH)
     switches["guid"] = fabric.switch_addresses["node_guid"]
+    switches["parent"] = range(fabric.switch_count)
     switches["parent"][channels.source[up]] = channels.target[up]
     switches["port_up"][channels.source[up]] = channels.port[up]
     switches["port_down"][channels.source[up]] = channels.port[channels.reverse[up]]

@@ -9,7 +9,7 @@ from optnet.designs.routings import Asked, Source, design_for, own_function, par
 from optnet.errors import InputError, located
 from optnet.infiniband.advice import check_replies
 from optnet.infiniband.export import Deployment, check_deployable
-from optnet.infiniband.site import Site
+from optnet.infiniband.site import Site, partitions_here
 from optnet.live.options import (
     EngineOptions,
 )
@@ -36,16 +36,17 @@ class PluginRequest:
     long_seconds: float | None
     settle_seconds: float
     allocations: Path | None
-    timeout: float | None
+    timeout: float
     site: Site
     headers: Path
     one_way: bool = False
     compute_nodes: str | None = None
+    paths: int | None = None
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
     """With the design of a run folder, if --routing names one."""
-    routing, design, level = request.routing, None, 0
+    routing, design = request.routing, None
     long_seconds = request.long_seconds
     if long_seconds is None:
         long_seconds = LONG_SECONDS if request.allocations or not routing else 0
@@ -58,9 +59,15 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
             _check_name(asked.text, lanes, request.one_way)
         elif asked and Path(asked.text).is_dir():
             design = design_for(load_design(asked.text).fabric, str(routing))
-            routing, (lanes, level) = None, _room_for(design.tables, request)
+            routing, lanes = None, _room_for(design.tables, request)
         elif asked:
             routing = _from_anywhere(asked)
+    if (paths := request.paths) and paths.bit_count() > 1:
+        raise InputError("--paths: a host has 1, 2, 4, 8 or more LIDs. Give a power of two.")
+    if paths and paths > 1 and (request.routing or lanes > 1):
+        raise InputError("--paths: the search finds them, on one lane. Drop --routing and --lanes.")
+    if design and design.tables.paths > 1:
+        paths = design.tables.paths
     if routing and long_seconds:
         raise InputError("--routing fixes the routes. Drop it, or --search and --allocations.")
     return EngineOptions(
@@ -70,7 +77,7 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         long_seconds=long_seconds,
         settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
-        multicast_level=level,
+        paths=paths,
         one_way=request.one_way,
         compute_nodes=request.site.computing(_from_here(request.compute_nodes)),
     ), design
@@ -107,22 +114,19 @@ def _from_anywhere(asked: Asked) -> str:
     return f"{place}:lanes={asked.lanes}" if asked.lanes else place
 
 
-def _room_for(design: TableRouting, request: PluginRequest) -> tuple[int, int]:
-    """The lanes to allow, and the SL for multicast that leaves the design its own."""
-    lanes, has_partitions = request.lanes, bool(request.site.partitions)
+def _room_for(design: TableRouting, request: PluginRequest) -> int:
+    """The lanes to allow."""
+    lanes = request.lanes
     check_deployable(design, Deployment(lanes, one_way=request.one_way))
     most = lanes or max(USUAL_DATA_LANES, design.lane_rule.lane_count)
     for subnet in fitted(design, most):
-        is_plain = subnet.lane_count == 1
-        return lanes or (1 if is_plain else most), 0 if has_partitions else subnet.multicast_levels[
-            0
-        ]
+        return lanes or (1 if subnet.lane_count == 1 else most)
     raise InputError(f"multicast does not fit on its {counted(most, 'lane')}. Give more --lanes.")
 
 
 def check_site(site: Site, options: EngineOptions) -> None:
     """With several lanes the engine sets every SL and lane, and would undo the site's."""
-    places = [one.place for one in site.partitions if one.multicast_levels != {0}]
+    places = [one.place for one in partitions_here(site) if one.multicast_levels != {0}]
     places += [site.settings["qos"].place] if site.uses_qos else []
     if options.lanes > 1 and places:
         raise InputError(

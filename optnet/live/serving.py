@@ -1,78 +1,121 @@
-"""Answer OpenSM's sweeps, and between them watch the job list and the long search."""
+"""Answer OpenSM's sweeps, and between them tend the long search and the steps of a change."""
 
 import hashlib
 import logging
 import math
-import os
 import select
-import signal
 import socket
 import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from optnet.designs.archive import BEST
 from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.live import protocol
-from optnet.live.engine import REPAIRED, SEARCHED, Engine
-from optnet.live.options import CURRENT, FABRIC, EngineOptions
-from optnet.live.searching import start_long_search
+from optnet.live.engine import Engine, Outcome
+from optnet.live.long_search import NO_GAIN, start_long_search
+from optnet.live.options import ANSWER, FABRIC, EngineOptions
+from optnet.live.repairs import host_tables
+from optnet.live.staging import HELD
+from optnet.live.state import identity_of
+from optnet.live.status import RoutingFacts
+from optnet.live.warm_up import load_repairs
+from optnet.network.traffic.workload import Workload
 from optnet.quantities import counted
+from optnet.routing.congestion import slowdown
+from optnet.routing.subnet import SubnetRouting
+from optnet.workflows.route.request import SHIFT
 
-WATCH_SECONDS = 1
+WATCH_SECONDS = 0.25  # also the least time between two steps, in which old packets arrive
 
 
 class Server:
-    def __init__(self, folder: Path, options: EngineOptions) -> None:
+    def __init__(self, folder: Path, options: EngineOptions, connection: socket.socket) -> None:
         self.folder, self.options, self.engine = folder, options, Engine(folder, options)
-        self._opensm = os.getppid()
+        self._connection, self._shift = connection, Workload(SHIFT["traffic"])
+        self._in_use: SubnetRouting | None = None
         self._search: subprocess.Popen[bytes] | None = None
-        self._has_routed, self._search_due = False, math.inf
+        self._search_due, self._identity = math.inf, ""
         self._jobs_seen: bytes | None = None
+        self._wants_sweep = self._is_warm = False
 
-    def serve(self, connection: socket.socket) -> None:
-        """Until OpenSM closes the connection."""
-        requests = connection.makefile("rb")
+    def serve(self) -> None:
+        """Until OpenSM closes the connection, which is a ConnectionError."""
+        protocol.send(self._connection)
         while True:
-            if not select.select([connection], [], [], WATCH_SECONDS)[0]:
-                self._tend_search()
-            elif (text := protocol.read_request(requests)) is None:
-                return
+            if select.select([self._connection], [], [], WATCH_SECONDS)[0]:
+                self._answer(protocol.receive(self._connection))
+            elif self._wants_sweep:
+                self._wants_sweep = False
+                protocol.send(self._connection)
+            elif not self._is_warm:
+                self._is_warm = True
+                load_repairs()
             else:
-                connection.sendall(self.answer(text))
+                self._tend_search()
 
-    def answer(self, text: str) -> bytes:
+    def _answer(self, request: protocol.Request) -> None:
         started = time.monotonic()
-        with suppress(InputError), replacing(self.folder / FABRIC) as file:
-            file.write(text)
+        self._store(Path(FABRIC), request.text)
         try:
-            subnet, action, notes = self.engine.route(protocol.parse_request(Path(FABRIC), text))
-            lanes = counted(subnet.lanes_used, "lane")
-            seconds = time.monotonic() - started
-            message = "; ".join([f"{action} in {seconds:.2f} s, deadlock-free on {lanes}", *notes])
-            answer = protocol.answer(subnet, self.options.multicast_level, message)
+            outcome = self.engine.route(sweep := request.sweep(Path(FABRIC)))
+            lanes = counted(outcome.subnet.lanes_used, "lane")
+            said = (
+                f"{outcome.action} in {time.monotonic() - started:.2f} s, deadlock-free on {lanes}"
+            )
+            message = "; ".join([said, *outcome.notes])
+            answer = protocol.answer(outcome.subnet, message, sweep.cabling)
         except Exception as error:
-            logging.exception("this sweep is left to OpenSM")
-            return protocol.refusal(str(error).removesuffix(".") or type(error).__name__)
+            logging.exception("this sweep is left to the library")
+            reason = str(error).removesuffix(".") or type(error).__name__
+            return protocol.send(self._connection, protocol.refusal(reason))
+        self._store(ANSWER, answer)
+        protocol.send(self._connection, answer)
         logging.info("%s", message)
-        self._has_routed = True
-        if action in (REPAIRED, SEARCHED):  # a switch that only reboots gets its old tables back
-            self._search_due = time.monotonic() + self.options.settle_seconds
-        return answer
+        self._after(outcome)
+
+    def _store(self, name: Path, content: bytes) -> None:
+        with suppress(InputError), replacing(self.folder / name, "wb") as file:
+            file.write(content)
+
+    def _after(self, outcome: Outcome) -> None:
+        change, fabric = self.engine.change, outcome.subnet.fabric
+        self._in_use, self._wants_sweep = outcome.subnet, bool(change and change.later)
+        if (identity := identity_of(fabric)) != self._identity:
+            self._stop_search()
+            self._identity, self._search_due = identity, math.inf
+            if identity != self.engine.state.searched or not outcome.action.startswith("kept"):
+                self._search_due = time.monotonic() + self.options.settle_seconds
+        shift = slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric))
+        warnings = [note for note in outcome.notes if note == HELD or "is not used" in note]
+        facts = RoutingFacts(slowdown=shift, is_under_way=self._wants_sweep, warnings=warnings)
+        self._store(RoutingFacts.PATH, facts.model_dump_json().encode())
+
+    def _stop_search(self) -> None:
+        if self._search:
+            self._search.kill()
+            self._search.wait()
+        self._search = None
 
     def _tend_search(self) -> None:
-        if self._search and self._search.poll() is None:
+        """Routes that need their lanes are left alone: new ones would move pairs to other SLs."""
+        state, in_use = self.engine.state, self._in_use
+        if self._search and (status := self._search.poll()) is not None:
+            self._search, self._wants_sweep = None, status == 0
+            if status in (0, NO_GAIN) and not state.is_stale(self.folder):
+                state.searched = self._identity
+                self.engine.save()
             return
-        if self._search and self._search.returncode == 0 and os.getppid() == self._opensm:
-            os.kill(self._opensm, signal.SIGHUP)  # which starts a heavy sweep
-        self._search = None
+        if self._search or self.engine.change or not (in_use and in_use.is_safe_on_any_lanes):
+            return
         if self.options.allocations:
             with suppress(OSError):  # it may not be there yet
                 jobs = hashlib.sha256(Path(self.options.allocations).read_bytes()).digest()
                 if jobs != self._jobs_seen:
                     self._jobs_seen, self._search_due = jobs, 0
-        can_start = self._has_routed and (self.folder / CURRENT / BEST).exists()
-        if self.options.long_seconds and can_start and self._search_due <= time.monotonic():
-            self._search_due, self._search = math.inf, start_long_search(self.folder)
+        is_due = self.options.long_seconds and self._search_due <= time.monotonic()
+        if is_due and not state.is_stale(self.folder):  # else another manager has taken over
+            self._search_due = math.inf
+            with suppress(InputError):  # a full disk
+                self._search = start_long_search(self.folder, host_tables(in_use))

@@ -1,18 +1,24 @@
 """What the engine remembers, so that a restart changes no table."""
 
+import hashlib
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from optnet.errors import InputError
+from optnet.infiniband.addresses import end_addresses
 from optnet.live.options import ROUTINGS_FILE
+from optnet.network.fabric import Fabric
 from optnet.routing.subnet import SubnetRouting
 from optnet.routing.tables import LaneRule
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record
 
 _ROUTINGS = ("reference", "last")
+_FACTS = ("taken", "is_under_way", "searched")
 
 
 @dataclass
@@ -20,24 +26,32 @@ class State:
     reference: SubnetRouting | None = None  # from the latest search; repairs lead back to it
     last: SubnetRouting | None = None
     taken: dict[str, str] = field(default_factory=dict)  # the digests of the routings offered
+    is_under_way: bool = False  # whether `last` is only a step towards `reference`
+    searched: str = ""  # the identity of the last fabric that the long search has finished
+    _stamp: tuple[int, int] | None = None
+
+    def is_stale(self, folder: Path) -> bool:
+        """Whether another manager has stored its own since."""
+        return self._stamp != _stamp_of(folder)
 
     def save(self, folder: Path) -> None:
-        header: dict[str, Any] = {"taken": self.taken}
+        header = {key: getattr(self, key) for key in _FACTS}
         arrays: dict[str, Any] = {}
         for name in _ROUTINGS:
             if subnet := getattr(self, name):
                 header[name], own = _record(subnet)
                 arrays |= {f"{name}.{key}": array for key, array in own.items()}
         write_archive(folder / ROUTINGS_FILE, Record(header, arrays))
+        self._stamp = _stamp_of(folder)
 
     @staticmethod
     def load(folder: Path) -> "State":
-        if not (folder / ROUTINGS_FILE).exists():
+        if not (stamp := _stamp_of(folder)):
             return State()
         try:
             with decoding(folder / ROUTINGS_FILE):
                 header, stored = read_archive(folder / ROUTINGS_FILE)
-                state = State(taken=header["taken"])
+                state = State(**{key: header[key] for key in _FACTS if key in header}, _stamp=stamp)
                 for name in header.keys() & _ROUTINGS:
                     keys = [key for key in stored if key.startswith(name)]
                     arrays = {key.partition(".")[2]: stored[key] for key in keys}
@@ -47,7 +61,29 @@ class State:
             logging.warning(
                 "%s cannot be read, so the fabric is routed afresh", folder / ROUTINGS_FILE
             )
-            return State()
+            return State(_stamp=stamp)
+
+
+def _stamp_of(folder: Path) -> tuple[int, int] | None:
+    if not (folder / ROUTINGS_FILE).exists():
+        return None
+    facts = (folder / ROUTINGS_FILE).stat()
+    return facts.st_ino, facts.st_mtime_ns
+
+
+def identity_of(fabric: Fabric) -> str:
+    """Of all that a search for its routes depends on."""
+    ends, names = end_addresses(fabric), (fabric.cabling_digest, *fabric.host_names)
+    arrays = (
+        fabric.computes,
+        fabric.channel_rates,
+        fabric.host_rates,
+        ends["port_guid"],
+        ends["lmc"],
+    )
+    return hashlib.sha256(
+        b"".join(map(np.ndarray.tobytes, arrays)) + repr(names).encode()
+    ).hexdigest()
 
 
 def _record(subnet: SubnetRouting) -> Record:

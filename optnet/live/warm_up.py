@@ -8,7 +8,10 @@ import numpy as np
 from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
+from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
+from optnet.routing.transitions import steps_towards
+from optnet.routing.updown import breadth_first, updown
 
 TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
 
@@ -16,6 +19,9 @@ TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
 def load_repairs() -> None:
     _route_and_repair(TREE, "updown")  # which is poor enough to be tuned
     _route_and_repair(TORUS, "lash")
+    torus = load_fabric(TORUS)
+    old, new = (next(fitted(updown(torus, breadth_first(torus, root)), 1)) for root in (0, 12))
+    list(steps_towards(old, new))
 
 
 def compile_everything(routing: str | None) -> None:
@@ -34,4 +40,4 @@ def _route_and_repair(spec: str, routing: str | None) -> None:
                 lanes=4, routing=None if step else routing, seconds=0.1, one_way=True
             )
             sweep = protocol.Sweep(whole.with_links(np.array(links)), 0)
-            protocol.answer(Engine(Path(name), options).route(sweep).subnet, 0, "")
+            protocol.answer(Engine(Path(name), options).route(sweep).subnet, "")

@@ -1,5 +1,6 @@
 """What a running OpenSM has really set up, judged by ibdmchk."""
 
+import json
 import os
 import re
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
+import psutil
 import pytest
 
 from optnet import load_fabric
@@ -24,7 +26,7 @@ OPENSM_DUMPS = ["-s", "opensm-subnet.lst", "-f", "opensm.fdbs", "-m", "opensm.mc
 
 
 @contextmanager
-def running(fabric, folder, *commands, traps=False):
+def running(fabric, folder, *commands, traps=False, options=()):
     """OpenSM with the folder's settings, after these commands to ibsim."""
     folder = Path(folder).resolve()
     if not traps:  # so that the test decides when it sweeps
@@ -34,8 +36,38 @@ def running(fabric, folder, *commands, traps=False):
     with Subnet(folder.with_suffix(".net"), mkdtemp(dir=folder.parent)) as subnet:
         subnet.console(*commands)
         subnet.environment["LD_LIBRARY_PATH"] = str(folder)
-        subnet.start_manager("-F", folder / "opensm.conf")
+        subnet.start_manager("-F", folder / "opensm.conf", *options)
         yield subnet
+
+
+def engine_of(subnet):
+    (engine,) = psutil.Process(subnet.manager.pid).children()
+    return engine
+
+
+def last_word(subnet):
+    return [line for line in subnet.said("-> optnet: ") if "is passed over" not in line][-1]
+
+
+def settle(subnet, folder):
+    """Wait until the engine routes again, has no step left, and its last sweep is over."""
+
+    def is_settled():
+        words = subnet.said("-> optnet: ") or [""]
+        text, facts = subnet.log.read_text(errors="replace"), Path(folder, "state/routing.json")
+        is_over = "SUBNET UP" in text.rpartition(words[-1])[2] and "entries changed" in words[-1]
+        is_fresh = (
+            facts.exists()
+            and facts.stat().st_mtime_ns >= Path(folder, "fabric.topo").stat().st_mtime_ns
+        )
+        return (
+            is_over
+            and is_fresh
+            and not json.loads(facts.read_text())["is_under_way"]
+            and words == subnet.said("-> optnet: ")
+        )
+
+    subnet.wait_until(is_settled)
 
 
 def switch_id(fabric, switch):

@@ -2,21 +2,26 @@
 
 import socket
 import sys
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from optnet.designs.routings import route_with
 from optnet.live import protocol
+from optnet.routing.rerouting import repair_routes
 from optnet.routing.subnet_fitting import fit_subnet
 
 connection = socket.socket(fileno=0)
-while text := protocol.read_request(connection.makefile("rb")):
+protocol.send(connection)
+while True:
+    fabric = protocol.receive(connection).sweep(Path("sweep")).fabric
     fault = Path(sys.argv[1], "fault").read_text()
-    fabric = protocol.parse_request(Path("sweep"), text).fabric
-    whole = bytearray(
-        protocol.answer(fit_subnet(route_with(fabric, "updown").tables, 1), 0, "fine")
-    )
+    subnet = fit_subnet(route_with(fabric, "updown").tables, 1)
+    if fault == "credit":
+        subnet = replace(subnet, ports=repair_routes(fabric, np.zeros_like(subnet.ports))[0])
+    whole = bytearray(protocol.answer(subnet, "fine"))
     sizes = np.frombuffer(whole, np.uint32, 7, len(protocol.MARK))
     switches = np.frombuffer(whole, protocol.SWITCH, sizes[0], protocol.HEADER.size)
     start = protocol.HEADER.size + switches.nbytes + 8 * int(sizes[1])
@@ -24,8 +29,8 @@ while text := protocol.read_request(connection.makefile("rb")):
     match fault:
         case "mark":
             whole[0] = 0
-        case "count":
-            sizes[0] += 1
+        case "guid":
+            switches["guid"][0] -= 1
         case "size":
             sizes[2:4] = 2**31
         case "level":
@@ -36,6 +41,10 @@ while text := protocol.read_request(connection.makefile("rb")):
             a, port_a, b, port_b = fabric.links[0]
             ports[[a, b], fabric.host_addresses["lid"][-1]] = port_a, port_b
         case "half":
-            connection.sendall(whole[: len(whole) // 2])
+            connection.sendall(protocol.LENGTH.pack(len(whole)) + whole[: len(whole) // 2])
             sys.exit()
-    connection.sendall(protocol.refusal("no reason at all") if fault == "refusal" else whole)
+        case "noise":
+            connection.sendall(np.random.default_rng(1).bytes(5000))
+        case "late":
+            time.sleep(6)
+    protocol.send(connection, protocol.refusal("no reason at all") if fault == "refusal" else whole)

@@ -25,6 +25,13 @@ from tests.support import fabrics, graph_of, waits_of
 TREE = load_fabric("fattree:k=4,n=2")
 
 
+def settled(engine, sweep):
+    outcome = engine.route(sweep)
+    while engine.change:
+        outcome = outcome._replace(subnet=engine.route(sweep).subnet)
+    return outcome
+
+
 @given(fabrics(), st.sampled_from([("updown", 1), ("lash", 2), ("lash", 4)]), st.data())
 @pytest.mark.slow
 def test_whatever_fails_or_returns_the_subnet_is_safe(tmp_path_factory, whole, start, data):
@@ -38,7 +45,7 @@ def test_whatever_fails_or_returns_the_subnet_is_safe(tmp_path_factory, whole, s
             continue
         manager = data.draw(st.integers(0, len(fabric.end_switch) - 1))
         options = EngineOptions(lanes=lanes, routing=None if step else routing, seconds=0.01)
-        subnet = Engine(folder, options).route(Sweep(fabric, manager)).subnet
+        subnet = settled(Engine(folder, options), Sweep(fabric, manager)).subnet
         assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
         again = Engine(folder, options).route(Sweep(fabric, manager))
         assert again.action == "kept the tables"
@@ -55,10 +62,10 @@ def test_a_torus_that_wears_out(tmp_path, routing, lanes):
     for _ in range(8):
         fabric = fabric.without_links(rng.integers(len(fabric.links), size=1))
         assert not len(stranded_switches(fabric))
-        subnet, action, _ = engine.route(Sweep(fabric, 3))
+        subnet, action, _ = settled(engine, Sweep(fabric, 3))
         assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
         actions.append(action)
-    assert actions.count("repaired the tables") >= 6
+    assert sum(action.startswith("repaired the tables") for action in actions) >= 6
 
 
 def test_a_replaced_host_inherits_its_routes_and_a_new_cable_is_used(tmp_path):
@@ -68,14 +75,14 @@ def test_a_replaced_host_inherits_its_routes_and_a_new_cable_is_used(tmp_path):
     hosts["port_guid"][5] += 10**6
     after = engine.route(Sweep(replace(worn, host_addresses=hosts), 0)).subnet.ports
     assert np.array_equal(before, after)
-    assert host_tables(engine.route(Sweep(TREE, 0)).subnet).loads_under().all()
+    assert host_tables(settled(engine, Sweep(TREE, 0)).subnet).loads_under().all()
 
 
 def test_a_routing_that_is_offered_is_taken_once_or_passed_over_with_the_reason(tmp_path):
     engine, sweep = Engine(tmp_path, EngineOptions(seconds=0.1)), Sweep(TREE, 0)
     engine.route(sweep)
     save_design(offer := route_with(TREE, "updown"), tmp_path / "next")
-    taken = engine.route(sweep)
+    taken = settled(engine, sweep)
     assert np.array_equal(taken.subnet.ports[: TREE.host_count], offer.routing.ports)
     for spec, routing, reason in (
         ("torus:5x5", "updown", "another fabric"),
@@ -136,6 +143,6 @@ def test_faults_that_add_up_are_tuned_away_and_forgotten_when_they_end(tmp_path)
     worn = whole.without_links(np.arange(3, 80, 13)).without_switch(19)
     shift = Workload("shift").phases_on(worn)
     mended = completed_on_one_lane(Carried(first, worn).subnet()).between_hosts()
-    repaired = engine.route(Sweep(worn, 0)).subnet.between_hosts()
+    repaired = settled(engine, Sweep(worn, 0)).subnet.between_hosts()
     assert slowdown(repaired, shift) < 0.92 * slowdown(mended, shift)
-    assert np.array_equal(engine.route(Sweep(whole, 0)).subnet.ports, first.ports)
+    assert np.array_equal(settled(engine, Sweep(whole, 0)).subnet.ports, first.ports)

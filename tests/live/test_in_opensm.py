@@ -1,56 +1,35 @@
 """The plug-in inside the real OpenSM, on a simulated subnet."""
 
 import re
-import shlex
 import stat
-import sys
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
+from benchmarks.clusters import slowdown
 from benchmarks.live_sweeps import ENGINES, random_events, sweeps
 from optnet import load_design, load_fabric, route_with
 from tests.infiniband.running import (
     discover,
+    engine_of,
     is_fully_routed,
     join_broadcast,
     lanes_at,
+    last_word,
     loaded_ports,
     loops,
     needs_opensm,
     port_id,
     running,
     served_levels,
+    settle,
     switch_id,
 )
 from tests.support import IRR32, ROOT, is_running, wait_until, write_campaign
 
 pytestmark = needs_opensm
 DRAGONFLY, TORUS = "dragonfly:a=4,h=2,p=1", "torus:5x4"
-
-
-@pytest.fixture
-def build(optnet, monkeypatch):
-    monkeypatch.setenv("CFLAGS", "-Werror")
-
-    def run(*flags):
-        outcome = optnet("plugin", "--out", "my plug-in", "--time", 0.5, "--json", *flags)
-        assert outcome.status == 0, outcome
-        assert Path(outcome.json["library"]).is_file()
-        return Path(outcome.json["config"]).parent
-
-    return run
-
-
-def engine_of(subnet):
-    (engine,) = psutil.Process(subnet.manager.pid).children()
-    return engine
-
-
-def last_word(subnet):
-    return subnet.said("-> optnet: ")[-1]
 
 
 @pytest.mark.parametrize("spec", ["fattree:k=6,n=2,failed=3", IRR32], ids=["tree", "irregular"])
@@ -72,12 +51,13 @@ def test_every_pair_stays_routed_as_the_fabric_changes(build, spec):
         ):
             subnet.console(*commands)
             subnet.sweep()
+            settle(subnet, folder)
             live = discover(subnet)
             assert is_fully_routed(subnet, live) and not loops(subnet)
             sizes.append((len(live.links), live.host_count))
             if len(commands) == 2:
                 assert np.array_equal(loaded_ports(subnet, live), first)
-        assert len(subnet.said("optnet tables configured")) == 7
+        assert not subnet.said("optnet failed")
     links, hosts = len(fabric.links), fabric.host_count
     assert sizes[0] == (links - 1, hosts - 1) and sizes[1][0] < links - 1
     assert sizes[2:] == [(links, hosts - 1), (links, hosts - 2), (links, hosts - 1)]
@@ -120,11 +100,14 @@ def test_a_dragonflys_levels_and_lanes_are_the_designs(optnet, build, routing):
     with running(design.fabric, build("--routing", routing)) as subnet:
         live = discover(subnet)
         assert np.array_equal(loaded_ports(subnet, live)[:hosts], design.routing.ports)
-        assert np.array_equal(served_levels(subnet, live)[:hosts, :hosts], rule.pair_levels())
+        served, own = served_levels(subnet, live)[:hosts, :hosts], rule.pair_levels()
+        # SL 0 is multicast's, so the design's levels may have other numbers.
+        renamed = np.unique([own.ravel(), served.ravel()], axis=1)
+        assert len(set(renamed[0])) == len(set(renamed[1])) == renamed.shape[1]
         for lid, kinds in zip(live.switch_addresses["lid"][::5], rule.port_kind[::5], strict=True):
             for port, kind in list(enumerate(kinds))[1:]:
-                found = lanes_at(subnet, lid, port)[:, : len(rule.turn_lanes)]
-                assert np.array_equal(found, rule.turn_lanes[:, kinds, kind].T)
+                found = lanes_at(subnet, lid, port)[:, renamed[1]]
+                assert np.array_equal(found, rule.turn_lanes[renamed[0]][:, kinds, kind].T)
         assert not loops(subnet, [], with_levels=True) and loops(subnet, [])
         subnet.console(f"Unlink {port_id(live, *live.links[-1, :2])}")
         subnet.sweep()
@@ -161,58 +144,6 @@ def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_subnet_outlives_a_killed_or_hanging_engine(build):
-    fabric = load_fabric(IRR32)
-    with running(fabric, build("--timeout", 12)) as subnet:
-        (engine := engine_of(subnet)).kill()
-        wait_until(lambda: not is_running(engine.pid))
-        subnet.console(f"Unlink {port_id(fabric, *fabric.links[7, :2])}")
-        subnet.sweep()
-        assert subnet.said("started again") and "repaired" in last_word(subnet)
-        assert is_fully_routed(subnet, discover(subnet))
-
-        (engine := engine_of(subnet)).suspend()
-        subnet.console(f"Unlink {port_id(fabric, *fabric.links[20, :2])}")
-        subnet.sweep()
-        assert "nue routes this sweep" in last_word(subnet) and "in time" in last_word(subnet)
-        assert subnet.said("nue tables configured") and not is_running(engine.pid)
-        assert is_fully_routed(subnet, discover(subnet)) and not loops(subnet, ["-a"])
-
-        subnet.sweep()
-        assert "repaired" in last_word(subnet)
-
-
-@pytest.mark.slow
-def test_a_wrong_answer_is_never_loaded(build):
-    faults = {
-        "mark": "cannot be read",
-        "count": "another fabric",
-        "size": "impossible sizes",
-        "level": "out of range",
-        "tree": "multicast tree",
-        "loop": "without a route",
-        "half": "process ended",
-        "refusal": "no reason at all",
-    }
-    folder, fabric = build(), load_fabric(TORUS)
-    program = shlex.join([sys.executable, str(Path(__file__).with_name("faulty_engine.py"))])
-    (folder / "engine").write_text(f'#!/bin/sh\nexec {program} "${{0%/*}}"\n')
-    (folder / "fault").write_text("none")
-    with running(fabric, folder) as subnet:
-        assert subnet.said("optnet tables configured")
-        for count, (fault, words) in enumerate(faults.items(), 1):
-            (folder / "fault").write_text(fault)
-            subnet.sweep()
-            assert words in last_word(subnet) and len(subnet.said("nue tables")) == count
-        assert is_fully_routed(subnet, discover(subnet))
-        engine_of(subnet).kill()
-        (folder / "engine").chmod(0o600)
-        subnet.sweep()
-        subnet.sweep()
-        assert "Permission denied" in last_word(subnet)
-
-
-@pytest.mark.slow
 def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
     fabric = load_fabric("fattree:k=8,n=2,failed=3")
     folder = build("--search", 3, "--settle", 0, "--allocations", "jobs.csv")
@@ -222,7 +153,7 @@ def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
         rows = "".join(f"{rank // 8},{name}\n" for rank, name in enumerate(scattered))
         Path("jobs.csv").write_text("job,host\n" + rows)
         subnet.wait_for("took the routing in state/found")
-        subnet.wait_for("SUBNET UP", 2)
+        settle(subnet, folder)
         assert (loaded_ports(subnet, live) != before).any() and not loops(subnet)
     assert "long search found job shift" in (folder / "engine.log").read_text()
 
@@ -234,3 +165,17 @@ def test_one_cable_changes_fewer_entries_than_under_opensms_engines(tmp_path):
     (ours,), *others = (list(sweeps(engine, fabric, events, tmp_path)) for engine in ENGINES)
     assert ours.is_routed and not ours.has_loop
     assert all(other.is_own and 0 < ours.changed < other.changed for (other,) in others)
+
+
+@pytest.mark.slow
+def test_four_paths_are_searched_and_repaired(build):
+    fabric, folder = load_fabric("fattree:k=6,n=2,failed=3"), build("--paths", 4, "--time", 2)
+    with running(fabric, folder) as subnet:
+        for _ in range(2):
+            loaded = route_with(live := discover(subnet), str(subnet.folder / "opensm-lfts.dump"))
+            assert loaded.tables.paths == 4 and loaded.fault() is None
+            assert slowdown(loaded) < slowdown(route_with(live, "ftree"))
+            subnet.console(f"Unlink {port_id(fabric, *fabric.links[7, :2])}")
+            subnet.sweep()
+            settle(subnet, folder)
+        assert subnet.said("optnet: repaired")

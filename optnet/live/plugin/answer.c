@@ -1,57 +1,60 @@
-/* An answer is used only if it fits the subnet, stays in bounds, and reaches every port. */
+/* An answer is used only if it stays in bounds, fits the subnet, and reaches every port. */
 
 #include "optnet.h"
 
-#define MOST_LIDS 0xC000
+#define MOST_LIDS 0x10000
 #define MOST_LANES 15
 
-const char *answer_allocate(struct answer *answer, osm_subn_t *subnet, size_t *size)
+size_t answer_size(const struct answer_header *header)
 {
-	const struct answer_header *header = &answer->header;
-	size_t switches = header->switches, lids = header->lids, kinds = header->port_kinds;
-	size_t pairs = (size_t)header->source_classes * header->target_classes;
+	size_t lids = header->lids, kinds = header->port_kinds;
 
-	if (switches != cl_qmap_count(&subnet->sw_guid_tbl))
-		return "its answer is for another fabric";
-	if (lids > MOST_LIDS || pairs > lids * lids || !kinds || kinds > PORTS)
+	return sizeof(*header) + header->switches * (sizeof(struct switch_answer) + lids)
+	    + 2 * lids * sizeof(uint32_t) + (size_t)header->source_classes * header->target_classes
+	    + LEVELS * (kinds * kinds + 1);
+}
+
+/* Point into `bytes`. A refusal gives its own reason. */
+const char *answer_parse(struct answer *answer)
+{
+	struct answer_header *header = (struct answer_header *)answer->bytes.data;
+
+	if (answer->bytes.size < sizeof(*header) || memcmp(header->mark, MARK, sizeof(header->mark)))
+		return "its answer cannot be read. Run optnet plugin again";
+	header->message[sizeof(header->message) - 1] = '\0';
+	answer->header = header;
+	if (!header->switches)
+		return header->message;
+	if (header->lids > MOST_LIDS || header->source_classes > MOST_LIDS
+	    || header->target_classes > MOST_LIDS || !header->port_kinds || header->port_kinds > PORTS
+	    || answer_size(header) != answer->bytes.size)
 		return "its answer has impossible sizes";
-	*size = switches * (sizeof(struct switch_answer) + lids) + 2 * lids * sizeof(uint32_t)
-	    + pairs + LEVELS * (kinds * kinds + 1);
-	answer->switches = malloc(*size);
-	if (!answer->switches)
-		return "there is no memory for its answer";
-	answer->source_class = (uint32_t *)(answer->switches + switches);
-	answer->target_class = answer->source_class + lids;
-	answer->ports = (uint8_t *)(answer->target_class + lids);
-	answer->levels = answer->ports + switches * lids;
-	answer->turn_lanes = answer->levels + pairs;
-	answer->entry_lanes = answer->turn_lanes + LEVELS * kinds * kinds;
+	answer->switches = (struct switch_answer *)(header + 1);
+	answer->source_class = (uint32_t *)(answer->switches + header->switches);
+	answer->target_class = answer->source_class + header->lids;
+	answer->ports = (uint8_t *)(answer->target_class + header->lids);
+	answer->levels = answer->ports + (size_t)header->switches * header->lids;
+	answer->turn_lanes = answer->levels + (size_t)header->source_classes * header->target_classes;
+	answer->entry_lanes = answer->turn_lanes + LEVELS * header->port_kinds * header->port_kinds;
 	return NULL;
 }
 
 void answer_free(struct answer *answer)
 {
-	free(answer->switches);
+	free(answer->bytes.data);
 	memset(answer, 0, sizeof(*answer));
 }
 
-static int compare_guids(const void *guid, const void *entry)
-{
-	uint64_t wanted = *(const uint64_t *)guid, here = ((const struct switch_answer *)entry)->guid;
-
-	return (wanted > here) - (wanted < here);
-}
-
-/* A switch's place in the answer, or -1. */
+/* A switch's place in the answer, or NONE. */
 int answer_switch(const struct answer *answer, const osm_node_t *node)
 {
 	uint64_t guid = node ? cl_ntoh64(osm_node_get_node_guid(node)) : 0;
 	const struct switch_answer *found = NULL;
 
 	if (node && node->sw && answer->switches)
-		found = bsearch(&guid, answer->switches, answer->header.switches, sizeof(*found),
+		found = bsearch(&guid, answer->switches, answer->header->switches, sizeof(*found),
 				compare_guids);
-	return found ? found - answer->switches : -1;
+	return found ? found - answer->switches : NONE;
 }
 
 static bool all_below(const uint8_t *values, size_t count, unsigned limit)
@@ -64,7 +67,7 @@ static bool all_below(const uint8_t *values, size_t count, unsigned limit)
 
 static bool is_in_bounds(const struct answer *answer)
 {
-	const struct answer_header *header = &answer->header;
+	const struct answer_header *header = answer->header;
 	size_t kinds = header->port_kinds;
 
 	for (size_t lid = 0; lid < header->lids; lid++)
@@ -84,93 +87,75 @@ static bool is_in_bounds(const struct answer *answer)
 	    && all_below(answer->entry_lanes, LEVELS, MOST_LANES);
 }
 
-/* `peers` is [switch][port] -> the switch at the cable's far end, or -1. */
-static bool list_peers(const struct answer *answer, osm_subn_t *subnet, int (*peers)[PORTS])
+static bool has_the_switches(const struct answer *answer, const struct net *net)
 {
-	FOR_EACH(osm_switch_t, sw, &subnet->sw_guid_tbl) {
-		int here = answer_switch(answer, sw->p_node);
+	bool has_them = answer->header->switches == net->switch_count;
 
-		if (here < 0)
-			return false;
-		for (unsigned port = 0; port < PORTS; port++) {
-			osm_physp_t *far = usable_peer(sw->p_node, port);
-
-			peers[here][port] = far ? answer_switch(answer, far->p_node) : -1;
-		}
-	}
-	return true;
+	for (unsigned at = 0; has_them && at < net->switch_count; at++)
+		has_them = answer->switches[at].guid == net->switches[at].guid;
+	return has_them;
 }
 
-static bool has_spanning_tree(const struct answer *answer, int (*peers)[PORTS])
+static bool has_multicast_tree(const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *switches = answer->switches;
-	unsigned count = answer->header.switches, roots = 0;
+	unsigned roots = 0;
 
-	for (unsigned start = 0; start < count; start++) {
+	for (unsigned start = 0; start < net->switch_count; start++) {
 		unsigned hops = 0;
 
 		roots += switches[start].parent == start;
 		for (int at = start, up; (up = switches[at].parent) != at; at = up)
-			if (++hops > count || peers[at][switches[at].port_up] != up
-			    || peers[up][switches[at].port_down] != at)
+			if (++hops > net->switch_count || net->switches[at].peer[switches[at].port_up] != up
+			    || net->switches[at].far_port[switches[at].port_up] != switches[at].port_down)
 				return false;
 	}
-	return roots == 1;
+	return roots == 1 || answer->header->is_pruned;
 }
 
 /* `arrived` is [switch] -> the last LID that was seen to arrive from there. */
-static bool reaches(const struct answer *answer, int (*peers)[PORTS], unsigned *arrived,
-		    const osm_port_t *end, unsigned lid)
+static bool reaches(const struct answer *answer, const struct net *net, unsigned *arrived, unsigned lid)
 {
-	size_t count = answer->header.switches, lids = answer->header.lids;
-	uint8_t last_port;
-	int home = answer_switch(answer, switch_of(end, &last_port));
+	size_t lids = answer->header->lids;
+	int home = net->lids[lid].home;
 
-	if (home < 0 || lid >= lids || answer->ports[home * lids + lid] != last_port)
+	if (lid >= lids || answer->ports[home * lids + lid] != net->lids[lid].port)
 		return false;
 	arrived[home] = lid;
-	for (size_t start = 0; start < count; start++) {
-		size_t hops = 0;
+	for (unsigned start = 0; start < net->switch_count; start++) {
+		unsigned hops = 0;
 
 		for (int at = start; arrived[at] != lid;)
-			if (++hops > count || (at = peers[at][answer->ports[at * lids + lid]]) < 0)
+			if (++hops > net->switch_count
+			    || (at = net->switches[at].peer[answer->ports[at * lids + lid]]) == NONE)
 				return false;
 		arrived[start] = lid;
 	}
 	return true;
 }
 
-static const char *check_routes(const struct answer *answer, osm_subn_t *subnet,
-				int (*peers)[PORTS], unsigned *arrived)
+static const char *check_routes(const struct answer *answer, const struct net *net)
 {
-	if (!list_peers(answer, subnet, peers))
-		return "its answer is for another fabric";
-	if (!has_spanning_tree(answer, peers))
-		return "its answer has no whole multicast tree";
-	FOR_EACH(osm_port_t, end, &subnet->port_guid_tbl) {
-		uint16_t first, last;
+	unsigned *arrived = calloc(net->switch_count, sizeof(*arrived));
+	const char *fault = arrived ? NULL : "there is no memory to check its answer";
 
-		osm_port_get_lid_range_ho(end, &first, &last);
-		if (end->p_node->sw && !osm_switch_sp0_is_lmc_capable(end->p_node->sw, subnet))
-			last = first;
-		for (unsigned lid = first; lid && lid <= last; lid++)
-			if (!reaches(answer, peers, arrived, end, lid))
-				return "its answer leaves a port without a route";
-	}
-	return NULL;
-}
-
-const char *answer_check(const struct answer *answer, osm_subn_t *subnet)
-{
-	int (*peers)[PORTS] = calloc(answer->header.switches, sizeof(*peers));
-	unsigned *arrived = calloc(answer->header.switches, sizeof(*arrived));
-	const char *fault = "there is no memory to check its answer";
-
-	if (!is_in_bounds(answer))
-		fault = "its answer has a number out of range";
-	else if (peers && arrived)
-		fault = check_routes(answer, subnet, peers, arrived);
-	free(peers);
+	for (unsigned lid = 1; !fault && lid < net->lid_count; lid++)
+		if (net->lids[lid].home != NONE && !reaches(answer, net, arrived, lid))
+			fault = "its answer leaves a port without a route";
 	free(arrived);
 	return fault;
+}
+
+/* On several lanes the engine's own check for deadlock stands, for the cables that it has seen. */
+const char *answer_check(const struct answer *answer, const struct net *net)
+{
+	const struct answer_header *header = answer->header;
+
+	if (!has_the_switches(answer, net) || (header->sets_lanes && header->cabling != net_cabling(net)))
+		return "its answer is for another fabric";
+	if (!is_in_bounds(answer))
+		return "its answer has a number out of range";
+	if (!has_multicast_tree(answer, net))
+		return "its answer has no whole multicast tree";
+	return check_routes(answer, net) ? : header->sets_lanes ? NULL : check_credit_loops(answer, net);
 }

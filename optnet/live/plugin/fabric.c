@@ -4,29 +4,6 @@
 
 #include <inttypes.h>
 
-/* The far end of a port's cable, if routes may take it. */
-osm_physp_t *usable_peer(osm_node_t *node, unsigned port)
-{
-	osm_physp_t *near, *far;
-
-	if (!port || port >= osm_node_get_num_physp(node))
-		return NULL;
-	near = osm_node_get_physp_ptr(node, port);
-	far = near ? osm_physp_get_remote(near) : NULL;
-	if (!far || (node->sw && far->p_node->sw && !osm_link_is_healthy(near)))
-		return NULL;
-	return far;
-}
-
-/* The switch that delivers to a host or to a switch's own port, and the port that it takes. */
-osm_node_t *switch_of(const osm_port_t *end, uint8_t *port)
-{
-	osm_physp_t *far = end->p_node->sw ? NULL : osm_physp_get_remote(end->p_physp);
-
-	*port = far ? osm_physp_get_port_num(far) : 0;
-	return end->p_node->sw ? end->p_node : far ? far->p_node : NULL;
-}
-
 static void write_name(FILE *file, const osm_node_t *node)
 {
 	fprintf(file, "\"%c-%016" PRIx64 "\"", node->sw ? 'S' : 'H',
@@ -34,12 +11,10 @@ static void write_name(FILE *file, const osm_node_t *node)
 }
 
 /* Any host can set its own description, so only plain characters pass. */
-static void write_description(FILE *file, const osm_node_t *node)
+void write_plain(FILE *file, const char *text)
 {
-	fputc('"', file);
-	for (const char *letter = node->print_desc; letter && *letter; letter++)
-		fputc(*letter < ' ' || *letter > '~' || *letter == '"' ? '_' : *letter, file);
-	fputc('"', file);
+	for (; text && *text; text++)
+		fputc(*text < ' ' || *text > '~' || *text == '"' || *text == '\\' ? '_' : *text, file);
 }
 
 static void write_address(FILE *file, const osm_physp_t *port, bool has_range)
@@ -84,23 +59,58 @@ static void write_cable(FILE *file, osm_subn_t *subnet, osm_physp_t *near, osm_p
 	fprintf(file, " v=%u\n", lanes < subnet->opt.max_op_vls ? lanes : subnet->opt.max_op_vls);
 }
 
-void write_fabric(FILE *file, osm_subn_t *subnet)
+static void write_heading(FILE *file, osm_node_t *node)
 {
-	fprintf(file, "# The subnet manager has LID %u\n", cl_ntoh16(subnet->sm_base_lid));
-	FOR_EACH(osm_node_t, node, &subnet->node_guid_tbl) {
-		fprintf(file, "\n%s\t%u ", node->sw ? "Switch" : "Ca", node->node_info.num_ports);
-		write_name(file, node);
-		fputs("\t# ", file);
-		write_description(file, node);
-		if (node->sw) {
-			fputs(" port 0 ", file);
-			write_address(file, osm_node_get_physp_ptr(node, 0),
-				      osm_switch_sp0_is_lmc_capable(node->sw, subnet));
+	fprintf(file, "\n%s\t%u ", node->sw ? "Switch" : "Ca", node->node_info.num_ports);
+	write_name(file, node);
+	fputs("\t# \"", file);
+	write_plain(file, node->print_desc);
+	fputc('"', file);
+}
+
+static void write_switch(FILE *file, const struct net *net, unsigned index)
+{
+	osm_node_t *node = net->switches[index].sw->p_node;
+	unsigned lid = cl_ntoh16(osm_node_get_base_lid(node, 0));
+	bool has_lid = lid < net->lid_count && net->lids[lid].home == (int)index && !net->lids[lid].port;
+
+	write_heading(file, node);
+	fputs(" port 0 ", file);
+	if (has_lid)
+		write_address(file, port_of(node, 0), osm_switch_sp0_is_lmc_capable(node->sw, net->subnet));
+	else	/* routes may pass it all the same, so it borrows a LID that nobody has */
+		fprintf(file, "lid %u lmc 0", net->lid_count + index);
+	fputc('\n', file);
+	for (unsigned port = 1; port < PORTS; port++)
+		if (net->switches[index].peer[port] != NONE || net_host_at(net, index, port))
+			write_cable(file, net->subnet, port_of(node, port),
+				    osm_physp_get_remote(port_of(node, port)));
+}
+
+static void write_adapter(FILE *file, const struct net *net, osm_node_t *node)
+{
+	bool is_named = false;
+
+	for (unsigned port = 1; port < osm_node_get_num_physp(node); port++) {
+		osm_physp_t *near = port_of(node, port), *far = near ? osm_physp_get_remote(near) : NULL;
+		int home = far ? net_switch_of(net, far->p_node) : NONE;
+
+		if (home == NONE || net_host_at(net, home, far->port_num) != near)
+			continue;
+		if (!is_named) {
+			write_heading(file, node);
+			fputc('\n', file);
 		}
-		fputc('\n', file);
-		for (unsigned port = 1; port < osm_node_get_num_physp(node); port++)
-			if (usable_peer(node, port))
-				write_cable(file, subnet, osm_node_get_physp_ptr(node, port),
-					    usable_peer(node, port));
+		is_named = true;
+		write_cable(file, net->subnet, near, far);
 	}
+}
+
+void write_fabric(FILE *file, const struct net *net)
+{
+	for (unsigned index = 0; index < net->switch_count; index++)
+		write_switch(file, net, index);
+	FOR_EACH(osm_node_t, node, &net->subnet->node_guid_tbl)
+		if (!node->sw)
+			write_adapter(file, net, node);
 }

@@ -1,9 +1,10 @@
-/* What the parts of the plug-in share. */
+/* What the parts of the plug-in share. Functions that return a string return NULL, or why they failed. */
 
 #ifndef OPTNET_H
 #define OPTNET_H
 
 #define _GNU_SOURCE
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -18,8 +19,64 @@
 #define PORTS 256
 #define LEVELS 16
 #define NO_LEVEL 255
+#define NONE (-1)
+#define MARK "optnet 2"
+#define SAY(osm, level, ...) osm_log(&(osm)->log, level, "optnet: " __VA_ARGS__)
+#define FOR_EACH(type, item, map) \
+	for (type *item = (type *)cl_qmap_head(map); item != (type *)cl_qmap_end(map); \
+	     item = (type *)cl_qmap_next(&item->map_item))
 
-/* answer.c. The layout is that of optnet/live/protocol.py, in the machine's byte order. */
+struct bytes {
+	char *data;
+	size_t size;
+};
+
+/* net.c: the part of the subnet that can be routed. It holds for one sweep. */
+
+struct net_switch {
+	uint64_t guid;		/* rising */
+	osm_switch_t *sw;
+	int peer[PORTS];	/* the switch at the far end of a cable that routes may take, or NONE */
+	uint8_t far_port[PORTS];
+};
+
+struct net_lid {
+	int home;		/* the switch that delivers to it, or NONE */
+	uint8_t port;
+};
+
+struct net {
+	osm_subn_t *subnet;
+	struct net_switch *switches;
+	struct net_lid *lids;
+	unsigned switch_count, lid_count, host_count;
+};
+
+const char *net_survey(struct net *net, osm_subn_t *subnet);
+void net_free(struct net *net);
+int net_switch_of(const struct net *net, const osm_node_t *node);
+osm_physp_t *net_host_at(const struct net *net, int index, unsigned port);
+bool net_is_sick(const struct net *net, int index, unsigned port);
+uint64_t net_cabling(const struct net *net);
+osm_physp_t *port_of(osm_node_t *node, unsigned port);
+osm_node_t *switch_of(const osm_port_t *end, uint8_t *port);
+int compare_guids(const void *one, const void *other);
+
+/* fabric.c */
+
+void write_fabric(FILE *file, const struct net *net);
+void write_plain(FILE *file, const char *text);
+
+/* answer.c. The layouts are those of optnet/live/protocol.py, in the machine's byte order. */
+
+struct request_header {
+	uint64_t cabling;
+	double deadline;	/* on the monotonic clock */
+	uint32_t manager_lid;
+	uint32_t is_loaded;	/* whether the switches have taken the last tables */
+	uint32_t is_own;	/* whether optnet asked for this sweep */
+	uint32_t has_perfmgr;
+};
 
 struct answer_header {
 	char mark[8];
@@ -30,20 +87,23 @@ struct answer_header {
 	uint32_t port_kinds;
 	uint32_t sets_lanes;	/* 0: any SL is safe, so the site's own stand */
 	uint32_t manager_level;	/* NO_LEVEL: each port's level for the manager's LID */
-	char message[1004];
+	uint32_t is_pruned;	/* the multicast tree is in parts, on its way to another */
+	uint64_t cabling;	/* that of the request */
+	char message[992];
 };
 
 struct switch_answer {
 	uint64_t guid;		/* rising */
-	uint32_t parent;	/* in the multicast tree; the root is its own */
+	uint32_t parent;	/* in the multicast tree; a root is its own */
 	uint16_t port_up;
 	uint16_t port_down;	/* on the parent */
 	uint8_t port_kind[PORTS];
 };
 
 struct answer {
-	struct answer_header header;
-	struct switch_answer *switches;	/* owns the memory of all that follows */
+	struct bytes bytes;	/* owns the memory of all that follows */
+	struct answer_header *header;
+	struct switch_answer *switches;
 	uint32_t *source_class;	/* [LID] */
 	uint32_t *target_class;	/* [LID] */
 	uint8_t *ports;		/* [switch][LID] */
@@ -52,35 +112,94 @@ struct answer {
 	uint8_t *entry_lanes;	/* [level] */
 };
 
-/* Functions that return a string return NULL, or why they failed. */
-const char *answer_allocate(struct answer *answer, osm_subn_t *subnet, size_t *size);
-const char *answer_check(const struct answer *answer, osm_subn_t *subnet);
+size_t answer_size(const struct answer_header *header);
+const char *answer_parse(struct answer *answer);
+const char *answer_check(const struct answer *answer, const struct net *net);
 int answer_switch(const struct answer *answer, const osm_node_t *node);
 void answer_free(struct answer *answer);
 
-/* fabric.c */
+/* loops.c, for an answer that reaches every LID */
 
-void write_fabric(FILE *file, osm_subn_t *subnet);
-osm_physp_t *usable_peer(osm_node_t *node, unsigned port);
-osm_node_t *switch_of(const osm_port_t *end, uint8_t *port);
+const char *check_credit_loops(const struct answer *answer, const struct net *net);
 
-/* process.c */
+/* updown.c */
+
+const char *route_updown(struct answer *answer, const struct net *net);
+
+/* process.c. A message is its length, and then its bytes. */
 
 struct process {
 	pid_t pid;		/* 0 if none runs */
 	int socket;
-	double deadline;
 };
 
+double now(void);
 const char *process_start(struct process *process, char *program);
-bool process_has_ended(const struct process *process);
-void process_allow(struct process *process, double seconds);
-const char *process_send(struct process *process, const void *bytes, size_t size);
-const char *process_receive(struct process *process, void *bytes, size_t size);
+bool process_has_spoken(const struct process *process, double deadline);
+double process_cpu_seconds(const struct process *process);
+const char *process_send(struct process *process, struct bytes message, double deadline);
+const char *process_receive(struct process *process, struct bytes *message, double deadline);
 void process_stop(struct process *process);
 
-#define FOR_EACH(type, item, map) \
-	for (type *item = (type *)cl_qmap_head(map); item != (type *)cl_qmap_end(map); \
-	     item = (type *)cl_qmap_next(&item->map_item))
+/* supervisor.c: it keeps the process running, and asks for sweeps. */
+
+struct supervisor {
+	osm_opensm_t *osm;
+	char *program;
+	pthread_t thread;
+	pthread_mutex_t lock;	/* guards all that follows */
+	struct process process;
+	enum { STOPPED, STARTING, READY, LATE } state;
+	const char *why_stopped;
+	bool is_ending, has_swept, wants_sweep, asked_for_sweep;
+	double pause, paused_until;	/* after failures */
+	double busy_since, cpu_seconds, last_progress;
+};
+
+bool supervisor_start(struct supervisor *self);
+void supervisor_end(struct supervisor *self);
+const char *supervisor_ask(struct supervisor *self, struct request_header *header,
+			   struct bytes fabric, struct bytes in_force, struct bytes *answer);
+void supervisor_judge(struct supervisor *self, const char *fault, bool restarts);
+
+/* status.c */
+
+struct status {
+	const char *router;	/* "optnet", "last tables", "updown" or "nobody" */
+	const char *reason;
+	double seconds;
+	unsigned long changed;
+	char *sick_ports;	/* as the members of a JSON list */
+};
+
+void note_sick_ports(struct status *status, const struct net *net);
+void write_status(const struct status *status, const char *folder);
+
+/* lanes.c */
+
+struct raised_ports {
+	struct raised { uint64_t guid; uint8_t port, lanes; } *ports;
+	size_t count;
+};
+
+const char *raise_lanes(struct raised_ports *raised, const struct net *net);
+void restore_lanes(struct raised_ports *raised, osm_subn_t *subnet);
+
+/* sweep.c */
+
+struct plugin {
+	osm_opensm_t *osm;
+	char *folder;
+	struct supervisor supervisor;
+	struct answer in_force;	/* OpenSM's lock guards it */
+	bool is_engines;	/* whether the engine gave it at the last sweep */
+	bool is_heavy;		/* the sweep under way */
+	pthread_t sweeper;
+	struct raised_ports raised;
+	struct status status;
+	char reason[1024];
+};
+
+bool route_sweep(struct plugin *self);
 
 #endif

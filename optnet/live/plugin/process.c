@@ -11,7 +11,10 @@
 #include <time.h>
 #include <unistd.h>
 
-static double now(void)
+#define MOST_BYTES (1ul << 31)
+#define POLL_MILLISECONDS 50
+
+double now(void)
 {
 	struct timespec time;
 
@@ -49,34 +52,43 @@ const char *process_start(struct process *process, char *program)
 	return error ? strerror(error) : NULL;
 }
 
-/* Between sweeps it has nothing to say, so anything on the socket means the end. */
-bool process_has_ended(const struct process *process)
-{
-	struct pollfd socket = { .fd = process->socket, .events = POLLIN };
-
-	return process->pid && poll(&socket, 1, 0) > 0;
-}
-
-void process_allow(struct process *process, double seconds)
-{
-	process->deadline = now() + seconds;
-}
-
-static const char *transfer(struct process *process, char *bytes, size_t size, short direction)
+/* OpenSM's own end counts as the deadline. */
+static bool is_ready(const struct process *process, short direction, double deadline)
 {
 	struct pollfd socket = { .fd = process->socket, .events = direction };
 
-	while (size) {
+	while (poll(&socket, 1, now() < deadline ? POLL_MILLISECONDS : 0) <= 0)
+		if (now() >= deadline || osm_exit_flag)
+			return false;
+	return true;
+}
+
+bool process_has_spoken(const struct process *process, double deadline)
+{
+	return is_ready(process, POLLIN, deadline);
+}
+
+double process_cpu_seconds(const struct process *process)
+{
+	struct timespec time = { 0 };
+	clockid_t clock;
+
+	if (!clock_getcpuclockid(process->pid, &clock))
+		clock_gettime(clock, &time);
+	return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+static const char *transfer(struct process *process, void *start, size_t size, short direction, double deadline)
+{
+	for (char *bytes = start; size;) {
 		ssize_t done;
 
-		if (now() > process->deadline)
+		if (now() > deadline + 0.1 || !is_ready(process, direction, deadline))
 			return "it did not answer in time";
-		if (poll(&socket, 1, 100) <= 0)
-			continue;
 		if (direction == POLLIN)
-			done = recv(socket.fd, bytes, size, MSG_DONTWAIT);
+			done = recv(process->socket, bytes, size, MSG_DONTWAIT);
 		else
-			done = send(socket.fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+			done = send(process->socket, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 		if (done < 0 && (errno == EAGAIN || errno == EINTR))
 			continue;
 		if (done <= 0)
@@ -87,14 +99,27 @@ static const char *transfer(struct process *process, char *bytes, size_t size, s
 	return NULL;
 }
 
-const char *process_send(struct process *process, const void *bytes, size_t size)
+const char *process_send(struct process *process, struct bytes message, double deadline)
 {
-	return transfer(process, (char *)bytes, size, POLLOUT);
+	uint64_t length = message.size;
+
+	return transfer(process, &length, sizeof(length), POLLOUT, deadline)
+	    ? : transfer(process, message.data, message.size, POLLOUT, deadline);
 }
 
-const char *process_receive(struct process *process, void *bytes, size_t size)
+/* The caller frees the message, also after a fault. */
+const char *process_receive(struct process *process, struct bytes *message, double deadline)
 {
-	return transfer(process, bytes, size, POLLIN);
+	uint64_t length = 0;
+	const char *fault = transfer(process, &length, sizeof(length), POLLIN, deadline);
+
+	*message = (struct bytes) { 0 };
+	if (fault || !length)
+		return fault;
+	if (length > MOST_BYTES || !(message->data = malloc(length)))
+		return "its answer cannot be read. Run optnet plugin again";
+	message->size = length;
+	return transfer(process, message->data, length, POLLIN, deadline);
 }
 
 void process_stop(struct process *process)
@@ -104,8 +129,7 @@ void process_stop(struct process *process)
 	kill(-process->pid, SIGKILL);
 	close(process->socket);
 	/* One that is stuck on a dead disk must not take OpenSM with it. */
-	process_allow(process, 1);
-	while (!waitpid(process->pid, NULL, WNOHANG) && now() < process->deadline)
+	for (double deadline = now() + 0.3; !waitpid(process->pid, NULL, WNOHANG) && now() < deadline;)
 		usleep(1000);
 	process->pid = 0;
 }

@@ -37,6 +37,7 @@ class LashOptions(TrafficOptions):
     deployable: bool = False  # the result must be safe to export, and within `lanes` as a whole
     managers: list[str] = Field(default=[])  # for the export: where a subnet manager may run
     site: str | None = None  # for the export: the opensm.conf to keep to
+    replace_adaptive: bool = False  # even if its engine is an adaptive one
     previous: str | None = None  # a run folder, or a file of tables, of which little is to change
     weights: dict[str, Annotated[float, Field(ge=0, le=10**6)]] = Field(default={}, max_length=16)
 
@@ -107,6 +108,8 @@ def _deployment_of(options: LashOptions, context: ProblemContext, fabric: Fabric
         find_port(fabric, name, context.place("managers"))
     with located(context.place("site")):
         site = read_site(context.folder / options.site) if options.site else Site()
+        if options.export and not options.replace_adaptive:
+            site.check_not_adaptive()
     deployment = Deployment(
         options.lanes if options.deployable else None, tuple(options.managers), site
     )

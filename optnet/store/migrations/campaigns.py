@@ -41,7 +41,7 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
         pinned += ["share_traffic", "link_rates", "evaluator.race", "evaluator.redraw"]
         pinned += ["search.fair"]
     tables = _from_format_3(tables)
-    pinned += ["problem.deployable", "problem.paths"]
+    pinned += ["problem.deployable", "problem.paths", "problem.replace_adaptive"]
     goals = _goals(tables, content["directions"])
     asked = {one["objective"] for one in goals.values() if one["is_asked_for"]}
     if asked <= _OBJECTIVES.keys() - {"throughput", "latency", "completion-time"}:
@@ -113,7 +113,7 @@ def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
     if problem.get("export") and problem.get("lanes"):
         problem["deployable"] = True
     if problem["kind"] == "lash-layers":
-        problem["paths"] = 1
+        problem |= {"paths": 1, "replace_adaptive": True}
     if isinstance(problem.get("routing"), str):
         problem["routing"] = designs.routing(problem["routing"])
     evaluator["against"] = list(map(designs.routing, evaluator.get("against", [])))

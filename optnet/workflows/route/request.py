@@ -40,6 +40,7 @@ class RouteRequest:
     minimal: bool = False
     compute_nodes: str | None = None
     paths: int | None = None
+    replace_adaptive: bool = False
 
     def search_seconds(self, fabric: Fabric) -> float:
         lids = fabric.host_count * (self.paths or 1)
@@ -60,6 +61,7 @@ class RouteRequest:
         }
         if self.managers or self.site:
             problem |= {"managers": list(self.managers), "site": self.site}
+            problem["replace_adaptive"] = self.replace_adaptive
         return {
             "seed": self.seed,
             "problem": {"kind": "lash-layers", **problem},

@@ -83,7 +83,8 @@ def route_fabric(
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
         _compile(goal, request, "finalists" in campaign)
-        if goal == MAX_LOAD or not is_cluster(fabric):  # paths take both searches
+        takes_both = goal == MAX_LOAD or not is_cluster(fabric)
+        if takes_both and (shows_paths or request.paths != 1):
             _compile(COLLECTIVES if goal == MAX_LOAD else MAX_LOAD, request, False)
         if "adaptive" in plan.rivals:
             compile_simulator()

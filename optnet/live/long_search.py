@@ -1,0 +1,64 @@
+"""The search outside the sweeps, which keeps the tables as good as fresh ones."""
+
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from optnet.designs.archive import load_design, save_design
+from optnet.designs.design import Design
+from optnet.live.options import FOUND, SEARCH, EngineOptions
+from optnet.live.repairs import fitted, host_tables
+from optnet.live.searching import Effort, best_routing
+from optnet.network.fabric import Fabric
+from optnet.network.traffic.workload import Workload
+from optnet.routing.by_table import TableRouting
+from optnet.routing.congestion import slowdown
+from optnet.routing.levels import is_cluster
+from optnet.workflows.route.request import SHIFT
+
+NO_GAIN = 3  # its exit status
+MOST_LOSS = 0.01  # against fresh tables, that is put up with to spare a change
+GENTLE_SHARE = 0.25  # of the time again, to get as far with few changes
+
+
+def start_long_search(folder: Path, in_use: TableRouting) -> subprocess.Popen[bytes]:
+    """On a copy of the routing in use, since sweeps go on meanwhile."""
+    shutil.rmtree(folder / SEARCH, ignore_errors=True)
+    save_design(Design.of(in_use), folder / SEARCH)
+    command = ["nice", sys.executable, "-P", "-m", "optnet.live", str(folder), "search"]
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL)
+
+
+def long_search(folder: Path, options: EngineOptions) -> int:
+    """Leave a design on one lane in FOUND, if it beats the one in use. Return the exit status."""
+    in_use = load_design(folder / SEARCH).tables
+    fabric, jobs = in_use.fabric, options.allocations
+    name, score = _measure(fabric, jobs)
+
+    def searched(share: float, previous: TableRouting | None) -> TableRouting:
+        effort = Effort(folder / SEARCH, 1, options.paths_on(fabric), options.long_seconds * share)
+        found = best_routing(fabric, effort, previous, jobs)
+        return host_tables(next(fitted(found, 1))) if found else in_use
+
+    best = searched(1, None)
+    before, enough = score(in_use), score(best) * (1 + MOST_LOSS)
+    if before > enough and (jobs or is_cluster(fabric)):
+        gentle = searched(GENTLE_SHARE, in_use.on_one_lane())
+        best = gentle if score(gentle) <= enough else best
+    logging.info("the long search found %s %.4g, against %.4g in use", name, score(best), before)
+    if before <= enough:
+        return NO_GAIN
+    save_design(Design.of(best), folder / FOUND)
+    return 0
+
+
+def _measure(fabric: Fabric, jobs: str | None) -> tuple[str, Callable[[TableRouting], float]]:
+    """What `optnet route` lowers."""
+    if not (jobs or is_cluster(fabric)):
+        return "max load", TableRouting.max_load
+    workload = Workload("shift", allocations=jobs) if jobs else Workload(SHIFT["traffic"])
+    phases = workload.phases_on(fabric)
+    return "job shift" if jobs else "shift", lambda routing: slowdown(routing, phases)

@@ -1,0 +1,93 @@
+/* The last guard against a credit loop on one lane. It holds without the engine. */
+
+#include "optnet.h"
+
+/* A channel is numbered switch x PORTS + port. */
+struct channel {
+	uint8_t waits_for[PORTS / 8];	/* a bit for each port of the switch at its far end */
+	unsigned waited_for;
+};
+
+static bool waits(const struct channel *held, unsigned port)
+{
+	return held->waits_for[port / 8] >> port % 8 & 1;
+}
+
+static void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
+{
+	struct channel *held = &channels[at * PORTS + port];
+	int peer = net->switches[at].peer[port];
+
+	if (!waits(held, onward) && net->switches[peer].peer[onward] != NONE) {
+		held->waits_for[onward / 8] |= 1 << onward % 8;
+		channels[peer * PORTS + onward].waited_for++;
+	}
+}
+
+static void add_unicast(struct channel *channels, const struct answer *answer, const struct net *net)
+{
+	size_t lids = answer->header->lids;
+
+	for (unsigned at = 0; at < net->switch_count; at++)
+		for (unsigned lid = 1; lid < net->lid_count; lid++) {
+			uint8_t port = net->lids[lid].home == NONE ? 0 : answer->ports[at * lids + lid];
+			int peer = net->switches[at].peer[port];
+
+			if (peer != NONE)
+				add_turn(channels, net, at, port, answer->ports[peer * lids + lid]);
+		}
+}
+
+/* A packet that comes up the tree goes on up, or down any other branch; one that comes down, down. */
+static void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
+{
+	const struct switch_answer *tree = answer->switches;
+
+	for (unsigned at = 0; at < net->switch_count; at++) {
+		unsigned up = tree[at].parent;
+
+		if (up == at)
+			continue;
+		if (tree[up].parent != up) {
+			add_turn(channels, net, at, tree[at].port_up, tree[up].port_up);
+			add_turn(channels, net, tree[up].parent, tree[up].port_down, tree[at].port_down);
+		}
+		for (unsigned sibling = 0; sibling < net->switch_count; sibling++)
+			if (tree[sibling].parent == up && sibling != up && sibling != at)
+				add_turn(channels, net, at, tree[at].port_up, tree[sibling].port_down);
+	}
+}
+
+/* Take away channels that nothing waits for. If some are left, they wait in a ring. */
+static bool has_cycle(struct channel *channels, const struct net *net, unsigned *queue)
+{
+	unsigned count = net->switch_count * PORTS, found = 0;
+
+	for (unsigned channel = 0; channel < count; channel++)
+		if (!channels[channel].waited_for)
+			queue[found++] = channel;
+	for (unsigned done = 0; done < found; done++) {
+		int peer = net->switches[queue[done] / PORTS].peer[queue[done] % PORTS];
+
+		for (unsigned port = 1; peer != NONE && port < PORTS; port++)
+			if (waits(&channels[queue[done]], port) && !--channels[peer * PORTS + port].waited_for)
+				queue[found++] = peer * PORTS + port;
+	}
+	return found < count;
+}
+
+const char *check_credit_loops(const struct answer *answer, const struct net *net)
+{
+	struct channel *channels = calloc(net->switch_count * PORTS, sizeof(*channels));
+	unsigned *queue = calloc(net->switch_count * PORTS, sizeof(*queue));
+	const char *fault = "there is no memory to check its answer";
+
+	if (channels && queue) {
+		add_unicast(channels, answer, net);
+		add_multicast(channels, answer, net);
+		fault = has_cycle(channels, net, queue) ? "its answer has a credit loop" : NULL;
+	}
+	free(channels);
+	free(queue);
+	return fault;
+}

@@ -1,0 +1,101 @@
+"""What the library and the engine have left in the folder about the last sweep."""
+
+import os
+import socket
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from optnet.errors import InputError
+from optnet.validation import Table
+
+SWEEP = "sweep.json"
+ROUTERS = ("optnet", "last tables", "updown", "nobody")
+
+
+class SweepFacts(Table):
+    """`plugin/status.c` writes them."""
+
+    time: int
+    pid: int
+    machine: str
+    router: Literal["optnet", "last tables", "updown", "nobody"]
+    reason: str
+    seconds: float
+    entries_changed: int
+    sick_ports: list[str]
+
+
+class RoutingFacts(Table):
+    PATH: ClassVar[Path] = Path("state", "routing.json")
+    slowdown: float | None = None
+    is_under_way: bool = False
+    warnings: list[str] = []  # noqa: RUF012
+
+
+def read_status(folder: Path) -> dict[str, Any]:
+    if not (folder / "engine.json").is_file():
+        raise InputError(f"--status: {folder} holds no plug-in. Give the folder of optnet plugin.")
+    try:
+        sweep = SweepFacts.model_validate_json((folder / SWEEP).read_bytes())
+        has_facts = sweep.router == "optnet" and (folder / RoutingFacts.PATH).exists()
+        facts = (folder / RoutingFacts.PATH).read_bytes() if has_facts else "{}"
+        routing = RoutingFacts.model_validate_json(facts)
+    except FileNotFoundError:
+        return {"attention": ["OpenSM has not routed with this plug-in yet. See its log."]}
+    except (OSError, ValueError):
+        return {"attention": [f"{folder / SWEEP} cannot be read. The next sweep writes it anew."]}
+    attention = [f"{warning[0].upper()}{warning[1:]}." for warning in routing.warnings]
+    if sweep.router != "optnet":
+        attention.append(f"optnet failed, and is being tried again. See {folder / 'engine.log'}.")
+    if sweep.sick_ports:
+        attention.append(f"These are passed over as sick: {', '.join(sweep.sick_ports)}.")
+    if sweep.machine == socket.gethostname() and not _is_running(sweep.pid):
+        attention.append("The OpenSM that made this sweep has ended.")
+    return sweep.model_dump() | routing.model_dump(exclude={"warnings"}) | {"attention": attention}
+
+
+def _is_running(pid: int) -> bool:
+    with suppress(ProcessLookupError):
+        return os.getpgid(pid) >= 0
+    return False
+
+
+def as_text(status: dict[str, Any]) -> list[str]:
+    lines = [f"Attention: {one}" for one in status["attention"]] or ["All is well."]
+    if "router" not in status:
+        return lines
+    when = datetime.fromtimestamp(status["time"]).astimezone().isoformat(" ")
+    lines += [
+        f"The last sweep, at {when} on {status['machine']}, was routed by {status['router']}: "
+        f"{status['reason']}.",
+        f"It took {status['seconds']:.2f} s, and changed {status['entries_changed']:,} entries.",
+    ]
+    if status["slowdown"]:
+        lines.append(f"An all-to-all takes {status['slowdown']:.2f} times its ideal time.")
+    return lines + ["New tables are being loaded, step by step."] * status["is_under_way"]
+
+
+def for_prometheus(status: dict[str, Any]) -> list[str]:
+    """No label holds a name from the subnet, so none needs escaping."""
+    sick = len(status["sick_ports"]) if "sick_ports" in status else None
+    gauges = {
+        "needs_attention": (len(status["attention"]), "Things that need attention."),
+        "sweep_timestamp_seconds": (status.get("time"), "When the last sweep was routed."),
+        "sweep_duration_seconds": (status.get("seconds"), "How long OpenSM waited for it."),
+        "sweep_entries_changed": (status.get("entries_changed"), "Table entries that it changed."),
+        "slowdown_ratio": (status.get("slowdown"), "An all-to-all's time over its ideal."),
+        "sick_ports": (sick, "Ports that are passed over."),
+        "change_under_way": (status.get("is_under_way"), "Whether steps are being loaded."),
+    }
+    lines = []
+    for name, (value, meaning) in gauges.items():
+        if value is not None:
+            lines += [*_heading(name, meaning), f"optnet_{name} {+value}"]
+    routers = (f'optnet_routed_by{{router="{r}"}} {+(status.get("router") == r)}' for r in ROUTERS)
+    return [*lines, *_heading("routed_by", "Who routed the last sweep."), *routers]
+
+
+def _heading(name: str, meaning: str) -> list[str]:
+    return [f"# HELP optnet_{name} {meaning}", f"# TYPE optnet_{name} gauge"]
