@@ -16,8 +16,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--search", type=float, default=5)
     asked = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        found = Soak(load_fabric(asked.fabric), scratch, asked.search).run(asked.events, asked.seed)
+    scratch = tempfile.mkdtemp()
+    found = Soak(load_fabric(asked.fabric), scratch, asked.search).run(asked.events, asked.seed)
+    print(f"The logs are in {scratch}.")
     print(dict(found.events), *found.faults, sep="\n")
     life = max((list(one) for _, one in groupby(found.megabytes, lambda row: row[0])), key=len)
     middle, last = life[len(life) // 2], life[-1]

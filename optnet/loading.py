@@ -20,6 +20,7 @@ from optnet.network.traffic.compute_nodes import ComputeNodes, note_on_assumed
 from optnet.quantities import counted
 
 MAX_FABRIC_BYTES = 64 * 2**20
+_NET_DUMP = "ibdiagnet's net_dump"
 _BY_NETWORKX = "network.formats.by_networkx:read_graph"
 
 
@@ -54,6 +55,17 @@ FORMATS = {
         r"(?im)^[ \t]*(?:Switch|Block)Name[ \t]*=",
         "network.formats.slurm:read_topology_conf",
     ),
+    "slurm-yaml": Format(
+        "topology.yaml",
+        r"(?m)^[ \t]*-\s+topology[ \t]*:",
+        "network.formats.slurm:read_topology_yaml",
+    ),
+    "ns3": Format(
+        "an ns-3 topology",
+        r"(?im)^[ \t]*\d+[ \t]+\d+[ \t]+[\d.]+[KMGT]bps[ \t]",
+        "network.formats.numbered:read_ns3",
+    ),
+    "metis": Format("a METIS graph", reader="network.formats.numbered:read_metis"),
     "anynet": Format(
         "anynet",
         r"(?m)^[ \t]*(?:router[ \t]+\d+[ \t]+node|node[ \t]+\d+[ \t]+router)[ \t]+\d",
@@ -71,6 +83,12 @@ _NOT_READ = {
     "graph6 or sparse6": r"\A>>(?:graph|sparse)6<<",
     "LEDA": r"(?m)^LEDA\.GRAPH",
     "forwarding tables": r"(?im)^[ \t]*Unicast lids\b|dump_ucast_routes:",
+    "a tree for htsim": r"(?im)^[ \t]*(?:Podsize|Radix_Down)[ \t]+\d",
+    _NET_DUMP: r"(?m)^[ \t]*#[ \t]*:[ \t]*IB#[ \t]*:",
+}
+_INSTEAD = {
+    "a tree for htsim": "Write it as a spec, such as leafspine:leaves=3,spines=4,hosts=4.",
+    _NET_DUMP: "Give the .lst file that ibdiagnet writes beside it.",
 }
 
 
@@ -132,6 +150,8 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
     kind = forced or next(
         (k for k, one in FORMATS.items() if one.sign and re.search(one.sign, text)), None
     )
+    if kind is None and resolve_name("optnet.network.formats.numbered:is_metis")(path, text):
+        kind = "metis"
     if kind and (reader := FORMATS[kind].reader):
         if reader.startswith("infiniband"):
             check_not_masked(path, text)
@@ -139,9 +159,8 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
         return kind, found if isinstance(found, Fabric) else assemble(str(path), found, link_rates)
     for name, sign in _NOT_READ.items() if not forced else ():
         if re.search(sign, text):
-            raise InputError(
-                f"{path}: this is {name}, not a kind of fabric file. Give a dump, or GraphML."
-            )
+            remedy = _INSTEAD.get(name, "Give a dump, or GraphML.")
+            raise InputError(f"{path}: this is {name}, not a kind of fabric file. {remedy}")
     from optnet.network.formats import cells, edge_list
 
     table = cells.cells_of(path, text)

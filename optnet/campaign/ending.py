@@ -27,6 +27,8 @@ def search_to_the_end(
 ) -> CampaignResult:
     plan, evaluator = search.plan, search.evaluator
     best, notes = None, [*plan.problem.notes(), *plan.source.notes]
+    workloads = (one for goal in plan.evaluation.goals for one in goal.workloads if one.allocations)
+    notes += dict.fromkeys(note for one in workloads for note in one.notes_on(plan.problem.fabric))
     searched = measured = False
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)

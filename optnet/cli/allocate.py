@@ -32,7 +32,7 @@ def allocate(
         list[str] | None, setting("udflex, contiguous or scattered. Repeat it to compare.", "all")
     ] = None,
     workload: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The jobs: a CSV file, or a log in SWF.")
+        Path | None, typer.Option(metavar="FILE", help="The jobs: CSV, SWF, or sacct --json.")
     ] = None,
     ranks_per_host: Annotated[
         int, typer.Option(min=1, help="The processors of a log that one host has.")
@@ -77,7 +77,7 @@ def allocate(
     from optnet.store.named_files import NamedFiles
     from optnet.workflows.allocate.allocators import METHODS, find_method, offered_hosts
     from optnet.workflows.allocate.jobs import drawn_jobs, read_jobs
-    from optnet.workflows.allocate.replay import mean_figures, replay, states_of
+    from optnet.workflows.allocate.replay import mean_figures, over_one_window, replay, states_of
 
     fabric = in_format(fabric, file_format)
     names = [plain_name(name) for text in method or METHODS for name in text.split(",")]
@@ -93,7 +93,7 @@ def allocate(
     with noting_inputs() as inputs:
         network = load_fabric(fabric, compute_nodes=compute_nodes)
         hosts, node_size = len(offered_hosts(network)), nodes_of(network).usual_size
-        listed = workload and read_jobs(workload, hosts, ranks_per_host)
+        listed = workload and read_jobs(workload, hosts, ranks_per_host, node_size)
     files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
     folder = out and OutputFolder(out, "analysis", inputs)
     if folder:
@@ -109,6 +109,9 @@ def allocate(
                 done, runs = sum(map(len, replays.values())), seeds * len(methods)
                 states = _shown(states_of(allocator(network), jobs), len(jobs), done, runs, show)
                 replays[name].append(replay(states, jobs))
+            latest = over_one_window([runs[-1] for runs in replays.values()])
+            for so_far, measured in zip(replays.values(), latest, strict=True):
+                so_far[-1] = measured
     print_notes(network.notes)
     figures = {name: mean_figures(runs) for name, runs in replays.items()}
     analysis = analysis_of(network.name, figures, steps_of_command(typed_command(), inputs))

@@ -177,6 +177,7 @@ def simulate(
                     point_tables.Simulated(name, designs[name], point, methods[name], jobs_of[name])
                 )
                 show("Simulating", len(rows) / max(1, len(loads)) / len(designs))
+    notes += workload.notes_on(network)
     notes += caveats(designs, settings, methods.values())
     notes += shortcuts(rows)
     loops = [

@@ -96,7 +96,7 @@ def what_if(
     if folder:
         folder.check_ours([document, *tables.CSV_FILES.values()])
     with progress_bar() as show:
-        losses = workflow.ranked_losses(design, cores, show)
+        losses = workflow.ranked_losses(design, top, cores, show)
     if plan:
         with (
             nullcontext(out) if out else tempfile.TemporaryDirectory() as scratch,

@@ -7,17 +7,18 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from optnet.errors import InputError
+from optnet.errors import InputError, suggest
 from optnet.files.text import place_in
 
 MAX_TITLE_ROWS = 20
 DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
+_END = "# the end"  # a last line, which only an open quote takes in
 _POINTS = re.compile(r"([^\s,]+(?:,[^\s,]+)+)\s+([^\s,]+(?:,[^\s,]+)+)(?:\s|$)")
 _GROUPED = re.compile(r"(?<![\w.,])[1-9]\d{0,2}\.\d{3}(?![\w.,])")
 
@@ -83,6 +84,23 @@ class Columns:
     def place(self, row: int) -> str:
         return f"{self._path}, line {self._lines[row]}"
 
+    def check_known(self, known: Sequence[str]) -> None:
+        """A misspelt or missing heading would otherwise change the result without a word."""
+        known, may_be_missing = (*known, "note"), not {*known} <= {*self.header}
+        for index, column in enumerate(self.header if self else ()):
+            if column and column not in known:
+                raise InputError(
+                    f"{self._path}: unknown column '{column}'. {suggest(column, known)}"
+                )
+            cells = [row[index] for row in self._rows] if may_be_missing and not column else []
+            counts_rows = (map(str, range(start, start + len(self))) for start in (0, 1))
+            if any(cells) and not (index == 0 and cells in map(list, counts_rows)):
+                missing = " or ".join(name for name in known if name not in self.header)
+                raise InputError(
+                    f"{self.place(cells.index(next(filter(None, cells))))}: column {index + 1} has "
+                    f"no heading. Name it {missing}."
+                )
+
     def parsed(
         self,
         column: str,
@@ -135,14 +153,26 @@ def is_comment(text: str) -> bool:
 def _split(text: str, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that is neither empty nor a comment."""
     text = text.replace("\t", " ") if delimiter == " " else text
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines, last = chain(io.StringIO(text), [_END]), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
+            if reader.line_num > last + 1:
+                _check_quotes(row, delimiter, f"{path}, line {last + 1}")
+            last = reader.line_num
             cells = list(map(str.strip, row))
             if any(cells) and not is_comment(cells[0]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def _check_quotes(row: list[str], delimiter: str, place: str) -> None:
+    """A cell may have several lines, but an open quote must not swallow the rows below it."""
+    inner = (line for cell in row for line in cell.split("\n")[1:])
+    holds_a_row = len(row) > 1 and any(line.count(delimiter) >= len(row) - 1 for line in inner)
+    if holds_a_row or row[-1].endswith(_END):
+        raise InputError(f"{place}: a quote is not closed on this line. Close it, or remove it.")
 
 
 def split_table(text: str, path: Path, is_header: Callable[[list[str]], bool]) -> Split:

@@ -9,6 +9,7 @@ import numpy as np
 
 from optnet.arrays import whole_numbers
 from optnet.designs.design import Design
+from optnet.designs.routings import route_with
 from optnet.errors import InputError, located, suggest
 from optnet.problems.outputs import Output, Remark
 from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
@@ -63,7 +64,9 @@ class AdaptiveTuning(Problem):
         return self._design(**self._chosen(genome))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {"defaults": self._design}
+        """UGAL is what dragonflies in service run."""
+        rival = {"ugal": lambda: route_with(self.fabric, "ugal")} if self.name != "ugal" else {}
+        return {"defaults": self._design, **rival}
 
     def admits(self, design: Design) -> bool:
         return isinstance(design.routing, HopRouting) and design.routing.name == self.name

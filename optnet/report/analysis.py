@@ -46,6 +46,7 @@ class Analysis(NamedTuple):
     plots: Sequence[str] = ()
     data: Sequence[str] = ()  # of those, and of the tables
     details: Sequence[str] = ()  # files that name every host or cable
+    answer: Sequence[str] = ()  # in sentences, which come first
 
     def save(self, draft: Draft, results: Mapping[Path, str], name: str = ANALYSIS) -> None:
         """With the digests of its inputs, and of the `results` behind its tables."""
@@ -75,7 +76,8 @@ def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
 
 def load_analysis(path: Path) -> Analysis:
     """With a warning for each source that has changed since."""
-    stored = read_json(path, *Analysis._fields, "sources")
+    stored = read_json(path, *Analysis._fields[:-1], "sources")
+    stored.setdefault("answer", [])  # which earlier releases lack
     with decoding(path):
         stale = [
             f"{name} has changed or gone since these tables were made. Run the analysis again."

@@ -11,7 +11,7 @@ from optnet.compiling.kernels import Array
 from optnet.files.writing import write_csv
 from optnet.intervals import half_width
 from optnet.report.analysis import ANALYSIS, Analysis, Table, results_of
-from optnet.report.plot_files import drawing, tidy
+from optnet.report.plot_files import WIDTH, drawing, legend_below, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_analysis
 from optnet.store.folders import Draft
 from optnet.workflows.compare import CONTROL, Comparison
@@ -87,14 +87,14 @@ def _write_curves(comparison: Comparison, folder: Path) -> None:
         for mark, point in zip(comparison.marks, curve.tolist(), strict=True)
     )
     write_csv(folder / "convergence.csv", ("driver", comparison.axis, "mean", "interval"), points)
-    with drawing(folder / "convergence.svg", (6.5, 4)) as figure:
+    with drawing(folder / "convergence.svg", (WIDTH, 4)) as figure:
         axes = tidy(figure.subplots())
         marks = comparison.marks
         lines = []
         for mean, interval in (curve.T for curve in curves.values()):
             lines += axes.plot(marks, mean, drawstyle="steps-post")
             axes.fill_between(marks, mean - interval, mean + interval, alpha=0.2, step="post")
-        axes.legend(lines, list(curves), frameon=False)
+        legend_below(figure, lines, curves)
         axes.set(xlabel=comparison.axis, ylabel=f"best {comparison.figure} so far")
         axes.set_title(f"mean of {len(comparison.trials[CONTROL])} seeds, with its 95% interval")
 

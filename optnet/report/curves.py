@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optnet.report.plot_files import drawing, line_style, tidy
+from optnet.report.plot_files import WIDTH, drawing, legend_below, line_style, tidy
 from optnet.simulator.point import Point
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
 
     Hollow marks are points that did not reach a steady state, and crosses are deadlocks.
     """
-    with drawing(Path(path), (7.2, 3.5)) as figure:
-        latency, accepted = map(tidy, figure.subplots(1, 2, sharex=True))
+    with drawing(Path(path), (WIDTH, 6)) as figure:
+        latency, accepted = map(tidy, figure.subplots(2, sharex=True))
         keys = []
         for index, points in enumerate(curves.values()):
             ordered = sorted(points, key=lambda point: point.offered or point.accepted)
@@ -38,11 +38,8 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
             _cut_above_steady(latency, curves)
             _plain_ticks(latency)
         accepted.set(ylabel="accepted load", xlim=(0, None), ylim=(0, None))
-        latency.set_xlabel("offered load (flits per host per cycle)")
-        accepted.set_xlabel("offered load; hollow: not steady")
-        figure.legend(
-            keys, list(curves), loc="outside lower center", ncols=4, frameon=False, handlelength=3.5
-        )
+        accepted.set_xlabel("offered load (flits per host per cycle); hollow: not steady")
+        legend_below(figure, keys, curves)
         if title:
             figure.suptitle(title, fontsize="medium")
 

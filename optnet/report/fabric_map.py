@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.spatial.distance import cdist
 from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
-from optnet.report.plot_files import drawing, line_style, tidy
+from optnet.report.plot_files import WIDTH, drawing, legend_below, line_style, tidy
 from optnet.report.short_names import short_names
 from optnet.routing.levels import switch_levels
 
@@ -22,14 +23,14 @@ if TYPE_CHECKING:
 MOST_NAMED = 40
 MOST_VECTOR_LINKS = 3000
 RELAXATIONS = 60
-LETTERS_ACROSS = 80
+LETTERS_ACROSS = 62
 TREE_LINKS = 0.75  # the least share of links between levels, in a fabric that is drawn by level
 
 
 def draw_fabric(
     fabric: Fabric, loads: Array, unit: str, path: Path, ringed: ArrayLike = ()
 ) -> None:
-    """A link takes the load of its busier direction, and the hottest lie on top."""
+    """A link takes the load of its busier direction, and the hottest lie on top. One is marked."""
     from matplotlib.collections import LineCollection  # slow to import
 
     channels, places = fabric.channels, switch_places(fabric)
@@ -45,16 +46,21 @@ def draw_fabric(
         linewidths=scale * (0.5 + 1.3 * (heat[links] / (heat.max() or 1)) ** 2),
         rasterized=len(links) > MOST_VECTOR_LINKS,
     )
-    with drawing(path, (6, 6.2)) as figure:
+    with drawing(path, (WIDTH, 5.6)) as figure:
         axes = figure.subplots()
         axes.add_collection(lines)
+        hottest = link_curves(fabric, places, np.array([loads.argmax()]))
+        mark = LineCollection(hottest, colors="#00b050", linewidths=7, alpha=0.6, gid="hottest")
+        axes.add_collection(mark)
         axes.plot(*places.T, "o", ms=3 * scale, mew=0, c="0.15", zorder=3)
         rings = places[np.unique(ringed).astype(int)]
         axes.plot(*rings.T, "o", ms=6 * scale, mew=0.6 * scale, mfc="none", c="C0", zorder=3)
         if len(places) <= MOST_NAMED:
             _name_switches(axes, fabric, places)
         axes.axis("off")
-        figure.colorbar(lines, location="bottom", shrink=0.7, aspect=35, pad=0.02, label=unit)
+        figure.colorbar(
+            lines, location="bottom", shrink=0.7, aspect=35, pad=0.02, label=fill(unit, 50)
+        )
 
 
 def switch_labels(fabric: Fabric) -> list[str]:
@@ -79,13 +85,13 @@ def _name_switches(axes: "Axes", fabric: Fabric, places: Array) -> None:
             ha="center",
             va="top" if is_below else "bottom",
             rotation=90 * is_crowded,
-            fontsize=8,
+            fontsize=9,
         )
         label.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
 
 
 def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> None:
-    with drawing(path, (6, 4)) as figure:
+    with drawing(path, (WIDTH, 4)) as figure:
         axes = tidy(figure.subplots())
         for index, values in enumerate(loads.values()):
             shares = np.linspace(0, 100, len(values) + 1)
@@ -95,8 +101,8 @@ def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> Non
                 where="pre",
                 **line_style(index),
             )
-        axes.legend(axes.lines, short_names(list(loads)), frameon=False)
-        axes.set(xlabel="directed links, hottest first (%)", ylabel=unit, ylim=(0, None))
+        legend_below(figure, axes.lines, loads)
+        axes.set(xlabel="directed links, hottest first (%)", ylabel=fill(unit, 36), ylim=(0, None))
 
 
 def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:

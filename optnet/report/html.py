@@ -14,7 +14,7 @@ from markupsafe import Markup
 from optnet.errors import InputError, suggest
 from optnet.files.inputs import digest_of
 from optnet.files.writing import replacing
-from optnet.quantities import counted
+from optnet.quantities import counted, some_of
 from optnet.report.reproduction import CAMPAIGN_FILE, Steps
 from optnet.report.short_paths import ShortPaths
 
@@ -48,6 +48,7 @@ class Page:
         steps = self._steps
         environment.globals.update(
             counted=counted,
+            some_of=some_of,
             steps=steps,
             attached=self.attached,
             commands=self._commands,

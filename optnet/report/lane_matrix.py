@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from optnet.compiling.kernels import Array
-from optnet.report.plot_files import drawing
+from optnet.report.plot_files import WIDTH, drawing
 from optnet.routing.by_table import TableRouting
 
 MOST_HOSTS = 400
@@ -35,7 +35,7 @@ def draw_lanes(design: TableRouting, path: Path) -> None:
         ]
     )
     colours = ListedColormap(palette[:lanes])
-    with drawing(path, (6, 5.4)) as figure:
+    with drawing(path, (WIDTH, 4.8)) as figure:
         panels = figure.subplots(columns, columns, sharex=True, sharey=True, squeeze=False).ravel()
         for axes, (title, matrix) in zip(panels, parts.items(), strict=True):
             shown = np.ma.masked_less(matrix, 0)

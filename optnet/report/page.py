@@ -9,7 +9,8 @@ from optnet.designs.archive import BEST
 from optnet.files.inputs import digest_of
 from optnet.files.writing import write_csv
 from optnet.parameters.texts import filled_text
-from optnet.problems.outputs import CABLES
+from optnet.problems.outputs import CABLES, CABLING, TwinCabling
+from optnet.quantities import number
 from optnet.report.analysis import ANALYSIS, load_analysis
 from optnet.report.fabric_map import switch_labels
 from optnet.report.headline import headline_of
@@ -33,7 +34,7 @@ RUN_REPORT_FILES = (
 )
 MOST_REASONS = 10
 USUAL_FIGURES = 7
-OPENSM_ENGINES = ("ftree", "lash", "minhop", "updown")
+OPENSM_ENGINES = ("dfsssp", "ftree", "lash", "minhop", "updown")
 TITLES = {
     "added-cables": "New cables",
     "adaptive-tuning": "Adaptive routing",
@@ -103,10 +104,14 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             title=f"{TITLES.get(problem['kind'], problem['kind'])} for {_fabric_name(run)}",
             headline=headline_of(run.result) if run.result and not verdict.withdrawal else [],
             verdict=verdict,
+            summary=verdict.summary_of(run.result.best) if run.result else "",
+            listing=_listing(run, DESIGN in attached),
             what_if=what_if,
             losses=_ours(out, what_if.details) if what_if and DESIGN in attached else [],
             imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
             unit=run.unit_of,
+            number=number,
+            in_run=lambda name: shlex.quote(f"{folder.resolve().name}/{name}"),
             reasons=run.reasons.most_common(MOST_REASONS),
             resume=shlex.join(["optnet", "resume", folder.resolve().name]),
             command=page.paths.command(run.campaign.command),
@@ -127,6 +132,20 @@ def _cables(run: StoredRun, names_all: bool) -> list[list[Any]]:
     names = fabric.switch_names if names_all else switch_labels(fabric)
     rows = ([names[a], port, names[b], to] for a, port, b, to in fabric.links.tolist())
     return [["switch", "port", "to", "to_port"], *rows]
+
+
+def _listing(run: StoredRun, names_all: bool) -> list[str]:
+    """The answer itself, where it is a list: each rank's host, or each node's ports."""
+    design = run.design
+    if design is None:
+        return []
+    if design.placement is not None:
+        names = design.fabric.host_names
+        hosts = (names[host] if names_all else f"host {host}" for host in design.placement)
+        return [f"rank {rank}: {host}" for rank, host in enumerate(hosts)]
+    twins = run.result and run.result.fact(TwinCabling)
+    is_listed = twins and not twins.ports and _ours(OutputFolder(run.folder), [CABLING])
+    return (run.folder / CABLING).read_text().splitlines() if is_listed else []
 
 
 def _ours(out: OutputFolder, names: Iterable[str]) -> list[str]:

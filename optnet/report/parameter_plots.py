@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from optnet.parameters.texts import written
-from optnet.report.plot_files import drawing, tidy
+from optnet.report.plot_files import WIDTH, drawing, tidy
 from optnet.report.stored_run import StoredRun
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-COLUMNS = 3
+COLUMNS = 2
 MOST_DOTS, MOST_LABELS, LONGEST_LABEL = 2000, 24, 28
 
 
@@ -24,7 +24,7 @@ def plot_parameters(run: StoredRun, path: Path) -> None:
     best = run.result.best if run.result else None
     columns = min(COLUMNS, len(names))
     rows = math.ceil(len(names) / columns)
-    with drawing(path, (max(5, 2.6 * columns), 0.5 + 2.5 * rows * len(run.names))) as figure:
+    with drawing(path, (WIDTH, 0.5 + 2.5 * rows * len(run.names))) as figure:
         panels = figure.subplots(rows * len(run.names), columns, squeeze=False)
         for number, (label, block) in enumerate(
             zip(run.names, np.split(panels, len(run.names)), strict=True)
@@ -69,6 +69,6 @@ def _places(axes: "Axes", run: StoredRun, name: str, values: list[Any]) -> list[
         texts = [text.partition(":")[0] for text in texts]
     choices = sorted(set(texts))
     labels = [one if len(one) <= LONGEST_LABEL else f"…{one[-LONGEST_LABEL:]}" for one in choices]
-    axes.set_xticks(range(len(choices)), labels, rotation=35, ha="right", fontsize="small")
+    axes.set_xticks(range(len(choices)), labels, rotation=35, ha="right")
     axes.set_xlim(-0.5, len(choices) - 0.5)
     return list(map(choices.index, texts))

@@ -12,7 +12,7 @@ from optnet.files.writing import write_csv
 from optnet.quantities import counted
 from optnet.report.analysis import ANALYSIS, Analysis, Table
 from optnet.report.fabric_map import link_curves, switch_places
-from optnet.report.plot_files import drawing
+from optnet.report.plot_files import WIDTH, drawing
 from optnet.report.reproduction import Steps
 from optnet.store.folders import Draft
 from optnet.workflows.allocate.replay import Replay, State
@@ -83,9 +83,9 @@ def draw_partitions(states: Mapping[str, State], path: Path) -> None:
     host_places = places[fabric.host_switch] - below[:, None] * [0, 1] / max(1, below.max() * 3)
     palette = [*colormaps["tab20"](range(0, 14, 2)), *colormaps["tab20b"](range(1, 20, 2))]
     size = np.clip(90 / np.sqrt(fabric.host_count), 1.5, 9)
-    with drawing(path, (4.6 * len(states), 5)) as figure:
+    with drawing(path, (WIDTH, 0.4 + 4.4 * len(states))) as figure:
         for axes, (method, state) in zip(
-            figure.subplots(1, len(states), squeeze=False)[0], states.items(), strict=True
+            figure.subplots(len(states), squeeze=False)[:, 0], states.items(), strict=True
         ):
             of_links, of_hosts = [IDLE] * len(channels.source), [IDLE] * fabric.host_count
             for index, one in enumerate(state.running):

@@ -8,7 +8,7 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.traffic.phases import Phases
-from optnet.report.plot_files import drawing, line_style, tidy
+from optnet.report.plot_files import WIDTH, drawing, tidy
 from optnet.report.short_names import short_names
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import flows_on_channels, paths_taken
@@ -27,9 +27,14 @@ def busiest_by_phase(design: TableRouting, phases: Phases) -> Array:
 
 
 def plot_phases(flows: Mapping[str, Array], path: Path) -> None:
-    with drawing(path, (6, 4)) as figure:
-        axes = tidy(figure.subplots())
-        for index, values in enumerate(flows.values()):
-            axes.step(np.arange(len(values)) + 1, values, where="mid", **line_style(index))
-        axes.legend(axes.lines, short_names(list(flows)), frameon=False)
-        axes.set(xlabel="phase", ylabel="flows on the busiest link, over its rate", ylim=(0, None))
+    """A panel for each design, since their lines would lie on each other."""
+    with drawing(path, (WIDTH, 0.9 + 1.05 * len(flows))) as figure:
+        panels = figure.subplots(len(flows), sharex=True, sharey=True, squeeze=False)[:, 0]
+        for index, (name, values) in enumerate(
+            zip(short_names(list(flows)), flows.values(), strict=True)
+        ):
+            axes, edges = tidy(panels[index]), np.arange(len(values) + 1) + 0.5
+            axes.stairs(values, edges, fill=True, color=f"C{index}")
+            axes.set_title(f"{name}: {values.mean():.2f} in the mean", loc="left", size="medium")
+        figure.supylabel("flows on the busiest link, over its rate", size="medium")
+        panels[-1].set(xlabel="phase", ylim=(0, None))

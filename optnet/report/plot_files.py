@@ -1,12 +1,13 @@
 """Draw figures into files. Matplotlib is slow to import, so it waits until one is drawn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from optnet.errors import InputError
 from optnet.files.writing import replacing
+from optnet.report.short_names import short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 FORMATS = (".svg", ".png", ".pdf")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+WIDTH = 5.2  # inches, at which the text can still be read on a phone
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name stays a $
     "svg.fonttype": "none",  # text stays text
@@ -42,6 +44,13 @@ def drawing(path: Path, inches: tuple[float, float]) -> Iterator["Figure"]:
         yield figure
         with replacing(path, "wb") as file:
             figure.savefig(file, format=path.suffix.lower()[1:], dpi=150)
+
+
+def legend_below(figure: "Figure", keys: Iterable[Any], names: Iterable[str]) -> None:
+    """Outside the axes, so that it covers no data, and with names that fit."""
+    short = short_names(list(names))
+    columns = 3 if max(map(len, short), default=0) <= 12 else 2
+    figure.legend(list(keys), short, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def tidy(axes: "Axes") -> "Axes":

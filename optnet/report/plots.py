@@ -13,7 +13,8 @@ from optnet.designs.design import Design
 from optnet.designs.simulating import sweep
 from optnet.errors import InputError
 from optnet.files.writing import write_csv
-from optnet.report.bars import plot_bars
+from optnet.quantities import number
+from optnet.report.bars import MOST_GROUPS, plot_bars
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
 from optnet.report.lane_matrix import draw_lanes, lane_rows
@@ -22,7 +23,7 @@ from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import RunTraffic
 from optnet.report.search_plots import front_of, plot_convergence, plot_front
-from optnet.report.stored_run import StoredRun
+from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.report.twin_node import draw_node, node_rows
 from optnet.routing.base import Ability
 from optnet.routing.congestion import job_slowdowns
@@ -93,9 +94,8 @@ class ReportPlots:
 
     @property
     def _unit(self) -> str:
-        is_mixed = (self._design.fabric.channel_rates != 1).any()
         unit = PAIRS if self._traffic.names[0] == "uniform" else "traffic on the link"
-        return f"{unit}, over its share of the usual rate" if is_mixed else unit
+        return unit + BY_RATE * has_mixed_rates(self._design)
 
     def _phases(self, path: Path) -> str:
         name, _ = self._traffic.collectives[0]
@@ -125,7 +125,9 @@ class ReportPlots:
         plot_bars(slowdowns, names, "job, the largest first", "slowdown, times the ideal", path)
         rows = zip(names, hosts[order], *slowdowns.values(), strict=True)
         write_csv(path.with_suffix(".csv"), ("job", "hosts", *slowdowns), rows)
-        return f"All jobs of {file} run {name} at once. Lower is better."
+        return f"All jobs of {file} run {name} at once. Lower is better." + (
+            f" The largest {MOST_GROUPS} are drawn." * (len(names) > MOST_GROUPS)
+        )
 
     def _distances(self, path: Path) -> str:
         name, hops = self._traffic.names[0], {}
@@ -212,10 +214,15 @@ class ReportPlots:
             names[channels.source], channels.port, names[channels.target], loads, strict=True
         )
         write_csv(path.with_suffix(".csv"), ("switch", "port", "to", "load"), rows)
-        hottest = fabric.describe_channel(int(loads.argmax()))
+        hottest = np.flatnonzero(np.isclose(loads, loads.max()))
+        ties = len(np.unique(np.minimum(hottest, channels.reverse[hottest])))
+        which = "One link has it" if ties == 1 else f"{ties:,} links tie for it, such as this one"
         return (
-            f"{fabric}. Under {self._traffic.names[0]} traffic, the hottest link is {hottest}."
-            + " Blue rings mark the switches that have ranks." * bool(len(ringed))
+            f"{fabric}. Under {self._traffic.names[0]} traffic, the highest load is "
+            f"{number(loads.max())}. {which}, marked in green: "
+            f"{fabric.describe_channel(int(loads.argmax()))}."
+            + " Blue rings mark the switches that have ranks."
+            * bool(len(ringed))
         )
 
     def _profiles(self, path: Path) -> str:

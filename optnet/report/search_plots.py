@@ -1,15 +1,14 @@
 """The course of a search, and its Pareto front."""
 
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING
 
 import moocore
 import numpy as np
 
-from optnet.campaign.search.measuring import Figures
 from optnet.compiling.kernels import Array
-from optnet.report.plot_files import drawing, tidy
-from optnet.report.short_names import short_names
+from optnet.report.plot_files import WIDTH, drawing, legend_below, tidy
 from optnet.report.stored_run import StoredRun
 
 if TYPE_CHECKING:
@@ -17,13 +16,14 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 MOST_PANELS = 3
+MOST_LABELS = 30
 
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
     names = run.names[:MOST_PANELS]
     table = run.table
     count = len(run.values)
-    with drawing(path, (6, 1.6 + 2 * len(names))) as figure:
+    with drawing(path, (WIDTH, 1.8 + 2.2 * len(names))) as figure:
         panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
         shown = _dots(run)
         keys = {}
@@ -33,7 +33,7 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
             (keys["best so far"],) = axes.step(
                 [*run.leaders + 1, count], run.values[steps, column], where="post", linewidth=2
             )
-            for index, (label, figures) in enumerate(_baselines(run)):
+            for index, (label, figures) in enumerate(run.table.baselines.items()):
                 # The dashes of baselines that tie fall into each other's gaps.
                 dashes = (3 * index, (3, 3 * len(table.baselines)))
                 if name in figures.objectives:
@@ -47,7 +47,7 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
             _whole_ticks(axes, "y", np.append(run.values[shown, column], rivals))
         panels[-1].set_xlabel("evaluations")
         _whole_ticks(panels[-1], "x", shown)
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
+        legend_below(figure, keys.values(), keys)
 
 
 def front_of(run: StoredRun) -> dict[str, list[float]]:
@@ -63,35 +63,36 @@ def front_of(run: StoredRun) -> dict[str, list[float]]:
 
 def plot_front(run: StoredRun, path: Path) -> None:
     """The first two objectives."""
-    with drawing(path, (6, 4.2)) as figure:
+    with drawing(path, (WIDTH, 4.6)) as figure:
         axes = tidy(figure.subplots())
         names = run.names[:2]
         dots = run.values[_dots(run), :2].T
-        front = np.array(list(front_of(run).values()))[:, :2].T
+        members = front_of(run)
+        front = np.array(list(members.values()))[:, :2].T
+        for label, place in list(zip(members, front.T, strict=True))[
+            :: 1 + len(members) // MOST_LABELS
+        ]:
+            axes.annotate(
+                label.split("/")[-1].split()[-1], place, (5, 5), textcoords="offset points"
+            )
         keys = {
             "evaluation": axes.plot(*dots, ".", c="0.7")[0],
-            "front": axes.plot(*front, "o", c="C0", zorder=3)[0],
+            "front/N": axes.plot(*front, "o", c="C0", zorder=3)[0],
         }
-        for index, (label, figures) in enumerate(_baselines(run)):
+        for index, (label, figures) in enumerate(run.table.baselines.items()):
             if figures.objectives.keys() >= set(names):
-                place = (figures.objectives[name] for name in names)
+                where = (figures.objectives[name] for name in names)
                 keys[label] = axes.plot(
-                    *place, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
+                    *where, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
                 )[0]
         across, up = (_with_unit(name, run) for name in names)
         axes.set(xlabel=across, ylabel=up)
         _whole_ticks(axes, "x", dots[0])
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=3, frameon=False)
+        legend_below(figure, keys.values(), keys)
 
 
 def _with_unit(label: str, run: StoredRun) -> str:
-    return f"{label}\n({unit})" if (unit := run.unit_of(label)) else label
-
-
-def _baselines(run: StoredRun) -> list[tuple[str, Figures]]:
-    """A baseline may be named by a long path."""
-    baselines = run.table.baselines
-    return list(zip(short_names(list(baselines)), baselines.values(), strict=True))
+    return f"{label}\n{fill(f'({unit})', 30)}" if (unit := run.unit_of(label)) else label
 
 
 def _dots(run: StoredRun) -> Array:

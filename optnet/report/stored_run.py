@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,17 @@ from optnet.campaign.run_folder.result import baseline_folder, finished_result, 
 from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
+from optnet.errors import InputError
 from optnet.report.result_table import ResultTable, result_table
 from optnet.store.folders import OutputFolder
+
+BY_RATE = ", counted n times if it is n times slower than the usual link"
+
+
+def has_mixed_rates(design: Design) -> bool:
+    with suppress(InputError):  # it may be too large to build
+        return bool((design.fabric.channel_rates != 1).any())
+    return False
 
 
 class StoredRun:
@@ -78,7 +88,10 @@ class StoredRun:
             result.winning_baseline = result.winning_baseline and renamed(result.winning_baseline)
 
     def unit_of(self, label: str) -> str:
-        return self.campaign.goals[label].unit if label in self.campaign.goals else ""
+        if not (goal := self.campaign.goals.get(label)):
+            return ""
+        is_scaled = goal.objective == "max-load" and self.design and has_mixed_rates(self.design)
+        return goal.unit + BY_RATE * bool(is_scaled)
 
     @cached_property
     def changed_inputs(self) -> list[Path]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
-from optnet.report.plot_files import drawing
+from optnet.report.plot_files import WIDTH, drawing
 from optnet.routing.route_counts import crossings
 from optnet.routing.twin import TwinRouting
 
@@ -28,7 +28,7 @@ def _way_name(way: int, dimensions: int) -> str:
 
 
 def draw_node(nodes: TwinRouting, path: Path) -> None:
-    with drawing(path, (8, 1.8 + 0.45 * len(nodes.layout.radices))) as figure:
+    with drawing(path, (WIDTH, 2.1 + 0.45 * len(nodes.layout.radices))) as figure:
         _draw(nodes, figure)
 
 
@@ -70,12 +70,12 @@ def _draw(nodes: TwinRouting, figure: Any) -> None:
     axes.scatter(*places.T, color="black", zorder=3)
     keys = [axes.plot([], [], color=colour, linewidth=3)[0] for colour in (STAYS, CROSSES)]
     labels = ["routes that stay on a card", "routes that cross the internal link"]
-    figure.legend(keys, labels, loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(keys, labels, loc="outside lower center", frameon=False)
     where = (
         f"node {tuple(layout.grid.coordinates()[node].tolist())}"
         if len(by_node) > 1
         else "each node"
     )
     title = f"ndt:{'x'.join(map(str, layout.radices))}, {where}: {by_node[node]:,.0f} crossings"
-    axes.set(xlim=(-2.2, 2.2), ylim=(-height - 0.6, 1.1), title=title)
+    axes.set(xlim=(-2.5, 2.5), ylim=(-height - 0.6, 1.1), title=title)
     axes.axis("off")

@@ -20,6 +20,7 @@ from optnet.infiniband.verification import verify
 from optnet.quantities import counted, number
 from optnet.report.advice import advice_for, doubt_about_export, is_design_replaced
 from optnet.report.stored_run import StoredRun
+from optnet.report.summary import summary_of
 from optnet.routing.paths import on_paths
 from optnet.routing.trees import senders_by_entry
 
@@ -141,6 +142,19 @@ class Verdict:
             for name, theirs in result.baselines.items()
             if theirs.objectives and name != result.winning_baseline
         }
+
+    def summary_of(self, ours: Figures | None) -> str:
+        result, campaign = self._run.result, self._run.campaign
+        if not (result and ours and self.comparisons) or result.winning_baseline:
+            return ""
+        return summary_of(ours, result.baselines, campaign.goals, campaign.ranked[0])
+
+    def of_member(self, ours: Figures) -> list[str]:
+        """For a member of a front, a sentence on each objective."""
+        assert self._run.result is not None
+        baselines, goals = self._run.result.baselines, self._run.campaign.goals
+        alone = ({label: ours.objectives[label]} for label in self._run.names)
+        return [summary_of(Figures(one, ours.intervals), baselines, goals, *one) for one in alone]
 
     def _compared(self, ours: Figures, theirs: Figures) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {"better": [], "level": [], "worse": []}

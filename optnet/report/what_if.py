@@ -6,6 +6,7 @@ from pathlib import Path
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.design import Design
 from optnet.files.writing import write_csv
+from optnet.quantities import counted
 from optnet.report.analysis import Analysis, Cell, Table
 from optnet.report.headline import loop_in
 from optnet.report.reproduction import Steps
@@ -14,11 +15,11 @@ from optnet.workflows.what_if import Loss
 
 OF_A_RUN = "what-if.json"  # in place of study.json, so that the folder's report stays the run's
 CSV_FILES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
-HEADINGS = "hosts cut off", "max load", "slowdown", "fits the lanes"
+HEADINGS = "hosts cut off", "max load", "slowdown", "fits the lanes", "searched"
 MEANINGS = (
     "Each row is what is left once the broken routes are repaired. Max load is the host pairs on "
     "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
-    "deadlock on their old ones."
+    "deadlock on their old ones. A repair that was not searched may overstate its loss."
 )
 AFRESH = (
     "Compare these rows only with each other: both are routed afresh with the default routing, "
@@ -38,7 +39,21 @@ def analysis_of(
     tables = [*([_cable_table(added)] if added else []), *loss_tables(losses, top)]
     title = f"Failures of {design.fabric.name} under {routing}"
     loop = [loop_in(routing, design.routing.described_cycle)] if design.cycle else []
-    return Analysis(title, tables, steps, loop, details=[*CSV_FILES.values()])
+    answer = [*(added.outputs if added else []), *_worst_cable(losses)]
+    return Analysis(title, tables, steps, loop, details=[*CSV_FILES.values()], answer=answer)
+
+
+def _worst_cable(losses: Losses) -> Iterator[str]:
+    now = losses["now"][-1]
+    for worst in losses["links"][:1]:
+        slower, hotter = worst.slowdown / now.slowdown - 1, worst.max_load / (now.max_load or 1) - 1
+        cost = f"an all-to-all's time changes by {slower:+.0%}, and the max load by {hotter:+.0%}"
+        cost = (
+            f"{counted(worst.hosts_cut_off, 'host')} would be cut off"
+            if worst.hosts_cut_off
+            else cost
+        )
+        yield f"The cable that would be missed most is {worst.name}: {cost}."
 
 
 def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
@@ -58,7 +73,7 @@ def loss_tables(losses: Losses, top: int) -> Iterator[Table]:
 
 def _cable_table(result: CampaignResult) -> Table:
     table = result_table(result)
-    remark = ". ".join([*result.outputs, f"The choice is {describe_status(result)}", AFRESH])
+    remark = ". ".join([f"The choice is {describe_status(result)}", AFRESH])
     return Table(["design", *table.columns], table.values(), remark, "The cables that help most")
 
 

@@ -17,6 +17,7 @@ ROUTINGS = Registry(
         "updown": "optnet.routing.updown:updown",
         "provisional": "optnet.routing.provisional:provisional",
         "lash": "optnet.routing.lash:lash",
+        "dfsssp": "optnet.routing.dfsssp:dfsssp",
         "ftree": "optnet.routing.ftree:ftree",
         "dor": "optnet.routing.dor:dor",
         "dort": "optnet.routing.dort:dort",

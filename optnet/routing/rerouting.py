@@ -8,7 +8,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.first_fit import UNPLACED, first_fit
 from optnet.routing.paths import homes_of_rows
 from optnet.routing.tables import MAX_LANES, LaneRule, delivering, lane_rule, layered
-from optnet.routing.trees import ARRIVES, order_tree
+from optnet.routing.trees import ARRIVES, order_tree, senders_by_entry
 
 
 def rerouted(old: TableRouting, fabric: Fabric) -> TableRouting:
@@ -36,7 +36,11 @@ def repaired_on(old: TableRouting, remains: Fabric, switches: Array) -> TableRou
         port_kind=rule.port_kind[switches],
         hop_lanes=rule.hop_lanes[entries] if rule.hop_lanes.size else rule.hop_lanes,
     )
-    ports, _ = repair_routes(fabric, old.path_ports[:, hosts][..., switches])
+    ports = old.path_ports[:, hosts][..., switches]
+    taken = fabric.channels.at[np.arange(fabric.switch_count), ports]
+    is_used = (senders_by_entry(fabric, ports) > 0) & (taken >= 0)
+    uses = np.bincount(taken[is_used], minlength=len(fabric.channels.source))
+    ports, _ = repair_routes(fabric, ports, uses)
     return TableRouting(fabric, ports, rule, old.outer_lanes)
 
 
@@ -69,22 +73,24 @@ def _with_extra_lanes(rule: LaneRule, levels: Array, moved: Array, extra: Array)
     )
 
 
-def repair_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
+def repair_routes(fabric: Fabric, ports: Array, uses: Array | None = None) -> tuple[Array, Array]:
     """A complete table, and a mask of the routes in it that `ports` did not get to their ends.
 
     A switch that is cut off takes the shortest way to an intact route, by its old port if it can.
-    So routes that were minimal stay minimal.
+    So routes that were minimal stay minimal. Of equal ways it takes the channel with the fewest
+    entries, counted up from `uses`.
     """
     ports = delivering(fabric, ports)
     homes = np.resize(homes_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
-    broken = _repair(fabric.channels, homes, ports.reshape(len(homes), -1))
+    uses = np.zeros(len(fabric.channels.source), np.int64) if uses is None else uses.copy()
+    broken = _repair(fabric.channels, homes, ports.reshape(len(homes), -1), uses)
     return ports, broken.reshape(ports.shape)
 
 
 @kernel
-def _repair(channels: Channels, homes: Array, table: Array) -> Array:
+def _repair(channels: Channels, homes: Array, table: Array, uses: Array) -> Array:
     count = table.shape[1]
-    broken, uses = np.zeros(table.shape, np.bool_), np.zeros(len(channels.source), np.int64)
+    broken = np.zeros(table.shape, np.bool_)
     fate = np.empty(count, np.int32)
     order = np.empty(count, np.int32)
     hops = np.empty(count, np.int64)

@@ -12,7 +12,7 @@ from optnet.campaign.search.measuring import Figures
 from optnet.files.writing import write_csv
 from optnet.parallel.pool import Resources
 from optnet.report.analysis import ANALYSIS, SWEEP, Analysis, Cell, Table, results_of
-from optnet.report.plot_files import drawing, line_style, tidy
+from optnet.report.plot_files import WIDTH, drawing, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_analysis
 from optnet.report.short_paths import ShortPaths
 from optnet.store.folders import Draft
@@ -77,7 +77,7 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
     for row in rows:
         name = ", ".join([row["design"], *(f"{key} = {row[key]}" for key in others)])
         curves.setdefault(name, []).append(row)
-    with drawing(path, (6.5, 1 + 3 * len(figures))) as figure:
+    with drawing(path, (WIDTH, 1 + 3 * len(figures))) as figure:
         panels = list(map(tidy, figure.subplots(len(figures), sharex=True, squeeze=False)[:, 0]))
         for axes, label in zip(panels, figures, strict=True):
             drawn = {}
@@ -91,7 +91,7 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
                     drawn[name] = axes.errorbar(
                         places, [row[label] for row in known], spread, **style
                     )
-            axes.legend(list(drawn.values()), list(drawn), frameon=False, fontsize=8)
+            axes.legend(list(drawn.values()), list(drawn), frameon=False)
             axes.set_ylabel(label)
         panels[-1].set_xlabel(along)
         if is_numeric:

@@ -26,7 +26,7 @@ LISTINGS = [
 def test_jobs_as_slurm_prints_them_or_as_csv(tmp_path, text):
     fabric = write_tree(tmp_path / "f.topo", 3, 2, 4)
     (tmp_path / "jobs").write_text(text)
-    jobs = read_jobs(tmp_path / "jobs", fabric)
+    jobs = read_jobs(tmp_path / "jobs", fabric).hosts
     assert [[int(fabric.host_names[host][4:6]) for host in job] for job in jobs.values()] == [
         [1, 2, 3, 9],
         [5, 11, 12],
@@ -52,7 +52,7 @@ def test_ranks_follow_names_and_the_adapters_of_a_node_form_rails(tmp_path):
         "gpu9 mlx5_0",
     ]
     (tmp_path / "jobs").write_text("1 gpu[9-10]\n")
-    jobs = read_jobs(tmp_path / "jobs", fabric)
+    jobs = read_jobs(tmp_path / "jobs", fabric).hosts
     assert {job: [names[host] for host in rail] for job, rail in jobs.items()} == {
         "1 (rail 1)": ["gpu9 mlx5_0", "gpu10 mlx5_0"],
         "1 (rail 2)": ["gpu9 mlx5_1", "gpu10 mlx5_1"],

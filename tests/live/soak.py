@@ -18,7 +18,7 @@ import psutil
 from benchmarks.clusters import slowdown
 from benchmarks.common import optnet
 from benchmarks.live_sweeps import random_events
-from optnet import load_design, route_with
+from optnet import load_design, load_fabric, route_with
 from optnet.infiniband.net_file import write_net_file
 from optnet.routing.levels import is_cluster
 from tests.infiniband import running as live
@@ -87,7 +87,7 @@ class Soak:
         ).read_text() + "sweep_on_trap FALSE\nsweep_interval 0\n"
         (self.scratch / "opensm.conf").write_text(quiet)
         subnet.start_manager("-F", self.scratch / "opensm.conf", words=words)
-        live.join_broadcast(subnet, live.discover(subnet))
+        live.join_broadcast(subnet, load_fabric(self.folder / "fabric.topo"))
 
     def _sick(self):
         is_mended = self.rng.random() * 3 < len(self.sick)
@@ -140,6 +140,8 @@ class Soak:
                 self.faults.append(f"{event}: a credit loop")
         except AssertionError as error:
             self.faults.append(f"{event}: {error}")
+            shutil.copytree(subnet.folder, self.scratch / event)
+            shutil.copy(self.folder / "fabric.topo", self.scratch / event)
         if (router := json.loads((self.folder / "sweep.json").read_text())["router"]) != "optnet":
             self.faults.append(f"{event}: routed by {router}")
         manager.resume()

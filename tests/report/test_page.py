@@ -39,7 +39,7 @@ def test_the_report_of_each_problem(optnet, browser, kind, fabric, objectives, o
     assert all(Path(f"o/report/{name}.csv").read_text().count("\n") > 1 for name in COMMON | own)
     assert all(name in page.inner_text("#designs") for name in baselines)
     assert "optnet run c.toml --out o" in page.inner_text("#reproduce")
-    Path("again.toml").write_text(page.text_content("details pre"))
+    Path("again.toml").write_text(page.text_content("#campaign"))
     first, again = (
         optnet(*command, "--json").json["best"]
         for command in (("resume", "o"), ("run", "again.toml"))
@@ -127,7 +127,7 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     assert "level in shift 1 against 1" in answer and "collectives" in figures_of(page)
     assert re.search("own versions of OpenSM's engines.*ftree", answer)
     digest = hashlib.sha256(Path("tree.net").read_bytes()).hexdigest()
-    assert page.inner_text("#inputs").split() == [digest, "tree.net"]
+    assert page.text_content("#inputs").split() == [digest, "tree.net"]
     assert f"cd '{Path('second one').resolve()}' && opensm" in optnet("resume", "second one").out
     with page.expect_download() as download:
         page.click("a[download='best.npz']")
@@ -173,7 +173,7 @@ def test_the_page_holds_the_objective_and_names_a_run_that_it_read(optnet, brows
     campaign = write_campaign("c.toml", "torus:3x3", ["mine.py:cost"], "", rest, evaluations=2)
     optnet("run", campaign, "--out", "o")
     page = report_of(optnet, browser, "o", "--attach", "sources")
-    assert set(page.inner_text("#inputs").split()[1::2]) == {"mine.py", "a/best.npz"}
+    assert set(page.text_content("#inputs").split()[1::2]) == {"mine.py", "a/best.npz"}
     assert "fair" not in downloaded(page, "campaign.toml")
     with page.expect_download() as download:
         page.click("a[download='mine.py']")

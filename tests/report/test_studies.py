@@ -59,7 +59,7 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
         name, _, load, _, fits = row.locator("td").all_text_contents()
         assert (name, float(load), fits) == (loss["name"], loss["max_load"], "no")
     assert not found["added"] and "No new cable helps" in page.inner_text("#designs")
-    assert page.inner_text("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
+    assert page.text_content("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
     assert len(rows_of(page, "what-if-links.csv")) == 50
     Path("ring.net").write_text("")
     assert "ring.net has changed" in report_of(optnet, browser, "o").inner_text("main")

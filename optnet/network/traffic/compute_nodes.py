@@ -13,9 +13,8 @@ from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import is_aggregation, nodes_of
 from optnet.network.traffic.node_lists import NodeFinder
-from optnet.quantities import counted
+from optnet.quantities import counted, some_of
 
-NAMES_SHOWN = 8
 RARE = 0.25  # of the commonest kind of name
 
 
@@ -49,7 +48,7 @@ class ComputeNodes(NamedTuple):
             )
         others = (everyone.computes & ~computes).sum()
         notes = [f"{counted(computes.sum(), 'adapter')} compute, and {others:,} are only routed."]
-        notes += [f"Listed, but not on the fabric: {_some(absent)}."] * bool(absent)
+        notes += [f"Listed, but not on the fabric: {some_of(absent)}."] * bool(absent)
         return replace(fabric, computes=computes, notes=(*fabric.notes, *notes))
 
 
@@ -67,9 +66,6 @@ def note_on_assumed(fabric: Fabric) -> str:
         note += f", {len(computing) - lacking:,} of them with {nodes.usual_size} adapters each"
     if not odd:
         return f"{note}."
-    return f"{note}. These look different: {_some(odd)}. If they run no jobs, give --compute-nodes."
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" * (len(names) > NAMES_SHOWN)
-    return ", ".join(names[:NAMES_SHOWN]) + more
+    return (
+        f"{note}. These look different: {some_of(odd)}. If they run no jobs, give --compute-nodes."
+    )

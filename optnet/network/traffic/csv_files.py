@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located, suggest
+from optnet.errors import InputError, located
 from optnet.files.rows import (
     Columns,
     check_line_count,
@@ -32,6 +32,7 @@ from optnet.network.traffic.placement import HostFinder
 
 MATRIX_COLUMNS = ("source", "destination", "weight")
 TRACE_COLUMNS = ("id", "source", "destination", "flits", "after", "time", "delay")
+_NUMBER = r"[-+\d.,eE]+"
 _NAMES = re.compile(r"[^\s,;|]+")
 
 
@@ -44,13 +45,13 @@ def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | T
         flows = np.array(list(_square_flows(text, path, finder)), float).reshape(-1, 3).T
         matrix = Matrix(flows[0].astype(int), flows[1].astype(int), flows[2])
     elif table and "phase" in table.header:
-        _check_columns(table, ("phase", "source", "destination"), path)
+        table.check_known(("phase", "source", "destination"))
         return trace_of_phases(read_phases(table, finder, path), PHASE_FLITS, Waits.LOCKSTEP, units)
     elif table and "flits" in table.header:
-        _check_columns(table, TRACE_COLUMNS, path)
+        table.check_known(TRACE_COLUMNS)
         return _read_trace(table, finder, path)
     else:
-        _check_columns(table, MATRIX_COLUMNS, path)
+        table.check_known(MATRIX_COLUMNS)
         weights = table.parsed("weight", parse_number, None if "weight" in table.header else 1)
         matrix = Matrix(*finder.ends_in(table), np.array(weights, float))
     if not matrix.weight.any():
@@ -58,13 +59,21 @@ def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | T
     return matrix
 
 
-def _check_columns(table: Columns, known: tuple[str, ...], path: Path) -> None:
-    """A misspelt column would otherwise change the result without a word."""
-    for column in table.header if table else ():
-        if column and column not in (*known, "note"):
-            raise InputError(
-                f"{path}: unknown column '{column}'. {suggest(column, (*known, 'note'))}"
-            )
+def _has_labels(rows: list[list[str]], place: str) -> bool:
+    """A blank corner may also be the first cell of a blank diagonal."""
+    if re.fullmatch(_NUMBER, rows[0][0]):
+        return False
+    top, left = rows[0][1 : len(rows)], [row[0] for row in rows[1:]]
+    diagonal = {"".join(row[place : place + 1]) for place, row in enumerate(rows)}
+    if diagonal != {""} or not all(re.fullmatch(_NUMBER, cell) for cell in filter(None, top)):
+        return True
+    may_be_labels = len(set(top)) == len(top) and set(top) == set(left) and all(top)
+    if may_be_labels and top != list(map(str, range(len(top)))):
+        raise InputError(
+            f"{place}: these may be the ranks' numbers, or weights beside a blank diagonal. Write "
+            "a word in the corner for the first, or 0 for the second."
+        )
+    return may_be_labels
 
 
 def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[int, int, float]]:
@@ -76,7 +85,7 @@ def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[i
         (len(delimiter.join(cells).rstrip(delimiter).split(delimiter)) for _, cells in rows),
         default=0,
     )
-    labelled = bool(rows) and not re.fullmatch(r"[-+\d.,eE]+", rows[0][1][0])
+    labelled = bool(rows) and _has_labels([row for _, row in rows], f"{path}, line {rows[0][0]}")
     if len(rows) != width or width < 2 or (not labelled and width > len(finder.ranks)):
         raise InputError(
             f"{path}: found {len(rows)} rows of {width} cells, and no header. Start with the line "

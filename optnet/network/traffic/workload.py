@@ -10,7 +10,7 @@ from optnet.compiling.kernels import Array
 from optnet.errors import located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
-from optnet.network.traffic.allocations import read_jobs
+from optnet.network.traffic.allocations import Jobs, read_jobs
 from optnet.network.traffic.forms import (
     AnyTraffic,
     as_demand,
@@ -163,8 +163,14 @@ class Workload:
         )
 
     def jobs_on(self, fabric: Fabric) -> dict[str, Array]:
+        return self._jobs(fabric).hosts
+
+    def notes_on(self, fabric: Fabric) -> list[str]:
+        return self._jobs(fabric).notes
+
+    def _jobs(self, fabric: Fabric) -> Jobs:
         if not self.allocations:
-            return {}
+            return Jobs({}, [])
         by_rail = bool(self._file) or not has_whole_nodes(traffic_spec(self.name, self.folder))
         path = self.folder / self.allocations
         return self._kept("jobs", fabric, lambda: read_jobs(path, fabric, by_rail))

@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 LARGEST_WHOLE_MODEL = 150_000  # flows times the links of a leaf
 FREE_FLOWS = 1500  # in a neighbourhood
 MODEL_PHASES = 300
+MOST_RIVAL_ENTRIES = 250_000  # with more, the slower baselines are left out
+ONE_PATH_WORK = 20_000  # for each route from a leaf to a host
 SPARE_LANES = (
     "More lanes would keep these routes, and so these figures. They help ranks that drift apart, "
     "if the host software asks the subnet manager for its SL: see --lanes."
@@ -123,8 +125,23 @@ class Collectives(TableSearch):
             found[REPAIRED] = partial(self.decode, repaired)
         if is_cluster(self.fabric):
             found["ftree"] = partial(Design.from_tables, self.fabric, self._afresh)
-        usual = "minhop" if is_cluster(self.fabric) else "updown"
-        return found | {usual: partial(route_with, self.fabric, usual)}
+        is_small = self._afresh.size <= MOST_RIVAL_ENTRIES
+        for name in ("minhop" if is_cluster(self.fabric) else "updown", *["dfsssp"] * is_small):
+            found[name] = partial(route_with, self.fabric, name)
+        if self._paths > 1 and is_small and not self.previous:
+            found["one path"] = self._on_one_path
+        return found
+
+    def _on_one_path(self) -> Design:
+        """What one step of this search finds where a host has one LID."""
+        fabric, rng, start = self.fabric, np.random.default_rng(0), self._space.start
+        costs = self._weights.costs(rng, None)
+        annealer = Annealer(
+            fabric, start.ports[:1], start.permitted, costs, self.options.detours, rng
+        )
+        work = ONE_PATH_WORK * fabric.host_count * len(fabric.homes)
+        annealer.run(min(work, self.options.effort * WORK_PER_EFFORT) * WORK_RATIO, math.inf)
+        return Design.from_tables(fabric, self._space.tidied(annealer.ports(), start.ports[:1]))
 
     def admits(self, design: Design) -> bool:
         fits = is_plain_table(design) and design.tables.paths <= self._paths

@@ -20,27 +20,17 @@ def placement_model(
     offered: Array,
     proves: str | None,
 ) -> Model:
-    """The ranks `free` take the slots `offered`. `hops` goes from slots to slots, and broadcasts.
+    """The ranks `free` take the slots `offered`, which are sorted. `hops` goes from slots to
+    slots, and broadcasts.
 
-    Each pair of ranks has a variable for each pair of slots (Adams and Johnson, 1994), which makes
-    a far tighter relaxation than products do.
+    Slots that cost the same, as those of one switch do, are one site. Each pair of ranks has a
+    variable for each pair of sites (Adams and Johnson, 1994), which makes a far tighter relaxation
+    than products do.
     """
     weights, unit = _whole_weights(matrix.weight)
-    cp, count = cp_model.CpModel(), len(offered)
-
-    def booleans(*shape: int) -> Array:
-        return np.array([cp.new_bool_var("") for _ in range(np.prod(shape))], object).reshape(shape)
-
-    takes = booleans(len(free), count)
-    for row in takes:
-        cp.add_exactly_one(row)
-    for column in takes.T:
-        cp.add_at_most_one(column)
-    for (row, column), variable in np.ndenumerate(takes):
-        cp.add_hint(variable, bool(slots[free[row]] == offered[column]))
     place, between = np.full(len(slots), -1), hops(offered[:, None], offered).astype(np.int64)
     place[free] = range(len(free))
-    alone, together = np.zeros(takes.shape, np.int64), dict[tuple[int, int], Array]()
+    alone, together = np.zeros((len(free), len(offered)), np.int64), dict[tuple[int, int], Array]()
     source, target = matrix.source, matrix.destination
     for flow in np.flatnonzero(((place[source] >= 0) | (place[target] >= 0)) & (source != target)):
         a, b, weight = place[source[flow]], place[target[flow]], weights[flow]
@@ -51,20 +41,38 @@ def placement_model(
         else:
             pair = min(a, b), max(a, b)
             together[pair] = together.get(pair, 0) + weight * (between if a < b else between.T)
-    terms = [(takes, alone)]
+    traits = np.hstack([between, between.T, alone.T])
+    _, examples, site_of = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+    cp, room = cp_model.CpModel(), np.bincount(site_of)
+
+    def booleans(*shape: int) -> Array:
+        return np.array([cp.new_bool_var("") for _ in range(np.prod(shape))], object).reshape(shape)
+
+    takes, now = booleans(len(free), len(room)), site_of[np.searchsorted(offered, slots[free])]
+    for row in takes:
+        cp.add_exactly_one(row)
+    for column, most in zip(takes.T, room, strict=True):
+        cp.add(cp_model.LinearExpr.sum([*column]) <= most)
+    for (row, site), variable in np.ndenumerate(takes):
+        cp.add_hint(variable, bool(now[row] == site))
+    terms = [(takes, alone[:, examples])]
     for (a, b), costs in together.items():
-        both = booleans(count, count)
-        for slot in range(count):
-            cp.add(both[slot, slot] == 0)
-            cp.add(cp_model.LinearExpr.sum([*both[slot]]) == takes[a, slot])
-            cp.add(cp_model.LinearExpr.sum([*both[:, slot]]) == takes[b, slot])
-        terms.append((both, costs))
+        both = booleans(len(room), len(room))
+        for site, most in enumerate(room):
+            cp.add(both[site, site] <= most - 1)
+            cp.add(cp_model.LinearExpr.sum([*both[site]]) == takes[a, site])
+            cp.add(cp_model.LinearExpr.sum([*both[:, site]]) == takes[b, site])
+        terms.append((both, costs[np.ix_(examples, examples)]))
     variables, costs = (np.concatenate(part, axis=None) for part in zip(*terms, strict=True))
     cp.minimize(cp_model.LinearExpr.weighted_sum([*variables], costs.tolist()))
 
     def read(solver: cp_model.CpSolver) -> Array:
-        found = slots.copy()
-        found[free] = offered[np.argmax([list(map(solver.value, row)) for row in takes], axis=1)]
+        """A rank that stays at its site keeps its slot."""
+        found, sites = slots.copy(), np.argmax([[*map(solver.value, row)] for row in takes], axis=1)
+        is_empty = ~np.isin(offered, slots[free[sites == now]])
+        for site in np.unique(sites[sites != now]):
+            coming = free[(sites == site) & (now != site)]
+            found[coming] = offered[is_empty & (site_of == site)][: len(coming)]
         return found
 
     return Model(cp, [*takes.ravel()], read, proves if unit else None, unit or 1)

@@ -31,6 +31,7 @@ from optnet.plugins.registry import Plugins
 from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, Output
 from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
 from optnet.problems.rank_placement import variation
+from optnet.problems.rank_placement.bisection import bisected
 from optnet.problems.rank_placement.improving import Improver
 from optnet.problems.rank_placement.job_files import given_hosts, write_placement
 from optnet.problems.rank_placement.load_costs import Flows, flows_of
@@ -194,8 +195,13 @@ class RankPlacement(Problem):
         rng = np.random.default_rng(1)
         return {
             "linear": lambda: self.decode(self._linear()),
+            "bisection": self._bisected,
             "random": lambda: [self.decode(self.sample(rng)) for _ in range(RANDOM_BASELINES)],
         }
+
+    def _bisected(self) -> Design:
+        hosts = bisected(self._matrix, self.slot_hosts[self._linear()], self.fabric.host_switch)
+        return self.decode(self._ordered(self._slots_on(hosts)))
 
     def admits(self, design: Design) -> bool:
         if design.placement is None or len(design.placement) != self.ranks:

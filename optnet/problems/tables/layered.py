@@ -26,6 +26,7 @@ from optnet.routing import load_bounds as bounds
 from optnet.routing import random_tables as variation
 from optnet.routing.base import Ability
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
+from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand
@@ -101,7 +102,8 @@ class LayeredSearch(TableSearch):
         return Design.of(unpack(self.fabric, genome).on(self.fabric))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {name: partial(route_with, self.fabric, name) for name in BASELINES}
+        names = *BASELINES, "dfsssp", *["ftree"] * is_cluster(self.fabric)
+        return {name: partial(route_with, self.fabric, name) for name in names}
 
     def excess(self, design: Design) -> float:
         """One lane nearly always has room for all traffic, and else `stand_in` makes some."""

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.errors import InputError
-from optnet.files.rows import check_line_count, find_table, parse_number
+from optnet.files.rows import check_line_count, find_columns, find_table, parse_number
 from optnet.files.text import read_text
+from optnet.network.traffic.slurm_jobs import is_json, jobs_in_json
 
 MAX_JOBS = 100_000
 MEAN_DURATION = 3600
@@ -38,11 +39,15 @@ def drawn_jobs(
     return list(map(Job, *columns))
 
 
-def read_jobs(path: Path, hosts: int, per_host: int) -> list[Job]:
+def read_jobs(path: Path, hosts: int, per_host: int, node_size: int = 1) -> list[Job]:
     """In the order of submission. A host stands for `per_host` of a log's processors."""
-    check_line_count(path, MAX_JOBS)
     text, jobs = read_text(path, 2**26), []
-    found = _logged(text, path, per_host) if path.suffix.lower() == ".swf" else _listed(text, path)
+    if is_json(text):
+        found = _accounted(text, path, node_size)
+    else:
+        check_line_count(path, MAX_JOBS)
+        is_log = path.suffix.lower() == ".swf"
+        found = _logged(text, path, per_host) if is_log else _listed(text, path)
     for place, job in found:
         if not (0 < job.size <= hosts and job.duration > 0):
             raise InputError(
@@ -57,16 +62,13 @@ def read_jobs(path: Path, hosts: int, per_host: int) -> list[Job]:
 
 def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
     rows = find_table(text, ("hosts", "duration"), path)
-    if rows is None:
+    if rows is None or (table := find_columns(text, ("hosts", "duration"), path)) is None:
         raise InputError(
             f"{path}: no header found. Start with the line job,submitted,hosts,duration, or give "
-            "a log in the Standard Workload Format as NAME.swf."
+            "the output of sacct --json, or a log in the Standard Workload Format as NAME.swf."
         )
+    table.check_known(("job", "submitted", "hosts", "duration"))
     for number, row in enumerate(rows, 1):
-        for column in row.cells.keys() - {"job", "submitted", "hosts", "duration", "note", ""}:
-            raise InputError(
-                f"{path}: unknown column '{column}'. Use job,submitted,hosts,duration."
-            )
         if row["job"].lower() in ("total", "totals", "sum"):
             raise InputError(
                 f"{row.place}: '{row['job']}' seems to be no job. Remove or rename it."
@@ -75,12 +77,25 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
         yield row.place, Job(row["job"] or str(number), *times)
 
 
+def _accounted(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job]]:
+    for one in jobs_in_json(text, path):
+        place = f"{path}, job {one.job_id}"
+        if one.submitted is None:
+            raise InputError(f"{place}: it has no times. Give the output of sacct --json.")
+        if one.elapsed and one.node_count:
+            yield (
+                place,
+                Job(str(one.job_id), one.submitted, one.node_count * node_size, one.elapsed),
+            )
+
+
 def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job]]:
-    """A job that never ran has a time or processors of 0 or -1."""
+    """A job that never ran has no time. Where its processors are unknown, those asked for count."""
     for number, line in enumerate(text.split("\n"), 1):
         place, cells = f"{path}, line {number}", line.partition(";")[0].split()
-        if cells and len(cells) != SWF_FIELDS:
+        if cells and len(cells) < SWF_FIELDS:
             raise InputError(f"{place}: {len(cells)} fields, not {SWF_FIELDS}. Complete the line.")
-        if cells and not {"-1", "0"} & set(cells[3:5]):
-            submitted, duration, processors = (parse_number(cells[n], place) for n in (1, 3, 4))
+        fields = 1, 3, 7 if cells[4:5] == ["-1"] else 4
+        if cells and {"-1", "0"}.isdisjoint(cells[n] for n in fields[1:]):
+            submitted, duration, processors = (parse_number(cells[n], place) for n in fields)
             yield place, Job(cells[0], submitted, math.ceil(processors / per_host), duration)

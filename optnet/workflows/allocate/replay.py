@@ -84,11 +84,11 @@ class Replay(NamedTuple):
     figures: dict[str, float]
     jobs: list[StartedJob]
     typical: State  # the state in which the middle job starts
+    full_until: float  # after which the machine only drains
 
 
 def replay(states: Iterator[State], jobs: Sequence[Job]) -> Replay:
-    """If all jobs wait from the start, the machine's draining at the end says nothing of the
-    method, so it does not count in the utilisation."""
+    """Its figures lack the utilisation, which `over_one_window` adds."""
     started: dict[StartedJob, None] = {}
     shared, last_start, typical = 0, 0.0, None
     for state in states:
@@ -108,15 +108,24 @@ def replay(states: Iterator[State], jobs: Sequence[Job]) -> Replay:
     first = jobs[0].submitted
     end = last_start if jobs[-1].submitted == first < last_start else state.end
     work = [one.job.size * one.job.duration for one in started]
-    used = sum(one.job.size * (min(one.ends, end) - one.started) for one in started)
     figures = {
-        "utilisation": used / (end - first) / len(offered_hosts(state.design.fabric)),
         "waiting_time": fmean(one.started - one.job.submitted for one in started),
         "shared_links": shared,
         "slowdown": fmean([one.slowdown for one in started], work),
         "slowdown_alone": fmean([one.slowdown_alone for one in started], work),
     }
-    return Replay(figures, list(started), typical)
+    return Replay(figures, list(started), typical, end)
+
+
+def over_one_window(replays: Sequence[Replay]) -> Iterator[Replay]:
+    """Of one stream of jobs. The window ends when the first method has no job left to start, if
+    all wait from the beginning, and else when it has finished: draining says nothing of a method.
+    """
+    start, end = replays[0].jobs[0].job.submitted, min(one.full_until for one in replays)
+    offered = (end - start) * len(offered_hosts(replays[0].typical.design.fabric))
+    for run in replays:
+        used = sum(one.job.size * max(0, min(one.ends, end) - one.started) for one in run.jobs)
+        yield run._replace(figures={"utilisation": used / offered} | run.figures)
 
 
 def mean_figures(runs: Sequence[Replay]) -> dict[str, Any]:
