@@ -9,7 +9,7 @@ from benchmarks.common import print_header, print_row
 from optnet import Design, load_fabric, route_with, simulate
 from optnet.simulator.settings import SimulationSettings
 
-MANUAL = Path(__file__).parent.parent / "docs/own-routing.md"
+MANUAL = Path(__file__).parent.parent / "docs/adaptive.md"
 
 
 def simulated_seconds(design: Design) -> float:

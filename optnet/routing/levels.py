@@ -38,4 +38,4 @@ def is_cluster(fabric: Fabric) -> bool:
     """Whether its hosts hang on leaves under other switches."""
     levels, channels = switch_levels(fabric), fabric.channels
     from_leaves = levels[channels.target[levels[channels.source] == 0]]
-    return (levels == 0).sum() > 1 and (from_leaves == 0).mean() <= MOST_LINKS_BETWEEN_LEAVES
+    return bool((levels == 0).sum() > 1 and (from_leaves == 0).mean() <= MOST_LINKS_BETWEEN_LEAVES)

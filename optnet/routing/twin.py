@@ -28,7 +28,7 @@ class TwinRouting(TableRouting):
         return f"dort on {self.layout}"
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("fabric", "ports", "lane_rule", "outer_lanes"):
+        if name not in ("fabric", "path_ports", "lane_rule", "outer_lanes"):
             raise AttributeError(name)
         return self._fabric if name == "fabric" else getattr(self._tables, name)
 

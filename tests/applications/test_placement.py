@@ -76,7 +76,7 @@ def test_a_shuffled_stencil_is_laid_flat_and_proven(optnet):
     np.savetxt("m.csv", nx.to_numpy_array(graph)[np.ix_(order, order)], "%d", ",")
     found = optnet("place", "torus:6x6", "--traffic", "m.csv", "--out", "p", "--json").json
     assert (found["hop_bytes"], found["status"]) == (36 * 4, "optimal")
-    assert found["baselines"].keys() == {"linear", "random"}
+    assert found["baselines"].keys() == {"linear", "bisection", "random"}
 
 
 @given(fabrics(), st.integers(1, 3), st.sampled_from(["hop-bytes", "max-load"]), st.integers(0, 99))
@@ -118,7 +118,7 @@ def test_every_change_gives_a_placement_that_networkx_scores_alike(
 def test_each_objective_beats_random_and_is_stored(tmp_path, fabric, traffic, objective, more):
     tables = campaign(fabric, traffic, objective, {"evaluations": 12}, effort=0.03, **more)
     result = run_campaign(tables, tmp_path, jobs=1)
-    found, linear, random = (
+    found, linear, _, random = (
         one.objectives[objective] for one in (result.best, *result.baselines.values())
     )
     assert found < random and found <= 1.05 * linear and not result.failed

@@ -43,7 +43,7 @@ def test_ftree_is_perfect_on_a_perfect_tree(spec):
 @given(st.one_of(worn_trees(), fabrics()), st.integers(0, 99), st.booleans())
 def test_whatever_the_search_makes_is_safe_and_measured_rightly(fabric, seed, detours):
     options = LashOptions(kind="lash-layers", fabric="", detours=detours, effort=0.003)
-    problem = Collectives(options, ProblemContext([SHIFT]), fabric)
+    problem = Collectives(options, ProblemContext([SHIFT]), fabric, 1)
     problem.prepare()
     rng, (start,) = np.random.default_rng(seed), problem.starts()
     child = problem.cross(problem.mutate(start, rng), problem.sample(rng), rng)

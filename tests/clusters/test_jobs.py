@@ -70,5 +70,5 @@ def test_tables_are_tuned_for_the_jobs_with_few_changes(optnet):
     assert result["job_shift"] < result["baselines"]["previous, mended"]["job shift"]
     assert 0 < result["changes"]["entries"] < 0.15 * result["changes"]["of_entries"]
     assert is_safe(load_design("o"))
-    Path("jobs").write_text("1 node[01-02]\n2 node99\n")
+    Path("jobs").write_text("1 node[01-02]\n2 node[03,99]\n")
     assert optnet("route", "f.topo", "--out", "p", *flags).refused("line 2", "node99")

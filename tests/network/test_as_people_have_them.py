@@ -50,7 +50,8 @@ def test_the_shared_job_lists(optnet, name):
     [
         f"{SQUEUE}1 main wing run 2 u R 1:00 6 {SIX}\n2 main a|b u R 1:00 2 {TWO}\n"
         "3 main x u PD 0:00 2 (ReqNodeNotAvail, Reserved for maintenance)\n",
-        f"JobID JobName Account State NodeList\n----- --- --- --- ---\n1 wing run acc RUNNING {SIX}\n"
+        f"JobID JobName Account State NodeList\n----- --- --- --- ---\n"
+        f"1 wing run acc RUNNING {SIX}\n"
         f"1.0 step acc RUNNING {SIX}\n2 mesh RUNNING {TWO}\n3 x acc CANCELLED+ None assigned\n",
         f"JobID|JobName|NodeList|State|\n1|a|b|{SIX}|RUNNING|\n2||{TWO}|RUNNING|\n"
         f"3|c|{TWO}|CANCELLED by 5|\n",
@@ -232,7 +233,7 @@ def test_topology_yaml_is_the_same_tree(tmp_path):
     ours, theirs = (load_fabric(saved(tmp_path, one)) for one in (text, TREE))
     assert (ours.cabling_digest, ours.host_names) == (theirs.cabling_digest, theirs.host_names)
     for wrong, words in (("children", "childs"), ("- switch: l2", " switch: l2")):
-        with pytest.raises(InputError, match="file.txt"):
+        with pytest.raises(InputError, match=r"file\.txt"):
             load_fabric(saved(tmp_path, text.replace(wrong, words)))
     with pytest.raises(InputError, match="no tree"):
         load_fabric(saved(Path(tmp_path), text.partition("- topology: other")[0]))

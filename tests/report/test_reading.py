@@ -18,7 +18,8 @@ WORN = "fattree:k=6,n=2,failed=3"
 # For each text of a figure: its words, its size in pixels, and whether it is cut off
 TEXTS = """[...document.querySelectorAll('text')].map(text => {
     const box = text.getBoundingClientRect(), all = text.ownerSVGElement.getBoundingClientRect();
-    const size = parseFloat(getComputedStyle(text).fontSize) * all.width / text.ownerSVGElement.viewBox.baseVal.width;
+    const size = parseFloat(getComputedStyle(text).fontSize) * all.width
+        / text.ownerSVGElement.viewBox.baseVal.width;
     return [text.textContent, size, box.left < all.left - 2 || box.right > all.right + 2];
 })"""
 

@@ -4,7 +4,7 @@ import re
 
 from tests.support import ROOT, far_ends
 
-MANUAL = re.search(r"```python\n(.*?)```", (ROOT / "docs/own-routing.md").read_text(), re.S)[1]
+MANUAL = re.search(r"```python\n(.*?)```", (ROOT / "docs/adaptive.md").read_text(), re.S)[1]
 exec(MANUAL, _manual := {})
 dimension_order, west_first = _manual["dimension_order"], _manual["west_first"]
 
