@@ -15,25 +15,21 @@ from pathlib import Path
 import pytest
 
 from optnet import run_campaign
+from tests.manual import PAGES, TUTORIALS, blocks, file_name_of
 from tests.support import ROOT, require_programs
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+# test_packaging.py follows the tutorials.
+WITH_EXAMPLES = [p for p in PAGES if p not in TUTORIALS and {"sh", "python"} & {*dict(blocks(p))}]
 
 
-def blocks(page):
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.M | re.S)
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if {"sh", "python"} & dict(blocks(p)).keys()], ids=lambda p: p.stem
-)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 @pytest.mark.slow
 def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
     shutil.copytree(ROOT / "runs", "runs", ignore=shutil.ignore_patterns("out"))
     monkeypatch.syspath_prepend(tmp_path)
     for language, text in blocks(page):
-        if named := re.match(r"# (\w+\.\w+)\n", text):
-            Path(named[1]).write_text(text)
+        if name := file_name_of(text):
+            Path(name).write_text(text)
         elif language == "python":
             Path("example.py").write_text(text)
             runpy.run_path("example.py", run_name="__main__")
@@ -45,8 +41,6 @@ def test_the_examples_run(optnet, monkeypatch, tmp_path, page):
                     assert (outcome := optnet(*arguments)).status == 0, outcome
                 else:
                     subprocess.run([sys.executable, "-m", program, *arguments], check=True)
-    if page.stem == "tutorial-subnet":
-        check_the_subnet_comes_up(page)
 
 
 @pytest.mark.slow
@@ -70,19 +64,6 @@ def test_the_slurm_recipe_runs_on_this_machine(tmp_path):
         finally:
             os.killpg(job.pid, signal.SIGKILL)  # as Slurm does
     assert (tmp_path / "results/result.json").exists() and not list(tmp_path.glob(".keys*"))
-
-
-def check_the_subnet_comes_up(page):
-    require_programs("ibsim-run")
-    script = "".join(text for language, text in blocks(page) if language == "bash")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        ["timeout", "100", "bash", "-e", "-c", script],
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert set(blocks(page)[-1][1].splitlines()) <= set(done.stdout.splitlines()), done
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -1,53 +1,64 @@
+import os
 import shutil
 import subprocess
 import sys
-import zipfile
+from pathlib import Path
 
 import pytest
 
 import optnet
-from tests.support import ROOT, write_campaign
+from tests.manual import TUTORIALS, blocks, file_name_of
+from tests.support import ROOT, require_programs
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A folder into which the wheel is installed."""
+    source, site = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
+    ignored = shutil.ignore_patterns(".*", "out", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, source, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    (wheel,) = (source / "dist").glob("*.whl")
+    flags = "--no-deps", "--no-index", "--target", site
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, wheel], check=True)
+    return site
 
 
 @pytest.mark.slow
-def test_the_wheel_holds_every_module_and_runs_a_campaign(tmp_path):
-    source = tmp_path / "source"
-    ignored = shutil.ignore_patterns(".*", "out", "build", "*.egg-info", "__pycache__")
-    shutil.copytree(ROOT, source, symlinks=True, ignore=ignored)
-    subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation", source],
-        check=True,
-        capture_output=True,
+def test_the_wheel_holds_every_module_and_what_they_read(site):
+    def files(folder, root):
+        kinds = ".py", ".c", ".h", ".html"
+        return {path.relative_to(root) for path in folder.glob("**/*") if path.suffix in kinds}
+
+    wanted = files(ROOT / "optnet", ROOT / "optnet")
+    wanted |= files(ROOT / "searches", ROOT) | files(ROOT / "evaluators", ROOT)
+    assert files(site / "optnet", site / "optnet") == wanted
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
+def test_a_tutorial_works_from_the_wheel_in_an_empty_folder(site, tmp_path, page):
+    script = "python -c 'import optnet; print(optnet.__file__)'\n"
+    for language, text in blocks(page):
+        if name := file_name_of(text):
+            (tmp_path / name).write_text(text)
+        elif language in ("sh", "bash"):
+            script += text
+    if has_subnet := "ibsim-run" in script:
+        require_programs("ibsim-run")
+    path = os.pathsep.join(
+        [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
     )
-    with zipfile.ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-    modules = {path.relative_to(ROOT / "optnet") for path in (ROOT / "optnet").glob("**/*.py")}
-    modules |= {
-        path.relative_to(ROOT)
-        for top in ("searches", "evaluators")
-        for path in (ROOT / top).glob("**/*.py")
-    }
-    assert {
-        path.relative_to(tmp_path / "site/optnet") for path in (tmp_path / "site").glob("**/*.py")
-    } == modules
-    for c_file in (ROOT / "optnet/live/plugin").iterdir():
-        assert (tmp_path / "site" / c_file.relative_to(ROOT)).is_file()
-    campaign = write_campaign(
-        tmp_path / "c.toml",
-        "ndt:3x4x5",
-        ["internal-crossings"],
-        'kind = "ndt-ports"',
-        driver="random",
-        evaluations=2,
-    )
-    program = "import optnet.cli.app as cli; assert 'site' in cli.__file__; cli.main()"
     done = subprocess.run(
-        [sys.executable, "-c", program, "run", campaign],
-        cwd=tmp_path / "site",
+        ["timeout", "400", "bash", "-e", "-c", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path, "PYTHONPATH": str(site)},
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "after 2 evaluations" in done.stdout, done.stderr
+    assert done.returncode == 0 and done.stdout.startswith(str(site)), done
+    if has_subnet:
+        assert set(blocks(page)[-1][1].splitlines()) <= set(done.stdout.splitlines())
 
 
 def test_every_public_name_exists():

@@ -98,7 +98,7 @@ REFUSED = {
     r"layers\[0, 0\] is 32": lambda: Design.from_tables(RING, PORTS, 32 * np.eye(5)),
     r"demand has the shape \(2, 2\)": lambda: LASH.peak_load(np.ones((2, 2))),
     "weight below 0": lambda: LASH.peak_load(-np.ones((5, 5))),
-    r"Give \(6, 6\)": lambda: Design(load_fabric("torus:6"), LASH.routing),
+    r"Give \(any, 6, 6\)": lambda: Design(load_fabric("torus:6"), LASH.routing),
     "another fabric": lambda: Design(RING.with_links([*LINKS, (0, 9, 2, 9)]), LASH.routing),
     "a host is 5": lambda: LASH.route(0, 5),
     "switches of links": lambda: RING.with_links([*LINKS, (0, 4, 5, 4)]),

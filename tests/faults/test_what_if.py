@@ -46,7 +46,7 @@ def test_the_best_added_cable_agrees_with_brute_force(optnet):
 
 @given(fabrics())
 def test_the_hosts_cut_off_are_those_outside_the_largest_part(fabric):
-    losses = ranked_losses(balanced_design(fabric), 1, lambda text, share: None)
+    losses = ranked_losses(balanced_design(fabric), 1, 1, lambda text, share: None)
 
     def cut_off(graph):
         parts = (
