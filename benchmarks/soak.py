@@ -19,7 +19,9 @@ def main() -> None:
     scratch = tempfile.mkdtemp()
     found = Soak(load_fabric(asked.fabric), scratch, asked.search).run(asked.events, asked.seed)
     print(f"The logs are in {scratch}.")
-    print(dict(found.events), *found.faults, sep="\n")
+    print(
+        dict(found.events), f"Multicast was pruned {found.pruned} times.", *found.faults, sep="\n"
+    )
     life = max((list(one) for _, one in groupby(found.megabytes, lambda row: row[0])), key=len)
     middle, last = life[len(life) // 2], life[-1]
     print_header(

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -53,18 +54,17 @@ def with_empty_cache(tmp_path, *arguments):
 
 
 @pytest.mark.slow
-def test_the_demo_shows_its_compiling_once_and_simulates_beside_ftree(tmp_path):
+def test_the_demo_shows_its_compiling_once_and_simulates_beside_its_rivals(tmp_path):
     command = "-m", "optnet", "run", ROOT / "runs/demo.toml", "--jobs", 2, "--out"
     cold, warm = (with_empty_cache(tmp_path, *command, tmp_path / name) for name in "ab")
     counts = list(map(int, re.findall(r"Compiling.*: (\d+) functions? done", cold.stderr)))
-    assert counts[0] == 0 and counts == sorted(set(counts))
+    assert len(counts) > 1 and counts == sorted(set(counts))
     assert "Compiling" not in warm.stderr
     assert cold.stdout.splitlines()[:4] == warm.stdout.splitlines()[:4]
-    (ours, our_margin), (theirs, their_margin) = (
-        map(float, re.search(rf"^{name} .* (\S+) \+/- (\S+)$", cold.stdout, re.M).groups())
-        for name in ("optnet", "ftree")
-    )
-    assert ours + our_margin < theirs - their_margin
+    lines = re.findall(r"^(\w+(?: path)?) .* (\S+) \+/- (\S+)$", cold.stdout.replace(",", ""), re.M)
+    times = {name: (float(mean), float(margin)) for name, mean, margin in lines}
+    for faster, slower in pairwise(("adaptive", "optnet", "one path", "ftree")):
+        assert sum(times[faster]) < times[slower][0] - times[slower][1]
 
 
 @pytest.mark.slow

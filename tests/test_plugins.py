@@ -68,6 +68,7 @@ def test_a_closure_runs_from_python_and_is_handed_over_to_resume(tmp_path):
     tables = {
         "problem": {"kind": "lash-layers", "fabric": "torus:4x4"},
         "objective": [{"name": spread}],
+        "evaluator": {"baselines": False},
     }
     result = run_campaign(
         tables | {"search": {"driver": "random", "evaluations": 4}}, tmp_path, jobs=2

@@ -1,12 +1,13 @@
-"""A group of bars for each job or distance, with a bar for each design."""
+"""A bar for each design: alone, or in a group for each job or distance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from optnet.compiling.kernels import Array
+from optnet.quantities import number
 from optnet.report.plot_files import WIDTH, drawing, legend_below, tidy
 from optnet.report.short_names import short_names
 
@@ -29,3 +30,21 @@ def plot_bars(
         axes.set_yticks(places, names)
         axes.set(xlabel=across, ylabel=down, ylim=(len(names) - 0.5, -0.5))
         legend_below(figure, keys, lengths)
+
+
+def plot_designs(
+    figures: Mapping[str, tuple[float, float]], ours: Collection[str], across: str, path: Path
+) -> None:
+    """Each design's value, with its interval."""
+    values, intervals = np.array(list(figures.values())).T
+    colours = ["C0" if name in ours else "0.7" for name in figures]
+    with drawing(path, (WIDTH, 0.9 + 0.3 * len(figures))) as figure:
+        axes, places = tidy(figure.subplots()), np.arange(len(figures))
+        bars = axes.barh(places, values, 0.7, xerr=intervals, color=colours)
+        labels = (number(*pair).partition(" +/-")[0] for pair in figures.values())
+        axes.bar_label(bars, list(labels), padding=3)
+        axes.set_yticks(places, short_names(list(figures)))
+        axes.margins(x=0.25)
+        axes.locator_params("x", nbins=4)
+        axes.invert_yaxis()
+        axes.set_xlabel(across)

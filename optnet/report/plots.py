@@ -14,7 +14,7 @@ from optnet.designs.simulating import sweep
 from optnet.errors import InputError
 from optnet.files.writing import write_csv
 from optnet.quantities import number
-from optnet.report.bars import MOST_GROUPS, plot_bars
+from optnet.report.bars import MOST_GROUPS, plot_bars, plot_designs
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
 from optnet.report.lane_matrix import draw_lanes, lane_rows
@@ -22,8 +22,9 @@ from optnet.report.parameter_plots import plot_parameters
 from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import RunTraffic
-from optnet.report.search_plots import front_of, plot_convergence, plot_front
+from optnet.report.search_plots import front_of, plot_convergence, plot_front, with_unit
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
+from optnet.report.summary import leading_figure
 from optnet.report.twin_node import draw_node, node_rows
 from optnet.routing.base import Ability
 from optnet.routing.congestion import job_slowdowns
@@ -35,7 +36,7 @@ MOST_SIMULATED_HOSTS = 4096
 MOST_DRAWN_SWITCHES = 4096
 SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
 PLOT_NAMES = (
-    *("convergence", "front", "parameters", "placement", "node", "lanes"),
+    *("result", "convergence", "front", "parameters", "placement", "node", "lanes"),
     *("job-slowdowns", "collectives", "fabric", "loads", "latency"),
 )
 PAIRS = "host pairs on the link"
@@ -57,6 +58,8 @@ class ReportPlots:
 
     def __iter__(self) -> Iterator[ReportPlot]:
         run, design = self.run, self.run.design
+        if run.result and run.result.best and run.result.baselines:
+            yield self._try("result", "Beside the baselines", self._result)
         if len(run.leaders):
             yield self._try("convergence", "Convergence", self._convergence)
             if run.campaign.tables["search"]["pareto"]:
@@ -156,6 +159,24 @@ class ReportPlots:
         won = self.run.result.winning_baseline if self.run.result else None
         return {won or "optnet": self._design} | self.run.rivals
 
+    def _result(self, path: Path) -> str:
+        run, table = self.run, self.run.table
+        assert run.result and run.result.best
+        label = leading_figure(run.result.best, run.campaign.goals, run.campaign.ranked[0])
+        is_raised = run.campaign.goals[label].direction == "max"
+        figures = {
+            name: (one.objectives[label], one.intervals.get(label, 0))
+            for name, one in {**table.found, **table.baselines}.items()
+            if label in one.objectives
+        }
+        if not figures:
+            raise InputError(f"no design has been measured on {label}.")
+        figures = dict(sorted(figures.items(), key=lambda row: row[1], reverse=is_raised))
+        plot_designs(figures, table.found, with_unit(label, run), path)
+        rows = ((name, *pair) for name, pair in figures.items())
+        write_csv(path.with_suffix(".csv"), ("design", label, "interval"), rows)
+        return f"{'Higher' if is_raised else 'Lower'} is better."
+
     def _convergence(self, path: Path) -> str:
         plot_convergence(self.run, path)
         rows = (
@@ -241,8 +262,10 @@ class ReportPlots:
             method = method_of(design, self._simulated, self._seed)
             rows += [Simulated(name, design, point, method) for point in self._curves[name]]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
+        has_paths = self._design.routing.can(Ability.TABLES) and self._design.tables.paths > 1
         return (
-            f"Under {self._simulated.traffic} traffic. Simulated for this report on one seed. The "
+            f"Under {self._simulated.traffic} traffic{', on the base LIDs alone' * has_paths}. "
+            "Simulated for this report on one seed. The "
             "loads are a tenth to 1.15 times the highest throughput that was found for each design."
         )
 

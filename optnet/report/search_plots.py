@@ -20,6 +20,8 @@ MOST_LABELS = 30
 
 
 def plot_convergence(run: StoredRun, path: Path) -> None:
+    from matplotlib.lines import Line2D
+
     names = run.names[:MOST_PANELS]
     table = run.table
     count = len(run.values)
@@ -37,12 +39,12 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
                 # The dashes of baselines that tie fall into each other's gaps.
                 dashes = (3 * index, (3, 3 * len(table.baselines)))
                 if name in figures.objectives:
-                    keys[label] = axes.axhline(
-                        figures.objectives[name], color=f"C{index + 1}", linestyle=dashes, zorder=3
-                    )
+                    colour = f"C{index + 1}"
+                    axes.axhline(figures.objectives[name], c=colour, linestyle=dashes, zorder=3)
+                    keys[label] = Line2D([], [], c=colour, linestyle="--")  # with no gap to fall in
             if name in table.bounds:
                 keys["lower bound"] = axes.axhline(table.bounds[name], color="black", linestyle=":")
-            axes.set_ylabel(_with_unit(name, run))
+            axes.set_ylabel(with_unit(name, run))
             rivals = [one.objectives.get(name, 0) for one in table.baselines.values()]
             _whole_ticks(axes, "y", np.append(run.values[shown, column], rivals))
         panels[-1].set_xlabel("evaluations")
@@ -85,13 +87,13 @@ def plot_front(run: StoredRun, path: Path) -> None:
                 keys[label] = axes.plot(
                     *where, "D", c=f"C{index + 1}", mfc="none", ms=9 + 3 * index
                 )[0]
-        across, up = (_with_unit(name, run) for name in names)
+        across, up = (with_unit(name, run) for name in names)
         axes.set(xlabel=across, ylabel=up)
         _whole_ticks(axes, "x", dots[0])
         legend_below(figure, keys.values(), keys)
 
 
-def _with_unit(label: str, run: StoredRun) -> str:
+def with_unit(label: str, run: StoredRun) -> str:
     return f"{label}\n{fill(f'({unit})', 30)}" if (unit := run.unit_of(label)) else label
 
 

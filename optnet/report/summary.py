@@ -23,12 +23,17 @@ _WORDS = {
 _TRAFFIC = {"shift": "all-to-all", "training": "training step", "halo": "halo exchange"}
 
 
+def leading_figure(ours: Figures, goals: Mapping[str, StoredGoal], first: str) -> str:
+    """The label of a simulated figure, if there is one."""
+    simulated = (label for label in ours.objectives if goals[label].objective in SIMULATED)
+    return first if goals[first].objective in SIMULATED else next(simulated, first)
+
+
 def summary_of(
     ours: Figures, baselines: Mapping[str, Figures], goals: Mapping[str, StoredGoal], first: str
 ) -> str:
-    """Against the strongest baseline, and by a simulated figure if there is one."""
-    simulated = (label for label in ours.objectives if goals[label].objective in SIMULATED)
-    label = first if goals[first].objective in SIMULATED else next(simulated, first)
+    """Against the strongest baseline."""
+    label = leading_figure(ours, goals, first)
     rivals = {name: one for name, one in baselines.items() if label in one.objectives}
     sign = 1 if goals[label].direction == "min" else -1
     fixed = [name for name in rivals if name != ADAPTIVE] or list(rivals)

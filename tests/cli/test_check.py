@@ -28,10 +28,17 @@ def test_each_planted_fault_is_caught_and_no_other(optnet, test):
     assert [problem.partition(":")[0] for problem in outcome.json["problems"]] == [test]
 
 
+CABLING = '[problem]\nkind = "cabling"\nfabric = "regular:switches=16,degree=3"\n'
+
+
 @pytest.mark.parametrize("name", OBJECTIVES)
 @pytest.mark.slow
 def test_every_built_in_objective_passes(optnet, name):
-    outcome = optnet("check", name, "--max-seconds", 60, "--json")
+    flags = []
+    if name in ("mean-distance", "diameter"):  # which no routing changes
+        Path("c.toml").write_text(f'{CABLING}[[objective]]\nname = "{name}"\n')
+        flags = ["--campaign", "c.toml"]
+    outcome = optnet("check", name, "--max-seconds", 60, "--json", *flags)
     assert (outcome.status, outcome.json["problems"]) == (0, [])
     assert set(outcome.json["tests"].values()) == {"ok"}
 

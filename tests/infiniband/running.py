@@ -93,7 +93,9 @@ def is_fully_routed(subnet, fabric):
 
 
 def manager_lid(subnet):
-    return int(re.search(r"sm lid (\d+)", subnet.run("sminfo"))[1])
+    """ibsim loses the first packet that it hands to a killed client."""
+    answers = (re.search(r"sm lid (\d+)", subnet.run("sminfo")) for _ in range(3))
+    return int(next(filter(None, answers))[1])
 
 
 def join_broadcast(subnet, fabric):

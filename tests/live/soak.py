@@ -20,6 +20,8 @@ from benchmarks.common import optnet
 from benchmarks.live_sweeps import random_events
 from optnet import load_design, load_fabric, route_with
 from optnet.infiniband.net_file import write_net_file
+from optnet.live.options import ANSWER
+from optnet.live.protocol import HEADER
 from optnet.routing.levels import is_cluster
 from tests.infiniband import running as live
 from tests.subnet import Subnet
@@ -31,6 +33,7 @@ SANITIZERS = "-Werror -g -fsanitize=address,undefined -fno-sanitize-recover=all"
 class Found(NamedTuple):
     events: Counter
     faults: list[str]
+    pruned: int  # sweeps that were judged without multicast, and again after the next
     over_fresh: float  # the last tables' figure, over that of `optnet route`
     megabytes: list[tuple[int, float, float]]  # a manager's ID, its memory and its engine's
 
@@ -39,7 +42,7 @@ class Soak:
     def __init__(self, fabric, scratch, search_seconds, sanitized=True):
         self.fabric, self.scratch, self.folder = fabric, Path(scratch), Path(scratch, "plugin")
         self.seconds, self.sanitized = search_seconds, sanitized
-        self.faults, self.sick = [], set()
+        self.faults, self.sick, self.pruned = [], set(), 0
 
     def run(self, count, seed):
         self.rng = rng = np.random.default_rng(seed)
@@ -64,7 +67,7 @@ class Soak:
             over_fresh = self._settled_over_fresh()
         self.faults += [path.read_text()[:2000] for path in self.scratch.glob("sanitizer.*")]
         self.faults += ["a traceback"] * ("Traceback" in (self.folder / "engine.log").read_text())
-        return Found(Counter(kinds.tolist()), self.faults, over_fresh, memory)
+        return Found(Counter(kinds.tolist()), self.faults, self.pruned, over_fresh, memory)
 
     def _build(self, *flags):
         with patch.dict(os.environ, CFLAGS=SANITIZERS * self.sanitized):
@@ -119,37 +122,48 @@ class Soak:
         self.folder = Path(shutil.copytree(self.folder, copy))
         self._start_manager()
 
-    def _judge(self, event, may_repeat=True):
+    def _judge(self, event):
         """A sweep of optnet's own may rewrite the dumps, so the manager is held between sweeps."""
         subnet, manager = self.subnet, psutil.Process(self.subnet.manager.pid)
         while True:
             manager.suspend()
-            if (
-                "SUBNET UP"
-                in subnet.log.read_text(errors="replace").rpartition("entries changed")[2]
-            ):
+            if self._is_between_sweeps():
                 break
             manager.resume()
             time.sleep(0.02)
-        if may_repeat and self._fell_within_the_sweep():
-            manager.resume()
-            subnet.sweep()
-            return self._judge(event, may_repeat=False)
+        is_outdated, is_pruned = self._fell_within_the_sweep(), self._has_pruned_multicast()
+        if is_pruned:  # ibdmchk would stop at that, and look for no loop
+            (subnet.folder / "opensm.mcfdbs").write_text("")
         try:
-            if live.loops(subnet):
+            if not is_outdated and live.loops(subnet):
                 self.faults.append(f"{event}: a credit loop")
         except AssertionError as error:
             self.faults.append(f"{event}: {error}")
             shutil.copytree(subnet.folder, self.scratch / event)
-            shutil.copy(self.folder / "fabric.topo", self.scratch / event)
         if (router := json.loads((self.folder / "sweep.json").read_text())["router"]) != "optnet":
             self.faults.append(f"{event}: routed by {router}")
         manager.resume()
+        if is_outdated or is_pruned:
+            self.pruned += is_pruned
+            subnet.sweep()
+            self._judge(event)
+
+    def _is_between_sweeps(self):
+        log = self.subnet.log.read_text(errors="replace")
+        files = self.folder / "fabric.topo", self.subnet.folder / "opensm-subnet.lst"
+        asked, dumped = (file.stat().st_mtime_ns for file in files)
+        return asked <= dumped and "SUBNET UP" in log.rpartition("entries changed")[2]
 
     def _fell_within_the_sweep(self):
         """Then OpenSM ends it with other cables than it routed, and the next sweep counts."""
-        routed = len(re.findall(r"^\[", (self.folder / "fabric.topo").read_text(), re.M))
-        return routed != (self.subnet.folder / "opensm-subnet.lst").read_text().count("\n")
+        routed = re.findall(r'^\[\d+\]\t"S-', (self.folder / "fabric.topo").read_text(), re.M)
+        dump = (self.subnet.folder / "opensm-subnet.lst").read_text()
+        return len(routed) != len(re.findall(r"^\{ SW.* \{ SW.*LOG=(?!DWN)", dump, re.M))
+
+    def _has_pruned_multicast(self):
+        """As in the step between two multicast trees."""
+        *_, is_pruned, _, _ = HEADER.unpack_from((self.folder / ANSWER).read_bytes())
+        return bool(is_pruned)
 
     def _settled_over_fresh(self):
         """With the job list given up, as a fresh `route` has none."""

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import signal
 import sys
 import time
@@ -164,6 +165,37 @@ def test_a_restart_without_an_engine_takes_the_stored_tables(build):
         (folder / "engine").write_text("#!/bin/sh\nexit 1\n")
         subnet.start_manager("-F", folder / "opensm.conf")
         assert subnet.said("by last tables") and np.array_equal(loaded_ports(subnet, live), before)
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+@pytest.mark.slow
+def test_a_standby_takes_over_without_changing_an_entry(build, is_copy):
+    fabric, folder = load_fabric(TREE), build()
+    with running(fabric, folder, options=("-p", "5")) as subnet:
+        master, place = subnet.manager, fabric.host_addresses["node_guid"][-1]
+
+        def start_standby(folder):
+            with (folder / "opensm.conf").open("a") as settings:
+                settings.write("sminfo_polling_timeout 300\npolling_retry_number 2\n")
+            subnet.environment |= {"SIM_HOST": f"H-{place:016x}", "LD_LIBRARY_PATH": str(folder)}
+            subnet.start_manager("-F", folder / "opensm.conf", words="Entering STANDBY")
+
+        if not is_copy:  # so that it has to catch up with the repair
+            start_standby(folder)
+        standby, subnet.manager = subnet.manager, master
+        subnet.console(f"Unlink {port_id(fabric, *fabric.links[-1, :2])}")
+        subnet.sweep()
+        settle(subnet, folder)
+        before, sweeps = loaded_ports(subnet, live := discover(subnet)), subnet.said("SUBNET UP")
+        if is_copy:
+            start_standby(Path(shutil.copytree(folder, folder.with_name("copy"))))
+            standby = subnet.manager
+        subnet.stop_manager(master)  # ibsim would lose a poll of a killed one, and never time out
+        subnet.wait_until(lambda: len(subnet.said("Entering MASTER")) == 2)
+        subnet.wait_until(lambda: "SUBNET UP" in subnet.log.read_text().rpartition("MASTER")[2])
+        assert standby.poll() is None and len(subnet.said("SUBNET UP")) > len(sweeps)
+        assert re.search("kept the tables.*; 0 entries changed", last_word(subnet))
+        assert np.array_equal(loaded_ports(subnet, live), before)
 
 
 @pytest.mark.slow

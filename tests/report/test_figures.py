@@ -49,14 +49,14 @@ def test_a_tree_with_long_names_is_drawn_by_level_with_a_readable_log_axis(optne
 def test_baselines_that_tie_do_not_hide_each_other(optnet, browser):
     campaign = write_campaign("c.toml", "mesh:5", ["lanes"], rest=SHORT, evaluations=1)
     baselines = optnet("run", campaign, "--out", "o", "--json").json["baselines"]
-    assert [one["lanes"] for one in baselines.values()] == [1, 1, 1]
+    assert [one["lanes"] for one in baselines.values()] == [1] * 4
     page = report_of(optnet, browser, "o")
-    assert page.inner_text("#answer").count("level in lanes 1 against 1") == 3
+    assert page.inner_text("#answer").count("level in lanes 1 against 1") == 4
     dashes = """[...document.querySelectorAll('#axes_1 path')].map(one => getComputedStyle(one))
         .filter(one => one.strokeDasharray != 'none' && one.stroke != 'rgb(0, 0, 0)')
         .map(one => [one.strokeDashoffset, ...one.strokeDasharray.split(',')].map(parseFloat))"""
     lines = drawn(browser, page, "convergence.svg").evaluate(dashes)
-    assert len(lines) == 3
+    assert len(lines) == 4
     for (start, dash, gap), (other, _, _) in combinations(lines, 2):
         assert dash <= (other - start) % (dash + gap) <= gap
 

@@ -13,7 +13,7 @@ from optnet.store.folders import OutputFolder
 from tests.report.pages import SHORT, downloaded, figures_of, opened, report_of, rows_of
 from tests.support import write_campaign
 
-COMMON = {"convergence", "fabric", "latency"}
+COMMON = {"result", "convergence", "fabric", "latency"}
 HOSTILE = "=1+1<script>alert(1)</script>$\\frac$"
 
 

@@ -5,16 +5,16 @@ import shlex
 import shutil
 from pathlib import Path
 
-import numpy as np
+import networkx as nx
 import pytest
 
 from optnet import load_fabric
 from optnet.infiniband.net_file import write_net_file
 from optnet.quantities import number
 from tests.report.pages import SHORT, downloaded, report_of, rows_of
-from tests.support import ROOT, shared, write_campaign
+from tests.support import ROOT, write_campaign
 
-WORN = "fattree:k=6,n=2,failed=3"
+WORN = "fattree:k=9,n=2,failed=6"
 # For each text of a figure: its words, its size in pixels, and whether it is cut off
 TEXTS = """[...document.querySelectorAll('text')].map(text => {
     const box = text.getBoundingClientRect(), all = text.ownerSVGElement.getBoundingClientRect();
@@ -89,8 +89,11 @@ def test_the_hottest_link_has_its_load_its_ties_and_a_mark(optnet, browser):
 
 @pytest.mark.slow
 def test_on_mixed_speeds_the_heading_says_what_is_counted(optnet, browser):
-    dump = load_fabric(shared("fabrics/clusters/mixed_speeds.topo"))
-    write_net_file(dump.part(np.arange(24) < 8), Path("f.net"))
+    graph = nx.cycle_graph(4)
+    nx.set_edge_attributes(
+        graph, dict.fromkeys(graph.edges, "4xHDR") | {(0, 1): "4xEDR"}, "ib_speed"
+    )
+    write_net_file(load_fabric(graph), Path("f.net"))
     optnet("route", "f.net", "--out", "o", "--time", 1)
     page = report_of(optnet, browser, "o")
     label = page.get_attribute("#designs td[data-label^=max-load]", "data-label")
@@ -106,7 +109,7 @@ def test_any_member_of_a_front_can_be_picked(optnet, browser):
     optnet("run", campaign, "--out", "my run")
     page = report_of(optnet, browser, "my run")
     members = page.locator("#members details")
-    assert members.count() == len(list(Path("my run/front").iterdir())) > 1
+    assert members.count() == len(list(Path("my run/front").glob("*/"))) > 1
     assert "is a folder" in page.inner_text("#members")
     assert {str(n) for n in range(members.count())} <= {
         t[0] for t in texts_of(browser, page, "front")

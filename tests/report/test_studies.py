@@ -56,9 +56,9 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
     assert "credit loop" in page.inner_text(".warning") and not page.locator(".safe").count()
     now, worst, _ = page.locator("#designs table").nth(1).locator("tr:has(td)").all()
     for row, loss in ((now, found["now"]), (worst, found["links"][0])):
-        name, _, load, _, fits = row.locator("td").all_text_contents()
+        name, _, load, _, fits, _ = row.locator("td").all_text_contents()
         assert (name, float(load), fits) == (loss["name"], loss["max_load"], "no")
-    assert not found["added"] and "No new cable helps" in page.inner_text("#designs")
+    assert not found["added"] and page.inner_text(".lead").startswith("No new cable helps")
     assert page.text_content("#inputs").split()[1::2] == ["ring.net", "site/lfts.dump"]
     assert len(rows_of(page, "what-if-links.csv")) == 50
     Path("ring.net").write_text("")

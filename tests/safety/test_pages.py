@@ -83,7 +83,7 @@ def test_no_source_input_design_or_absolute_path_goes_in_unasked(optnet, tmp_pat
     }
     for digest, name in (line.split("  ") for line in listed):
         shutil.copy(originals[digest], elsewhere / name)
-    (elsewhere / "campaign.toml").write_text(unescape(re.search("</summary><pre>([^<]*)", page)[1]))
+    (elsewhere / "campaign.toml").write_text(unescape(re.search('id="campaign">([^<]*)', page)[1]))
     shutil.rmtree(hidden)
     monkeypatch.chdir(elsewhere)
     assert optnet(*shlex.split(re.search('id="commands">([^<]*)', page)[1])[1:]).status == 0

@@ -51,11 +51,19 @@ osm_physp_t *net_host_at(const struct net *net, int index, unsigned port)
 	return net->lids[lid].home == index && net->lids[lid].port == port ? far : NULL;
 }
 
+static bool is_up(const osm_physp_t *port)
+{
+	return osm_physp_get_port_state(port) > IB_LINK_DOWN;
+}
+
 static osm_physp_t *healthy_peer(osm_node_t *node, unsigned port)
 {
 	osm_physp_t *far = far_end(node, port);
 
 	if (!far || !far->p_node->sw || osm_physp_get_remote(far) != port_of(node, port))
+		return NULL;
+	/* OpenSM keeps a link that falls while it is being discovered. */
+	if (!is_up(far) || !is_up(port_of(node, port)))
 		return NULL;
 	return osm_link_is_healthy(port_of(node, port)) ? far : NULL;
 }
@@ -66,8 +74,7 @@ bool net_is_sick(const struct net *net, int index, unsigned port)
 	osm_node_t *node = net->switches[index].sw->p_node;
 	osm_physp_t *near = port ? port_of(node, port) : NULL;
 
-	return near && osm_physp_get_port_state(near) > IB_LINK_DOWN && !healthy_peer(node, port)
-	    && !net_host_at(net, index, port);
+	return near && is_up(near) && !healthy_peer(node, port) && !net_host_at(net, index, port);
 }
 
 static int part_of(int *parts, int index)

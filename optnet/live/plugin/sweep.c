@@ -34,6 +34,24 @@ static unsigned long count_unloaded(const struct answer *answer, const struct ne
 	return count;
 }
 
+/* OpenSM never reads a switch's table. So after a start or a takeover, the stored answer counts. */
+static unsigned long count_changes(const struct answer *answer, const struct answer *stored, const struct net *net)
+{
+	unsigned long count = 0;
+
+	if (!answer->switches || !stored->switches)
+		return count_unloaded(answer, net);
+	for (unsigned at = 0; at < net->switch_count; at++) {
+		size_t lids = answer->header->lids, old_lids = stored->header->lids;
+		int index = answer_switch(stored, net->switches[at].sw->p_node);
+
+		if (index == NONE || old_lids < net->lid_count)
+			return count_unloaded(answer, net);
+		count += count_differences(answer->ports + at * lids, stored->ports + index * old_lids, net, lids);
+	}
+	return count;
+}
+
 static const char *describe(const struct net *net, struct bytes *text)
 {
 	FILE *file = open_memstream(&text->data, &text->size);
@@ -112,10 +130,13 @@ static void apply(const struct answer *answer, const struct net *net)
 
 static void choose_tables(struct plugin *self, const struct net *net, double started)
 {
-	struct answer answer = { 0 };
+	struct answer answer = { 0 }, stored = { 0 };
 	struct status *status = &self->status;
-	const char *fault = ask(self, net, &answer, started);
+	const char *fault;
 
+	if (self->osm->subn.first_time_master_sweep)
+		read_stored(self->folder, &stored);
+	fault = ask(self, net, &answer, started);
 	snprintf(self->reason, sizeof(self->reason), "%s", fault ? : answer.header->message);
 	self->is_engines = !fault;
 	if (fault) {
@@ -123,13 +144,15 @@ static void choose_tables(struct plugin *self, const struct net *net, double sta
 		status->router = fall_back(self, net);
 		SAY(self->osm, OSM_LOG_SYS, "this sweep is routed by %s, since optnet failed: %s. "
 		    "It will be tried again. See %.900s/engine.log\n", status->router, self->reason, self->folder);
-		return;
+	} else {
+		answer_free(&self->in_force);
+		self->in_force = answer;
+		status->router = "optnet";
 	}
-	answer_free(&self->in_force);
-	self->in_force = answer;
-	status->router = "optnet";
-	SAY(self->osm, OSM_LOG_INFO, "%s; %lu entries changed\n", self->reason,
-	    count_unloaded(&answer, net));
+	status->changed = count_changes(&self->in_force, &stored, net);
+	answer_free(&stored);
+	if (!fault)
+		SAY(self->osm, OSM_LOG_INFO, "%s; %lu entries changed\n", self->reason, status->changed);
 }
 
 /* The console's `reroute` sets no multicast tree, so it gets the tables that are in force. */
@@ -147,7 +170,6 @@ bool route_sweep(struct plugin *self)
 		choose_tables(self, &net, started);
 		is_routed = self->in_force.switches;
 		self->status.reason = self->reason;
-		self->status.changed = count_unloaded(&self->in_force, &net);
 		self->status.seconds = now() - started;
 		write_status(&self->status, self->folder);
 	}
