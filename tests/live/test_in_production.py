@@ -190,7 +190,10 @@ def test_a_standby_takes_over_without_changing_an_entry(build, is_copy):
         if is_copy:
             start_standby(Path(shutil.copytree(folder, folder.with_name("copy"))))
             standby = subnet.manager
-        subnet.stop_manager(master)  # ibsim would lose a poll of a killed one, and never time out
+        standby.send_signal(signal.SIGSTOP)  # on ibsim, a poll of a dying master never times out
+        subnet.run("sminfo")
+        subnet.stop_manager(master)
+        standby.send_signal(signal.SIGCONT)
         subnet.wait_until(lambda: len(subnet.said("Entering MASTER")) == 2)
         subnet.wait_until(lambda: "SUBNET UP" in subnet.log.read_text().rpartition("MASTER")[2])
         assert standby.poll() is None and len(subnet.said("SUBNET UP")) > len(sweeps)
