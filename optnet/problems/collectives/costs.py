@@ -19,6 +19,7 @@ LATER_GOAL = 0.3  # its weight, as a share of that of the one before
 USUAL_WEIGHTS = {"bandwidth": 1.0, "max-load": 0.3, "changes": 0.3, "base": 0.3}
 BANDWIDTH_FIRST = 5.0
 BANDWIDTH_ON_PATHS = 3.0  # a striped flow meets more others, so there is more to lose
+BASE_LOAD = 0.5  # the weight of the base LIDs' max load, as a share of that of their slowdown
 LOAD_WITH_LANES = 1.0  # lanes let ranks drift apart, and then the busiest link sets the pace
 # Where phases are sampled, each step draws its own, so that it cannot learn them by heart.
 DRAWN_PHASES = 1500
@@ -59,6 +60,8 @@ class CostWeights:
         ]
         for goal in ([one for one in goals if one not in striped] or goals[:1]) * (paths > 1):
             self._sought += _of_goal(goal, self._others["base"], stripe=False)
+        if paths > 1:  # or the other paths would even out a crowded base path
+            self._sought.append(_Sought(None, self._others["base"] * BASE_LOAD, False, True))
         for name in (name for name in asked if name not in usual):
             (workload := Workload(name, folder=context.folder)).phases_on(fabric)
             self._sought.append(_Sought(workload, asked[name]))
