@@ -93,7 +93,9 @@ def allocate(
     with noting_inputs() as inputs:
         network = load_fabric(fabric, compute_nodes=compute_nodes)
         hosts, node_size = len(offered_hosts(network)), nodes_of(network).usual_size
-        listed = workload and read_jobs(workload, hosts, ranks_per_host, node_size)
+        listed, notes = (
+            read_jobs(workload, hosts, ranks_per_host, node_size) if workload else ([], [])
+        )
     files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
     folder = out and OutputFolder(out, "analysis", inputs)
     if folder:
@@ -112,7 +114,7 @@ def allocate(
             latest = over_one_window([runs[-1] for runs in replays.values()])
             for so_far, measured in zip(replays.values(), latest, strict=True):
                 so_far[-1] = measured
-    print_notes(network.notes)
+    print_notes([*network.notes, *notes])
     figures = {name: mean_figures(runs) for name, runs in replays.items()}
     analysis = analysis_of(network.name, figures, steps_of_command(typed_command(), inputs))
     if as_json:

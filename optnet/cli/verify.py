@@ -71,7 +71,7 @@ def verify(
         fields = "deadlock_free unrouted_pairs looping_pairs broken_routes lanes max_load stretch"
         print_json(
             {field: getattr(found, field) for field in fields.split()}
-            | {"shift": found.shift, "bandwidth": found.bandwidth}
+            | {"shift": found.shift, "base_shift": found.base_shift, "bandwidth": found.bandwidth}
             | {"cycle": cycle, "notes": notes, "faults": found.faults, "checked": found.checked}
             | {"closed_by": found.closed_by}
             | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}

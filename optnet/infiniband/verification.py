@@ -36,9 +36,10 @@ class Verification:
     faults: list[str]  # besides loops and unrouted pairs of hosts
     closed_by: str | None  # the kind of traffic that closes the credit loop
     checked: list[str]  # the kinds of traffic in the deadlock check
-    # A link of half the usual rate counts double. The last two need all pairs routed.
+    # A link of half the usual rate counts double. The others need all pairs routed.
     max_load: float = 0
     shift: float | None = None
+    base_shift: float | None = None  # where hosts have several paths
     bandwidth: float | None = None
 
     @property
@@ -70,10 +71,12 @@ def verify(
     whole = routing_between_hosts(fabric, read)
     shift = Workload("shift:rails=no").phases_on(fabric)
     peak, is_complete = whole.max_load(), not whole.incompleteness()
+    base_shift = None
     if whole.paths > 1 and is_complete:
+        base_shift = congestion.slowdown(whole.on_base_lids(), shift)
         notes.append(
             f"The figures are for traffic that is striped over {whole.paths} paths. On the base "
-            f"LIDs alone, shift is {congestion.slowdown(whole.on_base_lids(), shift):.3f}."
+            f"LIDs alone, shift is {base_shift:.3f}."
         )
     return Verification(
         cycle=loop.cycle,
@@ -92,6 +95,7 @@ def verify(
         checked=loop.checked,
         max_load=int(peak) if peak.is_integer() else peak,
         shift=congestion.slowdown(whole, shift) if is_complete else None,
+        base_shift=base_shift,
         bandwidth=congestion.bandwidth(whole, random_permutations(fabric)) if is_complete else None,
     )
 

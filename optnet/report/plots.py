@@ -265,8 +265,8 @@ class ReportPlots:
         has_paths = self._design.routing.can(Ability.TABLES) and self._design.tables.paths > 1
         return (
             f"Under {self._simulated.traffic} traffic{', on the base LIDs alone' * has_paths}. "
-            "Simulated for this report on one seed. The "
-            "loads are a tenth to 1.15 times the highest throughput that was found for each design."
+            "Simulated for this report on one seed. The loads are a tenth to 1.15 times the "
+            "highest throughput that was found for each design."
         )
 
     @cached_property

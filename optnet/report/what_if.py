@@ -19,7 +19,7 @@ HEADINGS = "hosts cut off", "max load", "slowdown", "fits the lanes", "searched"
 MEANINGS = (
     "Each row is what is left once the broken routes are repaired. Max load is the host pairs on "
     "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
-    "deadlock on their old ones. A repair that was not searched may overstate its loss."
+    "deadlock on their old ones. The figures of a repair that was not searched are estimates."
 )
 AFRESH = (
     "Compare these rows only with each other: both are routed afresh with the default routing, "

@@ -12,7 +12,7 @@ from optnet.campaign.search.measuring import Figures
 from optnet.files.writing import write_csv
 from optnet.parallel.pool import Resources
 from optnet.report.analysis import ANALYSIS, SWEEP, Analysis, Cell, Table, results_of
-from optnet.report.plot_files import WIDTH, drawing, line_style, tidy
+from optnet.report.plot_files import WIDTH, drawing, legend_below, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_analysis
 from optnet.report.short_paths import ShortPaths
 from optnet.store.folders import Draft
@@ -77,10 +77,10 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
     for row in rows:
         name = ", ".join([row["design"], *(f"{key} = {row[key]}" for key in others)])
         curves.setdefault(name, []).append(row)
-    with drawing(path, (WIDTH, 1 + 3 * len(figures))) as figure:
+    with drawing(path, (WIDTH, 1 + 3 * len(figures) + len(curves) / 8)) as figure:
         panels = list(map(tidy, figure.subplots(len(figures), sharex=True, squeeze=False)[:, 0]))
+        drawn = {}
         for axes, label in zip(panels, figures, strict=True):
-            drawn = {}
             for index, (name, points) in enumerate(curves.items()):
                 if known := [row for row in points if label in row]:
                     known.sort(key=lambda row: row[along] if is_numeric else 0)
@@ -91,9 +91,9 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
                     drawn[name] = axes.errorbar(
                         places, [row[label] for row in known], spread, **style
                     )
-            axes.legend(list(drawn.values()), list(drawn), frameon=False)
             axes.set_ylabel(label)
         panels[-1].set_xlabel(along)
+        legend_below(figure, drawn.values(), drawn)
         if is_numeric:
             panels[-1].locator_params("x", integer=all(type(row[along]) is int for row in rows))
         else:

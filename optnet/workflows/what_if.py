@@ -1,7 +1,8 @@
 """`optnet what-if`: what losing each cable or switch would cost, and which cables would help."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,17 +26,17 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.rerouting import repaired_on
+from optnet.routing.slowdown_bounds import slowdown_bound
 from optnet.workflows.route.request import LEAST_GAIN
 
 SAMPLED_FLOWS = 300_000  # of the all-to-all
 MOST_WORK = 10**11  # table entries, over all failures
 MOST_TRIED = 2000  # sets of cables; more than that are searched
-# The annealer's work for each route from a leaf to a host: in a first repair, and in a closer one
-SEARCH_WORK = 4000, 60_000
-SETTING_UP_WORK = 3000
-TOTAL_WORK = 9e9, 6e9  # of each kind
-CLOSER_LOOKS = 2  # for each row that is shown
-BATCH = 8
+SEARCH_WORK = 25_000  # of the annealer, for each route from a leaf to a host
+TOTAL_WORK = 2e10
+FEWEST_SEARCHES = 12  # with room for fewer, there are none
+SPINES_SHARE = 0.25  # of the searches
+BATCH = 4
 FLAGS = {
     "problem.fabric": "FABRIC",
     "problem.cables": "--add",
@@ -53,7 +54,7 @@ class Loss(NamedTuple):
     max_load: float
     slowdown: float
     fits_lanes: bool  # whether the repaired routes are safe on their old lanes
-    is_searched: bool = False  # else its broken routes were only mended, which may overstate it
+    is_searched: bool = False  # else its figures are an estimate
 
 
 def all_to_all(fabric: Fabric) -> str:
@@ -74,7 +75,8 @@ def ranked_losses(
 ) -> dict[str, list[Loss]]:
     """Under `now`, the figures with nothing lost. Then links and switches, the worst first.
 
-    Every loss is mended. A search then repairs the worst, until it has repaired all of the `top`.
+    Every loss is mended, which overstates it. A search repairs the worst, and what that wins back
+    corrects the others, until it has repaired all of the `top`.
     """
     with located("--routing"):
         tables = design.tables
@@ -84,51 +86,79 @@ def ranked_losses(
             "optnet route --from."
         )
     fabric, shift = design.fabric, Workload(all_to_all(design.fabric))
-    now = [_loss((tables, shift), None, None, 0)]
-    routes = tables.paths * fabric.host_count * len(fabric.homes)
-    searches = not tables.on_one_lane().cycle and SEARCH_WORK[1] * routes < TOTAL_WORK[1]
+    now = [_loss((tables, shift), None, None, 0)[0]]
+    searches = int(TOTAL_WORK / SEARCH_WORK / tables.paths / fabric.host_count / len(fabric.homes))
+    searches *= searches >= FEWEST_SEARCHES and not tables.on_one_lane().cycle
+    whole = now[0]
     if searches:  # so that no loss is credited with what a search would gain anyway
-        tables = _searched(tables, tables.path_ports, shift.phases_on(fabric), SEARCH_WORK[1])
-        tuned = _loss((tables, shift), None, None, 0)._replace(name="nothing, but searched")
-        gains = tuned.max_load / (now[0].max_load or 1), tuned.slowdown / now[0].slowdown
-        now += [tuned] * (min(gains) < 1 - LEAST_GAIN)
-    links: list[Part] = [(link, None) for link in range(len(fabric.links))]
-    switches: list[Part] = [(None, switch) for switch in range(fabric.switch_count)]
-    pool, losses = Pool((tables, shift), Resources(jobs)), dict[Part, Loss]()
+        tables = _searched(tables, tables.path_ports, shift.phases_on(fabric), 2 * SEARCH_WORK)
+        whole = _loss((tables, shift), None, None, 0)[0]._replace(name="nothing, but searched")
+        gains = whole.max_load / (now[0].max_load or 1), whole.slowdown / now[0].slowdown
+        now += [whole] * (min(gains) < 1 - LEAST_GAIN)
+    pool, on_cluster = Pool((tables, shift), Resources(jobs)), is_cluster(fabric)
 
-    def measure(parts: list[Part], work: int, doing: str) -> None:
+    def measured(parts: list[Part], work: int, doing: str) -> Iterator[tuple[Part, Any]]:
         found = pool.map(_loss, [(*part, work) for part in parts], threads=True)
-        for done, (part, loss) in enumerate(zip(parts, found, strict=True)):
-            assert isinstance(loss, Loss)
-            losses[part] = loss
+        for done, pair in enumerate(zip(parts, found, strict=True)):
             watch(doing, done / len(parts))
+            yield pair
 
-    def harm(part: Part) -> tuple[float, ...]:
-        figures = losses[part].max_load, losses[part].slowdown
-        return losses[part].hosts_cut_off, *(figures[::-1] if on_cluster else figures)
+    def harm(loss: Loss) -> tuple[float, ...]:
+        figures = loss.max_load, loss.slowdown
+        return loss.hosts_cut_off, *(figures[::-1] if on_cluster else figures), loss.is_searched
 
-    on_cluster = is_cluster(fabric)
-    measure(links + switches, 0, "Failing each cable and switch")
-    spines = [part for part in switches if not losses[part].hosts_cut_off]
-    for work, total, shown in zip(SEARCH_WORK, TOTAL_WORK, (CLOSER_LOOKS * top, top), strict=True):
-        left, done = searches * int(total / (work + SETTING_UP_WORK) / routes), set[Part]()
-        for parts in (links, spines):
-            while left > 0 and not done.issuperset(
-                (worst := sorted(parts, key=harm)[::-1])[:shown]
-            ):
-                batch = [part for part in worst if part not in done][: min(BATCH, left)]
-                measure(batch, work, "Repairing the worst")
-                left, done = left - len(batch), done.union(batch)
+    def ranked(parts: list[Part], searches: int) -> list[Loss]:
+        mended = dict(measured(parts, 0, "Failing each cable and switch"))
+        searched: dict[Part, Loss] = {}
+        while True:
+            losses = _corrected(mended, searched, whole) | searched
+            worst = sorted(parts, key=lambda part: harm(losses[part]), reverse=True)
+            kept_whole = [part for part in worst if not losses[part].hosts_cut_off]
+            if len(searched) >= searches or searched.keys() >= set(kept_whole[:top]):
+                return [losses[part] for part in worst]
+            batch = [part for part in kept_whole if part not in searched][:BATCH]
+            found = measured(batch, SEARCH_WORK, "Repairing the worst")
+            searched |= {part: loss for part, (loss, _) in found}
+
+    for_spines = math.ceil(searches * SPINES_SHARE)
     return {
         "now": now,
-        "links": [losses[part] for part in sorted(links, key=harm, reverse=True)],
-        "switches": [losses[part] for part in sorted(switches, key=harm, reverse=True)],
+        "links": ranked([(link, None) for link in range(len(fabric.links))], searches - for_spines),
+        "switches": ranked([(None, switch) for switch in range(fabric.switch_count)], for_spines),
     }
+
+
+def _corrected(
+    mended: Mapping[Part, tuple[Loss, float]], searched: Mapping[Part, Loss], whole: Loss
+) -> dict[Part, Loss]:
+    """Each mended loss comes with a bound on its slowdown. It keeps the share of its excess
+    that is usually left after a search."""
+
+    def floor(part: Part, figure: str) -> float:
+        return max(getattr(whole, figure), mended[part][1] * (figure == "slowdown"))
+
+    def excess(part: Part, loss: Loss, figure: str) -> float:
+        return max(0, getattr(loss, figure) - floor(part, figure))
+
+    losses = {part: loss for part, (loss, _) in mended.items()}
+    for figure in ("max_load", "slowdown"):
+        shares = [
+            min(1, excess(part, loss, figure) / before)
+            for part, loss in searched.items()
+            if (before := excess(part, losses[part], figure))
+        ]
+        won_back = 1 - median(shares or [1])
+        for part, loss in losses.items():
+            if won_back and not loss.hosts_cut_off:
+                value = getattr(loss, figure) - won_back * excess(part, loss, figure)
+                losses[part] = loss._replace(**{figure: round(value, 3 * (figure == "slowdown"))})
+    return losses
 
 
 def _loss(
     shared: tuple[TableRouting, Workload], link: int | None, switch: int | None, work: int
-) -> Loss:
+) -> tuple[Loss, float]:
+    """With a bound on its slowdown."""
     design, shift = shared
     fabric, name = design.fabric, "nothing"
     if link is not None:
@@ -142,7 +172,7 @@ def _loss(
     hosts = np.bincount(part[fabric.host_switch[alive]], minlength=1)
     cut_off = int(fabric.computes.sum() - hosts.max())
     if hosts.max() < 2:
-        return Loss(name, cut_off, 0, 1, True)
+        return Loss(name, cut_off, 0, 1, True), 1
     repaired = repaired_on(design, remains, kept := part == hosts.argmax())
     # A workload keeps the phases of one set of hosts, and other threads are using those.
     is_whole = repaired.fabric.host_count == fabric.host_count
@@ -153,7 +183,8 @@ def _loss(
         in_use = design.path_ports[:, kept[fabric.host_switch]][..., kept]
         repaired = _searched(repaired, in_use, phases, work)
     figures = repaired.max_load(), congestion.slowdown(repaired, phases)
-    return Loss(name, cut_off, *figures, not repaired.cycle, bool(work))
+    bound = slowdown_bound(repaired.fabric, phases, repaired.paths)
+    return Loss(name, cut_off, *figures, not repaired.cycle, bool(work)), bound
 
 
 def _searched(mended: TableRouting, in_use: Array, shift: Phases, work: int) -> TableRouting:

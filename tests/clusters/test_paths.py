@@ -119,8 +119,10 @@ def test_four_paths_beat_one_and_their_base_lids_beat_ftree(optnet):
     assert found["shift"] < 0.85 * slowdown(load_design("one").tables, phases)
     assert found["base_shift"] == pytest.approx(slowdown(design.tables.on_base_lids(), phases))
     assert found["base_shift"] < slowdown(ftree.tables, phases) and not can_deadlock(design)
+    assert design.tables.on_base_lids().max_load() <= ftree.peak_load()
     checked = optnet("verify", "run/fabric.net", "--lfts", "run/lfts.dump", "--json")
     assert checked.status == 0 and checked.json["shift"] == pytest.approx(found["shift"])
+    assert checked.json["base_shift"] == pytest.approx(found["base_shift"])
     assert "UCX_IB_LID_PATH_BITS=0-3" in optnet("export", "run", "--out", "again").out
     assert "lmc 2" in Path("run/opensm.conf").read_text().splitlines()
     assert optnet("report", "run").status == 0

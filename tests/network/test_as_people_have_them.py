@@ -103,16 +103,17 @@ def test_a_state_column_counts(tmp_path):
 
 def test_logs_with_more_fields_and_sacct_as_json(tmp_path):
     assert [
-        one.size for one in streams.read_jobs(shared("cases/jobs/extra-fields.swf"), 16, 1)
+        one.size for one in streams.read_jobs(shared("cases/jobs/extra-fields.swf"), 16, 1)[0]
     ] == [2, 4, 6]
     unknown = "1 10 0 100 -1 -1 -1 8 900 -1 1 1 1 1 -1 1 1 1\n"
-    assert streams.read_jobs(saved(tmp_path, unknown, "a.swf"), 16, 2) == [("1", 10, 4, 100)]
+    assert streams.read_jobs(saved(tmp_path, unknown, "a.swf"), 16, 2)[0] == [("1", 10, 4, 100)]
     ran, waits = (
         {"job_id": n, "state": {"current": [state]}, "allocation_nodes": 3}
         | {"time": {"submission": 50, "elapsed": elapsed}}
         for n, state, elapsed in ((7, "COMPLETED", 90), (8, "PENDING", 0))
     )
-    assert streams.read_jobs(saved(tmp_path, as_json(ran, waits)), 16, 1, 2) == [("7", 50, 6, 90)]
+    jobs, (note,) = streams.read_jobs(saved(tmp_path, as_json(ran, waits)), 16, 1, 2)
+    assert jobs == [("7", 50, 6, 90)] and "1 job with no running time" in note
 
 
 def test_all_methods_are_measured_over_one_window(optnet):

@@ -32,9 +32,8 @@ COOLING = 0.02  # the last temperature, as a share of the first
 WORK_PER_STRETCH = 10_000_000  # between looks at the clock
 # Parts of flows differ by less than whole ones, so the busiest link needs this to stand out.
 STRIPED_POWER = 20
-ALIGNMENT = (
-    0.1  # the share of bandwidth that striped flows gain if all their links are busy together
-)
+# The share of bandwidth that striped flows gain if all their links are busy together
+ALIGNMENT = 0.1
 NO_TABLES = np.empty((0, 0, 1), np.uint8)
 
 

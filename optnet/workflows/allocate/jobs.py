@@ -11,6 +11,7 @@ from optnet.errors import InputError
 from optnet.files.rows import check_line_count, find_columns, find_table, parse_number
 from optnet.files.text import read_text
 from optnet.network.traffic.slurm_jobs import is_json, jobs_in_json
+from optnet.quantities import counted
 
 MAX_JOBS = 100_000
 MEAN_DURATION = 3600
@@ -39,9 +40,12 @@ def drawn_jobs(
     return list(map(Job, *columns))
 
 
-def read_jobs(path: Path, hosts: int, per_host: int, node_size: int = 1) -> list[Job]:
-    """In the order of submission. A host stands for `per_host` of a log's processors."""
-    text, jobs = read_text(path, 2**26), []
+def read_jobs(
+    path: Path, hosts: int, per_host: int, node_size: int = 1
+) -> tuple[list[Job], list[str]]:
+    """By time of submission, with notes. A host stands for `per_host` of a log's processors."""
+    text, jobs, idle = read_text(path, 2**26), [], 0
+    found: Iterator[tuple[str, Job | None]]  # None for a job that never ran
     if is_json(text):
         found = _accounted(text, path, node_size)
     else:
@@ -49,6 +53,9 @@ def read_jobs(path: Path, hosts: int, per_host: int, node_size: int = 1) -> list
         is_log = path.suffix.lower() == ".swf"
         found = _logged(text, path, per_host) if is_log else _listed(text, path)
     for place, job in found:
+        if job is None:
+            idle += 1
+            continue
         if not (0 < job.size <= hosts and job.duration > 0):
             raise InputError(
                 f"{place}: a job of {job.size:,} hosts and {job.duration:g} s. Give it 1 to "
@@ -57,7 +64,8 @@ def read_jobs(path: Path, hosts: int, per_host: int, node_size: int = 1) -> list
         jobs.append(job)
     if not jobs:
         raise InputError(f"{path}: the file holds no job that ran. Add one.")
-    return sorted(jobs, key=lambda job: job.submitted)
+    note = f"Left out of {path.name}: {counted(idle, 'job')} with no running time or no hosts."
+    return sorted(jobs, key=lambda job: job.submitted), [note] * bool(idle)
 
 
 def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
@@ -77,19 +85,16 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
         yield row.place, Job(row["job"] or str(number), *times)
 
 
-def _accounted(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job]]:
+def _accounted(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job | None]]:
     for one in jobs_in_json(text, path):
         place = f"{path}, job {one.job_id}"
         if one.submitted is None:
             raise InputError(f"{place}: it has no times. Give the output of sacct --json.")
-        if one.elapsed and one.node_count:
-            yield (
-                place,
-                Job(str(one.job_id), one.submitted, one.node_count * node_size, one.elapsed),
-            )
+        job = Job(str(one.job_id), one.submitted, one.node_count * node_size, one.elapsed)
+        yield place, job if job.size and job.duration else None
 
 
-def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job]]:
+def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job | None]]:
     """A job that never ran has no time. Where its processors are unknown, those asked for count."""
     for number, line in enumerate(text.split("\n"), 1):
         place, cells = f"{path}, line {number}", line.partition(";")[0].split()
@@ -99,3 +104,5 @@ def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job]]:
         if cells and {"-1", "0"}.isdisjoint(cells[n] for n in fields[1:]):
             submitted, duration, processors = (parse_number(cells[n], place) for n in fields)
             yield place, Job(cells[0], submitted, math.ceil(processors / per_host), duration)
+        elif cells:
+            yield place, None
