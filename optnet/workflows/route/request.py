@@ -44,7 +44,7 @@ class RouteRequest:
 
     def search_seconds(self, fabric: Fabric) -> float:
         lids = fabric.host_count * (self.paths or 1)
-        entries = (fabric.host_count + lids) / 2 * fabric.switch_count
+        entries = (fabric.host_count + 3 * lids) / 4 * fabric.switch_count
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_ENTRY * entries
         if self.exports and MANY_HOSTS < lids <= ibdmchk.MAX_HOSTS:  # its files have a line a pair
             closing += CLOSING_SECONDS_PER_PAIR * lids**2
