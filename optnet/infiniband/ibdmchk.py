@@ -22,6 +22,7 @@ from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_
 
 FILES = ("subnet.lst", "unicast.fdbs", "multicast.fdbs", "paths.psl", "sl2vl.txt")
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
+MULTICAST_PORTS = 64  # it refuses a group on a higher port
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
 
 
@@ -53,7 +54,8 @@ def command(subnet: SubnetRouting) -> str:
     used = np.unique(rule.levels)
     can_start = (rule.turn_lanes[used, 0] == used[:, None]).all()
     flags = ["-a"] * (SWITCHES not in subnet.unsafe and bool(can_start))
-    flags += ["-M"] * (MULTICAST not in subnet.unsafe)
+    holds_tree = (subnet.fabric.channels.port[subnet.tree] < MULTICAST_PORTS).all()
+    flags += ["-M"] * (MULTICAST not in subnet.unsafe and bool(holds_tree))
     return " ".join(["ibdmchk", files, *flags])
 
 
@@ -130,7 +132,8 @@ def _write_broadcast(subnet: SubnetRouting, file: IO[str]) -> None:
     fabric, channels = subnet.fabric, subnet.fabric.channels
     for switch, guid in enumerate(fabric.switch_addresses["node_guid"]):
         own = slice(*channels.first[switch : switch + 2])
-        ports = [*channels.port[own][subnet.tree[own]], *fabric.host_port[fabric.hosts_of(switch)]]
+        hosts = fabric.host_port[fabric.hosts_of(switch)]  # no loop passes one that is left out
+        ports = [*channels.port[own][subnet.tree[own]], *hosts[hosts < MULTICAST_PORTS]]
         file.write(f"\nSwitch 0x{guid:016x}\nLID    : Out Port(s)\n0xC000 :")
         file.write("".join(f" 0x{port:03X} " for port in sorted(ports)) + "\n")
 
