@@ -22,7 +22,7 @@ from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_
 
 FILES = ("subnet.lst", "unicast.fdbs", "multicast.fdbs", "paths.psl", "sl2vl.txt")
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
-MULTICAST_PORTS = 64  # it refuses a group on a higher port
+MULTICAST_PORTS = 64  # it refuses a group on a higher port, and takes port 65 for port 1
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
 
 
@@ -54,7 +54,7 @@ def command(subnet: SubnetRouting) -> str:
     used = np.unique(rule.levels)
     can_start = (rule.turn_lanes[used, 0] == used[:, None]).all()
     flags = ["-a"] * (SWITCHES not in subnet.unsafe and bool(can_start))
-    holds_tree = (subnet.fabric.channels.port[subnet.tree] < MULTICAST_PORTS).all()
+    holds_tree = subnet.fabric.channels.port.max(initial=0) < MULTICAST_PORTS
     flags += ["-M"] * (MULTICAST not in subnet.unsafe and bool(holds_tree))
     return " ".join(["ibdmchk", files, *flags])
 
@@ -138,6 +138,14 @@ def _write_broadcast(subnet: SubnetRouting, file: IO[str]) -> None:
         file.write("".join(f" 0x{port:03X} " for port in sorted(ports)) + "\n")
 
 
+def _highest_ports(fabric: Fabric) -> list[int]:
+    """Each switch ends at its last cable, so that no free port is taken for a group's."""
+    highest = np.ones(fabric.switch_count, int)
+    np.maximum.at(highest, fabric.channels.source, fabric.channels.port)
+    np.maximum.at(highest, fabric.host_switch, fabric.host_port)
+    return highest.tolist()
+
+
 def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
     def end(kind: str, ports: int, name: str, guid: int, lid: int, port: int) -> str:
         guids = " ".join(f"{role}GUID:{guid:016x}" for role in ("System", "Node", "Port"))
@@ -148,8 +156,9 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
 
     def switch_end(switch: int, port: int) -> str:
         guid, _, _, lid, _ = fabric.switch_addresses[switch]
-        return end("SW", fabric.highest_port, f"S{switch}", guid, lid, port)
+        return end("SW", highest[switch], f"S{switch}", guid, lid, port)
 
+    highest = _highest_ports(fabric)
     cables = [
         (switch_end(a, port_a), switch_end(b, port_b)) for a, port_a, b, port_b in fabric.links
     ]
@@ -177,9 +186,9 @@ def _write_lanes(fabric: Fabric, rule: LaneRule, file: IO[str]) -> None:
     lanes = rule.turn_lanes[np.arange(SERVICE_LEVELS) % len(rule.turn_lanes)]
     packed = (lanes[0::2] << 4 | lanes[1::2]).transpose(1, 2, 0)
     words = [[" ".join(f"0x{byte:02x}" for byte in turn) for turn in row] for row in packed]
-    for guid, kinds in zip(
-        fabric.switch_addresses["node_guid"], rule.port_kind.tolist(), strict=True
-    ):
+    guids, highest = fabric.switch_addresses["node_guid"], _highest_ports(fabric)
+    for guid, all_kinds, last in zip(guids, rule.port_kind.tolist(), highest, strict=True):
+        kinds = all_kinds[: last + 1]
         file.writelines(
             f"0x{guid:016x} {port_in} {port_out} {words[kind_in][kind_out]}\n"
             for port_in, kind_in in enumerate(kinds)

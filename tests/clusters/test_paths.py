@@ -216,7 +216,7 @@ def test_ibdmchk_sees_every_path(tmp_path, has_loop):
 @needs_opensm
 def test_ibdmchk_checks_multicast_where_the_paths_take_over_64_ports(optnet):
     flags = "--paths", 4, "--time", 1, "--out", "o"
-    said = optnet("route", "leafspine:leaves=2,spines=2,hosts=18", *flags).out
+    said = optnet("route", "leafspine:leaves=3,spines=2,hosts=18", *flags).out
     arguments = said.partition("&& ibdmchk ")[2].splitlines()[0].split()
     assert "-M" in arguments and not has_credit_loop(arguments, "o/ibdmchk")
 

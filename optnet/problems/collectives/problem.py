@@ -135,7 +135,7 @@ class Collectives(TableSearch):
     def _on_one_path(self) -> Design:
         """What one step of this search finds where a host has one LID."""
         fabric, rng, start = self.fabric, np.random.default_rng(0), self._space.start
-        costs = self._weights.costs(rng, None)
+        costs = CostWeights(self.options.weights, self.context, fabric, False, 1).costs(rng, None)
         annealer = Annealer(
             fabric, start.ports[:1], start.permitted, costs, self.options.detours, rng
         )
