@@ -82,6 +82,8 @@ def sweeps(engine: str, fabric: Fabric, events: Sequence[Event], scratch: Path) 
             started = time.perf_counter()
             subnet.sweep()
             seconds = time.perf_counter() - started
+            if engine == "optnet":  # its further steps would rewrite the dumps
+                live.settle(subnet, scratch / engine)
             ports = live.loaded_ports(subnet, now := live.discover(subnet))[: now.host_count]
             design, old = Design.from_tables(now, ports), PreviousRouting(before.tables, now)
             stayed = np.outer(old.old_host != NEW, old.old_switch != NEW)
