@@ -20,6 +20,7 @@ DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
 _END = "# the end"  # a last line, which only an open quote takes in
 _POINTS = re.compile(r"([^\s,]+(?:,[^\s,]+)+)\s+([^\s,]+(?:,[^\s,]+)+)(?:\s|$)")
+_DECIMAL_POINT = re.compile(r"\b0\.\d|\d\.(?:\d\d?|\d{4,})\b")  # which groups nothing
 _GROUPED = re.compile(r"(?<![\w.,])[1-9]\d{0,2}\.\d{3}(?![\w.,])")
 
 
@@ -224,11 +225,15 @@ def _find_header(
 
 
 def _check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:
-    """Beside decimal commas, a point may group thousands."""
-    if delimiter != "," and re.search(r"\d,\d", text) and (found := _GROUPED.search(text)):
+    """A point may group thousands beside decimal commas, or where semicolons suggest those."""
+    if delimiter == "," or not (found := _GROUPED.search(text)):
+        return
+    has_commas = re.search(r"\d,\d", text)
+    if has_commas or (delimiter == ";" and not _DECIMAL_POINT.search(text)):
         raise InputError(
             f"{place_in(path, text, found.start())}: '{found[0]}' could mean two things, since "
-            "the file has decimal commas. Write it with no thousands separator."
+            f"the file has {'decimal commas' if has_commas else 'semicolons'}. Write it with no "
+            "thousands separator, or with a fourth decimal."
         )
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import moocore
 import numpy as np
@@ -28,7 +28,7 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
     with drawing(path, (WIDTH, 1.8 + 2.2 * len(names))) as figure:
         panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
         shown = _dots(run)
-        keys = {}
+        keys: dict[str, Any] = {}
         for column, (axes, name) in enumerate(zip(panels, names, strict=True)):
             keys["evaluation"] = tidy(axes).scatter(shown + 1, run.values[shown, column], 9, "0.7")
             steps = np.append(run.leaders, run.leaders[-1])

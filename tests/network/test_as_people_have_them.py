@@ -238,3 +238,17 @@ def test_topology_yaml_is_the_same_tree(tmp_path):
             load_fabric(saved(tmp_path, text.replace(wrong, words)))
     with pytest.raises(InputError, match="no tree"):
         load_fabric(saved(Path(tmp_path), text.partition("- topology: other")[0]))
+
+
+def test_a_point_among_semicolons_may_group_thousands(tmp_path):
+    header = "job;submitted;hosts;duration;remarks\n"
+    with pytest.raises(InputError, match=r"line 2.*'1\.000' could mean two things"):
+        streams.read_jobs(saved(tmp_path, f"{header}a;0;2;1.000;\n"), 16, 1)
+    jobs, _ = streams.read_jobs(saved(tmp_path, f"{header}a;0.5;2;1.250;late\n"), 16, 1)
+    assert jobs == [("a", 0.5, 2, 1.25)]
+
+
+def test_a_blank_diagonal_between_tabs(tmp_path):
+    square = saved(tmp_path, "\t5\t1\n2\t\t3\n4\t6\t\n", "square.csv")
+    flows = Workload(str(square)).matrix_on(load_fabric("switch:3"), 64)
+    assert sorted(flows.weight) == [1, 2, 3, 4, 5, 6] and (flows.source != flows.destination).all()

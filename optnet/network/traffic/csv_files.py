@@ -78,6 +78,9 @@ def _has_labels(rows: list[list[str]], place: str) -> bool:
 
 def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[int, int, float]]:
     """A row for each source and a column for each destination, with or without labels."""
+    tabs = [line.count("\t") for line in text.split("\n") if line.strip()]
+    if set(tabs) == {len(tabs) - 1}:  # each is a border, so an empty cell keeps its place
+        text = text.replace("\t", ";")
     _, split, delimiter = split_table(text, path, lambda _: False)
     # A title fills one cell; a row of the matrix fills more.
     rows = [row for row in split if sum(map(bool, row[1])) > 1]

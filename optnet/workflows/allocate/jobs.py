@@ -75,7 +75,8 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
             f"{path}: no header found. Start with the line job,submitted,hosts,duration, or give "
             "the output of sacct --json, or a log in the Standard Workload Format as NAME.swf."
         )
-    table.check_known(("job", "submitted", "hosts", "duration"))
+    if "submitted" not in table.header:  # it may be there under another name
+        table.check_known(("job", "submitted", "hosts", "duration"))
     for number, row in enumerate(rows, 1):
         if row["job"].lower() in ("total", "totals", "sum"):
             raise InputError(
