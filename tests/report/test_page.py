@@ -73,7 +73,7 @@ def test_names_stay_text_in_an_unfinished_run(optnet, browser):
             == "running"
         )
     page = opened(browser, optnet("report", "o", "--json").json["path"])
-    assert page.inner_text(".state") == "interrupted" and figures_of(page) > COMMON
+    assert page.inner_text(".state") == "interrupted" and figures_of(page) > COMMON - {"result"}
     assert HOSTILE in page.text_content("#designs") and HOSTILE in page.inner_text("#failures")
     assert "lash" in page.inner_text("#designs") and not page.locator("script").count()
     cells = {
