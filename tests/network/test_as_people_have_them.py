@@ -252,3 +252,10 @@ def test_a_blank_diagonal_between_tabs(tmp_path):
     square = saved(tmp_path, "\t5\t1\n2\t\t3\n4\t6\t\n", "square.csv")
     flows = Workload(str(square)).matrix_on(load_fabric("switch:3"), 64)
     assert sorted(flows.weight) == [1, 2, 3, 4, 5, 6] and (flows.source != flows.destination).all()
+
+
+def test_another_column_of_jobs_is_refused_only_if_it_may_be_their_times(tmp_path):
+    jobs, _ = streams.read_jobs(saved(tmp_path, "hosts,duration,user\n2,10,ann\n"), 16, 1)
+    assert jobs == [("1", 0, 2, 10)]
+    with pytest.raises(InputError, match="unknown column 'submit'"):
+        streams.read_jobs(saved(tmp_path, "hosts,duration,submit\n2,10,50\n"), 16, 1)

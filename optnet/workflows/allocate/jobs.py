@@ -15,6 +15,7 @@ from optnet.quantities import counted
 
 MAX_JOBS = 100_000
 MEAN_DURATION = 3600
+COLUMNS = ("job", "submitted", "hosts", "duration")
 SWF_FIELDS = 18
 
 
@@ -75,9 +76,11 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
             f"{path}: no header found. Start with the line job,submitted,hosts,duration, or give "
             "the output of sacct --json, or a log in the Standard Workload Format as NAME.swf."
         )
-    if "submitted" not in table.header:  # it may be there under another name
-        table.check_known(("job", "submitted", "hosts", "duration"))
-    for number, row in enumerate(rows, 1):
+    listed = list(rows)
+    others = (cell for row in listed for name, cell in row.cells.items() if name not in COLUMNS)
+    if "submitted" not in table.header and any(cell[:1].isdigit() for cell in others):
+        table.check_known(COLUMNS)  # those may be its times
+    for number, row in enumerate(listed, 1):
         if row["job"].lower() in ("total", "totals", "sum"):
             raise InputError(
                 f"{row.place}: '{row['job']}' seems to be no job. Remove or rename it."
