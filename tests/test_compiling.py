@@ -58,7 +58,7 @@ def test_the_demo_shows_its_compiling_once_and_simulates_beside_its_rivals(tmp_p
     command = "-m", "optnet", "run", ROOT / "runs/demo.toml", "--jobs", 2, "--out"
     cold, warm = (with_empty_cache(tmp_path, *command, tmp_path / name) for name in "ab")
     counts = list(map(int, re.findall(r"Compiling.*: (\d+) functions? done", cold.stderr)))
-    assert len(counts) > 1 and counts == sorted(set(counts))
+    assert counts[0] <= 1 and len(counts) > 1 and counts == sorted(set(counts))
     assert "Compiling" not in warm.stderr
     assert cold.stdout.splitlines()[:4] == warm.stdout.splitlines()[:4]
     lines = re.findall(r"^(\w+(?: path)?) .* (\S+) \+/- (\S+)$", cold.stdout.replace(",", ""), re.M)

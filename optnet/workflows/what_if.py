@@ -88,7 +88,8 @@ def ranked_losses(
     fabric, shift = design.fabric, Workload(all_to_all(design.fabric))
     now = [_loss((tables, shift), None, None, 0)[0]]
     searches = int(TOTAL_WORK / SEARCH_WORK / tables.paths / fabric.host_count / len(fabric.homes))
-    searches *= searches >= FEWEST_SEARCHES and not tables.on_one_lane().cycle
+    if searches < FEWEST_SEARCHES or tables.on_one_lane().cycle:
+        searches = 0
     whole = now[0]
     if searches:  # so that no loss is credited with what a search would gain anyway
         tables = _searched(tables, tables.path_ports, shift.phases_on(fabric), 2 * SEARCH_WORK)
@@ -98,7 +99,8 @@ def ranked_losses(
     pool, on_cluster = Pool((tables, shift), Resources(jobs)), is_cluster(fabric)
 
     def measured(parts: list[Part], work: int, doing: str) -> Iterator[tuple[Part, Any]]:
-        found = pool.map(_loss, [(*part, work) for part in parts], threads=True)
+        needs_bound = searches > 0 and not work  # only to correct a mended loss
+        found = pool.map(_loss, [(*part, work, needs_bound) for part in parts], threads=True)
         for done, pair in enumerate(zip(parts, found, strict=True)):
             watch(doing, done / len(parts))
             yield pair
@@ -156,9 +158,13 @@ def _corrected(
 
 
 def _loss(
-    shared: tuple[TableRouting, Workload], link: int | None, switch: int | None, work: int
+    shared: tuple[TableRouting, Workload],
+    link: int | None,
+    switch: int | None,
+    work: int,
+    needs_bound: bool = False,
 ) -> tuple[Loss, float]:
-    """With a bound on its slowdown."""
+    """With a lower bound on its slowdown, which is 1 unless it is needed."""
     design, shift = shared
     fabric, name = design.fabric, "nothing"
     if link is not None:
@@ -183,7 +189,7 @@ def _loss(
         in_use = design.path_ports[:, kept[fabric.host_switch]][..., kept]
         repaired = _searched(repaired, in_use, phases, work)
     figures = repaired.max_load(), congestion.slowdown(repaired, phases)
-    bound = slowdown_bound(repaired.fabric, phases, repaired.paths)
+    bound = slowdown_bound(repaired.fabric, phases, repaired.paths) if needs_bound else 1
     return Loss(name, cut_off, *figures, not repaired.cycle, bool(work)), bound
 
 

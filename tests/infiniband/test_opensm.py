@@ -1,7 +1,6 @@
 """Exports against the real OpenSM, saquery and ibdmchk, on a simulated subnet."""
 
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from optnet import export_opensm, load_design, load_fabric, route_with
 from optnet.infiniband.lfts_reading import read_lfts
 from optnet.infiniband.verification import verify
 from tests.infiniband.running import OPENSM_DUMPS, needs_opensm
+from tests.manual import blocks
 from tests.subnet import SEARCH_PATH, Subnet, has_credit_loop
 from tests.support import IRR32, ROOT, write_campaign
 
@@ -145,7 +145,7 @@ def test_ibsim_gives_the_ports_of_a_real_dump_their_own_guids(optnet, tmp_path):
 
 
 def test_the_manuals_trial_on_ibsim(optnet, tmp_path):
-    (script,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/opensm.md").read_text(), re.S)
+    (script,) = (text for kind, text in blocks(ROOT / "docs/opensm.md") if kind == "bash")
     optnet("convert", "torus:5x3", "fabric.topo")
     optnet("export", "fabric.topo", "--routing", "lash", "--out", "routing")
     path = os.pathsep.join([str(Path(sys.executable).parent), SEARCH_PATH])

@@ -1,10 +1,9 @@
 """Hop functions as users write them, beside the manual's."""
 
-import re
-
+from tests.manual import blocks
 from tests.support import ROOT, far_ends
 
-MANUAL = re.search(r"```python\n(.*?)```", (ROOT / "docs/adaptive.md").read_text(), re.S)[1]
+MANUAL = dict(blocks(ROOT / "docs/adaptive.md"))["python"]
 exec(MANUAL, _manual := {})
 dimension_order, west_first = _manual["dimension_order"], _manual["west_first"]
 

@@ -58,10 +58,12 @@ class CostWeights:
             for place, goal in enumerate(striped)
             for one in _of_goal(goal, first * LATER_GOAL**place, goal.stripe)
         ]
-        for goal in ([one for one in goals if one not in striped] or goals[:1]) * (paths > 1):
-            self._sought += _of_goal(goal, self._others["base"], stripe=False)
-        if paths > 1:  # or the other paths would even out a crowded base path
-            self._sought.append(_Sought(None, self._others["base"] * BASE_LOAD, False, True))
+        if paths > 1:
+            for goal in [one for one in goals if one not in striped] or goals[:1]:
+                self._sought += _of_goal(goal, self._others["base"], stripe=False)
+            # Or the other paths would even out a crowded base path.
+            weight = self._others["base"] * BASE_LOAD
+            self._sought.append(_Sought(None, weight, stripe=False, is_load=True))
         for name in (name for name in asked if name not in usual):
             (workload := Workload(name, folder=context.folder)).phases_on(fabric)
             self._sought.append(_Sought(workload, asked[name]))

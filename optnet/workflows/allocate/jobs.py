@@ -71,15 +71,17 @@ def read_jobs(
 
 def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
     rows = find_table(text, ("hosts", "duration"), path)
-    if rows is None or (table := find_columns(text, ("hosts", "duration"), path)) is None:
+    if rows is None:
         raise InputError(
             f"{path}: no header found. Start with the line job,submitted,hosts,duration, or give "
             "the output of sacct --json, or a log in the Standard Workload Format as NAME.swf."
         )
     listed = list(rows)
     others = (cell for row in listed for name, cell in row.cells.items() if name not in COLUMNS)
-    if "submitted" not in table.header and any(cell[:1].isdigit() for cell in others):
-        table.check_known(COLUMNS)  # those may be its times
+    if any(cell[:1].isdigit() for cell in others):
+        table = find_columns(text, ("hosts", "duration"), path)
+        if table is not None and "submitted" not in table.header:  # those may be its times
+            table.check_known(COLUMNS)
     for number, row in enumerate(listed, 1):
         if row["job"].lower() in ("total", "totals", "sum"):
             raise InputError(
