@@ -54,6 +54,7 @@ def main() -> None:
     for traffic, load in CASES:
         settings = SimulationSettings(
             switch="fogsim",
+            global_link_delay=100,
             traffic=traffic.replace("uniform", "uniform:self=no"),
             warmup=CYCLES,
             cycles=CYCLES,

@@ -60,6 +60,7 @@ def simulate_row(row: Row) -> Point:
         buffer_flits=row.buffer_flits,
         global_buffer_flits=row.buffer_flits,
         link_delay=10 if fabric.startswith("dragonfly") else 1,
+        global_link_delay=100 if fabric.startswith("dragonfly") else None,
         warmup=row.warmup,
         cycles=row.cycles,
     )

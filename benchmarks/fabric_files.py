@@ -6,6 +6,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.common import measure, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with, simulate
 from optnet.infiniband.net_file import write_net_file
@@ -24,7 +26,7 @@ sim_type = latency; warmup_periods = 1; sample_period = 3000;
 
 def latencies(binary: str, spec: str, folder: Path) -> tuple[float, float]:
     fabric, network = load_fabric(spec), folder / "fabric.anynet"
-    write_anynet(fabric, network, link_delay=LINK_DELAY, global_link_delay=LINK_DELAY)
+    write_anynet(fabric, network, np.full(2 * len(fabric.links), LINK_DELAY))
     (folder / "booksim.cfg").write_text(BOOKSIM.format(network=network))
     output = measure(binary, folder / "booksim.cfg").output
     settings = SimulationSettings(

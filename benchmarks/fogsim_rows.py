@@ -36,6 +36,7 @@ def simulate_row(row: Row) -> Point:
         traffic="uniform:self=no" if row["traffic"] == "UN" else row["traffic"].lower(),
         switch="fogsim",
         router_delay=0,
+        global_link_delay=100,
         input_speedup=3 if speedup == "per_vc" else int(speedup),
         warmup=warmup,
         cycles=int(row["cycles"]) - warmup,

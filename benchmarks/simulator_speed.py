@@ -76,7 +76,11 @@ def cnsim_rate(binary: str, folder: Path) -> float:
 def own_rate() -> float:
     design = route_with(load_fabric(FABRIC), "min")
     settings = SimulationSettings(
-        switch="fifo", buffer_flits=256, global_buffer_flits=256, cycles=30_000
+        switch="fifo",
+        buffer_flits=256,
+        global_link_delay=100,
+        global_buffer_flits=256,
+        cycles=30_000,
     )
     traffic = Workload("uniform").traffic_on(design.fabric)
     router = design.forwarding(settings)
@@ -130,7 +134,7 @@ def set_up_share() -> None:
     print_header("1,000 simulations of", "cycles each", "ms each", "set-up share")
     for spec, engine in (("dragonfly:a=4,h=2,p=2", "min"), ("torus:8x8", "dor")):
         design = route_with(load_fabric(spec), engine)
-        settings = SimulationSettings(switch="fifo", warmup=500, cycles=1500)
+        settings = SimulationSettings(switch="fifo", global_link_delay=100, warmup=500, cycles=1500)
         traffic = Workload("uniform").traffic_on(design.fabric)
         inside = 0.0
         started = time.perf_counter()

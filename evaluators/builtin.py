@@ -116,10 +116,9 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     assert conditions.workload is not None
     traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
-    settings = conditions.settings.shortened(conditions.fidelity)
+    router = design.forwarding(conditions.settings.shortened(conditions.fidelity))
     if conditions.redraws and isinstance(traffic, Trace):
-        traffic, settings = with_jitter(traffic, settings, conditions.seed)
-    router = design.forwarding(settings)
+        traffic, router = with_jitter(traffic, design.fabric, router, conditions.seed)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")

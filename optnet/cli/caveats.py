@@ -19,8 +19,9 @@ def caveats(
     for name in designs:
         if changed := _unlike_its_campaign(Path(name), settings):
             yield f"The campaign of {name} had other settings: {', '.join(changed)}."
-    if len({design.fabric.is_global.any() for design in designs.values()}) > 1:
-        yield "Only some of these routings have long global links. Add --dragonfly for all to."
+    is_for_groups = settings.global_link_delay or settings.global_buffer_flits
+    if is_for_groups and not any(one["global_buffer_flits"] for one in routers):
+        yield "The cabling shows no groups, so the flags for global links change nothing."
     # A port's default memory is split evenly, which may leave a few flits over.
     memory = [(one["outer_lanes"] or one["lanes"]) * one["buffer_flits"] for one in routers]
     if max(memory) - min(memory) >= max(one["lanes"] for one in routers):

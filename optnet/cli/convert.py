@@ -1,25 +1,26 @@
 """`optnet convert`"""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from optnet.cli import simulation_flags as flags
 from optnet.cli.options import FabricOrRunArgument, FormatOption, ReplaceOption, in_format
 from optnet.cli.output import print_notes
 from optnet.errors import InputError
 
 
 def convert(
+    context: typer.Context,
     fabric: FabricOrRunArgument,
     target: Annotated[
         Path,
         typer.Argument(metavar="FILE", help="Ends in .net or .topo, .graphml, .anynet or .conf."),
     ],
-    link_delay: Annotated[int, typer.Option(min=1, help="Cycles on a link, for anynet.")] = 10,
-    global_link_delay: Annotated[int, typer.Option(min=1, help="The same on a global link.")] = 100,
+    link_delay: flags.LinkDelay = None,
+    global_link_delay: flags.GlobalLinkDelay = None,
     replace: ReplaceOption = False,
     file_format: FormatOption = None,
 ) -> None:
@@ -33,14 +34,17 @@ def convert(
     from optnet.network.formats.anynet import write_anynet
     from optnet.network.formats.by_networkx import write_graphml
     from optnet.network.formats.slurm import write_topology_conf
+    from optnet.simulator.link_model import link_delays
+    from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
 
+    settings = flags.settings_from(context, SimulationSettings)
     writers: dict[str, Callable[..., None]] = {
         ".net": write_net_file,
         ".topo": write_net_file,
         ".graphml": write_graphml,
-        ".anynet": partial(
-            write_anynet, link_delay=link_delay, global_link_delay=global_link_delay
+        ".anynet": lambda network, path: write_anynet(
+            network, path, link_delays(network, settings)
         ),
         ".conf": write_topology_conf,
     }
@@ -48,7 +52,15 @@ def convert(
         raise InputError(f"{target}: unknown kind of file. End its name in {', '.join(writers)}.")
     with noting_inputs() as inputs:
         network = fabric_for(in_format(fabric, file_format))
+    notes = [*network.notes]
+    holds_delays = target.suffix.lower() in (".graphml", ".anynet")
+    if link_delay or global_link_delay:
+        if not holds_delays:
+            raise InputError(f"{target}: this kind of file holds no delays. Write .graphml.")
+        network = network.with_delays(link_delays(network, settings)[network.link_channels])
+    elif network.port_delays is not None and not holds_delays:
+        notes.append(f"{target} cannot hold the links' delays. GraphML and anynet can.")
     with NamedFiles("convert", target, inputs=inputs, replace=replace).writing():
         writers[target.suffix.lower()](network, target)
-    print_notes(network.notes)
+    print_notes(notes)
     print(f"{network}, written to {target}")

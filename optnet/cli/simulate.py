@@ -52,13 +52,16 @@ def simulate(
     packet_flits: flags.PacketFlits = None,
     buffer_flits: flags.BufferFlits = None,
     global_buffer_flits: Annotated[
-        int | None, setting("The same on global links.", "512 / lanes")
+        int | None, setting("The same on links between groups.", "by their delay")
     ] = None,
     injection_buffer_flits: Annotated[
         int | None, setting("The same on links from hosts.", "--buffer-flits")
     ] = None,
     link_delay: flags.LinkDelay = None,
-    global_link_delay: Annotated[int | None, setting("Cycles on a global link.", 100)] = None,
+    global_link_delay: flags.GlobalLinkDelay = None,
+    fabric_delays: Annotated[
+        bool | None, setting("Use the fabric's own delays.", "unless --link-delay is given")
+    ] = None,
     router_delay: flags.RouterDelay = None,
     input_speedup: Annotated[
         int | None, setting("Packets that an input sends at once.", "3; fifo and fogsim 1")
@@ -90,9 +93,6 @@ def simulate(
     change_at: Annotated[
         int | None, setting("The cycle of that, from the end of the warm-up.", "cycles / 4")
     ] = None,
-    dragonfly: Annotated[
-        bool, typer.Option("--dragonfly", help="Find the groups in a file, whatever the routing.")
-    ] = False,
     csv: Annotated[Path | None, typer.Option(help="Write a row for each load.")] = None,
     sources_csv: Annotated[
         Path | None, typer.Option(help="Write each source's throughput.")
@@ -127,7 +127,6 @@ def simulate(
     from optnet.designs.routings import Source, parsed
     from optnet.designs.simulating import plan_change, sweep
     from optnet.files.inputs import noting_inputs
-    from optnet.network.groups import as_dragonfly
     from optnet.network.traffic.model import Trace
     from optnet.network.traffic.workload import Workload
     from optnet.report import point_tables
@@ -143,13 +142,13 @@ def simulate(
         check_plot_path(plot)
     with noting_inputs() as inputs:
         network, routing = fabric_for(fabric, compute_nodes), routing or [routing_of_run(fabric)]
-        network = as_dragonfly(network) if dragonfly else network
         workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
         with located("--routing"):
             asked = {name: asked_design(network, name) for name in routing}
-        designs = {name: design for name, (design, _) in asked.items()}
+        designs = {name: design.yielding_to(settings) for name, (design, _) in asked.items()}
         sweeps, methods, jobs_of, notes = {}, {}, {}, [*network.notes]
-        for name, (design, remarks) in asked.items():
+        for name, design in designs.items():
+            _, remarks = asked[name]
             notes += remarks + recabling_note(name, design, network)
             if (placed := design.placing(workload)) is not workload:
                 notes.append(f"{name} brings its own mapping of ranks.")

@@ -20,8 +20,11 @@ Traffic = Annotated[
 ]
 Mapping = Annotated[str | None, setting("Ranks to hosts: linear, random or a CSV file.", "linear")]
 PacketFlits = Annotated[int | None, setting("Packet length.", 8)]
-BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes")]
-LinkDelay = Annotated[int | None, setting("Cycles on a link.", 10)]
+BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes; more on long links")]
+LinkDelay = Annotated[int | None, setting("Cycles on a link.", "the fabric's own, or 10")]
+GlobalLinkDelay = Annotated[
+    int | None, setting("Cycles on a link between groups.", "as on other links")
+]
 RouterDelay = Annotated[int | None, setting("Cycles in a switch.", 2)]
 FlitBytes = Annotated[int | None, setting("Bytes in a flit.", 64)]
 CycleNs = Annotated[float | None, setting("Nanoseconds in a cycle.", 1.0)]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from optnet.arrays import Immutable, whole_numbers
 from optnet.compiling.kernels import Array
-from optnet.errors import InputError, suggest
+from optnet.errors import InputError, located, suggest
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.network.traffic.model import Units
 from optnet.network.traffic.workload import Workload
@@ -33,7 +33,7 @@ class Design(Immutable):
 
     routing: Routing
     placement: Array | None  # [rank] -> host
-    hardware: Mapping[str, Any]  # they overrule a simulation's own
+    hardware: Mapping[str, Any]  # the settings that it was made for
     parameters: Mapping[str, Any]  # the values that made it, if a campaign has any
 
     def __init__(
@@ -133,6 +133,19 @@ class Design(Immutable):
 
     def placing(self, workload: Workload) -> Workload:
         return workload if self.placement is None else workload.placed(self.placement)
+
+    def yielding_to(self, settings: SimulationSettings) -> "Design":
+        """The design without those of its hardware settings that the user has given anew."""
+        given = {key for key in settings.model_fields_set if getattr(settings, key) is not None}
+        if "switch" in given and settings.switch == "voq":
+            given |= {"arbitration", "allocator_rounds"}  # it has neither
+        kept = {key: value for key, value in self.hardware.items() if key not in given}
+        if len(kept) == len(self.hardware):
+            return self
+        own = settings.model_dump(include=set(HARDWARE), exclude_unset=True)
+        with located("with the design's own hardware"):
+            _checked(own | kept)
+        return Design(None, self.routing, self.placement, kept, self.parameters)
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
         return self.routing.forwarding(settings.model_copy(update=self.hardware))

@@ -19,6 +19,7 @@ from optnet.network.layouts import Grid
 from optnet.routing.base import Ability
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE
+from optnet.simulator.link_model import link_delays
 from optnet.simulator.settings import SimulationSettings
 
 
@@ -35,8 +36,7 @@ def write_design_files(
     save_design(design, folder)
     write_net_file(fabric, folder / NET_FILE)
     with suppress(InputError):  # it has parallel links
-        delays = settings.link_delay, settings.global_link_delay
-        write_anynet(fabric, folder / "fabric.anynet", *delays)
+        write_anynet(fabric, folder / "fabric.anynet", link_delays(fabric, settings))
     if design.routing.can(Ability.TABLES):
         np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")
         if (levels := design.tables.lane_rule.pair_levels()).any():
@@ -45,6 +45,7 @@ def write_design_files(
         with suppress(InputError), (folder / TABLES).open("wb") as tables:  # it may lack LIDs
             write_lfts(fabric, subnet_table(design.tables.path_ports, no_routes), tables)
     facts = _facts(design) | {"simulation": settings.model_dump() | dict(more)}
+    facts["link_delays"] = link_delays(fabric, settings)[fabric.link_channels].tolist()
     (folder / "design.json").write_text(json.dumps(facts))
 
 

@@ -10,11 +10,13 @@ from joblib import Parallel, delayed
 from optnet.arrays import numbers, whole_number
 from optnet.designs.design import Design
 from optnet.errors import InputError
+from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import Trace, Traffic, jittered
 from optnet.network.traffic.workload import Workload
 from optnet.parallel.pool import job_count
+from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.point import Point, pooled
-from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.settings import LONGEST_DELAY, SimulationSettings
 from optnet.simulator.simulation import Change, Simulation
 from optnet.validation import validated
 
@@ -40,11 +42,13 @@ def simulate(
     `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
     way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
     Unless the settings name the cycles, a single run is lengthened if its intervals need that.
+    A setting that is given here goes before the design's own `hardware`.
     """
     # `model_copy` makes settings that were never checked.
     settings = settings or SimulationSettings()
     given = {key: getattr(settings, key) for key in settings.model_fields_set}
     settings = validated(type(settings), given, _place_in_settings, strict=False)
+    design = design.yielding_to(settings)
     listed: Any = list(loads) if np.iterable(loads) else [loads]
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
     workload = design.placing(Workload(settings.traffic, settings.mapping))
@@ -103,8 +107,7 @@ def sweep(
     def run(load: float, seed: int) -> Point:
         sent, used = traffic, router
         if isinstance(traffic, Trace) and seeds > 1:
-            sent, shaken = with_jitter(traffic, router.settings, seed)
-            used = router._replace(settings=shaken)
+            sent, used = with_jitter(traffic, design.fabric, router, seed)
         point = Simulation(design.fabric, used, sent, load, seed).run(change)
         if may_lengthen and point.is_too_short:
             times = {key: LONGER * getattr(used.settings, key) for key in ("warmup", "cycles")}
@@ -124,12 +127,14 @@ def sweep(
 
 
 def with_jitter(
-    trace: Trace, settings: SimulationSettings, seed: int
-) -> tuple[Trace, SimulationSettings]:
-    """A trace draws no random numbers, so seeds shake its timing, lest that be lucky."""
-    rng = np.random.default_rng([seed, _JITTER_STREAM])
-    delays = {
-        key: max(1, round(getattr(settings, key) * rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER)))
-        for key in ("link_delay", "global_link_delay")
-    }
-    return jittered(trace, settings.packet_flits, rng), settings.model_copy(update=delays)
+    trace: Trace, fabric: Fabric, router: Forwarding, seed: int
+) -> tuple[Trace, Forwarding]:
+    """A trace draws no random numbers, so seeds shake its timing, lest that be lucky.
+
+    The shortest links and the others are shaken apart, so that their ratio varies too.
+    """
+    rng, links = np.random.default_rng([seed, _JITTER_STREAM]), router.links_on(fabric)
+    of_shortest, of_others = rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER, size=2)
+    is_shortest = links.delays == links.delays.min(initial=LONGEST_DELAY)
+    shaken = links.with_delays(links.delays * np.where(is_shortest, of_shortest, of_others))
+    return jittered(trace, router.settings.packet_flits, rng), router._replace(links=shaken)

@@ -1,6 +1,7 @@
 """Build a Fabric from the nodes and cables that a file lists, checking that they agree."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
 from optnet.network.checks import check_usable
+from optnet.network.delays import DELAY, UNKNOWN_DELAY, Delay
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, speed_code
@@ -29,6 +31,7 @@ class Cable(NamedTuple):
     address: Address = Address()  # of this end, if it is an adapter's port
     speed: str = ""
     lanes: int = 0  # that this end has, if known
+    delay: Delay = UNKNOWN_DELAY  # the same at both ends
 
 
 @dataclass
@@ -87,6 +90,7 @@ def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabr
         notes=_notes(nodes, link_rates),
         port_speeds=_speeds(switches, nodes) if link_rates else None,
         port_lanes=_lanes(switches, nodes),
+        port_delays=_delays(switches, nodes),
     )
     return check_usable(fabric, [node.place for node in switches])
 
@@ -160,6 +164,21 @@ def _lanes(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
     return lanes if lanes.any() else None
 
 
+def _delays(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
+    known = [
+        (switch, port, cable.delay)
+        for switch, node in enumerate(switches)
+        for port, cable in node.cables.items()
+        if any(cable.delay) and nodes[cable.peer].is_switch
+    ]
+    if not known:
+        return None
+    delays = np.zeros((len(switches), 256), DELAY)
+    for switch, port, delay in known:
+        delays[switch, port] = delay
+    return delays
+
+
 def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:
     ends = [(key, cable) for key, node in nodes.items() for cable in node.cables.values()]
     speeds = Counter(cable.speed for _, cable in ends if cable.speed)
@@ -172,4 +191,18 @@ def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:
         notes.append(f"The links have mixed speeds ({counts}); {taken}.")
     if loops := sum(key == cable.peer for key, cable in ends) // 2:
         notes.append(f"Cables from a switch to itself carry no routes ({loops} found).")
-    return tuple(notes)
+    return (*notes, *_notes_on_delays(nodes))
+
+
+def _notes_on_delays(nodes: dict[str, Node]) -> Iterator[str]:
+    switches = (node for node in nodes.values() if node.is_switch)
+    cables = [cable for node in switches for cable in node.cables.values()]
+    links = [cable for cable in cables if nodes[cable.peer].is_switch]
+    known = sum(any(cable.delay) for cable in links)
+    if 0 < known < len(links):
+        yield (
+            f"{known // 2:,} of {len(links) // 2:,} links have a delay of their own. The others "
+            "are simulated with the usual link delay."
+        )
+    if any(any(cable.delay) for cable in cables if not nodes[cable.peer].is_switch):
+        yield "The delays of the hosts' links are not simulated: each takes one cycle."

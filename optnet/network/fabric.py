@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph, csr_array
 
-from optnet.arrays import Immutable, read_only, whole_numbers
+from optnet.arrays import Immutable, numbers, read_only, whole_numbers
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
+from optnet.network.delays import DELAY, NS_PER_METRE, SHORTEST_NS
 from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
@@ -55,6 +56,7 @@ class Fabric(Immutable):
     notes: tuple[str, ...] = ()  # what the source held that this model leaves out
     port_speeds: Array | None = None  # [switch, port] -> a place in SPEEDS; any byte is a port
     port_lanes: Array | None = None  # [switch, port] -> the data lanes of its cable, or 0
+    port_delays: Array | None = None  # [switch, port] -> the DELAY of its link to another switch
 
     def __post_init__(self) -> None:
         hosts, switches = self.host_count, self.switch_count
@@ -76,6 +78,9 @@ class Fabric(Immutable):
         if self.port_lanes is not None:
             lanes = self.port_lanes, "port_lanes", (switches, 256), np.uint8, 15
             vars(self).update(port_lanes=whole_numbers(*lanes))
+        delays = self.port_delays
+        if delays is not None and (delays.dtype, delays.shape) != (DELAY, (switches, 256)):
+            raise InputError("port_delays are another fabric's. Use with_delays or with_lengths.")
         super().__post_init__()
         self._check_consistent()
 
@@ -165,6 +170,11 @@ class Fabric(Immutable):
             raise InputError("its switches have too many pairs of links. Use a smaller fabric.")
         return read_only(Channels(first, source, target, port, reverse, at, turn_base, turn_count))
 
+    @property
+    def link_channels(self) -> Array:
+        """[row of `links`] -> the channel from its first switch to its second"""
+        return self.channels.at[self.links[:, 0], self.links[:, 1]]
+
     @cached_property
     def adjacency(self) -> csr_array:
         """[switch, switch] -> the number of links between them"""
@@ -199,6 +209,13 @@ class Fabric(Immutable):
         """For each channel, whether it joins the two cards of a twin-torus node."""
         same_node = self.channels.source // 2 == self.channels.target // 2
         return read_only(same_node & isinstance(self.layout, TwinTorus))
+
+    @cached_property
+    def channel_delays(self) -> Array:
+        """[channel] -> its own DELAY, which is 0 where the fabric has none"""
+        if self.port_delays is None:
+            return read_only(np.zeros(len(self.channels.source), DELAY))
+        return read_only(self.port_delays[self.channels.source, self.channels.port])
 
     @cached_property
     def channel_rates(self) -> Array:
@@ -258,8 +275,36 @@ class Fabric(Immutable):
         return to_networkx(self)
 
     def with_links(self, links: ArrayLike) -> "Fabric":
-        """The same switches and hosts, cabled anew: rows of switch, port, switch, port."""
-        return replace(self, links=links)  # type: ignore[arg-type]
+        """The same switches and hosts, cabled anew: rows of switch, port, switch, port.
+
+        A link that stays as it was keeps its delay, and a new one has none of its own.
+        """
+        recabled = replace(self, links=links, port_delays=None)  # type: ignore[arg-type]
+        if self.port_delays is None:
+            return recabled
+        delays = self.port_delays.copy()
+        delays[self._far_ends != recabled._far_ends] = 0
+        return replace(recabled, port_delays=delays)
+
+    @property
+    def _far_ends(self) -> Array:
+        """[switch, port] -> a number for the port at the other end of its link, or 0"""
+        far_ends, (a, port_a, b, port_b) = np.zeros((self.switch_count, 256), int), self.links.T
+        far_ends[a, port_a], far_ends[b, port_b] = 256 * b + port_b, 256 * a + port_a
+        return far_ends
+
+    def with_delays(self, nanoseconds: ArrayLike) -> "Fabric":
+        """The same fabric, with a delay for each row of `links`."""
+        given = numbers(nanoseconds, "the delays", (len(self.links),))
+        if (given < 0).any():
+            raise InputError("a link's delay or length is negative. Give 0 or more.")
+        delays, (a, port_a, b, port_b) = np.zeros((self.switch_count, 256), DELAY), self.links.T
+        delays["ns"][a, port_a] = delays["ns"][b, port_b] = np.maximum(given, SHORTEST_NS)
+        return replace(self, port_delays=delays)
+
+    def with_lengths(self, metres: ArrayLike) -> "Fabric":
+        """The same fabric, with the delay of a cable of that length for each row of `links`."""
+        return self.with_delays(numbers(metres, "the lengths", (len(self.links),)) * NS_PER_METRE)
 
     def without_links(self, failed: Array) -> "Fabric":
         return replace(self, links=np.delete(self.links, failed, axis=0))
@@ -272,7 +317,7 @@ class Fabric(Immutable):
         numbers, hosts = switches.cumsum() - 1, switches[self.host_switch]
         links = self.links[switches[self.links[:, ::2]].all(axis=1)]
         links[:, ::2] = numbers[links[:, ::2]]
-        speeds, lanes = self.port_speeds, self.port_lanes
+        speeds, lanes, delays = self.port_speeds, self.port_lanes, self.port_delays
         return replace(
             self,
             switch_names=tuple(compress(self.switch_names, switches)),
@@ -286,6 +331,7 @@ class Fabric(Immutable):
             layout=None,
             port_speeds=None if speeds is None else speeds[switches],
             port_lanes=None if lanes is None else lanes[switches],
+            port_delays=None if delays is None else delays[switches],
         )
 
 

@@ -10,6 +10,7 @@ import networkx as nx
 from optnet.errors import InputError, located
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
+from optnet.network.delays import delay_among
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT, check_size
 
@@ -37,13 +38,13 @@ def nodes_of_graph(name: str, graph: nx.Graph) -> dict[str, Node]:
             raise InputError(f"{name}: two nodes are named '{key}'. Rename one.")
         plain.add_node(str(key))
         plain.nodes[str(key)].update(default | data, place=f"{name}, node '{key}'")
+    edge_default = graph.graph.get("edge_default", {})
     for a, b, data in graph.edges(data=True):
         if not graph.is_directed() or plain.number_of_edges(str(a), str(b)) < graph.number_of_edges(
             a, b
         ):
-            plain.add_edges_from(
-                [(str(a), str(b), {**data, "place": f"{name}, edge '{a}' to '{b}'"})]
-            )
+            place = {"place": f"{name}, edge '{a}' to '{b}'"}
+            plain.add_edges_from([(str(a), str(b), edge_default | data | place)])
     return _nodes(name, plain)
 
 
@@ -143,8 +144,9 @@ def _connect(nodes: dict[str, Node], a: str, b: str, data: dict[str, Any]) -> No
         port_b = max(nodes[b].cables, default=0) + 1 + (a == b)
         with located(place):
             check_size(0, 0, max(port_a, port_b))
+    speed, delay = str(data.get("ib_speed", "")), delay_among(data, place)
     for key, port, peer, peer_port in ((a, port_a, b, port_b), (b, port_b, a, port_a)):
         node = nodes[key]
         if node.cables and not node.is_switch:
             raise InputError(f"{place}: host '{key}' has two cables. Give each port a node.")
-        node.plug(port, Cable(place, peer, peer_port, node.address, str(data.get("ib_speed", ""))))
+        node.plug(port, Cable(place, peer, peer_port, node.address, speed, delay=delay))

@@ -1,9 +1,12 @@
-"""Find a dragonfly's groups from its cabling alone."""
+"""Find the groups of a dragonfly or a dragonfly+ from its cabling alone."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
+from optnet.arrays import read_only
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
@@ -13,6 +16,30 @@ from optnet.network.layouts import Dragonfly
 LEAST_LOCAL_SHARE = 0.85
 LEAST_GLOBAL_SHARE = 0.8
 TRIES = 4
+
+
+@lru_cache(maxsize=8)
+def channels_between_groups(fabric: Fabric) -> Array:
+    """[channel] -> whether it is a global link. A fabric whose cabling shows no groups has none."""
+    source, target = fabric.channels.source, fabric.channels.target
+    has_hosts = np.isin(np.arange(fabric.switch_count), fabric.host_switch[fabric.computes])
+    if not (has_hosts[source] & has_hosts[target]).any():
+        groups = _groups_of_trees(fabric, np.flatnonzero(has_hosts))
+        return read_only(groups[source] != groups[target])
+    try:
+        return as_dragonfly(fabric).is_global
+    except InputError:
+        return read_only(np.zeros(len(source), bool))
+
+
+def _groups_of_trees(fabric: Fabric, leaves: Array) -> Array:
+    """A dragonfly+ falls into trees without the links that join switches of one level."""
+    source, target = fabric.channels.source, fabric.channels.target
+    levels = csgraph.dijkstra(fabric.adjacency, unweighted=True, indices=leaves, min_only=True)
+    climbs = levels[source] != levels[target]
+    ends = source[climbs], target[climbs]
+    trees = csr_array((np.ones(len(ends[0])), ends), shape=fabric.adjacency.shape)
+    return csgraph.connected_components(trees, directed=False)[1]
 
 
 def as_dragonfly(fabric: Fabric) -> Fabric:

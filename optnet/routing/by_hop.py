@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -65,7 +66,15 @@ class HopRouting(Routing):
         return {"fabric": self.given_fabric, "spec": spec}
 
     def on_fabric(self, fabric: Fabric) -> Self | None:
-        return self if fabric.cabling_digest == self.given_fabric.cabling_digest else None
+        if fabric.cabling_digest != self.given_fabric.cabling_digest:
+            return None
+        # The speeds and delays belong to the fabric. Links that the routing adds have none.
+        physics = {"port_speeds": fabric.port_speeds, "port_delays": fabric.port_delays}
+        moved = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Fabric):
+                vars(moved)[name] = replace(value, **physics)  # type: ignore[arg-type]
+        return moved
 
     @property
     def lanes(self) -> int:

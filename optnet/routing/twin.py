@@ -59,8 +59,10 @@ class TwinRouting(TableRouting):
         layout = TwinTorus(tuple(stored["twin_radices"]), stored["cards"])
         return cls(layout, stored["route_counts"])
 
-    def on_fabric(self, fabric: Fabric) -> "TwinRouting | None":
-        """It chooses the cabling too, so its spec is enough."""
+    def on_fabric(self, fabric: Fabric) -> TableRouting | None:
+        """It chooses the cabling too, so its spec is enough. A file may add speeds and delays."""
+        if fabric.port_speeds is not None or fabric.port_delays is not None:
+            return self._tables.on_fabric(fabric)
         named = fabric.name.lower() == self.fabric.name
         return self if named or fabric.cabling_digest == self.fabric.cabling_digest else None
 

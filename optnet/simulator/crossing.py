@@ -39,7 +39,7 @@ def pass_on(
         if adaptive:
             network.packets[packet].marks = marks
             count_escape(state, marks)
-        if output.link == INTERNAL_LINK:
+        if network.link_types[output.link].kind == INTERNAL_LINK:
             count_internal_hop(state, packet, came_by[0])
         send(state, port, lane, packet, now)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from optnet.compiling.kernels import Array, inlined, kernel
+from optnet.simulator.links import link_type_of
 from optnet.simulator.state import HOST_LINK, NEVER, NONE, Network, State, Statistics
 from optnet.simulator.wiring import copy_records
 
@@ -32,7 +33,7 @@ def adaptive_deadlock(state: State, advance: Callable[[State, int], None]) -> Ar
     if not len(ring):
         return ring
     copy = _silenced_copy(state)
-    network, queues = copy.network, copy.network.credit_queues
+    network, queues = copy.network, copy.network.link_types
     for _ in range(LONGEST_DRAIN):
         advance(copy, int(copy.counters["now"][0]) + turn)
         if not network.wheel.any() and (queues["read"] == queues["written"]).all():
@@ -88,7 +89,7 @@ def _queue_blockers(network: Network) -> Array:
                 _count_blocked(network, wanted, target, blocked, blockers)
         is_shrinking = False
         for buffer in range(count):
-            room = network.capacity[network.ports[buffer // lanes].link]
+            room = link_type_of(network, buffer // lanes).capacity
             if blockers[buffer] != NONE and blocked[buffer] < room:
                 blockers[buffer], is_shrinking = NONE, True
     return blockers
@@ -140,7 +141,7 @@ def _blocker(network: Network, buffer: int, still_since: int) -> int:
     if buffers[out_port * lanes + lane].credits > 0:
         return NONE
     # Having no credits is not enough: some may be on their way back.
-    room, packet = network.capacity[network.ports[out_port].link], buffers[wanted].head
+    room, packet = link_type_of(network, out_port).capacity, buffers[wanted].head
     while packet != NONE:
         room, packet = room - 1, network.packets[packet].next
     return wanted if room == 0 else NONE

@@ -9,7 +9,7 @@ from typing import Any
 
 from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
 from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
-from optnet.simulator.links import wait_for_credit, wake, watch
+from optnet.simulator.links import occupy_stream, stream_free, wait_for_credit, wake, watch
 from optnet.simulator.state import (
     AGE,
     FIRST_COME,
@@ -112,9 +112,8 @@ def _take_head(state: State, port: int, lane: int, now: int) -> int:
         buffer.ready = max(done, network.packets[buffer.head].arrives)
     source.last_lane, source.input_free = lane, done
     if timing.input_speedup > 1:
-        network.streams[port, source.stream] = done
-        source.stream = (source.stream + 1) % timing.input_speedup
-        source.input_free = max(now + 1, network.streams[port, source.stream])
+        occupy_stream(state, port, done)
+        source.input_free = max(now + 1, stream_free(state, port))
     if source.occupied:
         wake(network, port, source.input_free)
     return packet

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
+from optnet.network.groups import channels_between_groups
+from optnet.simulator.link_model import LinkModel, link_model
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import GLOBAL_LINK, HOST_LINK, LOCAL_LINK, State
-from optnet.simulator.wiring import lane_flits
+from optnet.simulator.state import State
 
 
 class Forwarding(NamedTuple):
@@ -19,18 +23,34 @@ class Forwarding(NamedTuple):
     outer_lanes: int | None = None
     note_rows: int = 0  # of `Network.notes`
     paths: int = 1  # over which a large message is striped
+    links: LinkModel | None = None  # if they are not as the fabric and the settings have them
+
+    def links_on(self, fabric: Fabric) -> LinkModel:
+        outer_lanes = self.outer_lanes or self.lanes
+        return self.links or link_model(fabric, self.settings, self.lanes, outer_lanes)
 
     def resolved_settings(self, fabric: Fabric) -> dict[str, Any]:
-        """What it is simulated with, with no default left open."""
-        settings, lanes = self.settings, self.outer_lanes or self.lanes
-        flits = lane_flits(settings, self.lanes, lanes, fabric).tolist()
+        """What it is simulated with, with no default left open. Where links differ by their own
+        delays, the figures are those of the shortest."""
+        settings, links = self.settings, self.links_on(fabric)
+        is_global = np.zeros(len(links.delays), bool)
+        if settings.global_link_delay or settings.chosen("global_buffer_flits"):
+            is_global = channels_between_groups(fabric)
+        is_usual = ~is_global & ~fabric.is_internal
         return settings.model_dump(exclude={"load"}) | {
             "lanes": self.lanes,
             "outer_lanes": self.outer_lanes,
             "input_speedup": settings.chosen("input_speedup"),
-            "buffer_flits": flits[LOCAL_LINK],
-            "global_buffer_flits": flits[GLOBAL_LINK] if fabric.is_global.any() else None,
-            "injection_buffer_flits": flits[HOST_LINK],
+            "link_delay": _least(links.delays[is_usual]) or settings.link_delay,
+            "global_link_delay": _least(links.delays[is_global]),
+            "longest_link_delay": int(links.delays.max(initial=0)) or None,
+            "buffer_flits": _least(links.buffer_flits[is_usual]) or links.injection_flits,
+            "global_buffer_flits": _least(links.buffer_flits[is_global]),
+            "injection_buffer_flits": links.injection_flits,
             "arbitration": settings.chosen_arbitration,
             "allocator_rounds": settings.chosen("allocator_rounds"),
         }
+
+
+def _least(values: Array) -> int | None:
+    return int(values.min()) if len(values) else None

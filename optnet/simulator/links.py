@@ -1,5 +1,7 @@
 """What travels on links, packets forwards and credits back, and the wake-ups that they cause."""
 
+from typing import Any
+
 from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
 from optnet.simulator.state import NONE, Network, State
 
@@ -8,6 +10,27 @@ from optnet.simulator.state import NONE, Network, State
 def wake(network: Network, port: int, cycle: int) -> None:
     """Have a port looked at. A needless wake-up is harmless, and two in a cycle are one."""
     network.wheel[cycle & (len(network.wheel) - 1), port >> 6] |= 1 << (port & 63)
+
+
+@inlined
+def link_type_of(network: Network, port: int) -> Any:
+    return network.link_types[network.ports[port].link]
+
+
+@inlined
+def stream_free(state: State, port: int) -> int:
+    """The cycle from which the crossbar input that a port uses next is free."""
+    streams = state.network.streams
+    return streams[port, streams[port, state.timing.input_speedup]]
+
+
+@inlined
+def occupy_stream(state: State, port: int, until: int) -> None:
+    """A port uses its crossbar inputs in turn."""
+    streams, count = state.network.streams, state.timing.input_speedup
+    stream = streams[port, count]
+    streams[port, stream] = until
+    streams[port, count] = stream + 1 if stream + 1 < count else 0
 
 
 @inlined
@@ -33,7 +56,7 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
     sender = network.ports[port]
     network.buffers[port * timing.lanes + lane].credits -= 1
     lag = max(0, wide(sender.packet_cycles) - timing.packet_flits)  # the head waits for a slow tail
-    arrives = now + network.delays[sender.link] + lag + timing.router_delay
+    arrives = now + network.link_types[sender.link].delay + lag + timing.router_delay
     network.packets[packet].arrives = arrives
     network.packets[packet].next = NONE
     receiver = wide(sender.peer)
@@ -52,9 +75,9 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
 def return_credit(state: State, port: int, lane: int, now: int) -> None:
     network = state.network
     receiver = network.ports[port]
-    queue = network.credit_queues[receiver.link]
+    queue = network.link_types[receiver.link]
     credit = network.credits[queue.first + (queue.written & queue.mask)]
-    credit.arrives = now + state.timing.credit_lag + network.delays[receiver.link]
+    credit.arrives = now + state.timing.credit_lag + queue.delay
     credit.buffer = receiver.peer * state.timing.lanes + lane
     queue.written += 1
 
@@ -62,8 +85,8 @@ def return_credit(state: State, port: int, lane: int, now: int) -> None:
 @inlined
 def receive_credits(state: State, now: int, watched: bool) -> None:
     network = state.network
-    for link in range(len(network.credit_queues)):
-        queue = network.credit_queues[link]
+    for link in range(len(network.link_types)):
+        queue = network.link_types[link]
         while queue.read < queue.written:
             credit = network.credits[queue.first + (queue.read & queue.mask)]
             if credit.arrives > now:

@@ -6,6 +6,7 @@ Ports are the simulator's numbers throughout.
 from typing import Any
 
 from optnet.compiling.kernels import inlined, random_below, wide
+from optnet.simulator.links import link_type_of
 from optnet.simulator.state import State
 
 
@@ -33,8 +34,7 @@ def credits_of(state: State, output: int, lane: int) -> int:
 @inlined
 def queued(state: State, output: int, lane: int) -> int:
     """The packets in an output's queues, and those that it has no credit back for."""
-    network = state.network
-    return network.capacity[network.ports[output].link] - credits_of(state, output, lane)
+    return link_type_of(state.network, output).capacity - credits_of(state, output, lane)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """What a simulation can be told, from the command line, a campaign file or Python."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
@@ -9,8 +10,7 @@ from optnet.files.arrays import is_array, saved_array
 from optnet.network.traffic.model import USUAL_UNITS, Units
 from optnet.validation import Table
 
-PORT_FLITS = 128
-GLOBAL_PORT_FLITS = 512
+LONGEST_DELAY = 10_000
 FEWEST_CYCLES = 1500  # of a shortened simulation
 # What each model of a switch has, where the settings say nothing
 SWITCHES: dict[str, dict[str, Any]] = {
@@ -34,6 +34,10 @@ class SimulationSettings(Table):
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
     with more lanes do not get more of it. Other settings that are None follow from `switch`.
+
+    A link has the delay that its fabric gives it, and else `link_delay`. Where `link_delay` is
+    given, it holds for all links, unless `fabric_delays` is given too. `global_link_delay` holds
+    between the groups that the cabling shows.
     """
 
     traffic: str = "uniform"
@@ -44,8 +48,9 @@ class SimulationSettings(Table):
     buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
     global_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
     injection_buffer_flits: int | None = Field(default=None, ge=1, le=2**20)
-    link_delay: int = Field(default=10, ge=1, le=10_000)
-    global_link_delay: int = Field(default=100, ge=1, le=10_000)
+    link_delay: int = Field(default=10, ge=1, le=LONGEST_DELAY)
+    global_link_delay: int | None = Field(default=None, ge=1, le=LONGEST_DELAY)
+    fabric_delays: bool = True
     router_delay: int = Field(default=2, ge=0, le=10_000)
     input_speedup: int | None = Field(default=None, ge=1, le=32)
     arbitration: Arbitration | None = None
@@ -60,6 +65,13 @@ class SimulationSettings(Table):
     node_rate: float = Field(default=8.0, ge=0, le=1e6)  # in adapters' rates; 0 for no inner links
     every_packet: bool = False
     stripe: bool = True  # else all goes to the base LIDs
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_given_link_delay_wins(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and "link_delay" in given:
+            return {"fabric_delays": False, **given}
+        return given
 
     @field_validator("traffic", "mapping", mode="before")
     @classmethod

@@ -6,7 +6,6 @@ is worked out on an uncongested network, and taken off again. Where it is not sm
 chains of short messages, the factor is lowered.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.nodes import nodes_of
 from optnet.network.traffic.model import LAST_CYCLE, Trace
 from optnet.simulator.forwarding import Forwarding
-from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.link_model import LinkModel
 from optnet.simulator.uncongested import uncongested_times
 
 QUICK_PACKETS = 4_000_000  # so many are simulated one by one, in about a second
@@ -29,16 +28,11 @@ LARGEST_ERROR = 0.04  # before it is taken off
 PACKET_LIMIT = 2**33  # past this a simulation takes hours
 LONGEST = LAST_CYCLE / 16  # of an uncongested run, so that a congested one fits the clock
 _STREAM = 5
-_DELAY_OF = {
-    "injection_buffer_flits": "",
-    "buffer_flits": "link_delay",
-    "global_buffer_flits": "global_link_delay",
-}
 
 
 class Shortcut(NamedTuple):
     trace: Trace
-    settings: SimulationSettings
+    router: Forwarding
     factor: float = 1
     excess: Array | float = 0  # [job] -> the true cycles that it adds
 
@@ -57,18 +51,18 @@ def with_inner_links(trace: Trace, fabric: Fabric, node_rate: float) -> Trace:
 def shortcut_for(trace: Trace, fabric: Fabric, router: Forwarding, seed: int) -> Shortcut:
     settings = router.settings
     packets = np.ceil(trace.flits.clip(0) / settings.packet_flits)
-    found, total = Shortcut(trace, settings), packets.sum()
+    found, total = Shortcut(trace, router), packets.sum()
     may_be_long = trace.delay.sum(dtype=float) - trace.flits.clip(max=0).sum(dtype=float) > LONGEST
     typical = _typical(packets)
     affordable = np.clip(typical * AFFORDABLE_PACKETS / max(1, total), FEWEST_PACKETS, MOST_PACKETS)
     factor = typical / int(affordable) if total > QUICK_PACKETS else 1
     if not settings.every_packet and (factor >= 2 or may_be_long):
-        true = uncongested_times(trace, fabric, settings)
+        true = uncongested_times(trace, fabric, router)
         factor = max(factor, 2 * true.max() / LONGEST if true.max() > LONGEST else 1)
         while factor >= 2 and found.factor == 1:
             scaled = _scaled(trace, packets, factor, settings.packet_flits, seed)
-            as_it_is = [settings] if typical / factor >= STEADY_PACKETS else []
-            for tried in (*as_it_is, _settings_at(factor, typical / factor, fabric, router)):
+            as_it_is = [router] if typical / factor >= STEADY_PACKETS else []
+            for tried in (*as_it_is, _router_at(factor, typical / factor, fabric, router)):
                 excess = uncongested_times(scaled, fabric, tried) * factor - true
                 if (np.abs(excess) <= LARGEST_ERROR * true).all():
                     found = Shortcut(scaled, tried, factor, excess)
@@ -89,27 +83,28 @@ def _typical(packets: Array) -> float:
     return sizes[np.searchsorted(running, running[-1] / 4)]
 
 
-def _settings_at(
-    factor: float, typical: float, fabric: Fabric, router: Forwarding
-) -> SimulationSettings:
+def _router_at(factor: float, typical: float, fabric: Fabric, router: Forwarding) -> Forwarding:
     """Where credits cannot cover a round trip, the delays set a link's rate, so all stays."""
-    settings, resolved = router.settings, router.resolved_settings(fabric)
-    flits, changed = settings.packet_flits, {"router_delay": round(settings.router_delay / factor)}
+    settings, links = router.settings, router.links_on(fabric)
+    flits, router_delay = settings.packet_flits, round(settings.router_delay / factor)
 
-    def round_trip(delay: int, router_delay: int) -> int:
-        return flits * math.ceil(2 + (2 * delay + router_delay) / flits)
+    def round_trip(delays: Array, router_delay: int) -> Array:
+        return flits * np.ceil(2 + (2 * delays + router_delay) / flits).astype(int)
 
-    for buffer, key in _DELAY_OF.items():
-        if resolved[buffer] is None:
-            continue
-        if resolved[buffer] < round_trip(resolved.get(key, 1), settings.router_delay):
-            return settings
-        delay = max(1, round(resolved.get(key, 1) / factor))
-        enough = max(
-            round_trip(delay, changed["router_delay"]), int(typical * BUFFER_SHARE) * flits
-        )
-        changed |= {buffer: min(resolved[buffer], enough)} | ({key: delay} if key else {})
-    return settings.model_copy(update=changed)
+    # The hosts' links come last.
+    delays, buffers = (
+        np.append(links.delays, 1),
+        np.append(links.buffer_flits, links.injection_flits),
+    )
+    if (buffers < round_trip(delays, settings.router_delay)).any():
+        return router
+    delays = np.rint(delays / factor).clip(1).astype(int)
+    enough = round_trip(delays, router_delay).clip(int(typical * BUFFER_SHARE) * flits)
+    buffers = np.minimum(buffers, enough)
+    return router._replace(
+        settings=settings.model_copy(update={"router_delay": router_delay}),
+        links=LinkModel(delays[:-1], buffers[:-1], int(buffers[-1])),
+    )
 
 
 def _scaled(trace: Trace, packets: Array, factor: float, packet_flits: int, seed: int) -> Trace:

@@ -39,13 +39,10 @@ class Simulation:
             self._asked = with_inner_links(traffic, fabric, router.settings.node_rate)
             self._shortcut = shortcut_for(self._asked, fabric, router, seed)
             self._bytes = int(traffic.flits.sum(dtype=np.int64)) * router.settings.flit_bytes
-            traffic, router = (
-                self._shortcut.trace,
-                router._replace(settings=self._shortcut.settings),
-            )
+            traffic, router = self._shortcut.trace, self._shortcut.router
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
-        settings = router.settings
-        self.wiring = wire(fabric, settings, router.lanes, router.outer_lanes or router.lanes)
+        lanes = router.lanes, router.outer_lanes or router.lanes
+        self.wiring = wire(fabric, router.settings, router.links_on(fabric), *lanes)
         self.state = start_state(self.wiring, router, traffic, load, seed)
         self.seconds = 0.0
 

@@ -20,12 +20,11 @@ DROPPED = 128  # its last hop leads nowhere
 
 PORT = record(
     switch="u2",
-    number="u1",  # on its switch
-    link="u1",  # its kind, such as HOST_LINK
+    link="u2",  # its place in `Network.link_types`, which is HOST_LINK for a host's link
     peer="u4",  # the port at the far end
     packet_cycles="u2",  # for which a packet holds its link
     last_lane="u1",  # of the input's round robin
-    stream="u1",  # the crossbar input to use next, with input speedup
+    number="u1",  # on its switch
     occupied="u4",  # a mask of the lanes whose buffers hold packets
     input_free="i4",  # the cycle from which each side can start a packet
     output_free="i4",
@@ -86,7 +85,17 @@ MESSAGE = record(
     released="i4",  # until then: the latest end among its blockers
 )
 CREDIT = record(arrives="i4", buffer="u4")
-CREDIT_QUEUE = record(first="i8", mask="i8", read="i8", written="i8")
+# What links of one kind, delay and buffer share. Their credits arrive in the order in which they
+# left, so those in flight lie in one ring of `Network.credits`. The last four fields describe it.
+LINK_TYPE = record(
+    kind="i8",  # such as HOST_LINK
+    delay="i8",
+    capacity="i8",  # packets per lane
+    first="i8",
+    mask="i8",
+    read="i8",
+    written="i8",
+)
 BATCH = record(
     packets="i8",
     latency="i8",
@@ -142,14 +151,13 @@ class Network(NamedTuple):
     ports: Array
     buffers: Array  # [port x lanes + lane]
     packets: Array
-    streams: Array  # [port, crossbar input] -> the cycle from which it is free
+    # [port, crossbar input] -> the cycle from which it is free; and last, the one to use next
+    streams: Array
     wheel: Array  # [cycle modulo its length, word] -> a bit for each port to wake
     due: Array  # scratch: this cycle's ports
     requests: Array  # scratch: the lane that each of them bids with
-    credits: Array  # in flight; one ring for each kind of link, since each has one delay
-    credit_queues: Array
-    capacity: Array  # [kind of link] -> packets per lane
-    delays: Array  # [kind of link]; kept out of the ports, so that two fit a cache line
+    credits: Array  # in flight
+    link_types: Array  # kept out of the ports, so that two of those fit a cache line
     served: Array  # [output, number of an input] -> the cycle of its last grant, if that counts
     watchers: Array  # [output] -> a bit for each input that wants to hear of its next credit
     random: Array  # one stream, for the routing's choices

@@ -7,16 +7,16 @@ import numpy as np
 from optnet.compiling.kernels import Array, kernel, wide
 from optnet.network.fabric import Fabric
 from optnet.network.traffic.model import NO_PROCESSOR, Trace
-from optnet.simulator.settings import SimulationSettings
+from optnet.simulator.forwarding import Forwarding
 
 
-def uncongested_times(trace: Trace, fabric: Fabric, settings: SimulationSettings) -> Array:
+def uncongested_times(trace: Trace, fabric: Fabric, router: Forwarding) -> Array:
     """[job] -> cycles"""
+    settings, delays = router.settings, router.links_on(fabric).delays
     links = fabric.distances[
         fabric.host_switch[trace.source], fabric.host_switch[trace.destination]
     ]
-    remote = fabric.is_global.mean() if len(fabric.links) else 0
-    link_delay = remote * settings.global_link_delay + (1 - remote) * settings.link_delay
+    link_delay = delays.mean() if len(delays) else 0
     latency = 2 + settings.router_delay + links * np.float32(settings.router_delay + link_delay)
     flits = -(-trace.flits.clip(0) // settings.packet_flits) * settings.packet_flits
     slowness = (fabric.usual_host_rate / fabric.host_rates).astype(np.float32)

@@ -11,7 +11,7 @@ from optnet.compiling.kernels import inlined, kernel, trailing_zeros, wide
 from optnet.compiling.references import by_reference
 from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
 from optnet.simulator.hosts import drop
-from optnet.simulator.links import return_credit, wake, watch
+from optnet.simulator.links import occupy_stream, return_credit, stream_free, wake, watch
 from optnet.simulator.sensing import credits_of
 from optnet.simulator.state import DROPPED, NEVER, NONE, Network, State
 
@@ -105,7 +105,7 @@ def serve(state: State, adaptive: bool, port: int) -> None:
         while packet != NONE and (has_room or adaptive):
             entry = network.queued[packet]
             if has_room or entry.has_credit:
-                free = network.streams[entry.port, network.ports[entry.port].stream]
+                free = stream_free(state, entry.port)
                 if free <= now:
                     _dequeue(state, port, lane, before, packet)
                     _send(state, adaptive, port, lane, packet)
@@ -140,8 +140,7 @@ def _send(state: State, adaptive: bool, port: int, lane: int, packet: int) -> No
     entry, output = network.queued[packet], network.ports[port]
     source = network.ports[entry.port]
     done = now + min(wide(source.packet_cycles), timing.packet_flits)
-    network.streams[entry.port, source.stream] = done
-    source.stream = source.stream + 1 if source.stream + 1 < timing.input_speedup else 0
+    occupy_stream(state, entry.port, done)
     network.outputs[port].last_lane, output.output_free = lane, now + output.packet_cycles
     if network.outputs[port].occupied:
         wake(network, port, output.output_free)

@@ -8,14 +8,15 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.simulator.settings import GLOBAL_PORT_FLITS, PORT_FLITS, SimulationSettings
+from optnet.simulator.link_model import LinkModel
+from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import (
     BUFFER,
     CREDIT,
-    CREDIT_QUEUE,
     GLOBAL_LINK,
     HOST_LINK,
     INTERNAL_LINK,
+    LINK_TYPE,
     LOCAL_LINK,
     NONE,
     OUTPUT,
@@ -38,9 +39,7 @@ class PortLayout:
     channel_ports: Array  # [channel] -> the port that sends on it
     ports: Array
     buffers: Array
-    capacity: Array  # [kind of link] -> packets per lane
-    delays: Array
-    credit_queues: Array
+    link_types: Array
     credit_slots: int
     packet_slots: int
     wheel_length: int
@@ -56,14 +55,12 @@ class PortLayout:
             ports=copy_records(self.ports),
             buffers=copy_records(self.buffers),
             packets=np.empty(self.packet_slots, PACKET),  # pages cost nothing until used
-            streams=np.zeros((count, self.input_speedup), np.int32),
+            streams=np.zeros((count, self.input_speedup + 1), np.int32),
             wheel=np.zeros((self.wheel_length, (count + 63) // 64), np.int64),
             due=np.empty(count, np.int32),
             requests=np.empty(count, np.int32),
             credits=np.empty(self.credit_slots, CREDIT),
-            credit_queues=copy_records(self.credit_queues),
-            capacity=self.capacity,
-            delays=self.delays,
+            link_types=copy_records(self.link_types),
             served=np.zeros((count, self.served_width), np.int32),
             watchers=np.zeros(count, np.int64),
             random=random,
@@ -80,20 +77,22 @@ def copy_records(records: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: int) -> PortLayout:
+def wire(
+    fabric: Fabric, settings: SimulationSettings, links: LinkModel, lanes: int, outer_lanes: int
+) -> PortLayout:
     """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
-    delays = np.array([1, settings.link_delay, settings.global_link_delay, settings.link_delay])
     ports, channel_ports = _ports(fabric)
     first_host = len(ports) - fabric.host_count
     _set_speeds(ports, channel_ports, fabric, settings.packet_flits)
     shortest, longest = int(ports["packet_cycles"].min()), int(ports["packet_cycles"].max())
-    capacity = lane_flits(settings, lanes, outer_lanes, fabric) // settings.packet_flits
+    link_types, ports["link"][channel_ports] = _link_types(fabric, links, settings.packet_flits)
+    delays, capacity = link_types["delay"], link_types["capacity"]
     buffers = np.zeros((len(ports), lanes), BUFFER)
     for field in ("head", "out_port", "first_waiter"):
         buffers[field] = NONE
     # A host takes whatever arrives, so the credits of the port towards it are never spent.
     buffers["credits"] = capacity[ports["link"]][:, None]
-    buffers["credits"][ports["link"] != INTERNAL_LINK, outer_lanes:] = 0
+    buffers["credits"][link_types["kind"][ports["link"]] != INTERNAL_LINK, outer_lanes:] = 0
     inputs = np.bincount(ports["link"][channel_ports], minlength=len(delays))
     inputs[HOST_LINK] = fabric.host_count
     packet_slots = int(inputs @ capacity) * lanes + fabric.host_count
@@ -106,19 +105,16 @@ def wire(fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: 
     # Under `voq`, all that waited for a link that fails is dropped at once.
     in_flight = capacity * lanes if is_voq else speedup * (delays // shortest + 2)
     rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
-    queues = np.zeros(len(rings), CREDIT_QUEUE)
-    queues["first"] = rings.cumsum() - rings
-    queues["mask"] = rings - 1
-    horizon = int(delays[ports["link"]].max()) + settings.router_delay + longest + 2
+    link_types["first"] = rings.cumsum() - rings
+    link_types["mask"] = rings - 1
+    horizon = int(delays.max()) + settings.router_delay + longest + 2
     return PortLayout(
         lanes=lanes,
         first_host=first_host,
         channel_ports=channel_ports,
         ports=ports,
         buffers=buffers.ravel(),
-        capacity=capacity,
-        delays=delays,
-        credit_queues=queues,
+        link_types=link_types,
         credit_slots=int(rings.sum()),
         packet_slots=packet_slots,
         wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
@@ -145,8 +141,6 @@ def _ports(fabric: Fabric) -> tuple[Array, Array]:
     ports["peer"][senders] = senders[channels.reverse]
     ports["peer"][to_hosts], ports["peer"][hosts] = hosts, to_hosts
     ports["link"] = HOST_LINK
-    ports["link"][senders] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
-    ports["link"][senders[fabric.is_internal]] = INTERNAL_LINK
     ports["claimant"] = NONE
     return ports, senders
 
@@ -165,20 +159,19 @@ def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits
     ports["packet_cycles"] = cycles
 
 
-def lane_flits(settings: SimulationSettings, lanes: int, outer_lanes: int, fabric: Fabric) -> Array:
-    """[kind of link] -> the buffer of one lane"""
-    local, internal = (
-        settings.chosen("buffer_flits") or PORT_FLITS // n for n in (outer_lanes, lanes)
+def _link_types(fabric: Fabric, links: LinkModel, packet_flits: int) -> tuple[Array, Array]:
+    """Return the types, of which that of the hosts' links is the first, and each channel's."""
+    kinds = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
+    kinds[fabric.is_internal] = INTERNAL_LINK
+    capacities = links.buffer_flits // packet_flits
+    _, firsts, type_of_channel = np.unique(
+        capacities << 32 | links.delays << 2 | kinds, return_index=True, return_inverse=True
     )
-    remote = settings.chosen("global_buffer_flits") or GLOBAL_PORT_FLITS // lanes
-    injection = settings.chosen("injection_buffer_flits") or local
-    flits = np.array([injection, local, remote if fabric.is_global.any() else local, internal])
-    if flits.min() < settings.packet_flits:
-        raise InputError(
-            f"a port's memory gives each of {lanes} lanes {flits.min()} flits, less than a packet "
-            f"of {settings.packet_flits}. Set the buffer sizes, or use shorter packets."
-        )
-    return flits
+    link_types = np.zeros(1 + len(firsts), LINK_TYPE)
+    link_types["kind"] = [HOST_LINK, *kinds[firsts]]
+    link_types["delay"] = [1, *links.delays[firsts]]
+    link_types["capacity"] = [links.injection_flits // packet_flits, *capacities[firsts]]
+    return link_types, 1 + type_of_channel
 
 
 def _power_of_two(least: int) -> int:

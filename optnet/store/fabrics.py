@@ -11,7 +11,7 @@ from optnet.network.layouts import Dragonfly, Grid, Layout, Plain, TwinTorus
 from optnet.store.documents import Record
 
 _ARRAYS = ("links", "host_switch", "host_port", "computes", "switch_addresses", "host_addresses")
-_OPTIONAL_ARRAYS = ("port_speeds", "port_lanes")
+_OPTIONAL_ARRAYS = ("port_speeds", "port_lanes", "port_delays")
 _TEXTS = ("switch_names", "host_names", "notes")
 
 

@@ -65,7 +65,7 @@ def test_packets_and_credits_are_conserved(fabric, settings, load, engine):
         )
         returning = Counter(
             network.credits["buffer"][first + (index & mask)]
-            for first, mask, read, written in network.credit_queues.tolist()
+            for *_, first, mask, read, written in network.link_types.tolist()
             for index in range(read, written)
         )
         for port in [
@@ -98,7 +98,7 @@ def test_zero_load_latency_is_exact(settings, source, destination):
     links = 100 * remote + settings["link_delay"] * (len(hops) - remote)
     expected = settings["packet_flits"] + 2 + settings["router_delay"] * (len(hops) + 1) + links
     trace = trace_of(np.array([source]), np.array([destination]), 1, np.empty(0), earliest=10**6)
-    result = start(design, trace, node_rate=0, **settings).run()
+    result = start(design, trace, node_rate=0, global_link_delay=100, **settings).run()
     assert (result.latency, result.latency_percentile(50)) == (
         expected,
         pytest.approx(expected, rel=0.004),

@@ -167,7 +167,7 @@ def test_what_networkx_writes_is_the_same_graph_or_refused(
 def test_what_we_write_is_the_same_fabric_or_refused(tmp_path, spec):
     fabric = load_fabric(spec)
     assert same(load_fabric(fabric.to_networkx()), fabric)
-    anynet = lambda fabric, path: write_anynet(fabric, path, link_delay=3, global_link_delay=3)  # noqa: E731
+    anynet = lambda fabric, path: write_anynet(fabric, path, [3] * 2 * len(fabric.links))  # noqa: E731
     for write in (write_net_file, write_graphml, anynet, write_topology_conf):
         try:
             write(fabric, tmp_path / "fabric")

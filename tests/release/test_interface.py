@@ -26,9 +26,11 @@ ATTRIBUTES = {
 UPGRADES = {  # the steps in CHANGELOG.md, by the start of the command
     "route": "--minimal",
     "simulate torus": "--switch fifo --cycles 6000",
-    "simulate dragonfly": "--switch fogsim --cycles 6000",
+    "simulate dragonfly": "--switch fogsim --cycles 6000 --global-link-delay 100",
 }
-LEFT_TO_THE_SWITCH = ("same_router", "input_speedup", "--same-router", "--input-speedup")
+# What CHANGELOG.md lists as gone, or as having another default
+CHANGED = ("same_router", "input_speedup", "--same-router", "--input-speedup")
+CHANGED += ("global_link_delay", "--global-link-delay", "--link-delay", "--dragonfly")
 
 
 def released(name):
@@ -45,14 +47,14 @@ def test_every_call_still_binds():
     for name, old in released("signatures").items():
         by_place = [one for one in old if one[1] != "KEYWORD_ONLY"]
         assert today[name][: len(by_place)] == by_place, name
-        assert all(one in today[name] or one[0] in LEFT_TO_THE_SWITCH for one in old), name
+        assert all(one in today[name] or one[0] in CHANGED for one in old), name
         assert all(one in old or one[2] is not None for one in today[name]), name
 
 
 def test_every_flag_is_still_taken():
     today = surface.flags()
     for command, flags in released("flags").items():
-        for flag in flags.keys() - LEFT_TO_THE_SWITCH:
+        for flag in flags.keys() - CHANGED:
             new, old = today[command][flag], flags[flag]
             assert new == old | {"required": new["required"] and old["required"]}, (command, flag)
         assert not any(today[command][new]["required"] for new in today[command].keys() - flags)

@@ -24,6 +24,7 @@ from optnet.parameters.texts import filled_text, names_in
 from optnet.plugins.registry import Plugins
 from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
 from optnet.routing.base import NO_CONFIGURATION, Ability
+from optnet.simulator.link_model import link_model
 from optnet.simulator.wiring import wire
 
 SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
@@ -189,7 +190,8 @@ class GoalResolver:
         uses = {goal.objective.traffic for goal, _ in self._listed.values()}
         if not uses.isdisjoint(SIMULATES):
             with located(self._source.place("simulation")):
-                wire(problem.fabric, self.simulation, 1, 1)
+                links = link_model(problem.fabric, self.simulation, 1, 1)
+                wire(problem.fabric, self.simulation, links, 1, 1)
         for workload, place in self._places.items():
             if workload.name != "uniform" or workload is self._weights:
                 with located(place):

@@ -1,55 +1,66 @@
 """BookSim's anynet files: a router or a node, and then those that it is linked to."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
 
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
 
 _END = r"(router|node)\s+(\d{1,9})"
-_LINE = re.compile(rf"{_END}(?:\s+{_END}(?:\s+\d+)?)*")
+_LINE = re.compile(rf"{_END}(?:\s+{_END}(?:\s+\d{{1,9}})?)*")
+_END_WITH_LATENCY = re.compile(rf"{_END}(?:\s+(\d+))?")
 
 
 def read_anynet(path: Path, text: str) -> Fabric:
-    """As in BookSim, a link that is listed again is still one link."""
+    """As in BookSim, a link that is listed again is still one link. A latency there holds in one
+    direction, and here in both: of two that differ, the longer counts."""
     ends: dict[tuple[str, int], str] = {}
     links: dict[tuple[tuple[str, int], ...], str] = {}
+    latencies: dict[tuple[tuple[str, int], ...], set[int]] = defaultdict(set)
     for number, line in enumerate(text.split("\n"), 1):
         place, line = f"{path}, line {number}", re.split("#|//", line)[0].strip()
         if line and not _LINE.fullmatch(line):
             raise InputError(
                 f"{place}: cannot read this. Write it like: router 0 node 0 router 1 10"
             )
-        head, *others = [(kind, int(n)) for kind, n in re.findall(_END, line)] or [("", 0)]
-        for end in (head, *others) if line else ():
+        listed = [((kind, int(n)), cycles) for kind, n, cycles in _END_WITH_LATENCY.findall(line)]
+        for end, _ in listed:
             ends.setdefault(end, place)
-        for other in others:
-            links.setdefault(tuple(sorted([head, other])), place)
+        for other, cycles in listed[1:]:
+            link = tuple(sorted([listed[0][0], other]))
+            links.setdefault(link, place)
+            if cycles:
+                latencies[link].add(int(cycles))
     graph = nx.MultiGraph()
     for (kind, number), place in sorted(ends.items()):
         graph.add_node(f"{kind}{number}", place=place, kind="host" if kind == "node" else "switch")
     for (a, b), place in sorted(links.items()):
-        graph.add_edge("{}{}".format(*a), "{}{}".format(*b), place=place)
+        delay = max(latencies[a, b], default=None)
+        graph.add_edge("{}{}".format(*a), "{}{}".format(*b), place=place, delay_cycles=delay)
     if all(kind == "router" for kind, _ in ends):
         raise InputError(f"{path}: no router has a node. Attach at least one.")
-    note = "The latencies of an anynet file are ignored; set --link-delay."
-    return from_graph(str(path), graph, [note] * bool(re.search(r"\d[ \t]+\d", text)))
+    notes = []
+    if any(len(given) > 1 for given in latencies.values()):
+        notes.append("Some links have another latency in each direction. The longer holds in both.")
+    return from_graph(str(path), graph, notes)
 
 
-def write_anynet(fabric: Fabric, path: Path, link_delay: int, global_link_delay: int) -> None:
-    """A latency holds in one direction only, so each link stands at both ends."""
+def write_anynet(fabric: Fabric, path: Path, delays: Array) -> None:
+    """`delays` are the cycles of each channel. A latency holds in one direction only, so each
+    link stands at both ends."""
     channels = fabric.channels
     for a, b in np.transpose((fabric.adjacency > 1).nonzero())[:1]:
         raise InputError(
             f"{fabric.switch_names[a]} and {fabric.switch_names[b]} have parallel links, which "
             "anynet cannot hold. Write GraphML instead."
         )
-    delays = np.where(fabric.is_global, global_link_delay, link_delay)
     first_node = np.append(0, fabric.computes.cumsum())[fabric.first_host]
     with replacing(path) as file:
         for switch in range(fabric.switch_count):

@@ -22,7 +22,6 @@ from optnet.routing.walking import Walks
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import GLOBAL_LINK, LOCAL_LINK
-from optnet.simulator.wiring import lane_flits
 
 ORDINARY_LANES = 3
 _PERCENTAGES = (10, 30, 50, 70, 80, 90, 100)
@@ -75,16 +74,15 @@ class Ofar(HopRouting):
         return () if self.rule.escape_bubble and is_rings else super()._cycle
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        rule = self.rule
-        sizes = lane_flits(settings, self.lanes, self.lanes, self.fabric)
-        flits = sizes[[LOCAL_LINK, GLOBAL_LINK]].min()
+        rule, forwarding = self.rule, super().forwarding(settings)
+        flits = forwarding.links_on(self.fabric).buffer_flits.min()
         needed = (1 + max(rule.escape_bubble, rule.injection_bubble)) * settings.packet_flits
         if flits < needed:
             raise InputError(
                 f"OFAR's bubble needs buffers of {needed} flits, and the smallest has {flits}. "
                 "Enlarge the buffers, or shorten the packets."
             )
-        return super().forwarding(settings)
+        return forwarding
 
 
 def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:

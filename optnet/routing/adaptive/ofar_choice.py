@@ -11,7 +11,7 @@ from optnet.routing.adaptive.ofar_rule import (
 )
 from optnet.routing.candidates import NO_PORT, Position, position_of
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.links import watch
+from optnet.simulator.links import link_type_of, watch
 from optnet.simulator.sensing import (
     credits_of,
     draw,
@@ -74,7 +74,7 @@ def _injection_is_held(rule: OfarRule, state: State, port: int) -> bool:
     for number in rule.escape_exits[network.ports[port].switch]:
         if number:
             output = sibling(state, port, number)
-            capacity = network.capacity[network.ports[output].link]
+            capacity = link_type_of(network, output).capacity
             if 100 * queued(state, output, rule.escape_lane) <= rule.escape_ceiling * capacity:
                 return False
             watch(state, port, output)
@@ -142,13 +142,13 @@ def _pick(
 
 @inlined
 def _best_lane(rule: OfarRule, state: State, output: int) -> int:
-    is_global = state.network.ports[output].link == GLOBAL_LINK
+    is_global = link_type_of(state.network, output).kind == GLOBAL_LINK
     return roomiest_lane(state, output, 0, rule.global_lanes if is_global else rule.local_lanes)
 
 
 @inlined
 def _percent_full(rule: OfarRule, state: State, output: int) -> float:
-    capacity = state.network.capacity[state.network.ports[output].link]
+    capacity = link_type_of(state.network, output).capacity
     return 100 * queued(state, output, _best_lane(rule, state, output)) / capacity
 
 

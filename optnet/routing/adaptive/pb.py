@@ -14,6 +14,7 @@ from optnet.routing.dragonfly.routes import GLOBAL
 from optnet.routing.parameters import Parameter, RoutingKind, Values
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.links import link_type_of
 from optnet.simulator.sensing import queued, sibling
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import GLOBAL_LINK, Hop, State
@@ -47,7 +48,8 @@ def _mark_saturated_links(rule: Piggyback, state: State) -> None:
 def _is_marked(rule: Piggyback, state: State, port: int, destination: int) -> bool:
     network, row, ports = state.network, state.counters[0].now, rule.tables.minimal[destination]
     output = sibling(state, port, ports[network.ports[port].switch])
-    if network.ports[output].link != GLOBAL_LINK:  # another switch's, whose news is the oldest row
+    if link_type_of(network, output).kind != GLOBAL_LINK:
+        # The global link is another switch's, whose news is the oldest row.
         port, row = wide(network.ports[output].peer), row + 1
         output = sibling(state, port, ports[network.ports[port].switch])
     return network.notes[row % len(network.notes), output] != 0
@@ -86,7 +88,9 @@ class Pb(Valiant):
         tables, values = intact_dragonfly(self.fabric).tables, self.values
         rule = Piggyback(self.rule, tables, values["factor"], values["margin"])
         usual = super().forwarding(settings)
-        return usual._replace(advance=_advance, rule=rule, note_rows=settings.link_delay + 1)
+        local_delays = usual.links_on(self.fabric).delays[~self.fabric.is_global]
+        news_delay = round(local_delays.mean()) if len(local_delays) else 0
+        return usual._replace(advance=_advance, rule=rule, note_rows=news_delay + 1)
 
 
 def _pb(fabric: Fabric, values: Values) -> Pb:

@@ -10,9 +10,10 @@ from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
-from optnet.network.layouts import Dragonfly
 from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, dragonfly_routes
 from optnet.routing.levels import is_cluster
+
+LONGEST_MINIMAL_ROUTE = 3  # local, global, local
 
 
 class DragonflyTables(NamedTuple):
@@ -49,12 +50,21 @@ def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
 
 
 def is_whole_dragonfly(fabric: Fabric) -> bool:
-    """A small tree or grid can be cut into groups too, but has no long links."""
+    """Tell by the cabling alone, so that a spec and its file are routed alike.
+
+    A small tree can be cut into groups too, and so can a HyperX, in which every switch has a link
+    to every other group. Neither is taken for a dragonfly.
+    """
+    if fabric.distances.max() > LONGEST_MINIMAL_ROUTE or is_cluster(fabric):
+        return False
     try:
-        may_be = isinstance(fabric.layout, Dragonfly) or not (fabric.layout or is_cluster(fabric))
-        return may_be and bool(intact_dragonfly(fabric))
+        dragonfly = intact_dragonfly(fabric).fabric
     except InputError:
         return False
+    group, channels = dragonfly.switch_groups, dragonfly.channels
+    reaches = np.zeros((dragonfly.switch_count, group.max() + 1), bool)
+    reaches[channels.source, group[channels.target]] = True
+    return not reaches.all()
 
 
 def listed_ports(chosen: Array) -> Array:

@@ -30,7 +30,7 @@ def pass_tokens(live: LiveNetwork, routing: TableRouting) -> None:
             _not_old(live, live.state.sources.hosts["packet"]), lanes
         )
         live.set(takes_new=passed.copy())
-        live.wait(int(live.state.network.delays[ports["link"]].max()) + timing.router_delay)
+        live.wait(int(network.link_types["delay"].max()) + timing.router_delay)
         live.set()  # so that each buffer's oldest packet is at its head
         waiting = ~(passed[sender] & _not_old(live, network.buffers["head"]))
         if not waiting.any():
