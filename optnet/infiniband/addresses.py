@@ -63,6 +63,13 @@ def list_lids(fabric: Fabric) -> Lids:
     return Lids(lid, owner, addresses["port_guid"][owner])
 
 
+def lids_by_offset(fabric: Fabric, offsets: int = 1) -> Array:
+    """[offset, end] -> a LID, for at least so many offsets. A shorter range repeats."""
+    addresses = end_addresses(fabric)
+    counts = 1 << addresses["lmc"]
+    return addresses["lid"] + np.arange(max(offsets, counts.max()))[:, None] % counts
+
+
 def rows_of(fabric: Fabric, lids: Lids, rows: int) -> Array:
     """[LID in use] -> its row in a subnet's table. Spare LIDs of a host repeat its paths."""
     of_hosts, is_host = host_rows(fabric, rows), lids.owner < fabric.host_count

@@ -9,7 +9,7 @@ import numpy as np
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.files.text import read_text
-from optnet.infiniband.addresses import end_addresses, list_lids
+from optnet.infiniband.addresses import end_addresses, lids_by_offset
 from optnet.network.fabric import Fabric
 from optnet.routing.tables import SERVICE_LEVELS, uniform_ports
 
@@ -69,9 +69,15 @@ def read_multicast(path: Path, fabric: Fabric) -> list[Array]:
     return list({tree.tobytes(): tree for tree in trees.values()}.values())
 
 
-def read_path_levels(path: Path, fabric: Fabric) -> tuple[list[Array], list[str]]:
-    """[source end, destination end] for each offset in the ranges of LIDs, and notes."""
-    addresses, lids = end_addresses(fabric), list_lids(fabric)
+def read_path_levels(
+    path: Path, fabric: Fabric, lids: Array | None = None
+) -> tuple[list[Array], list[str]]:
+    """[source end, destination end] for each offset in the ranges of LIDs, and notes.
+
+    `lids` is [offset, end], and by default that of the fabric's dump.
+    """
+    lids = lids_by_offset(fabric) if lids is None else lids
+    addresses, top = end_addresses(fabric), int(lids.max())
     ends_of: dict[int, list[int]] = {}
     for end, guid in enumerate(addresses["node_guid"].tolist()):
         ends_of.setdefault(guid, []).append(end)
@@ -82,21 +88,20 @@ def read_path_levels(path: Path, fabric: Fabric) -> tuple[list[Array], list[str]
         lid, level = (int(row[2]), int(row[3])) if row[1] else (int(row[4], 16), int(row[5]))
         if level >= SERVICE_LEVELS:
             raise InputError(f"{path}: there is no SL {level}, as in '{row[0]}'. Use 0 to 15.")
-        if guid in ends_of and lid <= lids.lid[-1]:
+        if guid in ends_of and lid <= top:
             if guid not in rows:
-                rows[guid] = bytearray([_UNKNOWN]) * (lids.lid[-1] + 1)
+                rows[guid] = bytearray([_UNKNOWN]) * (top + 1)
             rows[guid][lid] = level
     if not rows:
         raise _another_fabrics(path, fabric)
-    by_lid = np.full((len(addresses), lids.lid[-1] + 1), _UNKNOWN, np.uint8)
+    by_lid = np.full((len(addresses), top + 1), _UNKNOWN, np.uint8)
     # A line for a port's own GUID overrides one for its whole adapter.
     for guid in sorted(rows, key=lambda one: -len(ends_of[one])):
         by_lid[ends_of[guid]] = np.frombuffer(rows[guid], np.uint8)
-    base, counts, hosts = addresses["lid"], 1 << addresses["lmc"], fabric.host_count
-    first = by_lid[:, base]
+    first, hosts = by_lid[:, lids[0]], fabric.host_count
     missing = np.count_nonzero((first[:hosts, :hosts] == _UNKNOWN) & ~np.eye(hosts, dtype=bool))
     first[first == _UNKNOWN] = 0
-    others = (by_lid[:, base + offset % counts] for offset in range(counts.max()))
+    others = (by_lid[:, at_offset] for at_offset in lids)
     notes = [f"{path} has no SL for {missing:,} pairs of hosts; they get SL 0."] if missing else []
     return [np.where(levels == _UNKNOWN, first, levels) for levels in others], notes
 

@@ -13,6 +13,7 @@ from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.infiniband import dumps
 from optnet.infiniband.addresses import find_port
+from optnet.infiniband.lfts_reading import Tables
 from optnet.infiniband.policy import read_policy
 from optnet.infiniband.site import DROP_LANE
 from optnet.network.fabric import Fabric, LaneChannel
@@ -48,9 +49,8 @@ class Loop(NamedTuple):
     faults: list[str]
 
 
-def find_loop(fabric: Fabric, tables: list[Array], files: SubnetFiles, one_way: bool) -> Loop:
-    """`tables` has one [end, switch] for each offset in the ranges of LIDs."""
-    traffic = _Traffic(fabric, tables, files)
+def find_loop(fabric: Fabric, tables: Tables, files: SubnetFiles, one_way: bool) -> Loop:
+    traffic = _Traffic(fabric, tables.ports, tables.lids, files)
     graph, cycle, closed_by, checked = None, list[LaneChannel](), None, []
     for kind, added in traffic.kinds(one_way):
         if graph is None:
@@ -78,7 +78,8 @@ def find_loop(fabric: Fabric, tables: list[Array], files: SubnetFiles, one_way: 
 @dataclass
 class _Traffic:
     fabric: Fabric
-    tables: list[Array]
+    tables: list[Array]  # one [end, switch] for each offset in the ranges of LIDs
+    lids: Array  # [offset, end]
     files: SubnetFiles
     notes: list[str] = field(default_factory=list)
     services: list[Service] = field(default_factory=list)
@@ -160,7 +161,7 @@ class _Traffic:
         if files.psl and files.policy:
             raise InputError("--policy and --psl both give the SLs of pairs. Drop one.")
         if files.psl:
-            by_offset, notes = dumps.read_path_levels(files.psl, self.fabric)
+            by_offset, notes = dumps.read_path_levels(files.psl, self.fabric, self.lids)
             self.notes += notes
             return [(np.arange(ends), levels) for levels in by_offset]
         if not files.policy:

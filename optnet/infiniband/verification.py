@@ -22,8 +22,8 @@ EXAMPLES = 5
 
 @dataclass(frozen=True, eq=False)
 class Verification:
-    """Under an LMC above 0 every LID is checked; a destination counts by its worst LID, and the
-    loads are those of traffic that is striped over all."""
+    """Every LID of the tables and of the dump is checked. A destination counts by its worst LID,
+    and the loads are those of traffic that is striped over all."""
 
     cycle: list[LaneChannel]  # a credit loop, or empty
     unrouted_pairs: int  # those in forwarding loops included
@@ -55,15 +55,15 @@ def verify(
     A reply may travel on the level of its request, so each route is checked on the levels of both
     directions, unless `one_way` is set.
     """
-    by_end, notes, faults = read = read_lfts(Path(lfts), fabric)
-    loop = find_loop(fabric, by_end, files or SubnetFiles(), one_way)
-    notes += loop.notes
+    read = read_lfts(Path(lfts), fabric)
+    loop = find_loop(fabric, read, files or SubnetFiles(), one_way)
+    notes = read.notes + loop.notes
     if loop.closed_by not in (None, HOSTS):
         notes.append(
             f"The routes between hosts are safe alone. The loop closes with {loop.closed_by}."
         )
-    switch_notes, switch_faults = _unreachable_switches(fabric, by_end[0])
-    tables = [ports[: fabric.host_count] for ports in by_end]
+    switch_notes, switch_faults = _unreachable_switches(fabric, read.ports)
+    tables = [ports[: fabric.host_count] for ports in read.ports]
     designs = [TableRouting(fabric, ports) for ports in tables]
     looping = np.array([design.summary.looping for design in designs])
     unrouted = looping + [design.summary.stranded for design in designs]
@@ -90,7 +90,7 @@ def verify(
         channel_loads=whole.loads_under(),
         stretch=None if unrouted.any() else whole.stretch(),
         notes=notes + switch_notes,
-        faults=faults + loop.faults + switch_faults,
+        faults=read.faults + loop.faults + switch_faults,
         closed_by=loop.closed_by,
         checked=loop.checked,
         max_load=int(peak) if peak.is_integer() else peak,
@@ -100,12 +100,14 @@ def verify(
     )
 
 
-def _unreachable_switches(fabric: Fabric, ports: Array) -> tuple[list[str], list[str]]:
+def _unreachable_switches(fabric: Fabric, tables: list[Array]) -> tuple[list[str], list[str]]:
     """Notes and faults. The manager and the monitoring tools on hosts need these routes."""
     hosts, names = fabric.host_count, fabric.switch_names
-    if (ports[hosts:] == NO_ROUTE).all():
+    if all((ports[hosts:] == NO_ROUTE).all() for ports in tables):
         return ["The tables have no LID of a switch, so hosts cannot reach any switch."], []
-    lost = np.argwhere(~arrivals(fabric, ports)[hosts:, fabric.homes])
+    distinct = {ports[hosts:].tobytes(): ports for ports in tables}.values()
+    arrives = np.all([arrivals(fabric, ports)[hosts:, fabric.homes] for ports in distinct], axis=0)
+    lost = np.argwhere(~arrives)
     if not len(lost):
         return [], []
     target, source = lost[0, 0], fabric.homes[lost[0, 1]]
