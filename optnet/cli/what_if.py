@@ -116,7 +116,7 @@ def what_if(
             tables.write_losses(losses, draft.path)
             analysis.save(draft, results_of([folder.path] if result else []), document)
     print_first(analysis.warnings, as_json)
-    print_notes([*network.notes, *notes])
+    print_notes([*network.notes, *notes, *workflow.notes_on_slowdown(design.fabric)])
     if as_json:
         listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
         cables = result and result.fact(AddedCables)

@@ -11,7 +11,7 @@ from optnet.report.analysis import Analysis, Cell, Table
 from optnet.report.headline import loop_in
 from optnet.report.reproduction import Steps
 from optnet.report.result_table import describe_status, result_table
-from optnet.workflows.what_if import Loss
+from optnet.workflows.what_if import Loss, notes_on_slowdown
 
 OF_A_RUN = "what-if.json"  # in place of study.json, so that the folder's report stays the run's
 CSV_FILES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
@@ -40,6 +40,7 @@ def analysis_of(
     title = f"Failures of {design.fabric.name} under {routing}"
     loop = [loop_in(routing, design.routing.described_cycle)] if design.cycle else []
     answer = [*(added.outputs if added else []), *_worst_cable(losses)]
+    answer += notes_on_slowdown(design.fabric)
     return Analysis(title, tables, steps, loop, details=[*CSV_FILES.values()], answer=answer)
 
 

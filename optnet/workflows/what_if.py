@@ -14,7 +14,7 @@ from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.errors import InputError, located
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.phases import Phases
+from optnet.network.traffic.phases import Phases, notes_on_sample
 from optnet.network.traffic.workload import Workload
 from optnet.parallel.pool import Pool, Resources
 from optnet.problems.added_cables import AddedCables
@@ -58,7 +58,15 @@ class Loss(NamedTuple):
 
 
 def all_to_all(fabric: Fabric) -> str:
-    return f"shift:rails=no,phases={math.ceil(SAMPLED_FLOWS / fabric.host_count)}"
+    return f"shift:rails=no,phases={_counted_phases(fabric)}"
+
+
+def notes_on_slowdown(fabric: Fabric) -> list[str]:
+    return notes_on_sample("The slowdown", _counted_phases(fabric), int(fabric.computes.sum()))
+
+
+def _counted_phases(fabric: Fabric) -> int:
+    return math.ceil(SAMPLED_FLOWS / fabric.host_count)
 
 
 def check_size(fabric: Fabric) -> None:

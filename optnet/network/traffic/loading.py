@@ -19,7 +19,14 @@ from optnet.network.traffic.applications.reading import APPLICATION_SUFFIXES, re
 from optnet.network.traffic.collectives import COLLECTIVE_SPECS, Collective, collective_of
 from optnet.network.traffic.csv_files import read_csv_traffic
 from optnet.network.traffic.forms import AnyTraffic, on_hosts
-from optnet.network.traffic.model import ALL_EAGER, Pattern, Trace, Units, check_message_count
+from optnet.network.traffic.model import (
+    ALL_EAGER,
+    MAX_MESSAGES,
+    Pattern,
+    Trace,
+    Units,
+    check_message_count,
+)
 from optnet.network.traffic.patterns import PATTERNS, named_pattern
 from optnet.network.traffic.phases import (
     JOB_PHASES,
@@ -78,7 +85,9 @@ def traffic_spec(traffic: str, folder: Path) -> Spec:
         return Spec(name.replace("_", "-"), TRAFFIC_SPECS, "traffic")
 
 
-def generated(spec: Spec, fabric: Fabric, ranks: Ranks, units: Units) -> Pattern | Trace:
+def generated(
+    spec: Spec, fabric: Fabric, ranks: Ranks, units: Units, may_sample: bool
+) -> Pattern | Trace:
     if spec.family in PATTERNS and ranks.jobs is None:
         _check_one_rank_per_host(fabric, ranks.hosts % fabric.host_count)
         return named_pattern(spec, fabric, ranks.hosts)
@@ -89,7 +98,8 @@ def generated(spec: Spec, fabric: Fabric, ranks: Ranks, units: Units) -> Pattern
     else:
         groups, is_whole = [group for group in groups if len(group) > 1], True
         if ranks.jobs is None and (spec.family in _FOR_CLUSTERS or "phases" in spec.options):
-            phases = in_step(collective, groups, _most_phases(spec, fabric))
+            most = _most_phases(spec, fabric) if may_sample else _all_phases(collective, groups)
+            phases = in_step(collective, groups, most)
             is_whole = {collective.length(len(group)) for group in groups} <= {phases.length}
         else:
             check_message_count(sum(collective.messages(len(group)) for group in groups))
@@ -98,6 +108,25 @@ def generated(spec: Spec, fabric: Fabric, ranks: Ranks, units: Units) -> Pattern
         trace = trace_of_collective(collective, phases, units, compute, is_whole)
     trace = trace._replace(by_adapter=goes_by_adapter(spec))
     return trace if hosts is None else on_hosts(trace, hosts)
+
+
+def is_sampled_unasked(spec: Spec, fabric: Fabric) -> bool:
+    """Whether it may have more phases than are counted, though it names no number of them."""
+    ranks = int(fabric.computes.sum())
+    is_long = spec.family == "shift" and ranks - 1 > affordable_phases(ranks)
+    return is_long and "phases" not in spec.options
+
+
+def _all_phases(collective: Collective, groups: list[Array]) -> int:
+    """Return the number of phases, if a trace can hold them all."""
+    phases = max((collective.length(len(group)) for group in groups), default=0)
+    ranks = sum(map(len, groups))
+    if phases * ranks > MAX_MESSAGES:
+        raise InputError(
+            f"its {phases:,} phases have more than the limit of {MAX_MESSAGES:,} messages. To "
+            f"simulate a part of it, give phases={affordable_phases(ranks)}."
+        )
+    return phases
 
 
 def goes_by_adapter(spec: Spec) -> bool:

@@ -126,6 +126,16 @@ def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:
     return min(MOST_PHASES, math.ceil(flows / max(1, ranks)))
 
 
+def notes_on_sample(figure: str, phases: int, ranks: int) -> list[str]:
+    """Say so if a figure counts no more than so many phases of an all-to-all that has more."""
+    if phases >= ranks - 1:
+        return []
+    return [
+        f"{figure} is counted on an even spread of {phases:,} of the all-to-all's {ranks - 1:,} "
+        "phases."
+    ]
+
+
 def random_permutations(fabric: Fabric) -> Phases:
     hosts, rng = ranked_hosts(fabric), np.random.default_rng(1)
     rounds = ([(hosts, hosts[rng.permutation(len(hosts))])] for _ in range(PERMUTATIONS))

@@ -26,6 +26,7 @@ from optnet.network.traffic.loading import (
     generated_phases,
     goes_by_adapter,
     has_whole_nodes,
+    is_sampled_unasked,
     phases_in_file,
     ranks_in_spec,
     read_file,
@@ -112,17 +113,21 @@ class Workload:
             return self._read(fabric, ALL_EAGER)[1]
         return ranks_in_spec(traffic_spec(self.name, self.folder), fabric, slots)
 
-    def as_given(self, fabric: Fabric, units: Units = ALL_EAGER) -> AnyTraffic:
+    def as_given(
+        self, fabric: Fabric, units: Units = ALL_EAGER, may_sample: bool = True
+    ) -> AnyTraffic:
         """The units say which messages wait for their receivers."""
-        return self._read(fabric, units)[0]
+        return self._read(fabric, units, may_sample)[0]
 
-    def _read(self, fabric: Fabric, units: Units) -> tuple[AnyTraffic, int]:
+    def _read(
+        self, fabric: Fabric, units: Units, may_sample: bool = True
+    ) -> tuple[AnyTraffic, int]:
         def read() -> tuple[AnyTraffic, int]:
             if self._file:
                 return read_file(fabric, self._file, self._ranks(fabric), units)
-            return self._generate(generated, fabric, units), 0
+            return self._generate(generated, fabric, units, may_sample), 0
 
-        return self._kept(units, fabric, read)
+        return self._kept(("given", units, may_sample), fabric, read)
 
     def _generate(self, generate: Callable[..., Any], fabric: Fabric, *others: Any) -> Any:
         ranks, spec = self._ranks(fabric), traffic_spec(self.name, self.folder)
@@ -136,8 +141,12 @@ class Workload:
             with located("" if isinstance(given, Schedule) and given.lacks_a_rate else self.name):
                 return simulated(given, fabric, units, has_load)
 
-        given = self.as_given(fabric, units)
+        # A sample of phases will do for counting, but its time is not the collective's.
+        given = self.as_given(fabric, units, may_sample=not self._is_sampled_unasked(fabric))
         return self._kept((units, has_load), fabric, convert)
+
+    def _is_sampled_unasked(self, fabric: Fabric) -> bool:
+        return not self._file and is_sampled_unasked(traffic_spec(self.name, self.folder), fabric)
 
     def demand_on(self, fabric: Fabric) -> Array:
         """[destination, source switch], scaled so that uniform traffic counts host pairs."""
@@ -217,10 +226,12 @@ class _PlacedWorkload(Workload):
         super().__init__(unplaced.name, folder=unplaced.folder)
         self._unplaced, self._hosts = unplaced, hosts
 
-    def as_given(self, fabric: Fabric, units: Units = ALL_EAGER) -> AnyTraffic:
+    def as_given(
+        self, fabric: Fabric, units: Units = ALL_EAGER, may_sample: bool = True
+    ) -> AnyTraffic:
         if self.is_pattern:
             return super().as_given(fabric)
-        return self._on_hosts(self._unplaced.as_given(fabric, units))
+        return self._on_hosts(self._unplaced.as_given(fabric, units, may_sample))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
         return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))

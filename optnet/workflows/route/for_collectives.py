@@ -10,6 +10,7 @@ from optnet.network.traffic.model import MAX_MESSAGES, USUAL_UNITS
 from optnet.problems.tables.search import WORK_PER_EFFORT
 from optnet.routing.levels import is_cluster
 from optnet.simulator.striping import flits_for_all_paths
+from optnet.workflows.route import simulated
 from optnet.workflows.route.request import BASE_SHIFT, SHIFT, RouteRequest, work_in
 
 OTHER_COLLECTIVES = {"doubling:ranks=names": 0.15, "ring:ranks=names": 0.05}
@@ -21,9 +22,6 @@ SIMULATING_SHARE = 0.15  # of the time
 FLITS_PER_SECOND = 8e6  # that a slow core simulates
 MESSAGE_FLITS = (64, 512)  # the fewest and the most
 FEWEST_PHASES = 24
-# The simulation that sets the result beside adaptive routing
-SHOWN, SHOWN_FLITS, SHOWN_SEEDS, SHOWING_SHARE = "all-to-all cycles", 512, 3, 0.08
-FEWEST_PHASES_SHOWN, MOST_RANKS_SHOWN = 3, 1000
 
 
 def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any]:
@@ -31,21 +29,21 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     paths = request.paths or 1
     is_usual = not (request.traffic or request.allocations or request.previous)
     flits = seconds * SIMULATING_SHARE * FLITS_PER_SECOND * min(jobs, FINALISTS) / FINALISTS
-    if is_usual and (simulated := _all_to_all(fabric, flits, (request.lanes or 1) > 1, paths)):
+    if is_usual and (ranking := _all_to_all(fabric, flits, (request.lanes or 1) > 1, paths)):
+        label = "a simulated sample of phases" if "phases=" in ranking else "simulated all-to-all"
         campaign["finalists"] = {
             "name": "completion-time",
-            "label": "simulated all-to-all",
-            "traffic": simulated,
+            "label": label,
+            "traffic": ranking,
             "count": FINALISTS,
         }
         seconds *= 1 - SIMULATING_SHARE
-    flits = seconds * SHOWING_SHARE * FLITS_PER_SECOND * jobs
-    is_shown = request.exports and is_cluster(fabric)
-    shown = _shown_all_to_all(fabric, flits, paths) if is_shown else None
+    is_compared = _is_compared(request, fabric)
+    shown = simulated.affordable_all_to_all(request, fabric, jobs) if is_compared else None
     if shown:
         campaign["evaluator"]["against"] = [*dict.fromkeys([*request.baselines, "adaptive"])]
-        campaign["evaluator"]["fresh_seeds"] = SHOWN_SEEDS
-        seconds *= 1 - SHOWING_SHARE
+        campaign["evaluator"]["fresh_seeds"] = simulated.SEEDS
+        seconds = max(seconds - shown.seconds(jobs), seconds / 2)
     routes = paths * fabric.host_count * len(fabric.homes)
     work = min(work_in(seconds / (STEPS + 1), fabric), ENOUGH_WORK * routes)
     campaign["problem"] |= {
@@ -61,19 +59,21 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     if paths > 1:
         campaign["objective"].append(BASE_SHIFT)
     if shown:
-        campaign["figure"].append({"name": "completion-time", "label": SHOWN, "traffic": shown})
+        campaign["figure"].append(
+            {"name": "completion-time", "label": simulated.LABEL, "traffic": shown.traffic}
+        )
     return campaign
 
 
-def _shown_all_to_all(fabric: Fabric, flits: float, paths: int) -> str | None:
-    """Large messages, in as many of its phases as four designs can be simulated in."""
-    ranks = int(fabric.computes.sum())
-    size = max(SHOWN_FLITS, flits_for_all_paths(paths, USUAL_UNITS))
-    phases = int(flits / (4 * SHOWN_SEEDS) / ranks / size)
-    if ranks > MOST_RANKS_SHOWN and phases < FEWEST_PHASES_SHOWN:
-        return None
-    phases = int(np.clip(phases, FEWEST_PHASES_SHOWN, FEWEST_PHASES))
-    return f"shift:rails=no,flits={size},phases={phases}"
+def notes_on_collectives(request: RouteRequest, fabric: Fabric, jobs: int) -> tuple[str, ...]:
+    """Say how much of the all-to-all the simulated figure covers."""
+    if not _is_compared(request, fabric):
+        return ()
+    return (simulated.note_on_all_to_all(request, fabric, jobs),)
+
+
+def _is_compared(request: RouteRequest, fabric: Fabric) -> bool:
+    return request.exports and is_cluster(fabric)
 
 
 def _objectives(request: RouteRequest, fabric: Fabric) -> list[dict[str, Any]]:
