@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ DELIMITERS = ",;\t|"
 SPREADSHEET_ERROR = re.compile(r"#N/A|#[A-Z/0]+[!?]")  # such as #REF! and #NAME?
 _END = "# the end"  # a last line, which only an open quote takes in
 _POINTS = re.compile(r"([^\s,]+(?:,[^\s,]+)+)\s+([^\s,]+(?:,[^\s,]+)+)(?:\s|$)")
+_STARTS_A_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d")
 _DECIMAL_POINT = re.compile(r"\b0\.\d|\d\.(?:\d\d?|\d{4,})\b")  # which groups nothing
 _GROUPED = re.compile(r"(?<![\w.,])[1-9]\d{0,2}\.\d{3}(?![\w.,])")
 
@@ -94,13 +96,31 @@ class Columns:
                     f"{self._path}: unknown column '{column}'. {suggest(column, known)}"
                 )
             cells = [row[index] for row in self._rows] if may_be_missing and not column else []
-            counts_rows = (map(str, range(start, start + len(self))) for start in (0, 1))
-            if any(cells) and not (index == 0 and cells in map(list, counts_rows)):
+            if any(cells) and not _counts_rows(index, cells):
                 missing = " or ".join(name for name in known if name not in self.header)
                 raise InputError(
                     f"{self.place(cells.index(next(filter(None, cells))))}: column {index + 1} has "
                     f"no heading. Name it {missing}."
                 )
+
+    def check_none_misnamed(self, needed: Sequence[str], optional: Sequence[str]) -> None:
+        """Refuse an unknown column of numbers while an `optional` one is missing, since it may be
+        that one under another heading. Other columns are passed over."""
+        missing = [column for column in optional if column not in self.header]
+        for index, column in enumerate(self.header if missing else ()):
+            cells = [row[index] for row in self._rows]
+            if column in (*needed, *optional, "note") or _counts_rows(index, cells):
+                continue
+            if 2 * sum(map(bool, map(_STARTS_A_NUMBER.match, cells))) > sum(map(bool, cells)):
+                heading = f"the unknown heading '{column}'" if column else "no heading"
+                raise InputError(
+                    f"{self._path}: column {index + 1} has numbers, and {heading}. Name it "
+                    f"{' or '.join(missing)}, or note if it does not count."
+                )
+
+    def rows(self) -> Iterator[Row]:
+        for number, cells in enumerate(self._rows):
+            yield _row(self.place(number), self.header, cells)
 
     def parsed(
         self,
@@ -121,6 +141,12 @@ class Columns:
                     line = self.place(cells.index(cell))
                     parse(cell, line if by_line else f"{line}, {column}")
         return list(map(values.__getitem__, cells))
+
+
+def _counts_rows(index: int, cells: list[str]) -> bool:
+    """Whether a column only numbers the rows, as the first one does that pandas writes."""
+    numberings = (list(map(str, range(start, start + len(cells)))) for start in (0, 1))
+    return index == 0 and cells in numberings
 
 
 def parse_whole(text: str, place: str) -> int:
@@ -221,6 +247,9 @@ def _find_header(
     if header is None:
         return None
     _check_one_decimal_mark(text, delimiter, path)
+    for column, count in Counter(plain(header)).items():
+        if count > 1 and column not in ("", "note"):
+            raise InputError(f"{path}: {count} columns are headed '{column}'. Keep one.")
     return plain(header), rows
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
-from optnet.files.rows import Row, check_line_count, find_table, parse_number
+from optnet.files.rows import Row, check_line_count, find_columns, parse_number
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.naming import find_switch
@@ -15,12 +15,13 @@ from optnet.network.naming import find_switch
 MOST_ROWS = 1_000_000
 
 
-def _rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+def _rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
     check_line_count(path, MOST_ROWS)
-    rows = find_table(read_text(path), columns, path)
-    if rows is None:
+    table = find_columns(read_text(path), columns, path)
+    if table is None:
         raise InputError(f"{path}: no header is found. Start the file with: {','.join(columns)}")
-    return rows
+    table.check_none_misnamed(columns, optional)
+    return table.rows()
 
 
 def _switch(fabric: Fabric, name: str, place: str) -> int:
@@ -29,9 +30,9 @@ def _switch(fabric: Fabric, name: str, place: str) -> int:
 
 
 def read_positions(fabric: Fabric, path: Path) -> Array:
-    """[switch, axis]"""
+    """[switch, axis], in metres"""
     positions = np.full((fabric.switch_count, 3), np.nan)
-    for row in _rows(path, ("switch", "x")):
+    for row in _rows(path, ("switch", "x"), ("y", "z")):
         switch = _switch(fabric, row["switch"], row.place)
         here = [_signed(row, axis) if axis in row.cells else 0 for axis in "xyz"]
         if not np.isnan(positions[switch, 0]) and positions[switch].tolist() != here:
@@ -42,6 +43,13 @@ def read_positions(fabric: Fabric, path: Path) -> Array:
     return positions
 
 
+def with_cable_lengths(fabric: Fabric, metres: Array | None) -> Fabric:
+    """Each link gets the delay of its cable, if `metres` has the length for each two switches."""
+    if metres is None:
+        return fabric
+    return fabric.with_lengths(metres[fabric.links[:, 0], fabric.links[:, 2]])
+
+
 def _signed(row: Row, axis: str) -> float:
     size = row[axis].removeprefix("-").removeprefix("\N{MINUS SIGN}")
     return parse_number(size, f"{row.place}, {axis}") * (1 if size == row[axis] else -1)
@@ -50,7 +58,7 @@ def _signed(row: Row, axis: str) -> float:
 def fixed_links(fabric: Fabric, is_open: Array, asked: Path | Sequence[Sequence[str]]) -> Array:
     """Rows of switch, port, switch, port. Without ports, a link takes those that it has now."""
     if isinstance(asked, Path):
-        rows = list(_rows(asked, ("switch", "to")))
+        rows = list(_rows(asked, ("switch", "to"), ("port", "to_port")))
     else:
         rows = [Row(f"link {n}", {"switch": a, "to": b}) for n, (a, b) in enumerate(asked, 1)]
     is_open, channels, links, later = is_open.copy(), fabric.channels, [], []

@@ -24,7 +24,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid, TwinTorus
 from optnet.network.limits import MAX_PORT
 from optnet.problems.cabling.bounds import moore_bound
-from optnet.problems.cabling.floor import fixed_links, read_positions
+from optnet.problems.cabling.floor import fixed_links, read_positions, with_cable_lengths
 from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
 from optnet.problems.cabling.routes import quick_routes, searched_routes
 from optnet.problems.cabling.rules import Rules
@@ -81,7 +81,10 @@ class Cabling(Problem):
         in_reach = np.ones((fabric.switch_count,) * 2, bool)
         if self._lengths is not None and options.longest_cable:
             in_reach = self._lengths <= options.longest_cable * (1 + 1e-9)
-        self.rules = Rules(fabric, is_open, fixed, in_reach)
+        # A grid's coordinates are no metres, so only positions give the links their delays.
+        metres = self._lengths if options.positions else None
+        self.fabric = fabric = with_cable_lengths(fabric, metres)
+        self.rules = Rules(fabric, is_open, fixed, in_reach, metres)
         self._bound = moore_bound(self.rules)
         if not self._bound.is_connectable:
             raise InputError(
@@ -326,7 +329,7 @@ def _is_distance(goal: Goal) -> bool:
 
 
 def _checked(fabric: Fabric) -> Fabric:
-    """A grid or a dragonfly keeps its layout, which traffic and delays go by."""
+    """A grid or a dragonfly keeps its layout, which traffic goes by."""
     entries = fabric.switch_count * fabric.host_count
     if fabric.switch_count > MOST_SWITCHES or entries > MOST_TABLE_ENTRIES:
         raise InputError(

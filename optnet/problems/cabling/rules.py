@@ -11,6 +11,7 @@ from scipy.sparse import coo_array, csgraph
 from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.speeds import GIGABITS
+from optnet.problems.cabling.floor import with_cable_lengths
 
 
 def in_order(pairs: Array) -> Array:
@@ -19,9 +20,17 @@ def in_order(pairs: Array) -> Array:
 
 
 class Rules:
-    def __init__(self, fabric: Fabric, is_open: Array, fixed: Array, in_reach: Array) -> None:
-        """`is_open` marks the [switch, port] that links may take, `fixed` has rows as a fabric's
-        links, and `in_reach` is [switch, switch]."""
+    def __init__(
+        self,
+        fabric: Fabric,
+        is_open: Array,
+        fixed: Array,
+        in_reach: Array,
+        metres: Array | None = None,
+    ) -> None:
+        """`is_open` marks the [switch, port] that links may take, and `fixed` has rows as a
+        fabric's links. `in_reach` is [switch, switch], and so is `metres`, the cables' lengths."""
+        self._metres = metres
         self.fabric, self.fixed, self.count = fabric, fixed, fabric.switch_count
         self._is_open = is_open.copy()
         self._is_open[fixed[:, ::2], fixed[:, 1::2]] = False
@@ -141,7 +150,21 @@ class Rules:
             is_open[a, port_a] = is_open[b, port_b] = False
         ports = [np.flatnonzero(row)[::-1].tolist() for row in is_open]
         links += [[a, ports[a].pop(), b, ports[b].pop()] for a, b in new]
-        return _slowest_end_counts(self.fabric.with_links(np.reshape(sorted(links), (-1, 4))))
+        recabled = self.fabric.with_links(np.reshape(sorted(links), (-1, 4)))
+        return _slowest_end_counts(self._with_delays(recabled))
+
+    def _with_delays(self, recabled: Fabric) -> Fabric:
+        """A new cable of unknown length gets the longest delay of the given ones. With the default
+        delay, a design could gain just by replacing a cable."""
+        given = self.fabric.channel_delays
+        sizes = given["ns"] + given["cycles"]
+        if self._metres is not None or recabled.port_delays is None or not sizes.all():
+            return with_cable_lengths(recabled, self._metres)
+        own, channels = recabled.channel_delays, recabled.channels
+        is_new = own["ns"] + own["cycles"] == 0
+        delays = recabled.port_delays.copy()
+        delays[channels.source[is_new], channels.port[is_new]] = given[sizes.argmax()]
+        return replace(recabled, port_delays=delays)
 
 
 def _slowest_end_counts(fabric: Fabric) -> Fabric:
