@@ -57,12 +57,12 @@ FORMATS = {
     ),
     "slurm-yaml": Format(
         "topology.yaml",
-        r"(?m)^[ \t]*-\s+topology[ \t]*:",
+        r"(?m)^[ \t]*-\s+(?:topology|cluster_default|tree|block|flat|ring|torus3d)[ \t]*:",
         "network.formats.slurm:read_topology_yaml",
     ),
     "ns3": Format(
         "an ns-3 topology",
-        r"(?im)^[ \t]*\d+[ \t]+\d+[ \t]+[\d.]+[KMGT]bps[ \t]",
+        r"(?im)^[ \t]*\d+[ \t]+\d+[ \t]+[\d.]+[KMGT]b(?:ps|/s)[ \t]",
         "network.formats.numbered:read_ns3",
     ),
     "metis": Format("a METIS graph", reader="network.formats.numbered:read_metis"),

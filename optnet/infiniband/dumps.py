@@ -14,7 +14,7 @@ from optnet.network.fabric import Fabric
 from optnet.routing.tables import SERVICE_LEVELS, uniform_ports
 
 _HEX = "0x([0-9a-f]{1,16})"
-_NODE = re.compile(rf"(?:Switch|Channel Adapter|Forwarding)\s+{_HEX}\b.*", re.I)
+_NODE = re.compile(rf"(?:Switch|Channel Adapter|Router)\s+{_HEX}\b.*", re.I)
 _GROUP = re.compile(rf"{_HEX}\s*:((?:\s*0x0?[0-9a-f]{{1,2}}\b)*)", re.I)
 _PATH = re.compile(rf"{_HEX}\s+(\d{{1,5}})\s+(\d\d?)|{_HEX}\s*:\s*(\d\d?)\b.*", re.I)
 _LANES = re.compile(

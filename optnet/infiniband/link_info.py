@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from optnet.errors import InputError
 from optnet.network.assembly import Address, Cable, Node
-from optnet.network.nodes import AGGREGATION_NODE
+from optnet.network.nodes import may_compute
 from optnet.network.speeds import speed_named
 
 _GUID = "0x[0-9a-fA-F]{16}"
 _HEADING = re.compile(
-    rf"Switch:?\s+(?P<guid>{_GUID})\s*(?P<name>.*):|(?:CA|Forwarding):\s*(?P<adapter>.*):"
+    rf"Switch:?\s+(?P<guid>{_GUID})\s*(?P<name>.*):|(?P<kind>CA|Router):\s*(?P<adapter>.*):"
 )
 _LID_AND_PORT = r"(?P<lid>\d{1,5})\s+(?P<port>\d{1,3})\[[ \d]*\]\s*"
 _PORT = re.compile(
@@ -20,7 +20,7 @@ _PORT = re.compile(
     r"==\((?P<state>.*?)\)==>(?P<far>.*)"
 )
 _FAR_END = re.compile(rf'\s*(?:(?P<guid>{_GUID})\s+)?{_LID_AND_PORT}"(?P<name>.*)"\s*\(.*\)')
-_SPEED = re.compile(r"(\d+)X\s+([\d.]+) Gbps( \(FDR10\))?")
+_SPEED = re.compile(r"\s*(?P<width>\d+)X\s+(?P<rate>\S+)")
 
 
 class _End(NamedTuple):
@@ -36,6 +36,7 @@ class _Line(NamedTuple):
     far: _End | None
     speed: str
     is_switch: bool | None  # the one-line form does not say
+    is_router: bool
 
 
 def read_link_info(path: Path, text: str) -> dict[str, Node]:
@@ -43,15 +44,15 @@ def read_link_info(path: Path, text: str) -> dict[str, Node]:
     for line in lines:
         ports[line.near.guid].add(line.near.port)
     nodes: dict[str, Node] = {}
-    for place, (guid, lid, _, name), _, _, is_switch in lines:
+    for place, (guid, lid, _, name), _, _, is_switch, is_router in lines:
         is_switch = len(ports[guid]) > 1 if is_switch is None else is_switch
-        node = Node(place, is_switch, name, guid, Address(guid, lid), AGGREGATION_NODE not in name)
+        node = Node(place, is_switch, name, guid, Address(guid, lid), may_compute(name, is_router))
         nodes.setdefault(hex(guid), node)
     # The usual form names the far end by its LID, port and name, which are checked from both ends.
     guids = defaultdict[tuple[object, ...], set[int]](set)
     for line in lines:
         guids[line.near[1:], line.far and line.far[1:]].add(line.near.guid)
-    for place, near, far, speed, _ in lines:
+    for place, near, far, speed, *_ in lines:
         if far is None:
             continue
         found = {far.guid} if far.guid else guids[far[1:], near[1:]]
@@ -82,19 +83,24 @@ def _lines_of(path: Path, text: str) -> list[_Line]:
                 f"{place}: cannot read this port. Save the output of `iblinkinfo` again, whole and "
                 "with no lines wrapped."
             )
-        own, is_switch = near.groupdict(), None
+        own, is_switch, is_router = near.groupdict(), None, False
         if near["name"] is None and heading:
-            is_switch = bool(heading["guid"])
+            is_switch, is_router = bool(heading["guid"]), heading["kind"] == "Router"
             own |= {
                 "guid": near["guid"] or heading["guid"],
                 "name": heading["name"] or heading["adapter"] or "",
             }
-        speed = _SPEED.search(near["state"])
-        named = speed_named(speed[1], "FDR10" if speed[3] else speed[2]) if speed else ""
-        lines.append(
-            _Line(place, _end_of(own), _end_of(far.groupdict()) if far else None, named, is_switch)
-        )
+        far_end = _end_of(far.groupdict()) if far else None
+        speed = _speed_in(near["state"])
+        lines.append(_Line(place, _end_of(own), far_end, speed, is_switch, is_router))
     return lines
+
+
+def _speed_in(state: str) -> str:
+    """From a text such as `4X 25.78125 Gbps Active/ LinkUp`."""
+    if not (speed := _SPEED.match(state)):
+        return ""
+    return speed_named(speed["width"], "FDR10" if "FDR10" in state else speed["rate"])
 
 
 def _end_of(fields: dict[str, str]) -> _End:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from optnet.files.writing import replacing
-from optnet.infiniband.records import LANES_BY_CODE
+from optnet.infiniband.records import LANES_BY_CODE, NO_JOBS
 from optnet.network.fabric import Fabric, described
 
 MAX_DESCRIPTION = 63
@@ -55,9 +55,12 @@ def write_net_file(fabric: Fabric, path: Path) -> None:
             )
             file.write("\n")
         for base, ports in adapters.items():
-            name = _description(fabric.host_names[ports[min(ports)][0]])
+            hosts = [host for _, (host, _) in sorted(ports.items())]
+            remark = f'"{_description(fabric.host_names[hosts[0]])}"'
+            if not fabric.computes[hosts].any():
+                remark += f" {NO_JOBS}"
             file.write(f"caguid=0x{base:x}\n")
-            file.write(f'Ca\t{max(ports)} "H-{adapter_ids[base]:016x}"\t# "{name}"\n')
+            file.write(f'Ca\t{max(ports)} "H-{adapter_ids[base]:016x}"\t# {remark}\n')
             file.writelines(f"[{port}]{cable}\n" for port, (_, cable) in sorted(ports.items()))
             file.write("\n")
 

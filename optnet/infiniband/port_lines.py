@@ -5,7 +5,7 @@ from pathlib import Path
 
 from optnet.errors import InputError
 from optnet.network.assembly import Address, Cable, Node
-from optnet.network.nodes import AGGREGATION_NODE
+from optnet.network.nodes import may_compute
 
 LINE_START = re.compile(r"^[ \t]*(?:SW|CA|RT)[ \t]+\d+[ \t]+\d+[ \t]+0x", re.M)
 _END = r"(SW|CA|RT)\s+(\d{1,5})\s+(\d{1,3})\s+0x([0-9a-fA-F]{1,16})"
@@ -27,7 +27,7 @@ def read_port_lines(path: Path, text: str) -> dict[str, Node]:
             )
         kind, lid, port, guid, speed, _, _, peer_port, peer_guid, description = match.groups()
         address = Address(int(guid, 16), int(lid))
-        computes = AGGREGATION_NODE not in description
+        computes = may_compute(description, is_router=kind == "RT")
         node = Node(place, kind == "SW", description, address.port_guid, address, computes)
         cable = Cable(
             place, hex(int(peer_guid, 16)), int(peer_port), address, "".join(speed.split())

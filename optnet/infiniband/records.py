@@ -7,9 +7,10 @@ from pathlib import Path
 from optnet.errors import InputError
 from optnet.network.assembly import Address, Cable, Node
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
-from optnet.network.nodes import AGGREGATION_NODE
+from optnet.network.nodes import may_compute
 
 LANES_BY_CODE = (0, 1, 2, 4, 8, 15)  # VLCap, which `ibnetdiscover -f` prints as v=
+NO_JOBS = "runs no jobs"  # our own remark on an adapter, for which the format has no field
 
 NODE_START = re.compile(r'^[ \t]*(?:Switch|Ca|Hca|Rt)[ \t]*\d+[ \t]*"', re.M | re.I)
 _NODE = re.compile(r'([A-Za-z]+)\s*(\d{1,3})\s*"([^"]+)"\s*(?:#\s*(?:"(.*)")?(.*))?')
@@ -22,7 +23,7 @@ _PORT = re.compile(
 _GUID_NAME = re.compile(r"[SHR]-([0-9a-f]{16})", re.I)
 _GUID_LINE = re.compile(r"(switch|ca|hca|rt)guids?\s*=\s*0x([0-9a-f]{1,15}|[0-9a-f]{16})\b", re.I)
 _LID = re.compile(r"\blid\s+(\d{1,5})\b(?:\s+lmc\s+([0-7])\b)?")
-_SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)")
+_SPEED = re.compile(r"(?<!\S)(?:[1-9]\d*|\?+)[xX](?: ?[A-Z?]\S*|\S*)|(?<!\S)[\d.]+Gbps\b")
 _LANE_CAP = re.compile(r"(?<!\S)v=([1-5])(?!\S)")
 
 
@@ -62,7 +63,8 @@ def _read_node(line: str, place: str, next_guid: dict[bool, int]) -> tuple[str, 
     guid = int(named[1], 16) if named else next_guid[is_switch]
     next_guid[is_switch] = guid + (1 if is_switch else int(ports) + 1)
     description = key if description is None else description
-    computes = AGGREGATION_NODE not in description
+    is_marked = NO_JOBS in (remarks or "")
+    computes = may_compute(description, is_router=kind.lower() == "rt") and not is_marked
     return key, Node(place, is_switch, description, guid, _address(guid, remarks or ""), computes)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from optnet.errors import InputError
 from optnet.network.assembly import Address, Cable, Node
-from optnet.network.nodes import AGGREGATION_NODE
+from optnet.network.nodes import may_compute
 from optnet.network.speeds import speed_named
 
 _END = (
@@ -28,7 +28,8 @@ def read_subnet_list(path: Path, text: str) -> dict[str, Node]:
                 f"{place}: cannot read this link. Give the file as OpenSM or ibdiagnet wrote it."
             )
         ends, (width, state, rate) = (link.groups()[:6], link.groups()[6:12]), link.groups()[12:]
-        speed = speed_named(width.lower().removesuffix("x"), rate or "")
+        # Lists without speeds are from the time when SDR was the only one.
+        speed = speed_named(width.lower().removesuffix("x"), rate or "SDR")
         for near, far in (ends, ends[::-1]) if state.upper() != "DWN" else ():
             kind, guid, port_guid, name, lid, port = (field or "" for field in near)
             address, key = Address(int(port_guid, 16), int(lid, 16)), hex(int(guid, 16))
@@ -38,7 +39,7 @@ def read_subnet_list(path: Path, text: str) -> dict[str, Node]:
                 name,
                 int(guid, 16),
                 address,
-                AGGREGATION_NODE not in name,
+                may_compute(name, is_router=kind.upper() == "RT"),
             )
             cable = Cable(place, hex(int(far[1], 16)), int(far[5], 16), address, speed)
             nodes.setdefault(key, node).plug(int(port, 16), cable)

@@ -29,13 +29,13 @@ def node_names(fabric: Fabric, hosts: Array) -> list[str]:
 
 
 def expand_hostlist(text: str, place: str) -> Iterator[str]:
-    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`."""
+    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`. Blanks separate as commas do."""
     if text.endswith("+") or re.search(r"[\[\]]", _RANGES.sub("", text)):
         raise InputError(
             f"{place}: the list of nodes '{text:.60}' is cut off. Print it whole, with "
             "squeue -o '%i %N' or sacct -P."
         )
-    for pattern in filter(None, re.split(r",(?![^\[]*\])", text)):
+    for pattern in filter(None, re.split(r"[,\s](?![^\[]*\])", text)):
         parts = _RANGES.split(pattern)
         choices = [_numbers(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
         if math.prod(map(len, choices)) > MAX_HOSTS:
@@ -45,7 +45,7 @@ def expand_hostlist(text: str, place: str) -> Iterator[str]:
 
 def _numbers(ranges: str, place: str) -> list[str]:
     found: list[str] = []
-    for span in ranges.split(","):
+    for span in re.split(r"[,\s]+", ranges.strip()):
         ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", span)
         numbers = range(int(ends[1]), int(ends[2] or ends[1]) + 1) if ends else range(0)
         if not ends or not 0 < len(numbers) <= MAX_HOSTS - len(found):

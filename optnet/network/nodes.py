@@ -15,6 +15,7 @@ from optnet.compiling.kernels import Array
 from optnet.network.fabric import Fabric, described
 
 AGGREGATION_NODE = "Aggregation Node"  # in the description of a switch's own engine for SHARP
+_SWITCHS_ROUTER = re.compile(r"MF0;.*/RT")  # how NVIDIA's switches describe their own router
 MOST_ADAPTERS = 32  # with more, a name is that of a kind of node
 RAIL_OPTIMISED = 0.8  # the share of adapters whose rail is that of their leaf
 Label = tuple[tuple[str, ...], int]  # an adapter's own name, in its natural order, and its port
@@ -48,6 +49,12 @@ class Nodes:
     def share(self, some: Array, others: Array) -> Array:
         """Whether each two hosts are in one node."""
         return self.of_host[some] == self.of_host[others]
+
+
+def may_compute(description: str, is_router: bool = False) -> bool:
+    """Whether a port of a dump can run jobs. Not every kind of dump says which are routers."""
+    is_part_of_switch = AGGREGATION_NODE in description or _SWITCHS_ROUTER.fullmatch(description)
+    return not (is_router or is_part_of_switch)
 
 
 def is_aggregation(fabric: Fabric) -> Array:

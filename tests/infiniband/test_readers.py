@@ -35,7 +35,7 @@ def test_records_with_all_their_quirks(tmp_path, saved):
     assert fabric.host_addresses[["port_guid", "lid", "lmc"]].tolist() == [
         (0xB1, 10, 1), (0xD1, 16, 1), (0xC1, 14, 1), (0xB2, 12, 1),
     ]  # fmt: skip
-    assert fabric.computes.tolist() == [True, True, False, True]
+    assert fabric.computes.tolist() == [True, False, False, True]
     assert len(set(fabric.host_names)) == 4
     assert "mixed speeds" in fabric.notes[0] and "to itself" in fabric.notes[1]
 

@@ -61,7 +61,9 @@ static void write_cable(FILE *file, osm_subn_t *subnet, osm_physp_t *near, osm_p
 
 static void write_heading(FILE *file, osm_node_t *node)
 {
-	fprintf(file, "\n%s\t%u ", node->sw ? "Switch" : "Ca", node->node_info.num_ports);
+	const char *kind = osm_node_get_type(node) == IB_NODE_TYPE_ROUTER ? "Rt" : "Ca";
+
+	fprintf(file, "\n%s\t%u ", node->sw ? "Switch" : kind, node->node_info.num_ports);
 	write_name(file, node);
 	fputs("\t# \"", file);
 	write_plain(file, node->print_desc);

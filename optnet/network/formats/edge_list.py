@@ -10,20 +10,23 @@ import numpy as np
 from optnet.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.formats.cells import Cells, Row, is_number
+from optnet.network.formats.link_details import Details, details_of, not_an_edge
 from optnet.network.graphs import from_graph
 from optnet.network.limits import MAX_PORT, MAX_SWITCHES, check_size
+from optnet.network.speeds import speeds_with
 
 
 class Edge(NamedTuple):
     a: str
     b: str
     row: Row
+    details: Details = Details()
 
 
 def kind_of(table: Cells) -> str:
     """`edges`, `adjlist` or `matrix`; or a refusal, if it may be two of them."""
     rows, widths = table.rows, {len(row.cells) for row in table.rows}
-    if not table.has_header:
+    if not table.header:
         if _is_square(rows):
             return "matrix"
         if widths != {2} and _lists_neighbours(rows):
@@ -52,19 +55,16 @@ def _doubt(table: Cells, row: Row, readings: str, other: str) -> InputError:
 
 def read_edges(table: Cells, is_forced: bool) -> Fabric:
     """Two switch names a line. If it `is_forced`, each line is one link, however it looks."""
+    edges, unused, notes = [], set[str](), []
     for row in table.rows:
-        if (
-            len(row.cells) < 2
-            or not all(row.cells[:2])
-            or not all(map(is_number, filter(None, row.cells[2:])))
-        ):
-            raise InputError(
-                f"{table.place(row)}: expected two switch names. For a file of another kind, see "
-                "`optnet list` and give --format; start a title line with #."
-            )
-    edges, notes = [Edge(row.cells[0], row.cells[1], row) for row in table.rows], []
-    if any(len(row.cells) > 2 for row in table.rows):
-        notes.append("The edge list's third column is ignored; repeat a line for a parallel link.")
+        if len(row.cells) < 2 or not all(row.cells[:2]):
+            raise not_an_edge(table, row)
+        edges.append(Edge(row.cells[0], row.cells[1], row, details_of(table, row, unused)))
+    if unused:
+        notes.append(
+            f"Of the edge list, this is ignored: {', '.join(sorted(unused))}. The columns that "
+            "count are headed length, delay, speed and cables."
+        )
     if not is_forced:
         if _starts_with_counts(table, edges):
             edges, notes = (
@@ -73,6 +73,7 @@ def read_edges(table: Cells, is_forced: bool) -> Fabric:
             )
         lone = _without_mirror(edges)
         if not lone:
+            _check_both_ends_agree(table, edges)
             edges = [edge for edge in edges if edge.a < edge.b]
             notes.append("Every link is listed from both ends, and counts once.")
         elif 2 * len(lone) < len(edges):
@@ -83,9 +84,19 @@ def read_edges(table: Cells, is_forced: bool) -> Fabric:
     return _fabric_of(table, [name for edge in edges for name in edge[:2]], edges, notes)
 
 
+def _check_both_ends_agree(table: Cells, edges: list[Edge]) -> None:
+    counts = Counter((edge.a, edge.b, edge.details) for edge in edges)
+    for a, b, row, details in edges:
+        if counts[a, b, details] != counts[b, a, details]:
+            raise InputError(
+                f"{table.place(row)}: this link has other figures where its far end lists it. Make "
+                "them equal, or give --format edges to count each line as a link."
+            )
+
+
 def _starts_with_counts(table: Cells, edges: list[Edge]) -> bool:
     first, *rest = edges
-    if table.has_header or not rest or not all(map(_is_count, first[:2])):
+    if table.header or not rest or not all(map(_is_count, first[:2])):
         return False
     names = {name for edge in rest for name in edge[:2]}
     switches, links = int(first.a), int(first.b)
@@ -217,7 +228,13 @@ def _fabric_of(table: Cells, names: list[str], edges: list[Edge], notes: list[st
     graph.add_nodes_from(names, place=str(table.path))
     with located(str(table.path)):
         check_size(len(graph), len(graph), 2 * len(edges) // max(1, len(graph)))
-    for a, b, row in reversed(edges):
+    for a, b, row, _ in reversed(edges):
         graph.nodes[a]["place"] = graph.nodes[b]["place"] = table.place(row)
-    graph.add_edges_from((a, b, {"place": table.place(row)}) for a, b, row in edges)
+    rates = {table.place(e.row): e.details.gigabits for e in edges if e.details.gigabits}
+    speeds = dict(zip(rates, speeds_with(list(rates.values()), list(rates)), strict=True))
+    for a, b, row, details in edges:
+        place = table.place(row)
+        link = {"place": place, "ib_speed": speeds.get(place, "")}
+        link |= {f"delay_{unit}": size for unit, size in details.delay._asdict().items() if size}
+        graph.add_edges_from([(a, b, link)] * details.cables)
     return from_graph(str(table.path), graph, notes)

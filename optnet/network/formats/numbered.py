@@ -5,16 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 import networkx as nx
-import numpy as np
 
 from optnet.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
 from optnet.network.limits import check_size
-from optnet.network.speeds import GIGABITS, SPEEDS
+from optnet.network.speeds import gigabits_in, speeds_with
 
-_NS3_LINK = re.compile(r"(\d{1,9}) (\d{1,9}) (\d+(?:\.\d+)?)([KMGT])bps \S+(?: \S+)?", re.I)
-_GIGABITS_IN = {"K": 1e-6, "M": 1e-3, "G": 1, "T": 1e3}
+_NS3_LINK = re.compile(r"(\d{1,9}) (\d{1,9}) (?P<rate>\S+s) (?P<delay>\S+)(?: \S+)?", re.I)
 Line = tuple[str, list[str]]  # its place and its words
 
 
@@ -81,7 +79,8 @@ def read_ns3(path: Path, text: str) -> Fabric:
     switches = _counts(listed, inner + outer, inner + outer, f"{inner + outer} switches' numbers")
     if len(rows) < links:
         raise InputError(f"{place}: {len(rows):,} links follow, not {links:,}. Correct it.")
-    graph, adapters, speeds = nx.MultiGraph(), Counter[int](), list[str]()
+    graph, adapters = nx.MultiGraph(), Counter[int]()
+    cables, rates, places = [], [], []
     graph.add_nodes_from(map(str, switches[inner:]), place=listed[0], kind="switch")
     inside, outside = set(switches[:inner]), set(switches[inner:])
     for place, words in rows[:links]:
@@ -97,13 +96,11 @@ def read_ns3(path: Path, text: str) -> Fabric:
                     own = f"nic{end % max(1, per_server)}_{adapters[end]}"
                     graph.add_node(key, place=place, kind="host", name=f"{server} {own}")
                     adapters[end] += 1
-            speeds.append(_speed_of(float(link[3]) * _GIGABITS_IN[link[4].upper()]))
-            graph.add_edge(*keys, place=place, ib_speed=speeds[-1])
-    notes = ["Rates that InfiniBand lacks are taken as the usual one."] * (not all(speeds))
-    notes += [f"As in ns-3, only the first {links:,} links count."] * (len(rows) > links)
+            cables.append((keys, link["delay"]))
+            rates.append(gigabits_in(link["rate"], place))
+            places.append(place)
+    for (keys, delay), speed, place in zip(cables, speeds_with(rates, places), places, strict=True):
+        # ns-3 takes a time without a unit in seconds.
+        graph.add_edge(*keys, place=place, ib_speed=speed, delay_s=delay)
+    notes = [f"As in ns-3, only the first {links:,} links count."] if len(rows) > links else []
     return from_graph(str(path), graph, notes)
-
-
-def _speed_of(gigabits: float) -> str:
-    named = [SPEEDS[code] for code in np.flatnonzero(gigabits == GIGABITS)]
-    return min(named, key=lambda speed: not speed.startswith("4x"), default="")

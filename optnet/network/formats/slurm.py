@@ -3,12 +3,14 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import yaml
-from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError, located
 from optnet.files.writing import replacing
 from optnet.network.fabric import Fabric
@@ -16,8 +18,25 @@ from optnet.network.graphs import from_graph
 from optnet.network.hostlists import expand_hostlist, node_names
 from optnet.network.limits import check_size
 
-_KEYS = ("switchname", "nodes", "switches", "linkspeed")
+_KEYS = ("switchname", "nodes", "switches", "linkspeed", "level")  # scontrol adds the level
+_WORD = re.compile(r"""(?:"[^"]*"|\S)+""")
 _CABLES = re.compile(r"#\s*cables:(.*)")  # our own remark, for what Slurm has no key for
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Keeps every value but null as text, or a switch named 01 would be a number."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """A key whose value is null is left out."""
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
+        return {key: value for key, value in mapping.items() if value is not None}
+
+
+_NULL = "tag:yaml.org,2002:null"
+_TextLoader.add_implicit_resolver(_NULL, re.compile(r"(?:~|null|Null|NULL|)$"), [*"~nN", ""])
+_TextLoader.add_constructor(_NULL, lambda loader, node: None)
 
 
 class _Switch(BaseModel, extra="forbid"):
@@ -31,25 +50,38 @@ class _Topology(BaseModel):
     cluster_default: bool = False
     switches: list[_Switch] = Field(default=[], validation_alias=AliasPath("tree", "switches"))
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_kind(cls, given: Any) -> Any:
+        """Slurm keeps adding kinds, so a misspelt key only shows as a second one."""
+        others = (
+            [key for key in given if key not in cls.model_fields] if type(given) is dict else []
+        )
+        if len(others) > 1:
+            raise ValueError(f"only one of {' and '.join(others)} can stand here")
+        return given
+
 
 # A place, a switch, and how many cables each below it has, if more than one
 _Entry = tuple[str, _Switch, dict[str, str]]
 
 
 def read_topology_conf(path: Path, text: str) -> Fabric:
-    entries = []
+    entries, speeds = [], set()
     for place, line in _lines(path, text):
         keys, remark = _keys_of(line.partition("#")[0], place), _CABLES.search(line)
         below = {"nodes": keys.get("nodes", ""), "children": keys.get("switches", "")}
         cables = dict(re.findall(r"(\S+)=(\d{1,3})\b", remark[1] if remark else ""))
         entries.append((place, _Switch(switch=keys["switchname"], **below), cables))
-    return _tree(path, entries, [])
+        speeds.add(keys.get("linkspeed", "1"))
+    notes = ["As in Slurm, LinkSpeed is not used. A dump has speeds."] if len(speeds) > 1 else []
+    return _tree(path, entries, notes)
 
 
 def read_topology_yaml(path: Path, text: str) -> Fabric:
     """Of several trees, the cluster's default counts, or else the first."""
-    try:  # as plain text, or a switch named 01 would be a number
-        topologies = TypeAdapter(list[_Topology]).validate_python(yaml.load(text, yaml.BaseLoader))
+    try:
+        topologies = TypeAdapter(list[_Topology]).validate_python(yaml.load(text, _TextLoader))
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}. Correct its YAML.") from None
     except ValidationError as failure:
@@ -65,6 +97,7 @@ def read_topology_yaml(path: Path, text: str) -> Fabric:
 
 def _tree(path: Path, entries: list[_Entry], notes: list[str]) -> Fabric:
     graph, children, homes = nx.MultiGraph(), list[tuple[str, str, str, int]](), Counter[str]()
+    inherited = _nodes_further_down(entries)
     for place, entry, cables in entries:
         switch = entry.switch
         if switch in graph:
@@ -73,6 +106,8 @@ def _tree(path: Path, entries: list[_Entry], notes: list[str]) -> Fabric:
             )
         graph.add_node(switch, place=place, kind="switch")
         for node in dict.fromkeys(expand_hostlist(entry.nodes, place)):
+            if node in inherited.get(switch, ()):
+                continue
             homes[node] += 1
             for number in range(int(cables.get(node, 1))):
                 graph.add_node(
@@ -96,6 +131,23 @@ def _tree(path: Path, entries: list[_Entry], notes: list[str]) -> Fabric:
     return from_graph(str(path), graph, notes)
 
 
+def _nodes_further_down(entries: list[_Entry]) -> dict[str, set[str]]:
+    """For each switch with both nodes and children, the nodes that hang under its children.
+
+    `scontrol show topology` lists those again at every switch above them.
+    """
+    below, nodes = nx.DiGraph(), {}
+    for place, entry, _ in entries:
+        nodes[entry.switch] = set(expand_hostlist(entry.nodes, place))
+        children = expand_hostlist(entry.children, place)
+        below.add_edges_from((entry.switch, child) for child in children)
+    return {
+        switch: set().union(*(nodes.get(lower, ()) for lower in nx.descendants(below, switch)))
+        for switch in below
+        if nodes.get(switch)
+    }
+
+
 def _lines(path: Path, text: str) -> list[tuple[str, str]]:
     """A backslash at its end joins a line to the next."""
     lines, joins = list[tuple[str, str]](), False
@@ -107,20 +159,44 @@ def _lines(path: Path, text: str) -> list[tuple[str, str]]:
 
 
 def _keys_of(line: str, place: str) -> dict[str, str]:
-    pairs = [word.partition("=") for word in re.sub(r"\s*([=,])\s*", r"\1", line).split()]
+    words = _WORD.findall(re.sub(r"\s*([=,])\s*", r"\1", line))
+    pairs = [word.partition("=") for word in words]
     keys = {key.lower(): value.strip('"') for key, _, value in pairs}
     if len(keys) < len(pairs) or not keys.get("switchname") or not keys.keys() <= set(_KEYS):
         raise InputError(
             f"{place}: cannot read this. Write it like SwitchName=s1 Nodes=n[1-4], or with "
             "Switches=. Blocks and Include lines hold no cables."
         )
-    return keys
+    return {key: value for key, value in keys.items() if value != "(null)" or key == "switchname"}
+
+
+def _levels(fabric: Fabric, leaves: Array) -> Array:
+    """[switch] -> 0 for a leaf, and for any other switch more than for those below it."""
+    levels = fabric.distances[leaves].min(axis=0)
+    peers = np.diff(fabric.adjacency.indptr)
+    is_tree = peers.sum() == 2 * (fabric.switch_count - 1)
+    is_even = (levels[fabric.channels.source] != levels[fabric.channels.target]).all()
+    is_leaf = np.isin(np.arange(fabric.switch_count), leaves)
+    if not is_tree or is_leaf.all() or (is_leaf != (peers == 1)).any():
+        return levels
+    tops = [s for s in np.flatnonzero(~is_leaf).tolist() if _has_no_parent(fabric, levels, s)]
+    if is_even and len(tops) == 1:
+        return levels
+    # The cabling of an uneven tree does not show its root. Files list that first or last.
+    central = np.where(is_leaf, np.inf, fabric.distances.max(axis=0)).argmin()
+    root = next(switch for switch in (0, fabric.switch_count - 1, central) if not is_leaf[switch])
+    depths = fabric.distances[root]
+    return np.where(is_leaf, 0, depths.max() - depths)
+
+
+def _has_no_parent(fabric: Fabric, levels: Array, switch: int) -> bool:
+    return all(levels[peer] <= levels[switch] for _, peer in fabric.neighbours[switch])
 
 
 def write_topology_conf(fabric: Fabric, path: Path) -> None:
     channels, nodes = fabric.channels, node_names(fabric, np.flatnonzero(fabric.computes))
     homes = fabric.host_switch[fabric.computes]
-    levels = fabric.distances[np.unique(homes)].min(axis=0)
+    levels = _levels(fabric, np.unique(homes))
     for flat in np.flatnonzero(levels[channels.source] == levels[channels.target])[:1]:
         raise InputError(
             f"topology.conf holds only trees, but {fabric.describe_channel(flat)} joins two "

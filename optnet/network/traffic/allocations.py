@@ -1,7 +1,7 @@
 """The jobs that run on a cluster, each with its hosts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,13 @@ from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist
 from optnet.network.ranks import split_into_rails
 from optnet.network.traffic.node_lists import MAX_JOB_FILE_BYTES, NodeFinder
-from optnet.network.traffic.slurm_jobs import is_json, running_jobs, runs
+from optnet.network.traffic.slurm_jobs import (
+    STATE_HEADINGS,
+    is_json,
+    running_jobs,
+    runs,
+    unheaded_states,
+)
 from optnet.quantities import some_of
 
 Named = tuple[str, str, str]  # a place, a job, and a name of one of its hosts or nodes
@@ -32,7 +38,7 @@ def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> Jobs:
     they go `by_rail`. A job that has no node on the fabric runs on another network."""
     text, finder = read_text(path, MAX_JOB_FILE_BYTES), NodeFinder(fabric)
     rows = None if is_json(text) else find_table(text, ("job", "host"), path)
-    named = list(_of_slurm(text, path, finder) if rows is None else _of_csv(rows))
+    named = list(_of_slurm(text, path, finder) if rows is None else _of_csv(list(rows)))
     here = {job for _, job, name in named if finder.lookup(name)}
     members: dict[str, dict[int, None]] = defaultdict(dict)
     by_node = set()
@@ -53,15 +59,24 @@ def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> Jobs:
     )
 
 
-def _of_csv(rows: Iterable[Row]) -> Iterator[Named]:
-    for row in rows:
+def _of_csv(rows: list[Row]) -> Iterator[Named]:
+    for row, state in zip(rows, _states_of(rows), strict=True):
         if not row["job"]:
             raise InputError(f"{row.place}: the job is missing. Name it in every row.")
-        column = next(
-            (one for one in ("state", "st", "status", "job_state") if one in row.cells), ""
-        )
-        if not column or runs(row[column], row.place):
+        if runs(state, row.place):
             yield row.place, row["job"], row["host"]
+
+
+def _states_of(rows: list[Row]) -> list[str]:
+    """In a file without states, every job runs."""
+    for column in STATE_HEADINGS:
+        if any(column in row.cells for row in rows):
+            return [row[column] for row in rows]
+    others = [
+        (row.place, [cell for name, cell in row.cells.items() if name not in ("job", "host")])
+        for row in rows
+    ]
+    return unheaded_states(others) or ["RUNNING"] * len(rows)
 
 
 def _of_slurm(text: str, path: Path, finder: NodeFinder) -> Iterator[Named]:

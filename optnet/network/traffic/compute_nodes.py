@@ -29,7 +29,7 @@ class ComputeNodes(NamedTuple):
         if self == ComputeNodes():
             return fabric
         everyone = replace(fabric, computes=~is_aggregation(fabric))
-        finder, computes = NodeFinder(everyone), everyone.computes.copy()
+        finder = NodeFinder(everyone)
         absent: list[str] = []
 
         def listed(named: str) -> Array:
@@ -39,8 +39,12 @@ class ComputeNodes(NamedTuple):
                 absent.extend([] if hosts else [name])
             return is_listed
 
-        computes &= listed(self.computing) if self.computing is not None else True
-        computes &= ~listed(self.io) if self.io else True
+        # A router computes only if it is listed.
+        computes = fabric.computes
+        if self.computing is not None:
+            computes = everyone.computes & listed(self.computing)
+        if self.io:
+            computes = computes & ~listed(self.io)
         if not computes.any():
             raise InputError(
                 f"{self.computing or self.io} leaves {fabric.name} no compute node. List them by "

@@ -33,6 +33,7 @@ from optnet.network.traffic.placement import HostFinder
 MATRIX_COLUMNS = ("source", "destination", "weight")
 TRACE_COLUMNS = ("id", "source", "destination", "flits", "after", "time", "delay")
 _NUMBER = r"[-+\d.,eE]+"
+_SIMAI_WORKLOAD = re.compile(r"\s*\w+\s+model_parallel_NPU_group:")
 _NAMES = re.compile(r"[^\s,;|]+")
 
 
@@ -40,6 +41,11 @@ def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | T
     if path.stat().st_size <= MAX_TRAFFIC_BYTES:
         check_line_count(path, MAX_MESSAGES)
     text = read_text(path, MAX_TRAFFIC_BYTES)
+    if _SIMAI_WORKLOAD.match(text):
+        raise InputError(
+            f"{path}: this is a workload for SimAI, as AICB writes it, which optnet does not read. "
+            "Describe the job with --traffic training:tensor=4,pipeline=2, or give Chakra traces."
+        )
     table = find_columns(text, ("source", "destination"), path)
     if table is None:
         flows = np.array(list(_square_flows(text, path, finder)), float).reshape(-1, 3).T

@@ -64,11 +64,7 @@ class NodeFinder:
         else:
             texts = [("the list", named)]
         for place, text in texts:
-            names = (
-                [text]
-                if self.lookup(text)
-                else expand_hostlist(re.sub(r"[\s,]+", ",", text), place)
-            )
+            names = [text] if self.lookup(text) else expand_hostlist(text, place)
             yield from ((place, name) for name in names)
 
 

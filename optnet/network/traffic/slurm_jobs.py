@@ -18,8 +18,11 @@ STATES = RUNNING | {
     *("OUT_OF_MEMORY", "PD", "PENDING", "PR", "PREEMPTED", "RD", "RESV_DEL_HOLD", "RF"),
     *("REQUEUE_FED", "RH", "REQUEUE_HOLD", "RQ", "REQUEUED", "RS", "RESIZING", "RV", "REVOKED"),
     *("SI", "SIGNALING", "SE", "SPECIAL_EXIT", "SO", "STAGE_OUT", "ST", "STOPPED", "S"),
-    *("SUSPENDED", "TO", "TIMEOUT"),
+    *("SUSPENDED", "TO", "TIMEOUT", "EXPEDITING", "LAUNCH_FAILED", "POWER_UP_NODE"),
+    *("RECONFIG_FAIL", "UPDATE_DB"),
 }
+SQUEUE_STATE_WIDTH = 8  # `squeue -l` cuts a longer state without a sign
+STATE_HEADINGS = ("state", "st", "status", "job_state", "jobstate")
 _JOB_ID = re.compile(r"\d[\w\[\],%+.-]*")
 _NO_NODES = re.compile(r"None assigned|\(.*\)\s*$")  # or the reason why a job waits
 
@@ -64,11 +67,17 @@ def jobs_in_json(text: str, path: Path) -> list[JsonJob]:
     return answer.jobs
 
 
+def _states_meant(cell: str) -> set[str]:
+    """sacct cuts a long state with a plus, and says who has cancelled."""
+    word = cell.upper().partition(" BY")[0].removesuffix(" B+").removesuffix(" +")
+    if word not in STATES and (word.endswith("+") or len(word) == SQUEUE_STATE_WIDTH):
+        return {state for state in STATES if state.startswith(word.removesuffix("+"))}
+    return STATES & {word}
+
+
 def is_state(cell: str) -> bool:
-    """sacct cuts a long one with a plus, and says who has cancelled."""
-    word = cell.upper().partition(" BY ")[0]
-    is_cut = word.endswith("+") and any(one.startswith(word[:-1]) for one in STATES)
-    return word in STATES or is_cut
+    meant = _states_meant(cell)
+    return bool(meant) and (meant <= RUNNING or meant.isdisjoint(RUNNING))
 
 
 def running_jobs(text: str, path: Path, is_nodes: Callable[[str], bool]) -> Iterator[Listed]:
@@ -76,8 +85,15 @@ def running_jobs(text: str, path: Path, is_nodes: Callable[[str], bool]) -> Iter
         yield from _in_columns(text, path, is_nodes)
         return
     for job in jobs_in_json(text, path):
-        if job.nodes and "RUNNING" in ([job.state] if isinstance(job.state, str) else job.state):
-            yield Listed(f"{path}, job {job.job_id}", str(job.job_id), job.nodes)
+        place = f"{path}, job {job.job_id}"
+        # The first is the job's state. Flags may follow, of which each release has new ones.
+        states = [job.state] if isinstance(job.state, str) else job.state or [""]
+        known = list(filter(is_state, states)) or states
+        if not any(runs(state, place) for state in known):
+            continue
+        if job.nodes is None:
+            raise InputError(f"{place}: it runs, but has no 'nodes'. {REMEDY}")
+        yield Listed(place, str(job.job_id), job.nodes)
 
 
 def _in_columns(text: str, path: Path, is_nodes: Callable[[str], bool]) -> Iterator[Listed]:
@@ -94,17 +110,39 @@ def _in_columns(text: str, path: Path, is_nodes: Callable[[str], bool]) -> Itera
             header, has_bars, closes = cells, "|" in line, line.endswith("|")
             lines = lines[index + 1 :]
             break
+    rows = []
     for place, line in lines:
         barred = bool(re.match(r"\S+\s*\|", line)) if has_bars is None else has_bars
         cells = _cells(_NO_NODES.sub("-", line), barred, closes or not header)
-        row = _Row(place, header or ["jobid", *[""] * (len(cells) - 2), "nodelist"], cells)
+        rows.append(_Row(place, header or ["jobid", *[""] * (len(cells) - 2), "nodelist"], cells))
+    column = next((name for name in STATE_HEADINGS if name in header), None)
+    unheaded = None if header else unheaded_states([(row.place, row.cells[1:]) for row in rows])
+    for number, row in enumerate(rows):
         job = row.cell("jobid", lambda cell: bool(_JOB_ID.fullmatch(cell)))
-        if not _JOB_ID.fullmatch(job) or len(cells) < 2:
-            raise InputError(f"{place}: expected a job's number and its nodes. {REMEDY}")
-        is_step = "." in job
-        if not is_step and row.is_running():
-            nodes = row.cell("nodelist", is_nodes)
-            yield from [Listed(place, job, nodes)] * (nodes not in ("", "-"))
+        if not _JOB_ID.fullmatch(job) or len(row.cells) < 2:
+            raise InputError(f"{row.place}: expected a job's number and its nodes. {REMEDY}")
+        if "." in job:  # a step of a job
+            continue
+        state = row.cell(column, is_state) if column else unheaded[number] if unheaded else "R"
+        if runs(state, row.place) and (nodes := row.cell("nodelist", is_nodes)) not in ("", "-"):
+            yield Listed(row.place, job, nodes)
+
+
+def unheaded_states(rows: list[tuple[str, list[str]]]) -> list[str] | None:
+    """The state of each job, in a list that shows states under no known heading, or else None.
+
+    Each row is a place and its cells. A job's name may look like a state, so only capitals count,
+    as Slurm prints them, and most rows must have one.
+    """
+    found = [[cell for cell in cells if cell[:4].isupper() and is_state(cell)] for _, cells in rows]
+    if 2 * sum(map(bool, found)) <= len(rows):
+        return None
+    for (place, _), states in zip(rows, found, strict=True):
+        if len({runs(state, place) for state in states}) != 1:
+            raise InputError(
+                f"{place}: the job's state is in doubt. Give the list a header with STATE."
+            )
+    return [states[0] for states in found]
 
 
 class _Row(NamedTuple):
@@ -125,15 +163,11 @@ class _Row(NamedTuple):
             )
         return found.pop()
 
-    def is_running(self) -> bool:
-        column = next((name for name in ("state", "st") if name in self.header), None)
-        return column is None or runs(self.cell(column, is_state), self.place)
-
 
 def runs(state: str, place: str) -> bool:
     if not is_state(state):
         raise InputError(f"{place}: '{state}' is no state of a job. Write one such as RUNNING.")
-    return state.upper() in RUNNING
+    return _states_meant(state) <= RUNNING
 
 
 def _cells(line: str, has_bars: bool, closes: bool) -> list[str]:

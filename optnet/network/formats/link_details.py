@@ -1,0 +1,79 @@
+"""What an edge list says of a link besides its ends: its delay, its rate and its cables."""
+
+import ast
+import re
+from typing import NamedTuple
+
+from optnet.errors import InputError
+from optnet.files.rows import parse_number, parse_whole
+from optnet.network.delays import UNKNOWN_DELAY, Delay, delay_among, names_a_delay
+from optnet.network.formats.cells import Cells, Row, is_number
+from optnet.network.limits import MAX_PORT
+from optnet.network.speeds import gigabits_in
+
+_RATE = re.compile(
+    r"(?:ib|link)?[\W_]*(?:speed|rate|bandwidth|capacity)(?:[\W_]+([\w/]+))?\W*", re.I
+)
+_CABLES = re.compile(r"cables|links|count|parallel|multiplicity", re.I)
+_REMARKS = ("note", "label")
+
+
+class Details(NamedTuple):
+    delay: Delay = UNKNOWN_DELAY
+    gigabits: float | None = None
+    cables: int = 1
+
+
+def details_of(table: Cells, row: Row, unused: set[str]) -> Details:
+    """The names of the columns and attributes that mean nothing here are added to `unused`."""
+    place, details = table.place(row), Details()
+    delays = {}
+    for name, value in _named_values(table, row).items():
+        if value == "" or name.lower() in _REMARKS:
+            continue
+        if names_a_delay(name):
+            delays[name] = _with_a_point(value, place)
+        elif rate := _RATE.fullmatch(name):
+            unit = (rate[1] or "") if is_number(value) else ""
+            details = details._replace(
+                gigabits=gigabits_in(_with_a_point(value, place) + unit, f"{place}, {name}")
+            )
+        elif _CABLES.fullmatch(name):
+            details = details._replace(cables=parse_whole(value, f"{place}, {name}"))
+        elif is_number(value) or row.attributes:
+            unused.add(name)
+        else:
+            raise not_an_edge(table, row)
+    if details.cables > MAX_PORT:
+        raise InputError(f"{place}: a switch has at most {MAX_PORT} ports. Give fewer cables.")
+    return details._replace(delay=delay_among(delays, place))
+
+
+def not_an_edge(table: Cells, row: Row) -> InputError:
+    return InputError(
+        f"{table.place(row)}: expected two switch names. For a file of another kind, see "
+        "`optnet list` and give --format; start a title line with #."
+    )
+
+
+def _with_a_point(value: str, place: str) -> str:
+    return str(parse_number(value, place)) if is_number(value) else value
+
+
+def _named_values(table: Cells, row: Row) -> dict[str, str]:
+    """From the cells after the two ends, and from a dictionary as networkx writes it."""
+    values = {}
+    for index, cell in enumerate(row.cells[2:], 2):
+        heading = table.header[index] if index < len(table.header) else ""
+        if heading in values:
+            raise InputError(f"{table.path}: two columns are headed '{heading}'. Keep one.")
+        values[heading or f"column {index + 1}"] = cell
+    if row.attributes:
+        try:
+            values |= {str(k): str(v) for k, v in ast.literal_eval(row.attributes).items()}
+        except (ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
+            raise InputError(
+                f"{table.place(row)}: cannot read the link's attributes. Write them like "
+                "{'length': 3.5}, with plain numbers and texts."
+            ) from None
+    return values
