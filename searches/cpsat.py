@@ -1,6 +1,5 @@
 """Constraint programming with OR-Tools' CP-SAT."""
 
-import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from ortools.sat.python import cp_model
 
+from optnet.parameters.arithmetic import as_float
 from optnet.searches.driver import Driver, Proposal, Scored
 from optnet.searches.space import Ability, Model, Step
 
@@ -56,13 +56,12 @@ class CpSatDriver(Driver):
         if model is None:
             return []
         solver, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
-        self.state.infeasible = status == cp_model.INFEASIBLE
+        self.state.infeasible = status == cp_model.INFEASIBLE and model.holds_every_design
         if status not in SOLVED:
             return []
         notes["has_no_cost"] = not (model.cp_model.has_objective() or model.later)
         if model.proves:
-            least = math.ceil(solver.best_objective_bound - 1e-6)
-            self.state.bounds[model.proves] = least * model.unit
+            self.state.bounds[model.proves] = _proven_cost(model, solver)
         if status == cp_model.OPTIMAL:
             notes["optimum"] = round(solver.objective_value)
             notes["has_proxy"] = any(not criterion.label for criterion in model.later)
@@ -137,6 +136,14 @@ class CpSatDriver(Driver):
         return Proposal(model.read(solver))
 
 
+def _proven_cost(model: Model, solver: cp_model.CpSolver) -> float:
+    """The solver's whole number is used, since its float may have been rounded upward."""
+    least = solver.response_proto.inner_objective_lower_bound
+    least += round(model.cp_model.proto.objective.offset)
+    cost = as_float(least * model.unit + model.offset)
+    return int(cost) if cost.is_integer() and abs(cost) < 2**53 else cost
+
+
 def _forbid(model: Model, bits: str) -> None:
     pairs = zip(model.decisions, bits, strict=True)
     model.cp_model.add_bool_or([~decision if bit == "1" else decision for decision, bit in pairs])
@@ -145,8 +152,15 @@ def _forbid(model: Model, bits: str) -> None:
 def _solve(
     model: Model, effort: float, step: Step, rng: np.random.Generator, subsolvers: int = 1
 ) -> tuple[cp_model.CpSolver, object]:
+    """Every model of every problem is solved here."""
     solver = cp_model.CpSolver()
     parameters = solver.parameters
+    # With either of these two steps, OR-Tools 9.15 loses solutions of models that have large
+    # coefficients, and so proves wrong optima, or that there is no solution at all.
+    parameters.presolve_inclusion_work_limit = 0
+    parameters.auto_detect_greater_than_at_least_one_of = False
+    # The solver measures its gap in floats, in which two large costs can look alike.
+    parameters.absolute_gap_limit = 0
     parameters.random_seed = int(rng.integers(2**31))
     parameters.max_deterministic_time = effort
     parameters.max_time_in_seconds = max(0.0, step.deadline - time.time())

@@ -33,7 +33,8 @@ class DriverState:
 
     kept: list[Scored] = field(default_factory=list)
     notes: dict[str, Any] = field(default_factory=dict)  # plain JSON
-    bounds: dict[str, float] = field(default_factory=dict)  # proven, by the label of a goal
+    # Proven, by the label of a goal: its least cost, which is its negative if it is raised
+    bounds: dict[str, float] = field(default_factory=dict)
     # Proven, by label: the best value of a later goal, among the optima of those before it
     optima: dict[str, float] = field(default_factory=dict)
     infeasible: bool = False  # proven: no genome meets the problem's limits

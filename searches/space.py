@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,10 +45,14 @@ class Model:
     cp_model: "CpModel"
     decisions: Sequence["IntVar"]  # Booleans that tell two solutions apart
     read: Callable[["CpSolver"], Genome]
-    # The label of the goal that it minimises over the whole space, so that its bound is a proof.
+    # The label of the goal whose cost it minimises over the whole space, so that its bound is a
+    # proof. The cost of a goal that is raised is its negative.
     proves: str | None = None
-    unit: float = 1  # of that goal, for each unit of the model's objective
+    unit: float | Fraction = 1  # of that cost, for each unit of the model's objective
     later: Sequence[Criterion] = ()  # in the order of the goals that follow the first
+    offset: float | Fraction = 0  # of that cost, where the model's objective is 0
+    # If rounding may have cost it a design, then having no solution proves nothing.
+    holds_every_design: bool = True
 
 
 def drawn_by(weights: NDArray[Any], rng: np.random.Generator) -> tuple[int, ...]:

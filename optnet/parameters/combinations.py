@@ -1,7 +1,8 @@
 """All combinations of some parameters. One is a row of indices, and methods take many rows."""
 
+import ast
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optnet.errors import InputError
-from optnet.parameters.formulas import Formula
+from optnet.parameters.arithmetic import as_written
+from optnet.parameters.formulas import Columns, Formula, violation_of
 from optnet.parameters.ranges import Choices, Parameter, Value
 from optnet.parameters.texts import filled, names_in
 
@@ -80,9 +82,39 @@ class Combinations:
 
     def violations(self, rows: Rows) -> NDArray[Any]:
         """0 for a row within the limits."""
-        values = (one.column(its) for one, its in self._by_parameter(rows))
-        columns = dict(zip(self.parameters, values, strict=True))
-        return sum((limit.violation(columns) for limit in self.limits), np.zeros(len(rows)))
+        if not self.limits:
+            return np.zeros(len(rows))
+        # Exact arithmetic is slow enough that it pays to work out each row only once.
+        places: dict[tuple[int, ...], int] = {}
+        place_of_row = [places.setdefault(tuple(row), len(places)) for row in rows.tolist()]
+        distinct = np.array([*places], np.int64).reshape(-1, len(self.sizes))
+        columns = self.columns(distinct, {name for limit in self.limits for name in limit.names})
+        return np.sum([violation_of(one, columns) for one in self.conditions], axis=0)[place_of_row]
+
+    @property
+    def conditions(self) -> list[ast.expr]:
+        """All of these hold within the limits."""
+        return [part for limit in self.limits for part in limit.parts()]
+
+    def columns(self, rows: Rows, names: Iterable[str]) -> Columns:
+        """Those parameters as a formula sees them: a choice that names others is filled in."""
+        by_name, places = {}, list(self.parameters)
+        for name in names:
+            if self.named_by[name]:
+                by_name[name] = np.array(
+                    [as_written(self.values(row)[name]) for row in rows], object
+                )
+            else:
+                by_name[name] = self.parameters[name].column(rows[:, places.index(name)])
+        return Columns(by_name, len(rows))
+
+    def with_those_named(self, names: Iterable[str]) -> set[str]:
+        """These parameters, and all that their choices depend on."""
+        found = set(names)
+        for name in reversed(self._order):
+            if name in found:
+                found |= self.named_by[name]
+        return found
 
     def samples(self, count: int, rng: np.random.Generator) -> Rows:
         """Within the limits, as far as such rows can be found."""

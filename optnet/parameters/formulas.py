@@ -1,11 +1,12 @@
-"""Arithmetic on parameters. A formula is parsed into a tree and worked out here, on floats; no
-part of it is ever run as Python."""
+"""Arithmetic on parameters. A formula is parsed into a tree and worked out here, exactly and for
+many combinations at once. No part of it is ever run as Python."""
 
 import ast
+import operator
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,22 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from optnet.errors import InputError, suggest
+from optnet.parameters import arithmetic
+from optnet.parameters.arithmetic import FUNCTIONS_OF_ONE, FUNCTIONS_OF_SEVERAL, ROUNDING, Number
 
 LONGEST, DEEPEST = 2000, 100
-ROUNDING = 1e-12  # relative: within it two numbers are equal
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
-    ast.Pow: np.power,
-    ast.USub: np.negative,
-    ast.UAdd: np.positive,
-    ast.Not: np.logical_not,
-    ast.And: np.logical_and,
-    ast.Or: np.logical_or,
+    ast.Add: arithmetic.add,
+    ast.Sub: arithmetic.subtract,
+    ast.Mult: arithmetic.multiply,
+    ast.Div: arithmetic.divide,
+    ast.FloorDiv: arithmetic.floor_divide,
+    ast.Mod: arithmetic.remainder,
+    ast.Pow: arithmetic.power,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Not: operator.not_,
 }
 # For each comparison, the signs of left minus right at which it holds
 SIGNS: dict[type, tuple[int, ...]] = {
@@ -39,16 +39,34 @@ SIGNS: dict[type, tuple[int, ...]] = {
     ast.Gt: (1,),
     ast.NotEq: (-1, 1),
 }
-_OF_SEVERAL = {"min": np.minimum, "max": np.maximum}
-_OF_ONE = {
-    one.__name__: one for one in (np.sqrt, np.log, np.log2, np.log10, np.exp, np.ceil, np.floor)
-} | {"abs": np.abs}
-_NODES = (ast.Name, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Load)
+_FUNCTIONS = FUNCTIONS_OF_SEVERAL | FUNCTIONS_OF_ONE
+_NODES = (
+    ast.Name,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.BoolOp,
+    ast.boolop,
+    ast.Compare,
+    ast.IfExp,
+    ast.Load,
+)
 _REMEDY = (
     "Use parameters, numbers, + - * / // % **, comparisons, and, or, not, and the functions "
-    f"{', '.join([*_OF_SEVERAL, *_OF_ONE])}."
+    f"{', '.join(_FUNCTIONS)}."
 )
-Columns = Mapping[str, Any]  # for each parameter a value, or an array of them
+Column = NDArray[np.object_]  # It holds a number or a text for each combination.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The values of the parameters in some combinations."""
+
+    by_name: Mapping[str, Column]
+    count: int
+
+    def where(self, chosen: NDArray[Any]) -> "Columns":
+        """`chosen` are the places of the combinations to keep."""
+        return Columns({name: one[chosen] for name, one in self.by_name.items()}, len(chosen))
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,7 @@ class Formula:
 
     @property
     def names(self) -> list[str]:
-        return names_in(self.tree)
+        return [*_names_in_text(self.text)]
 
     @property
     def is_condition(self) -> bool:
@@ -76,13 +94,13 @@ class Formula:
             remedy = suggest(name, known) if known else "Only the problem parameters has any."
             raise InputError(f"there is no parameter '{name}'. {remedy}")
 
-    def value(self, columns: Columns) -> NDArray[Any]:
-        """A condition is 1 where it holds, and 0 elsewhere."""
-        return value_of(self.tree, columns)
+    def exact_value(self, parameters: Mapping[str, Any]) -> Number:
+        """A condition is 1 if it holds, and else 0."""
+        return value_of(self.tree, {name: parameters[name] for name in self.names})
 
-    def violation(self, columns: Columns) -> NDArray[Any]:
-        """0 where the condition holds, and elsewhere the more the farther it is from that."""
-        return sum(_violation(part, columns) for part in self.parts())  # type: ignore[return-value]
+    def value(self, parameters: Mapping[str, Any]) -> int | float:
+        """The exact value, rounded once so that it can be stored."""
+        return arithmetic.as_reported(self.exact_value(parameters))
 
     def parts(self) -> Iterator[ast.expr]:
         """The conditions that must all hold, with no chain of comparisons left."""
@@ -101,6 +119,11 @@ def names_in(tree: ast.expr) -> list[str]:
     nodes = list(ast.walk(tree))
     functions = [node.func for node in nodes if isinstance(node, ast.Call)]
     return sorted({one.id for one in nodes if isinstance(one, ast.Name) and one not in functions})
+
+
+@lru_cache(maxsize=1024)
+def _names_in_text(text: str) -> tuple[str, ...]:
+    return tuple(names_in(_parsed(text)))
 
 
 @lru_cache(maxsize=1024)
@@ -128,68 +151,130 @@ def _is_arithmetic(node: ast.AST) -> bool:
         return is_number or isinstance(node.value, str)
     if isinstance(node, ast.Call):
         name = node.func.id if isinstance(node.func, ast.Name) else ""
-        return name in (_OF_ONE if len(node.args) == 1 else _OF_SEVERAL) and bool(node.args)
+        known = FUNCTIONS_OF_ONE if len(node.args) == 1 else FUNCTIONS_OF_SEVERAL
+        return name in known and bool(node.args)
     return isinstance(node, _NODES) or type(node) in _OPERATORS or type(node) in SIGNS
 
 
-def value_of(tree: ast.expr, columns: Columns) -> NDArray[Any]:
+def value_of(tree: ast.expr, parameters: Mapping[str, Any]) -> Number:
+    by_name = {
+        name: np.array([arithmetic.as_written(value)], object) for name, value in parameters.items()
+    }
     with np.errstate(all="ignore"):
-        return _numbers(tree, columns)
+        return _numbers(tree, Columns(by_name, 1))[0]
 
 
-def _numbers(node: ast.expr, columns: Columns) -> NDArray[Any]:
-    value = _value(node, columns)
-    if _is_text(value):
-        raise InputError(f"{ast.unparse(node)} is text. Only compare it, with == or !=.")
-    return value.astype(float)
+def violation_of(condition: ast.expr, columns: Columns) -> NDArray[Any]:
+    """0 where one of a formula's `parts` holds, and elsewhere the more the farther it is from that.
+
+    It is also 0 where the part would do arithmetic on a text. Either an earlier part rules that
+    combination out, or its evaluation fails and tells the user why.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            return _violation(condition, columns)
+    except InputError:
+        if columns.count <= 1:
+            return np.zeros(columns.count)
+        singly = (columns.where(np.array([place])) for place in range(columns.count))
+        return np.concatenate([violation_of(condition, one) for one in singly])
 
 
-def _is_text(value: NDArray[Any]) -> bool:
-    return value.dtype.kind in "OU"
+def _violation(condition: ast.expr, columns: Columns) -> NDArray[Any]:
+    if not isinstance(condition, ast.Compare):
+        return np.where(_is_true(condition, columns), 0.0, 1.0)
+    sides = condition.left, condition.comparators[0]
+    left, right = (_values(side, columns) for side in sides)
+    is_broken = ~_compared(condition.ops[0], sides, left, right)
+    violations = np.zeros(columns.count)
+    violations[is_broken] = _each(_distance, left[is_broken], right[is_broken])
+    return violations
 
 
-def _value(node: ast.expr, columns: Columns) -> NDArray[Any]:
-    def numbers(*nodes: ast.expr) -> list[NDArray[Any]]:
-        return [_numbers(one, columns) for one in nodes]
+def _distance(left: Number | str, right: Number | str) -> float:
+    """Above 0, and relative to their size. Texts and what is not finite are 1 apart."""
+    if isinstance(left, str) or isinstance(right, str):
+        return ROUNDING if left == right else 1 + ROUNDING
+    left, right = arithmetic.as_float(left), arithmetic.as_float(right)
+    gap = abs(left - right) / max(abs(left), abs(right), 1e-300)
+    return (gap if gap <= 2 else 1) + ROUNDING
 
+
+def _values(node: ast.expr, columns: Columns) -> Column:
+    """As in Python, a branch or an operand is worked out only where the result depends on it."""
     match node:
         case ast.Constant(value):
-            return np.asarray(value if isinstance(value, str) else float(value))  # type: ignore[arg-type]
+            return np.full(columns.count, arithmetic.as_written(value), object)
         case ast.Name(name):
-            return np.asarray(columns[name])
-        case ast.BinOp(left, operator, right):
-            return _OPERATORS[type(operator)](*numbers(left, right))
-        case ast.UnaryOp(operator, operand):
-            return _OPERATORS[type(operator)](*numbers(operand))
-        case ast.BoolOp(operator, values):
-            return reduce(_OPERATORS[type(operator)], numbers(*values))
-        case ast.IfExp(test, body, otherwise):
-            return np.where(*numbers(test, body, otherwise))
-        case ast.Call(ast.Name(name), [argument]):
-            return _OF_ONE[name](*numbers(argument))
+            return columns.by_name[name]
+        case ast.BinOp(left, sign, right):
+            return _each(_OPERATORS[type(sign)], _numbers(left, columns), _numbers(right, columns))
+        case ast.UnaryOp(sign, operand):
+            return _each(_OPERATORS[type(sign)], _numbers(operand, columns))
         case ast.Call(ast.Name(name), arguments):
-            return reduce(_OF_SEVERAL[name], numbers(*arguments))
+            return _each(_FUNCTIONS[name], *(_numbers(one, columns) for one in arguments))
+        case ast.IfExp(test, body, otherwise):
+            values, holds = np.empty(columns.count, object), _is_true(test, columns)
+            values[holds] = _values(body, columns.where(np.flatnonzero(holds)))
+            values[~holds] = _values(otherwise, columns.where(np.flatnonzero(~holds)))
+            return values
+        case ast.BoolOp():
+            return _joined(node, columns).astype(object)
     assert isinstance(node, ast.Compare)
-    sides = zip(pairwise([node.left, *node.comparators]), node.ops, strict=True)
-    holds = (np.isin(np.sign(_gap(a, op, b, columns)), SIGNS[type(op)]) for (a, b), op in sides)
-    return reduce(np.logical_and, holds)
+    return _chain_holds(node, columns).astype(object)
 
 
-def _gap(left: ast.expr, comparison: ast.cmpop, right: ast.expr, columns: Columns) -> NDArray[Any]:
-    """Left minus right, relative to their size. Texts that differ are 1 apart."""
-    a, b = _value(left, columns), _value(right, columns)
-    if (_is_text(a) or _is_text(b)) and isinstance(comparison, ast.Eq | ast.NotEq):
-        return np.not_equal(a.astype(object), b.astype(object)) * np.float64(1)
-    a, b = _numbers(left, columns), _numbers(right, columns)
-    gap = (a - b) / np.maximum(np.maximum(abs(a), abs(b)), 1e-300)
-    gap = np.where(np.isinf(a - b), np.sign(a - b), gap)
-    return np.where(abs(gap) < ROUNDING, 0, gap)
+def _joined(node: ast.BoolOp, columns: Columns) -> NDArray[np.bool_]:
+    """`and` goes on to its next operand where all so far are true, and `or` where all are false."""
+    goes_on_with = isinstance(node.op, ast.And)
+    holds = np.full(columns.count, goes_on_with)
+    for operand in node.values:
+        undecided = np.flatnonzero(holds == goes_on_with)
+        holds[undecided] = _is_true(operand, columns.where(undecided))
+    return holds
 
 
-def _violation(part: ast.expr, columns: Columns) -> NDArray[Any]:
-    distance: Any = 1.0
-    if isinstance(part, ast.Compare):
-        with np.errstate(all="ignore"):
-            gap = _gap(part.left, part.ops[0], part.comparators[0], columns)
-        distance = np.nan_to_num(abs(gap), nan=1) + ROUNDING
-    return np.where(value_of(part, columns) != 0, 0, distance)
+def _chain_holds(node: ast.Compare, columns: Columns) -> NDArray[np.bool_]:
+    holding, left = np.arange(columns.count), _values(node.left, columns)
+    for sides, comparison in zip(pairwise([node.left, *node.comparators]), node.ops, strict=True):
+        right = _values(sides[1], columns.where(holding))
+        still_holds = _compared(comparison, sides, left, right)
+        holding, left = holding[still_holds], right[still_holds]
+    holds = np.zeros(columns.count, bool)
+    holds[holding] = True
+    return holds
+
+
+def _compared(
+    comparison: ast.cmpop, sides: tuple[ast.expr, ast.expr], left: Column, right: Column
+) -> NDArray[np.bool_]:
+    if not isinstance(comparison, ast.Eq | ast.NotEq):
+        _refuse_text(sides[0], left)
+        _refuse_text(sides[1], right)
+    signs = SIGNS[type(comparison)]
+    return np.fromiter((order in signs for order in map(_order, left, right)), bool, len(left))
+
+
+def _order(left: Number | str, right: Number | str) -> float:
+    if isinstance(left, str) or isinstance(right, str):
+        return 0 if left == right else 1
+    return arithmetic.order_of(left, right)
+
+
+def _is_true(node: ast.expr, columns: Columns) -> NDArray[np.bool_]:
+    return _numbers(node, columns).astype(bool)
+
+
+def _numbers(node: ast.expr, columns: Columns) -> Column:
+    values = _values(node, columns)
+    _refuse_text(node, values)
+    return values
+
+
+def _refuse_text(node: ast.expr, values: Column) -> None:
+    if str in set(map(type, values)):
+        raise InputError(f"{ast.unparse(node)} is text. Only compare it, with == or !=.")
+
+
+def _each(function: Callable[..., Any], *operands: Column) -> Column:
+    return np.fromiter(map(function, *operands), object, len(operands[0]))

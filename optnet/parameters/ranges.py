@@ -1,6 +1,7 @@
 """The values that a parameter may take. Each has an index, and a position between 0 and 1."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from optnet.errors import InputError
+from optnet.parameters.arithmetic import as_written
 from optnet.validation import Table
 
 Value = bool | int | float | str
@@ -27,9 +29,11 @@ class Parameter(ABC):
     @abstractmethod
     def value(self, index: int) -> Value: ...
 
-    @abstractmethod
     def column(self, indices: NDArray[Any]) -> NDArray[Any]:
         """The values, as formulas take them."""
+        distinct, places = np.unique(indices, return_inverse=True)
+        values = [as_written(self.value(index)) for index in distinct.tolist()]
+        return np.array(values, object)[places]
 
     @abstractmethod
     def index_of(self, value: Value) -> int: ...
@@ -52,13 +56,9 @@ class Choices(Parameter):
         self.is_ordered = not any(isinstance(one, str) for one in values)
         self.values = sorted(distinct) if self.is_ordered else distinct
         self.size = len(distinct)
-        self._column = np.array(self.values, float if self.is_ordered else object)
 
     def value(self, index: int) -> Value:
         return self.values[index]
-
-    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
-        return self._column[indices]
 
     def index_of(self, value: Value) -> int:
         if value not in self.values:
@@ -76,16 +76,25 @@ class Steps(Parameter):
     is_log: bool = False
 
     def value(self, index: int) -> Value:
-        exact = self.first + self.step * index
-        return exact if isinstance(exact, int) else float(self.column(np.array(index)))
+        if isinstance(self.first, int) and isinstance(self.step, int):
+            return self.first + self.step * index
+        first, step, denominator = self._in_whole_numbers
+        return (first + step * index) / denominator
 
     @cached_property
-    def decimals(self) -> int:
-        """Of its values, so that 0.1 + 0.2 is 0.3."""
-        return max(-int(Decimal(str(one)).as_tuple().exponent) for one in (self.first, self.step))
+    def _in_whole_numbers(self) -> tuple[int, int, int]:
+        """The first value and the step over a power of ten, so that 0.1 + 0.2 is 0.3."""
+        decimals = (-int(Decimal(str(one)).as_tuple().exponent) for one in (self.first, self.step))
+        denominator = 10 ** max(0, *decimals)
+        first, step = (int(as_written(one) * denominator) for one in (self.first, self.step))
+        return first, step, denominator
 
-    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
-        return np.round(self.first + self.step * indices.astype(float), max(0, self.decimals))
+    @property
+    def is_exact(self) -> bool:
+        """Whether every value has so few digits that a float keeps them all."""
+        first, step, _ = self._in_whole_numbers
+        largest = max(abs(first), abs(first + step * (self.size - 1)))
+        return largest <= 10**sys.float_info.dig
 
     def index_of(self, value: Value) -> int:
         index = -1 if isinstance(value, str) else round((value - self.first) / self.step)
@@ -97,7 +106,7 @@ class Steps(Parameter):
     def positions(self, indices: NDArray[Any]) -> NDArray[Any]:
         if not self.is_log:
             return super().positions(indices)
-        return np.log(self.column(indices) / (self.first - 0.5)) / self._log_span
+        return np.log((self.first + self.step * indices) / (self.first - 0.5)) / self._log_span
 
     def at(self, positions: NDArray[Any]) -> NDArray[Any]:
         if not self.is_log:
@@ -123,7 +132,7 @@ class Geometric(Choices):
     def index_of(self, value: Value) -> int:
         if isinstance(value, str) or not self.values[0] <= value <= self.values[-1]:
             raise InputError(f"{value!r} is not in its range. Give a value that is.")
-        return int(np.abs(self._column - value).argmin())
+        return int(np.abs(np.array(self.values) - value).argmin())
 
 
 class Range(Table):

@@ -11,9 +11,10 @@ from optnet.campaign.read.settings import CampaignSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.errors import InputError, located
 from optnet.evaluators.commands import command_objective
+from optnet.evaluators.formulas import formula_objective
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
-from optnet.evaluators.plugins import find_objective, formula_objective
+from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.varied_traffic import VariedWorkload
 from optnet.loading import load_fabric
 from optnet.network.failures import links_to_fail

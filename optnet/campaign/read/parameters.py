@@ -90,7 +90,7 @@ def _texts(source: CampaignSource) -> Iterator[tuple[tuple[Any, ...], Any]]:
 
 def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Formula]:
     """The constraints that are formulas, as conditions."""
-    columns = {name: one.column(np.zeros(1, int)) for name, one in combinations.parameters.items()}
+    first_values = combinations.values(np.zeros(len(combinations.parameters), int))
     for keys, row in _rows(source, "constraint"):
         table = validated(ConstraintSettings, row, partial(source.place, *keys))
         if table.formula is None:
@@ -98,7 +98,7 @@ def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Form
         with located(source.place(*keys, "formula")):
             formula = Formula(table.formula)
             formula.check_names(combinations.parameters)
-            formula.value(columns)
+            formula.value(first_values)
             if formula.is_condition and table.at_least == 1:
                 yield formula
                 continue
@@ -113,14 +113,16 @@ def varied_settings(source: CampaignSource) -> dict[str, str]:
     return {k: text for k, text in texts if names_in(text) and k not in ("traffic", "mapping")}
 
 
-def first_tries(source: CampaignSource, combinations: Combinations) -> Rows:
+def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[Rows]:
     """The `start`, if there is one. Else the middle of the space, and then others."""
     if (start := source.table("problem").get("start")) is not None:
-        return np.array([_row_of(source, start, combinations)])
+        yield np.array(_row_of(source, start, combinations))
+        return
     rng = np.random.default_rng(0)
-    middle = combinations.middle[None]
-    rows = np.vstack([combinations.repaired(middle, rng), combinations.samples(TRIES - 1, rng)])
-    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+    middle = combinations.repaired(combinations.middle[None], rng)
+    yield middle[0]
+    rows = np.vstack([middle, combinations.samples(TRIES - 1, rng)])
+    yield from rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[1:]]
 
 
 def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> list[int]:

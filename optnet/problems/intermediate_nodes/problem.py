@@ -60,7 +60,9 @@ class IntermediateNodes(Problem):
         self._counts = np.array(list(map(len, self.broken.choices)))
         load = next((goal for goal in context.goals if goal.minimises(MAX_LOAD)), None)
         self._workloads = load.workloads if load else tuple(filter(None, [context.workload]))
-        self._proves = load.label if load and len(load.workloads) < 2 else None
+        # The model counts flows, which are the loads only if all links have the usual rate.
+        has_usual_rates = bool((self.fabric.channel_rates == 1).all())
+        self._proves = load.label if load and len(load.workloads) < 2 and has_usual_rates else None
 
     def prepare(self) -> None:
         fabric, broken = self.fabric, self.broken

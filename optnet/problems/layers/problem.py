@@ -137,7 +137,10 @@ class LashLayers(LayeredSearch):
         )
         first = self.context.goals[0]
         model = self._subproblems().whole(start, layers, goal, self._later_criteria())
-        return replace(model, proves=first.label) if model and self._is_exact(first) else model
+        if model is None:
+            return None
+        proves = first.label if self._is_exact(first) else None
+        return replace(model, proves=proves, holds_every_design=self._keeps_the_cap_exactly)
 
     def _later_criteria(self) -> list[tuple[Objective, str | None]]:
         """The goals after the first that the model has. Load stands in for a simulation."""
@@ -152,10 +155,17 @@ class LashLayers(LayeredSearch):
 
     def _is_exact(self, goal: Goal) -> bool:
         """Whether the model's optimum is that of the goal."""
-        unrounded = self._weights.is_exact and bool((self.fabric.channel_rates == 1).all())
         if goal.minimises(MAX_LOAD):
-            return unrounded and list(goal.cases) == list(self._weighting)
-        return goal.minimises(LANES) and (unrounded or self._cap is None)
+            return self._has_whole_loads and list(goal.cases) == list(self._weighting)
+        return goal.minimises(LANES) and self._keeps_the_cap_exactly
+
+    @property
+    def _has_whole_loads(self) -> bool:
+        return self._weights.is_exact and bool((self.fabric.channel_rates == 1).all())
+
+    @property
+    def _keeps_the_cap_exactly(self) -> bool:
+        return self._has_whole_loads or self._cap is None
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
         if not len(self.fabric.links):

@@ -1,22 +1,25 @@
-"""The combinations that meet a campaign's formulas, as a CP-SAT model."""
+"""The combinations that meet a campaign's formulas, as a CP-SAT model.
+
+Where the model cannot be exact it allows too much, never too little. So its bound is a true
+bound, and if it has no solution then the campaign has none.
+"""
 
 import ast
 import math
 from fractions import Fraction
-from typing import Any
+from itertools import product
 
 import numpy as np
 from ortools.sat.python import cp_model
 
 from optnet.evaluators.goal import Goal
 from optnet.parameters.combinations import Combinations
-from optnet.parameters.formulas import SIGNS, names_in, value_of
+from optnet.parameters.formulas import names_in, violation_of
 from optnet.parameters.ranges import Steps
+from optnet.problems.parameters.linear import LARGEST_SUM, WholeSum, whole_sum
 from optnet.searches.space import Genome, Model
 
 MOST_TABULATED = 20_000  # combinations of the parameters in a condition that is not linear
-LARGEST_SUM = 2**60
-Linear = dict[str, Fraction]  # the factor of each parameter, and under "" the constant
 
 
 class CombinationModel:
@@ -24,22 +27,24 @@ class CombinationModel:
         self._space, self._cp = space, cp_model.CpModel()
         self._bits: list[cp_model.IntVar] = []
         self._indices = {name: self._index(one.size) for name, one in space.parameters.items()}
-        self._is_exact = True  # whether no combination within the limits was lost to rounding
-        for part in (part for limit in space.limits for part in limit.parts()):
-            if not self._add_linear(part):
-                self._add_table(part)
+        for condition in space.conditions:
+            if not self._add_linear(condition):
+                self._add_table(condition)
 
     def whole(self, first: Goal | None) -> Model:
-        """It minimises the first goal, if that is a linear formula."""
-        formula = first.objective.formula if first else None
-        linear = formula and _linear(formula.tree, self._space)
-        if not (first and linear):
+        """It minimises the cost of the first goal, if that is a linear formula."""
+        if first is None or first.objective.formula is None:
             return self._model()
-        sign = int(first.cost(1))
-        total, unit, error = self._scaled({name: sign * one for name, one in linear.items()})
-        self._cp.minimize(total)
-        proves = first.label if sign > 0 and self._is_exact and not error else None
-        return Model(self._cp, self._bits, self._read, proves, float(unit))
+        tree, zero = first.objective.formula.tree, ast.Constant(0)
+        if first.direction == "min":
+            cost = whole_sum(tree, zero, self._space)
+        else:
+            cost = whole_sum(zero, tree, self._space)
+        if cost is None:
+            return self._model()
+        self._cp.minimize(self._total(cost))
+        offset = cost.constant - cost.error
+        return Model(self._cp, self._bits, self._read, first.label, cost.unit, offset=offset)
 
     def nearest(self, target: Genome, known: Genome) -> Model:
         """To the target, other than the known one."""
@@ -69,86 +74,63 @@ class CombinationModel:
         self._cp.add(index == sum(2**place * bit for place, bit in enumerate(bits)))
         return index
 
-    def _add_linear(self, part: ast.expr) -> bool:
-        if not isinstance(part, ast.Compare):
+    def _add_linear(self, condition: ast.expr) -> bool:
+        if not isinstance(condition, ast.Compare):
             return False
-        linear = _linear(ast.BinOp(part.left, ast.Sub(), part.comparators[0]), self._space)
-        if linear is None:
+        gap = whole_sum(condition.left, condition.comparators[0], self._space)
+        if gap is None:
             return False
-        total, _, error = self._scaled(linear)
-        self._is_exact &= not error
-        ranges = {-1: [-2 * LARGEST_SUM, -1 - error], 0: [0, 0], 1: [1 + error, 2 * LARGEST_SUM]}
-        allowed = cp_model.Domain.from_intervals([ranges[n] for n in SIGNS[type(part.ops[0])]])
-        self._cp.add_linear_expression_in_domain(total + self._cp.new_constant(0), allowed)
+        # The two sides are equal at a total somewhere from `low` to `high`.
+        low, high = (
+            _in_reach((error - gap.constant) / gap.unit) for error in (-gap.error, gap.error)
+        )
+        cp, total = self._cp, self._total(gap)
+        match condition.ops[0]:
+            case ast.Lt():
+                cp.add(total < math.ceil(high))
+            case ast.LtE():
+                cp.add(total <= math.floor(high))
+            case ast.Gt():
+                cp.add(total > math.floor(low))
+            case ast.GtE():
+                cp.add(total >= math.ceil(low))
+            case ast.Eq():
+                cp.add(total <= math.floor(high))
+                cp.add(total >= math.ceil(low))
+            case ast.NotEq():
+                is_less = cp.new_bool_var("")
+                cp.add(total < math.ceil(high)).only_enforce_if(is_less)
+                cp.add(total > math.floor(low)).only_enforce_if(~is_less)
         return True
 
-    def _scaled(self, linear: Linear) -> tuple[Any, Fraction, int]:
-        """In whole multiples of a unit, with the most by which rounding can have changed it."""
-        constant, terms = linear.get("", Fraction()), []
-        for name, factor in ((name, factor) for name, factor in linear.items() if name):
-            one = self._space.parameters[name]
-            if isinstance(one, Steps):
-                constant += factor * _exact(one.first)
-                terms.append((name, [factor * _exact(one.step)], one.size))
-            else:
-                terms.append((name, [factor * _exact(one.value(n)) for n in range(one.size)], 1))
-        numbers = [constant, *(number for _, some, _ in terms for number in some)]
-        largest = abs(constant) + sum(max(map(abs, some)) * times for _, some, times in terms)
-        unit, error = Fraction(1, math.lcm(*(number.denominator for number in numbers))), 0
-        if largest / unit > LARGEST_SUM:
-            unit, error = largest / LARGEST_SUM, 1 + sum(times for _, _, times in terms)
-        total: Any = round(constant / unit)
-        for name, some, _ in terms:
-            whole = [round(number / unit) for number in some]
+    def _total(self, whole: WholeSum) -> cp_model.LinearExpr:
+        terms: list[cp_model.LinearExpr] = [self._cp.new_constant(0)]
+        for name, multiples in whole.multiples.items():
             if isinstance(self._space.parameters[name], Steps):
-                total += whole[0] * self._indices[name]
+                terms.append(multiples[0] * self._indices[name])
             else:
-                value = self._cp.new_int_var(min(whole), max(whole), "")
-                self._cp.add_element(self._indices[name], whole, value)
-                total += value
-        return total, unit, error
+                value = self._cp.new_int_var_from_domain(cp_model.Domain.from_values(multiples), "")
+                self._cp.add_element(self._indices[name], multiples, value)
+                terms.append(value)
+        return cp_model.LinearExpr.sum(terms)
 
-    def _add_table(self, part: ast.expr) -> None:
+    def _add_table(self, condition: ast.expr) -> None:
         """One that is too large is left to the evaluator."""
-        named = {name: self._space.parameters[name] for name in names_in(part)}
-        sizes = [one.size for one in named.values()]
-        if named and math.prod(sizes) <= MOST_TABULATED:
-            rows = np.indices(sizes).reshape(len(sizes), -1)
-            pairs = zip(named.items(), rows, strict=True)
-            holds = value_of(part, {name: one.column(its) for (name, one), its in pairs}) != 0
-            indices = [self._indices[name] for name in named]
-            self._cp.add_allowed_assignments(indices, rows.T[holds].tolist())
+        space, names = self._space, names_in(condition)
+        involved = space.with_those_named(names)
+        sizes = [one.size if name in involved else 1 for name, one in space.parameters.items()]
+        if math.prod(sizes) > MOST_TABULATED:
+            return
+        rows = np.array(list(product(*map(range, sizes))))
+        allowed = rows[violation_of(condition, space.columns(rows, names)) == 0]
+        if not len(allowed):
+            self._cp.add_bool_or([])
+        elif involved:
+            indices = [index for name, index in self._indices.items() if name in involved]
+            is_involved = [name in involved for name in space.parameters]
+            self._cp.add_allowed_assignments(indices, allowed[:, is_involved].tolist())
 
 
-def _exact(number: Any) -> Fraction:
-    """As it was written, not as a float holds it."""
-    return Fraction(str(number + 0))
-
-
-def _linear(node: ast.expr, space: Combinations) -> Linear | None:
-    if not names_in(node):
-        is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
-        value = math.nan if is_text else float(value_of(node, {}))
-        return {"": _exact(value)} if math.isfinite(value) else None
-    match node:
-        case ast.Name(name):
-            return {name: Fraction(1)} if space.parameters[name].is_ordered else None
-        case ast.UnaryOp(ast.USub(), operand):
-            return _linear(ast.BinOp(ast.Constant(0), ast.Sub(), operand), space)
-        case ast.BinOp(left, operator, right):
-            a, b = _linear(left, space), _linear(right, space)
-            return a and b and _combined(a, operator, b)
-    return None
-
-
-def _combined(a: Linear, operator: ast.operator, b: Linear) -> Linear | None:
-    if isinstance(operator, ast.Add | ast.Sub):
-        sign = 1 if isinstance(operator, ast.Add) else -1
-        return {name: a.get(name, Fraction()) + sign * b.get(name, 0) for name in a | b}
-    if isinstance(operator, ast.Mult) and [*a] == [""]:
-        a, b = b, a
-    if isinstance(operator, ast.Mult) and [*b] == [""]:
-        return {name: factor * b[""] for name, factor in a.items()}
-    if isinstance(operator, ast.Div) and [*b] == [""] and b[""]:
-        return {name: factor / b[""] for name, factor in a.items()}
-    return None
+def _in_reach(total: Fraction) -> Fraction:
+    """A limit beyond every total may as well be one that the solver's integers can hold."""
+    return min(max(total, Fraction(-2 * LARGEST_SUM)), Fraction(2 * LARGEST_SUM))

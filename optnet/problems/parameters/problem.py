@@ -1,7 +1,9 @@
 """The problem `parameters`: a genome picks their values, which fill the campaign's texts."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from fractions import Fraction
 from itertools import islice, product
 from typing import Any
 
@@ -116,6 +118,22 @@ class Parameters(Problem):
 
     def admits(self, design: Design) -> bool:
         return design.parameters.keys() == self._space.parameters.keys()
+
+    def excess(self, design: Design) -> float:
+        """The constraints measure it, but a value that is barely outside may round to the limit."""
+        if self.admits(design):
+            with suppress(InputError):  # The constraint's own evaluation reports that.
+                if not all(limit.exact_value(design.parameters) for limit in self._space.limits):
+                    return sys.float_info.min
+        return 0.0
+
+    def tie_break(self, genome: Genome) -> float:
+        """What rounding took from the first objective, if that is a formula."""
+        goal = self._first_goal
+        if goal is None or goal.objective.formula is None:
+            return 0.0
+        exact = goal.objective.formula.exact_value(self._space.values(genome))
+        return 0.0 if isinstance(exact, float) else goal.cost(float(exact - Fraction(float(exact))))
 
     def starts(self) -> list[Genome]:
         is_within = not self._space.violations(self._usual[None])[0]

@@ -1,0 +1,124 @@
+"""Linear formulas as sums of whole numbers, which is all that CP-SAT takes."""
+
+import ast
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from optnet.errors import InputError
+from optnet.parameters.arithmetic import ROUNDING, as_written
+from optnet.parameters.combinations import Combinations
+from optnet.parameters.formulas import names_in, value_of
+from optnet.parameters.ranges import Parameter, Steps
+
+LARGEST_SUM = 2**53  # The solver works in floats too, and they count exactly up to here.
+
+
+@dataclass(frozen=True)
+class WholeSum:
+    """A formula's value is `constant` plus `unit` times the total, give or take `error`."""
+
+    # By parameter: what a step adds to the total, or else what each of the choices adds
+    multiples: dict[str, list[int]]
+    unit: Fraction
+    constant: Fraction
+    error: Fraction
+
+
+@dataclass(frozen=True)
+class _Linear:
+    factors: dict[str, Fraction]  # by parameter
+    constant: Fraction
+    size: Fraction  # No value that is met in working it out is larger than this.
+    is_exact: bool  # whether it is worked out without floats
+
+    def times(self, factor: Fraction, is_exact: bool = True) -> "_Linear":
+        factors = {name: factor * one for name, one in self.factors.items()}
+        size = abs(factor) * self.size
+        return _Linear(factors, factor * self.constant, size, self.is_exact and is_exact)
+
+    def plus(self, other: "_Linear") -> "_Linear":
+        factors = {
+            name: self.factors.get(name, Fraction()) + other.factors.get(name, 0)
+            for name in self.factors | other.factors
+        }
+        is_exact = self.is_exact and other.is_exact
+        return _Linear(factors, self.constant + other.constant, self.size + other.size, is_exact)
+
+
+def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum | None:
+    """Left minus right, or None if that is not linear."""
+    linear = _linear(ast.BinOp(left, ast.Sub(), right), space)
+    if linear is None:
+        return None
+    constant, amounts, repeats = linear.constant, {}, {}
+    for name, factor in linear.factors.items():
+        parameter = space.parameters[name]
+        if isinstance(parameter, Steps):
+            constant += factor * as_written(parameter.first)
+            amounts[name] = [factor * as_written(parameter.step)]
+            repeats[name] = parameter.size
+        else:
+            amounts[name] = [factor * as_written(parameter.value(n)) for n in range(parameter.size)]
+            repeats[name] = 1
+    largest = sum(max(map(abs, amounts[name])) * repeats[name] for name in amounts)
+    unit = _common_measure([amount for some in amounts.values() for amount in some])
+    error = Fraction() if linear.is_exact else 2 * Fraction(ROUNDING) * linear.size
+    if largest / unit > LARGEST_SUM:
+        unit = Fraction(largest, LARGEST_SUM)
+        error += unit * sum(repeats.values()) / 2
+    multiples = {name: [round(one / unit) for one in some] for name, some in amounts.items()}
+    return WholeSum(multiples, unit, constant, error)
+
+
+def _common_measure(amounts: list[Fraction]) -> Fraction:
+    """The largest fraction of which all are whole multiples."""
+    numerator = math.gcd(*(amount.numerator for amount in amounts)) or 1
+    return Fraction(numerator, math.lcm(*(amount.denominator for amount in amounts)))
+
+
+def _linear(node: ast.expr, space: Combinations) -> _Linear | None:
+    if not names_in(node):
+        return _constant(node)
+    match node:
+        case ast.Name(name):
+            return _variable(name, space.parameters[name])
+        case ast.UnaryOp(ast.USub(), operand):
+            return _linear(ast.BinOp(ast.Constant(0), ast.Sub(), operand), space)
+        case ast.BinOp(left, operator, right):
+            a, b = _linear(left, space), _linear(right, space)
+            return a and b and _combined(a, operator, b)
+    return None
+
+
+def _constant(node: ast.expr) -> _Linear | None:
+    try:
+        value = value_of(node, {})
+    except InputError:  # It is a text.
+        return None
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return _Linear({}, Fraction(value), abs(Fraction(value)), not isinstance(value, float))
+
+
+def _variable(name: str, parameter: Parameter) -> _Linear | None:
+    if not parameter.is_ordered:
+        return None
+    size = max(abs(Fraction(parameter.value(index))) for index in (0, parameter.size - 1))
+    is_exact = not isinstance(parameter, Steps) or parameter.is_exact
+    return _Linear({name: Fraction(1)}, Fraction(), size, is_exact)
+
+
+def _combined(a: _Linear, operator: ast.operator, b: _Linear) -> _Linear | None:
+    match operator:
+        case ast.Add():
+            return a.plus(b)
+        case ast.Sub():
+            return a.plus(b.times(Fraction(-1)))
+        case ast.Mult() if not a.factors:
+            return b.times(a.constant, a.is_exact)
+        case ast.Mult() if not b.factors:
+            return a.times(b.constant, b.is_exact)
+        case ast.Div() if not b.factors and b.constant:
+            return a.times(1 / b.constant, b.is_exact)
+    return None
