@@ -30,6 +30,8 @@ def search_to_the_end(
     workloads = (one for goal in plan.evaluation.goals for one in goal.workloads if one.allocations)
     notes += dict.fromkeys(note for one in workloads for note in one.notes_on(plan.problem.fabric))
     searched = measured = False
+    for baseline in claims.in_the_space(plan, baselines):  # A false proof must not end the search.
+        record.evidence.add_design(baseline.figures.objectives)
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
@@ -49,12 +51,13 @@ def search_to_the_end(
                 winners.refine()
             measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
             if record.is_resumed:
-                notes += measuring.confirm(plan, evaluator, winners.measured)
+                winners.confirm()
             winners.hold_to_fresh_seeds()
             winners.meet(baselines)
         measured = True
     if not (searched and measured) and winners.are_fully_measured:
         winners.meet(baselines)
+    winners.check_proof(baselines)
     result = _result(search, record, winners, baselines)
     result.notes, result.interrupted = notes + result.notes, not (searched and measured)
     _store(plan, record, winners, result)
@@ -64,7 +67,7 @@ def search_to_the_end(
 def _result(
     search: Search, record: RunRecord, winners: Winners, baselines: Baselines
 ) -> CampaignResult:
-    plan, failure, notes = search.plan, record.first_failure, [*winners.notes]
+    plan, failure, notes = search.plan, record.first_failure, [*winners.notes, *search.proofs.notes]
     first = winners.members[0] if winners.members else None
     found = first.measured if first and winners.are_usable else None
     won = first.baseline if first and found else None
@@ -83,7 +86,7 @@ def _result(
         nearest=first.measured.figures if first and not found else None,
         front=None,
         baselines={name: baseline.figures for name, baseline in baselines.items()},
-        bounds=search.bounds,
+        bounds=search.proofs.bounds,
         ranked_by=[goal.label for goal in plan.goals],
         evaluations=search.evaluations,
         failed=record.outcomes["failed"],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from optnet.campaign.run_folder.journal import JournalWriter, read_journal
 from optnet.campaign.search.loop import Checkpoint, Progress
+from optnet.campaign.search.proofs import Evidence
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
 from optnet.errors import InputError
@@ -32,6 +33,7 @@ class RunRecord:
         self.out, self.origin, self.standings, folder = out, origin, standings, out.path
         self.cycles = self.invalid = 0
         self.outcomes: Counter[str] = Counter()
+        self.evidence = Evidence(standings.rules.constraints)
         self.first_failure: Score | None = None
         self.ahead: dict[str, Score] = {}
         self.checkpoint = _load_checkpoint(folder, sum(1 for _ in read_journal(folder)))
@@ -74,6 +76,7 @@ class RunRecord:
         self.cycles += score.cycles
         self.invalid += score.is_invalid
         self.standings.add(score)
+        self.evidence.add(score)
         if score.outcome == "failed":
             # A fault in a user's code matters more than a combination that makes no design.
             first = self.first_failure or score

@@ -30,6 +30,18 @@ def contenders(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> dict[str,
     }
 
 
+def in_the_space(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> list[MeasuredDesign]:
+    """Those that keep the problem's own limits, so that its proofs must hold for them too."""
+    problem = plan.problem
+    return [
+        one
+        for name, one in baselines.items()
+        if one.is_usable
+        and (problem.baselines_compete or name in plan.rivals)
+        and all(problem.admits(design) and not problem.excess(design) for design in one.designs)
+    ]
+
+
 def prevails(plan: Plan, rival: MeasuredDesign, leader: MeasuredDesign) -> bool:
     """A design in use stays, unless the leader is clearly better: on the first objective that
     tells them apart, or else on some other figure at no cost to the rest."""
@@ -137,10 +149,11 @@ def _within_limits(
 def _within_constraints(
     plan: Plan, baselines: Mapping[str, MeasuredDesign]
 ) -> dict[str, MeasuredDesign]:
-    def is_within(baseline: MeasuredDesign) -> bool:
-        values, constraints = baseline.figures.objectives, plan.evaluation.constraints
-        if not baseline.is_usable or plan.goals[0].label not in values:
-            return False
-        return not any(rule.excess(values.get(rule.goal.label, math.inf)) for rule in constraints)
+    return {name: one for name, one in baselines.items() if keeps_constraints(plan, one)}
 
-    return {name: baseline for name, baseline in baselines.items() if is_within(baseline)}
+
+def keeps_constraints(plan: Plan, baseline: MeasuredDesign) -> bool:
+    values, constraints = baseline.figures.objectives, plan.evaluation.constraints
+    if not baseline.is_usable or plan.goals[0].label not in values:
+        return False
+    return not any(rule.excess(values.get(rule.goal.label, math.inf)) for rule in constraints)

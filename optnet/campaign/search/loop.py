@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.search.guard import GuardedSpace
 from optnet.campaign.search.leaders import Leaders
-from optnet.campaign.search.proofs import Bounds, status_of, with_driver_bounds
+from optnet.campaign.search.proofs import Bounds, Evidence, Proofs
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.racing import Standings
@@ -63,6 +63,7 @@ class Recorder(Protocol):
     cycles: int  # that they simulated
     invalid: int  # those of the failed ones that made no design
     standings: Standings
+    evidence: Evidence
     ahead: dict[str, Score]  # recorded before a stop, and not come to again yet
 
     def enter(self, evaluation: Evaluation, round_number: int, elapsed: float) -> None: ...
@@ -99,6 +100,7 @@ class Search:
             self._list_the_rest()
         self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
         self._problem_bounds = bounds
+        self._is_within_a_round = False
         self._between_rounds = self._snapshot()
         self._saved_best: Scored | None = None
         self._next_save = -math.inf
@@ -129,16 +131,18 @@ class Search:
         )
 
     @property
-    def bounds(self) -> dict[str, float]:
-        return with_driver_bounds(self.plan, self._problem_bounds, self.driver.state)
+    def proofs(self) -> Proofs:
+        state = self.driver.state
+        if self._is_within_a_round:  # The last designs may be proposed, but are not all scored.
+            state = replace(state, exhausted=False)
+        return Proofs(self.plan, self._problem_bounds, state, self.recorder.evidence)
 
     @property
     def status(self) -> str:
         return self.status_with(self.best)
 
     def status_with(self, best: Scored | None) -> str:
-        score = best and self.score_of(best)
-        return status_of(self.plan, self.bounds, self.driver.state, score, self._faults)
+        return self.proofs.status_with(self.score_of(best) if best else None)
 
     @property
     def _faults(self) -> int:
@@ -159,7 +163,9 @@ class Search:
             position.finished = self._has_ended()
         try:
             while not position.finished:
+                self._is_within_a_round = True
                 goes_on = self._round(watch)
+                self._is_within_a_round = False
                 position.round, position.evaluations = position.round + 1, self.evaluations
                 if (self._is_stale or not goes_on) and self._may_list:
                     goes_on = position.is_listing = True

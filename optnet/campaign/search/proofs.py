@@ -1,9 +1,11 @@
-"""What a search has proven."""
+"""What a search has proven. Each proof is checked against the designs that were scored."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from optnet.campaign.read.plan import Plan
+from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.scoring import Score
 from optnet.searches.driver import DriverState
 
@@ -15,41 +17,141 @@ def problem_bounds(plan: Plan) -> dict[str, float]:
     return {label: bound for label, bound in found.items() if bound is not None}
 
 
-def with_driver_bounds(plan: Plan, bounds: Bounds, state: DriverState) -> dict[str, float]:
-    """A driver's proof holds for every goal of the same meaning, whatever its label."""
-    found = dict(bounds)
-    for proven in (goal for goal in plan.goals if goal.label in state.bounds):
-        for goal in (goal for goal in plan.reported if goal == proven):
-            found[goal.label] = max(found.get(goal.label, -math.inf), state.bounds[proven.label])
-    return found
+@dataclass
+class Ranges:
+    """The lowest and the highest value that some designs have had, by label."""
+
+    by_label: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def add(self, values: Mapping[str, float]) -> None:
+        for label, value in values.items():
+            lowest, highest = self.by_label.get(label, (value, value))
+            self.by_label[label] = min(lowest, value), max(highest, value)
+
+    def contradict(self, goal: Goal, least_cost: float) -> bool:
+        values = self.by_label.get(goal.label, ())
+        return any(is_below(goal, goal.cost(value), least_cost) for value in values)
 
 
-def status_of(
-    plan: Plan, bounds: Bounds, state: DriverState, best: Score | None, failed: int
-) -> str:
-    """`optimal` and `infeasible` need a proof."""
-    constraints, seen_all = plan.evaluation.constraints, state.exhausted and not failed
-    seen_all &= plan.problem.listing_is_whole
+class Evidence:
+    """What the scored designs say against a proof. It follows from the journal and the baselines,
+    so a resumed run has it too."""
 
-    def within(label: str, value: float) -> bool:
-        return _at_most(bounds.get(label, -math.inf), value)
+    def __init__(self, constraints: Sequence[Constraint]) -> None:
+        self._constraints = constraints
+        self.unscored = 0  # the designs whose evaluation failed, and which so might be the best
+        self.in_the_space = Ranges()  # of the designs within the problem's own limits
+        self.usable = Ranges()  # of those that keep the campaign's constraints too
 
-    if best is None or best.excess:
-        beyond = not all(within(rule.goal.label, rule.at_most) for rule in constraints)
-        noisy_limit = any(rule.goal.simulated for rule in constraints)
-        proven = state.infeasible or plan.problem.is_infeasible or (seen_all and not noisy_limit)
-        return "infeasible" if proven or beyond else "unknown"
-    if seen_all and not any(goal.simulated for goal in plan.evaluation.goals):
-        return "optimal"
-    labels = [goal.label for goal in plan.goals]
-    if not plan.settings.search.pareto:
-        bounds = {**bounds, **state.optima}
-    tight = all(_at_most(best.values[label], bounds.get(label, -math.inf)) for label in labels)
-    return "optimal" if tight else "feasible"
+    def add(self, score: Score) -> None:
+        # A combination that makes no design fails before any time is spent on its objectives.
+        makes_no_design = score.is_invalid and not score.seconds
+        if score.outcome == "failed" and not makes_no_design:
+            self.unscored += 1
+        is_measured = score.outcome == "ok" and not score.estimated
+        if is_measured and math.isclose(score.excess, self._excess(score.values)):
+            self.add_design(score.values)
+
+    def add_design(self, values: Mapping[str, float]) -> None:
+        """Take the figures of a design that is within the problem's own limits."""
+        self.in_the_space.add(values)
+        is_checked = all(rule.goal.label in values for rule in self._constraints)
+        if is_checked and not self._excess(values):
+            self.usable.add(values)
+
+    def _excess(self, values: Mapping[str, float]) -> float:
+        known = (rule for rule in self._constraints if rule.goal.label in values)
+        return sum(rule.excess(values[rule.goal.label]) for rule in known)
 
 
-def _at_most(value: float, limit: float) -> bool:
-    """Sums of fractions differ in their last digits with the order of summing."""
-    return value <= limit or (
-        isinstance(value, float) and math.isclose(value, limit, rel_tol=1e-12)
-    )
+class Proofs:
+    """The claims of the problem and of the driver, less those that the evidence refutes."""
+
+    def __init__(self, plan: Plan, bounds: Bounds, state: DriverState, evidence: Evidence) -> None:
+        self._plan, self._evidence = plan, evidence
+        goals = {goal.label: goal for goal in plan.reported}
+        self._refuted = [
+            label
+            for label, bound in bounds.items()
+            if evidence.in_the_space.contradict(goals[label], bound)
+        ]
+        self._least_costs = {k: bound for k, bound in bounds.items() if k not in self._refuted}
+        proven = [goal for goal in plan.goals if goal.label in state.bounds]
+        wrong = [g.label for g in proven if evidence.usable.contradict(g, state.bounds[g.label])]
+        self._refuted += wrong
+        if wrong:  # The driver's other proofs rest on the same model.
+            state, proven = DriverState(exhausted=state.exhausted), []
+        self._state = state
+        for goal in proven:
+            # A proof holds for every goal of the same meaning, whatever its label.
+            for label in (label for label, other in goals.items() if other == goal):
+                known = self._least_costs.get(label, -math.inf)
+                self._least_costs[label] = max(known, state.bounds[goal.label])
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """Results show only lower bounds, and so none for a goal that is raised."""
+        lowered = {goal.label for goal in self._plan.reported if goal.direction == "min"}
+        return {label: bound for label, bound in self._least_costs.items() if label in lowered}
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [
+            f"A design is better than the bound on {label}, so that bound is withdrawn."
+            for label in dict.fromkeys(self._refuted)
+        ]
+        if self._is_all_listed and self._evidence.unscored:
+            notes.append(
+                f"Every design was tried, but {self._evidence.unscored:,} could not be scored, so "
+                "trying them all proves nothing."
+            )
+        return notes
+
+    def status_with(self, best: Score | None) -> str:
+        """`optimal` and `infeasible` need a proof."""
+        if best is None or best.excess:
+            return "infeasible" if self._is_infeasible else "unknown"
+        is_noisy = any(goal.simulated for goal in self._plan.evaluation.goals)
+        if self._is_all_scored and not is_noisy:
+            return "optimal"
+        is_tight = all(self._meets_its_bound(goal, best) for goal in self._plan.goals)
+        return "optimal" if is_tight else "feasible"
+
+    @property
+    def _is_all_listed(self) -> bool:
+        return self._state.exhausted and self._plan.problem.listing_is_whole
+
+    @property
+    def _is_all_scored(self) -> bool:
+        return self._is_all_listed and not self._evidence.unscored
+
+    @property
+    def _is_infeasible(self) -> bool:
+        if self._evidence.usable.by_label:
+            return False
+        constraints = self._plan.evaluation.constraints
+        if self._is_all_scored and not any(rule.goal.simulated for rule in constraints):
+            return True
+        is_empty = self._plan.problem.is_infeasible and not self._evidence.in_the_space.by_label
+        return is_empty or self._state.infeasible or any(map(self._is_beyond_reach, constraints))
+
+    def _is_beyond_reach(self, rule: Constraint) -> bool:
+        goal = rule.goal
+        limit = rule.at_most if goal.direction == "min" else rule.at_least
+        return is_below(goal, goal.cost(limit), self._least_costs.get(goal.label, -math.inf))
+
+    def _meets_its_bound(self, goal: Goal, best: Score) -> bool:
+        """A design that is better than a bound does not meet it, but refutes it."""
+        least = self._least_costs.get(goal.label, -math.inf)
+        if not self._plan.settings.search.pareto:
+            least = self._state.optima.get(goal.label, least)
+        cost = goal.cost(best.values[goal.label])
+        return not (is_below(goal, cost, least) or is_below(goal, least, cost))
+
+
+def is_below(goal: Goal, cost: float, other: float) -> bool:
+    """Sums of fractions differ in their last digits with the order of summing. Whole numbers and
+    formulas are exact."""
+    if goal.objective.formula or (float(cost).is_integer() and float(other).is_integer()):
+        return cost < other
+    return cost < other and not math.isclose(cost, other, rel_tol=1e-12)

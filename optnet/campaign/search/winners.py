@@ -13,6 +13,7 @@ import numpy as np
 from optnet.campaign.search import claims, measuring
 from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.campaign.search.proofs import is_below
 from optnet.evaluators.goal import Constraint
 from optnet.intervals import half_width
 from optnet.searches.driver import Scored, by_cost
@@ -38,6 +39,7 @@ class Winners:
         self._limits = [rule for rule in self._plan.evaluation.constraints if rule.goal.simulated]
         # The best design is the first of the front, or at least its equal on every objective.
         scored = [best, *sorted(search.leaders.front, key=by_cost)[1:]] if best else []
+        self._searched = scored
         self.members = list(map(self._winner, scored))
         self.status, self.notes = search.status, list[str]()
         self.beaten: Figures | None = None  # the search's best, if a baseline took its place
@@ -86,6 +88,13 @@ class Winners:
             self.members[0], self.status = Winner(measured), "feasible"
             self.notes.append(found.reason)
 
+    def confirm(self) -> None:
+        """If a user's code now scores the winners otherwise, its old scores prove nothing."""
+        changes = measuring.confirm(self._plan, self._search.evaluator, self.measured)
+        self.notes += changes
+        if changes:
+            self.status = "feasible" if self.are_usable else "unknown"
+
     def hold_to_fresh_seeds(self) -> None:
         """Drop what does not hold there, and fall back on a reserve if nothing is left."""
         if not self.are_usable:
@@ -133,6 +142,36 @@ class Winners:
             is_level = self._costs(members[0]) == self._costs(ours[0])
             self.status = self.status if is_level else "feasible"
         self.members, self.status = members, self.status if ours else "feasible"
+
+    def check_proof(self, baselines: Mapping[str, MeasuredDesign]) -> None:
+        """A proof falls to any design that has been measured since the search, even to a baseline
+        that may not become the result."""
+        plan, search = self._plan, self._search
+        rivals = claims.in_the_space(plan, baselines)
+        for one in (*rivals, *(self.measured if self.are_usable else ())):
+            search.recorder.evidence.add_design(one.figures.objectives)
+        if self.status == "infeasible":
+            self.status = search.status
+        if self.status == "optimal":
+            found = [plan.costs_of(search.score_of(one).values) for one in self._searched]
+            usable = (one for one in rivals if claims.keeps_constraints(plan, one))
+            is_beaten = any(self._adds_to(found, one) for one in usable)
+            if is_beaten or search.status_with(self._searched[0]) != "optimal":
+                self.status = "feasible"
+
+    def _adds_to(self, found: list[list[float]], rival: MeasuredDesign) -> bool:
+        """Whether it is better than the best, or would join the front."""
+        goals, theirs = self._plan.goals, self._plan.costs_of(rival.figures.objectives)
+
+        def is_matched_by(ours: list[float]) -> bool:
+            for goal, our_cost, their_cost in zip(goals, ours, theirs, strict=True):
+                if is_below(goal, their_cost, our_cost):
+                    return False
+                if is_below(goal, our_cost, their_cost) and not self._plan.settings.search.pareto:
+                    return True
+            return True
+
+        return not any(map(is_matched_by, found))
 
     def _winner(self, scored: Scored) -> Winner:
         design = self._search.evaluator.decode_again(scored.genome)
