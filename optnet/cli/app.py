@@ -23,7 +23,7 @@ from optnet.cli import (
     verify,
     what_if,
 )
-from optnet.cli.output import BAD_INPUT, NEGATIVE_ANSWER
+from optnet.cli.output import BAD_INPUT, NEGATIVE_ANSWER, printing_text_only
 from optnet.cli.progress import spinner
 from optnet.compiling.progress import compiling_shown_by
 from optnet.errors import InputError, UnsafeError
@@ -71,6 +71,7 @@ def _options(
     """Search, simulate and export routings for supercomputer networks."""
 
 
+@printing_text_only()
 def main() -> None:
     collect_seldom()
     try:
@@ -81,4 +82,10 @@ def main() -> None:
         sys.exit(NEGATIVE_ANSWER)
     except InputError as error:
         print(f"optnet: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        print(
+            "optnet: out of memory. Free some, or give fewer --jobs. A run can be resumed.",
+            file=sys.stderr,
+        )
         sys.exit(BAD_INPUT)

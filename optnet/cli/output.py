@@ -3,12 +3,43 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
+
+from optnet.terminal import printable
 
 NEGATIVE_ANSWER = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+
+
+class _PrintableStream:
+    def __init__(self, stream: TextIO) -> None:
+        self.unfiltered = stream
+
+    def write(self, text: str) -> int:
+        encoding = self.unfiltered.encoding or "utf-8"
+        self.unfiltered.write(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.unfiltered, name)
+
+
+@contextmanager
+def printing_text_only() -> Iterator[None]:
+    """Names, notes and errors come from other people's files and programs. Meanwhile none of them
+    can act on the terminal, whichever command prints it."""
+    output: Any = _PrintableStream(sys.stdout)
+    errors: Any = _PrintableStream(sys.stderr)
+    with redirect_stdout(output), redirect_stderr(errors):
+        yield
+
+
+def terminal() -> TextIO:
+    """Standard error for a progress bar, which needs its control codes."""
+    return getattr(sys.stderr, "unfiltered", sys.stderr)
 
 
 def print_json(content: dict[str, Any]) -> None:
@@ -36,7 +67,7 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Plain columns: nothing is cut to fit a terminal, and names are never read as markup."""
-    lines = [header, *rows]
+    lines = [list(map(printable, line)) for line in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))

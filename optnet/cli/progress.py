@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from optnet.cli.output import terminal
 from optnet.compiling.progress import compiling_shown_by
+from optnet.terminal import printable
 
 SECONDS_BETWEEN_LINES = 4  # on compiling, in a log
 
@@ -20,14 +22,15 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    console = Console(stderr=True)
+    console = Console(file=terminal())
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=console, transient=True)
     task, last_tenth, last_line = bar.add_task("", total=1), -1, 0.0
 
     def show(text: str, share: float) -> None:
         nonlocal last_tenth
-        bar.update(task, description=text, completed=share * 0.999)  # at 1 its clock stops
+        # The bar's clock would stop at 1.
+        bar.update(task, description=printable(text), completed=share * 0.999)
         if not console.is_terminal and int(10 * share) > last_tenth:
             last_tenth = int(10 * share)
             print(f"{share:4.0%} {text}", file=sys.stderr)
@@ -56,5 +59,5 @@ def spinner(text: str) -> AbstractContextManager[object]:
     """For compiling while there is no bar. It leaves nothing behind, and a log gets nothing."""
     from rich.console import Console
 
-    console = Console(stderr=True)
+    console = Console(file=terminal())
     return console.status(text) if console.is_terminal else nullcontext()

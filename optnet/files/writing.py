@@ -11,6 +11,7 @@ from typing import IO, Any
 from uuid import uuid4
 
 from optnet.errors import StorageError
+from optnet.terminal import printable
 
 
 @contextmanager
@@ -19,7 +20,7 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     check_not_folders(path)
     target = path.resolve()
     partial = target.with_name(f".optnet-{uuid4().hex}")
-    text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    text = {} if "b" in mode else {"encoding": "utf-8", "newline": "", "errors": "backslashreplace"}
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open(mode, **text) as file:  # type: ignore[call-overload]
@@ -65,5 +66,5 @@ def _for_spreadsheet(cell: object) -> object:
     if isinstance(cell, float) and math.isnan(cell):
         return ""
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return "'" + cell
-    return cell
+        return "'" + printable(cell)
+    return printable(cell) if isinstance(cell, str) else cell

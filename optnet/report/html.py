@@ -17,6 +17,7 @@ from optnet.files.writing import replacing
 from optnet.quantities import counted, some_of
 from optnet.report.reproduction import CAMPAIGN_FILE, Steps
 from optnet.report.short_paths import ShortPaths
+from optnet.terminal import printable
 
 PAGE = "report.html"
 MOST_EMBEDDED_BYTES = 2**20  # of one file
@@ -66,7 +67,7 @@ class Page:
 
     def _shown(self, value: Any) -> Any:
         is_text = isinstance(value, str | Path) and not isinstance(value, Markup)
-        return self.paths.text(str(value)) if is_text else value
+        return printable(self.paths.text(str(value))) if is_text else value
 
     def _read(self, path: Path, shortened: Any) -> bytes:
         return shortened(path.read_bytes().decode()).encode()

@@ -1,5 +1,6 @@
 """Draw figures into files. Matplotlib is slow to import, so it waits until one is drawn."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.report.short_names import short_names
+from optnet.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,8 +44,13 @@ def drawing(path: Path, inches: tuple[float, float]) -> Iterator["Figure"]:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=inches, layout="constrained")
         yield figure
-        with replacing(path, "wb") as file:
-            figure.savefig(file, format=path.suffix.lower()[1:], dpi=150)
+        picture, kind = io.BytesIO(), path.suffix.lower()[1:]
+        figure.savefig(picture, format=kind, dpi=150)
+    content = picture.getvalue()
+    if kind == "svg":  # one control code in a name would make it invalid XML
+        content = printable(content.decode()).encode()
+    with replacing(path, "wb") as file:
+        file.write(content)
 
 
 def legend_below(figure: "Figure", keys: Iterable[Any], names: Iterable[str]) -> None:
