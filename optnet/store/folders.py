@@ -3,7 +3,7 @@ since, is ever replaced or removed. Anything else in the way is refused, by name
 
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,19 @@ from optnet.store.migrations.files import recognised_files
 
 HIDDEN = ".optnet"  # in each folder: the list of files, the locks, and what is being written
 REPLACED = "replaced"  # there: copies of files that were known as ours only by their look
+RUN, REPORT = "run", "report"  # writers
+
+
+def check_no_run_in(folder: Path) -> None:
+    """Neither there nor in a folder above it, which a run fills with folders of its own."""
+    place = folder.resolve()
+    for one in (place, *place.parents):
+        if is_locked(one / HIDDEN / f"{RUN}.lock"):
+            raise _in_use(folder if one == place else one)
+
+
+def _in_use(folder: Path) -> InputError:
+    return InputError(f"{folder}: another optnet is running here. Wait for it, or stop it.")
 
 
 @dataclass
@@ -37,9 +50,10 @@ class Draft:
 
 class OutputFolder:
     """Names are paths from the folder, and may have a `*`. A `writer` is a kind of work, such as
-    a run or a report, of which a folder has one at a time."""
+    a run or a report, of which a folder has one at a time. A run has the folder to itself, but
+    for its report, which shows its progress."""
 
-    def __init__(self, path: Path, writer: str = "run", inputs: Collection[Path] = ()) -> None:
+    def __init__(self, path: Path, writer: str = RUN, inputs: Collection[Path] = ()) -> None:
         self.path, self._writer, self._inputs = path, writer, inputs
         self._hidden = path / HIDDEN
         self._work = self._hidden / "replacing"
@@ -64,11 +78,21 @@ class OutputFolder:
         return name in files.digests and name not in files.recognised
 
     def check_free(self, names: Iterable[str], remedy: str = "") -> None:
+        self._check_no_run()
         for name in self._present(names)[:1]:
             raise InputError(f"{self.path}: holds {name} already. Choose another folder{remedy}.")
 
     def check_ours(self, names: Iterable[str]) -> None:
+        self._check_no_run()
         self._check_ours(self._present(names))
+
+    @property
+    def _gives_way_to_runs(self) -> bool:
+        return self._writer not in (RUN, REPORT)
+
+    def _check_no_run(self) -> None:
+        if self._gives_way_to_runs:
+            check_no_run_in(self.path)
 
     def adopt(self, twins: Draft) -> None:
         """A file is ours if its bytes are those of its twin, which optnet has just made."""
@@ -86,12 +110,14 @@ class OutputFolder:
 
         if not self.is_in_use:
             check()
-        waits = self._writer != "run"  # a run may take days
-        with locked(self._hidden / f"{self._writer}.lock", waits) as is_ours:
+        with ExitStack() as locks:
+            waits = self._writer != RUN  # a run may take days
+            is_ours = locks.enter_context(locked(self._hidden / f"{self._writer}.lock", waits))
+            if self._gives_way_to_runs:  # and none may start meanwhile
+                runs_lock = self._hidden / f"{RUN}.lock"
+                is_ours = locks.enter_context(locked(runs_lock, wait=False, shared=True))
             if not is_ours:
-                raise InputError(
-                    f"{self.path}: another optnet is running here. Wait for it, or stop it."
-                )
+                raise _in_use(self.path)
             check()  # another may have come and gone before we had the lock
             yield self
 

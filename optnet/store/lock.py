@@ -9,16 +9,17 @@ from optnet.files.writing import cannot_write
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[bool]:
+def locked(path: Path, wait: bool = True, shared: bool = False) -> Iterator[bool]:
     """Yields whether the lock was had, which it always is after waiting."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock = path.open("a")
+        lock = path.open("a+")  # NFS gives a shared lock only to a reader
     except OSError as error:
         raise cannot_write(path.parent.parent, error) from None
     with lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+            fcntl.flock(lock, kind | (0 if wait else fcntl.LOCK_NB))
             is_ours = True
         except OSError as error:
             # Some cluster file systems have no locks, and a campaign must still run on them.

@@ -13,6 +13,7 @@ from optnet.errors import InputError, StorageError
 from optnet.files.inputs import check_not_inputs, digest_of
 from optnet.files.writing import check_not_folders
 from optnet.store.file_list import FileList, Origin
+from optnet.store.folders import check_no_run_in
 from optnet.store.lock import locked
 
 
@@ -40,6 +41,7 @@ class NamedFiles:
         check_not_folders(*self._paths)
         check_not_inputs(self._paths, self._inputs)
         for number, path in enumerate(self._paths):
+            check_no_run_in(path.resolve().parent)
             if path.resolve() in map(Path.resolve, self._paths[:number]):
                 raise InputError(f"{path}: two outputs have this name. Give each its own.")
             if path.exists() and not path.is_file():
