@@ -10,6 +10,20 @@ from optnet.parameters.formulas import Formula
 
 # Doubled braces stand for single ones. Those around anything but a formula are plain text.
 _BRACES = re.compile(r"\{(\{[^{}]*\})\}|\{([^{}]*)\}")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_NAME = re.compile(r"[A-Za-z_]\w*")
+# As in Python's `{rate:.2f}` and `{name!r}`, after a word that may be misspelt
+_FORMATTED = re.compile(r"\s*[A-Za-z_]\w*\s*(![rsa]|: ?[<>^+#,_\d]*(\.\d+[efg%]?|\d[dfx]))\s*")
+# What no formula has, but JSON, YAML, awk or a shell does
+_OTHER_LANGUAGE = re.compile(
+    r"""
+    [;$] | \+\+ | --
+    | (?<![=!<>]) = \s* [^=\s:!]            # an assignment
+    | ^ [^?]* : \s+ [^.\s] | : \s+ \.\D     # a key with its value
+    | ^ \s* (print|printf|echo|exit|return|getline|system|delete|if|for|while) \b
+    """,
+    re.VERBOSE,
+)
 
 
 def _formula(braces: re.Match[str]) -> Formula | None:
@@ -19,13 +33,18 @@ def _formula(braces: re.Match[str]) -> Formula | None:
     return None
 
 
-def formulas_in(value: Any) -> Iterator[Formula]:
-    """In a text, or in the texts of lists and tables."""
+def _texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
-        yield from filter(None, map(_formula, _BRACES.finditer(value)))
+        yield value
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from formulas_in(item)
+            yield from _texts_in(item)
+
+
+def formulas_in(value: Any) -> Iterator[Formula]:
+    """In a text, or in the texts of lists and tables."""
+    for text in _texts_in(value):
+        yield from filter(None, map(_formula, _BRACES.finditer(text)))
 
 
 def names_in(value: Any) -> set[str]:
@@ -38,6 +57,52 @@ def check_names(value: Any, known: Collection[str]) -> None:
             formula.check_names(known)
         except InputError as error:
             raise InputError(f"{error} For plain braces, write {{{{{formula.text}}}}}.") from None
+    for text in _texts_in(value):
+        _check_near_misses(text, known)
+
+
+def check_names_none(text: str, known: Collection[str]) -> None:
+    """For a text that is never filled in."""
+    for braces in _BRACES.finditer(text):
+        if braces[2] and _speaks_of(braces[2], known):
+            raise InputError(
+                f"{braces[0]} is not filled in here. Parameters work in a fabric, a routing, "
+                "traffic, a mapping, allocations, [simulation], the values of params and a "
+                "command. Write this text without it."
+            )
+
+
+def _check_near_misses(text: str, known: Collection[str]) -> None:
+    """Refuse braces that seem to be meant for a parameter, but would be handed on as they are."""
+    if tripled := re.search(r"\{\{\{\s*(\w+)\s*\}\}\}", text):
+        raise InputError(
+            f"{tripled[0]} is ambiguous. For the value in braces, write {{ {{{tripled[1]}}} }}."
+        )
+    # With the proper ones out of the way, the braces around those come to light.
+    rest = _BRACES.sub(lambda found: "1" if found[1] or _formula(found) else found[0], text)
+    for braces in re.finditer(r"(\$?)\{([^{}]*)\}", rest):
+        is_shells, inside = braces[1], braces[2]
+        if _FORMATTED.fullmatch(inside) or (not is_shells and _speaks_of(inside, known)):
+            raise InputError(
+                f"{{{inside}}} in '{text}' cannot be filled in. Braces hold a parameter or a "
+                f"formula, with no format. For plain braces, write {{{{{inside}}}}}."
+            )
+    while re.search(r"\{[^{}]*\}", rest):
+        rest = re.sub(r"\{[^{}]*\}", "", rest)
+    for lone in re.finditer(r"\{\s*(\w+)|(\w+)\s*\}", rest):
+        if (lone[1] or lone[2]) in known:
+            raise InputError(
+                f"the brace in '{text}' has no partner. Add it, or if a command is one text, put "
+                "quotes around a formula with blanks."
+            )
+
+
+def _speaks_of(inside: str, known: Collection[str]) -> bool:
+    """Whether the text in a pair of braces names a parameter, and is in no other language."""
+    unquoted = _QUOTED.sub("''", inside)
+    names = {name.lower() for name in _NAME.findall(unquoted)}
+    is_named = not names.isdisjoint(name.lower() for name in known)
+    return is_named and not _OTHER_LANGUAGE.search(unquoted)
 
 
 def filled(value: Any, parameters: Mapping[str, Any]) -> Any:
