@@ -1,19 +1,19 @@
 """A user's program as an objective."""
 
 import json
-import re
 import shutil
 import signal
-import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from optnet.designs.design import Design
 from optnet.designs.for_programs import write_design_files
-from optnet.errors import InputError
+from optnet.errors import InputError, MachineFault, StorageError
+from optnet.evaluators.machine_faults import MAKE_ROOM, ProgramFailure, stop_if_answer_lacked_room
 from optnet.evaluators.objective import (
     Conditions,
     Objective,
@@ -22,30 +22,43 @@ from optnet.evaluators.objective import (
     entry_of,
     plain_number,
 )
+from optnet.evaluators.scripts import (
+    LARGEST_READ,
+    CodeFinder,
+    has_suffix_of_code,
+    is_file,
+    is_interpreter,
+    script_places,
+)
 from optnet.files.inputs import note_input
+from optnet.files.text import read_bytes
 from optnet.parallel.programs import Ended, run_program
+from optnet.parallel.watchdog import Workspace, watched_workspace
 from optnet.parameters.texts import check_names, filled_text, names_in
+from optnet.plugins.files import holds
+from optnet.terminal import as_shown, printable
 
 ARGUMENTS = ("design", "seed", "fidelity")  # that a command may name, besides the parameters
 LONGEST_NOTE = 1000
-LARGEST_SENT = 2**22  # bytes of a program that travels to workers
-_INTERPRETER = re.compile(r"(python|pypy|perl|ruby|node|julia|Rscript|(ba|z|da)?sh)[\d.]*")
-
-
-class _Script(NamedTuple):
-    place: int  # among the words
-    content: bytes
 
 
 def command_objective(
-    words: Sequence[str], wanted: str, is_shared: bool, folder: Path, parameters: Mapping[str, Any]
+    words: Sequence[str],
+    wanted: str,
+    is_shared: bool,
+    folder: Path,
+    parameters: Mapping[str, Any],
+    variants: Sequence[Mapping[str, Any]] = (),
 ) -> Objective:
-    """`is_shared` if other fields than the `wanted` one are asked of the same command."""
+    """`is_shared` if other fields than the `wanted` one are asked of the same command. The
+    `variants` of the parameters may name other scripts."""
     check_names(words, [*ARGUMENTS, *parameters])
     named, folder = names_in(words), folder.resolve()
     if not names_in(words[0]):
         _check_runnable(words[0], folder)
-    command = _Command(tuple(words), wanted, is_shared, folder, _script(words, folder))
+    _check_has_script(words, folder)
+    scripts = _watched_scripts(_fillings(words, [parameters, *variants]), folder)
+    command = _Command(tuple(words), wanted, is_shared, folder, scripts)
     return Objective(
         f"{words[0]}:{wanted}",
         command,
@@ -68,14 +81,34 @@ def _check_runnable(program: str, folder: Path) -> None:
     raise InputError(f"{path} may not be run. Give it the right with chmod +x.")
 
 
-def _script(words: Sequence[str], folder: Path) -> _Script | None:
-    """A resumed run must see a change in it. Other files may be the program's own output."""
-    place = int(len(words) > 1 and bool(_INTERPRETER.fullmatch(Path(words[0]).name)))
-    with suppress(OSError):  # too long for a file's name
-        if (place or "/" in words[0]) and (path := folder / words[place]).is_file():
-            note_input(path)
-            return _Script(place, path.read_bytes()) if path.stat().st_size < LARGEST_SENT else None
-    return None
+def _check_has_script(words: Sequence[str], folder: Path) -> None:
+    script = next((word for word in words[1:] if not word.startswith("-")), "")
+    is_script = is_interpreter(words[0]) and has_suffix_of_code(script) and " " not in script
+    is_plain = not names_in(script) and {"-c", "-m", "-S"}.isdisjoint(words)
+    if is_script and is_plain and not (is_file(folder / script) or shutil.which(script)):
+        raise InputError(f"there is no script '{script}'. Give its path, from the campaign's.")
+
+
+def _fillings(words: Sequence[str], combinations: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+    found: dict[tuple[str, ...], None] = {}
+    for values in combinations:
+        with suppress(InputError):  # that evaluation will fail, and say why
+            known = {**values, **dict.fromkeys(ARGUMENTS, 1)}
+            found[tuple(filled_text(word, known) for word in words)] = None
+    return list(map(list, found))
+
+
+def _watched_scripts(commands: Sequence[Sequence[str]], folder: Path) -> dict[str, bytes]:
+    """Note all their code as inputs. Return the scripts that are small enough to travel."""
+    finder, scripts = CodeFinder(folder), {}
+    for words in commands:
+        finder.add_command(words)
+        for word in (words[place] for place in script_places(words, folder)):
+            if word not in scripts and (folder / word).stat().st_size < LARGEST_READ:
+                scripts[word] = read_bytes(folder / word)
+    for path in finder.files:
+        note_input(path)
+    return scripts
 
 
 @dataclass(frozen=True)
@@ -84,45 +117,70 @@ class _Command:
     wanted: str
     is_shared: bool
     folder: Path
-    script: _Script | None = field(repr=False)
+    # By the word that names each, as they were when the run began
+    scripts: Mapping[str, bytes] = field(repr=False, hash=False)
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
         ended = conditions.once(self.words, design, lambda: self._run(design, conditions))
         try:
             printed = _printed(ended)
             if isinstance(printed, Mapping):
-                note = printed.get("note")
-                conditions.notes.extend([note[:LONGEST_NOTE]] if isinstance(note, str) else [])
+                if isinstance(note := printed.get("note"), str):
+                    conditions.notes.append(_one_line(note)[:LONGEST_NOTE])
                 printed = entry_of(printed, self.wanted)
             elif self.is_shared:
                 raise Unmeasurable("it printed one value for several objectives, not a JSON object")
             return plain_number(printed)
         except Unmeasurable as error:
-            vars(error)["standard_error"] = ended.errors
-            raise
+            raise ProgramFailure(str(error), ended) from None
 
     def _run(self, design: Design, conditions: Conditions) -> Ended:
-        with tempfile.TemporaryDirectory(prefix="optnet-", ignore_cleanup_errors=True) as scratch:
-            files = Path(scratch, "design")
-            if "design" in names_in(self.words):
-                traffic = conditions.workload.settings if conditions.workload else {}
-                settings = conditions.settings.shortened(conditions.fidelity)
-                write_design_files(design, settings, traffic, files)
-            own = {"design": str(files), "seed": conditions.seed, "fidelity": conditions.fidelity}
-            words = [filled_text(word, {**conditions.parameters, **own}) for word in self.words]
-            return self._ended(words, Path(scratch))
+        with watched_workspace() as workspace, ExitStack() as temporary:
 
-    def _ended(self, words: list[str], scratch: Path) -> Ended:
-        if self.script and not (self.folder / words[self.script.place]).exists():
-            # This worker does not see the campaign's files.
-            copy = scratch / Path(words[self.script.place]).name
-            copy.write_bytes(self.script.content)
-            copy.chmod(0o700)
-            words[self.script.place] = str(copy)
-        try:
-            return run_program(words, self.folder if self.folder.is_dir() else scratch)
-        except OSError as error:
-            raise Unmeasurable(f"{words[0]} cannot be run ({error.strerror})") from None
+            @cache
+            def scratch() -> Path:
+                return temporary.enter_context(workspace.temporary_folder())
+
+            try:
+                words = self._filled_words(design, conditions, scratch)
+                words = [self._script_or_copy(word, workspace, scratch) for word in words]
+                is_unseen = workspace.is_on_cluster and not self.folder.is_dir()
+                folder = scratch() if is_unseen else self.folder
+            except OSError as error:
+                raise StorageError(
+                    f"{workspace.folder.parent}: cannot be written ({error.strerror}). {MAKE_ROOM}"
+                ) from None
+            ended = run_program(words, folder, workspace.mark)
+            stop_if_answer_lacked_room(ended)
+            return ended
+
+    def _filled_words(
+        self, design: Design, conditions: Conditions, scratch: Callable[[], Path]
+    ) -> list[str]:
+        values = {**conditions.parameters, "seed": conditions.seed, "fidelity": conditions.fidelity}
+        if "design" in names_in(self.words):
+            files = scratch() / "design"
+            traffic = conditions.workload.settings if conditions.workload else {}
+            settings = conditions.settings.shortened(conditions.fidelity)
+            write_design_files(design, settings, traffic, files)
+            values["design"] = str(files)
+        return [filled_text(word, values) for word in self.words]
+
+    def _script_or_copy(self, word: str, workspace: Workspace, scratch: Callable[[], Path]) -> str:
+        """All scores of a run must come from the same script."""
+        path = self.folder / word
+        if word not in self.scripts or holds(path, self.scripts[word]):
+            return word
+        if not workspace.is_on_cluster:
+            raise MachineFault(f"{path} has changed or gone since the run began. Put it back.")
+        copy = scratch() / path.name
+        copy.write_bytes(self.scripts[word])
+        copy.chmod(0o700)
+        return str(copy)
+
+
+def _one_line(note: str) -> str:
+    return printable(" ".join(as_shown(note).split()))
 
 
 def _printed(ended: Ended) -> Any:
@@ -130,7 +188,8 @@ def _printed(ended: Ended) -> Any:
     if ended.status:
         how = signal.strsignal(-ended.status) if ended.status < 0 else f"status {ended.status}"
         last = ended.errors.strip().rpartition("\n")[2][:200]
-        raise Unmeasurable(f"the program ended with {how}" + f": {last}" * bool(last))
+        ending = f"the program ended with {how}"
+        raise Unmeasurable(f"{ending}: {last}" if last else ending)
     output = ended.output.strip()
     last = output.rpartition("\n")[2]
     for text, read in ((output, json.loads), (last, json.loads), (last, float)):

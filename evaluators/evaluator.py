@@ -1,26 +1,28 @@
 """The one evaluator: it improves, decodes and scores genomes, for every driver and problem."""
 
 import hashlib
-from collections.abc import Callable, Container, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Generator, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError
+from optnet.errors import InputError, MachineFault
 from optnet.evaluators import tasks
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.racing import Race, Run, Standings
 from optnet.evaluators.score_cache import ScoreCache
-from optnet.evaluators.scoring import Score, too_late
+from optnet.evaluators.scoring import DoubtfulFailure, Score, too_late
 from optnet.evaluators.tasks import EvaluationSetup
 from optnet.parallel.pool import Pool, Resources
-from optnet.parallel.workers import WorkerDeath
+from optnet.parallel.workers import Calls, WorkerDeath
 from optnet.plugins.files import PluginFile
 
 Result = TypeVar("Result")
 DECODE_TRIES = 5
+CONTROL_SAMPLES = 8  # random designs that may show a sound machine, before any has been scored
 WAITS_KEPT, FIGURES_KEPT = 256, 10_000
 
 
@@ -47,9 +49,14 @@ class Evaluator:
     """All candidates meet the same seeds, so that only their designs differ."""
 
     def __init__(
-        self, setup: EvaluationSetup, resources: Resources, files: Sequence[PluginFile] = ()
+        self,
+        setup: EvaluationSetup,
+        resources: Resources,
+        files: Sequence[PluginFile] = (),
+        inputs: Collection[Path] = (),
     ) -> None:
-        self._setup = setup
+        self._setup, self._inputs = setup, inputs
+        self._control: Array | None = None  # a genome on which every goal has been measured
         self._pool = Pool(setup, resources, files)
         self.scores = ScoreCache()
         self._waits, self._figures = _Latest(WAITS_KEPT), _Latest(FIGURES_KEPT)
@@ -63,8 +70,7 @@ class Evaluator:
     ) -> list[Array | Score]:
         calls = [(genome, seed, step) for genome, seed in zip(genomes, seeds, strict=True)]
         threads, guarded = self._setup.problem.improves_in_threads, self._setup.problem_is_plugin
-        results = self._pool.map(tasks.improve, calls, threads=threads, guarded=guarded)
-        return [self._survived(result, "improve") for result in results]
+        return list(self._map(tasks.improve, calls, "improve", threads=threads, guarded=guarded))
 
     def evaluate(
         self,
@@ -81,6 +87,9 @@ class Evaluator:
         known = {key: self.scores.get(key) for key in keys}
         by_key = dict(zip(keys, genomes, strict=True))
         new = {key: genome for key, genome in by_key.items() if not known[key]}
+        for key, score in known.items():  # a resumed run has scored none itself
+            if score and self._is_complete(score):
+                self._control = by_key[key]
         if new and standings and self._setup.stages:
             entrants = {key: one for key, one in by_key.items() if key in new or key in interrupted}
             raced = zip(entrants, self._race(entrants, standings), strict=True)
@@ -118,10 +127,11 @@ class Evaluator:
 
     def _first_scores(self, genomes: Mapping[str, Array]) -> Generator[Score, None, None]:
         calls = [(genome,) for genome in genomes.values()]
-        results = self._pool.map(tasks.score_genome, calls, guarded=self._setup.needs_guard)
-        for key, result in zip(genomes, results, strict=True):
-            found = self._survived(result, "it")
+        results = self._map(tasks.score_genome, calls, "it", guarded=self._setup.needs_guard)
+        for key, found in zip(genomes, results, strict=True):
             score, self._waits[key] = (found, None) if isinstance(found, Score) else found
+            if self._is_complete(score):
+                self._control = genomes[key]
             yield score
 
     def _race(self, entrants: Mapping[str, Array], standings: Standings) -> list[Score]:
@@ -132,8 +142,7 @@ class Evaluator:
             idle = max(0, self._pool.slots - len(wanted))
             runs = [*wanted, *later[:idle]] if wanted else []
             calls = [(genomes[run.entrant], run.fidelity, run.seed_number) for run in runs]
-            results = self._pool.map(tasks.score_run, calls, guarded=guarded)
-            return zip(runs, (self._survived(result, "it") for result in results), strict=True)
+            return zip(runs, self._map(tasks.score_run, calls, "it", guarded=guarded), strict=True)
 
         return Race(standings, list(self._first_scores(entrants)), measure).run()
 
@@ -151,8 +160,7 @@ class Evaluator:
         has_plugin = any(goal.objective.is_plugin for _, chosen, _ in asked for goal in chosen)
         guarded |= self._setup.needs_guard or has_plugin
         calls = [(design, [one.label for one in chosen], seed) for design, chosen, seed in asked]
-        results = self._pool.map(tasks.score_design, calls, costly=True, guarded=guarded)
-        return [self._survived(result, "it") for result in results]
+        return list(self._map(tasks.score_design, calls, "it", costly=True, guarded=guarded))
 
     def decode(self, genome: Array) -> Design | Score:
         return self._with_problem(tasks.decode, genome, "decode")
@@ -176,15 +184,77 @@ class Evaluator:
     ) -> Result | Score:
         if not self._setup.problem_is_plugin:
             return task(self._setup, argument)
+        (result,) = self._map(task, [(argument,)], what, guarded=self._setup.needs_guard)
+        return result
+
+    def _map(
+        self, task: Callable[..., Result], calls: Calls, what: str, **how: bool
+    ) -> Iterator[Result | Score]:
+        """As the pool's, but a failure is handed on only if the machine is not to blame for it."""
+        for call, first in zip(calls, self._pool.map(task, calls, **how), strict=True):
+            result = self._survived(first, what)
+            if failure := _failure_in(result):
+                self._check_inputs()
+            if isinstance(failure, DoubtfulFailure):
+                self._check_machine(failure)
+                (again,) = self._pool.map(task, [call], **how)  # the shortage may have passed
+                result = self._survived(again, what)
+            yield result
+
+    def _check_inputs(self) -> None:
+        for path in self._inputs:
+            if not path.exists():
+                raise MachineFault(f"{path}: has gone since the run began. Put it back.")
+
+    def _check_machine(self, failure: DoubtfulFailure) -> None:
+        """The machine is sound if another design can be scored on it now."""
+        if self._control is not None:
+            is_sound = self._is_complete(self._trial(tasks.score_genome, self._control))
+        else:
+            samples = (self._trial(tasks.score_sample, n) for n in range(CONTROL_SAMPLES))
+            is_sound = any(self._is_complete(one) or _is_codes_own_fault(one) for one in samples)
+        if is_sound:
+            return
+        reason = " ".join(failure.reason.split()).rstrip(": .")
+        raise MachineFault(
+            f"{reason}. Other designs fail too, so the machine seems to lack memory, processes, "
+            "room or a file. Provide that, or give fewer --jobs."
+        )
+
+    def _trial(self, task: Callable[..., Any], argument: Any) -> Score:
         (result,) = self._pool.map(task, [(argument,)], guarded=self._setup.needs_guard)
-        return self._survived(result, what)
+        score = _score_in(self._survived(result, "it"))
+        assert score is not None
+        return score
+
+    def _is_complete(self, score: Score) -> bool:
+        return score.outcome == "ok" and len(score.values) == len(self._setup.goals)
 
     def _survived(self, result: Result | WorkerDeath, what: str) -> Result | Score:
         if not isinstance(result, WorkerDeath):
             return result
         died = f"{what} ended its worker process twice: {result.exit}"
         reason = too_late(self._setup.timeout) if result.timed_out else died
-        return Score("failed", reason, traceback=result.traceback, timed_out=result.timed_out)
+        # The kernel sends the first for want of memory, and the second if a mapped file lacks room.
+        kind = DoubtfulFailure if result.exit.startswith(("SIGKILL", "SIGBUS")) else Score
+        return kind("failed", reason, traceback=result.traceback, timed_out=result.timed_out)
+
+
+def _is_codes_own_fault(score: Score) -> bool:
+    """The user's code ran, and failed with no sign of a shortage."""
+    is_unclear = isinstance(score, DoubtfulFailure) or score.timed_out or score.is_invalid
+    return score.outcome == "failed" and not is_unclear
+
+
+def _score_in(result: object) -> Score | None:
+    """A task gives a score, a score with more beside it, or something else."""
+    first = result[0] if isinstance(result, tuple) else result
+    return first if isinstance(first, Score) else None
+
+
+def _failure_in(result: object) -> Score | None:
+    score = _score_in(result)
+    return score if score and score.outcome == "failed" else None
 
 
 def genome_key(genome: Array) -> str:

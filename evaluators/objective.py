@@ -13,7 +13,7 @@ from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.network.traffic.workload import Workload
 from optnet.parameters.formulas import Formula
-from optnet.parameters.texts import filled
+from optnet.parameters.texts import filled, written
 from optnet.routing.base import Ability
 from optnet.simulator.settings import SimulationSettings
 
@@ -105,6 +105,10 @@ def plain_number(value: object) -> float:
     number = (
         value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
     )
+    if isinstance(number, bool):
+        raise Unmeasurable(
+            f"it returned {written(number)}, not a number. Return 1 or 0 if that is meant"
+        )
     if not isinstance(number, Real) or not math.isfinite(number):
         raise Unmeasurable(f"it returned {value!r:.80}, not a finite number")
     exact = float(number)

@@ -1,4 +1,5 @@
-"""Score one design, and turn whatever goes wrong in a user's code into a failed score."""
+"""Score one design. A fault in a user's code gives a failed score, and one of the machine is
+raised."""
 
 import time
 import traceback
@@ -9,9 +10,11 @@ from typing import Any, Literal, TypeVar
 from optnet.designs.design import Design
 from optnet.errors import InputError, user_frames
 from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.machine_faults import may_be_machines_fault, stop_if_machines_fault
 from optnet.evaluators.objective import Conditions, Unmeasurable
 from optnet.parallel.time_limit import TimeUp, time_limit
 from optnet.simulator.meter import metered
+from optnet.terminal import printable
 
 Result = TypeVar("Result")
 
@@ -32,6 +35,10 @@ class Score:
     is_invalid: bool = False  # it failed as a combination of parameters, and not in a user's code
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # that a program made
+
+
+class DoubtfulFailure(Score):
+    """A failure for which the machine may be to blame, as when memory runs out."""
 
 
 def score(
@@ -79,6 +86,7 @@ def too_late(timeout: float | None) -> str:
 
 
 def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
+    stop_if_machines_fault(what, error)
     reason = f"{type(error).__name__}: {error}"
     if isinstance(error, TimeUp):
         reason = too_late(timeout)
@@ -86,6 +94,8 @@ def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
         reason = str(error)
     frames = "".join(traceback.format_list(user_frames(error)))
     frames = getattr(error, "standard_error", frames)
-    return Score(
-        "failed", f"{what}: {reason}", traceback=frames, timed_out=isinstance(error, TimeUp)
+    timed_out = isinstance(error, TimeUp)
+    kind = DoubtfulFailure if not timed_out and may_be_machines_fault(error) else Score
+    return kind(
+        "failed", printable(f"{what}: {reason}"), traceback=printable(frames), timed_out=timed_out
     )

@@ -11,6 +11,7 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, InvalidDesign
 from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
+from optnet.evaluators.machine_faults import stop_if_machines_fault
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.racing import Stage
 from optnet.evaluators.scoring import Score, attempt, score
@@ -28,6 +29,10 @@ class Decoder(Protocol):
     improves_in_threads: bool
 
     def validated_genome(self, genome: Any) -> Array: ...
+
+    def starts(self) -> list[Array]: ...
+
+    def sample(self, rng: np.random.Generator) -> Array: ...
 
     def improve(self, genome: Array, rng: np.random.Generator, step: Any) -> Array: ...
 
@@ -76,6 +81,7 @@ def decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
         try:
             return _as_design(setup.problem.decode(genome))
         except InvalidDesign as error:
+            stop_if_machines_fault("decode", error)
             return Score("failed", str(error), is_invalid=True)
 
     return setup.ask_problem("decode", decoded)
@@ -111,6 +117,17 @@ def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | 
             return excess, None
         result.excess += excess
     return result, meter.waits
+
+
+def score_sample(setup: EvaluationSetup, number: int) -> Score:
+    """Of some design, which shows whether the machine can score any. The first is the start."""
+
+    def sample() -> Array:
+        starts = setup.problem.starts() if number == 0 else []
+        return starts[0] if starts else setup.problem.sample(np.random.default_rng(number))
+
+    genome = setup.ask_problem("sample", sample)
+    return genome if isinstance(genome, Score) else score_genome(setup, genome)[0]
 
 
 def describe(setup: EvaluationSetup, genome: Array) -> Array | None:

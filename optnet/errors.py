@@ -14,7 +14,17 @@ class InputError(ValueError):
     """Bad input. The message names the place and the remedy."""
 
 
-class StorageError(InputError):
+class MachineFault(InputError):
+    """The machine lacks something, such as room or a program. That says nothing about a design, so
+    a run stops, and can be resumed."""
+
+    def resumed_by(self, command: str) -> "MachineFault":
+        """With that advice at its end. A sweep's takes the place of its run's."""
+        fault = str(self).partition(" Then: ")[0]
+        return type(self)(f"{fault} Then: {command}")
+
+
+class StorageError(MachineFault):
     """A file cannot be written."""
 
 

@@ -1,13 +1,15 @@
 """Workers on the machines of a Dask cluster. Each of Dask's threads tends one of our own."""
 
 import multiprocessing
+import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from optnet.errors import InputError
+from optnet.errors import InputError, MachineFault
 from optnet.parallel.workers import Calls, Payload, Timed, WorkerGroup
 
 CONNECT_SECONDS = 10
@@ -16,6 +18,8 @@ _KEYS = (
     "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT."
 )
 _groups: dict[str, WorkerGroup] = {}  # in each Dask worker, by campaign
+_ended: set[str] = set()  # campaigns, whose tasks may still be queued
+_groups_lock = threading.Lock()
 
 
 def connect(scheduler: Any, plain_tcp: bool = False) -> Any:
@@ -60,7 +64,7 @@ def _is_local(address: str) -> bool:
 
 class Cluster:
     def __init__(self, client: Any, payload: Payload) -> None:
-        self._client, self._campaign = client, payload.scratch
+        self._client, self._campaign = client, payload.campaign
         # Unlike scattered data, a task's result is made again if the worker that holds it dies.
         self._payload = client.submit(Payload, *payload, pure=False)
 
@@ -71,6 +75,17 @@ class Cluster:
     def submit(self, task: Callable[..., Any], calls: Calls) -> Any:
         return self._client.submit(_run, self._payload, task, calls, pure=False)
 
+    def result_of(self, task: Any) -> list[Timed]:
+        from distributed import KilledWorker
+
+        try:
+            return task.result()
+        except (KilledWorker, CancelledError, OSError) as error:
+            raise MachineFault(
+                f"the Dask cluster lost a task ({type(error).__name__}). Check that its scheduler "
+                "and workers are running, and have memory."
+            ) from None
+
     def close(self) -> None:
         with suppress(OSError):  # the scheduler may be gone
             self._client.run(_close_group, self._campaign, on_error="ignore")
@@ -79,9 +94,16 @@ class Cluster:
 def _run(payload: Payload, task: Callable[..., Any], calls: Calls) -> list[Timed]:
     # A daemon may have no children, lest they be orphaned; ours end with their parent.
     multiprocessing.current_process().daemon = False
-    return _groups.setdefault(payload.scratch, WorkerGroup(payload)).run(task, calls)
+    with _groups_lock:
+        if payload.campaign in _ended:
+            return []
+        group = _groups.setdefault(payload.campaign, WorkerGroup(payload, is_on_cluster=True))
+    return group.run(task, calls)
 
 
 def _close_group(campaign: str) -> None:
-    if group := _groups.pop(campaign, None):
+    with _groups_lock:
+        _ended.add(campaign)
+        group = _groups.pop(campaign, None)
+    if group:
         group.close()

@@ -12,7 +12,15 @@ from joblib import Parallel, cpu_count, delayed
 from optnet.arrays import whole_number
 from optnet.errors import InputError
 from optnet.parallel.cluster import Cluster
-from optnet.parallel.workers import Calls, Payload, Timed, WorkerDeath, WorkerGroup, run_timed
+from optnet.parallel.workers import (
+    Calls,
+    Payload,
+    Timed,
+    WorkerDeath,
+    WorkerGroup,
+    cannot_start,
+    run_timed,
+)
 from optnet.plugins.files import PluginFile
 
 Shared = TypeVar("Shared")
@@ -40,7 +48,13 @@ class _Local:
         self._threads = ThreadPoolExecutor(jobs)
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Future[list[Timed]]:
-        return self._threads.submit(self._group.run, task, calls)
+        try:
+            return self._threads.submit(self._group.run, task, calls)
+        except RuntimeError as error:  # no thread can be started
+            raise cannot_start(error) from None
+
+    def result_of(self, task: Future[list[Timed]]) -> list[Timed]:
+        return task.result()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -116,7 +130,7 @@ class Pool(Generic[Shared]):
             size = min(math.ceil(size / self._workers.slots), math.ceil(WORTH_SENDING / each))
         starts = range(0, len(calls), size)
         for future in [self._workers.submit(task, calls[start : start + size]) for start in starts]:
-            yield from future.result()
+            yield from self._workers.result_of(future)
 
     @cached_property
     def _workers(self) -> _Local | Cluster:

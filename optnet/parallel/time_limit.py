@@ -3,13 +3,15 @@
 import faulthandler
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from optnet.compiling.events import paused_by_compiling
 
 GRACE = 1.0  # seconds for Python code to heed the alarm, before the worker is ended
 crash_log: int | None = None  # in a worker: where it writes its traceback if it must be ended
+has_expired = False  # a worker resets this for each call
+_clocks: list[tuple[Callable[[], None], Callable[[], None]]] = []  # how to stop and run each
 
 
 class TimeUp(BaseException):
@@ -40,14 +42,34 @@ def time_limit(seconds: float | None) -> Iterator[None]:
         left = max(1e-6, signal.setitimer(signal.ITIMER_REAL, 0)[0])
 
     handler = signal.signal(signal.SIGALRM, _time_up)
+    _clocks.append((stop, run))
     try:
         with paused_by_compiling(stop, run):
             run()
             yield
     finally:
+        _clocks.pop()
         stop()
         signal.signal(signal.SIGALRM, handler)
 
 
+@contextmanager
+def clock_stopped() -> Iterator[None]:
+    """For tidying up, which must neither count nor be cut short. A time that is up stays so."""
+    if not _clocks or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    stop, run = _clocks[-1]
+    was_running = signal.getitimer(signal.ITIMER_REAL)[0] > 0
+    stop()
+    try:
+        yield
+    finally:
+        if was_running:
+            run()
+
+
 def _time_up(*_: object) -> None:
+    global has_expired
+    has_expired = True
     raise TimeUp

@@ -58,7 +58,7 @@ class PluginFile(NamedTuple):
     def load(self, scratch: Path) -> None:
         """A worker that does not see the same files gets copies of them, under `scratch`."""
         folder = self.path.parent
-        if not all(_holds(folder / name, content) for name, content in self.contents):
+        if not all(holds(folder / name, content) for name, content in self.contents):
             scratch.parent.mkdir(0o700, exist_ok=True)  # a node's temporary folder is shared
             folder = scratch / _module_name(self)
             for name, content in self.contents:
@@ -70,13 +70,13 @@ class PluginFile(NamedTuple):
 
 def load_file(path: Path) -> tuple[ModuleType, PluginFile]:
     with importing(str(path)):
-        file = PluginFile(path, tuple(_with_neighbours(path).items()))
+        file = PluginFile(path, tuple(with_neighbours(path, path.parent).items()))
         return _run_file(file, path.parent), file
 
 
-def _with_neighbours(path: Path) -> dict[str, bytes]:
-    """The files beside it that it imports, anywhere in its text, and those that they import."""
-    folder, found = path.parent, {path.name: path.read_bytes()}
+def with_neighbours(path: Path, folder: Path) -> dict[str, bytes]:
+    """The files in the folder that it imports, anywhere in its text, and those that they import."""
+    found = {str(path.relative_to(folder)): path.read_bytes()}
     others = [one for one in sys.path if str(Path(one).resolve()) not in {*_folders, str(folder)}]
     for file in (files := [*found]):
         package = ".".join(Path(file).parent.parts)
@@ -104,7 +104,7 @@ def importing(source: str) -> Iterator[None]:
         ) from None
 
 
-def _holds(path: Path, content: bytes) -> bool:
+def holds(path: Path, content: bytes) -> bool:
     return path.is_file() and path.read_bytes() == content
 
 

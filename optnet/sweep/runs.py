@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import check_continues, run_or_resume
 from optnet.campaign.run_folder.campaign import check_free
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.errors import InputError, located
+from optnet.errors import InputError, MachineFault, located
 from optnet.parallel.pool import Resources
 from optnet.report.analysis import SWEEP
 from optnet.store.documents import read_json, write_json
@@ -61,7 +62,10 @@ def sweep_campaign(
             watch(f"{described(settings[done])}: {text}", (done + share) / len(settings))
 
         plan = make_plan(_with_values(source, values))
-        result = run_or_resume(plan, out / _folder_name(values), resources, show)
+        try:
+            result = run_or_resume(plan, out / _folder_name(values), resources, show)
+        except MachineFault as error:
+            raise error.resumed_by(f"optnet resume {shlex.quote(str(out))}") from None
         if result.interrupted:
             raise KeyboardInterrupt
         runs.append(SweptRun(values, result))

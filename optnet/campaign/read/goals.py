@@ -1,7 +1,7 @@
 """A campaign's objectives and constraints as goals. This is the one place that resolves traffic."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -49,9 +49,11 @@ class GoalResolver:
         options: ProblemOptions,
         plugins: Plugins,
         parameters: Mapping[str, Any],
+        variants: Sequence[Mapping[str, Any]] = (),
     ) -> None:
-        """`parameters` are the values of the campaign's usual combination."""
-        self._parameters = parameters
+        """`parameters` are the values of the campaign's usual combination, and `variants` those
+        of its neighbours."""
+        self._parameters, self._variants = parameters, variants
         self._source, self._share = source, settings.share_traffic
         self.options, self.simulation = options, settings.simulation
         self._workload = cache(self._new_workload)
@@ -94,7 +96,9 @@ class GoalResolver:
             return find_objective(plugins, table.name, table.params, table.field)
         fields = {one.field or one.name for one in everyone if one.command == table.command}
         wanted, folder = table.field or table.name, self._source.folder
-        return command_objective(table.command, wanted, len(fields) > 1, folder, self._parameters)
+        return command_objective(
+            table.command, wanted, len(fields) > 1, folder, self._parameters, self._variants
+        )
 
     def _new_workload(self, name: str, mapping: str, allocations: str) -> Workload:
         texts, folder = (name, mapping, allocations), self._source.folder

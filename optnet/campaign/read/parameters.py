@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,11 +16,12 @@ from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
 from optnet.parameters.combinations import Combinations, Rows
 from optnet.parameters.formulas import Formula
 from optnet.parameters.ranges import Choices, Parameter, Range
-from optnet.parameters.texts import check_names, names_in
+from optnet.parameters.texts import check_names, check_names_none, names_in
 from optnet.validation import validated
 
 MOST_PARAMETERS = 64
 TRIES = 40
+MOST_VARIANTS = 64  # of one parameter
 _EXAMPLE = "lanes = [2, 4, 8], or buffer = { from = 8, to = 256, step = 8 }"
 _MEASURED = ("objective", "constraint", "figure", "finalists")
 _TEXTS = {
@@ -40,11 +41,36 @@ def read_combinations(source: CampaignSource) -> Combinations:
     for keys, value in _texts(source):
         with located(source.place(*keys)):
             check_names(value, parameters)
+    _check_fixed_texts(source, parameters)
     with located(place):
         combinations = Combinations(parameters)
     combinations.limits = list(_limits(source, combinations))
     combinations.conditional = set().union(*combinations.named_by.values()) - _used(source, table)
     return combinations
+
+
+def _check_fixed_texts(source: CampaignSource, names: Collection[str]) -> None:
+    """Nothing is filled into the other texts, nor into a key, so they must name no parameter."""
+    elsewhere = {keys for keys, _ in _texts(source)} | {("problem", "parameters")}
+    for heading in _MEASURED:
+        for keys, _ in _rows(source, heading):
+            elsewhere |= {(*keys, "command"), (*keys, "formula")}
+
+    def check(keys: tuple[Any, ...], value: Any, is_filled: bool) -> None:
+        is_filled = is_filled or keys in elsewhere
+        if isinstance(value, str) and not is_filled:
+            with located(source.place(*keys)):
+                check_names_none(value, names)
+        elif isinstance(value, Mapping):
+            for key, item in value.items():
+                with located(source.place(*keys)):
+                    check_names_none(str(key), names)
+                check((*keys, key), item, is_filled)
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                check((*keys, index), item, is_filled)
+
+    check((), source.tables, is_filled=False)
 
 
 def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
@@ -123,6 +149,17 @@ def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[
     yield middle[0]
     rows = np.vstack([middle, combinations.samples(TRIES - 1, rng)])
     yield from rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[1:]]
+
+
+def variants_of(combinations: Combinations, row: Rows) -> list[dict[str, Any]]:
+    """The combinations that differ from the row in one parameter, of those with few values."""
+    variants = []
+    for column, size in enumerate(combinations.sizes.tolist()):
+        for index in range(size if size <= MOST_VARIANTS else 0):
+            changed = row.copy()
+            changed[column] = index
+            variants.append(combinations.values(changed))
+    return variants
 
 
 def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> list[int]:

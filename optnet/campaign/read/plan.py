@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from optnet.campaign.read.goals import GoalResolver
-from optnet.campaign.read.parameters import first_tries, read_combinations, varied_settings
+from optnet.campaign.read.parameters import (
+    first_tries,
+    read_combinations,
+    variants_of,
+    varied_settings,
+)
 from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
@@ -65,7 +70,7 @@ class Plan:
         return tables
 
     def evaluator(self, resources: Resources) -> Evaluator:
-        return Evaluator(self.evaluation, resources, self.plugin_files)
+        return Evaluator(self.evaluation, resources, self.plugin_files, self.inputs)
 
     def costs_of(self, values: Mapping[str, float]) -> list[float]:
         return costs_of(self.goals, values)
@@ -106,6 +111,7 @@ def _plan(
 ) -> Plan:
     """A campaign with parameters is checked at one `row` of them."""
     parameters = combinations.values(row) if combinations and row is not None else {}
+    variants = variants_of(combinations, row) if combinations and row is not None else []
     varied = varied_settings(source) if combinations else {}
     usual = {"simulation": source.table("simulation") | filled(varied, parameters)}
     settings = validated(
@@ -117,7 +123,7 @@ def _plan(
             kind = find_problem(plugins, settings.problem.get("kind"))
         options = validated(kind.Options, settings.problem, in_problem)
         settings = settings.with_defaults(kind.default_objectives)
-        resolver = GoalResolver(source, settings, options, plugins, parameters)
+        resolver = GoalResolver(source, settings, options, plugins, parameters, variants)
         is_simulated = resolver.goals[0].objective.simulated
         default_driver = kind.simulated_driver if is_simulated else kind.counted_driver
         settings = settings.with_default_driver(default_driver)
