@@ -246,14 +246,14 @@ def _find_header(
     header, rows, delimiter = split_table(text, path, lambda row: {*columns} <= {*plain(row)})
     if header is None:
         return None
-    _check_one_decimal_mark(text, delimiter, path)
+    check_one_decimal_mark(text, delimiter, path)
     for column, count in Counter(plain(header)).items():
         if count > 1 and column not in ("", "note"):
             raise InputError(f"{path}: {count} columns are headed '{column}'. Keep one.")
     return plain(header), rows
 
 
-def _check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:
+def check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:
     """A point may group thousands beside decimal commas, or where semicolons suggest those."""
     if delimiter == "," or not (found := _GROUPED.search(text)):
         return

@@ -184,13 +184,15 @@ def test_an_unknown_speed_is_not_taken_for_the_usual_one(name, known, unknown):
     [
         "source,target,length\na,b,2.5\nb,c,10\n",
         "source;target;Length (cm);note\na;b;250,0;short\nb;c;1000;\n",
+        "length,target,source\n2.5,b,a\n10,c,b\n",
+        "source,target,length,vendor\na,b,2.5,one\nb,c,10,other\n",
         "source target delay (us)\na b 0.0125\nb c 0.05\n",
         "from,to,latency\na,b,12.5ns\nb,a,12.5ns\nb,c,50ns\nc,b,50ns\n",
         "a b {'length': 2.5}\nb c {'length': 10, 'colour': 'red'}\n",
     ],
 )
 def test_an_edge_list_gives_delays(text):
-    assert fabric_in(text).channel_delays["ns"] == pytest.approx([12.5, 12.5, 50, 50])
+    assert sorted(fabric_in(text).channel_delays["ns"]) == pytest.approx([12.5, 12.5, 50, 50])
 
 
 def test_an_edge_list_gives_rates_and_parallel_cables():
@@ -203,7 +205,8 @@ def test_an_edge_list_gives_rates_and_parallel_cables():
     [
         ("source,target,length\na,b,far\n", "line 2: length"),
         ("source,target,length\na,b,1\nb,a,2\n", "other figures"),
-        ("source,target,state\na,b,down\n", "line 2"),
+        ("source,target,state\na,b,down\n", "line 2: links have no state"),
+        ("source;target;length\na;b;2,5\nb;c;1.500\n", "could mean two things"),
     ],
 )
 def test_an_edge_list_in_doubt_is_refused(text, words):
@@ -245,6 +248,7 @@ def test_only_running_jobs_count(text):
         (as_json(["RUNNING"]).replace("nodes", "hosts"), "no 'nodes'"),
         ("JobID State NodeList\n1 R+ cn[1-2]\n", "no state"),
         ("1 RUNNING cn[1-2]\n2 RUNNING cn[3-4]\n3 ACTIVE cn[5-6]\n", "line 3.*in doubt"),
+        ("job,host\n1,cn1\n#REF!,cn2\n", "line 3: the job is missing"),
         ("job,host,host\n1,cn1,cn2\n", "2 columns are headed 'host'"),
     ],
 )

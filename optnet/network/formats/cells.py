@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from optnet.errors import InputError
-from optnet.files.rows import SPREADSHEET_ERROR, split_table
+from optnet.files.rows import SPREADSHEET_ERROR, check_one_decimal_mark, split_table
+from optnet.network.delays import names_a_delay
 
 _HEADER_WORD = re.compile(
     r"(source|src|from|target|destination|dest|dst|to)([ _]?(switch|node))?|(switch|node)[ _]?[ab]",
     re.I,
 )
+RATE_HEADING = re.compile(
+    r"(?:ib|link)?[\W_]*(?:speed|rate|bandwidth|capacity)(?:[\W_]+([\w/]+))?\W*", re.I
+)
+CABLES_HEADING = re.compile(r"cables|links|count|parallel|multiplicity", re.I)
+REMARK_HEADINGS = ("note", "label")
 _ATTRIBUTES = re.compile(r"\{.*\}")
 _TUPLE = re.compile(r"\([^()\n]*\)")  # networkx names the nodes of a grid like (0, 1)
 
@@ -40,18 +46,30 @@ def cells_of(path: Path, text: str) -> Cells:
     }
     lines = [_ATTRIBUTES.sub("", line).strip() for line in lines]
     lines = [_TUPLE.sub(lambda name: name[0].replace(", ", ","), line) for line in lines]
-    header, below, _ = split_table("\n".join(lines), path, _is_header)
+    header, below, delimiter = split_table("\n".join(lines), path, _is_header)
+    header = _with_their_units(header or [])
+    if any(map(_names_a_figure, header)):
+        check_one_decimal_mark("\n".join(lines), delimiter, path)
+        ends = [n for n, heading in enumerate(header) if _HEADER_WORD.fullmatch(heading)][:2]
+        header = _ends_first(header, ends)
+        below = ((line, _ends_first(cells, ends)) for line, cells in below)
     rows = [row._replace(attributes=attributes.get(row.line, "")) for row in _rows(below, path)]
     if not rows:
         raise InputError(f"{path}: the file holds no fabric. Check that it was saved whole.")
-    return Cells(path, rows, _with_their_units(header or []))
+    return Cells(path, rows, header)
+
+
+def _ends_first(cells: list[str], ends: list[int]) -> list[str]:
+    """`ends` are the columns of a link's two switches."""
+    filled = cells + [""] * (max(ends) + 1 - len(cells))
+    return [filled[n] for n in ends] + [cell for n, cell in enumerate(filled) if n not in ends]
 
 
 def _with_their_units(headings: list[str]) -> list[str]:
     """Where blanks separate the columns, `length (m)` is split in two."""
     joined: list[str] = []
     for heading in headings:
-        if heading.startswith(("(", "[")):
+        if joined and heading.startswith(("(", "[")):
             joined[-1] += f" {heading}"
         else:
             joined.append(heading)
@@ -59,7 +77,16 @@ def _with_their_units(headings: list[str]) -> list[str]:
 
 
 def _is_header(cells: list[str]) -> bool:
+    """The two switches come first, unless all other columns are known."""
+    others = [cell for cell in cells if not _HEADER_WORD.fullmatch(cell)]
+    if len(cells) - len(others) == 2 and all(map(_names_a_figure, others)):
+        return True
     return len(cells) > 1 and all(map(_HEADER_WORD.fullmatch, cells[:2]))
+
+
+def _names_a_figure(heading: str) -> bool:
+    is_rate_or_cables = RATE_HEADING.fullmatch(heading) or CABLES_HEADING.fullmatch(heading)
+    return names_a_delay(heading) or bool(is_rate_or_cables)
 
 
 def _rows(split: Iterator[tuple[int, list[str]]], path: Path) -> Iterator[Row]:

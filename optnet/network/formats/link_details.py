@@ -7,15 +7,18 @@ from typing import NamedTuple
 from optnet.errors import InputError
 from optnet.files.rows import parse_number, parse_whole
 from optnet.network.delays import UNKNOWN_DELAY, Delay, delay_among, names_a_delay
-from optnet.network.formats.cells import Cells, Row, is_number
+from optnet.network.formats.cells import (
+    CABLES_HEADING,
+    RATE_HEADING,
+    REMARK_HEADINGS,
+    Cells,
+    Row,
+    is_number,
+)
 from optnet.network.limits import MAX_PORT
 from optnet.network.speeds import gigabits_in
 
-_RATE = re.compile(
-    r"(?:ib|link)?[\W_]*(?:speed|rate|bandwidth|capacity)(?:[\W_]+([\w/]+))?\W*", re.I
-)
-_CABLES = re.compile(r"cables|links|count|parallel|multiplicity", re.I)
-_REMARKS = ("note", "label")
+_STATE = re.compile(r"state|status", re.I)
 
 
 class Details(NamedTuple):
@@ -29,18 +32,22 @@ def details_of(table: Cells, row: Row, unused: set[str]) -> Details:
     place, details = table.place(row), Details()
     delays = {}
     for name, value in _named_values(table, row).items():
-        if value == "" or name.lower() in _REMARKS:
+        if value == "" or name.lower() in REMARK_HEADINGS:
             continue
         if names_a_delay(name):
             delays[name] = _with_a_point(value, place)
-        elif rate := _RATE.fullmatch(name):
+        elif rate := RATE_HEADING.fullmatch(name):
             unit = (rate[1] or "") if is_number(value) else ""
             details = details._replace(
                 gigabits=gigabits_in(_with_a_point(value, place) + unit, f"{place}, {name}")
             )
-        elif _CABLES.fullmatch(name):
+        elif CABLES_HEADING.fullmatch(name):
             details = details._replace(cables=parse_whole(value, f"{place}, {name}"))
-        elif is_number(value) or row.attributes:
+        elif _STATE.fullmatch(name):
+            raise InputError(
+                f"{place}: links have no {name} here. Remove those that are down, and the column."
+            )
+        elif is_number(value) or row.attributes or name in table.header:
             unused.add(name)
         else:
             raise not_an_edge(table, row)

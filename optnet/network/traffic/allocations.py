@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
-from optnet.files.rows import Row, find_table
+from optnet.files.rows import SPREADSHEET_ERROR, Row, find_table
 from optnet.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist
@@ -61,7 +61,7 @@ def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> Jobs:
 
 def _of_csv(rows: list[Row]) -> Iterator[Named]:
     for row, state in zip(rows, _states_of(rows), strict=True):
-        if not row["job"]:
+        if not row["job"] or SPREADSHEET_ERROR.fullmatch(row["job"]):
             raise InputError(f"{row.place}: the job is missing. Name it in every row.")
         if runs(state, row.place):
             yield row.place, row["job"], row["host"]
