@@ -1,7 +1,8 @@
 """Race candidates: a short simulation for all, and more for those that still might win.
 
 This is successive halving (Jamieson and Talwalkar, 2016) on common random numbers. Only a
-candidate that runs every stage can become the best. The others get an estimate.
+candidate that runs every stage can become the best. The others get an estimate, and those that
+still might win are measured in full when the search ends.
 """
 
 import math
@@ -21,6 +22,7 @@ Cost = tuple[float, ...]
 GAPS_KEPT, GAPS_NEEDED = 24, 3
 BENEFIT_OF_DOUBT = 1  # standard deviations of a first estimate; later ones must lead outright
 CONSTRAINT_MARGIN = 2  # standard errors by which a mean must keep a limit
+_RACE_STREAM = 2  # Fresh seeds come from stream 1.
 
 
 class Stage(NamedTuple):
@@ -51,6 +53,26 @@ def stages_for(goals: Sequence[Goal], constraints: Sequence[Constraint]) -> list
         c.goal.simulated for c in constraints
     )
     return stages + [Stage(1, 6, 1)] * varies_much
+
+
+def race_seed(campaign_seed: int, seed_number: int) -> int:
+    """The first is the campaign's own."""
+    if not seed_number:
+        return campaign_seed
+    stream = np.random.SeedSequence(campaign_seed, spawn_key=[_RACE_STREAM, seed_number])
+    return int(stream.generate_state(1)[0])
+
+
+def means_and_margins(
+    runs: Sequence[Score], labels: Sequence[str]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """By label: the mean over a stage's seeds, and the margin by which it must keep a limit."""
+    samples = {label: [run.values[label] for run in runs] for label in labels}
+    margins = {
+        label: CONSTRAINT_MARGIN * stdev(one) / math.sqrt(len(one)) if len(one) > 1 else 0
+        for label, one in samples.items()
+    }
+    return {label: fmean(one) for label, one in samples.items()}, margins
 
 
 @dataclass(frozen=True)
@@ -171,12 +193,8 @@ class Race:
         if failure := next((one for one in results if one.outcome != "ok"), None):
             self._scores[entrant] = replace(failure, cycles=score.cycles, seconds=score.seconds)
             return False
-        samples = {label: [one.values[label] for one in results] for label in sorted(self._noisy)}
-        score.stages = [*score.stages, {label: fmean(one) for label, one in samples.items()}]
-        self._margins[entrant] = {
-            label: CONSTRAINT_MARGIN * stdev(one) / math.sqrt(len(one)) if len(one) > 1 else 0
-            for label, one in samples.items()
-        }
+        means, self._margins[entrant] = means_and_margins(results, sorted(self._noisy))
+        score.stages = [*score.stages, means]
         return True
 
     def _promoted(self, racing: list[int], share: float) -> list[int]:

@@ -13,6 +13,7 @@ from optnet.campaign.search import claims, measuring
 from optnet.campaign.search.finalists import choose_finalist
 from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import MeasuredDesign
+from optnet.campaign.search.settling import Settling
 from optnet.campaign.search.winners import Winners
 from optnet.designs.archive import save_design
 from optnet.problems.outputs import sentences
@@ -35,6 +36,9 @@ def search_to_the_end(
     with suppress(KeyboardInterrupt):
         watch("Searching", search.progress)
         search.run(_reporter(watch))
+        if plan.evaluation.stages and search.status not in ("optimal", "infeasible"):
+            watch("Finishing the races", 1)
+            notes += Settling(search).run()
         if plan.finalists_goal and search.best:
             watch("Ranking the finalists", 1)
             is_optimal = search.status == "optimal"
@@ -52,6 +56,7 @@ def search_to_the_end(
             measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
             if record.is_resumed:
                 winners.confirm()
+            winners.add_runners_up()
             winners.hold_to_fresh_seeds()
             winners.meet(baselines)
         measured = True

@@ -89,10 +89,10 @@ def _save_checkpoint(checkpoint: Checkpoint, journal_length: int, folder: Path) 
         "best": checkpoint.best,
         "front": checkpoint.front,
         "reserves": checkpoint.reserves,
+        "challengers": checkpoint.challengers,
     }
-    bare = replace(
-        checkpoint, driver=replace(checkpoint.driver, kept=[]), best=[], front=[], reserves=[]
-    )
+    driver = replace(checkpoint.driver, kept=[])
+    bare = Checkpoint(checkpoint.position, driver, elapsed=checkpoint.elapsed)
     costs = {name: [one.cost for one in group] for name, group in groups.items()}
     arrays = {
         f"{name}{index}": one.genome
@@ -112,18 +112,16 @@ def _load_checkpoint(folder: Path, journal_length: float) -> Checkpoint:
     try:
         with decoding(folder / CHECKPOINT):
             header, archive = read_archive(folder / CHECKPOINT)
-            kept, best, front, reserves = (
-                [
+            groups = {
+                name: [
                     Scored(archive[f"{name}{index}"], tuple(cost))
-                    for index, cost in enumerate(header["costs"][name])
+                    for index, cost in enumerate(costs)
                 ]
-                for name in ("kept", "best", "front", "reserves")
-            )
+                for name, costs in header["costs"].items()
+            }
+            driver = DriverState(**header["driver"] | {"kept": groups.pop("kept")})
     except InputError:
         return Checkpoint()
     if header["journal_length"] > journal_length:  # the journal lost its end, as in a power cut
         return Checkpoint()
-    driver = DriverState(**header["driver"] | {"kept": kept})
-    return Checkpoint(
-        Progress(**header["position"]), driver, best, front, reserves, header["elapsed"]
-    )
+    return Checkpoint(Progress(**header["position"]), driver, **groups, elapsed=header["elapsed"])

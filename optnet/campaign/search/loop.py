@@ -52,6 +52,7 @@ class Checkpoint:
     best: list[Scored] = field(default_factory=list)  # in order: the best, and the other finalists
     front: list[Scored] = field(default_factory=list)
     reserves: list[Scored] = field(default_factory=list)  # see Leaders
+    challengers: list[Scored] = field(default_factory=list)
     elapsed: float = 0.0
 
 
@@ -98,7 +99,7 @@ class Search:
         self.position = saved.position
         if self.position.is_listing:
             self._list_the_rest()
-        self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves)
+        self.leaders = Leaders(plan, saved.best, saved.front, saved.reserves, saved.challengers)
         self._problem_bounds = bounds
         self._is_within_a_round = False
         self._between_rounds = self._snapshot()
@@ -166,6 +167,7 @@ class Search:
                 self._is_within_a_round = True
                 goes_on = self._round(watch)
                 self._is_within_a_round = False
+                self.leaders.keep_nearest_challengers()
                 position.round, position.evaluations = position.round + 1, self.evaluations
                 if (self._is_stale or not goes_on) and self._may_list:
                     goes_on = position.is_listing = True
@@ -305,8 +307,9 @@ class Search:
         if best is not None and best is not self._saved_best:
             design = self.evaluator.decode_again(best.genome)
         position, driver = self._between_rounds
-        leaders = self.leaders.best, self.leaders.front, self.leaders.reserves
-        checkpoint = Checkpoint(position, driver, *leaders, self.elapsed)
+        leaders = self.leaders
+        groups = leaders.best, leaders.front, leaders.reserves, leaders.challengers
+        checkpoint = Checkpoint(position, driver, *groups, self.elapsed)
         self.recorder.save(checkpoint, design)
         self._saved_best = best
 

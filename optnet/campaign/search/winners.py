@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from operator import le
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +17,14 @@ from optnet.campaign.search.proofs import is_below
 from optnet.evaluators.goal import Constraint
 from optnet.intervals import half_width
 from optnet.searches.driver import Scored, by_cost
-from optnet.searches.pareto import joined_front
+from optnet.searches.pareto import joined_front, objectives_of
 
 # Several designs are tried, each with several looks, so each look has to be strict.
 CONFIDENCE = 0.995
 DOUBLINGS = 3  # of the fresh seeds, while a limit is in doubt
 RESERVES_TRIED = 6
+RUNNERS_UP_TRIED = 16
+LUCK = 2  # standard deviations of one seed, by which a score may have been unlucky
 
 
 class Winner(NamedTuple):
@@ -94,6 +96,43 @@ class Winners:
         self.notes += changes
         if changes:
             self.status = "feasible" if self.are_usable else "unknown"
+
+    def add_runners_up(self) -> None:
+        """A design that missed the front through bad luck may beat a member on fresh seeds."""
+        plan, search = self._plan, self._search
+        noisy = {goal.label for goal in plan.goals if goal.simulated}
+        if not self.are_usable or not all(noisy <= one.samples.keys() for one in self.measured):
+            return
+        taken = [member.scored.genome for member in self.members if member.scored]
+        others = [
+            one
+            for one in search.leaders.challengers
+            if not (search.score_of(one).estimated or search.score_of(one).excess)
+            and not any(np.array_equal(one.genome, genome) for genome in taken)
+        ]
+        if not (plan.settings.search.pareto and others):
+            return
+        within_reach = [self._costs_with_luck(member) for member in self.members]
+
+        def lead(scored: Scored) -> int:
+            """The number of members that it might beat."""
+            costs = objectives_of(scored.cost)
+            return len([limits for limits in within_reach if all(map(le, costs, limits))])
+
+        hopeful = sorted(filter(lead, others), key=lambda one: (-lead(one), one.cost))
+        runners_up = list(map(self._winner, hopeful[:RUNNERS_UP_TRIED]))
+        measuring.measure_fully(plan, search.evaluator, [one.measured for one in runners_up])
+        self.members += [one for one in runners_up if not one.measured.figures.problem]
+
+    def _costs_with_luck(self, member: Winner) -> list[float]:
+        """The worst scores of a design that may in truth be as good as this member. A few seeds
+        can agree by chance, so their spread counts as at least that of the mean member."""
+        costs = self._costs(member)
+        for place, goal in enumerate(self._plan.goals):
+            if goal.simulated:
+                usual = fmean(stdev(one.samples[goal.label]) for one in self.measured)
+                costs[place] += LUCK * max(usual, stdev(member.measured.samples[goal.label]))
+        return costs
 
     def hold_to_fresh_seeds(self) -> None:
         """Drop what does not hold there, and fall back on a reserve if nothing is left."""
