@@ -147,9 +147,9 @@ class _Command:
                 is_unseen = workspace.is_on_cluster and not self.folder.is_dir()
                 folder = scratch() if is_unseen else self.folder
             except OSError as error:
-                raise StorageError(
-                    f"{workspace.folder.parent}: cannot be written ({error.strerror}). {MAKE_ROOM}"
-                ) from None
+                raise _no_room(workspace, error) from None
+            except StorageError as error:  # its own advice is for an output that a user has named
+                raise _no_room(workspace, error.__context__) from None
             ended = run_program(words, folder, workspace.mark)
             stop_if_answer_lacked_room(ended)
             return ended
@@ -177,6 +177,11 @@ class _Command:
         copy.write_bytes(self.scripts[word])
         copy.chmod(0o700)
         return str(copy)
+
+
+def _no_room(workspace: Workspace, cause: BaseException | None) -> StorageError:
+    reason = getattr(cause, "strerror", cause)
+    return StorageError(f"{workspace.folder.parent}: cannot be written ({reason}). {MAKE_ROOM}")
 
 
 def _one_line(note: str) -> str:

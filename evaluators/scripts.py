@@ -24,6 +24,7 @@ _SUFFIXES = {
     *(".m", ".lua", ".php", ".tcl", ".awk", ".sed", ".jq", ".jar", ".java", ".go", ".sbatch"),
 }
 _BEFORE_OUTPUT = re.compile(r"[&]?>[>|]?|-o|--?out[\w-]*|tee")
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/etc")
 _BUILDERS = {"make", "cmake", "ninja", "cargo"}
 # An interpreter with one of these flags runs no script. A shell's -e and -m mean something else.
 _BEFORE_CODE = re.compile(r"-[a-zA-Z]{0,3}[ceEm]|--eval|--command")
@@ -102,8 +103,14 @@ class CodeFinder:
                     self._add_module(module)
             elif is_file(path) and path not in outputs and not _BEFORE_OUTPUT.fullmatch(flag):
                 is_code = has_suffix_of_code(value) or (_is_program(path) and not is_built_here)
-                if is_code and not is_interpreter(word):
+                if is_code and not (is_interpreter(word) or self._is_systems(path)):
                     self._add_file(path, [before])
+
+    def _is_systems(self, path: Path) -> bool:
+        """An update of a launcher such as /usr/bin/time must not keep a run from being resumed."""
+        place = path.resolve()
+        is_own = place.is_relative_to(self._folder)
+        return not is_own and any(map(place.is_relative_to, _SYSTEM_FOLDERS))
 
     def _add_module(self, name: str) -> bool:
         """As `python -m` finds it in the working folder. Return whether it is there."""
@@ -129,7 +136,14 @@ class CodeFinder:
         if path.suffix == ".py" or any(re.fullmatch(_PYTHON, name) for name in runners):
             self.files |= dict.fromkeys(_python_files(path, path.parent))
         elif path.suffix in (".sh", ".bash") or any(re.fullmatch(_SHELL, one) for one in runners):
-            self._add_words(_shell_words(text))
+            words = _shell_words(text)
+            self._add_words(words)
+            if path.parent != self._folder:  # a wrapper often finds its files beside itself
+                self._add_words([_beside(path, word) for word in words])
+
+
+def _beside(script: Path, word: str) -> str:
+    return str(script.parent / word) if is_file(script.parent / word) else word
 
 
 def _python_files(path: Path, root: Path) -> Iterator[Path]:

@@ -155,6 +155,8 @@ FILES = {
     "pkg/__init__.py": "",
     "pkg/__main__.py": "from . import part",
     "pkg/part.py": "",
+    "pkg/go.sh": '/usr/bin/env "$(dirname "$0")/sim"',
+    "pkg/sim": "#!/bin/sh",
     "log.txt": "",
 }
 
@@ -173,6 +175,7 @@ FILES = {
         ("awk -f m.awk log.txt", "m.awk"),
         ("sh -ec './m {rate} > log.txt' log.txt", "m"),
         ("sh -c 'cc -o m m.c && ./m'", ""),
+        ("sh pkg/go.sh", "pkg/go.sh pkg/sim"),
         ("bash -e wrap.sh", "wrap.sh m.py helper.py"),
     ],
 )
