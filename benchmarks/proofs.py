@@ -24,7 +24,7 @@ MODELS = 10_000
 LARGEST_COEFFICIENT = 10**12
 MOST_COMBINATIONS, MOST_LISTED = 600, 40
 # The drivers that search first, and list the rest only when they find nothing new, take far longer.
-DRIVERS = {"cpsat": 0.75, "exhaustive": 0.235, "random": 0.005, "local": 0.005, "genetic": 0.005}
+DRIVERS = {"cpsat": 0.75, "exhaustive": 0.247, "random": 0.001, "local": 0.001, "genetic": 0.001}
 _NUMBER = re.compile(r"(?<![\w.])\d+(\.\d+)?")
 Values = dict[str, Any]
 Costs = tuple[float, ...]

@@ -83,14 +83,15 @@ def test_cpsat_proves_the_true_price_of_links_in_bits_a_second():
 
 
 def test_cpsat_keeps_its_solutions_when_it_has_nothing_to_minimise():
-    space = {"a": {"from": 0, "to": 6}, "b": [0, 8, 10], "c": {"from": 0, "to": 7}}
+    space = {"a": {"from": 0, "to": 2}, "b": {"from": 0, "to": 7}, "c": [0, 7, 13]}
     limits = [
-        "2748223685*a + 7830417564*b - 54713957957*c != -187020943090",
-        "7587039963*a + 71469629917*b != 737457419059",
-        "334035020066*a - 57084248805*b + 151081354423*c != 1186669344263",
+        "0*a + 7057154742*b + 150293997483*c != 1059115137124",
+        "9*a + 18*b + 23*c >= 189",
+        "-19*a + 3*b + 6*c != 27",
     ]
     tables = campaign(space, "a * b", limits=limits, driver="cpsat", evaluations=3)
-    assert run_campaign(tables, jobs=1).status == "feasible"
+    result = run_campaign(tables, jobs=1)
+    assert (result.status, result.evaluations) == ("feasible", 3)
 
 
 def test_a_model_that_has_to_round_keeps_every_solution():

@@ -187,7 +187,9 @@ class Winners:
         that may not become the result."""
         plan, search = self._plan, self._search
         rivals = claims.in_the_space(plan, baselines)
-        for one in (*rivals, *(self.measured if self.are_usable else ())):
+        # A stand-in may lie outside the space, where the proofs do not apply.
+        own = [member.measured for member in self.members if member.scored and self.are_usable]
+        for one in (*rivals, *own):
             search.recorder.evidence.add_design(one.figures.objectives)
         if self.status == "infeasible":
             self.status = search.status
