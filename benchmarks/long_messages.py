@@ -1,78 +1,83 @@
 """The shortcut for long messages against simulating every packet, and its time at scale.
 
-Give dumps of worn fabrics. The ranks of the all-reduces lie at random, so that their flows meet.
+The ranks lie at random on a worn tree, so that their flows meet.
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 
-import numpy as np
+from joblib import Parallel, delayed
 
 from benchmarks.common import optnet, print_header, print_row
-from optnet import SimulationSettings, load_fabric, route_with, simulate
+from benchmarks.random_traces import FAMILIES, PACKET_FLITS, write_trace
+from optnet import Design, SimulationSettings, load_fabric, route_with, simulate
 
-ROUTINGS = ("ftree", "minhop", "adaptive")
-LARGE = "fattree:k=16,n=3,rails=8,failed=100"
+WORN = "leafspine:leaves=6,spines=4,hosts=5,failed=3"
+ROUTINGS = ("ftree", "adaptive")
 AT_SCALE = {
-    "leafspine:leaves=32,spines=16,hosts=32,failed=10": "all-reduce:bytes={}gb",
-    LARGE: "training:pipeline=8,expert=8,parameters=175b,sequence={}000",
+    "leafspine:leaves=32,spines=16,hosts=32,failed=10": "all-reduce:bytes=1gb",
+    "fattree:k=16,n=3,rails=8,failed=100": (
+        "training:pipeline=8,expert=8,parameters=175b,sequence=1000"
+    ),
 }
 
 
-def collectives(hosts: int, packets: int) -> dict[str, str]:
-    """Each sends about so many packets, in messages of a few thousand or more."""
-    flits = 8 * packets // hosts
+def traces(folder: Path, seed: int, hosts: int, packets: float) -> dict[str, str]:
+    """Each sends about so many packets."""
+    flits = int(PACKET_FLITS * packets / hosts)
     return {
-        "all-to-all": f"shift:rails=no,flits={flits // 16},phases=16",
-        "rings of 8": f"all-reduce:flits={flits * 4 // 7},group=8",
-        "doubling": f"all-reduce:algorithm=doubling,flits={flits // hosts.bit_length()}",
+        family: str(write_trace(folder / f"{family}-{seed}.csv", family, seed, hosts, packets))
+        for family in FAMILIES
+    } | {
+        "16 shifts": f"shift:ranks=mapping,flits={flits // 16},phases=16",
+        "rings of 6": f"all-reduce:flits={flits * 6 // 10},group=6",
     }
 
 
-def ranked_alike(true: np.ndarray, short: np.ndarray) -> bool:
-    """Routings within 3% of each other count as level."""
-    return bool((short[:, None] < short)[true[:, None] * 1.03 < true].all())
+def error_of(design: Design, traffic: str, seed: int) -> str:
+    def run(every_packet: bool) -> tuple[int, float]:
+        mapping = f"random:seed={seed}"
+        settings = SimulationSettings(traffic=traffic, mapping=mapping, every_packet=every_packet)
+        (point,) = simulate(design, (), settings)
+        return point.cycles, point.shortcut
+
+    cycles, factor = run(every_packet=False)
+    if factor == 1:
+        return "not taken"
+    true_cycles, _ = run(every_packet=True)
+    return f"{cycles / true_cycles - 1:+.1%} at a factor of {factor:,.0f}"
 
 
-def accuracy(dumps: list[Path], packets: int, seeds: int) -> None:
-    print_header("fabric", "collective", "factor", *ROUTINGS, "ranked alike")
-    for dump in dumps:
-        fabric = load_fabric(dump)
-        ranks = fabric.computes.nonzero()[0].size // 8 * 8
-        mapping = np.random.default_rng(1).permutation(fabric.computes.sum())[:ranks]
-        for name, traffic in collectives(ranks, packets).items():
-            times = {}
-            for every_packet in (True, False):
-                settings = SimulationSettings(
-                    traffic=traffic, mapping=mapping, every_packet=every_packet
-                )
-                designs = (route_with(fabric, one) for one in ROUTINGS)
-                points = [simulate(one, (), settings, seeds=seeds, jobs=None)[0] for one in designs]
-                times[every_packet] = np.array([point.completion_time for point in points])
-            ratios = (f"{ratio:.3f}" for ratio in times[False] / times[True])
-            is_alike = ranked_alike(times[True], times[False])
-            print_row([dump.stem, name, points[0].shortcut, *ratios, is_alike])
+def accuracy(packets: float, seeds: int) -> None:
+    fabric = load_fabric(WORN)
+    designs = [route_with(fabric, routing) for routing in ROUTINGS]
+    print_header("trace", "seed", *ROUTINGS)
+    with tempfile.TemporaryDirectory() as folder, Parallel(2, backend="threading") as pool:
+        for seed in range(1, seeds + 1):
+            for name, traffic in traces(Path(folder), seed, fabric.host_count, packets).items():
+                errors = pool(delayed(error_of)(design, traffic, seed) for design in designs)
+                print_row([name, seed, *errors])
 
 
-def speed() -> None:
-    print_header("fabric", "traffic", "simulated s", "s", "peak MB")
+def speed(routings: list[str]) -> None:
+    print_header("fabric", "traffic", "routing", "simulated s", "factor", "s", "peak MB")
     for fabric, traffic in AT_SCALE.items():
-        for size in (1, 10):
-            run = optnet(
-                "simulate", fabric, "--routing", "ftree", "--traffic", traffic.format(size)
-            )
-            simulated = run.json["points"][0]["completion_seconds"]
-            print_row([fabric, traffic.format(size), simulated, run.seconds, run.megabytes])
+        for routing in routings:
+            run = optnet("simulate", fabric, "--routing", routing, "--traffic", traffic)
+            (point,) = run.json["points"]
+            figures = point["completion_seconds"], point["shortcut"], run.seconds, run.megabytes
+            print_row([fabric, traffic, routing, *figures])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dumps", nargs="*", type=Path)
-    parser.add_argument("--packets", type=float, default=1.2e7)
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--packets", type=float, default=5e7)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--at-scale", nargs="*", default=["ftree"], metavar="ROUTING")
     asked = parser.parse_args()
-    accuracy(asked.dumps, int(asked.packets), asked.seeds)
-    speed()
+    accuracy(asked.packets, asked.seeds)
+    speed(asked.at_scale)
 
 
 if __name__ == "__main__":

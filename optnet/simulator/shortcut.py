@@ -1,11 +1,18 @@
-"""Simulate long messages by fewer, larger packets.
+"""Simulate long messages by fewer packets, where that is seen to give the same time.
 
-A packet stands for `factor` packets, and a cycle for as many cycles. Where few are left, delays
-shrink, and buffers stay small beside a message. What the delays and the rounding add
-is worked out on an uncongested network, and taken off again. Where it is not small, as with long
-chains of short messages, the factor is lowered.
+A packet stands for `factor` packets, and a cycle for as many cycles. The network stays as it is,
+since routings that look at queues depend on its buffers and delays. A message keeps enough packets
+to fill the buffers on its way, or all that it has, so it causes the jams that it truly would.
+
+What is wrong then is that delays, buffers and short messages last `factor` times too long. The
+time of a chain of messages grows in proportion to that, and a trace takes as long as its longest
+chain, so the error is convex in the factor. A run is therefore off by at most a third of its
+difference from one with four times the factor. Contention can also make a time jump at the
+smallest change, which a third run between those two shows. Until three runs agree the factor is
+halved, and in the end every packet is simulated.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,25 +23,38 @@ from optnet.network.fabric import Fabric
 from optnet.network.nodes import nodes_of
 from optnet.network.traffic.model import LAST_CYCLE, Trace
 from optnet.simulator.forwarding import Forwarding
-from optnet.simulator.link_model import LinkModel
 from optnet.simulator.uncongested import uncongested_times
 
-QUICK_PACKETS = 4_000_000  # so many are simulated one by one, in about a second
-AFFORDABLE_PACKETS = 40_000_000
-FEWEST_PACKETS, MOST_PACKETS = 24, 512  # that stand for a typical message
-STEADY_PACKETS = 256  # with so many, delays may stay: adaptive routing depends on them
-BUFFER_SHARE = 1 / 16  # of such a message, at most: more would hide a jam from its senders
-LARGEST_ERROR = 0.04  # before it is taken off
+QUICK_PACKETS = 30_000_000  # so many are simulated one by one, in some seconds
 PACKET_LIMIT = 2**33  # past this a simulation takes hours
-LONGEST = LAST_CYCLE / 16  # of an uncongested run, so that a congested one fits the clock
-_STREAM = 5
+LONGEST = LAST_CYCLE / 2  # of an uncongested run, so that a congested one fits the clock
+
+# The first run that may be accepted has about so many packets, within these for a typical message.
+AFFORDABLE_PACKETS = 24_000_000
+FEWEST_PACKETS, MOST_PACKETS = 64, 1024
+KEPT_PACKETS = 64  # of any message that has so many: they fill four buffers of the usual size
+LEAST_FACTOR = 4  # below it the runs together save too little
+MOST_ADDED = 0.03  # of the time, to an uncongested run and to any host's link
+
+AGREEING_RUNS = 3
+COARSEST = 2 ** (AGREEING_RUNS - 1)  # times the factor of the run that is accepted
+# These are the shares of the time by which those runs may differ.
+TOLERANCE = 0.01
+ADAPTIVE_TOLERANCE = 0.005  # such times scatter, so that runs more often agree by chance
+COSTLY_TOLERANCE, COSTLY_PACKETS = 0.025, 100_000_000  # where one more run would take minutes
+JOB_TOLERANCE = 0.03  # for a job that does not end last
 
 
 class Shortcut(NamedTuple):
+    """A trace as it is simulated. With a factor of 1 it is the trace itself."""
+
     trace: Trace
-    router: Forwarding
+    packets: float
     factor: float = 1
-    excess: Array | float = 0  # [job] -> the true cycles that it adds
+    excess: Array | float = 0  # [job] -> the true cycles that it adds to an uncongested run
+
+    def true_times(self, job_ends: Array) -> Array:
+        return job_ends * self.factor - self.excess
 
 
 def with_inner_links(trace: Trace, fabric: Fabric, node_rate: float) -> Trace:
@@ -48,32 +68,135 @@ def with_inner_links(trace: Trace, fabric: Fabric, node_rate: float) -> Trace:
     return trace._replace(flits=flits)
 
 
-def shortcut_for(trace: Trace, fabric: Fabric, router: Forwarding, seed: int) -> Shortcut:
+def packets_of(trace: Trace, packet_flits: int) -> Array:
+    """[message] -> the packets that it sends through the network"""
+    return np.ceil(trace.flits.clip(0) / packet_flits)
+
+
+def shortcuts_for(trace: Trace, fabric: Fabric, router: Forwarding) -> Iterator[Shortcut]:
+    """Yield the runs to try until `runs_agree`, from the coarsest. The last has every packet."""
     settings = router.settings
-    packets = np.ceil(trace.flits.clip(0) / settings.packet_flits)
-    found, total = Shortcut(trace, router), packets.sum()
-    may_be_long = trace.delay.sum(dtype=float) - trace.flits.clip(max=0).sum(dtype=float) > LONGEST
-    typical = _typical(packets)
-    affordable = np.clip(typical * AFFORDABLE_PACKETS / max(1, total), FEWEST_PACKETS, MOST_PACKETS)
-    factor = typical / int(affordable) if total > QUICK_PACKETS else 1
-    if not settings.every_packet and (factor >= 2 or may_be_long):
-        true = uncongested_times(trace, fabric, router)
-        factor = max(factor, 2 * true.max() / LONGEST if true.max() > LONGEST else 1)
-        while factor >= 2 and found.factor == 1:
-            scaled = _scaled(trace, packets, factor, settings.packet_flits, seed)
-            as_it_is = [router] if typical / factor >= STEADY_PACKETS else []
-            for tried in (*as_it_is, _router_at(factor, typical / factor, fabric, router)):
-                excess = uncongested_times(scaled, fabric, tried) * factor - true
-                if (np.abs(excess) <= LARGEST_ERROR * true).all():
-                    found = Shortcut(scaled, tried, factor, excess)
-                    break
-            factor /= 2
-    if total / found.factor > PACKET_LIMIT:
+    total = packets_of(trace, settings.packet_flits).sum()
+    if not settings.every_packet and (total > QUICK_PACKETS or _may_be_long(trace, total, router)):
+        yield from _Shortener(trace, fabric, router).runs()
+    if total > PACKET_LIMIT:
+        why = "" if settings.every_packet else ", and fewer do not give the same time"
         raise InputError(
-            f"it sends {total:,.0f} packets, which is too much to simulate. Use a shorter trace"
+            f"it sends {total:,.0f} packets, which is too much to simulate{why}. Use a shorter "
+            "trace"
             + (", or allow the shortcut for long messages." if settings.every_packet else ".")
         )
-    return found
+    yield Shortcut(trace, total)
+
+
+def runs_agree(times: Sequence[Array | None], last: Shortcut, is_adaptive: bool) -> bool:
+    """`times` has each job's true cycles for each run so far, or None for one that deadlocked."""
+    if len(times) < AGREEING_RUNS:
+        return False
+    completed = [one for one in times[-AGREEING_RUNS:] if one is not None]
+    if len(completed) < AGREEING_RUNS:
+        return not completed
+    by_job = np.array(completed)
+    whole = by_job.max(axis=1)
+    tolerance = ADAPTIVE_TOLERANCE if is_adaptive else TOLERANCE
+    if last.packets > COSTLY_PACKETS:
+        tolerance = COSTLY_TOLERANCE
+    jobs_agree = (np.ptp(by_job, axis=0) <= JOB_TOLERANCE * by_job[-1]).all()
+    return bool(np.ptp(whole) <= tolerance * whole[-1] and jobs_agree)
+
+
+def _may_be_long(trace: Trace, packets: float, router: Forwarding) -> bool:
+    """Whether it could outlast the clock, if nothing ran at once."""
+    waiting = trace.earliest.max(initial=0) + trace.delay.sum(dtype=float)
+    inside_nodes = -trace.flits.clip(max=0).sum(dtype=float)
+    return bool(waiting + inside_nodes + packets * router.settings.packet_flits > LONGEST)
+
+
+class _Shortener:
+    """It chooses the factors for one trace, and scales the trace by them."""
+
+    def __init__(self, trace: Trace, fabric: Fabric, router: Forwarding) -> None:
+        self._trace, self._fabric, self._router = trace, fabric, router
+        self._packet_flits = router.settings.packet_flits
+        self._packets = packets_of(trace, self._packet_flits)
+        self._typical = _typical(self._packets)
+        self._uncongested = uncongested_times(trace, fabric, router)
+        self._by_source = np.argsort(trace.source, kind="stable")
+
+    def runs(self) -> Iterator[Shortcut]:
+        factors = self._factors()
+        while factors and not self._adds_little(factors[0]):
+            factors.pop(0)
+        if not factors:
+            return
+        coarser = [factors[0] * 2**power for power in range(AGREEING_RUNS - 1, 0, -1)]
+        kept = self._kept_packets(factors[0])
+        for factor in (*coarser, *factors):
+            shortcut = self._at(factor, kept)
+            if shortcut.packets > PACKET_LIMIT:
+                return
+            yield shortcut
+
+    def _factors(self) -> list[float]:
+        """Return the factors that may be accepted, from the largest."""
+        total, to_fit_the_clock = self._packets.sum(), self._uncongested.max() / LONGEST
+        factor = 0.0
+        if total > QUICK_PACKETS:
+            affordable = self._typical * AFFORDABLE_PACKETS / total
+            # A typical message has a whole number of packets in every run.
+            packets = np.clip(affordable, FEWEST_PACKETS, MOST_PACKETS) // COARSEST * COARSEST
+            factor = self._typical / packets
+        is_long, factors = to_fit_the_clock > 1, []
+        while factor >= (2 * to_fit_the_clock if is_long else LEAST_FACTOR):
+            factors.append(float(factor))
+            factor /= 2
+        return [*factors, float(to_fit_the_clock)] if is_long else factors
+
+    def _kept_packets(self, factor: float) -> int:
+        """It is the same in all runs that are compared, or they would stretch a short message
+        equally, and agree on a wrong time. It leaves the coarsest run's typical message alone."""
+        coarsest = round(self._typical / factor / COARSEST)
+        return int(np.clip(coarsest, FEWEST_PACKETS // COARSEST, KEPT_PACKETS))
+
+    def _adds_little(self, factor: float) -> bool:
+        """Short messages that last far too long can take a fixed share of a link in every run, or
+        hide another chain in every run. Comparing runs would show neither."""
+        kept, trace = self._kept_packets(factor), self._trace
+        added = (self._scaled_packets(factor, kept) * factor - self._packets) * self._packet_flits
+        busiest = max(np.bincount(end, added).max() for end in (trace.source, trace.destination))
+        if busiest > MOST_ADDED * self._uncongested.max():
+            return False
+        return bool((np.abs(self._at(factor, kept).excess) <= MOST_ADDED * self._uncongested).all())
+
+    def _at(self, factor: float, kept: int) -> Shortcut:
+        trace, packets = self._trace, self._scaled_packets(factor, kept)
+        inside = self._scaled_cycles(-trace.flits.clip(max=0), factor).clip(trace.flits < 0)
+        # The few cycles by which a seed shakes a message stay, or all seeds would run alike.
+        before_sending = np.maximum(
+            np.rint(trace.delay / factor), trace.delay.clip(max=self._packet_flits)
+        )
+        is_sent = trace.flits > 0
+        delay = np.where(
+            is_sent, before_sending, self._scaled_cycles(np.where(is_sent, 0, trace.delay), factor)
+        )
+        scaled = trace._replace(
+            flits=(packets * self._packet_flits - inside).astype(np.int32),
+            earliest=np.rint(trace.earliest / factor).astype(np.int32),
+            delay=delay.astype(np.int32),
+            work=self._scaled_cycles(trace.work, factor) if len(trace.work) else trace.work,
+        )
+        uncongested = uncongested_times(scaled, self._fabric, self._router)
+        return Shortcut(scaled, packets.sum(), factor, uncongested * factor - self._uncongested)
+
+    def _scaled_packets(self, factor: float, kept: int) -> Array:
+        return np.maximum(np.rint(self._packets / factor), self._packets.clip(max=kept))
+
+    def _scaled_cycles(self, cycles: Array, factor: float) -> Array:
+        """Rounding the running total keeps the sum of a host's many short times right."""
+        totals = np.floor(cycles[self._by_source].cumsum(dtype=float) / factor + 0.5)
+        scaled = np.empty(len(cycles), np.int32)
+        scaled[self._by_source] = np.diff(totals, prepend=0)
+        return scaled
 
 
 def _typical(packets: Array) -> float:
@@ -81,52 +204,3 @@ def _typical(packets: Array) -> float:
     sizes = np.sort(packets)
     running = sizes.cumsum()
     return sizes[np.searchsorted(running, running[-1] / 4)]
-
-
-def _router_at(factor: float, typical: float, fabric: Fabric, router: Forwarding) -> Forwarding:
-    """Where credits cannot cover a round trip, the delays set a link's rate, so all stays."""
-    settings, links = router.settings, router.links_on(fabric)
-    flits, router_delay = settings.packet_flits, round(settings.router_delay / factor)
-
-    def round_trip(delays: Array, router_delay: int) -> Array:
-        return flits * np.ceil(2 + (2 * delays + router_delay) / flits).astype(int)
-
-    # The hosts' links come last.
-    delays, buffers = (
-        np.append(links.delays, 1),
-        np.append(links.buffer_flits, links.injection_flits),
-    )
-    if (buffers < round_trip(delays, settings.router_delay)).any():
-        return router
-    delays = np.rint(delays / factor).clip(1).astype(int)
-    enough = round_trip(delays, router_delay).clip(int(typical * BUFFER_SHARE) * flits)
-    buffers = np.minimum(buffers, enough)
-    return router._replace(
-        settings=settings.model_copy(update={"router_delay": router_delay}),
-        links=LinkModel(delays[:-1], buffers[:-1], int(buffers[-1])),
-    )
-
-
-def _scaled(trace: Trace, packets: Array, factor: float, packet_flits: int, seed: int) -> Trace:
-    """A host's total stays right however its messages are rounded. The seed starts each a cycle
-    late or not, since the rounding has taken away whatever else a seed has shaken."""
-    order = np.argsort(trace.source, kind="stable")
-
-    def shrunk(values: Array) -> Array:
-        rounded = np.empty(len(values), np.int32)
-        rounded[order] = np.diff(
-            np.floor(values[order].cumsum(dtype=float) / factor + 0.5), prepend=0
-        )
-        return rounded
-
-    is_sent = trace.flits > 0
-    flits = shrunk(packets).clip(is_sent) * packet_flits - shrunk(-trace.flits.clip(max=0)).clip(
-        trace.flits < 0
-    )
-    late = np.random.default_rng([seed, _STREAM]).integers(2, size=len(flits), dtype=np.int32)
-    return trace._replace(
-        flits=flits.astype(np.int32),
-        earliest=np.rint(trace.earliest / factor).astype(np.int32),
-        delay=shrunk(trace.delay) + late * is_sent,
-        work=shrunk(trace.work) if len(trace.work) else trace.work,
-    )

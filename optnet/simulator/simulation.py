@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.compiling.kernels import Array
 from optnet.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
@@ -12,8 +13,15 @@ from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import report
 from optnet.simulator.point import JobTime, Point
-from optnet.simulator.shortcut import shortcut_for, with_inner_links
+from optnet.simulator.shortcut import (
+    Shortcut,
+    packets_of,
+    runs_agree,
+    shortcuts_for,
+    with_inner_links,
+)
 from optnet.simulator.start import start_state, with_pattern
+from optnet.simulator.state import Statistics
 from optnet.simulator.striping import striped
 from optnet.simulator.uncongested import times_without_network
 from optnet.simulator.wiring import wire
@@ -33,18 +41,19 @@ class Simulation:
     def __init__(
         self, fabric: Fabric, router: Forwarding, traffic: Traffic, load: float, seed: int
     ) -> None:
-        self._asked, self._shortcut = traffic, None
-        if isinstance(traffic, Trace):
-            traffic = striped(traffic, router.paths, router.settings.units)
-            self._asked = with_inner_links(traffic, fabric, router.settings.node_rate)
-            self._shortcut = shortcut_for(self._asked, fabric, router, seed)
-            self._bytes = int(traffic.flits.sum(dtype=np.int64)) * router.settings.flit_bytes
-            traffic, router = self._shortcut.trace, self._shortcut.router
         self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
-        lanes = router.lanes, router.outer_lanes or router.lanes
-        self.wiring = wire(fabric, router.settings, router.links_on(fabric), *lanes)
-        self.state = start_state(self.wiring, router, traffic, load, seed)
-        self.seconds = 0.0
+        self._asked, self._seed, self.seconds = traffic, seed, 0.0
+        settings, lanes = router.settings, (router.lanes, router.outer_lanes or router.lanes)
+        self._shortcut: Shortcut | None = None
+        if isinstance(traffic, Trace):
+            self._bytes = int(traffic.flits.sum(dtype=np.int64)) * settings.flit_bytes
+            traffic = striped(traffic, router.paths, settings.units)
+            self._asked = with_inner_links(traffic, fabric, settings.node_rate)
+            self._shortcuts = shortcuts_for(self._asked, fabric, router)
+            self._shortcut = next(self._shortcuts)
+            self.traffic = self._shortcut.trace
+        self.wiring = wire(fabric, settings, router.links_on(fabric), *lanes)
+        self.state = start_state(self.wiring, router, self.traffic, load, seed)
 
     @property
     def now(self) -> int:
@@ -72,7 +81,21 @@ class Simulation:
         if change is not None:
             cycle = self.run_until(timing.warmup + change.after)
             self.state = with_pattern(self.state, change.pattern, self.load)
-        return report(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
+        point = report(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
+        return self._confirmed(point)
+
+    def _confirmed(self, point: Point) -> Point:
+        """Repeat a shortened run with more packets, until it can be trusted."""
+        times: list[Array | None] = []
+        while self._shortcut and self._shortcut.factor > 1:
+            times.append(None if point.deadlock else np.array([job.cycles for job in point.jobs]))
+            if runs_agree(times, self._shortcut, self.router.is_adaptive):
+                break
+            self._shortcut = next(self._shortcuts)
+            self.traffic = self._shortcut.trace
+            self.state = start_state(self.wiring, self.router, self.traffic, self.load, self._seed)
+            point = report(self.point(self.run_until(LAST_CYCLE)))
+        return point
 
     def point(self, cycle: list[LaneChannel]) -> Point:
         state = self.state
@@ -90,9 +113,13 @@ class Simulation:
             measured = max(0, self.now - state.timing.warmup)
         jobs = self._job_times() if is_trace and not cycle else ()
         factor = self._shortcut.factor if self._shortcut else 1
+        cycles = round(max(job.cycles for job in jobs) if jobs else cycles * factor)
+        statistics = state.statistics
+        if jobs and factor > 1:
+            statistics, measured = self._true_statistics(cycles / measured), cycles
         return Point(
             offered=None if is_trace else self.load,
-            cycles=round(max(job.cycles for job in jobs) if jobs else cycles * factor),
+            cycles=cycles,
             jobs=jobs,
             shortcut=float(factor),
             sent_bytes=self._bytes if is_trace else None,
@@ -101,17 +128,34 @@ class Simulation:
             _measured=measured,
             _timing=state.timing,
             _rates=self.fabric.computes if isinstance(self.traffic, Trace) else self.traffic.rate,
-            _statistics=state.statistics,
+            _statistics=statistics,
             _channel_ports=self.wiring.channel_ports,
             _packet_cycles=self.wiring.ports["packet_cycles"][self.wiring.channel_ports],
             _lanes=self.wiring.lanes,
             _cycle_ns=self.router.settings.cycle_ns,
         )
 
+    def _true_statistics(self, longer: float) -> Statistics:
+        """Count the true packets of a shortened run, whose true time is so many times `longer`.
+
+        Each source gets its own, since short messages were not scaled like long ones.
+        """
+        trace, counted = self._asked, self.state.statistics
+        assert isinstance(trace, Trace)
+        packets = packets_of(trace, self.router.settings.packet_flits)
+        by_source = np.zeros_like(counted.by_source)
+        by_source[:, 0, 0] = np.bincount(trace.source, packets, len(by_source))
+        batches, more = counted.batches.copy(), packets.sum() / max(1, counted.histogram.sum())
+        for total in ("packets", "hops", "transits", "misrouted", "globally_misrouted", "escapes"):
+            batches[total] = np.rint(batches[total] * more)
+        by_lane = counted.by_lane.astype(np.int64)
+        by_lane[:, 0] = by_lane[:, 0] * longer
+        return counted._replace(batches=batches, by_source=by_source, by_lane=by_lane)
+
     def _job_times(self) -> tuple[JobTime, ...]:
         trace, shortcut = self._asked, self._shortcut
         assert isinstance(trace, Trace) and shortcut is not None
-        ends = self.state.sources.job_ends * shortcut.factor - shortcut.excess
+        ends = shortcut.true_times(self.state.sources.job_ends)
         alone = np.full(len(ends), np.nan)
         if trace.jobs["is_training"].any():
             alone = times_without_network(trace, self.fabric)

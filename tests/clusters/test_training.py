@@ -1,4 +1,4 @@
-"""Collectives against their closed forms, training steps, and the shortcut for long messages."""
+"""Collectives against their closed forms, and training steps."""
 
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import pytest
 from optnet import SimulationSettings, load_fabric, route_with, simulate
 from optnet.network.traffic.double_tree import DoubleTree
 from optnet.network.traffic.workload import Workload
-from optnet.simulator import shortcut
 
 GPUS = "leafspine:leaves=8,spines=4,hosts=4,rails=4"  # eight nodes
 
@@ -126,38 +125,6 @@ def test_a_training_step_can_be_placed_and_routed_for(optnet):
         ]
         == 1
     )
-
-
-@pytest.mark.parametrize(
-    "traffic", ["shift:flits=16384,phases=8", "all-reduce:algorithm=doubling,flits=32768"]
-)
-def test_the_shortcut_agrees_with_every_packet(monkeypatch, traffic):
-    monkeypatch.setattr(shortcut, "QUICK_PACKETS", 0)
-    worn = "leafspine:leaves=8,spines=6,hosts=6,failed=3"
-    short, whole = (
-        point_of(worn, traffic, "ftree", 2, mapping="random", every_packet=e) for e in (False, True)
-    )
-    assert short.shortcut >= 4 and whole.shortcut == 1
-    assert short.completion_time == pytest.approx(whole.completion_time, rel=0.03)
-
-
-def test_a_chain_of_short_messages_is_not_stretched(optnet, monkeypatch):
-    monkeypatch.setattr(shortcut, "QUICK_PACKETS", 0)
-    chain = (f"{n},{n % 2},{1 - n % 2},1,{n - 1}" for n in range(1, 9000))
-    Path("t.csv").write_text(
-        "\n".join(["id,source,destination,flits,after", "0,2,3,800000,", *chain])
-    )
-    assert point_of("switch:4", "t.csv").completion_time == pytest.approx(
-        800_004 + 8999 * 12, rel=0.001
-    )
-
-
-def test_the_output_names_the_shortcut_and_a_flag_forbids_it(optnet):
-    arguments = "simulate", "switch:4", "--routing", "minhop", "--traffic", "all-gather:bytes=700mb"
-    assert (
-        "--every-packet" in optnet(*arguments).err and "Bus bandwidth: 64" in optnet(*arguments).out
-    )
-    assert optnet(*arguments, "--every-packet", "--json").json["points"][0]["shortcut"] == 1
 
 
 @pytest.mark.parametrize(
