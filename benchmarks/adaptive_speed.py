@@ -45,7 +45,7 @@ def fogsim(traffic: str, load: float, cycles: int) -> tuple[float, float]:
 
 def main() -> None:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    design = route_with(load_fabric("dragonfly:a=8,h=4,p=4"), "ofar")
+    design = route_with(load_fabric("dragonfly:a=8,h=4,p=4"), "ofar:congestion=none")
     simulate(design, 0.1, SimulationSettings(warmup=0, cycles=1))  # compile first
     set_up, _ = fogsim("uniform", 0.1, 1)
     print_header(

@@ -26,7 +26,9 @@ def main(table: str) -> None:
     print()
     print_header("h = 4, adv+4", *RIVALS)
     fabric = load_fabric("dragonfly:a=8,h=4,p=4")
-    settings = SimulationSettings(switch="fogsim", traffic="adv+4", router_delay=0, input_speedup=3)
+    settings = SimulationSettings(
+        switch="fogsim", traffic="adv+4", router_delay=0, input_speedup=3, global_link_delay=100
+    )
     peaks = (
         measure_on_seeds(route_with(fabric, name), "total-throughput", settings, 0)
         for name in RIVALS

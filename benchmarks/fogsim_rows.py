@@ -25,7 +25,7 @@ def routing_of(row: Row) -> str:
     name = ROUTINGS[row["routing"]]
     if name.startswith("ofar"):
         escape, congestion = ESCAPES[row["escape"]], CONGESTION[row["congestion_mgmt"]]
-        return f"{name}:escape={escape},congestion={congestion}"
+        return f"{name}:escape={escape},congestion={congestion},bubble=2"
     return "valiant:inside=minimal" if (name, row["release"]) == ("valiant", "2021") else name
 
 

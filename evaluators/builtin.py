@@ -17,8 +17,9 @@ from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
 from optnet.routing.base import Ability
 from optnet.routing.twin import TwinRouting
+from optnet.simulator.keeping_up import Deadlocked, try_load
 from optnet.simulator.point import Point
-from optnet.simulator.saturation import peak_throughput, rough_peak, sustained_load
+from optnet.simulator.saturation import RESOLUTION, peak_throughput, rough_peak, sustained_load
 from optnet.simulator.simulation import Simulation
 
 _SHIFT = Workload("shift")
@@ -76,8 +77,16 @@ def bandwidth(design: Design, conditions: Conditions) -> float:
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
-    point_at = partial(_simulate, design, conditions)
-    return sustained_load(point_at, _load_limit(design, conditions), conditions.fidelity)
+    assert conditions.workload is not None
+    fabric, fidelity = design.fabric, conditions.fidelity
+    pattern = conditions.workload.traffic_on(fabric, conditions.settings.units, has_load=True)
+    assert isinstance(pattern, Pattern)
+    router = design.forwarding(conditions.settings.shortened(fidelity))
+    trial = partial(try_load, fabric, router, pattern, seed=conditions.seed, is_rough=fidelity < 1)
+    try:
+        return sustained_load(trial, _load_limit(design, conditions), fidelity)
+    except Deadlocked:
+        raise Unmeasurable("the simulation deadlocked") from None
 
 
 def _load_limit(design: Design, conditions: Conditions) -> float:
@@ -165,6 +174,7 @@ THROUGHPUT = Objective(
     simulated=True,
     shortens=True,
     unit="flits per host per cycle",
+    resolution=RESOLUTION,
 )
 TOTAL_THROUGHPUT = replace(THROUGHPUT, name="total-throughput", measure=total_throughput)
 LATENCY = Objective(

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
+from optnet.evaluators.known_answers import TOLERANCE, KnownAnswer
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.scoring import Score, score
+from optnet.network.traffic.workload import Workload
 
 TESTS = ("finite", "fast", "input-unchanged", "repeatable", "same-in-worker", "varies", "quiet")
+KNOWN_ANSWERS_TEST = "known-answers"  # only for an objective that says what it measures
 NOISE_SEEDS = 4
+ANSWER_SEEDS = 5
 _WRITES = re.compile("read-?only|WRITEABLE|FrozenInstanceError")  # how a design refuses a change
 
 
@@ -25,6 +30,7 @@ class ContractReport:
     passed: list[str] = field(default_factory=list)  # a test in neither could not be run
     figures: dict[str, float] = field(default_factory=dict)
     values: list[float] = field(default_factory=list)  # of the designs
+    has_known_answers: bool = False  # whether it was to be held to any
 
     def holds(self, test: str, problem: str) -> bool:
         if problem:
@@ -62,6 +68,47 @@ def check_contract(
     if report.holds("varies", constant + remedy if len(set(here)) == 1 else ""):
         _check_noise(goal, designs, conditions, report)
     return report
+
+
+def check_known_answers(
+    goal: Goal,
+    answers: Sequence[KnownAnswer],
+    conditions: Conditions,
+    timeout: float | None,
+    report: ContractReport,
+) -> None:
+    """The closed forms hold for the default hardware, so the campaign's settings are put aside."""
+    wrong, errors = [], []
+    for answer in answers:
+        design, settings = answer.design(), type(conditions.settings)
+        plain = Conditions(
+            settings.model_validate({"traffic": answer.traffic, "load": answer.load}),
+            load=answer.load,
+            parameters=conditions.parameters,
+        )
+        its_goal = Goal(goal.label, goal.objective, workloads=(Workload(answer.traffic),))
+        seeds = range(conditions.seed, conditions.seed + (ANSWER_SEEDS if goal.simulated else 1))
+        scores = [score(design, [its_goal], replace(plain, seed=one), timeout) for one in seeds]
+        if failed := [one.reason for one in scores if one.outcome != "ok"]:
+            wrong.append(f"on {answer}, it fails ({failed[0]})")
+            continue
+        value = fmean(_values(scores, goal))
+        errors.append(abs(value / answer.exact - 1))
+        if errors[-1] > TOLERANCE:
+            wrong.append(
+                f"on {answer}, it gives {value:.4g}, and the exact value is {answer.exact:.4g}, "
+                f"since {answer.reason}"
+            )
+    report.figures |= {"known_answers": len(answers)}
+    if errors:
+        report.figures |= {"largest_error": max(errors)}
+    problem = ""
+    if wrong:
+        problem = (
+            f"it misses {len(wrong)} of {len(answers)} by more than {TOLERANCE:.0%}. For example, "
+            f"{wrong[0]}. Correct it, or do not say that it measures this."
+        )
+    report.holds(KNOWN_ANSWERS_TEST, problem)
 
 
 def _in_worker(

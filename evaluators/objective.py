@@ -1,16 +1,18 @@
 """What can be measured on a design."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from numbers import Real
+from statistics import fmean
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
+from optnet.intervals import half_width
 from optnet.network.traffic.workload import Workload
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled, written
@@ -54,10 +56,11 @@ class Conditions:
     def for_design(self, design: Design) -> "Conditions":
         parameters = {**self.parameters, **design.parameters}
         own = replace(self, parameters=parameters, results={}, notes=[])
-        if not self.varied_settings:
+        if not (self.varied_settings or design.hardware):
             return own
+        # A user's code may pass these settings to `simulate`, where they go before the hardware.
         varied = filled(self.varied_settings, parameters)
-        settings = self.settings.model_copy(update=varied)
+        settings = self.settings.model_copy(update={**varied, **design.hardware})
         return replace(own, settings=settings, load=varied.get("load", self.load))
 
     def once(self, code: Hashable, design: Design, call: Callable[[], Result]) -> Result:
@@ -86,6 +89,11 @@ class Objective:
     shortens: bool = False  # whether a lower fidelity makes it cheaper
     unit: str = ""
     weighted_unit: str = ""  # under traffic, if that is another
+    resolution: float = 0  # the share of its value by which it may be off on every seed alike
+
+    def interval_of(self, values: Sequence[float]) -> float:
+        """Half the width of the 95% interval for the mean of its values on several seeds."""
+        return half_width(values) + self.resolution * abs(fmean(values))
 
 
 class Unmeasurable(Exception):

@@ -9,7 +9,6 @@ from optnet.designs.design import Design
 from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable, entry_of
-from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled
 from optnet.plugins.registry import Plugins, Registry
 
@@ -36,21 +35,6 @@ def find_objective(
         is_plugin=True,
         shortens="seed" in requested and len(requested) > 1,
     )
-
-
-def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
-    formula = Formula(text)
-    formula.check_names(parameters)
-    formula.value(parameters)
-    return Objective(f"({text})", _Arithmetic(formula), formula=formula)
-
-
-@dataclass(frozen=True)
-class _Arithmetic:
-    formula: Formula
-
-    def __call__(self, design: Design, conditions: Conditions) -> float:
-        return float(f"{self.formula.value(conditions.parameters):.14g}")
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Score:
     estimated: bool = False  # it left its race early, so its noisy values are estimates
     timed_out: bool = False
     is_invalid: bool = False  # it failed as a combination of parameters, and not in a user's code
+    is_repeat: bool = False  # it takes the place of a score that an earlier release gave
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # that a program made
 

@@ -13,14 +13,13 @@ from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.machine_faults import stop_if_machines_fault
 from optnet.evaluators.objective import Conditions
-from optnet.evaluators.racing import Stage
+from optnet.evaluators.racing import Stage, race_seed
 from optnet.evaluators.scoring import Score, attempt, score
 from optnet.routing.base import Ability
 from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered
 
 Result = TypeVar("Result")
-_RACE_STREAM = 2  # fresh seeds come from stream 1
 
 
 class Decoder(Protocol):
@@ -150,10 +149,7 @@ def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
 def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:
     if isinstance(design := decode(setup, genome), Score):
         return design
-    seed = setup.conditions.seed
-    if seed_number:
-        stream = np.random.SeedSequence(seed, spawn_key=[_RACE_STREAM, seed_number])
-        seed = int(stream.generate_state(1)[0])
+    seed = race_seed(setup.conditions.seed, seed_number)
     noisy = [goal for goal in setup.goals if goal.simulated]
     conditions = replace(setup.conditions, seed=seed, fidelity=fidelity)
     return score(design, noisy, conditions, setup.timeout)

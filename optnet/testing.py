@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-from optnet.evaluators.contract import ContractReport
+from optnet.evaluators.contract import KNOWN_ANSWERS_TEST, ContractReport
 from optnet.workflows.check import check_objective
 
 __all__ = ["ObjectiveContract"]
@@ -20,6 +20,7 @@ class ObjectiveContract:
     params: ClassVar[Mapping[str, Any]] = {}
     campaign: ClassVar[Mapping[str, Any] | str | Path | None] = None  # whose designs to try
     max_seconds: ClassVar[float | None] = None
+    measures: ClassVar[str | None] = None  # throughput, latency or completion-time, if it does
 
     def test_values_are_finite(self) -> None:
         self._require("finite")
@@ -42,6 +43,12 @@ class ObjectiveContract:
     def test_designs_matter_more_than_seeds(self) -> None:
         self._require("quiet")
 
+    def test_known_answers_are_met(self) -> None:
+        suite: Any = type(self)
+        if not _report(suite).has_known_answers:
+            raise unittest.SkipTest("it does not say what it measures")
+        self._require(KNOWN_ANSWERS_TEST)
+
     def _require(self, test: str) -> None:
         suite: Any = type(self)
         report = _report(suite)
@@ -60,4 +67,6 @@ def _report(suite: Any) -> ContractReport:
         objective = str(folder / objective)
     if isinstance(campaign, str | Path) and (folder / campaign).is_file():
         campaign = folder / campaign
-    return check_objective(objective, campaign, suite.params, suite.max_seconds)
+    return check_objective(
+        objective, campaign, suite.params, suite.max_seconds, measures=suite.measures
+    )

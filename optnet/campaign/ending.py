@@ -1,7 +1,7 @@
 """From a search that is ready to its stored result. Ctrl-C ends it with what it has."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from optnet.campaign.read.plan import Plan
@@ -24,10 +24,14 @@ Baselines = Mapping[str, MeasuredDesign]
 
 
 def search_to_the_end(
-    search: Search, record: RunRecord, baselines: Baselines, watch: ProgressCallback
+    search: Search,
+    record: RunRecord,
+    baselines: Baselines,
+    watch: ProgressCallback,
+    first_notes: Sequence[str],
 ) -> CampaignResult:
     plan, evaluator = search.plan, search.evaluator
-    best, notes = None, [*plan.problem.notes(), *plan.source.notes]
+    best, notes = None, [*first_notes, *plan.problem.notes(), *plan.source.notes]
     workloads = (one for goal in plan.evaluation.goals for one in goal.workloads if one.allocations)
     notes += dict.fromkeys(note for one in workloads for note in one.notes_on(plan.problem.fabric))
     searched = measured = False

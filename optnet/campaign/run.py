@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.campaign.ending import ProgressCallback, search_to_the_end
+from optnet.campaign.outdated import count_outdated, outdated_note
 from optnet.campaign.read.objects import INPUTS, with_files
 from optnet.campaign.read.plan import Plan, blaming_plugin, make_plan
 from optnet.campaign.read.source import CampaignSource, name_objects, source_of
@@ -30,7 +31,7 @@ from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.proofs import problem_bounds
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.precompile import simulator_compiling
-from optnet.errors import InputError, StorageError
+from optnet.errors import InputError, MachineFault
 from optnet.parallel.cluster import connect
 from optnet.parallel.pool import Resources, job_count
 from optnet.searches.space import Genome
@@ -120,11 +121,17 @@ def resume_folder(
     watch: ProgressCallback = unwatched,
     budget: Mapping[str, float | None] | None = None,
     given: Mapping[str, Any] | None = None,
+    meets_new_runs: bool = False,
 ) -> CampaignResult:
-    """`budget` holds new totals, by their keys in [search]."""
+    """`budget` holds new totals, by their keys in [search].
+
+    A finished run of an earlier release keeps its figures, unless it `meets_new_runs`.
+    """
     started, stored = time.time(), load_campaign(out)
     extended, changed = stored.with_budget(budget or {}), stored.changed_inputs()
-    result = finished_result(out) if extended is stored else None
+    is_older = stored.outdated_scores is None
+    stands = extended is stored and not (is_older and meets_new_runs)
+    result = finished_result(out) if stands else None
     if result and (changed or not result.unmeasured):
         result.notes += [f"{path} has changed or gone since this run." for path in changed]
         return result
@@ -136,13 +143,18 @@ def resume_folder(
     plan = make_plan(extended.source(out, given or {}))
     folder = OutputFolder(out, inputs=plan.inputs)
     _adopt_outputs(plan, folder)
-    names = (*RESULT_FILES, *plan.problem.output_files, *[CAMPAIGN] * (extended is not stored))
+    names = [*RESULT_FILES, *plan.problem.output_files]
+    if is_older or extended is not stored:
+        names.append(CAMPAIGN)
     with folder.claimed(ours=names):
+        if is_older:
+            extended = extended._replace(outdated_scores=count_outdated(plan, out, resources))
         with folder.writing([RESULT]):  # first, or a kill now would leave the run finished
             pass
         if extended is not stored:
             save_campaign(plan, folder, extended)
-        return _run_to_the_end(plan, folder, resources, watch, started)
+        outdated = extended.outdated_scores or 0
+        return _run_to_the_end(plan, folder, resources, watch, started, outdated)
 
 
 def _adopt_outputs(plan: Plan, folder: OutputFolder) -> None:
@@ -174,17 +186,30 @@ def check_continues(plan: Plan, folder: Path) -> None:
         raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
 
 
+def has_new_runs(folders: Iterable[Path]) -> bool:
+    """Whether any of a study's runs is this release's, or is yet to be finished by it."""
+    return any(
+        not finished_result(folder) or load_campaign(folder).outdated_scores is not None
+        for folder in folders
+    )
+
+
 def run_or_resume(
-    plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback
+    plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback, meets_new_runs: bool
 ) -> CampaignResult:
     """After `check_continues`."""
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, resources, watch)
-    return resume_folder(folder, resources, watch, given=plan.source.given)
+    return resume_folder(folder, resources, watch, None, plan.source.given, meets_new_runs)
 
 
 def _run_to_the_end(
-    plan: Plan, out: OutputFolder, resources: Resources, watch: ProgressCallback, started: float
+    plan: Plan,
+    out: OutputFolder,
+    resources: Resources,
+    watch: ProgressCallback,
+    started: float,
+    outdated: int = 0,
 ) -> CampaignResult:
     """Take a claimed folder from wherever it stands to its result."""
     watch("Routing the baselines", 0)
@@ -201,11 +226,13 @@ def _run_to_the_end(
             baselines |= measuring.build_baselines(plan, evaluator) if wanted else {}
             origin = plan.problem.cabling_digest
             save_baselines(baselines, bounds, out, origin)
-            with closing(RunRecord(out, evaluator.scores, origin, plan.standings())) as record:
+            notes = [outdated_note(outdated)] if outdated else []
+            record = RunRecord(out, evaluator.scores, origin, plan.standings(), outdated)
+            with closing(record):
                 search = Search(plan, bounds, evaluator, record, started, seeds)
-                return search_to_the_end(search, record, baselines, watch)
-    except StorageError as error:
-        raise StorageError(f"{error} Then: optnet resume {shlex.quote(str(out.path))}") from None
+                return search_to_the_end(search, record, baselines, watch, notes)
+    except MachineFault as error:
+        raise error.resumed_by(f"optnet resume {shlex.quote(str(out.path))}") from None
 
 
 def _seeds(plan: Plan, rivals: Mapping[str, MeasuredDesign]) -> Iterator[Genome]:

@@ -37,31 +37,42 @@ def check(
     proxy: Annotated[
         bool, typer.Option("--proxy", help="Also correlate it with simulated throughput.")
     ] = False,
+    measures: Annotated[
+        str | None,
+        typer.Option(
+            help="Hold it to the known answers of throughput, latency or completion-time."
+        ),
+    ] = None,
     jobs: JobsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Test an objective or a routing of your own.
 
-    An objective must be finite, fast, harmless, repeatable, not constant and not noise. A routing
-    must name ports that exist, reach every host, and have no cycle in its escape hops.
+    An objective must be finite, fast, harmless, repeatable, not constant and not noise. One that
+    measures throughput, latency or completion time must give the known answers. A routing must
+    name ports that exist, reach every host, and have no cycle in its escape hops.
 
     Example: optnet check mine.py:cost --proxy
     """
-    from optnet.evaluators.contract import TESTS
+    from optnet.evaluators.contract import KNOWN_ANSWERS_TEST, TESTS
     from optnet.workflows import check_routing as routings
     from optnet.workflows.check import check_objective
 
     params = dict(map(_key_and_value, param or []))
     with redirect_stdout(sys.stderr):  # the function may print
         if fabric or routings.is_routing(objective):
-            if params or proxy:
-                raise InputError("--param and --proxy are for objectives. Leave them out.")
+            if params or proxy or measures:
+                raise InputError(
+                    "--param, --proxy and --measures are for objectives. Leave them out."
+                )
             network, tests = routings.fabric_to_check_on(fabric, campaign), routings.ROUTING_TESTS
             print(f"Checking the routing on {network}. For another, give --fabric.")
             report = routings.check_routing(objective, network, max_seconds)
         else:
-            tests, cores = TESTS, job_count(jobs)
-            report = check_objective(objective, campaign, params, max_seconds, proxy, cores)
+            report = check_objective(
+                objective, campaign, params, max_seconds, proxy, job_count(jobs), measures
+            )
+            tests = (*TESTS, KNOWN_ANSWERS_TEST) if report.has_known_answers else TESTS
     states = dict.fromkeys(tests, "not tried") | dict.fromkeys(report.passed, "ok")
     states |= dict.fromkeys(report.problems, "failed")
     if as_json:

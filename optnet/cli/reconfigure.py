@@ -122,7 +122,7 @@ def reconfigure(
                 if routing
                 else (design_for(network, own or final), [])
             )
-            design = design.yielding_to(settings)
+            design = design.yielding_to(settings.model_dump(exclude_unset=True))
             before = design.tables
         failure = failure_of(
             design.fabric, fail_links, fail_switch, seed, fail_link or (), interval

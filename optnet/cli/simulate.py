@@ -145,7 +145,8 @@ def simulate(
         workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
         with located("--routing"):
             asked = {name: asked_design(network, name) for name in routing}
-        designs = {name: design.yielding_to(settings) for name, (design, _) in asked.items()}
+        given = settings.model_dump(exclude_unset=True)
+        designs = {name: design.yielding_to(given) for name, (design, _) in asked.items()}
         sweeps, methods, jobs_of, notes = {}, {}, {}, [*network.notes]
         for name, design in designs.items():
             _, remarks = asked[name]

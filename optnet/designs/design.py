@@ -134,17 +134,16 @@ class Design(Immutable):
     def placing(self, workload: Workload) -> Workload:
         return workload if self.placement is None else workload.placed(self.placement)
 
-    def yielding_to(self, settings: SimulationSettings) -> "Design":
+    def yielding_to(self, settings: Mapping[str, Any]) -> "Design":
         """The design without those of its hardware settings that the user has given anew."""
-        given = {key for key in settings.model_fields_set if getattr(settings, key) is not None}
-        if "switch" in given and settings.switch == "voq":
-            given |= {"arbitration", "allocator_rounds"}  # it has neither
-        kept = {key: value for key, value in self.hardware.items() if key not in given}
-        if len(kept) == len(self.hardware):
-            return self
-        own = settings.model_dump(include=set(HARDWARE), exclude_unset=True)
-        with located("with the design's own hardware"):
-            _checked(own | kept)
+        given = {k: value for k, value in settings.items() if k in HARDWARE and value is not None}
+        dropped = set(given)
+        if given.get("switch") == "voq":
+            dropped |= {"arbitration", "allocator_rounds"}  # it has neither
+        kept = {key: value for key, value in self.hardware.items() if key not in dropped}
+        if kept:
+            with located("with the design's own hardware"):
+                _checked(given | kept)
         return Design(None, self.routing, self.placement, kept, self.parameters)
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:

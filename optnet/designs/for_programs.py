@@ -35,7 +35,7 @@ def write_design_files(
     folder.mkdir()
     save_design(design, folder)
     write_net_file(fabric, folder / NET_FILE)
-    with suppress(InputError):  # it has parallel links
+    if fabric.adjacency.max() <= 1:  # anynet cannot hold parallel links
         write_anynet(fabric, folder / "fabric.anynet", link_delays(fabric, settings))
     if design.routing.can(Ability.TABLES):
         np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")

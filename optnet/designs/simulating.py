@@ -48,7 +48,7 @@ def simulate(
     settings = settings or SimulationSettings()
     given = {key: getattr(settings, key) for key in settings.model_fields_set}
     settings = validated(type(settings), given, _place_in_settings, strict=False)
-    design = design.yielding_to(settings)
+    design = design.yielding_to(given)
     listed: Any = list(loads) if np.iterable(loads) else [loads]
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
     workload = design.placing(Workload(settings.traffic, settings.mapping))

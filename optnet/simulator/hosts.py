@@ -16,6 +16,8 @@ from optnet.simulator.statistics import count_delivery
 
 # (rule, state, packet) -> the lane on which a new packet enters its first switch, or ANY_LANE
 EntryLane = Callable[[Any, State, int], int]
+# A paced host makes up for chance within about the time that a link takes for so many packets.
+PACING_PACKETS = 128
 
 
 @inlined
@@ -41,9 +43,19 @@ def inject(state: State, rule: Any, entry_lane: EntryLane, port: int, now: int) 
 
 
 @inlined
-def schedule_creation(sources: Sources, source: int) -> None:
-    """The gaps of a Bernoulli process are geometric, so idle cycles need no draws."""
-    host = sources.hosts[source]
+def schedule_creation(state: State, source: int) -> None:
+    """The gaps of a Bernoulli process are geometric, so idle cycles need no draws.
+
+    A paced host draws its gaps in the same way, but shortens them while it is behind its schedule
+    and lengthens them while it is ahead. It is as bursty over a few packets, and exact in the long
+    run.
+    """
+    sources, host = state.sources, state.sources.hosts[source]
+    if host.paced_gap:
+        pull = min(1.0, host.paced_gap / (PACING_PACKETS * state.timing.packet_flits))
+        mean_gap = host.paced_gap + pull * (host.due - host.next_creation)
+        host.gap_scale = 1 / math.log1p(-1 / mean_gap) if mean_gap > 1 else 0.0
+        host.due += host.paced_gap
     gap = math.log(1.0 - random_unit(sources.random, source)) * host.gap_scale
     host.next_creation += 1 + int(min(gap, NEVER))
 
@@ -90,7 +102,7 @@ def _make_packet(state: State, source: int) -> int:
     if record.message == NONE:
         record.created = sources.hosts[source].next_creation
         record.destination = _draw_destination(sources, source)
-        schedule_creation(sources, source)
+        schedule_creation(state, source)
     else:
         record.created = sources.messages[record.message].released
         record.destination = sources.trace.destination[record.message]

@@ -20,7 +20,6 @@ BATCHES = 10
 # independent. Above the second, the run is too short to tell anything.
 TRUSTED_CORRELATION, MOST_CORRELATION = 0.3, 0.75
 HEAVY_USE = 0.75  # above it a link has long queues too seldom for a short run to meet them
-SOURCE_SLACK = 0.98  # of its load, with which a source counts as keeping up
 
 
 class Timeline(NamedTuple):
@@ -181,23 +180,6 @@ class Point:
         return np.where(self._rates > 0, self._by_source * self._load_per_packet, np.nan)
 
     @property
-    def sustained(self) -> float:
-        """The offered load, less the share by which the slowest source falls behind.
-
-        A source that gets a share x of its load sees its latency grow by 1 - x in each cycle. That
-        tells far more exactly than a count of its packets, which are drawn at random.
-        """
-        assert self.offered is not None
-        packets, latency = np.moveaxis(self._statistics.by_source[self._rates > 0], 2, 0)
-        means = latency / np.where(packets, packets, np.nan)
-        growth = np.nan_to_num(means[:, 1] - means[:, 0]) / max(1, self._measured / 2)
-        expected = self.offered * self._rates[self._rates > 0] / self._load_per_packet
-        at_most = (packets.sum(axis=1) + 4 * np.sqrt(expected)) / expected
-        return self.offered * float(
-            np.clip(np.fmin(1 - growth, at_most).min() / SOURCE_SLACK, 0, 1)
-        )
-
-    @property
     def lane_use(self) -> Array:
         """[channel, lane] -> the share of cycles in which it carried a flit."""
         sent = self._by_lane(0)
@@ -246,7 +228,7 @@ class Point:
 
     @property
     def _by_source(self) -> Array:
-        return self._statistics.by_source[:, :, 0].sum(axis=1)
+        return self._statistics.by_source
 
     @property
     def _packets(self) -> int:

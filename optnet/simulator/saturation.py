@@ -4,31 +4,58 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
-from optnet.simulator.point import Point
+from optnet.simulator.keeping_up import Trial
 
 PEAK_PROBES = 9
-SUSTAINED_PROBES = 7
+MOST_TRIALS, ROUGH_TRIALS = 24, 7
+NARROWEST = 1.03  # the ratio of the loads that end the search: one kept up, and one not
+# The share of itself by which a sustained load may be off, even in the mean over many seeds. The
+# search ends up to 3% too low, and a run of limited length lets about 1% too much pass.
+RESOLUTION = 0.02
+GENTLE_OVERLOAD = 1.15  # the ratio of the offered load to what the slowest sources get
 LOWEST_PROBE = 1e-3
 KEEPING_UP = 0.95
 KNEE_RESOLUTION = 1.15
 PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
 
 
-def sustained_load(point_at: Callable[[float], Point], limit: float, share: float = 1) -> float:
-    """The highest offered load that every source keeps up with, from that share of the probes.
+def sustained_load(try_load: Callable[[float], Trial], limit: float, share: float = 1) -> float:
+    """The highest offered load that every source keeps up with, from that share of the trials.
 
-    No load above `limit` can be kept up for good, though buffers may hide that in a short run.
+    No load above `limit` can be kept up. With all the trials, the answer is known to within
+    `RESOLUTION` of itself.
     """
-    load, best, too_high = limit, 0.0, limit
-    for _ in range(max(2, round(SUSTAINED_PROBES * share))):
-        point = point_at(load)
-        best = max(best, point.sustained)
-        too_high = load if point.sustained < load else too_high
-        if too_high < PEAK_RESOLUTION * best or too_high < LOWEST_PROBE * limit:
-            break
-        guess = KEEPING_UP * point.accepted if load == limit else 0  # the mean source's
-        load = max(guess, math.sqrt(max(best, too_high / 4) * too_high) * (guess <= best))
-    return best
+    trials = [try_load(limit)]
+    if trials[0].keeps_up:
+        return limit
+    most = MOST_TRIALS if share == 1 else max(2, round(ROUGH_TRIALS * share))
+    while True:
+        high = min(trial.load for trial in trials if not trial.keeps_up)
+        # What every source got under a higher load, it can have when only that is offered.
+        delivered = max(one.slowest for one in trials if not one.keeps_up and one.slowest < high)
+        kept = max((trial.load for trial in trials if trial.keeps_up), default=0)
+        low = max(kept, delivered)
+        is_resolved = high <= NARROWEST * low or high < LOWEST_PROBE * limit
+        if is_resolved or len(trials) == most:
+            return low
+        trials.append(try_load(_next_load(trials, low, high)))
+
+
+def _next_load(trials: list[Trial], low: float, high: float) -> float:
+    """The answer mostly lies near what the mean source got at the limit. So start there, and go on
+    in growing steps until one would pass the middle of the range that is left."""
+    middle, last = math.sqrt(max(low, high / 4) * high), trials[-1]
+    least_step = NARROWEST - 1e-9  # so that rounding asks for no further trial
+    if len(trials) == 1:
+        return min(max(last.mean, low * least_step, high / 32), max(middle, high / least_step))
+    step = least_step ** (2 ** (len(trials) - 2))
+    if last.keeps_up:
+        return min(last.load * step, middle)
+    is_level = math.isclose(last.slowest, trials[-2].slowest, rel_tol=NARROWEST - 1)
+    if (is_level and last.slowest > high / 4) or last.slowest * GENTLE_OVERLOAD > last.load:
+        # The network does not collapse, so it is likely to carry no more than it did.
+        return low * least_step
+    return max(min(last.mean, last.load / step), middle)
 
 
 def peak_throughput(accepted_at: Callable[[float], float]) -> float:

@@ -144,7 +144,7 @@ class Simulation:
         assert isinstance(trace, Trace)
         packets = packets_of(trace, self.router.settings.packet_flits)
         by_source = np.zeros_like(counted.by_source)
-        by_source[:, 0, 0] = np.bincount(trace.source, packets, len(by_source))
+        by_source[:] = np.bincount(trace.source, packets, len(by_source))
         batches, more = counted.batches.copy(), packets.sum() / max(1, counted.histogram.sum())
         for total in ("packets", "hops", "transits", "misrouted", "globally_misrouted", "escapes"):
             batches[total] = np.rint(batches[total] * more)

@@ -76,7 +76,7 @@ def start_state(
         Statistics(
             np.zeros(WINDOWS, BATCH),
             np.zeros(HISTOGRAM_BINS, np.int64),
-            np.zeros((hosts, 2, 2), np.int64),
+            np.zeros(hosts, np.int64),
             np.zeros((len(wiring.buffers), 2), np.int32),
         ),
     )
@@ -89,6 +89,14 @@ def with_pattern(state: State, pattern: Pattern, load: float) -> State:
     state = state._replace(sources=state.sources._replace(pattern=pattern))
     _change_rates(state, float(load))
     return state
+
+
+def pace_sources(state: State, load: float) -> None:
+    """Hold each source of a simulation that has not yet begun to exactly its share of the load."""
+    hosts, rates = state.sources.hosts, state.sources.pattern.rate
+    sends = rates > 0
+    hosts["paced_gap"][sends] = state.timing.packet_flits / (load * rates[sends])
+    hosts["due"] = hosts["next_creation"]
 
 
 @kernel
@@ -108,7 +116,7 @@ def _set_rates(state: State, load: float) -> None:
         host.gap_scale = 1 / math.log1p(-chance)
         if host.next_creation >= now:  # else it has a backlog to send first
             host.next_creation = now - 1
-            schedule_creation(sources, source)
+            schedule_creation(state, source)
         wake(state.network, state.timing.first_host + source, now)
 
 

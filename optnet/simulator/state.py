@@ -70,6 +70,8 @@ OUTPUT = record(occupied="u4", last_lane="u1", is_due="u1")
 HOST = record(
     next_creation="i8",
     gap_scale="f8",  # 1 / log(1 - chance of a packet in a cycle)
+    paced_gap="f8",  # the mean cycles between packets, if it is held to its rate; else 0
+    due="f8",  # when its next packet would be created, if all gaps were the mean one
     packet="i4",  # the head of the source queue, once it has been made
     entry_lane="i4",
     first_message="i4",
@@ -181,7 +183,7 @@ class Sources(NamedTuple):
 class Statistics(NamedTuple):
     batches: Array
     histogram: Array
-    by_source: Array  # [host, half of the measurement] -> packets delivered, and their latency
+    by_source: Array  # [host] -> its packets that were delivered
     by_lane: Array  # [buffer] -> the packets sent to it while measuring, and their waiting
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, leading_zeros, wide
+from optnet.compiling.kernels import Array, inlined, leading_zeros
 from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
 
 # Latencies below 512 have a bin each; every doubling above that has 256.
@@ -56,9 +56,7 @@ def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
         batch.transits += record.transits
         batch.misrouted += record.marks & (WENT_GLOBAL | WENT_LOCAL) != 0
         batch.globally_misrouted += record.marks & WENT_GLOBAL != 0
-        half = wide(2 * counters.batch >= len(statistics.batches))
-        statistics.by_source[record.source, half, 0] += 1
-        statistics.by_source[record.source, half, 1] += latency
+        statistics.by_source[record.source] += 1
         shift = max(0, 63 - _BIN_BITS - leading_zeros(latency))
         statistics.histogram[(shift << _BIN_BITS) + (latency >> shift)] += 1
 

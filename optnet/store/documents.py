@@ -13,7 +13,7 @@ from optnet.errors import InputError
 from optnet.files.writing import replacing
 from optnet.store.migrations import format_of, migrated
 
-FORMAT = 4
+FORMAT = 5
 
 
 class Record(NamedTuple):

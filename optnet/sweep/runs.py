@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from optnet.campaign.ending import ProgressCallback
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import check_continues, run_or_resume
+from optnet.campaign.run import check_continues, has_new_runs, run_or_resume
 from optnet.campaign.run_folder.campaign import check_free
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.errors import InputError, MachineFault, located
@@ -55,6 +55,7 @@ def sweep_campaign(
 ) -> list[SweptRun]:
     """Runs that `out` holds already are resumed."""
     settings = _settings(source)
+    is_mixed = has_new_runs(out / _folder_name(values) for values in settings)
     runs = []
     for done, values in enumerate(settings):
 
@@ -63,7 +64,7 @@ def sweep_campaign(
 
         plan = make_plan(_with_values(source, values))
         try:
-            result = run_or_resume(plan, out / _folder_name(values), resources, show)
+            result = run_or_resume(plan, out / _folder_name(values), resources, show, is_mixed)
         except MachineFault as error:
             raise error.resumed_by(f"optnet resume {shlex.quote(str(out))}") from None
         if result.interrupted:

@@ -14,15 +14,19 @@ from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource, source_of
 from optnet.campaign.search.measuring import build_baselines
 from optnet.designs.design import Design
-from optnet.errors import InputError
-from optnet.evaluators.contract import ContractReport, check_contract
+from optnet.errors import InputError, suggest
+from optnet.evaluators.contract import ContractReport, check_contract, check_known_answers
 from optnet.evaluators.evaluator import Evaluator, genome_key
+from optnet.evaluators.known_answers import KNOWN_ANSWERS, KnownAnswer
 from optnet.evaluators.scoring import Score
 from optnet.parallel.pool import Resources
+from optnet.parameters.texts import names_in
 from optnet.plugins.registry import plain_name
+from optnet.routing.base import Ability
 
 DESIGNS = 10
 PROXY_DESIGNS = 24
+MOST_HOSTS_KNOWN = 128  # of the designs with known answers that a user's code gets
 HANG_FACTOR = 10  # times the limit on a call, after which it is given up
 _FABRIC = "irregular:switches=24,links=42,seed=1"
 _SAMPLES: dict[str, dict[str, Any]] = {
@@ -39,11 +43,21 @@ def check_objective(
     most_seconds: float | None = None,
     proxy: bool = False,
     jobs: int = 1,
+    measures: str | None = None,
 ) -> ContractReport:
-    """The limit on a call is by default the campaign's timeout, or a second."""
-    source = source_of(campaign or _SAMPLES.get(plain_name(str(objective)), _SAMPLES[""]))
+    """The limit on a call is by default the campaign's timeout, or a second.
+
+    `measures` names the built-in objective whose known answers it must give.
+    """
+    if measures is not None and measures not in KNOWN_ANSWERS:
+        remedy = suggest(measures, KNOWN_ANSWERS)
+        raise InputError(f"there are no known answers for '{measures}'. {remedy}")
+    source = source_of(
+        campaign or _SAMPLES.get(measures or plain_name(str(objective)), _SAMPLES[""])
+    )
     limit = most_seconds or source.table("evaluator").get("timeout") or 1.0
     plan = make_plan(_asking_for(source, objective, params or {}, limit, proxy))
+    answers = _answers_for(plan, measures)
     plan.problem.prepare()
     untimed = replace(plan, evaluation=replace(plan.evaluation, timeout=None))
     with closing(untimed.evaluator(Resources(jobs))) as patient:
@@ -51,9 +65,43 @@ def check_objective(
         with closing(plan.evaluator(Resources(jobs))) as evaluator:
             conditions = plan.evaluation.conditions
             report = check_contract(plan.goals[0], designs, evaluator, conditions, limit)
+        report.has_known_answers = bool(answers)
+        if answers and "finite" in report.passed:
+            check_known_answers(plan.goals[0], answers, conditions, plan.evaluation.timeout, report)
         if proxy and "varies" in report.passed:
             report.figures |= _agreement(plan, patient, designs, report.values)
     return report
+
+
+def _answers_for(plan: Plan, measures: str | None) -> list[KnownAnswer]:
+    """A user's code gets the small designs that have tables, under traffic that it is told of."""
+    objective, table = plan.goals[0].objective, plan.settings.objective[0]
+    measures = measures or table.measures
+    if not objective.is_plugin:
+        return list(KNOWN_ANSWERS.get(measures or objective.name, ()))
+    if measures is None:
+        return []
+    if table.command and "design" not in names_in(table.command):
+        raise InputError(
+            f"the program cannot be held to the known answers of {measures}, since it is given no "
+            "design. Add {design} to its command."
+        )
+    # A function that cannot learn the traffic is taken to mean uniform traffic.
+    is_told = bool(table.command) or "settings" in getattr(objective.measure, "requested", ())
+    designs = ((answer, answer.design()) for answer in KNOWN_ANSWERS[measures])
+    answers = [
+        answer
+        for answer, design in designs
+        if design.fabric.host_count <= MOST_HOSTS_KNOWN
+        and design.routing.can(Ability.TABLES)
+        and (is_told or answer.traffic == "uniform")
+    ]
+    if not answers:
+        raise InputError(
+            f"the function cannot be held to the known answers of {measures}, since it is not told "
+            "the traffic. Give it an argument `settings`."
+        )
+    return answers
 
 
 def _asking_for(

@@ -10,7 +10,7 @@ import numpy as np
 from optnet.campaign.ending import ProgressCallback
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.run import check_continues, run_or_resume
+from optnet.campaign.run import check_continues, has_new_runs, run_or_resume
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.run_folder.result import CampaignResult, reference_point
 from optnet.compiling.kernels import Array
@@ -81,13 +81,14 @@ def compare_drivers(
     """Runs that are there already are resumed, so a comparison can be stopped and taken up."""
     plan, runs, folders = planned.plan, list(planned.folders), list(planned.folders.values())
     results: dict[str, dict[int, CampaignResult]] = {name: {} for _, name in runs}
+    is_mixed = has_new_runs(folders)
     for done, (seed, name) in enumerate(runs):
 
         def show(text: str, share: float, done: int = done) -> None:
             watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
 
         results[name][seed] = run_or_resume(
-            _variant(plan, name, seed), folders[done], resources, show
+            _variant(plan, name, seed), folders[done], resources, show, is_mixed
         )
         if results[name][seed].interrupted:
             raise KeyboardInterrupt

@@ -26,7 +26,7 @@ def flooded(routing, traffic, seed, cycles=3000):
 
 
 def test_ofar_deadlocks_without_its_escape():
-    routing = "ofar:lanes=1,escape=none"
+    routing = "ofar:lanes=1,escape=none,congestion=none"
     assert route_with(SMALL, routing).fault() == "can deadlock"
     for seed in range(10):
         _, ring = flooded(routing, "uniform", seed, 20_000)
@@ -39,7 +39,7 @@ def test_ofar_deadlocks_without_its_escape():
     "variant", ["ofar:trigger=granted", "ofar:trigger=busy", "ofar-l:policy=current"]
 )
 def test_each_escape_delivers_every_packet(variant, escape):
-    routing = f"{variant},lanes={1 + (escape != 'physical')},escape={escape}"
+    routing = f"{variant},lanes={1 + (escape != 'physical')},escape={escape},congestion=none"
     assert route_with(SMALL, routing).fault() is None
     for seed in range(12):
         simulation, ring = flooded(routing, ("uniform", "adv+1", "adv+2")[seed % 3], seed)
@@ -90,9 +90,17 @@ def test_congestion_management_keeps_packets_off_the_ring(congestion):
     assert managed.escape_hops < 0.8 * plain.escape_hops
 
 
+@pytest.mark.parametrize("routing", ["ofar", "ofar-l", "ofar:lanes=8"])
+def test_ofar_does_not_collapse_past_saturation_by_default(routing):
+    assert point(routing, 1, warmup=8000, cycles=3000).accepted > 0.4
+    ours, minimal = (point(name, (), traffic="all-to-all") for name in (routing, "min"))
+    assert ours.completion_time < 1.2 * minimal.completion_time
+
+
 def test_a_change_of_traffic_shows_in_the_timeline():
     design = route_with(SMALL, "ofar")
-    (found,) = simulate(design, 0.2, next_traffic="adv+1", change_at=3000)
+    settings = SimulationSettings(global_link_delay=100)
+    (found,) = simulate(design, 0.2, settings, next_traffic="adv+1", change_at=3000)
     before, after = found.timeline.cycle < 3000, found.timeline.cycle > 5000
     assert found.timeline.misrouted[after].mean() > 0.3 > found.timeline.misrouted[before].mean()
     assert found.timeline.accepted.mean() == pytest.approx(found.accepted)

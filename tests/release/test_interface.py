@@ -79,9 +79,13 @@ def test_every_command_gives_its_old_answer(optnet):
     )
     for command, old in released("answers").items():
         added = next((flags for start, flags in UPGRADES.items() if command.startswith(start)), "")
-        new = optnet(*command.split(), *added.split(), "--json").json
+        upgraded = command.replace("ofar", "ofar:congestion=none")
+        new = optnet(*upgraded.split(), *added.split(), "--json").json
         for point in old.get("points", ()):
             del point["latency_interval"]  # it was too narrow
+            if "dragonfly" not in command:
+                del point["method"]["global_link_delay"]  # there is no such link
+            point["routing"] = point["routing"].replace("ofar", "ofar:congestion=none")
         assert [key for key in old if not holds(new[key], old[key])] == [], command
 
 

@@ -1,6 +1,7 @@
 """Run folders of every released format must open for good. Never regenerate these.
 
 Those of format 1 were made with commit d037748: one for each problem, for plug-ins and for `route`.
+Those of format 4 were made with commit 06b6891.
 """
 
 import json
@@ -12,11 +13,14 @@ import pytest
 from optnet import load_design, run_campaign
 from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.routing.base import Ability
+from optnet.store.documents import read_archive
 from tests.release.test_interface import holds
 from tests.support import ROOT, is_safe, journal
 
 STORED = sorted(path.parent for path in (ROOT / "tests/data").glob("format-*/*/run"))
 CAMPAIGNS = [folder for folder in STORED if (folder / "campaign.toml").exists()]
+FORMAT_4 = ROOT / "tests/data/format-4"
+WITH_OTHER_SCORES = [FORMAT_4 / "throughput", FORMAT_4 / "front"]  # of a biased `throughput`
 
 
 def each(folders):
@@ -46,12 +50,14 @@ def test_it_opens_whole(optnet, stored):
     point = optnet("simulate", fabric, "--routing", "run", "--load", 0.02, "--json").json
     assert point["points"][0]["accepted"] > 0.01
     page = Path(optnet("report", "run", "--json").json["path"]).read_text()
-    assert page.count("<img") >= 3 and page.count("Not drawn") == page.count("is a trace")
+    assert page.count("<img") >= 3
+    if len(design.fabric.links):
+        assert page.count("Not drawn") == page.count("is a trace")
 
 
-@each(CAMPAIGNS)
+@each([folder for folder in CAMPAIGNS if folder not in WITH_OTHER_SCORES])
 def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
-    """Else a resumed run would rank old scores against new ones of another meaning."""
+    """The migrations write out the defaults that an old campaign had."""
     before = journal("run")
     for name in ("journal.jsonl", "checkpoint.npz", "result.json"):
         Path("run", name).unlink()
@@ -63,7 +69,7 @@ def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
         assert again["baselines"][name] == pytest.approx(figures)
 
 
-@each(CAMPAIGNS)
+@each([one for one in CAMPAIGNS if one not in (*WITH_OTHER_SCORES, FORMAT_4 / "proven")])
 def test_it_is_extended_twice(optnet, stored):
     before = journal("run")
     for total in (len(before) + 1, len(before) + 2):
@@ -74,6 +80,67 @@ def test_it_is_extended_twice(optnet, stored):
             result["baselines"][n] == pytest.approx(f) for n, f in stored["baselines"].items()
         )
     assert journal("run")[: len(before)] == before
+
+
+def scale_scores(run, factor):
+    path = Path(run, "journal.jsonl")
+    lines = list(map(json.loads, path.read_text().splitlines()))
+    for line in lines:
+        line["values"] = {label: factor * value for label, value in line["values"].items()}
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+
+
+@each(WITH_OTHER_SCORES)
+def test_an_extended_run_ranks_no_old_throughput_against_a_new_one(optnet, stored):
+    before = journal("run")
+    # The old scores are made unbeatable, so that any which is still used would win.
+    scale_scores("run", 100)
+    flattered = journal("run")
+    for total in (len(before) + 1, len(before) + 9):
+        result = optnet("resume", "run", "--evaluations", total, "--json").json
+        assert result["evaluations"] == total and "measured again" in result["notes"][0]
+        assert result["best"]["objectives"]["throughput"] < 1
+    lines, record = journal("run"), read_archive(Path("run/checkpoint.npz"))
+    assert lines[: len(before)] == flattered
+    repeated = {line["key"] for line in lines if line.get("is_repeat")}
+    old_best = max(
+        (one for one in before if not one["estimated"]), key=lambda one: one["values"]["throughput"]
+    )
+    assert old_best["key"] in repeated <= {line["key"] for line in before}
+    leaders = [cost for group in record.facts["costs"].values() for cost in group]
+    assert leaders and all(-1 <= cost[1] < 0 for cost in leaders)
+    assert len(Path("run/history.csv").read_text().splitlines()) == 1 + total
+    assert optnet("resume", "run", "--json").json == result
+    assert "measured again" in Path(optnet("report", "run", "--json").json["path"]).read_text()
+
+
+@each([FORMAT_4 / "proven"])
+def test_an_extended_run_keeps_no_false_proof(optnet, stored):
+    assert (stored["status"], stored["best"]["objectives"]["price"]) == ("optimal", 160)
+    result = optnet("resume", "run", "--evaluations", 20, "--json").json
+    assert (result["status"], result["best"]["objectives"]["price"]) == ("optimal", 136)
+
+
+@each([ROOT / "tests/data/format-1/ndt-ports"])
+def test_counted_scores_stand_while_the_best_design_still_gets_its_own(optnet, stored):
+    lines = journal("run")
+    shutil.copytree("run", "changed")
+    result = optnet("resume", "run", "--evaluations", len(lines) + 1, "--json").json
+    assert not any("measured again" in note for note in result["notes"])
+    scale_scores("changed", 1 / 2)
+    again = optnet("resume", "changed", "--evaluations", len(lines) + 1, "--json").json
+    assert "measured again" in again["notes"][0] and again["best"] == result["best"]
+
+
+def test_an_old_sweep_is_measured_again_only_when_it_gets_new_runs(optnet):
+    shutil.copytree(FORMAT_4 / "sweep", ".", dirs_exist_ok=True)
+    first = Path("swept/seed=1/result.json")
+    before = first.read_text()
+    assert optnet("run", "sweep.toml", "--out", "swept").status == 0
+    assert first.read_text() == before
+    Path("sweep.toml").write_text(Path("sweep.toml").read_text().replace("[1, 2]", "[1, 2, 3]"))
+    assert optnet("run", "sweep.toml", "--out", "swept").status == 0
+    assert "measured again" in first.read_text()
 
 
 @each(CAMPAIGNS)

@@ -159,7 +159,12 @@ def _plan(
             check_abilities(driver, problem)
         with located(source.place("evaluator", "against")):
             against = settings.evaluator.against
-            rivals = {name: design_for(problem.fabric, name, plugins) for name in against}
+            # An earlier run meets this one on the hardware that this campaign holds fixed.
+            fixed = settings.simulation.model_dump(exclude_defaults=True, exclude=set(varied))
+            rivals = {
+                name: design_for(problem.fabric, name, plugins).yielding_to(fixed)
+                for name in against
+            }
         if problem.demand is not None:
             with located(in_problem("kind")):
                 checked_demand(problem.fabric, problem.demand)

@@ -26,6 +26,8 @@ class MeasureSettings(Table):
     command: list[str] | None = Field(default=None, min_length=1, max_length=1000)
     formula: str | None = None
     field: str | None = None  # of a program's JSON, or of a function's dictionary
+    # The built-in objective to whose known answers `optnet check` holds a function or a program
+    measures: Literal["throughput", "total-throughput", "latency", "completion-time"] | None = None
     params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
     allocations: str | None = None  # a file of jobs, each of which runs the collective

@@ -54,6 +54,9 @@ class StoredCampaign(NamedTuple):
     earlier_budgets: list[dict[str, Any]]  # before each resume that raised it
     pinned: list[str]  # dotted keys that keep an older run's meaning, whatever its file says today
     goals: Mapping[str, StoredGoal]  # all that its results show, by label
+    # How many of the journal's first scores do not compare with new ones. It is None for a run of
+    # an earlier release, until that goes on.
+    outdated_scores: int | None
 
     @property
     def budgets(self) -> list[dict[str, Any]]:
@@ -113,6 +116,7 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
         "inputs": inputs,
         "earlier_budgets": before.earlier_budgets if before else [],
         "pinned": before.pinned if before else [],
+        "outdated_scores": before.outdated_scores if before else 0,
         "campaign": plan.tables(),
     }
     with out.writing() as draft:
@@ -130,6 +134,7 @@ def load_campaign(path: Path) -> StoredCampaign:
         facts = "inputs", "command", "versions", "ranked", "earlier_budgets", "pinned"
         known = [content[key] for key in facts]
         known.append({label: StoredGoal(**one) for label, one in content["goals"].items()})
+        known.append(content["outdated_scores"])
         folders = (path / content["folder_from_here"]).resolve(), Path(content["folder"])
         moved, stayed = (StoredCampaign(content["campaign"], one, *known) for one in folders)
     along = all((moved.folder / name).is_file() for name in moved.inputs)

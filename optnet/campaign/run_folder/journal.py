@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from optnet.evaluators.scoring import Score
 JOURNAL = "journal.jsonl"
 LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone
 _KEYS = [field.name for field in fields(Score) if field.name != "outcome"]
-_RARE = ("is_invalid", "parameters", "notes")  # left out where they are empty
+_RARE = ("is_invalid", "is_repeat", "parameters", "notes")  # left out where they are empty
 
 
 class Entry(NamedTuple):
@@ -25,14 +25,30 @@ class Entry(NamedTuple):
 
 
 def read_journal(folder: Path) -> Iterator[Entry]:
+    """One entry for each evaluation. One that was repeated has its new score in its old place."""
+    repeats = {
+        one.key: one.score for one in read_lines(folder, b"is_repeat") if one.score.is_repeat
+    }
+    for entry in read_lines(folder):
+        if entry.score.is_repeat:
+            continue
+        if entry.key in repeats:  # A repeat is not charged to the budget.
+            entry = entry._replace(score=replace(repeats[entry.key], cycles=entry.score.cycles))
+        yield entry
+
+
+def read_lines(folder: Path, containing: bytes = b"") -> Iterator[Entry]:
     """A last line that is torn, or still being written, is left out."""
     path, end = folder / JOURNAL, 0
     if not path.exists():
         return
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
+            end += len(line)
+            if containing not in line:
+                continue
             try:
-                entry, end = json.loads(line), end + len(line)
+                entry = json.loads(line)
                 score = Score(entry["outcome"], **{k: entry[k] for k in _KEYS if k in entry})
                 whole = Entry(entry["key"], score, entry["elapsed"], end)
             except (ValueError, KeyError, TypeError):

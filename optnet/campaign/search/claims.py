@@ -63,7 +63,13 @@ def _is_ahead(one: MeasuredDesign, other: MeasuredDesign, goal: Goal, share: flo
     """By more than that share, and than the noise."""
     ours, theirs = (goal.cost(each.figures.objectives[goal.label]) for each in (one, other))
     gains = _gains(one, other, goal)
-    return theirs - ours > max(share * abs(theirs), half_width(gains) if len(gains) > 1 else 0)
+    noise = _interval_of(gains, goal, theirs) if len(gains) > 1 else 0
+    return theirs - ours > max(share * abs(theirs), noise)
+
+
+def _interval_of(gains: list[float], goal: Goal, value: float) -> float:
+    """A gain is no more exact than the resolution of the `value` that it is measured from."""
+    return half_width(gains) + goal.objective.resolution * abs(value)
 
 
 def _gains(one: MeasuredDesign, other: MeasuredDesign, goal: Goal) -> list[float]:
@@ -106,7 +112,8 @@ def gain_over(
         return None
     name = min(rivals, key=lambda one: first.cost(rivals[one].figures.objectives[first.label]))
     gains = _gains(best, rivals[name], first)
-    mean, interval = fmean(gains), half_width(gains)
+    mean = fmean(gains)
+    interval = _interval_of(gains, first, rivals[name].figures.objectives[first.label])
     return Gain(first.label, name, mean, interval, mean > interval)
 
 

@@ -54,6 +54,7 @@ class Checkpoint:
     reserves: list[Scored] = field(default_factory=list)  # see Leaders
     challengers: list[Scored] = field(default_factory=list)
     elapsed: float = 0.0
+    is_outdated: bool = False  # its costs and proofs are an earlier release's, and do not compare
 
 
 class Recorder(Protocol):
@@ -86,6 +87,10 @@ class Search:
     ) -> None:
         self.plan, self.evaluator, self.recorder = plan, evaluator, recorder
         saved = recorder.checkpoint
+        self._outdated = saved if saved.is_outdated else None
+        if self._outdated:
+            # The driver begins anew, unless the budget turns out to be spent.
+            saved = Checkpoint(Progress(finished=True), elapsed=saved.elapsed)
         self.budget, self.started = plan.settings.search, started - saved.elapsed
         self._seconds = (self.budget.seconds or math.inf) * (1 - plan.problem.refining_share)
         self.deadline = self.started + self._seconds
@@ -160,6 +165,8 @@ class Search:
 
     def run(self, watch: Callable[["Search"], None]) -> None:
         position = self.position
+        if self._outdated:
+            self._measure_again(self._outdated)
         if position.finished:  # the budget may have grown since
             position.finished = self._has_ended()
         try:
@@ -178,6 +185,24 @@ class Search:
             self.recorder.catch_up()
         finally:
             self._save()
+
+    def _measure_again(self, old: Checkpoint) -> None:
+        """Give the leaders and the driver's designs their new scores. The driver forgets the rest.
+
+        The old checkpoint stays until all are ranked, so a run that stops here loses none.
+        """
+        leading = [*old.best, *old.front, *old.reserves, *old.driver.kept]
+        genomes = list({genome_key(one.genome): one.genome for one in leading}.values())
+        scored = {}
+        for evaluation in self.evaluator.evaluate(genomes, self.recorder.standings):
+            self.recorder.enter(evaluation, self.position.round, self.elapsed)
+            if evaluation.score.outcome == "ok":
+                scored[evaluation.key] = self._scored(evaluation)
+                self.leaders.add(scored[evaluation.key], evaluation.score)
+        kept = (genome_key(one.genome) for one in old.driver.kept)
+        self.driver.state.kept = [scored[key] for key in kept if key in scored]
+        self.position.evaluations = self.evaluations
+        self._between_rounds = self._snapshot()
 
     @property
     def _may_list(self) -> bool:
@@ -212,7 +237,8 @@ class Search:
         for evaluation in self._evaluated(candidates, step):
             before = self.evaluations
             self.recorder.enter(evaluation, step.round, self.elapsed)
-            found_new |= self.evaluations > before and len(evaluation.genome) > 0
+            is_new = evaluation.is_new or self.evaluations > before
+            found_new |= is_new and len(evaluation.genome) > 0
             outcomes.append(self._rank(evaluation) if evaluation.score.outcome == "ok" else None)
             if self.gave_up:
                 return False
@@ -276,15 +302,18 @@ class Search:
             else:
                 yield next(scored)
 
-    def _rank(self, evaluation: Evaluation) -> Scored:
+    def _scored(self, evaluation: Evaluation) -> Scored:
         genome, _, score, _ = evaluation
         tie_break = float(self.plan.problem.tie_break(genome))
-        scored = Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
-        self.leaders.add(scored, score)
+        return Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
+
+    def _rank(self, evaluation: Evaluation) -> Scored:
+        scored = self._scored(evaluation)
+        self.leaders.add(scored, evaluation.score)
         if self.best is scored:
             self._save_if_due()
         # A user's driver may change what it is told.
-        return scored._replace(genome=genome.copy()) if self._has_plugin else scored
+        return scored._replace(genome=scored.genome.copy()) if self._has_plugin else scored
 
     def _snapshot(self) -> tuple[Progress, DriverState]:
         state = self.driver.state

@@ -12,12 +12,11 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan
 from optnet.designs.design import Design
-from optnet.errors import InputError
+from optnet.errors import InputError, MachineFault
 from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
-from optnet.intervals import half_width
 from optnet.problems.outputs import Duration, Output
 
 
@@ -52,6 +51,8 @@ def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesig
     for name in plan.problem.baselines():
         try:
             built = evaluator.baseline(name)
+        except MachineFault:
+            raise
         except InputError as error:
             built = Score("failed", str(error))
         if isinstance(built, Score):
@@ -94,7 +95,7 @@ def measured_quickly(
     refused = {label: reason for label, reason in reasons.items() if reason}
     measured = MeasuredDesign(designs, Figures(values, {}, "", refused, {**designs[0].parameters}))
     if quick := _quick(_missing(plan, measured)):
-        _summarise([score(one, quick, conditions) for one in designs], measured)
+        _summarise(plan, [score(one, quick, conditions) for one in designs], measured)
     return measured
 
 
@@ -145,7 +146,7 @@ def measure_more(plan: Plan, evaluator: Evaluator, measured: MeasuredDesign, goa
 
 def _take_fresh(plan: Plan, runs: Sequence[Score], measured: MeasuredDesign) -> None:
     """If one of them failed, what the search found stands."""
-    _summarise(runs, measured)
+    _summarise(plan, runs, measured)
     figures = measured.figures
     if failure := next((run for run in runs if run.outcome != "ok"), None):
         by_chance = plan.evaluation.needs_guard or any(g.objective.is_plugin for g in plan.reported)
@@ -198,8 +199,8 @@ def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:
     return [] if known.problem else [goal for goal in plan.reported if goal.label not in settled]
 
 
-def _summarise(runs: Sequence[Score], measured: MeasuredDesign) -> None:
-    found = measured.figures
+def _summarise(plan: Plan, runs: Sequence[Score], measured: MeasuredDesign) -> None:
+    found, objectives = measured.figures, {goal.label: goal.objective for goal in plan.reported}
     if failures := [run.reason for run in runs if run.outcome != "ok"]:
         found.problem = failures[0]
     elif len(runs) == 1:
@@ -209,4 +210,4 @@ def _summarise(runs: Sequence[Score], measured: MeasuredDesign) -> None:
             values = measured.samples.setdefault(name, [])
             values += [run.values[name] for run in runs]
             found.objectives[name] = fmean(values)
-            found.intervals[name] = half_width(values)
+            found.intervals[name] = objectives[name].interval_of(values)

@@ -86,7 +86,8 @@ class RankPlacement(Problem):
             self.ranks = self._count_ranks()
             self._matrix = self._matrix_of(self._workload)
         with located(context.place("routing")):
-            self.network = _checked_network(fabric, options.routing, context)
+            given = context.settings.model_dump(exclude_defaults=True)
+            self.network = _checked_network(fabric, options.routing, context).yielding_to(given)
         self.tolerates_loop = bool(self.network.cycle)
         self.typical = routing = self.network.routing
         self._tables = self.network.tables if routing.can(Ability.TABLES) else None

@@ -2,6 +2,9 @@
 
 What keeps it from deadlock is the escape network, which a packet may take whenever it has nowhere
 else to go. OFAR-L has no local misroutes once a packet has left its source group.
+
+The escape network carries very little, so a network that fills up would slow to its pace.
+Congestion management prevents that, by holding back the hosts' packets before buffers are full.
 """
 
 from functools import cached_property, partial
@@ -32,7 +35,7 @@ PARAMETERS = {
     "minimum": Parameter(0, (0, 10, 25, 50, 75), most=100),
     "trigger": one_of("granted", "busy"),
     "policy": one_of("mixed", "current"),
-    "congestion": one_of("none", "base", "escape"),
+    "congestion": one_of("base", "none", "escape"),
     "bubble": Parameter(2, (1, 2), least=1, only_with=(("congestion", "base"),)),
     "ceiling": Parameter(20, (20, 50, 80), most=99, only_with=(("congestion", "escape"),)),
     "escape": one_of("embedded", "physical", "tree", "none", tuned=False),
@@ -76,13 +79,15 @@ class Ofar(HopRouting):
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
         rule, forwarding = self.rule, super().forwarding(settings)
         flits = forwarding.links_on(self.fabric).buffer_flits.min()
-        needed = (1 + max(rule.escape_bubble, rule.injection_bubble)) * settings.packet_flits
+        needed = (1 + rule.escape_bubble) * settings.packet_flits
         if flits < needed:
             raise InputError(
                 f"OFAR's bubble needs buffers of {needed} flits, and the smallest has {flits}. "
                 "Enlarge the buffers, or shorten the packets."
             )
-        return forwarding
+        # A packet that had to leave more room than a buffer has could never be injected.
+        bubble = min(rule.injection_bubble, int(flits) // settings.packet_flits - 1)
+        return forwarding._replace(rule=rule._replace(injection_bubble=bubble))
 
 
 def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:
@@ -117,4 +122,8 @@ def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:
     return Ofar(fabric, name, rule, lanes, values={**values, "lanes": lanes}, _dragonfly=dragonfly)
 
 
-OFAR, OFAR_L = (RoutingKind(partial(_ofar, name), PARAMETERS) for name in ("ofar", "ofar-l"))
+OFAR = RoutingKind(partial(_ofar, "ofar"), PARAMETERS)
+# Without local misroutes, one local link can jam a whole group, so hosts must be held back sooner.
+OFAR_L = RoutingKind(
+    partial(_ofar, "ofar-l"), PARAMETERS | {"bubble": PARAMETERS["bubble"]._replace(default=3)}
+)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.files.inputs import noting_inputs
-from optnet.store.migrations import campaigns, designs, results, simulations
+from optnet.store.migrations import campaigns, designs, links, results, simulations
 
 
 def format_of(content: dict[str, Any]) -> int:
@@ -14,6 +14,19 @@ def format_of(content: dict[str, Any]) -> int:
 
 
 def migrated(
+    content: dict[str, Any], arrays: dict[str, Any], version: int, path: Path
+) -> dict[str, Any]:
+    if version < 4:
+        content = _to_format_4(content, arrays, version, path)
+    match path.name:
+        case "campaign.json":
+            return links.campaign(content)
+        case "sweep.json":
+            return content | {"campaign": links.written_out(content["campaign"])}
+    return content
+
+
+def _to_format_4(
     content: dict[str, Any], arrays: dict[str, Any], version: int, path: Path
 ) -> dict[str, Any]:
     with noting_inputs():  # what is read for this is no input of the command

@@ -104,7 +104,7 @@ def route_fabric(
         result.facts.append(
             Remark(text="--time is too short for minimal routes here, so these detour.")
         )
-    elif request.minimal and result.design.lanes > result.bounds["lanes"]:
+    elif request.minimal and result.design.lanes > result.bounds.get("lanes", 1):
         result.facts.append(Remark(text="More --time may save a lane."))
     if shows_paths and result.design:
         result.facts.append(Remark(text=gain_of_more_paths(result.design.tables, request.seconds)))

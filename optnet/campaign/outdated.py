@@ -1,0 +1,56 @@
+"""Whether the scores that an earlier release wrote into a journal still compare with new ones."""
+
+import math
+from contextlib import closing
+from pathlib import Path
+
+from optnet.campaign.read.plan import Plan, blaming_plugin
+from optnet.campaign.run_folder.journal import read_journal
+from optnet.campaign.run_folder.record import best_genomes
+from optnet.designs.archive import BEST, read_stored
+from optnet.errors import InputError
+from optnet.evaluators.scoring import Score
+from optnet.parallel.pool import Resources
+
+
+def count_outdated(plan: Plan, folder: Path, resources: Resources) -> int:
+    """Return the length of the journal if its scores must be measured again, and else 0.
+
+    Simulations and formulas have changed. Any other score stands if the best design still gets it.
+    """
+    origin = read_stored(folder).origin if (folder / BEST).is_file() else None
+    if origin and origin != plan.problem.cabling_digest:
+        raise InputError(
+            f"{folder}: an earlier release read this run's fabric differently, so its designs do "
+            "not fit. Start a new run."
+        )
+    goals = plan.evaluation.goals
+    has_changed = any(goal.simulated or goal.objective.formula for goal in goals)
+    if has_changed or not _best_scores_as_before(plan, folder, resources):
+        return sum(1 for _ in read_journal(folder))
+    return 0
+
+
+def outdated_note(count: int) -> str:
+    return (
+        f"The first {count:,} evaluations were made by an earlier release, whose scores do not "
+        "compare with today's. Its leading designs, and any that the search came back to, were "
+        "measured again. The others keep their old scores in the history."
+    )
+
+
+def _best_scores_as_before(plan: Plan, folder: Path, resources: Resources) -> bool:
+    with (
+        blaming_plugin(plan.evaluation.problem_is_plugin),
+        closing(plan.evaluator(resources)) as evaluator,
+    ):
+        plan.problem.prepare()
+        today = {one.key: one.score for one in evaluator.evaluate(best_genomes(folder)[:1])}
+    before = [entry for entry in read_journal(folder) if entry.key in today]
+    return bool(before) and all(_agree(entry.score, today[entry.key]) for entry in before)
+
+
+def _agree(before: Score, today: Score) -> bool:
+    return before.values.keys() == today.values.keys() and all(
+        math.isclose(value, today.values[label]) for label, value in before.values.items()
+    )
