@@ -16,6 +16,7 @@ from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.settling import Settling
 from optnet.campaign.search.winners import Winners
 from optnet.designs.archive import save_design
+from optnet.evaluators.objective import TrafficUse
 from optnet.problems.outputs import sentences
 
 # (what is being done, the share of the budget that is spent)
@@ -32,6 +33,7 @@ def search_to_the_end(
 ) -> CampaignResult:
     plan, evaluator = search.plan, search.evaluator
     best, notes = None, [*first_notes, *plan.problem.notes(), *plan.source.notes]
+    notes += _notes_on_samples(plan)
     workloads = (one for goal in plan.evaluation.goals for one in goal.workloads if one.allocations)
     notes += dict.fromkeys(note for one in workloads for note in one.notes_on(plan.problem.fabric))
     searched = measured = False
@@ -71,6 +73,18 @@ def search_to_the_end(
     result.notes, result.interrupted = notes + result.notes, not (searched and measured)
     _store(plan, record, winners, result)
     return result
+
+
+def _notes_on_samples(plan: Plan) -> list[str]:
+    return [
+        note
+        for goal in plan.reported
+        if goal.objective.traffic is TrafficUse.PHASES
+        for workload in goal.workloads
+        for note in workload.notes_on_counting(
+            f"The figure {goal.label}, with any bound or proof,", plan.problem.fabric
+        )
+    ]
 
 
 def _result(

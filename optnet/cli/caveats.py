@@ -34,8 +34,8 @@ def caveats(
 def shortcuts(rows: Sequence[Simulated]) -> list[str]:
     factor = max((row.point.shortcut for row in rows), default=1)
     note = (
-        f"Long messages were simulated by packets {factor:,.0f} times as large. To simulate every "
-        "packet, give --every-packet."
+        f"Long messages were simulated by packets {factor:,.0f} times as large, so there is no "
+        "latency. To simulate every packet, give --every-packet."
     )
     return [note] * (factor > 1)
 

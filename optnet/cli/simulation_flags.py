@@ -21,7 +21,7 @@ Traffic = Annotated[
 Mapping = Annotated[str | None, setting("Ranks to hosts: linear, random or a CSV file.", "linear")]
 PacketFlits = Annotated[int | None, setting("Packet length.", 8)]
 BufferFlits = Annotated[int | None, setting("Buffer per lane.", "128 / lanes; more on long links")]
-LinkDelay = Annotated[int | None, setting("Cycles on a link.", "the fabric's own, or 10")]
+LinkDelay = Annotated[int | None, setting("Cycles on a link.", "10, unless the fabric has its own")]
 GlobalLinkDelay = Annotated[
     int | None, setting("Cycles on a link between groups.", "as on other links")
 ]

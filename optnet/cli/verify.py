@@ -50,12 +50,14 @@ def verify(
     from optnet.infiniband import verification
     from optnet.infiniband.subnet_check import MANAGER, MULTICAST, SubnetFiles
     from optnet.loading import load_fabric
+    from optnet.network.traffic.workload import Workload
 
     fabric = in_format(fabric, file_format)
     network = load_fabric(fabric, compute_nodes=compute_nodes)
     files = SubnetFiles(policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl)
     found = verification.verify(network, lfts, files, one_way=one_way)
     notes = [*network.notes, *found.notes]
+    notes += Workload("shift").notes_on_counting("The shift", network)
     if found.cycle and not (policy or psl):
         notes.append(
             "Every pair was taken to use SL 0. If the routing has layers, give --policy or --psl."

@@ -21,7 +21,9 @@ from optnet.simulator.start import pace_sources
 WINDOWS = 6  # into which the second half of a run is cut, to estimate its noise
 TOLERANCE = 0.005  # the share of their load by which sources that keep up may fall short
 GROUP_STEP = 4  # the slowest 1, 4, 16 and so on are each judged as a group
-BUSY_LOAD = 0.25  # below it a run is lengthened, so that a source sends enough packets to count
+# A run is lengthened where one source, or all together, offer less than these loads. Else it would
+# have too few packets to count.
+LOAD_OF_ONE, LOAD_OF_ALL = 0.25, 12
 MOST_LENGTHENING = 8
 
 
@@ -35,7 +37,7 @@ class _Look(NamedTuple):
 
 
 # A short run may mistake the filling of the buffers for an overload, so it must see a large one.
-LOOKS = [_Look(1 / 2, 0.1, 3, False), _Look(1, 0.03, 3, True), _Look(2, TOLERANCE, 1.5, True)]
+LOOKS = [_Look(1 / 2, 0.1, 3, False), _Look(1, 0.03, 3, True), _Look(2, TOLERANCE, 0.75, True)]
 ROUGH_LOOKS = [_Look(1, TOLERANCE, 3, True)]
 
 
@@ -73,7 +75,8 @@ def try_load(
     settings = router.settings
     looks, usual = ROUGH_LOOKS, float(settings.warmup + settings.cycles)
     if not is_rough:
-        looks, usual = LOOKS, usual * min(max(1, BUSY_LOAD / load), MOST_LENGTHENING)
+        lengthening = max(1, LOAD_OF_ONE / load, LOAD_OF_ALL / (load * pattern.rate.sum()))
+        looks, usual = LOOKS, usual * min(lengthening, MOST_LENGTHENING)
     usual = min(usual, LAST_CYCLE / 4)
     # All deliveries are counted, from the first cycle on.
     counted = settings.model_copy(update={"warmup": 0, "cycles": LAST_CYCLE})
@@ -83,13 +86,13 @@ def try_load(
     rates = load * pattern.rate / settings.packet_flits
     for look in looks:
         shortfall = _second_half(simulation, rates, round(look.length * usual))
-        certain = shortfall.at_least(look.errors)
-        is_overloaded = bool(certain.max() > look.overload)
+        is_overloaded = bool(shortfall.at_least(look.errors).max() > look.overload)
         if is_overloaded or (look.may_pass and shortfall.is_none):
             break
     report(simulation.point([]))
     delivered = (load * (1 - shortfall.shares.clip(0, 1))).tolist()
-    return Trial(load, not is_overloaded, delivered[certain.argmax()], delivered[-1])
+    slowest = delivered[shortfall.at_least(errors=1).argmax()]
+    return Trial(load, not is_overloaded, slowest, mean=delivered[-1])
 
 
 def _second_half(simulation: Simulation, rates: Array, length: int) -> _Shortfall:

@@ -103,7 +103,8 @@ class Point:
 
     @property
     def latency(self) -> float:
-        return self._mean_of("latency") * self.shortcut
+        """A shortened run has none, since its buffers and short messages last too long."""
+        return self._mean_of("latency") if self.shortcut == 1 else math.nan
 
     @property
     def hops(self) -> float:
@@ -168,11 +169,11 @@ class Point:
         """Exact below 512 cycles, and at most 0.4% low above."""
         if not 0 <= percent <= 100:
             raise InputError(f"there is no percentile {percent}. Give 0 to 100.")
-        if not self._packets:
+        if math.isnan(self.latency):
             return math.nan
         rank = max(1, math.ceil(self._packets * percent / 100))
         bins = np.searchsorted(self._statistics.histogram.cumsum(), [rank])
-        return float(bin_latency(bins)[0] * self.shortcut)
+        return float(bin_latency(bins)[0])
 
     @property
     def accepted_by_source(self) -> Array:
@@ -277,5 +278,6 @@ def pooled(runs: Sequence[Point]) -> Point:
         _measured=round(fmean(run._measured for run in runs)),
         _statistics=Statistics(windows, *(count.sum(axis=0) for count in counts)),
         _runs=tuple(runs),
+        shortcut=max(run.shortcut for run in runs),
         jobs=tuple(map(JobTime._make, np.mean([run.jobs for run in runs], axis=0).tolist())),
     )

@@ -37,7 +37,8 @@ def sustained_load(try_load: Callable[[float], Trial], limit: float, share: floa
         low = max(kept, delivered)
         is_resolved = high <= NARROWEST * low or high < LOWEST_PROBE * limit
         if is_resolved or len(trials) == most:
-            return low
+            # A load may pass with a shortfall that was too small to be sure of.
+            return max(trial.slowest for trial in trials if trial.slowest < high)
         trials.append(try_load(_next_load(trials, low, high)))
 
 

@@ -125,7 +125,9 @@ def test_tables_and_adaptive_routings_meet_as_equals(optnet):
     table, adaptive = (point["method"] for point in result["points"])
     assert not result["notes"] and (table["lanes"], adaptive["lanes"]) == (2, 4)
     for key, value in table.items():
-        assert adaptive[key] == (value / 2 if "buffer" in key else value) or key == "lanes"
+        assert (
+            adaptive[key] == (value / 2 if value and "buffer" in key else value) or key == "lanes"
+        )
 
 
 def test_a_run_folders_own_settings_are_recalled(optnet):

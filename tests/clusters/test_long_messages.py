@@ -113,3 +113,9 @@ def test_the_output_names_the_shortcut_and_a_flag_forbids_it(optnet):
     outcome = optnet(*arguments)
     assert "--every-packet" in outcome.err and "Bus bandwidth: 64" in outcome.out
     assert optnet(*arguments, "--every-packet", "--json").json["points"][0]["shortcut"] == 1
+
+
+def test_a_shortened_run_shows_no_latency(optnet):
+    arguments = "simulate", "switch:4", "--routing", "minhop", "--traffic", "all-gather:bytes=70mb"
+    (point,) = optnet(*arguments, "--seeds", 2, "--json").json["points"]
+    assert point["shortcut"] > 1 and point["latency"] is None and point["latency_p99"] is None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from optnet import SimulationSettings, load_design, load_fabric, route_with, simulate
+from optnet import SimulationSettings, load_design, load_fabric, route_with, run_campaign, simulate
 from optnet.network.traffic import loading
 from optnet.workflows import what_if
 from optnet.workflows.route import simulated
@@ -65,3 +65,10 @@ def test_what_if_says_that_it_counts_a_sample(optnet, monkeypatch):
     assert "even spread" not in optnet("what-if", small).err
     monkeypatch.setattr(what_if, "SAMPLED_FLOWS", 27)
     assert "3 of the all-to-all's 8 phases" in optnet("what-if", small).err
+
+
+def test_a_campaign_says_that_it_counts_a_sample(monkeypatch):
+    monkeypatch.setattr("optnet.network.traffic.phases.MOST_PHASES", 3)
+    problem = {"kind": "parameters", "fabric": "fattree:k=3,n=2", "parameters": {"n": [1]}}
+    result = run_campaign({"problem": problem, "objective": [{"name": "slowdown"}]}, jobs=1)
+    assert any("3 of the all-to-all's 8 phases" in note for note in result.notes)

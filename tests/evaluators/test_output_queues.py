@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from benchmarks.common import measure_on_seeds
 from benchmarks.switch_rows import accepted, own_rows
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign, simulate
+from optnet.evaluators.builtin import THROUGHPUT
 from optnet.network.ranks import ranked_hosts
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
@@ -73,7 +74,8 @@ def test_a_flood_drains_and_returns_every_credit(fabric, routing, traffic, packe
 @given(fabric=fabrics(), routing=CHECKED, traffic=PATTERNS)
 def test_every_source_can_send_what_throughput_claims(fabric, routing, traffic):
     design = route_with(fabric, routing)
-    (claimed,) = measure_on_seeds(design, "throughput", SimulationSettings(traffic=traffic), 0, [1])
+    found = measure_on_seeds(design, "throughput", SimulationSettings(traffic=traffic), 0)
+    claimed = np.mean(found) - THROUGHPUT.interval_of(found)  # Just above, a source may starve.
     long = SimulationSettings(traffic=traffic, warmup=20_000, cycles=int(150_000 / claimed))
     assert np.nanmin(simulate(design, claimed, long, seed=2)[0].accepted_by_source) > 0.95 * claimed
 

@@ -57,13 +57,14 @@ def test_a_sweep_that_is_refused_leaves_the_stored_one(optnet):
 @pytest.mark.parametrize("pareto", [False, True])
 @pytest.mark.usefixtures("unguarded")
 def test_a_failure_on_fresh_seeds_is_measured_again(optnet, monkeypatch, rest, pareto):
-    from optnet.campaign.search.loop import Search
+    from optnet.campaign.search.settling import Settling
 
-    def run_and_mark(search, watch, run=Search.run):
-        run(search, watch)
+    def run_and_mark(settling, run=Settling.run):
+        notes = run(settling)
         Path("searched").touch()
+        return notes
 
-    monkeypatch.setattr(Search, "run", run_and_mark)
+    monkeypatch.setattr(Settling, "run", run_and_mark)
     Path("mine.py").write_text(FLAKY)
     goals = ["mine.py:cost", "lanes"]
     campaign = write_campaign("c.toml", TWIN[0], goals, TWIN[2], rest, evaluations=3, pareto=pareto)

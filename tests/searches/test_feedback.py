@@ -17,7 +17,7 @@ from optnet.searches.screening import Screen
 from tests.support import is_safe, journal, load_traffic, write_campaign
 
 DRAGONFLY = {"kind": "dragonfly-lanes", "fabric": "dragonfly:a=4,h=2,p=2", "lanes": 4}
-SHORT = SimulationSettings(warmup=750, cycles=750)
+SHORT = SimulationSettings(warmup=750, cycles=750, global_link_delay=100)
 
 
 def prepared(problem):

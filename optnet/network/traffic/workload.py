@@ -35,7 +35,7 @@ from optnet.network.traffic.loading import (
 from optnet.network.traffic.matrix import Matrix
 from optnet.network.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Traffic, Units
 from optnet.network.traffic.patterns import PATTERNS
-from optnet.network.traffic.phases import Phases
+from optnet.network.traffic.phases import Phases, affordable_phases, notes_on_sample
 from optnet.network.traffic.placement import place_ranks
 from optnet.network.traffic.schedule import Schedule
 
@@ -144,6 +144,13 @@ class Workload:
         # A sample of phases will do for counting, but its time is not the collective's.
         given = self.as_given(fabric, units, may_sample=not self._is_sampled_unasked(fabric))
         return self._kept((units, has_load), fabric, convert)
+
+    def notes_on_counting(self, figure: str, fabric: Fabric) -> list[str]:
+        """Say so if a figure that counts its phases takes only a sample of them."""
+        if not self._is_sampled_unasked(fabric):
+            return []
+        ranks = int(fabric.computes.sum())
+        return notes_on_sample(figure, affordable_phases(ranks), ranks)
 
     def _is_sampled_unasked(self, fabric: Fabric) -> bool:
         return not self._file and is_sampled_unasked(traffic_spec(self.name, self.folder), fabric)

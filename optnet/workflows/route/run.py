@@ -27,7 +27,6 @@ from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.export import Deployment
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.phases import affordable_phases, notes_on_sample
 from optnet.parallel.pool import Resources
 from optnet.plugins.registry import plain_name
 from optnet.problems.outputs import NotExported, Remark
@@ -40,7 +39,7 @@ from optnet.routing.tables import empty_table
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for
 from optnet.workflows.route.more_paths import TRIAL_SHARE, gain_of_more_paths
-from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, SHIFT, RouteRequest
+from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
 
 CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
     COLLECTIVES: collectives_campaign_for,
@@ -76,7 +75,6 @@ def route_fabric(
     notes = _dropped_jobs(request)
     if goal == COLLECTIVES:
         notes += notes_on_collectives(searched, fabric, jobs)
-    notes += _notes_on_shift(campaign, fabric)
     source = CampaignSource(campaign, command=request.command, flags=FLAGS, notes=notes)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
@@ -109,13 +107,6 @@ def route_fabric(
     if shows_paths and result.design:
         result.facts.append(Remark(text=gain_of_more_paths(result.design.tables, request.seconds)))
     return result
-
-
-def _notes_on_shift(campaign: dict[str, Any], fabric: Fabric) -> tuple[str, ...]:
-    if SHIFT not in (*campaign["objective"], *campaign.get("figure", ())):
-        return ()
-    ranks = int(fabric.computes.sum())
-    return tuple(notes_on_sample("The shift, with its bound,", affordable_phases(ranks), ranks))
 
 
 def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
