@@ -9,6 +9,8 @@ import tomli_w
 
 from benchmarks.common import measure_on_seeds, optnet, print_header, print_row, with_interval
 from optnet import SimulationSettings, load_design, load_fabric, route_with
+from optnet.evaluators.builtin import THROUGHPUT
+from optnet.routing.base import Ability
 
 RECORDS = {(36, 3): 3.067, (64, 8): 1.927, (96, 3): 4.272, (256, 8): 2.736, (1024, 3): 7.679}
 TORUS = "torus:8x8,hosts=2"
@@ -39,7 +41,10 @@ def against_torus(scratch: Path) -> None:
     designs = {
         "torus, `dor`": route_with(load_fabric(TORUS), "dor"),
         "torus, `route`": load_design(scratch / "routed"),
-        "`cabling`": load_design(scratch / "cabled"),
+        "torus, `adaptive`": route_with(load_fabric(TORUS), "adaptive"),
+        "torus, `ugal`": route_with(load_fabric(TORUS), "ugal"),
+        "`cabling`": (cabled := load_design(scratch / "cabled")),
+        "`cabling`, `adaptive`": route_with(cabled.fabric, "adaptive"),
     }
     found = {
         name: measure_on_seeds(one, "throughput", SimulationSettings(), 0)
@@ -48,8 +53,9 @@ def against_torus(scratch: Path) -> None:
     best = max(fmean(values) for name, values in found.items() if name.startswith("torus"))
     print_header("design", "lanes", "max load", "throughput", "over the torus")
     for name, design in designs.items():
-        figures = with_interval(found[name]), fmean(found[name]) / best
-        print_row([name, design.lanes, design.peak_load(), *figures])
+        figures = with_interval(found[name], THROUGHPUT), fmean(found[name]) / best
+        load = design.peak_load() if design.routing.can(Ability.LOADS) else ""
+        print_row([name, design.lanes, load, *figures])
 
 
 def main() -> None:

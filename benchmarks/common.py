@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 
 from optnet import Design, SimulationSettings
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.evaluators.objective import Conditions
+from optnet.evaluators.objective import Conditions, Objective
 from optnet.intervals import half_width
 from optnet.network.traffic.workload import Workload
 from optnet.quantities import number
@@ -72,8 +72,9 @@ def measure_on_seeds(
     return Parallel(-1, backend="threading")(map(delayed(once), seeds))
 
 
-def with_interval(values: Sequence[float]) -> str:
-    return number(fmean(values), half_width(values))
+def with_interval(values: Sequence[float], objective: Objective | None = None) -> str:
+    """Given the objective that measured them, the interval includes its resolution."""
+    return number(fmean(values), objective.interval_of(values) if objective else half_width(values))
 
 
 def print_header(*columns: str) -> None:

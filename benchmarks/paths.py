@@ -1,7 +1,7 @@
 """Several paths to each host, beside OpenSM's engines and adaptive routing, on the dumps given.
 
-The all-to-all has messages of 128 KiB in every 13th phase. Its time is a multiple of that on the
-hosts' own links. Without dumps, a tree of 10,648 hosts is routed on four paths.
+The all-to-all has messages of 128 KiB. Its time is a multiple of that on the hosts' own
+links. Without dumps, a tree of 10,648 hosts is routed on four paths.
 """
 
 import argparse
@@ -15,15 +15,15 @@ from benchmarks.opensm_engines import run_engine
 from optnet import Design, SimulationSettings, load_design, load_fabric, route_with
 from optnet.infiniband.addresses import with_lids_for
 
-FLITS, EVERY = 2048, 13
+FLITS, SEEDS = 2048, range(101, 105)
 ENGINES = {"`ftree`": ("ftree", 1), "`dfsssp`, 4 LIDs": ("dfsssp", 4)}
 
 
 def all_to_all(design: Design) -> str:
-    phases = int(design.fabric.computes.sum()) // EVERY
-    traffic = f"shift:rails=no,flits={FLITS},phases={phases}"
+    phases = int(design.fabric.computes.sum()) - 1
+    traffic = f"shift:rails=no,flits={FLITS}"
     settings = SimulationSettings(traffic=traffic, every_packet=True)
-    cycles = measure_on_seeds(design, "completion-time", settings, 0, redraws=True)
+    cycles = measure_on_seeds(design, "completion-time", settings, 0, SEEDS, redraws=True)
     return with_interval([one / phases / FLITS for one in cycles])
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.common import FRESH_SEEDS, measure_on_seeds, print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
+from optnet.evaluators.builtin import OBJECTIVES
 
 RUNS = Path(__file__).parent.parent / "runs"
 RIVALS = {"ndt-3d": "torus:16x8", "ndt-5d": "torus:9x9x6"}
@@ -35,8 +36,10 @@ def configured(campaign: str, direction: str) -> Design:
 def main() -> None:
     for campaign, rival in RIVALS.items():
         designs = [configured(campaign, "min"), configured(campaign, "max")]
-        designs.append(route_with(load_fabric(rival), "dor"))
-        print_header("figure", "traffic", f"{designs[0].fabric.name}, best", "worst", rival)
+        designs += [route_with(load_fabric(rival), name) for name in ("dor", "adaptive")]
+        print_header(
+            "figure", "traffic", f"{designs[0].fabric.name}, best", "worst", rival, "`adaptive`"
+        )
         print_row(["lanes", "", *(design.lanes for design in designs)])
         for objective, traffic, mapping in WORKLOADS:
             exact = objective == "completion-time" and mapping == "linear"
@@ -45,7 +48,10 @@ def main() -> None:
             )
             seeds = FRESH_SEEDS[: 1 if exact else None]
             cells = [
-                with_interval(measure_on_seeds(design, objective, settings, LATENCY_LOAD, seeds))
+                with_interval(
+                    measure_on_seeds(design, objective, settings, LATENCY_LOAD, seeds),
+                    OBJECTIVES[objective],
+                )
                 for design in designs
             ]
             print_row([objective, traffic.partition(":seed")[0] + ", in order" * exact, *cells])
