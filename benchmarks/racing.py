@@ -29,7 +29,9 @@ driver = "genetic"
 baselines = false
 fresh_seeds = 2
 """
-AS_IN_THE_CHECKOUT = 'name = "total-throughput"\n[simulation]\nswitch = "fifo"'
+AS_IN_THE_CHECKOUT = (
+    'name = "total-throughput"\n[simulation]\nswitch = "fifo"\nglobal_link_delay = 100'
+)
 CASES = [(f"dragonfly:a=6,h=3,p={hosts}", lanes) for hosts in (2, 3) for lanes in (3, 4)]
 LAST_ROUND = 0.85  # of the time that is allowed: a round that has begun is finished
 
@@ -53,7 +55,10 @@ def outcome(folder: Path) -> tuple[float, float]:
     """The seconds up to the last evaluation, and the winner's throughput."""
     last = json.loads((folder / "journal.jsonl").read_text().splitlines()[-1])
     values = measure_on_seeds(
-        load_design(folder), "total-throughput", SimulationSettings(switch="fifo"), 0
+        load_design(folder),
+        "total-throughput",
+        SimulationSettings(switch="fifo", global_link_delay=100),
+        0,
     )
     return last["elapsed"], fmean(values)
 

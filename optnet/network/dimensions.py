@@ -50,6 +50,22 @@ def dimensions_of(fabric: Fabric) -> list[Dimension] | None:
     return _with_rings_of_four(found)
 
 
+def grid_of(fabric: Fabric) -> Grid | None:
+    """The torus or mesh of its spec, or one that its cabling shows with the switches in order."""
+    if isinstance(fabric.layout, Grid):
+        return fabric.layout
+    dimensions = dimensions_of(fabric)
+    if dimensions is None or np.ptp(np.diff(fabric.first_host)):
+        return None
+    # Up to three switches that are all joined are a line or a ring too.
+    if any(shape is Shape.COMPLETE and radix > 3 for shape, radix, _ in dimensions):
+        return None
+    wraps = all(dimension.shape is not Shape.LINE for dimension in dimensions)
+    grid = Grid(tuple(dimension.radix for dimension in dimensions), wraps)
+    places = np.stack([dimension.places for dimension in dimensions], axis=1)
+    return grid if np.array_equal(places, grid.coordinates()) else None
+
+
 def _with_rings_of_four(by_first_step: dict[int, Dimension]) -> list[Dimension]:
     """A ring of four is cabled like two dimensions of two, and only the switches' order tells
     them apart: in such a ring, switch 0 has neighbours one stride and three strides on."""

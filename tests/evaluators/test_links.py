@@ -57,6 +57,16 @@ def test_a_spec_and_its_file_have_one_latency(optnet, spec, routing, flags):
     assert from_file["latency"] == from_spec["latency"]
 
 
+@pytest.mark.parametrize("traffic", ["tornado", "neighbour"])
+@pytest.mark.parametrize("spec", ["torus:5x4,hosts=2", "mesh:3x2x4", "torus:3x3", "hyperx:4x4"])
+def test_a_spec_and_its_file_have_one_pattern(optnet, spec, traffic):
+    optnet("convert", spec, "same.graphml")
+    from_spec, from_file = (
+        point_of(optnet, one, "dor", "--traffic", traffic) for one in (spec, "same.graphml")
+    )
+    assert (from_file["latency"], from_file["hops"]) == (from_spec["latency"], from_spec["hops"])
+
+
 def test_a_routings_name_makes_no_link_long(optnet):
     for routing in ("lash", "min"):
         point = point_of(optnet, "hyperx:4x4", routing, "--load", 0.01)

@@ -6,6 +6,7 @@ import numpy as np
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
+from optnet.network.dimensions import grid_of
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
 from optnet.network.layouts import Grid, TwinTorus
@@ -50,8 +51,8 @@ def named_pattern(spec: Spec, fabric: Fabric, hosts: Array) -> Pattern:
 
 def rank_grid(fabric: Fabric, count: int) -> tuple[Grid, int] | None:
     """The fabric's own grid and the ranks at each point of it, if the ranks fill one."""
-    grid = fabric.layout.grid if isinstance(fabric.layout, TwinTorus) else fabric.layout
-    if isinstance(grid, Grid) and count == fabric.host_count:
+    grid = fabric.layout.grid if isinstance(fabric.layout, TwinTorus) else grid_of(fabric)
+    if grid and count == fabric.host_count:
         return grid, count // math.prod(grid.radices)
     return None
 
