@@ -81,7 +81,7 @@ def throughput(design: Design, conditions: Conditions) -> float:
     fabric, fidelity = design.fabric, conditions.fidelity
     pattern = conditions.workload.traffic_on(fabric, conditions.settings.units, has_load=True)
     assert isinstance(pattern, Pattern)
-    router = design.forwarding(conditions.settings.shortened(fidelity))
+    router = design.forwarding(design.long_enough(conditions.settings).shortened(fidelity))
     trial = partial(try_load, fabric, router, pattern, seed=conditions.seed, is_rough=fidelity < 1)
     try:
         return sustained_load(trial, _load_limit(design, conditions), fidelity)
@@ -112,10 +112,15 @@ def total_throughput(design: Design, conditions: Conditions) -> float:
 
 
 def latency(design: Design, conditions: Conditions) -> float:
-    value = _simulate(design, conditions, conditions.load).latency
-    if math.isnan(value):
+    point = _simulate(design, conditions, conditions.load)
+    if math.isnan(point.latency):
         raise Unmeasurable("no packet arrived while measuring; raise the load or the cycles")
-    return value
+    if conditions.fidelity == 1 and not point.keeps_up:
+        conditions.notes.append(
+            f"The network does not keep up with the load {conditions.load:g}, so its latency has "
+            "no steady value, and grows with the length of the simulation."
+        )
+    return point.latency
 
 
 def completion_time(design: Design, conditions: Conditions) -> float:
@@ -125,7 +130,8 @@ def completion_time(design: Design, conditions: Conditions) -> float:
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
     assert conditions.workload is not None
     traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
-    router = design.forwarding(conditions.settings.shortened(conditions.fidelity))
+    settings = design.long_enough(conditions.settings).shortened(conditions.fidelity)
+    router = design.forwarding(settings)
     if conditions.redraws and isinstance(traffic, Trace):
         traffic, router = with_jitter(traffic, design.fabric, router, conditions.seed)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()

@@ -58,7 +58,7 @@ class _Function:
         asked = {name: getattr(conditions, name) for name in self.requested}
         if "settings" in asked:
             traffic = conditions.workload.settings if conditions.workload else {}
-            settings = conditions.settings.shortened(conditions.fidelity)
+            settings = design.long_enough(conditions.settings).shortened(conditions.fidelity)
             # Cycles that are named are never lengthened, so a resumed run gets the same values.
             asked["settings"] = settings.model_copy(update=traffic | {"cycles": settings.cycles})
         params = (

@@ -1,5 +1,6 @@
 """Run or resume a campaign: the one place where its parts are wired together."""
 
+import json
 import shlex
 import tempfile
 import time
@@ -176,14 +177,29 @@ def check_continues(plan: Plan, folder: Path) -> None:
     for table, _, key in (dotted.partition(".") for dotted in stored.pinned):
         ignored[table] = {key, *ignored.get(table, ())} if key else True
 
-    def is_asked_for(one: StoredCampaign) -> bool:
+    def differences(one: StoredCampaign) -> list[str]:
         """As it resolves today, with any defaults that are newer."""
         today = make_plan(one.source(folder, plan.source.given))
-        return today.tables(ignored) == plan.tables(ignored)
+        return list(_differences(today.tables(ignored), plan.tables(ignored)))
 
-    # The run may have been given a larger budget since it began.
-    if stored.changed_inputs() or not (is_asked_for(stored) or is_asked_for(stored.as_begun())):
+    if stored.changed_inputs():
         raise InputError(f"{folder}: holds a run of another campaign. Choose another --out.")
+    # The run may have been given a larger budget since it began.
+    if differences(stored) and (found := differences(stored.as_begun())):
+        raise InputError(
+            f"{folder}: holds a run of another campaign, which had {' and '.join(found[:3])}. "
+            "Ask for the same, or choose another --out."
+        )
+
+
+def _differences(stored: Any, asked: Any, *keys: str) -> Iterator[str]:
+    """Yield each setting of the stored campaign that is not the one asked for."""
+    if isinstance(stored, dict) and isinstance(asked, dict):
+        for key in {**stored, **asked}:
+            yield from _differences(stored.get(key), asked.get(key), *keys, key)
+    elif stored != asked:
+        name = ".".join(keys)
+        yield f"no {name}" if stored is None else f"{name} = {json.dumps(stored):.80}"
 
 
 def has_new_runs(folders: Iterable[Path]) -> bool:

@@ -16,8 +16,9 @@ def caveats(
     settings: SimulationSettings,
     routers: Collection[Mapping[str, Any]],
 ) -> Iterator[str]:
-    for name in designs:
-        if changed := _unlike_its_campaign(Path(name), settings):
+    for name, design in designs.items():
+        used = settings.model_copy(update=design.hardware)
+        if changed := _unlike_its_campaign(Path(name), used):
             yield f"The campaign of {name} had other settings: {', '.join(changed)}."
     is_for_groups = settings.global_link_delay or settings.global_buffer_flits
     if is_for_groups and not any(one["global_buffer_flits"] for one in routers):
@@ -45,7 +46,7 @@ def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str
         return []
     stored = load_campaign(folder).tables["simulation"]
     asked = settings.model_fields_set & {"traffic", "mapping"}
-    router = settings.model_dump(exclude={"warmup", "cycles", *asked})
+    router = settings.model_dump(exclude={"warmup", "cycles", "fabric_delays", *asked})
     return [
         f"{key} {'unset' if stored[key] is None else stored[key]}"
         for key, value in router.items()

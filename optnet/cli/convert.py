@@ -28,6 +28,7 @@ def convert(
 
     Example: optnet convert torus:8x8 torus.net
     """
+    from optnet.designs.archive import load_design
     from optnet.designs.arguments import fabric_for
     from optnet.files.inputs import noting_inputs
     from optnet.infiniband.net_file import write_net_file
@@ -39,6 +40,9 @@ def convert(
     from optnet.store.named_files import NamedFiles
 
     settings = flags.settings_from(context, SimulationSettings)
+    if Path(fabric).is_dir():
+        hardware = load_design(fabric).yielding_to(settings.model_dump(exclude_unset=True)).hardware
+        settings = settings.model_copy(update=hardware)
     writers: dict[str, Callable[..., None]] = {
         ".net": write_net_file,
         ".topo": write_net_file,
@@ -54,11 +58,11 @@ def convert(
         network = fabric_for(in_format(fabric, file_format))
     notes = [*network.notes]
     holds_delays = target.suffix.lower() in (".graphml", ".anynet")
-    if link_delay or global_link_delay:
-        if not holds_delays:
-            raise InputError(f"{target}: this kind of file holds no delays. Write .graphml.")
+    if (link_delay or global_link_delay) and not holds_delays:
+        raise InputError(f"{target}: this kind of file holds no delays. Write .graphml.")
+    if settings.global_link_delay or not settings.fabric_delays:
         network = network.with_delays(link_delays(network, settings)[network.link_channels])
-    elif network.port_delays is not None and not holds_delays:
+    if network.port_delays is not None and not holds_delays:
         notes.append(f"{target} cannot hold the links' delays. GraphML and anynet can.")
     with NamedFiles("convert", target, inputs=inputs, replace=replace).writing():
         writers[target.suffix.lower()](network, target)

@@ -24,6 +24,8 @@ from optnet.cli.simulation_flags import setting
 PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks", "compute_nodes")
 SIMULATION_KEYS = (
     "switch",
+    "link_delay",
+    "global_link_delay",
     "eager_bytes",
     "flit_bytes",
     "cycle_ns",
@@ -56,6 +58,8 @@ def place(
     ] = None,
     driver: Annotated[str | None, setting("genetic, local or cpsat.", "by objective")] = None,
     switch: flags.Switch = None,
+    link_delay: flags.LinkDelay = None,
+    global_link_delay: flags.GlobalLinkDelay = None,
     eager_bytes: flags.EagerBytes = None,
     flit_bytes: flags.FlitBytes = None,
     cycle_ns: flags.CycleNs = None,

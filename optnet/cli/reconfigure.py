@@ -77,6 +77,7 @@ def reconfigure(
     packet_flits: flags.PacketFlits = None,
     buffer_flits: flags.BufferFlits = None,
     link_delay: flags.LinkDelay = None,
+    global_link_delay: flags.GlobalLinkDelay = None,
     router_delay: flags.RouterDelay = None,
     csv: Annotated[Path | None, typer.Option(help="Write the loads over time.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Plot them.")] = None,

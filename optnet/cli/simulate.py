@@ -153,8 +153,8 @@ def simulate(
             notes += remarks + recabling_note(name, design, network)
             if (placed := design.placing(workload)) is not workload:
                 notes.append(f"{name} brings its own mapping of ranks.")
-            if design.hardware:
-                notes.append(f"{name} brings its own {', '.join(design.hardware)}.")
+            if own_keys := [key for key in design.hardware if key != "fabric_delays"]:
+                notes.append(f"{name} brings its own {', '.join(own_keys)}.")
             sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
             change = plan_change(design, settings, next_traffic, change_at)
             default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS

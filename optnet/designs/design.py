@@ -18,9 +18,12 @@ from optnet.routing.by_table import TableRouting, tables_of
 from optnet.routing.rerouting import rerouted
 from optnet.routing.tables import MAX_LANES, layered, one_lane
 from optnet.simulator.forwarding import Forwarding
+from optnet.simulator.link_model import longest_trip
 from optnet.simulator.settings import SimulationSettings
 from optnet.validation import validated
 
+# The default warm-up and cycles are so many times the longest trip that they suit.
+USUAL_LONGEST_TRIP, TRIPS_OF_WARMUP, TRIPS_MEASURED = 500, 6, 12
 # The settings that say what is simulated, and not on which hardware
 _OF_THE_EXPERIMENT = {"traffic", "mapping", "warmup", "cycles", "every_packet", "stripe"}
 _OF_THE_EXPERIMENT |= set(Units._fields)
@@ -145,6 +148,18 @@ class Design(Immutable):
             with located("with the design's own hardware"):
                 _checked(given | kept)
         return Design(None, self.routing, self.placement, kept, self.parameters)
+
+    def long_enough(self, settings: SimulationSettings) -> SimulationSettings:
+        """Lengthen a simulation in which packets would spend much of the time on their first trip.
+
+        Else it would count only those with short routes, and long links would seem the best.
+        """
+        trip = longest_trip(self.fabric, settings.model_copy(update=self.hardware))
+        if trip <= USUAL_LONGEST_TRIP:
+            return settings
+        warmup = max(settings.warmup, TRIPS_OF_WARMUP * trip)
+        cycles = max(settings.cycles, TRIPS_MEASURED * trip)
+        return settings.model_copy(update={"warmup": warmup, "cycles": cycles})
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
         return self.routing.forwarding(settings.model_copy(update=self.hardware))

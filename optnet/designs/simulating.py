@@ -58,6 +58,12 @@ def simulate(
     return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
 
 
+def timed_for(design: Design, settings: SimulationSettings) -> SimulationSettings:
+    """A warm-up or cycles that the user has not named follow the design's longest trip."""
+    unnamed = {"warmup", "cycles"} - settings.model_fields_set
+    return settings.model_copy(update=design.long_enough(settings).model_dump(include=unnamed))
+
+
 def _place_in_settings(*keys: str | int) -> str:
     return ".".join(map(str, ("settings", *keys)))
 
@@ -69,6 +75,7 @@ def plan_change(
         if after is not None:
             raise InputError("a time is given for a change of traffic. Give the next traffic too.")
         return None
+    settings = timed_for(design, settings)
     after = settings.cycles // 4 if after is None else whole_number(after, "change_at")
     if not 0 <= after < settings.cycles:
         raise InputError(
@@ -100,9 +107,8 @@ def sweep(
         raise InputError(
             "give loads above 0 and at most 1, in flits per host per cycle: 0.3 for 30%."
         )
-    router = design.forwarding(settings)
-
     may_lengthen = seeds == 1 and not change and "cycles" not in settings.model_fields_set
+    router = design.forwarding(timed_for(design, settings))
 
     def run(load: float, seed: int) -> Point:
         sent, used = traffic, router

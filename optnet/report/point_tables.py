@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.designs.design import Design
+from optnet.designs.simulating import timed_for
 from optnet.files.writing import write_csv
 from optnet.simulator.point import JobTime, Point, Timeline
 from optnet.simulator.settings import SimulationSettings
@@ -28,7 +29,7 @@ def method_of(
     design: Design, settings: SimulationSettings, seed: int, seeds: int = 1
 ) -> dict[str, Any]:
     run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
-    resolved = design.forwarding(settings).resolved_settings(design.fabric)
+    resolved = design.forwarding(timed_for(design, settings)).resolved_settings(design.fabric)
     resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
     return {"fabric": design.fabric.name, **resolved, **run}
 

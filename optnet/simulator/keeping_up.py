@@ -25,6 +25,7 @@ GROUP_STEP = 4  # the slowest 1, 4, 16 and so on are each judged as a group
 # have too few packets to count.
 LOAD_OF_ONE, LOAD_OF_ALL = 0.25, 12
 MOST_LENGTHENING = 8
+SHORTEST_TRIAL = 3000  # cycles; a shorter one would take the filling of the network for a shortfall
 
 
 class _Look(NamedTuple):
@@ -76,7 +77,7 @@ def try_load(
     looks, usual = ROUGH_LOOKS, float(settings.warmup + settings.cycles)
     if not is_rough:
         lengthening = max(1, LOAD_OF_ONE / load, LOAD_OF_ALL / (load * pattern.rate.sum()))
-        looks, usual = LOOKS, usual * min(lengthening, MOST_LENGTHENING)
+        looks, usual = LOOKS, max(usual, SHORTEST_TRIAL) * min(lengthening, MOST_LENGTHENING)
     usual = min(usual, LAST_CYCLE / 4)
     # All deliveries are counted, from the first cycle on.
     counted = settings.model_copy(update={"warmup": 0, "cycles": LAST_CYCLE})

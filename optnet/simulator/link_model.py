@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
 from optnet.compiling.kernels import Array
 from optnet.errors import InputError
@@ -70,6 +71,19 @@ def link_delays(fabric: Fabric, settings: SimulationSettings) -> Array:
             "lengthen the cycle, or give one link delay for all."
         )
     return delays.astype(np.int64)
+
+
+@lru_cache(maxsize=8)
+def longest_trip(fabric: Fabric, settings: SimulationSettings) -> int:
+    """About the most cycles that a packet needs on its quickest way through an idle network."""
+    channels = fabric.channels
+    hops = link_delays(fabric, settings) + settings.router_delay
+    graph = csr_array((hops, (channels.source, channels.target)), shape=fabric.adjacency.shape)
+    graph.data = graph.data / fabric.adjacency.data  # The delays of parallel links were added up.
+    # The switch farthest from any other is at, or near, the end of a longest way.
+    farthest = csgraph.dijkstra(graph, indices=0).argmax()
+    times = csgraph.dijkstra(graph, indices=farthest)
+    return int(times[np.isfinite(times)].max()) + settings.router_delay + settings.packet_flits
 
 
 def _port_flits(delays: Array) -> Array:

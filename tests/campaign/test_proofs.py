@@ -125,3 +125,12 @@ def test_scores_that_a_resumed_run_cannot_repeat_prove_nothing(tmp_path):
     assert run_campaign(tables, tmp_path / "run", jobs=1).status == "optimal"
     data.write_text("-1")
     assert resume_campaign(tmp_path / "run", evaluations=200, jobs=1).status == "feasible"
+
+
+def test_a_limit_that_would_be_rounded_is_refused():
+    problem = {"kind": "parameters", "parameters": {"x": [0, 1], "y": [0, 1]}}
+    tables = {"problem": problem, "objective": [{"formula": "x + y"}]}
+    with pytest.raises(ValueError, match="Write it into the formula"):
+        run_campaign(tables | {"constraint": [{"formula": "10**17*x + y", "at_least": 10**17 + 1}]})
+    exact = [{"formula": f"10**17*x + y >= {10**17 + 1}"}]
+    assert run_campaign(tables | {"constraint": exact}, jobs=1).best.parameters == {"x": 1, "y": 1}

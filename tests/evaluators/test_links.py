@@ -208,3 +208,46 @@ def test_settings_in_python_go_before_a_designs_buffers():
     roomy = Design(None, plain.routing, hardware={"buffer_flits": 256})
     cramped = SimulationSettings(buffer_flits=8, cycles=2000)
     assert simulate(roomy, 1, cramped)[0].accepted == simulate(plain, 1, cramped)[0].accepted
+
+
+def run_on(fabric, objective, **simulation):
+    problem = {"kind": "parameters", "fabric": fabric, "routing": "dor", "parameters": {"n": [1]}}
+    tables = {"problem": problem, "objective": [{"name": objective}], "simulation": simulation}
+    return run_campaign(tables, jobs=1)
+
+
+@pytest.mark.parametrize("delay", [1000, 10_000])
+def test_a_run_is_long_enough_for_packets_to_cross_long_links(delay):
+    links = 63 / 24  # between two of eight switches in a line, in the mean
+    found = run_on("mesh:8", "latency", link_delay=delay).best.objectives["latency"]
+    assert found == pytest.approx(links * (delay + 2) + 12, rel=0.02)
+    (point,) = simulate(
+        route_with(load_fabric("mesh:8"), "dor"), 0.1, SimulationSettings(link_delay=delay)
+    )
+    assert point.latency == pytest.approx(found, rel=0.03)
+    throughput = run_on("mesh:8", "throughput", link_delay=delay).best.objectives["throughput"]
+    assert throughput == pytest.approx(1 / 2, rel=0.02)
+
+
+def test_a_latency_past_saturation_is_called_unsteady():
+    assert "no steady value" in "".join(run_on("mesh:8", "latency", load=0.9).notes)
+    assert not run_on("mesh:8", "latency", load=0.2).notes
+
+
+def test_a_campaign_keeps_the_delays_that_a_specs_fabric_was_given():
+    result = run_on(load_fabric("mesh:2").with_delays([100]), "latency", traffic="neighbour")
+    assert result.best.objectives["latency"] == pytest.approx(8 + 2 + 4 + 100, rel=0.01)
+
+
+def test_a_stored_designs_link_delay_goes_into_its_file(optnet):
+    problem = {"kind": "parameters", "fabric": "mesh:2", "parameters": {"delay": [40]}}
+    tables = {"problem": problem, "objective": [{"name": "lanes"}]}
+    run_campaign(tables | {"simulation": {"link_delay": "{delay}"}}, "run", jobs=1)
+    for name, flags, delay in [
+        ("a.graphml", [], 40),
+        ("b.anynet", [], 40),
+        ("c.anynet", ["--link-delay", 7], 7),
+    ]:
+        optnet("convert", "run", name, *flags)
+        assert link_delays(load_fabric(name), SimulationSettings()).tolist() == [delay] * 2
+    assert "other settings" not in optnet("simulate", "run", *QUICK).err

@@ -201,3 +201,16 @@ def test_all_the_dumps_of_opensm_agree(tmp_path):
         for name in ("opensm-lfts.dump", "opensm.fdbs", "named.fts", "bare.fts"):
             read = route_with(dump, str(tmp_path / name))
             assert np.array_equal(read.tables.path_ports, truth.tables.path_ports), name
+
+
+@pytest.mark.slow
+def test_route_and_place_take_all_paths_of_tables_whose_dump_has_one_lid(optnet):
+    optnet("convert", "fattree:k=4,n=2,failed=2", "f.topo")
+    optnet("route", "f.topo", "--paths", 4, "--time", 2, "--out", "four")
+    tables = "four/lfts.dump"
+    again = optnet("route", "f.topo", "--baseline", tables, "--time", 2, "--out", "again", "--json")
+    assert again.json["best"]["objectives"]["shift"] <= again.json["baselines"][tables]["shift"]
+    assert "lmc 2" in Path("again/opensm.conf").read_text()
+    flags = "--routing", tables, "--traffic", "halo", "--time", 1, "--out", "placed", "--json"
+    placed = optnet("place", "f.topo", *flags).json
+    assert 0 < placed["bound"] <= placed["hop_bytes"]

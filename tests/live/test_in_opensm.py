@@ -97,7 +97,8 @@ def test_a_dragonflys_levels_and_lanes_are_the_designs(optnet, build, routing):
         design = route_with(load_fabric(DRAGONFLY), routing)
     rule, hosts = design.routing.lane_rule, design.fabric.host_count
     assert not rule.is_end_to_end
-    with running(design.fabric, build("--routing", routing)) as subnet:
+    one_way = ["--one-way"] if routing == "searched" else []  # Its two directions may differ.
+    with running(design.fabric, build("--routing", routing, *one_way)) as subnet:
         live = discover(subnet)
         assert np.array_equal(loaded_ports(subnet, live)[:hosts], design.routing.ports)
         served, own = served_levels(subnet, live)[:hosts, :hosts], rule.pair_levels()

@@ -143,6 +143,13 @@ def test_an_old_sweep_is_measured_again_only_when_it_gets_new_runs(optnet):
     assert "measured again" in first.read_text()
 
 
+def test_a_refusal_to_go_on_names_the_setting_that_differs(optnet):
+    shutil.copytree(FORMAT_4 / "sweep", ".", dirs_exist_ok=True)
+    with Path("sweep.toml").open("a") as file:
+        file.write("[simulation]\nrouter_delay = 3\n")
+    assert optnet("run", "sweep.toml", "--out", "swept").refused("simulation.router_delay = 2")
+
+
 @each(CAMPAIGNS)
 def test_its_campaign_file_still_runs(optnet, stored):
     result = optnet("run", "campaign.toml", "--out", "new", "--json").json

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from optnet.files.arrays import is_array, saved_array
 from optnet.files.writing import saved_by_content
 from optnet.loading import load_fabric
@@ -29,11 +31,20 @@ def with_files(tables: Any, folder: Path, key: str = "") -> Any:
     return tables
 
 
+def _is_the_same(fabric: Fabric, of_its_spec: Fabric) -> bool:
+    return (
+        fabric.cabling_digest == of_its_spec.cabling_digest
+        and fabric.port_delays is None
+        and fabric.port_speeds is None
+        and np.array_equal(fabric.computes, of_its_spec.computes)
+    )
+
+
 def _fabric_file(fabric: Fabric, folder: Path) -> str:
     """A spec knows its layout, which a file would lose."""
     from optnet.network.formats.by_networkx import write_graphml  # networkx is slow to import
 
-    if is_spec(fabric.name) and load_fabric(fabric.name).cabling_digest == fabric.cabling_digest:
+    if is_spec(fabric.name) and _is_the_same(fabric, load_fabric(fabric.name)):
         return fabric.name
     with tempfile.TemporaryDirectory() as scratch:
         write_graphml(fabric, path := Path(scratch, "fabric.graphml"))

@@ -108,6 +108,16 @@ class ConstraintSettings(MeasureSettings):
             raise ValueError(str(error).rstrip(".")) from None
         return {"at_least": 1} | table if is_condition and "at_most" not in table else table
 
+    @field_validator("at_most", "at_least", mode="before")
+    @classmethod
+    def _is_held_exactly(cls, limit: object) -> object:
+        if isinstance(limit, int) and abs(limit) < 2**1000 and float(limit) != limit:
+            raise ValueError(
+                "a limit has about 16 exact digits, and this needs more. Write it into the "
+                f'formula, as in formula = "... >= {limit}"'
+            )
+        return limit
+
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
         if self.at_most is None and self.at_least is None:

@@ -150,9 +150,13 @@ class RankPlacement(Problem):
 
     @cached_property
     def _lengths(self) -> Array:
-        """[destination, switch]. Without tables, the search goes by the shortest routes."""
-        fabric = self.fabric
-        return self._tables.route_lengths if self._tables else fabric.distances[fabric.host_switch]
+        """[destination, switch]. Without tables, the search goes by the shortest routes.
+
+        The mean over several paths is rounded down, so that bounds drawn from it still hold.
+        """
+        if self._tables is None:
+            return self.fabric.distances[self.fabric.host_switch]
+        return self._tables.route_lengths.astype(np.int16, copy=False)
 
     def _flows(self) -> Flows | None:
         if self._first.measures(HOP_BYTES) or not self._tables:

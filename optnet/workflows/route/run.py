@@ -22,6 +22,7 @@ from optnet.campaign.run_folder.campaign import (
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.compiling.events import noting_compilations
 from optnet.designs.precompile import compile_simulator, simulator_compiling
+from optnet.designs.routings import Source, design_for, parsed
 from optnet.errors import InputError, located, suggest
 from optnet.infiniband.addresses import list_lids
 from optnet.infiniband.export import Deployment
@@ -32,6 +33,7 @@ from optnet.plugins.registry import plain_name
 from optnet.problems.outputs import NotExported, Remark
 from optnet.problems.tables.changes import read_previous
 from optnet.quantities import counted
+from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.rerouting import repair_routes
@@ -120,7 +122,7 @@ def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
 
 
 def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteRequest:
-    """As many as a host has LIDs, or the routing to repair has paths, if one lane carries them."""
+    """As many as a host has LIDs, or as the tables in use have paths, if one lane carries them."""
     needs_lanes = request.minimal and not is_cluster(fabric)
     if needs_lanes or (goal == MAX_LOAD and request.lanes != 1):
         if (request.paths or 1) > 1:
@@ -129,7 +131,12 @@ def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteReques
     if request.paths:
         return request
     previous = read_previous(request.previous, Path(), fabric)
-    return replace(request, paths=max(lids_per_host(fabric), previous.old.paths if previous else 1))
+    paths = [lids_per_host(fabric), previous.old.paths if previous else 1]
+    with located("--baseline"):
+        stored = (name for name in request.baselines if parsed(name).source is Source.FILES)
+        routings = [design_for(fabric, name).routing for name in stored]
+    paths += [routing.paths for routing in routings if isinstance(routing, TableRouting)]
+    return replace(request, paths=max(paths))
 
 
 def _dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
