@@ -43,9 +43,7 @@ def main() -> None:
         print_row(["lanes", "", *(design.lanes for design in designs)])
         for objective, traffic, mapping in WORKLOADS:
             exact = objective == "completion-time" and mapping == "linear"
-            settings = SimulationSettings(
-                traffic=traffic, mapping=mapping, warmup=1500, cycles=2500
-            )
+            settings = SimulationSettings(traffic=traffic, mapping=mapping)
             seeds = FRESH_SEEDS[: 1 if exact else None]
             cells = [
                 with_interval(
