@@ -15,19 +15,20 @@ from benchmarks.opensm_engines import run_engine
 from optnet import Design, SimulationSettings, load_design, load_fabric, route_with
 from optnet.infiniband.addresses import with_lids_for
 
-FLITS, SEEDS = 2048, range(101, 105)
+FLITS = 2048
 ENGINES = {"`ftree`": ("ftree", 1), "`dfsssp`, 4 LIDs": ("dfsssp", 4)}
 
 
-def all_to_all(design: Design) -> str:
-    phases = int(design.fabric.computes.sum()) - 1
-    traffic = f"shift:rails=no,flits={FLITS}"
+def all_to_all(design: Design, every: int) -> str:
+    ranks = int(design.fabric.computes.sum())
+    phases = min(ranks - 1, ranks // every)
+    traffic = f"shift:rails=no,flits={FLITS},phases={phases}"
     settings = SimulationSettings(traffic=traffic, every_packet=True)
-    cycles = measure_on_seeds(design, "completion-time", settings, 0, SEEDS, redraws=True)
+    cycles = measure_on_seeds(design, "completion-time", settings, 0, redraws=True)
     return with_interval([one / phases / FLITS for one in cycles])
 
 
-def compare(dump: Path, folder: Path, path_counts: list[int], seconds: float) -> None:
+def compare(dump: Path, folder: Path, path_counts: list[int], seconds: float, every: int) -> None:
     fabric, designs = load_fabric(dump), {}
     for name, (engine, lids) in ENGINES.items():
         if run_engine(dump, engine, folder / engine, engine == "ftree", lids.bit_length() - 1):
@@ -41,8 +42,10 @@ def compare(dump: Path, folder: Path, path_counts: list[int], seconds: float) ->
         if not design.routing.incompleteness():
             base = slowdown(Design.of(design.routing.on_base_lids()))
             counted = (f"{one:.3f}" for one in (slowdown(design), base, bandwidth(design)))
-            print_row([dump.stem, name, *counted, all_to_all(design)])
-    print_row([dump.stem, "`adaptive`", "", "", "", all_to_all(route_with(fabric, "adaptive"))])
+            print_row([dump.stem, name, *counted, all_to_all(design, every)])
+    print_row(
+        [dump.stem, "`adaptive`", "", "", "", all_to_all(route_with(fabric, "adaptive"), every)]
+    )
 
 
 def at_scale(folder: Path) -> None:
@@ -59,6 +62,7 @@ def main() -> None:
     parser.add_argument("dumps", nargs="*", type=Path)
     parser.add_argument("--paths", nargs="+", type=int, default=[1, 2, 4, 8])
     parser.add_argument("--time", type=float, default=60)
+    parser.add_argument("--every", type=int, default=1, help="simulate one phase in so many")
     parser.add_argument("--keep", type=Path, help="a folder for the tables")
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -66,7 +70,13 @@ def main() -> None:
             return at_scale(Path(scratch))
         print_header("fabric", "tables", "shift", "base shift", "bandwidth", "all-to-all")
         for dump in asked.dumps:
-            compare(dump, (asked.keep or Path(scratch)) / dump.stem, asked.paths, asked.time)
+            compare(
+                dump,
+                (asked.keep or Path(scratch)) / dump.stem,
+                asked.paths,
+                asked.time,
+                asked.every,
+            )
 
 
 if __name__ == "__main__":

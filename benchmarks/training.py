@@ -5,10 +5,11 @@ numbers their ranks by name. The rival is the OpenSM engine under which the step
 """
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from benchmarks.clusters import engine_tables, route
 from benchmarks.common import measure_on_seeds, optnet, print_header, print_row, with_interval
@@ -22,12 +23,22 @@ JOBS = {
     "experts": "training:data=64,tensor=2,pipeline=2,expert=16,parameters=70b,microbatches=4",
 }
 NODES = 32
+SEEDS = range(101, 105)
 
 
-def step(design: Design, traffic: str, mapping: Path) -> list[float]:
+def step(design: Design, traffic: str, mapping: Path, seeds: Sequence[int] = SEEDS) -> list[float]:
     """In milliseconds, on seeds that no search has seen."""
     settings = SimulationSettings(traffic=traffic, mapping=str(mapping))
-    return [cycles / 1e6 for cycles in measure_on_seeds(design, "completion-time", settings, 0)]
+    times = measure_on_seeds(design, "completion-time", settings, 0, seeds, redraws=True)
+    return [cycles / 1e6 for cycles in times]
+
+
+def step_under_the_best(engines: list[Design], traffic: str, mapping: Path) -> list[float]:
+    """The engine is chosen on a seed of its own, so that luck does not flatter it."""
+    trials = Parallel(-1, backend="threading")(
+        delayed(step)(engine, traffic, mapping, [1]) for engine in engines
+    )
+    return step(engines[int(np.argmin(trials))], traffic, mapping)
 
 
 def main() -> None:
@@ -48,10 +59,7 @@ def main() -> None:
             placed = out / "mapping.csv"
             goal = "--goal", "collectives", "--traffic", traffic, "--mapping", placed
             ours = route(dump, folder / name, *goal, "--time", 20)
-            rivals = [
-                min((step(one, traffic, mapping) for one in engines), key=fmean)
-                for mapping in (slurm, placed)
-            ]
+            rivals = [step_under_the_best(engines, traffic, one) for one in (slurm, placed)]
             others = (ours, placed), (adaptive, slurm), (adaptive, placed)
             steps = *rivals, *(step(design, traffic, mapping) for design, mapping in others)
             print_row([name, *map(with_interval, steps)])
