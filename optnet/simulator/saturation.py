@@ -32,13 +32,13 @@ def sustained_load(try_load: Callable[[float], Trial], limit: float, share: floa
     while True:
         high = min(trial.load for trial in trials if not trial.keeps_up)
         # What every source got under a higher load, it can have when only that is offered.
-        delivered = max(one.slowest for one in trials if not one.keeps_up and one.slowest < high)
+        delivered = max((trial.slowest for trial in trials if trial.slowest < high), default=0)
         kept = max((trial.load for trial in trials if trial.keeps_up), default=0)
         low = max(kept, delivered)
         is_resolved = high <= NARROWEST * low or high < LOWEST_PROBE * limit
         if is_resolved or len(trials) == most:
             # A load may pass with a shortfall that was too small to be sure of.
-            return max(trial.slowest for trial in trials if trial.slowest < high)
+            return delivered
         trials.append(try_load(_next_load(trials, low, high)))
 
 

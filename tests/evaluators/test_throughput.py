@@ -73,6 +73,15 @@ def test_the_search_brackets_the_knee_of_any_curve(knee, collapse, unfairness):
     assert knee / NARROWEST <= sustained_load(try_load, 1.0) <= knee
 
 
+def test_a_rejection_by_a_narrow_margin_is_no_error():
+    """Such a trial may show no group that is surely below its load."""
+
+    def try_load(load):
+        return Trial(load, load < 1, load, load)
+
+    assert 1 / NARROWEST <= sustained_load(try_load, 1.0) < 1
+
+
 def test_paced_sources_offer_their_exact_load():
     design = route_with(load_fabric("switch:32"), "minhop")
     router = design.forwarding(SimulationSettings(warmup=0, cycles=100_000))
