@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +59,10 @@ class _Function:
         asked = {name: getattr(conditions, name) for name in self.requested}
         if "settings" in asked:
             traffic = conditions.workload.settings if conditions.workload else {}
-            settings = design.long_enough(conditions.settings).shortened(conditions.fidelity)
+            settings = conditions.settings
+            with suppress(InputError):  # A function may score a twin torus too large to be built.
+                settings = design.long_enough(settings)
+            settings = settings.shortened(conditions.fidelity)
             # Cycles that are named are never lengthened, so a resumed run gets the same values.
             asked["settings"] = settings.model_copy(update=traffic | {"cycles": settings.cycles})
         params = (
