@@ -17,8 +17,8 @@ from benchmarks.opensm_engines import run_engine
 from optnet import Design, load_design, load_fabric, route_with
 from optnet.evaluators.builtin import BANDWIDTH, COMPLETION_TIME, SLOWDOWN
 from optnet.evaluators.objective import Conditions
-from optnet.network.traffic.workload import Workload
-from optnet.quantities import number
+from optnet.helpers.quantities import number
+from optnet.traffic.workload import Workload
 
 ENGINES = ("ftree", "updn", "minhop", "dfsssp")
 FLITS = (496, 504, 512, 520, 528)  # a trace draws no random numbers, so these stand in for seeds

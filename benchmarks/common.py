@@ -14,9 +14,9 @@ from joblib import Parallel, delayed
 from optnet import Design, SimulationSettings
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective
-from optnet.intervals import half_width
-from optnet.network.traffic.workload import Workload
-from optnet.quantities import number
+from optnet.helpers.intervals import half_width
+from optnet.helpers.quantities import number
+from optnet.traffic.workload import Workload
 
 FRESH_SEEDS = range(101, 106)
 

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.common import measure_on_seeds, print_header, print_row, with_interval
 from optnet import SimulationSettings, route_with, run_campaign
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.intervals import half_width
+from optnet.helpers.intervals import half_width
 
 SCHEMES = ("d3r", "dla", "min")
 ADAPTIVE = ("adaptive", "ugal")  # each on the lanes that it needs, if those are more

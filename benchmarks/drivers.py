@@ -10,12 +10,12 @@ from pathlib import Path
 from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row
+from optnet.campaign.driver_comparison import compare_drivers, planned_runs
 from optnet.campaign.read.source import read_campaign
 from optnet.campaign.run import unwatched
-from optnet.parallel.pool import Resources
-from optnet.quantities import number
-from optnet.report.comparison import summary_of
-from optnet.workflows.compare import compare_drivers, planned_runs
+from optnet.helpers.parallel.pool import Resources
+from optnet.helpers.quantities import number
+from optnet.report.driver_comparison import summary_of
 
 SUITE = Path(__file__).with_name("suite")
 OURS = {"genetic": "genetic", "local": "local", "cpsat": "cpsat"}

@@ -23,7 +23,7 @@ from optnet import run_campaign
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
 from optnet.campaign.run_folder.journal import JOURNAL
-from optnet.intervals import half_width
+from optnet.helpers.intervals import half_width
 
 CAMPAIGNS = 20
 FIRST_SEEDS, FURTHER_SEEDS = range(101, 106), range(201, 206)

@@ -13,7 +13,7 @@ from benchmarks.opensm_engines import run_engine
 from optnet import Design, load_design, load_fabric, route_with
 from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.objective import Conditions
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.workload import Workload
 
 TREE = "fattree:k=22,n=3,failed=200"
 FRESH_PHASES = Workload("shift:phases=997")  # not those that the search is scored on

@@ -17,9 +17,9 @@ from benchmarks.clusters import slowdown
 from benchmarks.common import optnet, print_header, print_row
 from optnet import Design, Fabric, load_fabric
 from optnet.routing.levels import switch_levels
-from optnet.routing.previous import NEW, PreviousRouting
+from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.trees import arrivals
-from tests.infiniband import running as live
+from tests.opensm import running as live
 
 ENGINES = ("optnet", "ftree", "dfsssp")
 MOST_DOWN = {"cable": 6, "spine": 2, "host": 12}

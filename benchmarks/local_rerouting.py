@@ -13,9 +13,9 @@ from optnet import Design, SimulationSettings, load_fabric, route_with, run_camp
 from optnet.designs.usual import balanced_design
 from optnet.evaluators.builtin import total_throughput
 from optnet.evaluators.objective import Conditions
-from optnet.network.traffic.workload import Workload
-from optnet.routing.local.intermediate import through_nearest_nodes
-from optnet.routing.local.misrouting import misrouted
+from optnet.routing.local_rerouting.intermediate import through_nearest_nodes
+from optnet.routing.local_rerouting.misrouting import misrouted
+from optnet.traffic.workload import Workload
 from optnet.workflows.reconfigure.costs import Costs
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of

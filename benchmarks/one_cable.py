@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.common import print_header, print_row
 from benchmarks.live_sweeps import settings_for
 from optnet import Fabric, load_fabric
-from tests.infiniband import running as live
+from tests.opensm import running as live
 
 FABRICS = "fattree:k=18,n=2", "fattree:k=17,n=3"
 NO_DUMPS = "-D", "0x03"

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
-from optnet.infiniband.net_file import write_net_file
-from optnet.infiniband.subnet_check import SubnetFiles
-from optnet.infiniband.verification import verify
+from optnet.opensm.net_file import write_net_file
+from optnet.opensm.subnet_check import SubnetFiles
+from optnet.opensm.verification import verify
 from optnet.routing.levels import switch_levels
 from tests.subnet import Subnet
 

@@ -13,7 +13,7 @@ from benchmarks.common import measure_on_seeds, optnet, print_header, print_row,
 from benchmarks.large_tree import TREE, figures
 from benchmarks.opensm_engines import run_engine
 from optnet import Design, SimulationSettings, load_design, load_fabric, route_with
-from optnet.infiniband.addresses import with_lids_for
+from optnet.opensm.addresses import with_lids_for
 
 FLITS = 2048
 ENGINES = {"`ftree`": ("ftree", 1), "`dfsssp`, 4 LIDs": ("dfsssp", 4)}

@@ -19,7 +19,7 @@ from scipy.spatial import Delaunay
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
 from optnet.designs.usual import usual_design
-from optnet.files.writing import write_csv
+from optnet.helpers.files.writing import write_csv
 
 RANKS = 4096
 # Each with Scotch's own description of it. Failed links leave the tree's distances as they are.

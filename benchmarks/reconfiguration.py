@@ -14,13 +14,13 @@ import numpy as np
 
 from benchmarks.common import optnet, print_header, print_row, with_interval
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.routing.provisional import explicit_entries, provisional
+from optnet.routing.engines.provisional import explicit_entries, provisional
+from optnet.routing.engines.updown import breadth_first, central_switches, updown
 from optnet.routing.tables import NO_ROUTE
-from optnet.routing.updown import breadth_first, central_switches, updown
-from optnet.routing.work import WORK
 from optnet.workflows.reconfigure.costs import Costs
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of
+from optnet.workflows.reconfigure.work import WORK
 
 METHODS = ("static", "provisional", "overlapping")
 SEEDS = range(1, 11)

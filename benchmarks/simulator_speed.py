@@ -14,8 +14,8 @@ from statistics import median
 
 from benchmarks.common import measure, optnet, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.network.traffic.workload import Workload
 from optnet.simulator.simulation import Simulation
+from optnet.traffic.workload import Workload
 
 FABRIC = "dragonfly:a=8,h=4,p=4"
 REPEATS = 3

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.common import print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with, simulate
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.workload import Workload
 
 ONLY_LATENCY = {"packet_flits": 1, "flit_bytes": 2**40, "router_delay": 9997, "cycle_ns": 0.1}
 # All of its generator's that LogGOPSim gives a time for

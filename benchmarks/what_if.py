@@ -13,8 +13,8 @@ from benchmarks.common import optnet, print_header, print_row
 from optnet import load_design, load_fabric
 from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.objective import Conditions
-from optnet.infiniband.net_file import write_net_file
-from optnet.network.traffic.workload import Workload
+from optnet.opensm.net_file import write_net_file
+from optnet.traffic.workload import Workload
 from optnet.workflows.what_if import all_to_all
 
 WORST, OTHERS = 5, (5, 6, 20, 60, 150)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels
 from optnet.routing.by_table import TableRouting
 from optnet.routing.tables import LaneRule, hop_lane, level_of

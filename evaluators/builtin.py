@@ -11,16 +11,16 @@ from optnet.designs.simulating import with_jitter
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters
-from optnet.network.traffic.model import Pattern, Trace
-from optnet.network.traffic.phases import random_permutations
-from optnet.network.traffic.workload import Workload
 from optnet.routing import congestion
 from optnet.routing.base import Ability
-from optnet.routing.twin import TwinRouting
+from optnet.routing.engines.twin import TwinRouting
 from optnet.simulator.keeping_up import Deadlocked, try_load
 from optnet.simulator.point import Point
 from optnet.simulator.saturation import RESOLUTION, peak_throughput, rough_peak, sustained_load
 from optnet.simulator.simulation import Simulation
+from optnet.traffic.model import Pattern, Trace
+from optnet.traffic.phases import random_permutations
+from optnet.traffic.workload import Workload
 
 _SHIFT = Workload("shift")
 _permutations = lru_cache(maxsize=2)(random_permutations)
@@ -32,12 +32,12 @@ def lanes(design: Design, conditions: Conditions) -> float:
 
 def max_load(design: Design, conditions: Conditions) -> float:
     workload = conditions.workload
-    return design.peak_load(workload.demand_on(design.fabric) if workload else conditions.demand)
+    return design.peak_load(workload.demand_on(design.fabric) if workload else None)
 
 
 def hop_bytes(design: Design, conditions: Conditions) -> float:
     if conditions.workload is None:
-        return design.routing.loads_under(conditions.demand).sum()
+        return design.routing.loads_under(None).sum()
     flows = conditions.workload.matrix_on(design.fabric, conditions.settings.flit_bytes)
     homes = design.fabric.host_switch[flows.source]
     between = design.routing.route_lengths[flows.destination, homes]

@@ -12,7 +12,6 @@ from typing import Any
 
 from optnet.designs.design import Design
 from optnet.designs.for_programs import write_design_files
-from optnet.errors import InputError, MachineFault, StorageError
 from optnet.evaluators.machine_faults import MAKE_ROOM, ProgramFailure, stop_if_answer_lacked_room
 from optnet.evaluators.objective import (
     Conditions,
@@ -30,13 +29,14 @@ from optnet.evaluators.scripts import (
     is_interpreter,
     script_places,
 )
-from optnet.files.inputs import note_input
-from optnet.files.text import read_bytes
-from optnet.parallel.programs import Ended, run_program
-from optnet.parallel.watchdog import Workspace, watched_workspace
+from optnet.helpers.errors import InputError, MachineFault, StorageError
+from optnet.helpers.files.inputs import note_input
+from optnet.helpers.files.text import read_bytes
+from optnet.helpers.parallel.programs import Ended, run_program
+from optnet.helpers.parallel.watchdog import Workspace, watched_workspace
+from optnet.helpers.terminal import as_shown, printable
+from optnet.helpers.user_code.files import holds
 from optnet.parameters.texts import check_names, filled_text, names_in
-from optnet.plugins.files import holds
-from optnet.terminal import as_shown, printable
 
 ARGUMENTS = ("design", "seed", "fidelity")  # that a command may name, besides the parameters
 LONGEST_NOTE = 1000

@@ -15,7 +15,7 @@ from optnet.evaluators.goal import Goal
 from optnet.evaluators.known_answers import TOLERANCE, KnownAnswer
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.scoring import Score, score
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.workload import Workload
 
 TESTS = ("finite", "fast", "input-unchanged", "repeatable", "same-in-worker", "varies", "quiet")
 KNOWN_ANSWERS_TEST = "known-answers"  # only for an objective that says what it measures

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError, MachineFault
 from optnet.evaluators import tasks
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.racing import Race, Run, Standings
 from optnet.evaluators.score_cache import ScoreCache
 from optnet.evaluators.scoring import DoubtfulFailure, Score, too_late
 from optnet.evaluators.tasks import EvaluationSetup
-from optnet.parallel.pool import Pool, Resources
-from optnet.parallel.workers import Calls, WorkerDeath
-from optnet.plugins.files import PluginFile
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, MachineFault
+from optnet.helpers.parallel.pool import Pool, Resources
+from optnet.helpers.parallel.workers import Calls, WorkerDeath
+from optnet.helpers.user_code.files import PluginFile
 
 Result = TypeVar("Result")
 DECODE_TRIES = 5

@@ -11,8 +11,8 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
 from optnet.network.failures import links_to_fail
-from optnet.network.traffic.workload import Workload
 from optnet.routing.base import Ability, Routing
+from optnet.traffic.workload import Workload
 
 _FAILURE_STREAM = 3
 

@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from optnet.errors import MachineFault, StorageError
 from optnet.evaluators.objective import Unmeasurable
-from optnet.parallel.programs import Ended
+from optnet.helpers.errors import MachineFault, StorageError
+from optnet.helpers.parallel.programs import Ended
 
 LITTLE_ROOM = 2**24  # bytes; a program that fills a disk may remove its files as it fails
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

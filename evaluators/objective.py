@@ -10,14 +10,13 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.intervals import half_width
-from optnet.network.traffic.workload import Workload
+from optnet.helpers.intervals import half_width
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled, written
 from optnet.routing.base import Ability
 from optnet.simulator.settings import SimulationSettings
+from optnet.traffic.workload import Workload
 
 Direction = Literal["min", "max"]
 Result = TypeVar("Result")
@@ -42,7 +41,6 @@ class Conditions:
     workload: Workload | None = None
     load: float = 0.1  # at which latency is measured
     seed: int = 1
-    demand: Array | None = None  # a plug-in problem's own weights, where there is no workload
     fidelity: float = 1  # the share of the simulation's length that is wanted
     redraws: bool = False  # whether the seed also draws random traffic anew, and jitters a trace
     tolerates_loop: bool = False  # in tables that are measured as they were given

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from optnet.designs.design import Design
-from optnet.errors import InputError, suggest
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable, entry_of
+from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.parameters.texts import filled
-from optnet.plugins.registry import Plugins, Registry
 
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
 # Of the conditions. A function that names one is given it.

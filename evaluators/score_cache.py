@@ -3,8 +3,8 @@
 import json
 import sqlite3
 
-from optnet.errors import StorageError
 from optnet.evaluators.scoring import Score
+from optnet.helpers.errors import StorageError
 
 
 class ScoreCache:

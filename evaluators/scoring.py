@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from optnet.designs.design import Design
-from optnet.errors import InputError, user_frames
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.machine_faults import may_be_machines_fault, stop_if_machines_fault
 from optnet.evaluators.objective import Conditions, Unmeasurable
-from optnet.parallel.time_limit import TimeUp, time_limit
+from optnet.helpers.errors import InputError, user_frames
+from optnet.helpers.parallel.time_limit import TimeUp, time_limit
+from optnet.helpers.terminal import printable
 from optnet.simulator.meter import metered
-from optnet.terminal import printable
 
 Result = TypeVar("Result")
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from optnet.compiling.imports import imported_names
-from optnet.plugins.files import with_neighbours
+from optnet.helpers.compiling.imports import imported_names
+from optnet.helpers.user_code.files import with_neighbours
 
 LARGEST_READ = 2**22  # bytes
 _SHELL = r"(ba|z|da|k|t?c)?sh"

@@ -6,15 +6,15 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError, InvalidDesign
 from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.machine_faults import stop_if_machines_fault
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.racing import Stage, race_seed
 from optnet.evaluators.scoring import Score, attempt, score
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, InvalidDesign
 from optnet.routing.base import Ability
 from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from optnet.network.traffic.workload import Workload
 from optnet.parameters.texts import filled_text
+from optnet.traffic.workload import Workload
 
 KEPT = 16
 

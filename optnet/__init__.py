@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from optnet.designs.exporting import export_opensm
     from optnet.designs.routings import route_with
     from optnet.designs.simulating import simulate
-    from optnet.errors import InputError
+    from optnet.helpers.errors import InputError
     from optnet.loading import load_fabric
     from optnet.network.fabric import Fabric
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
+    from optnet.report.sweep import run_sweep
     from optnet.searches.driver import Driver, Proposal
     from optnet.simulator.point import Point
     from optnet.simulator.settings import SimulationSettings
-    from optnet.sweep.summary import run_sweep
 
 __all__ = [
     "CampaignResult",
@@ -52,7 +52,7 @@ _HOMES = {
     "Design": "designs.design",
     "Driver": "searches.driver",
     "Fabric": "network.fabric",
-    "InputError": "errors",
+    "InputError": "helpers.errors",
     "Point": "simulator.point",
     "Problem": "problems.problem",
     "ProblemOptions": "problems.problem",
@@ -65,7 +65,7 @@ _HOMES = {
     "resume_campaign": "campaign.run",
     "route_with": "designs.routings",
     "run_campaign": "campaign.run",
-    "run_sweep": "sweep.summary",
+    "run_sweep": "report.sweep",
     "simulate": "designs.simulating",
 }
 

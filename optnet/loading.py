@@ -7,17 +7,17 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from optnet.errors import InputError, suggest
-from optnet.files.text import read_text
-from optnet.infiniband.addresses import check_not_masked, note_on_lmc
-from optnet.infiniband.port_lines import LINE_START
-from optnet.infiniband.records import NODE_START
-from optnet.infiniband.site import Site, read_site
+from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.files.text import read_text
+from optnet.helpers.quantities import counted
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
+from optnet.network.formats.ibnetdiscover import NODE_START
+from optnet.network.formats.ibnetdiscover_ports import LINE_START
 from optnet.network.specs import fabric_from_spec, is_spec
-from optnet.network.traffic.compute_nodes import ComputeNodes, note_on_assumed
-from optnet.quantities import counted
+from optnet.opensm.addresses import check_not_masked, note_on_lmc
+from optnet.opensm.site import Site, read_site
+from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
 
 MAX_FABRIC_BYTES = 64 * 2**20
 _NET_DUMP = "ibdiagnet's net_dump"
@@ -34,18 +34,20 @@ FORMATS = {
     "ibnetdiscover": Format(
         "ibnetdiscover's records",
         NODE_START,
-        "infiniband.records:read_records",
+        "network.formats.ibnetdiscover:read_records",
     ),
     "ports": Format(
         "ibnetdiscover -p",
         LINE_START,
-        "infiniband.port_lines:read_port_lines",
+        "network.formats.ibnetdiscover_ports:read_port_lines",
     ),
-    "iblinkinfo": Format("iblinkinfo", r"\][ \t]*==\(", "infiniband.link_info:read_link_info"),
+    "iblinkinfo": Format(
+        "iblinkinfo", r"\][ \t]*==\(", "network.formats.iblinkinfo:read_link_info"
+    ),
     "lst": Format(
         "a subnet list",
         r"(?im)^[ \t]*\{ (?:SW|CA|RT)\S* Ports:",
-        "infiniband.subnet_list:read_subnet_list",
+        "network.formats.subnet_list:read_subnet_list",
     ),
     "gexf": Format("GEXF", r"(?s)\A\s*<.{0,400}?gexf\b", _BY_NETWORKX),
     "graphml": Format("GraphML", r"\A\s*<", _BY_NETWORKX),
@@ -153,7 +155,7 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
     if kind is None and resolve_name("optnet.network.formats.numbered:is_metis")(path, text):
         kind = "metis"
     if kind and (reader := FORMATS[kind].reader):
-        if reader.startswith("infiniband"):
+        if kind in ("ibnetdiscover", "ports", "iblinkinfo", "lst"):
             check_not_masked(path, text)
         found = resolve_name(f"optnet.{reader}")(*[kind] * (reader == _BY_NETWORKX), path, text)
         return kind, found if isinstance(found, Fabric) else assemble(str(path), found, link_rates)

@@ -1,7 +1,7 @@
 """The drivers by name. Each is imported when asked for, since OR-Tools is slow to load."""
 
-from optnet.errors import InputError
-from optnet.plugins.registry import Plugins, Registry
+from optnet.helpers.errors import InputError
+from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.searches.driver import Driver
 from optnet.searches.space import Space
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from optnet.validation import Table
+from optnet.helpers.validation import Table
 
 BUDGETS = ("evaluations", "rounds", "seconds", "simulated_cycles")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from optnet.arrays import numbers
+from optnet.helpers.arrays import numbers
 from optnet.parameters.combinations import Combinations
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from optnet.cli.app import main
-from optnet.garbage import collect_seldom
+from optnet.helpers.garbage import collect_seldom
 
 # The first example of a test may have to wait for the compiler.
 settings.register_profile(

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import strategies as st
 
 from optnet.network.cabling import cable
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.workload import Workload
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

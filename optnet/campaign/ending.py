@@ -17,7 +17,7 @@ from optnet.campaign.search.settling import Settling
 from optnet.campaign.search.winners import Winners
 from optnet.designs.archive import save_design
 from optnet.evaluators.objective import TrafficUse
-from optnet.problems.outputs import sentences
+from optnet.helpers.outputs import sentences
 
 # (what is being done, the share of the budget that is spent)
 ProgressCallback = Callable[[str, float], None]
@@ -52,7 +52,7 @@ def search_to_the_end(
             notes += ranking
         searched = True
     winners = Winners(search, best or search.best)
-    winners.let_stand_in(baselines)
+    winners.replace_unusable(baselines)
     has_failed = record.first_failure and not winners.members
     with suppress(KeyboardInterrupt):
         if searched and not has_failed:

@@ -8,9 +8,9 @@ from optnet.campaign.read.plan import Plan, blaming_plugin
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.run_folder.record import best_genomes
 from optnet.designs.archive import BEST, read_stored
-from optnet.errors import InputError
 from optnet.evaluators.scoring import Score
-from optnet.parallel.pool import Resources
+from optnet.helpers.errors import InputError
+from optnet.helpers.parallel.pool import Resources
 
 
 def count_outdated(plan: Plan, folder: Path, resources: Resources) -> int:

@@ -32,9 +32,9 @@ from optnet.campaign.search.measuring import MeasuredDesign
 from optnet.campaign.search.proofs import problem_bounds
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.precompile import simulator_compiling
-from optnet.errors import InputError, MachineFault
-from optnet.parallel.cluster import connect
-from optnet.parallel.pool import Resources, job_count
+from optnet.helpers.errors import InputError, MachineFault
+from optnet.helpers.parallel.cluster import connect
+from optnet.helpers.parallel.pool import Resources, job_count
 from optnet.searches.space import Genome
 from optnet.store.file_list import Origin
 from optnet.store.folders import Draft, OutputFolder

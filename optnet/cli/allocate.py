@@ -20,7 +20,7 @@ from optnet.cli.options import (
 from optnet.cli.output import print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 if TYPE_CHECKING:
     from optnet.workflows.allocate.replay import Replay, State
@@ -59,10 +59,10 @@ def allocate(
 
     Example: optnet allocate torus:16x16 --method udflex --method contiguous --plot jobs.svg
     """
-    from optnet.files.inputs import noting_inputs
+    from optnet.helpers.files.inputs import noting_inputs
+    from optnet.helpers.user_code.registry import plain_name
     from optnet.loading import load_fabric
     from optnet.network.nodes import nodes_of
-    from optnet.plugins.registry import plain_name
     from optnet.report.analysis import check_holds_no_other_analysis
     from optnet.report.partitions import (
         PLOT,

@@ -25,9 +25,9 @@ from optnet.cli import (
 )
 from optnet.cli.output import BAD_INPUT, NEGATIVE_ANSWER, printing_text_only
 from optnet.cli.progress import spinner
-from optnet.compiling.progress import compiling_shown_by
-from optnet.errors import InputError, UnsafeError
-from optnet.garbage import collect_seldom
+from optnet.helpers.compiling.progress import compiling_shown_by
+from optnet.helpers.errors import InputError, UnsafeError
+from optnet.helpers.garbage import collect_seldom
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -10,8 +10,8 @@ import typer
 
 from optnet.cli.options import JobsOption, JsonOption, job_count
 from optnet.cli.output import NEGATIVE_ANSWER, print_json
-from optnet.errors import InputError
-from optnet.quantities import number
+from optnet.helpers.errors import InputError
+from optnet.helpers.quantities import number
 
 
 def check(

@@ -35,12 +35,12 @@ def compare(
 
     Example: optnet compare campaign.toml --drivers genetic,local --seeds 10
     """
+    from optnet.campaign.driver_comparison import compare_drivers, planned_runs
     from optnet.campaign.read.source import read_campaign
     from optnet.campaign.run import resources_for
     from optnet.report.analysis import check_holds_no_other_analysis
-    from optnet.report.comparison import COMPARISON_FILES, summary_of, write_comparison
+    from optnet.report.driver_comparison import COMPARISON_FILES, summary_of, write_comparison
     from optnet.store.folders import OutputFolder
-    from optnet.workflows.compare import compare_drivers, planned_runs
 
     source = read_campaign(campaign)
     out = out or default_folder(campaign)

@@ -9,7 +9,7 @@ import typer
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import FabricOrRunArgument, FormatOption, ReplaceOption, in_format
 from optnet.cli.output import print_notes
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 
 def convert(
@@ -30,11 +30,11 @@ def convert(
     """
     from optnet.designs.archive import load_design
     from optnet.designs.arguments import fabric_for
-    from optnet.files.inputs import noting_inputs
-    from optnet.infiniband.net_file import write_net_file
+    from optnet.helpers.files.inputs import noting_inputs
     from optnet.network.formats.anynet import write_anynet
     from optnet.network.formats.by_networkx import write_graphml
     from optnet.network.formats.slurm import write_topology_conf
+    from optnet.opensm.net_file import write_net_file
     from optnet.simulator.link_model import link_delays
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles

@@ -16,7 +16,7 @@ from optnet.cli.options import (
     in_format,
 )
 from optnet.cli.output import print_notes
-from optnet.errors import UnsafeError, located
+from optnet.helpers.errors import UnsafeError, located
 
 
 def export(
@@ -48,8 +48,8 @@ def export(
     """
     from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
     from optnet.designs.exporting import export_into
-    from optnet.files.inputs import noting_inputs
-    from optnet.infiniband.export import Deployment
+    from optnet.helpers.files.inputs import noting_inputs
+    from optnet.opensm.export import Deployment
 
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:

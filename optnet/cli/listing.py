@@ -12,10 +12,10 @@ def list_names(as_json: JsonOption = False) -> None:
     from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
     from optnet.loading import FORMATS
     from optnet.network.specs import FAMILIES
-    from optnet.network.traffic.loading import TRAFFIC_NAMES
     from optnet.problems.registry import PROBLEMS
     from optnet.routing.registry import ROUTINGS
     from optnet.searches.registry import DRIVERS
+    from optnet.traffic.loading import TRAFFIC_NAMES
 
     names = {
         "problems": PROBLEMS.names(),

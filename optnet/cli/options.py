@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from optnet.errors import located
+from optnet.helpers.errors import located
 
 FabricArgument = Annotated[
     str,
@@ -86,7 +86,7 @@ def in_format(fabric: str, name: str | None) -> str:
 
 
 def job_count(jobs: int | None) -> int:
-    from optnet.parallel import pool
+    from optnet.helpers.parallel import pool
 
     return pool.job_count(jobs)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-from optnet.terminal import printable
+from optnet.helpers.terminal import printable
 
 NEGATIVE_ANSWER = 1
 BAD_INPUT = 2

@@ -17,7 +17,7 @@ from optnet.cli.options import (
 )
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.cli.progress import progress_bar
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 
 def plugin(
@@ -87,14 +87,14 @@ def plugin(
     if out is None or status or prometheus:
         raise InputError("give either --out DIR, to build a plug-in, or --status DIR.")
 
-    from optnet.files.inputs import noting_inputs
-    from optnet.infiniband.advice import advice_on_paths
-    from optnet.infiniband.settings import CONFIGURATION
-    from optnet.infiniband.site import USUAL_FOLDER, Site, read_site
+    from optnet.helpers.files.inputs import noting_inputs
     from optnet.live.installing import DROP_IN, install
     from optnet.live.options import LIBRARY, LOG
     from optnet.live.request import PluginRequest
     from optnet.live.warm_up import compile_everything
+    from optnet.opensm.advice import advice_on_paths
+    from optnet.opensm.settings import CONFIGURATION
+    from optnet.opensm.site import USUAL_FOLDER, Site, read_site
 
     times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}
     for flag, value in times.items():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from optnet.cli.output import print_table
-from optnet.quantities import duration, number
+from optnet.helpers.quantities import duration, number
 from optnet.report.point_tables import Simulated, figures, jobs_of
 from optnet.routing.base import Ability
 from optnet.simulator.point import Point

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from optnet.cli.output import terminal
-from optnet.compiling.progress import compiling_shown_by
-from optnet.terminal import printable
+from optnet.helpers.compiling.progress import compiling_shown_by
+from optnet.helpers.terminal import printable
 
 SECONDS_BETWEEN_LINES = 4  # on compiling, in a log
 

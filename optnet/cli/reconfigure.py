@@ -17,8 +17,8 @@ from optnet.cli.options import (
 from optnet.cli.output import NEGATIVE_ANSWER, print_first, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
-from optnet.errors import located
-from optnet.quantities import number
+from optnet.helpers.errors import located
+from optnet.helpers.quantities import number
 
 if TYPE_CHECKING:
     from optnet.workflows.reconfigure.experiment import Outcome
@@ -92,12 +92,12 @@ def reconfigure(
     """
     from optnet.designs.arguments import asked_design
     from optnet.designs.routings import design_for
-    from optnet.files.inputs import noting_inputs
+    from optnet.helpers.files.inputs import noting_inputs
     from optnet.loading import load_fabric
     from optnet.report.headline import loop_in
     from optnet.report.load_history import plot_histories, write_histories
     from optnet.report.plot_files import check_plot_path
-    from optnet.routing.previous import PreviousRouting
+    from optnet.routing.repair.previous import PreviousRouting
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
     from optnet.workflows.reconfigure.costs import Costs

@@ -7,7 +7,7 @@ import typer
 
 from optnet.cli.options import JobsOption, JsonOption, PlainTcpOption, SchedulerOption
 from optnet.cli.progress import progress_bar
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 
 def resume(
@@ -27,9 +27,8 @@ def resume(
     Example: optnet resume results --evaluations 1000
     """
     from optnet.campaign.run import resources_for, resume_folder
+    from optnet.campaign.sweep import SWEEP, stored_sweep
     from optnet.cli.summary import conclude
-    from optnet.report.analysis import SWEEP
-    from optnet.sweep.runs import stored_sweep
 
     budget = {"evaluations": evaluations, "seconds": seconds, "simulated_cycles": simulated_cycles}
     if (folder / SWEEP).is_file():

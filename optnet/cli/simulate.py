@@ -20,7 +20,7 @@ from optnet.cli.options import (
 from optnet.cli.output import NEGATIVE_ANSWER, print_first, print_json, print_notes
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting, settings_from
-from optnet.errors import located
+from optnet.helpers.errors import located
 
 TRANSIENT_LOAD = "0.15"
 DEFAULT_LOADS = "0.1:1:0.1"
@@ -126,15 +126,15 @@ def simulate(
     from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
     from optnet.designs.routings import Source, parsed
     from optnet.designs.simulating import plan_change, sweep
-    from optnet.files.inputs import noting_inputs
-    from optnet.network.traffic.model import Trace
-    from optnet.network.traffic.workload import Workload
+    from optnet.helpers.files.inputs import noting_inputs
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.headline import loop_in
     from optnet.report.plot_files import check_plot_path
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
+    from optnet.traffic.model import Trace
+    from optnet.traffic.workload import Workload
 
     fabric = in_format(fabric, file_format)
     settings = settings_from(context, SimulationSettings)

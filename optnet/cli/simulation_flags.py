@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 MOST_LOADS = 1000
 
@@ -43,7 +43,7 @@ EagerBytes = Annotated[
 
 def settings_from(context: typer.Context, model: Any) -> Any:
     """The model's fields, from the flags of the same names that were given."""
-    from optnet.validation import validated
+    from optnet.helpers.validation import validated
 
     given = {key: context.params.get(key) for key in model.model_fields}
     return validated(model, {k: v for k, v in given.items() if v is not None}, _flag_of)

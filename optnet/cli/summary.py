@@ -16,13 +16,13 @@ from optnet.cli.output import (
     print_notes,
     print_table,
 )
-from optnet.problems.outputs import NODE_PICTURE
-from optnet.quantities import counted
+from optnet.helpers.quantities import counted
+from optnet.problems.ndt_ports.outputs import NODE_PICTURE
 from optnet.report.advice import advice_for, doubt_about_export
 from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
 from optnet.report.twin_node import draw_node
-from optnet.routing.twin import TwinRouting
+from optnet.routing.engines.twin import TwinRouting
 from optnet.store.folders import OutputFolder
 
 

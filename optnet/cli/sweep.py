@@ -6,12 +6,12 @@ from pathlib import Path
 import typer
 
 from optnet.campaign.read.source import CampaignSource
+from optnet.campaign.sweep import described
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
-from optnet.parallel.pool import Resources
+from optnet.helpers.parallel.pool import Resources
 from optnet.report.headline import headline_of
-from optnet.sweep.runs import described
-from optnet.sweep.summary import sweep_into
+from optnet.report.sweep import sweep_into
 
 
 def run_sweep(

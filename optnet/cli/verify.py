@@ -15,7 +15,7 @@ from optnet.cli.options import (
     in_format,
 )
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
-from optnet.quantities import number
+from optnet.helpers.quantities import number
 
 HOTTEST = 5
 
@@ -47,10 +47,10 @@ def verify(
 
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
-    from optnet.infiniband import verification
-    from optnet.infiniband.subnet_check import MANAGER, MULTICAST, SubnetFiles
     from optnet.loading import load_fabric
-    from optnet.network.traffic.workload import Workload
+    from optnet.opensm import verification
+    from optnet.opensm.subnet_check import MANAGER, MULTICAST, SubnetFiles
+    from optnet.traffic.workload import Workload
 
     fabric = in_format(fabric, file_format)
     network = load_fabric(fabric, compute_nodes=compute_nodes)

@@ -21,7 +21,7 @@ from optnet.cli.options import (
 from optnet.cli.output import print_first, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 
 
 def what_if(
@@ -56,9 +56,9 @@ def what_if(
     from optnet.cli.summary import exit_status, print_summary
     from optnet.designs.arguments import asked_design, fabric_for, routing_of_run
     from optnet.designs.usual import balanced_design
-    from optnet.files.inputs import noting_inputs
-    from optnet.parallel.pool import Resources
-    from optnet.problems.outputs import AddedCables
+    from optnet.helpers.files.inputs import noting_inputs
+    from optnet.helpers.parallel.pool import Resources
+    from optnet.problems.added_cables import CablesToAdd
     from optnet.report import what_if as tables
     from optnet.report.analysis import ANALYSIS, check_holds_no_other_analysis, results_of
     from optnet.report.reproduction import steps_of_command
@@ -119,7 +119,7 @@ def what_if(
     print_notes([*network.notes, *notes, *workflow.notes_on_slowdown(design.fabric)])
     if as_json:
         listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
-        cables = result and result.fact(AddedCables)
+        cables = result and result.fact(CablesToAdd)
         added = {"added": cables.names if cables else [], **result.to_json()} if result else {}
         print_json(listed | {"now": listed["now"][0]} | added)
     else:

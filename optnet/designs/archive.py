@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
-from optnet.files.inputs import note_input
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.inputs import note_input
 from optnet.routing.registry import restored
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record

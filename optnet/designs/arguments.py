@@ -7,7 +7,7 @@ from pathlib import Path
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
 from optnet.designs.routings import design_for
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.routing.registry import ROUTINGS

@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import Immutable, whole_numbers
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located, suggest
+from optnet.helpers.arrays import Immutable, whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located, suggest
+from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.network.traffic.model import Units
-from optnet.network.traffic.workload import Workload
 from optnet.routing.base import Routing
 from optnet.routing.by_table import TableRouting, tables_of
-from optnet.routing.rerouting import rerouted
+from optnet.routing.repair.rerouting import rerouted
 from optnet.routing.tables import MAX_LANES, layered, one_lane
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.link_model import longest_trip
 from optnet.simulator.settings import SimulationSettings
-from optnet.validation import validated
+from optnet.traffic.model import Units
+from optnet.traffic.workload import Workload
 
 # The default warm-up and cycles are so many times the longest trip that they suit.
 USUAL_LONGEST_TRIP, TRIPS_OF_WARMUP, TRIPS_MEASURED = 500, 6, 12

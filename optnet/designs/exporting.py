@@ -4,8 +4,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from optnet.designs.design import Design
-from optnet.infiniband.advice import Export
-from optnet.infiniband.export import EXPORTED_FILES, Deployment, fitted_subnet, write_export
+from optnet.opensm.advice import Export
+from optnet.opensm.export import EXPORTED_FILES, Deployment, fitted_subnet, write_export
 from optnet.store.folders import Draft, OutputFolder
 
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
-from optnet.errors import InputError
-from optnet.infiniband.addresses import with_lids_for
-from optnet.infiniband.export import NET_FILE, TABLES
-from optnet.infiniband.lfts import write_lfts
-from optnet.infiniband.net_file import write_net_file
+from optnet.helpers.errors import InputError
 from optnet.network.layouts import Grid
+from optnet.opensm.addresses import with_lids_for
+from optnet.opensm.export import NET_FILE, TABLES
+from optnet.opensm.lfts import write_lfts
+from optnet.opensm.net_file import write_net_file
 from optnet.routing.base import Ability
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE

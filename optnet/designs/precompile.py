@@ -5,14 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from optnet.compiling.cache import is_on_disk
+from optnet.helpers.compiling.cache import is_on_disk
 from optnet.loading import load_fabric
-from optnet.network.traffic.workload import Workload
 from optnet.routing.adaptive.multipath import adaptive
-from optnet.routing.minhop import minhop
+from optnet.routing.engines.minhop import minhop
 from optnet.routing.table_forwarding import advance
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
+from optnet.traffic.workload import Workload
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def compile_simulator() -> None:
 
 
 if __name__ == "__main__":
-    from optnet.garbage import collect_seldom
+    from optnet.helpers.garbage import collect_seldom
 
     collect_seldom()
     compile_simulator()

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from optnet.arrays import numbers, whole_number
 from optnet.designs.design import Design
-from optnet.errors import InputError
+from optnet.helpers.arrays import numbers, whole_number
+from optnet.helpers.errors import InputError
+from optnet.helpers.parallel.pool import job_count
+from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import Trace, Traffic, jittered
-from optnet.network.traffic.workload import Workload
-from optnet.parallel.pool import job_count
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.point import Point, pooled
 from optnet.simulator.settings import LONGEST_DELAY, SimulationSettings
 from optnet.simulator.simulation import Change, Simulation
-from optnet.validation import validated
+from optnet.traffic.model import Trace, Traffic, jittered
+from optnet.traffic.workload import Workload
 
 DELAY_JITTER = 0.1
 _JITTER_STREAM = 4

@@ -6,11 +6,11 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.designs.routings import route_with
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, TwinTorus
-from optnet.routing.balancing import balanced_routes
-from optnet.routing.first_fit import first_fit
+from optnet.routing.engines.balancing import balanced_routes
+from optnet.routing.engines.first_fit import first_fit
 from optnet.routing.levels import is_cluster
 from optnet.routing.tables import MAX_LANES
 from optnet.routing.trees import pair_demand

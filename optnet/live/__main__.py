@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from optnet.errors import InputError
-from optnet.garbage import collect_seldom
+from optnet.helpers.errors import InputError
+from optnet.helpers.garbage import collect_seldom
 
 
 def main(folder: Path, is_search: bool) -> int:

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 SOURCES = Path(__file__).with_name("plugin")
 HEADERS = Path("/usr/include/infiniband")

@@ -16,8 +16,8 @@ import numpy as np
 from optnet.designs.archive import BEST, load_design, save_design
 from optnet.designs.design import Design
 from optnet.designs.routings import route_with
-from optnet.errors import InputError
-from optnet.infiniband.export import Deployment, check_deployable
+from optnet.helpers.errors import InputError
+from optnet.helpers.quantities import counted
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import fitted, host_tables, repairs
@@ -25,16 +25,16 @@ from optnet.live.searching import Effort, lane_budgets, search, tuned
 from optnet.live.staging import Change, staged
 from optnet.live.state import State, identity_of
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.compute_nodes import note_on_assumed
-from optnet.quantities import counted
+from optnet.opensm.export import Deployment, check_deployable
 from optnet.routing.by_table import TableRouting
-from optnet.routing.ftree import ftree
+from optnet.routing.engines.ftree import ftree
+from optnet.routing.engines.updown import updown
 from optnet.routing.levels import is_cluster
-from optnet.routing.subnet import Service, SubnetRouting
-from optnet.routing.subnet_fitting import with_manager
-from optnet.routing.subnet_repair import Carried, is_whole
+from optnet.routing.repair.subnet import Carried, is_whole
+from optnet.routing.subnet.fitting import with_manager
+from optnet.routing.subnet.routing import Service, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
-from optnet.routing.updown import updown
+from optnet.traffic.compute_nodes import note_on_assumed
 
 MOST_NEW_SHARE = 0.25  # with more of the fabric unknown to a routing, it is not repaired
 UNCHANGED, REPAIRED, SEARCHED = "kept the tables", "repaired the tables", "searched for tables"

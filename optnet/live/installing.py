@@ -11,13 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiling.cache import CACHE_ROOT
 from optnet.designs.archive import BEST, save_design
-from optnet.errors import InputError
-from optnet.files.writing import cannot_write
-from optnet.infiniband import settings
-from optnet.infiniband.settings import CONFIGURATION, PARTITIONS
-from optnet.infiniband.site import Site
+from optnet.helpers.compiling.cache import CACHE_ROOT
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import cannot_write
 from optnet.live.compiling import compile_library
 from optnet.live.options import (
     ANSWER,
@@ -33,6 +30,9 @@ from optnet.live.options import (
     read_options,
 )
 from optnet.live.request import PluginRequest, check_site, engine_options
+from optnet.opensm import settings
+from optnet.opensm.settings import CONFIGURATION, PARTITIONS
+from optnet.opensm.site import Site
 from optnet.routing.tables import SERVICE_LEVELS
 from optnet.store.file_list import Origin
 from optnet.store.folders import HIDDEN, OutputFolder

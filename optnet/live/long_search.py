@@ -13,10 +13,10 @@ from optnet.live.options import FOUND, SEARCH, EngineOptions
 from optnet.live.repairs import fitted, host_tables
 from optnet.live.searching import Effort, best_routing
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.workload import Workload
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
+from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT
 
 NO_GAIN = 3  # its exit status

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import model_validator
 
+from optnet.helpers.validation import Table
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.compute_nodes import ComputeNodes
 from optnet.routing.paths import lids_per_host
-from optnet.validation import Table
+from optnet.traffic.compute_nodes import ComputeNodes
 
 LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
 FABRIC = "fabric.topo"  # as of the last sweep

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiling.kernels import Array
-from optnet.infiniband.addresses import end_addresses, list_lids, rows_of
-from optnet.infiniband.records import read_records
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
+from optnet.network.formats.ibnetdiscover import read_records
+from optnet.opensm.addresses import end_addresses, list_lids, rows_of
 from optnet.routing.paths import lids_per_host
-from optnet.routing.subnet import SubnetRouting
+from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS, by_destination
 
 MARK = b"optnet 2"

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.routing.added_links import use_added_links
 from optnet.routing.by_table import TableRouting
+from optnet.routing.completion import repair_routes
+from optnet.routing.engines.relayering import relayered
 from optnet.routing.layering import Layering
-from optnet.routing.previous import NEW
-from optnet.routing.rerouting import relayered, repair_routes
-from optnet.routing.subnet import MANAGER, SubnetRouting
-from optnet.routing.subnet_fitting import with_multicast
-from optnet.routing.subnet_repair import Carried, completed_on_one_lane, filled_from
+from optnet.routing.repair.added_links import use_added_links
+from optnet.routing.repair.previous import NEW
+from optnet.routing.repair.subnet import Carried, completed_on_one_lane, filled_from
+from optnet.routing.subnet.fitting import with_multicast
+from optnet.routing.subnet.routing import MANAGER, SubnetRouting
 from optnet.routing.tables import delivering
 
 Search = Callable[[TableRouting], TableRouting | None]

@@ -6,22 +6,22 @@ from pathlib import Path
 from optnet.designs.archive import load_design
 from optnet.designs.design import Design
 from optnet.designs.routings import Asked, Source, design_for, own_function, parsed, route_with
-from optnet.errors import InputError, located
-from optnet.infiniband.advice import check_replies
-from optnet.infiniband.export import Deployment, check_deployable
-from optnet.infiniband.site import Site, partitions_here
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.quantities import counted
+from optnet.helpers.user_code.registry import Plugins
 from optnet.live.options import (
     EngineOptions,
 )
 from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
-from optnet.network.traffic.node_lists import NodeFinder
-from optnet.plugins.registry import Plugins
-from optnet.quantities import counted
+from optnet.opensm.advice import check_replies
+from optnet.opensm.export import Deployment, check_deployable
+from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
-from optnet.routing.dragonfly.schemes import SCHEMES
+from optnet.routing.engines.dragonfly.schemes import SCHEMES
 from optnet.routing.registry import routing_name, values_in
 from optnet.routing.tables import USUAL_DATA_LANES
+from optnet.traffic.node_lists import NodeFinder
 
 LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
 LONG_SECONDS = 60

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
-from optnet.infiniband.net_file import write_net_file
 from optnet.live.options import FABRIC
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.workload import Workload
+from optnet.opensm.net_file import write_net_file
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
-from optnet.routing.slowdown_bounds import slowdown_bound
+from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT, RouteRequest
 from optnet.workflows.route.run import route_fabric
 

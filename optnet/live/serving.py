@@ -10,8 +10,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from optnet.errors import InputError
-from optnet.files.writing import replacing
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
+from optnet.helpers.quantities import counted
 from optnet.live import protocol
 from optnet.live.engine import Engine, Outcome
 from optnet.live.long_search import NO_GAIN, start_long_search
@@ -21,10 +22,9 @@ from optnet.live.staging import HELD
 from optnet.live.state import identity_of
 from optnet.live.status import RoutingFacts
 from optnet.live.warm_up import load_repairs
-from optnet.network.traffic.workload import Workload
-from optnet.quantities import counted
 from optnet.routing.congestion import slowdown
-from optnet.routing.subnet import SubnetRouting
+from optnet.routing.subnet.routing import SubnetRouting
+from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT
 
 WATCH_SECONDS = 0.25  # also the least time between two steps, in which old packets arrive

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.routing.paths import on_paths, subnet_table
-from optnet.routing.subnet import SubnetRouting
-from optnet.routing.subnet_repair import completed_on_one_lane, is_whole
-from optnet.routing.transitions import is_safe_change, steps_towards, with_tree_of
+from optnet.routing.repair.subnet import completed_on_one_lane, is_whole
+from optnet.routing.repair.transitions import is_safe_change, steps_towards, with_tree_of
+from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.trees import arrivals
 
 AT_RISK = "old and new routes may close a loop while they are uploaded"

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.infiniband.addresses import end_addresses
+from optnet.helpers.errors import InputError
 from optnet.live.options import ROUTINGS_FILE
 from optnet.network.fabric import Fabric
-from optnet.routing.subnet import SubnetRouting
+from optnet.opensm.addresses import end_addresses
+from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.tables import LaneRule
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record

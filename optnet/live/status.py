@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from optnet.errors import InputError
-from optnet.validation import Table
+from optnet.helpers.errors import InputError
+from optnet.helpers.validation import Table
 
 SWEEP = "sweep.json"
 ROUTERS = ("optnet", "last tables", "updown", "nobody")

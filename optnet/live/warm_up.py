@@ -10,8 +10,8 @@ from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
-from optnet.routing.transitions import steps_towards
-from optnet.routing.updown import breadth_first, updown
+from optnet.routing.engines.updown import breadth_first, updown
+from optnet.routing.repair.transitions import steps_towards
 
 TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
 

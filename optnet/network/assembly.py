@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
 from optnet.network.checks import check_usable
 from optnet.network.delays import DELAY, UNKNOWN_DELAY, Delay
 from optnet.network.fabric import ADDRESS, Fabric

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import occurrence
-from optnet.compiling.kernels import Array
+from optnet.helpers.arrays import occurrence
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import ADDRESS, Fabric
 from optnet.network.layouts import Layout
 from optnet.network.limits import check_size

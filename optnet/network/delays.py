@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.errors import InputError, suggest
+from optnet.helpers.errors import InputError, suggest
 
 NS_PER_METRE = 5.0  # light in fibre; copper is about a tenth faster
 # Files give a delay as a time or in a simulator's cycles. A link's delay is the sum of the two,

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csgraph, csr_array
 
-from optnet.arrays import Immutable, numbers, read_only, whole_numbers
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.arrays import Immutable, numbers, read_only, whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.quantities import counted
 from optnet.network.delays import DELAY, NS_PER_METRE, SHORTEST_NS
 from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
 from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
-from optnet.quantities import counted
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 
 

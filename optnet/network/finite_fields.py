@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 
 
 class Field(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.cabling import cable
 from optnet.network.checks import stranded_switches
 from optnet.network.fabric import Fabric

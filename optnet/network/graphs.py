@@ -7,7 +7,7 @@ from typing import Any
 
 import networkx as nx
 
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 from optnet.network.assembly import Address, Cable, Node, assemble
 from optnet.network.cabling import FIRST_HOST_GUID, FIRST_SWITCH_GUID
 from optnet.network.delays import delay_among

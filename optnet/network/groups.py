@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.arrays import read_only
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.arrays import read_only
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_HOSTS
 from optnet.network.nodes import nodes_of

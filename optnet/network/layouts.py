@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optnet.arrays import Immutable
-from optnet.compiling.kernels import Array
+from optnet.helpers.arrays import Immutable
+from optnet.helpers.compiling.kernels import Array
 
 
 @dataclass(frozen=True)

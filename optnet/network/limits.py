@@ -1,6 +1,6 @@
 """The limits on a fabric."""
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 MAX_PORT = 254  # InfiniBand's limit; it also lets a table entry fit a byte
 MAX_SWITCHES = 16_384

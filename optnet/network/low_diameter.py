@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.network.cabling import cable
 from optnet.network.fabric import Fabric
 from optnet.network.finite_fields import field_of

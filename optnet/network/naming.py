@@ -2,7 +2,7 @@
 
 import re
 
-from optnet.errors import InputError, suggest
+from optnet.helpers.errors import InputError, suggest
 from optnet.network.fabric import Fabric, described
 
 _PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)

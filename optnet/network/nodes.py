@@ -10,8 +10,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from optnet.arrays import read_only
-from optnet.compiling.kernels import Array
+from optnet.helpers.arrays import read_only
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric, described
 
 AGGREGATION_NODE = "Aggregation Node"  # in the description of a switch's own engine for SHARP

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from optnet.errors import InputError, suggest
+from optnet.helpers.errors import InputError, suggest
 
 
 class Family(NamedTuple):

@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from optnet.arrays import read_only
-from optnet.compiling.kernels import Array
+from optnet.helpers.arrays import read_only
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric, described
 from optnet.network.nodes import natural, nodes_of
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 from optnet.network import generators, low_diameter
 from optnet.network.fabric import Fabric
 from optnet.network.failures import links_to_fail

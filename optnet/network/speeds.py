@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 
 # Gb/s of data on one lane, after the line coding
 _GENERATIONS = {

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.parameters.arithmetic import as_written
 from optnet.parameters.formulas import Columns, Formula, violation_of
 from optnet.parameters.ranges import Choices, Parameter, Value

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from optnet.errors import InputError, suggest
+from optnet.helpers.errors import InputError, suggest
 from optnet.parameters import arithmetic
 from optnet.parameters.arithmetic import FUNCTIONS_OF_ONE, FUNCTIONS_OF_SEVERAL, ROUNDING, Number
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
+from optnet.helpers.validation import Table
 from optnet.parameters.arithmetic import as_written
-from optnet.validation import Table
 
 Value = bool | int | float | str
 MOST_CHOICES, MOST_STEPS = 10_000, 10**12

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.parameters.formulas import Formula
 
 # Doubled braces stand for single ones. Those around anything but a formula are plain text.

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from optnet.arrays import whole_numbers
 from optnet.designs.design import Design
 from optnet.designs.routings import route_with
-from optnet.errors import InputError, located, suggest
-from optnet.problems.outputs import Output, Remark
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.errors import InputError, located, suggest
+from optnet.helpers.outputs import Output, Remark
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.routing.by_hop import HopRouting
-from optnet.routing.dragonfly.intact import intact_dragonfly
+from optnet.routing.engines.dragonfly.intact import intact_dragonfly
 from optnet.routing.parameters import spec_of
 from optnet.routing.registry import built, routing_kind, routing_name, values_in
 from optnet.searches.space import Genome, Model
@@ -28,7 +29,7 @@ class TuningOptions(TrafficOptions):
     tune: list[str] | None = None
 
 
-class AdaptiveTuning(Problem):
+class AdaptiveTuning(CampaignProblem):
     Options = TuningOptions
     default_objectives = ("throughput",)
     figures = ("lanes",)
@@ -42,7 +43,7 @@ class AdaptiveTuning(Problem):
             if self.name not in TUNABLE:
                 raise InputError(f"'{self.name}' is not adaptive. {suggest(self.name, TUNABLE)}")
             self.given = values_in(options.routing)
-            self.typical = self._design().routing
+            self.example_routing = self._design().routing
         self.parameters = routing_kind(self.name).parameters
         tunable = [key for key, parameter in self.parameters.items() if parameter.tried]
         for key in options.tune or ():

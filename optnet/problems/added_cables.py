@@ -3,25 +3,26 @@
 import math
 from collections.abc import Callable, Iterator
 from itertools import combinations, combinations_with_replacement
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy.sparse import csgraph
 
-from optnet.arrays import occurrence, whole_numbers
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.designs.usual import balanced_design
-from optnet.errors import InputError, located
-from optnet.files.writing import write_csv
+from optnet.helpers.arrays import occurrence, whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output
+from optnet.helpers.quantities import counted
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
-from optnet.problems import outputs
-from optnet.problems.outputs import Output
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.quantities import counted
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.searches.space import Genome
 from optnet.store.folders import Draft
@@ -37,10 +38,23 @@ class CableOptions(TrafficOptions):
     among: str | None = None  # the fabric as it was, whose lost cables are the only candidates
 
 
-class AddedCables(Problem):
+class CablesToAdd(Output):
+    kind: Literal["added-cables"] = "added-cables"
+    cables: list[tuple[str, int, str, int]]  # switch, port, switch, port
+
+    @property
+    def names(self) -> list[str]:
+        return ["{} port {} -> {} port {}".format(*cable) for cable in self.cables]
+
+    def lines(self, folder: Path) -> list[str]:
+        return [f"Add {name}" for name in self.names] or ["No new cable helps."]
+
+
+class AddedCables(CampaignProblem):
     """A candidate is a pair of switches. It may be taken as often as both have ports for it."""
 
     Options = CableOptions
+    outputs = (CablesToAdd,)
     default_objectives = ("max-load", "stretch")
     figures = ("lanes", "max-load", "stretch")
     output_files = (ADDED,)
@@ -164,7 +178,7 @@ class AddedCables(Problem):
         rows = [(names[a], at, names[b], to) for a, at, b, to in added]
         if rows:
             write_csv(draft / ADDED, ("switch", "port", "to", "to_port"), rows)
-        return [outputs.AddedCables(cables=rows)]
+        return [CablesToAdd(cables=rows)]
 
 
 def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:

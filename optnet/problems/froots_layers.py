@@ -7,14 +7,21 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from optnet.arrays import whole_numbers
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
-from optnet.files.writing import write_csv
-from optnet.problems.outputs import Output, Remark
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.routing.froots import UNCOVERED, FrootsRouting, first_fit_leaves, froots, layer_count
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output, Remark
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
+from optnet.routing.engines.froots import (
+    UNCOVERED,
+    FrootsRouting,
+    first_fit_leaves,
+    froots,
+    layer_count,
+)
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
@@ -26,7 +33,7 @@ WORK_PER_STEP = 2e7  # channels looked at
 MOST_TRIES = 2000
 
 
-class FrootsLayers(Problem):
+class FrootsLayers(CampaignProblem):
     Options = TrafficOptions
     default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")

@@ -1,17 +1,20 @@
 """The kinds whose keys and goals choose among several problems."""
 
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 from optnet.network.groups import as_dragonfly
-from optnet.problems.collectives.choosing import paths_for, suits
-from optnet.problems.collectives.problem import Collectives
+from optnet.opensm.advice import Export, NotExported
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
+from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
-from optnet.problems.layers.problem import LashLayers
-from optnet.problems.problem import Problem, ProblemContext, ProblemKind
-from optnet.problems.repair import Repair
-from optnet.problems.tables.search import LashOptions
+from optnet.problems.lash_layers.collectives.choosing import paths_for, suits
+from optnet.problems.lash_layers.collectives.problem import Collectives
+from optnet.problems.lash_layers.layers.problem import LashLayers
+from optnet.problems.lash_layers.outputs import MoreLanes, Repaired
+from optnet.problems.lash_layers.repair import Repair
+from optnet.problems.lash_layers.tables.search import LashOptions
 
 
-def _lash_layers(options: LashOptions, context: ProblemContext) -> Problem:
+def _lash_layers(options: LashOptions, context: ProblemContext) -> CampaignProblem:
     """For collectives, or for lanes and load; afresh, or from earlier tables."""
     with located(context.place("fabric")):
         fabric = context.read_fabric(options.fabric)
@@ -26,7 +29,7 @@ def _lash_layers(options: LashOptions, context: ProblemContext) -> Problem:
     return (LashLayers if options.previous is None else Repair)(options, context, fabric)
 
 
-def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> Problem:
+def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> CampaignProblem:
     """With one lane from end to end, the same in both directions, no rule by classes is safe. So
     that is searched pair by pair, over all shortest routes."""
     if options.lane_changes or not options.equal_levels:
@@ -38,5 +41,8 @@ def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> Prob
     return LashLayers(layered, context, fabric)
 
 
-LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _lash_layers, "genetic")
-DRAGONFLY_LANES = ProblemKind(DragonflyOptions, ("throughput",), _dragonfly_lanes, "genetic")
+_OF_TABLES = (Export, NotExported, MoreLanes, Repaired)
+LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _lash_layers, "genetic", outputs=_OF_TABLES)
+DRAGONFLY_LANES = ProblemKind(
+    DragonflyOptions, ("throughput",), _dragonfly_lanes, "genetic", outputs=_OF_TABLES
+)

@@ -1,8 +1,13 @@
 """The problems by name."""
 
-from optnet.errors import InputError
-from optnet.plugins.registry import Plugins, Registry
-from optnet.problems.problem import Problem, ProblemKind
+from functools import partial
+
+from optnet.helpers.errors import InputError
+from optnet.helpers.outputs import Output
+from optnet.helpers.user_code.registry import Plugins, Registry
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
+from optnet.problems.problem import Problem
+from optnet.problems.user_problem import UserProblem
 
 PROBLEMS = Registry(
     "problem",
@@ -29,4 +34,15 @@ def find_problem(plugins: Plugins, kind: object) -> ProblemKind:
     if isinstance(found := plugins.find(PROBLEMS, str(kind)), ProblemKind):
         return found
     problem = PROBLEMS.checked_class(found, str(kind), Problem)
-    return ProblemKind(problem.Options, problem.default_objectives, problem)
+    if issubclass(problem, CampaignProblem):
+        return ProblemKind(
+            problem.Options, problem.default_objectives, problem, outputs=problem.outputs
+        )
+    return ProblemKind(
+        problem.Options, UserProblem.default_objectives, partial(UserProblem, problem)
+    )
+
+
+def outputs_of(kind: str) -> tuple[type[Output], ...]:
+    """The classes of the outputs that a run of this problem stores. No user's code is loaded."""
+    return find_problem(Plugins(), kind).outputs if PROBLEMS.is_built_in(kind) else ()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.archive import BEST
-from optnet.infiniband.advice import Export
-from optnet.infiniband.export import FOR_OPENSM, TABLES, digest_of_export, folders_named_in
-from optnet.infiniband.settings import CONFIGURATION, PARTITIONS, POLICY
-from optnet.problems.outputs import sentences
+from optnet.helpers.outputs import sentences
+from optnet.opensm.advice import Export
+from optnet.opensm.export import FOR_OPENSM, TABLES, digest_of_export, folders_named_in
+from optnet.opensm.settings import CONFIGURATION, PARTITIONS, POLICY
 from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
 

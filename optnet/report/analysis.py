@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from optnet.campaign.run_folder.campaign import RESULT, check_free
-from optnet.files.inputs import digest_of
-from optnet.quantities import number
+from optnet.campaign.sweep import SWEEP
+from optnet.helpers.files.inputs import digest_of
+from optnet.helpers.quantities import number
 from optnet.report.reproduction import Steps
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import Draft, OutputFolder
 
-ANALYSIS, SWEEP = "study.json", "sweep.json"
+ANALYSIS = "study.json"
 # A name, an answer, a figure, or a figure with the half-width of its interval
 Cell: TypeAlias = str | bool | float | Sequence[float | None] | None
 

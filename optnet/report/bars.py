@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.quantities import number
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.quantities import number
 from optnet.report.plot_files import WIDTH, drawing, legend_below, tidy
 from optnet.report.short_names import short_names
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.problems.outputs import Repaired
-from optnet.problems.tables.exports import is_plain_table
+from optnet.problems.lash_layers.outputs import Repaired
+from optnet.problems.lash_layers.tables.exports import is_plain_table
 
 CHANNELS_SHOWN = 2
 

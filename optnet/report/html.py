@@ -11,13 +11,13 @@ import jinja2
 import tomli_w
 from markupsafe import Markup
 
-from optnet.errors import InputError, suggest
-from optnet.files.inputs import digest_of
-from optnet.files.writing import replacing
-from optnet.quantities import counted, some_of
+from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.files.inputs import digest_of
+from optnet.helpers.files.writing import replacing
+from optnet.helpers.quantities import counted, some_of
+from optnet.helpers.terminal import printable
 from optnet.report.reproduction import CAMPAIGN_FILE, Steps
 from optnet.report.short_paths import ShortPaths
-from optnet.terminal import printable
 
 PAGE = "report.html"
 MOST_EMBEDDED_BYTES = 2**20  # of one file

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.report.plot_files import WIDTH, drawing
 from optnet.routing.by_table import TableRouting
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from optnet.files.writing import write_csv
+from optnet.helpers.files.writing import write_csv
 from optnet.report.plot_files import drawing, line_style, tidy
 from optnet.workflows.reconfigure.experiment import LoadHistory, Outcome
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from optnet.designs.archive import BEST
-from optnet.files.inputs import digest_of
-from optnet.files.writing import write_csv
+from optnet.helpers.files.inputs import digest_of
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.quantities import number
 from optnet.parameters.texts import filled_text
-from optnet.problems.outputs import CABLES, CABLING, TwinCabling
-from optnet.quantities import number
+from optnet.problems.cabling.outputs import CABLES
+from optnet.problems.ndt_ports.outputs import CABLING, TwinCabling
 from optnet.report.analysis import ANALYSIS, load_analysis
 from optnet.report.fabric_map import switch_labels
 from optnet.report.headline import headline_of

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from optnet.arrays import occurrence
 from optnet.designs.archive import BEST, save_design
-from optnet.files.writing import write_csv
-from optnet.quantities import counted
+from optnet.helpers.arrays import occurrence
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.quantities import counted
 from optnet.report.analysis import ANALYSIS, Analysis, Table
 from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.plot_files import WIDTH, drawing

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
-from optnet.network.traffic.phases import Phases
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.report.plot_files import WIDTH, drawing, tidy
 from optnet.report.short_names import short_names
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import flows_on_channels, paths_taken
+from optnet.traffic.phases import Phases
 
 MOST_COUNTS = 50_000_000
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from optnet.errors import InputError
-from optnet.files.writing import replacing
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
+from optnet.helpers.terminal import printable
 from optnet.report.short_names import short_names
-from optnet.terminal import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,9 +11,9 @@ from optnet.campaign.read.settings import CampaignSimulation
 from optnet.campaign.run_folder.history import History
 from optnet.designs.design import Design
 from optnet.designs.simulating import sweep
-from optnet.errors import InputError
-from optnet.files.writing import write_csv
-from optnet.quantities import number
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.quantities import number
 from optnet.report.bars import MOST_GROUPS, plot_bars, plot_designs
 from optnet.report.curves import plot_latency
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
@@ -28,7 +28,7 @@ from optnet.report.summary import leading_figure
 from optnet.report.twin_node import draw_node, node_rows
 from optnet.routing.base import Ability
 from optnet.routing.congestion import job_slowdowns
-from optnet.routing.twin import TwinRouting
+from optnet.routing.engines.twin import TwinRouting
 from optnet.simulator.point import Point
 from optnet.simulator.saturation import peak_throughput
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.designs.simulating import timed_for
-from optnet.files.writing import write_csv
+from optnet.helpers.files.writing import write_csv
 from optnet.simulator.point import JobTime, Point, Timeline
 from optnet.simulator.settings import SimulationSettings
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from optnet.campaign.run_folder.result import CampaignResult, Front
 from optnet.campaign.search.measuring import Figures
+from optnet.helpers.quantities import number
 from optnet.parameters.texts import described
-from optnet.quantities import number
 from optnet.report.analysis import Cell, Table
 
 STATUSES = {

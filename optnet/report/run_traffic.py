@@ -3,14 +3,14 @@
 from typing import Any
 
 from optnet.campaign.read.settings import CampaignSimulation
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError
 from optnet.evaluators.builtin import SLOWDOWN
-from optnet.network.traffic.forms import sets_its_pace
-from optnet.network.traffic.workload import Workload
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.parameters.texts import filled
 from optnet.report.stored_run import StoredRun
+from optnet.traffic.forms import sets_its_pace
+from optnet.traffic.workload import Workload
 
 
 class RunTraffic:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import moocore
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.report.plot_files import WIDTH, drawing, legend_below, tidy
 from optnet.report.stored_run import StoredRun
 

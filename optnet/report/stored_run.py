@@ -16,7 +16,7 @@ from optnet.campaign.run_folder.result import baseline_folder, finished_result, 
 from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.report.result_table import ResultTable, result_table
 from optnet.store.folders import OutputFolder
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from optnet.problems.ndt_ports.cabling import DIRECTIONS
 from optnet.report.plot_files import WIDTH, drawing
-from optnet.routing.route_counts import crossings
-from optnet.routing.twin import TwinRouting
+from optnet.routing.engines.route_counts import crossings
+from optnet.routing.engines.twin import TwinRouting
 
 STAYS, CROSSES = "C0", "C1"
 

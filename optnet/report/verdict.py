@@ -9,15 +9,15 @@ import numpy as np
 
 from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST
-from optnet.errors import InputError
-from optnet.infiniband.addresses import with_lids_for
-from optnet.infiniband.advice import Export
-from optnet.infiniband.export import TABLES
-from optnet.infiniband.lfts_reading import read_lfts
-from optnet.infiniband.settings import POLICY, TABLES_BY_GUID
-from optnet.infiniband.subnet_check import SubnetFiles
-from optnet.infiniband.verification import verify
-from optnet.quantities import counted, number
+from optnet.helpers.errors import InputError
+from optnet.helpers.quantities import counted, number
+from optnet.opensm.addresses import with_lids_for
+from optnet.opensm.advice import Export
+from optnet.opensm.export import TABLES
+from optnet.opensm.lfts_reading import read_lfts
+from optnet.opensm.settings import POLICY, TABLES_BY_GUID
+from optnet.opensm.subnet_check import SubnetFiles
+from optnet.opensm.verification import verify
 from optnet.report.advice import advice_for, doubt_about_export, is_design_replaced
 from optnet.report.stored_run import StoredRun
 from optnet.report.summary import summary_of

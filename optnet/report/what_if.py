@@ -5,8 +5,8 @@ from pathlib import Path
 
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.design import Design
-from optnet.files.writing import write_csv
-from optnet.quantities import counted
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.quantities import counted
 from optnet.report.analysis import Analysis, Cell, Table
 from optnet.report.headline import loop_in
 from optnet.report.reproduction import Steps

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import Immutable
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.arrays import Immutable
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.routing.dependencies import DependencyGraph
+from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
 

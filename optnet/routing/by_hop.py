@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.routing.base import Ability, Routing, check_lanes_given
 from optnet.routing.by_table import tables_of
-from optnet.routing.dependencies import DependencyGraph
+from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.routing.parameters import spec_of
 from optnet.routing.tables import first_of_block
 from optnet.routing.trees import checked_demand, pair_demand

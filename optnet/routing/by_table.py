@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import whole_number, whole_numbers
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.arrays import whole_number, whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.routing.base import Ability, Routing, check_lanes_given
-from optnet.routing.dependencies import DependencyGraph, dependency_graph
+from optnet.routing.deadlock.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.paths import MOST_PATHS
 from optnet.routing.spreading import spread_over
 from optnet.routing.table_forwarding import Tables, advance

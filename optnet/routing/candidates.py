@@ -8,7 +8,7 @@ reach its host and close no cycle.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from optnet.compiling.kernels import inlined, wide
+from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.routing.tables import first_of_block
 from optnet.simulator.links import watch
 from optnet.simulator.sensing import (

@@ -7,10 +7,10 @@ is the effective bisection bandwidth of ORCS (Schneider, Hoefler and Lumsdaine, 
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, kernel
+from optnet.helpers.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
-from optnet.network.traffic.phases import Phases
 from optnet.routing.by_table import TableRouting
+from optnet.traffic.phases import Phases
 
 
 def slowdown(routing: TableRouting, phases: Phases) -> float:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
-from optnet.routing.first_fit import UNPLACED, first_fit
-from optnet.routing.rerouting import repair_routes
+from optnet.routing.completion import repair_routes
+from optnet.routing.engines.first_fit import UNPLACED, first_fit
 from optnet.routing.tables import MAX_LANES, NO_ROUTE, layered
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import is_aggregation
 

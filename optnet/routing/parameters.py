@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.options import Spec
 from optnet.routing.base import Routing

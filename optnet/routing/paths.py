@@ -10,7 +10,7 @@ from typing import Concatenate, ParamSpec
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 
 MOST_PATHS = 128  # under the highest LMC

@@ -4,29 +4,29 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any
 
+from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.network.fabric import Fabric
 from optnet.network.options import Family, Spec
-from optnet.plugins.registry import Plugins, Registry
 from optnet.routing.base import Routing
 from optnet.routing.parameters import LANES_GIVEN, RoutingKind, Values
 
 ROUTINGS = Registry(
     "routing",
     {
-        "minhop": "optnet.routing.minhop:minhop",
-        "updown": "optnet.routing.updown:updown",
-        "provisional": "optnet.routing.provisional:provisional",
-        "lash": "optnet.routing.lash:lash",
-        "dfsssp": "optnet.routing.dfsssp:dfsssp",
-        "ftree": "optnet.routing.ftree:ftree",
-        "dor": "optnet.routing.dor:dor",
-        "dort": "optnet.routing.dort:dort",
-        "froots": "optnet.routing.froots:froots",
-        "intermediate": "optnet.routing.local.intermediate:through_nearest_nodes",
-        "d3r": "optnet.routing.dragonfly.schemes:D3R",
-        "d3r-3": "optnet.routing.dragonfly.schemes:D3R_3",
-        "dla": "optnet.routing.dragonfly.schemes:DLA",
-        "min": "optnet.routing.dragonfly.schemes:MIN",
+        "minhop": "optnet.routing.engines.minhop:minhop",
+        "updown": "optnet.routing.engines.updown:updown",
+        "provisional": "optnet.routing.engines.provisional:provisional",
+        "lash": "optnet.routing.engines.lash:lash",
+        "dfsssp": "optnet.routing.engines.dfsssp:dfsssp",
+        "ftree": "optnet.routing.engines.ftree:ftree",
+        "dor": "optnet.routing.engines.dor:dor",
+        "dort": "optnet.routing.engines.dort:dort",
+        "froots": "optnet.routing.engines.froots:froots",
+        "intermediate": "optnet.routing.local_rerouting.intermediate:through_nearest_nodes",
+        "d3r": "optnet.routing.engines.dragonfly.schemes:D3R",
+        "d3r-3": "optnet.routing.engines.dragonfly.schemes:D3R_3",
+        "dla": "optnet.routing.engines.dragonfly.schemes:DLA",
+        "min": "optnet.routing.engines.dragonfly.schemes:MIN",
         "adaptive": "optnet.routing.adaptive.multipath:adaptive",
         "ecmp": "optnet.routing.adaptive.multipath:ecmp",
         "spray": "optnet.routing.adaptive.multipath:spray",
@@ -41,9 +41,9 @@ ROUTINGS = Registry(
 _RESTORERS = {
     "named": "optnet.routing.registry:_by_its_spec",
     "tables": "optnet.routing.by_table:TableRouting.restored",
-    "froots": "optnet.routing.froots:FrootsRouting.restored",
-    "twin-torus": "optnet.routing.twin:TwinRouting.restored",
-    "intermediate": "optnet.routing.local.intermediate:IntermediateRouting.restored",
+    "froots": "optnet.routing.engines.froots:FrootsRouting.restored",
+    "twin-torus": "optnet.routing.engines.twin:TwinRouting.restored",
+    "intermediate": "optnet.routing.local_rerouting.intermediate:IntermediateRouting.restored",
     "tabulated": "optnet.routing.own.tabulated:TabulatedRouting.restored",
 }
 

@@ -3,8 +3,8 @@ lanes that it had, so no cycle comes of it."""
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.tables import LaneRule, first_of_block
 from optnet.routing.trees import senders_by_entry

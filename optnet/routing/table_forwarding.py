@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing.tables import LaneRule, hop_lane, level_of
 from optnet.simulator.engine import run_loop
 from optnet.simulator.state import Hop, State

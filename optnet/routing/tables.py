@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array, inlined, wide
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array, inlined, wide
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import ends_of_rows, path_by_path
 from optnet.simulator.state import ANY_LANE

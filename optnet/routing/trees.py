@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.arrays import numbers, read_only
-from optnet.compiling.kernels import Array, inlined, kernel
-from optnet.errors import InputError
+from optnet.helpers.arrays import numbers, read_only
+from optnet.helpers.compiling.kernels import Array, inlined, kernel
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.paths import ends_of_rows, path_by_path
 

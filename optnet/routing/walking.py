@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.arrays import read_only
-from optnet.compiling.kernels import Array, inlined, record, wide
-from optnet.compiling.references import by_reference
+from optnet.helpers.arrays import read_only
+from optnet.helpers.compiling.kernels import Array, inlined, record, wide
+from optnet.helpers.compiling.references import by_reference
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.candidates import NO_PORT, NOWHERE, HopFunction, Position
 from optnet.simulator.state import NONE

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from optnet.compiling.kernels import inlined, wide
+from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.simulator.hosts import deliver, drop
 from optnet.simulator.links import return_credit, send
 from optnet.simulator.state import DROPPED, HOST_LINK, INTERNAL_LINK, Hop, State

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel
+from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.simulator.links import link_type_of
 from optnet.simulator.state import HOST_LINK, NEVER, NONE, Network, State, Statistics
 from optnet.simulator.wiring import copy_records

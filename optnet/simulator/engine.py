@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, prefetch, wide
-from optnet.compiling.references import by_reference
+from optnet.helpers.compiling.kernels import inlined, prefetch, wide
+from optnet.helpers.compiling.references import by_reference
 from optnet.simulator.crossing import NextHop
 from optnet.simulator.fifo import STALLED, bid, settle
 from optnet.simulator.hosts import EntryLane, inject

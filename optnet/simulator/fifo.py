@@ -7,7 +7,7 @@ longer on a slow link.
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
+from optnet.helpers.compiling.kernels import inlined, prefetch, trailing_zeros, wide
 from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
 from optnet.simulator.links import occupy_stream, stream_free, wait_for_credit, wake, watch
 from optnet.simulator.state import (

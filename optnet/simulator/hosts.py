@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from optnet.compiling.kernels import inlined, random_below, random_unit, wide
+from optnet.helpers.compiling.kernels import inlined, random_below, random_unit, wide
 from optnet.simulator.links import send, wake
 from optnet.simulator.messages import finish_packet, take_packet
 from optnet.simulator.state import ANY_LANE, NEVER, NONE, Sources, State

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import LAST_CYCLE, Pattern
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import report
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.start import pace_sources
+from optnet.traffic.model import LAST_CYCLE, Pattern
 
 WINDOWS = 6  # into which the second half of a run is cut, to estimate its noise
 TOLERANCE = 0.005  # the share of their load by which sources that keep up may fall short

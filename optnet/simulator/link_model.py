@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.groups import channels_between_groups
 from optnet.simulator.settings import LONGEST_DELAY, SimulationSettings

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, prefetch, trailing_zeros, wide
+from optnet.helpers.compiling.kernels import inlined, prefetch, trailing_zeros, wide
 from optnet.simulator.state import NONE, Network, State
 
 

@@ -1,9 +1,9 @@
 """The messages of a trace: each waits for others, then for its time, then in its host's queue."""
 
-from optnet.compiling.kernels import inlined, wide
-from optnet.network.traffic.model import NO_PROCESSOR
+from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.simulator.links import wake
 from optnet.simulator.state import NEVER, NONE, State
+from optnet.traffic.model import NO_PROCESSOR
 
 
 @inlined

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
-from optnet.intervals import half_width, skewed_half_width
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.intervals import half_width, skewed_half_width
 from optnet.network.fabric import LaneChannel
 from optnet.simulator.state import Statistics, Timing
 from optnet.simulator.statistics import bin_latency

@@ -5,7 +5,7 @@ Ports are the simulator's numbers throughout.
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, random_below, wide
+from optnet.helpers.compiling.kernels import inlined, random_below, wide
 from optnet.simulator.links import link_type_of
 from optnet.simulator.state import State
 

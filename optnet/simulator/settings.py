@@ -6,9 +6,9 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from optnet.files.arrays import is_array, saved_array
-from optnet.network.traffic.model import USUAL_UNITS, Units
-from optnet.validation import Table
+from optnet.helpers.files.arrays import is_array, saved_array
+from optnet.helpers.validation import Table
+from optnet.traffic.model import USUAL_UNITS, Units
 
 LONGEST_DELAY = 10_000
 FEWEST_CYCLES = 1500  # of a shortened simulation

@@ -17,13 +17,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import nodes_of
-from optnet.network.traffic.model import LAST_CYCLE, Trace
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.uncongested import uncongested_times
+from optnet.traffic.model import LAST_CYCLE, Trace
 
 QUICK_PACKETS = 30_000_000  # so many are simulated one by one, in some seconds
 PACKET_LIMIT = 2**33  # past this a simulation takes hours

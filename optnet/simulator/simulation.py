@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import report
@@ -25,6 +24,7 @@ from optnet.simulator.state import Statistics
 from optnet.simulator.striping import striped
 from optnet.simulator.uncongested import times_without_network
 from optnet.simulator.wiring import wire
+from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 
 # Python gets control back this often, to look for a deadlock and to see Ctrl-C.
 PORT_CYCLES_PER_STRETCH = 20_000_000

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel
-from optnet.compiling.references import by_reference
-from optnet.network.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.helpers.compiling.kernels import Array, inlined, kernel
+from optnet.helpers.compiling.references import by_reference
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.hosts import schedule_creation
 from optnet.simulator.links import wake
@@ -26,6 +25,7 @@ from optnet.simulator.state import (
 )
 from optnet.simulator.statistics import HISTOGRAM_BINS
 from optnet.simulator.wiring import PortLayout
+from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 
 WINDOWS = 100  # the measured cycles are tallied in this many parts
 

@@ -6,8 +6,8 @@ buffer per lane, and an output side, with the credits for the buffers at the far
 
 from typing import NamedTuple
 
-from optnet.compiling.kernels import Array, record
-from optnet.network.traffic.model import Pattern, Trace
+from optnet.helpers.compiling.kernels import Array, record
+from optnet.traffic.model import Pattern, Trace
 
 NONE = ANY_LANE = -1
 NEVER = 2**31 - 1

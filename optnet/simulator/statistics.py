@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, leading_zeros
+from optnet.helpers.compiling.kernels import Array, inlined, leading_zeros
 from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
 
 # Latencies below 512 have a bin each; every doubling above that has 256.

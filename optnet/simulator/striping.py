@@ -5,7 +5,7 @@ Each piece has a connection of its own, and the adapter serves those in turn, pa
 
 import numpy as np
 
-from optnet.network.traffic.model import Trace, Units
+from optnet.traffic.model import Trace, Units
 
 LEAST_PIECE_BYTES = 16_384  # UCX_MIN_RNDV_CHUNK_SIZE
 

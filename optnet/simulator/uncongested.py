@@ -4,10 +4,10 @@ from heapq import heapify, heappop, heappush
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, kernel, wide
+from optnet.helpers.compiling.kernels import Array, kernel, wide
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import NO_PROCESSOR, Trace
 from optnet.simulator.forwarding import Forwarding
+from optnet.traffic.model import NO_PROCESSOR, Trace
 
 
 def uncongested_times(trace: Trace, fabric: Fabric, router: Forwarding) -> Array:

@@ -7,8 +7,8 @@ exist, each by its first packet, so memory does not grow with the square of the 
 
 from typing import Any
 
-from optnet.compiling.kernels import inlined, kernel, trailing_zeros, wide
-from optnet.compiling.references import by_reference
+from optnet.helpers.compiling.kernels import inlined, kernel, trailing_zeros, wide
+from optnet.helpers.compiling.references import by_reference
 from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
 from optnet.simulator.hosts import drop
 from optnet.simulator.links import occupy_stream, return_credit, stream_free, wake, watch

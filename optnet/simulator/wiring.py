@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.simulator.link_model import LinkModel
 from optnet.simulator.settings import SimulationSettings

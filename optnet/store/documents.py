@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.files.writing import replacing
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
 from optnet.store.migrations import format_of, migrated
 
 FORMAT = 5

@@ -6,8 +6,8 @@ from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 
-from optnet.errors import InputError
-from optnet.files.inputs import digest_of
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.inputs import digest_of
 from optnet.store.documents import read_json, write_json
 
 

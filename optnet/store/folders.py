@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from optnet.errors import InputError, StorageError
-from optnet.files.inputs import check_not_inputs, digest_of
-from optnet.files.writing import cannot_write
+from optnet.helpers.errors import InputError, StorageError
+from optnet.helpers.files.inputs import check_not_inputs, digest_of
+from optnet.helpers.files.writing import cannot_write
 from optnet.store import together
 from optnet.store.file_list import FileList, Origin
 from optnet.store.lock import is_locked, locked

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from optnet.files.writing import cannot_write
+from optnet.helpers.files.writing import cannot_write
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from optnet.errors import InputError, StorageError
-from optnet.files.inputs import check_not_inputs, digest_of
-from optnet.files.writing import check_not_folders
+from optnet.helpers.errors import InputError, StorageError
+from optnet.helpers.files.inputs import check_not_inputs, digest_of
+from optnet.helpers.files.writing import check_not_folders
 from optnet.store.file_list import FileList, Origin
 from optnet.store.folders import check_no_run_in
 from optnet.store.lock import locked

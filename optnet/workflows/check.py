@@ -14,14 +14,14 @@ from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource, source_of
 from optnet.campaign.search.measuring import build_baselines
 from optnet.designs.design import Design
-from optnet.errors import InputError, suggest
 from optnet.evaluators.contract import ContractReport, check_contract, check_known_answers
 from optnet.evaluators.evaluator import Evaluator, genome_key
 from optnet.evaluators.known_answers import KNOWN_ANSWERS, KnownAnswer
 from optnet.evaluators.scoring import Score
-from optnet.parallel.pool import Resources
+from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.parallel.pool import Resources
+from optnet.helpers.user_code.registry import plain_name
 from optnet.parameters.texts import names_in
-from optnet.plugins.registry import plain_name
 from optnet.routing.base import Ability
 
 DESIGNS = 10

@@ -10,13 +10,13 @@ from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
 from optnet.designs.arguments import fabric_for
 from optnet.designs.routings import Source, design_for, own_function, parsed
-from optnet.errors import place_of
 from optnet.evaluators.contract import ContractReport
 from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+from optnet.helpers.errors import place_of
+from optnet.helpers.parallel.time_limit import TimeUp, time_limit
+from optnet.helpers.user_code.registry import Plugins
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.parallel.time_limit import TimeUp, time_limit
-from optnet.plugins.registry import Plugins
 from optnet.routing.base import DEADLOCK, Ability
 from optnet.routing.own.tabulating import HopError
 from optnet.routing.registry import ROUTINGS

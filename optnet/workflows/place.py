@@ -13,10 +13,10 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import run_plan
 from optnet.campaign.run_folder.campaign import RUN_FILES, check_free
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.errors import InputError
 from optnet.evaluators.builtin import OBJECTIVES
-from optnet.parallel.pool import Resources
-from optnet.plugins.registry import plain_name
+from optnet.helpers.errors import InputError
+from optnet.helpers.parallel.pool import Resources
+from optnet.helpers.user_code.registry import plain_name
 from optnet.problems.rank_placement.problem import WORK_PER_EFFORT
 
 # Shares of the time; the rest is for the last measurements and the files.

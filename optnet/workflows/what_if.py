@@ -10,23 +10,23 @@ from scipy.sparse import csgraph
 
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.parallel.pool import Pool, Resources
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.phases import Phases, notes_on_sample
-from optnet.network.traffic.workload import Workload
-from optnet.parallel.pool import Pool, Resources
 from optnet.problems.added_cables import AddedCables
-from optnet.problems.collectives.annealer import Annealer, Costs, Term
-from optnet.problems.collectives.costs import USUAL_WEIGHTS
-from optnet.problems.collectives.space import SafeTables
+from optnet.problems.lash_layers.collectives.annealer import Annealer, Costs, Term
+from optnet.problems.lash_layers.collectives.costs import USUAL_WEIGHTS
+from optnet.problems.lash_layers.collectives.space import SafeTables
 from optnet.routing import congestion
 from optnet.routing.by_table import TableRouting
-from optnet.routing.ftree import one_lane_routes
+from optnet.routing.engines.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
-from optnet.routing.rerouting import repaired_on
-from optnet.routing.slowdown_bounds import slowdown_bound
+from optnet.routing.repair.rerouting import repaired_on
+from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.traffic.phases import Phases, notes_on_sample
+from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import LEAST_GAIN
 
 SAMPLED_FLOWS = 300_000  # of the all-to-all

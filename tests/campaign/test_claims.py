@@ -9,7 +9,7 @@ from optnet import SimulationSettings, load_design, load_fabric, route_with, run
 from optnet.evaluators.builtin import COMPLETION_TIME, LATENCY
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.workload import Workload
 
 pytestmark = pytest.mark.usefixtures("unguarded")
 WEIGHTS = np.random.default_rng(1).normal(size=12)

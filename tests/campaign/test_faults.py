@@ -155,7 +155,7 @@ def test_dask_workers_need_not_see_the_plug_in(optnet, cluster, monkeypatch):
 
 
 def test_a_scheduler_that_does_not_answer(optnet, monkeypatch):
-    monkeypatch.setattr("optnet.parallel.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("optnet.helpers.parallel.cluster.CONNECT_SECONDS", 0.3)
     with socket.socket() as own:
         own.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{own.getsockname()[1]}"

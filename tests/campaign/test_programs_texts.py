@@ -109,7 +109,7 @@ def test_an_answer_that_passes_through_a_slow_filter(optnet):
 
 @given(st.lists(st.sampled_from([*"\x1b[]\r\n\b\a;?(0129AKJGHDmsu78 x", "\x1b["])).map("".join))
 def test_no_output_leaves_a_control_code(output):
-    from optnet.terminal import as_shown
+    from optnet.helpers.terminal import as_shown
 
     assert not RAW.search(as_shown(output))
 

@@ -12,8 +12,8 @@ SHORT = "[simulation]\nwarmup = 200\ncycles = 600\n[evaluator]\nfresh_seeds = 2"
 @pytest.mark.parametrize("driver", ["genetic", "local", "cpsat", "random"])
 @pytest.mark.slow
 def test_one_seed_gives_one_result_on_any_number_of_jobs(optnet, monkeypatch, driver):
-    monkeypatch.setattr("optnet.parallel.pool.WORTH_SENDING", 1e-9)
-    monkeypatch.setattr("optnet.parallel.pool.WORTH_STARTING", 0)
+    monkeypatch.setattr("optnet.helpers.parallel.pool.WORTH_SENDING", 1e-9)
+    monkeypatch.setattr("optnet.helpers.parallel.pool.WORTH_STARTING", 0)
     campaign = write_campaign(
         "c.toml",
         "torus:4x3",

@@ -91,7 +91,7 @@ def test_cycles_are_counted_and_can_be_the_budget(optnet):
 def test_neither_jobs_nor_a_stop_within_a_race_change_anything(tmp_path, monkeypatch, driver):
     campaign = SIMULATED | {"search": SIMULATED["search"] | {"driver": driver}}
     whole = run_campaign(campaign, tmp_path / "a", jobs=1)
-    monkeypatch.setattr("optnet.parallel.pool.WORTH_STARTING", 0)
+    monkeypatch.setattr("optnet.helpers.parallel.pool.WORTH_STARTING", 0)
     folder = tmp_path / "b"
     assert run_campaign(campaign, folder, jobs=3).best == whole.best
     assert journal(folder) == journal(tmp_path / "a")

@@ -10,8 +10,8 @@ import numpy as np
 
 from optnet.designs.routings import route_with
 from optnet.live import protocol
-from optnet.routing.rerouting import repair_routes
-from optnet.routing.subnet_fitting import fit_subnet
+from optnet.routing.completion import repair_routes
+from optnet.routing.subnet.fitting import fit_subnet
 
 connection = socket.socket(fileno=0)
 protocol.send(connection)

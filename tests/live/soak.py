@@ -19,11 +19,11 @@ from benchmarks.clusters import slowdown
 from benchmarks.common import optnet
 from benchmarks.live_sweeps import random_events
 from optnet import load_design, load_fabric, route_with
-from optnet.infiniband.net_file import write_net_file
 from optnet.live.options import ANSWER
 from optnet.live.protocol import HEADER
+from optnet.opensm.net_file import write_net_file
 from optnet.routing.levels import is_cluster
-from tests.infiniband import running as live
+from tests.opensm import running as live
 from tests.subnet import Subnet
 
 KINDS = {"hardware": 0.8, "sick": 0.1, "jobs": 0.05, "restart": 0.025, "failover": 0.025}

@@ -16,10 +16,10 @@ from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.repairs import host_tables
 from optnet.network.checks import stranded_switches
-from optnet.network.traffic.workload import Workload
 from optnet.routing.congestion import slowdown
-from optnet.routing.subnet_repair import Carried, completed_on_one_lane
-from tests.infiniband.running import needs_opensm
+from optnet.routing.repair.subnet import Carried, completed_on_one_lane
+from optnet.traffic.workload import Workload
+from tests.opensm.running import needs_opensm
 from tests.support import fabrics, graph_of, waits_of
 
 TREE = load_fabric("fattree:k=4,n=2")

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.clusters import slowdown
 from benchmarks.live_sweeps import ENGINES, random_events, sweeps
 from optnet import load_design, load_fabric, route_with
-from tests.infiniband.running import (
+from tests.opensm.running import (
     discover,
     engine_of,
     is_fully_routed,

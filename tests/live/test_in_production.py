@@ -16,9 +16,10 @@ import pytest
 from benchmarks.clusters import slowdown
 from optnet import load_fabric, route_with
 from optnet.designs.archive import save_design
-from optnet.infiniband import site
 from optnet.network.speeds import SPEEDS
-from tests.infiniband.running import (
+from optnet.opensm import site
+from tests.live.soak import Soak
+from tests.opensm.running import (
     discover,
     engine_of,
     is_fully_routed,
@@ -32,7 +33,6 @@ from tests.infiniband.running import (
     running,
     settle,
 )
-from tests.live.soak import Soak
 from tests.support import IRR32, is_running, shared, wait_until
 
 pytestmark = needs_opensm

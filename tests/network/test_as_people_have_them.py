@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from optnet import InputError, load_fabric
 from optnet.network.nodes import nodes_of
-from optnet.network.traffic.allocations import read_jobs
-from optnet.network.traffic.workload import Workload
+from optnet.traffic.allocations import read_jobs
+from optnet.traffic.workload import Workload
 from optnet.workflows.allocate import jobs as streams
 from tests.support import fabrics, graph_of, shared
 

@@ -9,12 +9,12 @@ import pytest
 
 from optnet import InputError, load_fabric, run_campaign
 from optnet.designs.archive import load_design
-from optnet.infiniband.net_file import write_net_file
 from optnet.network.formats.slurm import write_topology_conf
-from optnet.network.traffic.allocations import read_jobs
-from optnet.network.traffic.compute_nodes import ComputeNodes
+from optnet.opensm.net_file import write_net_file
 from optnet.problems.cabling.floor import fixed_links, read_positions
-from tests.infiniband.running import needs_opensm
+from optnet.traffic.allocations import read_jobs
+from optnet.traffic.compute_nodes import ComputeNodes
+from tests.opensm.running import needs_opensm
 from tests.subnet import Subnet
 from tests.support import ROOT
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from optnet import InputError, load_design, load_fabric, route_with
 from optnet.network.cabling import cable
 from optnet.network.groups import as_dragonfly
+from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
-from optnet.problems.problem import ProblemContext
 from tests.support import all_routes, is_safe, write_campaign
 
 SMALL = "dragonfly:a=4,h=2,p=2"

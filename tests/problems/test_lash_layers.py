@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from optnet import load_design, load_fabric
-from optnet.infiniband.net_file import write_net_file
 from optnet.network.cabling import cable
-from optnet.problems.layers.improving import Improver
-from optnet.routing import load_bounds as bounds
-from optnet.routing import random_tables as variation
-from optnet.routing.first_fit import UNPLACED
+from optnet.opensm.net_file import write_net_file
+from optnet.problems.lash_layers.layers.improving import Improver
+from optnet.routing.engines.first_fit import UNPLACED
 from optnet.routing.layering import Layering, pack, unpack
-from optnet.routing.orders.cover import COOLING, COVERING
-from optnet.routing.orders.search import NO_CAP, OrderSearch
+from optnet.routing.search import load_bounds as bounds
+from optnet.routing.search import random_tables as variation
+from optnet.routing.search.orders.cover import COOLING, COVERING
+from optnet.routing.search.orders.search import NO_CAP, OrderSearch
 from optnet.routing.tables import empty_table
 from optnet.routing.trees import pair_demand
 from tests.support import (

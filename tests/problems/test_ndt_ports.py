@@ -12,8 +12,8 @@ from optnet import SimulationSettings, load_design, load_fabric, route_with, sim
 from optnet.designs.design import Design
 from optnet.network.generators import dimension_split
 from optnet.network.layouts import TwinTorus
-from optnet.routing.route_counts import crossings, traffic_counts, transit_counts
-from optnet.routing.twin import TwinRouting
+from optnet.routing.engines.route_counts import crossings, traffic_counts, transit_counts
+from optnet.routing.engines.twin import TwinRouting
 from tests.support import all_routes, is_safe, write_campaign
 
 COST = "internal-crossings"

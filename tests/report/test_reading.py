@@ -9,8 +9,8 @@ import networkx as nx
 import pytest
 
 from optnet import load_fabric
-from optnet.infiniband.net_file import write_net_file
-from optnet.quantities import number
+from optnet.helpers.quantities import number
+from optnet.opensm.net_file import write_net_file
 from tests.report.pages import SHORT, downloaded, report_of, rows_of
 from tests.support import ROOT, write_campaign
 

@@ -22,11 +22,11 @@ from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
 from optnet.evaluators.scoring import score
-from optnet.network.traffic.phases import random_permutations
-from optnet.network.traffic.workload import Workload
 from optnet.routing.registry import ROUTINGS
-from tests.faults.test_local_rules import hops_by_tables
+from optnet.traffic.phases import random_permutations
+from optnet.traffic.workload import Workload
 from tests.routing import own
+from tests.routing.local_rerouting.test_local_rules import hops_by_tables
 from tests.support import far_ends, is_safe, walk
 
 DRAGONFLY = "dragonfly:a=3,h=1,p=1"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ortools.sat.python import cp_model
 
-from optnet.plugins.registry import Plugins
+from optnet.helpers.user_code.registry import Plugins
 from optnet.searches.driver import Scored
 from optnet.searches.registry import DRIVERS, find_driver
 from optnet.searches.settings import SearchSettings

@@ -9,24 +9,25 @@ import numpy as np
 
 from optnet.campaign.read.settings import CampaignSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
-from optnet.errors import InputError, located
 from optnet.evaluators.commands import command_objective
 from optnet.evaluators.formulas import formula_objective
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.varied_traffic import VariedWorkload
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.user_code.registry import Plugins
 from optnet.loading import load_fabric
 from optnet.network.failures import links_to_fail
-from optnet.network.traffic.forms import sets_its_pace
-from optnet.network.traffic.model import Trace, Units
-from optnet.network.traffic.workload import Workload
 from optnet.parameters.texts import filled_text, names_in
-from optnet.plugins.registry import Plugins
-from optnet.problems.problem import Problem, ProblemOptions, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.problem import ProblemOptions
 from optnet.routing.base import NO_CONFIGURATION, Ability
 from optnet.simulator.link_model import link_model
 from optnet.simulator.wiring import wire
+from optnet.traffic.forms import sets_its_pace
+from optnet.traffic.model import Trace, Units
+from optnet.traffic.workload import Workload
 
 SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
 USUAL_COLLECTIVE = "shift"
@@ -143,7 +144,7 @@ class GoalResolver:
     def _suits_the_simulations(self, workload: Workload) -> bool:
         """A trace can weight a load, but cannot stand in for a pattern."""
         uses = {asked.objective.traffic for asked in self._asked if not asked.table.traffic}
-        if self.options.places_ranks:
+        if self._places_ranks:
             return True
         if uses.isdisjoint({*SIMULATES, TrafficUse.SETTINGS}):
             return False
@@ -166,7 +167,7 @@ class GoalResolver:
         is_closed = objective.traffic in (TrafficUse.WEIGHTS, TrafficUse.TRACE)
         if jobs and not (is_phased or is_closed):
             raise InputError(f"{place}: {objective.name} takes no allocations. Remove them.")
-        own = self._weights.name if self._weights and self.options.places_ranks else None
+        own = self._weights.name if self._weights and self._places_ranks else None
         names = table.traffic or ([own or USUAL_COLLECTIVE] if is_phased or jobs else [])
         mapping = self.simulation.mapping
         workloads = tuple(self._workload(name, mapping, allocations=jobs) for name in names)
@@ -190,7 +191,11 @@ class GoalResolver:
             raise InputError(f"{place}: '{goal.label}' is listed twice. Keep one, or add a label.")
         return earlier
 
-    def check_against(self, problem: Problem) -> None:
+    @property
+    def _places_ranks(self) -> bool:
+        return isinstance(self.options, TrafficOptions) and self.options.places_ranks
+
+    def check_against(self, problem: CampaignProblem) -> None:
         """Lay all traffic on the problem's fabric, so that bad input shows before the search."""
         uses = {goal.objective.traffic for goal, _ in self._listed.values()}
         if not uses.isdisjoint(SIMULATES):
@@ -217,9 +222,9 @@ class GoalResolver:
                     )
 
 
-def _check_abilities(goal: Goal, problem: Problem) -> None:
-    if problem.typical:
-        reason = goal.why_not_of(problem.typical)
+def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
+    if problem.example_routing:
+        reason = goal.why_not_of(problem.example_routing)
     else:
         reason = NO_CONFIGURATION if goal.objective.needs is Ability.CROSSINGS else None
     if reason:
@@ -230,7 +235,9 @@ def _is_default(workload: Workload) -> bool:
     return workload.template.strip().lower() == "uniform"
 
 
-def _check_kind(objective: Objective, workload: Workload, problem: Problem, units: Units) -> None:
+def _check_kind(
+    objective: Objective, workload: Workload, problem: CampaignProblem, units: Units
+) -> None:
     wants_trace = objective.traffic is TrafficUse.TRACE
     if (
         isinstance(workload.traffic_on(problem.fabric, units, not wants_trace), Trace)

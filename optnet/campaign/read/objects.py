@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from optnet.files.arrays import is_array, saved_array
-from optnet.files.writing import saved_by_content
+from optnet.helpers.files.arrays import is_array, saved_array
+from optnet.helpers.files.writing import saved_by_content
+from optnet.helpers.validation import OWN_KEYS, plain_key
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.specs import is_spec
-from optnet.validation import OWN_KEYS, plain_key
 
 INPUTS = "inputs"
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from optnet.campaign.read.settings import ConstraintSettings
 from optnet.campaign.read.source import CampaignSource
-from optnet.errors import InputError, located, suggest
 from optnet.evaluators.commands import ARGUMENTS
 from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+from optnet.helpers.errors import InputError, located, suggest
+from optnet.helpers.validation import validated
 from optnet.parameters.combinations import Combinations, Rows
 from optnet.parameters.formulas import Formula
 from optnet.parameters.ranges import Choices, Parameter, Range
 from optnet.parameters.texts import check_names, check_names_none, names_in
-from optnet.validation import validated
 
 MOST_PARAMETERS = 64
 TRIES = 40

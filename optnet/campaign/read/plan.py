@@ -18,35 +18,35 @@ from optnet.campaign.read.settings import CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
 from optnet.designs.routings import Source, design_for, parsed
-from optnet.errors import InputError, describe, located
 from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal, costs_of
 from optnet.evaluators.objective import Conditions, TrafficUse
 from optnet.evaluators.racing import Rules, Standings, stages_for
 from optnet.evaluators.tasks import EvaluationSetup
-from optnet.files.inputs import noting_inputs
+from optnet.helpers.errors import InputError, describe, located
+from optnet.helpers.files.inputs import noting_inputs
+from optnet.helpers.parallel.pool import Resources
+from optnet.helpers.user_code.files import PluginFile
+from optnet.helpers.user_code.registry import Plugins
+from optnet.helpers.validation import validated
 from optnet.loading import load_fabric
-from optnet.network.traffic.workload import Workload
-from optnet.parallel.pool import Resources
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.texts import described, filled
-from optnet.plugins.files import PluginFile
-from optnet.plugins.registry import Plugins
-from optnet.problems.problem import Problem, ProblemContext
+from optnet.problems.campaign_problem import CampaignProblem
+from optnet.problems.context import ProblemContext
 from optnet.problems.registry import PROBLEMS, find_problem
-from optnet.routing.trees import checked_demand
 from optnet.searches.driver import Driver
 from optnet.searches.registry import DRIVERS, check_abilities, find_driver
 from optnet.searches.space import Genome
-from optnet.validation import validated
+from optnet.traffic.workload import Workload
 
 
 @dataclass(frozen=True)
 class Plan:
     source: CampaignSource
     settings: CampaignSettings  # with every default filled in
-    problem: Problem
+    problem: CampaignProblem
     driver: type[Driver]
     goals: list[Goal]  # in the order that ranks designs
     reported: list[Goal]  # those, what only constraints need, and all other figures
@@ -153,7 +153,7 @@ def _plan(
         with blaming_plugin(is_plugin):
             problem = kind.create(resolver.options, context)
             with located(in_problem("fabric")):
-                problem.notes()  # a plug-in that has not loaded its fabric yet does so here
+                problem.notes()  # A problem that has not loaded its fabric yet does so here.
         resolver.check_against(problem)
         with located(source.place("search", "driver")):
             check_abilities(driver, problem)
@@ -165,9 +165,6 @@ def _plan(
                 name: design_for(problem.fabric, name, plugins).yielding_to(fixed)
                 for name in against
             }
-        if problem.demand is not None:
-            with located(in_problem("kind")):
-                checked_demand(problem.fabric, problem.demand)
     simulation, measured = resolver.simulation, resolver.measured
     settings = settings.model_copy(
         update={"problem": resolver.options.model_dump(), "simulation": simulation}
@@ -178,7 +175,7 @@ def _plan(
         raise InputError(
             f"{place}: this campaign simulates nothing in optnet. Give evaluations or seconds."
         )
-    conditions = Conditions(simulation, None, simulation.load, settings.seed, problem.demand)
+    conditions = Conditions(simulation, None, simulation.load, settings.seed)
     conditions = replace(
         conditions, redraws=settings.evaluator.redraw, tolerates_loop=problem.tolerates_loop
     )
@@ -189,7 +186,7 @@ def _plan(
         conditions,
         settings.evaluator.timeout,
         resolver.constraints,
-        is_plugin or problem.runs_users_code,
+        problem.runs_users_code,
         [*resolver.figures, *filter(None, [resolver.finalists_goal])],
         stages_for(measured, resolver.constraints) if settings.evaluator.race else (),
     )
@@ -235,8 +232,10 @@ def _driver(source: CampaignSource, settings: CampaignSettings, plugins: Plugins
         return find_driver(plugins, search.driver)
 
 
-def _figures(problem: Problem, measured: list[Goal], workload: Workload | None) -> list[Goal]:
-    taken, routing = {goal.label for goal in measured}, problem.typical
+def _figures(
+    problem: CampaignProblem, measured: list[Goal], workload: Workload | None
+) -> list[Goal]:
+    taken, routing = {goal.label for goal in measured}, problem.example_routing
     weights = (workload,) if workload else ()
     return [
         Goal(one.name, one, one.direction, weights if one.traffic is TrafficUse.WEIGHTS else ())

@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from optnet.errors import InputError
 from optnet.evaluators.objective import Direction
+from optnet.helpers.errors import InputError
+from optnet.helpers.validation import Table
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import written
 from optnet.searches.settings import BUDGETS, SearchSettings
 from optnet.simulator.settings import SimulationSettings
-from optnet.validation import Table
 
 DEFAULT_EVALUATIONS = 100
 SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}

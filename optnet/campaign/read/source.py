@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.files.text import read_text
-from optnet.validation import Keys, folded, plain_key
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.text import read_text
+from optnet.helpers.validation import Keys, folded, plain_key
 
 MAX_CAMPAIGN_BYTES = 2**20
 

@@ -12,9 +12,9 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run_folder.journal import JOURNAL
 from optnet.campaign.run_folder.record import CHECKPOINT
 from optnet.designs.archive import BEST
-from optnet.errors import InputError
 from optnet.evaluators.goal import Goal
-from optnet.files.inputs import digest_of
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.inputs import digest_of
 from optnet.searches.settings import BUDGETS
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import OutputFolder

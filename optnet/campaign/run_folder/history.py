@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.campaign.run_folder.journal import read_journal
-from optnet.files.writing import write_csv
+from optnet.helpers.files.writing import write_csv
 
 _FACTS = ("outcome", "within_limits", "estimated", "simulated_cycles", "seconds", "reason")
 

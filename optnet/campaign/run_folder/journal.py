@@ -7,9 +7,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from optnet.errors import InputError, StorageError
 from optnet.evaluators.evaluator import Evaluation
 from optnet.evaluators.scoring import Score
+from optnet.helpers.errors import InputError, StorageError
 
 JOURNAL = "journal.jsonl"
 LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone

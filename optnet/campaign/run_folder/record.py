@@ -10,11 +10,11 @@ from optnet.campaign.search.loop import Checkpoint, Progress
 from optnet.campaign.search.proofs import Evidence
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
-from optnet.errors import InputError
 from optnet.evaluators.evaluator import Evaluation
 from optnet.evaluators.racing import Standings
 from optnet.evaluators.score_cache import ScoreCache
 from optnet.evaluators.scoring import Score
+from optnet.helpers.errors import InputError
 from optnet.searches.driver import DriverState, Scored
 from optnet.searches.space import Genome
 from optnet.store.documents import Record, decoding, read_archive, write_archive

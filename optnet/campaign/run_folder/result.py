@@ -9,15 +9,23 @@ from typing import Any, TypeVar
 import numpy as np
 
 from optnet.campaign.read.plan import Plan
-from optnet.campaign.run_folder.campaign import BASELINE_FILES, BASELINES, FRONT, RESULT
+from optnet.campaign.run_folder.campaign import (
+    BASELINE_FILES,
+    BASELINES,
+    FRONT,
+    RESULT,
+    load_campaign,
+)
 from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.search.claims import Gain
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.campaign.search.outputs import BesideAdaptive, Duration
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
-from optnet.files.writing import write_csv
-from optnet.problems.outputs import OUTPUTS, Output
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output, Remark, read_outputs
+from optnet.problems.registry import outputs_of
 from optnet.searches.pareto import hypervolume, reference_beyond
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import Draft, OutputFolder
@@ -85,7 +93,7 @@ class CampaignResult:
     ) -> "CampaignResult":
         values = {one.name: content[one.name] for one in fields(cls) if one.name in content}
         values["gain"] = content["gain"] and Gain(**content["gain"])
-        values["facts"] = OUTPUTS.validate_python(content["facts"])
+        values["facts"] = read_outputs(content["facts"], _output_classes(folder))
         for key in ("best", "nearest", "beaten"):
             values[key] = content.get(key) and Figures(**content[key])
         if front := content["front"]:
@@ -127,13 +135,19 @@ class CampaignResult:
             "folder": str(self.folder),
             "notes": self.notes,
             "outputs": self.outputs,
-            "facts": OUTPUTS.dump_python(self.facts, mode="json"),
+            "facts": [fact.model_dump(mode="json") for fact in self.facts],
             "winning_baseline": self.winning_baseline,
             "is_in_use": self.is_in_use,
             "beaten": self.beaten and asdict(self.beaten),
             "given_loops": self.given_loops,
             "unmeasured": self.unmeasured,
         }
+
+
+def _output_classes(folder: Path) -> list[type[Output]]:
+    """The kinds of output that the run in `folder` may have stored."""
+    problem = load_campaign(folder).tables["problem"]["kind"]
+    return [Remark, Duration, BesideAdaptive, *outputs_of(problem)]
 
 
 def save_result(result: CampaignResult, folder: Path) -> None:

@@ -7,10 +7,11 @@ from statistics import fmean
 
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
+from optnet.campaign.search.outputs import BesideAdaptive
 from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.goal import Goal
-from optnet.intervals import half_width
-from optnet.problems.outputs import BesideAdaptive, Output
+from optnet.helpers.intervals import half_width
+from optnet.helpers.outputs import Output
 
 ROUNDING = 1e-9  # relative
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.errors import InputError
 from optnet.evaluators.scoring import Score
 from optnet.evaluators.tasks import EvaluationSetup
-from optnet.problems.problem import Problem
+from optnet.helpers.errors import InputError
+from optnet.problems.campaign_problem import CampaignProblem
 from optnet.searches.space import Genome, Step
 
 TRIES = 8  # in a row, before the driver's whole round is given up
@@ -21,7 +21,7 @@ TRIES = 8  # in a row, before the driver's whole round is given up
 class GuardedSpace:
     """Genomes are checked on their way in and out. A call that fails is noted, and made again."""
 
-    def __init__(self, problem: Problem, setup: EvaluationSetup) -> None:
+    def __init__(self, problem: CampaignProblem, setup: EvaluationSetup) -> None:
         self._problem, self._setup = problem, setup
         self.noted_failures: list[Score] = []
 

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.plan import Plan
+from optnet.campaign.search.outputs import Duration
 from optnet.designs.design import Design
-from optnet.errors import InputError, MachineFault
 from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
-from optnet.problems.outputs import Duration, Output
+from optnet.helpers.errors import InputError, MachineFault
+from optnet.helpers.outputs import Output
 
 
 @dataclass

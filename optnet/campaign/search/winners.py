@@ -15,7 +15,7 @@ from optnet.campaign.search.loop import Search
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
 from optnet.campaign.search.proofs import is_below
 from optnet.evaluators.goal import Constraint
-from optnet.intervals import half_width
+from optnet.helpers.intervals import half_width
 from optnet.searches.driver import Scored, by_cost
 from optnet.searches.pareto import joined_front, objectives_of
 
@@ -81,11 +81,11 @@ class Winners:
             return False
         return all(map(le, ours, theirs)) if plan.settings.search.pareto else ours <= theirs
 
-    def let_stand_in(self, baselines: Mapping[str, MeasuredDesign]) -> None:
+    def replace_unusable(self, baselines: Mapping[str, MeasuredDesign]) -> None:
         if not self.members:
             return
         own = {name: one.designs[0] for name, one in baselines.items() if one.is_usable}
-        if found := self._plan.problem.stand_in(self.measured[0].designs[0], own):
+        if found := self._plan.problem.replacement_for(self.measured[0].designs[0], own):
             measured = measuring.measured_quickly(self._plan, [found.design])
             self.members[0], self.status = Winner(measured), "feasible"
             self.notes.append(found.reason)

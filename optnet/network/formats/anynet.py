@@ -7,9 +7,9 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
-from optnet.files.writing import replacing
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
 

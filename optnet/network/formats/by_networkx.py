@@ -6,8 +6,8 @@ from pathlib import Path
 
 import networkx as nx
 
-from optnet.errors import InputError
-from optnet.files.writing import replacing
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
 from optnet.network.assembly import Node
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import nodes_of_graph

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from optnet.errors import InputError
-from optnet.files.rows import SPREADSHEET_ERROR, check_one_decimal_mark, split_table
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.rows import SPREADSHEET_ERROR, check_one_decimal_mark, split_table
 from optnet.network.delays import names_a_delay
 
 _HEADER_WORD = re.compile(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.formats.cells import Cells, Row, is_number
 from optnet.network.formats.link_details import Details, details_of, not_an_edge

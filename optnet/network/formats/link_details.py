@@ -4,8 +4,8 @@ import ast
 import re
 from typing import NamedTuple
 
-from optnet.errors import InputError
-from optnet.files.rows import parse_number, parse_whole
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.rows import parse_number, parse_whole
 from optnet.network.delays import UNKNOWN_DELAY, Delay, delay_among, names_a_delay
 from optnet.network.formats.cells import (
     CABLES_HEADING,

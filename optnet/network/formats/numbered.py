@@ -6,7 +6,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from optnet.errors import InputError, located
+from optnet.helpers.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
 from optnet.network.limits import check_size

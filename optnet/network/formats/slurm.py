@@ -10,9 +10,9 @@ import numpy as np
 import yaml
 from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located
-from optnet.files.writing import replacing
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.writing import replacing
 from optnet.network.fabric import Fabric
 from optnet.network.graphs import from_graph
 from optnet.network.hostlists import expand_hostlist, node_names

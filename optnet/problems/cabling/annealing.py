@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import (
+from optnet.helpers.compiling.kernels import (
     Array,
     bit_count,
     inlined,
@@ -21,7 +21,7 @@ from optnet.compiling.kernels import (
     trailing_zeros,
     wide,
 )
-from optnet.compiling.references import by_reference
+from optnet.helpers.compiling.references import by_reference
 from optnet.problems.cabling.groups import Group
 
 PORT = record(mate="i4", voltage="i4")  # a free one is its own mate, with the voltage 0

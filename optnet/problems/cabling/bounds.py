@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.cabling.rules import Rules
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located
-from optnet.files.rows import Row, check_line_count, find_columns, parse_number
-from optnet.files.text import read_text
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.rows import Row, check_line_count, find_columns, parse_number
+from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.naming import find_switch
 

@@ -8,7 +8,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 from scipy.sparse import csgraph
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.cabling.bounds import MooreBound
 from optnet.problems.cabling.rules import Rules, in_order
 from optnet.searches.space import Genome, Model

@@ -5,8 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, kernel, random_below, random_streams, random_unit
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import (
+    Array,
+    kernel,
+    random_below,
+    random_streams,
+    random_unit,
+)
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Channels, Fabric
 from optnet.network.finite_fields import field_of
 from optnet.network.low_diameter import polar_fly

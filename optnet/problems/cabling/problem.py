@@ -12,29 +12,31 @@ import numpy as np
 from pydantic import Field
 from scipy.spatial.distance import cdist
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.designs.usual import usual_design
-from optnet.errors import InputError, InvalidDesign, located
 from optnet.evaluators.builtin import DIAMETER, MEAN_DISTANCE, mean_distance_of
 from optnet.evaluators.goal import Goal
-from optnet.files.writing import write_csv
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, InvalidDesign, located
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid, TwinTorus
 from optnet.network.limits import MAX_PORT
 from optnet.problems.cabling.bounds import moore_bound
 from optnet.problems.cabling.floor import fixed_links, read_positions, with_cable_lengths
+from optnet.problems.cabling.outputs import CABLES, Recabling
 from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
 from optnet.problems.cabling.routes import quick_routes, searched_routes
 from optnet.problems.cabling.rules import Rules
 from optnet.problems.cabling.search import COLD, HOT, WARM, GraphSearch, group_orders
-from optnet.problems.outputs import CABLES, Output, Recabling
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
+from optnet.routing.search.weights import whole_weights
 from optnet.routing.tables import MAX_DATA_LANES
 from optnet.routing.trees import pair_demand
-from optnet.routing.weights import whole_weights
 from optnet.searches.space import Ability, Genome, Model, Step
 from optnet.store.folders import Draft
 
@@ -56,8 +58,9 @@ class CablingOptions(TrafficOptions):
     effort: float = Field(default=1.0, gt=0, le=10**6)
 
 
-class Cabling(Problem):
+class Cabling(CampaignProblem):
     Options = CablingOptions
+    outputs = (Recabling,)
     default_objectives = (MEAN_DISTANCE.name,)
     figures = (MEAN_DISTANCE.name, DIAMETER.name, "max-load", "lanes")
     output_files = (CABLES,)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
-from optnet.problems.layers.improving import Improver
-from optnet.problems.layers.starts import minimal_start
-from optnet.routing.balancing import balanced_routes
+from optnet.problems.lash_layers.layers.improving import Improver
+from optnet.problems.lash_layers.layers.starts import minimal_start
+from optnet.routing.engines.balancing import balanced_routes
+from optnet.routing.engines.updown import central_switches
 from optnet.routing.layering import Layering, fit_layers
-from optnet.routing.orders.seeding import compact_switch_order
-from optnet.routing.updown import central_switches
+from optnet.routing.search.orders.seeding import compact_switch_order
 
 MOST_LAYERED_CHANNELS = 2048  # first fit is slow on more
 

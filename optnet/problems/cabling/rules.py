@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse import coo_array, csgraph
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.speeds import GIGABITS
 from optnet.problems.cabling.floor import with_cable_lengths

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.arrays import occurrence
-from optnet.compiling.kernels import Array, random_streams
+from optnet.helpers.arrays import occurrence
+from optnet.helpers.compiling.kernels import Array, random_streams
 from optnet.problems.cabling.annealing import PORT, STATUS, Graph, anneal, shuffle
 from optnet.problems.cabling.groups import TRIVIAL, Group, divisors, random_group
 from optnet.problems.cabling.rules import Rules, in_order

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
+from optnet.helpers.compiling.kernels import Array
+from optnet.routing.engines.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 
 FEATURES = (
     "next port",

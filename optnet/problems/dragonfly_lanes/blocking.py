@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
-from optnet.routing.dragonfly.levels import ENTRY, PARTS
+from optnet.routing.engines.dragonfly.levels import ENTRY, PARTS
 
 
 def spreading_table(classes: RouteClasses, demand: Array, lane_count: int) -> Array:

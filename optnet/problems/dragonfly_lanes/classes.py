@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel
+from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.network.fabric import Fabric
 from optnet.problems.dragonfly_lanes.assignment import NEXT_PORT, VALUES, Assignment, pack
 from optnet.routing.by_table import TableRouting
-from optnet.routing.dragonfly.levels import (
+from optnet.routing.engines.dragonfly.levels import (
     ACROSS,
     DIRECTIONS,
     ENTRY,
@@ -16,7 +16,7 @@ from optnet.routing.dragonfly.levels import (
     directions,
     routing_of,
 )
-from optnet.routing.dragonfly.routes import GLOBAL, LOCAL, Routes
+from optnet.routing.engines.dragonfly.routes import GLOBAL, LOCAL, Routes
 
 UNUSED = VALUES  # in place of the lane of a part that a route lacks
 _BASE = VALUES + 1

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, NEXT_PORT, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.moves import Moves
 from optnet.routing.by_table import TableRouting
-from optnet.routing.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
+from optnet.routing.engines.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 from optnet.searches.space import Criterion, Model
 
 MOST_TURNS = 50_000

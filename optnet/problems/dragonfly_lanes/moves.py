@@ -9,10 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, VALUES, Assignment
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
-from optnet.routing.dragonfly.levels import (
+from optnet.routing.engines.dragonfly.levels import (
     ACROSS,
     DIRECTIONS,
     DOWN,

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES
-from optnet.files.writing import write_csv
-from optnet.infiniband.export import EXPORTED_FILES, Deployment
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output, Remark
 from optnet.network.groups import as_dragonfly
+from optnet.opensm.export import EXPORTED_FILES, Deployment
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.assignment import (
     FEATURES,
     TARGET_HOST,
@@ -26,14 +29,12 @@ from optnet.problems.dragonfly_lanes.assignment import (
 from optnet.problems.dragonfly_lanes.blocking import blocking_table, spreading_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
-from optnet.problems.outputs import Output, Remark
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.problems.tables.exports import export_or_explain
+from optnet.problems.lash_layers.tables.exports import export_or_explain
 from optnet.routing.base import Ability
 from optnet.routing.by_table import TableRouting
-from optnet.routing.dragonfly.levels import DIRECTIONS, PARTS
-from optnet.routing.dragonfly.routes import dragonfly_routes
-from optnet.routing.dragonfly.schemes import SCHEMES, scheme_routing
+from optnet.routing.engines.dragonfly.levels import DIRECTIONS, PARTS
+from optnet.routing.engines.dragonfly.routes import dragonfly_routes
+from optnet.routing.engines.dragonfly.schemes import SCHEMES, scheme_routing
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model
@@ -51,7 +52,7 @@ class DragonflyOptions(TrafficOptions):
     equal_levels: bool = False
 
 
-class DragonflyLanes(Problem):
+class DragonflyLanes(CampaignProblem):
     Options = DragonflyOptions
     figures = ("lanes", "max-load")
     output_files = (DETOURS, *EXPORTED_FILES)

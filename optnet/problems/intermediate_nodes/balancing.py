@@ -4,9 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel, random_below, random_streams, wide
+from optnet.helpers.compiling.kernels import (
+    Array,
+    inlined,
+    kernel,
+    random_below,
+    random_streams,
+    wide,
+)
 from optnet.network.fabric import Channels
-from optnet.routing.local.broken_routes import DIRECT
+from optnet.routing.local_rerouting.broken_routes import DIRECT
 
 POWERS = (4, 8, 16, 32)
 

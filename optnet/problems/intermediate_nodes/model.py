@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.intermediate_nodes.balancing import Loaded, Routes
 from optnet.searches.space import Model
 

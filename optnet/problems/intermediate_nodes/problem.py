@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
 from optnet.evaluators.builtin import LANES, MAX_LOAD
-from optnet.files.writing import write_csv
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.writing import write_csv
+from optnet.helpers.outputs import Output, Remark
 from optnet.network.checks import check_usable
 from optnet.network.naming import find_link
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balanced, loaded
-from optnet.problems.outputs import Output, Remark
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.routing.local.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
-from optnet.routing.local.intermediate import IntermediateRouting, through_nodes
+from optnet.routing.local_rerouting.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
+from optnet.routing.local_rerouting.intermediate import IntermediateRouting, through_nodes
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
@@ -37,7 +38,7 @@ class IntermediateOptions(TrafficOptions):
     failed: list[str] = Field(default=[], max_length=1000)  # links, besides those of the spec
 
 
-class IntermediateNodes(Problem):
+class IntermediateNodes(CampaignProblem):
     Options = IntermediateOptions
     default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
@@ -52,8 +53,8 @@ class IntermediateNodes(Problem):
             named = np.array([find_link(self.fabric, name) for name in options.failed], int)
             self.fabric = check_usable(self.fabric.without_links(named))
             self.broken = BrokenRoutes(self.fabric, self.routing)
-            self.typical = self.decode(self.broken.first_valid).routing
-            if fault := self.typical.incompleteness():
+            self.example_routing = self.decode(self.broken.first_valid).routing
+            if fault := self.example_routing.incompleteness():
                 raise InputError(f"{fault}. Fail fewer links.")
             if not self.broken.choices:
                 raise InputError("no link has failed. Name some, or add failed=5 to the spec.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel, random_below
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, random_below
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.files.writing import write_csv
+from optnet.helpers.files.writing import write_csv
 from optnet.network.layouts import TwinTorus
-from optnet.problems.outputs import CABLING, TwinCabling
+from optnet.problems.ndt_ports.outputs import CABLING, TwinCabling
 
 DIRECTIONS = ("plus", "minus")
 

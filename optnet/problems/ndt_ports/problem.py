@@ -11,25 +11,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from deap.tools import cxPartialyMatched
 
-from optnet.arrays import read_only, whole_numbers
-from optnet.compiling.kernels import Array, random_streams
 from optnet.designs.design import Design
-from optnet.errors import InputError, located
 from optnet.evaluators.builtin import CROSSINGS
 from optnet.evaluators.goal import Goal
+from optnet.helpers.arrays import read_only, whole_numbers
+from optnet.helpers.compiling.kernels import Array, random_streams
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.outputs import Output
 from optnet.network.generators import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
 from optnet.network.options import Spec
 from optnet.network.specs import FAMILIES
-from optnet.network.traffic.workload import Workload
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered
 from optnet.problems.ndt_ports.cabling import write_cabling
-from optnet.problems.outputs import CABLING, NODE_PICTURE, Output
-from optnet.problems.problem import Problem, ProblemContext, TrafficOptions
-from optnet.routing.route_counts import crossings
-from optnet.routing.twin import TwinRouting, route_counts
+from optnet.problems.ndt_ports.outputs import CABLING, NODE_PICTURE, TwinCabling
+from optnet.routing.engines.route_counts import crossings
+from optnet.routing.engines.twin import TwinRouting, route_counts
 from optnet.searches.space import Criterion, Genome, Model, Step, drawn_by
 from optnet.store.folders import Draft
+from optnet.traffic.workload import Workload
 
 if TYPE_CHECKING:
     from ortools.sat.python.cp_model import CpSolver
@@ -47,8 +49,9 @@ class NdtOptions(TrafficOptions):
     per_node: bool = False
 
 
-class NdtPorts(Problem):
+class NdtPorts(CampaignProblem):
     Options = NdtOptions
+    outputs = (TwinCabling,)
     default_objectives = figures = (CROSSINGS.name,)
     output_files = (CABLING, NODE_PICTURE)
 
@@ -65,7 +68,7 @@ class NdtPorts(Problem):
             if walks or any(one != CROSSINGS and not one.is_plugin for one in objectives):
                 self.fabric = twin_torus(self.split)
         self.rows = self.split.node_count if options.per_node else 1
-        self.typical = TwinRouting(self.split, np.empty(0))
+        self.example_routing = TwinRouting(self.split, np.empty(0))
         self.half = len(self.radices)
         # Swapping the two cards changes nothing while their hosts send alike.
         self.mirrored = not walks and self.rows == 1

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.parameters.arithmetic import ROUNDING, as_written
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.formulas import names_in, value_of

@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from optnet.arrays import whole_numbers
 from optnet.designs.design import HARDWARE, Design
 from optnet.designs.routings import design_for
 from optnet.designs.usual import usual_design
-from optnet.errors import InputError, InvalidDesign, located
-from optnet.files.inputs import note_input
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.errors import InputError, InvalidDesign, located
+from optnet.helpers.files.inputs import note_input
+from optnet.helpers.user_code.registry import Plugins
+from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import DRAWS
 from optnet.parameters.texts import described, filled, filled_text, names_in
-from optnet.plugins.registry import Plugins
-from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.searches.space import Ability, Genome, Model
-from optnet.validation import validated
 
 MOST_LISTED = 10**8
 MOST_TEXTS_WATCHED = 1000
@@ -35,11 +36,12 @@ class ParameterOptions(TrafficOptions):
     start: dict[str, Any] | None = None  # the combination in use, which is the baseline
 
 
-class Parameters(Problem):
+class Parameters(CampaignProblem):
     Options = ParameterOptions
 
     def __init__(self, options: ParameterOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
+        self._read_fabric = context.read_fabric
         assert context.combinations is not None and context.usual_row is not None
         self.combinations = self._space = context.combinations
         self._usual, self._folder, self._given = context.usual_row, context.folder, context.given

@@ -7,7 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, random_below, random_streams, random_unit, wide
+from optnet.helpers.compiling.kernels import (
+    Array,
+    inlined,
+    random_below,
+    random_streams,
+    random_unit,
+    wide,
+)
 from optnet.problems.rank_placement.sites import Partners, Sites
 
 EMPTY = -1

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from optnet.compiling.kernels import Array
-from optnet.network.traffic.matrix import Matrix
+from optnet.helpers.compiling.kernels import Array
+from optnet.traffic.matrix import Matrix
 
 SMOOTHINGS = 30  # towards the Fiedler vector
 

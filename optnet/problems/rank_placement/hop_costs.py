@@ -1,6 +1,6 @@
 """Weight times distance. A swap changes only the terms of its two ranks."""
 
-from optnet.compiling.kernels import inlined, kernel, wide
+from optnet.helpers.compiling.kernels import inlined, kernel, wide
 from optnet.problems.rank_placement.annealing import EMPTY, Chain, run_stage
 
 

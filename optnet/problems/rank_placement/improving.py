@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.problems.rank_placement.annealing import Cooling, anneal
 from optnet.problems.rank_placement.hop_costs import hop_stage
 from optnet.problems.rank_placement.load_costs import Flows, link_loads, load_stage

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.arrays import occurrence
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
-from optnet.files.writing import replacing, write_csv
+from optnet.helpers.arrays import occurrence
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing, write_csv
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import node_names
 from optnet.network.nodes import nodes_of
 from optnet.network.ranks import ranked_hosts
-from optnet.network.traffic.node_lists import NodeFinder
-from optnet.network.traffic.placement import HostFinder
-from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
+from optnet.problems.rank_placement.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
+from optnet.traffic.node_lists import NodeFinder
+from optnet.traffic.placement import HostFinder
 
 
 def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array, inlined, kernel, record, wide
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, record, wide
 from optnet.network.fabric import Channels
-from optnet.network.traffic.matrix import Matrix
 from optnet.problems.rank_placement.annealing import EMPTY, Chain, run_stage
 from optnet.routing.by_table import TableRouting
+from optnet.traffic.matrix import Matrix
 
 FLOW = record(source="i4", destination="i4", phase="i4", weight="f8")
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from ortools.sat.python import cp_model
 
-from optnet.compiling.kernels import Array
-from optnet.network.traffic.matrix import Matrix
+from optnet.helpers.compiling.kernels import Array
 from optnet.searches.space import Model
+from optnet.traffic.matrix import Matrix
 
 LARGEST_WEIGHT = 10**7
 

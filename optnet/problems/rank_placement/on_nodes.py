@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from optnet.arrays import occurrence
-from optnet.compiling.kernels import Array
+from optnet.helpers.arrays import occurrence
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters, nodes_of
-from optnet.network.traffic.matrix import Matrix
 from optnet.problems.rank_placement.annealing import Cooling, anneal
 from optnet.problems.rank_placement.hop_costs import hop_stage
 from optnet.problems.rank_placement.improving import HOT, WARM, WORK_PER_TRY
 from optnet.problems.rank_placement.sites import Partners, Sites, partners_of, sites_at, sites_of
+from optnet.traffic.matrix import Matrix
 
 MOST_HOSTS_BY_RAIL = 8192  # their distances are a square table
 STAGES = 4  # that share the work

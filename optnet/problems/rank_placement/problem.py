@@ -13,33 +13,35 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from optnet.arrays import occurrence, whole_numbers
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.designs.routings import design_for, parsed
 from optnet.designs.usual import usual_design
-from optnet.errors import InputError, located
 from optnet.evaluators.builtin import HOP_BYTES, SLOWDOWN
 from optnet.evaluators.goal import Goal
+from optnet.helpers.arrays import occurrence, whole_numbers
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.outputs import Output
+from optnet.helpers.user_code.registry import Plugins
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters, nodes_of
-from optnet.network.traffic.matrix import Matrix
-from optnet.network.traffic.model import MAX_RANKS
-from optnet.network.traffic.phases import thinned
-from optnet.network.traffic.workload import Workload
-from optnet.plugins.registry import Plugins
-from optnet.problems.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, Output
-from optnet.problems.problem import Problem, ProblemContext, ProblemKind, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.problems.rank_placement import variation
 from optnet.problems.rank_placement.bisection import bisected
 from optnet.problems.rank_placement.improving import Improver
 from optnet.problems.rank_placement.job_files import given_hosts, write_placement
 from optnet.problems.rank_placement.load_costs import Flows, flows_of
 from optnet.problems.rank_placement.on_nodes import NodePlacer
+from optnet.problems.rank_placement.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
 from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
 from optnet.routing.base import Ability
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
+from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import MAX_RANKS
+from optnet.traffic.phases import thinned
+from optnet.traffic.workload import Workload
 
 MAX_SLOTS = 2**20
 MAX_PAIRS = 5_000_000
@@ -63,7 +65,7 @@ class PlacementOptions(TrafficOptions):
     effort: float = Field(default=1, gt=0, le=10**6)
 
 
-class RankPlacement(Problem):
+class RankPlacement(CampaignProblem):
     Options = PlacementOptions
     output_files = (MAPPING, RANKFILE, SLURM_HOSTFILE)
     can_improve = improves_in_threads = True
@@ -89,7 +91,7 @@ class RankPlacement(Problem):
             given = context.settings.model_dump(exclude_defaults=True)
             self.network = _checked_network(fabric, options.routing, context).yielding_to(given)
         self.tolerates_loop = bool(self.network.cycle)
-        self.typical = routing = self.network.routing
+        self.example_routing = routing = self.network.routing
         self._tables = self.network.tables if routing.can(Ability.TABLES) else None
         self._on_nodes: NodePlacer | None = None
         if nodes_of(fabric).usual_size > 1:
@@ -313,4 +315,6 @@ def _checked_network(fabric: Fabric, routing: str | None, context: ProblemContex
     return network
 
 
-RANK_PLACEMENT = ProblemKind(PlacementOptions, ("hop-bytes",), RankPlacement, "genetic")
+RANK_PLACEMENT = ProblemKind(
+    PlacementOptions, ("hop-bytes",), RankPlacement, "genetic", outputs=(PlacementFiles,)
+)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from optnet.compiling.kernels import Array
-from optnet.network.traffic.matrix import Matrix
+from optnet.helpers.compiling.kernels import Array
+from optnet.traffic.matrix import Matrix
 
 MOST_NEAR = 32
 

@@ -10,7 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from optnet.compiling.kernels import Array, inlined, kernel, random_streams, random_unit, wide
+from optnet.helpers.compiling.kernels import (
+    Array,
+    inlined,
+    kernel,
+    random_streams,
+    random_unit,
+    wide,
+)
 from optnet.problems.rank_placement.sites import Partners, Sites
 
 MOST_SLOTS = 100

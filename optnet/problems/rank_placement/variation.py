@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 
 
 def mutated(slots: Array, slot_count: int, rng: np.random.Generator) -> Array:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.compiling.kernels import Array, inlined, kernel, mixed, wide
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, mixed, wide
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.base import Ability
 from optnet.routing.by_hop import HopRouting
@@ -27,11 +27,11 @@ from optnet.routing.candidates import (
     position_of,
     taken,
 )
+from optnet.routing.engines.minhop import nearer
+from optnet.routing.engines.updown import breadth_first, central_switches, legal_channels, updown
 from optnet.routing.levels import is_cluster, switch_levels
-from optnet.routing.minhop import nearer
 from optnet.routing.tables import MAX_LANES, uniform_ports
 from optnet.routing.trees import checked_demand
-from optnet.routing.updown import breadth_first, central_switches, legal_channels, updown
 from optnet.routing.walking import Task, Walks, walk_all
 from optnet.simulator.engine import run_cycles, run_loop
 from optnet.simulator.forwarding import Forwarding

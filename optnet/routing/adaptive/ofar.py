@@ -11,14 +11,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from optnet.errors import InputError
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.routing.adaptive import ofar_choice, ofar_rule
 from optnet.routing.adaptive.escape_networks import escape_network
 from optnet.routing.adaptive.ofar_rule import OfarRule
 from optnet.routing.base import check_lanes_given
 from optnet.routing.by_hop import HopRouting
-from optnet.routing.dragonfly.intact import intact_dragonfly
+from optnet.routing.engines.dragonfly.intact import intact_dragonfly
 from optnet.routing.parameters import LANES_GIVEN, Parameter, RoutingKind, Values, one_of
 from optnet.routing.tables import distinct_destinations, uniform_ports
 from optnet.routing.walking import Walks

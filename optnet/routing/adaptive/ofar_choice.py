@@ -1,6 +1,6 @@
 """How an OFAR switch chooses among its candidates, by its queues."""
 
-from optnet.compiling.kernels import inlined, kernel
+from optnet.helpers.compiling.kernels import inlined, kernel
 from optnet.routing.adaptive.ofar_rule import (
     ESCAPE,
     FIRST_MISROUTE,

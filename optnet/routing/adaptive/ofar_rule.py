@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing.candidates import NO_PORT, Candidate, Position
-from optnet.routing.dragonfly.intact import DragonflyTables
+from optnet.routing.engines.dragonfly.intact import DragonflyTables
 from optnet.routing.walking import Task, Walks, walk_all
 from optnet.simulator.state import (
     ESCAPING,

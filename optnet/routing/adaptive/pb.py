@@ -3,14 +3,14 @@ link is saturated."""
 
 from typing import NamedTuple
 
-from optnet.compiling.kernels import inlined, kernel, wide
-from optnet.compiling.references import by_reference
+from optnet.helpers.compiling.kernels import inlined, kernel, wide
+from optnet.helpers.compiling.references import by_reference
 from optnet.network.fabric import Fabric
 from optnet.routing.adaptive.ugal import PARAMETERS, detour_is_cheaper
 from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, draw_detour, hop
 from optnet.routing.candidates import position_of, taken
-from optnet.routing.dragonfly.intact import DragonflyTables, intact_dragonfly
-from optnet.routing.dragonfly.routes import GLOBAL
+from optnet.routing.engines.dragonfly.intact import DragonflyTables, intact_dragonfly
+from optnet.routing.engines.dragonfly.routes import GLOBAL
 from optnet.routing.parameters import Parameter, RoutingKind, Values
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding

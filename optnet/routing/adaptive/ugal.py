@@ -1,7 +1,7 @@
 """UGAL with local information: the source switch weighs the minimal route against one of
 Valiant's, each by its length times the queue of its first hop."""
 
-from optnet.compiling.kernels import inlined, kernel, wide
+from optnet.helpers.compiling.kernels import inlined, kernel, wide
 from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, draw_detour, hop
 from optnet.routing.candidates import Position, block_of, position_of, taken
 from optnet.routing.parameters import Parameter, RoutingKind

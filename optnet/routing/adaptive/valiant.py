@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from optnet.compiling.kernels import Array, inlined, kernel, wide
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.balancing import balanced_routes
 from optnet.routing.base import Ability
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.candidates import NO_PORT, NOWHERE, Candidate, Position, position_of, taken
-from optnet.routing.dragonfly.intact import intact_dragonfly, is_whole_dragonfly
+from optnet.routing.engines.balancing import balanced_routes
+from optnet.routing.engines.dragonfly.intact import intact_dragonfly, is_whole_dragonfly
 from optnet.routing.parameters import RoutingKind, Values, one_of
 from optnet.routing.tables import MAX_LANES, distinct_destinations, uniform_ports
 from optnet.routing.trees import checked_demand, pair_demand

@@ -6,13 +6,13 @@ from operator import or_
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
 from optnet.routing.by_table import TableRouting
 from optnet.routing.candidates import NO_PORT
+from optnet.routing.completion import repair_routes
 from optnet.routing.own.tabulated import TabulatedRouting
-from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import (
     SERVICE_LEVELS,
     by_destination,

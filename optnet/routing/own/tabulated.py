@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.arrays import whole_numbers
-from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.arrays import whole_numbers
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Fabric
 from optnet.routing.base import Ability
 from optnet.routing.by_hop import HopRouting

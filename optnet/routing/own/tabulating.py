@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from optnet.arrays import whole_number
-from optnet.errors import InputError, describe
+from optnet.helpers.arrays import whole_number
+from optnet.helpers.errors import InputError, describe
 from optnet.network.fabric import Fabric
 from optnet.routing.base import Routing
 from optnet.routing.by_hop import describe_packet

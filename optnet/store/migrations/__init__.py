@@ -4,7 +4,7 @@ format. The files on disk stay as they are, so a folder opens even where it cann
 from pathlib import Path
 from typing import Any
 
-from optnet.files.inputs import noting_inputs
+from optnet.helpers.files.inputs import noting_inputs
 from optnet.store.migrations import campaigns, designs, links, results, simulations
 
 

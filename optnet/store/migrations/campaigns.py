@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.files.text import read_text
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.text import read_text
+from optnet.helpers.user_code.registry import plain_name
 from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
-from optnet.plugins.registry import plain_name
 from optnet.store.migrations import designs, simulations
 
 _CROSSINGS = "internal-crossings"

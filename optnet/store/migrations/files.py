@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.files.inputs import noting_inputs
-from optnet.infiniband.dumps import read_path_levels
-from optnet.infiniband.lfts_reading import read_lfts
-from optnet.infiniband.policy import read_policy
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.inputs import noting_inputs
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
+from optnet.opensm.dumps import read_path_levels
+from optnet.opensm.lfts_reading import read_lfts
+from optnet.opensm.policy import read_policy
 
 
 def _lines(*forms: str) -> str:

@@ -3,7 +3,7 @@ hosts that stayed, no links inside a node, every packet, and the mean source's t
 
 from typing import Any
 
-from optnet.plugins.registry import plain_name
+from optnet.helpers.user_code.registry import plain_name
 
 PINNED = ["simulation.switch", "simulation.rendezvous"]
 PINNED += ["simulation.node_rate", "simulation.every_packet"]

@@ -8,16 +8,16 @@ from itertools import product
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
 from optnet.designs.usual import usual_design
-from optnet.errors import InputError, suggest
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, suggest
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
 from optnet.network.nodes import nodes_of
 from optnet.network.ranks import ranked_hosts
-from optnet.routing.partitions import Partition, contained_routes, find_partition
-from optnet.routing.updown import breadth_first, central_switches, updown
+from optnet.routing.engines.partitions import Partition, contained_routes, find_partition
+from optnet.routing.engines.updown import breadth_first, central_switches, updown
 
 RUNS_TRIED = 16
 MOST_WASTE = 1.25  # a box may be this many times the smallest that would do

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.errors import InputError
-from optnet.files.rows import check_line_count, find_columns, find_table, parse_number
-from optnet.files.text import read_text
-from optnet.network.traffic.slurm_jobs import is_json, jobs_in_json
-from optnet.quantities import counted
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.rows import check_line_count, find_columns, find_table, parse_number
+from optnet.helpers.files.text import read_text
+from optnet.helpers.quantities import counted
+from optnet.traffic.slurm_jobs import is_json, jobs_in_json
 
 MAX_JOBS = 100_000
 MEAN_DURATION = 3600

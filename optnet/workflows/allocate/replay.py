@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
 from optnet.designs.design import Design
-from optnet.intervals import half_width
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.intervals import half_width
 from optnet.network.nodes import nodes_of
-from optnet.routing.partitions import Partition
+from optnet.routing.engines.partitions import Partition
 from optnet.workflows.allocate.allocators import Allocator, offered_hosts
 from optnet.workflows.allocate.jobs import Job
 

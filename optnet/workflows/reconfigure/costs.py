@@ -5,11 +5,11 @@ import math
 import numpy as np
 from pydantic import Field
 
-from optnet.compiling.kernels import Array
-from optnet.infiniband.addresses import BLOCK_LIDS
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.validation import Table
+from optnet.opensm.addresses import BLOCK_LIDS
 from optnet.routing.by_table import TableRouting
-from optnet.routing.work import WORK
-from optnet.validation import Table
+from optnet.workflows.reconfigure.work import WORK
 
 
 class Costs(Table):

@@ -8,20 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, suggest
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, suggest
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.network.traffic.forms import as_demand
-from optnet.network.traffic.model import Pattern
-from optnet.network.traffic.workload import Workload
 from optnet.routing.by_table import TableRouting
-from optnet.routing.work import WORK
 from optnet.simulator.settings import SimulationSettings
+from optnet.traffic.forms import as_demand
+from optnet.traffic.model import Pattern
+from optnet.traffic.workload import Workload
 from optnet.workflows.reconfigure.costs import Costs
 from optnet.workflows.reconfigure.failure import Failure
 from optnet.workflows.reconfigure.live_network import Deadlock, LiveNetwork, managed_router
 from optnet.workflows.reconfigure.local_methods import LOCAL_METHODS, Timetable
 from optnet.workflows.reconfigure.methods import METHODS, Manager
+from optnet.workflows.reconfigure.work import WORK
 
 USUAL_SHARE = 0.3  # of the load at which the old routing's busiest link would be full
 

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError, located
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
 from optnet.network.checks import stranded_switches
 from optnet.network.fabric import Fabric
 from optnet.network.failures import links_to_fail
 from optnet.network.naming import find_link, find_switch
 from optnet.routing.by_table import TableRouting
-from optnet.routing.previous import NEW, PreviousRouting
+from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.tables import uniform_ports
 
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import LaneChannel
-from optnet.network.traffic.model import LAST_CYCLE, Pattern
 from optnet.routing.by_table import TableRouting
 from optnet.routing.table_forwarding import Tables
 from optnet.simulator.forwarding import Forwarding
@@ -18,6 +17,7 @@ from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
 from optnet.simulator.voq import unqueue
+from optnet.traffic.model import LAST_CYCLE, Pattern
 from optnet.workflows.reconfigure import rule
 
 MOST_SAMPLES = 400  # then every other one is let go

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
-from optnet.errors import InputError
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
-from optnet.routing.local.broken_routes import BrokenRoutes, dimension_order
-from optnet.routing.local.dead_links import LocalRouting
-from optnet.routing.local.intermediate import through_nodes
-from optnet.routing.local.misrouting import misrouted, tree_levels
+from optnet.routing.local_rerouting.broken_routes import BrokenRoutes, dimension_order
+from optnet.routing.local_rerouting.dead_links import LocalRouting
+from optnet.routing.local_rerouting.intermediate import through_nodes
+from optnet.routing.local_rerouting.misrouting import misrouted, tree_levels
 from optnet.workflows.reconfigure.costs import Costs
 from optnet.workflows.reconfigure.failure import Failure
 

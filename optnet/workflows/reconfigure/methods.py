@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from optnet.compiling.kernels import Array
 from optnet.designs.routings import route_with
+from optnet.helpers.compiling.kernels import Array
 from optnet.routing.by_table import TableRouting
-from optnet.routing.provisional import provisional as provisional_routes
-from optnet.routing.updown import breadth_first, central_switches, updown
+from optnet.routing.engines.provisional import provisional as provisional_routes
+from optnet.routing.engines.updown import breadth_first, central_switches, updown
 from optnet.workflows.reconfigure.costs import Costs
 from optnet.workflows.reconfigure.failure import Failure
 from optnet.workflows.reconfigure.live_network import LiveNetwork, writable_tables

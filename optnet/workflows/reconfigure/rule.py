@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from optnet.compiling.kernels import Array, inlined, kernel, wide
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing import table_forwarding as by_table
-from optnet.routing.local.dead_links import was_on_the_wire
+from optnet.routing.local_rerouting.dead_links import was_on_the_wire
 from optnet.routing.table_forwarding import Tables
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.state import DROPPED, NEVER, Hop, State

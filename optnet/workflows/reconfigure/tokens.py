@@ -6,7 +6,7 @@ token on, and takes new packets, once every input that could feed it old ones ha
 
 import numpy as np
 
-from optnet.compiling.kernels import Array
+from optnet.helpers.compiling.kernels import Array
 from optnet.routing.by_table import TableRouting
 from optnet.simulator.state import HOST_LINK, NEVER, NONE
 from optnet.workflows.reconfigure.live_network import LiveNetwork

@@ -6,10 +6,10 @@ import numpy as np
 
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ranked_hosts, split_into_rails
-from optnet.network.traffic.model import MAX_MESSAGES, USUAL_UNITS
-from optnet.problems.tables.search import WORK_PER_EFFORT
+from optnet.problems.lash_layers.tables.search import WORK_PER_EFFORT
 from optnet.routing.levels import is_cluster
 from optnet.simulator.striping import flits_for_all_paths
+from optnet.traffic.model import MAX_MESSAGES, USUAL_UNITS
 from optnet.workflows.route import simulated
 from optnet.workflows.route.request import BASE_SHIFT, SHIFT, RouteRequest, work_in
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from optnet.network.fabric import Fabric
-from optnet.problems.layers.problem import ladder_rounds
-from optnet.problems.tables.search import WORK_PER_EFFORT
+from optnet.problems.lash_layers.layers.problem import ladder_rounds
+from optnet.problems.lash_layers.tables.search import WORK_PER_EFFORT
 from optnet.routing.levels import is_cluster
 from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.workflows.route.request import SHIFT, RouteRequest, work_in

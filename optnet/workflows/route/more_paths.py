@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from optnet.infiniband.addresses import LAST_UNICAST_LID, lids_needed
-from optnet.network.traffic.workload import Workload
-from optnet.problems.collectives.annealer import WORK_RATIO, Annealer, Costs, Term
-from optnet.problems.collectives.costs import BANDWIDTH_ON_PATHS
-from optnet.problems.collectives.space import SafeTables
-from optnet.problems.collectives.starts import with_siblings_routes
+from optnet.opensm.addresses import LAST_UNICAST_LID, lids_needed
+from optnet.problems.lash_layers.collectives.annealer import WORK_RATIO, Annealer, Costs, Term
+from optnet.problems.lash_layers.collectives.costs import BANDWIDTH_ON_PATHS
+from optnet.problems.lash_layers.collectives.space import SafeTables
+from optnet.problems.lash_layers.collectives.starts import with_siblings_routes
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
-from optnet.routing.ftree import one_lane_routes
-from optnet.routing.slowdown_bounds import slowdown_bound
+from optnet.routing.engines.ftree import one_lane_routes
+from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import LEAST_GAIN, SHIFT, work_in
 
 PATHS = 4

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from optnet.infiniband import ibdmchk
 from optnet.network.fabric import Fabric
+from optnet.opensm import ibdmchk
 
 COLLECTIVES, MAX_LOAD = "collectives", "max-load"
 # Steps are sized by counted work, not by the clock, so that a seed repeats its result. This is

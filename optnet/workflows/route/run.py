@@ -20,23 +20,24 @@ from optnet.campaign.run_folder.campaign import (
     load_campaign,
 )
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.compiling.events import noting_compilations
 from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.designs.routings import Source, design_for, parsed
-from optnet.errors import InputError, located, suggest
-from optnet.infiniband.addresses import list_lids
-from optnet.infiniband.export import Deployment
+from optnet.helpers.compiling.events import noting_compilations
+from optnet.helpers.errors import InputError, located, suggest
+from optnet.helpers.outputs import Remark
+from optnet.helpers.parallel.pool import Resources
+from optnet.helpers.quantities import counted
+from optnet.helpers.user_code.registry import plain_name
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.parallel.pool import Resources
-from optnet.plugins.registry import plain_name
-from optnet.problems.outputs import NotExported, Remark
-from optnet.problems.tables.changes import read_previous
-from optnet.quantities import counted
+from optnet.opensm.addresses import list_lids
+from optnet.opensm.advice import NotExported
+from optnet.opensm.export import Deployment
+from optnet.problems.lash_layers.tables.changes import read_previous
 from optnet.routing.by_table import TableRouting
+from optnet.routing.completion import repair_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
-from optnet.routing.rerouting import repair_routes
 from optnet.routing.tables import empty_table
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for

@@ -8,8 +8,8 @@ seed reveals. Random runs of phases avoid most of that, but their intervals hide
 from typing import NamedTuple
 
 from optnet.network.fabric import Fabric
-from optnet.network.traffic.model import MAX_MESSAGES, USUAL_UNITS
 from optnet.simulator.striping import flits_for_all_paths
+from optnet.traffic.model import MAX_MESSAGES, USUAL_UNITS
 from optnet.workflows.route.request import RouteRequest
 
 LABEL = "all-to-all cycles"

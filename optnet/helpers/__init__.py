@@ -1,0 +1,1 @@
+"""What any program needs: errors, files, compiling and workers. None of it knows networks."""

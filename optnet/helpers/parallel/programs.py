@@ -1,0 +1,138 @@
+"""Run a user's program, so that nothing of it outlives its time or its caller."""
+
+import os
+import selectors
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from optnet.helpers.parallel.processes import (
+    Processes,
+    adopting_orphans,
+    descendants,
+    end_processes,
+)
+from optnet.helpers.parallel.time_limit import clock_stopped
+from optnet.helpers.terminal import as_shown
+
+OUTPUT_BYTES, ERROR_BYTES = 2**20, 2**12  # that are kept, from the end
+SECONDS_BETWEEN_LOOKS = 0.05
+SECONDS_FOR_LATE_OUTPUT = 0.5
+_PIPE_BYTES = 2**20  # the most that a pipe holds
+
+
+class Ended(NamedTuple):
+    """The texts are the ends of what a terminal would show."""
+
+    status: int  # below 0 for a signal
+    output: str
+    errors: str
+    folder: Path  # in which it ran
+
+
+class _Tail:
+    """The end of a stream. The rest is dropped as it comes, so it fills neither disk nor memory."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._kept, self._is_cut = most, bytearray(), False
+
+    def add(self, piece: bytes) -> None:
+        self._kept += piece
+        if len(self._kept) > self._most:
+            del self._kept[: -self._most]
+            self._is_cut = True
+
+    def text(self) -> str:
+        text = self._kept.decode("utf-8-sig", "replace")
+        if self._is_cut:  # the rest of a line must not pass for an answer
+            text = "..." + text
+        return as_shown(text)
+
+
+class _Streams:
+    """A program's standard output and standard error."""
+
+    def __init__(self, program: subprocess.Popen[bytes]) -> None:
+        self.output, self.errors = _Tail(OUTPUT_BYTES), _Tail(ERROR_BYTES)
+        self._selector = selectors.PollSelector()
+        for pipe, tail in ((program.stdout, self.output), (program.stderr, self.errors)):
+            assert pipe is not None
+            self._selector.register(pipe, selectors.EVENT_READ, tail)
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def read_what_comes(self, seconds: float) -> None:
+        """It returns as soon as there is something."""
+        for stream, _ in self._selector.select(seconds):
+            if piece := os.read(stream.fd, _PIPE_BYTES):
+                stream.data.add(piece)
+            else:
+                self._selector.unregister(stream.fileobj)
+
+    def read_for(self, seconds: float) -> None:
+        """Or until both are closed."""
+        deadline = time.monotonic() + seconds
+        while self.are_open and (left := deadline - time.monotonic()) > 0:
+            self.read_what_comes(left)
+
+    def pass_time(self, seconds: float) -> None:
+        """A process that prints as it ends must not wait at a full pipe."""
+        if self.are_open:
+            self.read_for(seconds)
+        else:
+            time.sleep(seconds)
+
+
+def run_program(words: Sequence[str], folder: Path, mark: str) -> Ended:
+    """`mark` is a workspace's. If the program is interrupted, the exception gets the attribute
+    `standard_error`."""
+    strangers = descendants()
+    with adopting_orphans():
+        program = subprocess.Popen(
+            words,
+            cwd=folder,
+            env=None if mark in os.environ else os.environ | {mark: "1"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            process_group=0,
+        )
+        streams = _Streams(program)
+        try:
+            return _followed(program, streams, folder)
+        except BaseException as interruption:
+            vars(interruption)["standard_error"] = streams.errors.text()
+            raise
+        finally:
+            with clock_stopped():
+                _end(program, streams, strangers)
+
+
+def _followed(program: subprocess.Popen[bytes], streams: _Streams, folder: Path) -> Ended:
+    while streams.are_open and program.poll() is None:
+        streams.read_what_comes(SECONDS_BETWEEN_LOOKS)
+    status = program.wait()
+    with clock_stopped():
+        streams.read_what_comes(0)
+        at_its_end = Ended(status, streams.output.text(), streams.errors.text(), folder)
+        if not streams.are_open:
+            return at_its_end
+        # A filter such as tee may still be passing on the answer, and then soon ends by itself.
+        # What a process prints that goes on and on is no part of the answer.
+        streams.read_for(SECONDS_FOR_LATE_OUTPUT)
+        if streams.are_open and at_its_end.output.strip():
+            return at_its_end
+        return Ended(status, streams.output.text(), streams.errors.text(), folder)
+
+
+def _end(program: subprocess.Popen[bytes], streams: _Streams, strangers: Processes) -> None:
+    with program:
+        ended = end_processes(lambda: descendants() - strangers, streams.pass_time)
+    for process in ended:
+        with suppress(ChildProcessError):  # only the adopted ones are ours to collect
+            os.waitpid(process.pid, os.WNOHANG)

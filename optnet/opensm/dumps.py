@@ -1,0 +1,157 @@
+"""Read the dumps of multicast tables, path SLs and SL-to-lane tables that ibdmchk takes."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.text import read_text
+from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import end_addresses, lids_by_offset
+from optnet.routing.tables import SERVICE_LEVELS, uniform_ports
+
+_HEX = "0x([0-9a-f]{1,16})"
+_NODE = re.compile(rf"(?:Switch|Channel Adapter|Router)\s+{_HEX}\b.*", re.I)
+_GROUP = re.compile(rf"{_HEX}\s*:((?:\s*0x0?[0-9a-f]{{1,2}}\b)*)", re.I)
+_PATH = re.compile(rf"{_HEX}\s+(\d{{1,5}})\s+(\d\d?)|{_HEX}\s*:\s*(\d\d?)\b.*", re.I)
+_LANES = re.compile(
+    rf"(\d{{1,3}})\s+(\d{{1,3}})\s*:((?:\s*(?:1[0-5]|\d)\b){{16}})"
+    rf"|{_HEX}\s+(\d{{1,3}})\s+(\d{{1,3}})((?:\s+0x[0-9a-f]{{2}}){{8}})",
+    re.I,
+)
+_UNKNOWN = 255
+MAX_PORT_KINDS = 256
+
+
+def _rows(path: Path, row: re.Pattern[str], example: str) -> Iterator[tuple[int, re.Match[str]]]:
+    """Each row, with the GUID in the heading above it."""
+    guid = 0
+    for number, raw in enumerate(read_text(path).split("\n"), 1):
+        line = raw.partition("#")[0].strip()
+        if found := row.fullmatch(line):
+            yield guid, found
+        elif heading := _NODE.fullmatch(line):
+            guid = int(heading[1], 16)
+        elif line and not line.startswith("LID"):
+            raise InputError(
+                f"{path}, line {number}: cannot read this. A line is like '{example}'."
+            )
+
+
+def _switch_numbers(fabric: Fabric) -> dict[int, int]:
+    addresses = fabric.switch_addresses
+    return {
+        int(guid): s for key in ("port_guid", "node_guid") for s, guid in enumerate(addresses[key])
+    }
+
+
+def _another_fabrics(path: Path, fabric: Fabric) -> InputError:
+    return InputError(
+        f"{path}: has nothing for the nodes of {fabric.name}. Give that fabric's dump."
+    )
+
+
+def read_multicast(path: Path, fabric: Fabric) -> list[Array]:
+    """A mask of channels for each different tree. There is none if no group has members."""
+    number, trees, strangers = _switch_numbers(fabric), dict[int, Array](), 0
+    for guid, row in _rows(path, _GROUP, "0xC000 : 0x001  0x002"):
+        if guid not in number:
+            strangers += 1
+            continue
+        tree = trees.setdefault(int(row[1], 16), np.zeros(len(fabric.channels.source), bool))
+        channels = fabric.channels.at[number[guid], [int(port, 16) for port in row[2].split()]]
+        tree[channels[channels >= 0]] = True
+    if strangers and not trees:
+        raise _another_fabrics(path, fabric)
+    return list({tree.tobytes(): tree for tree in trees.values()}.values())
+
+
+def read_path_levels(
+    path: Path, fabric: Fabric, lids: Array | None = None
+) -> tuple[list[Array], list[str]]:
+    """[source end, destination end] for each offset in the ranges of LIDs, and notes.
+
+    `lids` is [offset, end], and by default that of the fabric's dump.
+    """
+    lids = lids_by_offset(fabric) if lids is None else lids
+    addresses, top = end_addresses(fabric), int(lids.max())
+    ends_of: dict[int, list[int]] = {}
+    for end, guid in enumerate(addresses["node_guid"].tolist()):
+        ends_of.setdefault(guid, []).append(end)
+    ends_of = {int(guid): [end] for end, guid in enumerate(addresses["port_guid"])} | ends_of
+    rows: dict[int, bytearray] = {}
+    for heading, row in _rows(path, _PATH, "0x0002c9030004e938 12 1"):
+        guid = int(row[1], 16) if row[1] else heading
+        lid, level = (int(row[2]), int(row[3])) if row[1] else (int(row[4], 16), int(row[5]))
+        if level >= SERVICE_LEVELS:
+            raise InputError(f"{path}: there is no SL {level}, as in '{row[0]}'. Use 0 to 15.")
+        if guid in ends_of and lid <= top:
+            if guid not in rows:
+                rows[guid] = bytearray([_UNKNOWN]) * (top + 1)
+            rows[guid][lid] = level
+    if not rows:
+        raise _another_fabrics(path, fabric)
+    by_lid = np.full((len(addresses), top + 1), _UNKNOWN, np.uint8)
+    # A line for a port's own GUID overrides one for its whole adapter.
+    for guid in sorted(rows, key=lambda one: -len(ends_of[one])):
+        by_lid[ends_of[guid]] = np.frombuffer(rows[guid], np.uint8)
+    first, hosts = by_lid[:, lids[0]], fabric.host_count
+    missing = np.count_nonzero((first[:hosts, :hosts] == _UNKNOWN) & ~np.eye(hosts, dtype=bool))
+    first[first == _UNKNOWN] = 0
+    others = (by_lid[:, at_offset] for at_offset in lids)
+    notes = [f"{path} has no SL for {missing:,} pairs of hosts; they get SL 0."] if missing else []
+    return [np.where(levels == _UNKNOWN, first, levels) for levels in others], notes
+
+
+def _lane_tables(path: Path, fabric: Fabric) -> Array:
+    """[switch, port in, port out, level] -> lane. Turns that the file lacks have 255."""
+    number, size = _switch_numbers(fabric), fabric.highest_port + 1
+    lanes = np.full((fabric.switch_count, size, size, SERVICE_LEVELS), _UNKNOWN, np.uint8)
+    for heading, row in _rows(path, _LANES, "1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7"):
+        if row[4]:
+            guid, ports = int(row[4], 16), (int(row[5]), int(row[6]))
+            values = [int(digit, 16) for word in row[7].split() for digit in word[2:]]
+        else:
+            guid, ports, values = (
+                heading,
+                (int(row[1]), int(row[2])),
+                list(map(int, row[3].split())),
+            )
+        if guid in number and max(ports) < size:
+            lanes[number[guid], *ports] = values
+    if (lanes == _UNKNOWN).all():
+        raise _another_fabrics(path, fabric)
+    return lanes
+
+
+def read_lane_tables(path: Path, fabric: Fabric) -> tuple[Array, Array]:
+    """The `port_kind` and `turn_lanes` of a LaneRule that has these tables."""
+    port_kind, blocks = uniform_ports(fabric), dict[bytes, tuple[int, Array]]()
+    lanes, kind_count = _lane_tables(path, fabric), 1
+    for switch, name in enumerate(fabric.switch_names):
+        links = fabric.channels.port[slice(*fabric.channels.first[switch : switch + 2])]
+        entries = fabric.host_port[fabric.hosts_of(switch)]
+        entries = entries if len(entries) else np.zeros(1, int)
+        table = lanes[switch][np.ix_([*entries, *links], links)]
+        if (table == _UNKNOWN).any():
+            raise InputError(f"{path}: the tables of {name} are not all there. Dump them again.")
+        if (table[: len(entries)] != table[0]).any():
+            raise InputError(f"{path}: the hosts of {name} have different tables. Use ibdmchk.")
+        entering, turns = table[0], table[len(entries) :]
+        traits = np.concatenate([entering[:, None], turns, turns.swapaxes(0, 1)], axis=1)
+        _, examples, kinds = np.unique(traits, axis=0, return_index=True, return_inverse=True)
+        block = np.concatenate([entering[None, examples], turns[np.ix_(examples, examples)]])
+        if block.tobytes() not in blocks:
+            blocks[block.tobytes()] = kind_count, block
+            kind_count += len(examples)
+        if kind_count > MAX_PORT_KINDS:
+            raise InputError(f"{path}: has over {MAX_PORT_KINDS} kinds of port. Use ibdmchk.")
+        port_kind[switch, links] = blocks[block.tobytes()][0] + kinds
+    turn_lanes = np.zeros((kind_count, kind_count, SERVICE_LEVELS), np.uint8)
+    for first, block in blocks.values():
+        own = np.arange(first, first + block.shape[1])
+        turn_lanes[np.ix_(np.append(0, own), own)] = block
+    return port_kind, turn_lanes.transpose(2, 0, 1)

@@ -1,0 +1,122 @@
+"""Put a routing's levels on the SLs that a site leaves free, or name the conflict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.opensm.site import Site
+from optnet.routing.by_table import TableRouting
+from optnet.routing.subnet.fitting import fit_subnet
+from optnet.routing.subnet.routing import MANAGER, MULTICAST, Service, SubnetRouting
+from optnet.routing.tables import SERVICE_LEVELS, by_destination
+
+_ONE_LANE = "Route with --lanes 1, whose routes are safe on any SL"
+
+
+def free_levels(site: Site, port_lanes: int) -> list[int]:
+    """SL 0, and one SL for each lane that the site does not use."""
+    lanes = site.lanes_of_levels(port_lanes)
+    rules = site.policy.rules if site.policy else []
+    taken = {0, site.number("sm_sl"), *site.multicast_levels, *(rule.level for rule in rules)}
+    free = {
+        lanes[level]: int(level)
+        for level in np.flatnonzero(site.usable_levels(port_lanes))[::-1]
+        if lanes[level] not in lanes[[one % SERVICE_LEVELS for one in taken]]
+    }
+    return [0, *sorted(free.values())]
+
+
+def fit_site(
+    design: TableRouting, site: Site, port_lanes: int, lanes: int, managers: tuple[int, ...]
+) -> SubnetRouting:
+    """At most `lanes` lanes are taken, of the `port_lanes` that the ports have."""
+    fabric, free = design.fabric, free_levels(site, port_lanes)
+    _check_lmc(fabric, site)
+    subnet = fit_subnet(design, min(lanes, len(free)), managers)
+    if subnet.is_safe_on_any_lanes and (site.uses_qos or subnet.lane_count == 1):
+        rule = by_destination(fabric, np.zeros(len(fabric.end_switch)))
+        return replace(subnet, lane_rule=rule)
+    if subnet.lane_count > len(free):
+        setting = site.between_switches("sl2vl") or site.between_switches("vlarb_low")
+        raise InputError(
+            f"{f'{setting.place}: ' if setting else ''}this routing needs {subnet.lane_count} "
+            f"lanes, and the site's settings leave {len(free)} free. "
+            f"Route with --lanes {len(free)}."
+        )
+    subnet = _on_levels(subnet, np.array(free), site.lanes_of_levels(port_lanes))
+    if design.on_one_lane().cycle:
+        _check_default_levels(site)
+    if site.partitions:
+        subnet = _if_safe(subnet, MULTICAST, multicast_levels=tuple(site.multicast_levels))
+    if site.number("sm_sl"):
+        subnet = _if_safe(subnet, MANAGER, manager_level=site.number("sm_sl"))
+    return _with_rules_of(site, subnet)
+
+
+def _on_levels(subnet: SubnetRouting, level_for: Array, lanes: Array) -> SubnetRouting:
+    rule = subnet.lane_rule
+    rule = rule._replace(
+        levels=level_for[rule.levels], turn_lanes=lanes.reshape(-1, 1, 1), entry_lanes=lanes
+    )
+    return replace(
+        subnet,
+        lane_rule=rule,
+        multicast_levels=tuple(level_for[list(subnet.multicast_levels)].tolist()),
+        manager_level=int(level_for[subnet.manager_level]),
+    )
+
+
+def _if_safe(subnet: SubnetRouting, traffic: str, **levels: object) -> SubnetRouting:
+    """The site's choice of SL stands, and the traffic is marked by whether it is safe there."""
+    others = tuple(kind for kind in subnet.unsafe if kind != traffic)
+    tried = replace(subnet, unsafe=others, **levels)  # type: ignore[arg-type]
+    return replace(tried, unsafe=(*others, traffic)) if tried.can_deadlock() else tried
+
+
+def _with_rules_of(site: Site, subnet: SubnetRouting) -> SubnetRouting:
+    """A pair that a rule matches is checked on that rule's level, and on its own as well."""
+    fabric, services = subnet.fabric, list[Service]()
+    everyone = np.ones(len(fabric.end_switch), bool)
+    for one in site.partitions:
+        if one.level and not site.policy and not one.is_default:
+            services.append(Service(everyone, everyone, one.level, one.place))
+    if site.policy:
+        services += [rule.as_service(fabric) for rule in site.policy.rules]
+        if site.policy.default_level:
+            services.append(
+                Service(everyone, everyone, site.policy.default_level, site.policy.default.place)
+            )
+    for count, service in enumerate(services, 1):
+        if replace(subnet, services=tuple(services[:count])).can_deadlock():
+            raise InputError(
+                f"{service.place}: this gives SL {service.level} to pairs whose routes can "
+                f"deadlock on it. {_ONE_LANE}."
+            )
+    return replace(subnet, services=tuple(services))
+
+
+def _check_default_levels(site: Site) -> None:
+    """These stand behind the rules that an export adds, which would hide them."""
+    if site.policy:
+        hidden = [(rule.place, rule.level) for rule in site.policy.rules if rule.is_ulp]
+        hidden += [(site.policy.default.place, site.policy.default_level)]
+    else:
+        hidden = [(one.place, one.level) for one in site.partitions if not one.is_default]
+    for place, level in hidden:
+        if level:
+            raise InputError(
+                f"{place}: SL {level} is given here to paths that this routing needs on SLs of "
+                f"its own. {_ONE_LANE}."
+            )
+
+
+def _check_lmc(fabric: Fabric, site: Site) -> None:
+    lmc = int(fabric.host_addresses["lmc"].max())
+    if "lmc" in site.settings and site.number("lmc") != lmc:
+        raise InputError(
+            f"{site.settings['lmc'].place}: lmc is {site.number('lmc')}, and the ports of "
+            f"{fabric.name} have {lmc}. Save `ibnetdiscover` again under these settings."
+        )

@@ -1,0 +1,131 @@
+"""A problem as a campaign sees it, with the optional parts that only built-in problems have."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from optnet.designs.design import Design
+from optnet.evaluators.goal import Goal
+from optnet.evaluators.objective import TrafficUse
+from optnet.helpers.outputs import Output
+from optnet.problems.context import ProblemContext
+from optnet.problems.problem import Problem, ProblemOptions
+from optnet.routing.base import Routing
+from optnet.searches.space import Genome, Space
+from optnet.store.folders import Draft
+from optnet.traffic.workload import Workload
+
+
+class TrafficOptions(ProblemOptions):
+    """The keys that all built-in problems have. The campaign resolves them into its goals."""
+
+    places_ranks: ClassVar[bool] = False  # If it does, its traffic is that of every objective.
+    traffic: str | None = None
+    mapping: str = "linear"
+
+
+class Replacement(NamedTuple):
+    """A design that is handed out in place of the search's best, and why."""
+
+    design: Design
+    reason: str
+
+
+class CampaignProblem(Space, Problem):
+    """The base of the built-in problems. Every member that it adds has a default that does nothing.
+
+    A user's problem never derives from this. `UserProblem` wraps it instead.
+    """
+
+    default_objectives: ClassVar[tuple[str, ...]] = ("max-load",)
+    outputs: ClassVar[tuple[type[Output], ...]] = ()  # what `write_outputs` returns, but remarks
+    output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
+    figures: tuple[str, ...] = ()  # cheap objectives that every result shows
+
+    # A routing of the kind that this problem's designs have, unless those are plain tables.
+    # Campaigns use it to refuse objectives that cannot be measured.
+    example_routing: Routing | None = None
+    # Whether a routing that the problem was given, and does not change, may have a credit loop
+    tolerates_loop = False
+    runs_users_code = False  # Then an error in it fails one evaluation, and is no bug of optnet's.
+    improves_in_threads = False  # This suits a compiled `improve` that changes nothing shared.
+
+    is_infeasible = False  # It is proven that no design meets the limits.
+    listing_is_whole = True  # If this is false, trying every genome proves nothing.
+    baselines_compete = True  # If this is false, they are shown but never become the result.
+    refining_share = 0.0  # the share of a budget in seconds that is left for `refined`
+
+    def __init__(self, options: Any, context: ProblemContext) -> None:
+        """Check the input. Slow work is left to `prepare`."""
+        super().__init__(options, context)
+        # Proven lower bounds that hold without traffic, by the objective's name
+        self.bounds: dict[str, float] = {}
+
+    def prepare(self) -> None:
+        """Do the slow work that is needed once, before the problem is sent to the workers."""
+
+    @property
+    def cabling_digest(self) -> str | None:
+        """The digest of the fabric's cabling. None if it is too large to have been built."""
+        return self.fabric.cabling_digest if "fabric" in vars(self) else None
+
+    def notes(self) -> list[str]:
+        """What the user should be told about the input, such as how a file was read."""
+        return list(self.fabric.notes)
+
+    def placing(self, workload: Workload) -> Workload:
+        """Return `workload` with its ranks placed as they are in one of this problem's designs."""
+        return workload
+
+    def parameters_of(self, genome: Genome) -> dict[str, Any]:
+        """The values that `genome` gives the parameters, even if it makes no design."""
+        return {}
+
+    def bound_on(self, goal: Goal) -> float | None:
+        """A proven lower bound on `goal`, or None. The problem must have been prepared."""
+        is_weighted = goal.workloads and goal.objective.traffic is not TrafficUse.NONE
+        if goal.failures or is_weighted:
+            return None
+        return self.bounds.get(goal.objective.name)
+
+    def excess(self, design: Design) -> float:
+        """How far a design is outside the problem's limits. It is 0 within them."""
+        return 0.0
+
+    def admits(self, design: Design) -> bool:
+        """Whether a baseline keeps the problem's limits, and so may become the result."""
+        return not self.excess(design)
+
+    def genome_of(self, design: Design) -> Genome | None:
+        """The genome of an admitted baseline, or of a design near it, to start the search from."""
+        return None
+
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """Improve the winning design with the time that is left, or with `share` of that work.
+
+        The result replaces the winner unless it scores worse.
+        """
+        return design
+
+    def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
+        """What to hand out if the search's best design cannot be used. None if it can."""
+        return None
+
+    def given_loops(self) -> dict[str, Design]:
+        """Those routings given to the problem that can deadlock, by name."""
+        return {}
+
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        """Write the files that put the result to use. A baseline that won has no genome."""
+        return []
+
+
+class ProblemKind(NamedTuple):
+    """What a campaign's `kind` names. Its options may choose among several problems."""
+
+    Options: type[ProblemOptions]
+    default_objectives: tuple[str, ...]
+    create: Callable[[Any, ProblemContext], CampaignProblem]
+    simulated_driver: str = "local"  # the default if the first objective is simulated
+    counted_driver: str = "local"  # the default otherwise
+    has_parameters: bool = False  # whether the campaign's texts may name parameters
+    outputs: tuple[type[Output], ...] = ()

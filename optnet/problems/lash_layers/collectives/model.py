@@ -1,0 +1,97 @@
+"""A CP-SAT model of the time of a collective's phases under minimal routes on permitted turns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import cache
+from itertools import product
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.problems.lash_layers.collectives.space import SafeTables
+from optnet.routing.congestion import flows_on_channels, paths_taken
+from optnet.routing.search.hop_model import Hops
+from optnet.routing.search.slowdown_bounds import least_times
+from optnet.traffic.phases import Phases
+
+FINEST_TIME = 10**6  # ticks in the time of one flow
+
+
+class PhaseModel:
+    def __init__(self, space: SafeTables, base: Array, free_hosts: Iterable[int]) -> None:
+        """All paths to `free_hosts` are chosen by the model; the others are those of `base`."""
+        self.space, self.base, self.fabric = space, base, space.fabric
+        self.cp, self.free_hosts = cp_model.CpModel(), sorted(set(free_hosts))
+        self.hops = [Hops(self.cp, self.fabric, self.free_hosts) for _ in base]
+        self.is_exact = True  # whether its optimum is that of all minimal routings
+        self._uses = cache(self._new_uses)
+        for route in product(range(len(base)), self.free_hosts, self.fabric.homes.tolist()):
+            self._uses(*route)
+
+    @property
+    def decisions(self) -> list[cp_model.IntVar]:
+        return [taken for hops in self.hops for taken in hops.decisions]
+
+    def hint(self) -> None:
+        for hops, table in zip(self.hops, self.base, strict=True):
+            hops.hint(table)
+
+    def minimise_slowdown(self, phases: Phases) -> float:
+        """Return the slowdown that one unit of the model's objective stands for."""
+        fabric, is_free = self.fabric, np.isin(phases.destination, self.free_hosts)
+        tables = paths_taken(self.base, phases)
+        paths, ticks = len(tables), self._ticks_per_flow() * len(tables)
+        costs = np.round(ticks / paths / fabric.channel_rates).astype(int)
+        fixed = flows_on_channels(fabric, tables, phases, ~is_free)
+        least, ideal = least_times(fabric, phases, paths)
+        self.is_exact &= len(phases.job_sizes) == 1  # else a phase counts as its slowest job
+        times = []
+        for phase in range(phases.length):
+            users = defaultdict(list)
+            flows = np.arange(*phases.first[phase : phase + 2])
+            for flow, path in product(flows[is_free[flows]], range(paths)):
+                ends = int(phases.destination[flow]), int(fabric.host_switch[phases.source[flow]])
+                for channel, uses in self._uses(path, *ends).items():
+                    users[channel].append(uses)
+            lowest = max(round(least[phase].max() * ticks), (fixed[phase] * costs).max())
+            highest = lowest + len(flows) * paths * costs.max()
+            times.append(self.cp.new_int_var(lowest, highest, ""))
+            for channel, flags in users.items():
+                self.cp.add((sum(flags) + fixed[phase, channel]) * costs[channel] <= times[-1])
+        self.cp.minimize(sum(times))
+        return float(1 / ticks / ideal.max(axis=1).sum())
+
+    def ports(self, solver: cp_model.CpSolver) -> Array:
+        chosen = map(lambda hops, table: hops.chosen(solver, table), self.hops, self.base)
+        return self.space.tidied(self.space.fitted(np.stack([*chosen])), self.base)
+
+    def _ticks_per_flow(self) -> int:
+        """So many that a flow takes a whole number of them on every link."""
+        rates = np.union1d(self.fabric.channel_rates, self.fabric.host_rates).tolist()
+        ticks = math.lcm(*(Fraction(rate).limit_denominator(10**4).numerator for rate in rates))
+        self.is_exact &= ticks <= FINEST_TIME
+        return min(ticks, FINEST_TIME)
+
+    def _new_uses(self, path: int, host: int, leaf: int) -> dict[int, cp_model.IntVar]:
+        """[channel] -> a literal that holds if the route from the leaf to the host takes it"""
+        channels, permitted = self.fabric.channels, self.space.start.permitted
+        uses = dict(self.hops[path].get((host, leaf), {}))
+        held = list(uses)
+        while held:
+            onward: dict[int, cp_model.IntVar] = {}
+            for first in held:
+                for second, taken in (
+                    self.hops[path].get((host, channels.target[first]), {}).items()
+                ):
+                    if second not in onward:
+                        onward[second] = self.cp.new_bool_var("")
+                    if permitted[channels.turn_base[first] + second]:
+                        self.cp.add_bool_or([~uses[first], ~taken, onward[second]])
+                    else:
+                        self.is_exact = False  # and `ports` takes such a route round the turn
+            uses |= onward
+            held = list(onward)
+        return uses

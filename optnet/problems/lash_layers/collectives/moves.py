@@ -1,0 +1,166 @@
+"""The annealer's moves. Each is a few changes of hops, made at once and taken back if refused."""
+
+import math
+
+from optnet.helpers.compiling.kernels import inlined, kernel, random_below, random_unit, wide
+from optnet.helpers.compiling.references import by_reference
+from optnet.problems.lash_layers.collectives.state import NONE, State, next_switch, reroute
+
+LONGEST_MOVE = 256  # hops; the log holds twice as many
+SWAPS = 0.4  # the shares of the moves
+MAIN_PATHS = 0.01
+DRAWS = 12  # for a hop that fits
+
+
+@kernel
+def anneal(state: State, temperature: float, until_work: int) -> None:
+    state = by_reference(state)
+    status = state.status[0]
+    while status.work < until_work:
+        status.work += 10
+        status.logged = 0
+        change = _try_a_move(state)
+        if change > 0 and random_unit(state.random, 0) >= math.exp(-change / temperature):
+            for index in range(status.logged - 1, -1, -1):
+                reroute(state, state.log[index].destination, state.log[index].channel)
+
+
+@inlined
+def _try_a_move(state: State) -> float:
+    destination = random_below(state.random, 0, len(state.homes))
+    switch = wide(state.homes[random_below(state.random, 0, len(state.homes))])
+    home, kind = state.homes[destination], random_unit(state.random, 0)
+    while switch != home and random_unit(state.random, 0) < 0.3:
+        switch = next_switch(state, destination, switch)
+    if switch == home:
+        return 0.0
+    old = wide(state.routes[destination, switch].channel)
+    new = _other_hop(state, destination, switch, state.status[0].detours)
+    if new == NONE:
+        return 0.0
+    if kind < MAIN_PATHS:
+        return _move_siblings(state, destination, old, new)
+    change = _take(state, destination, new)
+    if kind < MAIN_PATHS + SWAPS and state.status[0].logged:
+        partner = _another_user(state, destination, new)
+        change += 0.0 if partner == NONE else _take(state, partner, old)
+    return change
+
+
+@inlined
+def _other_hop(state: State, destination: int, switch: int, slack: int) -> int:
+    """A random one that comes nearer, or with `slack` gets no farther."""
+    channels, hops = state.channels, state.distances[state.homes[destination]]
+    first, degree = channels.first[switch], channels.first[switch + 1] - channels.first[switch]
+    for _ in range(DRAWS):
+        channel = first + random_below(state.random, 0, degree)
+        is_near = hops[channels.target[channel]] < hops[switch] + slack
+        if is_near and channel != state.routes[destination, switch].channel:
+            return wide(channel)
+    return NONE
+
+
+@inlined
+def _another_user(state: State, destination: int, channel: int) -> int:
+    """The nearest destination, one way or the other, that the channel carries traffic to."""
+    switch, hosts = state.channels.source[channel], len(state.homes)
+    step, other = 1 if random_below(state.random, 0, 2) else hosts - 1, destination
+    for _ in range(min(hosts - 1, 64)):
+        other = (other + step) % hosts
+        state.status[0].work += 1
+        if state.routes[other, switch].channel == channel and state.routes[other, switch].senders:
+            return other
+    return NONE
+
+
+@inlined
+def _move_siblings(state: State, destination: int, old: int, new: int) -> float:
+    """All switches that forward to one neighbour turn to another. One at a time they would not,
+    since routes to a host do least harm when they share their links."""
+    channels, change = state.channels, 0.0
+    left, taken = channels.target[old], channels.target[new]
+    for back in range(channels.first[left], channels.first[left + 1]):
+        switch = channels.target[back]
+        route = state.routes[destination, switch]
+        if not route.senders or route.channel != channels.reverse[back]:
+            continue
+        best = NONE
+        for channel in range(channels.first[switch], channels.first[switch + 1]):
+            if channels.target[channel] == taken and channel != route.channel:
+                is_cooler = best == NONE or state.links[channel].pairs < state.links[best].pairs
+                best = channel if is_cooler else best
+        state.status[0].work += channels.first[switch + 1] - channels.first[switch]
+        if best != NONE and state.status[0].logged < LONGEST_MOVE:
+            change += _take(state, destination, best)
+    return change
+
+
+@inlined
+def _take(state: State, destination: int, channel: int) -> float:
+    """Make the hop if all its routes then keep to the permitted turns."""
+    channels, tree = state.channels, state.routes[destination]
+    switch, peer = channels.source[channel], wide(channels.target[channel])
+    hops, change = state.distances[state.homes[destination]], 0.0
+    if switch == state.homes[destination] or hops[peer] >= hops[switch] + state.status[0].detours:
+        return 0.0
+    if not _can_be_entered(state, destination, channel):
+        return 0.0
+    # The entry of a switch that no route passes is as good as random, so try to join one.
+    if peer != state.homes[destination] and tree[peer].senders == 0:
+        onward = _other_hop(state, destination, peer, 0)
+        for _ in range(DRAWS):
+            if onward == NONE or tree[channels.target[onward]].senders:
+                break
+            onward = _other_hop(state, destination, peer, 0)
+        joins = tree[channels.target[tree[peer].channel]].senders > 0
+        is_wanted = onward != NONE and not (joins and random_below(state.random, 0, 2))
+        if is_wanted and _leads_on(state, destination, onward):
+            change += _logged(state, destination, onward)
+    if _leads_on(state, destination, channel):
+        change += _logged(state, destination, channel)
+    return change
+
+
+@inlined
+def _logged(state: State, destination: int, channel: int) -> float:
+    status = state.status[0]
+    step = state.log[status.logged]
+    step.destination = destination
+    step.channel = state.routes[destination, state.channels.source[channel]].channel
+    status.logged += 1
+    return reroute(state, destination, channel)
+
+
+@inlined
+def _leads_on(state: State, destination: int, channel: int) -> bool:
+    """Whether the way on from the channel keeps to the permitted turns, and does not lead back."""
+    channels, held = state.channels, wide(channel)
+    while channels.target[held] != state.homes[destination]:
+        switch = channels.target[held]
+        wanted = wide(state.routes[destination, switch].channel)
+        state.status[0].work += 2
+        if (
+            switch == channels.source[channel]
+            or not state.permitted[channels.turn_base[held] + wanted]
+        ):
+            return False
+        held = wanted
+    return True
+
+
+@inlined
+def _can_be_entered(state: State, destination: int, channel: int) -> bool:
+    """Whether the routes that pass the channel's switch may turn into it."""
+    channels, tree = state.channels, state.routes[destination]
+    switch = channels.source[channel]
+    if tree[switch].senders == state.hosts_at[switch]:
+        return True
+    for back in range(channels.first[switch], channels.first[switch + 1]):
+        child, held = tree[channels.target[back]], channels.reverse[back]
+        if (
+            child.senders
+            and child.channel == held
+            and not state.permitted[channels.turn_base[held] + channel]
+        ):
+            return False
+    return True

@@ -1,0 +1,167 @@
+"""The state of the annealer, and its cost.
+
+A phase is as slow as its busiest link, which a high power of each link's flows stands in for; the
+max load is treated alike. Bandwidth falls with the flows to different hosts that can meet on a
+link. A striped flow waits for its slowest part, so it loses least if the links of its parts are
+busy at the same times, which they are if the same hosts use them. And each entry that differs
+from the tables in use may have a price.
+"""
+
+from typing import NamedTuple
+
+from optnet.helpers.compiling.kernels import Array, inlined, record, wide
+from optnet.network.fabric import Channels
+
+NONE = -1
+ROUTE = record(channel="i4", senders="i4")  # from one switch to one host; the hosts that pass there
+LINK = record(
+    pairs="i8",
+    slowness="f8",  # its rate to the power of -POWER
+    phase_slowness="f8",  # the same, to the power of the phases
+    meeting_cost="f8",  # of two pairs with different destinations
+    pair_cost="f8",  # of any pair, if it is slower than the hosts' links
+    alignment_gain="f8",  # for each square of its counts in `together`
+)
+STEP = record(destination="i4", channel="i4")
+STATUS = record(
+    work="i8",  # links and flows looked at: a clock that is the same on every machine
+    stamp="i8",
+    logged="i8",
+    change_cost="f8",
+    load_weight="f8",
+    detours="i8",
+    paths="i8",
+)
+POWER = 6
+
+
+class State(NamedTuple):
+    channels: Channels
+    permitted: Array  # [turn]
+    homes: Array  # [host]
+    distances: Array
+    hosts_at: Array  # [switch]
+    routes: Array  # [destination, switch]
+    in_use: Array  # [destination, switch] -> the port that costs nothing; empty for none
+    links: Array  # [channel]
+    sender_of: Array  # [switch] -> its number among those with hosts, or NONE
+    first_flow: Array  # [destination, sender] -> where its flows start in `flow_phases`
+    flow_phases: Array
+    together: Array  # [channel, port] -> the hosts with a path on it, and one by that other port
+    counts: Array  # [channel, phase] -> flows
+    weights: Array  # [phase]
+    powers: Array  # [flows] -> to the power of the phases
+    status: Array  # one record
+    random: Array
+    stamps: Array  # [switch] scratch
+    stack: Array  # scratch
+    moving: Array  # scratch: the phases of the flows in hand
+    log: Array  # the hops that the move under way has replaced
+
+
+@inlined
+def next_switch(state: State, destination: int, switch: int) -> int:
+    return wide(state.channels.target[state.routes[destination, switch].channel])
+
+
+@inlined
+def flows_from(state: State, destination: int, root: int) -> int:
+    """List in `moving` the phases of all flows to `destination` that pass `root`; count them."""
+    channels, tree, found, depth = state.channels, state.routes[destination], 0, 1
+    state.stack[0] = root
+    while depth:
+        depth -= 1
+        switch = state.stack[depth]
+        sender = state.sender_of[switch]
+        if sender != NONE:
+            flows = state.first_flow[destination]
+            for flow in range(flows[sender], flows[sender + 1]):
+                state.moving[found] = state.flow_phases[flow]
+                found += 1
+        if tree[switch].senders > state.hosts_at[switch]:
+            state.status[0].work += channels.first[switch + 1] - channels.first[switch]
+            for channel in range(channels.first[switch], channels.first[switch + 1]):
+                child = tree[channels.target[channel]]
+                if child.senders and child.channel == channels.reverse[channel]:
+                    state.stack[depth] = channels.target[channel]
+                    depth += 1
+    return found
+
+
+@inlined
+def shift_load(state: State, channel: int, own: int, senders: int, flows: int, sign: int) -> float:
+    """Put the flows in `moving` on a channel, or take them off; return the change of cost.
+
+    `senders` are the hosts whose routes move, and `own` those that the channel carried to the
+    same destination before.
+    """
+    counts, link, change = state.counts[channel], state.links[channel], 0.0
+    for index in range(flows):
+        phase = state.moving[index]
+        before = wide(counts[phase])
+        counts[phase] = before + sign
+        change += state.weights[phase] * (state.powers[before + sign] - state.powers[before])
+    others, before = link.pairs - own, link.pairs
+    link.pairs += sign * senders
+    change *= link.phase_slowness
+    hotter = float(link.pairs) ** POWER - float(before) ** POWER
+    change += state.status[0].load_weight * link.slowness * hotter
+    state.status[0].work += 4 + flows
+    return change + sign * senders * (link.meeting_cost * others + link.pair_cost)
+
+
+@inlined
+def set_hop(state: State, destination: int, switch: int, channel: int) -> float:
+    route, status = state.routes[destination, switch], state.status[0]
+    change = align(state, destination, switch, -1)
+    before, route.channel = route.channel, channel
+    change += align(state, destination, switch, 1)
+    if not len(state.in_use):
+        return change
+    kept, ports = state.in_use[destination, switch], state.channels.port
+    changed = wide(ports[before] == kept) - wide(ports[channel] == kept)
+    return change + status.change_cost * changed
+
+
+@inlined
+def align(state: State, destination: int, switch: int, sign: int) -> float:
+    """Count a hop in `together` with the other paths to its host, or take it out again."""
+    paths, ports, squares = state.status[0].paths, state.channels.port, 0
+    channel, first = state.routes[destination, switch].channel, destination & -paths
+    for row in range(first, first + paths if state.links[channel].alignment_gain else first):
+        other = state.routes[row, switch].channel
+        if other != channel:
+            low, high = min(channel, other), ports[max(channel, other)]
+            squares += 2 * sign * state.together[low, high] + 1
+            state.together[low, high] += sign
+    return -state.links[channel].alignment_gain * squares
+
+
+@inlined
+def reroute(state: State, destination: int, channel: int) -> float:
+    """Give a switch another hop, whose way on must not lead back; return the change of cost."""
+    tree, status, home = state.routes[destination], state.status[0], state.homes[destination]
+    start = wide(state.channels.source[channel])
+    old, senders = wide(tree[start].channel), wide(tree[start].senders)
+    change = set_hop(state, destination, start, channel)
+    if senders == 0:
+        return change
+    status.stamp += 1
+    joint = wide(state.channels.target[old])
+    while joint != home:
+        state.stamps[joint] = status.stamp
+        joint = next_switch(state, destination, joint)
+    joint = wide(state.channels.target[channel])
+    while joint != home and state.stamps[joint] != status.stamp:
+        joint = next_switch(state, destination, joint)
+    flows = flows_from(state, destination, start)
+    for sign, first in ((-1, old), (1, wide(channel))):
+        hop, own = first, senders if sign < 0 else 0
+        while True:
+            change += shift_load(state, hop, own, senders, flows, sign)
+            onward = tree[state.channels.target[hop]]
+            if state.channels.target[hop] == joint:
+                break
+            hop, own = wide(onward.channel), wide(onward.senders)
+            onward.senders += sign * senders
+    return change

@@ -1,0 +1,22 @@
+"""LASH: one shortest route per pair of switches, spread over layers first-fit."""
+
+import numpy as np
+
+from optnet.helpers.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.routing.by_table import TableRouting
+from optnet.routing.engines.first_fit import UNPLACED, first_fit
+from optnet.routing.engines.minhop import first_offered_ports, nearer
+from optnet.routing.tables import MAX_LANES, empty_table, layered
+
+
+def lash(fabric: Fabric) -> TableRouting:
+    ports = empty_table(fabric)
+    homes, ends, host_class = np.unique(fabric.host_switch, return_index=True, return_inverse=True)
+    for home in homes:
+        switches, lowest = first_offered_ports(fabric, nearer(fabric, home))
+        ports[fabric.hosts_of(home), switches] = lowest
+    layers = first_fit(fabric, ports, ends)
+    if layers.max() == UNPLACED:
+        raise InputError(f"LASH needs more than {MAX_LANES} lanes here. Use another routing.")
+    return TableRouting(fabric, ports, layered(fabric, host_class, layers))

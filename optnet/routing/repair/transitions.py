@@ -1,0 +1,167 @@
+"""Change a subnet's routing on one lane in steps, each of which may be uploaded in any order.
+
+Every step routes every pair. Three facts make that possible:
+- If the turns of two routings together close no cycle, they climb one order of the channels. Then
+  the entries can be changed so that every mixture climbs it too.
+- Two routings that both have room for one spanning tree have a routing between them, which climbs
+  the orders of both: at worst it keeps to the tree. The multicast tree is such a one.
+- A tree becomes any other level by level, and two trees that follow each other close no cycle.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from optnet.helpers.compiling.kernels import Array, kernel
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.deadlock.dependencies import DependencyGraph
+from optnet.routing.deadlock.turns import all_turns, keep_to_turns
+from optnet.routing.paths import homes_of_rows
+from optnet.routing.subnet.multicast import multicast_turns, ports_along, tree_roots
+from optnet.routing.subnet.routing import SubnetRouting
+from optnet.routing.subnet.switch_routes import layer_of_turns
+from optnet.routing.tables import NO_ROUTE, delivering
+
+
+def is_safe_change(old: SubnetRouting, new: SubnetRouting) -> bool:
+    """Whether no mixture of their entries closes a cycle, on one lane. `old` may have gaps."""
+    fabric = new.fabric
+    turns = mixed_turns(fabric, old.ports, new.ports)
+    return not _has_cycle(fabric, turns | multicast_turns(fabric.channels, old.tree | new.tree))
+
+
+def mixed_turns(fabric: Fabric, old: Array, new: Array) -> Array:
+    turns = np.zeros(fabric.channels.turn_count, bool)
+    _mark_mixtures(fabric.channels, old, new, turns)
+    return turns
+
+
+def with_tree_of(old: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
+    """`new`, with the old multicast tree if that spans the fabric and fits."""
+    if old.tree.sum() < new.tree.sum() or np.array_equal(old.tree, new.tree):
+        return new
+    kept = replace(new, tree=old.tree)
+    return new if _has_cycle(new.fabric, _turns_of(kept)) else kept
+
+
+def steps_towards(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
+    """The last is the goal. Both are whole and safe on any lanes, and have the same rows."""
+    fabric, here, wished = goal.fabric, old, _turns_of(goal)
+    for tree in _trees_between(fabric, old.tree, goal.tree):
+        needed = multicast_turns(fabric.channels, here.tree)
+        if not _has_cycle(fabric, needed | wished):
+            break
+        needed |= multicast_turns(fabric.channels, tree)
+        permitted = _climbing(fabric, _positions(fabric, needed, wished, _turns_of(here)))
+        waypoint = _keeping_to(replace(goal, tree=tree), permitted)
+        yield from _past_one_tree(here, waypoint)
+        here = waypoint
+    yield from _past_one_tree(here, goal)
+
+
+def _trees_between(fabric: Fabric, old: Array, new: Array) -> Iterator[Array]:
+    channels, root = fabric.channels, tree_roots(fabric)[0]
+
+    def depths(tree: Array) -> Array:
+        ends = channels.source[tree], channels.target[tree]
+        graph = csr_array((np.ones(len(ends[0])), ends), shape=(fabric.switch_count,) * 2)
+        return csgraph.dijkstra(graph, indices=root)
+
+    before, after = depths(old), depths(new)
+    old_up, new_up = (
+        tree & (depth[channels.target] < depth[channels.source])
+        for tree, depth in ((old, before), (new, after))
+    )
+    for level in np.unique(after[channels.source[new_up & ~old_up]]):
+        up = np.where(after[channels.source] <= level, new_up, old_up)
+        yield up | up[channels.reverse]
+
+
+def _past_one_tree(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
+    """`new` has room for the old tree."""
+    fabric, before, after = new.fabric, _turns_of(old), _turns_of(new)
+    if _has_cycle(fabric, before | after):
+        needed = after | multicast_turns(fabric.channels, old.tree)
+        orders = _positions(fabric, before, after), _positions(fabric, needed, before)
+        between = _keeping_to(old, _climbing(fabric, orders[0]) & _climbing(fabric, orders[1]))
+        yield from _within_one_order(old, between)
+        old = between
+    yield from _within_one_order(old, new)
+
+
+def _keeping_to(subnet: SubnetRouting, permitted: Array) -> SubnetRouting:
+    """The turns of its tree are among those permitted."""
+    fabric = subnet.fabric
+    ports = keep_to_turns(fabric, subnet.ports, permitted)
+    stuck = (ports == NO_ROUTE).any(axis=1)
+    ports[stuck] = ports_along(fabric, subnet.tree)[homes_of_rows(fabric, len(ports))[stuck]]
+    return replace(subnet, ports=delivering(fabric, ports))
+
+
+def _within_one_order(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
+    fabric, here = new.fabric, old
+    if (old.tree & ~new.tree).any():  # a mixture of two trees could send a packet round and round
+        yield (here := replace(old, tree=old.tree & new.tree))
+    position = None
+    while not is_safe_change(here, new):
+        if position is None:
+            position = _positions(fabric, _turns_of(old) | _turns_of(new))
+        ports = here.ports.copy()
+        _advance(fabric.channels, position, here.ports, new.ports, ports)
+        yield (here := replace(new, ports=ports))
+    yield new
+
+
+def _turns_of(subnet: SubnetRouting) -> Array:
+    fabric = subnet.fabric
+    unicast = mixed_turns(fabric, subnet.ports, subnet.ports)
+    return unicast | multicast_turns(fabric.channels, subnet.tree)
+
+
+def _has_cycle(fabric: Fabric, turns: Array) -> bool:
+    return bool(DependencyGraph(fabric.channels, turns[:, None].astype(np.uint32), 1).find_cycle())
+
+
+def _positions(fabric: Fabric, *turns: Array) -> Array:
+    """[channel] -> its place in an order that the first turns climb, and the others if they can"""
+    return layer_of_turns(fabric, tree_roots(fabric)[0], *turns).position[0].astype(np.int64)
+
+
+def _climbing(fabric: Fabric, position: Array) -> Array:
+    held, wanted = all_turns(fabric.channels)
+    return position[held] < position[wanted]
+
+
+@kernel
+def _mark_mixtures(channels: Channels, old: Array, new: Array, turns: Array) -> None:
+    for row in range(len(new)):
+        for switch in range(new.shape[1]):
+            for port in (old[row, switch], new[row, switch]):
+                held = channels.at[switch, port]
+                if held >= 0:
+                    peer = channels.target[held]
+                    for onward in (old[row, peer], new[row, peer]):
+                        if channels.at[peer, onward] >= 0:
+                            turns[channels.turn_base[held] + channels.at[peer, onward]] = True
+
+
+@kernel
+def _advance(channels: Channels, position: Array, old: Array, new: Array, taken: Array) -> None:
+    """An entry changes if its new hop lies above all that lead to it now, and below the next."""
+    arriving = np.empty(old.shape[1], np.int64)
+    for row in range(len(old)):
+        arriving.fill(-1)
+        for switch in range(old.shape[1]):
+            hop = channels.at[switch, old[row, switch]]
+            if hop >= 0:
+                arriving[channels.target[hop]] = max(arriving[channels.target[hop]], position[hop])
+        for switch in range(old.shape[1]):
+            hop = channels.at[switch, new[row, switch]]
+            if hop >= 0:
+                peer = channels.target[hop]
+                onward = channels.at[peer, old[row, peer]]
+                is_below = onward < 0 or position[hop] < position[onward]
+                if is_below and arriving[switch] < position[hop]:
+                    taken[row, switch] = new[row, switch]

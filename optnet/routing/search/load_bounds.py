@@ -1,0 +1,128 @@
+"""Lower bounds on the lanes and on the max load."""
+
+import math
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array, kernel
+from optnet.network.fabric import Channels, Fabric
+from optnet.routing.engines.minhop import nearer
+from optnet.routing.layering import Layering
+from optnet.routing.tables import empty_table
+
+LP_WORK = 6e7  # channel visits
+MOST_LP_ROUNDS = 300
+
+
+def forced_routes(fabric: Fabric) -> Array:
+    """The table entries that all minimal routings share."""
+    channels, ports = fabric.channels, empty_table(fabric)
+    for home in fabric.homes:
+        offered = nearer(fabric, home)
+        choices = np.bincount(channels.source[offered], minlength=fabric.switch_count)
+        only = offered & (choices[channels.source] == 1)
+        ports[fabric.hosts_of(home), channels.source[only]] = channels.port[only]
+    return ports
+
+
+def fewest_minimal_lanes(fabric: Fabric) -> int:
+    """What the forced routes need by themselves."""
+    return 2 if Layering(forced_routes(fabric)).on(fabric).cycle else 1
+
+
+def load_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
+    """No route is split, so the peak is also a sum of whole entries of `demand`."""
+    bound = flow_bound(fabric, demand, minimal)
+    if minimal:
+        bound = max(bound, Layering(forced_routes(fabric)).on(fabric).max_load(demand))
+    leaving, rates = demand.copy(), np.unique(fabric.channel_rates)
+    leaving[np.arange(fabric.host_count), fabric.host_switch] = 0
+    flows = np.unique(leaving[leaving > 0]).astype(float)
+    if not len(flows):
+        return 0
+    bound = max(bound, float(flows[-1] / rates[-1]))
+    if not (flows % 1).any():
+        grain: float = int(np.gcd.reduce(flows.astype(np.int64)))
+    elif not (flows % flows[0]).any():
+        grain = float(flows[0])
+    else:
+        return bound
+    return float((grain * np.ceil(bound * rates / grain * (1 - 1e-9)) / rates).min())
+
+
+def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
+    """A bound from the dual of the multi-commodity flow LP.
+
+    Give the channels any lengths. The traffic must travel at least its shortest distances, so the
+    busiest channel carries at least that total over the sum of length x rate. Lengths that follow
+    the load of the shortest routes so far close in on the best such bound.
+    """
+    channels = fabric.channels
+    if not len(channels.source):
+        return 0.0
+    homes = fabric.homes
+    by_home = np.add.reduceat(demand, fabric.first_host[homes], dtype=float)
+    by_home[np.arange(len(homes)), homes] = 0
+    leaving = by_home.sum(axis=0)
+    rates = fabric.channel_rates
+    degree = np.bincount(channels.source, rates)
+    bound = max((leaving / degree).max(), (by_home.sum(axis=1) / degree[homes]).max())
+    nearest_first = np.argsort(fabric.distances[homes], axis=1, kind="stable")
+    hops = fabric.distances[homes]
+
+    def bound_for(lengths: Array) -> tuple[float, Array]:
+        loads = _shortest_loads(channels, hops, nearest_first, by_home, lengths, minimal)
+        return loads @ lengths / (rates @ lengths), loads / rates
+
+    rounds = int(
+        np.clip(
+            LP_WORK / (len(homes) * len(channels.source) * (1 if minimal else 4)), 1, MOST_LP_ROUNDS
+        )
+    )
+    lengths = np.ones(len(channels.source))
+    mean_loads = np.zeros(len(channels.source))
+    for done in range(rounds):
+        value, loads = bound_for(lengths)
+        if not loads.any():
+            return 0.0
+        mean_loads += (loads - mean_loads) * 2 / (done + 2)
+        heat = mean_loads / mean_loads.max()
+        bound = max(bound, value)
+        lengths = 1e-9 + np.exp(2 * math.sqrt(done + 1) * (heat - 1))
+    if rounds > 10:
+        for threshold in (0.999, 0.97, 0.9):  # the hottest channels often form a cut
+            bound = max(bound, bound_for(1e-9 + (heat >= threshold))[0])
+    return float(bound)
+
+
+@kernel
+def _shortest_loads(
+    channels: Channels,
+    hops: Array,
+    nearest_first: Array,
+    demand: Array,
+    lengths: Array,
+    minimal: bool,
+) -> Array:
+    loads, count = np.zeros(len(lengths)), hops.shape[1]
+    distance, leaves_by = np.empty(count), np.empty(count, np.int64)
+    for home in range(len(hops)):
+        order = nearest_first[home]
+        distance.fill(np.inf)
+        distance[order[0]], changed = 0, True
+        while changed:  # Bellman-Ford; minimal routes need only one sweep
+            changed = False
+            for switch in order[1:]:
+                for channel in range(channels.first[switch], channels.first[switch + 1]):
+                    peer = channels.target[channel]
+                    allowed = not minimal or hops[home, peer] < hops[home, switch]
+                    if allowed and lengths[channel] + distance[peer] < distance[switch]:
+                        distance[switch] = lengths[channel] + distance[peer]
+                        leaves_by[switch] = channel
+                        changed = not minimal
+        for source in order[1:]:
+            switch = source
+            while switch != order[0] and demand[home, source]:
+                loads[leaves_by[switch]] += demand[home, source]
+                switch = channels.target[leaves_by[switch]]
+    return loads

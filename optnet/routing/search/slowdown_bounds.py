@@ -1,0 +1,52 @@
+"""A slowdown that no routing gets below: the flows of a leaf must share out its links."""
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array, kernel
+from optnet.network.fabric import Fabric
+from optnet.traffic.phases import Phases
+
+
+def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
+    if not len(phases.source):
+        return 1.0
+    least, ideal = least_times(fabric, phases, paths)
+    ratios = (least.sum(axis=0) / ideal.sum(axis=0).clip(1e-300)).clip(1)
+    return float(np.average(ratios, weights=phases.job_sizes))
+
+
+def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, Array]:
+    """[phase, job] -> the time that it takes at least, and that on the hosts' own links alone"""
+    most, first = int(np.diff(fabric.first_host).max()), fabric.channels.first
+    parts = paths if phases.is_striped else 1
+    sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
+    for switch in fabric.homes if len(fabric.links) else ():
+        rates = fabric.channel_rates[first[switch] : first[switch + 1]]
+        times = np.sort(np.arange(1, most * parts + 1) / parts / rates[:, None], axis=None)
+        sharing[switch, 1:] = times[parts - 1 : most * parts : parts]
+    return _least_times(fabric.host_switch, fabric.host_rates, sharing, phases)
+
+
+@kernel
+def _least_times(
+    homes: Array, host_rates: Array, sharing: Array, phases: Phases
+) -> tuple[Array, Array]:
+    shape = len(phases.first) - 1, len(phases.job_sizes)
+    least, ideal = np.zeros(shape), np.zeros(shape)
+    own, crossing = np.zeros((2, len(homes))), np.zeros((2, len(sharing)), np.int64)
+    counted = np.empty((2, len(sharing)), np.int64)  # the job whose flows `crossing` holds
+    for phase in range(shape[0]):
+        own.fill(0)
+        counted.fill(-1)
+        for flow in range(phases.first[phase], phases.first[phase + 1]):
+            ends, job = (phases.source[flow], phases.destination[flow]), phases.job[flow]
+            for way, host in enumerate(ends):
+                own[way, host] += 1 / host_rates[host]
+                ideal[phase, job] = max(ideal[phase, job], own[way, host])
+                leaf, time = homes[host], ideal[phase, job]
+                if homes[ends[0]] != homes[ends[1]]:
+                    crossing[way, leaf] = crossing[way, leaf] * (counted[way, leaf] == job) + 1
+                    counted[way, leaf] = job
+                    time = max(time, sharing[leaf, min(crossing[way, leaf], sharing.shape[1] - 1)])
+                least[phase, job] = max(least[phase, job], time)
+    return least, ideal

@@ -1,0 +1,1 @@
+"""What shares a subnet's lanes with the hosts: switches, multicast and the subnet manager."""

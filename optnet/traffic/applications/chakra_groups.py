@@ -1,0 +1,64 @@
+"""The process groups of a Chakra trace, and their members."""
+
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.text import read_text
+from optnet.traffic.applications.rank_files import name_of
+
+Group = tuple[str, tuple[int, ...]]  # its name, and its members if the node lists them
+
+
+class Groups:
+    """Members come from the node, from a JSON file beside the trace, or are those who name it."""
+
+    def __init__(self, first_file: Path, ranks: int) -> None:
+        self._ranks, self._listed = ranks, dict[str, list[int]]()
+        self._naming: dict[Group, dict[int, None]] = defaultdict(dict)
+        names = f"{name_of(first_file)}.json", "comm_group.json", "comm_groups.json"
+        self._file = next(filter(Path.is_file, map(first_file.with_name, names)), None)
+
+    def of(self, attributes: dict[bytes, Any], rank: int) -> Group:
+        """Sibling groups may bear one name, and differ only in their `pg_ranks`."""
+        name = attributes.get(b"pg_name") or attributes.get(b"comm_group", "")
+        listed = attributes.get(b"pg_ranks")
+        members = (
+            re.findall(rb"\d{1,9}", listed)
+            if isinstance(listed, bytes) and b"..." not in listed
+            else ()
+        )
+        group = (
+            name.decode(errors="replace") if isinstance(name, bytes) else str(name),
+            tuple(map(int, members)),
+        )
+        self._naming[group][rank] = None
+        return group
+
+    def members(self, group: Group) -> list[int]:
+        name, listed = group
+        if not (name or listed):
+            return list(range(self._ranks))
+        members = list(listed) or self._in_file().get(name) or list(self._naming[group])
+        source = "its pg_ranks" if listed else self._file
+        if not set(self._naming[group]) <= set(members) <= set(range(self._ranks)):
+            raise InputError(
+                f"ranks {[*self._naming[group]]!s:.60} use the group '{name}', which {source} "
+                f"gives as {members!s:.60}, of {self._ranks} ranks. Give the groups of this trace."
+            )
+        return list(dict.fromkeys(members))
+
+    def _in_file(self) -> dict[str, list[int]]:
+        if self._file and not self._listed:
+            try:
+                content = json.loads(read_text(self._file))
+                self._listed = {name: list(map(int, ranks)) for name, ranks in content.items()}
+            except (ValueError, TypeError, AttributeError, RecursionError):
+                raise InputError(
+                    f'{self._file}: this is no list of groups. Write it like {{"1": [0, 1]}}, or '
+                    "move it away."
+                ) from None
+        return self._listed

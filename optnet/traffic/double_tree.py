@@ -1,0 +1,59 @@
+"""The all-reduce on a double binary tree (Sanders, Speck and Träff, 2009), with NCCL's trees.
+
+Each tree takes half of the data up to its root and down again, chunk by chunk. A rank has
+children in at most one of them, so it sends and receives on four edges at most. The edges take
+turns, so that in a step no rank sends or receives twice.
+"""
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from optnet.helpers.compiling.kernels import Array
+
+TURNS = 4
+CHUNKS_PER_LEVEL, MOST_CHUNKS = 128, 512  # so that filling the pipeline takes little of the time
+SMALLEST_CHUNK = 512  # flits
+
+
+class DoubleTree:
+    """An edge is one direction of a link of one tree."""
+
+    def __init__(self, flits: float, ranks: int) -> None:
+        child = np.arange(1, ranks)
+        bit = child & -child
+        above = child ^ bit | bit << 1
+        parent = np.where(above < ranks, above, child ^ bit)
+        depth = np.zeros(ranks, int)
+        for _ in range(ranks.bit_length()):
+            depth[child] = depth[parent] + 1
+        height = int(depth.max())
+        other = np.arange(ranks)[::-1] if ranks % 2 == 0 else np.roll(np.arange(ranks), -1)
+        self._senders = np.concatenate([child, parent, other[child], other[parent]])
+        self._receivers = np.concatenate([parent, child, other[parent], other[child]])
+        self._first_round = np.tile(np.append(height - depth[child], height + depth[parent]), 2)
+        self._turn = _turns(self._senders, self._receivers, ranks)
+        most = min(MOST_CHUNKS, CHUNKS_PER_LEVEL * max(1, height))
+        self.chunks = 2 ** int(np.log2(np.clip(flits / 2 / SMALLEST_CHUNK, 1, most)))
+        self.length = TURNS * (2 * height + self.chunks - 1)
+
+    def step(self, number: int) -> tuple[Array, Array]:
+        chunk = number // TURNS - self._first_round
+        is_busy = (self._turn == number % TURNS) & (chunk >= 0) & (chunk < self.chunks)
+        return self._senders[is_busy], self._receivers[is_busy]
+
+
+def _turns(senders: Array, receivers: Array, ranks: int) -> Array:
+    """Filled up until every rank has four edges each way, they split into perfect matchings."""
+    edges = len(senders)
+    senders, receivers = (
+        np.append(ends, np.arange(ranks).repeat(TURNS - np.bincount(ends, minlength=ranks)))
+        for ends in (senders, receivers)
+    )
+    turns = np.full(len(senders), -1)
+    for turn in range(TURNS):
+        left = np.flatnonzero(turns < 0)
+        ends = senders[left].astype(np.int32), receivers[left].astype(np.int32)
+        graph = csr_array((np.ones(len(left)), ends), shape=(ranks, ranks))
+        matched = left[csgraph.maximum_bipartite_matching(graph, "column")[ends[0]] == ends[1]]
+        turns[matched[np.unique(senders[matched], return_index=True)[1]]] = turn
+    return turns[:edges]

@@ -1,0 +1,102 @@
+"""Traffic in the form that it was given in, and its conversion to what an objective needs."""
+
+from typing import Any
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.network.fabric import Fabric
+from optnet.network.nodes import nodes_of
+from optnet.traffic.matrix import Matrix, matrix_of_pattern, summed
+from optnet.traffic.model import (
+    LAST_CYCLE,
+    Pattern,
+    Trace,
+    Traffic,
+    Units,
+    pattern_of_flows,
+)
+from optnet.traffic.phases import Phases
+from optnet.traffic.schedule import Schedule, replay_of
+
+AnyTraffic = Pattern | Matrix | Trace | Schedule
+
+
+def on_hosts(between_ranks: Any, hosts: Array) -> Any:
+    """For any form that lists its sources and destinations."""
+    dtype = np.uint16 if isinstance(between_ranks, Phases) else np.int32
+    source, destination = between_ranks.source, between_ranks.destination
+    hosts = hosts.astype(dtype)
+    return between_ranks._replace(source=hosts[source], destination=hosts[destination])
+
+
+def leaving_nodes(flows: Any, fabric: Fabric) -> Any:
+    """Of a matrix or of phases, what does not stay inside a node of several adapters."""
+    nodes = nodes_of(fabric)
+    if nodes.are_single:
+        return flows
+    leaves = ~nodes.share(flows.source, flows.destination) | (flows.source == flows.destination)
+    if isinstance(flows, Matrix):
+        return flows._replace(weight=flows.weight * leaves)
+    first = np.unique(np.append(0, leaves.cumsum())[flows.first])
+    ends = flows.source[leaves], flows.destination[leaves], flows.job[leaves]
+    return Phases(first, *ends, flows.job_sizes, flows.is_sample, flows.is_striped)
+
+
+def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:
+    """Whether it is simulated as a trace. A profile is, unless it is given a load."""
+    if isinstance(given, Matrix):
+        return given.messages is not None and not has_load
+    return not isinstance(given, Pattern)
+
+
+def simulated(given: AnyTraffic, fabric: Fabric, units: Units, has_load: bool) -> Traffic:
+    if isinstance(given, Matrix):
+        return (
+            replay_of(given).trace(units)
+            if sets_its_pace(given, has_load)
+            else _open(given, fabric)
+        )
+    if isinstance(given, Schedule):
+        return given.trace(units)
+    if isinstance(given, Trace) and units.compute_scale != 1:
+        delay = np.rint(given.delay * units.compute_scale).clip(max=LAST_CYCLE + 1)
+        return given._replace(delay=delay.astype(np.int32))
+    return given
+
+
+def _open(matrix: Matrix, fabric: Fabric) -> Pattern:
+    weight = leaving_nodes(matrix, fabric).weight
+    if matrix.messages is not None:  # as in its replay
+        weight = weight * (matrix.source != matrix.destination)
+    if not weight.any():
+        raise InputError("all of its traffic stays within nodes. Spread the ranks over more.")
+    return pattern_of_flows(fabric, matrix.source, matrix.destination, weight / weight.max())
+
+
+def as_matrix(given: AnyTraffic, flit_bytes: int) -> Matrix:
+    """Each pair once. A trace's weights are bytes."""
+    if isinstance(given, Pattern):
+        return matrix_of_pattern(given)
+    if isinstance(given, Trace):
+        return summed(Matrix(given.source, given.destination, given.flits * float(flit_bytes)))
+    return summed(given.matrix() if isinstance(given, Schedule) else given)
+
+
+def as_demand(given: AnyTraffic, fabric: Fabric) -> Array:
+    """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
+    demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
+    senders = int(fabric.computes.sum())
+    if isinstance(given, Pattern):
+        for source in np.flatnonzero(given.rate).tolist():
+            targets, rates = given.flows(source)
+            np.add.at(demand[:, fabric.host_switch[source]], targets, rates * senders)
+        return demand
+    flows = given.matrix() if isinstance(given, Schedule) else given
+    weight = flows.flits if isinstance(flows, Trace) else flows.weight
+    scaled = weight * (senders**2 / (weight.sum(dtype=float) or 1))
+    if not (isinstance(flows, Trace) and flows.by_adapter):
+        scaled = leaving_nodes(Matrix(flows.source, flows.destination, scaled), fabric).weight
+    np.add.at(demand, (flows.destination, fabric.host_switch[flows.source]), scaled)
+    return demand

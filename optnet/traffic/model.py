@@ -1,0 +1,159 @@
+"""The two kinds of traffic, in the arrays that the simulator reads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from optnet.helpers.compiling.kernels import Array, record
+from optnet.helpers.errors import InputError
+from optnet.network.fabric import Fabric
+
+MAX_MESSAGES = 20_000_000
+MAX_RANKS = 65_535
+MAX_TRAFFIC_BYTES = 2**30
+LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
+NO_PROCESSOR = -1
+EAGER_BYTES = 8192
+# `bus_bytes`, over a collective's time, are its bus bandwidth.
+JOB = record(bus_bytes="f8", is_training="u1")
+
+
+class Units(NamedTuple):
+    """What an application's bytes and nanoseconds are in the simulator."""
+
+    flit_bytes: int = 64
+    cycle_ns: float = 1.0
+    compute_scale: float = 1.0  # multiplies all computing
+    eager_bytes: int | None = None  # a larger message waits for its receiver
+    rendezvous: bool = True  # else none does
+    tflops: float | None = None  # of a rank, for operations that have no time
+
+    def most_eager_bytes(self, usual: int = EAGER_BYTES) -> int:
+        return usual if self.eager_bytes is None else self.eager_bytes
+
+    @property
+    def most_eager_flits(self) -> float:
+        return self.most_eager_bytes() / self.flit_bytes if self.rendezvous else np.inf
+
+
+USUAL_UNITS = Units()
+ALL_EAGER = Units(rendezvous=False)  # for traffic that is only counted
+
+
+class Pattern(NamedTuple):
+    """Open traffic: each host draws destinations from a row, which many hosts may share."""
+
+    rate: Array  # [host], relative to the offered load
+    row: Array  # [host]
+    first: Array  # row r holds the entries first[r]:first[r + 1]
+    targets: Array  # [entry] -> host
+    cumulative: Array  # [entry] -> the row's probability up to here; empty if all are equal
+    skips_self: bool  # a host that draws itself draws again
+
+    def flows(self, source: int) -> tuple[Array, Array]:
+        """The destinations of one host, and its rate to each."""
+        entries = slice(*self.first[self.row[source] : self.row[source] + 2])
+        targets = self.targets[entries]
+        weighted = len(self.cumulative) > 0
+        shares = np.diff(self.cumulative[entries], prepend=0) if weighted else np.ones(len(targets))
+        if self.skips_self:
+            shares[targets == source] = 0
+        return targets, shares * self.rate[source] / shares.sum()
+
+
+class Trace(NamedTuple):
+    """Closed traffic: messages, each of which may wait for others to be delivered.
+
+    An entry of no flits is a step of a rank. It counts as delivered when its processor is free,
+    and then keeps that busy for its `work`.
+    """
+
+    source: Array
+    destination: Array
+    flits: Array
+    earliest: Array  # the first cycle at which it may start
+    delay: Array  # cycles of computing, after the last message that it waits for
+    first_successor: Array  # message m holds up successors[first_successor[m]:...[m + 1]]
+    successors: Array
+    work: Array  # in cycles; this and the next are empty in a trace without steps
+    processor: Array  # or NO_PROCESSOR
+    job: Array = np.empty(0, np.uint16)  # of each entry; empty if there is only one
+    jobs: Array = np.zeros(1, JOB)
+    by_adapter: bool = False  # whether even messages within a node go by the switches
+    interleaves: bool = False  # whether a host sends its ready messages by turns, packet by packet
+    splits_above: float = 0.0  # bytes: its software stripes no smaller message
+    pieces: Array = np.empty(0, np.uint8)  # that each is striped in; set by the simulation
+
+
+Traffic = Pattern | Trace
+
+
+def pattern_of_rows(rate: Array, row: Array, rows: Array, weights: Array | None = None) -> Pattern:
+    """A pattern whose rows, [row, entry], are all as long."""
+    shares = np.empty(0) if weights is None else weights.cumsum(1) / weights.sum(1, keepdims=True)
+    first = np.arange(len(rows) + 1) * rows.shape[1]
+    targets = rows.astype(np.int32).ravel()
+    return Pattern(rate.astype(float), row.astype(np.int32), first, targets, shares.ravel(), False)
+
+
+def pattern_of_flows(fabric: Fabric, source: Array, destination: Array, weight: Array) -> Pattern:
+    """A pattern in which the mean computing host offers the nominal load."""
+    order = np.flatnonzero(weight)[np.argsort(source[weight > 0], kind="stable")]
+    source, destination, weight = source[order], destination[order], weight[order]
+    hosts = np.arange(fabric.host_count + 1)
+    first = np.searchsorted(source, hosts)
+    totals = np.bincount(source, weight, fabric.host_count)
+    running = np.cumsum(weight / totals[source])
+    cumulative = running - np.concatenate([[0], running])[first[source]]
+    rate = totals * fabric.computes.sum() / totals.sum()
+    row = hosts[:-1].astype(np.int32)
+    return Pattern(rate, row, first, destination.astype(np.int32), cumulative, False)
+
+
+def trace_of(
+    source: Array,
+    destination: Array,
+    flits: Array | int,
+    waits: Array,
+    earliest: Array | int = 0,
+    delay: Array | int = 0,
+) -> Trace:
+    """`waits` has rows of a message and a message that it waits for."""
+    if max(np.max(flits), np.max(earliest), np.max(delay)) > LAST_CYCLE:
+        raise InputError(f"a size or time is past the limit of {LAST_CYCLE:,}. Scale it down.")
+    columns = [
+        np.broadcast_to(column, source.shape).astype(np.int32)
+        for column in (source, destination, flits, earliest, delay)
+    ]
+    no_steps = [np.empty(0, np.int32)] * 2
+    fields: list[Any] = [*columns, *successor_lists(waits, len(source)), *no_steps]
+    return Trace(*fields)
+
+
+def successor_lists(waits: Array, count: int) -> tuple[Array, Array]:
+    later, earlier = waits.reshape(-1, 2).astype(np.int32, copy=False).T
+    first = np.append(0, np.bincount(earlier, minlength=count).cumsum())
+    return first, later[np.argsort(earlier, kind="stable")]
+
+
+def circular_waits(waits: Array, count: int) -> Array:
+    """The rows that lie on a circle."""
+    graph = csr_array((np.ones(len(waits)), tuple(waits.T)), shape=(count, count))
+    _, part = csgraph.connected_components(graph, connection="strong")
+    return waits[part[waits[:, 0]] == part[waits[:, 1]]]
+
+
+def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
+    """Each message starts up to `most` cycles late."""
+    late = rng.integers(most + 1, size=len(trace.delay)) * (trace.flits > 0)
+    earliest, delay = (
+        np.minimum(cycles + late, LAST_CYCLE).astype(np.int32)
+        for cycles in (trace.earliest, trace.delay)
+    )
+    return trace._replace(earliest=earliest, delay=delay)
+
+
+def check_message_count(count: int) -> None:
+    if count > MAX_MESSAGES:
+        raise InputError(f"more than the limit of {MAX_MESSAGES:,} messages. Use a shorter trace.")

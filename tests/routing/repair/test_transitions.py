@@ -1,0 +1,122 @@
+"""Changes under traffic, judged by networkx over every mixture of old and new entries."""
+
+from dataclasses import replace
+from itertools import pairwise, product
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from optnet import Design, load_fabric, route_with
+from optnet.designs.archive import save_design
+from optnet.live import protocol
+from optnet.live.engine import Engine
+from optnet.live.options import FOUND, EngineOptions
+from optnet.live.protocol import Sweep
+from optnet.live.repairs import fitted
+from optnet.live.staging import AT_RISK, HELD
+from optnet.problems.lash_layers.collectives.starts import balanced_on_one_lane
+from optnet.routing.engines.updown import breadth_first, updown
+from optnet.routing.repair.transitions import is_safe_change, steps_towards
+from optnet.routing.trees import arrivals
+from tests.support import fabrics
+
+TORUS = load_fabric("torus:6x5")
+
+
+def mixtures_can_deadlock(old, new):
+    channels, waits = new.fabric.channels, nx.DiGraph()
+    for versions in zip(old.ports, new.ports, strict=True):
+        hops = [
+            {channels.at[s, row[s]] for row in versions} - {-1} for s in range(len(channels.at))
+        ]
+        for held in set().union(*hops):
+            waits.add_edges_from((held, wanted) for wanted in hops[channels.target[held]])
+    tree = np.flatnonzero(old.tree | new.tree)
+    for held, wanted in product(tree, tree):
+        if channels.target[held] == channels.source[wanted] and wanted != channels.reverse[held]:
+            waits.add_edge(held, wanted)
+    return not nx.is_directed_acyclic_graph(waits)
+
+
+def rooted(fabric, root):
+    return next(fitted(updown(fabric, breadth_first(fabric, root % fabric.switch_count)), 1))
+
+
+def balanced(fabric, seed=1):
+    return Design.from_tables(
+        fabric, balanced_on_one_lane(fabric, 1e6, np.random.default_rng(seed))
+    )
+
+
+@given(fabrics(), st.integers(0, 99), st.integers(0, 99))
+def test_any_routing_is_reached_by_safe_steps_that_route_every_pair(fabric, root, seed):
+    old, goal = rooted(fabric, root), next(fitted(balanced(fabric, seed).tables, 1))
+    assert is_safe_change(old, goal) != mixtures_can_deadlock(old, goal)
+    steps = [old, *steps_towards(old, goal)]
+    assert steps[-1] is goal and all(arrivals(fabric, step.ports).all() for step in steps)
+    assert not any(mixtures_can_deadlock(*pair) for pair in pairwise(steps))
+
+
+def engine_with_a_find(folder):
+    Engine(folder, EngineOptions(routing="updown")).route(Sweep(TORUS, 0))
+    save_design(found := balanced(TORUS), folder / FOUND)
+    return Engine(folder, EngineOptions()), found
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_the_long_search_finds_is_loaded_step_by_step(tmp_path, restarts):
+    engine, found = engine_with_a_find(tmp_path)
+    steps = [engine.state.last]
+    while len(steps) == 1 or engine.change:
+        if restarts and len(steps) in (3, 4, 9):
+            engine = Engine(tmp_path, engine.options)
+        outcome = engine.route(Sweep(TORUS, 0, is_own=True))
+        steps.append(outcome.subnet)
+        assert AT_RISK not in outcome.notes
+    assert len(steps) > 9 and not any(mixtures_can_deadlock(*pair) for pair in pairwise(steps))
+    assert steps[-1].between_hosts().max_load() == found.peak_load()
+
+
+def test_a_step_that_the_switches_have_not_taken_is_repeated(tmp_path):
+    engine, _ = engine_with_a_find(tmp_path)
+    *_, step = (engine.route(Sweep(TORUS, 0)).subnet for _ in range(3))
+    again = engine.route(Sweep(TORUS, 0, is_loaded=False)).subnet
+    assert np.array_equal(again.ports, step.ports) and np.array_equal(again.tree, step.tree)
+
+
+def test_after_a_fault_the_log_says_whether_the_change_was_safe(tmp_path):
+    verdicts = []
+    for link in range(0, 60, 5):
+        (folder := tmp_path / str(link)).mkdir()
+        engine, _ = engine_with_a_find(folder)
+        while engine.route(Sweep(TORUS, 0)) and engine.change:
+            pass
+        old, worn = engine.state.last, TORUS.without_links(np.array([link]))
+        new, _, notes = engine.route(Sweep(worn, 0))
+        tree = np.delete(
+            old.tree, TORUS.channels.at[TORUS.links[link, ::2], TORUS.links[link, 1::2]]
+        )
+        verdicts.append(mixtures_can_deadlock(replace(old, fabric=worn, tree=tree), new))
+        assert verdicts[-1] == (AT_RISK in notes)
+    assert any(verdicts)
+
+
+def test_no_pair_is_moved_to_another_sl_unasked(tmp_path):
+    engine = Engine(tmp_path, EngineOptions(lanes=4, routing="lash"))
+    fallback = rooted(TORUS, 3)
+    held = engine.route(Sweep(TORUS, 0, in_force=protocol.answer(fallback, ""), is_own=True))
+    assert HELD in held.notes and np.array_equal(held.subnet.ports, fallback.ports)
+    asked = engine.route(Sweep(TORUS, 0)).subnet.between_hosts()
+    assert np.array_equal(asked.ports, route_with(TORUS, "lash").tables.ports) and asked.lanes > 1
+
+
+def test_perfmgrs_polls_are_part_of_the_check(tmp_path):
+    """OpenSM sends them on SL 0, whatever the pair's own is."""
+    fabric, options = load_fabric("dragonfly:a=4,h=2,p=1"), EngineOptions(lanes=8, routing="lash")
+    subnet = Engine(tmp_path, options).route(Sweep(fabric, 5, has_perfmgr=True)).subnet
+    polls = [one.dependencies(fabric, subnet.ports, subnet.lane_rule) for one in subnet.services]
+    assert [one.level for one in subnet.services] == 2 * list(subnet.multicast_levels)
+    assert not (subnet.unicast | subnet.multicast | polls[0] | polls[1]).find_cycle()
