@@ -24,7 +24,10 @@ class Output(Table):
 
 
 class Remark(Output):
-    """A sentence that no program needs to read. If it has `files`, then {0}, {1} and so on stand for their paths."""
+    """A sentence that no program needs to read.
+
+    If it has `files`, then {0}, {1} and so on stand for their paths.
+    """
 
     kind: Literal["remark"] = "remark"
     text: str
