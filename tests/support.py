@@ -20,6 +20,7 @@ from optnet.traffic.workload import Workload
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
+CASES = ROOT / "tests/data/cases"
 IRR32 = ROOT / "runs/fabrics/irr32_s1.topo"
 
 

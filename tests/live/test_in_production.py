@@ -33,7 +33,7 @@ from tests.opensm.running import (
     running,
     settle,
 )
-from tests.support import IRR32, is_running, shared, wait_until
+from tests.support import CASES, IRR32, is_running, wait_until
 
 pytestmark = needs_opensm
 TREE, TORUS = "fattree:k=4,n=3,failed=6", "torus:5x4"
@@ -256,7 +256,7 @@ def test_throttled_links_are_avoided_if_the_site_says_so(build, monkeypatch, avo
 @pytest.mark.slow
 def test_hosts_that_were_off_at_the_first_start_leave_no_trace(build):
     fabric, folder = (
-        load_fabric(shared("cases/clusters/perfect.topo")),
+        load_fabric(CASES / "clusters/perfect.topo"),
         build("--search", 3, "--settle", 0),
     )
     off = [port_id(fabric, fabric.host_switch[n], fabric.host_port[n]) for n in (5, 18, 30)]

@@ -1,4 +1,4 @@
-"""Job lists, traffic and graphs as other tools write them: the shared cases, and twins of them."""
+"""Job lists, traffic and graphs as other tools write them: the stored cases, and twins of them."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ from optnet.network.nodes import nodes_of
 from optnet.traffic.allocations import read_jobs
 from optnet.traffic.workload import Workload
 from optnet.workflows.allocate import jobs as streams
-from tests.support import fabrics, graph_of, shared
+from tests.support import CASES, fabrics, graph_of
 
 TREE = (
     "SwitchName=l1 Nodes=n[01-04]\nSwitchName=l2 Nodes=n[05-08]\nSwitchName=top Switches=l[1-2]\n"
@@ -38,8 +38,8 @@ def as_json(*jobs):
 
 
 @pytest.mark.parametrize("name", ["blank-in-name.txt", "bar-in-field.txt", "off-the-fabric.txt"])
-def test_the_shared_job_lists(optnet, name):
-    jobs, fabric = shared(f"cases/jobs/{name}"), shared("cases/jobs/topology.conf")
+def test_the_stored_job_lists(optnet, name):
+    jobs, fabric = CASES / f"jobs/{name}", CASES / "jobs/topology.conf"
     outcome = optnet("route", fabric, "--allocations", jobs, "--out", "o", "--time", 1, "--json")
     assert outcome.json["job_shift"] == pytest.approx(2.8, abs=0.05)
     assert ("left out: 7003" in outcome.err) == (name == "off-the-fabric.txt")
@@ -97,14 +97,16 @@ def test_a_job_that_cannot_be_read_is_named(tmp_path, text, words):
 
 
 def test_a_state_column_counts(tmp_path):
-    text = shared("cases/jobs/state-column.csv").read_text()
+    text = (CASES / "jobs/state-column.csv").read_text()
     assert sizes_in(saved(tmp_path, text)) == ({"2": 2}, [])
 
 
 def test_logs_with_more_fields_and_sacct_as_json(tmp_path):
-    assert [
-        one.size for one in streams.read_jobs(shared("cases/jobs/extra-fields.swf"), 16, 1)[0]
-    ] == [2, 4, 6]
+    assert [one.size for one in streams.read_jobs(CASES / "jobs/extra-fields.swf", 16, 1)[0]] == [
+        2,
+        4,
+        6,
+    ]
     unknown = "1 10 0 100 -1 -1 -1 8 900 -1 1 1 1 1 -1 1 1 1\n"
     assert streams.read_jobs(saved(tmp_path, unknown, "a.swf"), 16, 2)[0] == [("1", 10, 4, 100)]
     ran, waits = (
@@ -117,7 +119,7 @@ def test_logs_with_more_fields_and_sacct_as_json(tmp_path):
 
 
 def test_all_methods_are_measured_over_one_window(optnet):
-    jobs = shared("cases/jobs/three.csv")
+    jobs = CASES / "jobs/three.csv"
     methods = optnet("allocate", "torus:4x4", "--workload", jobs, "--json").json["methods"].values()
     prompt, late = (
         [m["utilisation"] for m in methods if bool(m["waiting_time"]) == w] for w in (0, 1)
@@ -133,7 +135,7 @@ def flows_in(path):
 
 
 def test_a_blank_diagonal_is_no_corner(tmp_path):
-    flows = flows_in(shared("cases/traffic/blank-diagonal.csv"))
+    flows = flows_in(CASES / "traffic/blank-diagonal.csv")
     assert len(flows) == 12 and flows[0] == (0, 1, 5) and flows[-1] == (3, 2, 2)
     assert flows_in(saved(tmp_path, ";0;1\n0;;7\n1;2;\n")) == [(0, 1, 7), (1, 0, 2)]
     assert flows_in(saved(tmp_path, ",source,destination\n0,3,4\n1,4,3\n")) == [
@@ -157,18 +159,18 @@ def test_a_blank_diagonal_is_no_corner(tmp_path):
 )
 def test_traffic_that_could_be_misread_is_refused(tmp_path, text, words):
     with pytest.raises(InputError, match=words):
-        flows_in(shared(f"cases/{text}") if text.endswith(".csv") else saved(tmp_path, text))
+        flows_in(CASES / text if text.endswith(".csv") else saved(tmp_path, text))
 
 
 def test_an_open_quote_among_jobs_is_refused(optnet):
-    jobs = shared("cases/jobs/open-quote.csv")
+    jobs = CASES / "jobs/open-quote.csv"
     assert optnet("allocate", "torus:4x4", "--workload", jobs).refused("line 2", "quote")
 
 
 def test_cpsat_proves_five_ranks_onto_one_switch(optnet):
     fabric, traffic = (
-        shared("cases/fabrics/for-five-ranks.topo"),
-        shared("cases/traffic/five-ranks.csv"),
+        CASES / "fabrics/for-five-ranks.topo",
+        CASES / "traffic/five-ranks.csv",
     )
     flags = "--ranks-per-host", 2, "--driver", "cpsat", "--routing", "lash", "--out", "o", "--json"
     found = optnet("place", fabric, "--traffic", traffic, *flags).json
@@ -176,8 +178,8 @@ def test_cpsat_proves_five_ranks_onto_one_switch(optnet):
 
 
 @pytest.mark.parametrize(("name", "counts"), [("metis.graph", (6, 6, 9)), ("ns3.txt", (3, 4, 2))])
-def test_the_shared_graphs(name, counts):
-    fabric = load_fabric(shared(f"cases/fabrics/{name}"))
+def test_the_stored_graphs(name, counts):
+    fabric = load_fabric(CASES / f"fabrics/{name}")
     assert (fabric.switch_count, fabric.host_count, len(fabric.links)) == counts
 
 
@@ -186,7 +188,7 @@ def test_the_shared_graphs(name, counts):
 )
 def test_formats_that_are_not_read_are_named(name, words):
     with pytest.raises(InputError, match=words):
-        load_fabric(shared(f"cases/fabrics/{name}"))
+        load_fabric(CASES / f"fabrics/{name}")
 
 
 @given(fabrics(), st.sampled_from(["", "1", "010", "11"]))

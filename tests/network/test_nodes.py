@@ -24,7 +24,7 @@ from optnet.traffic.workload import Workload
 from optnet.workflows.allocate.allocators import METHODS
 from optnet.workflows.allocate.jobs import Job
 from optnet.workflows.allocate.replay import states_of
-from tests.support import is_minimal, shared
+from tests.support import CASES, is_minimal, shared
 
 RAILS = "leafspine:leaves=32,spines=4,hosts=8,parallel=2,rails=8"
 
@@ -69,8 +69,8 @@ def test_storage_does_not_spoil_a_perfect_routing(optnet, flags, own_leaf):
     assert (checked.json["shift"], checked.json["deadlock_free"]) == (1, True)
 
 
-def test_the_shared_storage_case(optnet):
-    folder = shared("cases/clusters/storage")
+def test_the_stored_storage_case(optnet):
+    folder = CASES / "clusters/storage"
     arguments = "--site", folder / "opensm.conf", "--out", "run", "--time", 2, "--json"
     assert optnet("route", folder / "fabric.topo", *arguments).json["shift"] == 1
 
@@ -114,8 +114,8 @@ def test_a_missing_adapter_moves_no_other_off_its_rail(lost, names_shift, has_tw
     assert nodes_of(fabric).rail.tolist() == (fabric.host_switch % 4).tolist()
 
 
-def test_each_rail_stays_on_its_leaf_in_the_shared_case():
-    fabric = load_fabric(shared("cases/clusters/adapter-missing.net"))
+def test_each_rail_stays_on_its_leaf_in_the_stored_case():
+    fabric = load_fabric(CASES / "clusters/adapter-missing.net")
     demand = Workload("shift:ranks=names").demand_on(fabric)
     assert demand.any() and not route_with(fabric, "minhop").routing.loads_under(demand).any()
 
@@ -153,10 +153,10 @@ def placed(optnet, *arguments, fabric=RAILS):
     ]
 
 
-@pytest.mark.parametrize("is_shared", [False, True])
-def test_a_ring_leaves_each_node_once(optnet, is_shared):
-    fabric = shared("cases/clusters/rails.topo") if is_shared else RAILS
-    nodes = "gpu[001-004,009-012]" if is_shared else "gpu[01-04,09-12]"
+@pytest.mark.parametrize("is_dump", [False, True])
+def test_a_ring_leaves_each_node_once(optnet, is_dump):
+    fabric = CASES / "clusters/rails.topo" if is_dump else RAILS
+    nodes = "gpu[001-004,009-012]" if is_dump else "gpu[01-04,09-12]"
     hosts = placed(optnet, "--hosts", nodes, "--traffic", "all-reduce", fabric=fabric)
     assert len(hosts) == 64 and sum(a[0] != b[0] for a, b in pairwise([*hosts, hosts[0]])) == 8
 

@@ -15,7 +15,7 @@ from optnet.evaluators.builtin import THROUGHPUT
 from optnet.network.ranks import ranked_hosts
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
-from tests.support import fabrics, load_traffic, shared
+from tests.support import CASES, fabrics, load_traffic, shared
 
 WORN = "leafspine:leaves=8,spines=8,hosts=8,failed=6,seed=1", "fattree:k=4,n=3,failed=10,seed=2"
 CHECKED = st.sampled_from(["lash", "updown", "adaptive", "ecmp", "spray"])
@@ -82,7 +82,7 @@ def test_every_source_can_send_what_throughput_claims(fabric, routing, traffic):
 
 @pytest.mark.slow
 def test_a_search_gains_nothing_by_starving_hosts():
-    result = run_campaign(shared("cases/campaigns/starving.toml"), jobs=1)
+    result = run_campaign(CASES / "campaigns/starving.toml", jobs=1)
     claimed = result.best.objectives["throughput"]
     long = SimulationSettings(traffic="permutation:seed=1", cycles=300_000)
     assert np.nanmin(simulate(result.design, claimed, long)[0].accepted_by_source) > 0.95 * claimed

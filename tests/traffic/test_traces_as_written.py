@@ -1,4 +1,4 @@
-"""Traces as tools write them: the shared cases, and twins of them."""
+"""Traces as tools write them: the stored cases, and twins of them."""
 
 import gzip
 from pathlib import Path
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from optnet import InputError, SimulationSettings, load_fabric, route_with, simulate
-from tests.support import shared
+from tests.support import CASES, shared
 from tests.traffic.test_chakra_and_profiles import (
     COLLECTIVE,
     COMPUTE,
@@ -38,17 +38,17 @@ def cycles(path, **settings):
         ("any-tag.goal", 12),
     ],
 )
-def test_the_shared_cases(path, expected):
-    assert cycles(shared(f"cases/traces/{path}")) == expected
+def test_the_stored_cases(path, expected):
+    assert cycles(CASES / f"traces/{path}") == expected
 
 
 def test_offloaded_collectives_are_counted():
-    table = sent(shared("cases/traces/offloaded/t.0.prof"))[:4, :4]
+    table = sent(CASES / "traces/offloaded/t.0.prof")[:4, :4]
     assert table[~np.eye(4, dtype=bool)] == pytest.approx(2**20, rel=0.005)
 
 
 def test_operations_take_time_at_the_rate_given():
-    path = shared("cases/traces/num-ops/t.0.et")
+    path = CASES / "traces/num-ops/t.0.et"
     with pytest.raises(InputError, match="--tflops"):
         cycles(path)
     assert cycles(path, tflops=100) - cycles(path, tflops=200) == 5_000_000
