@@ -10,7 +10,7 @@ import tomli_w
 from benchmarks.common import measure_on_seeds, optnet, print_header, print_row, with_interval
 from optnet import SimulationSettings, load_design, load_fabric, route_with
 from optnet.evaluators.builtin import THROUGHPUT
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 
 RECORDS = {(36, 3): 3.067, (64, 8): 1.927, (96, 3): 4.272, (256, 8): 2.736, (1024, 3): 7.679}
 TORUS = "torus:8x8,hosts=2"
@@ -54,7 +54,7 @@ def against_torus(scratch: Path) -> None:
     print_header("design", "lanes", "max load", "throughput", "over the torus")
     for name, design in designs.items():
         figures = with_interval(found[name], THROUGHPUT), fmean(found[name]) / best
-        load = design.peak_load() if design.routing.can(Ability.LOADS) else ""
+        load = design.peak_load() if design.routing.can(RoutingAbility.LOADS) else ""
         print_row([name, design.lanes, load, *figures])
 
 

@@ -87,7 +87,7 @@ def sweeps(engine: str, fabric: Fabric, events: Sequence[Event], scratch: Path) 
             ports = live.loaded_ports(subnet, now := live.discover(subnet))[: now.host_count]
             design, old = Design.from_tables(now, ports), PreviousRouting(before.tables, now)
             stayed = np.outer(old.old_host != NEW, old.old_switch != NEW)
-            is_routed = bool(arrivals(now, ports)[:, now.homes].all())
+            is_routed = bool(arrivals(now, ports)[:, now.edge_switches].all())
             yield Sweep(
                 seconds,
                 int((stayed & (old.loaded_ports[0] != ports)).sum()),

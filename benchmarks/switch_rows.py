@@ -22,7 +22,7 @@ def _design(row: Row) -> Design:
         return route_with(cable("line", [2, 2, 2, 3], [(0, 1), (1, 2), (2, 3)]), "minhop")
     fabric = load_fabric(TREE)
     ports = route_with(fabric, "minhop").routing.ports.copy()
-    for leaf in fabric.homes:  # host d is reached through spine d mod 8
+    for leaf in fabric.edge_switches:  # host d is reached through spine d mod 8
         ups = np.array([port for port, _ in fabric.neighbours[leaf]])
         away = np.flatnonzero(fabric.host_switch != leaf)
         ports[away, leaf] = ups[away % 8]

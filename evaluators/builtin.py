@@ -12,7 +12,7 @@ from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmea
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters
 from optnet.routing import congestion
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.engines.twin import TwinRouting
 from optnet.simulator.keeping_up import Deadlocked, try_load
 from optnet.simulator.point import Point
@@ -97,7 +97,7 @@ def _load_limit(design: Design, conditions: Conditions) -> float:
     assert isinstance(pattern, Pattern)
     demand, senders = conditions.workload.offered_on(fabric), fabric.computes.sum()
     busiest = (np.maximum(demand.sum(axis=1) / senders, pattern.rate) / fabric.host_rates).max()
-    if routing.can(Ability.LOADS):
+    if routing.can(RoutingAbility.LOADS):
         busiest = max(busiest, routing.on_base_lids().max_load(demand) / senders)
     return float(f"{min(1, 1 / (busiest * fabric.usual_host_rate)):.6g}")
 
@@ -145,7 +145,7 @@ MAX_LOAD = Objective(
     "max-load",
     max_load,
     TrafficUse.WEIGHTS,
-    needs=Ability.LOADS,
+    needs=RoutingAbility.LOADS,
     unit="host pairs on the busiest link",
     weighted_unit="traffic on the busiest link",
 )
@@ -153,24 +153,28 @@ HOP_BYTES = Objective(
     "hop-bytes",
     hop_bytes,
     TrafficUse.WEIGHTS,
-    needs=Ability.LOADS,
+    needs=RoutingAbility.LOADS,
     unit="traffic times links crossed",
 )
-STRETCH = Objective("stretch", stretch, needs=Ability.LOADS, unit="times the shortest route")
+STRETCH = Objective("stretch", stretch, needs=RoutingAbility.LOADS, unit="times the shortest route")
 MEAN_DISTANCE = Objective("mean-distance", mean_distance, unit="links between two switches")
 DIAMETER = Objective("diameter", diameter, unit="links")
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,
     TrafficUse.WEIGHTS,
-    needs=Ability.CROSSINGS,
+    needs=RoutingAbility.CROSSINGS,
     unit="routes between cards",
 )
 SLOWDOWN = Objective(
-    "slowdown", slowdown, TrafficUse.PHASES, needs=Ability.TABLES, unit="times the ideal"
+    "slowdown", slowdown, TrafficUse.PHASES, needs=RoutingAbility.TABLES, unit="times the ideal"
 )
 BANDWIDTH = Objective(
-    "bandwidth", bandwidth, direction="max", needs=Ability.TABLES, unit="share of a link's rate"
+    "bandwidth",
+    bandwidth,
+    direction="max",
+    needs=RoutingAbility.TABLES,
+    unit="share of a link's rate",
 )
 THROUGHPUT = Objective(
     "throughput",

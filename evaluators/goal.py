@@ -11,7 +11,7 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
 from optnet.network.failures import links_to_fail
-from optnet.routing.base import Ability, Routing
+from optnet.routing.base import Routing, RoutingAbility
 from optnet.traffic.workload import Workload
 
 _FAILURE_STREAM = 3
@@ -54,7 +54,7 @@ class Goal:
 
     def why_not_of(self, routing: Routing) -> str | None:
         """None if it can be measured on that routing. After a failure, tables are repaired."""
-        needs = [self.objective.needs, Ability.TABLES if self.failures else None]
+        needs = [self.objective.needs, RoutingAbility.TABLES if self.failures else None]
         return next(filter(None, (routing.why_unable(one) for one in needs if one)), None)
 
     def measures(self, objective: Objective) -> bool:

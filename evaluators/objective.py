@@ -14,7 +14,7 @@ from optnet.designs.design import Design
 from optnet.helpers.intervals import half_width
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled, written
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.simulator.settings import SimulationSettings
 from optnet.traffic.workload import Workload
 
@@ -80,7 +80,7 @@ class Objective:
     traffic: TrafficUse = TrafficUse.NONE
     direction: Direction = "min"  # unless a goal says otherwise
     simulated: bool = False  # costly, and noisy across seeds
-    needs: Ability | None = None  # of a design's routing
+    needs: RoutingAbility | None = None  # of a design's routing
     is_plugin: bool = False  # a user's code, which may hang or crash
     is_program: bool = False  # and is costly, even without a seed
     formula: Formula | None = None  # if it is arithmetic on the parameters

@@ -15,7 +15,7 @@ from optnet.evaluators.racing import Stage, race_seed
 from optnet.evaluators.scoring import Score, attempt, score
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, InvalidDesign
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered
 
@@ -132,7 +132,7 @@ def score_sample(setup: EvaluationSetup, number: int) -> Score:
 def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
     """None for a design that is not worth a simulation."""
     design, first = decode(setup, genome), setup.goals[0]
-    if isinstance(design, Score) or not design.routing.can(Ability.TABLES):
+    if isinstance(design, Score) or not design.routing.can(RoutingAbility.TABLES):
         return None
     excess = setup.ask_problem("excess", lambda: setup.problem.excess(design))
     if excess or design.routing.incompleteness():

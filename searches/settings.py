@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 
 BUDGETS = ("evaluations", "rounds", "seconds", "simulated_cycles")
 
 
-class SearchSettings(Table):
+class SearchSettings(StrictModel):
     driver: str = "local"
     evaluations: int | None = Field(default=None, ge=1, le=10**9)
     rounds: int | None = Field(default=None, ge=1, le=10**9)

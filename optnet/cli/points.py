@@ -6,7 +6,7 @@ from itertools import groupby
 from optnet.cli.output import print_table
 from optnet.helpers.quantities import duration, number
 from optnet.report.point_tables import Simulated, figures, jobs_of
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.simulator.point import Point
 
 _COLUMNS = {"p99": "latency_p99", "worst source": "worst_source", "busiest link": "busiest_link"}
@@ -23,7 +23,7 @@ def print_points(rows: Sequence[Simulated]) -> None:
 def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     design = rows[0].design
     points = [row.point for row in rows]
-    columns = _COLUMNS if design.routing.can(Ability.TABLES) else _COLUMNS | _ADAPTIVE
+    columns = _COLUMNS if design.routing.can(RoutingAbility.TABLES) else _COLUMNS | _ADAPTIVE
     method = rows[0].method
     print(f"{routing} on {design.fabric}; {method['traffic']}")
     outer = method["outer_lanes"]

@@ -16,7 +16,7 @@ from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.export import NET_FILE, TABLES
 from optnet.opensm.lfts import write_lfts
 from optnet.opensm.net_file import write_net_file
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE
 from optnet.simulator.link_model import link_delays
@@ -30,14 +30,14 @@ def write_design_files(
     from optnet.network.formats.anynet import write_anynet  # networkx is slow to import
 
     fabric, settings = design.fabric, settings.model_copy(update=design.hardware)
-    if design.routing.can(Ability.TABLES):
+    if design.routing.can(RoutingAbility.TABLES):
         fabric = with_lids_for(fabric, design.tables.paths)
     folder.mkdir()
     save_design(design, folder)
     write_net_file(fabric, folder / NET_FILE)
     if fabric.adjacency.max() <= 1:  # anynet cannot hold parallel links
         write_anynet(fabric, folder / "fabric.anynet", link_delays(fabric, settings))
-    if design.routing.can(Ability.TABLES):
+    if design.routing.can(RoutingAbility.TABLES):
         np.savetxt(folder / "ports.csv", design.tables.ports, "%d", ",")
         if (levels := design.tables.lane_rule.pair_levels()).any():
             np.savetxt(folder / "levels.csv", levels, "%d", ",")

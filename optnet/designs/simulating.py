@@ -16,7 +16,7 @@ from optnet.network.fabric import Fabric
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.point import Point, pooled
 from optnet.simulator.settings import LONGEST_DELAY, SimulationSettings
-from optnet.simulator.simulation import Change, Simulation
+from optnet.simulator.simulation import PatternChange, Simulation
 from optnet.traffic.model import Trace, Traffic, jittered
 from optnet.traffic.workload import Workload
 
@@ -70,7 +70,7 @@ def _place_in_settings(*keys: str | int) -> str:
 
 def plan_change(
     design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
-) -> Change | None:
+) -> PatternChange | None:
     if next_traffic is None:
         if after is not None:
             raise InputError("a time is given for a change of traffic. Give the next traffic too.")
@@ -86,7 +86,7 @@ def plan_change(
     pattern = workload.traffic_on(design.fabric, has_load=True)
     if isinstance(pattern, Trace):
         raise InputError("a trace cannot take over in mid-run. Use a pattern or a matrix.")
-    return Change(pattern, after)
+    return PatternChange(pattern, after)
 
 
 def sweep(
@@ -96,7 +96,7 @@ def sweep(
     settings: SimulationSettings,
     seed: int,
     jobs: int,
-    change: Change | None = None,
+    change: PatternChange | None = None,
     seeds: int = 1,
 ) -> Iterator[Point]:
     if isinstance(traffic, Trace):

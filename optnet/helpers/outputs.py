@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 
 
-class Output(Table):
+class Output(StrictModel):
     """Some facts about a result. A subclass gives `kind` a default, which names it in a file."""
 
     is_about_loading: ClassVar[bool] = False

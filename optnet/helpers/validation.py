@@ -13,7 +13,7 @@ Keys = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
 
 
-class Table(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 

@@ -30,7 +30,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.engines.updown import updown
 from optnet.routing.levels import is_cluster
-from optnet.routing.repair.subnet import Carried, is_whole
+from optnet.routing.repair.subnet import CarriedOverRouting, is_whole
 from optnet.routing.subnet.fitting import with_manager
 from optnet.routing.subnet.routing import Service, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
@@ -94,7 +94,7 @@ class Engine:
         state.reference = reference or state.reference
         loaded = routing_in(sweep.in_force, fabric) if sweep.in_force else None
         if not loaded and state.last and action != UNCHANGED:
-            loaded = Carried(state.last, fabric).subnet()
+            loaded = CarriedOverRouting(state.last, fabric).subnet()
         if not loaded:
             return action, Change(goal)
         if action == _taking(FOUND):  # every pair keeps its SL
@@ -133,12 +133,16 @@ class Engine:
         state = self.state
         for offer in (Path(NEXT), FOUND):
             yield from self._offered(offer, fabric, lanes)
-        last = Carried(state.last, fabric) if state.last and not state.is_under_way else None
+        last = (
+            CarriedOverRouting(state.last, fabric)
+            if state.last and not state.is_under_way
+            else None
+        )
         if last and not len(last.added_channels):
             yield Candidate(UNCHANGED, last.subnet())
         if self.options.routing:
             yield from self._named(self.options.routing, fabric, lanes)
-        reference = state.reference and Carried(state.reference, fabric)
+        reference = state.reference and CarriedOverRouting(state.reference, fabric)
         if reference and reference.new_share <= MOST_NEW_SHARE:
             if not len(reference.added_channels):
                 yield Candidate("restored the tables", reference.subnet())
@@ -160,7 +164,7 @@ class Engine:
             design = design.on_fabric(fabric) or design
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             for reference in fitted(design, lanes):
-                if (carried := Carried(reference, fabric)).new_share > MOST_NEW_SHARE:
+                if (carried := CarriedOverRouting(reference, fabric)).new_share > MOST_NEW_SHARE:
                     raise InputError("it was made for another fabric.")
                 as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
                 for subnet in chain(as_it_is, self._repairs(carried, None, lanes)):
@@ -184,7 +188,7 @@ class Engine:
             self._note(f"{name} is not used: {error}")
 
     def _repairs(
-        self, reference: Carried, last: Carried | None, lanes: int
+        self, reference: CarriedOverRouting, last: CarriedOverRouting | None, lanes: int
     ) -> Iterator[SubnetRouting]:
         def search_from(previous: TableRouting) -> TableRouting | None:
             return search(reference.fabric, self._effort(reference.fabric, lanes), previous)

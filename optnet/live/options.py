@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import lids_per_host
 from optnet.traffic.compute_nodes import ComputeNodes
@@ -19,7 +19,7 @@ ROUTINGS_FILE = Path(STATE, "routings.npz")
 ANSWER = Path(STATE, "answer.bin")  # the last, for the library to fall back on
 
 
-class EngineOptions(Table):
+class EngineOptions(StrictModel):
     lanes: int = 1  # the most to use, with multicast's and the manager's
     paths: int | None = None  # to each host; by default, as many as it has LIDs
     routing: str | None = None  # a name; without one, the engine searches

@@ -11,7 +11,7 @@ from optnet.routing.engines.relayering import relayered
 from optnet.routing.layering import Layering
 from optnet.routing.repair.added_links import use_added_links
 from optnet.routing.repair.previous import NEW
-from optnet.routing.repair.subnet import Carried, completed_on_one_lane, filled_from
+from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane, filled_from
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.routing import MANAGER, SubnetRouting
 from optnet.routing.tables import delivering
@@ -38,7 +38,7 @@ def host_tables(subnet: SubnetRouting) -> TableRouting:
 
 
 def repairs(
-    reference: Carried, last: Carried | None, lanes: int, search_from: Search
+    reference: CarriedOverRouting, last: CarriedOverRouting | None, lanes: int, search_from: Search
 ) -> Iterator[SubnetRouting]:
     """They keep to `last`, but go back to `reference` as its cables return."""
     if reference.old.is_safe_on_any_lanes:
@@ -58,7 +58,7 @@ def repairs(
         yield from fitted(found, lanes) if found and not found.fault() else ()
 
 
-def _on_one_lane(reference: Carried, last: Carried | None) -> SubnetRouting:
+def _on_one_lane(reference: CarriedOverRouting, last: CarriedOverRouting | None) -> SubnetRouting:
     first = subnet = reference.subnet()
     has_new_cables = not last or len(last.added_channels)
     if last:
@@ -74,7 +74,7 @@ def _on_one_lane(reference: Carried, last: Carried | None) -> SubnetRouting:
     return completed_on_one_lane(replace(subnet, ports=ports, lane_rule=first.lane_rule))
 
 
-def _repaired(start: Carried) -> TableRouting:
+def _repaired(start: CarriedOverRouting) -> TableRouting:
     """Broken routes take the shortest way round, on their old levels if that is safe."""
     fabric, old = start.fabric, host_tables(start.subnet(copy_for_new_hosts=True))
     ports, broken = repair_routes(fabric, delivering(fabric, old.ports))

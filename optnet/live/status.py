@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from optnet.helpers.errors import InputError
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 
 SWEEP = "sweep.json"
 ROUTERS = ("optnet", "last tables", "updown", "nobody")
 
 
-class SweepFacts(Table):
+class SweepFacts(StrictModel):
     """`plugin/status.c` writes them."""
 
     time: int
@@ -27,7 +27,7 @@ class SweepFacts(Table):
     sick_ports: list[str]
 
 
-class RoutingFacts(Table):
+class RoutingFacts(StrictModel):
     PATH: ClassVar[Path] = Path("state", "routing.json")
     slowdown: float | None = None
     is_under_way: bool = False

@@ -122,7 +122,7 @@ class Fabric(Immutable):
         return read_only(first.astype(np.int32))
 
     @cached_property
-    def homes(self) -> Array:
+    def edge_switches(self) -> Array:
         """The switches that have hosts."""
         return read_only(np.unique(self.host_switch))
 

@@ -134,12 +134,13 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
 
 def with_rails(tree: Fabric, rails: int) -> Fabric:
     """So many leaves in a row serve the same nodes, each with one of their adapters."""
-    if len(tree.homes) % rails or rails > MOST_ADAPTERS:
+    if len(tree.edge_switches) % rails or rails > MOST_ADAPTERS:
         raise InputError(
-            f"the rails must divide the {len(tree.homes)} leaves, and be at most {MOST_ADAPTERS}."
+            f"the rails must divide the {len(tree.edge_switches)} leaves, "
+            f"and be at most {MOST_ADAPTERS}."
         )
-    unit, rail = np.divmod(np.searchsorted(tree.homes, tree.host_switch), rails)
-    node = unit * (tree.host_count // len(tree.homes)) + tree.host_port
+    unit, rail = np.divmod(np.searchsorted(tree.edge_switches, tree.host_switch), rails)
+    node = unit * (tree.host_count // len(tree.edge_switches)) + tree.host_port
     digits = len(str(node.max()))
     names = (
         f"gpu{n:0{digits}} mlx5_{r}" for n, r in zip(node.tolist(), rail.tolist(), strict=True)

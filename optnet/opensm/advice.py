@@ -6,7 +6,7 @@ from typing import Literal
 
 from optnet.helpers.errors import UnsafeError
 from optnet.helpers.outputs import Output
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.opensm.settings import CONFIGURATION, MOST_HOPS, PARTITIONS, longest_tree_path
 from optnet.opensm.site import Site
 from optnet.routing.by_table import TableRouting
@@ -23,7 +23,7 @@ _TRAFFIC = {
 }
 
 
-class Conditions(Table):
+class Conditions(StrictModel):
     """What the safety of an export rests on."""
 
     lanes: int  # that every port needs

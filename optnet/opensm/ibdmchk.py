@@ -41,7 +41,9 @@ def beyond_ibdmchk(fabric: Fabric, paths: int = 1) -> str | None:
         return reason
     if fabric.distances.max() + 2 >= HISTOGRAM_BINS:
         return f"routes of {HISTOGRAM_BINS} links or more"
-    choices = (np.bincount(fabric.channels.source[nearer(fabric, home)]) for home in fabric.homes)
+    choices = (
+        np.bincount(fabric.channels.source[nearer(fabric, home)]) for home in fabric.edge_switches
+    )
     if any(counts.max(initial=0) >= HISTOGRAM_BINS for counts in choices):
         return f"a switch with {HISTOGRAM_BINS} or more equally short ways to a host"
     return None

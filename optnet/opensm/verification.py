@@ -106,11 +106,13 @@ def _unreachable_switches(fabric: Fabric, tables: list[Array]) -> tuple[list[str
     if all((ports[hosts:] == NO_ROUTE).all() for ports in tables):
         return ["The tables have no LID of a switch, so hosts cannot reach any switch."], []
     distinct = {ports[hosts:].tobytes(): ports for ports in tables}.values()
-    arrives = np.all([arrivals(fabric, ports)[hosts:, fabric.homes] for ports in distinct], axis=0)
+    arrives = np.all(
+        [arrivals(fabric, ports)[hosts:, fabric.edge_switches] for ports in distinct], axis=0
+    )
     lost = np.argwhere(~arrives)
     if not len(lost):
         return [], []
-    target, source = lost[0, 0], fabric.homes[lost[0, 1]]
+    target, source = lost[0, 0], fabric.edge_switches[lost[0, 1]]
     return [], [
         f"The LIDs of {counted(len(np.unique(lost[:, 0])), 'switch')} cannot be reached from every "
         f"host, such as {names[target]} from the hosts of {names[source]}."

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from optnet.helpers.errors import InputError
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.parameters.arithmetic import as_written
 
 Value = bool | int | float | str
@@ -135,7 +135,7 @@ class Geometric(Choices):
         return int(np.abs(np.array(self.values) - value).argmin())
 
 
-class Range(Table):
+class Range(StrictModel):
     """As a campaign writes it. It is of whole numbers if all of its numbers are written so."""
 
     first: float = Field(alias="from", ge=-1e15, le=1e15)

@@ -17,7 +17,7 @@ from optnet.problems.context import ProblemContext
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly
 from optnet.routing.parameters import spec_of
-from optnet.routing.registry import built, routing_kind, routing_name, values_in
+from optnet.routing.registry import build_routing, routing_kind, routing_name, values_in
 from optnet.searches.space import Genome, Model
 from optnet.store.folders import Draft
 
@@ -114,7 +114,7 @@ class AdaptiveTuning(CampaignProblem):
         return [Remark(text=f"Use it as: --routing {spec}")]
 
     def _design(self, **changed: Any) -> Design:
-        return Design.of(built(self.fabric, self.name, {**self.given, **changed}))
+        return Design.of(build_routing(self.fabric, self.name, {**self.given, **changed}))
 
     def _usable(self, key: str) -> list[Any]:
         usable = []

@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.network.fabric import Fabric
 from optnet.problems.context import ProblemContext
 from optnet.searches.space import Genome, Step
 
 
-class ProblemOptions(Table):
+class ProblemOptions(StrictModel):
     """The keys of a campaign's [problem] table. A problem adds its own in a subclass."""
 
     kind: str

@@ -26,7 +26,7 @@ from optnet.report.search_plots import front_of, plot_convergence, plot_front, w
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.report.summary import leading_figure
 from optnet.report.twin_node import draw_node, node_rows
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.congestion import job_slowdowns
 from optnet.routing.engines.twin import TwinRouting
 from optnet.simulator.point import Point
@@ -67,7 +67,7 @@ class ReportPlots:
             if any(run.parameters):
                 yield self._try("parameters", "Objectives by parameter", self._parameters)
         if design is not None and len(run.leaders):
-            has_tables = design.routing.can(Ability.TABLES)
+            has_tables = design.routing.can(RoutingAbility.TABLES)
             collectives = self._traffic.collectives if has_tables else []
             if design.placement is not None:
                 yield self._try("placement", "How far the traffic goes", self._distances)
@@ -80,7 +80,7 @@ class ReportPlots:
             if collectives:
                 yield self._try("collectives", "Collectives, phase by phase", self._phases)
             yield self._try("fabric", "The fabric by load", self._fabric)
-            if design.routing.can(Ability.LOADS):
+            if design.routing.can(RoutingAbility.LOADS):
                 yield self._try("loads", "Link loads", self._profiles)
             yield self._try("latency", "Latency against load", self._latency)
 
@@ -106,7 +106,7 @@ class ReportPlots:
             label: busiest_by_phase(
                 one.tables, self._traffic.workload(name, one).phases_on(one.fabric)
             )
-            for label, one in self._having(Ability.TABLES)
+            for label, one in self._having(RoutingAbility.TABLES)
         }
         plot_phases(flows, path)
         rows = ((label, *row) for label, some in flows.items() for row in enumerate(some, 1))
@@ -122,7 +122,7 @@ class ReportPlots:
         order = np.argsort(-hosts, kind="stable")
         slowdowns = {
             label: job_slowdowns(one.tables, workload.phases_on(fabric))[order]
-            for label, one in self._having(Ability.TABLES)
+            for label, one in self._having(RoutingAbility.TABLES)
         }
         names = np.array(list(jobs), object)[order].tolist()
         plot_bars(slowdowns, names, "job, the largest first", "slowdown, times the ideal", path)
@@ -134,8 +134,8 @@ class ReportPlots:
 
     def _distances(self, path: Path) -> str:
         name, hops = self._traffic.names[0], {}
-        self._design.routing.require(Ability.LOADS)
-        for label, one in self._having(Ability.LOADS):
+        self._design.routing.require(RoutingAbility.LOADS)
+        for label, one in self._having(RoutingAbility.LOADS):
             workload = self._traffic.workload(name, one)
             flows = workload.matrix_on(one.fabric, self._traffic.settings.flit_bytes)
             links = one.routing.route_lengths[
@@ -151,7 +151,7 @@ class ReportPlots:
         write_csv(path.with_suffix(".csv"), ("links", *shares), rows)
         return f"Under {name}. A good placement keeps its traffic to the left."
 
-    def _having(self, ability: Ability) -> list[tuple[str, Design]]:
+    def _having(self, ability: RoutingAbility) -> list[tuple[str, Design]]:
         return [(label, one) for label, one in self._designs.items() if one.routing.can(ability)]
 
     @cached_property
@@ -221,7 +221,7 @@ class ReportPlots:
         design, fabric = self._design, self._design.fabric
         if not len(fabric.links) or fabric.switch_count > MOST_DRAWN_SWITCHES:
             raise InputError(f"only fabrics of 2 to {MOST_DRAWN_SWITCHES:,} switches are.")
-        if not design.routing.can(Ability.LOADS):
+        if not design.routing.can(RoutingAbility.LOADS):
             busy = next(iter(self._curves.values()))[-2]
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
@@ -249,7 +249,7 @@ class ReportPlots:
     def _profiles(self, path: Path) -> str:
         if not len(self._design.fabric.links):
             raise InputError("the fabric has no links.")
-        loads = {name: self._traffic.loads(one) for name, one in self._having(Ability.LOADS)}
+        loads = {name: self._traffic.loads(one) for name, one in self._having(RoutingAbility.LOADS)}
         plot_load_profiles(loads, self._unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
@@ -262,7 +262,9 @@ class ReportPlots:
             method = method_of(design, self._simulated, self._seed)
             rows += [Simulated(name, design, point, method) for point in self._curves[name]]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
-        has_paths = self._design.routing.can(Ability.TABLES) and self._design.tables.paths > 1
+        has_paths = (
+            self._design.routing.can(RoutingAbility.TABLES) and self._design.tables.paths > 1
+        )
         return (
             f"Under {self._simulated.traffic} traffic{', on the base LIDs alone' * has_paths}. "
             "Simulated for this report on one seed. The loads are a tenth to 1.15 times the "

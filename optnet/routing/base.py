@@ -22,7 +22,7 @@ NO_CONFIGURATION = "only the designs of ndt-ports have a port configuration"
 MOST_LANES_GIVEN = 16
 
 
-class Ability(Enum):
+class RoutingAbility(Enum):
     """Every routing can be simulated, and checked for deadlock."""
 
     LOADS = "loads that can be counted"
@@ -42,16 +42,16 @@ class Routing(Immutable, ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__} on {self.fabric}"
 
-    def why_unable(self, ability: Ability) -> str | None:
+    def why_unable(self, ability: RoutingAbility) -> str | None:
         """None for an ability that it has."""
-        return NO_CONFIGURATION if ability is Ability.CROSSINGS else None
+        return NO_CONFIGURATION if ability is RoutingAbility.CROSSINGS else None
 
-    def can(self, ability: Ability) -> bool:
+    def can(self, ability: RoutingAbility) -> bool:
         return self.why_unable(ability) is None
 
-    def require(self, ability: Ability) -> None:
+    def require(self, ability: RoutingAbility) -> None:
         if reason := self.why_unable(ability):
-            remedy = "Simulate it instead" if ability is Ability.LOADS else "Use another"
+            remedy = "Simulate it instead" if ability is RoutingAbility.LOADS else "Use another"
             raise InputError(f"{reason}. {remedy}.")
 
     @abstractmethod

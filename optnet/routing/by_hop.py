@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.routing.base import Ability, Routing, check_lanes_given
+from optnet.routing.base import Routing, RoutingAbility, check_lanes_given
 from optnet.routing.by_table import tables_of
 from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.routing.parameters import spec_of
@@ -40,10 +40,10 @@ class HopRouting(Routing):
         own = {"fabric": fabric, "name": name, "rule": rule, "values": {}}
         self.__setstate__(own | {"own_lanes": lanes, "port_lanes": lanes} | others)
 
-    def why_unable(self, ability: Ability) -> str | None:
-        if self.is_adaptive and ability is not Ability.CROSSINGS:
+    def why_unable(self, ability: RoutingAbility) -> str | None:
+        if self.is_adaptive and ability is not RoutingAbility.CROSSINGS:
             return f"{self.name} chooses its hops by the queues, so it has no {ability.value}"
-        if ability is Ability.TABLES:
+        if ability is RoutingAbility.TABLES:
             return f"{self.name} has no {ability.value}"
         return super().why_unable(ability)
 
@@ -101,13 +101,15 @@ class HopRouting(Routing):
         fabric = self.fabric
         usual: dict[str, Any] = {
             "targets": np.arange(fabric.host_count),
-            "starts": self.from_hosts(fabric.homes),
+            "starts": self.from_hosts(fabric.edge_switches),
         }
         return walked(type(self).walk, self.rule, fabric, self.own_lanes, **usual | asked)
 
     @cached_property
     def _walks(self) -> Walks:
-        demand = None if self.is_adaptive else pair_demand(self.fabric)[:, self.fabric.homes]
+        demand = (
+            None if self.is_adaptive else pair_demand(self.fabric)[:, self.fabric.edge_switches]
+        )
         return self.walked(follows_all=True, demand=demand)
 
     @property
@@ -117,12 +119,14 @@ class HopRouting(Routing):
     def unreachable(self) -> list[tuple[str, str]]:
         """Each pair of a source switch and a destination host."""
         fabric, (hosts, homes) = self.fabric, np.nonzero(self._stranded)
-        pairs = zip(fabric.homes[homes].tolist(), hosts.tolist(), strict=True)
+        pairs = zip(fabric.edge_switches[homes].tolist(), hosts.tolist(), strict=True)
         return [(fabric.switch_names[switch], fabric.host_names[host]) for switch, host in pairs]
 
     @property
     def _stranded(self) -> Array:
-        return (self._walks.lengths == NONE) * pair_demand(self.fabric)[:, self.fabric.homes]
+        return (self._walks.lengths == NONE) * pair_demand(self.fabric)[
+            :, self.fabric.edge_switches
+        ]
 
     @property
     def unrouted_pairs(self) -> int:
@@ -140,16 +144,18 @@ class HopRouting(Routing):
 
     @cached_property
     def route_lengths(self) -> Array:
-        self.require(Ability.LOADS)
+        self.require(RoutingAbility.LOADS)
         lengths = np.full((self.fabric.host_count, self.fabric.switch_count), NONE, np.int16)
-        lengths[:, self.fabric.homes] = self._walks.lengths
+        lengths[:, self.fabric.edge_switches] = self._walks.lengths
         return lengths
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
-        self.require(Ability.LOADS)
+        self.require(RoutingAbility.LOADS)
         if demand is None:
             return self._walks.loads.copy()
-        return self.walked(demand=checked_demand(self.fabric, demand)[:, self.fabric.homes]).loads
+        return self.walked(
+            demand=checked_demand(self.fabric, demand)[:, self.fabric.edge_switches]
+        ).loads
 
 
 def describe_packet(fabric: Fabric, host: int, input_number: int, lane: int) -> str:

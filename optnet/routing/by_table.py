@@ -12,11 +12,11 @@ from optnet.helpers.arrays import whole_number, whole_numbers
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.routing.base import Ability, Routing, check_lanes_given
+from optnet.routing.base import Routing, RoutingAbility, check_lanes_given
 from optnet.routing.deadlock.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.paths import MOST_PATHS
 from optnet.routing.spreading import spread_over
-from optnet.routing.table_forwarding import Tables, advance
+from optnet.routing.table_forwarding import SimulatedTables, advance
 from optnet.routing.tables import (
     MAX_LANES,
     NO_ROUTE,
@@ -81,7 +81,9 @@ class TableRouting(Routing):
         if (lanes := self.lane_rule.lane_count) > MAX_LANES:
             raise InputError(f"the simulator has {MAX_LANES} lanes. Use no more.")
         paths = self.paths if settings.stripe else 1
-        tables = Tables(self.path_ports[:paths].reshape(-1, self.ports.shape[1]), self.lane_rule)
+        tables = SimulatedTables(
+            self.path_ports[:paths].reshape(-1, self.ports.shape[1]), self.lane_rule
+        )
         router = Forwarding(advance, tables, lanes, settings, lanes, False, self.outer_lanes)
         return router._replace(paths=paths)
 
@@ -169,6 +171,6 @@ class TableRouting(Routing):
 
 
 def tables_of(routing: Routing) -> TableRouting:
-    routing.require(Ability.TABLES)
+    routing.require(RoutingAbility.TABLES)
     assert isinstance(routing, TableRouting)
     return routing

@@ -20,7 +20,7 @@ from optnet.simulator.sensing import (
     roomiest_lane,
     sibling,
 )
-from optnet.simulator.state import HOST_LINK, NEVER, Hop, State
+from optnet.simulator.state import HOST_LINK, NEVER, Hop, SimulationState
 
 NO_PORT = 0  # a packet that came by it came from a host, and one that is sent to it is given up
 # The use of the escape. A packet never queues for another hop, unless those close no cycle either.
@@ -37,7 +37,7 @@ class Position(NamedTuple):
     tag: int  # a host that the routing keeps in the packet
 
 
-class Candidate(NamedTuple):
+class CandidateHop(NamedTuple):
     port: int
     lane: int
     marks: int  # after the hop, as is the tag
@@ -45,11 +45,11 @@ class Candidate(NamedTuple):
     among: int  # how many candidates there are
 
 
-HopFunction = Callable[[Any, Position, int], Candidate]
+HopFunction = Callable[[Any, Position, int], CandidateHop]
 
 
 @inlined
-def position_of(state: State, port: int, lane: int) -> Position:
+def position_of(state: SimulationState, port: int, lane: int) -> Position:
     """Of the packet at the head of a buffer."""
     here, packet, timing = state.network.ports[port], head_of(state, port, lane), state.timing
     came_by, own_lane = wide(here.number), wide(lane)
@@ -62,7 +62,7 @@ def position_of(state: State, port: int, lane: int) -> Position:
 
 
 @inlined
-def block_of(state: State, lane: int) -> tuple[int, int]:
+def block_of(state: SimulationState, lane: int) -> tuple[int, int]:
     """The range of a port's lanes that stands for one of the routing's own."""
     own, lanes = state.timing.own_lanes, state.timing.lanes
     if own == lanes:
@@ -71,14 +71,14 @@ def block_of(state: State, lane: int) -> tuple[int, int]:
 
 
 @inlined
-def taken(state: State, port: int, candidate: Candidate) -> Hop:
+def taken(state: SimulationState, port: int, candidate: CandidateHop) -> Hop:
     output, (first, end) = sibling(state, port, candidate.port), block_of(state, candidate.lane)
     return Hop(output, roomiest_lane(state, output, first, end), candidate.marks, 1, True)
 
 
 @inlined
 def least_backlog(
-    rule: Any, hop: HopFunction, state: State, port: int, lane: int, escape_use: int
+    rule: Any, hop: HopFunction, state: SimulationState, port: int, lane: int, escape_use: int
 ) -> Hop:
     """One that can be had goes before one that cannot. Ties are broken at random, so that no
     packet circles for ever in an idle network."""

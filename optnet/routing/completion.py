@@ -4,7 +4,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing.paths import homes_of_rows
+from optnet.routing.paths import switches_of_rows
 from optnet.routing.tables import delivering
 from optnet.routing.trees import ARRIVES, order_tree
 
@@ -17,7 +17,7 @@ def repair_routes(fabric: Fabric, ports: Array, uses: Array | None = None) -> tu
     entries, counted up from `uses`.
     """
     ports = delivering(fabric, ports)
-    homes = np.resize(homes_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
+    homes = np.resize(switches_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
     uses = np.zeros(len(fabric.channels.source), np.int64) if uses is None else uses.copy()
     broken = _repair(fabric.channels, homes, ports.reshape(len(homes), -1), uses)
     return ports, broken.reshape(ports.shape)

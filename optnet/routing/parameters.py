@@ -11,7 +11,7 @@ from optnet.routing.base import Routing
 Values = Mapping[str, Any]
 
 
-class Parameter(NamedTuple):
+class RoutingParameter(NamedTuple):
     """A whole number from `least` to `most`, or else one of `words`."""
 
     default: int | str
@@ -30,19 +30,19 @@ class Parameter(NamedTuple):
         return value
 
 
-LANES_GIVEN = Parameter(0, least=1)  # by default, as many as it needs
+LANES_GIVEN = RoutingParameter(0, least=1)  # by default, as many as it needs
 
 
-def one_of(*words: str, tuned: bool = True) -> Parameter:
+def one_of(*words: str, tuned: bool = True) -> RoutingParameter:
     """The first word is the default."""
-    return Parameter(words[0], words if tuned else (), words)
+    return RoutingParameter(words[0], words if tuned else (), words)
 
 
 class RoutingKind(NamedTuple):
     """A routing with parameters. Unless `lanes` is among them, it is spread over those after."""
 
     build: Callable[[Fabric, Values], Routing]
-    parameters: Mapping[str, Parameter]
+    parameters: Mapping[str, RoutingParameter]
 
 
 def spec_of(name: str, values: Values) -> str:

@@ -47,7 +47,7 @@ def ends_of_rows(fabric: Fabric, rows: int) -> Array:
     return ends
 
 
-def homes_of_rows(fabric: Fabric, rows: int) -> Array:
+def switches_of_rows(fabric: Fabric, rows: int) -> Array:
     return fabric.end_switch[ends_of_rows(fabric, rows)]
 
 

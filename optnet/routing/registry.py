@@ -67,7 +67,7 @@ def values_in(spec: str) -> Values:
     return {key: parameter.read(read, key) for key, parameter in parameters.items()}
 
 
-def built(fabric: Fabric, name: str, values: Values) -> Routing:
+def build_routing(fabric: Fabric, name: str, values: Values) -> Routing:
     kind = routing_kind(name)
     routing = kind.build(fabric, {key: values[key] for key in kind.parameters})
     is_spread = values["lanes"] and "lanes" not in kind.parameters
@@ -76,7 +76,7 @@ def built(fabric: Fabric, name: str, values: Values) -> Routing:
 
 def named_routing(fabric: Fabric, spec: str) -> Routing:
     """A dragonfly routing finds the groups first, and its fabric has them marked."""
-    return built(fabric, routing_name(spec), values_in(spec))
+    return build_routing(fabric, routing_name(spec), values_in(spec))
 
 
 def restored(stored: Mapping[str, Any]) -> Routing:

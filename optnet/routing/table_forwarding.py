@@ -5,18 +5,18 @@ from typing import NamedTuple
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing.tables import LaneRule, hop_lane, level_of
 from optnet.simulator.engine import run_loop
-from optnet.simulator.state import Hop, State
+from optnet.simulator.state import Hop, SimulationState
 
 LEVEL_BITS = 8  # of a packet's tag; the rest is its path
 
 
-class Tables(NamedTuple):
+class SimulatedTables(NamedTuple):
     ports: Array  # [path x hosts + destination, switch]
     lane_rule: LaneRule
 
 
 @inlined
-def entry_lane(tables: Tables, state: State, packet: int) -> int:
+def entry_lane(tables: SimulatedTables, state: SimulationState, packet: int) -> int:
     record = state.network.packets[packet]
     level, path = level_of(tables.lane_rule, record.source, record.destination), 0
     if len(state.sources.trace.pieces):
@@ -27,7 +27,7 @@ def entry_lane(tables: Tables, state: State, packet: int) -> int:
 
 
 @inlined
-def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
+def next_hop(tables: SimulatedTables, state: SimulationState, port: int, lane: int) -> Hop:
     network, rule = state.network, tables.lane_rule
     here = network.ports[port]
     packet = network.packets[network.buffers[port * state.timing.lanes + lane].head]
@@ -41,5 +41,5 @@ def next_hop(tables: Tables, state: State, port: int, lane: int) -> Hop:
 
 
 @kernel
-def advance(state: State, tables: Tables, until: int) -> None:
+def advance(state: SimulationState, tables: SimulatedTables, until: int) -> None:
     run_loop(state, tables, entry_lane, next_hop, until, False)

@@ -6,16 +6,16 @@ from typing import Any
 from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.simulator.hosts import deliver, drop
 from optnet.simulator.links import return_credit, send
-from optnet.simulator.state import DROPPED, HOST_LINK, INTERNAL_LINK, Hop, State
+from optnet.simulator.state import DROPPED, HOST_LINK, INTERNAL_LINK, Hop, SimulationState
 from optnet.simulator.statistics import count_escape, count_internal_hop
 
 # (rule, state, port, lane) -> the hop for the packet at the head of that buffer
-NextHop = Callable[[Any, State, int, int], Hop]
+NextHop = Callable[[Any, SimulationState, int, int], Hop]
 
 
 @inlined
 def pass_on(
-    state: State,
+    state: SimulationState,
     adaptive: bool,
     packet: int,
     came_by: tuple[int, int],

@@ -12,20 +12,22 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.simulator.links import link_type_of
-from optnet.simulator.state import HOST_LINK, NEVER, NONE, Network, State, Statistics
+from optnet.simulator.state import HOST_LINK, NEVER, NONE, Network, SimulationState, Statistics
 from optnet.simulator.wiring import copy_records
 
 MUST_BE_FULL = -1
 LONGEST_DRAIN = 4000  # turns of the timing wheel
 
 
-def table_deadlock(state: State) -> Array:
+def table_deadlock(state: SimulationState) -> Array:
     """The input buffers of a deadlock, in waiting order; empty if there is none."""
     network = state.network
     return _queued_cycle(network) if len(network.outputs) else _waiting_cycle(network, MUST_BE_FULL)
 
 
-def adaptive_deadlock(state: State, advance: Callable[[State, int], None]) -> Array:
+def adaptive_deadlock(
+    state: SimulationState, advance: Callable[[SimulationState, int], None]
+) -> Array:
     if len(state.network.outputs) and len(ring := _queued_cycle(state.network)):
         return ring
     turn = len(state.network.wheel)
@@ -41,7 +43,7 @@ def adaptive_deadlock(state: State, advance: Callable[[State, int], None]) -> Ar
     return ring[:0]
 
 
-def _silenced_copy(state: State) -> State:
+def _silenced_copy(state: SimulationState) -> SimulationState:
     """The copy's trace is cut off by having no message leave its host's queue or its timer."""
     network, sources = state.network, state.sources
     used = slice(state.counters["packets_ever_live"][0])
@@ -50,7 +52,7 @@ def _silenced_copy(state: State) -> State:
     hosts["next_creation"], hosts["first_message"], messages["undelivered"] = NEVER, NONE, NEVER
     counters = copy_records(state.counters)
     counters["timers"], counters["queued_messages"] = 0, 1
-    return State(
+    return SimulationState(
         state.timing,
         counters,
         Network._make(array.copy() for array in live),

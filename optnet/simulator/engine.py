@@ -9,7 +9,7 @@ from optnet.simulator.fifo import STALLED, bid, settle
 from optnet.simulator.hosts import EntryLane, inject
 from optnet.simulator.links import collect_due, receive_credits, wake
 from optnet.simulator.messages import next_timer, release_messages
-from optnet.simulator.state import NONE, State
+from optnet.simulator.state import NONE, SimulationState
 from optnet.simulator.statistics import select_batch
 from optnet.simulator.voq import admit, note_output, serve
 
@@ -18,7 +18,7 @@ LOOKAHEAD = 5
 
 @inlined
 def run_cycles(
-    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int
+    state: SimulationState, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int
 ) -> None:
     """The loop for adaptive routings: each compiles its own copy of the loop, around its two
     functions and the named tuple `rule` that they read.
@@ -30,7 +30,12 @@ def run_cycles(
 
 @inlined
 def run_loop(
-    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int, adaptive: bool
+    state: SimulationState,
+    rule: Any,
+    entry_lane: EntryLane,
+    next_hop: NextHop,
+    until: int,
+    adaptive: bool,
 ) -> None:
     """Simulate up to the cycle `until`, or to the end of a trace.
 
@@ -62,7 +67,12 @@ def run_loop(
 
 @inlined
 def _serve_queues(
-    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, adaptive: bool, due: int
+    state: SimulationState,
+    rule: Any,
+    entry_lane: EntryLane,
+    next_hop: NextHop,
+    adaptive: bool,
+    due: int,
 ) -> None:
     network, now, outputs = state.network, state.counters[0].now, 0
     for index in range(due):
@@ -80,7 +90,12 @@ def _serve_queues(
 
 @inlined
 def _gather_bids(
-    state: State, rule: Any, entry_lane: EntryLane, next_hop: NextHop, adaptive: bool, due: int
+    state: SimulationState,
+    rule: Any,
+    entry_lane: EntryLane,
+    next_hop: NextHop,
+    adaptive: bool,
+    due: int,
 ) -> int:
     network, now, bidders = state.network, state.counters[0].now, 0
     for index in range(due):
@@ -97,7 +112,7 @@ def _gather_bids(
 
 
 @inlined
-def _settle_bids(state: State, adaptive: bool, bidders: int, is_last_round: bool) -> int:
+def _settle_bids(state: SimulationState, adaptive: bool, bidders: int, is_last_round: bool) -> int:
     """Return how many inputs go on to the next round."""
     network, now, left = state.network, state.counters[0].now, 0
     for index in range(bidders):
@@ -111,7 +126,7 @@ def _settle_bids(state: State, adaptive: bool, bidders: int, is_last_round: bool
 
 
 @inlined
-def _look_ahead(state: State, index: int, due: int) -> None:
+def _look_ahead(state: SimulationState, index: int, due: int) -> None:
     """A large network's state outgrows the cache, so fetch what the next few ports will need."""
     network, lanes = state.network, state.timing.lanes
     if index + 2 * LOOKAHEAD < due:

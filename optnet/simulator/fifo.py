@@ -18,14 +18,16 @@ from optnet.simulator.state import (
     NEVER,
     NONE,
     TRANSIT_FIRST,
-    State,
+    SimulationState,
 )
 
 STALLED = -2  # no bid now, but an adaptive routing may choose otherwise in the next round
 
 
 @inlined
-def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, now: int) -> int:
+def bid(
+    state: SimulationState, rule: Any, next_hop: NextHop, adaptive: bool, port: int, now: int
+) -> int:
     """Claim an output and return the lane that wants it; or see to a wake-up, and return NONE
     or STALLED."""
     network, lanes = state.network, state.timing.lanes
@@ -69,7 +71,7 @@ def bid(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, n
 
 
 @inlined
-def _rank(state: State, port: int, lane: int) -> int:
+def _rank(state: SimulationState, port: int, lane: int) -> int:
     network, arbitration = state.network, state.timing.arbitration
     source, buffer = network.ports[port], network.buffers[port * state.timing.lanes + lane]
     if arbitration == LONGEST_WAIT:
@@ -83,7 +85,7 @@ def _rank(state: State, port: int, lane: int) -> int:
 
 
 @inlined
-def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool:
+def settle(state: SimulationState, adaptive: bool, port: int, lane: int, now: int) -> bool:
     """Forward the head of a lane if its bid won, and return whether it did."""
     network, timing = state.network, state.timing
     buffer = network.buffers[port * timing.lanes + lane]
@@ -101,7 +103,7 @@ def settle(state: State, adaptive: bool, port: int, lane: int, now: int) -> bool
 
 
 @inlined
-def _take_head(state: State, port: int, lane: int, now: int) -> int:
+def _take_head(state: SimulationState, port: int, lane: int, now: int) -> int:
     network, timing = state.network, state.timing
     source, buffer = network.ports[port], network.buffers[port * timing.lanes + lane]
     packet, done = buffer.head, now + min(wide(source.packet_cycles), timing.packet_flits)

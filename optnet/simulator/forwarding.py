@@ -10,11 +10,11 @@ from optnet.network.fabric import Fabric
 from optnet.network.groups import channels_between_groups
 from optnet.simulator.link_model import LinkModel, link_model
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import State
+from optnet.simulator.state import SimulationState
 
 
 class Forwarding(NamedTuple):
-    advance: Callable[[State, Any, int], None]  # its own copy of `engine.run_cycles`
+    advance: Callable[[SimulationState, Any, int], None]  # its own copy of `engine.run_cycles`
     rule: Any  # the named tuple that its functions read; they must not write to it
     lanes: int
     settings: SimulationSettings

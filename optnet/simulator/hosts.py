@@ -11,17 +11,17 @@ from typing import Any
 from optnet.helpers.compiling.kernels import inlined, random_below, random_unit, wide
 from optnet.simulator.links import send, wake
 from optnet.simulator.messages import finish_packet, take_packet
-from optnet.simulator.state import ANY_LANE, NEVER, NONE, Sources, State
+from optnet.simulator.state import ANY_LANE, NEVER, NONE, SimulationState, Sources
 from optnet.simulator.statistics import count_delivery
 
 # (rule, state, packet) -> the lane on which a new packet enters its first switch, or ANY_LANE
-EntryLane = Callable[[Any, State, int], int]
+EntryLane = Callable[[Any, SimulationState, int], int]
 # A paced host makes up for chance within about the time that a link takes for so many packets.
 PACING_PACKETS = 128
 
 
 @inlined
-def inject(state: State, rule: Any, entry_lane: EntryLane, port: int, now: int) -> None:
+def inject(state: SimulationState, rule: Any, entry_lane: EntryLane, port: int, now: int) -> None:
     network, timing = state.network, state.timing
     source = port - timing.first_host
     host, adapter = state.sources.hosts[source], network.ports[port]
@@ -43,7 +43,7 @@ def inject(state: State, rule: Any, entry_lane: EntryLane, port: int, now: int) 
 
 
 @inlined
-def schedule_creation(state: State, source: int) -> None:
+def schedule_creation(state: SimulationState, source: int) -> None:
     """The gaps of a Bernoulli process are geometric, so idle cycles need no draws.
 
     A paced host draws its gaps in the same way, but shortens them while it is behind its schedule
@@ -61,7 +61,7 @@ def schedule_creation(state: State, source: int) -> None:
 
 
 @inlined
-def deliver(state: State, packet: int, tail_arrives: int) -> None:
+def deliver(state: SimulationState, packet: int, tail_arrives: int) -> None:
     counters, record = state.counters[0], state.network.packets[packet]
     count_delivery(state, packet, tail_arrives)
     if record.message != NONE:
@@ -70,14 +70,14 @@ def deliver(state: State, packet: int, tail_arrives: int) -> None:
 
 
 @inlined
-def drop(state: State, packet: int) -> None:
+def drop(state: SimulationState, packet: int) -> None:
     counters = state.counters[0]
     counters.dropped += 1
     state.network.packets[packet].next, counters.free_packet = counters.free_packet, packet
 
 
 @inlined
-def _sleep(state: State, port: int, now: int) -> None:
+def _sleep(state: SimulationState, port: int, now: int) -> None:
     network, host = state.network, state.sources.hosts[port - state.timing.first_host]
     free = network.ports[port].output_free
     if host.first_message != NONE:
@@ -87,7 +87,7 @@ def _sleep(state: State, port: int, now: int) -> None:
 
 
 @inlined
-def _make_packet(state: State, source: int) -> int:
+def _make_packet(state: SimulationState, source: int) -> int:
     counters, sources = state.counters[0], state.sources
     packet = counters.free_packet
     if packet == NONE:
@@ -129,7 +129,7 @@ def _draw_destination(sources: Sources, source: int) -> int:
 
 
 @inlined
-def _lane_with_credit(state: State, port: int, wanted: int) -> int:
+def _lane_with_credit(state: SimulationState, port: int, wanted: int) -> int:
     buffers, lanes = state.network.buffers, state.timing.lanes
     if wanted != ANY_LANE:
         return wanted if buffers[port * lanes + wanted].credits > 0 else NONE

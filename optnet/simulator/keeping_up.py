@@ -42,7 +42,7 @@ LOOKS = [_Look(1 / 2, 0.1, 3, False), _Look(1, 0.03, 3, True), _Look(2, TOLERANC
 ROUGH_LOOKS = [_Look(1, TOLERANCE, 3, True)]
 
 
-class Trial(NamedTuple):
+class LoadTrial(NamedTuple):
     load: float
     keeps_up: bool
     slowest: float  # the load that the slowest sources got delivered
@@ -70,7 +70,7 @@ class _Shortfall(NamedTuple):
 
 def try_load(
     fabric: Fabric, router: Forwarding, pattern: Pattern, load: float, seed: int, is_rough: bool
-) -> Trial:
+) -> LoadTrial:
     """The run lasts about as long as the settings say. It ends sooner where the answer is plain,
     and goes on while it is in doubt, unless the trial is only to be rough."""
     settings = router.settings
@@ -93,7 +93,7 @@ def try_load(
     report(simulation.point([]))
     delivered = (load * (1 - shortfall.shares.clip(0, 1))).tolist()
     slowest = delivered[shortfall.at_least(errors=1).argmax()]
-    return Trial(load, not is_overloaded, slowest, mean=delivered[-1])
+    return LoadTrial(load, not is_overloaded, slowest, mean=delivered[-1])
 
 
 def _second_half(simulation: Simulation, rates: Array, length: int) -> _Shortfall:

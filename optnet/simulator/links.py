@@ -3,7 +3,7 @@
 from typing import Any
 
 from optnet.helpers.compiling.kernels import inlined, prefetch, trailing_zeros, wide
-from optnet.simulator.state import NONE, Network, State
+from optnet.simulator.state import NONE, Network, SimulationState
 
 
 @inlined
@@ -18,14 +18,14 @@ def link_type_of(network: Network, port: int) -> Any:
 
 
 @inlined
-def stream_free(state: State, port: int) -> int:
+def stream_free(state: SimulationState, port: int) -> int:
     """The cycle from which the crossbar input that a port uses next is free."""
     streams = state.network.streams
     return streams[port, streams[port, state.timing.input_speedup]]
 
 
 @inlined
-def occupy_stream(state: State, port: int, until: int) -> None:
+def occupy_stream(state: SimulationState, port: int, until: int) -> None:
     """A port uses its crossbar inputs in turn."""
     streams, count = state.network.streams, state.timing.input_speedup
     stream = streams[port, count]
@@ -49,7 +49,7 @@ def collect_due(network: Network, now: int) -> int:
 
 
 @inlined
-def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
+def send(state: SimulationState, port: int, lane: int, packet: int, now: int) -> None:
     """Start a packet towards a switch. It joins the buffer there at once, marked with the time
     of its arrival, which spares an event."""
     network, timing = state.network, state.timing
@@ -72,7 +72,7 @@ def send(state: State, port: int, lane: int, packet: int, now: int) -> None:
 
 
 @inlined
-def return_credit(state: State, port: int, lane: int, now: int) -> None:
+def return_credit(state: SimulationState, port: int, lane: int, now: int) -> None:
     network = state.network
     receiver = network.ports[port]
     queue = network.link_types[receiver.link]
@@ -83,7 +83,7 @@ def return_credit(state: State, port: int, lane: int, now: int) -> None:
 
 
 @inlined
-def receive_credits(state: State, now: int, watched: bool) -> None:
+def receive_credits(state: SimulationState, now: int, watched: bool) -> None:
     network = state.network
     for link in range(len(network.link_types)):
         queue = network.link_types[link]
@@ -111,7 +111,7 @@ def wait_for_credit(network: Network, waiter: int, wanted: int) -> None:
 
 
 @inlined
-def _wake_waiters(state: State, wanted: int, now: int) -> None:
+def _wake_waiters(state: SimulationState, wanted: int, now: int) -> None:
     network, lanes = state.network, state.timing.lanes
     port = wanted // lanes
     when = max(now, network.ports[port].output_free)
@@ -127,7 +127,7 @@ def _wake_waiters(state: State, wanted: int, now: int) -> None:
 
 
 @inlined
-def watch(state: State, port: int, output: int) -> None:
+def watch(state: SimulationState, port: int, output: int) -> None:
     """Have an input looked at again when an output of its switch falls idle or gains a credit."""
     network = state.network
     if network.ports[output].output_free > state.counters[0].now:
@@ -137,7 +137,7 @@ def watch(state: State, port: int, output: int) -> None:
 
 
 @inlined
-def _wake_watchers(state: State, output: int, now: int) -> None:
+def _wake_watchers(state: SimulationState, output: int, now: int) -> None:
     network = state.network
     bits, here = network.watchers[output], network.ports[output]
     network.watchers[output] = 0

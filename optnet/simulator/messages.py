@@ -2,12 +2,12 @@
 
 from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.simulator.links import wake
-from optnet.simulator.state import NEVER, NONE, State
+from optnet.simulator.state import NEVER, NONE, SimulationState
 from optnet.traffic.model import NO_PROCESSOR
 
 
 @inlined
-def set_timer(state: State, message: int, unblocked: int) -> None:
+def set_timer(state: SimulationState, message: int, unblocked: int) -> None:
     """Put a message that waits for no other into the heap of timers."""
     trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
     cycle = min(max(trace.earliest[message], wide(unblocked) + trace.delay[message]), NEVER)
@@ -21,12 +21,12 @@ def set_timer(state: State, message: int, unblocked: int) -> None:
 
 
 @inlined
-def next_timer(state: State) -> int:
+def next_timer(state: SimulationState) -> int:
     return state.sources.timers[0] >> 32 if state.counters[0].timers else NEVER
 
 
 @inlined
-def release_messages(state: State, now: int) -> None:
+def release_messages(state: SimulationState, now: int) -> None:
     sources = state.sources
     while next_timer(state) <= now:
         message = _pop_timer(state)
@@ -49,7 +49,7 @@ def release_messages(state: State, now: int) -> None:
 
 
 @inlined
-def take_packet(state: State, source: int) -> None:
+def take_packet(state: SimulationState, source: int) -> None:
     host = state.sources.hosts[source]
     message = state.sources.messages[host.first_message]
     message.unsent -= 1
@@ -62,14 +62,14 @@ def take_packet(state: State, source: int) -> None:
 
 
 @inlined
-def finish_packet(state: State, message: int, cycle: int) -> None:
+def finish_packet(state: SimulationState, message: int, cycle: int) -> None:
     state.sources.messages[message].undelivered -= 1
     if state.sources.messages[message].undelivered == 0:
         _finish(state, message, cycle)
 
 
 @inlined
-def _take_step(state: State, step: int, now: int) -> None:
+def _take_step(state: SimulationState, step: int, now: int) -> None:
     """A processor serves its steps in the order in which they become ready."""
     trace, free, counters = state.sources.trace, state.sources.processors, state.counters[0]
     processor = trace.processor[step]
@@ -81,7 +81,7 @@ def _take_step(state: State, step: int, now: int) -> None:
 
 
 @inlined
-def _pass_inside(state: State, message: int, now: int) -> None:
+def _pass_inside(state: SimulationState, message: int, now: int) -> None:
     """Each host has one link into its node's own switch, and one out of it."""
     trace, hosts, counters = state.sources.trace, state.sources.hosts, state.counters[0]
     sender, receiver = hosts[trace.source[message]], hosts[trace.destination[message]]
@@ -93,7 +93,7 @@ def _pass_inside(state: State, message: int, now: int) -> None:
 
 
 @inlined
-def _finish(state: State, message: int, cycle: int) -> None:
+def _finish(state: SimulationState, message: int, cycle: int) -> None:
     trace, messages = state.sources.trace, state.sources.messages
     state.counters[0].finished_messages += 1
     job = trace.job[message] if len(trace.job) else 0
@@ -107,7 +107,7 @@ def _finish(state: State, message: int, cycle: int) -> None:
 
 
 @inlined
-def _pop_timer(state: State) -> int:
+def _pop_timer(state: SimulationState) -> int:
     heap, counters = state.sources.timers, state.counters[0]
     counters.timers -= 1
     top, last, place = heap[0], heap[counters.timers], 0

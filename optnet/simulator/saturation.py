@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from itertools import pairwise
 
-from optnet.simulator.keeping_up import Trial
+from optnet.simulator.keeping_up import LoadTrial
 
 PEAK_PROBES = 9
 MOST_TRIALS, ROUGH_TRIALS = 24, 7
@@ -19,7 +19,7 @@ KNEE_RESOLUTION = 1.15
 PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a probe between
 
 
-def sustained_load(try_load: Callable[[float], Trial], limit: float, share: float = 1) -> float:
+def sustained_load(try_load: Callable[[float], LoadTrial], limit: float, share: float = 1) -> float:
     """The highest offered load that every source keeps up with, from that share of the trials.
 
     No load above `limit` can be kept up. With all the trials, the answer is known to within
@@ -42,7 +42,7 @@ def sustained_load(try_load: Callable[[float], Trial], limit: float, share: floa
         trials.append(try_load(_next_load(trials, low, high)))
 
 
-def _next_load(trials: list[Trial], low: float, high: float) -> float:
+def _next_load(trials: list[LoadTrial], low: float, high: float) -> float:
     """The answer mostly lies near what the mean source got at the limit. So start there, and go on
     in growing steps until one would pass the middle of the range that is left."""
     middle, last = math.sqrt(max(low, high / 4) * high), trials[-1]

@@ -7,24 +7,24 @@ from typing import Any
 
 from optnet.helpers.compiling.kernels import inlined, random_below, wide
 from optnet.simulator.links import link_type_of
-from optnet.simulator.state import State
+from optnet.simulator.state import SimulationState
 
 
 @inlined
-def head_of(state: State, port: int, lane: int) -> Any:
+def head_of(state: SimulationState, port: int, lane: int) -> Any:
     """The record of the packet that is to be routed."""
     network = state.network
     return network.packets[network.buffers[port * state.timing.lanes + lane].head]
 
 
 @inlined
-def sibling(state: State, port: int, number: int) -> int:
+def sibling(state: SimulationState, port: int, number: int) -> int:
     """The port with this number on the switch of `port`."""
     return wide(port) - wide(state.network.ports[port].number) + wide(number)
 
 
 @inlined
-def credits_of(state: State, output: int, lane: int) -> int:
+def credits_of(state: SimulationState, output: int, lane: int) -> int:
     """Less those that the packets in its queues are waiting for, so it may be below 0."""
     network, buffer = state.network, output * state.timing.lanes + lane
     waiting = network.output_lanes[buffer].without_credit if len(network.outputs) else 0
@@ -32,13 +32,13 @@ def credits_of(state: State, output: int, lane: int) -> int:
 
 
 @inlined
-def queued(state: State, output: int, lane: int) -> int:
+def queued(state: SimulationState, output: int, lane: int) -> int:
     """The packets in an output's queues, and those that it has no credit back for."""
     return link_type_of(state.network, output).capacity - credits_of(state, output, lane)
 
 
 @inlined
-def roomiest_lane(state: State, output: int, first: int, end: int) -> int:
+def roomiest_lane(state: SimulationState, output: int, first: int, end: int) -> int:
     """Of that range, the one with the most credits; the lowest of equals."""
     best = first
     for lane in range(first + 1, end):
@@ -48,24 +48,24 @@ def roomiest_lane(state: State, output: int, first: int, end: int) -> int:
 
 
 @inlined
-def is_idle(state: State, output: int) -> bool:
+def is_idle(state: SimulationState, output: int) -> bool:
     return state.network.ports[output].output_free <= state.counters[0].now
 
 
 @inlined
-def was_just_granted(state: State, output: int) -> bool:
+def was_just_granted(state: SimulationState, output: int) -> bool:
     """Whether an earlier round of this cycle gave the output away."""
     port = state.network.ports[output]
     return port.output_free - port.packet_cycles == state.counters[0].now
 
 
 @inlined
-def draw(state: State, count: int) -> int:
+def draw(state: SimulationState, count: int) -> int:
     return random_below(state.network.random, 0, count)
 
 
 @inlined
-def lane_by_destination(state: State, packet: int, lanes: int) -> int:
+def lane_by_destination(state: SimulationState, packet: int, lanes: int) -> int:
     """Hosts split the range of destinations evenly over their lanes, as FOGSim's do."""
     destination = wide(state.network.packets[packet].destination)
     return destination * lanes // len(state.sources.hosts)

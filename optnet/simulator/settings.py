@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from optnet.helpers.files.arrays import is_array, saved_array
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.traffic.model import USUAL_UNITS, Units
 
 LONGEST_DELAY = 10_000
@@ -29,7 +29,7 @@ Arbitration = Literal["longest-wait", "first-come", "age", "transit-first"]
 ARBITRATIONS = (*get_args(Arbitration), "round-robin")
 
 
-class SimulationSettings(Table):
+class SimulationSettings(StrictModel):
     """Times are in cycles, and buffers in flits per lane.
 
     Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs

@@ -30,7 +30,7 @@ from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 PORT_CYCLES_PER_STRETCH = 20_000_000
 
 
-class Change(NamedTuple):
+class PatternChange(NamedTuple):
     """Another pattern takes over, this many cycles after the warm-up."""
 
     pattern: Pattern
@@ -75,7 +75,7 @@ class Simulation:
             cycle = self.waiting_cycle()
         return cycle
 
-    def run(self, change: Change | None = None) -> Point:
+    def run(self, change: PatternChange | None = None) -> Point:
         """Simulate to the end, or until a deadlock shows."""
         timing, cycle = self.state.timing, []
         if change is not None:

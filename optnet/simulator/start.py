@@ -18,8 +18,8 @@ from optnet.simulator.state import (
     MESSAGE,
     NEVER,
     NONE,
+    SimulationState,
     Sources,
-    State,
     Statistics,
     Timing,
 )
@@ -41,14 +41,14 @@ _NO_TRACE = Trace(*_nothing(*[np.int32] * 5, np.int64, *[np.int32] * 3))  # type
 
 def start_state(
     wiring: PortLayout, router: Forwarding, traffic: Traffic, load: float, seed: int
-) -> State:
+) -> SimulationState:
     """A trace is measured from its first cycle to its last."""
     settings = router.settings
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
     hosts = len(wiring.ports) - wiring.first_host
     messages = len(trace.source)
     streams = np.random.PCG64(seed).random_raw(hosts + 1)
-    state = State(
+    state = SimulationState(
         Timing(
             wiring.lanes,
             router.own_lanes,
@@ -84,14 +84,14 @@ def start_state(
     return state
 
 
-def with_pattern(state: State, pattern: Pattern, load: float) -> State:
+def with_pattern(state: SimulationState, pattern: Pattern, load: float) -> SimulationState:
     """Go on under another pattern. Packets that wait at their hosts take its destinations too."""
     state = state._replace(sources=state.sources._replace(pattern=pattern))
     _change_rates(state, float(load))
     return state
 
 
-def pace_sources(state: State, load: float) -> None:
+def pace_sources(state: SimulationState, load: float) -> None:
     """Hold each source of a simulation that has not yet begun to exactly its share of the load."""
     hosts, rates = state.sources.hosts, state.sources.pattern.rate
     sends = rates > 0
@@ -100,12 +100,12 @@ def pace_sources(state: State, load: float) -> None:
 
 
 @kernel
-def _change_rates(state: State, load: float) -> None:
+def _change_rates(state: SimulationState, load: float) -> None:
     _set_rates(by_reference(state), load)
 
 
 @inlined
-def _set_rates(state: State, load: float) -> None:
+def _set_rates(state: SimulationState, load: float) -> None:
     sources, now = state.sources, state.counters[0].now
     for source in range(len(sources.pattern.rate)):
         host = sources.hosts[source]
@@ -121,7 +121,7 @@ def _set_rates(state: State, load: float) -> None:
 
 
 @kernel
-def _start_sources(state: State, load: float) -> None:
+def _start_sources(state: SimulationState, load: float) -> None:
     state = by_reference(state)
     sources, flits = state.sources, state.timing.packet_flits
     state.counters[0].free_packet = NONE

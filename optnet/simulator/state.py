@@ -187,7 +187,7 @@ class Statistics(NamedTuple):
     by_lane: Array  # [buffer] -> the packets sent to it while measuring, and their waiting
 
 
-class State(NamedTuple):
+class SimulationState(NamedTuple):
     timing: Timing
     counters: Array  # one record
     network: Network

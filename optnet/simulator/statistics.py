@@ -3,7 +3,7 @@
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, inlined, leading_zeros
-from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, State
+from optnet.simulator.state import ESCAPING, NONE, WENT_GLOBAL, WENT_LOCAL, SimulationState
 
 # Latencies below 512 have a bin each; every doubling above that has 256.
 _BIN_BITS = 8
@@ -11,7 +11,7 @@ HISTOGRAM_BINS = 24 << _BIN_BITS
 
 
 @inlined
-def select_batch(state: State, now: int) -> None:
+def select_batch(state: SimulationState, now: int) -> None:
     """All packets that leave for their hosts in one cycle arrive together, in one batch."""
     timing = state.timing
     measured = now + timing.packet_flits - timing.warmup
@@ -22,7 +22,7 @@ def select_batch(state: State, now: int) -> None:
 
 
 @inlined
-def count_internal_hop(state: State, packet: int, port: int) -> None:
+def count_internal_hop(state: SimulationState, packet: int, port: int) -> None:
     ports = state.network.ports
     record = state.network.packets[packet]
     first_host = state.timing.first_host
@@ -33,13 +33,13 @@ def count_internal_hop(state: State, packet: int, port: int) -> None:
 
 
 @inlined
-def count_escape(state: State, marks: int) -> None:
+def count_escape(state: SimulationState, marks: int) -> None:
     if marks & ESCAPING and state.counters[0].batch != NONE:
         state.statistics.batches[state.counters[0].batch].escapes += 1
 
 
 @inlined
-def count_delivery(state: State, packet: int, tail_arrives: int) -> None:
+def count_delivery(state: SimulationState, packet: int, tail_arrives: int) -> None:
     counters, record, statistics = (
         state.counters[0],
         state.network.packets[packet],

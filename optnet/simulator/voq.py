@@ -13,11 +13,13 @@ from optnet.simulator.crossing import NextHop, lanes_in_turn, pass_on
 from optnet.simulator.hosts import drop
 from optnet.simulator.links import occupy_stream, return_credit, stream_free, wake, watch
 from optnet.simulator.sensing import credits_of
-from optnet.simulator.state import DROPPED, NEVER, NONE, Network, State
+from optnet.simulator.state import DROPPED, NEVER, NONE, Network, SimulationState
 
 
 @inlined
-def admit(state: State, rule: Any, next_hop: NextHop, adaptive: bool, port: int, due: int) -> int:
+def admit(
+    state: SimulationState, rule: Any, next_hop: NextHop, adaptive: bool, port: int, due: int
+) -> int:
     """Route the packets that have arrived at an input. Return how many outputs are then due."""
     network, now = state.network, state.counters[0].now
     occupied = wide(network.ports[port].occupied)
@@ -60,7 +62,7 @@ def note_output(network: Network, port: int, due: int) -> int:
 
 
 @inlined
-def _enqueue(state: State, packet: int, port: int, lane: int) -> None:
+def _enqueue(state: SimulationState, packet: int, port: int, lane: int) -> None:
     """A packet that has its credit must not wait behind one that lacks it, so they queue apart."""
     network, entry = state.network, state.network.queued[packet]
     queues = network.output_lanes[port * state.timing.lanes + lane]
@@ -88,7 +90,7 @@ def _take_last_turn(network: Network, queues: Any, first: int, tail: int) -> Non
 
 
 @inlined
-def serve(state: State, adaptive: bool, port: int) -> None:
+def serve(state: SimulationState, adaptive: bool, port: int) -> None:
     """Send a packet if one can go, and else see to a wake-up. A credit brings one by itself."""
     network, now, lanes = state.network, state.counters[0].now, state.timing.lanes
     output, retry = network.outputs[port], wide(network.ports[port].output_free)
@@ -117,7 +119,7 @@ def serve(state: State, adaptive: bool, port: int) -> None:
 
 
 @inlined
-def _dequeue(state: State, port: int, lane: int, before: int, packet: int) -> None:
+def _dequeue(state: SimulationState, port: int, lane: int, before: int, packet: int) -> None:
     network, entry = state.network, state.network.queued[packet]
     queues = network.output_lanes[port * state.timing.lanes + lane]
     if before == NONE:
@@ -135,7 +137,7 @@ def _dequeue(state: State, port: int, lane: int, before: int, packet: int) -> No
 
 
 @inlined
-def _send(state: State, adaptive: bool, port: int, lane: int, packet: int) -> None:
+def _send(state: SimulationState, adaptive: bool, port: int, lane: int, packet: int) -> None:
     network, timing, now = state.network, state.timing, state.counters[0].now
     entry, output = network.queued[packet], network.ports[port]
     source = network.ports[entry.port]
@@ -149,7 +151,7 @@ def _send(state: State, adaptive: bool, port: int, lane: int, packet: int) -> No
 
 
 @kernel
-def unqueue(state: State) -> None:
+def unqueue(state: SimulationState) -> None:
     """Put every packet back into its input's list, so that it is routed afresh."""
     state = by_reference(state)
     network, lanes = state.network, state.timing.lanes

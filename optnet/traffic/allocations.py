@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.rows import SPREADSHEET_ERROR, Row, find_table
+from optnet.helpers.files.rows import SPREADSHEET_ERROR, CsvRow, find_table
 from optnet.helpers.files.text import read_text
 from optnet.helpers.quantities import some_of
 from optnet.network.fabric import Fabric
@@ -59,7 +59,7 @@ def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> Jobs:
     )
 
 
-def _of_csv(rows: list[Row]) -> Iterator[Named]:
+def _of_csv(rows: list[CsvRow]) -> Iterator[Named]:
     for row, state in zip(rows, _states_of(rows), strict=True):
         if not row["job"] or SPREADSHEET_ERROR.fullmatch(row["job"]):
             raise InputError(f"{row.place}: the job is missing. Name it in every row.")
@@ -67,7 +67,7 @@ def _of_csv(rows: list[Row]) -> Iterator[Named]:
             yield row.place, row["job"], row["host"]
 
 
-def _states_of(rows: list[Row]) -> list[str]:
+def _states_of(rows: list[CsvRow]) -> list[str]:
     """In a file without states, every job runs."""
     for column in STATE_HEADINGS:
         if any(column in row.cells for row in rows):

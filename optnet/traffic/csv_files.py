@@ -9,7 +9,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.rows import (
-    Columns,
+    CsvColumns,
     check_line_count,
     find_columns,
     parse_number,
@@ -113,7 +113,7 @@ def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[i
                 yield source, destination, weight
 
 
-def _read_trace(table: Columns, finder: HostFinder, path: Path) -> Trace:
+def _read_trace(table: CsvColumns, finder: HostFinder, path: Path) -> Trace:
     flits, earliest, delay = (
         np.array(table.parsed(column, parse_whole, default), float)
         for column, default in (("flits", None), ("time", 0), ("delay", 0))
@@ -137,7 +137,7 @@ def _read_trace(table: Columns, finder: HostFinder, path: Path) -> Trace:
         return trace_of(source, destination, flits, waits, earliest, delay)
 
 
-def _waits(table: Columns, names: list[str]) -> Array:
+def _waits(table: CsvColumns, names: list[str]) -> Array:
     numbers: dict[str, int] = {}
     for number, name in enumerate(names):
         if name and numbers.setdefault(name, number) != number:

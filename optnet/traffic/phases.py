@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.rows import Columns
+from optnet.helpers.files.rows import CsvColumns
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ranked_hosts
 from optnet.traffic.collectives import Collective, Step, Waits
@@ -142,7 +142,7 @@ def random_permutations(fabric: Fabric) -> Phases:
     return phases_of(rounds, [len(hosts)])
 
 
-def read_phases(table: Columns, finder: HostFinder, path: object) -> Phases:
+def read_phases(table: CsvColumns, finder: HostFinder, path: object) -> Phases:
     """Phases come in the order of their first rows."""
     flows, names = defaultdict(list), table["phase"]
     if "" in names:

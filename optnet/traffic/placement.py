@@ -9,7 +9,7 @@ from optnet.helpers.arrays import whole_numbers
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.arrays import SUFFIX, read_array
-from optnet.helpers.files.rows import Columns, find_table
+from optnet.helpers.files.rows import CsvColumns, find_table
 from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.ranks import ORDERS, ranked_hosts
@@ -42,7 +42,7 @@ class HostFinder:
             return self.guids.get(int(text, 16))
         return self.known.get(text.casefold())
 
-    def ends_in(self, table: Columns) -> tuple[Array, Array]:
+    def ends_in(self, table: CsvColumns) -> tuple[Array, Array]:
         source, destination = (
             table.parsed(end, self.find, by_line=True) for end in ("source", "destination")
         )

@@ -22,7 +22,7 @@ from optnet.helpers.errors import InputError, suggest
 from optnet.helpers.parallel.pool import Resources
 from optnet.helpers.user_code.registry import plain_name
 from optnet.parameters.texts import names_in
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 
 DESIGNS = 10
 PROXY_DESIGNS = 24
@@ -93,7 +93,7 @@ def _answers_for(plan: Plan, measures: str | None) -> list[KnownAnswer]:
         answer
         for answer, design in designs
         if design.fabric.host_count <= MOST_HOSTS_KNOWN
-        and design.routing.can(Ability.TABLES)
+        and design.routing.can(RoutingAbility.TABLES)
         and (is_told or answer.traffic == "uniform")
     ]
     if not answers:

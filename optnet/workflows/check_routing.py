@@ -17,7 +17,7 @@ from optnet.helpers.parallel.time_limit import TimeUp, time_limit
 from optnet.helpers.user_code.registry import Plugins
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.routing.base import DEADLOCK, Ability
+from optnet.routing.base import DEADLOCK, RoutingAbility
 from optnet.routing.own.tabulating import HopError
 from optnet.routing.registry import ROUTINGS
 
@@ -72,6 +72,6 @@ def check_routing(name: str, fabric: Fabric, most_seconds: float | None) -> Cont
     report.holds("arrives", routing.incompleteness() or "")
     report.holds("deadlock-free", f"it {routing.described(DEADLOCK)}" if routing.cycle else "")
     report.figures["lanes"] = routing.lanes
-    if routing.can(Ability.LOADS) and "arrives" in report.passed:
+    if routing.can(RoutingAbility.LOADS) and "arrives" in report.passed:
         report.figures |= {"max_load": routing.max_load(), "stretch": routing.stretch()}
     return report

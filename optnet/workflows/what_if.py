@@ -95,7 +95,9 @@ def ranked_losses(
         )
     fabric, shift = design.fabric, Workload(all_to_all(design.fabric))
     now = [_loss((tables, shift), None, None, 0)[0]]
-    searches = int(TOTAL_WORK / SEARCH_WORK / tables.paths / fabric.host_count / len(fabric.homes))
+    searches = int(
+        TOTAL_WORK / SEARCH_WORK / tables.paths / fabric.host_count / len(fabric.edge_switches)
+    )
     if searches < FEWEST_SEARCHES or tables.on_one_lane().cycle:
         searches = 0
     whole = now[0]
@@ -204,7 +206,7 @@ def _loss(
 def _searched(mended: TableRouting, in_use: Array, shift: Phases, work: int) -> TableRouting:
     """On one lane, for what `route` would lower, with a price on each entry that changes."""
     fabric, rng = mended.fabric, np.random.default_rng(0)
-    if len(fabric.homes) < 2:
+    if len(fabric.edge_switches) < 2:
         return mended
     space = SafeTables(fabric, one_lane_routes(fabric)).around(in_use)
     bandwidth, load, change = (USUAL_WEIGHTS[key] for key in ("bandwidth", "max-load", "changes"))
@@ -213,7 +215,7 @@ def _searched(mended: TableRouting, in_use: Array, shift: Phases, work: int) -> 
     annealer = Annealer(
         fabric, space.fitted(mended.path_ports), space.start.permitted, costs, True, rng
     )
-    annealer.run(work * mended.paths * fabric.host_count * len(fabric.homes), math.inf)
+    annealer.run(work * mended.paths * fabric.host_count * len(fabric.edge_switches), math.inf)
     return TableRouting(fabric, space.tidied(annealer.ports(), space.start.ports))
 
 

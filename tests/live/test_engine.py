@@ -17,7 +17,7 @@ from optnet.live.protocol import Sweep
 from optnet.live.repairs import host_tables
 from optnet.network.checks import stranded_switches
 from optnet.routing.congestion import slowdown
-from optnet.routing.repair.subnet import Carried, completed_on_one_lane
+from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane
 from optnet.traffic.workload import Workload
 from tests.opensm.running import needs_opensm
 from tests.support import fabrics, graph_of, waits_of
@@ -142,7 +142,7 @@ def test_faults_that_add_up_are_tuned_away_and_forgotten_when_they_end(tmp_path)
     first = engine.route(Sweep(whole, 0)).subnet
     worn = whole.without_links(np.arange(3, 80, 13)).without_switch(19)
     shift = Workload("shift").phases_on(worn)
-    mended = completed_on_one_lane(Carried(first, worn).subnet()).between_hosts()
+    mended = completed_on_one_lane(CarriedOverRouting(first, worn).subnet()).between_hosts()
     repaired = settled(engine, Sweep(worn, 0)).subnet.between_hosts()
     assert slowdown(repaired, shift) < 0.92 * slowdown(mended, shift)
     assert np.array_equal(settled(engine, Sweep(whole, 0)).subnet.ports, first.ports)

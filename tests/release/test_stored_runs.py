@@ -12,7 +12,7 @@ import pytest
 
 from optnet import load_design, run_campaign
 from optnet.campaign.run_folder.campaign import load_campaign
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.store.documents import read_archive
 from tests.release.test_interface import holds
 from tests.support import ROOT, is_safe, journal
@@ -42,7 +42,7 @@ def test_it_opens_whole(optnet, stored):
     for path in Path("run").glob("**/best.npz"):
         design = load_design(path.parent)
         assert design.fault() is None and (
-            not design.routing.can(Ability.TABLES) or is_safe(design)
+            not design.routing.can(RoutingAbility.TABLES) or is_safe(design)
         )
     figures, design = stored["best"]["objectives"], load_design("run")
     assert figures.get("lanes", design.lanes) == design.lanes

@@ -91,7 +91,7 @@ def test_the_check_agrees_with_networkx_and_the_simulator(fabric, seed):
 
     waits = nx.DiGraph()
     for host, home in enumerate(fabric.host_switch):
-        for held in (todo := [(switch, None, 0) for switch in fabric.homes.tolist()]):
+        for held in (todo := [(switch, None, 0) for switch in fabric.edge_switches.tolist()]):
             if held[0] != home:
                 answer = hops(fabric, held[0], host, *held[1:])
                 onward = [(*far_ends(fabric)[held[0], port], lane) for port, lane in answer]

@@ -80,7 +80,7 @@ def two_leaves():
     """Path p to any host goes by spine p."""
     fabric = load_fabric("leafspine:leaves=2,spines=4,hosts=4")
     tables = np.stack([route_with(fabric, "minhop").tables.ports] * 4)
-    for path, leaf in product(range(4), fabric.homes):
+    for path, leaf in product(range(4), fabric.edge_switches):
         tables[path, fabric.host_switch != leaf, leaf] = fabric.neighbours[leaf][path][0]
     return Design.from_tables(fabric, tables)
 

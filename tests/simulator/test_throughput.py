@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from benchmarks.common import measure_on_seeds
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign
 from optnet.evaluators.known_answers import KNOWN_ANSWERS, TOLERANCE
-from optnet.simulator.keeping_up import Trial
+from optnet.simulator.keeping_up import LoadTrial
 from optnet.simulator.saturation import NARROWEST, sustained_load
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.start import pace_sources
@@ -66,9 +66,9 @@ def test_one_source_among_hundreds_that_cannot_keep_up_is_noticed():
 def test_the_search_brackets_the_knee_of_any_curve(knee, collapse, unfairness):
     def try_load(load):
         if load <= knee:
-            return Trial(load, True, load, load)
+            return LoadTrial(load, True, load, load)
         slowest = knee * (knee / load) ** collapse
-        return Trial(load, False, slowest, slowest + unfairness * (load - slowest))
+        return LoadTrial(load, False, slowest, slowest + unfairness * (load - slowest))
 
     assert knee / NARROWEST <= sustained_load(try_load, 1.0) <= knee
 
@@ -77,7 +77,7 @@ def test_a_rejection_by_a_narrow_margin_is_no_error():
     """Such a trial may show no group that is surely below its load."""
 
     def try_load(load):
-        return Trial(load, load < 1, load, load)
+        return LoadTrial(load, load < 1, load, load)
 
     assert 1 / NARROWEST <= sustained_load(try_load, 1.0) < 1
 

@@ -22,7 +22,7 @@ from optnet.network.failures import links_to_fail
 from optnet.parameters.texts import filled_text, names_in
 from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
 from optnet.problems.problem import ProblemOptions
-from optnet.routing.base import NO_CONFIGURATION, Ability
+from optnet.routing.base import NO_CONFIGURATION, RoutingAbility
 from optnet.simulator.link_model import link_model
 from optnet.simulator.wiring import wire
 from optnet.traffic.forms import sets_its_pace
@@ -226,7 +226,7 @@ def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
     if problem.example_routing:
         reason = goal.why_not_of(problem.example_routing)
     else:
-        reason = NO_CONFIGURATION if goal.objective.needs is Ability.CROSSINGS else None
+        reason = NO_CONFIGURATION if goal.objective.needs is RoutingAbility.CROSSINGS else None
     if reason:
         raise InputError(f"{goal.label} cannot be measured here: {reason}. Choose another.")
 

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 
 from optnet.evaluators.objective import Direction
 from optnet.helpers.errors import InputError
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import written
 from optnet.searches.settings import BUDGETS, SearchSettings
@@ -18,7 +18,7 @@ DEFAULT_EVALUATIONS = 100
 SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
-class MeasureSettings(Table):
+class MeasureSettings(StrictModel):
     """The keys that objectives and constraints share."""
 
     name: str
@@ -148,7 +148,7 @@ class CampaignSimulation(SimulationSettings):
     load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
 
 
-class EvaluatorSettings(Table):
+class EvaluatorSettings(StrictModel):
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
     race: bool = True  # else every candidate is measured once, in full
@@ -160,7 +160,7 @@ class EvaluatorSettings(Table):
     )  # the share by which to beat those runs and tables
 
 
-class CampaignSettings(Table):
+class CampaignSettings(StrictModel):
     seed: int = Field(default=1, ge=0)
     share_traffic: bool = True  # between [problem] and [simulation]
     link_rates: bool = True  # else all links are taken as equally fast

@@ -41,7 +41,7 @@ class Split(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class CsvRow:
     """One row of a CSV file, which knows its place for the sake of messages."""
 
     place: str
@@ -61,7 +61,7 @@ class Row:
         return parse_whole(self[column], f"{self.place}, {column}")
 
 
-class Columns:
+class CsvColumns:
     """A whole table, for files with too many rows to take one by one."""
 
     def __init__(
@@ -118,7 +118,7 @@ class Columns:
                     f"{' or '.join(missing)}, or note if it does not count."
                 )
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[CsvRow]:
         for number, cells in enumerate(self._rows):
             yield _row(self.place(number), self.header, cells)
 
@@ -226,15 +226,15 @@ def _by_last_row(lines: list[str]) -> str:
     return " " if delimiter == "\t" and " " not in last else delimiter
 
 
-def find_table(text: str, columns: Sequence[str], path: Path) -> Iterator[Row] | None:
+def find_table(text: str, columns: Sequence[str], path: Path) -> Iterator[CsvRow] | None:
     """The rows below the first header that names all of `columns`, or None without one."""
     found = _find_header(text, columns, path)
     return found and (_row(f"{path}, line {line}", found[0], cells) for line, cells in found[1])
 
 
-def find_columns(text: str, columns: Sequence[str], path: Path) -> Columns | None:
+def find_columns(text: str, columns: Sequence[str], path: Path) -> CsvColumns | None:
     found = _find_header(text, columns, path)
-    return found and Columns(*found, path)
+    return found and CsvColumns(*found, path)
 
 
 def _find_header(
@@ -266,10 +266,10 @@ def check_one_decimal_mark(text: str, delimiter: str, path: Path) -> None:
         )
 
 
-def _row(place: str, header: list[str], cells: list[str]) -> Row:
+def _row(place: str, header: list[str], cells: list[str]) -> CsvRow:
     if any(cells[len(header) :]):
         raise InputError(
             f"{place}: {len(cells)} cells under a header of {len(header)}. "
             "Put quotes around a cell that holds the separator."
         )
-    return Row(place, dict(zip(header, cells, strict=False)))
+    return CsvRow(place, dict(zip(header, cells, strict=False)))

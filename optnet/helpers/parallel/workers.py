@@ -132,7 +132,7 @@ def cannot_start(cause: object) -> MachineFault:
     )
 
 
-class _Answer(NamedTuple):
+class _WorkerReply(NamedTuple):
     results: list[Timed]
     # The last call ran out of time and left processes. They end with the worker, and so another
     # worker must take the calls that remain.
@@ -170,7 +170,7 @@ class _Worker:
     def _processes(self) -> list[Any]:
         return list((self._executor._processes or {}).values())
 
-    def result_of(self, task: Future) -> _Answer:
+    def result_of(self, task: Future) -> _WorkerReply:
         """Loky learns of a death from a pipe, which the worker's forked children hold open."""
         while not wait([task], timeout=0.5).done:
             if any(process.exitcode for process in self._processes):
@@ -235,7 +235,7 @@ def _shared() -> Any:
     return shared
 
 
-def _run_calls(task: Callable[..., Any], calls: Calls) -> _Answer:
+def _run_calls(task: Callable[..., Any], calls: Calls) -> _WorkerReply:
     from optnet.helpers.parallel import time_limit
 
     _, workspace, _ = _worker_state
@@ -244,5 +244,5 @@ def _run_calls(task: Callable[..., Any], calls: Calls) -> _Answer:
         time_limit.has_expired = False
         results.append(run_timed(task, _shared(), call))
         if time_limit.has_expired and has_left_processes(workspace.mark):
-            return _Answer(results, left_processes=True)
-    return _Answer(results, left_processes=False)
+            return _WorkerReply(results, left_processes=True)
+    return _WorkerReply(results, left_processes=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
-from optnet.helpers.files.rows import Row, check_line_count, find_columns, parse_number
+from optnet.helpers.files.rows import CsvRow, check_line_count, find_columns, parse_number
 from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.naming import find_switch
@@ -15,7 +15,7 @@ from optnet.network.naming import find_switch
 MOST_ROWS = 1_000_000
 
 
-def _rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[Row]:
+def _rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[CsvRow]:
     check_line_count(path, MOST_ROWS)
     table = find_columns(read_text(path), columns, path)
     if table is None:
@@ -50,7 +50,7 @@ def with_cable_lengths(fabric: Fabric, metres: Array | None) -> Fabric:
     return fabric.with_lengths(metres[fabric.links[:, 0], fabric.links[:, 2]])
 
 
-def _signed(row: Row, axis: str) -> float:
+def _signed(row: CsvRow, axis: str) -> float:
     size = row[axis].removeprefix("-").removeprefix("\N{MINUS SIGN}")
     return parse_number(size, f"{row.place}, {axis}") * (1 if size == row[axis] else -1)
 
@@ -60,10 +60,10 @@ def fixed_links(fabric: Fabric, is_open: Array, asked: Path | Sequence[Sequence[
     if isinstance(asked, Path):
         rows = list(_rows(asked, ("switch", "to"), ("port", "to_port")))
     else:
-        rows = [Row(f"link {n}", {"switch": a, "to": b}) for n, (a, b) in enumerate(asked, 1)]
+        rows = [CsvRow(f"link {n}", {"switch": a, "to": b}) for n, (a, b) in enumerate(asked, 1)]
     is_open, channels, links, later = is_open.copy(), fabric.channels, [], []
 
-    def take(row: Row, *link: int) -> None:
+    def take(row: CsvRow, *link: int) -> None:
         for switch, port in (link[:2], link[2:]):
             if port >= is_open.shape[1] or not is_open[switch, port]:
                 which = f"port {port}" if port else "port"

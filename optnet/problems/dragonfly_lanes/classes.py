@@ -16,7 +16,7 @@ from optnet.routing.engines.dragonfly.levels import (
     directions,
     routing_of,
 )
-from optnet.routing.engines.dragonfly.routes import GLOBAL, LOCAL, Routes
+from optnet.routing.engines.dragonfly.routes import GLOBAL, LOCAL, DragonflyRoutes
 
 UNUSED = VALUES  # in place of the lane of a part that a route lacks
 _BASE = VALUES + 1
@@ -28,7 +28,7 @@ class RouteClasses:
     """Its arrays are [source switch, destination host]."""
 
     def __init__(
-        self, fabric: Fabric, routes: Routes, lane_changes: bool, equal_levels: bool
+        self, fabric: Fabric, routes: DragonflyRoutes, lane_changes: bool, equal_levels: bool
     ) -> None:
         self.fabric, self.routes = fabric, routes
         self.lane_changes, self.equal_levels = lane_changes, equal_levels
@@ -129,7 +129,7 @@ def _agree(lanes: Array, others: Array) -> bool:
     return agree
 
 
-def _follow(fabric: Fabric, routes: Routes) -> tuple[Array, Array, Array]:
+def _follow(fabric: Fabric, routes: DragonflyRoutes) -> tuple[Array, Array, Array]:
     """[part, source, destination]: the port that a route asks for at the far end of each part,
     whether it has the part, and its channel or -1. Ports are counted by kind, not by number."""
     channels = fabric.channels

@@ -30,7 +30,7 @@ from optnet.problems.dragonfly_lanes.blocking import blocking_table, spreading_t
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import Moves
 from optnet.problems.lash_layers.tables.exports import export_or_explain
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.levels import DIRECTIONS, PARTS
 from optnet.routing.engines.dragonfly.routes import dragonfly_routes
@@ -97,14 +97,14 @@ class DragonflyLanes(CampaignProblem):
         return {label: build(*scheme) for label, scheme in self._schemes().items()}
 
     def excess(self, design: Design) -> float:
-        if not design.routing.can(Ability.TABLES):
+        if not design.routing.can(RoutingAbility.TABLES):
             return max(0, design.lanes - (self.options.lanes or MAX_DATA_LANES))
         rule = design.tables.lane_rule
         lanes_over = max(0, rule.lane_count - (self.options.lanes or MAX_DATA_LANES))
         return lanes_over + max(0, len(rule.turn_lanes) - self.options.service_levels)
 
     def admits(self, design: Design) -> bool:
-        if not design.routing.can(Ability.TABLES) or self.excess(design):
+        if not design.routing.can(RoutingAbility.TABLES) or self.excess(design):
             return False
         rule, options = design.tables.lane_rule, self.options
         if rule.lane_count > self.moves.lane_count:

@@ -35,7 +35,7 @@ from optnet.problems.rank_placement.load_costs import Flows, flows_of
 from optnet.problems.rank_placement.on_nodes import NodePlacer
 from optnet.problems.rank_placement.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
 from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners_of, switch_sites
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
 from optnet.traffic.matrix import Matrix
@@ -92,7 +92,7 @@ class RankPlacement(CampaignProblem):
             self.network = _checked_network(fabric, options.routing, context).yielding_to(given)
         self.tolerates_loop = bool(self.network.cycle)
         self.example_routing = routing = self.network.routing
-        self._tables = self.network.tables if routing.can(Ability.TABLES) else None
+        self._tables = self.network.tables if routing.can(RoutingAbility.TABLES) else None
         self._on_nodes: NodePlacer | None = None
         if nodes_of(fabric).usual_size > 1:
             self._on_nodes = NodePlacer(
@@ -218,7 +218,7 @@ class RankPlacement(CampaignProblem):
             for hosts in (self.slot_hosts, design.placement)
         )
         is_routed_alike = design.routing is self.network.routing
-        if self._tables and design.routing.can(Ability.TABLES):
+        if self._tables and design.routing.can(RoutingAbility.TABLES):
             is_routed_alike = np.array_equal(design.tables.ports, self._tables.ports)
         return is_routed_alike and bool((taken <= slots).all())
 

@@ -15,13 +15,13 @@ from numpy.typing import ArrayLike
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, mixed, wide
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.candidates import (
     LAST_RESORT,
     NO_PORT,
     NOT_NEEDED,
-    Candidate,
+    CandidateHop,
     Position,
     least_backlog,
     position_of,
@@ -37,7 +37,7 @@ from optnet.simulator.engine import run_cycles, run_loop
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import sibling
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import ANY_LANE, ESCAPING, Hop, State
+from optnet.simulator.state import ANY_LANE, ESCAPING, Hop, SimulationState
 
 ESCAPE_LANE = 1
 
@@ -54,40 +54,40 @@ class Paths(NamedTuple):
 
 
 @inlined
-def hop(rule: Paths, at: Position, index: int) -> Candidate:
+def hop(rule: Paths, at: Position, index: int) -> CandidateHop:
     """Under `ecmp`, a packet's tag is the switch that it entered by."""
     if at.switch == rule.homes[at.destination]:
-        return Candidate(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
+        return CandidateHop(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
     row = rule.row[at.destination] + at.switch
     first, among, tag = rule.first[row], rule.first[row + 1] - rule.first[row], at.tag
     if len(rule.escape):
         among = 1 if at.lane == ESCAPE_LANE else 1 + among
         if index:
-            return Candidate(wide(rule.ports[first + index - 1]), 0, 0, tag, among)
+            return CandidateHop(wide(rule.ports[first + index - 1]), 0, 0, tag, among)
         port = wide(rule.escape[at.destination, at.switch])
-        return Candidate(port, ESCAPE_LANE, ESCAPING, tag, among)
+        return CandidateHop(port, ESCAPE_LANE, ESCAPING, tag, among)
     if rule.by_hash:
         tag = at.switch if at.came_by == NO_PORT else at.tag
         index, among = int(mixed(at.destination << 32 | tag << 16 | at.switch) * among), 1
     port = wide(rule.ports[first + index])
     turns_up = rule.leads_up[at.switch, at.came_by] and rule.leads_up[at.switch, port]
-    return Candidate(port, at.lane + turns_up, 0, tag, among)
+    return CandidateHop(port, at.lane + turns_up, 0, tag, among)
 
 
 @inlined
-def _entry_lane(rule: Paths, state: State, packet: int) -> int:
+def _entry_lane(rule: Paths, state: SimulationState, packet: int) -> int:
     state.network.packets[packet].tag = rule.homes[state.network.packets[packet].source]
     return ANY_LANE
 
 
 @inlined
-def _by_backlog(rule: Paths, state: State, port: int, lane: int) -> Hop:
+def _by_backlog(rule: Paths, state: SimulationState, port: int, lane: int) -> Hop:
     escape_use = LAST_RESORT if len(rule.escape) else NOT_NEEDED
     return least_backlog(rule, hop, state, port, lane, escape_use)
 
 
 @inlined
-def _in_turn(rule: Paths, state: State, port: int, lane: int) -> Hop:
+def _in_turn(rule: Paths, state: SimulationState, port: int, lane: int) -> Hop:
     """The turn is kept with the first of the ports."""
     at = position_of(state, port, lane)
     step = hop(rule, at, 0)
@@ -99,12 +99,12 @@ def _in_turn(rule: Paths, state: State, port: int, lane: int) -> Hop:
 
 
 @kernel
-def advance_adaptively(state: State, rule: Paths, until: int) -> None:
+def advance_adaptively(state: SimulationState, rule: Paths, until: int) -> None:
     run_cycles(state, rule, _entry_lane, _by_backlog, until)
 
 
 @kernel
-def _advance_in_turn(state: State, rule: Paths, until: int) -> None:
+def _advance_in_turn(state: SimulationState, rule: Paths, until: int) -> None:
     run_loop(state, rule, _entry_lane, _in_turn, until, False)
 
 
@@ -125,20 +125,26 @@ class Spray(Ecmp):
     """All hosts of a switch are reached alike, so the first stands for them."""
 
     def _walked_to_switches(self, demand: Array | None = None) -> Walks:
-        hosts, takes_all = self.fabric.first_host[self.fabric.homes], not len(self.rule.escape)
+        hosts, takes_all = (
+            self.fabric.first_host[self.fabric.edge_switches],
+            not len(self.rule.escape),
+        )
         return self.walked(targets=hosts, demand=demand, follows_all=True, takes_all=takes_all)
 
     @cached_property
     def _walks(self) -> Walks:
         walks = self._walked_to_switches()
-        rows = np.searchsorted(self.fabric.homes, self.fabric.host_switch)
+        rows = np.searchsorted(self.fabric.edge_switches, self.fabric.host_switch)
         return walks._replace(lengths=walks.lengths[rows])
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
-        self.require(Ability.LOADS)
-        fabric, flows = self.fabric, checked_demand(self.fabric, demand)[:, self.fabric.homes]
+        self.require(RoutingAbility.LOADS)
+        fabric, flows = (
+            self.fabric,
+            checked_demand(self.fabric, demand)[:, self.fabric.edge_switches],
+        )
         return self._walked_to_switches(
-            np.add.reduceat(flows, fabric.first_host[fabric.homes])
+            np.add.reduceat(flows, fabric.first_host[fabric.edge_switches])
         ).loads
 
 
@@ -176,16 +182,20 @@ def _paths(fabric: Fabric) -> tuple[Paths, bool]:
     top_down = np.argsort(-levels, kind="stable")
     is_tree = is_cluster(fabric) and (levels[channels.source] != levels[channels.target]).all()
     if is_tree:
-        offered = [legal_channels(channels, top_down, home, None)[0] for home in fabric.homes]
+        offered = [
+            legal_channels(channels, top_down, home, None)[0] for home in fabric.edge_switches
+        ]
         counts = np.array([np.bincount(channels.source, one, len(levels)) for one in offered])
-        is_tree = np.count_nonzero(counts[:, fabric.homes] == 0) == len(fabric.homes)
+        is_tree = np.count_nonzero(counts[:, fabric.edge_switches] == 0) == len(
+            fabric.edge_switches
+        )
     if not is_tree:
         top_down = breadth_first(fabric, central_switches(fabric)[0])
-        offered = list(map(partial(nearer, fabric), fabric.homes))
+        offered = list(map(partial(nearer, fabric), fabric.edge_switches))
         counts = np.array([np.bincount(channels.source, one, len(levels)) for one in offered])
     depth, leads_up = np.argsort(top_down), uniform_ports(fabric).astype(bool)
     leads_up[channels.source, channels.port] = depth[channels.target] < depth[channels.source]
-    rows = np.searchsorted(fabric.homes, fabric.host_switch) * fabric.switch_count
+    rows = np.searchsorted(fabric.edge_switches, fabric.host_switch) * fabric.switch_count
     ports = np.concatenate([channels.port[one] for one in offered]).astype(np.uint8)
     lists = rows, np.append(0, counts.cumsum()).astype(np.int64), ports
     no_escape = np.empty((0, 0), np.uint8)

@@ -19,7 +19,7 @@ from optnet.routing.adaptive.ofar_rule import OfarRule
 from optnet.routing.base import check_lanes_given
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly
-from optnet.routing.parameters import LANES_GIVEN, Parameter, RoutingKind, Values, one_of
+from optnet.routing.parameters import LANES_GIVEN, RoutingKind, RoutingParameter, Values, one_of
 from optnet.routing.tables import distinct_destinations, uniform_ports
 from optnet.routing.walking import Walks
 from optnet.simulator.forwarding import Forwarding
@@ -30,18 +30,18 @@ ORDINARY_LANES = 3
 _PERCENTAGES = (10, 30, 50, 70, 80, 90, 100)
 PARAMETERS = {
     "threshold": one_of("relative", "fixed"),
-    "local": Parameter(90, _PERCENTAGES, most=100),
-    "global": Parameter(90, _PERCENTAGES, most=100),
-    "minimum": Parameter(0, (0, 10, 25, 50, 75), most=100),
+    "local": RoutingParameter(90, _PERCENTAGES, most=100),
+    "global": RoutingParameter(90, _PERCENTAGES, most=100),
+    "minimum": RoutingParameter(0, (0, 10, 25, 50, 75), most=100),
     "trigger": one_of("granted", "busy"),
     "policy": one_of("mixed", "current"),
     "congestion": one_of("base", "none", "escape"),
-    "bubble": Parameter(2, (1, 2), least=1, only_with=(("congestion", "base"),)),
-    "ceiling": Parameter(20, (20, 50, 80), most=99, only_with=(("congestion", "escape"),)),
+    "bubble": RoutingParameter(2, (1, 2), least=1, only_with=(("congestion", "base"),)),
+    "ceiling": RoutingParameter(20, (20, 50, 80), most=99, only_with=(("congestion", "escape"),)),
     "escape": one_of("embedded", "physical", "tree", "none", tuned=False),
-    "ways": Parameter(2, least=1, most=2),
+    "ways": RoutingParameter(2, least=1, most=2),
     "lanes": LANES_GIVEN,
-    "global_lanes": Parameter(2, least=1, most=15),
+    "global_lanes": RoutingParameter(2, least=1, most=15),
 }
 
 

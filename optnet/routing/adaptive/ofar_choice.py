@@ -22,19 +22,19 @@ from optnet.simulator.sensing import (
     sibling,
     was_just_granted,
 )
-from optnet.simulator.state import ESCAPING, GLOBAL_LINK, NEVER, NONE, Hop, State
+from optnet.simulator.state import ESCAPING, GLOBAL_LINK, NEVER, NONE, Hop, SimulationState
 
 INJECTION_LANES = 3
 
 
 @inlined
-def _entry_lane(rule: OfarRule, state: State, packet: int) -> int:
+def _entry_lane(rule: OfarRule, state: SimulationState, packet: int) -> int:
     state.network.packets[packet].tag = state.network.packets[packet].source
     return lane_by_destination(state, packet, min(rule.local_lanes, INJECTION_LANES))
 
 
 @inlined
-def _next_hop(rule: OfarRule, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: OfarRule, state: SimulationState, port: int, lane: int) -> Hop:
     at = position_of(state, port, lane)
     choice, injects = hop(rule, at, MINIMAL), at.came_by == NO_PORT
     output, room = sibling(state, port, choice.port), 1 + rule.injection_bubble * injects
@@ -55,7 +55,7 @@ def _next_hop(rule: OfarRule, state: State, port: int, lane: int) -> Hop:
 
 
 @inlined
-def _escape_hop(rule: OfarRule, state: State, port: int, at: Position) -> Hop:
+def _escape_hop(rule: OfarRule, state: SimulationState, port: int, at: Position) -> Hop:
     """A packet that joins a ring must leave a bubble, so that the ring never fills. One that turns
     round joins the ring of the other direction, and must leave one too."""
     escape = hop(rule, at, ESCAPE)
@@ -66,7 +66,7 @@ def _escape_hop(rule: OfarRule, state: State, port: int, at: Position) -> Hop:
 
 
 @inlined
-def _injection_is_held(rule: OfarRule, state: State, port: int) -> bool:
+def _injection_is_held(rule: OfarRule, state: SimulationState, port: int) -> bool:
     """Whether all of the switch's escape lanes are fuller than the ceiling."""
     if rule.escape_ceiling == 100:
         return False
@@ -82,13 +82,13 @@ def _injection_is_held(rule: OfarRule, state: State, port: int) -> bool:
 
 
 @inlined
-def _is_eager(rule: OfarRule, state: State) -> bool:
+def _is_eager(rule: OfarRule, state: SimulationState) -> bool:
     """With one round, no packet sees another win its port."""
     return rule.eager or state.timing.allocator_rounds == 1
 
 
 @inlined
-def _is_triggered(rule: OfarRule, state: State, minimal: int, room: int) -> bool:
+def _is_triggered(rule: OfarRule, state: SimulationState, minimal: int, room: int) -> bool:
     if not _is_eager(rule, state):
         return was_just_granted(state, minimal)
     lacks_credit = credits_of(state, minimal, _best_lane(rule, state, minimal)) < room
@@ -97,7 +97,7 @@ def _is_triggered(rule: OfarRule, state: State, minimal: int, room: int) -> bool
 
 @inlined
 def _misroute_or_minimal(
-    rule: OfarRule, state: State, port: int, at: Position, minimal: int
+    rule: OfarRule, state: SimulationState, port: int, at: Position, minimal: int
 ) -> int:
     fullness = _percent_full(rule, state, minimal)
     if fullness < rule.least_fullness:
@@ -109,7 +109,7 @@ def _misroute_or_minimal(
 
 
 @inlined
-def _any_global_port(rule: OfarRule, state: State, port: int, at: Position) -> int:
+def _any_global_port(rule: OfarRule, state: SimulationState, port: int, at: Position) -> int:
     """A free one; else one to wait for. It lacks credit only if they all do, and then the packet
     is offered the escape, whatever room its minimal port has."""
     choice = _pick(rule, state, port, at, NONE, 100.0, True)
@@ -124,7 +124,13 @@ def _any_global_port(rule: OfarRule, state: State, port: int, at: Position) -> i
 
 @inlined
 def _pick(
-    rule: OfarRule, state: State, port: int, at: Position, besides: int, limit: float, watches: bool
+    rule: OfarRule,
+    state: SimulationState,
+    port: int,
+    at: Position,
+    besides: int,
+    limit: float,
+    watches: bool,
 ) -> int:
     """At random, a misroute that is idle, has room and is at most `limit` percent full."""
     choice, found = MINIMAL, 0
@@ -141,17 +147,17 @@ def _pick(
 
 
 @inlined
-def _best_lane(rule: OfarRule, state: State, output: int) -> int:
+def _best_lane(rule: OfarRule, state: SimulationState, output: int) -> int:
     is_global = link_type_of(state.network, output).kind == GLOBAL_LINK
     return roomiest_lane(state, output, 0, rule.global_lanes if is_global else rule.local_lanes)
 
 
 @inlined
-def _percent_full(rule: OfarRule, state: State, output: int) -> float:
+def _percent_full(rule: OfarRule, state: SimulationState, output: int) -> float:
     capacity = link_type_of(state.network, output).capacity
     return 100 * queued(state, output, _best_lane(rule, state, output)) / capacity
 
 
 @kernel
-def advance(state: State, rule: OfarRule, until: int) -> None:
+def advance(state: SimulationState, rule: OfarRule, until: int) -> None:
     run_cycles(state, rule, _entry_lane, _next_hop, until)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
-from optnet.routing.candidates import NO_PORT, Candidate, Position
+from optnet.routing.candidates import NO_PORT, CandidateHop, Position
 from optnet.routing.engines.dragonfly.intact import DragonflyTables
 from optnet.routing.walking import Task, Walks, walk_all
 from optnet.simulator.state import (
@@ -41,13 +41,13 @@ class OfarRule(NamedTuple):
 
 
 @inlined
-def hop(rule: OfarRule, at: Position, index: int) -> Candidate:
+def hop(rule: OfarRule, at: Position, index: int) -> CandidateHop:
     """A packet's tag is its source. Lane 0 stands for any ordinary lane. Where there is no
     escape, as from a host, the minimal hop takes its place."""
     minimal = wide(rule.tables.minimal[at.destination, at.switch])
     port, lane, marks = minimal, 0, at.marks & ~ESCAPING
     if rule.link[at.switch, minimal] == HOST_LINK:
-        return Candidate(port, lane, marks, at.tag, 1)
+        return CandidateHop(port, lane, marks, at.tag, 1)
     kind = _permitted_misroute(rule, at, minimal)
     misroutes = 0 if kind == NONE else rule.tables.exit_count[at.switch, kind]
     if index == ESCAPE and len(rule.escape_ports) and at.came_by != NO_PORT:
@@ -61,7 +61,7 @@ def hop(rule: OfarRule, at: Position, index: int) -> Candidate:
             marks |= WENT_LOCAL | LOCAL_SPENT | MUST_GO_GLOBAL * _is_leaving(rule, at)
     if rule.link[at.switch, port] == GLOBAL_LINK:
         marks &= ~(LOCAL_SPENT | MUST_GO_GLOBAL)
-    return Candidate(port, lane, marks, at.tag, FIRST_MISROUTE + misroutes)
+    return CandidateHop(port, lane, marks, at.tag, FIRST_MISROUTE + misroutes)
 
 
 @inlined

@@ -11,13 +11,13 @@ from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, d
 from optnet.routing.candidates import position_of, taken
 from optnet.routing.engines.dragonfly.intact import DragonflyTables, intact_dragonfly
 from optnet.routing.engines.dragonfly.routes import GLOBAL
-from optnet.routing.parameters import Parameter, RoutingKind, Values
+from optnet.routing.parameters import RoutingKind, RoutingParameter, Values
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.links import link_type_of
 from optnet.simulator.sensing import queued, sibling
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import GLOBAL_LINK, Hop, State
+from optnet.simulator.state import GLOBAL_LINK, Hop, SimulationState
 
 
 class Piggyback(NamedTuple):
@@ -28,7 +28,7 @@ class Piggyback(NamedTuple):
 
 
 @inlined
-def _mark_saturated_links(rule: Piggyback, state: State) -> None:
+def _mark_saturated_links(rule: Piggyback, state: SimulationState) -> None:
     """The notes have a row for each of the last cycles, as far back as a local link is long."""
     network, tables, port = state.network, rule.tables, 0
     row = state.counters[0].now % len(network.notes)
@@ -45,7 +45,7 @@ def _mark_saturated_links(rule: Piggyback, state: State) -> None:
 
 
 @inlined
-def _is_marked(rule: Piggyback, state: State, port: int, destination: int) -> bool:
+def _is_marked(rule: Piggyback, state: SimulationState, port: int, destination: int) -> bool:
     network, row, ports = state.network, state.counters[0].now, rule.tables.minimal[destination]
     output = sibling(state, port, ports[network.ports[port].switch])
     if link_type_of(network, output).kind != GLOBAL_LINK:
@@ -56,12 +56,12 @@ def _is_marked(rule: Piggyback, state: State, port: int, destination: int) -> bo
 
 
 @inlined
-def _entry_lane(rule: Piggyback, state: State, packet: int) -> int:
+def _entry_lane(rule: Piggyback, state: SimulationState, packet: int) -> int:
     return draw_detour(rule.detours, state, packet)
 
 
 @inlined
-def _next_hop(rule: Piggyback, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: Piggyback, state: SimulationState, port: int, lane: int) -> Hop:
     at = position_of(state, port, lane)
     detours = (
         hop(rule.detours, at, DETOUR).among == 1
@@ -72,7 +72,7 @@ def _next_hop(rule: Piggyback, state: State, port: int, lane: int) -> Hop:
 
 
 @kernel
-def _advance(state: State, rule: Piggyback, until: int) -> None:
+def _advance(state: SimulationState, rule: Piggyback, until: int) -> None:
     state, rule = by_reference(state), by_reference(rule)
     counters, last = state.counters[0], -1
     while last < counters.now < until:  # time stands still once a trace has ended
@@ -102,7 +102,7 @@ PB = RoutingKind(
     _pb,
     {
         **PARAMETERS,
-        "factor": Parameter(200, (100, 125, 150, 200, 300)),
-        "margin": Parameter(5, (0, 1, 2, 5, 10)),
+        "factor": RoutingParameter(200, (100, 125, 150, 200, 300)),
+        "margin": RoutingParameter(5, (0, 1, 2, 5, 10)),
     },
 )

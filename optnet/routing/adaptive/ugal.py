@@ -4,26 +4,26 @@ Valiant's, each by its length times the queue of its first hop."""
 from optnet.helpers.compiling.kernels import inlined, kernel, wide
 from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, draw_detour, hop
 from optnet.routing.candidates import Position, block_of, position_of, taken
-from optnet.routing.parameters import Parameter, RoutingKind
+from optnet.routing.parameters import RoutingKind, RoutingParameter
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.links import watch
 from optnet.simulator.sensing import queued, sibling
-from optnet.simulator.state import HOST_LINK, Hop, State
+from optnet.simulator.state import HOST_LINK, Hop, SimulationState
 
 PARAMETERS = {
-    "offset": Parameter(0, (0, 1, 2, 4, 8, 16)),
-    "weight": Parameter(100, (25, 50, 75, 100, 150, 200)),
+    "offset": RoutingParameter(0, (0, 1, 2, 4, 8, 16)),
+    "weight": RoutingParameter(100, (25, 50, 75, 100, 150, 200)),
 }
 
 
 @inlined
-def detour_is_cheaper(rule: Detours, state: State, port: int, at: Position) -> bool:
+def detour_is_cheaper(rule: Detours, state: SimulationState, port: int, at: Position) -> bool:
     short, long = _cost(rule, state, port, at, MINIMAL), _cost(rule, state, port, at, DETOUR)
     return 100 * (short - rule.offset) > rule.weight * long
 
 
 @inlined
-def _cost(rule: Detours, state: State, port: int, at: Position, index: int) -> int:
+def _cost(rule: Detours, state: SimulationState, port: int, at: Position, index: int) -> int:
     ports, step = state.network.ports, hop(rule, at, index)
     output, backlog, links = sibling(state, port, step.port), 0, 0
     watch(state, port, output)
@@ -38,14 +38,14 @@ def _cost(rule: Detours, state: State, port: int, at: Position, index: int) -> i
 
 
 @inlined
-def _next_hop(rule: Detours, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: Detours, state: SimulationState, port: int, lane: int) -> Hop:
     at = position_of(state, port, lane)
     detours = hop(rule, at, DETOUR).among == 1 or detour_is_cheaper(rule, state, port, at)
     return taken(state, port, hop(rule, at, DETOUR if detours else MINIMAL))
 
 
 @kernel
-def _advance(state: State, rule: Detours, until: int) -> None:
+def _advance(state: SimulationState, rule: Detours, until: int) -> None:
     run_cycles(state, rule, draw_detour, _next_hop, until)
 
 

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.by_hop import HopRouting
-from optnet.routing.candidates import NO_PORT, NOWHERE, Candidate, Position, position_of, taken
+from optnet.routing.candidates import NO_PORT, NOWHERE, CandidateHop, Position, position_of, taken
 from optnet.routing.engines.balancing import balanced_routes
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly, is_whole_dragonfly
 from optnet.routing.parameters import RoutingKind, Values, one_of
@@ -24,7 +24,7 @@ from optnet.routing.trees import checked_demand, pair_demand
 from optnet.routing.walking import Task, Walks, inputs_of, walk_all
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.sensing import draw, lane_by_destination
-from optnet.simulator.state import ANY_LANE, WENT_GLOBAL, Hop, State
+from optnet.simulator.state import ANY_LANE, WENT_GLOBAL, Hop, SimulationState
 
 DRAGONFLY_LANES = 3
 ON_DETOUR = 8  # a mark
@@ -47,7 +47,7 @@ class Detours(NamedTuple):
 
 
 @inlined
-def hop(rule: Detours, at: Position, index: int) -> Candidate:
+def hop(rule: Detours, at: Position, index: int) -> CandidateHop:
     """A packet's tag is the host that its detour heads for, or else its destination."""
     marks, lane, among = at.marks, 0, 1
     if at.came_by != NO_PORT:
@@ -58,11 +58,11 @@ def hop(rule: Detours, at: Position, index: int) -> Candidate:
         marks &= ~ON_DETOUR
     heading = at.tag if marks & ON_DETOUR else at.destination
     port = NO_PORT if heading == NOWHERE else wide(rule.ports[heading, at.switch])
-    return Candidate(port, min(lane, rule.lanes - 1), marks, at.tag, among)
+    return CandidateHop(port, min(lane, rule.lanes - 1), marks, at.tag, among)
 
 
 @inlined
-def draw_detour(rule: Detours, state: State, packet: int) -> int:
+def draw_detour(rule: Detours, state: SimulationState, packet: int) -> int:
     record = state.network.packets[packet]
     home, goal = rule.host_region[record.source], rule.host_region[record.destination]
     first, skipped = rule.pool_start[home], rule.pool_start[home + 1] - rule.pool_start[home]
@@ -76,12 +76,12 @@ def draw_detour(rule: Detours, state: State, packet: int) -> int:
 
 
 @inlined
-def _next_hop(rule: Detours, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: Detours, state: SimulationState, port: int, lane: int) -> Hop:
     return taken(state, port, hop(rule, position_of(state, port, lane), DETOUR))
 
 
 @kernel
-def _advance(state: State, rule: Detours, until: int) -> None:
+def _advance(state: SimulationState, rule: Detours, until: int) -> None:
     run_cycles(state, rule, draw_detour, _next_hop, until)
 
 
@@ -106,7 +106,7 @@ class Valiant(HopRouting):
         else:
             ports, _ = balanced_routes(fabric, pair_demand(fabric), sweeps=2)
             region, pool = np.arange(fabric.switch_count), np.flatnonzero(fabric.computes)
-            starts, homes = np.zeros(len(region) + 1, int), fabric.homes
+            starts, homes = np.zeros(len(region) + 1, int), fabric.edge_switches
             lanes = max(1, 2 * int(fabric.distances[np.ix_(homes, homes)].max()))
         if lanes > MAX_LANES:
             raise InputError(
@@ -124,7 +124,7 @@ class Valiant(HopRouting):
     def _walks(self) -> Walks:
         hosts = distinct_destinations(self.fabric, self.rule.ports)
         detours = self.walked(targets=hosts, is_detour=True)
-        starts = self.from_hosts(self.fabric.homes)
+        starts = self.from_hosts(self.fabric.edge_switches)
         is_start = np.zeros(starts.max() + 1, bool)
         is_start[starts] = is_start[detours.last_buffers] = True
         onward = self.walked(targets=hosts, starts=np.flatnonzero(is_start))
@@ -134,7 +134,7 @@ class Valiant(HopRouting):
     def _detours(self) -> tuple[Array, Array, Array]:
         """[host, home] -> the chance of a detour from there towards that host. Then, as
         [home, switch], the chance that one ends at that switch, and that times its length."""
-        fabric, rule, homes = self.fabric, self.rule, self.fabric.homes
+        fabric, rule, homes = self.fabric, self.rule, self.fabric.edge_switches
         draws = len(rule.pool) - np.diff(rule.pool_start)[rule.region[homes]]
         chance = np.zeros((fabric.host_count, len(homes)))
         chance[rule.pool] = 1 / np.maximum(1, draws)
@@ -149,7 +149,7 @@ class Valiant(HopRouting):
     def _apart(self) -> tuple[Array, Array]:
         """[destination, switch] -> whether a detour may end there; and the same, start at a home"""
         may_end = self.rule.host_region[:, None] != self.rule.region
-        return may_end, may_end[:, self.fabric.homes] | self.rule.detours_inside
+        return may_end, may_end[:, self.fabric.edge_switches] | self.rule.detours_inside
 
     def _walked_minimally(self, demand: Array | None = None) -> Walks:
         switches = np.arange(self.fabric.switch_count)
@@ -157,17 +157,20 @@ class Valiant(HopRouting):
 
     @cached_property
     def route_lengths(self) -> Array:
-        self.require(Ability.LOADS)
+        self.require(RoutingAbility.LOADS)
         (_, ending, ending_lengths), (may_end, may_start) = self._detours, self._apart
-        lengths, homes = self._walked_minimally().lengths.astype(float), self.fabric.homes
+        lengths, homes = self._walked_minimally().lengths.astype(float), self.fabric.edge_switches
         around = may_end @ ending_lengths.T + (may_end * lengths) @ ending.T
         lengths[:, homes] += may_start * (around - (may_end @ ending.T) * lengths[:, homes])
         return lengths
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
-        self.require(Ability.LOADS)
+        self.require(RoutingAbility.LOADS)
         (chance, ending, _), (may_end, may_start) = self._detours, self._apart
-        minimal, homes = checked_demand(self.fabric, demand).astype(float), self.fabric.homes
+        minimal, homes = (
+            checked_demand(self.fabric, demand).astype(float),
+            self.fabric.edge_switches,
+        )
         drawing, regions = minimal[:, homes] * may_start, self.rule.host_region
         to_region = np.zeros((regions.max() + 1, len(homes)))
         np.add.at(to_region, regions, drawing)

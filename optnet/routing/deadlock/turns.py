@@ -5,7 +5,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.deadlock.acyclic import PRESENT, Layers, empty_layers, make_room
-from optnet.routing.paths import homes_of_rows, path_by_path
+from optnet.routing.paths import path_by_path, switches_of_rows
 from optnet.routing.tables import NO_ROUTE, delivering
 
 
@@ -81,7 +81,7 @@ def keep_to_turns(
     Of equal ways it takes the channel with the fewest entries, counted up from `uses`.
     """
     uses = np.zeros(len(fabric.channel_rates)) if uses is None else uses.copy()
-    ports, homes = delivering(fabric, ports), homes_of_rows(fabric, len(ports))
+    ports, homes = delivering(fabric, ports), switches_of_rows(fabric, len(ports))
     _keep_to_turns(fabric.channels, fabric.channel_rates, homes, permitted, ports, uses)
     return ports
 

@@ -16,7 +16,7 @@ def balanced_routes(
     ports = empty_table(fabric)
     loads = np.zeros(len(fabric.channels.source))
     for sweep in range(sweeps):
-        for home in fabric.homes:
+        for home in fabric.edge_switches:
             hosts = fabric.hosts_of(home)
             if top_down is None:
                 offered = nearer(fabric, home)

@@ -73,7 +73,7 @@ def one_lane_routes(fabric: Fabric) -> OneLane:
 
 
 def _has_gaps(fabric: Fabric, ports: Array) -> bool:
-    return bool((ports[:, fabric.homes] == NO_ROUTE).any())
+    return bool((ports[:, fabric.edge_switches] == NO_ROUTE).any())
 
 
 def _from_a_leaf(fabric: Fabric, levels: Array) -> Array:

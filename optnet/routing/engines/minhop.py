@@ -27,7 +27,7 @@ def spread_routes(fabric: Fabric, offered: Callable[[int], Array]) -> Array:
     ports = empty_table(fabric)
     uses = np.zeros(len(fabric.channels.source), np.int64)
     counts = read_only(~is_aggregation(fabric))
-    for home in fabric.homes:
+    for home in fabric.edge_switches:
         hosts = fabric.hosts_of(home)
         take_least_used(fabric.channels, offered(home), counts[hosts], uses, ports[hosts])
     return ports

@@ -14,14 +14,14 @@ from optnet.routing.engines.minhop import take_least_used
 from optnet.routing.engines.updown import legal_channels
 
 
-class Partition(NamedTuple):
+class JobPartition(NamedTuple):
     hosts: Array
     channels: Array  # a mask, with both directions of each link
 
 
 def find_partition(
     fabric: Fabric, top_down: Array, free_hosts: Array, free_channels: Array, size: int
-) -> Partition | None:
+) -> JobPartition | None:
     """Grown downwards from one root: that which has the fewest free hosts below it, but enough."""
     channels, homes, count = fabric.channels, fabric.host_switch, fabric.switch_count
     depth = np.argsort(top_down)
@@ -46,7 +46,7 @@ def find_partition(
     owned |= free_channels & (held[channels.source] > 0) & (held[channels.target] > 0)
     owned |= owned[channels.reverse]
     _add_uplinks(fabric, held / capacity.clip(1), capacity, free_channels, owned)
-    return Partition(np.sort(hosts), owned)
+    return JobPartition(np.sort(hosts), owned)
 
 
 def _add_uplinks(fabric: Fabric, shares: Array, capacity: Array, free: Array, owned: Array) -> None:
@@ -91,7 +91,9 @@ def _best_tree(
     return best
 
 
-def contained_routes(fabric: Fabric, top_down: Array, partition: Partition, ports: Array) -> Array:
+def contained_routes(
+    fabric: Fabric, top_down: Array, partition: JobPartition, ports: Array
+) -> Array:
     """The table with new routes to the partition's hosts, from all switches.
 
     They all obey the orientation, so the whole fabric stays safe on one lane.

@@ -9,7 +9,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.generators import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dort import dort
 from optnet.routing.engines.route_counts import crossings, traffic_counts, transit_counts
@@ -43,7 +43,7 @@ class TwinRouting(TableRouting):
             raise RuntimeError(f"dort on {self.layout}: {fault}")
         return tables
 
-    def why_unable(self, ability: Ability) -> None:
+    def why_unable(self, ability: RoutingAbility) -> None:
         """It has them all."""
 
     def fault(self) -> None:

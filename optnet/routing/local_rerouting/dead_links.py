@@ -10,7 +10,7 @@ from optnet.routing.candidates import NO_PORT, HopFunction, position_of, taken
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import head_of
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import ANY_LANE, DROPPED, Hop, State
+from optnet.simulator.state import ANY_LANE, DROPPED, Hop, SimulationState
 
 
 class LocalRule(NamedTuple):
@@ -26,17 +26,19 @@ class LocalRouting(HopRouting):
 
 
 @inlined
-def was_on_the_wire(failed_at: Array, state: State, port: int, packet: Any) -> bool:
+def was_on_the_wire(failed_at: Array, state: SimulationState, port: int, packet: Any) -> bool:
     return packet.arrives - state.timing.router_delay > failed_at[port]
 
 
 @inlined
-def on_any_lane(rule: LocalRule, state: State, packet: int) -> int:
+def on_any_lane(rule: LocalRule, state: SimulationState, packet: int) -> int:
     return ANY_LANE
 
 
 @inlined
-def local_hop(rule: LocalRule, hop: HopFunction, state: State, port: int, lane: int) -> Hop:
+def local_hop(
+    rule: LocalRule, hop: HopFunction, state: SimulationState, port: int, lane: int
+) -> Hop:
     packet, step = head_of(state, port, lane), hop(rule.routes, position_of(state, port, lane), 0)
     if step.port == NO_PORT or (
         len(rule.failed_at) and was_on_the_wire(rule.failed_at, state, port, packet)

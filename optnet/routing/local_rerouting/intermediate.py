@@ -15,7 +15,7 @@ from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Fabric
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.by_table import TableRouting
-from optnet.routing.candidates import NO_PORT, Candidate, Position
+from optnet.routing.candidates import NO_PORT, CandidateHop, Position
 from optnet.routing.local_rerouting.broken_routes import (
     DIRECT,
     MOST_NODES,
@@ -31,7 +31,7 @@ from optnet.routing.local_rerouting.dead_links import (
 from optnet.routing.tables import LaneRule
 from optnet.routing.walking import Task, Walks, walk_all
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.state import WENT_LOCAL, Hop, State
+from optnet.simulator.state import WENT_LOCAL, Hop, SimulationState
 
 _SET_SHIFT = 3  # in a packet's marks
 
@@ -49,7 +49,7 @@ class Intermediate(NamedTuple):
 
 
 @inlined
-def hop(rule: Intermediate, at: Position, index: int) -> Candidate:
+def hop(rule: Intermediate, at: Position, index: int) -> CandidateHop:
     """A packet's tag is the host whose table it follows for now."""
     switch, port_in, destination, target = at.switch, at.came_by, at.destination, at.tag
     phase = at.marks >> _SET_SHIFT
@@ -63,15 +63,15 @@ def hop(rule: Intermediate, at: Position, index: int) -> Candidate:
     port, lanes = wide(rule.ports[target, switch]), rule.lane_rule
     marks = phase << _SET_SHIFT | WENT_LOCAL * (phase > 0 or target != destination)
     if switch == rule.homes[destination] and target == destination:
-        return Candidate(port, 0, marks, target, 1)
+        return CandidateHop(port, 0, marks, target, 1)
     if phase >= rule.sets or not rule.alive[switch, port]:
-        return Candidate(NO_PORT, 0, marks, target, 1)
+        return CandidateHop(NO_PORT, 0, marks, target, 1)
     ring, first_lane = lanes.port_kind[switch, port], phase * rule.lanes_in_a_set
     # Past a dateline, the lane can no longer be told from where the packet is.
     if ring and ring == lanes.port_kind[switch, port_in] and at.lane >= first_lane:
-        return Candidate(port, at.lane, marks, target, 1)
+        return CandidateHop(port, at.lane, marks, target, 1)
     lane = lanes.turn_lanes[lanes.levels[switch, rule.homes[target]], 0, ring]
-    return Candidate(port, first_lane + wide(lane), marks, target, 1)
+    return CandidateHop(port, first_lane + wide(lane), marks, target, 1)
 
 
 @inlined
@@ -80,12 +80,12 @@ def _target(rule: Intermediate, node: int, destination: int) -> int:
 
 
 @inlined
-def _next_hop(rule: LocalRule, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: LocalRule, state: SimulationState, port: int, lane: int) -> Hop:
     return local_hop(rule, hop, state, port, lane)
 
 
 @kernel
-def _advance(state: State, rule: LocalRule, until: int) -> None:
+def _advance(state: SimulationState, rule: LocalRule, until: int) -> None:
     run_cycles(state, rule, on_any_lane, _next_hop, until)
 
 

@@ -13,7 +13,7 @@ from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
-from optnet.routing.candidates import NO_PORT, Candidate, Position
+from optnet.routing.candidates import NO_PORT, CandidateHop, Position
 from optnet.routing.local_rerouting.dead_links import (
     LocalRouting,
     LocalRule,
@@ -22,7 +22,7 @@ from optnet.routing.local_rerouting.dead_links import (
 )
 from optnet.routing.walking import Task, Walks, walk_all
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.state import WENT_LOCAL, Hop, State
+from optnet.simulator.state import WENT_LOCAL, Hop, SimulationState
 
 UP, DOWN = 1, -1
 TURNING = 8  # a mark, from a U-turn up to the switch below the fault
@@ -39,7 +39,7 @@ class Misrouting(NamedTuple):
 
 
 def tree_levels(fabric: Fabric) -> Array:
-    levels, channels = fabric.distances[fabric.homes].min(axis=0), fabric.channels
+    levels, channels = fabric.distances[fabric.edge_switches].min(axis=0), fabric.channels
     for flat in np.flatnonzero(levels[channels.source] == levels[channels.target])[:1]:
         raise InputError(
             "misrouting needs a fat tree, with hosts on its lowest level alone, but "
@@ -49,10 +49,10 @@ def tree_levels(fabric: Fabric) -> Array:
 
 
 @inlined
-def hop(rule: Misrouting, at: Position, index: int) -> Candidate:
+def hop(rule: Misrouting, at: Position, index: int) -> CandidateHop:
     port, turns = _way(rule, at.switch, at.came_by, at.destination, at.marks & TURNING != 0)
     marks = at.marks & WENT_LOCAL | (TURNING | WENT_LOCAL) * turns
-    return Candidate(port, rule.extra_lane * turns, marks, at.tag, 1)
+    return CandidateHop(port, rule.extra_lane * turns, marks, at.tag, 1)
 
 
 @inlined
@@ -126,12 +126,12 @@ def _next_above(rule: Misrouting, switch: int, port_in: int, has_come_back: bool
 
 
 @inlined
-def _next_hop(rule: LocalRule, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: LocalRule, state: SimulationState, port: int, lane: int) -> Hop:
     return local_hop(rule, hop, state, port, lane)
 
 
 @kernel
-def _advance(state: State, rule: LocalRule, until: int) -> None:
+def _advance(state: SimulationState, rule: LocalRule, until: int) -> None:
     run_cycles(state, rule, on_any_lane, _next_hop, until)
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from optnet.helpers.arrays import whole_numbers
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Fabric
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.candidates import (
     NOT_NEEDED,
     ONE_OF_ALL,
-    Candidate,
+    CandidateHop,
     Position,
     block_of,
     least_backlog,
@@ -26,7 +26,7 @@ from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import lane_by_destination
 from optnet.simulator.settings import SimulationSettings
-from optnet.simulator.state import Hop, State
+from optnet.simulator.state import Hop, SimulationState
 
 
 class Listing(NamedTuple):
@@ -41,27 +41,27 @@ class Listing(NamedTuple):
 
 
 @inlined
-def hop(rule: Listing, at: Position, index: int) -> Candidate:
+def hop(rule: Listing, at: Position, index: int) -> CandidateHop:
     if at.switch == rule.homes[at.destination]:
-        return Candidate(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
+        return CandidateHop(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
     listed = rule.lists[at.destination, rule.input_at[at.switch, at.came_by] * rule.lanes + at.lane]
     row, among = rule.first[listed] + index, rule.first[listed + 1] - rule.first[listed]
-    return Candidate(wide(rule.hops[row, 0]), wide(rule.hops[row, 1]), 0, at.tag, among)
+    return CandidateHop(wide(rule.hops[row, 0]), wide(rule.hops[row, 1]), 0, at.tag, among)
 
 
 @inlined
-def _entry_lane(rule: Listing, state: State, packet: int) -> int:
+def _entry_lane(rule: Listing, state: SimulationState, packet: int) -> int:
     _, end = block_of(state, 0)
     return lane_by_destination(state, packet, end)
 
 
 @inlined
-def _next_hop(rule: Listing, state: State, port: int, lane: int) -> Hop:
+def _next_hop(rule: Listing, state: SimulationState, port: int, lane: int) -> Hop:
     return least_backlog(rule, hop, state, port, lane, rule.escape_use)
 
 
 @kernel
-def _advance(state: State, rule: Listing, until: int) -> None:
+def _advance(state: SimulationState, rule: Listing, until: int) -> None:
     run_cycles(state, rule, _entry_lane, _next_hop, until)
 
 
@@ -87,8 +87,8 @@ class TabulatedRouting(HopRouting):
         rule = Listing(lists, first, hops, input_at, fabric.host_switch, fabric.host_port, lanes)
         super().__init__(fabric, name, rule, lanes, is_adaptive=bool(np.diff(first).max() > 1))
 
-    def why_unable(self, ability: Ability) -> str | None:
-        if ability is not Ability.TABLES or self.is_adaptive:
+    def why_unable(self, ability: RoutingAbility) -> str | None:
+        if ability is not RoutingAbility.TABLES or self.is_adaptive:
             return super().why_unable(ability)
         return self.incompleteness() or (
             f"{self.name} does not fit InfiniBand, where a port follows from the destination "

@@ -38,7 +38,7 @@ def tabulated(fabric: Fabric, name: str, function: OwnFunction) -> TabulatedRout
     inputs = list(zip(*(ends.tolist() for ends in inputs_of(fabric)), strict=True))
     _check_size(fabric, len(inputs))
     lists, found = _Lists(fabric, len(inputs)), array("i")
-    starts = [(len(fabric.channels.source) + home, 0) for home in fabric.homes.tolist()]
+    starts = [(len(fabric.channels.source) + home, 0) for home in fabric.edge_switches.tolist()]
     with redirect_stdout(sys.stderr):  # standard output is for results
         for host, home in enumerate(fabric.host_switch.tolist()):
             buffers, seen = [*starts], set(starts)

@@ -12,7 +12,7 @@ from optnet.routing.deadlock.acyclic import Layers
 from optnet.routing.deadlock.dependencies import dependency_graph
 from optnet.routing.deadlock.turns import add_turns, keep_to_turns, tree_turns
 from optnet.routing.levels import is_cluster, switch_levels
-from optnet.routing.paths import ends_of_rows, homes_of_rows, host_rows
+from optnet.routing.paths import ends_of_rows, host_rows, switches_of_rows
 from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_roots
 from optnet.routing.subnet.routing import SubnetRouting
@@ -21,7 +21,7 @@ from optnet.routing.tables import NO_ROUTE, by_destination, uniform_ports
 from optnet.routing.trees import arrivals
 
 
-class Carried:
+class CarriedOverRouting:
     """Hosts are matched by their switch port, so a replacement inherits routes and levels."""
 
     def __init__(self, old: SubnetRouting, fabric: Fabric) -> None:
@@ -105,7 +105,7 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     assert best is not None
     stuck, ports, permitted, tree = best
     if stuck.any():
-        ports[stuck] = ports_along(fabric, tree)[homes_of_rows(fabric, len(ports))[stuck]]
+        ports[stuck] = ports_along(fabric, tree)[switches_of_rows(fabric, len(ports))[stuck]]
         ports = keep_to_turns(fabric, ports, permitted)
     return replace(subnet, ports=ports, tree=tree, unsafe=())
 

@@ -18,7 +18,7 @@ from optnet.helpers.compiling.kernels import Array, kernel
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.routing.deadlock.turns import all_turns, keep_to_turns
-from optnet.routing.paths import homes_of_rows
+from optnet.routing.paths import switches_of_rows
 from optnet.routing.subnet.multicast import multicast_turns, ports_along, tree_roots
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.subnet.switch_routes import layer_of_turns
@@ -96,7 +96,7 @@ def _keeping_to(subnet: SubnetRouting, permitted: Array) -> SubnetRouting:
     fabric = subnet.fabric
     ports = keep_to_turns(fabric, subnet.ports, permitted)
     stuck = (ports == NO_ROUTE).any(axis=1)
-    ports[stuck] = ports_along(fabric, subnet.tree)[homes_of_rows(fabric, len(ports))[stuck]]
+    ports[stuck] = ports_along(fabric, subnet.tree)[switches_of_rows(fabric, len(ports))[stuck]]
     return replace(subnet, ports=delivering(fabric, ports))
 
 

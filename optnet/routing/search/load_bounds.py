@@ -17,7 +17,7 @@ MOST_LP_ROUNDS = 300
 def forced_routes(fabric: Fabric) -> Array:
     """The table entries that all minimal routings share."""
     channels, ports = fabric.channels, empty_table(fabric)
-    for home in fabric.homes:
+    for home in fabric.edge_switches:
         offered = nearer(fabric, home)
         choices = np.bincount(channels.source[offered], minlength=fabric.switch_count)
         only = offered & (choices[channels.source] == 1)
@@ -60,7 +60,7 @@ def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
     channels = fabric.channels
     if not len(channels.source):
         return 0.0
-    homes = fabric.homes
+    homes = fabric.edge_switches
     by_home = np.add.reduceat(demand, fabric.first_host[homes], dtype=float)
     by_home[np.arange(len(homes)), homes] = 0
     leaving = by_home.sum(axis=0)

@@ -20,7 +20,7 @@ def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, 
     most, first = int(np.diff(fabric.first_host).max()), fabric.channels.first
     parts = paths if phases.is_striped else 1
     sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
-    for switch in fabric.homes if len(fabric.links) else ():
+    for switch in fabric.edge_switches if len(fabric.links) else ():
         rates = fabric.channel_rates[first[switch] : first[switch + 1]]
         times = np.sort(np.arange(1, most * parts + 1) / parts / rates[:, None], axis=None)
         sharing[switch, 1:] = times[parts - 1 : most * parts : parts]

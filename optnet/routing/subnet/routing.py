@@ -12,7 +12,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.deadlock.dependencies import DependencyGraph, dependency_graph
-from optnet.routing.paths import ends_of_rows, homes_of_rows, host_rows
+from optnet.routing.paths import ends_of_rows, host_rows, switches_of_rows
 from optnet.routing.subnet.multicast import multicast_dependencies
 from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination, checked_rule
 
@@ -157,7 +157,7 @@ def manager_dependencies(
 
 def _is_minimal(fabric: Fabric, ports: Array) -> bool:
     channels, switches = fabric.channels, np.arange(fabric.switch_count)
-    for home, exits in zip(homes_of_rows(fabric, len(ports)), ports, strict=True):
+    for home, exits in zip(switches_of_rows(fabric, len(ports)), ports, strict=True):
         taken, hops = channels.at[switches, exits], fabric.distances[home]
         if (hops[channels.target[taken]] >= hops)[taken >= 0].any():
             return False

@@ -75,7 +75,7 @@ def fit_switches(fabric: Fabric, ports: Array, used: Array) -> Fitted | None:
 
     Those routes stay as they are. The tree is None if only the switches fit.
     """
-    all_have_hosts = len(fabric.homes) == fabric.switch_count
+    all_have_hosts = len(fabric.edge_switches) == fabric.switch_count
     for with_tree in (True, False):
         for root in tree_roots(fabric):
             layer = layer_of_turns(fabric, root, used)

@@ -16,7 +16,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
 from optnet.network.nodes import nodes_of
 from optnet.network.ranks import ranked_hosts
-from optnet.routing.engines.partitions import Partition, contained_routes, find_partition
+from optnet.routing.engines.partitions import JobPartition, contained_routes, find_partition
 from optnet.routing.engines.updown import breadth_first, central_switches, updown
 
 RUNS_TRIED = 16
@@ -43,7 +43,7 @@ class Allocator(ABC):
         """The routing as it now is."""
         return usual_design(self.fabric)
 
-    def take(self, size: int) -> Partition | None:
+    def take(self, size: int) -> JobPartition | None:
         """It may hold more hosts than the job uses, which are then the last."""
         size += -size % self.node_size
         partition = self._find(size) if size <= self.free_hosts.sum() else None
@@ -51,27 +51,27 @@ class Allocator(ABC):
             self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = False
         return partition
 
-    def release(self, partition: Partition) -> None:
+    def release(self, partition: JobPartition) -> None:
         self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = True
 
     @abstractmethod
-    def _find(self, size: int) -> Partition | None: ...
+    def _find(self, size: int) -> JobPartition | None: ...
 
-    def _without_links(self, hosts: Array) -> Partition:
-        return Partition(hosts, np.zeros_like(self.free_channels))
+    def _without_links(self, hosts: Array) -> JobPartition:
+        return JobPartition(hosts, np.zeros_like(self.free_channels))
 
 
 class Scattered(Allocator):
     """The first free hosts, wherever they are."""
 
-    def _find(self, size: int) -> Partition:
+    def _find(self, size: int) -> JobPartition:
         return self._without_links(self.order[self.free_hosts[self.order]][:size])
 
 
 class Contiguous(Allocator):
     """A box of a torus or mesh; elsewhere, hosts that follow each other. The first that fits."""
 
-    def _find(self, size: int) -> Partition | None:
+    def _find(self, size: int) -> JobPartition | None:
         grid, order = self.fabric.layout, self.order
         if isinstance(grid, Grid):
             return self._find_box(grid, size)
@@ -79,7 +79,7 @@ class Contiguous(Allocator):
         starts = np.flatnonzero(free_before[size:] - free_before[:-size] == size)
         return self._without_links(order[starts[0] :][:size]) if len(starts) else None
 
-    def _find_box(self, grid: Grid, size: int) -> Partition | None:
+    def _find_box(self, grid: Grid, size: int) -> JobPartition | None:
         per_switch = self.fabric.host_count // grid.switch_count
         is_free = self.free_hosts[::per_switch].reshape(grid.radices, order="F")
         for shape in _shapes(grid, math.ceil(size / per_switch)):
@@ -118,7 +118,7 @@ class UdFlex(Allocator):
         self._top_down = breadth_first(fabric, central_switches(fabric)[0])
         self.design = Design.of(updown(fabric, self._top_down))
 
-    def _find(self, size: int) -> Partition | None:
+    def _find(self, size: int) -> JobPartition | None:
         fabric, top_down, routing = self.fabric, self._top_down, self.design.tables
         found = (
             find_partition(fabric, top_down, hosts, self.free_channels, size)

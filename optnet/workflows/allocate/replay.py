@@ -12,7 +12,7 @@ from optnet.designs.design import Design
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.intervals import half_width
 from optnet.network.nodes import nodes_of
-from optnet.routing.engines.partitions import Partition
+from optnet.routing.engines.partitions import JobPartition
 from optnet.workflows.allocate.allocators import Allocator, offered_hosts
 from optnet.workflows.allocate.jobs import Job
 
@@ -23,7 +23,7 @@ class StartedJob:
 
     job: Job
     started: float
-    partition: Partition
+    partition: JobPartition
     channels: Array  # that its routes use
     loads: Array  # on those
     slowdown: float = 0  # the mean over its run, once that has ended
@@ -64,7 +64,7 @@ def states_of(allocator: Allocator, jobs: Sequence[Job]) -> Iterator[State]:
             running.remove(ended)
 
 
-def _started(job: Job, now: float, partition: Partition, design: Design) -> StartedJob:
+def _started(job: Job, now: float, partition: JobPartition, design: Design) -> StartedJob:
     if fault := design.fault():
         raise RuntimeError(f"the routing for job {job.name}: {fault}")
     fabric, hosts = design.fabric, partition.hosts[: job.size]

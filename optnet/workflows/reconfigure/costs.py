@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Field
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.helpers.validation import Table
+from optnet.helpers.validation import StrictModel
 from optnet.opensm.addresses import BLOCK_LIDS
 from optnet.routing.by_table import TableRouting
 from optnet.workflows.reconfigure.work import WORK
 
 
-class Costs(Table):
+class Costs(StrictModel):
     detection_cycles: int = Field(default=1000, ge=0, le=10**9)
     step_cycles: float = Field(default=1, ge=0, le=10**6)  # a step of a routing engine
     block_cycles: int = Field(default=100, ge=0, le=10**6)  # a management packet, there and back

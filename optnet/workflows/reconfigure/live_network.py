@@ -11,7 +11,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import LaneChannel
 from optnet.routing.by_table import TableRouting
-from optnet.routing.table_forwarding import Tables
+from optnet.routing.table_forwarding import SimulatedTables
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.simulation import Simulation
@@ -139,6 +139,6 @@ def managed_router(routing: TableRouting, lanes: int, settings: SimulationSettin
     return Forwarding(rule.advance, start, lanes, settings, lanes)
 
 
-def writable_tables(routing: TableRouting) -> Tables:
+def writable_tables(routing: TableRouting) -> SimulatedTables:
     """A copy, since uploads change it."""
-    return Tables(routing.ports.copy(), routing.lane_rule)
+    return SimulatedTables(routing.ports.copy(), routing.lane_rule)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing import table_forwarding as by_table
 from optnet.routing.local_rerouting.dead_links import was_on_the_wire
-from optnet.routing.table_forwarding import Tables
+from optnet.routing.table_forwarding import SimulatedTables
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.state import DROPPED, NEVER, Hop, State
+from optnet.simulator.state import DROPPED, NEVER, Hop, SimulationState
 
 NEW = 8  # a mark
 
 
 class TwoTables(NamedTuple):
-    old: Tables
-    new: Tables
+    old: SimulatedTables
+    new: SimulatedTables
     hosts_are_new: bool
     switches_over: bool  # whether an old packet turns new when it meets a dead port
     failed_at: Array  # [port] -> a cycle, or NEVER
@@ -22,7 +22,7 @@ class TwoTables(NamedTuple):
 
 
 @inlined
-def entry_lane(rule: TwoTables, state: State, packet: int) -> int:
+def entry_lane(rule: TwoTables, state: SimulationState, packet: int) -> int:
     if not rule.hosts_are_new:
         return by_table.entry_lane(rule.old, state, packet)
     state.network.packets[packet].marks = NEW
@@ -30,7 +30,7 @@ def entry_lane(rule: TwoTables, state: State, packet: int) -> int:
 
 
 @inlined
-def next_hop(rule: TwoTables, state: State, port: int, lane: int) -> Hop:
+def next_hop(rule: TwoTables, state: SimulationState, port: int, lane: int) -> Hop:
     network, timing = state.network, state.timing
     packet = network.packets[network.buffers[port * timing.lanes + lane].head]
     marks = wide(packet.marks)
@@ -50,5 +50,5 @@ def next_hop(rule: TwoTables, state: State, port: int, lane: int) -> Hop:
 
 
 @kernel
-def advance(state: State, rule: TwoTables, until: int) -> None:
+def advance(state: SimulationState, rule: TwoTables, until: int) -> None:
     run_cycles(state, rule, entry_lane, next_hop, until)

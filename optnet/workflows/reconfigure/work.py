@@ -17,14 +17,14 @@ def _provisional(design: TableRouting) -> int:
 def _updown(design: TableRouting) -> int:
     """Two passes over the links for each switch with hosts, and one for each host."""
     fabric = design.fabric
-    passes = 1 + 2 * len(fabric.homes) + fabric.host_count
+    passes = 1 + 2 * len(fabric.edge_switches) + fabric.host_count
     return passes * len(fabric.channels.source) + design.ports.size
 
 
 def _lash(design: TableRouting) -> int:
     """Distances, ports, and a walk of each route in each layer that it tries. The searches for
     cycles are left out, so LASH is charged too little."""
-    fabric, homes = design.fabric, design.fabric.homes
+    fabric, homes = design.fabric, design.fabric.edge_switches
     tries = design.lane_rule.levels.astype(int) + 1
     walks = int((fabric.distances[homes][:, homes] * tries).sum())
     passes = fabric.switch_count + len(homes)

@@ -44,7 +44,7 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
         campaign["evaluator"]["against"] = [*dict.fromkeys([*request.baselines, "adaptive"])]
         campaign["evaluator"]["fresh_seeds"] = simulated.SEEDS
         seconds = max(seconds - shown.seconds(jobs), seconds / 2)
-    routes = paths * fabric.host_count * len(fabric.homes)
+    routes = paths * fabric.host_count * len(fabric.edge_switches)
     work = min(work_in(seconds / (STEPS + 1), fabric), ENOUGH_WORK * routes)
     campaign["problem"] |= {
         "lanes": request.lanes,

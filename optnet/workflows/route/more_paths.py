@@ -28,7 +28,10 @@ def gain_of_more_paths(routing: TableRouting, seconds: float) -> str:
         return "Four paths to each host would need more LIDs than a subnet has."
     shift = Workload(SHIFT["traffic"]).phases_on(fabric)
     now, found = slowdown(routing, shift), slowdown_bound(fabric, shift, PATHS)
-    routes, work = fabric.host_count * len(fabric.homes), work_in(seconds * TRIAL_SHARE, fabric)
+    routes, work = (
+        fabric.host_count * len(fabric.edge_switches),
+        work_in(seconds * TRIAL_SHARE, fabric),
+    )
     is_tried = found < now and work * WORK_RATIO >= WORK_PER_ROUTE[0] * routes
     if is_tried:
         start = with_siblings_routes(fabric, routing.ports, PATHS)

@@ -72,10 +72,10 @@ class Annealer:
         self._load_weight = costs.load
         self._last_power = POWER if self._paths == 1 else STRIPED_POWER
         self._rates = fabric.channel_rates / np.median(fabric.host_rates[fabric.computes])
-        self._unit = len(ports) * len(fabric.homes)
+        self._unit = len(ports) * len(fabric.edge_switches)
         switches, phase_count = fabric.switch_count, sum(one.phases.length for one in self._terms)
         sender_of = np.full(switches, NONE, np.int32)
-        sender_of[fabric.homes] = range(len(fabric.homes))
+        sender_of[fabric.edge_switches] = range(len(fabric.edge_switches))
         first_flow, flow_phases = self._index_flows(sender_of)
         widest = max((int(np.diff(one.phases.first).max()) for one in self._terms), default=0)
         self.state = State(
@@ -130,7 +130,7 @@ class Annealer:
         """The phases of the flows, sorted by destination and then by the sender's switch."""
         fabric = self._fabric
         senders = sender_of[fabric.host_switch]
-        first = np.zeros((fabric.host_count * self._paths, len(fabric.homes) + 1), np.int32)
+        first = np.zeros((fabric.host_count * self._paths, len(fabric.edge_switches) + 1), np.int32)
         for term in self._terms:
             _count_flows(term.phases, self._paths, senders, first)
         first = first.cumsum(dtype=np.int32).reshape(first.shape)

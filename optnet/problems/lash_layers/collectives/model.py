@@ -28,7 +28,7 @@ class PhaseModel:
         self.hops = [Hops(self.cp, self.fabric, self.free_hosts) for _ in base]
         self.is_exact = True  # whether its optimum is that of all minimal routings
         self._uses = cache(self._new_uses)
-        for route in product(range(len(base)), self.free_hosts, self.fabric.homes.tolist()):
+        for route in product(range(len(base)), self.free_hosts, self.fabric.edge_switches.tolist()):
             self._uses(*route)
 
     @property

@@ -147,7 +147,7 @@ class Collectives(TableSearch):
         annealer = Annealer(
             fabric, start.ports[:1], start.permitted, costs, self.options.detours, rng
         )
-        work = ONE_PATH_WORK * fabric.host_count * len(fabric.homes)
+        work = ONE_PATH_WORK * fabric.host_count * len(fabric.edge_switches)
         annealer.run(min(work, self.options.effort * WORK_PER_EFFORT) * WORK_RATIO, math.inf)
         return Design.from_tables(fabric, self._space.tidied(annealer.ports(), start.ports[:1]))
 
@@ -201,7 +201,7 @@ class Collectives(TableSearch):
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
         fabric, space = self.fabric, self._space
-        if len(fabric.homes) < 2:
+        if len(fabric.edge_switches) < 2:
             return genome
         costs = self._weights.costs(rng, self._in_use)
         start = space.fitted(self._split(genome)[0])
@@ -213,7 +213,10 @@ class Collectives(TableSearch):
         fabric, first = self.fabric, self.context.goals[0]
         phases = self._first_phases()
         flows = len(phases.source) if phases else fabric.host_count**2
-        if flows * self._paths * fabric.highest_port > LARGEST_WHOLE_MODEL or len(fabric.homes) < 2:
+        if (
+            flows * self._paths * fabric.highest_port > LARGEST_WHOLE_MODEL
+            or len(fabric.edge_switches) < 2
+        ):
             return None
         model = self._model(self._start, np.arange(fabric.host_count))
         unit = model.minimise_slowdown(phases) if phases else 1
@@ -224,7 +227,7 @@ class Collectives(TableSearch):
         return Model(model.cp, model.decisions, partial(self._read, model), proves, unit)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        if len(self.fabric.homes) < 2:
+        if len(self.fabric.edge_switches) < 2:
             return None
         hosts, phases = rng.permutation(self.fabric.host_count), self._first_phases()
         free = max(2, FREE_FLOWS // self._paths // min(len(hosts), MODEL_PHASES))

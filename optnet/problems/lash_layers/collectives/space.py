@@ -25,7 +25,7 @@ class SafeTables:
     def fitted(self, ports: Array) -> Array:
         """The table with as few changes as make it complete and safe."""
         kept = keep_to_turns(self.fabric, ports, self.start.permitted)
-        stuck = (kept[..., self.fabric.homes] == NO_ROUTE).any(axis=-1)
+        stuck = (kept[..., self.fabric.edge_switches] == NO_ROUTE).any(axis=-1)
         kept[stuck] = on_paths(self.start.ports, len(ports))[stuck]
         return self.tidied(kept, ports)
 
@@ -41,7 +41,7 @@ class SafeTables:
         taken = TableRouting(fabric, arriving).dependencies.turns
         wishes = np.flatnonzero(taken & permitted), np.flatnonzero(taken), np.flatnonzero(permitted)
         joined = joined_turns(fabric, climbing_order(fabric, permitted), *wishes)
-        if (keep_to_turns(fabric, in_use, joined)[..., fabric.homes] != NO_ROUTE).all():
+        if (keep_to_turns(fabric, in_use, joined)[..., fabric.edge_switches] != NO_ROUTE).all():
             permitted = joined
         ports = SafeTables(fabric, OneLane(self.start.ports, permitted)).fitted(in_use)
         return SafeTables(fabric, OneLane(ports, permitted))

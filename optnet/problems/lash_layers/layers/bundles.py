@@ -58,7 +58,7 @@ def _picked(fabric: Fabric, layering: Layering, hosts: Array) -> Layering:
 
 def coarse_to_fine(fabric: Fabric, demand: Array) -> Iterator[Bundles]:
     """The ways to bundle that are worth a try. Bundles of equal size balance best."""
-    counts = np.diff(fabric.first_host)[fabric.homes]
+    counts = np.diff(fabric.first_host)[fabric.edge_switches]
     per_switch, usual = max(1, MOST_BUNDLES // len(counts)), int(np.median(counts))
     while 2 * per_switch <= usual:
         even = [n for n in range(per_switch // 2 + 1, per_switch + 1) if usual % n == 0]

@@ -21,7 +21,7 @@ from optnet.problems.context import ProblemContext
 from optnet.problems.lash_layers.tables.aiming import aimed
 from optnet.problems.lash_layers.tables.exports import is_exportable, is_plain_table
 from optnet.problems.lash_layers.tables.search import LashOptions, TableSearch
-from optnet.routing.base import Ability
+from optnet.routing.base import RoutingAbility
 from optnet.routing.completion import repair_routes
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
 from optnet.routing.levels import is_cluster
@@ -129,7 +129,7 @@ class LayeredSearch(TableSearch):
 
     def _overload(self, design: Design) -> float:
         """The share by which the max load is above the cap."""
-        if self._cap is None or not design.routing.can(Ability.LOADS):
+        if self._cap is None or not design.routing.can(RoutingAbility.LOADS):
             return 0
         peak = design.peak_load(None if self._weighting == [None] else self._weights.demand)
         return max(0.0, peak - self._cap) / max(1, self._cap)

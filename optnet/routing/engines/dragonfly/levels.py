@@ -6,7 +6,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
-from optnet.routing.engines.dragonfly.routes import GLOBAL, HOST, LOCAL, Routes
+from optnet.routing.engines.dragonfly.routes import GLOBAL, HOST, LOCAL, DragonflyRoutes
 from optnet.routing.engines.first_fit import first_fit
 from optnet.routing.tables import MAX_LANES, lane_rule
 
@@ -26,7 +26,7 @@ def directions(source_groups: Array, target_groups: Array) -> Array:
 
 def routing_of(
     fabric: Fabric,
-    routes: Routes,
+    routes: DragonflyRoutes,
     source_class: Array,
     target_class: Array,
     levels: Array,
@@ -60,7 +60,7 @@ def routing_of(
 
 def _as_given(
     fabric: Fabric,
-    routes: Routes,
+    routes: DragonflyRoutes,
     source_class: Array,
     target_class: Array,
     levels: Array,

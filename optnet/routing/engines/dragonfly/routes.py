@@ -14,19 +14,19 @@ HOST, LOCAL, GLOBAL = range(3)  # kinds of port
 GLOBAL_LENGTH = 4
 
 
-class Routes(NamedTuple):
+class DragonflyRoutes(NamedTuple):
     ports: Array  # [destination, switch]
     port_kind: Array
     detours: Array  # [destination, switch] -> whether failures have bent this route
 
 
-def dragonfly_routes(fabric: Fabric) -> Routes:
+def dragonfly_routes(fabric: Fabric) -> DragonflyRoutes:
     channels, is_global = fabric.channels, fabric.is_global
     lengths = np.where(is_global, GLOBAL_LENGTH, 1)
     ports = spread_routes(fabric, lambda home: _on_shortest_routes(channels, lengths, home))
     port_kind = uniform_ports(fabric)
     port_kind[channels.source, channels.port] = np.where(is_global, GLOBAL, LOCAL)
-    return Routes(ports, port_kind, _bent(channels, is_global, ports))
+    return DragonflyRoutes(ports, port_kind, _bent(channels, is_global, ports))
 
 
 @kernel

@@ -12,7 +12,7 @@ from optnet.network.groups import as_dragonfly
 from optnet.routing.base import check_lanes_given
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.levels import directions, routing_of
-from optnet.routing.engines.dragonfly.routes import Routes, dragonfly_routes
+from optnet.routing.engines.dragonfly.routes import DragonflyRoutes, dragonfly_routes
 from optnet.routing.parameters import LANES_GIVEN, RoutingKind, Values
 from optnet.simulator.state import ANY_LANE
 
@@ -44,7 +44,7 @@ SCHEMES = {
 
 
 def scheme_routing(
-    fabric: Fabric, name: str, lane_count: int = 0, routes: Routes | None = None
+    fabric: Fabric, name: str, lane_count: int = 0, routes: DragonflyRoutes | None = None
 ) -> TableRouting:
     """With more lanes than the scheme needs, it is spread over all of them by destination."""
     scheme = SCHEMES[name]
