@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from optnet.helpers.errors import InputError, suggest
 from optnet.helpers.files.text import read_text
 from optnet.helpers.quantities import counted
-from optnet.network.assembly import assemble
+from optnet.network.assembly import Node, assemble
 from optnet.network.fabric import Fabric
 from optnet.network.formats.ibnetdiscover import NODE_START
 from optnet.network.formats.ibnetdiscover_ports import LINE_START
@@ -20,6 +20,7 @@ from optnet.opensm.site import Site, read_site
 from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
 
 MAX_FABRIC_BYTES = 64 * 2**20
+EQUAL_RATES = "equal-rates:"  # before a fabric whose links are all to count as equally fast
 _NET_DUMP = "ibdiagnet's net_dump"
 _BY_NETWORKX = "network.formats.by_networkx:read_graph"
 
@@ -98,7 +99,6 @@ def load_fabric(
     source: Any,
     folder: Path = Path(),
     *,
-    link_rates: bool = True,
     format: str | None = None,
     compute_nodes: str | Path | None = None,
     site: str | Path | None = None,
@@ -106,11 +106,15 @@ def load_fabric(
     """Read a fabric file, generate a spec such as `torus:8x8`, or convert a networkx graph.
 
     A relative path is taken from `folder`. The kind of a file is told by its content, unless
-    `format` names it, or a prefix as in `matrix:links.txt`. Without `link_rates`, a dump's speeds
-    are not read, and all links are equally fast. `compute_nodes` is a host list or a file. Without
-    it, the opensm.conf of the `site` may name them.
+    `format` names it, or a prefix as in `matrix:links.txt`. After the prefix `equal-rates:` the
+    links' speeds are not read, and all are equally fast. `compute_nodes` is a host list or a file.
+    Without it, the opensm.conf of the `site` may name them.
     """
-    fabric = _loaded(source, folder, link_rates, format)
+    if isinstance(source, str) and source.startswith(EQUAL_RATES):
+        fabric = _loaded(source.removeprefix(EQUAL_RATES), folder, format, ignores_speeds=True)
+        fabric = replace(fabric, port_speeds=None)
+    else:
+        fabric = _loaded(source, folder, format, ignores_speeds=False)
     named = None if compute_nodes is None else str(compute_nodes)
     asked = (read_site(folder / site) if site else Site()).computing(named)
     if asked != ComputeNodes():
@@ -120,19 +124,19 @@ def load_fabric(
     return replace(fabric, notes=(*fabric.notes, note_on_assumed(fabric)))
 
 
-def _loaded(source: Any, folder: Path, link_rates: bool, format: str | None) -> Fabric:
+def _loaded(source: Any, folder: Path, format: str | None, ignores_speeds: bool) -> Fabric:
     if not isinstance(source, str | Path):
         return source if isinstance(source, Fabric) else _of_graph(source)
     path = folder / Path(source).expanduser()
     if len(path.name) > 255 or not path.exists():
         prefix, _, rest = str(source).partition(":")
         if rest and prefix in FORMATS:
-            return _loaded(Path(rest), folder, link_rates, prefix)
+            return _loaded(Path(rest), folder, prefix, ignores_speeds)
         if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")
     text = read_text(path, MAX_FABRIC_BYTES)
-    kind, fabric = _read(path, text, format and format_named(format), link_rates)
+    kind, fabric = _read(path, text, format and format_named(format), ignores_speeds)
     counts = fabric.switch_count, fabric.host_count, len(fabric.links)
     found = ", ".join(map(counted, counts, ("switch", "host", "link")))
     notes = note_on_lmc(fabric) if kind in ("ports", "iblinkinfo", "lst") else ()
@@ -148,7 +152,7 @@ def format_named(name: str) -> str:
     return kind
 
 
-def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[str, Fabric]:
+def _read(path: Path, text: str, forced: str | None, ignores_speeds: bool) -> tuple[str, Fabric]:
     kind = forced or next(
         (k for k, one in FORMATS.items() if one.sign and re.search(one.sign, text)), None
     )
@@ -158,7 +162,11 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
         if kind in ("ibnetdiscover", "ports", "iblinkinfo", "lst"):
             check_not_masked(path, text)
         found = resolve_name(f"optnet.{reader}")(*[kind] * (reader == _BY_NETWORKX), path, text)
-        return kind, found if isinstance(found, Fabric) else assemble(str(path), found, link_rates)
+        if isinstance(found, Fabric):
+            return kind, found
+        if ignores_speeds:
+            _forget_speeds(found)
+        return kind, assemble(str(path), found)
     for name, sign in _NOT_READ.items() if not forced else ():
         if re.search(sign, text):
             remedy = _INSTEAD.get(name, "Give a dump, or GraphML.")
@@ -173,6 +181,12 @@ def _read(path: Path, text: str, forced: str | None, link_rates: bool) -> tuple[
     }
     kind = kind or edge_list.kind_of(table)
     return kind, readers[kind](table)  # type: ignore[operator]
+
+
+def _forget_speeds(nodes: dict[str, Node]) -> None:
+    """Blank the speeds of all cables, so that one which is unknown is not refused."""
+    for node in nodes.values():
+        node.cables = {port: cable._replace(speed="") for port, cable in node.cables.items()}
 
 
 def _of_graph(graph: Any) -> Fabric:

@@ -54,7 +54,7 @@ class Node:
             )
 
 
-def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabric:
+def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
     """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
     _check_guids(nodes)
     _check_cables(nodes)
@@ -87,8 +87,8 @@ def assemble(name: str, nodes: dict[str, Node], link_rates: bool = True) -> Fabr
             [(n.guid, n.address.port_guid or n.guid, 0, *n.address[1:]) for n in switches], ADDRESS
         ),
         host_addresses=np.array(host_addresses, ADDRESS),
-        notes=_notes(nodes, link_rates),
-        port_speeds=_speeds(switches, nodes) if link_rates else None,
+        notes=_notes(nodes),
+        port_speeds=_speeds(switches, nodes),
         port_lanes=_lanes(switches, nodes),
         port_delays=_delays(switches, nodes),
     )
@@ -179,7 +179,7 @@ def _delays(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
     return delays
 
 
-def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:
+def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
     ends = [(key, cable) for key, node in nodes.items() for cable in node.cables.values()]
     speeds = Counter(cable.speed for _, cable in ends if cable.speed)
     notes = []
@@ -187,8 +187,7 @@ def _notes(nodes: dict[str, Node], link_rates: bool) -> tuple[str, ...]:
         counts = ", ".join(
             f"{(count + 1) // 2} of {speed}" for speed, count in speeds.most_common()
         )
-        taken = "each counts by its rate" if link_rates else "all are taken as equal"
-        notes.append(f"The links have mixed speeds ({counts}); {taken}.")
+        notes.append(f"The links have mixed speeds ({counts}); each counts by its rate.")
     if loops := sum(key == cable.peer for key, cable in ends) // 2:
         notes.append(f"Cables from a switch to itself carry no routes ({loops} found).")
     return (*notes, *_notes_on_delays(nodes))

@@ -42,3 +42,12 @@ def test_a_long_message_takes_as_long_as_its_slowest_link_needs(optnet, speed, r
     Path("t.csv").write_text("source,destination,flits\n0,5,8000\n")
     run = optnet("simulate", "f.topo", "--routing", "ftree", "--traffic", "t.csv", "--json")
     assert 0 < run.json["points"][0]["completion_time"] - 8000 / rate < 80
+
+
+@pytest.mark.parametrize("speed", ["4xEDR", "4xZDR"])
+def test_a_prefix_makes_all_links_equally_fast(optnet, speed):
+    fabric = write_tree("f.topo", 3, 2, 2, SLOW)
+    Path("f.topo").write_text(Path("f.topo").read_text().replace("4xEDR", speed))
+    equal = load_fabric("equal-rates:f.topo")
+    assert equal.cabling_digest == fabric.cabling_digest
+    assert (equal.channel_rates == 1).all() and (equal.host_rates == 1).all()

@@ -151,7 +151,7 @@ class GoalResolver:
         with located(self._source.place("problem", "fabric")):
             text = self.options.fabric
             text = filled_text(text, self._parameters) if self._parameters else text
-            fabric = load_fabric(text, self._source.folder, link_rates=False)
+            fabric = load_fabric(text, self._source.folder)
         with located(self._places[workload]):
             wants_trace = TrafficUse.TRACE in uses
             return sets_its_pace(workload.as_given(fabric), not wants_trace) == wants_trace

@@ -14,7 +14,7 @@ from optnet.campaign.read.parameters import (
     variants_of,
     varied_settings,
 )
-from optnet.campaign.read.settings import CampaignSettings
+from optnet.campaign.read.settings import REMOVED_KEYS, CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.designs.design import Design
 from optnet.designs.routings import Source, design_for, parsed
@@ -88,6 +88,9 @@ def make_plan(source: CampaignSource) -> Plan:
         raise InputError(
             f"{source.place('sweep')}: a sweep is many runs. Use optnet run, or run_sweep."
         )
+    for key, step in REMOVED_KEYS.items():
+        if key in source.tables:
+            raise InputError(f"{source.place(key)}: this key no longer exists. {step}")
     kind = source.table("problem").get("kind")
     if not (PROBLEMS.is_built_in(str(kind)) and find_problem(Plugins(), kind).has_parameters):
         return _plan(source)
@@ -138,7 +141,6 @@ def _plan(
             partial(
                 load_fabric,
                 folder=source.folder,
-                link_rates=settings.link_rates,
                 compute_nodes=options.compute_nodes,
                 site=getattr(options, "site", None) if PROBLEMS.is_built_in(options.kind) else None,
             ),

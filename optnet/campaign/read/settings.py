@@ -15,6 +15,13 @@ from optnet.searches.settings import BUDGETS, SearchSettings
 from optnet.simulator.settings import SimulationSettings
 
 DEFAULT_EVALUATIONS = 100
+# Top-level keys that earlier releases had, and what to do in their place
+REMOVED_KEYS = {
+    "link_rates": (
+        "Remove it. If it was false, put equal-rates: before the fabric, as in fabric = "
+        '"equal-rates:cluster.topo".'
+    ),
+}
 SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
@@ -163,7 +170,6 @@ class EvaluatorSettings(StrictModel):
 class CampaignSettings(StrictModel):
     seed: int = Field(default=1, ge=0)
     share_traffic: bool = True  # between [problem] and [simulation]
-    link_rates: bool = True  # else all links are taken as equally fast
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
     objective: list[ObjectiveSettings] = Field(default=[], max_length=32)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.helpers.files.inputs import noting_inputs
-from optnet.store.migrations import campaigns, designs, links, results, simulations
+from optnet.store.migrations import campaigns, designs, links, rates, results, simulations
 
 
 def format_of(content: dict[str, Any]) -> int:
@@ -20,9 +20,12 @@ def migrated(
         content = _to_format_4(content, arrays, version, path)
     match path.name:
         case "campaign.json":
+            folders = path.parent / content["folder_from_here"], Path(content["folder"])
+            content = content | {"campaign": rates.written_out(content["campaign"], folders)}
             return links.campaign(content)
         case "sweep.json":
-            return content | {"campaign": links.written_out(content["campaign"])}
+            tables = rates.written_out(content["campaign"], [Path(content["folder"])])
+            return content | {"campaign": links.written_out(tables)}
     return content
 
 

@@ -38,7 +38,7 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
     if version < 3:
         folders = run / content["folder_from_here"], Path(content["folder"])
         tables = _with_fabric_as_read(_from_format_2(tables), folders)
-        pinned += ["share_traffic", "link_rates", "evaluator.race", "evaluator.redraw"]
+        pinned += ["share_traffic", "evaluator.race", "evaluator.redraw"]
         pinned += ["search.fair"]
     tables = _from_format_3(tables)
     pinned += ["problem.deployable", "problem.paths", "problem.replace_adaptive"]
