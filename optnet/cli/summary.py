@@ -1,6 +1,5 @@
 """The closing table of a campaign."""
 
-import os
 import shlex
 import sys
 from typing import Any
@@ -17,18 +16,16 @@ from optnet.cli.output import (
     print_table,
 )
 from optnet.helpers.quantities import counted
-from optnet.problems.ndt_ports.outputs import NODE_PICTURE
 from optnet.report.advice import advice_for, doubt_about_export
+from optnet.report.exhibits import draw_missing_pictures
 from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
-from optnet.report.twin_node import draw_node
-from optnet.routing.engines.twin import TwinRouting
-from optnet.store.folders import OutputFolder
 
 
 def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fields: Any) -> None:
     """`fields` go before the result's own in its JSON."""
-    _draw_node_if_missing(result)
+    if result.design:
+        draw_missing_pictures(result.folder, result.design)
     headline = headline_of(result)
     print_first(headline, as_json)
     print_notes(result.notes)
@@ -42,13 +39,6 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
         result.outputs = advice_for(result)  # the folder may have moved or changed since
         print_summary(result)
     raise typer.Exit(exit_status(result) or (0 if is_enough else NEGATIVE_ANSWER))
-
-
-def _draw_node_if_missing(result: CampaignResult) -> None:
-    nodes = result.design and result.design.routing
-    if isinstance(nodes, TwinRouting) and not os.path.lexists(result.folder / NODE_PICTURE):
-        with OutputFolder(result.folder, "report").claimed() as out, out.writing() as draft:
-            draw_node(nodes, draft / NODE_PICTURE)
 
 
 def print_summary(result: CampaignResult, has_folder: bool = True) -> None:

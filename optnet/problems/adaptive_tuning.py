@@ -12,7 +12,7 @@ from optnet.designs.routings import route_with
 from optnet.helpers.arrays import whole_numbers
 from optnet.helpers.errors import InputError, located, suggest
 from optnet.helpers.outputs import Output, Remark
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.by_hop import HopRouting
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly
@@ -30,8 +30,6 @@ class TuningOptions(TrafficOptions):
 
 
 class AdaptiveTuning(CampaignProblem):
-    Options = TuningOptions
-    default_objectives = ("throughput",)
     figures = ("lanes",)
 
     def __init__(self, options: TuningOptions, context: ProblemContext) -> None:
@@ -134,3 +132,8 @@ class AdaptiveTuning(CampaignProblem):
         values = {**self.given, **self._chosen(genes)}.items()
         active = [set(self.parameters[key].only_with) <= values for key in self.choices]
         return np.where(active, genes, 0).astype(np.uint8)
+
+
+ADAPTIVE_TUNING = ProblemKind(
+    TuningOptions, ("throughput",), AdaptiveTuning, title="Adaptive routing"
+)

@@ -21,7 +21,7 @@ from optnet.helpers.quantities import counted
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.searches.space import Genome
@@ -53,9 +53,6 @@ class CablesToAdd(Output):
 class AddedCables(CampaignProblem):
     """A candidate is a pair of switches. It may be taken as often as both have ports for it."""
 
-    Options = CableOptions
-    outputs = (CablesToAdd,)
-    default_objectives = ("max-load", "stretch")
     figures = ("lanes", "max-load", "stretch")
     output_files = (ADDED,)
 
@@ -209,3 +206,8 @@ def _lost_cables(fabric: Fabric, whole: Fabric) -> Array:
     links[:, ::2] = switch[links[:, ::2]]
     is_lost = (links[:, ::2] >= 0) & ~fabric.is_cabled[links[:, ::2], links[:, 1::2]]
     return links[is_lost.all(axis=1)]
+
+
+ADDED_CABLES = ProblemKind(
+    CableOptions, ("max-load", "stretch"), AddedCables, outputs=(CablesToAdd,), title="New cables"
+)

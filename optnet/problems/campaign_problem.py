@@ -8,6 +8,7 @@ from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.outputs import Output
 from optnet.problems.context import ProblemContext
+from optnet.problems.exhibits import Exhibit
 from optnet.problems.problem import Problem, ProblemOptions
 from optnet.routing.base import Routing
 from optnet.searches.space import Genome, Space
@@ -36,8 +37,6 @@ class CampaignProblem(Space, Problem):
     A user's problem never derives from this. `UserProblem` wraps it instead.
     """
 
-    default_objectives: ClassVar[tuple[str, ...]] = ("max-load",)
-    outputs: ClassVar[tuple[type[Output], ...]] = ()  # what `write_outputs` returns, but remarks
     output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
     figures: tuple[str, ...] = ()  # cheap objectives that every result shows
 
@@ -119,8 +118,15 @@ class CampaignProblem(Space, Problem):
         return []
 
 
+def _no_exhibits(design: Design) -> list[Exhibit]:
+    return []
+
+
 class ProblemKind(NamedTuple):
-    """What a campaign's `kind` names. Its options may choose among several problems."""
+    """All that is known of a kind of problem before one is built: its keys, defaults and outputs.
+
+    `create` is a `CampaignProblem` class, or a function that chooses among several by the options.
+    """
 
     Options: type[ProblemOptions]
     default_objectives: tuple[str, ...]
@@ -128,4 +134,6 @@ class ProblemKind(NamedTuple):
     simulated_driver: str = "local"  # the default if the first objective is simulated
     counted_driver: str = "local"  # the default otherwise
     has_parameters: bool = False  # whether the campaign's texts may name parameters
-    outputs: tuple[type[Output], ...] = ()
+    outputs: tuple[type[Output], ...] = ()  # the classes that `write_outputs` returns, but remarks
+    title: str = ""  # what a run finds, for the heading of its report
+    exhibits: Callable[[Design], list[Exhibit]] = _no_exhibits  # how the report shows a design

@@ -13,7 +13,7 @@ from optnet.helpers.arrays import whole_numbers
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output, Remark
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.engines.froots import (
     UNCOVERED,
@@ -34,8 +34,6 @@ MOST_TRIES = 2000
 
 
 class FrootsLayers(CampaignProblem):
-    Options = TrafficOptions
-    default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
     output_files = (LEAVES,)
     can_improve = improves_in_threads = True
@@ -164,3 +162,8 @@ def _require_valid_leaves(cp: Any, graph: nx.Graph, leaf: list[Any]) -> None:
             cp.add_bool_or([~leaf[switch], ~leaf[other]])
             cp.add_implication(chosen, ~leaf[other])
             cp.add(depth[other] < depth[switch]).only_enforce_if(chosen)
+
+
+FROOTS_LAYERS = ProblemKind(
+    TrafficOptions, ("lanes", "max-load"), FrootsLayers, title="Fault-tolerant layers"
+)

@@ -42,7 +42,14 @@ def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> Camp
 
 
 _OF_TABLES = (Export, NotExported, MoreLanes, Repaired)
-LASH_LAYERS = ProblemKind(LashOptions, ("lanes",), _lash_layers, "genetic", outputs=_OF_TABLES)
+LASH_LAYERS = ProblemKind(
+    LashOptions, ("lanes",), _lash_layers, "genetic", outputs=_OF_TABLES, title="Routing tables"
+)
 DRAGONFLY_LANES = ProblemKind(
-    DragonflyOptions, ("throughput",), _dragonfly_lanes, "genetic", outputs=_OF_TABLES
+    DragonflyOptions,
+    ("throughput",),
+    _dragonfly_lanes,
+    "genetic",
+    outputs=_OF_TABLES,
+    title="Routes and lanes",
 )

@@ -5,7 +5,7 @@ from functools import partial
 from optnet.helpers.errors import InputError
 from optnet.helpers.outputs import Output
 from optnet.helpers.user_code.registry import Plugins, Registry
-from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
+from optnet.problems.campaign_problem import ProblemKind
 from optnet.problems.problem import Problem
 from optnet.problems.user_problem import UserProblem
 
@@ -14,35 +14,43 @@ PROBLEMS = Registry(
     {
         "lash-layers": "optnet.problems.kinds:LASH_LAYERS",
         "dragonfly-lanes": "optnet.problems.kinds:DRAGONFLY_LANES",
-        "ndt-ports": "optnet.problems.ndt_ports.problem:NdtPorts",
-        "froots-layers": "optnet.problems.froots_layers:FrootsLayers",
-        "adaptive-tuning": "optnet.problems.adaptive_tuning:AdaptiveTuning",
+        "ndt-ports": "optnet.problems.ndt_ports.problem:NDT_PORTS",
+        "froots-layers": "optnet.problems.froots_layers:FROOTS_LAYERS",
+        "adaptive-tuning": "optnet.problems.adaptive_tuning:ADAPTIVE_TUNING",
         "rank-placement": "optnet.problems.rank_placement.problem:RANK_PLACEMENT",
-        "intermediate-nodes": "optnet.problems.intermediate_nodes.problem:IntermediateNodes",
-        "added-cables": "optnet.problems.added_cables:AddedCables",
+        "intermediate-nodes": "optnet.problems.intermediate_nodes.problem:INTERMEDIATE_NODES",
+        "added-cables": "optnet.problems.added_cables:ADDED_CABLES",
         "parameters": "optnet.problems.parameters.problem:PARAMETERS",
-        "cabling": "optnet.problems.cabling.problem:Cabling",
+        "cabling": "optnet.problems.cabling.problem:CABLING",
     },
 )
 
 
 def find_problem(plugins: Plugins, kind: object) -> ProblemKind:
+    """Look up the `kind` of a campaign's [problem] table, which may name a user's own class."""
     if kind is None:
         raise InputError(
             f"no kind of problem is given. Choose from: {', '.join(PROBLEMS.names())}."
         )
-    if isinstance(found := plugins.find(PROBLEMS, str(kind)), ProblemKind):
+    found = plugins.find(PROBLEMS, str(kind))
+    if isinstance(found, ProblemKind):
         return found
     problem = PROBLEMS.checked_class(found, str(kind), Problem)
-    if issubclass(problem, CampaignProblem):
-        return ProblemKind(
-            problem.Options, problem.default_objectives, problem, outputs=problem.outputs
-        )
-    return ProblemKind(
-        problem.Options, UserProblem.default_objectives, partial(UserProblem, problem)
-    )
+    return ProblemKind(problem.Options, ("max-load",), partial(UserProblem, problem))
+
+
+def built_in_kind(kind: str) -> ProblemKind | None:
+    """The built-in problem of that name. It is None for a user's own, whose code is not loaded."""
+    return find_problem(Plugins(), kind) if PROBLEMS.is_built_in(kind) else None
 
 
 def outputs_of(kind: str) -> tuple[type[Output], ...]:
-    """The classes of the outputs that a run of this problem stores. No user's code is loaded."""
-    return find_problem(Plugins(), kind).outputs if PROBLEMS.is_built_in(kind) else ()
+    """The classes of the outputs that a run of this problem stores."""
+    found = built_in_kind(kind)
+    return found.outputs if found else ()
+
+
+def title_of(kind: str) -> str:
+    """What a run of this problem finds, for the heading of its report."""
+    found = built_in_kind(kind)
+    return found.title if found and found.title else kind

@@ -3,17 +3,16 @@
 import shlex
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 from optnet.designs.archive import BEST
+from optnet.designs.design import Design
 from optnet.helpers.files.inputs import digest_of
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.quantities import number
 from optnet.parameters.texts import filled_text
-from optnet.problems.cabling.outputs import CABLES
-from optnet.problems.ndt_ports.outputs import CABLING, TwinCabling
+from optnet.problems.registry import title_of
 from optnet.report.analysis import ANALYSIS, load_analysis
-from optnet.report.fabric_map import switch_labels
+from optnet.report.exhibits import Exhibits
 from optnet.report.headline import headline_of
 from optnet.report.html import DESIGN, PAGE, Page
 from optnet.report.plots import PLOT_NAMES, ReportPlots
@@ -26,28 +25,15 @@ from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
 
 FILES = "report"
-TABLE, CABLE_LIST = f"{FILES}/designs.csv", f"{FILES}/{CABLES}"
+TABLE = f"{FILES}/designs.csv"
 RUN_REPORT_FILES = (
     PAGE,
     TABLE,
-    CABLE_LIST,
     *(f"{FILES}/{name}.{kind}" for name in PLOT_NAMES for kind in ("svg", "csv")),
 )
 MOST_REASONS = 10
 USUAL_FIGURES = 7
 OPENSM_ENGINES = ("dfsssp", "ftree", "lash", "minhop", "updown")
-TITLES = {
-    "added-cables": "New cables",
-    "adaptive-tuning": "Adaptive routing",
-    "cabling": "A cabling",
-    "parameters": "Parameters",
-    "dragonfly-lanes": "Routes and lanes",
-    "froots-layers": "Fault-tolerant layers",
-    "intermediate-nodes": "Detours around faults",
-    "lash-layers": "Routing tables",
-    "ndt-ports": "The ports of a twin node",
-    "rank-placement": "A placement of ranks",
-}
 Watch = Callable[[str, float], None]
 
 
@@ -86,12 +72,12 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     verdict, problem = Verdict(run), run.campaign.tables["problem"]
     run.rename_baselines(page.paths.of)
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
-    with out.claimed(ours=RUN_REPORT_FILES), out.writing(RUN_REPORT_FILES) as draft:
+    exhibits = Exhibits(problem["kind"], run.design)
+    names = [*RUN_REPORT_FILES, *(f"{FILES}/{name}" for name in exhibits.file_names)]
+    with out.claimed(ours=names), out.writing(names) as draft:
         _write_table(run.table, draft / TABLE)
-        cables = _cables(run, DESIGN in attached) if problem["kind"] == "cabling" else []
-        if cables:
-            write_csv(draft / CABLE_LIST, cables[0], cables[1:])
-        for figure in ReportPlots(run, draft / FILES, jobs, DESIGN in attached):
+        listings = exhibits.write_listings(draft / FILES, DESIGN in attached)
+        for figure in ReportPlots(run, draft / FILES, jobs, DESIGN in attached, exhibits.pictures):
             figures.append(figure)
             watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
         page.write(
@@ -101,12 +87,12 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             files=draft / FILES,
             status=describe_status(run.result) if run.result else "",
             figures=figures,
-            cables=cables,
-            title=f"{TITLES.get(problem['kind'], problem['kind'])} for {_fabric_name(run)}",
+            listings=listings,
+            title=f"{title_of(problem['kind'])} for {_fabric_name(run)}",
             headline=headline_of(run.result) if run.result and not verdict.withdrawal else [],
             verdict=verdict,
             summary=verdict.summary_of(run.result.best) if run.result else "",
-            listing=_listing(run, DESIGN in attached),
+            placement=_placement_lines(run.design, DESIGN in attached),
             what_if=what_if,
             losses=_ours(out, what_if.details) if what_if and DESIGN in attached else [],
             imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
@@ -125,28 +111,13 @@ def _fabric_name(run: StoredRun) -> str:
     return filled_text(text, values) if values else text
 
 
-def _cables(run: StoredRun, names_all: bool) -> list[list[Any]]:
-    """Below a header. Switches are named as in the drawing."""
-    if run.design is None:
+def _placement_lines(design: Design | None, names_all: bool) -> list[str]:
+    """A line for each rank that gives its host. There are none if the design places no ranks."""
+    if design is None or design.placement is None:
         return []
-    fabric = run.design.fabric
-    names = fabric.switch_names if names_all else switch_labels(fabric)
-    rows = ([names[a], port, names[b], to] for a, port, b, to in fabric.links.tolist())
-    return [["switch", "port", "to", "to_port"], *rows]
-
-
-def _listing(run: StoredRun, names_all: bool) -> list[str]:
-    """The answer itself, where it is a list: each rank's host, or each node's ports."""
-    design = run.design
-    if design is None:
-        return []
-    if design.placement is not None:
-        names = design.fabric.host_names
-        hosts = (names[host] if names_all else f"host {host}" for host in design.placement)
-        return [f"rank {rank}: {host}" for rank, host in enumerate(hosts)]
-    twins = run.result and run.result.fact(TwinCabling)
-    is_listed = twins and not twins.ports and _ours(OutputFolder(run.folder), [CABLING])
-    return (run.folder / CABLING).read_text().splitlines() if is_listed else []
+    names = design.fabric.host_names
+    hosts = (names[host] if names_all else f"host {host}" for host in design.placement)
+    return [f"rank {rank}: {host}" for rank, host in enumerate(hosts)]
 
 
 def _ours(out: OutputFolder, names: Iterable[str]) -> list[str]:

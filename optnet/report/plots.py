@@ -1,7 +1,7 @@
 """The plots of a report, each saved as SVG with its data as CSV."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +14,10 @@ from optnet.designs.simulating import sweep
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.quantities import number
+from optnet.problems.exhibits import Picture
 from optnet.report.bars import MOST_GROUPS, plot_bars, plot_designs
 from optnet.report.curves import plot_latency
+from optnet.report.exhibits import write_picture
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
 from optnet.report.lane_matrix import draw_lanes, lane_rows
 from optnet.report.parameter_plots import plot_parameters
@@ -25,10 +27,8 @@ from optnet.report.run_traffic import RunTraffic
 from optnet.report.search_plots import front_of, plot_convergence, plot_front, with_unit
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.report.summary import leading_figure
-from optnet.report.twin_node import draw_node, node_rows
 from optnet.routing.base import RoutingAbility
 from optnet.routing.congestion import job_slowdowns
-from optnet.routing.engines.twin import TwinRouting
 from optnet.simulator.point import Point
 from optnet.simulator.saturation import peak_throughput
 
@@ -36,7 +36,7 @@ MOST_SIMULATED_HOSTS = 4096
 MOST_DRAWN_SWITCHES = 4096
 SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
 PLOT_NAMES = (
-    *("result", "convergence", "front", "parameters", "placement", "node", "lanes"),
+    *("result", "convergence", "front", "parameters", "placement", "lanes"),
     *("job-slowdowns", "collectives", "fabric", "loads", "latency"),
 )
 PAIRS = "host pairs on the link"
@@ -50,9 +50,17 @@ class ReportPlot(NamedTuple):
 
 
 class ReportPlots:
-    def __init__(self, run: StoredRun, folder: Path, jobs: int, names_all: bool) -> None:
+    def __init__(
+        self,
+        run: StoredRun,
+        folder: Path,
+        jobs: int,
+        names_all: bool,
+        pictures: Sequence[Picture] = (),
+    ) -> None:
         """Unless it `names_all` hosts and switches, the data has only the names that are drawn."""
         self.run, self.folder, self.jobs, self._names_all = run, folder, jobs, names_all
+        self._pictures = pictures  # the problem's own
         self._traffic = RunTraffic(run)
         self._seed = run.campaign.tables["seed"] + 1
 
@@ -71,8 +79,9 @@ class ReportPlots:
             collectives = self._traffic.collectives if has_tables else []
             if design.placement is not None:
                 yield self._try("placement", "How far the traffic goes", self._distances)
-            elif isinstance(design.routing, TwinRouting):
-                yield self._try("node", "The twin node", self._node)
+            elif self._pictures:
+                for picture in self._pictures:
+                    yield self._try(picture.name, picture.title, partial(write_picture, picture))
             elif has_tables and design.tables.lane_rule.lane_count > 1:
                 yield self._try("lanes", "Lanes by pair", self._lanes)
             if any(file for _, file in collectives):
@@ -201,13 +210,6 @@ class ReportPlots:
             "The search's own scores, for combinations within the limits. It tries more where they "
             "are good, and the other parameters vary too."
         )
-
-    def _node(self, path: Path) -> str:
-        nodes = self._design.routing
-        assert isinstance(nodes, TwinRouting)
-        draw_node(nodes, path)
-        write_csv(path.with_suffix(".csv"), ("in", "out", "routes"), node_rows(nodes))
-        return "The width of a line is the number of routes between two ports."
 
     def _lanes(self, path: Path) -> str:
         draw_lanes(self._design.tables, path)

@@ -4,8 +4,10 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
+from optnet.designs.design import Design
 from optnet.helpers.outputs import Output
 from optnet.helpers.quantities import counted, number
+from optnet.problems.exhibits import Exhibit, Listing
 
 CABLES = "cables.csv"
 
@@ -28,3 +30,18 @@ class Recabling(Output):
             f"See {folder / CABLES}",
             f"For the fabric: optnet convert {run} FILE. For OpenSM: optnet export {run} --out DIR",
         ]
+
+
+def list_cables(design: Design) -> list[Exhibit]:
+    """List every cable between two switches, for the report."""
+    links = design.fabric.links.tolist()
+    cables = Listing(
+        name="cables",
+        title="The cables",
+        header=("switch", "port", "to", "to_port"),
+        rows=links,
+        line="{} port {} to {} port {}",
+        summary=f"{counted(len(links), 'cable')} between switches.",
+        switch_columns=(0, 2),
+    )
+    return [cables]

@@ -26,12 +26,12 @@ from optnet.network.layouts import Grid, TwinTorus
 from optnet.network.limits import MAX_PORT
 from optnet.problems.cabling.bounds import moore_bound
 from optnet.problems.cabling.floor import fixed_links, read_positions, with_cable_lengths
-from optnet.problems.cabling.outputs import CABLES, Recabling
+from optnet.problems.cabling.outputs import CABLES, Recabling, list_cables
 from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
 from optnet.problems.cabling.routes import quick_routes, searched_routes
 from optnet.problems.cabling.rules import Rules
 from optnet.problems.cabling.search import COLD, HOT, WARM, GraphSearch, group_orders
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
 from optnet.routing.search.weights import whole_weights
@@ -59,9 +59,6 @@ class CablingOptions(TrafficOptions):
 
 
 class Cabling(CampaignProblem):
-    Options = CablingOptions
-    outputs = (Recabling,)
-    default_objectives = (MEAN_DISTANCE.name,)
     figures = (MEAN_DISTANCE.name, DIAMETER.name, "max-load", "lanes")
     output_files = (CABLES,)
     can_improve = improves_in_threads = True
@@ -352,3 +349,13 @@ def _open_ports(fabric: Fabric, ports: int | None) -> Array:
     is_open[:, 1 : ports + 1] = True
     is_open[fabric.host_switch, fabric.host_port] = False
     return is_open
+
+
+CABLING = ProblemKind(
+    CablingOptions,
+    (MEAN_DISTANCE.name,),
+    Cabling,
+    outputs=(Recabling,),
+    title="A cabling",
+    exhibits=list_cables,
+)

@@ -19,7 +19,7 @@ from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output, Remark
 from optnet.network.checks import check_usable
 from optnet.network.naming import find_link
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balanced, loaded
 from optnet.routing.local_rerouting.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
@@ -39,8 +39,6 @@ class IntermediateOptions(TrafficOptions):
 
 
 class IntermediateNodes(CampaignProblem):
-    Options = IntermediateOptions
-    default_objectives = ("lanes", "max-load")
     figures = ("lanes", "max-load", "stretch")
     output_files = (NODES,)
     can_improve = improves_in_threads = True
@@ -155,3 +153,8 @@ class IntermediateNodes(CampaignProblem):
         rows = zip(switches[broken.source], hosts, switches[nodes], strict=True)
         write_csv(draft / NODES, ("switch", "destination", "through"), rows)
         return [Remark(text=f"{len(nodes):,} routes go through an intermediate node: see {NODES}.")]
+
+
+INTERMEDIATE_NODES = ProblemKind(
+    IntermediateOptions, ("lanes", "max-load"), IntermediateNodes, title="Detours around faults"
+)

@@ -22,11 +22,15 @@ from optnet.network.generators import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
 from optnet.network.options import Spec
 from optnet.network.specs import FAMILIES
-from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
+from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered
-from optnet.problems.ndt_ports.cabling import write_cabling
-from optnet.problems.ndt_ports.outputs import CABLING, NODE_PICTURE, TwinCabling
+from optnet.problems.ndt_ports.outputs import (
+    OUTPUT_FILES,
+    TwinCabling,
+    twin_exhibits,
+    write_cabling,
+)
 from optnet.routing.engines.route_counts import crossings
 from optnet.routing.engines.twin import TwinRouting, route_counts
 from optnet.searches.space import Criterion, Genome, Model, Step, drawn_by
@@ -50,10 +54,8 @@ class NdtOptions(TrafficOptions):
 
 
 class NdtPorts(CampaignProblem):
-    Options = NdtOptions
-    outputs = (TwinCabling,)
-    default_objectives = figures = (CROSSINGS.name,)
-    output_files = (CABLING, NODE_PICTURE)
+    figures = (CROSSINGS.name,)
+    output_files = OUTPUT_FILES
 
     def __init__(self, options: NdtOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
@@ -231,3 +233,13 @@ def _read_radices(text: str, lists_nodes: bool) -> tuple[int, ...]:
             f"`traffic` and `per_node` take at most {MAX_WALKED_NODES:,} nodes. Use fewer."
         )
     return radices
+
+
+NDT_PORTS = ProblemKind(
+    NdtOptions,
+    (CROSSINGS.name,),
+    NdtPorts,
+    outputs=(TwinCabling,),
+    title="The ports of a twin node",
+    exhibits=twin_exhibits,
+)

@@ -37,8 +37,6 @@ class ParameterOptions(TrafficOptions):
 
 
 class Parameters(CampaignProblem):
-    Options = ParameterOptions
-
     def __init__(self, options: ParameterOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
         self._read_fabric = context.read_fabric
@@ -180,5 +178,11 @@ class Parameters(CampaignProblem):
 
 
 PARAMETERS = ProblemKind(
-    ParameterOptions, ("throughput",), Parameters, "bayesian", "bayesian", has_parameters=True
+    ParameterOptions,
+    ("throughput",),
+    Parameters,
+    "bayesian",
+    "bayesian",
+    has_parameters=True,
+    title="Parameters",
 )
