@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.common import print_header, print_row
 from benchmarks.opensm_engines import route
 from optnet import load_fabric
-from optnet.opensm.verification import verify
+from optnet.opensm.check.verification import verify
 
 
 def main(*dumps: str) -> None:

@@ -34,7 +34,7 @@ def convert(
     from optnet.network.formats.anynet import write_anynet
     from optnet.network.formats.by_networkx import write_graphml
     from optnet.network.formats.slurm import write_topology_conf
-    from optnet.opensm.net_file import write_net_file
+    from optnet.opensm.formats.net_file import write_net_file
     from optnet.simulator.link_model import link_delays
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles

@@ -49,7 +49,7 @@ def export(
     from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
     from optnet.designs.exporting import export_into
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.opensm.export import Deployment
+    from optnet.opensm.export.deployment import Deployment
 
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:

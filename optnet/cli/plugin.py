@@ -92,8 +92,8 @@ def plugin(
     from optnet.live.options import LIBRARY, LOG
     from optnet.live.request import PluginRequest
     from optnet.live.warm_up import compile_everything
-    from optnet.opensm.advice import advice_on_paths
-    from optnet.opensm.settings import CONFIGURATION
+    from optnet.opensm.export.outputs import advice_on_paths
+    from optnet.opensm.export.settings import CONFIGURATION
     from optnet.opensm.site import USUAL_FOLDER, Site, read_site
 
     times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}

@@ -88,7 +88,7 @@ def route(
     """
     started = time.time()
     from optnet.cli.summary import conclude
-    from optnet.opensm.advice import Export
+    from optnet.opensm.export.outputs import Export
     from optnet.problems.lash_layers.outputs import Repaired
     from optnet.workflows.route.request import RouteRequest
     from optnet.workflows.route.run import route_fabric

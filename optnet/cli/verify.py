@@ -48,8 +48,8 @@ def verify(
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
     from optnet.loading import load_fabric
-    from optnet.opensm import verification
-    from optnet.opensm.subnet_check import MANAGER, MULTICAST, SubnetFiles
+    from optnet.opensm.check import verification
+    from optnet.opensm.check.credit_loops import MANAGER, MULTICAST, SubnetFiles
     from optnet.traffic.workload import Workload
 
     fabric = in_format(fabric, file_format)

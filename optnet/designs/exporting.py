@@ -4,8 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from optnet.designs.design import Design
-from optnet.opensm.advice import Export
-from optnet.opensm.export import EXPORTED_FILES, Deployment, fitted_subnet, write_export
+from optnet.opensm.export.deployment import Deployment, fitted_subnet
+from optnet.opensm.export.files import EXPORTED_FILES, write_export
+from optnet.opensm.export.outputs import Export
 from optnet.store.folders import Draft, OutputFolder
 
 

@@ -13,9 +13,9 @@ from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
 from optnet.network.layouts import Grid
 from optnet.opensm.addresses import with_lids_for
-from optnet.opensm.export import NET_FILE, TABLES
-from optnet.opensm.lfts import write_lfts
-from optnet.opensm.net_file import write_net_file
+from optnet.opensm.export.files import NET_FILE, TABLES
+from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.base import RoutingAbility
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE

@@ -12,7 +12,7 @@ from optnet.helpers.user_code.registry import Plugins
 from optnet.network.checks import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.options import Family, Spec
-from optnet.opensm.lfts_reading import read_lfts, routing_between_hosts
+from optnet.opensm.formats.lfts import read_lfts, routing_between_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.own.tabulating import OwnFunction, own_routing
 from optnet.routing.registry import ROUTINGS, named_routing, routing_name

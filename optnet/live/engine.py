@@ -25,7 +25,7 @@ from optnet.live.searching import Effort, lane_budgets, search, tuned
 from optnet.live.staging import Change, staged
 from optnet.live.state import State, identity_of
 from optnet.network.fabric import Fabric
-from optnet.opensm.export import Deployment, check_deployable
+from optnet.opensm.export.deployment import Deployment, check_deployable
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.engines.updown import updown

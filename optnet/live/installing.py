@@ -30,8 +30,8 @@ from optnet.live.options import (
     read_options,
 )
 from optnet.live.request import PluginRequest, check_site, engine_options
-from optnet.opensm import settings
-from optnet.opensm.settings import CONFIGURATION, PARTITIONS
+from optnet.opensm.export import settings
+from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS
 from optnet.opensm.site import Site
 from optnet.routing.tables import SERVICE_LEVELS
 from optnet.store.file_list import Origin

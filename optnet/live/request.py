@@ -14,8 +14,7 @@ from optnet.live.options import (
 )
 from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
-from optnet.opensm.advice import check_replies
-from optnet.opensm.export import Deployment, check_deployable
+from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
 from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.schemes import SCHEMES

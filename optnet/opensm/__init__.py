@@ -1,1 +1,1 @@
-"""The files of ibnetdiscover, ibsim, OpenSM and ibdmchk, in and out."""
+"""What concerns OpenSM: its file formats, the settings of a site, the export and its check."""

@@ -11,7 +11,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import place_in, read_text
 from optnet.network.formats.ibnetdiscover import LANES_BY_CODE
-from optnet.opensm.policy import Policy, read_policy
+from optnet.opensm.formats.policy import Policy, read_policy
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS
 from optnet.traffic.compute_nodes import ComputeNodes
 

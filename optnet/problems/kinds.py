@@ -2,7 +2,7 @@
 
 from optnet.helpers.errors import InputError, located
 from optnet.network.groups import as_dragonfly
-from optnet.opensm.advice import Export, NotExported
+from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
 from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions

@@ -6,9 +6,9 @@ from pathlib import Path
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.archive import BEST
 from optnet.helpers.outputs import sentences
-from optnet.opensm.advice import Export
-from optnet.opensm.export import FOR_OPENSM, TABLES, digest_of_export, folders_named_in
-from optnet.opensm.settings import CONFIGURATION, PARTITIONS, POLICY
+from optnet.opensm.export.files import FOR_OPENSM, TABLES, digest_of_export, folders_named_in
+from optnet.opensm.export.outputs import Export
+from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS, POLICY
 from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
 

@@ -17,7 +17,7 @@ from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.network.cabling import cable
 from optnet.network.nodes import nodes_of
-from optnet.opensm.net_file import write_net_file
+from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.congestion import slowdown
 from optnet.traffic.compute_nodes import ComputeNodes
 from optnet.traffic.workload import Workload

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import InputError, export_opensm, load_fabric, route_with
-from optnet.opensm.lfts import write_lfts
-from optnet.opensm.policy import read_policy
-from optnet.opensm.subnet_check import SubnetFiles
-from optnet.opensm.verification import verify
+from optnet.opensm.check.credit_loops import SubnetFiles
+from optnet.opensm.check.verification import verify
+from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.policy import read_policy
 from optnet.routing.completion import repair_routes
 from optnet.routing.subnet.fitting import fit_subnet
 from optnet.routing.subnet.switch_routes import ports_to_ends

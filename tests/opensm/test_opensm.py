@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from optnet import export_opensm, load_design, load_fabric, route_with
-from optnet.opensm.lfts_reading import read_lfts
-from optnet.opensm.verification import verify
+from optnet.opensm.check.verification import verify
+from optnet.opensm.formats.lfts import read_lfts
 from tests.manual import blocks
 from tests.opensm.running import OPENSM_DUMPS, needs_opensm
 from tests.subnet import SEARCH_PATH, Subnet, has_credit_loop

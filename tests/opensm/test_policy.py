@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from optnet import load_design, load_fabric
-from optnet.opensm.policy import read_policy
+from optnet.opensm.formats.policy import read_policy
 from tests.opensm.running import discover, needs_opensm, running, served_levels
 
 RING = load_fabric("torus:4")

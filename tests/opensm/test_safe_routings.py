@@ -108,7 +108,7 @@ def test_routes_give_way_if_multicast_has_no_room_beside_them(optnet, monkeypatc
         return replace(subnet, unsafe=("multicast",)) if is_refused else subnet
 
     refused = []
-    monkeypatch.setattr("optnet.opensm.export.fit_subnet", fit)
+    monkeypatch.setattr("optnet.opensm.export.deployment.fit_subnet", fit)
     outcome = optnet("route", "torus:5x5", "--out", "o", "--time", 1)
     assert outcome.status == 0 and ANY_SOFTWARE in outcome.out and "were moved" in outcome.err
     assert is_safe(load_design("o"))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from optnet import load_design, load_fabric, run_campaign
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
-from optnet.opensm.lfts_reading import read_lfts
+from optnet.opensm.formats.lfts import read_lfts
 from optnet.problems.cabling.groups import random_group
 from optnet.problems.cabling.search import GraphSearch
 from optnet.searches.space import Step
@@ -103,7 +103,7 @@ def test_traffic_weights_the_distances():
 @given(fabrics(), st.integers(0, 99))
 @settings(max_examples=20)
 def test_every_candidate_keeps_the_switches_and_is_safe(tmp_path_factory, fabric, seed):
-    from optnet.opensm.net_file import write_net_file
+    from optnet.opensm.formats.net_file import write_net_file
 
     write_net_file(fabric, path := tmp_path_factory.mktemp("fabric") / "f.net")
     fixed = [[fabric.switch_names[n] for n in fabric.links[0, ::2]]] * (seed % 2)

@@ -15,7 +15,8 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output, Remark
 from optnet.network.groups import as_dragonfly
-from optnet.opensm.export import EXPORTED_FILES, Deployment
+from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.assignment import (

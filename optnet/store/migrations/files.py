@@ -18,9 +18,9 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.inputs import noting_inputs
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.opensm.dumps import read_path_levels
-from optnet.opensm.lfts_reading import read_lfts
-from optnet.opensm.policy import read_policy
+from optnet.opensm.formats.dumps import read_path_levels
+from optnet.opensm.formats.lfts import read_lfts
+from optnet.opensm.formats.policy import read_policy
 
 
 def _lines(*forms: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from optnet.network.fabric import Fabric
-from optnet.opensm import ibdmchk
+from optnet.opensm.formats import ibdmchk
 
 COLLECTIVES, MAX_LOAD = "collectives", "max-load"
 # Steps are sized by counted work, not by the clock, so that a seed repeats its result. This is

@@ -31,8 +31,8 @@ from optnet.helpers.user_code.registry import plain_name
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import list_lids
-from optnet.opensm.advice import NotExported
-from optnet.opensm.export import Deployment
+from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.export.outputs import NotExported
 from optnet.problems.lash_layers.tables.changes import read_previous
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes

@@ -12,7 +12,7 @@ from optnet.designs.routings import tables_in_file
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.network.fabric import Fabric
-from optnet.opensm.upload_files import ENTRIES, TRAFFIC, write_upload_plan
+from optnet.opensm.formats.upload_plan import ENTRIES, TRAFFIC, write_upload_plan
 from optnet.problems.lash_layers.outputs import Repaired
 from optnet.routing.by_table import TableRouting
 from optnet.routing.paths import lids_per_host, on_paths

@@ -7,8 +7,8 @@ from optnet.designs.exporting import drafted_export
 from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError, StorageError, UnsafeError
 from optnet.helpers.outputs import Output
-from optnet.opensm.advice import NotExported
-from optnet.opensm.export import Deployment, fitted_subnet
+from optnet.opensm.export.deployment import Deployment, fitted_subnet
+from optnet.opensm.export.outputs import NotExported
 from optnet.problems.campaign_problem import Replacement
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.subnet import completed_on_one_lane

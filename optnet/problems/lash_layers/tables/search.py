@@ -11,7 +11,8 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.outputs import Output
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import find_port
-from optnet.opensm.export import EXPORTED_FILES, Deployment
+from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement, TrafficOptions
 from optnet.problems.context import ProblemContext

@@ -15,7 +15,7 @@ from optnet.helpers.arrays import occurrence
 from optnet.network.fabric import Fabric
 from optnet.network.limits import MAX_PORT
 from optnet.opensm.addresses import Lids, end_addresses, list_lids
-from optnet.opensm.lfts import PortLines
+from optnet.opensm.formats.lfts import PortLines
 from optnet.routing.engines.minhop import nearer
 from optnet.routing.subnet.routing import MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_ports

@@ -1,0 +1,1 @@
+"""Whether a subnet's tables may be loaded, whoever made them."""

@@ -1,0 +1,149 @@
+"""Fit a design into the subnet that it is for, or refuse it with a remedy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from optnet.helpers.errors import InputError, UnsafeError
+from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import check_room_for, find_port, list_lids
+from optnet.opensm.export.settings import (
+    MOST_HOPS,
+    longest_tree_path,
+)
+from optnet.opensm.export.site_fitting import fit_site, free_levels
+from optnet.opensm.site import Site, read_site
+from optnet.routing.by_table import TableRouting
+from optnet.routing.deadlock.dependencies import dependency_graph
+from optnet.routing.subnet.fitting import fit_subnet
+from optnet.routing.subnet.routing import MANAGER, MULTICAST, SWITCHES, SubnetRouting
+from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, USUAL_DATA_LANES
+
+_TRAFFIC = {
+    MULTICAST: "multicast, which IPoIB uses",
+    SWITCHES: "traffic to and from the switches' own ports",
+    MANAGER: "queries to the subnet manager",
+}
+
+
+EXTRA_LANES = 2  # that multicast and the manager may take
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """What is known of the subnet that an export is for."""
+
+    lanes: int | None = None  # the most to take, with multicast's and the manager's
+    managers: tuple[str, ...] = ()  # the ports on which a subnet manager may run
+    site: Site = field(default_factory=Site)
+    one_way: bool = False  # the hosts' software never replies on the SL of the request
+
+    @staticmethod
+    def of(
+        lanes: int | None,
+        managers: Sequence[str] | None,
+        site: str | Path | None,
+        one_way: bool = False,
+    ) -> "Deployment":
+        own = read_site(Path(site)) if site else Site()
+        return Deployment(lanes, tuple(managers or ()), own, one_way)
+
+    def lane_limit(self, fabric: Fabric) -> tuple[int, str] | None:
+        """The lanes that the subnet is known to have, and where that is said."""
+        limits = []
+        if narrowest := fabric.narrowest_channel():
+            limits.append((narrowest[0], f"the link {fabric.describe_channel(narrowest[1])}"))
+        if self.site.most_lanes < MAX_DATA_LANES:
+            limits.append(
+                (self.site.most_lanes, f"max_op_vls in {self.site.settings['max_op_vls'].place}")
+            )
+        return min(limits, default=None)
+
+
+@lru_cache(maxsize=1)  # a winner is tried before it is written
+def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
+    """With switches, multicast and the manager, all of which are safe together."""
+    check_deployable(design, to)
+    subnet, spare_level = _fit(design, to)
+    check_subnet(subnet, to.site, spare_level)
+    return subnet
+
+
+def check_deployable(design: TableRouting, to: Deployment) -> None:
+    rule = design.lane_rule
+    list_lids(design.fabric)
+    check_room_for(design.fabric, design.paths)
+    if fault := design.fault():
+        raise UnsafeError(f"a routing with this fault is not exported: {fault}.")
+    if rule.lane_count > MAX_DATA_LANES or len(rule.turn_lanes) > SERVICE_LEVELS:
+        raise InputError(
+            f"this routing needs {rule.lane_count} lanes and {len(rule.turn_lanes)} SLs, and "
+            f"InfiniBand has {MAX_DATA_LANES} and {SERVICE_LEVELS}. Route with fewer: see --lanes."
+        )
+    if rule.hop_lanes.any():
+        raise InputError("InfiniBand cannot choose a lane by destination. Export another routing.")
+    asked = (to.lanes, "--lanes") if to.lanes else None
+    for lanes, source in filter(None, [to.lane_limit(design.fabric), asked]):
+        if rule.lane_count > lanes:
+            raise InputError(
+                f"this routing needs {rule.lane_count} lanes, and {source} allows {lanes}. "
+                f"Route with --lanes {lanes}."
+            )
+    if not to.one_way:
+        check_replies(design)
+
+
+def _fit(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int | None]:
+    """The whole subnet's routing, and an SL whose lane is left over."""
+    fabric, rule = design.fabric, design.lane_rule
+    limit = to.lane_limit(fabric)
+    port_lanes = limit[0] if limit else max(USUAL_DATA_LANES, rule.lane_count, to.lanes or 0)
+    needed = rule.lane_count + (0 if to.site.lines else EXTRA_LANES)
+    if not fabric.narrowest_channel() and needed > USUAL_DATA_LANES:
+        port_lanes = to.site.most_lanes
+    lanes = min(port_lanes, to.lanes or port_lanes)
+    managers = tuple(find_port(fabric, name, "--manager") for name in to.managers)
+    if to.site.lines and rule.is_end_to_end:
+        subnet = fit_site(design, to.site, port_lanes, lanes, managers)
+    else:
+        subnet = fit_subnet(design, lanes, managers)
+    spare = [one for one in free_levels(to.site, port_lanes) if one not in subnet.own_levels]
+    return subnet, spare[0] if spare else None
+
+
+def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
+    """`spare_level` is an SL on an unused lane."""
+    unsafe = set(subnet.unsafe)
+    is_static = subnet.lane_rule.is_end_to_end
+    if is_static and longest_tree_path(subnet.fabric, subnet.tree) >= MOST_HOPS:
+        raise UnsafeError("OpenSM cannot be held to so deep a multicast tree. Use optnet plugin.")
+    remedies = ["Deploy with optnet plugin"]
+    if unsafe == {MULTICAST} and site.partitions and spare_level is not None:
+        remedies.append(f"add sl={spare_level} to the Default partition and export again")
+    elif spare_level is not None:
+        lanes = len(subnet.own_levels) + len(unsafe)
+        remedies.append(f"export this design again with --lanes {lanes}")
+    else:
+        remedies.append("route on fewer lanes, to leave one free")
+    if MANAGER in unsafe and not subnet.managers:
+        remedies.append("name the manager's host with --manager")
+    if kinds := " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe):
+        raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(remedies)}.")
+
+
+def check_replies(design: TableRouting) -> None:
+    if replies_can_deadlock(design):
+        raise UnsafeError(
+            "the two directions of a pair have different SLs. OpenSM marks paths reversible all "
+            "the same, and replies that travel on the SL of their request can deadlock. If the "
+            "hosts' software never replies so, give --one-way."
+        )
+
+
+def replies_can_deadlock(design: TableRouting) -> bool:
+    rule = design.lane_rule
+    if not rule.levels.any():
+        return False
+    replies = dependency_graph(design.fabric, design.path_ports, rule.reversed())
+    return bool((design.dependencies | replies).find_cycle())

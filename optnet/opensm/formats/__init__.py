@@ -1,0 +1,1 @@
+"""The files of OpenSM, ibsim and ibdmchk, one format to a module."""

@@ -1,0 +1,356 @@
+"""Write and read linear forwarding tables, as OpenSM, ibdiagnet, ibroute and dump_fts have them."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.text import place_in, read_text
+from optnet.helpers.quantities import counted
+from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import (
+    BLOCK_LIDS,
+    end_addresses,
+    lids_by_offset,
+    list_lids,
+    rows_of,
+    with_lids_for,
+)
+from optnet.opensm.formats.lid_ranges import owners_of_bare_lids, ranges_of
+from optnet.routing.by_table import TableRouting
+from optnet.routing.paths import MOST_PATHS
+from optnet.routing.tables import NO_ROUTE
+
+
+class PortLines:
+    """Lines of equal length that differ from switch to switch only in a port, marked `...`.
+
+    Filling those in as bytes is what lets a table of ten million entries be written in seconds.
+    """
+
+    _DIGITS = np.array([list(f"{port:03d}".encode()) for port in range(256)], np.uint8)
+
+    def __init__(self, lines: list[str]) -> None:
+        self.text = np.frombuffer(bytearray("".join(lines).encode()), np.uint8).reshape(
+            len(lines), -1
+        )
+        self.column = lines[0].index("...")
+
+    def filled(self, ports: Array) -> bytes:
+        self.text[:, self.column : self.column + 3] = self._DIGITS[ports]
+        return self.text.tobytes()
+
+
+def write_lfts(fabric: Fabric, ports: Array, file: IO[bytes], *, by_guid: bool = False) -> None:
+    """`ports` is a subnet's table.
+
+    OpenSM's `file` engine trusts the LID beside a GUID that it does not find. That LID may be past
+    the end of its table, or another port's by now. So `by_guid` gives only the offset in the port's
+    range, and puts the switches, whose LIDs may be as low as that, last.
+    """
+    lids = list_lids(fabric)
+    shown = lids.lid - end_addresses(fabric)["lid"][lids.owner] if by_guid else lids.lid
+    order = np.argsort(lids.owner if by_guid else lids.lid, kind="stable")
+    entries = zip(shown[order].tolist(), lids.port_guid[order].tolist(), strict=True)
+    lines = PortLines([f"0x{lid:04x} ... # portguid 0x{guid:016x}\n" for lid, guid in entries])
+    rows = rows_of(fabric, lids, len(ports))[order]
+    for switch, address in enumerate(fabric.switch_addresses):
+        file.write(
+            f"Unicast lids [0-{lids.lid[-1]}] of switch Lid {address['lid']} "
+            f"guid 0x{address['node_guid']:016x} :\n".encode()
+        )
+        file.write(lines.filled(ports[rows, switch]))
+
+
+_HEADER = re.compile(r"^[ \t]*(?:Unicast\slids\b|\w*dump_ucast_routes:).*", re.M | re.I)
+_SWITCH_GUID = re.compile(r"(?:\bguid|routes: Switch)\s+0x([0-9a-f]{1,16})\b", re.I)
+_ENTRY = re.compile(
+    r"^[ \t]*0x([0-9a-f]{1,4})[ \t:]+([0-9]{1,3})\b(?:.*?portguid[ \t]+0x([0-9a-f]{1,16})\b)?",
+    re.M | re.I,
+)
+_ENTRY_START = re.compile(r"^[ \t]*0[xX](?!.*UNREACHABLE).*", re.M)
+
+
+class Target(NamedTuple):
+    """What an entry routes to, as it is written."""
+
+    lid: int
+    guid: int  # 0 if the entry names no port
+    first_switch: int  # the first whose table has such an entry
+
+
+class SwitchTable(NamedTuple):
+    targets: Array  # [entry] -> a place in the file's targets
+    ports: Array  # [entry]
+
+
+class TablesFile(NamedTuple):
+    targets: list[Target]
+    tables: dict[int, SwitchTable]  # by switch
+    strangers: int  # the number of tables of switches that the fabric lacks
+
+
+def parse_lfts(path: Path, fabric: Fabric) -> TablesFile:
+    text = read_text(path)
+    headers = list(_HEADER.finditer(text))
+    if not headers:
+        raise InputError(
+            f"{path}: no table starts with 'Unicast lids'. Give OpenSM's opensm-lfts.dump, a .fdbs "
+            "file, or the output of ibroute or dump_fts."
+        )
+    switches = {int(guid): s for s, guid in enumerate(fabric.switch_addresses["node_guid"])}
+    ends = [header.start() for header in headers[1:]] + [len(text)]
+    spans, strangers = {}, 0
+    for header, end in zip(headers, ends, strict=True):
+        guid = _SWITCH_GUID.search(header[0])
+        if guid is None:
+            place = place_in(path, text, header.start())
+            raise InputError(f"{place}: no switch GUID. Dump the tables again.")
+        if int(guid[1], 16) in switches:
+            # As in OpenSM, a switch's last table counts.
+            spans[switches[int(guid[1], 16)]] = header.end(), end
+        else:
+            strangers += 1
+    if not spans:
+        raise InputError(
+            f"{path}: none of its switches is in {fabric.name}. Give the tables of that fabric."
+        )
+    targets, tables, places = list[Target](), {}, dict[tuple[str, str], int]()
+    for switch, (start, end) in spans.items():
+        written, ports = _entries(path, text, start, end)
+        for lid, port_guid in written:
+            if (lid, port_guid) not in places:
+                places[lid, port_guid] = len(targets)
+                targets.append(Target(int(lid, 16), int(port_guid or "0", 16), switch))
+        tables[switch] = SwitchTable(np.array([places[one] for one in written], np.int32), ports)
+    return TablesFile(targets, tables, strangers)
+
+
+def _entries(path: Path, text: str, start: int, end: int) -> tuple[list[tuple[str, str]], Array]:
+    """Each entry's LID and port GUID as they are written, and its port."""
+    entries = _ENTRY.findall(text, start, end)
+    port = np.array([int(entry[1]) for entry in entries], int)
+    if len(entries) < len(_ENTRY_START.findall(text, start, end)) or port.max(initial=0) > NO_ROUTE:
+        for line in _ENTRY_START.finditer(text, start, end):
+            if not (entry := _ENTRY.match(line[0])) or int(entry[2]) > NO_ROUTE:
+                raise InputError(
+                    f"{place_in(path, text, line.start())}: cannot read this entry. It needs a hex "
+                    "LID and a decimal port, like 0x006b 001."
+                )
+    return [entry[::2] for entry in entries], port.astype(np.uint8)
+
+
+NOBODY = -1
+
+
+class Tables(NamedTuple):
+    """A port has as many LIDs as the file or the dump gives it, whichever is more."""
+
+    ports: list[Array]  # a table [end, switch] for each offset in the ports' ranges of LIDs
+    lids: Array  # [offset, end] -> the LID by which the subnet's other files know that path
+    paths: int  # the most LIDs that the file itself gives to a host
+    notes: list[str]
+    faults: list[str]
+
+
+def read_lfts(path: Path, fabric: Fabric) -> Tables:
+    list_lids(fabric)  # refuses a fabric whose ports cannot be addressed
+    file = parse_lfts(path, fabric)
+    with located(str(path)):
+        reading = _Reading(fabric, file)
+    notes, faults = list(reading.notes()), list(reading.faults())
+    return Tables(list(reading.ports), reading.subnet_lids(), reading.paths, notes, faults)
+
+
+def routing_between_hosts(fabric: Fabric, tables: Tables) -> TableRouting:
+    """With the fewest paths that give all the routes of the file."""
+    ports = np.stack([table[: fabric.host_count] for table in tables.ports[: tables.paths]])
+    while len(ports) > 1 and (ports[: len(ports) // 2] == ports[len(ports) // 2 :]).all():
+        ports = ports[: len(ports) // 2]
+    return TableRouting(fabric, ports)
+
+
+class _Reading:
+    """Like OpenSM, this trusts port GUIDs where the file has them."""
+
+    def __init__(self, fabric: Fabric, file: TablesFile) -> None:
+        self._fabric, self._file = fabric, file
+        self._addresses = end_addresses(fabric)
+        self._names = fabric.host_names + fabric.switch_names
+        self._end_of = {guid: end for end, guid in enumerate(self._addresses["port_guid"].tolist())}
+        self._lids = np.array([target.lid for target in file.targets], int)
+        self._is_routed = np.zeros(len(file.targets), bool)
+        for table in file.tables.values():
+            self._is_routed[table.targets[table.ports != NO_ROUTE]] = True
+        # LID 0 is nobody's, so a file that names it gives offsets in the ports' ranges.
+        named = [target.lid for target in file.targets if target.guid]
+        self._gives_offsets = 0 in named and max(named) < MOST_PATHS
+        self._owners, self._is_renumbered = self._find_owners()
+        listed = [set[int]() for _ in self._names]
+        for target, owner in zip(file.targets, self._owners.tolist(), strict=True):
+            if owner != NOBODY:
+                listed[owner].add(target.lid)
+        self._ranges = ranges_of(fabric, listed, self._gives_offsets)
+        self._in_file = np.array([len(lids) for lids in self._ranges])
+        self._in_dump = 1 << self._addresses["lmc"]
+        self._counts = np.maximum(self._in_file, self._in_dump)
+        self.paths = int(self._in_file[: fabric.host_count].max(initial=1))
+
+    def _find_owners(self) -> tuple[Array, bool]:
+        """[target] -> its end or NOBODY, and whether the dump's LIDs had to be set aside."""
+        targets = self._file.targets
+        by_lid, is_renumbered = dict[int, int](), False
+        if not all(target.guid for target in targets):
+            routed = set(self._lids[self._is_routed].tolist())
+            by_lid, is_renumbered = owners_of_bare_lids(self._fabric, routed, self._delivered())
+        for target in targets:
+            if target.guid and not self._gives_offsets:
+                by_lid[target.lid] = self._end_of.get(target.guid, NOBODY)
+        owners = [
+            self._end_of.get(guid, NOBODY) if guid else by_lid.get(lid, NOBODY)
+            for lid, guid, _ in targets
+        ]
+        return np.array(owners, int), is_renumbered
+
+    def _delivered(self) -> list[list[int]]:
+        """For each end, the LIDs that its own switch hands to it."""
+        fabric, delivered = self._fabric, list[list[int]]()
+        last_ports = np.append(fabric.host_port, np.zeros(fabric.switch_count, int))
+        for switch, port in zip(fabric.end_switch.tolist(), last_ports.tolist(), strict=True):
+            table = self._file.tables.get(switch)
+            lids = self._lids[table.targets[table.ports == port]].tolist() if table else []
+            delivered.append(sorted(set(lids) - {0}))
+        return delivered
+
+    @cached_property
+    def ports(self) -> Array:
+        """[offset, end, switch]. A port with fewer LIDs than others repeats its paths."""
+        rows: dict[tuple[int, int], int] = {}  # an end and one of its LIDs -> a row of `routes`
+        row_of_target = np.array(
+            [
+                rows.setdefault(pair, len(rows))
+                for pair in zip(self._owners.tolist(), self._lids.tolist(), strict=True)
+            ],
+            int,
+        )
+        unlisted = len(rows)
+        routes = np.full((unlisted + 1, self._fabric.switch_count), NO_ROUTE, np.uint8)
+        for switch, table in self._file.tables.items():
+            routes[row_of_target[table.targets], switch] = table.ports
+        row_of_path = np.full((self._counts.max(), len(self._names)), unlisted)
+        for end, lids in enumerate(self._ranges):
+            for offset, lid in enumerate(lids):
+                row_of_path[offset :: self._counts[end], end] = rows.get((end, lid), unlisted)
+        return routes[row_of_path]
+
+    def subnet_lids(self) -> Array:
+        """These are the dump's, unless it has too few."""
+        lids = lids_by_offset(self._fabric, len(self.ports))
+        if (self._in_file <= self._in_dump).all():
+            return lids
+        if self._gives_offsets:
+            renumbered = lids_by_offset(with_lids_for(self._fabric, self.paths), len(lids))
+            return renumbered[: len(lids)]
+        for end, own in enumerate(self._ranges):
+            if own:
+                lids[:, end] = np.resize(own, len(lids))
+        return lids
+
+    def notes(self) -> Iterator[str]:
+        fabric, file = self._fabric, self._file
+        yield from self._notes_on_lmc()
+        if not self._gives_offsets:
+            yield from self._note_on_repeats()
+        if file.strangers:
+            yield f"Tables of switches that the fabric lacks are ignored ({file.strangers} found)."
+        if missing := sorted(set(range(fabric.switch_count)) - file.tables.keys()):
+            yield (
+                f"There is no table for {counted(len(missing), 'switch')}, such as "
+                f"{fabric.switch_names[missing[0]]}."
+            )
+        ignored = [file.targets[n] for n in np.flatnonzero(self._owners == NOBODY)]
+        if gone := {target.guid for target in ignored if target.guid}:
+            yield f"Entries for port GUIDs that the fabric lacks are ignored ({len(gone)} found)."
+        routed = set(self._lids[self._is_routed].tolist())
+        if unowned := {target.lid for target in ignored if not target.guid} & routed:
+            yield f"Entries for LIDs that lead to no port are ignored ({len(unowned)} found)."
+        lids = list_lids(fabric)
+        top, end = lids.lid[-1], lids.owner[-1]
+        is_unrouted = (self.ports[top - self._addresses["lid"][end], end] == NO_ROUTE).all()
+        if top % BLOCK_LIDS == 0 and is_unrouted:
+            yield (
+                f"No table has the highest LID, {top}. ibroute and dump_fts can leave it out when "
+                f"it is a multiple of {BLOCK_LIDS}; check OpenSM's opensm-lfts.dump instead."
+            )
+
+    def _notes_on_lmc(self) -> Iterator[str]:
+        in_dump = int(self._in_dump[: self._fabric.host_count].max())
+        said = f"The tables give a host {counted(self.paths, 'LID')}, and the dump {in_dump}."
+        if self.paths > in_dump:
+            yield f"{said} All count, and the subnet needs lmc {self.paths.bit_length() - 1}."
+        elif self.paths < in_dump:
+            yield f"{said} The others have no routes, unless the subnet's lmc is lowered."
+        if self._is_renumbered:
+            yield (
+                "The tables have other LIDs than the dump, so an entry without a port GUID is "
+                "taken to be for the port that it leads to."
+            )
+
+    def _note_on_repeats(self) -> Iterator[str]:
+        for switch, table in self._file.tables.items():
+            counts = np.bincount(self._lids[table.targets], minlength=1)
+            if counts.max() > 1:
+                yield (
+                    f"The table of {self._fabric.switch_names[switch]} lists LID {counts.argmax()} "
+                    f"{counts.max()} times. As in OpenSM, the last counts."
+                )
+                return
+
+    def faults(self) -> Iterator[str]:
+        """An example of each kind."""
+        for switch, table in self._file.tables.items():
+            closed = table.targets[table.ports == NO_ROUTE]
+            closed = closed[self._owners[closed] != NOBODY]
+            if len(closed):
+                yield (
+                    f"{self._fabric.switch_names[switch]} routes LID {self._lids[closed[0]]}, "
+                    f"which is {self._names[self._owners[closed[0]]]}'s, to port 255. That is no "
+                    "route, and OpenSM refuses to load a file with it."
+                )
+                break
+        if not self._gives_offsets:
+            yield from self._disagreements()
+
+    def _disagreements(self) -> list[str]:
+        """Where the tables give a LID to two ports, or to another port than the dump does."""
+        switch_names, lids = self._fabric.switch_names, list_lids(self._fabric)
+        in_dump = dict(zip(lids.lid.tolist(), lids.owner.tolist(), strict=True))
+        first_claims: dict[int, tuple[int, int]] = {}  # LID -> GUID and switch
+        faults: dict[str, str] = {}
+        for lid, guid, switch in self._file.targets:
+            if not guid:
+                continue
+            said = f"The table of {switch_names[switch]} gives LID {lid} to port GUID {guid:#x}"
+            other, there = first_claims.setdefault(lid, (guid, switch))
+            if other != guid and there == switch:
+                faults.setdefault(
+                    "tables", f"{said}, and lists it again for {other:#x}. Keep one entry."
+                )
+            elif other != guid:
+                faults.setdefault(
+                    "tables",
+                    f"{said}, and that of {switch_names[there]} to {other:#x}. Dump the tables "
+                    "again, while the subnet is quiet.",
+                )
+            elif guid not in self._end_of and lid in in_dump:
+                faults.setdefault(
+                    "fabric",
+                    f"{said}, which the fabric lacks: that LID is {self._names[in_dump[lid]]}'s. "
+                    "Dump the fabric and the tables at the same time.",
+                )
+        return list(faults.values())
