@@ -21,6 +21,8 @@ from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
 
 MAX_FABRIC_BYTES = 64 * 2**20
 EQUAL_RATES = "equal-rates:"  # before a fabric whose links are all to count as equally fast
+# Named as the readers of files are, since only the packages above this one know stored designs.
+_RUN_FOLDER_READER = "optnet.designs.archive:load_fabric_of_run"
 _NET_DUMP = "ibdiagnet's net_dump"
 _BY_NETWORKX = "network.formats.by_networkx:read_graph"
 
@@ -105,6 +107,7 @@ def load_fabric(
 ) -> Fabric:
     """Read a fabric file, generate a spec such as `torus:8x8`, or convert a networkx graph.
 
+    A run folder stands for the fabric of its best design.
     A relative path is taken from `folder`. The kind of a file is told by its content, unless
     `format` names it, or a prefix as in `matrix:links.txt`. After the prefix `equal-rates:` the
     links' speeds are not read, and all are equally fast. `compute_nodes` is a host list or a file.
@@ -135,6 +138,8 @@ def _loaded(source: Any, folder: Path, format: str | None, ignores_speeds: bool)
         if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")
+    if path.is_dir():
+        return resolve_name(_RUN_FOLDER_READER)(path)
     text = read_text(path, MAX_FABRIC_BYTES)
     kind, fabric = _read(path, text, format and format_named(format), ignores_speeds)
     counts = fabric.switch_count, fabric.host_count, len(fabric.links)

@@ -1,5 +1,6 @@
 """A design in one NumPy archive, with no pickles."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.inputs import note_input
+from optnet.network.fabric import Fabric
 from optnet.routing.registry import restored
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record
@@ -33,6 +35,11 @@ def save_design(design: Design, folder: Path, origin: str | None = None) -> None
 def load_design(run_folder: str | Path) -> Design:
     """The best design of a run."""
     return read_stored(Path(run_folder)).design
+
+
+def load_fabric_of_run(run_folder: Path) -> Fabric:
+    """Return the fabric of a run's best design, without the notes on how its file was read."""
+    return replace(load_design(run_folder).fabric, notes=())
 
 
 def read_stored(folder: Path) -> StoredDesign:

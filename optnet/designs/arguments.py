@@ -1,10 +1,9 @@
 """Turn the arguments FABRIC and --routing, either of which may be a run folder, into objects."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from optnet.designs.archive import BEST, load_design
+from optnet.designs.archive import BEST
 from optnet.designs.design import Design
 from optnet.designs.routings import design_for
 from optnet.helpers.errors import InputError
@@ -15,10 +14,7 @@ from optnet.routing.registry import ROUTINGS
 
 def fabric_for(source: str, compute_nodes: str | None = None) -> Fabric:
     """A run folder stands for the fabric of its best design."""
-    if not Path(source).is_dir():
-        return load_fabric(source, compute_nodes=compute_nodes)
-    stored = replace(load_design(source).fabric, notes=())  # they were about reading its file
-    return load_fabric(stored, compute_nodes=compute_nodes)
+    return load_fabric(source, compute_nodes=compute_nodes)
 
 
 def routing_of_run(source: str) -> str:
