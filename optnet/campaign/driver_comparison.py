@@ -13,6 +13,7 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import check_continues, has_new_runs, run_or_resume
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.run_folder.result import CampaignResult, reference_point
+from optnet.helpers.comparison import Comparison, compare
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.parallel.pool import Resources
@@ -32,7 +33,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class DriverTrials:
     figure: str  # the first objective, or the hypervolume
     higher_is_better: bool
     axis: str  # evaluations, or simulated cycles if those are the budget
@@ -42,9 +43,18 @@ class Comparison:
     def values(self, driver: str) -> Array:
         return np.array([trial.value for trial in self.trials[driver]])
 
-    def gains(self, driver: str) -> Array:
-        """Over the control, seed by seed. Above 0 is better."""
-        return (self.values(driver) - self.values(CONTROL)) * (1 if self.higher_is_better else -1)
+    def against_control(self, driver: str) -> Comparison | None:
+        """Compare a driver with the control, over the seeds on which both found a design.
+
+        This is None for the control itself, and if there is no such seed.
+        """
+        ours, theirs = self.values(driver), self.values(CONTROL)
+        both = ~(np.isnan(ours) | np.isnan(theirs))
+        if driver == CONTROL or not both.any():
+            return None
+        return compare(
+            ours[both].tolist(), theirs[both].tolist(), higher_is_better=self.higher_is_better
+        )
 
 
 class PlannedRuns(NamedTuple):
@@ -77,7 +87,7 @@ def planned_runs(
 
 def compare_drivers(
     planned: PlannedRuns, resources: Resources, watch: ProgressCallback
-) -> Comparison:
+) -> DriverTrials:
     """Runs that are there already are resumed, so a comparison can be stopped and taken up."""
     plan, runs, folders = planned.plan, list(planned.folders), list(planned.folders.values())
     results: dict[str, dict[int, CampaignResult]] = {name: {} for _, name in runs}
@@ -105,7 +115,7 @@ def _variant(plan: Plan, driver: str, seed: int) -> Plan:
     return make_plan(replace(source, tables={**source.tables, **changed}))
 
 
-def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Comparison:
+def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> DriverTrials:
     everything = [result for by_seed in results.values() for result in by_seed.values()]
     by_cycles = bool(plan.settings.search.simulated_cycles)
     longest = max(
@@ -132,7 +142,7 @@ def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Co
 
     trials = {name: [trial(*pair) for pair in by_seed.items()] for name, by_seed in results.items()}
     name = "hypervolume" if pareto else first.label
-    return Comparison(
+    return DriverTrials(
         name,
         pareto or first.direction == "max",
         "simulated cycles" if by_cycles else "evaluations",

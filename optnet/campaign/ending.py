@@ -1,27 +1,30 @@
 """From a search that is ready to its stored result. Ctrl-C ends it with what it has."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.run_folder.campaign import FRONT_FILES, HISTORY
 from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.record import RunRecord
-from optnet.campaign.run_folder.result import CampaignResult, save_front, save_result
+from optnet.campaign.run_folder.result import CampaignResult, Duration, save_front, save_result
 from optnet.campaign.search import claims, measuring
+from optnet.campaign.search.claims import Baselines
 from optnet.campaign.search.finalists import choose_finalist
 from optnet.campaign.search.loop import Search
-from optnet.campaign.search.measuring import MeasuredDesign
+from optnet.campaign.search.measuring import Figures
 from optnet.campaign.search.settling import Settling
 from optnet.campaign.search.winners import Winners
 from optnet.designs.archive import save_design
+from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.objective import TrafficUse
-from optnet.helpers.outputs import sentences
+from optnet.helpers.outputs import Output, sentences
+from optnet.problems.findings import Findings
+from optnet.searches.driver import Scored
 
-# (what is being done, the share of the budget that is spent)
+# It is told what is being done, and the share of the budget that is spent.
 ProgressCallback = Callable[[str, float], None]
-Baselines = Mapping[str, MeasuredDesign]
+SECONDS_BETWEEN_REPORTS = 0.1
 
 
 def search_to_the_end(
@@ -31,52 +34,45 @@ def search_to_the_end(
     watch: ProgressCallback,
     first_notes: Sequence[str],
 ) -> CampaignResult:
-    plan, evaluator = search.plan, search.evaluator
-    best, notes = None, [*first_notes, *plan.problem.notes(), *plan.source.notes]
-    notes += _notes_on_samples(plan)
-    workloads = (one for goal in plan.evaluation.goals for one in goal.workloads if one.allocations)
-    notes += dict.fromkeys(note for one in workloads for note in one.notes_on(plan.problem.fabric))
-    searched = measured = False
+    """Run the search, measure its winners and the baselines afresh, and store the result.
+
+    Ctrl-C skips what is left of the first two steps, and the result is stored as interrupted.
+    """
+    plan = search.plan
+    notes = [*first_notes, *_notes_on_the_input(plan)]
     for baseline in claims.in_the_space(plan, baselines):  # A false proof must not end the search.
         record.evidence.add_design(baseline.figures.objectives)
-    with suppress(KeyboardInterrupt):
-        watch("Searching", search.progress)
-        search.run(_reporter(watch))
-        if plan.evaluation.stages and search.status not in ("optimal", "infeasible"):
-            watch("Finishing the races", 1)
-            notes += Settling(search).run()
-        if plan.finalists_goal and search.best:
-            watch("Ranking the finalists", 1)
-            is_optimal = search.status == "optimal"
-            best, ranking = choose_finalist(plan, evaluator, search.leaders.best, is_optimal)
-            notes += ranking
-        searched = True
-    winners = Winners(search, best or search.best)
+    interrupted = False
+    try:
+        best = _search_for_the_best(search, watch, notes)
+    except KeyboardInterrupt:
+        best = search.best
+        interrupted = True
+    winners = Winners(search, best)
     winners.replace_unusable(baselines)
-    has_failed = record.first_failure and not winners.members
-    with suppress(KeyboardInterrupt):
-        if searched and not has_failed:
+    every_design_failed = record.first_failure is not None and not winners.members
+    if not (interrupted or every_design_failed):
+        try:
             watch("Measuring the result", 1)
-            if plan.problem.refining_share and winners.are_usable:
-                winners.refine()
-            measuring.measure_fully(plan, evaluator, [*winners.measured, *baselines.values()])
-            if record.is_resumed:
-                winners.confirm()
-            winners.add_runners_up()
-            winners.hold_to_fresh_seeds()
-            winners.meet(baselines)
-        measured = True
-    if not (searched and measured) and winners.are_fully_measured:
-        winners.meet(baselines)
+            _measure_afresh(search, record, winners, baselines)
+        except KeyboardInterrupt:
+            interrupted = True
+    if interrupted and winners.are_fully_measured:
+        winners.yield_to_better_baselines(baselines)
     winners.check_proof(baselines)
-    result = _result(search, record, winners, baselines)
-    result.notes, result.interrupted = notes + result.notes, not (searched and measured)
-    _store(plan, record, winners, result)
+    result = _result_of(search, record, winners, baselines, notes, interrupted)
+    _write_designs(plan, record, winners, baselines, result)
+    _add_closing_outputs(plan, result)
+    with record.out.writing() as draft:  # The result goes last: it says that the run is finished.
+        History(result.folder, result.ranked_by).write(draft / HISTORY)
+        save_result(result, draft.path)
     return result
 
 
-def _notes_on_samples(plan: Plan) -> list[str]:
-    return [
+def _notes_on_the_input(plan: Plan) -> list[str]:
+    """What the user should know of the fabric, the traffic and the jobs, whatever is found."""
+    fabric_notes = plan.problem.notes()
+    sampled = [
         note
         for goal in plan.reported
         if goal.objective.traffic is TrafficUse.PHASES
@@ -85,23 +81,72 @@ def _notes_on_samples(plan: Plan) -> list[str]:
             f"The figure {goal.label}, with any bound or proof,", plan.problem.fabric
         )
     ]
+    on_jobs = [
+        note
+        for goal in plan.evaluation.goals
+        for workload in goal.workloads
+        if workload.allocations
+        for note in workload.notes_on(plan.problem.fabric)
+    ]
+    return [*fabric_notes, *plan.source.notes, *sampled, *dict.fromkeys(on_jobs)]
 
 
-def _result(
+def _search_for_the_best(
+    search: Search, watch: ProgressCallback, notes: list[str]
+) -> Scored | None:
+    """Spend the budget, finish the races, and rank the finalists. Their notes go into `notes`."""
+    plan = search.plan
+    watch("Searching", search.progress)
+    search.run(_progress_reporter(watch))
+    if plan.evaluation.stages and search.status not in ("optimal", "infeasible"):
+        watch("Finishing the races", 1)
+        notes += Settling(search).run()
+    if not (plan.finalists_goal and search.best):
+        return search.best
+    watch("Ranking the finalists", 1)
+    is_optimal = search.status == "optimal"
+    best, on_ranking = choose_finalist(plan, search.evaluator, search.leaders.best, is_optimal)
+    notes += on_ranking
+    return best
+
+
+def _measure_afresh(
     search: Search, record: RunRecord, winners: Winners, baselines: Baselines
+) -> None:
+    """Measure the winners and the baselines on fresh seeds, and let that decide who wins."""
+    plan = search.plan
+    if plan.problem.refining_share and winners.are_usable:
+        winners.refine()
+    measuring.measure_fully(plan, search.evaluator, [*winners.measured, *baselines.values()])
+    if record.is_resumed:
+        winners.confirm()
+    winners.add_runners_up()
+    winners.hold_to_fresh_seeds()
+    winners.yield_to_better_baselines(baselines)
+
+
+def _result_of(
+    search: Search,
+    record: RunRecord,
+    winners: Winners,
+    baselines: Baselines,
+    notes: Sequence[str],
+    interrupted: bool,
 ) -> CampaignResult:
-    plan, failure, notes = search.plan, record.first_failure, [*winners.notes, *search.proofs.notes]
+    """Gather the result, but for its front and for the problem's outputs."""
+    plan = search.plan
+    failure = record.first_failure
     first = winners.members[0] if winners.members else None
     found = first.measured if first and winners.are_usable else None
-    won = first.baseline if first and found else None
-    gain = claims.gain_over(plan, found, baselines) if found else None
-    if found and not found.figures.problem:
-        notes += claims.losses(plan, found.figures, baselines)
-        notes += gain.notes if gain and not won else []
+    winning_baseline = first.baseline if first and found else None
+    comparisons = claims.compare_with_baselines(plan, found, baselines) if found else {}
+    gain = claims.gain_over_best_baseline(plan, comparisons, baselines)
+    notes = [*notes, *winners.notes, *search.proofs.notes]
+    notes += claims.notes_on_losses(plan, comparisons, baselines)
+    if not winning_baseline:
+        notes += claims.notes_on_gain(gain, comparisons)
     notes += measuring.programs_notes({"the result": found, **baselines})
-    facts = claims.beside_adaptive(plan, found, baselines) if found else []
-    facts += measuring.times_in_seconds(plan, found.figures) if found and not facts else []
-    looping = {name: plan.rivals[name] for name in plan.in_use} | plan.problem.given_loops()
+    given = {name: plan.rivals[name] for name in plan.in_use} | plan.problem.given_loops()
     return CampaignResult(
         status=winners.status,
         design=found.designs[0] if found else None,
@@ -116,49 +161,91 @@ def _result(
         rejected=record.outcomes["rejected"],
         first_failure=failure.reason if failure else "",
         first_traceback=failure.traceback if failure else "",
-        interrupted=False,
+        interrupted=interrupted,
         folder=record.out.path,
         notes=notes,
         outputs=[],
-        facts=facts,
+        facts=_times_in_seconds(plan, found.figures) if found else [],
         seconds=round(search.elapsed, 3),
         simulated_cycles=record.cycles,
         gain=gain,
-        winning_baseline=won,
-        is_in_use=bool(found and found.is_in_use),
+        comparisons=comparisons,
+        outside_the_limits=claims.outside_the_limits(plan, baselines),
+        winning_baseline=winning_baseline,
+        is_in_use=found is not None and found.is_in_use,
         beaten=winners.beaten,
-        given_loops={
-            name: one.routing.described_cycle for name, one in looping.items() if one.cycle
-        },
+        given_loops={name: one.routing.described_cycle for name, one in given.items() if one.cycle},
         unmeasured=any(one.may_work_later for one in (*winners.measured, *baselines.values())),
     )
 
 
-def _store(plan: Plan, record: RunRecord, winners: Winners, result: CampaignResult) -> None:
-    """The result goes last, since it says that the run is finished."""
+def _times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
+    """Convert each completion time among `figures` from cycles to seconds."""
+    cycle_ns = plan.settings.simulation.cycle_ns
+    return [
+        Duration(
+            label=goal.label,
+            seconds=figures.objectives[goal.label] * cycle_ns / 1e9,
+            cycle_ns=cycle_ns,
+        )
+        for goal in plan.reported
+        if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
+    ]
+
+
+def _write_designs(
+    plan: Plan, record: RunRecord, winners: Winners, baselines: Baselines, result: CampaignResult
+) -> None:
+    """Write the best design, the front and the problem's files, and enter them in `result`."""
     with record.out.writing((*FRONT_FILES, *plan.problem.output_files)) as draft:
-        if result.design is not None:
-            scored = winners.members[0].scored
-            save_design(result.design, draft.path, record.origin)
-            if plan.settings.search.pareto:
-                result.front = save_front(plan, winners.measured, draft, record.origin)
-            genome = scored.genome if scored else None
-            result.facts += plan.problem.write_outputs(result.design, genome, draft)
+        if result.design is None:
+            return
+        save_design(result.design, draft.path, record.origin)
+        if plan.settings.search.pareto:
+            members = winners.measured
+            comparisons = [claims.compare_with_baselines(plan, one, baselines) for one in members]
+            result.front = save_front(plan, members, comparisons, draft, record.origin)
+        scored = winners.members[0].scored
+        genome = scored.genome if scored else None
+        result.facts += plan.problem.write_outputs(result.design, genome, draft)
+
+
+def _add_closing_outputs(plan: Plan, result: CampaignResult) -> None:
+    """Let the problem have the last word on `result`, and turn all outputs into sentences.
+
+    That word may take a short search. After Ctrl-C the problem is asked again, for a quick one.
+    """
+
+    def ask_problem() -> list[Output]:
+        findings = Findings(
+            design=result.design,
+            figures=result.best.objectives if result.best else {},
+            bounds=result.bounds,
+            goals=plan.reported,
+            comparisons=result.comparisons,
+            outputs=tuple(result.facts),
+            is_in_use=result.is_in_use,
+            interrupted=result.interrupted,
+        )
+        return plan.problem.closing_outputs(findings)
+
+    try:
+        result.facts += ask_problem()
+    except KeyboardInterrupt:
+        result.interrupted = True
+        result.facts += ask_problem()
     result.outputs = sentences(result.facts, result.folder, result.is_in_use)
-    with record.out.writing() as draft:
-        History(result.folder, result.ranked_by).write(draft / HISTORY)
-        save_result(result, draft.path)
 
 
-def _reporter(watch: ProgressCallback) -> Callable[[Search], None]:
-    """Cheap evaluations come faster than anyone reads."""
-    shown = 0.0
+def _progress_reporter(watch: ProgressCallback) -> Callable[[Search], None]:
+    """Make a function that tells `watch` of a search's best values, no faster than anyone reads."""
+    last_shown = 0.0
 
     def report(search: Search) -> None:
-        nonlocal shown
-        if time.time() - shown > 0.1:
+        nonlocal last_shown
+        if time.time() - last_shown > SECONDS_BETWEEN_REPORTS:
             values = search.score_of(search.best).values if search.best else {}
-            shown = time.time()
+            last_shown = time.time()
             best = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
             done = f"{search.evaluations} evaluated"
             watch(f"{done}, best {best}" if best else done, search.progress)

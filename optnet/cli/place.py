@@ -89,4 +89,4 @@ def place(
     request = PlaceRequest(*tables, objective, driver, seconds, seed, typed_command())
     with progress_bar() as show:
         result = place_ranks(request, out, job_count(jobs), show, started)
-    conclude(result, as_json, hop_bytes=result.best and result.best.objectives.get("hop-bytes"))
+    conclude(result, as_json)

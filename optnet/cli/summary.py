@@ -6,6 +6,7 @@ from typing import Any
 
 import typer
 
+from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.cli.output import (
     INTERRUPTED,
@@ -18,6 +19,7 @@ from optnet.cli.output import (
 from optnet.helpers.quantities import counted
 from optnet.report.advice import advice_for, doubt_about_export
 from optnet.report.exhibits import draw_missing_pictures
+from optnet.report.gains import opening_sentence
 from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
 
@@ -27,25 +29,30 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
     if result.design:
         draw_missing_pictures(result.folder, result.design)
     headline = headline_of(result)
+    summary = opening_sentence(result, load_campaign(result.folder))
     print_first(headline, as_json)
     print_notes(result.notes)
     if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
         print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
     if as_json:
-        doubt = doubt_about_export(result)
-        print_json({**fields, **result.to_json(), "headline": headline + [doubt] * bool(doubt)})
+        if doubt := doubt_about_export(result):
+            headline.append(doubt)
+        print_json({**fields, **result.to_json(), "headline": headline, "summary": summary})
     else:
-        result.outputs = advice_for(result)  # the folder may have moved or changed since
-        print_summary(result)
+        result.outputs = advice_for(result)  # The folder may have moved or changed since.
+        print_summary(result, summary=summary)
     raise typer.Exit(exit_status(result) or (0 if is_enough else NEGATIVE_ANSWER))
 
 
-def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
+def print_summary(result: CampaignResult, has_folder: bool = True, summary: str = "") -> None:
+    """Print the table of a result, the sentence `summary`, its outputs, and how the run ended."""
     table = result_table(result)
     print_table(["design", *table.columns], table.cells())
     for remark in table.remarks():
         print(remark)
+    if summary:
+        print(summary)
     if result.failed:
         print(
             f"{counted(result.failed, 'evaluation')} failed, the first with {result.first_failure}"
@@ -69,5 +76,4 @@ def print_summary(result: CampaignResult, has_folder: bool = True) -> None:
 def exit_status(result: CampaignResult) -> int:
     if result.interrupted:
         return INTERRUPTED
-    is_wanting = result.design is None or (result.given_loops and result.design.cycle)
-    return NEGATIVE_ANSWER if is_wanting else 0
+    return NEGATIVE_ANSWER if result.is_negative else 0

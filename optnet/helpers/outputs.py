@@ -22,6 +22,10 @@ class Output(StrictModel):
     def lines(self, folder: Path) -> list[str]:
         """The sentences that tell these facts, for a run that lies in `folder`."""
 
+    def headline(self) -> list[str]:
+        """The sentences that outweigh all figures, and so are said before them."""
+        return []
+
 
 class Remark(Output):
     """A sentence that no program needs to read.
@@ -36,6 +40,17 @@ class Remark(Output):
     def lines(self, folder: Path) -> list[str]:
         paths = [shlex.quote(str(folder / name)) for name in self.files]
         return [self.text.format(*paths) if paths else self.text]
+
+
+class JsonFields(Output):
+    """Fields that a problem adds to the top level of its result's JSON."""
+
+    kind: Literal["json-fields"] = "json-fields"
+    values: dict[str, Any]
+    is_negative: bool = False  # The run did not do what was asked, so its command exits with 1.
+
+    def lines(self, folder: Path) -> list[str]:
+        return []
 
 
 def read_outputs(

@@ -9,6 +9,7 @@ from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.outputs import Output
 from optnet.problems.context import ProblemContext
 from optnet.problems.exhibits import Exhibit
+from optnet.problems.findings import Findings
 from optnet.problems.problem import Problem, ProblemOptions
 from optnet.routing.base import Routing
 from optnet.searches.space import Genome, Space
@@ -115,6 +116,10 @@ class CampaignProblem(Space, Problem):
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         """Write the files that put the result to use. A baseline that won has no genome."""
+        return []
+
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        """What else is to be said once everything is measured, even if no design was found."""
         return []
 
 

@@ -6,6 +6,7 @@ from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
 from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.problem import DragonflyLanes, DragonflyOptions
+from optnet.problems.lash_layers.beside_adaptive import BesideAdaptive
 from optnet.problems.lash_layers.collectives.choosing import paths_for, suits
 from optnet.problems.lash_layers.collectives.problem import Collectives
 from optnet.problems.lash_layers.layers.problem import LashLayers
@@ -41,7 +42,7 @@ def _dragonfly_lanes(options: DragonflyOptions, context: ProblemContext) -> Camp
     return LashLayers(layered, context, fabric)
 
 
-_OF_TABLES = (Export, NotExported, MoreLanes, Repaired)
+_OF_TABLES = (Export, NotExported, MoreLanes, Repaired, BesideAdaptive)
 LASH_LAYERS = ProblemKind(
     LashOptions, ("lanes",), _lash_layers, "genetic", outputs=_OF_TABLES, title="Routing tables"
 )

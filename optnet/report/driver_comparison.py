@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optnet.campaign.driver_comparison import CONTROL, Comparison
+from optnet.campaign.driver_comparison import CONTROL, DriverTrials
 from optnet.campaign.read.source import CampaignSource
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.files.writing import write_csv
@@ -20,24 +20,24 @@ PLOTS, DATA = ("convergence.svg",), ("convergence.csv", "runs.csv", "summary.csv
 COMPARISON_FILES = (ANALYSIS, *PLOTS, *DATA)
 
 
-def summary_of(comparison: Comparison, driver: str) -> dict[str, Any]:
+def summary_of(comparison: DriverTrials, driver: str) -> dict[str, Any]:
     """Means are over the runs that found a design within the limits."""
     results = [trial.result for trial in comparison.trials[driver]]
     mean, interval = _mean_of(comparison.values(driver))
-    gain, gain_interval = _mean_of(np.array([]) if driver == CONTROL else comparison.gains(driver))
+    compared = comparison.against_control(driver)
     return {
         "found": sum(result.best is not None for result in results),
         "mean": mean,
         "interval": interval,
-        "gain": gain,
-        "gain_interval": gain_interval,
+        "gain": compared.gain if compared else np.nan,
+        "gain_interval": compared.interval if compared else np.nan,
         "evaluations": float(np.mean([result.evaluations for result in results])),
         "simulated_cycles": float(np.mean([result.simulated_cycles for result in results])),
         "seconds": float(np.mean([result.seconds for result in results])),
     }
 
 
-def write_comparison(comparison: Comparison, source: CampaignSource, draft: Draft) -> Table:
+def write_comparison(comparison: DriverTrials, source: CampaignSource, draft: Draft) -> Table:
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
     _write_tables(comparison, summaries, draft.path)
     _write_curves(comparison, draft.path)
@@ -67,7 +67,7 @@ def write_comparison(comparison: Comparison, source: CampaignSource, draft: Draf
     return table
 
 
-def _write_tables(comparison: Comparison, summaries: dict[str, Any], folder: Path) -> None:
+def _write_tables(comparison: DriverTrials, summaries: dict[str, Any], folder: Path) -> None:
     rows = ([driver, *summary.values()] for driver, summary in summaries.items())
     write_csv(folder / "summary.csv", ["driver", *summaries[CONTROL]], rows)
     runs = (
@@ -79,7 +79,7 @@ def _write_tables(comparison: Comparison, summaries: dict[str, Any], folder: Pat
     write_csv(folder / "runs.csv", header, runs)
 
 
-def _write_curves(comparison: Comparison, folder: Path) -> None:
+def _write_curves(comparison: DriverTrials, folder: Path) -> None:
     curves = {driver: _curve(comparison, driver) for driver in comparison.trials}
     points = (
         (driver, mark, *point)
@@ -99,7 +99,7 @@ def _write_curves(comparison: Comparison, folder: Path) -> None:
         axes.set_title(f"mean of {len(comparison.trials[CONTROL])} seeds, with its 95% interval")
 
 
-def _curve(comparison: Comparison, driver: str) -> Array:
+def _curve(comparison: DriverTrials, driver: str) -> Array:
     """[mark, mean or interval]. It starts once every run has a design, so it never turns back."""
     by_mark = np.array([trial.curve for trial in comparison.trials[driver]]).T
     return np.array([(values.mean(), half_width(values)) for values in by_mark])

@@ -3,29 +3,40 @@
 from collections.abc import Sequence
 
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.problems.lash_layers.outputs import Repaired
-from optnet.problems.lash_layers.tables.exports import is_plain_table
+from optnet.routing.by_table import TableRouting
 
 CHANNELS_SHOWN = 2
 
 
 def headline_of(result: CampaignResult) -> list[str]:
+    """The sentences that outweigh all figures: that given tables can deadlock, and that nothing
+    better than a baseline was found."""
     lines = [loop_in(name, cycle) for name, cycle in result.given_loops.items()]
-    name, repaired = result.winning_baseline, result.fact(Repaired)
+    name = result.winning_baseline
     if name and result.is_in_use:
-        noun = "tables" if result.design and is_plain_table(result.design) else "design"
-        lines.append(f"Keep your {noun}: nothing that was found beats {name}.")
-    elif repaired and repaired.changes_nothing:
-        lines.append("Keep your tables: no change was found that pays.")
-    elif name:
+        return [*lines, f"Keep your {_noun_for(result)}: nothing that was found beats {name}."]
+    if of_outputs := [line for output in result.facts for line in output.headline()]:
+        return lines + of_outputs
+    if name:
         lines.append(f"The baseline {name} is the result: nothing that was found beats it.")
     return lines
 
 
+def _noun_for(result: CampaignResult) -> str:
+    """Call the result "tables" if it is nothing but forwarding tables, and otherwise "design"."""
+    design = result.design
+    if design and type(design.routing) is TableRouting and design.placement is None:
+        return "tables"
+    return "design"
+
+
 def loop_in(name: str, cycle: Sequence[str]) -> str:
-    """`cycle` describes its channels."""
-    shown = "; ".join([*cycle[:CHANNELS_SHOWN], *["and so on"] * (len(cycle) > CHANNELS_SHOWN)])
+    """The warning that the tables `name` have a credit loop. `cycle` describes its channels."""
+    shown = list(cycle[:CHANNELS_SHOWN])
+    if len(cycle) > CHANNELS_SHOWN:
+        shown.append("and so on")
+    channels = f": {'; '.join(shown)}" if shown else ""
     return (
-        f"{name} has a credit loop, so it can deadlock{f': {shown}' * bool(cycle)}. A file of "
-        "tables is taken to use one lane; if it has SLs, check it with optnet verify."
+        f"{name} has a credit loop, so it can deadlock{channels}. A file of tables is taken to use "
+        "one lane; if it has SLs, check it with optnet verify."
     )

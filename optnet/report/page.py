@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from pathlib import Path
 
 from optnet.designs.archive import BEST
@@ -13,6 +14,7 @@ from optnet.parameters.texts import filled_text
 from optnet.problems.registry import title_of
 from optnet.report.analysis import ANALYSIS, load_analysis
 from optnet.report.exhibits import Exhibits
+from optnet.report.gains import gains_and_losses, opening_sentence, sentences_on_member
 from optnet.report.headline import headline_of
 from optnet.report.html import DESIGN, PAGE, Page
 from optnet.report.plots import PLOT_NAMES, ReportPlots
@@ -71,6 +73,7 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
     verdict, problem = Verdict(run), run.campaign.tables["problem"]
     run.rename_baselines(page.paths.of)
+    claimed = None if verdict.withdrawal else run.result
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     exhibits = Exhibits(problem["kind"], run.design)
     names = [*RUN_REPORT_FILES, *(f"{FILES}/{name}" for name in exhibits.file_names)]
@@ -89,9 +92,11 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             figures=figures,
             listings=listings,
             title=f"{title_of(problem['kind'])} for {_fabric_name(run)}",
-            headline=headline_of(run.result) if run.result and not verdict.withdrawal else [],
+            headline=headline_of(claimed) if claimed else [],
             verdict=verdict,
-            summary=verdict.summary_of(run.result.best) if run.result else "",
+            summary=opening_sentence(claimed, run.campaign) if claimed else "",
+            comparisons=gains_and_losses(claimed) if claimed else {},
+            on_member=partial(sentences_on_member, claimed, run.campaign) if claimed else None,
             placement=_placement_lines(run.design, DESIGN in attached),
             what_if=what_if,
             losses=_ours(out, what_if.details) if what_if and DESIGN in attached else [],

@@ -19,6 +19,7 @@ from optnet.report.bars import MOST_GROUPS, plot_bars, plot_designs
 from optnet.report.curves import plot_latency
 from optnet.report.exhibits import write_picture
 from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
+from optnet.report.gains import leading_figure
 from optnet.report.lane_matrix import draw_lanes, lane_rows
 from optnet.report.parameter_plots import plot_parameters
 from optnet.report.phases import busiest_by_phase, plot_phases
@@ -26,7 +27,6 @@ from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import RunTraffic
 from optnet.report.search_plots import front_of, plot_convergence, plot_front, with_unit
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
-from optnet.report.summary import leading_figure
 from optnet.routing.base import RoutingAbility
 from optnet.routing.congestion import job_slowdowns
 from optnet.simulator.point import Point

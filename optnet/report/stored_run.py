@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -81,11 +81,21 @@ class StoredRun:
         return bool(self.result and isinstance(routing, str) and routing in self.result.given_loops)
 
     def rename_baselines(self, renamed: Callable[[str], str]) -> None:
-        """Before anything is drawn."""
-        self._baselines = {renamed(name): one for name, one in self._baselines.items()}
-        if result := self.result:
-            result.baselines = {renamed(name): one for name, one in result.baselines.items()}
-            result.winning_baseline = result.winning_baseline and renamed(result.winning_baseline)
+        """Change the name of each baseline, wherever it occurs. Call it before any drawing."""
+
+        def with_new_keys(by_name: Mapping[str, Any]) -> dict[str, Any]:
+            return {renamed(name): value for name, value in by_name.items()}
+
+        self._baselines = with_new_keys(self._baselines)
+        if (result := self.result) is None:
+            return
+        result.baselines = with_new_keys(result.baselines)
+        result.comparisons = with_new_keys(result.comparisons)
+        result.outside_the_limits = [renamed(name) for name in result.outside_the_limits]
+        if result.winning_baseline:
+            result.winning_baseline = renamed(result.winning_baseline)
+        if result.front:
+            result.front.comparisons = [with_new_keys(one) for one in result.front.comparisons]
 
     def unit_of(self, label: str) -> str:
         if not (goal := self.campaign.goals.get(label)):

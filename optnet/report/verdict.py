@@ -1,4 +1,4 @@
-"""What a report leads with: whether the result is safe, and what it gains and loses."""
+"""What a report leads with: whether the result is safe, and whether its figures still hold."""
 
 from contextlib import suppress
 from functools import cached_property
@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST
 from optnet.helpers.errors import InputError
-from optnet.helpers.quantities import counted, number
+from optnet.helpers.quantities import counted
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.advice import Export
 from optnet.opensm.export import TABLES
@@ -20,11 +19,8 @@ from optnet.opensm.subnet_check import SubnetFiles
 from optnet.opensm.verification import verify
 from optnet.report.advice import advice_for, doubt_about_export, is_design_replaced
 from optnet.report.stored_run import StoredRun
-from optnet.report.summary import summary_of
 from optnet.routing.paths import on_paths
 from optnet.routing.trees import senders_by_entry
-
-SAME = 1e-9  # relative
 
 
 class Safety(NamedTuple):
@@ -130,43 +126,3 @@ class Verdict:
         name = campaign.tables["problem"]["fabric"]
         files = name, name.partition(":")[2]  # after the name of its format
         return any((campaign.folder / file).resolve() in self._run.changed_inputs for file in files)
-
-    @cached_property
-    def comparisons(self) -> dict[str, dict[str, list[str]]]:
-        """[baseline][better, level or worse] -> figures. Intervals that overlap count as level."""
-        result = self._run.result
-        if not (result and result.best) or result.best.problem or self.withdrawal:
-            return {}
-        return {
-            name: self._compared(result.best, theirs)
-            for name, theirs in result.baselines.items()
-            if theirs.objectives and name != result.winning_baseline
-        }
-
-    def summary_of(self, ours: Figures | None) -> str:
-        result, campaign = self._run.result, self._run.campaign
-        if not (result and ours and self.comparisons) or result.winning_baseline:
-            return ""
-        return summary_of(ours, result.baselines, campaign.goals, campaign.ranked[0])
-
-    def of_member(self, ours: Figures) -> list[str]:
-        """For a member of a front, a sentence on each objective."""
-        assert self._run.result is not None
-        baselines, goals = self._run.result.baselines, self._run.campaign.goals
-        alone = ({label: ours.objectives[label]} for label in self._run.names)
-        return [summary_of(Figures(one, ours.intervals), baselines, goals, *one) for one in alone]
-
-    def _compared(self, ours: Figures, theirs: Figures) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {"better": [], "level": [], "worse": []}
-        for label, value in ours.objectives.items():
-            if label not in theirs.objectives:
-                continue
-            other, goal = theirs.objectives[label], self._run.campaign.goals[label]
-            noise = sum(one.intervals.get(label, 0) for one in (ours, theirs)) + SAME * abs(value)
-            gain = value - other if goal.direction == "max" else other - value
-            outcome = "better" if gain > noise else "worse" if gain < -noise else "level"
-            both = (
-                number(one.objectives[label], one.intervals.get(label)) for one in (ours, theirs)
-            )
-            found[outcome].append(f"{label} {' against '.join(both)}")
-        return {outcome: figures for outcome, figures in found.items() if figures}

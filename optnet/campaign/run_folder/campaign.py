@@ -57,6 +57,7 @@ class StoredCampaign(NamedTuple):
     # How many of the journal's first scores do not compare with new ones. It is None for a run of
     # an earlier release, until that goes on.
     outdated_scores: int | None
+    notes: Sequence[str]  # that the command which made the campaign wants in its result
 
     @property
     def budgets(self) -> list[dict[str, Any]]:
@@ -91,7 +92,9 @@ class StoredCampaign(NamedTuple):
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
         name = str(run_folder / CAMPAIGN)
-        return CampaignSource(self.tables, self.folder, name, given=given, command=self.command)
+        return CampaignSource(
+            self.tables, self.folder, name, given=given, command=self.command, notes=(*self.notes,)
+        )
 
 
 def check_free(path: Path, names: Sequence[str] = RUN_FILES) -> None:
@@ -109,6 +112,7 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
     content = {
         "versions": present_versions(),
         "command": plan.source.command,
+        "notes": list(plan.source.notes),
         "ranked": [goal.label for goal in plan.goals],
         "goals": {goal.label: StoredGoal.of(goal, plan)._asdict() for goal in plan.reported},
         "folder": str(folder),
@@ -134,7 +138,7 @@ def load_campaign(path: Path) -> StoredCampaign:
         facts = "inputs", "command", "versions", "ranked", "earlier_budgets", "pinned"
         known = [content[key] for key in facts]
         known.append({label: StoredGoal(**one) for label, one in content["goals"].items()})
-        known.append(content["outdated_scores"])
+        known += [content["outdated_scores"], content["notes"]]
         folders = (path / content["folder_from_here"]).resolve(), Path(content["folder"])
         moved, stayed = (StoredCampaign(content["campaign"], one, *known) for one in folders)
     along = all((moved.folder / name).is_file() for name in moved.inputs)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -20,11 +20,12 @@ from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.search.claims import Gain
 from optnet.campaign.search.measuring import Figures, MeasuredDesign
-from optnet.campaign.search.outputs import BesideAdaptive, Duration
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
+from optnet.helpers.comparison import Comparisons, comparisons_from_json, comparisons_to_json
 from optnet.helpers.files.writing import write_csv
-from optnet.helpers.outputs import Output, Remark, read_outputs
+from optnet.helpers.outputs import JsonFields, Output, Remark, read_outputs
+from optnet.helpers.quantities import duration
 from optnet.problems.registry import outputs_of
 from optnet.searches.pareto import hypervolume, reference_beyond
 from optnet.store.documents import decoding, read_json, write_json
@@ -34,11 +35,36 @@ _INDEX = BASELINE_FILES[0]
 Fact = TypeVar("Fact")
 
 
+class Duration(Output):
+    """A completion time of the best design, in seconds."""
+
+    kind: Literal["duration"] = "duration"
+    label: str
+    seconds: float
+    cycle_ns: float
+
+    def lines(self, folder: Path) -> list[str]:
+        return [f"At {self.cycle_ns:g} ns a cycle, its {self.label} is {duration(self.seconds)}."]
+
+
 @dataclass
 class Front:
+    """The designs of which none beats another on every objective."""
+
     members: list[Figures]  # in the order of the objectives, numbered as their folders are
     hypervolume: float
     reference: dict[str, float]
+    comparisons: list[Comparisons]  # of each member with the baselines
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Front":
+        members = [Figures(**member) for member in content["members"]]
+        comparisons = [comparisons_from_json(one) for one in content["comparisons"]]
+        return cls(members, content["hypervolume"], content["reference"], comparisons)
+
+    def to_json(self) -> dict[str, Any]:
+        comparisons = [comparisons_to_json(one) for one in self.comparisons]
+        return asdict(self) | {"comparisons": comparisons}
 
 
 @dataclass
@@ -64,6 +90,8 @@ class CampaignResult:
     facts: list[Output]  # the values that those sentences were made from
     simulated_cycles: int  # by the search
     gain: Gain | None
+    comparisons: Comparisons  # of the best design with the baselines
+    outside_the_limits: list[str]  # the baselines that break a limit which the result had to keep
     winning_baseline: str | None = None  # if the best design is one
     is_in_use: bool = False  # and it is the user's own
     beaten: Figures | None = None  # then the search's best
@@ -84,6 +112,14 @@ class CampaignResult:
         return next((one for one in self.facts if isinstance(one, kind)), None)
 
     @property
+    def is_negative(self) -> bool:
+        """Whether the run has no design that serves, so that its command exits with 1."""
+        if self.design is None or (self.given_loops and self.design.cycle):
+            return True
+        of_problem = self.fact(JsonFields)
+        return of_problem is not None and of_problem.is_negative
+
+    @property
     def all_failed(self) -> bool:
         return bool(self.failed) and not (self.best or self.nearest)
 
@@ -93,39 +129,41 @@ class CampaignResult:
     ) -> "CampaignResult":
         values = {one.name: content[one.name] for one in fields(cls) if one.name in content}
         values["gain"] = content["gain"] and Gain(**content["gain"])
+        values["comparisons"] = comparisons_from_json(content["comparisons"])
         values["facts"] = read_outputs(content["facts"], _output_classes(folder))
         for key in ("best", "nearest", "beaten"):
             values[key] = content.get(key) and Figures(**content[key])
         if front := content["front"]:
-            values["front"] = Front(**front | {"members": [Figures(**m) for m in front["members"]]})
-        intervals, unusable = content["baseline_intervals"], content["unusable_baselines"]
-        baselines = {
-            name: Figures(found, intervals[name], refused=content["refused"].get(name, {}))
-            for name, found in content["baselines"].items()
-        }
-        for name, problem in unusable.items():
-            baselines.setdefault(name, Figures()).problem = problem
+            values["front"] = Front.from_json(front)
+        baselines = {name: Figures(**one) for name, one in content["baseline_figures"].items()}
         return cls(**values | {"baselines": baselines, "folder": folder, "design": design})  # type: ignore[arg-type]
 
     def to_json(self) -> dict[str, Any]:
         usable = {name: found for name, found in self.baselines.items() if found.objectives}
+        of_problem = self.fact(JsonFields)
         return {
+            **(of_problem.values if of_problem else {}),
             "status": self.status,
             "best": self.best and asdict(self.best),
             "nearest": self.nearest and asdict(self.nearest),
-            "front": self.front and asdict(self.front),
+            "front": self.front and self.front.to_json(),
             "baselines": {name: found.objectives for name, found in usable.items()},
             "baseline_intervals": {name: found.intervals for name, found in usable.items()},
             "unusable_baselines": {
                 name: found.problem for name, found in self.baselines.items() if found.problem
             },
-            "refused": {name: found.refused for name, found in usable.items() if found.refused},
+            "refused": {
+                name: found.refused for name, found in self.baselines.items() if found.refused
+            },
+            "baseline_figures": {name: asdict(found) for name, found in self.baselines.items()},
             "bound": self.bounds.get(self.ranked_by[0]),
             "bounds": self.bounds,
             "ranked_by": self.ranked_by,
             "evaluations": self.evaluations,
             "simulated_cycles": self.simulated_cycles,
             "gain": self.gain and asdict(self.gain),
+            "comparisons": comparisons_to_json(self.comparisons),
+            "outside_the_limits": self.outside_the_limits,
             "failed": self.failed,
             "rejected": self.rejected,
             "first_failure": self.first_failure,
@@ -147,7 +185,7 @@ class CampaignResult:
 def _output_classes(folder: Path) -> list[type[Output]]:
     """The kinds of output that the run in `folder` may have stored."""
     problem = load_campaign(folder).tables["problem"]["kind"]
-    return [Remark, Duration, BesideAdaptive, *outputs_of(problem)]
+    return [Remark, JsonFields, Duration, *outputs_of(problem)]
 
 
 def save_result(result: CampaignResult, folder: Path) -> None:
@@ -196,7 +234,11 @@ def baseline_folder(folder: Path, number: int) -> Path:
 
 
 def save_front(
-    plan: Plan, members: Sequence[MeasuredDesign], draft: Draft, origin: str | None
+    plan: Plan,
+    members: Sequence[MeasuredDesign],
+    comparisons: list[Comparisons],
+    draft: Draft,
+    origin: str | None,
 ) -> Front:
     """Each member gets a folder, which serves as a `--routing` as the run's own does."""
     for number, member in enumerate(members):
@@ -213,7 +255,7 @@ def save_front(
     reference = reference_point(plan, [draft.destination])
     costs = [cost for one in figures if np.isfinite(cost := plan.costs_of(one.objectives)).all()]
     corner = {o.label: o.cost(cost) for o, cost in zip(plan.goals, reference, strict=True)}
-    return Front(figures, hypervolume(costs, reference), corner)
+    return Front(figures, hypervolume(costs, reference), corner, comparisons)
 
 
 def reference_point(plan: Plan, folders: Iterable[Path]) -> list[float]:

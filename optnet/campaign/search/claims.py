@@ -1,29 +1,129 @@
-"""How a design stands to the baselines: whether it beats them, and by how much."""
+"""How a design stands to the baselines: which of them compete, and which of them it beats."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import fmean
 
 from optnet.campaign.read.plan import Plan
-from optnet.campaign.search.measuring import Figures, MeasuredDesign
-from optnet.campaign.search.outputs import BesideAdaptive
-from optnet.evaluators.builtin import COMPLETION_TIME
-from optnet.evaluators.goal import Goal
-from optnet.helpers.intervals import half_width
-from optnet.helpers.outputs import Output
+from optnet.campaign.search.measuring import MeasuredDesign
+from optnet.helpers.comparison import Comparison, Comparisons, compare
 
-ROUNDING = 1e-9  # relative
+Baselines = Mapping[str, MeasuredDesign]
 
 
-def contenders(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> dict[str, MeasuredDesign]:
-    """Those that could be the result. One that is in use need not be one that optnet can export."""
+@dataclass
+class Gain:
+    """The comparison on the first objective, with the best baseline that keeps the limits."""
+
+    objective: str
+    baseline: str
+    mean: float  # above 0 is better
+    interval: float
+    significant: bool
+
+
+def compare_designs(
+    plan: Plan, ours: MeasuredDesign, theirs: MeasuredDesign
+) -> dict[str, Comparison]:
+    """Compare two designs on each figure that both have, by its label."""
+    return {
+        goal.label: compare(
+            ours.measurement(goal.label),
+            theirs.measurement(goal.label),
+            higher_is_better=goal.direction == "max",
+            resolution=goal.objective.resolution,
+        )
+        for goal in plan.reported
+        if goal.label in ours.figures.objectives and goal.label in theirs.figures.objectives
+    }
+
+
+def compare_with_baselines(plan: Plan, ours: MeasuredDesign, baselines: Baselines) -> Comparisons:
+    """Compare a design with each baseline. There is nothing to compare if the design could not be
+    measured afresh, since the search's own scores flatter it."""
+    if ours.figures.problem:
+        return {}
+    compared = {name: compare_designs(plan, ours, theirs) for name, theirs in baselines.items()}
+    return {name: by_label for name, by_label in compared.items() if by_label}
+
+
+def rival_prevails(plan: Plan, rival: MeasuredDesign, leader: MeasuredDesign) -> bool:
+    """Whether the baseline `rival` takes the place of `leader` as the result.
+
+    An ordinary baseline does if it is ahead, however little, on the first objective that differs.
+    A design in use stays unless the leader is clearly better: on the first objective that tells
+    them apart, or else on some other figure at no cost to the rest.
+    """
+    compared = compare_designs(plan, leader, rival)
+    ranked = [compared[goal.label] for goal in plan.goals]
+    if not rival.is_in_use:
+        first_difference = next((one.gain for one in ranked if one.gain), 0)
+        return first_difference < 0
+    least_gain = plan.settings.evaluator.least_gain
+    for comparison in ranked:
+        if comparison.is_better_by(least_gain):
+            return False
+        if comparison.outcome == "worse":
+            return True
+    gains_somewhere = any(one.is_better_by(least_gain) for one in compared.values())
+    loses_somewhere = any(one.is_worse_by(least_gain) for one in compared.values())
+    return loses_somewhere or not gains_somewhere
+
+
+def gain_over_best_baseline(
+    plan: Plan, comparisons: Comparisons, baselines: Baselines
+) -> Gain | None:
+    """Pick the result's `gain` from its comparisons. It has none if the objective is exact."""
+    first = plan.goals[0]
+    compared = _on_first_objective(plan, comparisons, baselines)
+    if not (first.simulated and compared):
+        return None
+    name = min(compared, key=lambda name: first.cost(compared[name].theirs))
+    found = compared[name]
+    return Gain(first.label, name, found.gain, found.interval, found.outcome == "better")
+
+
+def notes_on_losses(plan: Plan, comparisons: Comparisons, baselines: Baselines) -> list[str]:
+    """A note for each baseline that clearly beats the result, but could not take its place."""
+    return [
+        f"The baseline {name} is better on {plan.goals[0].label}, but it lies outside the space "
+        "that was searched."
+        for name, comparison in _on_first_objective(plan, comparisons, baselines).items()
+        if comparison.outcome == "worse"
+    ]
+
+
+def notes_on_gain(gain: Gain | None, comparisons: Comparisons) -> list[str]:
+    """A note if the noise leaves open whether the result gains or loses."""
+    if gain is None or comparisons[gain.baseline][gain.objective].outcome != "level":
+        return []
+    return [
+        f"The gain in {gain.objective} over {gain.baseline}, {gain.mean:.3g} +/- "
+        f"{gain.interval:.2g}, is not significant."
+    ]
+
+
+def _on_first_objective(
+    plan: Plan, comparisons: Comparisons, baselines: Baselines
+) -> dict[str, Comparison]:
+    """The comparisons on the first objective, with each baseline that keeps the limits."""
+    label = plan.goals[0].label
+    return {
+        name: by_label[label]
+        for name, by_label in comparisons.items()
+        if label in by_label and _keeps_limits(plan, baselines[name])
+    }
+
+
+def contenders(plan: Plan, baselines: Baselines) -> dict[str, MeasuredDesign]:
+    """The baselines that could become the result. One in use need not be fit for export."""
     problem = plan.problem
     own_compete = problem.baselines_compete and plan.settings.search.start == "baselines"
     return {
         name: one
-        for name, one in _within_constraints(plan, baselines).items()
-        if len(one.designs) == 1
+        for name, one in baselines.items()
+        if keeps_constraints(plan, one)
+        and len(one.designs) == 1
         and all(goal.label in one.figures.objectives for goal in plan.goals)
         and (own_compete or name in plan.rivals)
         and problem.admits(one.designs[0])
@@ -31,8 +131,8 @@ def contenders(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> dict[str,
     }
 
 
-def in_the_space(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> list[MeasuredDesign]:
-    """Those that keep the problem's own limits, so that its proofs must hold for them too."""
+def in_the_space(plan: Plan, baselines: Baselines) -> list[MeasuredDesign]:
+    """The baselines that keep the problem's own limits, so that its proofs must hold for them."""
     problem = plan.problem
     return [
         one
@@ -43,125 +143,29 @@ def in_the_space(plan: Plan, baselines: Mapping[str, MeasuredDesign]) -> list[Me
     ]
 
 
-def prevails(plan: Plan, rival: MeasuredDesign, leader: MeasuredDesign) -> bool:
-    """A design in use stays, unless the leader is clearly better: on the first objective that
-    tells them apart, or else on some other figure at no cost to the rest."""
-    if not rival.is_in_use:
-        return plan.costs_of(rival.figures.objectives) < plan.costs_of(leader.figures.objectives)
-    share = max(plan.settings.evaluator.least_gain, ROUNDING)
-    for goal in plan.goals:
-        if _is_ahead(leader, rival, goal, share):
-            return False
-        if _is_ahead(rival, leader, goal, ROUNDING):
-            return True
-    known = leader.figures.objectives.keys() & rival.figures.objectives.keys()
-    others = [goal for goal in plan.reported if goal.label in known]
-    gains = any(_is_ahead(leader, rival, goal, share) for goal in others)
-    return not gains or any(_is_ahead(rival, leader, goal, share) for goal in others)
-
-
-def _is_ahead(one: MeasuredDesign, other: MeasuredDesign, goal: Goal, share: float) -> bool:
-    """By more than that share, and than the noise."""
-    ours, theirs = (goal.cost(each.figures.objectives[goal.label]) for each in (one, other))
-    gains = _gains(one, other, goal)
-    noise = _interval_of(gains, goal, theirs) if len(gains) > 1 else 0
-    return theirs - ours > max(share * abs(theirs), noise)
-
-
-def _interval_of(gains: list[float], goal: Goal, value: float) -> float:
-    """A gain is no more exact than the resolution of the `value` that it is measured from."""
-    return half_width(gains) + goal.objective.resolution * abs(value)
-
-
-def _gains(one: MeasuredDesign, other: MeasuredDesign, goal: Goal) -> list[float]:
-    """Seed by seed."""
-    pairs = zip(*(each.samples.get(goal.label, ()) for each in (one, other)), strict=False)
-    return [goal.cost(theirs) - goal.cost(ours) for ours, theirs in pairs]
-
-
-@dataclass
-class Gain:
-    """On the first objective, seed by seed, over the best baseline within the limits."""
-
-    objective: str
-    baseline: str
-    mean: float  # above 0 is better
-    interval: float
-    significant: bool
-
-    @property
-    def notes(self) -> list[str]:
-        if self.significant or self.mean + self.interval < 0:
-            return []
-        return [
-            f"The gain in {self.objective} over {self.baseline}, {self.mean:.3g} +/- "
-            f"{self.interval:.2g}, is not significant."
-        ]
-
-
-def gain_over(
-    plan: Plan, best: MeasuredDesign, baselines: Mapping[str, MeasuredDesign]
-) -> Gain | None:
-    """None unless the first objective is noisy."""
-    first = plan.goals[0]
-    rivals = {
-        name: one
-        for name, one in _within_limits(plan, baselines).items()
-        if first.label in one.samples
-    }
-    if not (first.simulated and rivals and first.label in best.samples):
-        return None
-    name = min(rivals, key=lambda one: first.cost(rivals[one].figures.objectives[first.label]))
-    gains = _gains(best, rivals[name], first)
-    mean = fmean(gains)
-    interval = _interval_of(gains, first, rivals[name].figures.objectives[first.label])
-    return Gain(first.label, name, mean, interval, mean > interval)
-
-
-def losses(plan: Plan, best: Figures, baselines: Mapping[str, MeasuredDesign]) -> list[str]:
-    """A note for each baseline that clearly beats the result, but could not take its place."""
-    first, notes = plan.goals[0], []
-    for name, baseline in _within_limits(plan, baselines).items():
-        if first.label not in best.objectives:
-            break
-        noise = sum(one.intervals.get(first.label, 0) for one in (best, baseline.figures))
-        theirs, ours = (one.objectives[first.label] for one in (baseline.figures, best))
-        if first.cost(theirs) + noise < first.cost(ours):
-            notes.append(
-                f"The baseline {name} is better on {first.label}, but it lies outside the space "
-                "that was searched."
-            )
-    return notes
-
-
-def beside_adaptive(
-    plan: Plan, best: MeasuredDesign, baselines: Mapping[str, MeasuredDesign]
-) -> list[Output]:
-    """Adaptive routing cannot be searched or exported, but is what a user may have already."""
-    rival = baselines.get("adaptive")
-    for goal in (one for one in plan.reported if one.objective == COMPLETION_TIME):
-        if rival and len(gains := _gains(best, rival, goal)) > 1:
-            ours = best.figures.objectives[goal.label]
-            ratio, interval = 1 + fmean(gains) / ours, half_width(gains) / ours
-            return [BesideAdaptive(label=goal.label, ratio=ratio, interval=interval)]
-    return []
-
-
-def _within_limits(
-    plan: Plan, baselines: Mapping[str, MeasuredDesign]
-) -> dict[str, MeasuredDesign]:
-    within = _within_constraints(plan, baselines).items()
-    return {name: one for name, one in within if not plan.problem.excess(one.designs[0])}
-
-
-def _within_constraints(
-    plan: Plan, baselines: Mapping[str, MeasuredDesign]
-) -> dict[str, MeasuredDesign]:
-    return {name: one for name, one in baselines.items() if keeps_constraints(plan, one)}
+def outside_the_limits(plan: Plan, baselines: Baselines) -> list[str]:
+    """The names of the baselines that break a constraint, or that the problem would not admit."""
+    return [
+        name
+        for name, one in baselines.items()
+        if one.is_usable
+        and (_breaks_a_constraint(plan, one) or not plan.problem.admits(one.designs[0]))
+    ]
 
 
 def keeps_constraints(plan: Plan, baseline: MeasuredDesign) -> bool:
-    values, constraints = baseline.figures.objectives, plan.evaluation.constraints
-    if not baseline.is_usable or plan.goals[0].label not in values:
+    """Whether a baseline is usable, has the first objective, and keeps every constraint."""
+    if not baseline.is_usable or plan.goals[0].label not in baseline.figures.objectives:
         return False
-    return not any(rule.excess(values.get(rule.goal.label, math.inf)) for rule in constraints)
+    return not _breaks_a_constraint(plan, baseline)
+
+
+def _keeps_limits(plan: Plan, baseline: MeasuredDesign) -> bool:
+    """Whether a baseline keeps the campaign's constraints, and the problem's own limits too."""
+    return keeps_constraints(plan, baseline) and not plan.problem.excess(baseline.designs[0])
+
+
+def _breaks_a_constraint(plan: Plan, baseline: MeasuredDesign) -> bool:
+    values = baseline.figures.objectives
+    constraints = plan.evaluation.constraints
+    return any(rule.excess(values.get(rule.goal.label, math.inf)) for rule in constraints)

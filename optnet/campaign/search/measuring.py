@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.plan import Plan
-from optnet.campaign.search.outputs import Duration
 from optnet.designs.design import Design
-from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.scoring import Score, score
+from optnet.helpers.comparison import Measurement
 from optnet.helpers.errors import InputError, MachineFault
-from optnet.helpers.outputs import Output
 
 
 @dataclass
@@ -45,6 +43,10 @@ class MeasuredDesign:
     @property
     def is_usable(self) -> bool:
         return bool(self.designs) and not self.figures.problem
+
+    def measurement(self, label: str) -> Measurement:
+        """The values of a figure seed by seed, or its one value if it is exact."""
+        return self.samples.get(label, self.figures.objectives[label])
 
 
 def build_baselines(plan: Plan, evaluator: Evaluator) -> dict[str, MeasuredDesign]:
@@ -181,17 +183,6 @@ def confirm(plan: Plan, evaluator: Evaluator, winners: Sequence[MeasuredDesign])
                 )
                 figures.objectives[name] = value
     return list(notes.values())
-
-
-def times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
-    cycle = plan.settings.simulation.cycle_ns
-    return [
-        Duration(
-            label=goal.label, seconds=figures.objectives[goal.label] * cycle / 1e9, cycle_ns=cycle
-        )
-        for goal in plan.reported
-        if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
-    ]
 
 
 def _missing(plan: Plan, measured: MeasuredDesign) -> list[Goal]:

@@ -156,7 +156,7 @@ class Winners:
         if self.members[0] is not first:
             self.status = self._search.status_with(self.members[0].scored)
 
-    def meet(self, baselines: Mapping[str, MeasuredDesign]) -> None:
+    def yield_to_better_baselines(self, baselines: Mapping[str, MeasuredDesign]) -> None:
         """A baseline that keeps all limits becomes the result, unless the search beats it."""
         plan, ours = self._plan, self.members if self.are_usable else []
         if any(member.measured.figures.problem for member in ours):
@@ -174,7 +174,7 @@ class Winners:
             members = ours[:1]
             # One that is in use goes last, since it need only be as good.
             for rival in sorted(rivals, key=lambda one: one.measured.is_in_use):
-                if not members or claims.prevails(plan, rival.measured, members[0].measured):
+                if not members or claims.rival_prevails(plan, rival.measured, members[0].measured):
                     members = [rival]
         if ours and not any(member is ours[0] for member in members):
             self.beaten = ours[0].measured.figures

@@ -61,6 +61,9 @@ class Repaired(Output):
             self.entries or self.levels or self.lids_moved or any(self.differences.values())
         )
 
+    def headline(self) -> list[str]:
+        return ["Keep your tables: no change was found that pays."] if self.changes_nothing else []
+
     def summary(self) -> dict[str, object]:
         counts = "entries of_entries levels of_levels waves paused_pairs lanes_before"
         found = {heading.replace(" ", "_"): names for heading, names in self.differences.items()}

@@ -21,12 +21,13 @@ from optnet.evaluators.goal import Goal
 from optnet.helpers.arrays import occurrence, whole_numbers
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
-from optnet.helpers.outputs import Output
+from optnet.helpers.outputs import JsonFields, Output
 from optnet.helpers.user_code.registry import Plugins
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters, nodes_of
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
+from optnet.problems.findings import Findings
 from optnet.problems.rank_placement import variation
 from optnet.problems.rank_placement.bisection import bisected
 from optnet.problems.rank_placement.improving import Improver
@@ -301,6 +302,9 @@ class RankPlacement(CampaignProblem):
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         assert design.placement is not None
         return [write_placement(self.fabric, design.placement, draft.path)]
+
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        return [JsonFields(values={"hop_bytes": findings.figures.get(HOP_BYTES.name)})]
 
 
 def _checked_network(fabric: Fabric, routing: str | None, context: ProblemContext) -> Design:

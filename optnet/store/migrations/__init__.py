@@ -1,11 +1,20 @@
 """What earlier releases stored, brought up to date as it is read. No other code knows a past
 format. The files on disk stay as they are, so a folder opens even where it cannot be written."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from optnet.helpers.files.inputs import noting_inputs
-from optnet.store.migrations import campaigns, designs, links, rates, results, simulations
+from optnet.store.migrations import (
+    campaigns,
+    comparisons,
+    designs,
+    links,
+    rates,
+    results,
+    simulations,
+)
 
 
 def format_of(content: dict[str, Any]) -> int:
@@ -22,11 +31,21 @@ def migrated(
         case "campaign.json":
             folders = path.parent / content["folder_from_here"], Path(content["folder"])
             content = content | {"campaign": rates.written_out(content["campaign"], folders)}
-            return links.campaign(content)
+            return {"notes": []} | links.campaign(content)
+        case "result.json":
+            content = results.with_baseline_figures(content)
+            return comparisons.with_comparisons(content, _campaign_beside(path, version))
         case "sweep.json":
             tables = rates.written_out(content["campaign"], [Path(content["folder"])])
             return content | {"campaign": links.written_out(tables)}
     return content
+
+
+def _campaign_beside(result: Path, version: int) -> dict[str, Any]:
+    """Read and migrate the `campaign.json` that belongs to a result of that version."""
+    path = result.with_name("campaign.json")
+    content = json.loads(path.read_bytes())
+    return migrated(content, {}, version, path) if format_of(content) == version else content
 
 
 def _to_format_4(

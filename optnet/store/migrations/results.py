@@ -31,6 +31,20 @@ def result(content: dict[str, Any], version: int, folder: Path) -> dict[str, Any
     )
 
 
+def with_baseline_figures(content: dict[str, Any]) -> dict[str, Any]:
+    """Gather each baseline's figures, which formats 1 to 4 spread over four keys."""
+    figures = {
+        name: {
+            "objectives": content["baselines"].get(name, {}),
+            "intervals": content["baseline_intervals"].get(name, {}),
+            "problem": content["unusable_baselines"].get(name, ""),
+            "refused": content["refused"].get(name, {}),
+        }
+        for name in (*content["baselines"], *content["unusable_baselines"])
+    }
+    return content | {"baseline_figures": figures}
+
+
 def _facts(lines: list[str], was: str, version: int) -> list[dict[str, Any]]:
     if not any(line.startswith(_LOAD_IT) for line in lines):
         return [_remark(line, was) for line in lines]

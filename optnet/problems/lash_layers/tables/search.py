@@ -16,6 +16,8 @@ from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement, TrafficOptions
 from optnet.problems.context import ProblemContext
+from optnet.problems.findings import Findings
+from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
 from optnet.problems.lash_layers.tables.changes import REPAIR_FILES, read_previous, write_changes
 from optnet.problems.lash_layers.tables.exports import export_or_explain, exportable_replacement
 from optnet.routing.paths import MOST_PATHS
@@ -98,6 +100,9 @@ class TableSearch(CampaignProblem):
             return [*changes]
         export = export_or_explain(design, draft, self._deployment)
         return [export, *changes, *self._on_more_lanes(design)]
+
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        return beside_adaptive(findings)
 
     def _on_more_lanes(self, design: Design) -> list[Output]:
         """What they would gain."""
