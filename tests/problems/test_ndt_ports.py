@@ -54,7 +54,7 @@ def run(optnet, radices, objectives=(COST,), problem="", rest="", out="o", **sea
 
 @pytest.fixture
 def no_drawing(monkeypatch):
-    monkeypatch.setattr("optnet.cli.summary.draw_node", lambda design, path: None)
+    monkeypatch.setattr("optnet.report.exhibits._draw", lambda picture, path: None)
 
 
 @given(layout=layouts())

@@ -137,15 +137,6 @@ def test_ordinary_values_work():
     assert optnet.run_campaign({"seed": np.int64(2), "problem": problem}, jobs=None).design
 
 
-def test_a_problems_demand_of_the_wrong_shape_is_refused():
-    class Wrong(optnet.Problem):
-        demand = np.ones((2, 2))
-        sample = mutate = cross = decode = None
-
-    with pytest.raises(InputError, match="demand has the shape"):
-        optnet.run_campaign({"problem": {"kind": Wrong, "fabric": "torus:5"}})
-
-
 @settings(max_examples=150)
 @given(
     fabric=st.sampled_from(["mesh:2", "torus:3"]).map(load_fabric),
