@@ -1,7 +1,7 @@
 """What a campaign asks for: an objective, under which traffic and failures, and which way."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
 from optnet.network.failures import links_to_fail
 from optnet.routing.base import Routing, RoutingAbility
+from optnet.routing.repair.repairer import Repairer
 from optnet.traffic.workload import Workload
 
 _FAILURE_STREAM = 3
@@ -27,6 +28,7 @@ class Goal:
     failed_links: int = 1
     worst: bool = False  # over the workloads and the failures; else their mean
     stripe: bool = True  # else it is measured on the base LIDs alone
+    repair_effort: float = 0  # that is spent on repairing the tables after each failure
 
     @property
     def simulated(self) -> bool:
@@ -54,6 +56,8 @@ class Goal:
 
     def why_not_of(self, routing: Routing) -> str | None:
         """None if it can be measured on that routing. After a failure, tables are repaired."""
+        if self.failures and self.objective.needs is RoutingAbility.CROSSINGS:
+            return "a routing that is repaired after a failure has no port configuration"
         needs = [self.objective.needs, RoutingAbility.TABLES if self.failures else None]
         return next(filter(None, (routing.why_unable(one) for one in needs if one)), None)
 
@@ -79,7 +83,7 @@ class Goal:
         if reason := self.why_not_of(design.routing):
             raise Unmeasurable(reason)
         design = design if self.stripe else design.routed_by(design.routing.on_base_lids())
-        damaged = (self._damaged(design, conditions.seed, case) for case in range(self.failures))
+        designs = self._after_failures(design, conditions.seed) if self.failures else [design]
         cases = [workload and workload.filled(conditions.parameters) for workload in self.cases]
         if conditions.redraws and self.objective.simulated:
             cases = [workload and workload.redrawn(conditions.seed) for workload in cases]
@@ -91,17 +95,21 @@ class Goal:
                     one, replace(conditions, workload=workload and one.placing(workload))
                 )
             )
-            for one in (damaged if self.failures else [design])
+            for one in designs
             for workload in cases
         ]
         return plain_number(self.combine(values))
 
-    def _damaged(self, design: Design, seed: int, case: int) -> Design:
-        rng = np.random.default_rng([seed, _FAILURE_STREAM, case])
-        damaged = design.without_links(links_to_fail(design.fabric, self.failed_links, rng))
-        if fault := damaged.fault():
-            raise Unmeasurable(f"after a failure, the rerouted design: {fault}")
-        return damaged
+    def _after_failures(self, design: Design, seed: int) -> Iterator[Design]:
+        """Yield the design as it is repaired after each of the failures that the seed draws."""
+        fabric, repairer = design.fabric, Repairer(design.tables)
+        for case in range(self.failures):
+            rng = np.random.default_rng([seed, _FAILURE_STREAM, case])
+            remains = fabric.without_links(links_to_fail(fabric, self.failed_links, rng))
+            repaired = repairer.repair(remains, self.repair_effort).routing
+            if fault := repaired.fault():
+                raise Unmeasurable(f"after a failure, the repaired design: {fault}")
+            yield design.routed_by(repaired)
 
 
 class Constraint(NamedTuple):

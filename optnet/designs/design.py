@@ -14,7 +14,7 @@ from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.routing.base import Routing
 from optnet.routing.by_table import TableRouting, tables_of
-from optnet.routing.repair.rerouting import rerouted
+from optnet.routing.repair.repairer import repair
 from optnet.routing.tables import MAX_LANES, layered, one_lane
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.link_model import longest_trip
@@ -131,8 +131,9 @@ class Design(Immutable):
         routing = self.routing.on_fabric(fabric)
         return self.routed_by(routing) if routing else None
 
-    def without_links(self, failed: Array) -> "Design":
-        return self.routed_by(rerouted(self.tables, self.fabric.without_links(failed)))
+    def without_links(self, failed: Array, effort: float = 0) -> "Design":
+        """The design after those rows of `fabric.links` have failed and its tables are repaired."""
+        return self.routed_by(repair(self.tables, self.fabric.without_links(failed), effort))
 
     def placing(self, workload: Workload) -> Workload:
         return workload if self.placement is None else workload.placed(self.placement)

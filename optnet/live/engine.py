@@ -20,7 +20,7 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
 from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep, routing_in
-from optnet.live.repairs import fitted, host_tables, repairs
+from optnet.live.repairs import SubnetRepairs
 from optnet.live.searching import Effort, lane_budgets, search, tuned
 from optnet.live.staging import Change, staged
 from optnet.live.state import State, identity_of
@@ -30,7 +30,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.engines.updown import updown
 from optnet.routing.levels import is_cluster
-from optnet.routing.repair.subnet import CarriedOverRouting, is_whole
+from optnet.routing.repair.subnet import CarriedOverRouting, host_tables, is_whole, subnets_around
 from optnet.routing.subnet.fitting import with_manager
 from optnet.routing.subnet.routing import Service, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
@@ -62,6 +62,12 @@ class Engine:
         self.change: Change | None = None  # the last, while it has steps left or is held back
         self._notes: list[str] = []
         self._deadline = math.inf
+        self._repairing = SubnetRepairs()
+
+    def prepare(self) -> None:
+        """Get ready to repair the tables in use, so that the sweep after a failure is short."""
+        if self.state.last and not self.state.is_under_way:
+            self._repairing.prepare(self.state.last)
 
     def route(self, sweep: Sweep) -> Outcome:
         self._notes, self._deadline = [], sweep.deadline
@@ -149,7 +155,7 @@ class Engine:
             for subnet in self._repairs(reference, last, lanes):
                 yield from (Candidate(REPAIRED, one) for one in self._tuned(subnet, lanes))
         for design in self._searched(fabric, lanes):
-            yield from (Candidate(SEARCHED, one, one) for one in fitted(design, lanes))
+            yield from (Candidate(SEARCHED, one, one) for one in subnets_around(design, lanes))
 
     def _offered(self, offer: Path, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
         """Each design that appears there is looked at once."""
@@ -163,7 +169,7 @@ class Engine:
             design = load_design(path.parent).tables
             design = design.on_fabric(fabric) or design
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
-            for reference in fitted(design, lanes):
+            for reference in subnets_around(design, lanes):
                 if (carried := CarriedOverRouting(reference, fabric)).new_share > MOST_NEW_SHARE:
                     raise InputError("it was made for another fabric.")
                 as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
@@ -175,7 +181,7 @@ class Engine:
             design = route_with(fabric, routing).tables
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             yield from (
-                Candidate(f"routed by {routing}", one, one) for one in fitted(design, lanes)
+                Candidate(f"routed by {routing}", one, one) for one in subnets_around(design, lanes)
             )
 
     @contextmanager
@@ -190,17 +196,19 @@ class Engine:
     def _repairs(
         self, reference: CarriedOverRouting, last: CarriedOverRouting | None, lanes: int
     ) -> Iterator[SubnetRouting]:
-        def search_from(previous: TableRouting) -> TableRouting | None:
-            return search(reference.fabric, self._effort(reference.fabric, lanes), previous)
-
-        return repairs(reference, last, lanes, search_from)
+        yield from self._repairing.candidates(reference, last, lanes, 0, self._deadline)
+        previous, fabric = host_tables((last or reference).old), reference.after
+        if previous.lane_rule.is_end_to_end and previous.lane_rule.is_symmetric:
+            found = search(fabric, self._effort(fabric, lanes), previous)
+            if found and not found.fault():
+                yield from subnets_around(found, lanes)
 
     def _tuned(self, subnet: SubnetRouting, lanes: int) -> Iterator[SubnetRouting]:
         """Routes that were named, or made for jobs, are not traded for a faster all-to-all."""
         if not (self.options.routing or self.options.allocations) and subnet.is_safe_on_any_lanes:
             design = host_tables(subnet)
             if found := tuned(design, self._effort(design.fabric, design.lanes)):
-                yield from fitted(found, lanes)
+                yield from subnets_around(found, lanes)
         yield subnet
 
     def _searched(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:

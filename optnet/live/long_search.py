@@ -10,12 +10,12 @@ from pathlib import Path
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.live.options import FOUND, SEARCH, EngineOptions
-from optnet.live.repairs import fitted, host_tables
 from optnet.live.searching import Effort, best_routing
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
+from optnet.routing.repair.subnet import host_tables, subnets_around
 from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT
 
@@ -41,7 +41,7 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     def searched(share: float, previous: TableRouting | None) -> TableRouting:
         effort = Effort(folder / SEARCH, 1, options.paths_on(fabric), options.long_seconds * share)
         found = best_routing(fabric, effort, previous, jobs)
-        return host_tables(next(fitted(found, 1))) if found else in_use
+        return host_tables(next(subnets_around(found, 1))) if found else in_use
 
     best = searched(1, None)
     before, enough = score(in_use), score(best) * (1 + MOST_LOSS)

@@ -1,90 +1,75 @@
-"""Candidates for a changed fabric, the least upsetting first. The engine checks each."""
+"""The engine's use of the one repair: which routing it starts from, and the subnets it makes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from optnet.routing.by_table import TableRouting
-from optnet.routing.completion import repair_routes
-from optnet.routing.engines.relayering import relayered
-from optnet.routing.layering import Layering
-from optnet.routing.repair.added_links import use_added_links
-from optnet.routing.repair.previous import NEW
-from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane, filled_from
-from optnet.routing.subnet.fitting import with_multicast
-from optnet.routing.subnet.routing import MANAGER, SubnetRouting
-from optnet.routing.tables import delivering
-
-Search = Callable[[TableRouting], TableRouting | None]
+from optnet.routing.repair.repairer import Repairer, RepairResult
+from optnet.routing.repair.subnet import (
+    CarriedOverRouting,
+    completed_on_one_lane,
+    host_tables,
+    subnets_around,
+)
+from optnet.routing.subnet.routing import SubnetRouting
 
 
-def fitted(design: TableRouting, lanes: int) -> Iterator[SubnetRouting]:
-    """With room for switches and multicast. Routes that fit one lane give way, if they must."""
-    subnet = with_multicast(design, lanes)
-    if subnet.unsafe == (MANAGER,):
-        yield subnet
-    if not design.on_one_lane().cycle:
-        yield completed_on_one_lane(subnet)
+class SubnetRepairs:
+    """Offers repaired subnets to the engine, which checks each and takes the first that passes."""
+
+    def __init__(self) -> None:
+        self._prepared: tuple[SubnetRouting, Repairer] | None = None
+
+    def prepare(self, subnet: SubnetRouting) -> None:
+        """Do now all of a repair of `subnet` that does not depend on what fails."""
+        self._repairer_of(subnet).prepare()
+
+    def candidates(
+        self,
+        reference: CarriedOverRouting,
+        last: CarriedOverRouting | None,
+        lanes: int,
+        effort: float,
+        deadline: float,
+    ) -> Iterator[SubnetRouting]:
+        """They keep to the `last` routing, but go back to the `reference` as its cables return."""
+        if reference.old.is_safe_on_any_lanes:
+            if last is None or len(last.added_channels):
+                start, spare = reference, last
+            else:
+                start, spare = last, None if last.is_only_loss else reference
+        else:
+            start = last if last and len(reference.dead_channels) else reference
+            spare = None
+        repairer, fabric = self._repairer_of(start.old), start.after
+        if start.old.is_safe_on_any_lanes:
+            spare_routes = spare.subnet() if spare else None
+            result = repairer.repair(fabric, effort, spare=spare_routes, deadline=deadline)
+            if result.is_searched:
+                yield from subnets_around(result.routing, lanes)
+                result = repairer.repair(fabric, spare=spare_routes)
+            # A host that returns gets the service levels that it had before.
+            with_levels = reference if reference.old.is_safe_on_any_lanes else start
+            yield replace(_whole_subnet(start, result), lane_rule=with_levels.lane_rule())
+            return
+        mended = repairer.repair(fabric).routing
+        if not mended.cycle:  # Spare lanes are used before any search.
+            yield from subnets_around(mended, lanes)
+        result = repairer.repair(fabric, effort, deadline=deadline)
+        if result.is_searched:
+            yield from subnets_around(result.routing, lanes)
+
+    def _repairer_of(self, subnet: SubnetRouting) -> Repairer:
+        if self._prepared is None or self._prepared[0] is not subnet:
+            on_one_lane = subnet if subnet.is_safe_on_any_lanes else None
+            self._prepared = subnet, Repairer(host_tables(subnet), on_one_lane)
+        return self._prepared[1]
 
 
-def host_tables(subnet: SubnetRouting) -> TableRouting:
-    """Without the levels that only multicast and the manager have."""
-    routing = subnet.between_hosts()
-    rule = routing.lane_rule
-    used = slice(int(rule.levels.max()) + 1)
-    rule = rule._replace(turn_lanes=rule.turn_lanes[used], entry_lanes=rule.entry_lanes[used])
-    return TableRouting(subnet.fabric, routing.path_ports, rule)
-
-
-def repairs(
-    reference: CarriedOverRouting, last: CarriedOverRouting | None, lanes: int, search_from: Search
-) -> Iterator[SubnetRouting]:
-    """They keep to `last`, but go back to `reference` as its cables return."""
-    if reference.old.is_safe_on_any_lanes:
-        yield _on_one_lane(reference, last)
-        return
-    has_its_cables = (reference.old_channel != NEW).sum() == len(reference.old.tree)
-    start = reference if has_its_cables or not last else last
-    if start.old.is_safe_on_any_lanes:
-        yield _on_one_lane(start, None)
-        return
-    design = _repaired(start)
-    if not design.cycle:
-        yield from fitted(design, lanes)
-    rule = design.lane_rule
-    if rule.is_end_to_end and rule.is_symmetric:
-        found = search_from(host_tables(start.old))
-        yield from fitted(found, lanes) if found and not found.fault() else ()
-
-
-def _on_one_lane(reference: CarriedOverRouting, last: CarriedOverRouting | None) -> SubnetRouting:
-    first = subnet = reference.subnet()
-    has_new_cables = not last or len(last.added_channels)
-    if last:
-        order = (first, last.subnet()) if has_new_cables else (last.subnet(), first)
-        subnet = filled_from(*order)
-        subnet = replace(subnet, lane_rule=first.lane_rule)
-    subnet = completed_on_one_lane(subnet)
-    if not (has_new_cables and len(reference.added_channels)):
-        return subnet
-    fabric, ports = subnet.fabric, subnet.ports.copy()
-    for rows in subnet.host_rows:
-        ports[rows] = use_added_links(fabric, Layering(ports[rows]), reference.added_channels).ports
-    return completed_on_one_lane(replace(subnet, ports=ports, lane_rule=first.lane_rule))
-
-
-def _repaired(start: CarriedOverRouting) -> TableRouting:
-    """Broken routes take the shortest way round, on their old levels if that is safe."""
-    fabric, old = start.fabric, host_tables(start.subnet(copy_for_new_hosts=True))
-    ports, broken = repair_routes(fabric, delivering(fabric, old.ports))
-    design = TableRouting(fabric, ports, old.lane_rule)
-    if design.cycle:
-        moved = broken[:, fabric.host_switch]
-        design = TableRouting(
-            fabric, ports, relayered(fabric, ports, old.lane_rule, np.asarray(moved))
-        )
-    if not len(start.added_channels) or not design.lane_rule.is_end_to_end:
-        return design
-    layering = Layering(ports, design.lane_rule.pair_levels())
-    return use_added_links(fabric, layering, start.added_channels).on(fabric)
+def _whole_subnet(start: CarriedOverRouting, result: RepairResult) -> SubnetRouting:
+    """Mend the multicast tree and the routes to the switches around those between hosts."""
+    if result.subnet is not None:
+        return result.subnet
+    subnet = start.subnet()
+    ports = subnet.ports.copy()
+    ports[subnet.host_rows] = result.routing.path_ports
+    return completed_on_one_lane(replace(subnet, ports=ports))

@@ -12,13 +12,13 @@ from optnet.helpers.user_code.registry import Plugins
 from optnet.live.options import (
     EngineOptions,
 )
-from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
 from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.schemes import SCHEMES
 from optnet.routing.registry import routing_name, values_in
+from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.traffic.node_lists import NodeFinder
 
@@ -118,7 +118,7 @@ def _room_for(design: TableRouting, request: PluginRequest) -> int:
     lanes = request.lanes
     check_deployable(design, Deployment(lanes, one_way=request.one_way))
     most = lanes or max(USUAL_DATA_LANES, design.lane_rule.lane_count)
-    for subnet in fitted(design, most):
+    for subnet in subnets_around(design, most):
         return lanes or (1 if subnet.lane_count == 1 else most)
     raise InputError(f"multicast does not fit on its {counted(most, 'lane')}. Give more --lanes.")
 

@@ -8,9 +8,9 @@ import numpy as np
 from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
-from optnet.live.repairs import fitted
 from optnet.loading import load_fabric
 from optnet.routing.engines.updown import breadth_first, updown
+from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.repair.transitions import steps_towards
 
 TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
@@ -20,7 +20,9 @@ def load_repairs() -> None:
     _route_and_repair(TREE, "updown")  # which is poor enough to be tuned
     _route_and_repair(TORUS, "lash")
     torus = load_fabric(TORUS)
-    old, new = (next(fitted(updown(torus, breadth_first(torus, root)), 1)) for root in (0, 12))
+    old, new = (
+        next(subnets_around(updown(torus, breadth_first(torus, root)), 1)) for root in (0, 12)
+    )
     list(steps_towards(old, new))
 
 

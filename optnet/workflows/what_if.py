@@ -23,7 +23,7 @@ from optnet.routing import congestion
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
-from optnet.routing.repair.rerouting import repaired_on
+from optnet.routing.repair.repairer import repair
 from optnet.routing.search.slowdown_bounds import slowdown_bound
 from optnet.traffic.phases import Phases, notes_on_sample
 from optnet.traffic.workload import Workload
@@ -189,7 +189,7 @@ def _loss(
     cut_off = int(fabric.computes.sum() - hosts.max())
     if hosts.max() < 2:
         return Loss(name, cut_off, 0, 1, True), 1
-    repaired = repaired_on(design, remains, kept := part == hosts.argmax())
+    repaired = repair(design, remains.part(kept := part == hosts.argmax()))
     # A workload keeps the phases of one set of hosts, and other threads are using those.
     is_whole = repaired.fabric.host_count == fabric.host_count
     phases = (

@@ -13,62 +13,69 @@ from optnet.routing.deadlock.dependencies import dependency_graph
 from optnet.routing.deadlock.turns import add_turns, keep_to_turns, tree_turns
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.paths import ends_of_rows, host_rows, switches_of_rows
-from optnet.routing.repair.previous import NEW, PreviousRouting
+from optnet.routing.repair.change import NEW, FabricChange
+from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_roots
-from optnet.routing.subnet.routing import SubnetRouting
+from optnet.routing.subnet.routing import MANAGER, SubnetRouting
 from optnet.routing.subnet.switch_routes import layer_of_turns, with_turns_near
-from optnet.routing.tables import NO_ROUTE, by_destination, uniform_ports
+from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination
 from optnet.routing.trees import arrivals
 
 
-class CarriedOverRouting:
-    """Hosts are matched by their switch port, so a replacement inherits routes and levels."""
+class CarriedOverRouting(FabricChange):
+    """A subnet's routing as it stands on a fabric that has changed since."""
 
     def __init__(self, old: SubnetRouting, fabric: Fabric) -> None:
-        self.old, self.fabric = old, fabric
-        match = PreviousRouting(old.between_hosts(), fabric)
-        self.old_switch, self.old_channel = match.old_switch, match.old_channel
-        before = old.fabric
-        host_at = np.full((before.switch_count + 1, 256), NEW)
-        host_at[before.host_switch, before.host_port] = np.arange(before.host_count)
-        hosts = host_at[self.old_switch[fabric.host_switch], fabric.host_port]
-        switches = np.where(self.old_switch == NEW, NEW, before.host_count + self.old_switch)
-        self.old_end = np.concatenate([hosts, switches])
-        self.added_channels = np.flatnonzero(self.old_channel == NEW)
+        super().__init__(old.fabric, fabric)
+        self.old = old
+        switches = np.where(self.old_switch == NEW, NEW, old.fabric.host_count + self.old_switch)
+        self._old_end = np.concatenate([self.old_host, switches])
+        old_own_switch = switches[fabric.end_switch]
+        self._model_end = np.where(self._old_end == NEW, old_own_switch, self._old_end)
 
     @property
     def new_share(self) -> float:
-        """Of the hosts and switches, or of the links if that is more."""
+        """The share of the hosts and switches that is new, or of the links if that is more."""
         links = len(self.added_channels) / max(1, len(self.old_channel))
-        return max(float((self.old_end == NEW).mean()), links)
+        return max(float((self._old_end == NEW).mean()), links)
 
-    def subnet(self, copy_for_new_hosts: bool = False) -> SubnetRouting:
-        """It has gaps where the old one says nothing. A new host has the levels of its switch."""
-        fabric, rule = self.fabric, self.old.lane_rule
-        like = np.where(
-            self.old_end == NEW, self.old_end[fabric.host_count + fabric.end_switch], self.old_end
-        )
-        # [path, old end] -> its row; a switch has the same on all
-        rows = np.tile(np.arange(len(self.old.fabric.end_switch)), (len(self.old.host_rows), 1))
-        rows[:, : self.old.fabric.host_count] = self.old.host_rows
-        further = rows[1:, like[: fabric.host_count]]
-        ports = self.old.ports[np.ix_(np.append(like, further), self.old_switch)]
-        channel = fabric.channels.at[np.arange(fabric.switch_count), ports]
-        ports[np.append(self.old_channel == NEW, False)[channel]] = NO_ROUTE
-        ports[:, self.old_switch == NEW] = NO_ROUTE
-        is_new = (like if copy_for_new_hosts else self.old_end) == NEW
+    def lane_rule(self) -> LaneRule:
+        """The old lanes in the new numbering. A new host gets the service levels of its switch."""
+        return self.renumbered_rule(self.old.lane_rule, self._model_end)
+
+    def subnet(self) -> SubnetRouting:
+        """The old routing in the new numbering, with gaps where it says nothing."""
+        old, fabric = self.old, self.after
+        further_paths = old.host_rows[1:, self.old_host]
+        rows = np.append(self._old_end, further_paths)
+        ports = self.without_stale_entries(old.ports[rows].take(self.old_switch, axis=1))
+        is_new = self._old_end == NEW
         ports[is_new[ends_of_rows(fabric, len(ports))]] = NO_ROUTE
-        kinds = uniform_ports(fabric)
-        known = np.flatnonzero(self.old_channel != NEW)
-        old, new, was = self.old.fabric.channels, fabric.channels, self.old_channel[known]
-        kinds[new.source[known], new.port[known]] = rule.port_kind[old.source[was], old.port[was]]
-        rule = rule._replace(
-            source_class=rule.source_class[like],
-            target_class=rule.target_class[like],
-            port_kind=kinds,
-        )
-        tree = np.append(self.old.tree, False)[self.old_channel]
-        return replace(self.old, fabric=fabric, ports=ports, lane_rule=rule, tree=tree, managers=())
+        tree = np.append(old.tree, False)[self.old_channel]
+        rule = self.lane_rule()
+        return replace(old, fabric=fabric, ports=ports, lane_rule=rule, tree=tree, managers=())
+
+
+def host_tables(subnet: SubnetRouting) -> TableRouting:
+    """The routing between hosts, without the levels that only multicast and the manager have."""
+    routing = subnet.between_hosts()
+    rule = routing.lane_rule
+    used = slice(int(rule.levels.max()) + 1)
+    rule = rule._replace(turn_lanes=rule.turn_lanes[used], entry_lanes=rule.entry_lanes[used])
+    return TableRouting(subnet.fabric, routing.path_ports, rule)
+
+
+def subnets_around(routing: TableRouting, lanes: int) -> Iterator[SubnetRouting]:
+    """Yield the ways to add routes for the switches and multicast to a routing, within `lanes`.
+
+    The first leaves the routes between hosts as they are. In the second they give way where they
+    must, which takes routes that are safe on one lane.
+    """
+    subnet = with_multicast(routing, lanes)
+    if subnet.unsafe == (MANAGER,):
+        yield subnet
+    if not routing.on_one_lane().cycle:
+        yield completed_on_one_lane(subnet)
 
 
 def is_whole(subnet: SubnetRouting) -> bool:
@@ -78,14 +85,14 @@ def is_whole(subnet: SubnetRouting) -> bool:
 
 
 def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:
-    """Where a route of `subnet` does not arrive and that of `other` does, it takes the other's."""
+    """Take the entries of `other` wherever its route arrives and that of `subnet` does not."""
     fabric, own, others = subnet.fabric, subnet.ports, other.ports
     ports = np.where(~arrivals(fabric, own) & arrivals(fabric, others), others, own)
     return replace(subnet, ports=ports)
 
 
 def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
-    """Whole, and safe on any lanes, with as much of the given routes and tree as will fit."""
+    """Make a subnet whole and safe on any lanes, keeping as much of its routes and tree as fits."""
     fabric, wished = subnet.fabric, subnet.ports
     intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
     hosts = subnet.host_rows.ravel()
@@ -94,7 +101,7 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     for permitted, tree in _turn_sets(fabric, intact, subnet.tree):
         ports = keep_to_turns(fabric, wished, permitted, uses)
         stuck = (ports == NO_ROUTE).any(axis=1)
-        if stuck.any():  # the routes that were kept stand in the way of the others
+        if stuck.any():  # The routes that were kept stand in the way of the others.
             ports[stuck] = NO_ROUTE
             ports = keep_to_turns(fabric, ports, permitted, uses)
             stuck = (ports == NO_ROUTE).any(axis=1)
@@ -110,30 +117,57 @@ def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     return replace(subnet, ports=ports, tree=tree, unsafe=())
 
 
+def turns_for_mending(routing: TableRouting, tree: Array) -> Array:
+    """A mask of turns that close no cycle, with those of a routing that is safe on one lane.
+
+    The turns of the multicast `tree` are among them if they fit, so that mended routes leave it
+    its room.
+    """
+    fabric, taken = routing.fabric, routing.dependencies.turns
+    roots = tree_roots(fabric)
+    for root in roots:
+        layer = layer_of_turns(fabric, root, taken)
+        if fitting_tree(fabric, layer, root, tree) is not None:
+            break
+    else:
+        root = roots[0]
+        layer = layer_of_turns(fabric, root, taken)
+    return _with_more_turns(fabric, layer, root, *_usual_turns(fabric))
+
+
 def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple[Array, Array]]:
-    """Turns that close no cycle, each with a tree within them. The least upsetting come first."""
+    """Yield masks of turns that close no cycle, each with a multicast tree that keeps to them.
+
+    Those that disturb the `intact` routes and the old tree least come first.
+    """
     by_hosts = TableRouting(fabric, intact[host_rows(fabric, len(intact))]).dependencies.turns
     on_one_lane = by_destination(fabric, np.zeros(len(fabric.end_switch)))
     by_all = dependency_graph(fabric, intact, on_one_lane).turns
-    usual = [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
-
-    def finished(layer: Layers, root: int, *wishes: Array) -> Array:
-        add_turns(fabric, layer, *map(np.flatnonzero, wishes))
-        return with_turns_near(fabric, layer, root)
-
-    roots = tree_roots(fabric)
+    usual, roots = _usual_turns(fabric), tree_roots(fabric)
     for preferred, later in ((old_tree, [*usual, by_all]), (None, usual)):
         for root in roots:
             layer = layer_of_turns(fabric, root, by_hosts)
             if (tree := fitting_tree(fabric, layer, root, preferred)) is not None:
-                yield finished(layer, root, *later), tree
+                yield _with_more_turns(fabric, layer, root, *later), tree
     for root in roots:
         layer = layer_of_turns(fabric, root)
         tree = fitting_tree(fabric, layer, root)
         assert tree is not None
-        yield finished(layer, root, by_hosts, *usual), tree
+        yield _with_more_turns(fabric, layer, root, by_hosts, *usual), tree
+
+
+def _usual_turns(fabric: Fabric) -> list[Array]:
+    """The mask of a cluster's turns up and then down, in a list that is empty for other fabrics."""
+    return [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
+
+
+def _with_more_turns(fabric: Fabric, layer: Layers, root: int, *wishes: Array) -> Array:
+    """Add the turns of the masks `wishes` to the layer, then any others that fit; return all."""
+    add_turns(fabric, layer, *map(np.flatnonzero, wishes))
+    return with_turns_near(fabric, layer, root)
 
 
 def _entries_by_channel(fabric: Fabric, ports: Array) -> Array:
+    """[channel] -> the entries of the table that forward into it"""
     taken = fabric.channels.at[np.arange(fabric.switch_count), ports]
     return np.bincount(taken[taken >= 0], minlength=len(fabric.channels.source)).astype(float)

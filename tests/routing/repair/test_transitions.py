@@ -15,10 +15,10 @@ from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import FOUND, EngineOptions
 from optnet.live.protocol import Sweep
-from optnet.live.repairs import fitted
 from optnet.live.staging import AT_RISK, HELD
 from optnet.problems.lash_layers.collectives.starts import balanced_on_one_lane
 from optnet.routing.engines.updown import breadth_first, updown
+from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.repair.transitions import is_safe_change, steps_towards
 from optnet.routing.trees import arrivals
 from tests.support import fabrics
@@ -42,7 +42,9 @@ def mixtures_can_deadlock(old, new):
 
 
 def rooted(fabric, root):
-    return next(fitted(updown(fabric, breadth_first(fabric, root % fabric.switch_count)), 1))
+    return next(
+        subnets_around(updown(fabric, breadth_first(fabric, root % fabric.switch_count)), 1)
+    )
 
 
 def balanced(fabric, seed=1):
@@ -53,7 +55,7 @@ def balanced(fabric, seed=1):
 
 @given(fabrics(), st.integers(0, 99), st.integers(0, 99))
 def test_any_routing_is_reached_by_safe_steps_that_route_every_pair(fabric, root, seed):
-    old, goal = rooted(fabric, root), next(fitted(balanced(fabric, seed).tables, 1))
+    old, goal = rooted(fabric, root), next(subnets_around(balanced(fabric, seed).tables, 1))
     assert is_safe_change(old, goal) != mixtures_can_deadlock(old, goal)
     steps = [old, *steps_towards(old, goal)]
     assert steps[-1] is goal and all(arrivals(fabric, step.ports).all() for step in steps)
