@@ -18,8 +18,9 @@ import optuna
 from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row, with_interval
-from optnet import Driver, Proposal, run_campaign
+from optnet import Proposal, run_campaign
 from optnet.parameters.ranges import Parameter
+from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Scored
 from optnet.searches.space import Step
 
@@ -28,7 +29,7 @@ CYCLES = {"buffers": 2_000_000, "adaptive": 2_000_000, "fabrics": 600_000, "held
 MOST_TRIALS = 600  # of TPE, whose repeats cost no cycles here
 
 
-class Tpe(Driver):
+class Tpe(CampaignDriver):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         optuna.logging.set_verbosity(optuna.logging.ERROR)

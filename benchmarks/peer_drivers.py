@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optnet import Driver, Proposal
+from optnet import Proposal
 from optnet.problems.dragonfly_lanes import assignment
 from optnet.routing import layering
+from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Scored
 from optnet.searches.space import Genome, Step
 
@@ -80,7 +81,7 @@ def lash_encoding(space: Any) -> Encoding:
     return Encoding([TREES] * fabric.host_count, genome)
 
 
-class Peer(Driver):
+class Peer(CampaignDriver):
     """It keeps its optimiser in memory, so it cannot be resumed."""
 
     uses_improve = True
@@ -146,7 +147,7 @@ class Nevergrad(Peer):
         self.optimiser.tell(trial, loss)
 
 
-class ImproveOnly(Driver):
+class ImproveOnly(CampaignDriver):
     uses_improve = True
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:

@@ -113,7 +113,7 @@ class Evaluator:
         self._waits[key] = self._waits.pop(key, None)
         return self._waits[key]
 
-    def describe(self, genomes: Sequence[Array]) -> list[Array | None]:
+    def features_of(self, genomes: Sequence[Array]) -> list[Array | None]:
         """Cheap figures of each design that go with its simulation."""
         keys = [genome_key(genome) for genome in genomes]
         found = {key: self._figures[key] for key in keys if key in self._figures}

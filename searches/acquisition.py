@@ -1,5 +1,4 @@
-"""Which combinations to try next: those with the highest expected improvement under a Gaussian
-process, times their chance of making a design within the limits."""
+"""Choose the combinations of parameters that Bayesian optimisation tries next."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,75 +9,106 @@ from scipy.special import log_ndtr, ndtr
 from optnet.parameters.combinations import Combinations, Rows
 from optnet.searches.gaussian_process import Floats, GaussianProcess
 
-DRAWS, CLIMBS, CLIMBERS, SHORTLIST = 384, 3, 24, 128
+DRAWS = 384  # combinations that are drawn for each step of a climb
+CLIMBS = 3  # steps
+CLIMBERS = 24  # the best combinations, around which the next step draws
+SHORTLIST = 128  # the combinations among which a batch is chosen
 
 
 @dataclass(frozen=True)
 class Acquisition:
+    """Ranks untried combinations by their expected improvement under a Gaussian process.
+
+    That is multiplied by their chance of making a design within the limits.
+    """
+
     space: Combinations
     cost: GaussianProcess
     validity: GaussianProcess | None  # above 0 for a usable design
-    leaders: Rows  # the best first
-    untried: Callable[[Rows], Rows]
+    leaders: Rows  # the best combinations so far, the best first
+    untried: Callable[[Rows], Rows]  # It drops the rows that are not worth a try.
     rng: np.random.Generator
 
     def most_promising(self, count: int) -> list[Rows]:
-        """Each is taken to turn out as expected, which makes those like it less of a novelty."""
-        pool = self._climbed(lambda rows: rows, max(SHORTLIST, count))
+        """Choose a batch of up to `count` combinations, one after the other.
+
+        Each is taken to turn out as expected, which makes those like it less attractive.
+        """
+        pool = self._climb(lambda rows: rows, max(SHORTLIST, count))
         if not len(pool):
             return []
-        mean, _, chance = self._judged(pool)
-        covariance, chosen = self.cost.joint_covariance(self.space.positions(pool)), list[int]()
-        best = self._best
+        mean, _, chance = self._predict(pool)
+        covariance = self.cost.joint_covariance(self.space.positions(pool))
+        chosen: list[int] = []
+        best = self._predicted_best_cost
         for _ in range(min(count, len(pool))):
-            promise = _log_gain(best - mean, covariance.diagonal()) + chance
+            promise = _log_expected_improvement(best - mean, covariance.diagonal()) + chance
             promise[chosen] = -np.inf
-            chosen.append(pick := int(promise.argmax()))
+            pick = int(promise.argmax())
+            chosen.append(pick)
             shared = covariance[pick]
             covariance = covariance - np.outer(shared, shared) / (shared[pick] + self.cost.noise)
             best = min(best, mean[pick])
         return list(pool[chosen])
 
-    def rival(self) -> list[Rows]:
-        """The most promising with one parameter held at a random value, and by preference one
-        without an order. The model may be wrong about a choice that it has seen at its worst."""
+    def explorer(self) -> list[Rows]:
+        """Find the most promising combination with one parameter held away from its best value.
+
+        A parameter without an order is preferred, since the model may be wrong about a choice that
+        it has only seen at its worst. The list is empty if nothing untried is found.
+        """
         space, rng = self.space, self.rng
-        chances = (space.sizes > 1) * np.where(space.is_ordered, 1, len(space.sizes)) + 1e-9
+        chances = np.where(space.is_ordered, 1, len(space.sizes))
+        chances = np.where(space.sizes > 1, chances, 0) + 1e-9
         held = rng.choice(len(chances), p=chances / chances.sum())
         drawn = space.samples(CLIMBERS, rng)[:, held]
         value = drawn[(drawn != self.leaders[0, held]).argmax()]
 
         def holding(rows: Rows) -> Rows:
+            """Set the held parameter in every row."""
             return space.plain(np.where(np.arange(len(chances)) == held, value, rows))
 
-        return list(self._climbed(holding, 1))
+        return list(self._climb(holding, 1))
 
     @property
-    def _best(self) -> float:
+    def _predicted_best_cost(self) -> float:
+        """The cost that the model predicts for the best combination so far."""
         return self.cost.predict(self.space.positions(self.leaders[:1]))[0][0]
 
-    def _climbed(self, adjusted: Callable[[Rows], Rows], count: int) -> Rows:
-        pool, starts, best = self.space.samples(DRAWS, self.rng), self.leaders, self._best
+    def _climb(self, adjusted: Callable[[Rows], Rows], count: int) -> Rows:
+        """Find `count` promising untried combinations, by a few steps of local search on the model.
+
+        Every candidate goes through `adjusted` first. The best come first.
+        """
+        pool = self.space.samples(DRAWS, self.rng)
+        starts = self.leaders
+        best = self._predicted_best_cost
         for _ in range(CLIMBS):
             near = self.space.neighbours(starts.repeat(DRAWS // len(starts), axis=0), self.rng)
-            if not len(pool := self.untried(adjusted(np.vstack([pool, near])))):
+            pool = self.untried(adjusted(np.vstack([pool, near])))
+            if not len(pool):
                 break
-            mean, variance, chance = self._judged(pool)
-            pool = pool[np.argsort(-(_log_gain(best - mean, variance) + chance), kind="stable")]
+            mean, variance, chance = self._predict(pool)
+            pool = pool[
+                np.argsort(
+                    -(_log_expected_improvement(best - mean, variance) + chance), kind="stable"
+                )
+            ]
             pool, starts = pool[:count], pool[:CLIMBERS]
         return pool
 
-    def _judged(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """The mean and variance of the cost, and the logarithm of the chance of being usable."""
-        places, chance = self.space.positions(rows), np.zeros(len(rows))
+    def _predict(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """Return the cost's mean and variance, and the log of the chance of a usable design."""
+        places = self.space.positions(rows)
+        chance = np.zeros(len(rows))
         if self.validity:
             mean, variance = self.validity.predict(places)
             chance = log_ndtr(mean / np.sqrt(variance.clip(1e-9)))
         return *self.cost.predict(places), chance
 
 
-def _log_gain(lead: Floats, variance: Floats) -> Floats:
-    """The logarithm of the expected improvement."""
+def _log_expected_improvement(lead: Floats, variance: Floats) -> Floats:
+    """The logarithm of the expected improvement, where the mean beats the best by `lead`."""
     deviation = np.sqrt(variance.clip(1e-12))
     z = lead / deviation
     near = z.clip(-6)

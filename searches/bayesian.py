@@ -9,7 +9,8 @@ from scipy.special import ndtr, ndtri
 
 from optnet.parameters.combinations import Combinations, Rows
 from optnet.searches.acquisition import Acquisition
-from optnet.searches.driver import Driver, Proposal, Scored
+from optnet.searches.campaign_driver import CampaignDriver
+from optnet.searches.driver import Proposal, Scored, by_cost
 from optnet.searches.gaussian_process import Floats, GaussianProcess
 from optnet.searches.pareto import joined_front, objectives_of
 from optnet.searches.space import Ability, Step
@@ -17,12 +18,16 @@ from optnet.searches.space import Ability, Step
 BATCH, FIRST_BATCH = 4, 8
 MOST_EXAMPLES = 160
 LEADERS = 8
-RIVAL_SHARE, MOST_RIVALS = 0.4, 8
+EXPLORER_SHARE = 0.4  # of a batch
+MOST_EXPLORERS = 8
 Example = list[Any]  # as plain JSON: a row, and its cost or None
 
 
-class BayesianDriver(Driver):
-    """For a front, each round weighs the objectives anew, as ParEGO does (Knowles, 2006)."""
+class BayesianDriver(CampaignDriver):
+    """Proposes the combinations that a Gaussian process of the scores so far expects most of.
+
+    For a front, each round weighs the objectives anew, as ParEGO does (Knowles, 2006).
+    """
 
     needs = (Ability.PARAMETERS,)
     proposals_are_costly = True
@@ -34,6 +39,7 @@ class BayesianDriver(Driver):
 
     @property
     def _examples(self) -> list[Example]:
+        """The combinations that were tried, with their costs, as the driver's state keeps them."""
         return self.state.notes.setdefault("examples", [])
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
@@ -41,7 +47,7 @@ class BayesianDriver(Driver):
         count = min(limit, self.settings.batch or (BATCH if step.round else FIRST_BATCH))
         if len(scored) < 3 or len(self._examples) < FIRST_BATCH:
             known = [one.genome for one in self.known_starts(step)][:count]
-            self._asked = [*known, *self._spread(known, count - len(known), rng)]
+            self._asked = [*known, *self._spread_out(known, count - len(known), rng)]
         else:
             self._asked = self._most_promising(scored, count, rng)
         return list(map(Proposal, self._asked))
@@ -50,31 +56,42 @@ class BayesianDriver(Driver):
         super().learn(step, scored, rng)
         examples = self._examples
         for row, one in zip(self._asked[::-1], self.outcomes[::-1], strict=False):
-            examples.append([row.tolist(), one and list(one.cost)])
+            examples.append([row.tolist(), list(one.cost) if one else None])
         if len(examples) > MOST_EXAMPLES:
-            kept = self._best(MOST_EXAMPLES // 2)
-            others = (number for number in range(len(examples)) if number not in kept)
-            for number in [next(others) for _ in examples[MOST_EXAMPLES:]][::-1]:
+            kept = self._best_examples(MOST_EXAMPLES // 2)
+            others = [number for number in range(len(examples)) if number not in kept]
+            for number in reversed(others[: len(examples) - MOST_EXAMPLES]):
                 del examples[number]
 
-    def _best(self, count: int) -> set[int]:
-        scored = [Scored(np.array(n), tuple(c)) for n, (_, c) in enumerate(self._examples) if c]
+    def _best_examples(self, count: int) -> set[int]:
+        """The numbers of up to `count` examples: the cheapest, or the members of the front."""
+        # An example's number takes the place of its genome.
+        scored = [
+            Scored(np.array(number), tuple(cost))
+            for number, (_, cost) in enumerate(self._examples)
+            if cost
+        ]
         front = joined_front([], scored) if self.settings.pareto else []
-        return {int(one.genome) for one in (front or sorted(scored, key=lambda s: s.cost))[:count]}
+        best = front or sorted(scored, key=by_cost)
+        return {int(one.genome) for one in best[:count]}
 
     def _untried(self, rows: Rows) -> Rows:
-        """Within the limits, if any is."""
+        """Keep those of `rows` that are new and within the limits on the parameters.
+
+        Until a design has been scored, rows outside the limits are kept if there are no others.
+        """
         tried = {tuple(row) for row, _ in self._examples}
         rows = np.unique(rows, axis=0)
         rows = rows[[tuple(row) not in tried for row in rows.tolist()]]
         violations = self._combinations.violations(rows)
         return rows[violations == 0] if self.state.kept or not violations.all() else rows
 
-    def _spread(self, known: list[Any], count: int, rng: np.random.Generator) -> list[Rows]:
-        """Each is the farthest of a few from those before it."""
+    def _spread_out(self, known: list[Any], count: int, rng: np.random.Generator) -> list[Rows]:
+        """Draw `count` first combinations, each the farthest of a few from those before it."""
         space = self._combinations
         rows = rng.permutation(self._untried(space.samples(8 * max(count, 1), rng)))
-        places, chosen = space.positions(rows), list[int]()
+        places = space.positions(rows)
+        chosen: list[int] = []
         before = [*known, *(row for row, _ in self._examples)]
         others = list(space.positions(np.array(before))) if before else []
         for _ in range(min(count, len(rows))):
@@ -88,53 +105,70 @@ class BayesianDriver(Driver):
     def _most_promising(
         self, scored: list[Example], count: int, rng: np.random.Generator
     ) -> list[Rows]:
+        """Fit the models to the examples, and choose `count` combinations, some of them to
+        explore."""
         space = self._combinations
-        rows, values, is_within = self._targets(scored, rng)
-        model = self._fitted("cost", rows, values)
+        rows, values, is_within = self._training_data(scored, rng)
+        model = self._fit("cost", rows, values)
         means = model.predict(space.positions(rows))[0]
         leaders = rows[is_within][np.argsort(means[is_within], kind="stable")[:LEADERS]]
-        validity = None if all(c and not c[0] for _, c in self._examples) else self._validity()
+        all_usable = all(_is_usable(cost) for _, cost in self._examples)
+        validity = None if all_usable else self._fit_validity()
         acquisition = Acquisition(space, model, validity, leaders, self._untried, rng)
-        rivals = int(count * RIVAL_SHARE + rng.random())
-        chosen = [row for _ in range(min(rivals, MOST_RIVALS)) for row in acquisition.rival()]
+        explorers = int(count * EXPLORER_SHARE + rng.random())
+        chosen = [
+            row for _ in range(min(explorers, MOST_EXPLORERS)) for row in acquisition.explorer()
+        ]
         distinct = {row.tobytes(): row for row in (*chosen, *acquisition.most_promising(count))}
         return list(distinct.values())[:count]
 
-    def _targets(
+    def _training_data(
         self, scored: list[Example], rng: np.random.Generator
     ) -> tuple[Rows, Floats, NDArray[Any]]:
-        """The rows to learn from, what to minimise, and which may count as the best so far."""
+        """Return the rows to learn from, the values to minimise, and which rows may be the best."""
         rows, costs = (np.array(column) for column in zip(*scored, strict=True))
-        is_within, has_values = costs[:, 0] == 0, np.isfinite(costs).all(axis=1)
-        if not is_within.any() or has_values.sum() < 2:  # the way to the limits comes first
+        is_within = costs[:, 0] == 0
+        has_values = np.isfinite(costs).all(axis=1)
+        if not is_within.any() or has_values.sum() < 2:  # Reaching the limits comes first.
             return rows, _normal_scores(costs[:, :1]), np.ones(len(rows), bool)
         goals = np.array([objectives_of(tuple(cost)) for cost in costs[has_values]])
         if self.settings.pareto:
             shares = ndtr(np.column_stack([_normal_scores(one[:, None]) for one in goals.T]))
             weighted = shares * rng.dirichlet(np.ones(goals.shape[1]))
             goals = (weighted.max(axis=1) + 0.05 * weighted.sum(axis=1))[:, None]
-        return rows[has_values], _warped(goals), is_within[has_values]
+        return rows[has_values], _standardised(goals), is_within[has_values]
 
-    def _validity(self) -> GaussianProcess:
+    def _fit_validity(self) -> GaussianProcess:
+        """Fit a model that is above 0 where a combination makes a design within the limits."""
         rows = np.array([row for row, _ in self._examples])
-        signs = np.array([1.0 if cost and not cost[0] else -1.0 for _, cost in self._examples])
-        return self._fitted("validity", rows, signs)
+        signs = np.array([1.0 if _is_usable(cost) else -1.0 for _, cost in self._examples])
+        return self._fit("validity", rows, signs)
 
-    def _fitted(self, name: str, rows: Rows, values: Floats) -> GaussianProcess:
+    def _fit(self, name: str, rows: Rows, values: Floats) -> GaussianProcess:
+        """Fit a Gaussian process, starting from the last fit that was stored under `name`."""
         space, notes = self._combinations, self.state.notes
         model = GaussianProcess(space.positions(rows), values, space.is_ordered, notes.get(name))
-        notes[name] = model.fitted.tolist()
+        notes[name] = model.log_parameters.tolist()
         return model
 
 
+def _is_usable(cost: list[float] | None) -> bool:
+    """Whether an example's cost is that of a design within the limits."""
+    return bool(cost and not cost[0])
+
+
 def _normal_scores(costs: Floats) -> Floats:
-    """The ranks of the rows, spread as a normal distribution's."""
+    """Replace each row of `costs` by its rank, with the ranks spread as a normal distribution."""
     _, place, counts = np.unique(costs, axis=0, return_inverse=True, return_counts=True)
     return ndtri((counts.cumsum() - counts / 2)[place.ravel()] / len(costs))
 
 
-def _warped(goals: Floats) -> Floats:
-    """Values are smoother than ranks, but need their outliers pulled in, and rank only one goal."""
+def _standardised(goals: Floats) -> Floats:
+    """Turn rows of goals into one value each, with the mean 0 and the deviation 1.
+
+    Values are smoother than ranks, so the first goal's are used, with their outliers pulled in.
+    Ranks are used if a later goal breaks a tie, or if the first is constant.
+    """
     values = goals[:, 0]
     if len(np.unique(goals, axis=0)) > len(np.unique(values)) or not np.ptp(values):
         return _normal_scores(goals)

@@ -8,18 +8,22 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from optnet.parameters.arithmetic import as_float
-from optnet.searches.driver import Driver, Proposal, Scored
+from optnet.searches.campaign_driver import CampaignDriver
+from optnet.searches.driver import Proposal, Scored
 from optnet.searches.space import Ability, Model, Step
 
 SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
-SUBSOLVERS = 8  # fixed, because the answer depends on it; the threads share the cores there are
+# This is fixed, because the answer depends on it. The threads share the cores that there are.
+SUBSOLVERS = 8
 NEIGHBOURHOOD_SHARE = 0.1  # of `solver_time`
 
 
-class CpSatDriver(Driver):
-    """Solve the whole model, for one objective after the other. After a proof, propose other
-    optimal solutions for the evaluator to rank on the objectives that the model lacks; without
-    one, re-solve neighbourhoods of the best design."""
+class CpSatDriver(CampaignDriver):
+    """Solves the problem's whole CP-SAT model, for one objective after the other.
+
+    After a proof it proposes other optimal solutions, for the evaluator to rank on the objectives
+    that the model lacks. Without a proof it solves neighbourhoods of the best design.
+    """
 
     needs = (Ability.MODEL,)
     proposals_are_costly = True
@@ -29,22 +33,27 @@ class CpSatDriver(Driver):
             solved = self._solve_whole(step, rng)
             if self.state.infeasible:
                 return []
-            return solved + self.known_starts(step) or self.random_starts(1, rng)
-        count, notes = (
-            min(limit, self.settings.batch or (8 if self.feedback else 2)),
-            self.state.notes,
-        )
+            return (solved + self.known_starts(step)) or self.random_starts(1, rng)
+        count = min(limit, self.settings.batch or (8 if self.feedback else 2))
+        notes = self.state.notes
         is_proven = "optimum" in notes and not notes.get("is_open")
-        # A cost that only goes with the simulator proves nothing, so half stay near the best.
-        halves = notes.get("has_proxy") or notes.get("has_no_cost")
-        near = count // 2 if halves else 0 if is_proven else count
+        # A cost that only predicts the simulator proves nothing, so half stay near the best.
+        is_guessing = notes.get("has_proxy") or notes.get("has_no_cost")
+        if is_guessing:
+            near = count // 2
+        elif is_proven:
+            near = 0
+        else:
+            near = count
         around = (self.space.model_around(one.genome, rng) for one in self.state.kept[:1] * near)
         proposals = [self._solve_around(model, step, rng) for model in around if model is not None]
-        if len(proposals) < count and (halves or not proposals):
+        if len(proposals) < count and (is_guessing or not proposals):
             proposals += self._other_solutions(step, count - len(proposals), rng)
-        if not proposals and self.feedback and self.state.kept:  # the model has no more solutions
+        if not proposals and self.feedback and self.state.kept:  # The model has no more solutions.
             best = self.state.kept[0].genome
-            return self.screened(lambda n: [self.moved(best, best, rng) for _ in range(n)], count)
+            return self.propose_screened(
+                lambda n: [self.neighbour_of(best, best, rng) for _ in range(n)], count
+            )
         return proposals
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
@@ -52,7 +61,10 @@ class CpSatDriver(Driver):
         super().learn(step, scored, rng)
 
     def _solve_whole(self, step: Step, rng: np.random.Generator) -> list[Proposal]:
-        model, notes = self.space.model(rng), self.state.notes
+        """Solve the whole model, record what that proves, and propose its solution if it has
+        one."""
+        model = self.space.model(rng)
+        notes = self.state.notes
         if model is None:
             return []
         solver, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
@@ -66,21 +78,25 @@ class CpSatDriver(Driver):
             notes["optimum"] = round(solver.objective_value)
             notes["has_proxy"] = any(not criterion.label for criterion in model.later)
             solver = self._solve_later(model, solver, step, rng)
-        return [self._remember(model, solver)]
+        return [self._propose_solution(model, solver)]
 
     def _solve_later(
         self, model: Model, solver: cp_model.CpSolver, step: Step, rng: np.random.Generator
     ) -> cp_model.CpSolver:
-        """The solver of the last criterion that has a solution."""
+        """Minimise each later criterion among the optima of those before it.
+
+        Return the solver of the last criterion that got a solution.
+        """
         cp = model.cp_model
-        self._keep_optima(model)
+        self._require_proven_optima(model)
         for expression, label in model.later:
             cp.clear_hints()
             for index, value in enumerate(solver.response_proto.solution):
                 cp.add_hint(cp.get_int_var_from_proto_index(index), value)
             cp.minimize(expression)
             later, status = _solve(model, self.settings.solver_time, step, rng, SUBSOLVERS)
-            solver = later if status in SOLVED else solver
+            if status in SOLVED:
+                solver = later
             if not label:
                 break
             if status != cp_model.OPTIMAL:
@@ -90,8 +106,8 @@ class CpSatDriver(Driver):
             cp.add(expression <= self.state.optima[label])
         return solver
 
-    def _keep_optima(self, model: Model) -> None:
-        """What has been proven becomes a constraint."""
+    def _require_proven_optima(self, model: Model) -> None:
+        """Add each optimum that has been proven to `model`, as a constraint."""
         cp = model.cp_model
         if "optimum" in self.state.notes and cp.has_objective():
             objective = cp.proto.objective
@@ -104,47 +120,58 @@ class CpSatDriver(Driver):
                 cp.add(expression <= int(self.state.optima[label]))
 
     def _solve_around(self, model: Model, step: Step, rng: np.random.Generator) -> Proposal:
+        """Propose the solution of a neighbourhood's model, or the best genome if none is found."""
         solver, status = _solve(model, self.settings.solver_time * NEIGHBOURHOOD_SHARE, step, rng)
         return Proposal(model.read(solver) if status in SOLVED else self.state.kept[0].genome)
 
     def _other_solutions(self, step: Step, count: int, rng: np.random.Generator) -> list[Proposal]:
-        """The next best by the cost that goes with the simulator, if the model has one."""
+        """Propose up to `count` solutions that keep the proven optima and were not proposed before.
+
+        If the model has a cost that predicts the simulator, they are the next best by that.
+        """
         model = self.space.model(rng)
         if model is None:
             return []
-        cp, proposals, effort = model.cp_model, list[Proposal](), self.settings.solver_time
-        self._keep_optima(model)
+        cp = model.cp_model
+        effort = self.settings.solver_time
+        proposals: list[Proposal] = []
+        self._require_proven_optima(model)
         if "optimum" in self.state.notes and self.state.notes.get("has_proxy"):
             cp.minimize(next(one.expression for one in model.later if not one.label))
             effort *= NEIGHBOURHOOD_SHARE
         for solution in self.state.notes.get("solutions", []):
-            _forbid(model, solution)
+            _forbid_solution(model, solution)
         while len(proposals) < count:
             cp.clear_hints()
-            for decision in model.decisions:  # send each solve somewhere else
+            for decision in model.decisions:  # Random hints send each solve somewhere else.
                 cp.add_hint(decision, bool(rng.integers(2)))
             solver, status = _solve(model, effort, step, rng)
             if status not in SOLVED:
                 break
-            proposals.append(self._remember(model, solver))
-            _forbid(model, self.state.notes["solutions"][-1])
+            proposals.append(self._propose_solution(model, solver))
+            _forbid_solution(model, self.state.notes["solutions"][-1])
         return proposals
 
-    def _remember(self, model: Model, solver: cp_model.CpSolver) -> Proposal:
+    def _propose_solution(self, model: Model, solver: cp_model.CpSolver) -> Proposal:
+        """Turn the solver's solution into a proposal, and note it so that it is not found again."""
         bits = "".join("01"[solver.value(decision)] for decision in model.decisions)
         self.state.notes.setdefault("solutions", []).append(bits)
         return Proposal(model.read(solver))
 
 
 def _proven_cost(model: Model, solver: cp_model.CpSolver) -> float:
-    """The solver's whole number is used, since its float may have been rounded upward."""
+    """The lower bound that the solver has proven, in the units of the goal's cost.
+
+    The solver's whole number is used, since its float may have been rounded upward.
+    """
     least = solver.response_proto.inner_objective_lower_bound
     least += round(model.cp_model.proto.objective.offset)
     cost = as_float(least * model.unit + model.offset)
     return int(cost) if cost.is_integer() and abs(cost) < 2**53 else cost
 
 
-def _forbid(model: Model, bits: str) -> None:
+def _forbid_solution(model: Model, bits: str) -> None:
+    """Exclude from `model` the solution whose decisions are the 0s and 1s of `bits`."""
     pairs = zip(model.decisions, bits, strict=True)
     model.cp_model.add_bool_or([~decision if bit == "1" else decision for decision, bit in pairs])
 
@@ -152,7 +179,10 @@ def _forbid(model: Model, bits: str) -> None:
 def _solve(
     model: Model, effort: float, step: Step, rng: np.random.Generator, subsolvers: int = 1
 ) -> tuple[cp_model.CpSolver, object]:
-    """Every model of every problem is solved here."""
+    """Run CP-SAT reproducibly for `effort` deterministic seconds, and return the solver and status.
+
+    Every model of every problem is solved here.
+    """
     solver = cp_model.CpSolver()
     parameters = solver.parameters
     # With either of these two steps, OR-Tools 9.15 loses solutions of models that have large

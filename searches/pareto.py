@@ -13,18 +13,24 @@ REFERENCE_MARGIN = 0.1
 
 
 def objectives_of(cost: Cost) -> Cost:
+    """The part of a cost that is the objectives, without the excess and the tie-break."""
     return cost[1:-1]
 
 
 def joined_front(front: list[Scored], scored: Iterable[Scored]) -> list[Scored]:
-    """The designs within the limits that no other matches or beats on every objective."""
+    """Return `front` with those of `scored` that belong on it, and without those that they beat.
+
+    A design belongs if it is within the limits, and no member matches or beats it on every
+    objective.
+    """
     for new in scored:
-        if not new.cost[0] and not any(_covers(old.cost, new.cost) for old in front):
-            front = [*(old for old in front if not _covers(new.cost, old.cost)), new]
+        if not new.cost[0] and not any(_is_no_worse(old.cost, new.cost) for old in front):
+            front = [*(old for old in front if not _is_no_worse(new.cost, old.cost)), new]
     return front
 
 
-def _covers(one: Cost, other: Cost) -> bool:
+def _is_no_worse(one: Cost, other: Cost) -> bool:
+    """Whether `one` matches or beats `other` on every objective."""
     return all(a <= b for a, b in zip(objectives_of(one), objectives_of(other), strict=True))
 
 

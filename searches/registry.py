@@ -2,8 +2,9 @@
 
 from optnet.helpers.errors import InputError
 from optnet.helpers.user_code.registry import Plugins, Registry
+from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Driver
-from optnet.searches.space import Space
+from optnet.searches.space import Space, why_lacking
 
 DRIVERS = Registry(
     "driver",
@@ -19,14 +20,25 @@ DRIVERS = Registry(
 
 
 def find_driver(plugins: Plugins, name: str) -> type[Driver]:
+    """Look up a driver's class by a name that may be built in or a user's own."""
     return DRIVERS.checked_class(plugins.find(DRIVERS, name), name, Driver)
 
 
 def check_abilities(driver: type[Driver], space: Space) -> None:
-    for ability in driver.needs:
-        if reason := space.why_unable(ability):
-            others = {name: find_driver(Plugins(), name) for name in DRIVERS.built_in}
-            able = [n for n, one in others.items() if not any(map(space.why_unable, one.needs))]
-            raise InputError(
-                f"this driver needs {ability.value}, and {reason}. Choose from: {', '.join(able)}."
-            )
+    """Refuse a driver that needs something that `space` lacks, and name those that would do."""
+    if need := _unmet_need(driver, space):
+        able = [
+            name
+            for name in DRIVERS.built_in
+            if not _unmet_need(find_driver(Plugins(), name), space)
+        ]
+        raise InputError(f"this driver needs {need}. Choose from: {', '.join(able)}.")
+
+
+def _unmet_need(driver: type[Driver], space: Space) -> str | None:
+    """Words for the first ability that `driver` needs and `space` lacks, with the reason."""
+    needs = driver.needs if issubclass(driver, CampaignDriver) else ()
+    for ability in needs:
+        if reason := why_lacking(space, ability):
+            return f"{ability.value}, and {reason}"
+    return None

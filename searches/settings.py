@@ -10,6 +10,8 @@ BUDGETS = ("evaluations", "rounds", "seconds", "simulated_cycles")
 
 
 class SearchSettings(StrictModel):
+    """The driver, its settings and the budgets. The search ends when any budget is spent."""
+
     driver: str = "local"
     evaluations: int | None = Field(default=None, ge=1, le=10**9)
     rounds: int | None = Field(default=None, ge=1, le=10**9)

@@ -1,6 +1,5 @@
-"""What a problem offers to the drivers."""
+"""What a problem offers to the drivers: a space of genomes, and perhaps a CP-SAT model of it."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,11 +18,12 @@ if TYPE_CHECKING:
 
 Genome: TypeAlias = NDArray[np.integer[Any]]  # one-dimensional; equal genomes are one design
 Cost: TypeAlias = tuple[float, ...]  # compared in order; lower is better
+NOT_OFFERED = "this problem has none"
 
 
 @dataclass(frozen=True)
 class Step:
-    """Where the campaign stands when `improve` is called."""
+    """Where the campaign stands in one round of its search."""
 
     round: int
     progress: float  # the share of the budget that is spent
@@ -31,10 +31,10 @@ class Step:
 
 
 class Criterion(NamedTuple):
-    """Something to minimise among the optima of all that comes before it."""
+    """An expression of a CP-SAT model, to minimise among the optima of all that comes before."""
 
     expression: "LinearExpr"
-    # The goal that it measures exactly. Without one it only goes with a simulated goal.
+    # The label of the goal that it measures exactly. Without one, it predicts a simulated goal.
     label: str | None = None
 
 
@@ -44,7 +44,7 @@ class Model:
 
     cp_model: "CpModel"
     decisions: Sequence["IntVar"]  # Booleans that tell two solutions apart
-    read: Callable[["CpSolver"], Genome]
+    read: Callable[["CpSolver"], Genome]  # It turns the solver's solution into a genome.
     # The label of the goal whose cost it minimises over the whole space, so that its bound is a
     # proof. The cost of a goal that is raised is its negative.
     proves: str | None = None
@@ -56,7 +56,10 @@ class Model:
 
 
 def drawn_by(weights: NDArray[Any], rng: np.random.Generator) -> tuple[int, ...]:
-    """The index of an entry, with a chance in proportion to it. Not all may be 0."""
+    """Draw the index of an entry of `weights`, with a chance in proportion to its weight.
+
+    Not all weights may be 0.
+    """
     running = np.cumsum(weights, dtype=float)
     place = np.searchsorted(running, rng.random() * running[-1], side="right")
     return tuple(map(int, np.unravel_index(place, weights.shape)))
@@ -75,53 +78,75 @@ class Space(ABC):
     """A set of genomes. Methods return new arrays, and draw only from the `rng` given."""
 
     can_improve = False
-    combinations: Combinations | None = None  # if its genomes are rows of those
-    genome_count: float = math.inf  # at most, if it can list them
+    combinations: Combinations | None = None  # of the parameters, if a genome is one of those
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator) -> Genome: ...
+    def sample(self, rng: np.random.Generator) -> Genome:
+        """Draw a random genome."""
 
     @abstractmethod
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        """A random neighbour. DEAP's operators may be used: `random` is seeded too."""
+        """Draw a neighbour of `genome`. DEAP's operators may be used: `random` is seeded too."""
 
     @abstractmethod
-    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome: ...
+    def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        """Draw a child that takes after both parents."""
 
     def aim(self, genome: Genome, waits: NDArray[Any], rng: np.random.Generator) -> Genome:
-        """A neighbour that may relieve where packets waited: `waits` is [channel, lane]."""
+        """Draw a neighbour of `genome` that may relieve the places where packets waited.
+
+        `waits` is [channel, lane]. By default the neighbour is a random one.
+        """
         return self.mutate(genome, rng)
 
     def why_unable(self, ability: Ability) -> str | None:
-        """None if it has the ability. By default it has those whose methods it overrides."""
-        method = {Ability.LISTING: "every_genome", Ability.MODEL: "model"}.get(ability)
-        lacks = method is not None and getattr(type(self), method) is getattr(Space, method)
-        lacks |= ability is Ability.PARAMETERS and self.combinations is None
-        return "this problem has none" if lacks else None
+        """Why this space lacks an ability although it has the method for it, or None.
+
+        Drivers ask `why_lacking`, which also sees whether the method is there at all.
+        """
+        return None
 
     def validated_genome(self, genome: Any) -> Genome:
-        """A genome from a user's code, as this space's methods can take it, or an InputError."""
+        """Return a copy of a genome from a user's code, in the form that this space's methods take.
+
+        An `InputError` is raised if it is no genome of this space.
+        """
         return numbers(genome, "a genome", (None,) * max(1, np.ndim(genome))).copy()
 
     def starts(self) -> list[Genome]:
-        """Known designs to start from, best first."""
+        """Known good genomes for the search to start from, best first."""
         return []
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
-        """A search on the problem's own cheap cost. It runs in a worker."""
+        """Search from `genome` on a cheap cost of the problem's own. This runs in a worker."""
         return genome
 
     def tie_break(self, genome: Genome) -> float:
-        """Ranks genomes whose objectives are equal: lower is nearer to an improvement."""
+        """A last cost, which ranks genomes with equal objectives. Lower is nearer to a gain."""
         return 0.0
 
     def every_genome(self) -> Iterator[Genome]:
+        """List the whole space, for the driver `exhaustive`."""
         raise NotImplementedError
 
     def model(self, rng: np.random.Generator) -> Model | None:
-        """A model of the whole space, or None if it would be too large."""
+        """Build a CP-SAT model of the whole space, or return None if it would be too large."""
         raise NotImplementedError
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        """A model of a random neighbourhood of `genome`, if the problem has those."""
+        """Build a CP-SAT model of a random neighbourhood of `genome`, or return None if there is
+        none."""
         return None
+
+
+def why_lacking(space: Space, ability: Ability) -> str | None:
+    """Why `space` lacks `ability`, as the end of a sentence. It is None if the space has it."""
+    if ability is Ability.PARAMETERS and space.combinations is None:
+        return NOT_OFFERED
+    if reason := space.why_unable(ability):
+        return reason
+    if ability is Ability.LISTING and type(space).every_genome is Space.every_genome:
+        return NOT_OFFERED
+    if ability is Ability.MODEL and type(space).model is Space.model:
+        return NOT_OFFERED
+    return None

@@ -11,7 +11,7 @@ from optnet.network.fabric import Fabric
 from optnet.problems.campaign_problem import CampaignProblem
 from optnet.problems.context import ProblemContext
 from optnet.problems.problem import Problem
-from optnet.searches.space import Ability, Genome, Step
+from optnet.searches.space import NOT_OFFERED, Ability, Genome, Step
 
 
 class UserProblem(CampaignProblem):
@@ -54,5 +54,5 @@ class UserProblem(CampaignProblem):
 
     def why_unable(self, ability: Ability) -> str | None:
         if ability is Ability.LISTING and type(self.wrapped).every_genome is Problem.every_genome:
-            return "this problem has none"
-        return super().why_unable(ability)
+            return NOT_OFFERED
+        return None

@@ -9,7 +9,8 @@ import moocore
 import numpy as np
 import pytest
 
-from optnet import Driver, run_campaign
+from optnet import run_campaign
+from optnet.searches.campaign_driver import CampaignDriver
 from tests.problems.test_ndt_ports import known_optimum
 
 METHODS = {
@@ -22,14 +23,14 @@ METHODS = {
 
 @pytest.fixture(params=[True, False], ids=["sighted", "blind"])
 def sees_scores(request, monkeypatch):
-    tell, noise = Driver.tell, np.random.default_rng(0)
+    tell, noise = CampaignDriver.tell, np.random.default_rng(0)
 
     def misled(driver, step, scored):
         costs = ((0, *noise.random(len(one.cost) - 2), 0) for one in scored)
         tell(driver, step, [one._replace(cost=next(costs)) for one in scored])
 
     if not request.param:
-        monkeypatch.setattr(Driver, "tell", misled)
+        monkeypatch.setattr(CampaignDriver, "tell", misled)
     return request.param
 
 

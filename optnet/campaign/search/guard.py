@@ -13,9 +13,11 @@ from optnet.evaluators.scoring import Score
 from optnet.evaluators.tasks import EvaluationSetup
 from optnet.helpers.errors import InputError
 from optnet.problems.campaign_problem import CampaignProblem
+from optnet.problems.user_problem import UserProblem
 from optnet.searches.space import Genome, Step
 
 TRIES = 8  # in a row, before the driver's whole round is given up
+GUARDED_METHODS = ("sample", "mutate", "cross", "improve", "decode")
 
 
 class GuardedSpace:
@@ -59,3 +61,17 @@ class GuardedSpace:
                 return child
             self.noted_failures.append(child)
         raise InputError(f"{name} failed {TRIES} times in a row")
+
+
+class SpaceForUsers:
+    """What a user's driver has as `self.space`: the problem, with its main methods guarded.
+
+    Every other attribute is the problem's own, and of a user's problem the one that the user wrote.
+    """
+
+    def __init__(self, guarded: GuardedSpace, problem: CampaignProblem) -> None:
+        self.__guarded = guarded
+        self.__problem = problem.wrapped if isinstance(problem, UserProblem) else problem
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__guarded if name in GUARDED_METHODS else self.__problem, name)

@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from optnet.campaign.read.plan import Plan
-from optnet.campaign.search.guard import GuardedSpace
+from optnet.campaign.search.guard import GuardedSpace, SpaceForUsers
 from optnet.campaign.search.leaders import Leaders
 from optnet.campaign.search.proofs import Bounds, Evidence, Proofs
 from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.racing import Standings
 from optnet.evaluators.scoring import Score, attempt
+from optnet.searches.campaign_driver import CampaignDriver, UserDriver
 from optnet.searches.controls import ExhaustiveDriver
 from optnet.searches.driver import DriverState, Proposal, Scored
 from optnet.searches.registry import DRIVERS
@@ -97,9 +98,8 @@ class Search:
         driver_is_plugin = not DRIVERS.is_built_in(self.budget.driver)
         self._has_plugin = driver_is_plugin or plan.evaluation.problem_is_plugin
         self._guard = GuardedSpace(plan.problem, plan.evaluation)
-        space: Any = self._guard if self._has_plugin else plan.problem
-        self.driver = plan.driver(space, self.budget, plan.settings.seed, saved.driver)
-        self.driver.seeds = seeds
+        self.driver = self._start_driver(saved.driver)
+        self.driver.baseline_genomes = seeds
         self.driver.learns_moves = plan.goals[0].objective.is_plugin
         self.position = saved.position
         if self.position.is_listing:
@@ -110,6 +110,15 @@ class Search:
         self._between_rounds = self._snapshot()
         self._saved_best: Scored | None = None
         self._next_save = -math.inf
+
+    def _start_driver(self, state: DriverState) -> CampaignDriver:
+        """Build the campaign's driver, behind a guard if it or the problem is a user's code."""
+        plan, seed = self.plan, self.plan.settings.seed
+        space: Any = self._guard if self._has_plugin else plan.problem
+        if issubclass(plan.driver, CampaignDriver):
+            return plan.driver(space, self.budget, seed, state)
+        space = SpaceForUsers(self._guard, plan.problem)
+        return UserDriver(plan.driver, space, self.budget, seed, state)
 
     @property
     def best(self) -> Scored | None:
@@ -207,7 +216,10 @@ class Search:
     @property
     def _may_list(self) -> bool:
         """Whether the budget covers the whole space, so that a built-in driver need miss none."""
-        is_small = self.plan.problem.genome_count <= (self.budget.evaluations or MOST_LISTED)
+        combinations = self.plan.problem.combinations
+        if combinations is None:
+            return False
+        is_small = combinations.count <= (self.budget.evaluations or MOST_LISTED)
         is_free = DRIVERS.is_built_in(self.budget.driver) and not self.driver.state.exhausted
         return is_small and is_free and not (self.position.is_listing or self.gave_up)
 

@@ -46,7 +46,6 @@ class Parameters(CampaignProblem):
         self._settings, self._varied = context.settings, context.varied_settings
         self._first_goal = None if context.pareto else context.goals[0]
         self._routed: dict[tuple[str, str], Design] = {}
-        self.genome_count = self._space.count
         values = self._space.values(self._usual)
         with located(context.place("fabric")):
             self.fabric = context.read_fabric(filled_text(options.fabric, values))
