@@ -12,7 +12,7 @@ from benchmarks.common import measure, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with, simulate
 from optnet.loading import MAX_FABRIC_BYTES
 from optnet.network.formats.anynet import write_anynet
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 
 LOAD, LINK_DELAY = 0.02, 10
 BOOKSIM = f"""

@@ -14,8 +14,8 @@ from joblib import Parallel, delayed
 from benchmarks.clusters import engine_tables, route
 from benchmarks.common import measure_on_seeds, optnet, print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.nodes import nodes_of
-from optnet.opensm.formats.net_file import write_net_file
 
 FABRIC = "leafspine:leaves=32,spines=8,hosts=16,parallel=2,rails=8,failed=40"
 JOBS = {

@@ -13,7 +13,7 @@ from benchmarks.common import optnet, print_header, print_row
 from optnet import load_design, load_fabric
 from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.objective import Conditions
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.traffic.workload import Workload
 from optnet.workflows.what_if import all_to_all
 

@@ -1,6 +1,5 @@
 """`optnet convert`"""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,7 @@ def convert(
     fabric: FabricOrRunArgument,
     target: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="Ends in .net or .topo, .graphml, .anynet or .conf."),
+        typer.Argument(metavar="FILE", help="Its ending, from `optnet list`, picks the format."),
     ],
     link_delay: flags.LinkDelay = None,
     global_link_delay: flags.GlobalLinkDelay = None,
@@ -31,10 +30,7 @@ def convert(
     from optnet.designs.archive import load_design
     from optnet.designs.arguments import fabric_for
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.network.formats.anynet import write_anynet
-    from optnet.network.formats.by_networkx import write_graphml
-    from optnet.network.formats.slurm import write_topology_conf
-    from optnet.opensm.formats.net_file import write_net_file
+    from optnet.network.formats.registry import writer_for
     from optnet.simulator.link_model import link_delays
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
@@ -43,28 +39,19 @@ def convert(
     if Path(fabric).is_dir():
         hardware = load_design(fabric).yielding_to(settings.model_dump(exclude_unset=True)).hardware
         settings = settings.model_copy(update=hardware)
-    writers: dict[str, Callable[..., None]] = {
-        ".net": write_net_file,
-        ".topo": write_net_file,
-        ".graphml": write_graphml,
-        ".anynet": lambda network, path: write_anynet(
-            network, path, link_delays(network, settings)
-        ),
-        ".conf": write_topology_conf,
-    }
-    if target.suffix.lower() not in writers:
-        raise InputError(f"{target}: unknown kind of file. End its name in {', '.join(writers)}.")
+    writer = writer_for(target)
     with noting_inputs() as inputs:
         network = fabric_for(in_format(fabric, file_format))
     notes = [*network.notes]
-    holds_delays = target.suffix.lower() in (".graphml", ".anynet")
-    if (link_delay or global_link_delay) and not holds_delays:
+    if (link_delay or global_link_delay) and not writer.holds_delays:
         raise InputError(f"{target}: this kind of file holds no delays. Write .graphml.")
-    if settings.global_link_delay or not settings.fabric_delays:
+    if writer.needs_cycles:
+        network = network.with_cycle_delays(link_delays(network, settings)[network.link_channels])
+    elif settings.global_link_delay or not settings.fabric_delays:
         network = network.with_delays(link_delays(network, settings)[network.link_channels])
-    if network.port_delays is not None and not holds_delays:
+    if network.port_delays is not None and not writer.holds_delays:
         notes.append(f"{target} cannot hold the links' delays. GraphML and anynet can.")
     with NamedFiles("convert", target, inputs=inputs, replace=replace).writing():
-        writers[target.suffix.lower()](network, target)
+        writer.write(network, target)
     print_notes(notes)
     print(f"{network}, written to {target}")

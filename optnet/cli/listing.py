@@ -10,8 +10,8 @@ def list_names(as_json: JsonOption = False) -> None:
     Example: optnet list --json
     """
     from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
-    from optnet.loading import FORMATS
-    from optnet.network.specs import FAMILIES
+    from optnet.network.formats.registry import FORMATS, writers_by_suffix
+    from optnet.network.generators.specs import FAMILIES
     from optnet.problems.registry import PROBLEMS
     from optnet.routing.registry import ROUTINGS
     from optnet.searches.registry import DRIVERS
@@ -25,9 +25,10 @@ def list_names(as_json: JsonOption = False) -> None:
         "traffic": list(TRAFFIC_NAMES),
         "fabrics": [family.example for family in FAMILIES.values()],
         "formats": list(FORMATS),
+        "convert_writes": list(writers_by_suffix()),
     }
     if as_json:
         print_json(names)
         return
     for heading, members in names.items():
-        print(f"{heading}:", *members, sep="\n  ")
+        print(f"{heading.replace('_', ' ')}:", *members, sep="\n  ")

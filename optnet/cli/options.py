@@ -79,10 +79,10 @@ def in_format(fabric: str, name: str | None) -> str:
     """As a campaign would name it."""
     if name is None:
         return fabric
-    from optnet.loading import format_named  # slow to import
+    from optnet.network.formats.registry import checked_format_name  # slow to import
 
     with located("--format"):
-        return f"{format_named(name)}:{fabric}"
+        return f"{checked_format_name(name)}:{fabric}"
 
 
 def job_count(jobs: int | None) -> int:

@@ -11,11 +11,11 @@ import numpy as np
 from optnet.designs.archive import save_design
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.layouts import Grid
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.export.files import NET_FILE, TABLES
 from optnet.opensm.formats.lfts import write_lfts
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.base import RoutingAbility
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE

@@ -9,9 +9,9 @@ from optnet.designs.archive import read_stored
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
 from optnet.helpers.user_code.registry import Plugins
-from optnet.network.checks import check_usable
+from optnet.network.connectivity import check_usable
 from optnet.network.fabric import Fabric
-from optnet.network.options import Family, Spec
+from optnet.network.spec_grammar import Family, Spec
 from optnet.opensm.formats.lfts import read_lfts, routing_between_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.own.tabulating import OwnFunction, own_routing

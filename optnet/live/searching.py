@@ -10,7 +10,7 @@ from optnet.designs.archive import save_design
 from optnet.designs.design import Design
 from optnet.live.options import FABRIC
 from optnet.network.fabric import Fabric
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster

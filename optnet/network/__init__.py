@@ -1,1 +1,1 @@
-"""Fabrics, their generators, and traffic."""
+"""Fabrics: the model of a network, its generators, its file formats, and what its cabling shows."""

@@ -9,24 +9,25 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
-from optnet.network.checks import check_usable
+from optnet.network.connectivity import check_usable
 from optnet.network.delays import DELAY, UNKNOWN_DELAY, Delay
-from optnet.network.fabric import ADDRESS, Fabric
-from optnet.network.limits import MAX_PORT, check_size
+from optnet.network.fabric import ADDRESS, MAX_PORT, Fabric, check_size
 from optnet.network.speeds import GIGABITS, speed_code
 
 
 class Address(NamedTuple):
+    """The InfiniBand address of one port. A field is 0 where the file does not give it."""
+
     port_guid: int = 0
     lid: int = 0
     lmc: int = 0
 
 
-class Cable(NamedTuple):
-    """One end of a cable."""
+class CableEnd(NamedTuple):
+    """One end of a cable, as a file lists it."""
 
-    place: str
-    peer: str
+    place: str  # the file and line, for messages
+    peer: str  # the key of the node at the other end
     peer_port: int
     address: Address = Address()  # of this end, if it is an adapter's port
     speed: str = ""
@@ -35,16 +36,19 @@ class Cable(NamedTuple):
 
 
 @dataclass
-class Node:
+class ListedNode:
+    """A switch or an adapter as a file lists it, with its cables by port."""
+
     place: str
     is_switch: bool
     description: str
     guid: int
     address: Address = field(default_factory=Address)  # of a switch's port 0
     computes: bool = True
-    cables: dict[int, Cable] = field(default_factory=dict)
+    cables: dict[int, CableEnd] = field(default_factory=dict)
 
-    def plug(self, port: int, cable: Cable) -> None:
+    def plug(self, port: int, cable: CableEnd) -> None:
+        """Record the cable at a port, unless the port is out of range or has another cable."""
         if not 1 <= port <= MAX_PORT:
             raise InputError(f"{cable.place}: port {port} cannot be. Number ports 1 to {MAX_PORT}.")
         earlier = self.cables.setdefault(port, cable)
@@ -54,8 +58,11 @@ class Node:
             )
 
 
-def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
-    """Switches are sorted by GUID, so that the order of a file's lines does not matter."""
+def assemble(name: str, nodes: dict[str, ListedNode]) -> Fabric:
+    """Build a Fabric from a file's switches and adapters, and refuse one that cannot be routed.
+
+    Switches are sorted by GUID, so that the order of the file's lines does not matter.
+    """
     _check_guids(nodes)
     _check_cables(nodes)
     keys = sorted((key for key in nodes if nodes[key].is_switch), key=lambda key: nodes[key].guid)
@@ -88,14 +95,15 @@ def assemble(name: str, nodes: dict[str, Node]) -> Fabric:
         ),
         host_addresses=np.array(host_addresses, ADDRESS),
         notes=_notes(nodes),
-        port_speeds=_speeds(switches, nodes),
-        port_lanes=_lanes(switches, nodes),
-        port_delays=_delays(switches, nodes),
+        port_speeds=_port_speeds(switches, nodes),
+        port_lanes=_port_lanes(switches, nodes),
+        port_delays=_port_delays(switches, nodes),
     )
     return check_usable(fabric, [node.place for node in switches])
 
 
-def _check_guids(nodes: dict[str, Node]) -> None:
+def _check_guids(nodes: dict[str, ListedNode]) -> None:
+    """Raise an InputError if two switches or adapter ports have the same GUID."""
     seen: dict[int, str] = {}
     for node in nodes.values():
         ports = [(cable.address.port_guid, cable.place) for cable in node.cables.values()]
@@ -108,7 +116,11 @@ def _check_guids(nodes: dict[str, Node]) -> None:
             seen[guid] = place
 
 
-def _check_cables(nodes: dict[str, Node]) -> None:
+def _check_cables(nodes: dict[str, ListedNode]) -> None:
+    """Raise an InputError unless each cable is listed at both ends and touches a switch.
+
+    An adapter without any cable is refused too.
+    """
     for key, node in nodes.items():
         if not node.is_switch and not node.cables:
             raise InputError(
@@ -134,8 +146,11 @@ def _check_cables(nodes: dict[str, Node]) -> None:
                 )
 
 
-def _distinct_names(nodes: list[Node], guids: list[int]) -> tuple[str, ...]:
-    """Descriptions repeat or are empty in real fabrics; the GUID then tells them apart."""
+def _distinct_names(nodes: list[ListedNode], guids: list[int]) -> tuple[str, ...]:
+    """Return a distinct name for each node: its description, with its GUID if need be.
+
+    In real fabrics descriptions repeat or are empty.
+    """
     printable = ["".join(filter(str.isprintable, node.description)).strip() for node in nodes]
     uses = Counter(printable)
     return tuple(
@@ -144,8 +159,11 @@ def _distinct_names(nodes: list[Node], guids: list[int]) -> tuple[str, ...]:
     )
 
 
-def _speeds(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
-    """A cable's speed may stand at either end. If they differ, the slower one counts."""
+def _port_speeds(switches: list[ListedNode], nodes: dict[str, ListedNode]) -> Array | None:
+    """Return the speed code of each cable by [switch, port], or None if no speed is known.
+
+    A cable's speed may be given at either end. If the two differ, the slower one counts.
+    """
     codes = np.zeros((len(switches), 256), np.uint8)
     for switch, node in enumerate(switches):
         for port, cable in node.cables.items():
@@ -155,7 +173,11 @@ def _speeds(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
     return codes if codes.any() else None
 
 
-def _lanes(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
+def _port_lanes(switches: list[ListedNode], nodes: dict[str, ListedNode]) -> Array | None:
+    """Return the data lanes of each cable by [switch, port], or None if none are known.
+
+    Of a cable's two ends, the one with fewer lanes counts.
+    """
     lanes = np.zeros((len(switches), 256), np.uint8)
     for switch, node in enumerate(switches):
         for port, cable in node.cables.items():
@@ -164,7 +186,8 @@ def _lanes(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
     return lanes if lanes.any() else None
 
 
-def _delays(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
+def _port_delays(switches: list[ListedNode], nodes: dict[str, ListedNode]) -> Array | None:
+    """Return the delay of each link by [switch, port], or None if no link has one."""
     known = [
         (switch, port, cable.delay)
         for switch, node in enumerate(switches)
@@ -179,7 +202,8 @@ def _delays(switches: list[Node], nodes: dict[str, Node]) -> Array | None:
     return delays
 
 
-def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
+def _notes(nodes: dict[str, ListedNode]) -> tuple[str, ...]:
+    """Return remarks for the user on mixed speeds, cables from a switch to itself, and delays."""
     ends = [(key, cable) for key, node in nodes.items() for cable in node.cables.values()]
     speeds = Counter(cable.speed for _, cable in ends if cable.speed)
     notes = []
@@ -193,7 +217,8 @@ def _notes(nodes: dict[str, Node]) -> tuple[str, ...]:
     return (*notes, *_notes_on_delays(nodes))
 
 
-def _notes_on_delays(nodes: dict[str, Node]) -> Iterator[str]:
+def _notes_on_delays(nodes: dict[str, ListedNode]) -> Iterator[str]:
+    """Yield a remark if only some links have a delay, and one if hosts' cables have any."""
     switches = (node for node in nodes.values() if node.is_switch)
     cables = [cable for node in switches for cable in node.cables.values()]
     links = [cable for cable in cables if nodes[cable.peer].is_switch]

@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike
 
 from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
-from optnet.network.fabric import ADDRESS, Fabric
+from optnet.network.fabric import ADDRESS, Fabric, check_size
 from optnet.network.layouts import Layout
-from optnet.network.limits import check_size
 
-# ibsim's own first GUIDs
+# ibsim counts its GUIDs up from these.
 FIRST_HOST_GUID = 0x100000
 FIRST_SWITCH_GUID = 0x200000
 
@@ -24,7 +23,11 @@ def cable(
     switch_names: Sequence[str] = (),
     host_names: Sequence[str] = (),
 ) -> Fabric:
-    """Hosts take the first ports of each switch, and links follow in the order of `edges`."""
+    """Build a Fabric from the number of hosts on each switch and the pairs of linked switches.
+
+    Hosts take the first ports of each switch, and links follow in the order of `edges`. Addresses,
+    and any names that are not given, are made up.
+    """
     counts = np.asarray(host_counts, np.int64)
     ends = np.asarray(edges, np.int32).reshape(-1)
     ports = counts + np.bincount(ends, minlength=len(counts))
@@ -33,13 +36,14 @@ def cable(
     host_port = (1 + occurrence(host_switch)).astype(np.int32)
     link_ports = 1 + counts[ends] + occurrence(ends)
     switch_addresses, host_addresses = invent_addresses(len(counts), len(host_switch))
+    if not switch_names:
+        switch_names = [f"S{switch}" for switch in range(len(counts))]
+    if not host_names:
+        host_names = [f"H{s}_{port - 1}" for s, port in zip(host_switch, host_port, strict=True)]
     return Fabric(
         name=name,
-        switch_names=tuple(switch_names or (f"S{switch}" for switch in range(len(counts)))),
-        host_names=tuple(
-            host_names
-            or (f"H{s}_{port - 1}" for s, port in zip(host_switch, host_port, strict=True))
-        ),
+        switch_names=tuple(switch_names),
+        host_names=tuple(host_names),
         links=np.column_stack([ends, link_ports]).reshape(-1, 4).astype(np.int32),
         host_switch=host_switch,
         host_port=host_port,
@@ -51,7 +55,10 @@ def cable(
 
 
 def invent_addresses(switch_count: int, host_count: int) -> tuple[Array, Array]:
-    """Addresses for a fabric that exists only on paper, so that it can be exported too."""
+    """Return made-up GUIDs and LIDs for the switches and for the hosts.
+
+    With them a fabric that exists only on paper can be exported too.
+    """
     switches, hosts = np.zeros(switch_count, ADDRESS), np.zeros(host_count, ADDRESS)
     switches["node_guid"] = switches["port_guid"] = FIRST_SWITCH_GUID + np.arange(switch_count)
     switches["lid"] = 1 + host_count + np.arange(switch_count)

@@ -16,7 +16,7 @@ DELAY = np.dtype([("ns", "f4"), ("cycles", "f4")])
 
 
 class Delay(NamedTuple):
-    """One entry of an array of `DELAY`."""
+    """The delay of one link, as nanoseconds plus cycles. It is one entry of a `DELAY` array."""
 
     ns: float = 0.0
     cycles: float = 0.0
@@ -39,18 +39,22 @@ def names_a_delay(name: str) -> bool:
 
 
 def delay_among(attributes: Mapping[Any, Any], place: str) -> Delay:
-    """Read a link's delay from its attributes. The unit may stand in the name or in the value."""
+    """Return the delay that a link's attributes give, by a delay, a latency or a length.
+
+    The unit may stand in the name or in the value. Without any of them, return UNKNOWN_DELAY.
+    """
     found: dict[str, Delay] = {}
     for name, value in attributes.items():
         named = _NAME.fullmatch(str(name).strip().lower())
         text = str(value).strip().lower()
         if named and text not in ("", "none", "nan"):
             quantity, unit = named.groups()
-            found[quantity] = _delay(text, unit or _USUAL_UNITS[quantity], f"{place}: {name}")
+            found[quantity] = _parse_delay(text, unit or _USUAL_UNITS[quantity], f"{place}: {name}")
     return next((found[quantity] for quantity in _USUAL_UNITS if quantity in found), UNKNOWN_DELAY)
 
 
-def _delay(text: str, usual_unit: str, place: str) -> Delay:
+def _parse_delay(text: str, usual_unit: str, place: str) -> Delay:
+    """Read a time or a length such as `25ns` or `5m`. A bare number is in `usual_unit`."""
     match = _VALUE.fullmatch(text)
     if match is None or not math.isfinite(number := float(match[1])) or number > 1e12:
         raise InputError(

@@ -27,13 +27,19 @@ class Shape(Enum):
 
 
 class Dimension(NamedTuple):
+    """One dimension of a grid: how it is cabled, its size, and each switch's place along it."""
+
     shape: Shape
     radix: int
     places: Array  # [switch] -> its coordinate
 
 
 def dimensions_of(fabric: Fabric) -> list[Dimension] | None:
-    """Those of its spec, whose links may have failed, or else those that its cabling shows."""
+    """Return the dimensions of a torus, mesh or HyperX, or None for any other fabric.
+
+    A grid that comes from a spec has those of the spec, even if links have failed. Otherwise they
+    are found from the cabling.
+    """
     if isinstance(grid := fabric.layout, Grid):
         shape = Shape.RING if grid.wraps else Shape.LINE
         places = grid.coordinates().T
@@ -51,7 +57,11 @@ def dimensions_of(fabric: Fabric) -> list[Dimension] | None:
 
 
 def grid_of(fabric: Fabric) -> Grid | None:
-    """The torus or mesh of its spec, or one that its cabling shows with the switches in order."""
+    """Return the fabric's layout as a torus or mesh, or None if it is neither.
+
+    A fabric that comes from no such spec must show the grid in its cabling, with the switches
+    numbered in the grid's order and equally many hosts on each.
+    """
     if isinstance(fabric.layout, Grid):
         return fabric.layout
     dimensions = dimensions_of(fabric)
@@ -67,9 +77,14 @@ def grid_of(fabric: Fabric) -> Grid | None:
 
 
 def _with_rings_of_four(by_first_step: dict[int, Dimension]) -> list[Dimension]:
-    """A ring of four is cabled like two dimensions of two, and only the switches' order tells
-    them apart: in such a ring, switch 0 has neighbours one stride and three strides on."""
-    dimensions, left = [], dict(by_first_step)
+    """Return the dimensions in order, with pairs of size two merged where they are a ring of four.
+
+    A ring of four is cabled like two dimensions of two, and only the switches' order tells them
+    apart: in such a ring, switch 0 has neighbours one stride and three strides on. The keys of
+    `by_first_step` are switch 0's lowest neighbour in each dimension.
+    """
+    dimensions = []
+    left = dict(by_first_step)
     while left:
         stride = min(left)
         dimension = left.pop(stride)
@@ -81,21 +96,26 @@ def _with_rings_of_four(by_first_step: dict[int, Dimension]) -> list[Dimension]:
 
 
 def _first_steps_by_dimension(peers: list[set[int]]) -> list[list[int]]:
-    """The neighbours of switch 0, in a group for each dimension."""
+    """Return the neighbours of switch 0, in one group for each dimension that they lie in."""
     steps = sorted(peers[0])
     if not steps:
         return []
-    together = np.zeros((len(steps), len(steps)), bool)
+    same_dimension = np.zeros((len(steps), len(steps)), bool)
     for (i, a), (j, b) in combinations(enumerate(steps), 2):
-        together[i, j] = b in peers[a] or len(peers[a] & peers[b]) != 2
-    count, labels = csgraph.connected_components(together, directed=False)
+        same_dimension[i, j] = b in peers[a] or len(peers[a] & peers[b]) != 2
+    count, labels = csgraph.connected_components(same_dimension, directed=False)
     return [np.array(steps)[labels == label].tolist() for label in range(count)]
 
 
 def _dimension_along(
     fabric: Fabric, peers: list[set[int]], first_steps: list[int]
 ) -> Dimension | None:
-    """Its axis holds the switches to which no shortest way from switch 0 starts differently."""
+    """Return the dimension in which switch 0 has the neighbours `first_steps`, or None.
+
+    Its axis holds the switches to which every shortest path from switch 0 starts with one of those.
+    Any other switch has the coordinate of the nearest one on the axis. The result is None if the
+    axis is no line, ring or complete graph.
+    """
     from_origin = csgraph.dijkstra(fabric.adjacency, unweighted=True, indices=0)
     is_on_axis = np.isfinite(from_origin)
     if others := sorted(peers[0].difference(first_steps)):
@@ -104,7 +124,7 @@ def _dimension_along(
         )
         is_on_axis &= from_others > from_origin
     axis = set(np.flatnonzero(is_on_axis).tolist())
-    ordered = _in_order({switch: peers[switch] & axis for switch in sorted(axis)})
+    ordered = _axis_in_order({switch: peers[switch] & axis for switch in sorted(axis)})
     if ordered is None:
         return None
     shape, switches = ordered
@@ -118,8 +138,11 @@ def _dimension_along(
     return Dimension(shape, len(switches), place_on_axis[nearest])
 
 
-def _in_order(axis: dict[int, set[int]]) -> tuple[Shape, list[int]] | None:
-    """The shape of an axis and its switches from end to end, given each one's neighbours on it."""
+def _axis_in_order(axis: dict[int, set[int]]) -> tuple[Shape, list[int]] | None:
+    """Return the shape of an axis and its switches from end to end, or None if it has no shape.
+
+    `axis` gives each switch's neighbours on the axis.
+    """
     if all(len(peers) == len(axis) - 1 for peers in axis.values()):
         return Shape.COMPLETE, list(axis)
     if any(len(peers) > 2 for peers in axis.values()):

@@ -1,4 +1,4 @@
-"""Switches, hosts and the cables between them."""
+"""The model of a network: switches, hosts and the cables between them."""
 
 import hashlib
 import re
@@ -17,8 +17,11 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
 from optnet.network.delays import DELAY, NS_PER_METRE, SHORTEST_NS
 from optnet.network.layouts import Dragonfly, Grid, Layout, TwinTorus
-from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.speeds import GIGABITS, SPEEDS, UNKNOWN
+
+MAX_PORT = 254  # This is InfiniBand's limit. It also lets a table entry fit a byte.
+MAX_SWITCHES = 16_384
+MAX_HOSTS = 49_151  # the unicast LIDs of a subnet
 
 # `port` is the number of an adapter's own port, and 0 for a switch.
 ADDRESS = np.dtype(
@@ -26,14 +29,28 @@ ADDRESS = np.dtype(
 )
 
 
+def check_size(switches: int, hosts: int, ports: int = 0) -> None:
+    """Raise an InputError if there are too many switches, hosts, or ports on one switch."""
+    for count, limit, what in (
+        (switches, MAX_SWITCHES, "switches"),
+        (hosts, MAX_HOSTS, "hosts"),
+        (ports, MAX_PORT, "ports on a switch"),
+    ):
+        if count > limit:
+            raise InputError(f"more than the limit of {limit:,} {what}. Use a smaller fabric.")
+
+
 class Channels(NamedTuple):
-    """The two directions of every switch-to-switch link, sorted by switch and port."""
+    """The channels of a fabric, sorted by switch and port.
+
+    A channel is one direction of a link between two switches.
+    """
 
     first: Array  # the channels that leave switch s are first[s]:first[s + 1]
-    source: Array
-    target: Array
-    port: Array  # on the source switch
-    reverse: Array
+    source: Array  # [channel] -> the switch that it leaves
+    target: Array  # [channel] -> the switch that it enters
+    port: Array  # [channel] -> its port on the source switch
+    reverse: Array  # [channel] -> the other direction of the same link
     at: Array  # [switch, port] -> channel, or -1; any byte is a valid port index
     turn_base: Array  # the turn from channel a to channel b has the number turn_base[a] + b
     turn_count: int
@@ -41,7 +58,11 @@ class Channels(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fabric(Immutable):
-    """A network. A host is one adapter port; hosts are sorted by switch and port."""
+    """A network of switches and hosts, which cannot be changed once it is built.
+
+    A host is one port of an adapter, and hosts are sorted by switch and port. A link is a cable
+    between two switches.
+    """
 
     name: str
     switch_names: tuple[str, ...]
@@ -49,11 +70,11 @@ class Fabric(Immutable):
     links: Array  # rows of switch, port, switch, port; ports count from 1
     host_switch: Array
     host_port: Array
-    computes: Array  # false for aggregation nodes, which are routed to but carry no traffic
+    computes: Array  # [host] -> false if it is routed to but runs no jobs, as storage does
     switch_addresses: Array
     host_addresses: Array
     layout: Layout | None = None
-    notes: tuple[str, ...] = ()  # what the source held that this model leaves out
+    notes: tuple[str, ...] = ()  # remarks for the user on how the source was read
     port_speeds: Array | None = None  # [switch, port] -> a place in SPEEDS; any byte is a port
     port_lanes: Array | None = None  # [switch, port] -> the data lanes of its cable, or 0
     port_delays: Array | None = None  # [switch, port] -> the DELAY of its link to another switch
@@ -85,12 +106,16 @@ class Fabric(Immutable):
         self._check_consistent()
 
     def _check_consistent(self) -> None:
-        for a, _, _, _ in self.links[self.links[:, 0] == self.links[:, 2]]:
-            raise InputError(f"a link joins {self.switch_names[a]} to itself. Remove it.")
+        """Raise an InputError if the arrays disagree, as with two cables in one port."""
+        looped = self.links[self.links[:, 0] == self.links[:, 2], 0]
+        if len(looped):
+            raise InputError(f"a link joins {self.switch_names[looped[0]]} to itself. Remove it.")
         attached = self.host_switch * 256 + self.host_port
         ends = np.sort(np.append(attached, self.links[:, ::2] * 256 + self.links[:, 1::2]))
-        for end in ends[1:][np.diff(ends) == 0]:
-            place = f"port {end % 256} of {self.switch_names[end // 256]}"
+        repeated = ends[1:][np.diff(ends) == 0]
+        if len(repeated):
+            switch, port = divmod(repeated[0], 256)
+            place = f"port {port} of {self.switch_names[switch]}"
             raise InputError(f"{place} has two cables. Move one to a free port.")
         if (np.diff(attached) < 0).any():
             raise InputError("the hosts are out of order. Sort them by switch and port.")
@@ -113,50 +138,59 @@ class Fabric(Immutable):
 
     @cached_property
     def highest_port(self) -> int:
+        """The highest port number that has a cable on any switch."""
         return int(max(self.links[:, 1::2].max(initial=0), self.host_port.max(initial=0)))
 
     @cached_property
     def first_host(self) -> Array:
-        """The hosts of switch s are first_host[s]:first_host[s + 1]."""
+        """The number of each switch's first host.
+
+        The hosts of switch s are first_host[s]:first_host[s + 1].
+        """
         first = np.searchsorted(self.host_switch, np.arange(self.switch_count + 1))
         return read_only(first.astype(np.int32))
 
     @cached_property
     def edge_switches(self) -> Array:
-        """The switches that have hosts."""
+        """The numbers of the switches that have at least one host, in rising order."""
         return read_only(np.unique(self.host_switch))
 
     @cached_property
     def end_switch(self) -> Array:
-        """[end] -> its switch. The ends of routes are the hosts, and then the switches."""
+        """The switch at which each end of a route lies.
+
+        The ends are numbered with the hosts first, and then the switches themselves.
+        """
         switches = np.arange(self.switch_count, dtype=np.int32)
         return read_only(np.concatenate([self.host_switch, switches]))
 
     @cached_property
     def neighbours(self) -> tuple[tuple[tuple[int, int], ...], ...]:
-        """[switch] -> each port that has a link, with the switch at its far end"""
+        """For each switch, the pairs of a port that has a link and the switch at its far end."""
         ends = list(zip(self.channels.port.tolist(), self.channels.target.tolist(), strict=True))
         return tuple(tuple(ends[a:b]) for a, b in pairwise(self.channels.first.tolist()))
 
     @cached_property
     def coordinates(self) -> tuple[tuple[int, ...], ...]:
-        """[switch, dimension]"""
+        """The coordinates of each switch of a torus or mesh. Other fabrics raise an InputError."""
         if not isinstance(self.layout, Grid):
             raise InputError(f"{self.name} has no coordinates. Give a torus: or mesh: spec.")
         return tuple(map(tuple, self.layout.coordinates().tolist()))
 
     @cached_property
     def is_cabled(self) -> Array:
-        """[switch, port] -> whether a link or a host is there"""
+        """A mask by [switch, port] of the ports that lead to another switch or to a host."""
         cabled = self.channels.at >= 0
         cabled[self.host_switch, self.host_port] = True
         return read_only(cabled)
 
     def hosts_of(self, switch: int) -> slice:
+        """Return the range of host numbers that are attached to the switch."""
         return slice(*self.first_host[switch : switch + 2])
 
     @cached_property
     def channels(self) -> Channels:
+        """The two directions of every link, as arrays that compiled code can read."""
         ends = np.concatenate([self.links, self.links[:, [2, 3, 0, 1]]]).astype(np.int32)
         source, port, target, far_port = ends[np.lexsort((ends[:, 1], ends[:, 0]))].T.copy()
         first = np.searchsorted(source, np.arange(self.switch_count + 1)).astype(np.int32)
@@ -172,18 +206,18 @@ class Fabric(Immutable):
 
     @property
     def link_channels(self) -> Array:
-        """[row of `links`] -> the channel from its first switch to its second"""
+        """For each row of `links`, the channel from its first switch to its second."""
         return self.channels.at[self.links[:, 0], self.links[:, 1]]
 
     @cached_property
     def adjacency(self) -> csr_array:
-        """[switch, switch] -> the number of links between them"""
+        """A sparse matrix with the number of links between each two switches."""
         ends = self.channels.source, self.channels.target
         return csr_array((np.ones(len(ends[0])), ends), shape=(self.switch_count,) * 2)
 
     @cached_property
     def distances(self) -> Array:
-        """[switch, switch] -> the fewest links between them"""
+        """A matrix with the fewest links between each two switches."""
         if csgraph.connected_components(self.adjacency, return_labels=False) > 1:
             raise InputError(f"{self.name}: the fabric is disconnected. Add the missing link.")
         hops = np.empty((self.switch_count,) * 2, np.int16)
@@ -212,28 +246,32 @@ class Fabric(Immutable):
 
     @cached_property
     def channel_delays(self) -> Array:
-        """[channel] -> its own DELAY, which is 0 where the fabric has none"""
+        """Each channel's own delay as a DELAY record, which is 0 where the fabric gives none."""
         if self.port_delays is None:
             return read_only(np.zeros(len(self.channels.source), DELAY))
         return read_only(self.port_delays[self.channels.source, self.channels.port])
 
     @cached_property
     def channel_rates(self) -> Array:
-        """Relative to the commonest rate between switches, which links of no known speed have."""
-        return self._rates(self.channels.source, self.channels.port)
+        """Each channel's data rate, relative to the commonest rate between switches.
+
+        A link of unknown speed has the rate 1.
+        """
+        return self._relative_rates(self.channels.source, self.channels.port)
 
     @cached_property
     def host_rates(self) -> Array:
-        """On the scale of `channel_rates`."""
-        return self._rates(self.host_switch, self.host_port)
+        """The data rate of each host's cable, on the same scale as `channel_rates`."""
+        return self._relative_rates(self.host_switch, self.host_port)
 
     @property
     def usual_host_rate(self) -> float:
-        """A simulated cycle is the time of a flit at this rate."""
+        """The commonest rate among computing hosts. A simulated cycle is a flit's time at it."""
         rates, counts = np.unique(self.host_rates[self.computes], return_counts=True)
         return rates[counts.argmax()]
 
-    def _rates(self, switches: Array, ports: Array) -> Array:
+    def _relative_rates(self, switches: Array, ports: Array) -> Array:
+        """Return the data rates of these switch ports, divided by the fabric's commonest rate."""
         if self.port_speeds is None:
             return read_only(np.ones(len(switches)))
         between = self.port_speeds[self.channels.source, self.channels.port]
@@ -243,24 +281,28 @@ class Fabric(Immutable):
         return read_only(np.nan_to_num(GIGABITS[self.port_speeds[switches, ports]] / usual, nan=1))
 
     def narrowest_channel(self) -> tuple[int, int] | None:
-        """The fewest lanes that a link between switches is known to have, and such a channel."""
+        """Return the fewest lanes that any link is known to have, and a channel that has so few.
+
+        Return None if the fabric does not say how many lanes its links have.
+        """
         if self.port_lanes is None:
             return None
         lanes = self.port_lanes[self.channels.source, self.channels.port]
         return min(((int(lanes[one]), int(one)) for one in np.flatnonzero(lanes)), default=None)
 
     def speed_of(self, switch: int, port: int) -> str:
-        """Such as 4xHDR, or empty if it is not known."""
+        """Return the speed of a port's cable, such as 4xHDR, or "" if it is not known."""
         return "" if self.port_speeds is None else SPEEDS[self.port_speeds[switch, port]]
 
     @cached_property
     def cabling_digest(self) -> str:
-        """Equal for fabrics with the same cables, whatever their names and addresses."""
+        """A hash that is equal for fabrics with the same cables, whatever names and addresses."""
         channels = self.channels
         arrays = channels.first, channels.port, channels.reverse, self.host_switch, self.host_port
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:20]
 
     def describe_channel(self, channel: int) -> str:
+        """Return a text that names both ends of the channel, such as `S0 port 2 -> S1 port 3`."""
         channels = self.channels
         source, target = channels.source[channel], channels.target[channel]
         return (
@@ -269,15 +311,47 @@ class Fabric(Immutable):
         )
 
     def to_networkx(self) -> Any:
-        """A MultiGraph of switches and hosts, which `load_fabric` takes back."""
-        from optnet.network.to_graph import to_networkx  # networkx is slow to import
+        """Return the fabric as a networkx MultiGraph, which `load_fabric` takes back.
 
-        return to_networkx(self)
+        The switches are the nodes s0, s1, ... and the hosts are h0, h1, ...
+        """
+        import networkx as nx  # It is slow to import.
+
+        graph = nx.MultiGraph()
+        for switch, name in enumerate(self.switch_names):
+            attributes = _node_attributes(name, self.switch_addresses[switch])
+            graph.add_node(f"s{switch}", kind="switch", **attributes)
+        for host, name in enumerate(self.host_names):
+            kind = "host" if self.computes[host] else "aggregation"
+            attributes = _node_attributes(name, self.host_addresses[host])
+            graph.add_node(f"h{host}", kind=kind, **attributes)
+        for a, port_a, b, port_b in self.links.tolist():
+            ports = f"s{a}:{port_a} s{b}:{port_b}"
+            graph.add_edge(f"s{a}", f"s{b}", ports=ports, **self._edge_attributes(a, port_a))
+        for host, (switch, port) in enumerate(zip(self.host_switch, self.host_port, strict=True)):
+            ports = f"s{switch}:{port} h{host}:{self.host_addresses['port'][host]}"
+            attributes = self._edge_attributes(switch, port)
+            graph.add_edge(f"s{switch}", f"h{host}", ports=ports, **attributes)
+        return graph
+
+    def _edge_attributes(self, switch: int, port: int) -> dict[str, Any]:
+        """Return the known speed and delay of a port's cable, as attributes of a graph's edge."""
+        attributes: dict[str, Any] = {}
+        if speed := self.speed_of(switch, port):
+            attributes["ib_speed"] = speed
+        if (channel := self.channels.at[switch, port]) >= 0:
+            delay = self.channel_delays[channel]
+            for unit in delay.dtype.names:
+                if delay[unit]:
+                    # Going through text keeps a single-precision 0.1 from gaining digits.
+                    attributes[f"delay_{unit}"] = float(str(delay[unit]))
+        return attributes
 
     def with_links(self, links: ArrayLike) -> "Fabric":
-        """The same switches and hosts, cabled anew: rows of switch, port, switch, port.
+        """Return a fabric with the same switches and hosts, and these links in place of its own.
 
-        A link that stays as it was keeps its delay, and a new one has none of its own.
+        `links` has rows of switch, port, switch, port. A link that stays as it was keeps its delay,
+        and a new one has none of its own.
         """
         recabled = replace(self, links=links, port_delays=None)  # type: ignore[arg-type]
         if self.port_delays is None:
@@ -288,33 +362,50 @@ class Fabric(Immutable):
 
     @property
     def _far_ends(self) -> Array:
-        """[switch, port] -> a number for the port at the other end of its link, or 0"""
-        far_ends, (a, port_a, b, port_b) = np.zeros((self.switch_count, 256), int), self.links.T
-        far_ends[a, port_a], far_ends[b, port_b] = 256 * b + port_b, 256 * a + port_a
+        """By [switch, port], a number for the port at the other end of its link, or 0 for none."""
+        far_ends = np.zeros((self.switch_count, 256), int)
+        a, port_a, b, port_b = self.links.T
+        far_ends[a, port_a] = 256 * b + port_b
+        far_ends[b, port_b] = 256 * a + port_a
         return far_ends
 
     def with_delays(self, nanoseconds: ArrayLike) -> "Fabric":
-        """The same fabric, with a delay for each row of `links`."""
+        """Return the same fabric with these delays, one for each row of `links`."""
         given = numbers(nanoseconds, "the delays", (len(self.links),))
         if (given < 0).any():
             raise InputError("a link's delay or length is negative. Give 0 or more.")
-        delays, (a, port_a, b, port_b) = np.zeros((self.switch_count, 256), DELAY), self.links.T
-        delays["ns"][a, port_a] = delays["ns"][b, port_b] = np.maximum(given, SHORTEST_NS)
+        return self._with_delays_in("ns", np.maximum(given, SHORTEST_NS))
+
+    def with_cycle_delays(self, cycles: Array) -> "Fabric":
+        """Return the same fabric with these delays in cycles, one for each row of `links`."""
+        return self._with_delays_in("cycles", cycles)
+
+    def _with_delays_in(self, unit: str, link_delays: Array) -> "Fabric":
+        """Return the same fabric with a delay for each link, in `unit`: "ns" or "cycles"."""
+        delays = np.zeros((self.switch_count, 256), DELAY)
+        a, port_a, b, port_b = self.links.T
+        delays[unit][a, port_a] = delays[unit][b, port_b] = link_delays
         return replace(self, port_delays=delays)
 
     def with_lengths(self, metres: ArrayLike) -> "Fabric":
-        """The same fabric, with the delay of a cable of that length for each row of `links`."""
+        """Return the same fabric with the delays of cables this long, one for each of `links`."""
         return self.with_delays(numbers(metres, "the lengths", (len(self.links),)) * NS_PER_METRE)
 
     def without_links(self, failed: Array) -> "Fabric":
+        """Return the fabric without the rows of `links` whose numbers are in `failed`."""
         return replace(self, links=np.delete(self.links, failed, axis=0))
 
     def without_switch(self, failed: int) -> "Fabric":
+        """Return the fabric without that switch, its hosts and its links, numbered anew."""
         return self.part(np.arange(self.switch_count) != failed)
 
     def part(self, switches: Array) -> "Fabric":
-        """The switches of that mask, with their hosts and the links among them."""
-        numbers, hosts = switches.cumsum() - 1, switches[self.host_switch]
+        """Return the fabric of the switches in that mask, with their hosts and mutual links.
+
+        Switches and hosts are numbered anew, and the layout is dropped.
+        """
+        numbers = switches.cumsum() - 1
+        hosts = switches[self.host_switch]
         links = self.links[switches[self.links[:, ::2]].all(axis=1)]
         links[:, ::2] = numbers[links[:, ::2]]
         speeds, lanes, delays = self.port_speeds, self.port_lanes, self.port_delays
@@ -335,14 +426,23 @@ class Fabric(Immutable):
         )
 
 
-def described(name: str) -> str:
-    """A node's own description, without the GUID that made its name distinct."""
+def _node_attributes(name: str, address: np.void) -> dict[str, Any]:
+    """Return the name and address of a switch or host, as attributes of a graph's node."""
+    _, guid, _, lid, lmc = address.item()
+    return {"name": name, "guid": f"0x{guid:016x}", "lid": lid, "lmc": lmc}
+
+
+def without_guid(name: str) -> str:
+    """Return a switch's or host's name without the GUID that was added to make it distinct."""
     return re.sub(r" ?0x[0-9a-f]{16}$", "", name)
 
 
 class LaneChannel(NamedTuple):
+    """One virtual lane of one channel."""
+
     channel: int
     lane: int
 
     def describe(self, fabric: Fabric) -> str:
+        """Return a text that names both ends of the channel, and the lane."""
         return f"{fabric.describe_channel(self.channel)}, lane {self.lane}"

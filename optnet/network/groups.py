@@ -20,7 +20,10 @@ TRIES = 4
 
 @lru_cache(maxsize=8)
 def channels_between_groups(fabric: Fabric) -> Array:
-    """[channel] -> whether it is a global link. A fabric whose cabling shows no groups has none."""
+    """Return a mask of the channels that join two groups of a dragonfly or a dragonfly+.
+
+    A fabric whose cabling shows no groups has no such channels.
+    """
     source, target = fabric.channels.source, fabric.channels.target
     has_hosts = np.isin(np.arange(fabric.switch_count), fabric.host_switch[fabric.computes])
     if not (has_hosts[source] & has_hosts[target]).any():
@@ -33,7 +36,10 @@ def channels_between_groups(fabric: Fabric) -> Array:
 
 
 def _groups_of_trees(fabric: Fabric, leaves: Array) -> Array:
-    """A dragonfly+ falls into trees without the links that join switches of one level."""
+    """Return the group of each switch of a dragonfly+.
+
+    The groups are the trees that remain without the links between switches of one level.
+    """
     source, target = fabric.channels.source, fabric.channels.target
     levels = csgraph.dijkstra(fabric.adjacency, unweighted=True, indices=leaves, min_only=True)
     climbs = levels[source] != levels[target]
@@ -43,7 +49,10 @@ def _groups_of_trees(fabric: Fabric, leaves: Array) -> Array:
 
 
 def as_dragonfly(fabric: Fabric) -> Fabric:
-    """The fabric with its groups marked, so that global links can be told from local ones."""
+    """Return the fabric with its dragonfly groups marked, or raise an InputError if it has none.
+
+    With the groups, global links can be told from local ones.
+    """
     if isinstance(fabric.layout, Dragonfly):
         return fabric
     count = fabric.switch_count
@@ -53,8 +62,8 @@ def as_dragonfly(fabric: Fabric) -> Fabric:
     nearest = (0.0, "it has a single switch")
     for size in sizes:
         for attempt in range(TRIES):
-            groups = _partition(linked, size, np.random.default_rng(attempt))
-            fit, flaw = _judge(fabric, groups, size)
+            groups = _split_into_groups(linked, size, np.random.default_rng(attempt))
+            fit, flaw = _rate_split(fabric, groups, size)
             if not flaw:
                 return replace(fabric, layout=Dragonfly(tuple(groups.tolist())))
             nearest = max(nearest, (fit, flaw))
@@ -65,22 +74,33 @@ def as_dragonfly(fabric: Fabric) -> Fabric:
     )
 
 
-def _partition(linked: Array, size: int, rng: np.random.Generator) -> Array:
-    """Take the complete groups first; what is left then falls into the damaged ones more easily."""
-    groups, found = np.full(len(linked), -1), 0
+def _split_into_groups(linked: Array, size: int, rng: np.random.Generator) -> Array:
+    """Split the switches into densely linked groups of `size`, and return each one's group.
+
+    The complete groups are taken first, since what is left then falls into the damaged ones more
+    easily.
+    """
+    groups = np.full(len(linked), -1)
+    found = 0
     for missing_allowed in (0, 1, 2, size * size):
         for seed in rng.permutation(len(linked)):
             if groups[seed] < 0:
-                members = _grow(linked, groups < 0, seed, size)
+                members = _grow_group(linked, groups < 0, seed, size)
                 if (~linked[np.ix_(members, members)]).sum() - size <= 2 * missing_allowed:
-                    groups[members], found = found, found + 1
+                    groups[members] = found
+                    found += 1
     # Number the groups by their first switch, so that the order of finding them does not show.
     return np.unique(groups, return_index=True)[1].argsort().argsort()[groups]
 
 
-def _grow(linked: Array, free: Array, seed: int, size: int) -> list[int]:
-    """Add the switch with the most links to the members, and then with the most common friends."""
-    members, ties = [seed], np.where(free, 0.0, -np.inf)
+def _grow_group(linked: Array, free: Array, seed: int, size: int) -> list[int]:
+    """Return a group of `size` free switches, grown greedily from the switch `seed`.
+
+    Each step adds the switch with the most links to the members. Of equals, it takes the one that
+    shares the most neighbours with the seed.
+    """
+    members = [seed]
+    ties = np.where(free, 0.0, -np.inf)
     ties += linked[linked[seed] & free].sum(axis=0) / len(linked)
     while len(members) < size:
         ties[members[-1]] = -np.inf
@@ -89,7 +109,11 @@ def _grow(linked: Array, free: Array, seed: int, size: int) -> list[int]:
     return members
 
 
-def _judge(fabric: Fabric, groups: Array, size: int) -> tuple[float, str]:
+def _rate_split(fabric: Fabric, groups: Array, size: int) -> tuple[float, str]:
+    """Return how well these groups fit a dragonfly, and the reason why they do not, or "".
+
+    A fit of 1 or more means that enough links are there, both inside groups and between them.
+    """
     count = len(groups) // size
     ends = np.unique(np.sort(fabric.links[:, ::2]), axis=0)
     inside = groups[ends[:, 0]] == groups[ends[:, 1]]

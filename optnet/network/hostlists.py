@@ -7,8 +7,7 @@ from itertools import product
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_HOSTS
+from optnet.network.fabric import MAX_HOSTS, Fabric
 from optnet.network.nodes import nodes_of
 
 _RANGES = re.compile(r"\[([^\[\]]*)\]")
@@ -16,7 +15,10 @@ _NODE_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
 
 def node_names(fabric: Fabric, hosts: Array) -> list[str]:
-    """They go into other programs' files, so they must be plain."""
+    """Return the name of the node that each of these hosts belongs to.
+
+    The names go into other programs' files, so one that is not plain raises an InputError.
+    """
     known = nodes_of(fabric)
     nodes = [known.names[node] for node in known.of_host[hosts]]
     for host, node in zip(hosts.tolist(), nodes, strict=True):
@@ -29,7 +31,10 @@ def node_names(fabric: Fabric, hosts: Array) -> list[str]:
 
 
 def expand_hostlist(text: str, place: str) -> Iterator[str]:
-    """The names in Slurm's `node[01-03,07],gpu[1-2]x[1-2]`. Blanks separate as commas do."""
+    """Yield the names in a list of Slurm's, such as `node[01-03,07],gpu[1-2]x[1-2]`.
+
+    Blanks separate names as commas do.
+    """
     if text.endswith("+") or re.search(r"[\[\]]", _RANGES.sub("", text)):
         raise InputError(
             f"{place}: the list of nodes '{text:.60}' is cut off. Print it whole, with "
@@ -37,13 +42,14 @@ def expand_hostlist(text: str, place: str) -> Iterator[str]:
         )
     for pattern in filter(None, re.split(r"[,\s](?![^\[]*\])", text)):
         parts = _RANGES.split(pattern)
-        choices = [_numbers(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
+        choices = [_expand_ranges(part, place) if n % 2 else [part] for n, part in enumerate(parts)]
         if math.prod(map(len, choices)) > MAX_HOSTS:
             raise InputError(f"{place}: more than the limit of {MAX_HOSTS:,} names. List fewer.")
         yield from map("".join, product(*choices))
 
 
-def _numbers(ranges: str, place: str) -> list[str]:
+def _expand_ranges(ranges: str, place: str) -> list[str]:
+    """Return the numbers in a text such as `01-03,07`, with their leading zeros."""
     found: list[str] = []
     for span in re.split(r"[,\s]+", ranges.strip()):
         ends = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", span)

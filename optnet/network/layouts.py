@@ -21,16 +21,19 @@ class Grid:
         return math.prod(self.radices)
 
     def coordinates(self) -> Array:
-        """[switch, dimension]"""
+        """Return the coordinates of all switches, as an array by [switch, dimension]."""
         switches = np.arange(self.switch_count)
         return np.stack(np.unravel_index(switches, self.radices, order="F"), axis=1)
 
     def switch_at(self, coordinates: Array) -> Array:
+        """Return the switch at each row of coordinates, which wrap round at the edges."""
         return np.ravel_multi_index(tuple(coordinates.T), self.radices, mode="wrap", order="F")
 
 
 @dataclass(frozen=True)
 class Dragonfly:
+    """The division of a dragonfly's switches into groups."""
+
     groups: tuple[int, ...]  # of each switch, counted from 0
 
     @property
@@ -50,6 +53,7 @@ class TwinTorus(Immutable):
 
     @property
     def grid(self) -> Grid:
+        """The torus that the nodes form, each with its two cards taken as one."""
         return Grid(self.radices, wraps=True)
 
     @property
@@ -61,14 +65,17 @@ class TwinTorus(Immutable):
         return 2 * self.node_count
 
     def card_ports(self, hosts: int = 1) -> Array:
-        """Each port's number on its card, where the hosts and the internal link come first."""
+        """Return, by [node, port], the number that each torus port has on its own card.
+
+        On a card the hosts and the internal link take the first ports.
+        """
         second = self.cards.cumsum(axis=1, dtype=int)
         return hosts + 1 + np.where(self.cards, second, np.arange(1, second.shape[1] + 1) - second)
 
 
 @dataclass(frozen=True)
 class Plain:
-    """A generated fabric that is none of the others, however much it may look like a dragonfly."""
+    """Marks a generated fabric as having no other layout, even if it looks like a dragonfly."""
 
     switch_count: int
 

@@ -3,25 +3,28 @@
 import re
 
 from optnet.helpers.errors import InputError, suggest
-from optnet.network.fabric import Fabric, described
+from optnet.network.fabric import Fabric, without_guid
 
 _PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)
 
 
 def find_switch(fabric: Fabric, text: str) -> int:
-    """By its description, or by its GUID as 0x... or as ibnetdiscover's S-..."""
-    name, names = text.strip().strip("\"'"), fabric.switch_names
+    """Return the number of the switch that a user names, or raise an InputError.
+
+    The text is its description, or its GUID as 0x... or as ibnetdiscover's S-...
+    """
+    name = text.strip().strip("\"'")
+    names = fabric.switch_names
     guid = re.fullmatch(r"(?:0x|S-)([0-9a-f]{1,16})", name, re.I)
     guids = fabric.switch_addresses["node_guid"].tolist()
-    for found in (
-        [n for n, one in enumerate(names) if one == name],
-        [n for n, one in enumerate(guids) if guid and one == int(guid[1], 16)],
-        [
-            n
-            for n, one in enumerate(names)
-            if name.casefold() in (one.casefold(), described(one).casefold())
-        ],
-    ):
+    by_exact_name = [n for n, one in enumerate(names) if one == name]
+    by_guid = [n for n, one in enumerate(guids) if guid and one == int(guid[1], 16)]
+    by_loose_name = [
+        n
+        for n, one in enumerate(names)
+        if name.casefold() in (one.casefold(), without_guid(one).casefold())
+    ]
+    for found in (by_exact_name, by_guid, by_loose_name):
         if len(found) > 1:
             raise InputError(
                 f"{len(found)} switches are named '{name}'. Give a GUID, "
@@ -35,7 +38,10 @@ def find_switch(fabric: Fabric, text: str) -> int:
 
 
 def find_link(fabric: Fabric, text: str) -> int:
-    """Its row in `links`, from SWITCH:PORT, SWITCH[PORT] or `SWITCH port PORT`, at either end."""
+    """Return the row of `links` that a user names by one of its ends, or raise an InputError.
+
+    The text is SWITCH:PORT, SWITCH[PORT] or `SWITCH port PORT`.
+    """
     found = _PORT.fullmatch(text.partition(" -> ")[0].strip())
     if not found:
         raise InputError(f"cannot read '{text}'. Write a link like {fabric.switch_names[0]}:3.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from optnet.helpers.errors import InputError
 
-# Gb/s of data on one lane, after the line coding
+# These are the Gb/s of data on one lane, after the line coding.
 _GENERATIONS = {
     "SDR": 2,
     "DDR": 4,
@@ -42,12 +42,13 @@ _RATES |= {f"{rate:g}Gbps": rate for rate in _PLAIN}
 _RATE = re.compile(r"(\d+\.?\d*(?:[eE]\+?\d+)?)\s*(?:([kKmMgGtT])(?:(b|bit|B)(?:ps|/s))?)?")
 _GIGABITS_IN = {"k": 1e-6, "m": 1e-3, "g": 1, "t": 1e3}
 UNKNOWN = 0
-SPEEDS = ("", *_RATES)  # stored designs hold places in this, so add only at its end
+SPEEDS = ("", *_RATES)  # Stored designs hold places in this, so add only at its end.
 GIGABITS = np.array([np.nan, *_RATES.values()])
 _CODES = {speed.upper(): code for code, speed in enumerate(SPEEDS)}
 
 
 def speed_code(speed: str, place: str) -> int:
+    """Return the place of a speed such as 4xHDR in SPEEDS, or raise an InputError."""
     if speed.upper() not in _CODES:
         raise InputError(
             f"{place}: cannot read the link speed '{speed}'. Write a width of 1x, 2x, 4x, 8x or "
@@ -59,9 +60,10 @@ def speed_code(speed: str, place: str) -> int:
 
 
 def speed_named(width: str, lane_rate: str) -> str:
-    """From a lane's signalling rate in Gb/s, as some tools print it.
+    """Return a speed's name, such as 4xHDR, from its width and a lane's signalling rate in Gb/s.
 
-    A rate that is not known stays in the name, so that `speed_code` refuses it.
+    Some tools print speeds so. A rate that is not known stays in the name, so that `speed_code`
+    refuses it.
     """
     if lane_rate.startswith("10.3"):  # QDR signals at 10.0
         return f"{width}xFDR10"
@@ -69,7 +71,7 @@ def speed_named(width: str, lane_rate: str) -> str:
 
 
 def gigabits_in(rate: str, place: str) -> float:
-    """From a text such as 4xHDR, 400Gbps, 50GB/s or 400. A capital B means bytes."""
+    """Return the Gb/s in a text such as 4xHDR, 400Gbps, 50GB/s or 400. A capital B means bytes."""
     if rate and rate.upper() in _CODES and "x" in rate.lower():
         return float(GIGABITS[_CODES[rate.upper()]])
     match = _RATE.fullmatch(rate.replace("BPS", "bps"))
@@ -80,13 +82,16 @@ def gigabits_in(rate: str, place: str) -> float:
 
 
 def speeds_with(rates: list[float], places: list[str]) -> list[str]:
-    """The speeds of links that have these rates in Gb/s. InfiniBand's usual width is preferred."""
+    """Return the name of a speed for each rate in Gb/s, preferring InfiniBand's usual width, 4x.
+
+    A rate that has no name gives "" if all rates are equal, and is refused otherwise.
+    """
     speeds = {}
     for rate, place in zip(rates, places, strict=True):
         if rate in speeds:
             continue
         named = [SPEEDS[code] for code in np.flatnonzero(np.isclose(GIGABITS, rate, atol=0))]
-        if not named and len(set(rates)) > 1:  # only the ratios of rates count
+        if not named and len(set(rates)) > 1:  # Only the ratios of rates count.
             nearest = min(_PLAIN, key=lambda plain: abs(plain - rate))
             raise InputError(
                 f"{place}: a link cannot have {rate:g} Gb/s among links of other rates. Round it, "

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,12 @@ import numpy as np
 from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.text import place_in
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import host_rows
 
 LAST_UNICAST_LID = 0xBFFF
 PERMISSIVE_LID = 0xFFFF
 BLOCK_LIDS = 64  # table entries in one management packet
-_GUID_LIKE = re.compile(r"(?:0x|\"[SHR]-|GUID:)([0-9a-fA-F]*+[xX*?#]{2}[0-9a-fA-FxX*?#]*)(?!\w)")
 
 
 class Lids(NamedTuple):
@@ -102,25 +99,6 @@ def with_lids_for(fabric: Fabric, paths: int) -> Fabric:
     hosts["lid"], hosts["lmc"] = paths * np.arange(1, len(hosts) + 1), lmc
     switches["lid"], switches["lmc"] = paths * (len(hosts) + 1) + np.arange(len(switches)), 0
     return replace(fabric, host_addresses=hosts, switch_addresses=switches)
-
-
-def check_not_masked(path: Path, text: str) -> None:
-    for found in _GUID_LIKE.finditer(text):
-        if len(found[1]) >= 8:
-            raise InputError(
-                f"{place_in(path, text, found.start())}: the GUID '{found[0]}' is masked, so nodes "
-                "cannot be told apart or addressed. Give the dump as it was made."
-            )
-
-
-def note_on_lmc(fabric: Fabric) -> tuple[str, ...]:
-    """For a kind of file that does not hold the LMC."""
-    lids = fabric.host_addresses["lid"]
-    note = (
-        "All host LIDs are even, as with an LMC above 0, which this kind of file does not show; "
-        "it is taken as 0. A dump by ibnetdiscover, without -p, holds the LMC."
-    )
-    return (note,) if len(lids) > 3 and lids.all() and not (lids % 2).any() else ()
 
 
 def find_port(fabric: Fabric, name: str, flag: str) -> int:

@@ -1,3 +1,3 @@
 """The old place of this module, until its last user has followed."""
 
-from optnet.opensm.formats.net_file import *  # noqa: F403
+from optnet.network.formats.ibnetdiscover import *  # noqa: F403

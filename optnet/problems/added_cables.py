@@ -19,8 +19,7 @@ from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output
 from optnet.helpers.quantities import counted
 from optnet.loading import load_fabric
-from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_PORT
+from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.levels import is_cluster, switch_levels

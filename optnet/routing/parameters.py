@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.network.options import Spec
+from optnet.network.spec_grammar import Spec
 from optnet.routing.base import Routing
 
 Values = Mapping[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 
 from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.network.fabric import Fabric
-from optnet.network.options import Family, Spec
+from optnet.network.spec_grammar import Family, Spec
 from optnet.routing.base import Routing
 from optnet.routing.parameters import LANES_GIVEN, RoutingKind, Values
 

@@ -15,7 +15,7 @@ from optnet.helpers.files.text import read_text
 from optnet.helpers.quantities import some_of
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist
-from optnet.network.ranks import split_into_rails
+from optnet.network.nodes import split_into_rails
 from optnet.traffic.node_lists import MAX_JOB_FILE_BYTES, NodeFinder
 from optnet.traffic.slurm_jobs import (
     STATE_HEADINGS,

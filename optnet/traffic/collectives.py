@@ -12,7 +12,7 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
 from optnet.network.nodes import nodes_of
-from optnet.network.options import Family, Spec
+from optnet.network.spec_grammar import Family, Spec
 from optnet.traffic.double_tree import DoubleTree
 from optnet.traffic.patterns import rank_grid
 

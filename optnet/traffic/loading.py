@@ -11,9 +11,8 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.rows import find_columns
 from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
-from optnet.network.nodes import nodes_of
-from optnet.network.options import Spec
-from optnet.network.ranks import ORDERS, ranked_hosts, split_into_rails
+from optnet.network.nodes import RANK_ORDERS, nodes_of, ranked_hosts, split_into_rails
+from optnet.network.spec_grammar import Spec
 from optnet.traffic.applications.rank_files import suffix_of
 from optnet.traffic.applications.reading import APPLICATION_SUFFIXES, read_application
 from optnet.traffic.collectives import COLLECTIVE_SPECS, Collective, collective_of
@@ -187,7 +186,9 @@ def _groups(
     spec: Spec, collective: Collective, fabric: Fabric, ranks: Ranks
 ) -> tuple[list[Array], Array | None]:
     """Each runs the collective by itself. With their members' hosts, unless they are hosts."""
-    orders = (*ORDERS, "mapping") if spec.family in _FOR_CLUSTERS else ("mapping", *ORDERS)
+    orders = (
+        (*RANK_ORDERS, "mapping") if spec.family in _FOR_CLUSTERS else ("mapping", *RANK_ORDERS)
+    )
     if collective.by_nodes and ranks.is_linear:
         orders = ("nodes", "mapping", "leaves", "names")
     if ranks.jobs is not None:

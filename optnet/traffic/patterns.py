@@ -10,7 +10,7 @@ from optnet.network.dimensions import grid_of
 from optnet.network.fabric import Fabric
 from optnet.network.groups import as_dragonfly
 from optnet.network.layouts import Grid, TwinTorus
-from optnet.network.options import Family, Spec
+from optnet.network.spec_grammar import Family, Spec
 from optnet.traffic.model import Pattern, pattern_of_rows
 
 PATTERNS = {

@@ -14,7 +14,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.rows import CsvColumns
 from optnet.network.fabric import Fabric
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.traffic.collectives import Collective, Step, Waits
 from optnet.traffic.model import MAX_RANKS, Trace, Units, check_message_count, trace_of
 from optnet.traffic.placement import HostFinder

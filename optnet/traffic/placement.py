@@ -12,7 +12,7 @@ from optnet.helpers.files.arrays import SUFFIX, read_array
 from optnet.helpers.files.rows import CsvColumns, find_table
 from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
-from optnet.network.ranks import ORDERS, ranked_hosts
+from optnet.network.nodes import RANK_ORDERS, ranked_hosts
 from optnet.traffic.model import MAX_RANKS
 
 
@@ -65,11 +65,11 @@ class RankFinder(HostFinder):
 
 
 def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
-    """[rank] -> host, from `linear`, one of the ORDERS, `random`, `random:seed=N` or a file."""
+    """[rank] -> host, from `linear`, one of the RANK_ORDERS, `random` or a file."""
     hosts = np.flatnonzero(fabric.computes)
     if mapping.lower() == "linear":
         return hosts
-    if mapping.lower() in ORDERS and not (folder / mapping).is_file():
+    if mapping.lower() in RANK_ORDERS and not (folder / mapping).is_file():
         return ranked_hosts(fabric, mapping.lower())
     if shuffled := re.fullmatch(r"random(?::seed=([0-9]{1,18}))?", mapping.lower()):
         return np.random.default_rng(int(shuffled[1] or 1)).permutation(hosts)

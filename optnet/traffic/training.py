@@ -13,7 +13,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.network.options import Family, Spec
+from optnet.network.spec_grammar import Family, Spec
 from optnet.traffic.collectives import Collective, Step
 from optnet.traffic.model import NO_PROCESSOR, Trace, Units, check_message_count, trace_of
 

@@ -21,7 +21,7 @@ from benchmarks.live_sweeps import random_events
 from optnet import load_design, load_fabric, route_with
 from optnet.live.options import ANSWER
 from optnet.live.protocol import HEADER
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.routing.levels import is_cluster
 from tests.opensm import running as live
 from tests.subnet import Subnet

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from optnet import InputError, load_fabric
 from optnet.network.formats.anynet import write_anynet
 from optnet.network.formats.by_networkx import write_graphml
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.formats.slurm import write_topology_conf
-from optnet.opensm.formats.net_file import write_net_file
 
 CASES = Path(__file__).parents[1] / "data" / "fabrics"
 ONE_GRAPH = [

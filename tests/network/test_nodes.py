@@ -16,8 +16,8 @@ from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.network.cabling import cable
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.nodes import nodes_of
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.congestion import slowdown
 from optnet.traffic.compute_nodes import ComputeNodes
 from optnet.traffic.workload import Workload

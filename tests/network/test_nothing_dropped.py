@@ -9,8 +9,8 @@ import pytest
 
 from optnet import InputError, load_fabric, run_campaign
 from optnet.designs.archive import load_design
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.formats.slurm import write_topology_conf
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.problems.cabling.floor import fixed_links, read_positions
 from optnet.traffic.allocations import read_jobs
 from optnet.traffic.compute_nodes import ComputeNodes

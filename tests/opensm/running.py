@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from optnet import load_fabric
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import end_addresses
 from optnet.opensm.formats.lfts import read_lfts
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.trees import arrivals
 from tests.subnet import INSTALLED, Subnet, has_credit_loop
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from optnet import load_fabric, route_with
 from optnet.designs.archive import load_design
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import end_addresses, with_lids_for
 from optnet.opensm.check.credit_loops import SubnetFiles
 from optnet.opensm.check.verification import verify
 from optnet.opensm.formats.lfts import read_lfts
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.routing.subnet.fitting import fit_subnet
 from tests.opensm.running import needs_opensm
 from tests.subnet import Subnet

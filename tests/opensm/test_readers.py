@@ -4,7 +4,7 @@ from hypothesis import given
 
 from optnet import InputError, load_fabric
 from optnet.network.formats.by_networkx import write_graphml
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from tests.support import ROOT, fabrics, shared
 
 UNTIDY = (ROOT / "tests/data/untidy.topo").read_text()

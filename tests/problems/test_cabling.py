@@ -103,7 +103,7 @@ def test_traffic_weights_the_distances():
 @given(fabrics(), st.integers(0, 99))
 @settings(max_examples=20)
 def test_every_candidate_keeps_the_switches_and_is_safe(tmp_path_factory, fabric, seed):
-    from optnet.opensm.formats.net_file import write_net_file
+    from optnet.network.formats.ibnetdiscover import write_net_file
 
     write_net_file(fabric, path := tmp_path_factory.mktemp("fabric") / "f.net")
     fixed = [[fabric.switch_names[n] for n in fabric.links[0, ::2]]] * (seed % 2)

@@ -12,7 +12,7 @@ from scipy.optimize import linprog
 
 from optnet import load_design, load_fabric
 from optnet.network.cabling import cable
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.problems.lash_layers.layers.improving import Improver
 from optnet.routing.engines.first_fit import UNPLACED
 from optnet.routing.layering import Layering, pack, unpack

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, simulate
 from optnet.designs.design import Design
-from optnet.network.generators import dimension_split
+from optnet.network.generators.classic import dimension_split
 from optnet.network.layouts import TwinTorus
 from optnet.routing.engines.route_counts import crossings, traffic_counts, transit_counts
 from optnet.routing.engines.twin import TwinRouting

@@ -10,7 +10,7 @@ import pytest
 
 from optnet import load_fabric
 from optnet.helpers.quantities import number
-from optnet.opensm.formats.net_file import write_net_file
+from optnet.network.formats.ibnetdiscover import write_net_file
 from tests.report.pages import SHORT, downloaded, report_of, rows_of
 from tests.support import ROOT, write_campaign
 

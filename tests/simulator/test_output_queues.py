@@ -12,7 +12,7 @@ from benchmarks.common import measure_on_seeds
 from benchmarks.switch_rows import accepted, own_rows
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign, simulate
 from optnet.evaluators.builtin import THROUGHPUT
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.state import NEVER
 from tests.support import CASES, fabrics, load_traffic, shared

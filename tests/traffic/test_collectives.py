@@ -12,7 +12,7 @@ from optnet import Design, load_design, load_fabric, route_with, run_campaign
 from optnet.evaluators.builtin import BANDWIDTH, SLOWDOWN
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.problems.context import ProblemContext
 from optnet.problems.lash_layers.collectives.lanes import destination_lanes, lane_conflicts
 from optnet.problems.lash_layers.collectives.problem import Collectives

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from optnet import InputError, load_design
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.traffic.allocations import read_jobs
 from tests.support import is_safe
 from tests.trees import write_tree

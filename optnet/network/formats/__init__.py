@@ -1,1 +1,1 @@
-"""Files that hold a graph, with no InfiniBand in them."""
+"""The kinds of file that hold a fabric. `registry.py` lists them, and each has a module here."""

@@ -11,21 +11,25 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.network.fabric import Fabric
-from optnet.network.graphs import from_graph
+from optnet.network.formats.description import FabricFile, FabricFormat, FabricWriter
+from optnet.network.graphs import fabric_from_graph
 
 _END = r"(router|node)\s+(\d{1,9})"
 _LINE = re.compile(rf"{_END}(?:\s+{_END}(?:\s+\d{{1,9}})?)*")
 _END_WITH_LATENCY = re.compile(rf"{_END}(?:\s+(\d+))?")
 
 
-def read_anynet(path: Path, text: str) -> Fabric:
-    """As in BookSim, a link that is listed again is still one link. A latency there holds in one
-    direction, and here in both: of two that differ, the longer counts."""
+def read_anynet(file: FabricFile) -> Fabric:
+    """Read a fabric from an anynet file, with its latencies as the links' delays.
+
+    As in BookSim, a link that is listed again is still one link. A latency there holds in one
+    direction, and here in both: of two that differ, the longer counts.
+    """
     ends: dict[tuple[str, int], str] = {}
     links: dict[tuple[tuple[str, int], ...], str] = {}
     latencies: dict[tuple[tuple[str, int], ...], set[int]] = defaultdict(set)
-    for number, line in enumerate(text.split("\n"), 1):
-        place, line = f"{path}, line {number}", re.split("#|//", line)[0].strip()
+    for place, whole_line in file.lines():
+        line = re.split("#|//", whole_line)[0].strip()
         if line and not _LINE.fullmatch(line):
             raise InputError(
                 f"{place}: cannot read this. Write it like: router 0 node 0 router 1 10"
@@ -45,18 +49,22 @@ def read_anynet(path: Path, text: str) -> Fabric:
         delay = max(latencies[a, b], default=None)
         graph.add_edge("{}{}".format(*a), "{}{}".format(*b), place=place, delay_cycles=delay)
     if all(kind == "router" for kind, _ in ends):
-        raise InputError(f"{path}: no router has a node. Attach at least one.")
+        raise InputError(f"{file.path}: no router has a node. Attach at least one.")
     notes = []
     if any(len(given) > 1 for given in latencies.values()):
         notes.append("Some links have another latency in each direction. The longer holds in both.")
-    return from_graph(str(path), graph, notes)
+    return fabric_from_graph(str(file.path), graph, notes)
 
 
 def write_anynet(fabric: Fabric, path: Path, delays: Array) -> None:
-    """`delays` are the cycles of each channel. A latency holds in one direction only, so each
-    link stands at both ends."""
+    """Write the fabric as an anynet file, in which `delays` are the cycles of each channel.
+
+    A latency there holds in one direction only, so each link is listed at both ends.
+    """
     channels = fabric.channels
-    for a, b in np.transpose((fabric.adjacency > 1).nonzero())[:1]:
+    parallel = np.transpose((fabric.adjacency > 1).nonzero())
+    if len(parallel):
+        a, b = parallel[0]
         raise InputError(
             f"{fabric.switch_names[a]} and {fabric.switch_names[b]} have parallel links, which "
             "anynet cannot hold. Write GraphML instead."
@@ -70,3 +78,16 @@ def write_anynet(fabric: Fabric, path: Path, delays: Array) -> None:
                 for c in range(*channels.first[switch : switch + 2])
             )
             print(f"router {switch}", *nodes, *links, file=file)
+
+
+def _write_with_own_delays(fabric: Fabric, path: Path) -> None:
+    """Write an anynet file of a fabric in which every link has its own delay in cycles."""
+    write_anynet(fabric, path, fabric.channel_delays["cycles"].astype(int))
+
+
+ANYNET = FabricFormat(
+    "anynet",
+    read_anynet,
+    sign=r"(?m)^[ \t]*(?:router[ \t]+\d+[ \t]+node|node[ \t]+\d+[ \t]+router)[ \t]+\d",
+    writer=FabricWriter(_write_with_own_delays, (".anynet",), holds_delays=True, needs_cycles=True),
+)

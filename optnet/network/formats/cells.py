@@ -22,22 +22,31 @@ _ATTRIBUTES = re.compile(r"\{.*\}")
 _TUPLE = re.compile(r"\([^()\n]*\)")  # networkx names the nodes of a grid like (0, 1)
 
 
-class Row(NamedTuple):
+class CellRow(NamedTuple):
+    """One line of a plain graph file, with its number and its cells."""
+
     line: int
     cells: list[str]
     attributes: str = ""  # the dictionary that networkx writes after a link
 
 
 class Cells(NamedTuple):
-    path: Path
-    rows: list[Row]
-    header: list[str]  # one that says it is a list of edges, or else empty
+    """A plain graph file, split into rows of cells."""
 
-    def place(self, row: Row) -> str:
+    path: Path
+    rows: list[CellRow]
+    header: list[str]  # the headings of an edge list, or empty if there are none
+
+    def place(self, row: CellRow) -> str:
+        """Return the file and the line of a row, for messages."""
         return f"{self.path}, line {row.line}"
 
 
 def cells_of(path: Path, text: str) -> Cells:
+    """Split a file's text into a header and rows of cells, without its comments.
+
+    Under a header, the columns of a link's two switches are moved to the front.
+    """
     lines = [re.sub(r"\s#.*", "", line) for line in text.split("\n")]
     attributes = {
         number: found[0]
@@ -53,20 +62,25 @@ def cells_of(path: Path, text: str) -> Cells:
         ends = [n for n, heading in enumerate(header) if _HEADER_WORD.fullmatch(heading)][:2]
         header = _ends_first(header, ends)
         below = ((line, _ends_first(cells, ends)) for line, cells in below)
-    rows = [row._replace(attributes=attributes.get(row.line, "")) for row in _rows(below, path)]
+    rows = [
+        row._replace(attributes=attributes.get(row.line, "")) for row in _trimmed_rows(below, path)
+    ]
     if not rows:
         raise InputError(f"{path}: the file holds no fabric. Check that it was saved whole.")
     return Cells(path, rows, header)
 
 
 def _ends_first(cells: list[str], ends: list[int]) -> list[str]:
-    """`ends` are the columns of a link's two switches."""
+    """Return a row's cells with those of the link's two switches, the columns `ends`, first."""
     filled = cells + [""] * (max(ends) + 1 - len(cells))
     return [filled[n] for n in ends] + [cell for n, cell in enumerate(filled) if n not in ends]
 
 
 def _with_their_units(headings: list[str]) -> list[str]:
-    """Where blanks separate the columns, `length (m)` is split in two."""
+    """Return the headings, with each unit in brackets joined to the heading before it.
+
+    Where blanks separate the columns, `length (m)` has been split in two.
+    """
     joined: list[str] = []
     for heading in headings:
         if joined and heading.startswith(("(", "[")):
@@ -77,7 +91,10 @@ def _with_their_units(headings: list[str]) -> list[str]:
 
 
 def _is_header(cells: list[str]) -> bool:
-    """The two switches come first, unless all other columns are known."""
+    """Whether these cells are the header of an edge list, with headings for a link's two ends.
+
+    The two must come first, unless all the other headings are known ones.
+    """
     others = [cell for cell in cells if not _HEADER_WORD.fullmatch(cell)]
     if len(cells) - len(others) == 2 and all(map(_names_a_figure, others)):
         return True
@@ -85,11 +102,13 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def _names_a_figure(heading: str) -> bool:
+    """Whether a heading names a link's delay, length, rate or number of cables."""
     is_rate_or_cables = RATE_HEADING.fullmatch(heading) or CABLES_HEADING.fullmatch(heading)
     return names_a_delay(heading) or bool(is_rate_or_cables)
 
 
-def _rows(split: Iterator[tuple[int, list[str]]], path: Path) -> Iterator[Row]:
+def _trimmed_rows(split: Iterator[tuple[int, list[str]]], path: Path) -> Iterator[CellRow]:
+    """Yield the rows without empty cells at their ends. Refuse a spreadsheet's error as a name."""
     for line, cells in split:
         while not cells[-1]:
             cells.pop()
@@ -97,8 +116,9 @@ def _rows(split: Iterator[tuple[int, list[str]]], path: Path) -> Iterator[Row]:
             raise InputError(
                 f"{path}, line {line}: '{error}' is a spreadsheet's error. Write the switch's name."
             )
-        yield Row(line, cells)
+        yield CellRow(line, cells)
 
 
 def is_number(cell: str) -> bool:
+    """Whether the cell is a number, with a decimal point or a decimal comma."""
     return re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", cell) is not None

@@ -7,39 +7,45 @@ from typing import NamedTuple
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.rows import parse_number, parse_whole
 from optnet.network.delays import UNKNOWN_DELAY, Delay, delay_among, names_a_delay
+from optnet.network.fabric import MAX_PORT
 from optnet.network.formats.cells import (
     CABLES_HEADING,
     RATE_HEADING,
     REMARK_HEADINGS,
+    CellRow,
     Cells,
-    Row,
     is_number,
 )
-from optnet.network.limits import MAX_PORT
 from optnet.network.speeds import gigabits_in
 
 _STATE = re.compile(r"state|status", re.I)
 
 
-class Details(NamedTuple):
+class LinkDetails(NamedTuple):
+    """The delay, the rate and the number of parallel cables that one row of an edge list gives."""
+
     delay: Delay = UNKNOWN_DELAY
     gigabits: float | None = None
     cables: int = 1
 
 
-def details_of(table: Cells, row: Row, unused: set[str]) -> Details:
-    """The names of the columns and attributes that mean nothing here are added to `unused`."""
-    place, details = table.place(row), Details()
+def details_of(table: Cells, row: CellRow, unused: set[str]) -> LinkDetails:
+    """Read a link's delay, rate and number of cables from its row of an edge list.
+
+    The names of the columns and attributes that mean nothing here are added to `unused`.
+    """
+    place = table.place(row)
+    details = LinkDetails()
     delays = {}
     for name, value in _named_values(table, row).items():
         if value == "" or name.lower() in REMARK_HEADINGS:
             continue
         if names_a_delay(name):
-            delays[name] = _with_a_point(value, place)
+            delays[name] = _with_decimal_point(value, place)
         elif rate := RATE_HEADING.fullmatch(name):
             unit = (rate[1] or "") if is_number(value) else ""
             details = details._replace(
-                gigabits=gigabits_in(_with_a_point(value, place) + unit, f"{place}, {name}")
+                gigabits=gigabits_in(_with_decimal_point(value, place) + unit, f"{place}, {name}")
             )
         elif CABLES_HEADING.fullmatch(name):
             details = details._replace(cables=parse_whole(value, f"{place}, {name}"))
@@ -56,19 +62,24 @@ def details_of(table: Cells, row: Row, unused: set[str]) -> Details:
     return details._replace(delay=delay_among(delays, place))
 
 
-def not_an_edge(table: Cells, row: Row) -> InputError:
+def not_an_edge(table: Cells, row: CellRow) -> InputError:
+    """Return the error for a row that cannot be read as a link between two switches."""
     return InputError(
         f"{table.place(row)}: expected two switch names. For a file of another kind, see "
         "`optnet list` and give --format; start a title line with #."
     )
 
 
-def _with_a_point(value: str, place: str) -> str:
+def _with_decimal_point(value: str, place: str) -> str:
+    """Rewrite a number so that it has a decimal point and no comma. Other text stays as it is."""
     return str(parse_number(value, place)) if is_number(value) else value
 
 
-def _named_values(table: Cells, row: Row) -> dict[str, str]:
-    """From the cells after the two ends, and from a dictionary as networkx writes it."""
+def _named_values(table: Cells, row: CellRow) -> dict[str, str]:
+    """Return a link's further values by the name of their column or attribute.
+
+    They come from the cells after the two ends, and from a dictionary as networkx writes it.
+    """
     values = {}
     for index, cell in enumerate(row.cells[2:], 2):
         heading = table.header[index] if index < len(table.header) else ""

@@ -13,10 +13,10 @@ from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError, 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import replacing
-from optnet.network.fabric import Fabric
-from optnet.network.graphs import from_graph
+from optnet.network.fabric import Fabric, check_size
+from optnet.network.formats.description import FabricFile, FabricFormat, FabricWriter
+from optnet.network.graphs import fabric_from_graph
 from optnet.network.hostlists import expand_hostlist, node_names
-from optnet.network.limits import check_size
 
 _KEYS = ("switchname", "nodes", "switches", "linkspeed", "level")  # scontrol adds the level
 _WORD = re.compile(r"""(?:"[^"]*"|\S)+""")
@@ -24,10 +24,10 @@ _CABLES = re.compile(r"#\s*cables:(.*)")  # our own remark, for what Slurm has n
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Keeps every value but null as text, or a switch named 01 would be a number."""
+    """A YAML loader that keeps every value but null as text, so that 01 stays a name."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """A key whose value is null is left out."""
+        """Build a dictionary without the keys whose value is null. Refuse a key given twice."""
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
             raise yaml.MarkedYAMLError(problem="a key is given twice", problem_mark=node.start_mark)
@@ -39,47 +39,57 @@ _TextLoader.add_implicit_resolver(_NULL, re.compile(r"(?:~|null|Null|NULL|)$"), 
 _TextLoader.add_constructor(_NULL, lambda loader, node: None)
 
 
-class _Switch(BaseModel, extra="forbid"):
+class _TreeSwitch(BaseModel, extra="forbid"):
+    """One switch of Slurm's tree, with the host lists of the nodes and the switches below it."""
+
     switch: str
     nodes: str = ""
     children: str = ""
 
 
 class _Topology(BaseModel):
+    """One topology of a topology.yaml. It has switches only if it is a tree."""
+
     topology: str
     cluster_default: bool = False
-    switches: list[_Switch] = Field(default=[], validation_alias=AliasPath("tree", "switches"))
+    switches: list[_TreeSwitch] = Field(default=[], validation_alias=AliasPath("tree", "switches"))
 
     @model_validator(mode="before")
     @classmethod
     def _has_one_kind(cls, given: Any) -> Any:
-        """Slurm keeps adding kinds, so a misspelt key only shows as a second one."""
-        others = (
-            [key for key in given if key not in cls.model_fields] if type(given) is dict else []
-        )
-        if len(others) > 1:
-            raise ValueError(f"only one of {' and '.join(others)} can stand here")
+        """Refuse a topology that has more than one key for its kind, such as `tree` or `block`.
+
+        Slurm keeps adding kinds, so a misspelt key only shows as a second one.
+        """
+        if isinstance(given, dict):
+            kinds = [key for key in given if key not in cls.model_fields]
+            if len(kinds) > 1:
+                raise ValueError(f"only one of {' and '.join(kinds)} can stand here")
         return given
 
 
-# A place, a switch, and how many cables each below it has, if more than one
-_Entry = tuple[str, _Switch, dict[str, str]]
+# An entry is a place, a switch, and the number of cables to each name below it that has several.
+_SwitchEntry = tuple[str, _TreeSwitch, dict[str, str]]
 
 
-def read_topology_conf(path: Path, text: str) -> Fabric:
-    entries, speeds = [], set()
-    for place, line in _lines(path, text):
-        keys, remark = _keys_of(line.partition("#")[0], place), _CABLES.search(line)
+def read_topology_conf(file: FabricFile) -> Fabric:
+    """Read a fabric from Slurm's topology.conf, or from the output of `scontrol show topology`."""
+    entries = []
+    speeds = set()
+    for place, line in _joined_lines(file):
+        keys = _keys_of(line.partition("#")[0], place)
+        remark = _CABLES.search(line)
         below = {"nodes": keys.get("nodes", ""), "children": keys.get("switches", "")}
         cables = dict(re.findall(r"(\S+)=(\d{1,3})\b", remark[1] if remark else ""))
-        entries.append((place, _Switch(switch=keys["switchname"], **below), cables))
+        entries.append((place, _TreeSwitch(switch=keys["switchname"], **below), cables))
         speeds.add(keys.get("linkspeed", "1"))
     notes = ["As in Slurm, LinkSpeed is not used. A dump has speeds."] if len(speeds) > 1 else []
-    return _tree(path, entries, notes)
+    return _fabric_of_tree(file.path, entries, notes)
 
 
-def read_topology_yaml(path: Path, text: str) -> Fabric:
-    """Of several trees, the cluster's default counts, or else the first."""
+def read_topology_yaml(file: FabricFile) -> Fabric:
+    """Read a fabric from Slurm's topology.yaml: the cluster's default tree, or else the first."""
+    path, text = file.path, file.text
     try:
         topologies = TypeAdapter(list[_Topology]).validate_python(yaml.load(text, _TextLoader))
     except yaml.YAMLError as error:
@@ -91,12 +101,17 @@ def read_topology_yaml(path: Path, text: str) -> Fabric:
     trees = sorted((one for one in topologies if one.switches), key=lambda t: not t.cluster_default)
     if not trees:
         raise InputError(f"{path}: it has no tree, and blocks hold no cables. Give a dump instead.")
-    notes = [f"Of its topologies, '{trees[0].topology}' is read."] * (len(topologies) > 1)
-    return _tree(path, [(f"{path}, '{one.switch}'", one, {}) for one in trees[0].switches], notes)
+    notes = [f"Of its topologies, '{trees[0].topology}' is read."] if len(topologies) > 1 else []
+    return _fabric_of_tree(
+        path, [(f"{path}, '{one.switch}'", one, {}) for one in trees[0].switches], notes
+    )
 
 
-def _tree(path: Path, entries: list[_Entry], notes: list[str]) -> Fabric:
-    graph, children, homes = nx.MultiGraph(), list[tuple[str, str, str, int]](), Counter[str]()
+def _fabric_of_tree(path: Path, entries: list[_SwitchEntry], notes: list[str]) -> Fabric:
+    """Build the fabric of Slurm's switch entries. A node gets a host on each switch above it."""
+    graph = nx.MultiGraph()
+    children: list[tuple[str, str, str, int]] = []
+    leaves_of_node: Counter[str] = Counter()
     inherited = _nodes_further_down(entries)
     for place, entry, cables in entries:
         switch = entry.switch
@@ -108,35 +123,35 @@ def _tree(path: Path, entries: list[_Entry], notes: list[str]) -> Fabric:
         for node in dict.fromkeys(expand_hostlist(entry.nodes, place)):
             if node in inherited.get(switch, ()):
                 continue
-            homes[node] += 1
+            leaves_of_node[node] += 1
             for number in range(int(cables.get(node, 1))):
-                graph.add_node(
-                    host := f"{switch}\0{node}\0{number}", place=place, kind="host", name=node
-                )
+                host = f"{switch}\0{node}\0{number}"
+                graph.add_node(host, place=place, kind="host", name=node)
                 graph.add_edge(switch, host, place=place)
         below = dict.fromkeys(expand_hostlist(entry.children, place))
         children += [(switch, child, place, int(cables.get(child, 1))) for child in below]
         with located(place):
-            check_size(0, len(homes), max(len(below), graph.degree(switch)))
+            check_size(0, len(leaves_of_node), max(len(below), graph.degree(switch)))
     for switch, child, place, count in children:
         if child not in graph:
             raise InputError(f"{place}: nothing defines the switch '{child}'. Add it.")
         if not graph.has_edge(switch, child):
             graph.add_edges_from([(switch, child, {"place": place})] * count)
-    if not homes:
+    if not leaves_of_node:
         raise InputError(f"{path}: no switch has Nodes. Give at least one.")
     notes.append(f"{path.name} may leave switches and parallel cables out. A dump has them all.")
-    if several := sum(count > 1 for count in homes.values()):
+    if several := sum(count > 1 for count in leaves_of_node.values()):
         notes.append(f"Nodes under several switches get a host on each ({several} found).")
-    return from_graph(str(path), graph, notes)
+    return fabric_from_graph(str(path), graph, notes)
 
 
-def _nodes_further_down(entries: list[_Entry]) -> dict[str, set[str]]:
-    """For each switch with both nodes and children, the nodes that hang under its children.
+def _nodes_further_down(entries: list[_SwitchEntry]) -> dict[str, set[str]]:
+    """Return, for each switch with both nodes and children, the nodes under its children.
 
     `scontrol show topology` lists those again at every switch above them.
     """
-    below, nodes = nx.DiGraph(), {}
+    below = nx.DiGraph()
+    nodes = {}
     for place, entry, _ in entries:
         nodes[entry.switch] = set(expand_hostlist(entry.nodes, place))
         children = expand_hostlist(entry.children, place)
@@ -148,17 +163,22 @@ def _nodes_further_down(entries: list[_Entry]) -> dict[str, set[str]]:
     }
 
 
-def _lines(path: Path, text: str) -> list[tuple[str, str]]:
-    """A backslash at its end joins a line to the next."""
-    lines, joins = list[tuple[str, str]](), False
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        place, start = lines.pop() if joins else (f"{path}, line {number}", "")
+def _joined_lines(file: FabricFile) -> list[tuple[str, str]]:
+    """Return the place and the text of each line that holds more than a comment.
+
+    A backslash at its end joins a line to the next.
+    """
+    lines: list[tuple[str, str]] = []
+    joins = False
+    for own_place, line in file.lines():
+        place, start = lines.pop() if joins else (own_place, "")
         joins = line.endswith("\\") and "#" not in line
         lines.append((place, start + (line[:-1] if joins else line)))
     return [(place, line) for place, line in lines if line.partition("#")[0].strip()]
 
 
 def _keys_of(line: str, place: str) -> dict[str, str]:
+    """Parse a line of topology.conf into its values by lower-case key, or refuse it."""
     words = _WORD.findall(re.sub(r"\s*([=,])\s*", r"\1", line))
     pairs = [word.partition("=") for word in words]
     keys = {key.lower(): value.strip('"') for key, _, value in pairs}
@@ -170,8 +190,8 @@ def _keys_of(line: str, place: str) -> dict[str, str]:
     return {key: value for key, value in keys.items() if value != "(null)" or key == "switchname"}
 
 
-def _levels(fabric: Fabric, leaves: Array) -> Array:
-    """[switch] -> 0 for a leaf, and for any other switch more than for those below it."""
+def _tree_levels(fabric: Fabric, leaves: Array) -> Array:
+    """Return each switch's level: 0 for a leaf, and for any other more than for those below it."""
     levels = fabric.distances[leaves].min(axis=0)
     peers = np.diff(fabric.adjacency.indptr)
     is_tree = peers.sum() == 2 * (fabric.switch_count - 1)
@@ -190,28 +210,45 @@ def _levels(fabric: Fabric, leaves: Array) -> Array:
 
 
 def _has_no_parent(fabric: Fabric, levels: Array, switch: int) -> bool:
+    """Whether none of the switch's neighbours lies on a higher level."""
     return all(levels[peer] <= levels[switch] for _, peer in fabric.neighbours[switch])
 
 
 def write_topology_conf(fabric: Fabric, path: Path) -> None:
-    channels, nodes = fabric.channels, node_names(fabric, np.flatnonzero(fabric.computes))
-    homes = fabric.host_switch[fabric.computes]
-    levels = _levels(fabric, np.unique(homes))
-    for flat in np.flatnonzero(levels[channels.source] == levels[channels.target])[:1]:
+    """Write the fabric as Slurm's topology.conf, or refuse it if a link lies within one level."""
+    channels = fabric.channels
+    nodes = node_names(fabric, np.flatnonzero(fabric.computes))
+    leaf_of = fabric.host_switch[fabric.computes]
+    levels = _tree_levels(fabric, np.unique(leaf_of))
+    flat = np.flatnonzero(levels[channels.source] == levels[channels.target])
+    if len(flat):
         raise InputError(
-            f"topology.conf holds only trees, but {fabric.describe_channel(flat)} joins two "
+            f"topology.conf holds only trees, but {fabric.describe_channel(flat[0])} joins two "
             "switches of one level. Write GraphML instead."
         )
     names = [re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII) for name in fabric.switch_names]
-    names = (
-        names if len(set(names)) == len(names) else [f"{name}-{n}" for n, name in enumerate(names)]
-    )
+    if len(set(names)) < len(names):
+        names = [f"{name}-{n}" for n, name in enumerate(names)]
     with replacing(path) as file:
         for switch in np.argsort(levels, kind="stable"):
             peers = channels.target[slice(*channels.first[switch : switch + 2])]
             below = Counter(names[peer] for peer in peers if levels[peer] < levels[switch])
-            below = below or Counter(nodes[host] for host in np.flatnonzero(homes == switch))
+            if not below:
+                below = Counter(nodes[host] for host in np.flatnonzero(leaf_of == switch))
             key = "Switches" if levels[switch] else "Nodes"
             cables = "".join(f" {name}={count}" for name, count in below.items() if count > 1)
             line = f"SwitchName={names[switch]} {key}={','.join(below)}"
             print(f"{line} # cables:{cables}" if cables else line, file=file)
+
+
+TOPOLOGY_CONF = FabricFormat(
+    "topology.conf",
+    read_topology_conf,
+    sign=r"(?im)^[ \t]*(?:Switch|Block)Name[ \t]*=",
+    writer=FabricWriter(write_topology_conf, (".conf",)),
+)
+TOPOLOGY_YAML = FabricFormat(
+    "topology.yaml",
+    read_topology_yaml,
+    sign=r"(?m)^[ \t]*-\s+(?:topology|cluster_default|tree|block|flat|ring|torus3d)[ \t]*:",
+)

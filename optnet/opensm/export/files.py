@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optnet.helpers.files.inputs import digest_of
+from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.export import settings
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
@@ -20,7 +21,6 @@ from optnet.opensm.export.settings import (
 )
 from optnet.opensm.formats import ibdmchk
 from optnet.opensm.formats.lfts import write_lfts
-from optnet.opensm.formats.net_file import write_net_file
 from optnet.opensm.formats.policy import write_policy
 from optnet.opensm.site import Site
 from optnet.routing.by_table import TableRouting

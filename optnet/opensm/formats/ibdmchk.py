@@ -12,8 +12,7 @@ from typing import IO
 import numpy as np
 
 from optnet.helpers.arrays import occurrence
-from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_PORT
+from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.opensm.addresses import Lids, end_addresses, list_lids
 from optnet.opensm.formats.lfts import PortLines
 from optnet.routing.engines.minhop import nearer

@@ -14,8 +14,7 @@ from optnet.helpers.compiling.kernels import (
 )
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Channels, Fabric
-from optnet.network.finite_fields import field_of
-from optnet.network.low_diameter import polar_fly
+from optnet.network.generators.low_diameter import field_of, polar_fly
 from optnet.problems.cabling.rules import Rules
 
 TRADES = 200_000

@@ -21,9 +21,8 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, InvalidDesign, located
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output
-from optnet.network.fabric import Fabric
+from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.network.layouts import Grid, TwinTorus
-from optnet.network.limits import MAX_PORT
 from optnet.problems.cabling.bounds import moore_bound
 from optnet.problems.cabling.floor import fixed_links, read_positions, with_cable_lengths
 from optnet.problems.cabling.outputs import CABLES, Recabling, list_cables

@@ -17,7 +17,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import Output, Remark
-from optnet.network.checks import check_usable
+from optnet.network.connectivity import check_usable
 from optnet.network.naming import find_link
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext

@@ -18,10 +18,10 @@ from optnet.helpers.arrays import read_only, whole_numbers
 from optnet.helpers.compiling.kernels import Array, random_streams
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.outputs import Output
-from optnet.network.generators import dimension_split, twin_torus
+from optnet.network.generators.classic import dimension_split, twin_torus
+from optnet.network.generators.specs import FAMILIES
 from optnet.network.layouts import TwinTorus
-from optnet.network.options import Spec
-from optnet.network.specs import FAMILIES
+from optnet.network.spec_grammar import Spec
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.problems.ndt_ports.bisection import bisection_model, chained_swaps, clustered

@@ -10,8 +10,7 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing, write_csv
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import node_names
-from optnet.network.nodes import nodes_of
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import nodes_of, ranked_hosts
 from optnet.problems.rank_placement.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
 from optnet.traffic.node_lists import NodeFinder
 from optnet.traffic.placement import HostFinder

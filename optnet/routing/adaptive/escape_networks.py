@@ -10,8 +10,7 @@ import numpy as np
 from optnet.helpers.arrays import read_only
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.network.fabric import Fabric
-from optnet.network.limits import check_size
+from optnet.network.fabric import Fabric, check_size
 from optnet.routing.engines.dragonfly.intact import listed_ports
 from optnet.routing.engines.minhop import minhop
 from optnet.routing.tables import NO_ROUTE, empty_table, uniform_ports

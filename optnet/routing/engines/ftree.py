@@ -13,7 +13,7 @@ from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.helpers.compiling.references import by_reference
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Channels, Fabric
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.deadlock.turns import (

@@ -7,7 +7,7 @@ from typing import Any
 from optnet.helpers.arrays import read_only
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
-from optnet.network.generators import dimension_split, twin_torus
+from optnet.network.generators.classic import dimension_split, twin_torus
 from optnet.network.layouts import TwinTorus
 from optnet.routing.base import RoutingAbility
 from optnet.routing.by_table import TableRouting

@@ -5,7 +5,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.network.generators import grid
+from optnet.network.generators.classic import grid
 from optnet.network.layouts import Grid
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dor import dor

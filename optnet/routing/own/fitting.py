@@ -7,8 +7,7 @@ from operator import or_
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_PORT
+from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.candidates import NO_PORT
 from optnet.routing.completion import repair_routes

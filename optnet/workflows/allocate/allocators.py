@@ -14,8 +14,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, suggest
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
-from optnet.network.nodes import nodes_of
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import nodes_of, ranked_hosts
 from optnet.routing.engines.partitions import JobPartition, contained_routes, find_partition
 from optnet.routing.engines.updown import breadth_first, central_switches, updown
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
-from optnet.network.checks import stranded_switches
+from optnet.network.connectivity import links_to_fail, stranded_switches
 from optnet.network.fabric import Fabric
-from optnet.network.failures import links_to_fail
 from optnet.network.naming import find_link, find_switch
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.previous import NEW, PreviousRouting

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, run_campaign, simulate
 from optnet.designs.design import Design
-from optnet.network.failures import links_to_fail
+from optnet.network.connectivity import links_to_fail
 from optnet.routing.local_rerouting.intermediate import through_nearest_nodes
 from optnet.routing.local_rerouting.misrouting import misrouted
 from tests.support import far_ends, graph_of, walk

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from optnet import load_design, load_fabric, route_with
 from optnet.designs.archive import save_design
-from optnet.network.failures import links_to_fail
+from optnet.network.connectivity import links_to_fail
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.repair.uploads import SILENT, Wave, _fill_wave, plan_uploads
 from tests.support import IRR32, fabrics, is_safe

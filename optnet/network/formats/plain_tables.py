@@ -8,69 +8,79 @@ import networkx as nx
 import numpy as np
 
 from optnet.helpers.errors import InputError, located
-from optnet.network.fabric import Fabric
-from optnet.network.formats.cells import Cells, Row, is_number
-from optnet.network.formats.link_details import Details, details_of, not_an_edge
-from optnet.network.graphs import from_graph
-from optnet.network.limits import MAX_PORT, MAX_SWITCHES, check_size
+from optnet.network.fabric import MAX_PORT, MAX_SWITCHES, Fabric, check_size
+from optnet.network.formats.cells import CellRow, Cells, is_number
+from optnet.network.formats.description import FabricFile, FabricFormat
+from optnet.network.formats.link_details import LinkDetails, details_of, not_an_edge
+from optnet.network.graphs import fabric_from_graph
 from optnet.network.speeds import speeds_with
 
 
-class Edge(NamedTuple):
+class ListedLink(NamedTuple):
+    """A link between the switches named `a` and `b`, with the row that lists it."""
+
     a: str
     b: str
-    row: Row
-    details: Details = Details()
+    row: CellRow
+    details: LinkDetails = LinkDetails()
 
 
-def kind_of(table: Cells) -> str:
-    """`edges`, `adjlist` or `matrix`; or a refusal, if it may be two of them."""
-    rows, widths = table.rows, {len(row.cells) for row in table.rows}
-    if not table.header:
-        if _is_square(rows):
-            return "matrix"
-        if widths != {2} and _lists_neighbours(rows):
-            if widths == {3} and all(is_number(row.cells[2]) for row in rows):
-                raise _doubt(
-                    table,
-                    rows[0],
-                    "a link and its weight, or a switch and two neighbours",
-                    "adjlist",
-                )
-            return "adjlist"
-        for row in rows if widths not in ({2}, {3}) and all(map(is_number, rows[-1].cells)) else ():
+def _resembles_matrix(file: FabricFile) -> bool:
+    """Whether the file looks like an adjacency matrix."""
+    return not file.cells.header and _is_matrix(file.cells.rows)
+
+
+def _resembles_adjacency_list(file: FabricFile) -> bool:
+    """Whether the file is an adjacency list. Refuse it if it may as well be an edge list."""
+    table = file.cells
+    rows = table.rows
+    widths = {len(row.cells) for row in rows}
+    if table.header or widths == {2}:
+        return False
+    if _lists_neighbours(rows):
+        if widths == {3} and all(is_number(row.cells[2]) for row in rows):
+            readings = "a link and its weight, or a switch and two neighbours"
+            raise _ambiguity_error(table, rows[0], readings)
+        return True
+    if widths != {3} and all(map(is_number, rows[-1].cells)):
+        for row in rows:
             if len(row.cells) > 2:
-                raise _doubt(
-                    table, row, "a link and figures, or a switch and its neighbours", "adjlist"
-                )
-    return "edges"
+                readings = "a link and figures, or a switch and its neighbours"
+                raise _ambiguity_error(table, row, readings)
+    return False
 
 
-def _doubt(table: Cells, row: Row, readings: str, other: str) -> InputError:
+def _ambiguity_error(table: Cells, row: CellRow, readings: str) -> InputError:
+    """Return the error for a row that may belong to an edge list or to an adjacency list."""
     return InputError(
         f"{table.place(row)}: this may be {readings}. Say which, with --format edges or "
-        f"--format {other}."
+        "--format adjlist."
     )
 
 
-def read_edges(table: Cells, is_forced: bool) -> Fabric:
-    """Two switch names a line. If it `is_forced`, each line is one link, however it looks."""
-    edges, unused, notes = [], set[str](), []
+def read_edges(file: FabricFile) -> Fabric:
+    """Read a fabric from an edge list, which has the names of two switches on each line.
+
+    If the user named this format, each line is a link, however it looks. Otherwise a first line of
+    counts is passed over, and if all links are listed from both ends, each counts once.
+    """
+    table = file.cells
+    edges = []
+    unused: set[str] = set()
+    notes = []
     for row in table.rows:
         if len(row.cells) < 2 or not all(row.cells[:2]):
             raise not_an_edge(table, row)
-        edges.append(Edge(row.cells[0], row.cells[1], row, details_of(table, row, unused)))
+        edges.append(ListedLink(row.cells[0], row.cells[1], row, details_of(table, row, unused)))
     if unused:
         notes.append(
             f"Of the edge list, this is ignored: {', '.join(sorted(unused))}. The columns that "
             "count are headed length, delay, speed and cables."
         )
-    if not is_forced:
+    if not file.is_format_given:
         if _starts_with_counts(table, edges):
-            edges, notes = (
-                edges[1:],
-                [*notes, "The first line is taken as the numbers of switches and links."],
-            )
+            edges = edges[1:]
+            notes.append("The first line is taken as the numbers of switches and links.")
         lone = _without_mirror(edges)
         if not lone:
             _check_both_ends_agree(table, edges)
@@ -84,7 +94,8 @@ def read_edges(table: Cells, is_forced: bool) -> Fabric:
     return _fabric_of(table, [name for edge in edges for name in edge[:2]], edges, notes)
 
 
-def _check_both_ends_agree(table: Cells, edges: list[Edge]) -> None:
+def _check_both_ends_agree(table: Cells, edges: list[ListedLink]) -> None:
+    """Raise an InputError if a link that is listed from both ends has other figures at each."""
     counts = Counter((edge.a, edge.b, edge.details) for edge in edges)
     for a, b, row, details in edges:
         if counts[a, b, details] != counts[b, a, details]:
@@ -94,7 +105,11 @@ def _check_both_ends_agree(table: Cells, edges: list[Edge]) -> None:
             )
 
 
-def _starts_with_counts(table: Cells, edges: list[Edge]) -> bool:
+def _starts_with_counts(table: Cells, edges: list[ListedLink]) -> bool:
+    """Whether the first line gives the numbers of switches and links, and so is no link.
+
+    Raise an InputError if it could be either.
+    """
     first, *rest = edges
     if table.header or not rest or not all(map(_is_count, first[:2])):
         return False
@@ -114,10 +129,12 @@ def _starts_with_counts(table: Cells, edges: list[Edge]) -> bool:
 
 
 def _is_count(cell: str) -> bool:
+    """Whether the cell is a whole number of at most nine digits."""
     return cell.isdecimal() and len(cell) < 10
 
 
-def _without_mirror(edges: Iterable[Edge]) -> list[Edge]:
+def _without_mirror(edges: Iterable[ListedLink]) -> list[ListedLink]:
+    """Return the links that are not listed equally often from both ends, and any self-loops."""
     edges = list(edges)
     counts = Counter(edge[:2] for edge in edges)
     return [
@@ -127,25 +144,31 @@ def _without_mirror(edges: Iterable[Edge]) -> list[Edge]:
     ]
 
 
-def _neighbours(rows: list[Row]) -> Iterator[Edge]:
-    """`a b c`, `a: b c` or `a -> b c`."""
+def _links_to_neighbours(rows: list[CellRow]) -> Iterator[ListedLink]:
+    """Yield a link from each row's first switch to each of the others on the row.
+
+    A row of an adjacency list is `a b c`, `a: b c` or `a -> b c`.
+    """
     for row in rows:
         head, colon, rest = row.cells[0].partition(": ")
-        others = [rest] * bool(colon) + row.cells[1:]
-        yield from (
-            Edge(head.removesuffix(":"), other, row)
-            for other in others
-            if other not in (":", "->", "")
-        )
+        others = [rest, *row.cells[1:]] if colon else row.cells[1:]
+        for other in others:
+            if other not in (":", "->", ""):
+                yield ListedLink(head.removesuffix(":"), other, row)
 
 
-def _heads(rows: list[Row]) -> list[str]:
+def _first_names(rows: list[CellRow]) -> list[str]:
+    """Return the name of the switch that starts each row of an adjacency list."""
     return [row.cells[0].partition(": ")[0].removesuffix(":") for row in rows]
 
 
-def _lists_neighbours(rows: list[Row]) -> bool:
-    """Each switch has one line, and either all links are listed from both ends or none is."""
-    heads, edges = _heads(rows), list(_neighbours(rows))
+def _lists_neighbours(rows: list[CellRow]) -> bool:
+    """Whether the rows are consistent as an adjacency list.
+
+    Each switch must have one row, and either all links are listed from both ends or none is.
+    """
+    heads = _first_names(rows)
+    edges = list(_links_to_neighbours(rows))
     if len(set(heads)) < len(heads) or not {edge.b for edge in edges} <= set(heads):
         return False
     return (
@@ -155,17 +178,23 @@ def _lists_neighbours(rows: list[Row]) -> bool:
     )
 
 
-def read_adjacency_list(table: Cells) -> Fabric:
-    edges = list(_neighbours(table.rows))
+def read_adjacency_list(file: FabricFile) -> Fabric:
+    """Read a fabric from a file in which each line has a switch and then its neighbours."""
+    table = file.cells
+    edges = list(_links_to_neighbours(table.rows))
     counts = Counter(edge[:2] for edge in edges)
     # A link that both ends list is one link.
     kept = [e for e in edges if (counts[e.a, e.b], e.b) >= (counts[e.b, e.a], e.a)]
-    return _fabric_of(table, [*_heads(table.rows), *(edge.b for edge in edges)], kept, [])
+    return _fabric_of(table, [*_first_names(table.rows), *(edge.b for edge in edges)], kept, [])
 
 
-def _square_part(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """The names, and the rows without them. Names may stand above, or above and to the left."""
-    top, count = rows[0].cells, len(rows) - 1
+def _square_part(rows: list[CellRow]) -> tuple[list[str], list[CellRow]]:
+    """Return the switches' names in a matrix, and its rows without those names.
+
+    Names may stand above, or above and to the left. Without any, the switches are numbered.
+    """
+    top = rows[0].cells
+    count = len(rows) - 1
     # Any symmetric matrix has the same first row and column, but a number in the corner too.
     if (
         count
@@ -173,15 +202,21 @@ def _square_part(rows: list[Row]) -> tuple[list[str], list[Row]]:
         and len(rows[1].cells) == count + 1
         and [row.cells[0] for row in rows[1:]] == top[-count:]
     ):
-        return top[-count:], [Row(row.line, row.cells[1:]) for row in rows[1:]]
+        return top[-count:], [CellRow(row.line, row.cells[1:]) for row in rows[1:]]
     if len(top) == count and len(set(top)) == count > 2:
         return top, rows[1:]
     return list(map(str, range(len(rows)))), rows
 
 
-def _is_square(rows: list[Row]) -> bool:
-    """A few links with weights are square too, so it takes a matrix's empty diagonal as well."""
-    names, rows = _square_part(rows) if len(rows) < MAX_SWITCHES + 2 else ([], rows)
+def _is_matrix(rows: list[CellRow]) -> bool:
+    """Whether the rows are a square of numbers that looks like an adjacency matrix.
+
+    A few links with weights are square too. So the diagonal must be 0, or else the square must have
+    more than three rows and hold only 0 and 1.
+    """
+    if len(rows) > MAX_SWITCHES + 1:
+        return False
+    names, rows = _square_part(rows)
     if len(names) < 2 or any(len(row.cells) != len(names) for row in rows):
         return False
     cells = {cell for row in rows for cell in row.cells}
@@ -192,8 +227,12 @@ def _is_square(rows: list[Row]) -> bool:
     return not any(diagonal) or (len(names) > 3 and set(values.values()) <= {0, 1})
 
 
-def read_matrix(table: Cells, is_forced: bool) -> Fabric:
-    """An entry is a number of links. One triangle is enough."""
+def read_matrix(file: FabricFile) -> Fabric:
+    """Read a fabric from an adjacency matrix, of which one triangle is enough.
+
+    An entry is a number of links. One above 1 is refused unless the user named this format.
+    """
+    table = file.cells
     names, rows = _square_part(table.rows)
     for row in rows:
         if len(row.cells) != len(names) or not all(map(is_number, set(row.cells))):
@@ -201,7 +240,8 @@ def read_matrix(table: Cells, is_forced: bool) -> Fabric:
                 f"{table.place(row)}: expected {len(names)} numbers. Make the matrix square."
             )
     links = np.array([[cell.replace(",", ".") for cell in row.cells] for row in rows], float)
-    links = links + links.T if not (np.triu(links).any() and np.tril(links).any()) else links
+    if not (np.triu(links).any() and np.tril(links).any()):
+        links = links + links.T
     for wrong, remedy in (
         (np.diag(links.diagonal()) != 0, "joins a switch to itself. Put 0 on the diagonal"),
         (links != links.T, "differs from its mirror image. Make the matrix symmetric"),
@@ -210,20 +250,24 @@ def read_matrix(table: Cells, is_forced: bool) -> Fabric:
             "is no number of links. Write 0 or 1",
         ),
         (
-            (links > 1) & (not is_forced),
+            (links > 1) & (not file.is_format_given),
             "may be a weight, or parallel links. For those give --format matrix",
         ),
     ):
-        for row, column in np.argwhere(wrong)[:1]:
-            raise InputError(f"{table.place(rows[row])}: entry {column + 1} {remedy}.")
+        if wrong.any():
+            number, column = np.argwhere(wrong)[0]
+            raise InputError(f"{table.place(rows[number])}: entry {column + 1} {remedy}.")
     with located(str(table.path)):
         check_size(len(names), 0, int(links.sum(axis=1).max()))
     pairs = np.argwhere(np.triu(links)).tolist()
-    edges = [Edge(names[a], names[b], rows[a]) for a, b in pairs for _ in range(int(links[a, b]))]
+    edges = [
+        ListedLink(names[a], names[b], rows[a]) for a, b in pairs for _ in range(int(links[a, b]))
+    ]
     return _fabric_of(table, names, edges, [])
 
 
-def _fabric_of(table: Cells, names: list[str], edges: list[Edge], notes: list[str]) -> Fabric:
+def _fabric_of(table: Cells, names: list[str], edges: list[ListedLink], notes: list[str]) -> Fabric:
+    """Build the fabric of these switches and links, with one host on each switch."""
     graph = nx.MultiGraph()
     graph.add_nodes_from(names, place=str(table.path))
     with located(str(table.path)):
@@ -237,4 +281,12 @@ def _fabric_of(table: Cells, names: list[str], edges: list[Edge], notes: list[st
         link = {"place": place, "ib_speed": speeds.get(place, "")}
         link |= {f"delay_{unit}": size for unit, size in details.delay._asdict().items() if size}
         graph.add_edges_from([(a, b, link)] * details.cables)
-    return from_graph(str(table.path), graph, notes)
+    return fabric_from_graph(str(table.path), graph, notes)
+
+
+ADJACENCY_MATRIX = FabricFormat("an adjacency matrix", read_matrix, resembles=_resembles_matrix)
+ADJACENCY_LIST = FabricFormat(
+    "an adjacency list", read_adjacency_list, resembles=_resembles_adjacency_list
+)
+# Whatever no other format recognises is read as an edge list.
+EDGE_LIST = FabricFormat("an edge list", read_edges, resembles=lambda file: True)

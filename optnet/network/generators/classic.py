@@ -1,4 +1,4 @@
-"""The families of fabrics that a spec can name."""
+"""Generate tori, meshes, twin tori, dragonflies, fat trees and random fabrics."""
 
 import math
 from dataclasses import replace
@@ -8,10 +8,9 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.cabling import cable
-from optnet.network.checks import stranded_switches
-from optnet.network.fabric import Fabric
+from optnet.network.connectivity import stranded_switches
+from optnet.network.fabric import MAX_PORT, Fabric, check_size
 from optnet.network.layouts import Dragonfly, Grid, TwinTorus
-from optnet.network.limits import MAX_PORT, check_size
 from optnet.network.nodes import MOST_ADAPTERS
 
 WIRINGS = ("palmtree", "absolute")
@@ -24,7 +23,7 @@ def single_switch(hosts: int) -> Fabric:
 
 
 def grid(radices: tuple[int, ...], wraps: bool, hosts: int = 1) -> Fabric:
-    """A torus or a mesh. A ring of two switches has one link, not two."""
+    """Return a torus if it `wraps`, or else a mesh. A ring of two switches has only one link."""
     count = math.prod(radices)
     check_size(count, count * hosts, hosts)
     layout = Grid(radices, wraps)
@@ -38,11 +37,12 @@ def grid(radices: tuple[int, ...], wraps: bool, hosts: int = 1) -> Fabric:
 
 
 def dimension_split(dimensions: int) -> Array:
-    """The cards of a twin-torus node whose first card holds the lower dimensions."""
+    """Return the `cards` of a twin torus whose first card holds the lower half of the ports."""
     return (np.arange(2 * dimensions) >= dimensions).astype(np.uint8)[None, :]
 
 
 def twin_torus(layout: TwinTorus, hosts: int = 1) -> Fabric:
+    """Return the twin torus of that layout, with `hosts` on each of a node's two cards."""
     nodes = layout.node_count
     dimensions = len(layout.radices)
     check_size(2 * nodes, 2 * nodes * hosts, hosts + dimensions + 1)
@@ -62,7 +62,7 @@ def twin_torus(layout: TwinTorus, hosts: int = 1) -> Fabric:
 
 
 def dragonfly(a: int, h: int, p: int = 1, wiring: str = "palmtree") -> Fabric:
-    """a·h + 1 groups of `a` switches, each with `h` global links and `p` hosts."""
+    """Return a dragonfly: a·h + 1 groups of `a` switches with `h` global links and `p` hosts."""
     groups = a * h + 1
     check_size(groups * a, groups * a * p, a - 1 + h + p)
     inside = np.column_stack(np.triu_indices(a, 1))
@@ -78,7 +78,7 @@ def dragonfly(a: int, h: int, p: int = 1, wiring: str = "palmtree") -> Fabric:
 
 
 def fat_tree(k: int, n: int, hosts: int | None = None) -> Fabric:
-    """A k-ary n-tree. Only the lowest level has hosts, k a switch unless told otherwise."""
+    """Return a k-ary n-tree. Only the lowest level has hosts, by default k on each switch."""
     hosts = k if hosts is None else hosts
     check_size(n, 0, k + (max(k, hosts) if n > 1 else 0))
     width = k ** (n - 1)
@@ -92,7 +92,7 @@ def fat_tree(k: int, n: int, hosts: int | None = None) -> Fabric:
 
 
 def irregular(switches: int, links: int, rng: np.random.Generator, hosts: int = 1) -> Fabric:
-    """A random tree, plus random links between switches that have none yet."""
+    """Return a random fabric: a random tree, plus links between switches not yet joined."""
     check_size(switches, switches * hosts, hosts)
     most = switches * min(switches - 1, MAX_PORT - hosts) // 2
     if not switches - 1 <= links <= most:
@@ -106,7 +106,7 @@ def irregular(switches: int, links: int, rng: np.random.Generator, hosts: int = 
 
 
 def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1) -> Fabric:
-    """A connected random graph in which every switch has `degree` links."""
+    """Return a connected random fabric in which every switch has `degree` links."""
     check_size(switches, switches * hosts, degree + hosts)
     if not min(2, switches - 1) <= degree < switches or switches * degree % 2:
         raise InputError(
@@ -117,9 +117,9 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
         raise InputError(
             f"past the limit of {MOST_REGULAR_LINKS:,} links. Lower switches or degree."
         )
-    if degree == 2:  # the ring is the only connected one
+    if degree == 2:  # The ring is the only connected graph of this degree.
         return replace(grid((switches,), True, hosts), layout=None)
-    import networkx as nx  # slow to import
+    import networkx as nx  # It is slow to import.
 
     # networkx restarts without end on a large graph that is nearly complete.
     is_dense = degree > max(100, 0.7 * switches)
@@ -133,14 +133,17 @@ def regular(switches: int, degree: int, rng: np.random.Generator, hosts: int = 1
 
 
 def with_rails(tree: Fabric, rails: int) -> Fabric:
-    """So many leaves in a row serve the same nodes, each with one of their adapters."""
-    if len(tree.edge_switches) % rails or rails > MOST_ADAPTERS:
+    """Return the tree with its hosts renamed as the adapters of nodes that have `rails` each.
+
+    Every `rails` leaves in a row serve the same nodes, each leaf with one of their adapters.
+    """
+    leaves = tree.edge_switches
+    if len(leaves) % rails or rails > MOST_ADAPTERS:
         raise InputError(
-            f"the rails must divide the {len(tree.edge_switches)} leaves, "
-            f"and be at most {MOST_ADAPTERS}."
+            f"the rails must divide the {len(leaves)} leaves, and be at most {MOST_ADAPTERS}."
         )
-    unit, rail = np.divmod(np.searchsorted(tree.edge_switches, tree.host_switch), rails)
-    node = unit * (tree.host_count // len(tree.edge_switches)) + tree.host_port
+    unit, rail = np.divmod(np.searchsorted(leaves, tree.host_switch), rails)
+    node = unit * (tree.host_count // len(leaves)) + tree.host_port
     digits = len(str(node.max()))
     names = (
         f"gpu{n:0{digits}} mlx5_{r}" for n, r in zip(node.tolist(), rail.tolist(), strict=True)
