@@ -15,7 +15,7 @@ from optnet.evaluators.builtin import SLOWDOWN
 from optnet.evaluators.objective import Conditions
 from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.traffic.workload import Workload
-from optnet.workflows.what_if import all_to_all
+from optnet.workflows.what_if.losses import all_to_all
 
 WORST, OTHERS = 5, (5, 6, 20, 60, 150)
 

@@ -39,6 +39,13 @@ def what_if(
     seconds: Annotated[
         float, typer.Option("--time", help="Seconds for the search for cables.")
     ] = 30,
+    effort: Annotated[
+        str,
+        typer.Option(
+            metavar="NUMBER|plugin",
+            help="Work to spend on a search after each failure; plugin is what the plug-in spends.",
+        ),
+    ] = "0",
     top: Annotated[int, typer.Option(min=1, help="Rows to print.")] = 10,
     out: Annotated[Path | None, typer.Option(help="A folder for the tables, to report on.")] = None,
     jobs: JobsOption = None,
@@ -54,19 +61,23 @@ def what_if(
     from optnet.campaign.run import run_plan
     from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
-    from optnet.designs.arguments import asked_design, fabric_for, routing_of_run
+    from optnet.designs.arguments import asked_design, routing_of_run
     from optnet.designs.usual import balanced_design
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.helpers.parallel.pool import Resources
+    from optnet.loading import load_fabric
     from optnet.problems.added_cables import CablesToAdd
     from optnet.report import what_if as tables
     from optnet.report.analysis import ANALYSIS, check_holds_no_other_analysis, results_of
     from optnet.report.reproduction import steps_of_command
+    from optnet.routing.repair.repairer import checked_effort
     from optnet.store.folders import OutputFolder
-    from optnet.workflows import what_if as workflow
+    from optnet.workflows.what_if.cables import cable_plan
+    from optnet.workflows.what_if.losses import check_size, notes_on_slowdown, ranked_losses
 
     fabric = in_format(fabric, file_format)
-    is_run, cores = Path(fabric).is_dir(), job_count(jobs)
+    is_run = Path(fabric).is_dir()
+    cores = job_count(jobs)
     if is_run and (add or out or routing):
         raise InputError(
             "--add, --out and --routing need a fabric, not a run folder. Give the fabric, and "
@@ -74,13 +85,16 @@ def what_if(
         )
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
+    with located("--effort"):
+        repair_effort = checked_effort(effort)
+    plan = result = None
     with noting_inputs() as inputs:
-        network, plan, result = fabric_for(fabric, compute_nodes), None, None
-        workflow.check_size(network)
+        network = load_fabric(fabric, compute_nodes=compute_nodes)
+        check_size(network)
         if add:
             problem = {"fabric": fabric, "cables": add, "ports": ports, "among": among}
             problem["compute_nodes"] = compute_nodes
-            plan = workflow.cable_plan(problem, network, seconds, seed, typed_command())
+            plan = cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
         with located("--routing"):
             named = routing_of_run(fabric) if is_run else routing
@@ -88,7 +102,7 @@ def what_if(
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
     place = Path(fabric) if is_run else out
-    folder = place and OutputFolder(place, "analysis", inputs)
+    folder = OutputFolder(place, "analysis", inputs) if place else None
     document = tables.OF_A_RUN if is_run else ANALYSIS
     if folder and not is_run:
         check_holds_no_other_analysis(folder, tables.CSV_FILES["links"])
@@ -96,7 +110,7 @@ def what_if(
     if folder:
         folder.check_ours([document, *tables.CSV_FILES.values()])
     with progress_bar() as show:
-        losses = workflow.ranked_losses(design, top, cores, show)
+        losses = ranked_losses(design, repair_effort, cores, show)
     if plan:
         with (
             nullcontext(out) if out else tempfile.TemporaryDirectory() as scratch,
@@ -116,12 +130,13 @@ def what_if(
             tables.write_losses(losses, draft.path)
             analysis.save(draft, results_of([folder.path] if result else []), document)
     print_first(analysis.warnings, as_json)
-    print_notes([*network.notes, *notes, *workflow.notes_on_slowdown(design.fabric)])
+    print_notes([*network.notes, *notes, *notes_on_slowdown(design.fabric)])
     if as_json:
-        listed = {key: [loss._asdict() for loss in some] for key, some in losses.items()}
-        cables = result and result.fact(CablesToAdd)
-        added = {"added": cables.names if cables else [], **result.to_json()} if result else {}
-        print_json(listed | {"now": listed["now"][0]} | added)
+        fields = losses.to_json()
+        if result:
+            cables = result.fact(CablesToAdd)
+            fields |= {"added": cables.names if cables else [], **result.to_json()}
+        print_json(fields)
     else:
         for table in tables.loss_tables(losses, top):
             print(f"{table.title}:")

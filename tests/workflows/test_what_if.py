@@ -1,14 +1,24 @@
 import csv
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
 import networkx as nx
+import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
-from optnet import load_design, load_fabric
+from optnet import load_design, load_fabric, route_with
+from optnet.designs.design import Design
 from optnet.designs.usual import balanced_design
-from optnet.workflows.what_if import ranked_losses
+from optnet.network.speeds import SPEEDS
+from optnet.routing.by_table import TableRouting
+from optnet.routing.congestion import slowdown
+from optnet.routing.repair.repairer import Repairer
+from optnet.routing.tables import delivering
+from optnet.traffic.workload import Workload
+from optnet.workflows.what_if.losses import ranked_losses
 from tests.support import fabrics, graph_of
 
 # Rings of odd length: every shortest route is the only one, whichever link is lost or added.
@@ -46,7 +56,7 @@ def test_the_best_added_cable_agrees_with_brute_force(optnet):
 
 @given(fabrics())
 def test_the_hosts_cut_off_are_those_outside_the_largest_part(fabric):
-    losses = ranked_losses(balanced_design(fabric), 1, 1, lambda text, share: None)
+    losses = ranked_losses(balanced_design(fabric), 0, 1, lambda text, share: None)
 
     def cut_off(graph):
         parts = (
@@ -58,8 +68,63 @@ def test_the_hosts_cut_off_are_those_outside_the_largest_part(fabric):
     graph = graph_of(fabric)
     by_link = [cut_off(nx.restricted_view(graph, [], [edge])) for edge in graph.edges(keys=True)]
     by_switch = [cut_off(nx.restricted_view(graph, [switch], [])) for switch in graph]
-    for key, expected in (("links", by_link), ("switches", by_switch)):
-        assert [loss.hosts_cut_off for loss in losses[key]] == sorted(expected, reverse=True)
+    for found, expected in ((losses.links, by_link), (losses.switches, by_switch)):
+        assert [loss.hosts_cut_off for loss in found] == sorted(expected, reverse=True)
+
+
+def assert_counts_agree_with_whole_repairs(design):
+    """what-if follows only the routes that move. Here each repaired routing is measured afresh."""
+    fabric, repairer = design.fabric, Repairer(design.tables)
+    losses = ranked_losses(design, 0, 1, lambda text, share: None)
+    found = {loss.name: loss for loss in losses.links + losses.switches}
+    remains = {
+        fabric.describe_channel(channel): fabric.without_links(np.array([link]))
+        for link, channel in enumerate(fabric.link_channels)
+    }
+    for switch, name in enumerate(fabric.switch_names):
+        if fabric.computes[fabric.host_switch != switch].sum() > 1:
+            remains[name] = fabric.without_switch(switch)
+    for name, left in remains.items():
+        if nx.is_connected(graph_of(left)) and left.computes.sum() > 1:
+            routing, fits_lanes, *_ = repairer.repair(left)
+            phases = Workload("shift:rails=no").phases_on(left)
+            expected = routing.max_load(), slowdown(routing, phases), fits_lanes
+            assert found[name][2:5] == pytest.approx(expected), name
+
+
+@given(fabrics(), st.sampled_from(["lash", "updown", "minhop", "dfsssp"]))
+def test_the_counts_of_moved_routes_agree_with_whole_repairs(fabric, routing):
+    assert_counts_agree_with_whole_repairs(route_with(fabric, routing))
+
+
+@pytest.mark.parametrize(
+    ("spec", "routing", "paths"),
+    [
+        ("fattree:k=3,n=3,failed=4", "ftree", 1),
+        ("leafspine:leaves=5,spines=3,hosts=4,parallel=2,failed=2", "ftree", 4),
+        ("torus:5x4,hosts=2", "dor", 1),
+        ("torus:5x4", "lash", 2),
+        ("dragonfly:a=3,h=1,p=2", "dla", 1),
+        ("dragonfly:a=3,h=1,p=2", "d3r", 1),
+        ("ndt:3x3", "dort", 1),
+    ],
+)
+def test_the_counts_hold_for_paths_and_for_lanes_that_change(spec, routing, paths):
+    tables = route_with(load_fabric(spec), routing).tables
+    fabric = tables.fabric
+    ports = np.stack([np.roll(tables.ports, path, axis=0) for path in range(paths)])
+    is_sibling = [np.roll(fabric.host_switch, path) == fabric.host_switch for path in range(paths)]
+    ports = delivering(fabric, np.where(np.array(is_sibling)[..., None], ports, tables.ports))
+    assert_counts_agree_with_whole_repairs(Design.of(TableRouting(fabric, ports, tables.lane_rule)))
+
+
+def test_the_counts_hold_for_slow_links_and_hosts_that_do_not_compute():
+    fabric = load_fabric("fattree:k=4,n=2,failed=1")
+    speeds = np.full((fabric.switch_count, 256), SPEEDS.index("4xHDR"), np.uint8)
+    for a, port_a, b, port_b in fabric.links[[2, 9]]:
+        speeds[a, port_a] = speeds[b, port_b] = SPEEDS.index("4xEDR")
+    fabric = replace(fabric, port_speeds=speeds, computes=np.arange(16) % 5 > 0)
+    assert_counts_agree_with_whole_repairs(route_with(fabric, "ftree"))
 
 
 @pytest.mark.slow
@@ -96,6 +161,8 @@ def test_many_cables_are_searched_for_and_a_run_gets_its_own_tables(optnet):
         ("mesh:3x3 --add 1 --time 0", ["--time"]),
         ("dragonfly:a=2,h=1 --routing ugal", ["tables"]),
         ("torus:3x3 --routing old/lfts.dump", ["no such file"]),
+        ("torus:3x3 --effort much", ["--effort", "plugin"]),
+        ("torus:3x3 --effort nan", ["--effort", "plugin"]),
         ("torus:32x32x16", ["limit"]),
     ],
 )

@@ -4,9 +4,9 @@ import pytest
 
 from optnet import SimulationSettings, load_design, load_fabric, route_with, run_campaign, simulate
 from optnet.traffic import loading
-from optnet.workflows import what_if
 from optnet.workflows.route import simulated
 from optnet.workflows.route.request import RouteRequest
+from optnet.workflows.what_if import losses
 
 WORN = "leafspine:leaves=8,spines=5,hosts=5,failed=3"
 
@@ -63,7 +63,7 @@ def test_a_shift_that_is_too_long_is_refused_and_not_cut_short(optnet):
 def test_what_if_says_that_it_counts_a_sample(optnet, monkeypatch):
     small = "fattree:k=3,n=2"
     assert "even spread" not in optnet("what-if", small).err
-    monkeypatch.setattr(what_if, "SAMPLED_FLOWS", 27)
+    monkeypatch.setattr(losses, "SAMPLED_FLOWS", 27)
     assert "3 of the all-to-all's 8 phases" in optnet("what-if", small).err
 
 

@@ -5,6 +5,7 @@ A repair first mends the routes that are broken, and leaves the others alone. Wi
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
@@ -35,6 +37,20 @@ from optnet.routing.tables import NO_ROUTE, delivering, one_lane
 from optnet.routing.trees import arrivals, senders_by_entry
 
 PLUGIN_EFFORT = 3.0  # what the plug-in spends on a repair within a sweep
+MOST_EFFORT = 10**6
+
+
+def checked_effort(given: float | str) -> float:
+    """The effort that a user has asked for, as a number or by the word `plugin`."""
+    if given == "plugin":
+        return PLUGIN_EFFORT
+    with suppress(ValueError):
+        if 0 <= float(given) <= MOST_EFFORT:
+            return float(given)
+    raise InputError(
+        f"'{given}' is no effort. Give a number from 0 to {MOST_EFFORT:,}, or plugin for the "
+        f"{PLUGIN_EFFORT:g} that the plug-in spends."
+    )
 
 
 def repair(
@@ -89,6 +105,10 @@ class Repairer:
         if self.needs_one_lane_only:
             return self._mend_on_one_lane(change, spare)
         return self._mend_on_lanes(change)
+
+    def keeps_mended_tables(self, effort: float, fits_lanes: bool) -> bool:
+        """Whether a repair with that effort is sure to end with the tables that `mender` gives."""
+        return fits_lanes or self.routing.paths == 1
 
     def prepare(self) -> None:
         """Do now the part of the work that is the same for every loss."""
