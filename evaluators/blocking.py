@@ -1,4 +1,4 @@
-"""Cheap figures of a routing that go with its simulated throughput, for a model to learn from."""
+"""Cheap features of a routing that predict its simulated throughput, for a model to learn from."""
 
 from typing import NamedTuple
 
@@ -10,30 +10,39 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.tables import LaneRule, hop_lane, level_of
 
 POWERS = (2, 4, 8)
+# The routes are followed three times, since each pass needs the totals of the one before.
+ADD_LOADS, ADD_SLOWNESS, ADD_PACE = range(3)
 
 
-class _Flows(NamedTuple):
-    """An input is a channel, or the hosts of a switch taken together."""
+class _BufferFlows(NamedTuple):
+    """Sums of the traffic in each input buffer and at each output port.
+
+    An input is a channel, or the hosts of a switch taken together.
+    """
 
     by_output: Array  # [input, lane, port asked for]
     targets: Array  # [input, lane] -> how many destinations it carries, and the last of them
     port_loads: Array  # [switch, port]
     slowness: Array  # [input, lane] -> its flows, each times the highest load on its route
     worst: Array  # [input, lane] -> the highest of those loads
-    pace: Array  # the flows, each over the mean and the highest of that in its slowest buffer
+    # Two sums of all flows. Each is divided by the highest `slowness` on its route, or by `worst`.
+    pace: Array
 
 
 def blocking_figures(design: TableRouting, demand: Array, has_voq: bool) -> Array:
-    """For each kind of link, how much packets block each other and how evenly lanes are used;
-    then how hot the hottest links are, and how far slow flows hold up the others.
+    """Compute the vector of features from which a driver predicts a routing's throughput.
 
-    With output queues, only a jam that spreads along a lane blocks a packet.
-    `demand` is [destination, source switch], and every route must arrive.
+    First come, for each kind of link, how much packets block each other and how evenly lanes are
+    used. Then come how hot the hottest links are, and how far slow flows hold up the others.
+
+    With output queues, only a jam that spreads along a lane blocks a packet. `demand` is
+    [destination, source switch], and every route must arrive.
     """
     fabric, rule = design.fabric, design.lane_rule
-    channels, width = fabric.channels, fabric.highest_port + 1
+    channels = fabric.channels
+    width = fabric.highest_port + 1
     buffers = len(channels.source) + fabric.switch_count, rule.lane_count
-    flows = _Flows(
+    flows = _BufferFlows(
         np.zeros((*buffers, width)),
         np.full((*buffers, 2), [0, -1]),
         np.zeros((fabric.switch_count, width)),
@@ -43,12 +52,12 @@ def blocking_figures(design: TableRouting, demand: Array, has_voq: bool) -> Arra
     )
     per_host = demand.sum() / fabric.host_count or 1
     routes = channels, fabric.first_host, design.ports, rule, demand / np.float64(per_host)
-    _add_flows(*routes, flows, 0)
+    _add_flows(*routes, flows, ADD_LOADS)
     flows.port_loads[channels.source, channels.port] /= fabric.channel_rates
-    _add_flows(*routes, flows, 1)
+    _add_flows(*routes, flows, ADD_SLOWNESS)
     by_lane = flows.by_output.sum(axis=2)
     flows.slowness[:] /= np.maximum(by_lane, 1e-12)
-    _add_flows(*routes, flows, 2)
+    _add_flows(*routes, flows, ADD_PACE)
 
     busy = flows.port_loads[np.append(channels.target, np.arange(fabric.switch_count))][:, None]
     shares = flows.by_output / np.maximum(by_lane, 1e-12)[:, :, None]
@@ -71,32 +80,43 @@ def _add_flows(
     table: Array,
     rule: LaneRule,
     demand: Array,
-    flows: _Flows,
+    flows: _BufferFlows,
     sweep: int,
 ) -> None:
-    """One host of each switch stands for all, in turn."""
+    """Follow the route from each switch to each destination, and add it to `flows` for one pass.
+
+    One host of each switch stands for all, in turn.
+    """
     hops = np.empty((table.shape[1] + 1, 4), np.int64)
     for target in range(len(table)):
-        for home in range(table.shape[1]):
-            flow, hosts = demand[target, home], first_host[home + 1] - first_host[home]
+        for source_switch in range(table.shape[1]):
+            flow = demand[target, source_switch]
+            hosts = first_host[source_switch + 1] - first_host[source_switch]
             if flow and hosts:
-                level = level_of(rule, first_host[home] + target % hosts, target)
-                count = _route(channels, table[target], rule, target, home, level, hops)
+                level = level_of(rule, first_host[source_switch] + target % hosts, target)
+                count = _trace_route(
+                    channels, table[target], rule, target, source_switch, level, hops
+                )
                 _add_route(hops[:count], target, flow, flows, sweep)
 
 
 @inlined
-def _route(
+def _trace_route(
     channels: Channels,
     ports: Array,
     rule: LaneRule,
     target: int,
-    home: int,
+    source_switch: int,
     level: int,
     hops: Array,
 ) -> int:
-    """Rows of input, lane, switch and port. Return how many."""
-    source, lane, switch = len(channels.source) + home, max(0, wide(rule.entry_lanes[level])), home
+    """Fill `hops` with a route's rows of input, lane, switch and port.
+
+    Return how many there are.
+    """
+    source = len(channels.source) + source_switch
+    lane = max(0, wide(rule.entry_lanes[level]))
+    switch = source_switch
     count = kind_in = 0
     while source >= 0:
         port = wide(ports[switch])
@@ -112,25 +132,27 @@ def _route(
 
 
 @inlined
-def _add_route(hops: Array, target: int, flow: float, flows: _Flows, sweep: int) -> None:
+def _add_route(hops: Array, target: int, flow: float, flows: _BufferFlows, sweep: int) -> None:
+    """Add one route's `flow` to the sums that the pass `sweep` gathers."""
     hottest = slowest = worst = 0.0
     for hop in range(len(hops)):
         source, lane, switch, port = hops[hop, 0], hops[hop, 1], hops[hop, 2], hops[hop, 3]
-        if sweep == 0:
+        if sweep == ADD_LOADS:
             flows.by_output[source, lane, port] += flow
             flows.port_loads[switch, port] += flow
-            flows.targets[source, lane, 0] += flows.targets[source, lane, 1] != target
+            if flows.targets[source, lane, 1] != target:
+                flows.targets[source, lane, 0] += 1
             flows.targets[source, lane, 1] = target
         hottest = max(hottest, flows.port_loads[switch, port])
         if hop:
             slowest = max(slowest, flows.slowness[source, lane])
             worst = max(worst, flows.worst[source, lane])
-    if sweep == 1:
+    if sweep == ADD_SLOWNESS:
         for hop in range(len(hops)):
             flows.slowness[hops[hop, 0], hops[hop, 1]] += flow * hottest
             flows.worst[hops[hop, 0], hops[hop, 1]] = max(
                 flows.worst[hops[hop, 0], hops[hop, 1]], hottest
             )
-    if sweep == 2:
+    if sweep == ADD_PACE:
         flows.pace[0] += flow / max(1.0, hottest, slowest)
         flows.pace[1] += flow / max(1.0, hottest, worst)

@@ -31,19 +31,20 @@ def lanes(design: Design, conditions: Conditions) -> float:
 
 
 def max_load(design: Design, conditions: Conditions) -> float:
+    """The traffic on the busiest link. Without a workload, each pair of hosts counts 1."""
     workload = conditions.workload
     return design.peak_load(workload.demand_on(design.fabric) if workload else None)
 
 
 def hop_bytes(design: Design, conditions: Conditions) -> float:
+    """The sum, over all flows, of the flow's traffic times the links that it crosses."""
     if conditions.workload is None:
         return design.routing.loads_under(None).sum()
     flows = conditions.workload.matrix_on(design.fabric, conditions.settings.flit_bytes)
-    homes = design.fabric.host_switch[flows.source]
-    between = design.routing.route_lengths[flows.destination, homes]
-    return (
-        flows.weight * links_with_adapters(design.fabric, flows.source, flows.destination, between)
-    ).sum()
+    source_switches = design.fabric.host_switch[flows.source]
+    between = design.routing.route_lengths[flows.destination, source_switches]
+    links = links_with_adapters(design.fabric, flows.source, flows.destination, between)
+    return (flows.weight * links).sum()
 
 
 def stretch(design: Design, conditions: Conditions) -> float:
@@ -55,6 +56,7 @@ def mean_distance(design: Design, conditions: Conditions) -> float:
 
 
 def mean_distance_of(fabric: Fabric) -> float:
+    """The mean number of links on the shortest way between two different switches."""
     return int(fabric.distances.sum()) / max(1, fabric.switch_count * (fabric.switch_count - 1))
 
 
@@ -63,39 +65,44 @@ def diameter(design: Design, conditions: Conditions) -> float:
 
 
 def internal_crossings(design: Design, conditions: Conditions) -> float:
+    """The routes that cross the link between the two cards of a twin-torus node."""
     assert isinstance(design.routing, TwinRouting)
     return design.routing.crossings_under(conditions.workload)
 
 
 def slowdown(design: Design, conditions: Conditions) -> float:
+    """How many times the ideal a collective takes, counted from the tables.
+
+    The default is `shift`.
+    """
     workload = conditions.workload or _SHIFT
     return congestion.slowdown(design.tables, workload.phases_on(design.fabric))
 
 
 def bandwidth(design: Design, conditions: Conditions) -> float:
+    """The mean share of a link's rate that a flow gets, under random permutations of the hosts."""
     return congestion.bandwidth(design.tables, _permutations(design.fabric))
 
 
 def throughput(design: Design, conditions: Conditions) -> float:
+    """Find by simulation the highest offered load that every source keeps up with."""
     assert conditions.workload is not None
     fabric, fidelity = design.fabric, conditions.fidelity
     pattern = conditions.workload.traffic_on(fabric, conditions.settings.units, has_load=True)
     assert isinstance(pattern, Pattern)
-    router = design.forwarding(design.long_enough(conditions.settings).shortened(fidelity))
+    router = design.forwarding(conditions.settings_for(design))
     trial = partial(try_load, fabric, router, pattern, seed=conditions.seed, is_rough=fidelity < 1)
     try:
-        return sustained_load(trial, _load_limit(design, conditions), fidelity)
+        return sustained_load(trial, _load_limit(design, conditions.workload, pattern), fidelity)
     except Deadlocked:
         raise Unmeasurable("the simulation deadlocked") from None
 
 
-def _load_limit(design: Design, conditions: Conditions) -> float:
+def _load_limit(design: Design, workload: Workload, pattern: Pattern) -> float:
     """The offered load at which the busiest host is full, or the busiest link if that is known."""
-    assert conditions.workload is not None
     fabric, routing = design.fabric, design.routing
-    pattern = conditions.workload.traffic_on(fabric, conditions.settings.units, has_load=True)
-    assert isinstance(pattern, Pattern)
-    demand, senders = conditions.workload.offered_on(fabric), fabric.computes.sum()
+    demand = workload.offered_on(fabric)
+    senders = fabric.computes.sum()
     busiest = (np.maximum(demand.sum(axis=1) / senders, pattern.rate) / fabric.host_rates).max()
     if routing.can(RoutingAbility.LOADS):
         busiest = max(busiest, routing.on_base_lids().max_load(demand) / senders)
@@ -103,6 +110,8 @@ def _load_limit(design: Design, conditions: Conditions) -> float:
 
 
 def total_throughput(design: Design, conditions: Conditions) -> float:
+    """Find by simulation the highest mean accepted load, over all offered loads."""
+
     def accepted_at(load: float) -> float:
         return _simulate(design, conditions, load).accepted
 
@@ -112,6 +121,10 @@ def total_throughput(design: Design, conditions: Conditions) -> float:
 
 
 def latency(design: Design, conditions: Conditions) -> float:
+    """The simulated mean latency of a packet at the conditions' load.
+
+    A note is added to the conditions if the network does not keep up with that load.
+    """
     point = _simulate(design, conditions, conditions.load)
     if math.isnan(point.latency):
         raise Unmeasurable("no packet arrived while measuring; raise the load or the cycles")
@@ -124,14 +137,15 @@ def latency(design: Design, conditions: Conditions) -> float:
 
 
 def completion_time(design: Design, conditions: Conditions) -> float:
+    """The simulated cycles that the conditions' trace takes to finish."""
     return _simulate(design, conditions, 0.0).cycles
 
 
 def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
+    """Run one simulation at `load`, which is 0 for a trace. A deadlock raises `Unmeasurable`."""
     assert conditions.workload is not None
     traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
-    settings = design.long_enough(conditions.settings).shortened(conditions.fidelity)
-    router = design.forwarding(settings)
+    router = design.forwarding(conditions.settings_for(design))
     if conditions.redraws and isinstance(traffic, Trace):
         traffic, router = with_jitter(traffic, design.fabric, router, conditions.seed)
     point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()

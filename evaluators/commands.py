@@ -50,14 +50,18 @@ def command_objective(
     parameters: Mapping[str, Any],
     variants: Sequence[Mapping[str, Any]] = (),
 ) -> Objective:
-    """`is_shared` if other fields than the `wanted` one are asked of the same command. The
-    `variants` of the parameters may name other scripts."""
+    """Make an objective of the command `words`, whose value is the field `wanted` of its output.
+
+    `is_shared` says that other objectives take other fields of the same command. The `variants` of
+    the parameters may name other scripts, which are watched too.
+    """
     check_names(words, [*ARGUMENTS, *parameters])
-    named, folder = names_in(words), folder.resolve()
+    named = names_in(words)
+    folder = folder.resolve()
     if not names_in(words[0]):
         _check_runnable(words[0], folder)
     _check_has_script(words, folder)
-    scripts = _watched_scripts(_fillings(words, [parameters, *variants]), folder)
+    scripts = _watched_scripts(_filled_commands(words, [parameters, *variants]), folder)
     command = _Command(tuple(words), wanted, is_shared, folder, scripts)
     return Objective(
         f"{words[0]}:{wanted}",
@@ -71,6 +75,7 @@ def command_objective(
 
 
 def _check_runnable(program: str, folder: Path) -> None:
+    """Refuse a program that cannot be found or may not be run, and say how to mend that."""
     path = folder / program
     if shutil.which(str(path) if "/" in program else program):
         return
@@ -82,6 +87,7 @@ def _check_runnable(program: str, folder: Path) -> None:
 
 
 def _check_has_script(words: Sequence[str], folder: Path) -> None:
+    """Refuse a command that gives an interpreter a script which does not exist."""
     script = next((word for word in words[1:] if not word.startswith("-")), "")
     is_script = is_interpreter(words[0]) and has_suffix_of_code(script) and " " not in script
     is_plain = not names_in(script) and {"-c", "-m", "-S"}.isdisjoint(words)
@@ -89,18 +95,25 @@ def _check_has_script(words: Sequence[str], folder: Path) -> None:
         raise InputError(f"there is no script '{script}'. Give its path, from the campaign's.")
 
 
-def _fillings(words: Sequence[str], combinations: Sequence[Mapping[str, Any]]) -> list[list[str]]:
+def _filled_commands(
+    words: Sequence[str], combinations: Sequence[Mapping[str, Any]]
+) -> list[list[str]]:
+    """The distinct commands that `words` become under these combinations of parameters."""
     found: dict[tuple[str, ...], None] = {}
     for values in combinations:
-        with suppress(InputError):  # that evaluation will fail, and say why
+        with suppress(InputError):  # That evaluation will fail, and say why.
             known = {**values, **dict.fromkeys(ARGUMENTS, 1)}
             found[tuple(filled_text(word, known) for word in words)] = None
     return list(map(list, found))
 
 
 def _watched_scripts(commands: Sequence[Sequence[str]], folder: Path) -> dict[str, bytes]:
-    """Note all their code as inputs. Return the scripts that are small enough to travel."""
-    finder, scripts = CodeFinder(folder), {}
+    """Note all code that the commands run as inputs of the campaign.
+
+    Return the content of the scripts that are small enough to send to a cluster.
+    """
+    finder = CodeFinder(folder)
+    scripts = {}
     for words in commands:
         finder.add_command(words)
         for word in (words[place] for place in script_places(words, folder)):
@@ -113,17 +126,19 @@ def _watched_scripts(commands: Sequence[Sequence[str]], folder: Path) -> dict[st
 
 @dataclass(frozen=True)
 class _Command:
+    """A user's program in the form of an objective's `measure`."""
+
     words: tuple[str, ...]
     wanted: str
     is_shared: bool
     folder: Path
-    # By the word that names each, as they were when the run began
+    # The content of each script when the run began, by the word that names it
     scripts: Mapping[str, bytes] = field(repr=False, hash=False)
 
     def __call__(self, design: Design, conditions: Conditions) -> float:
         ended = conditions.once(self.words, design, lambda: self._run(design, conditions))
         try:
-            printed = _printed(ended)
+            printed = _parse_answer(ended)
             if isinstance(printed, Mapping):
                 if isinstance(note := printed.get("note"), str):
                     conditions.notes.append(_one_line(note)[:LONGEST_NOTE])
@@ -135,6 +150,7 @@ class _Command:
             raise ProgramFailure(str(error), ended) from None
 
     def _run(self, design: Design, conditions: Conditions) -> Ended:
+        """Run the program once for `design`, with a temporary folder if it needs one."""
         with watched_workspace() as workspace, ExitStack() as temporary:
 
             @cache
@@ -147,9 +163,9 @@ class _Command:
                 is_unseen = workspace.is_on_cluster and not self.folder.is_dir()
                 folder = scratch() if is_unseen else self.folder
             except OSError as error:
-                raise _no_room(workspace, error) from None
-            except StorageError as error:  # its own advice is for an output that a user has named
-                raise _no_room(workspace, error.__context__) from None
+                raise _storage_error(workspace, error) from None
+            except StorageError as error:  # Its own advice is for an output that a user named.
+                raise _storage_error(workspace, error.__context__) from None
             ended = run_program(words, folder, workspace.mark)
             stop_if_answer_lacked_room(ended)
             return ended
@@ -157,6 +173,10 @@ class _Command:
     def _filled_words(
         self, design: Design, conditions: Conditions, scratch: Callable[[], Path]
     ) -> list[str]:
+        """The command with its placeholders filled.
+
+        The design's files are written if it names them.
+        """
         values = {**conditions.parameters, "seed": conditions.seed, "fidelity": conditions.fidelity}
         if "design" in names_in(self.words):
             files = scratch() / "design"
@@ -167,7 +187,10 @@ class _Command:
         return [filled_text(word, values) for word in self.words]
 
     def _script_or_copy(self, word: str, workspace: Workspace, scratch: Callable[[], Path]) -> str:
-        """All scores of a run must come from the same script."""
+        """Return `word`, or the path of a copy of its script if a cluster's worker lacks that.
+
+        All scores of a run must come from the same script, so a local change stops the run.
+        """
         path = self.folder / word
         if word not in self.scripts or holds(path, self.scripts[word]):
             return word
@@ -179,17 +202,22 @@ class _Command:
         return str(copy)
 
 
-def _no_room(workspace: Workspace, cause: BaseException | None) -> StorageError:
+def _storage_error(workspace: Workspace, cause: BaseException | None) -> StorageError:
+    """The error which says that the temporary folder cannot be written."""
     reason = getattr(cause, "strerror", cause)
     return StorageError(f"{workspace.folder.parent}: cannot be written ({reason}). {MAKE_ROOM}")
 
 
 def _one_line(note: str) -> str:
+    """Make a program's note one line of printable text."""
     return printable(" ".join(as_shown(note).split()))
 
 
-def _printed(ended: Ended) -> Any:
-    """All of its output, or else the last line: a program may log before its answer."""
+def _parse_answer(ended: Ended) -> Any:
+    """Read a number or a JSON object from a program's output, or raise `Unmeasurable`.
+
+    The whole output is tried, and then its last line, since a program may log before its answer.
+    """
     if ended.status:
         how = signal.strsignal(-ended.status) if ended.status < 0 else f"status {ended.status}"
         last = ended.errors.strip().rpartition("\n")[2][:200]

@@ -26,13 +26,19 @@ _WRITES = re.compile("read-?only|WRITEABLE|FrozenInstanceError")  # how a design
 
 @dataclass
 class ContractReport:
+    """Which tests an objective has passed and failed, and what was measured on the way."""
+
     problems: dict[str, str] = field(default_factory=dict)  # by test
-    passed: list[str] = field(default_factory=list)  # a test in neither could not be run
+    passed: list[str] = field(default_factory=list)  # A test that is in neither could not be run.
     figures: dict[str, float] = field(default_factory=dict)
     values: list[float] = field(default_factory=list)  # of the designs
     has_known_answers: bool = False  # whether it was to be held to any
 
     def holds(self, test: str, problem: str) -> bool:
+        """Record `test` as failed with `problem`, or as passed if that is empty.
+
+        Return if it passed.
+        """
         if problem:
             self.problems[test] = problem
         else:
@@ -47,17 +53,19 @@ def check_contract(
     conditions: Conditions,
     most_seconds: float,
 ) -> ContractReport:
-    """It runs in this process only after a worker has survived it."""
+    """Run the `TESTS` on `goal` with some designs, up to the first one that fails.
+
+    The objective runs in this process only after a worker has survived it.
+    """
     report = ContractReport()
-    in_worker = _in_worker(goal, designs, evaluator, conditions.seed, most_seconds, report)
+    in_worker = _check_in_worker(goal, designs, evaluator, conditions.seed, most_seconds, report)
     if in_worker is None:
         return report
     here = _values([score(copy.deepcopy(one), [goal], conditions) for one in designs], goal)
     backwards = [score(copy.deepcopy(one), [goal], conditions) for one in reversed(designs)]
     remedy = "Take an argument `seed` and draw only from it, and keep nothing between calls."
-    if not report.holds(
-        "repeatable", _mismatch(here, _values(backwards, goal)[::-1], "again", remedy)
-    ):
+    again = _values(backwards, goal)[::-1]
+    if not report.holds("repeatable", _mismatch(here, again, "again", remedy)):
         return report
     remedy = "Do not depend on the process, or on what was set up outside the function's file."
     if not report.holds("same-in-worker", _mismatch(here, in_worker, "in a worker", remedy)):
@@ -77,10 +85,15 @@ def check_known_answers(
     timeout: float | None,
     report: ContractReport,
 ) -> None:
-    """The closed forms hold for the default hardware, so the campaign's settings are put aside."""
-    wrong, errors = [], []
+    """Compare `goal` with the exact value of each answer, and enter the outcome in `report`.
+
+    The closed forms hold for the default hardware, so the campaign's settings are put aside.
+    """
+    wrong = []
+    errors = []
     for answer in answers:
-        design, settings = answer.design(), type(conditions.settings)
+        design = answer.design()
+        settings = type(conditions.settings)
         plain = Conditions(
             settings.model_validate({"traffic": answer.traffic, "load": answer.load}),
             load=answer.load,
@@ -111,7 +124,7 @@ def check_known_answers(
     report.holds(KNOWN_ANSWERS_TEST, problem)
 
 
-def _in_worker(
+def _check_in_worker(
     goal: Goal,
     designs: Sequence[Design],
     evaluator: Evaluator,
@@ -119,6 +132,10 @@ def _in_worker(
     most_seconds: float,
     report: ContractReport,
 ) -> list[float] | None:
+    """Test in a worker that `goal` is finite, is fast, and leaves the design unchanged.
+
+    Return each design's value, or None if a test has failed.
+    """
     scores: list[Score] = []
     for design in designs:
         scores += evaluator.measure([(design, [goal], seed)], guarded=True)
@@ -143,10 +160,12 @@ def _in_worker(
 
 
 def _values(scores: Sequence[Score], goal: Goal) -> list[Any]:
+    """Each score's value for `goal`, or the reason why it has none."""
     return [one.values.get(goal.label, one.reason) for one in scores]
 
 
 def _mismatch(first: Sequence[Any], second: Sequence[Any], how: str, remedy: str) -> str:
+    """Describe the first place where two lists of values differ. It is empty if none does."""
     pairs = ((a, b) for a, b in zip(first, second, strict=True) if a != b)
     return next((f"one design and seed gave {a}, and {how} {b}. {remedy}" for a, b in pairs), "")
 
@@ -154,6 +173,7 @@ def _mismatch(first: Sequence[Any], second: Sequence[Any], how: str, remedy: str
 def _check_noise(
     goal: Goal, designs: Sequence[Design], conditions: Conditions, report: ContractReport
 ) -> None:
+    """Test that designs change the goal's value more than seeds do."""
     rows = [report.values]
     for offset in range(1, NOISE_SEEDS if goal.simulated else 2):
         other = replace(conditions, seed=conditions.seed + offset)

@@ -10,7 +10,10 @@ from optnet.parameters.formulas import Formula
 
 
 def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
-    """It is tried on `parameters`, so that a faulty formula shows before the search."""
+    """Make an objective of the formula `text`.
+
+    It is tried on `parameters`, so that a faulty formula shows before the search.
+    """
     formula = Formula(text)
     formula.check_names(parameters)
     formula.value(parameters)
@@ -19,6 +22,8 @@ def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
 
 @dataclass(frozen=True)
 class _Arithmetic:
+    """A formula in the form of an objective's `measure`."""
+
     formula: Formula
 
     def __call__(self, design: Design, conditions: Conditions) -> float:

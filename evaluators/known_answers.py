@@ -14,6 +14,8 @@ _PACKET_FLITS, _LINK_DELAY, _ROUTER_DELAY = 8, 10, 2
 
 
 class KnownAnswer(NamedTuple):
+    """A fabric, routing and traffic on which an objective's exact value is known, and why."""
+
     fabric: str
     routing: str
     traffic: str
@@ -29,7 +31,10 @@ class KnownAnswer(NamedTuple):
 
 
 def _latency(links: float, load: float) -> float:
-    """The mean where packets wait only at their hosts, which are queues of the kind Geo/D/1."""
+    """The exact mean latency over so many `links`, if packets wait only at their hosts.
+
+    Those are queues of the kind Geo/D/1.
+    """
     at_the_host = load * (_PACKET_FLITS - 1) / (2 * (1 - load))
     return at_the_host + _PACKET_FLITS + 2 + _ROUTER_DELAY * (links + 1) + _LINK_DELAY * links
 

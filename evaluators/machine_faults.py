@@ -58,11 +58,15 @@ class ProgramFailure(Unmeasurable):
 
     def __init__(self, message: str, ended: Ended) -> None:
         super().__init__(message)
-        self.ended, self.standard_error = ended, ended.errors
+        self.ended = ended
+        self.standard_error = ended.errors
 
 
 def stop_if_machines_fault(what: str, error: BaseException) -> None:
-    """`what` is the work that failed with that error."""
+    """Raise a `MachineFault` if `error` is certainly the machine's fault. Otherwise return.
+
+    `what` names the work that failed.
+    """
     for cause in _causes(error):
         if isinstance(cause, MachineFault):
             raise type(cause)(f"{what}: {cause}") from None
@@ -73,19 +77,23 @@ def stop_if_machines_fault(what: str, error: BaseException) -> None:
 
 
 def stop_if_answer_lacked_room(ended: Ended) -> None:
-    """A script goes on after a step has failed, and may then print a wrong number."""
+    """Raise a `StorageError` if a program complained of a full disk, and the disk is nearly full.
+
+    A script goes on after a step has failed, and may then print a wrong number.
+    """
     if (line := _line_with(_FULL_DISK, ended.errors)) and _has_little_room(ended.folder):
         raise StorageError(f"the program said: {line}. {MAKE_ROOM}")
 
 
 def may_be_machines_fault(error: BaseException) -> bool:
+    """Whether `error` looks like a lack of memory, room or files, or a kill from outside."""
     for cause in _causes(error):
         if isinstance(cause, MemoryError | ImportError | FileNotFoundError | PermissionError):
             return True
-        if ended := _program_of(cause):
+        if ended := _ended_program_in(cause):
             # A shell adds 128 to the signal that ended its command.
             was_killed = -ended.status in _FROM_OUTSIDE or ended.status - 128 in _FROM_OUTSIDE
-            if was_killed or _SUSPICIOUS.search(_last_words(ended)):
+            if was_killed or _SUSPICIOUS.search(_end_of_output(ended)):
                 return True
         elif _SUSPICIOUS.search(str(cause)):
             return True
@@ -93,7 +101,7 @@ def may_be_machines_fault(error: BaseException) -> bool:
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
-    """The error, and those that it was raised for."""
+    """Yield `error`, and then every error that led to it."""
     chain = [error]
     for one in chain:
         yield one
@@ -104,8 +112,9 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _certain_fault(error: BaseException) -> str | None:
-    if ended := _program_of(error):
-        if line := _line_with(_FULL_DISK, _last_words(ended)):
+    """A message with the remedy if `error` is certainly the machine's fault, and else None."""
+    if ended := _ended_program_in(error):
+        if line := _line_with(_FULL_DISK, _end_of_output(ended)):
             return f"the program said: {line}. {MAKE_ROOM}"
         if -signal.SIGXFSZ in (ended.status, 128 - ended.status):
             return f"the program passed the limit on a file's size. {MAKE_ROOM}"
@@ -126,12 +135,16 @@ def _certain_fault(error: BaseException) -> str | None:
 
 
 def _arose_in_starting(error: OSError) -> bool:
+    """Whether `subprocess` raised `error` while it tried to start a program."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     return bool(frames) and frames[-1].f_globals.get("__name__") == "subprocess"
 
 
-def _program_of(error: BaseException) -> Ended | None:
-    """A Python objective may run programs of its own."""
+def _ended_program_in(error: BaseException) -> Ended | None:
+    """The status and output of the program whose failure `error` reports, or None.
+
+    A Python objective may run programs of its own.
+    """
     if isinstance(error, ProgramFailure):
         return error.ended
     if isinstance(error, subprocess.CalledProcessError):
@@ -140,21 +153,27 @@ def _program_of(error: BaseException) -> Ended | None:
     return None
 
 
-def _last_words(ended: Ended) -> str:
+def _end_of_output(ended: Ended) -> str:
+    """The end of a program's standard output, and its standard error."""
     return f"{ended.output[-1000:]}\n{ended.errors}"
 
 
 def _line_with(pattern: re.Pattern[str], text: str) -> str | None:
+    """The end of the first line of `text` that matches `pattern`, or None."""
     lines = (line.strip().rstrip(".") for line in text.splitlines() if pattern.search(line))
     return next((line[-200:] for line in lines), None)
 
 
 def _temporary_folder() -> str:
-    """Python would pass over a full one, but a user's program does not."""
+    """The folder in which a user's program keeps temporary files.
+
+    Python's own choice would pass over a full one, but a program's does not.
+    """
     return os.environ.get("TMPDIR") or "/tmp"
 
 
 def _full_temporary_folder() -> str | None:
+    """Try to write a small temporary file. Return a message if there is no room, else None."""
     try:
         handle, name = tempfile.mkstemp(prefix="optnet-", dir=_temporary_folder())
         Path(name).unlink()
@@ -167,6 +186,7 @@ def _full_temporary_folder() -> str | None:
 
 
 def _has_little_room(working_folder: Path) -> bool:
+    """Whether the disk of the temporary folder or of `working_folder` is nearly full."""
     for folder in (_temporary_folder(), working_folder):
         with suppress(OSError):
             if shutil.disk_usage(folder).free < LITTLE_ROOM:

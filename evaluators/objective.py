@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from numbers import Real
@@ -11,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from optnet.designs.design import Design
+from optnet.helpers.errors import InputError
 from optnet.helpers.intervals import half_width
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled, written
@@ -26,11 +28,11 @@ class TrafficUse(Enum):
     """What an objective does with traffic."""
 
     NONE = auto()
-    WEIGHTS = auto()  # any traffic weights its count; without one, all pairs count alike
-    PATTERN = auto()  # it simulates a pattern or a matrix
-    TRACE = auto()  # it simulates a trace
-    PHASES = auto()  # it counts the flows of a collective, phase by phase
-    SETTINGS = auto()  # a plug-in, which is told the traffic's name
+    WEIGHTS = auto()  # Any traffic weights its count. Without one, all pairs count alike.
+    PATTERN = auto()  # It simulates a pattern or a matrix.
+    TRACE = auto()  # It simulates a trace.
+    PHASES = auto()  # It counts the flows of a collective, phase by phase.
+    SETTINGS = auto()  # It is a plug-in, which is told the traffic's name.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +45,16 @@ class Conditions:
     seed: int = 1
     fidelity: float = 1  # the share of the simulation's length that is wanted
     redraws: bool = False  # whether the seed also draws random traffic anew, and jitters a trace
-    tolerates_loop: bool = False  # in tables that are measured as they were given
-    # Those of the campaign's usual combination, until `for_design` puts in a design's own
+    tolerates_loop: bool = False  # whether given tables are measured despite a credit loop
+    # The values of the campaign's usual combination, until `for_design` puts in a design's own
     parameters: Mapping[str, Any] = field(default_factory=dict)
     varied_settings: Mapping[str, str] = field(default_factory=dict)  # texts, by key
-    # Of one scoring: what a user's code gave, and the remarks that it made
+    # These two last for one scoring: what a user's code gave, and the remarks that it made.
     results: dict[Hashable, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def for_design(self, design: Design) -> "Conditions":
+        """Return fresh conditions for scoring `design`, with its own parameters and hardware."""
         parameters = {**self.parameters, **design.parameters}
         own = replace(self, parameters=parameters, results={}, notes=[])
         if not (self.varied_settings or design.hardware):
@@ -61,20 +64,38 @@ class Conditions:
         settings = self.settings.model_copy(update={**varied, **design.hardware})
         return replace(own, settings=settings, load=varied.get("load", self.load))
 
+    def settings_for(self, design: Design) -> SimulationSettings:
+        """The settings to simulate `design` with: long enough for it, and cut to the fidelity."""
+        settings = self.settings
+        with suppress(InputError):  # A function may score a twin torus too large to be built.
+            settings = design.long_enough(settings)
+        return settings.shortened(self.fidelity)
+
     def once(self, code: Hashable, design: Design, call: Callable[[], Result]) -> Result:
-        """Objectives that share a user's code share its run, on each case of failed links."""
-        traffic = self.workload and (*self.workload.settings.values(), self.workload.allocations)
+        """Return the result of `call`, which runs a user's `code` only the first time that it is
+        asked.
+
+        So objectives that share a function or a program share its run, for each traffic, seed and
+        case of failed links.
+        """
+        traffic = None
+        if self.workload:
+            traffic = (*self.workload.settings.values(), self.workload.allocations)
         key = code, design.fabric.cabling_digest, traffic, self.seed, self.fidelity
         if key not in self.results:
             self.results[key] = call()
         return self.results[key]
 
     def fault_in(self, design: Design) -> str | None:
+        """Why `design` must not be measured, or None: it leaves a pair unrouted, or can
+        deadlock."""
         return design.routing.incompleteness() if self.tolerates_loop else design.fault()
 
 
 @dataclass(frozen=True)
 class Objective:
+    """A figure that can be measured on a design, and what the campaign must know about it."""
+
     name: str
     measure: Callable[[Design, Conditions], float]
     traffic: TrafficUse = TrafficUse.NONE
@@ -82,11 +103,11 @@ class Objective:
     simulated: bool = False  # costly, and noisy across seeds
     needs: RoutingAbility | None = None  # of a design's routing
     is_plugin: bool = False  # a user's code, which may hang or crash
-    is_program: bool = False  # and is costly, even without a seed
+    is_program: bool = False  # an external program, which is costly even without a seed
     formula: Formula | None = None  # if it is arithmetic on the parameters
     shortens: bool = False  # whether a lower fidelity makes it cheaper
     unit: str = ""
-    weighted_unit: str = ""  # under traffic, if that is another
+    weighted_unit: str = ""  # its unit under weighted traffic, if that is another
     resolution: float = 0  # the share of its value by which it may be off on every seed alike
 
     def interval_of(self, values: Sequence[float]) -> float:
@@ -99,6 +120,8 @@ class Unmeasurable(Exception):
 
 
 def entry_of(values: Mapping[str, Any], wanted: str | None) -> Any:
+    """Pick the `wanted` field of a user's dictionary, or raise `Unmeasurable` and list its
+    fields."""
     if wanted is None or wanted not in values:
         known = ", ".join(map(str, values))[:200]
         raise Unmeasurable(
@@ -108,9 +131,13 @@ def entry_of(values: Mapping[str, Any], wanted: str | None) -> Any:
 
 
 def plain_number(value: object) -> float:
-    number = (
-        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
-    )
+    """Turn what an objective returned into a finite Python number, or raise `Unmeasurable`.
+
+    A whole number becomes an `int`.
+    """
+    number = value
+    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+        number = value.item()
     if isinstance(number, bool):
         raise Unmeasurable(
             f"it returned {written(number)}, not a number. Return 1 or 0 if that is meant"

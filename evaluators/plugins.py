@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,23 +13,27 @@ from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.parameters.texts import filled
 
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
-# Of the conditions. A function that names one is given it.
+# A function that has one of these arguments is given that attribute of the conditions.
 ON_REQUEST = ("seed", "settings", "fidelity")
 
 
 def find_objective(
     plugins: Plugins, name: str, params: Mapping[str, Any], field: str | None = None
 ) -> Objective:
-    """`field` picks an entry of the dictionary that a function returns."""
+    """Look up a built-in objective by name, or make an objective of the user's function.
+
+    `params` are the function's further arguments, and `field` picks an entry of the dictionary that
+    it returns.
+    """
     found = plugins.find(OBJECTIVE_REGISTRY, name)
     if isinstance(found, Objective):
         if params or field:
             raise InputError(f"{found.name} takes no {'params' if params else 'field'}. Remove it.")
         return found
-    requested = _requested(found, params)
+    requested = _requested_arguments(found, params)
     return Objective(
         name,
-        _Function(found, params, requested, field),
+        _UserFunction(found, params, requested, field),
         TrafficUse.SETTINGS,
         simulated="seed" in requested,
         is_plugin=True,
@@ -39,7 +42,9 @@ def find_objective(
 
 
 @dataclass(frozen=True)
-class _Function:
+class _UserFunction:
+    """A user's function in the form of an objective's `measure`."""
+
     function: Callable[..., Any]
     params: Mapping[str, Any]
     requested: tuple[str, ...]
@@ -56,22 +61,23 @@ class _Function:
         return entry_of(values, self.field)
 
     def _call(self, design: Design, conditions: Conditions) -> Any:
+        """Call the function with the design, the arguments that it requested, and its params."""
         asked = {name: getattr(conditions, name) for name in self.requested}
         if "settings" in asked:
             traffic = conditions.workload.settings if conditions.workload else {}
-            settings = conditions.settings
-            with suppress(InputError):  # A function may score a twin torus too large to be built.
-                settings = design.long_enough(settings)
-            settings = settings.shortened(conditions.fidelity)
+            settings = conditions.settings_for(design)
             # Cycles that are named are never lengthened, so a resumed run gets the same values.
             asked["settings"] = settings.model_copy(update=traffic | {"cycles": settings.cycles})
-        params = (
-            filled(self.params, conditions.parameters) if conditions.parameters else self.params
-        )
+        params = self.params
+        if conditions.parameters:
+            params = filled(params, conditions.parameters)
         return self.function(design, **asked, **params)
 
 
-def _requested(function: Callable[..., float], params: Mapping[str, Any]) -> tuple[str, ...]:
+def _requested_arguments(
+    function: Callable[..., float], params: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """Return those of `ON_REQUEST` that `function` takes, and check that it can be called."""
     signature = inspect.signature(function)
     requested = tuple(n for n in ON_REQUEST if n in signature.parameters and n not in params)
     if "seed" not in requested:  # an exact objective is never raced

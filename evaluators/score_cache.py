@@ -8,26 +8,31 @@ from optnet.helpers.errors import StorageError
 
 
 class ScoreCache:
-    """SQLite's nameless database spills into a temporary file, so memory stays flat. It is only
-    an index: the journal is the record."""
+    """Scores by their genomes' keys. It is only an index: the journal is the record.
+
+    SQLite's nameless database spills into a temporary file, so memory stays flat.
+    """
 
     def __init__(self) -> None:
-        self._base = sqlite3.connect("")
-        self._base.execute("create table scores (key text primary key, score text) without rowid")
+        self._database = sqlite3.connect("")
+        self._database.execute(
+            "create table scores (key text primary key, score text) without rowid"
+        )
 
     def get(self, key: str) -> Score | None:
         row = self._execute("select score from scores where key = ?", key).fetchone()
-        return row and Score(**json.loads(row[0]))
+        return Score(**json.loads(row[0])) if row else None
 
     def put(self, key: str, score: Score) -> None:
         self._execute("replace into scores values (?, ?)", key, json.dumps(vars(score)))
 
     def close(self) -> None:
-        self._base.close()
+        self._database.close()
 
     def _execute(self, statement: str, *values: str) -> sqlite3.Cursor:
+        """Run one SQL statement, and report a full temporary folder as a `StorageError`."""
         try:
-            return self._base.execute(statement, values)
+            return self._database.execute(statement, values)
         except sqlite3.OperationalError as error:
             raise StorageError(
                 f"the temporary folder: {error}. Make room, or set TMPDIR."

@@ -1,5 +1,4 @@
-"""Score one design. A fault in a user's code gives a failed score, and one of the machine is
-raised."""
+"""Score one design. A fault in a user's code gives a failed score; one of the machine is raised."""
 
 import time
 import traceback
@@ -21,6 +20,8 @@ Result = TypeVar("Result")
 
 @dataclass
 class Score:
+    """What came of evaluating one design: its values, or why it has none, and what that cost."""
+
     # A design is rejected if it is incomplete or can deadlock; it fails if a user's code does.
     outcome: Literal["ok", "rejected", "failed"] = "ok"
     reason: str = ""
@@ -30,10 +31,10 @@ class Score:
     traceback: str = ""  # of a failure, in the user's code
     cycles: int = 0  # simulated
     stages: list[dict[str, float]] = field(default_factory=list)  # the noisy values, in a race
-    estimated: bool = False  # it left its race early, so its noisy values are estimates
+    estimated: bool = False  # It left its race early, so its noisy values are estimates.
     timed_out: bool = False
-    is_invalid: bool = False  # it failed as a combination of parameters, and not in a user's code
-    is_repeat: bool = False  # it takes the place of a score that an earlier release gave
+    is_invalid: bool = False  # It failed as a combination of parameters, not in a user's code.
+    is_repeat: bool = False  # It takes the place of a score that an earlier release gave.
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # that a program made
 
@@ -49,27 +50,34 @@ def score(
     timeout: float | None = None,
     constraints: Sequence[Constraint] = (),
 ) -> Score:
-    """Cheap goals go first, and a design that breaks a constraint is simulated no further."""
-    result, started = Score(), time.perf_counter()
+    """Check `design` and measure `goals` on it.
+
+    Cheap goals go first, and a design that breaks an exact constraint is not simulated.
+    """
+    result = Score()
+    started = time.perf_counter()
     if fault := conditions.fault_in(design):
         return Score("rejected", fault)
-    goal, conditions = None, conditions.for_design(design)
+    goal = None
+    conditions = conditions.for_design(design)
     try:
         with metered() as meter, time_limit(timeout):
-            broke_cheaply = False
+            broke_exact_limit = False
             for goal in sorted(goals, key=lambda goal: (goal.is_costly, goal.simulated)):
-                if goal.is_costly and broke_cheaply:
+                if goal.is_costly and broke_exact_limit:
                     break
                 value = result.values[goal.label] = goal.value_of(design, conditions)
                 limits = (rule for rule in constraints if rule.goal.label == goal.label)
                 result.excess += sum(rule.excess(value) for rule in limits)
-                broke_cheaply |= result.excess > 0 and not goal.simulated
+                if result.excess > 0 and not goal.simulated:
+                    broke_exact_limit = True
     except (Exception, SystemExit, TimeUp) as error:
         result = _failure(goal.label if goal else "", error, timeout)
         is_refused = isinstance(error, Unmeasurable | InputError) and bool(design.parameters)
         result.is_invalid = is_refused and goal is not None and not goal.objective.is_plugin
     result.notes = list(dict.fromkeys(conditions.notes))
-    result.seconds, result.cycles = time.perf_counter() - started, meter.cycles
+    result.seconds = time.perf_counter() - started
+    result.cycles = meter.cycles
     return result
 
 
@@ -82,15 +90,17 @@ def attempt(what: str, call: Callable[[], Result], timeout: float | None = None)
         return _failure(what, error, timeout)
 
 
-def too_late(timeout: float | None) -> str:
+def timeout_reason(timeout: float | None) -> str:
+    """The reason that a score gives when its evaluation ran out of time."""
     return f"no result within {timeout:g} s"
 
 
 def _failure(what: str, error: BaseException, timeout: float | None) -> Score:
+    """Turn an error in the work `what` into a failed score. A machine's fault is raised instead."""
     stop_if_machines_fault(what, error)
     reason = f"{type(error).__name__}: {error}"
     if isinstance(error, TimeUp):
-        reason = too_late(timeout)
+        reason = timeout_reason(timeout)
     elif isinstance(error, Unmeasurable | InputError):
         reason = str(error)
     frames = "".join(traceback.format_list(user_frames(error)))

@@ -15,6 +15,7 @@ from optnet.evaluators.racing import Stage, race_seed
 from optnet.evaluators.scoring import Score, attempt, score
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, InvalidDesign
+from optnet.parameters.combinations import Combinations
 from optnet.routing.base import RoutingAbility
 from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered
@@ -22,10 +23,11 @@ from optnet.simulator.meter import metered
 Result = TypeVar("Result")
 
 
-class Decoder(Protocol):
+class EvaluatedProblem(Protocol):
     """What the evaluator needs of a problem."""
 
     improves_in_threads: bool
+    combinations: Combinations | None
 
     def validated_genome(self, genome: Any) -> Array: ...
 
@@ -37,8 +39,6 @@ class Decoder(Protocol):
 
     def decode(self, genome: Array) -> Design: ...
 
-    def parameters_of(self, genome: Array) -> dict[str, Any]: ...
-
     def excess(self, design: Design) -> float: ...
 
     def baselines(self) -> Mapping[str, Callable[[], Design | list[Design]]]: ...
@@ -46,9 +46,9 @@ class Decoder(Protocol):
 
 @dataclass(frozen=True)
 class EvaluationSetup:
-    """What every worker holds."""
+    """The problem, goals and conditions of a campaign. Every worker holds a copy."""
 
-    problem: Decoder
+    problem: EvaluatedProblem
     goals: Sequence[Goal]
     conditions: Conditions
     timeout: float | None = None
@@ -59,16 +59,22 @@ class EvaluationSetup:
 
     @property
     def needs_guard(self) -> bool:
+        """Whether evaluations must run in a worker, since they may crash or must be timed out."""
         has_plugin = self.problem_is_plugin or any(g.objective.is_plugin for g in self.goals)
         return has_plugin or self.timeout is not None
 
     def ask_problem(self, method: str, call: Callable[[], Result]) -> Result | Score:
-        """A fault in a built-in problem is a bug, and is not passed off as a failed evaluation."""
+        """Run `call`, which calls the problem's `method`. An error in a user's code gives a failed
+        score.
+
+        A fault in a built-in problem is a bug, and is raised.
+        """
         return attempt(method, call, self.timeout) if self.problem_is_plugin else call()
 
 
 def improve(setup: EvaluationSetup, genome: Array, seed: Any, step: Any) -> Array | Score:
     def improved() -> Array:
+        """Call the problem, and check the genome if a user's code made it."""
         found = setup.problem.improve(genome, np.random.default_rng(seed), step)
         return setup.problem.validated_genome(found) if setup.problem_is_plugin else found
 
@@ -87,6 +93,8 @@ def decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
 
 
 def build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:
+    """Build the designs of the problem's baseline `name`, or return a failed score."""
+
     def built() -> list[Design]:
         found = setup.problem.baselines()[name]()
         return list(map(_as_design, found if isinstance(found, list | tuple) else [found]))
@@ -95,13 +103,17 @@ def build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:
 
 
 def _as_design(found: object) -> Design:
+    """Return what a user's code gave, or refuse it if it is no `Design`."""
     if not isinstance(found, Design):
         raise InputError(f"it returned {found!r:.80}, not a Design")
     return found
 
 
 def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | None]:
-    """With where packets waited. In a race this is the first stage, which tests no noisy limit."""
+    """Decode and score `genome`. Return the score and where its simulated packets waited.
+
+    In a race this is the first stage, which tests no noisy limit.
+    """
     if isinstance(design := decode(setup, genome), Score):
         return design, None
     conditions, limits = setup.conditions, setup.constraints
@@ -119,7 +131,10 @@ def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | 
 
 
 def score_sample(setup: EvaluationSetup, number: int) -> Score:
-    """Of some design, which shows whether the machine can score any. The first is the start."""
+    """Score some design, only to see whether the machine can score any.
+
+    Number 0 is the problem's start, if it has one. The others are random.
+    """
 
     def sample() -> Array:
         starts = setup.problem.starts() if number == 0 else []
@@ -129,9 +144,13 @@ def score_sample(setup: EvaluationSetup, number: int) -> Score:
     return genome if isinstance(genome, Score) else score_genome(setup, genome)[0]
 
 
-def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
-    """None for a design that is not worth a simulation."""
-    design, first = decode(setup, genome), setup.goals[0]
+def screening_features(setup: EvaluationSetup, genome: Array) -> Array | None:
+    """The features from which a driver predicts the simulation of `genome`'s design.
+
+    They are None for a design that has no tables, or is not worth a simulation.
+    """
+    design = decode(setup, genome)
+    first = setup.goals[0]
     if isinstance(design, Score) or not design.routing.can(RoutingAbility.TABLES):
         return None
     excess = setup.ask_problem("excess", lambda: setup.problem.excess(design))
@@ -147,6 +166,7 @@ def describe(setup: EvaluationSetup, genome: Array) -> Array | None:
 
 
 def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_number: int) -> Score:
+    """Measure the noisy goals of `genome` once more, for a later stage of a race."""
     if isinstance(design := decode(setup, genome), Score):
         return design
     seed = race_seed(setup.conditions.seed, seed_number)
@@ -156,5 +176,6 @@ def score_run(setup: EvaluationSetup, genome: Array, fidelity: float, seed_numbe
 
 
 def score_design(setup: EvaluationSetup, design: Design, labels: Sequence[str], seed: int) -> Score:
+    """Measure the goals that have these `labels` on a finished design, with `seed`."""
     goals = [goal for goal in (*setup.goals, *setup.closing_goals) if goal.label in labels]
     return score(design, goals, replace(setup.conditions, seed=seed), setup.timeout)

@@ -76,10 +76,6 @@ class CampaignProblem(Space, Problem):
         """Return `workload` with its ranks placed as they are in one of this problem's designs."""
         return workload
 
-    def parameters_of(self, genome: Genome) -> dict[str, Any]:
-        """The values that `genome` gives the parameters, even if it makes no design."""
-        return {}
-
     def bound_on(self, goal: Goal) -> float | None:
         """A proven lower bound on `goal`, or None. The problem must have been prepared."""
         is_weighted = goal.workloads and goal.objective.traffic is not TrafficUse.NONE

@@ -79,9 +79,6 @@ class Parameters(CampaignProblem):
                     if path.is_file():
                         note_input(path)
 
-    def parameters_of(self, genome: Genome) -> dict[str, Any]:
-        return self._space.values(genome)
-
     def decode(self, genome: Genome) -> Design:
         values = self._space.values(genome)
         try:
