@@ -156,6 +156,7 @@ def _result_of(
         baselines={name: baseline.figures for name, baseline in baselines.items()},
         bounds=search.proofs.bounds,
         ranked_by=[goal.label for goal in plan.goals],
+        measured_under={label: one.heading for label, one in plan.traffic.items() if one.heading},
         evaluations=search.evaluations,
         failed=record.outcomes["failed"],
         rejected=record.outcomes["rejected"],

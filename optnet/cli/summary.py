@@ -48,7 +48,10 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
 def print_summary(result: CampaignResult, has_folder: bool = True, summary: str = "") -> None:
     """Print the table of a result, the sentence `summary`, its outputs, and how the run ended."""
     table = result_table(result)
-    print_table(["design", *table.columns], table.cells())
+    rows = table.cells()
+    if any(table.traffic_row):
+        rows.insert(0, table.traffic_row)
+    print_table(["design", *table.columns], rows)
     for remark in table.remarks():
         print(remark)
     if summary:

@@ -18,11 +18,19 @@ class StrictModel(BaseModel):
 
 
 def validated(
-    model: type[Model], values: Mapping[str, Any], place: Callable[..., str], strict: bool = True
+    model: type[Model],
+    values: Mapping[str, Any],
+    place: Callable[..., str],
+    strict: bool = True,
+    folds_keys: bool = True,
 ) -> Model:
-    """`place(*keys)` names where a value came from."""
+    """Build `model` from `values`, or raise one message about the first thing that is wrong.
+
+    `place(*keys)` names where a value came from. With `folds_keys`, keys may be typed with capitals
+    or hyphens.
+    """
     try:
-        return model.model_validate(folded(values), strict=strict)
+        return model.model_validate(folded(values) if folds_keys else values, strict=strict)
     except ValidationError as failure:
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")

@@ -8,7 +8,7 @@ from typing import Any
 
 from optnet.evaluators.builtin import LANES
 from optnet.evaluators.goal import Constraint, Goal
-from optnet.evaluators.objective import Objective
+from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import Combinations
@@ -23,7 +23,7 @@ class ProblemContext:
 
     goals: Sequence[Goal] = ()  # in the order that ranks designs
     constraints: Sequence[Constraint] = ()
-    workload: Workload | None = None  # weights the problem's figures and limits
+    default_workload: Workload | None = None  # None if the campaign names no default traffic
     pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
@@ -34,6 +34,21 @@ class ProblemContext:
     combinations: Combinations | None = None  # of the campaign's parameters
     usual_row: Genome | None = None  # the combination that filled the settings
     varied_settings: Mapping[str, str] = field(default_factory=dict)  # texts, by key
+
+    @property
+    def workload(self) -> Workload | None:
+        """The traffic that a problem's own search should suit, or None for all pairs alike.
+
+        That is the campaign's default, or else the one traffic that the first goal names. It only
+        steers the search: figures and limits never depend on it.
+        """
+        if self.default_workload or not self.goals:
+            return self.default_workload
+        first = self.goals[0]
+        if len(first.workloads) != 1 or first.objective.traffic is TrafficUse.PHASES:
+            return None
+        (workload,) = first.workloads
+        return None if workload.template.strip().lower() == "uniform" else workload
 
     @property
     def has_moving_traffic(self) -> bool:

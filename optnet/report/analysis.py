@@ -78,7 +78,6 @@ def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
 def load_analysis(path: Path) -> Analysis:
     """With a warning for each source that has changed since."""
     stored = read_json(path, *Analysis._fields[:-1], "sources")
-    stored.setdefault("answer", [])  # which earlier releases lack
     with decoding(path):
         stale = [
             f"{name} has changed or gone since these tables were made. Run the analysis again."

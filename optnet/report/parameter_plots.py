@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from optnet.helpers.user_code.registry import plain_name
 from optnet.parameters.texts import written
 from optnet.report.plot_files import WIDTH, drawing, tidy
 from optnet.report.stored_run import StoredRun
@@ -18,7 +19,7 @@ MOST_DOTS, MOST_LABELS, LONGEST_LABEL = 2000, 24, 28
 
 
 def plot_parameters(run: StoredRun, path: Path) -> None:
-    names = list(run.campaign.tables["problem"]["parameters"])
+    names = list({name: None for values in run.parameters for name in values})
     shown = np.flatnonzero(run.within_limits)
     shown = shown[:: 1 + len(shown) // MOST_DOTS]
     best = run.result.best if run.result else None
@@ -57,7 +58,8 @@ def plot_parameters(run: StoredRun, path: Path) -> None:
 def _places(axes: "Axes", run: StoredRun, name: str, values: list[Any]) -> list[float]:
     """Along the axis, which this sets up."""
     if not any(isinstance(value, str | bool) for value in values):
-        asked = run.campaign.tables["problem"]["parameters"][name]
+        problem = run.campaign.tables["problem"]
+        asked = problem["parameters"][name] if plain_name(problem["kind"]) == "parameters" else None
         if isinstance(asked, dict) and asked.get("log"):
             axes.set_xscale("log")
             axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")

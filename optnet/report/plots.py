@@ -24,7 +24,7 @@ from optnet.report.lane_matrix import draw_lanes, lane_rows
 from optnet.report.parameter_plots import plot_parameters
 from optnet.report.phases import busiest_by_phase, plot_phases
 from optnet.report.point_tables import Simulated, method_of, write_tables
-from optnet.report.run_traffic import RunTraffic
+from optnet.report.run_traffic import PlottedTraffic, RunTraffic
 from optnet.report.search_plots import front_of, plot_convergence, plot_front, with_unit
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.routing.base import RoutingAbility
@@ -84,7 +84,7 @@ class ReportPlots:
                     yield self._try(picture.name, picture.title, partial(write_picture, picture))
             elif has_tables and design.tables.lane_rule.lane_count > 1:
                 yield self._try("lanes", "Lanes by pair", self._lanes)
-            if any(file for _, file in collectives):
+            if any(one.allocations for one in collectives):
                 yield self._try("job-slowdowns", "Job by job", self._jobs)
             if collectives:
                 yield self._try("collectives", "Collectives, phase by phase", self._phases)
@@ -106,25 +106,26 @@ class ReportPlots:
 
     @property
     def _unit(self) -> str:
-        unit = PAIRS if self._traffic.names[0] == "uniform" else "traffic on the link"
+        unit = PAIRS if self._traffic.of_loads.name == "uniform" else "traffic on the link"
         return unit + BY_RATE * has_mixed_rates(self._design)
 
     def _phases(self, path: Path) -> str:
-        name, _ = self._traffic.collectives[0]
+        traffic = self._traffic.collectives[0]._replace(allocations="")
         flows = {
             label: busiest_by_phase(
-                one.tables, self._traffic.workload(name, one).phases_on(one.fabric)
+                one.tables, self._traffic.workload(traffic, one).phases_on(one.fabric)
             )
             for label, one in self._having(RoutingAbility.TABLES)
         }
         plot_phases(flows, path)
         rows = ((label, *row) for label, some in flows.items() for row in enumerate(some, 1))
         write_csv(path.with_suffix(".csv"), ("design", "phase", "flows"), rows)
-        return f"Under {name}, on the whole fabric. Links to hosts are left out."
+        return f"Under {traffic.name}, on the whole fabric. Links to hosts are left out."
 
     def _jobs(self, path: Path) -> str:
-        name, file = next(one for one in self._traffic.collectives if one[1])
-        fabric, workload = self._design.fabric, self._traffic.workload(name, self._design, file)
+        traffic = next(one for one in self._traffic.collectives if one.allocations)
+        fabric = self._design.fabric
+        workload = self._traffic.workload(traffic, self._design)
         if not (jobs := workload.jobs_on(fabric)):
             raise InputError("no job has two hosts or more.")
         hosts = np.array([len(ranks) for ranks in jobs.values()])
@@ -137,15 +138,16 @@ class ReportPlots:
         plot_bars(slowdowns, names, "job, the largest first", "slowdown, times the ideal", path)
         rows = zip(names, hosts[order], *slowdowns.values(), strict=True)
         write_csv(path.with_suffix(".csv"), ("job", "hosts", *slowdowns), rows)
-        return f"All jobs of {file} run {name} at once. Lower is better." + (
+        return f"All jobs of {traffic.allocations} run {traffic.name} at once. Lower is better." + (
             f" The largest {MOST_GROUPS} are drawn." * (len(names) > MOST_GROUPS)
         )
 
     def _distances(self, path: Path) -> str:
-        name, hops = self._traffic.names[0], {}
+        name = self._traffic.of_loads.name
+        hops = {}
         self._design.routing.require(RoutingAbility.LOADS)
         for label, one in self._having(RoutingAbility.LOADS):
-            workload = self._traffic.workload(name, one)
+            workload = self._traffic.workload(self._traffic.of_loads, one)
             flows = workload.matrix_on(one.fabric, self._traffic.settings.flit_bytes)
             links = one.routing.route_lengths[
                 flows.destination, one.fabric.host_switch[flows.source]
@@ -241,7 +243,7 @@ class ReportPlots:
         ties = len(np.unique(np.minimum(hottest, channels.reverse[hottest])))
         which = "One link has it" if ties == 1 else f"{ties:,} links tie for it, such as this one"
         return (
-            f"{fabric}. Under {self._traffic.names[0]} traffic, the highest load is "
+            f"{fabric}. Under {self._traffic.of_loads.name} traffic, the highest load is "
             f"{number(loads.max())}. {which}, marked in green: "
             f"{fabric.describe_channel(int(loads.argmax()))}."
             + " Blue rings mark the switches that have ranks."
@@ -255,7 +257,7 @@ class ReportPlots:
         plot_load_profiles(loads, self._unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
-        return f"Under {self._traffic.names[0]} traffic. A flat curve is a balanced routing."
+        return f"Under {self._traffic.of_loads.name} traffic. A flat curve is a balanced routing."
 
     def _latency(self, path: Path) -> str:
         plot_latency(self._curves, path)
@@ -285,9 +287,10 @@ class ReportPlots:
                 f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
             )
         settings, seed = self._simulated, self._seed
+        pattern = PlottedTraffic(settings.traffic, settings.mapping)
 
         def curve(design: Design) -> list[Point]:
-            traffic = self._traffic.workload(settings.traffic, design).traffic_on(
+            traffic = self._traffic.workload(pattern, design).traffic_on(
                 design.fabric, has_load=True
             )
             peak = peak_throughput(

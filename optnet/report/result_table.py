@@ -24,6 +24,7 @@ class ResultTable(NamedTuple):
     found: Mapping[str, Figures]
     baselines: Mapping[str, Figures]
     bounds: Mapping[str, float]
+    measured_under: Mapping[str, str]  # the traffic of each column that depends on any
     front: Front | None = None
 
     @property
@@ -36,6 +37,12 @@ class ResultTable(NamedTuple):
     def columns(self) -> list[str]:
         measured = (name for _, figures in self.rows for name in figures.objectives)
         return list(dict.fromkeys([*self.ranked_by, *measured]))
+
+    @property
+    def traffic_row(self) -> list[str]:
+        """The second line of the headings, which names the traffic of each column that has any."""
+        traffic = (self.measured_under.get(label) for label in self.columns)
+        return ["", *(f"({text})" if text else "" for text in traffic)]
 
     def values(self) -> list[list[Cell]]:
         return [
@@ -82,4 +89,11 @@ def result_table(result: CampaignResult) -> ResultTable:
     if result.front:
         found = {f"front/{n}": member for n, member in enumerate(result.front.members)}
     known = {name: figures for name, figures in found.items() if figures}
-    return ResultTable(result.ranked_by, known, result.baselines, result.bounds, result.front)
+    return ResultTable(
+        result.ranked_by,
+        known,
+        result.baselines,
+        result.bounds,
+        result.measured_under,
+        result.front,
+    )

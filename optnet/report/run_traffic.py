@@ -1,10 +1,12 @@
-"""The traffic that a stored campaign names, laid on its designs for the report's figures."""
+"""The traffic of a report's plots, which is that of the run's stored columns."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from optnet.campaign.read.settings import CampaignSimulation
+from optnet.campaign.run_folder.campaign import StoredGoal
 from optnet.designs.design import Design
-from optnet.evaluators.builtin import SLOWDOWN
+from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.parameters.texts import filled
@@ -13,45 +15,75 @@ from optnet.traffic.forms import sets_its_pace
 from optnet.traffic.workload import Workload
 
 
+class PlottedTraffic(NamedTuple):
+    """One traffic of a stored column, with the best design's parameters filled in."""
+
+    name: str
+    mapping: str
+    allocations: str = ""  # the file of jobs that each run it, if any
+
+
 class RunTraffic:
+    """Picks, for each kind of plot, the traffic of the column that the plot illustrates."""
+
     def __init__(self, run: StoredRun) -> None:
-        self._run, tables = run, run.campaign.tables
+        self._run = run
         tried = [run.design.parameters if run.design else {}, *run.parameters]
         self._values = next(filter(None, tried), {})
-        simulation = self._filled(tables["simulation"])
         # Without a design nothing is simulated, and the values may be none that work.
-        self.settings = CampaignSimulation(**simulation if run.design else {})
-        goals = [run.campaign.goals[label] for label in run.campaign.ranked]
-        phased = [goal for goal in goals if goal.objective == SLOWDOWN.name]
-        own = [name for goal in goals if goal not in phased for name in goal.traffic]
-        of_problem = tables["problem"].get("traffic")
-        # For loads and latency, that of the first objective first
-        self.names: list[str] = self._filled(
-            [*filter(None, [*own, of_problem, self.settings.traffic])]
-        )
-        # With the file of jobs that each runs in, if any
-        self.collectives = [
-            (self._filled(name), goal.allocations) for goal in phased for name in goal.traffic
-        ]
+        simulation = self._filled(run.campaign.tables["simulation"]) if run.design else {}
+        self.settings = CampaignSimulation(**simulation)
+        self._default = PlottedTraffic(self.settings.traffic, self.settings.mapping)
 
-    def _filled(self, texts: Any) -> Any:
-        return filled(texts, self._values) if self._values else texts
+        goals = run.campaign.goals
+        shown = [goals[label] for label in run.table.columns if label in goals]
+        ranked = [goals[label] for label in run.campaign.ranked]
+        self.collectives = self._of_columns(ranked, TrafficUse.PHASES)
+        self._simulated = self._of_columns(shown, TrafficUse.PATTERN)
+        self._simulated += self._of_columns(shown, TrafficUse.SETTINGS)
+        self._counted = self._of_columns(shown, TrafficUse.WEIGHTS)
+        traces = self._of_columns(shown, TrafficUse.TRACE)
+        self.of_loads = [*self._counted, *self._simulated, *traces, self._default][0]
 
-    def workload(self, name: str, design: Design, allocations: str = "") -> Workload:
-        folder, mapping = self._run.campaign.folder, self.settings.mapping
+    def workload(self, traffic: PlottedTraffic, design: Design) -> Workload:
+        """Lay `traffic` on the design, unless one of its files has changed since the run."""
+        name, mapping, allocations = traffic
+        folder = self._run.campaign.folder
         for path in self._run.changed_inputs:
-            if path in ((folder / one).resolve() for one in (name, mapping, allocations)):
+            if path in ((folder / text).resolve() for text in traffic):
                 raise InputError(f"{path} has changed or gone since this run.")
         return design.placing(Workload(name, mapping, folder, allocations))
 
     def loads(self, design: Design) -> Array:
-        name, fabric = self.names[0], design.fabric
-        demand = None if name == "uniform" else self.workload(name, design).demand_on(fabric)
-        return design.routing.loads_under(demand) / fabric.channel_rates
+        """Return each channel's load under `of_loads`, divided by the channel's rate."""
+        demand = None
+        if self.of_loads.name != "uniform":
+            demand = self.workload(self.of_loads, design).demand_on(design.fabric)
+        return design.routing.loads_under(demand) / design.fabric.channel_rates
 
     def with_a_pattern(self, design: Design) -> CampaignSimulation:
-        """The settings, with the first traffic that can be offered at any load."""
-        for name in self.names:
-            if not sets_its_pace(self.workload(name, design).as_given(design.fabric), True):
-                return self.settings.model_copy(update={"traffic": name})
+        """Return the settings, with the first traffic that can be offered at any load."""
+        for traffic in [*self._simulated, *self._counted, self._default]:
+            given = self.workload(traffic, design).as_given(design.fabric)
+            if not sets_its_pace(given, has_load=True):
+                update = {"traffic": traffic.name, "mapping": traffic.mapping}
+                return self.settings.model_copy(update=update)
         raise InputError("the campaign's traffic is a trace, which sets its own pace.")
+
+    def _of_columns(self, goals: list[StoredGoal], use: TrafficUse) -> list[PlottedTraffic]:
+        """List the traffic of those goals whose objective makes that use of it."""
+        found = []
+        for goal in goals:
+            built_in = OBJECTIVES.get(goal.objective)
+            if use is not (built_in.traffic if built_in else TrafficUse.SETTINGS):
+                continue
+            names = goal.traffic
+            if use is TrafficUse.WEIGHTS and not names:
+                names = ["uniform"]  # It gives the loads of all pairs alike.
+            for name in names:
+                texts = self._filled([name, goal.mapping, goal.allocations])
+                found.append(PlottedTraffic(*map(str, texts)))
+        return found
+
+    def _filled(self, texts: Any) -> Any:
+        return filled(texts, self._values) if self._values else texts

@@ -103,6 +103,13 @@ class StoredRun:
         is_scaled = goal.objective == "max-load" and self.design and has_mixed_rates(self.design)
         return goal.unit + BY_RATE * bool(is_scaled)
 
+    def subheading_of(self, label: str) -> str:
+        """Return the unit of a column and the traffic that it is measured under."""
+        parts = [self.unit_of(label)]
+        if traffic := self.table.measured_under.get(label):
+            parts.append(f"({traffic})")
+        return " ".join(filter(None, parts))
+
     @cached_property
     def changed_inputs(self) -> list[Path]:
         return self.campaign.changed_inputs()
@@ -111,7 +118,8 @@ class StoredRun:
     def table(self) -> ResultTable:
         if self.result:
             return result_table(self.result)
-        return ResultTable(self.names, self._leader, self._baselines, self._bounds)
+        traffic = {label: goal.measured_under for label, goal in self.campaign.goals.items()}
+        return ResultTable(self.names, self._leader, self._baselines, self._bounds, traffic)
 
     @cached_property
     def design(self) -> Design | None:

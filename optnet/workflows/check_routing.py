@@ -6,9 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from optnet.campaign.read.plan import make_plan
+from optnet.campaign.read.plan import has_parameters, make_plan
 from optnet.campaign.read.source import source_of
-from optnet.designs.arguments import fabric_for
 from optnet.designs.routings import Source, design_for, own_function, parsed
 from optnet.evaluators.contract import ContractReport
 from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
@@ -40,10 +39,10 @@ def is_routing(name: str) -> bool:
 def fabric_to_check_on(fabric: str | None, campaign: Path | None) -> Fabric:
     if campaign and not fabric:
         source = source_of(campaign)
-        if "parameters" in source.table("problem"):
+        if has_parameters(source):
             return make_plan(source).problem.fabric
         return load_fabric(str(source.table("problem").get("fabric")), source.folder)
-    return fabric_for(fabric or USUAL_FABRIC)
+    return load_fabric(fabric or USUAL_FABRIC)
 
 
 def check_routing(name: str, fabric: Fabric, most_seconds: float | None) -> ContractReport:

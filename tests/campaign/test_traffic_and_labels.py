@@ -23,7 +23,7 @@ CASES = [
 
 
 def outcome(case, driver, traffic, mapping, place, label):
-    """All that a run finds, with the goal under a fixed key."""
+    """The scores of a run, its status, and its bound and figures in the goal's column."""
     kind, fabric, objective = case
     effort = {"effort": 0.01} if kind == "lash-layers" else {}
     tables = {
@@ -40,9 +40,7 @@ def outcome(case, driver, traffic, mapping, place, label):
         scores = [(line["key"], *line["values"].values()) for line in journal(folder)]
     (key,) = result.ranked_by
     rows = [result.bounds, *(one.objectives for one in (result.best, *result.baselines.values()))]
-    figures = [{objective if name == key else name: row[name] for name in row} for row in rows]
-    assert all(row.get(key) == row.get(objective, row.get(key)) for row in rows)
-    return scores, result.status, figures
+    return scores, result.status, [row.get(key) for row in rows]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case[0]}-{case[2]}")
@@ -91,7 +89,7 @@ def test_the_bound_over_several_traffics_is_one(combine):
 
 
 @pytest.mark.slow
-def test_each_table_keeps_its_own_traffic_when_asked():
+def test_the_default_traffic_weights_loads_and_is_simulated():
     def load_and_latency(**tables):
         goals = [{"name": "max-load"}, {"name": "latency"}]
         found = run_campaign(lash("torus:7", goals, **tables), jobs=1).baselines["lash"].objectives
@@ -100,11 +98,7 @@ def test_each_table_keeps_its_own_traffic_when_asked():
     tornado, pairs = {"traffic": "tornado"}, load_and_latency()
     shared = load_and_latency(problem=tornado)
     assert (pairs[0], shared[0]) == (6, 21) and shared[1] > pairs[1]
-    assert load_and_latency(problem=tornado, simulation={"traffic": "uniform"}) == [21, pairs[1]]
-    assert load_and_latency(simulation=tornado, share_traffic=False) == [6, shared[1]]
-    assert load_and_latency(problem={"traffic": "all-to-all"})[1] == pairs[1], (
-        "a trace is no pattern"
-    )
+    assert load_and_latency(simulation=tornado) == shared
 
 
 def test_a_resumed_run_resolves_its_traffic_as_before(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from optnet.campaign.read.source import is_users_problem
 from optnet.helpers.files.arrays import is_array, saved_array
 from optnet.helpers.files.writing import saved_by_content
 from optnet.helpers.validation import OWN_KEYS, plain_key
@@ -18,7 +19,16 @@ INPUTS = "inputs"
 
 
 def with_files(tables: Any, folder: Path, key: str = "") -> Any:
+    """Return the tables with each graph, fabric or array replaced by a file's name.
+
+    The files are written into `folder`. `key` is the key under which `tables` stands.
+    """
     name = plain_key(key).rpartition(".")[2]
+    if name == "problem" and is_users_problem(tables):
+        return {
+            key: with_files(value, folder, key) if plain_key(key) == "fabric" else value
+            for key, value in tables.items()
+        }
     if isinstance(tables, Mapping) and name not in OWN_KEYS:
         return {key: with_files(value, folder, str(key)) for key, value in tables.items()}
     holds_several = "." in key or name in ("objective", "constraint", "figure")  # "." is a sweep's

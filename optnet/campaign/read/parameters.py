@@ -26,7 +26,7 @@ _EXAMPLE = "lanes = [2, 4, 8], or buffer = { from = 8, to = 256, step = 8 }"
 _MEASURED = ("objective", "constraint", "figure", "finalists")
 _TEXTS = {
     "problem": ("fabric", "routing", "traffic", "mapping"),
-    **dict.fromkeys(_MEASURED, ("traffic", "allocations", "params")),
+    **dict.fromkeys(_MEASURED, ("traffic", "mapping", "allocations", "params")),
 }
 
 

@@ -17,6 +17,10 @@ from optnet.simulator.settings import SimulationSettings
 DEFAULT_EVALUATIONS = 100
 # Top-level keys that earlier releases had, and what to do in their place
 REMOVED_KEYS = {
+    "share_traffic": (
+        "Remove it. If it was false, move traffic and mapping into each objective, constraint or "
+        "figure that they are meant for."
+    ),
     "link_rates": (
         "Remove it. If it was false, put equal-rates: before the fabric, as in fabric = "
         '"equal-rates:cluster.topo".'
@@ -37,6 +41,7 @@ class MeasureSettings(StrictModel):
     measures: Literal["throughput", "total-throughput", "latency", "completion-time"] | None = None
     params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
+    mapping: str | None = None
     allocations: str | None = None  # a file of jobs, each of which runs the collective
     failures: int = Field(default=0, ge=0, le=1000)
     failed_links: int = Field(default=1, ge=1)
@@ -78,6 +83,13 @@ class MeasureSettings(StrictModel):
         if self.failed_links > 1 and not self.failures:
             raise ValueError("failed_links needs a number of failures to try. Add failures = 10")
         return self
+
+    @property
+    def defining_key(self) -> str:
+        """The key that says what is measured, which messages point to."""
+        if self.command:
+            return "command"
+        return "formula" if self.formula else "name"
 
     @property
     def has_variants(self) -> bool:
@@ -169,7 +181,6 @@ class EvaluatorSettings(StrictModel):
 
 class CampaignSettings(StrictModel):
     seed: int = Field(default=1, ge=0)
-    share_traffic: bool = True  # between [problem] and [simulation]
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
     objective: list[ObjectiveSettings] = Field(default=[], max_length=32)
@@ -178,6 +189,12 @@ class CampaignSettings(StrictModel):
     finalists: FinalistSettings | None = None
     simulation: CampaignSimulation = CampaignSimulation()
     evaluator: EvaluatorSettings = EvaluatorSettings()
+
+    @property
+    def measures(self) -> list[MeasureSettings]:
+        """The tables of all objectives, constraints, figures and finalists."""
+        tables: list[MeasureSettings] = [*self.objective, *self.constraint, *self.figure]
+        return [*tables, self.finalists] if self.finalists else tables
 
     def with_defaults(self, objectives: Sequence[str]) -> Self:
         search = self.search

@@ -12,6 +12,8 @@ import numpy as np
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_text
 from optnet.helpers.validation import Keys, folded, plain_key
+from optnet.problems.problem import ProblemOptions
+from optnet.problems.registry import PROBLEMS
 
 MAX_CAMPAIGN_BYTES = 2**20
 
@@ -51,7 +53,7 @@ def read_campaign(path: Path) -> CampaignSource:
             f"{path}: not valid TOML: {error}. Write key = value, with text in straight quotes "
             "(single ones if it holds a backslash), and each key once."
         ) from None
-    return CampaignSource(folded(tables), path.parent, str(path), text)
+    return CampaignSource(_with_plain_keys(tables), path.parent, str(path), text)
 
 
 def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
@@ -60,13 +62,20 @@ def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
         return read_campaign(Path(campaign))
     objects: list[Any] = []
 
-    def named(value: Any) -> Any:
+    def named(value: Any, may_be_goal: bool = True) -> Any:
+        """Return `value` as TOML could hold it, with names in place of functions and classes."""
         if isinstance(value, Mapping):
-            function = value.get("name")
-            label = {"label": _short_name(function)} if callable(function) else {}
-            return label | {k: v if k == "params" else named(v) for k, v in value.items()}
+            table = {}
+            if may_be_goal and callable(value.get("name")):
+                table["label"] = _short_name(value["name"])
+            for key, item in value.items():
+                if key == "params":
+                    table[key] = item
+                else:
+                    table[key] = named(item, may_be_goal and key != "problem")
+            return table
         if isinstance(value, list | tuple | range | np.ndarray):
-            return [named(item) for item in value]
+            return [named(item, may_be_goal) for item in value]
         if callable(value):
             objects.append(value)
             return next(name for name, one in name_objects(objects).items() if one is value)
@@ -74,7 +83,27 @@ def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
             return value.item()
         return str(value) if isinstance(value, Path) else value
 
-    return CampaignSource(folded(named(campaign)), given=name_objects(objects))
+    return CampaignSource(_with_plain_keys(named(campaign)), given=name_objects(objects))
+
+
+def is_users_problem(table: Any) -> bool:
+    """Whether a [problem] table names a kind that is not built in, and so has the user's keys."""
+    if not isinstance(table, Mapping):
+        return False
+    kind = next((value for key, value in table.items() if plain_key(str(key)) == "kind"), None)
+    return kind is not None and not PROBLEMS.is_built_in(str(kind))
+
+
+def _with_plain_keys(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the tables with keys in lower case and with underscores, but for a user's own keys."""
+    plain = folded(tables)
+    for heading, table in tables.items():
+        if plain_key(str(heading)) == "problem" and is_users_problem(table):
+            plain["problem"] = {
+                plain_key(key) if plain_key(key) in ProblemOptions.model_fields else key: value
+                for key, value in table.items()
+            }
+    return plain
 
 
 def name_objects(objects: Iterable[Any]) -> dict[str, Any]:

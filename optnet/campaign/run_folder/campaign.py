@@ -29,19 +29,31 @@ LIBRARIES = ("optnet-hpc", "numpy", "numba", "scipy", "deap", "ortools", "joblib
 
 
 class StoredGoal(NamedTuple):
+    """What a column of a run's results measures, and under which traffic."""
+
     objective: str
     direction: str
     unit: str
     traffic: list[str]
+    mapping: str
     allocations: str  # the file of jobs that each run the collective, if any
+    measured_under: str  # the traffic as the column's heading names it, if it plays a part
     is_asked_for: bool  # else its problem shows it anyway
 
     @classmethod
     def of(cls, goal: Goal, plan: Plan) -> "StoredGoal":
-        names = [workload.template for workload in goal.workloads]
-        jobs = goal.workloads[0].allocations if goal.workloads else ""
+        traffic = plan.traffic[goal.label]
         asked = (one.label for one in (*plan.evaluation.goals, *plan.evaluation.closing_goals))
-        return cls(goal.objective.name, goal.direction, goal.unit, names, jobs, goal.label in asked)
+        return cls(
+            objective=goal.objective.name,
+            direction=goal.direction,
+            unit=goal.unit,
+            traffic=traffic.names,
+            mapping=traffic.mapping,
+            allocations=traffic.allocations,
+            measured_under=traffic.heading,
+            is_asked_for=goal.label in asked,
+        )
 
 
 class StoredCampaign(NamedTuple):

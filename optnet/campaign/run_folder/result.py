@@ -77,6 +77,7 @@ class CampaignResult:
     baselines: dict[str, Figures]
     bounds: dict[str, float]
     ranked_by: list[str]
+    measured_under: dict[str, str]  # the traffic of each figure that depends on any, by its label
     evaluations: int
     failed: int
     rejected: int
@@ -159,6 +160,7 @@ class CampaignResult:
             "bound": self.bounds.get(self.ranked_by[0]),
             "bounds": self.bounds,
             "ranked_by": self.ranked_by,
+            "measured_under": self.measured_under,
             "evaluations": self.evaluations,
             "simulated_cycles": self.simulated_cycles,
             "gain": self.gain and asdict(self.gain),

@@ -38,7 +38,7 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
     if version < 3:
         folders = run / content["folder_from_here"], Path(content["folder"])
         tables = _with_fabric_as_read(_from_format_2(tables), folders)
-        pinned += ["share_traffic", "evaluator.race", "evaluator.redraw"]
+        pinned += ["evaluator.race", "evaluator.redraw"]
         pinned += ["search.fair"]
     tables = _from_format_3(tables)
     pinned += ["problem.deployable", "problem.paths", "problem.replace_adaptive"]
@@ -121,7 +121,7 @@ def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _goals(tables: dict[str, Any], directions: dict[str, str]) -> dict[str, Any]:
-    """By the rules that resolved them."""
+    """Return every goal that the run may show, by label. A later step adds their traffic."""
     named = [row for key in ("figure", "constraint", "objective") for row in tables.get(key, [])]
     rows = [*({"name": name} for name in _OBJECTIVES), *filter(None, [tables.get("finalists")])]
     goals = {}
@@ -130,30 +130,11 @@ def _goals(tables: dict[str, Any], directions: dict[str, str]) -> dict[str, Any]
         has_variants = row.get("traffic") or row.get("failures")
         label = row.get("label") or (f"{row['combine']} {name}" if has_variants else name)
         usual, unit = _OBJECTIVES.get(name, ("min", ""))
-        traffic = _traffic_of(name, row, tables)
-        is_weighted = name == "max-load" and traffic not in ([], ["uniform"])
         goals[label] = {
             "objective": "total-throughput" if name == "throughput" else name,
             "direction": directions.get(label) or row.get("direction") or usual,
-            "unit": "traffic on the busiest link" if is_weighted else unit,
-            "traffic": traffic,
+            "unit": unit,
             "allocations": row.get("allocations") or "",
             "is_asked_for": "combine" in row,
         }
     return goals
-
-
-def _traffic_of(name: str, row: dict[str, Any], tables: dict[str, Any]) -> list[str]:
-    of_problem, simulated = tables["problem"].get("traffic"), tables["simulation"]["traffic"]
-    if row.get("traffic") or name in ("lanes", "stretch", "bandwidth"):
-        return row.get("traffic", [])
-    if name == "slowdown":
-        return [of_problem if tables["problem"]["kind"] == "rank-placement" else "shift"]
-    if name not in ("max-load", "hop-bytes", _CROSSINGS):
-        return [simulated]
-    named, first = [of_problem if isinstance(of_problem, str) else None], tables["objective"][0]
-    if tables["share_traffic"]:
-        named += [simulated] * (simulated != "uniform")
-        if "traffic" not in row and len(first["traffic"]) == 1:  # the problem's own figure
-            named += first["traffic"] * (plain_name(first["name"]) != "slowdown")
-    return [one for one in named if one][:1]

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.inputs import noting_inputs
 from optnet.loading import EQUAL_RATES, FORMATS, load_fabric
 from optnet.network.specs import is_spec
 
@@ -34,8 +33,7 @@ def _speeds_matter(source: str, folders: Iterable[Path]) -> bool:
         return False
     for folder in folders:
         try:
-            with noting_inputs():  # What is read here is no input of the command.
-                fabric = load_fabric(source, folder)
+            fabric = load_fabric(source, folder)
         except InputError:
             continue
         return bool((fabric.channel_rates != 1).any() or (fabric.host_rates != 1).any())
