@@ -16,7 +16,7 @@ from optnet.evaluators.objective import Conditions
 from optnet.routing.local_rerouting.intermediate import through_nearest_nodes
 from optnet.routing.local_rerouting.misrouting import misrouted
 from optnet.traffic.workload import Workload
-from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.costs import ManagerCosts
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of
 
@@ -24,7 +24,7 @@ CASES = {"misrouting": ("fattree:k=4,n=3", "ftree"), "intermediate": ("torus:4x4
 FAULTS = {"misrouting": (0, 1, 2, 3), "intermediate": (0, 1, 3, 5)}
 SEEDS = range(1, 11)
 SETTINGS = SimulationSettings(switch="fifo")
-FAST_MANAGER = Costs(step_cycles=0.01)
+FAST_MANAGER = ManagerCosts(step_cycles=0.01)
 
 
 def over_seeds(measure: Callable[..., list[float]], *arguments: object) -> list[str]:
@@ -42,7 +42,9 @@ def with_faults(method: str, faults: int, seed: int) -> list[float]:
     failure, drops = failure_of(design.fabric, faults, None, seed), [0, 0, 0]
     remains = failure.remains if faults else design.fabric
     for place, (name, costs) in enumerate(
-        [(method, Costs()), ("static", Costs()), ("static", FAST_MANAGER)] if faults else ()
+        [(method, ManagerCosts()), ("static", ManagerCosts()), ("static", FAST_MANAGER)]
+        if faults
+        else ()
     ):
         experiment = Experiment(design.tables, failure, "updown", SETTINGS, costs, seed)
         drops[place] = experiment.run(name, experiment.usual_load()).dropped

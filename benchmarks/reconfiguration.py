@@ -17,10 +17,9 @@ from optnet import SimulationSettings, load_fabric, route_with, run_campaign
 from optnet.routing.engines.provisional import explicit_entries, provisional
 from optnet.routing.engines.updown import breadth_first, central_switches, updown
 from optnet.routing.tables import NO_ROUTE
-from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.costs import ENGINE_STEPS, ManagerCosts
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of
-from optnet.workflows.reconfigure.work import WORK
 
 METHODS = ("static", "provisional", "overlapping")
 SEEDS = range(1, 11)
@@ -52,7 +51,7 @@ def engines() -> None:
             * min(timeit.repeat(lambda e=engine, f=fabric, o=order: e(f, o), number=1, repeat=9))
             for engine in (provisional, updown)
         ]
-        steps = WORK["updown"](full) / WORK["provisional"](quick)
+        steps = ENGINE_STEPS["updown"](full) / ENGINE_STEPS["provisional"](quick)
         explicit = (explicit_entries(fabric.channels, order)[0] != NO_ROUTE).mean()
         print_row(
             [
@@ -79,7 +78,7 @@ def methods() -> None:
                 failure_of(fabric, 1, None, seed),
                 "updown",
                 SimulationSettings(switch="fifo"),
-                Costs(**changed),
+                ManagerCosts(**changed),
                 seed,
             )
             for fabric, seed in zip(fabrics, SEEDS, strict=True)

@@ -7,7 +7,7 @@ import typer
 
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
-    FabricArgument,
+    FabricOrRunArgument,
     FormatOption,
     JsonOption,
     ReplaceOption,
@@ -21,7 +21,7 @@ from optnet.helpers.errors import located
 from optnet.helpers.quantities import number
 
 if TYPE_CHECKING:
-    from optnet.workflows.reconfigure.experiment import Outcome
+    from optnet.workflows.reconfigure.experiment import ReconfigurationOutcome
 
 COMPARED = ("static", "provisional", "overlapping")
 _COLUMNS = {
@@ -36,7 +36,7 @@ MOST_LISTED = 20
 
 def reconfigure(
     context: typer.Context,
-    fabric: FabricArgument,
+    fabric: FabricOrRunArgument,
     method: Annotated[
         list[str] | None,
         setting(
@@ -59,7 +59,8 @@ def reconfigure(
         str | None, typer.Option(help="Or a switch: its name or GUID, or random.")
     ] = None,
     routing: Annotated[
-        str | None, setting("Before the failure: a name or a run folder.", "by method")
+        str | None,
+        setting("Before the failure: a name or a run folder.", "the run's, or by method"),
     ] = None,
     final: Annotated[str, typer.Option(help="The engine afterwards: updown or lash.")] = "updown",
     load: Annotated[
@@ -90,7 +91,7 @@ def reconfigure(
 
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
-    from optnet.designs.arguments import asked_design
+    from optnet.designs.arguments import asked_design, routing_of_run
     from optnet.designs.routings import design_for
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.loading import load_fabric
@@ -100,15 +101,20 @@ def reconfigure(
     from optnet.routing.repair.previous import PreviousRouting
     from optnet.simulator.settings import SimulationSettings
     from optnet.store.named_files import NamedFiles
-    from optnet.workflows.reconfigure.costs import Costs
+    from optnet.workflows.reconfigure.costs import ManagerCosts
     from optnet.workflows.reconfigure.experiment import Experiment, check_method
     from optnet.workflows.reconfigure.failure import failure_of
     from optnet.workflows.reconfigure.local_methods import LOCAL_METHODS
 
     fabric = in_format(fabric, file_format)
-    settings, costs = settings_from(context, SimulationSettings), settings_from(context, Costs)
+    settings, costs = (
+        settings_from(context, SimulationSettings),
+        settings_from(context, ManagerCosts),
+    )
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
+    if routing is None and Path(fabric).is_dir():
+        routing = routing_of_run(fabric)
     if plot is not None:
         check_plot_path(plot)
     with noting_inputs() as inputs:
@@ -183,7 +189,8 @@ def reconfigure(
     )
 
 
-def _figures(outcome: "Outcome") -> dict[str, Any]:
+def _figures(outcome: "ReconfigurationOutcome") -> dict[str, Any]:
+    """The fields of one method's outcome, as the table and the JSON give them."""
     counts = {
         key: getattr(outcome, key)
         for key in (*_COLUMNS.values(), "injected", "delivered", "unreachable_pairs", "unreachable")

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from optnet.helpers.files.writing import write_csv
 from optnet.report.plot_files import drawing, line_style, tidy
-from optnet.workflows.reconfigure.experiment import LoadHistory, Outcome
+from optnet.workflows.reconfigure.experiment import LoadHistory, ReconfigurationOutcome
 
 
-def write_histories(outcomes: Mapping[str, Outcome], path: Path) -> None:
+def write_histories(outcomes: Mapping[str, ReconfigurationOutcome], path: Path) -> None:
     rows = (
         (method, *row) for method, one in outcomes.items() for row in zip(*one.history, strict=True)
     )
     write_csv(path, ("method", *LoadHistory._fields), rows)
 
 
-def plot_histories(outcomes: Mapping[str, Outcome], path: Path, title: str) -> None:
+def plot_histories(outcomes: Mapping[str, ReconfigurationOutcome], path: Path, title: str) -> None:
     with drawing(path, (8, 5)) as figure:
         panels = list(map(tidy, figure.subplots(2, sharex=True, height_ratios=(2, 1))))
         for axes, field in zip(panels, ("delivered", "dropped"), strict=True):

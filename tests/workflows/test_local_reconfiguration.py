@@ -2,13 +2,13 @@ import pytest
 
 from optnet import SimulationSettings, load_fabric, route_with
 from optnet.network.naming import find_link
-from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.costs import ManagerCosts
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of
 from tests.support import IRR32
 
 CRAMPED = SimulationSettings(warmup=400, cycles=400, buffer_flits=16, link_delay=2)
-HASTY = Costs(detection_cycles=300, step_cycles=0.05, block_cycles=40)
+HASTY = ManagerCosts(detection_cycles=300, step_cycles=0.05, block_cycles=40)
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,14 @@ from pathlib import Path
 import pytest
 
 from optnet import SimulationSettings, load_fabric, route_with
-from optnet.workflows.reconfigure.costs import Costs
+from optnet.designs.archive import save_design
+from optnet.workflows.reconfigure.costs import ManagerCosts
 from optnet.workflows.reconfigure.experiment import Experiment
 from optnet.workflows.reconfigure.failure import failure_of
 from tests.support import all_routes
 
 CRAMPED = SimulationSettings(warmup=400, cycles=400, buffer_flits=16, link_delay=2)
-HASTY = Costs(detection_cycles=100, step_cycles=0.05, block_cycles=40)
+HASTY = ManagerCosts(detection_cycles=100, step_cycles=0.05, block_cycles=40)
 
 
 def stressed(seed, method, before="updown", final="updown"):
@@ -61,7 +62,7 @@ def test_drops_are_the_traffic_of_the_dead_link():
         any(hop[:2] in (link[:2], link[2:]) for hop in route)
         for route in all_routes(design).values()
     )
-    costs = Costs(detection_cycles=200_000, step_cycles=0, block_cycles=0)
+    costs = ManagerCosts(detection_cycles=200_000, step_cycles=0, block_cycles=0)
     outcome = Experiment(design, failure, "updown", SimulationSettings(), costs).run("static", 0.1)
     assert pairs and outcome.dropped == pytest.approx(pairs * 0.1 / 16 / 8 * 200_000, rel=0.08)
 
@@ -106,3 +107,11 @@ def test_the_three_methods_on_64_switches(optnet):
 )
 def test_bad_requests(optnet, flags, words):
     assert optnet("reconfigure", "torus:5x5", *flags).refused(words)
+
+
+def test_a_run_folder_gives_the_fabric_and_the_routing_before_the_failure(optnet):
+    save_design(route_with(load_fabric("torus:5x4"), "lash"), Path("run"))
+    flags = "--method", "static", "--warmup", 200, "--cycles", 100, "--json"
+    of_run = optnet("reconfigure", "run", *flags).json
+    assert of_run == optnet("reconfigure", "torus:5x4", "--routing", "lash", *flags).json
+    assert of_run["lanes"] > optnet("reconfigure", "torus:5x4", *flags).json["lanes"]

@@ -1,4 +1,4 @@
-"""What fails, and the routings for what is left."""
+"""The links or the switch that fail, and the fabric that is left."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,14 @@ from optnet.network.connectivity import links_to_fail, stranded_switches
 from optnet.network.fabric import Fabric
 from optnet.network.naming import find_link, find_switch
 from optnet.routing.by_table import TableRouting
-from optnet.routing.repair.previous import NEW, PreviousRouting
-from optnet.routing.tables import uniform_ports
+from optnet.routing.repair.change import NEW, FabricChange
+from optnet.routing.tables import NO_ROUTE, uniform_ports
 
 
 @dataclass(frozen=True, eq=False)
 class Failure:
+    """All that has failed in `fabric` by some cycle. The fabric that is left is `remains`."""
+
     fabric: Fabric
     remains: Fabric
     switch: int | None = None
@@ -27,29 +29,34 @@ class Failure:
 
     @property
     def sequence(self) -> tuple["Failure", ...]:
+        """The earlier failures and then this one, in the order in which they happen."""
         return *self.earlier, self
 
     @cached_property
-    def cut(self) -> Fabric:
-        """The remains, numbered as the whole fabric is."""
+    def without_dead_links(self) -> Fabric:
+        """The remains, with a failed switch left in so that all keep their numbers."""
         links = self.fabric.links
         dead = np.isin(self.fabric.channels.at[links[:, 0], links[:, 1]], self.dead_channels)
-        return self.senders.without_links(np.flatnonzero(dead))
+        return self.with_surviving_senders.without_links(np.flatnonzero(dead))
 
     @cached_property
-    def senders(self) -> Fabric:
-        """The hosts of a failing switch take no part, so that the load is the same throughout."""
+    def with_surviving_senders(self) -> Fabric:
+        """The whole fabric, in which the hosts of a failing switch send and receive nothing.
+
+        So the load is the same before the failure and after it.
+        """
         return replace(
             self.fabric, computes=self.fabric.computes & (self.fabric.host_switch != self.switch)
         )
 
-    def place(self, design: TableRouting) -> TableRouting:
-        """A layered routing of the remains, numbered as the whole fabric is."""
-        previous = PreviousRouting(design, self.fabric)
+    def on_whole_fabric(self, design: TableRouting) -> TableRouting:
+        """Renumber a layered routing of the remains as the whole fabric is numbered."""
+        change = FabricChange(design.fabric, self.fabric)
         rule = design.lane_rule
-        classes = rule.source_class[previous.old_host], rule.target_class[previous.old_host]
-        ports = previous.loaded_ports[0]
-        ports[:, previous.old_switch == NEW] = 1  # any port of a dead switch drops
+        classes = rule.source_class[change.old_host], rule.target_class[change.old_host]
+        ports = design.ports[np.ix_(change.old_host, change.old_switch)]
+        ports[change.old_host == NEW] = NO_ROUTE
+        ports[:, change.old_switch == NEW] = 1  # Any port of a dead switch drops packets.
         return TableRouting(
             self.fabric,
             ports,
@@ -62,6 +69,7 @@ class Failure:
 
     @cached_property
     def dead_channels(self) -> Array:
+        """The numbers of the whole fabric's channels that the remains lack."""
         channels, left = self.fabric.channels, self.remains.channels
         switches = np.delete(
             np.arange(self.fabric.switch_count), [] if self.switch is None else self.switch
@@ -79,9 +87,10 @@ def failure_of(
     named: Sequence[str] = (),
     interval: int = 0,
 ) -> Failure:
-    """So many random `links`, or the `named` ones, or a `switch`: a name, or `random`.
+    """Choose what fails: so many random `links`, the `named` ones, or a `switch`.
 
-    By default one link fails. Links fail `interval` cycles apart, unless a name ends in @CYCLE.
+    A switch is given by its name, or as `random`. By default one link fails. Links fail `interval`
+    cycles apart, unless a name ends in @CYCLE.
     """
     rng = np.random.default_rng(seed)
     if sum(map(bool, (links, switch, named))) > 1:
@@ -89,12 +98,13 @@ def failure_of(
             "give random links, named links or a switch to fail, and only one of them."
         )
     if switch:
-        return _of_a_switch(fabric, switch, rng)
+        return _switch_failure(fabric, switch, rng)
     failing = [] if named else links_to_fail(fabric, links or 1, rng).tolist()
     cycles = [turn * interval for turn in range(len(failing) + len(named))]
     for turn, text in enumerate(named):
         timed = re.fullmatch(r"(.*)@\s*(\d{1,9})\s*", text)
-        cycles[turn] = int(timed[2]) if timed else cycles[turn]
+        if timed:
+            cycles[turn] = int(timed[2])
         with located("--fail-link"):
             failing.append(find_link(fabric, timed[1] if timed else text))
             if failing[-1] in failing[:-1]:
@@ -113,11 +123,14 @@ def failure_of(
     return replace(steps[-1], earlier=tuple(steps[:-1]))
 
 
-def _of_a_switch(fabric: Fabric, name: str, rng: np.random.Generator) -> Failure:
+def _switch_failure(fabric: Fabric, name: str, rng: np.random.Generator) -> Failure:
+    """The failure of the named switch, or of a random one, which must not split the fabric."""
     is_random = name == "random" and name not in fabric.switch_names
-    for number in (
-        rng.permutation(fabric.switch_count).tolist() if is_random else [find_switch(fabric, name)]
-    ):
+    if is_random:
+        numbers = rng.permutation(fabric.switch_count).tolist()
+    else:
+        numbers = [find_switch(fabric, name)]
+    for number in numbers:
         remains = fabric.without_switch(number)
         if remains.computes.any() and not len(stranded_switches(remains)):
             return Failure(fabric, remains, number)

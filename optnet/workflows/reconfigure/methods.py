@@ -1,16 +1,20 @@
-"""What the subnet manager does once it knows of a failure. Each method yields once, when routes
-are valid again, and returns when they are final."""
+"""What the subnet manager does once it knows of a failure.
+
+Each method yields once, when routes are valid again, and returns when they are final.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from optnet.designs.routings import route_with
 from optnet.helpers.compiling.kernels import Array
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.provisional import provisional as provisional_routes
 from optnet.routing.engines.updown import breadth_first, central_switches, updown
-from optnet.workflows.reconfigure.costs import Costs
+from optnet.workflows.reconfigure.costs import ManagerCosts
 from optnet.workflows.reconfigure.failure import Failure
 from optnet.workflows.reconfigure.live_network import LiveNetwork, writable_tables
 from optnet.workflows.reconfigure.tokens import pass_tokens
@@ -18,30 +22,40 @@ from optnet.workflows.reconfigure.tokens import pass_tokens
 
 @dataclass(frozen=True, eq=False)
 class Manager:
-    """Routings are numbered as the fabric was before the failure."""
+    """The subnet manager's computing and uploading after one failure.
+
+    Its routings are numbered as the fabric was before the failure.
+    """
 
     failure: Failure
     engine: str
-    costs: Costs
+    costs: ManagerCosts
 
     @cached_property
     def top_down(self) -> Array:
-        """The old root stays if it can, so no time is charged for choosing one."""
-        root = central_switches(self.failure.senders)[0]
+        """The switches that are left, breadth first from the root, numbered as the remains are.
+
+        The old root stays if it can, so no time is charged for choosing one.
+        """
+        root = central_switches(self.failure.with_surviving_senders)[0]
         failed = self.failure.switch
-        return breadth_first(self.failure.remains, root - (failed is not None and root > failed))
+        if failed is not None and root > failed:
+            root -= 1
+        return breadth_first(self.failure.remains, root)
 
     @cached_property
     def switches_top_down(self) -> Array:
-        failed = self.failure.switch
-        return self.top_down if failed is None else self.top_down + (self.top_down >= failed)
+        """The same order as `top_down`, numbered as the whole fabric is."""
+        lost = [] if self.failure.switch is None else [self.failure.switch]
+        return np.delete(np.arange(self.failure.fabric.switch_count), lost)[self.top_down]
 
     @cached_property
     def final(self) -> tuple[TableRouting, int]:
+        """The final routing, and the cycles that it takes to compute."""
         return self.compute(self.engine)
 
     def compute(self, engine: str) -> tuple[TableRouting, int]:
-        """The routing, and the cycles that it takes."""
+        """Route the remains with that engine. Return the routing, and the cycles that it took."""
         remains = self.failure.remains
         oriented = {"updown": updown, "provisional": provisional_routes}
         design = (
@@ -49,20 +63,25 @@ class Manager:
             if engine in oriented
             else route_with(remains, engine).tables
         )
-        return self.failure.place(design), self.costs.computing(engine, design)
+        return self.failure.on_whole_fabric(design), self.costs.computing_cycles(engine, design)
 
     def upload_cycles(self, before: Array, after: Array) -> int:
-        return int(self.costs.uploading(before, after)[self.switches_top_down].sum())
+        """The cycles that it takes to change the tables of all switches that are left."""
+        return int(self.costs.upload_cycles_by_switch(before, after)[self.switches_top_down].sum())
 
 
 def static(live: LiveNetwork, manager: Manager) -> Iterator[None]:
+    """Compute the final routes, stop the hosts, drain the network, upload, and resume."""
     _stop_and_load(live, manager, *manager.final)
     yield
 
 
 def provisional(live: LiveNetwork, manager: Manager) -> Iterator[None]:
-    """Final tables go in from the leaves up. A packet that has descended then meets only tables
-    that keep it descending, whenever it set out, so every mixed route is legal."""
+    """Load quick provisional routes as `static` would, and then the final ones under traffic.
+
+    Final tables go in from the leaves up. A packet that has descended then meets only tables that
+    keep it descending, whenever it set out, so every mixed route is legal.
+    """
     _stop_and_load(live, manager, *manager.compute("provisional"))
     yield
     routing, computing = manager.final
@@ -71,7 +90,7 @@ def provisional(live: LiveNetwork, manager: Manager) -> Iterator[None]:
 
 
 def overlapping(live: LiveNetwork, manager: Manager) -> Iterator[None]:
-    """The switches hold the new tables beside the old ones before the first token is sent."""
+    """Upload the new tables beside the old ones, and change over by tokens while hosts send."""
     routing, computing = manager.final
     costs = manager.costs
     live.wait(computing)
@@ -81,28 +100,34 @@ def overlapping(live: LiveNetwork, manager: Manager) -> Iterator[None]:
 
 
 def careless(live: LiveNetwork, manager: Manager) -> Iterator[None]:
-    """The control: tables are replaced from the root down, with no regard for what is in flight."""
+    """Replace the tables from the root down, with no regard for the packets in flight.
+
+    It is a control, and can deadlock.
+    """
     routing, computing = manager.final
     live.wait(computing)
     live.start_new_packets(TableRouting(routing.fabric, live.rule.old.ports, routing.lane_rule))
-    live.set(old=live.rule.old._replace(ports=live.rule.new.ports))
+    live.change_rule(old=live.rule.old._replace(ports=live.rule.new.ports))
     _load_under_traffic(live, manager, routing, manager.switches_top_down)
     yield
 
 
 def froots(live: LiveNetwork, manager: Manager) -> Iterator[None]:
-    """The dead switch's neighbours move its traffic to the layer in which it is a leaf."""
+    """Let the dead switch's neighbours move its traffic to the layer in which it is a leaf."""
     assert manager.failure.switch is not None
     fallback = live.design.fallback(manager.failure.switch)
     assert fallback is not None
-    live.set(new=writable_tables(fallback), switches_over=True)
+    live.change_rule(new=writable_tables(fallback), switches_over=True)
     yield
 
 
 def _stop_and_load(
     live: LiveNetwork, manager: Manager, routing: TableRouting, computing: int
 ) -> None:
-    """The orders to stop and to resume take one management packet each."""
+    """Wait `computing` cycles, stop the hosts, drain, upload `routing`, and resume.
+
+    The orders to stop and to resume take one management packet each.
+    """
     costs = manager.costs
     live.wait(computing + costs.block_cycles)
     due = live.stop_hosts()
@@ -115,12 +140,13 @@ def _stop_and_load(
 def _load_under_traffic(
     live: LiveNetwork, manager: Manager, routing: TableRouting, order: Array
 ) -> None:
+    """Upload `routing` one switch at a time, in that order, while the hosts go on sending."""
     ports = live.rule.new.ports
-    cycles = manager.costs.uploading(ports, routing.ports)
+    cycles = manager.costs.upload_cycles_by_switch(ports, routing.ports)
     for switch in order:
         live.wait(cycles[switch])
         ports[:, switch] = routing.ports[:, switch]
-        live.set()
+        live.change_rule()
 
 
 METHODS: dict[str, Callable[[LiveNetwork, Manager], Iterator[None]]] = {

@@ -14,8 +14,10 @@ from optnet.workflows.reconfigure.rule import NEW
 
 
 def pass_tokens(live: LiveNetwork, routing: TableRouting) -> None:
-    """Return when the last old packet has left. A token takes a link's and a router's delay for
-    each hop, and needs no room in a buffer."""
+    """Change over to `routing` by passing tokens, and return when the last old packet has left.
+
+    A token takes a link's and a router's delay for each hop, and needs no room in a buffer.
+    """
     network, timing = live.state.network, live.state.timing
     ports, lanes = network.ports, timing.lanes
     feeders, fed = _old_dependencies(live)
@@ -27,25 +29,26 @@ def pass_tokens(live: LiveNetwork, routing: TableRouting) -> None:
     live.start_new_packets(routing)
     while True:
         passed[timing.first_host * lanes :] = np.repeat(
-            _not_old(live, live.state.sources.hosts["packet"]), lanes
+            _is_new_or_absent(live, live.state.sources.hosts["packet"]), lanes
         )
-        live.set(takes_new=passed.copy())
+        live.change_rule(takes_new=passed.copy())
         live.wait(int(network.link_types["delay"].max()) + timing.router_delay)
-        live.set()  # so that each buffer's oldest packet is at its head
-        waiting = ~(passed[sender] & _not_old(live, network.buffers["head"]))
+        live.change_rule()  # so that each buffer's oldest packet is at its head
+        waiting = ~(passed[sender] & _is_new_or_absent(live, network.buffers["head"]))
         if not waiting.any():
-            return live.set(takes_new=np.ones_like(passed))
+            return live.change_rule(takes_new=np.ones_like(passed))
         held = np.isin(switch, switch[waiting & from_host])
         held[fed[waiting[feeders]]] = True
         passed |= ~held
 
 
-def _not_old(live: LiveNetwork, packets: Array) -> Array:
+def _is_new_or_absent(live: LiveNetwork, packets: Array) -> Array:
+    """For each of these packet numbers, whether it is NONE or a packet with the mark NEW."""
     return (packets == NONE) | (live.state.network.packets["marks"][packets] & NEW > 0)
 
 
 def _old_dependencies(live: LiveNetwork) -> tuple[Array, Array]:
-    """Input buffers, and the outputs that they feed."""
+    """Two arrays of one length: input buffers, and the outputs that old routes feed from them."""
     wiring, graph = live.simulation.wiring, live.design.dependencies
     (held, held_lane), (wanted, lane) = (
         np.divmod(ends, graph.waits.shape[1]) for ends in graph.edges()
