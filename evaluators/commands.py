@@ -32,10 +32,10 @@ from optnet.evaluators.scripts import (
 from optnet.helpers.errors import InputError, MachineFault, StorageError
 from optnet.helpers.files.inputs import note_input
 from optnet.helpers.files.text import read_bytes
-from optnet.helpers.parallel.programs import Ended, run_program
+from optnet.helpers.parallel.programs import ProgramResult, run_program
 from optnet.helpers.parallel.watchdog import Workspace, watched_workspace
 from optnet.helpers.terminal import as_shown, printable
-from optnet.helpers.user_code.files import holds
+from optnet.helpers.user_code.files import has_content
 from optnet.parameters.texts import check_names, filled_text, names_in
 
 ARGUMENTS = ("design", "seed", "fidelity")  # that a command may name, besides the parameters
@@ -149,7 +149,7 @@ class _Command:
         except Unmeasurable as error:
             raise ProgramFailure(str(error), ended) from None
 
-    def _run(self, design: Design, conditions: Conditions) -> Ended:
+    def _run(self, design: Design, conditions: Conditions) -> ProgramResult:
         """Run the program once for `design`, with a temporary folder if it needs one."""
         with watched_workspace() as workspace, ExitStack() as temporary:
 
@@ -192,7 +192,7 @@ class _Command:
         All scores of a run must come from the same script, so a local change stops the run.
         """
         path = self.folder / word
-        if word not in self.scripts or holds(path, self.scripts[word]):
+        if word not in self.scripts or has_content(path, self.scripts[word]):
             return word
         if not workspace.is_on_cluster:
             raise MachineFault(f"{path} has changed or gone since the run began. Put it back.")
@@ -213,7 +213,7 @@ def _one_line(note: str) -> str:
     return printable(" ".join(as_shown(note).split()))
 
 
-def _parse_answer(ended: Ended) -> Any:
+def _parse_answer(ended: ProgramResult) -> Any:
     """Read a number or a JSON object from a program's output, or raise `Unmeasurable`.
 
     The whole output is tried, and then its last line, since a program may log before its answer.

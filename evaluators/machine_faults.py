@@ -19,7 +19,7 @@ from pathlib import Path
 
 from optnet.evaluators.objective import Unmeasurable
 from optnet.helpers.errors import MachineFault, StorageError
-from optnet.helpers.parallel.programs import Ended
+from optnet.helpers.parallel.programs import ProgramResult
 
 LITTLE_ROOM = 2**24  # bytes; a program that fills a disk may remove its files as it fails
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -56,7 +56,7 @@ _SUSPICIOUS = re.compile(
 class ProgramFailure(Unmeasurable):
     """A program gave no answer."""
 
-    def __init__(self, message: str, ended: Ended) -> None:
+    def __init__(self, message: str, ended: ProgramResult) -> None:
         super().__init__(message)
         self.ended = ended
         self.standard_error = ended.errors
@@ -76,7 +76,7 @@ def stop_if_machines_fault(what: str, error: BaseException) -> None:
         raise StorageError(f"{what}: {message}") from None
 
 
-def stop_if_answer_lacked_room(ended: Ended) -> None:
+def stop_if_answer_lacked_room(ended: ProgramResult) -> None:
     """Raise a `StorageError` if a program complained of a full disk, and the disk is nearly full.
 
     A script goes on after a step has failed, and may then print a wrong number.
@@ -140,7 +140,7 @@ def _arose_in_starting(error: OSError) -> bool:
     return bool(frames) and frames[-1].f_globals.get("__name__") == "subprocess"
 
 
-def _ended_program_in(error: BaseException) -> Ended | None:
+def _ended_program_in(error: BaseException) -> ProgramResult | None:
     """The status and output of the program whose failure `error` reports, or None.
 
     A Python objective may run programs of its own.
@@ -149,11 +149,11 @@ def _ended_program_in(error: BaseException) -> Ended | None:
         return error.ended
     if isinstance(error, subprocess.CalledProcessError):
         output, errors = (os.fsdecode(text or "") for text in (error.stdout, error.stderr))
-        return Ended(error.returncode, output, errors, Path())
+        return ProgramResult(error.returncode, output, errors, Path())
     return None
 
 
-def _end_of_output(ended: Ended) -> str:
+def _end_of_output(ended: ProgramResult) -> str:
     """The end of a program's standard output, and its standard error."""
     return f"{ended.output[-1000:]}\n{ended.errors}"
 

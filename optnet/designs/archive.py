@@ -18,22 +18,30 @@ BEST = "best.npz"
 
 
 class StoredDesign(NamedTuple):
+    """A design as it was read from a run folder, with the fabric that its campaign started from."""
+
     design: Design
     origin: str | None  # the cabling digest of its campaign's fabric, which a genome may change
 
 
 def save_design(design: Design, folder: Path, origin: str | None = None) -> None:
+    """Write a design to best.npz in that folder. `origin` is the cabling digest of its campaign's
+    fabric."""
     stored: dict[str, Any] = design.routing.stored() | {"placement": design.placement}
     facts, arrays = fabric_record(stored.pop("fabric")) if "fabric" in stored else ({}, {})
     for key, value in stored.items():
-        (arrays if isinstance(value, np.ndarray) else facts)[key] = value
+        if isinstance(value, np.ndarray):
+            arrays[key] = value
+        else:
+            facts[key] = value
     facts |= {"kind": design.routing.kind, "origin": origin, "hardware": design.hardware}
-    facts |= {"parameters": design.parameters} if design.parameters else {}
+    if design.parameters:
+        facts["parameters"] = design.parameters
     write_archive(folder / BEST, Record(facts, arrays))
 
 
 def load_design(run_folder: str | Path) -> Design:
-    """The best design of a run."""
+    """Load the best design of a run from its folder."""
     return read_stored(Path(run_folder)).design
 
 
@@ -43,6 +51,7 @@ def load_fabric_of_run(run_folder: Path) -> Fabric:
 
 
 def read_stored(folder: Path) -> StoredDesign:
+    """Read the design in a run folder's best.npz, with the digest of its campaign's fabric."""
     path = folder / BEST
     if not path.is_file():
         raise InputError(f"{folder}: holds no {BEST}. Give the folder of a run with a result.")
@@ -50,7 +59,13 @@ def read_stored(folder: Path) -> StoredDesign:
     record = read_archive(path)
     with decoding(path), located(str(path)):
         stored = record.facts | record.arrays
-        routing = restored(stored | ({"fabric": fabric_of(record)} if "links" in stored else {}))
-        settings = stored["hardware"], stored.get("parameters")
-        design = Design(None, routing, stored["placement"], *settings)
+        if "links" in stored:
+            stored["fabric"] = fabric_of(record)
+        design = Design(
+            None,
+            restored(stored),
+            stored["placement"],
+            stored["hardware"],
+            stored.get("parameters"),
+        )
         return StoredDesign(design, record.facts["origin"])

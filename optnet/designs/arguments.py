@@ -13,19 +13,22 @@ from optnet.routing.registry import ROUTINGS
 
 
 def fabric_for(source: str, compute_nodes: str | None = None) -> Fabric:
-    """A run folder stands for the fabric of its best design."""
+    """Load the fabric that the argument FABRIC names. A run folder stands for the fabric of its
+    best design."""
     return load_fabric(source, compute_nodes=compute_nodes)
 
 
 def routing_of_run(source: str) -> str:
-    """What --routing is when it is left out."""
+    """Return the default of --routing, which is the run folder that was given as FABRIC. If FABRIC
+    is no folder, raise an InputError."""
     if not Path(source).is_dir():
         raise InputError("--routing is missing. Give a name from `optnet list`, or a run folder.")
     return source if "/" in source else f"{source}/"
 
 
 def asked_design(fabric: Fabric, routing: str) -> tuple[Design, list[str]]:
-    """For --routing, with notes. A run for this fabric goes before a routing of the same name."""
+    """Return the design that --routing asks for, with any notes for the user. A run folder for this
+    fabric goes before a built-in routing of the same name."""
     if routing.lower() in ROUTINGS.built_in and Path(routing, BEST).is_file():
         with suppress(InputError):
             note = (
@@ -36,6 +39,8 @@ def asked_design(fabric: Fabric, routing: str) -> tuple[Design, list[str]]:
 
 
 def recabling_note(routing: str, design: Design, fabric: Fabric) -> list[str]:
+    """Return a note, in a list, if the design has another cabling than the fabric that the user
+    gave. Otherwise the list is empty."""
     if design.fabric.cabling_digest == fabric.cabling_digest or design.on_fabric(fabric):
         return []
     return [f"{routing} brings its own cabling, in place of that of {fabric.name}."]

@@ -47,7 +47,8 @@ class Design(Immutable):
         hardware: Mapping[str, Any] | None = None,
         parameters: Mapping[str, Any] | None = None,
     ) -> None:
-        """Without a fabric, it is the routing's own."""
+        """Check the parts, and move the routing onto `fabric`. Without a fabric, the design has the
+        routing's own."""
         if not isinstance(routing, Routing):
             raise InputError(f"{routing!r:.80} is no routing. Give that of another design.")
         if fabric is not None and fabric is not routing.fabric:
@@ -58,11 +59,14 @@ class Design(Immutable):
         if placement is not None:
             last = routing.fabric.host_count - 1
             placement = whole_numbers(placement, "placement", (None,), int, last)
-        vars(self).update(routing=routing, placement=placement, hardware=_checked(hardware or {}))
+        vars(self).update(
+            routing=routing, placement=placement, hardware=_checked_hardware(hardware or {})
+        )
         vars(self).update(parameters=dict(parameters or {}))
 
     @staticmethod
     def of(routing: Routing) -> "Design":
+        """Return the design that consists of a routing alone, on its own fabric."""
         return Design(None, routing)
 
     @staticmethod
@@ -72,16 +76,20 @@ class Design(Immutable):
         layers: ArrayLike | None = None,
         hop_lanes: ArrayLike | None = None,
     ) -> "Design":
-        """`ports` is [destination host, switch], or an array of such tables, one for each path.
+        """Build a design from forwarding tables, and optionally their lanes.
+
+        `ports` is [destination host, switch], or an array of such tables, one for each path.
         `layers` is the lane of each [source host, destination host], by default 0. `hop_lanes`,
         shaped as a table, is added to that lane on the link by which a packet leaves each switch.
         """
-        hosts, rule = fabric.host_count, one_lane(fabric)
+        hosts = fabric.host_count
+        rule = one_lane(fabric)
         if layers is not None:
             lanes = whole_numbers(layers, "layers", (hosts, hosts), np.uint8, MAX_LANES - 1)
             rule = layered(fabric, np.arange(hosts), lanes)
         if hop_lanes is not None:
-            shape, most = (hosts, fabric.switch_count), MAX_LANES - rule.lane_count
+            shape = (hosts, fabric.switch_count)
+            most = MAX_LANES - rule.lane_count
             rule = rule._replace(
                 hop_lanes=whole_numbers(hop_lanes, "hop_lanes", shape, np.uint8, most)
             )
@@ -96,38 +104,50 @@ class Design(Immutable):
 
     @property
     def tables(self) -> TableRouting:
-        """Its routing, which is refused unless it has tables."""
+        """The routing as forwarding tables. An InputError says why, if it has none."""
         return tables_of(self.routing)
 
     @property
     def lanes(self) -> int:
+        """How many virtual lanes the routing needs."""
         return self.routing.lanes
 
     @property
     def cycle(self) -> list[LaneChannel]:
+        """Channels that can wait for each other in a ring. The list is empty if the routing cannot
+        deadlock."""
         return self.routing.cycle
 
     @property
     def channel_loads(self) -> Array:
+        """For each channel, how many routes between pairs of hosts cross it."""
         return self.routing.loads_under()
 
     def route(self, source: int, destination: int, path: int = 0) -> list[LaneChannel]:
+        """Return the channel and lane of each hop from one host to another, on one of its paths."""
         return self.tables.route(source, destination, path)
 
     def peak_load(self, demand: ArrayLike | None = None) -> float:
+        """Return the load of the busiest channel over its rate, under a demand [destination, source
+        switch] or all host pairs."""
         return self.routing.max_load(demand)
 
     def stretch(self) -> float:
+        """Return the mean length of a route, relative to that of a shortest route."""
         return self.routing.stretch()
 
     def fault(self) -> str | None:
+        """Return why the routing must not be used, or None if it is complete and deadlock-free."""
         return self.routing.fault()
 
     def routed_by(self, routing: Routing) -> "Design":
+        """Return a design with another routing, and this one's placement, hardware and
+        parameters."""
         return Design(None, routing, self.placement, self.hardware, self.parameters)
 
     def on_fabric(self, fabric: Fabric) -> "Design | None":
-        """With that fabric's names and addresses, or None if it is not made for it."""
+        """Return this design with that fabric's names and addresses, or None if it was made for
+        another cabling."""
         routing = self.routing.on_fabric(fabric)
         return self.routed_by(routing) if routing else None
 
@@ -136,10 +156,13 @@ class Design(Immutable):
         return self.routed_by(repair(self.tables, self.fabric.without_links(failed), effort))
 
     def placing(self, workload: Workload) -> Workload:
+        """Return the workload with its ranks on the hosts of this design's placement, or unchanged
+        if there is none."""
         return workload if self.placement is None else workload.placed(self.placement)
 
     def yielding_to(self, settings: Mapping[str, Any]) -> "Design":
-        """The design without those of its hardware settings that the user has given anew."""
+        """Return this design without those of its hardware settings that the user's `settings`
+        override."""
         given = {k: value for k, value in settings.items() if k in HARDWARE and value is not None}
         dropped = set(given)
         if given.get("switch") == "voq":
@@ -147,11 +170,12 @@ class Design(Immutable):
         kept = {key: value for key, value in self.hardware.items() if key not in dropped}
         if kept:
             with located("with the design's own hardware"):
-                _checked(given | kept)
+                _checked_hardware(given | kept)
         return Design(None, self.routing, self.placement, kept, self.parameters)
 
     def long_enough(self, settings: SimulationSettings) -> SimulationSettings:
-        """Lengthen a simulation in which packets would spend much of the time on their first trip.
+        """Return the settings with a longer warm-up and measurement, if packets would spend much of
+        the time on their first trip.
 
         Else it would count only those with short routes, and long links would seem the best.
         """
@@ -163,10 +187,13 @@ class Design(Immutable):
         return settings.model_copy(update={"warmup": warmup, "cycles": cycles})
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return the routing as the simulator runs it, under these settings with the design's
+        hardware laid over them."""
         return self.routing.forwarding(settings.model_copy(update=self.hardware))
 
 
-def _checked(hardware: Mapping[str, Any]) -> dict[str, Any]:
+def _checked_hardware(hardware: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate a design's hardware settings, and return those that were given as a plain dict."""
     for key in hardware.keys() - HARDWARE:
         raise InputError(f"hardware has no setting '{key}'. {suggest(key, HARDWARE)}")
     if not hardware:

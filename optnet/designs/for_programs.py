@@ -26,10 +26,15 @@ from optnet.simulator.settings import SimulationSettings
 def write_design_files(
     design: Design, settings: SimulationSettings, more: Mapping[str, Any], folder: Path
 ) -> None:
-    """`more` joins the settings."""
+    """Create `folder`, and write the design into it for an outside program: its fabric, its tables
+    if it has any, and design.json.
+
+    The entries of `more` join the simulation settings in design.json.
+    """
     from optnet.network.formats.anynet import write_anynet  # networkx is slow to import
 
-    fabric, settings = design.fabric, settings.model_copy(update=design.hardware)
+    fabric = design.fabric
+    settings = settings.model_copy(update=design.hardware)
     if design.routing.can(RoutingAbility.TABLES):
         fabric = with_lids_for(fabric, design.tables.paths)
     folder.mkdir()
@@ -50,7 +55,9 @@ def write_design_files(
 
 
 def _facts(design: Design) -> dict[str, Any]:
-    fabric, layout = design.fabric, design.fabric.layout
+    """Return the design's parameters, switches, hosts, links and placement as plain JSON values."""
+    fabric = design.fabric
+    layout = design.fabric.layout
     hosts = zip(
         fabric.host_names, fabric.host_switch.tolist(), fabric.host_port.tolist(), strict=True
     )

@@ -17,7 +17,11 @@ from optnet.traffic.workload import Workload
 
 @contextmanager
 def simulator_compiling(wanted: bool) -> Iterator[None]:
-    """Nothing waits for the other process: if it is late or fails, the caller compiles."""
+    """Compile the simulator in another process while the enclosed code runs, if that is wanted and
+    it is not cached yet.
+
+    Nothing waits for the other process: if it is late or fails, the caller compiles.
+    """
     if not wanted or is_on_disk(advance):
         yield
         return
@@ -30,8 +34,10 @@ def simulator_compiling(wanted: bool) -> Iterator[None]:
 
 
 def compile_simulator() -> None:
-    """For tables, and for the adaptive routing that `route` shows beside them."""
-    tree, settings = load_fabric("fattree:k=2,n=2"), SimulationSettings(warmup=0, cycles=100)
+    """Run two tiny simulations, so that the simulator is compiled for tables, and for the adaptive
+    routing that `route` shows beside them."""
+    tree = load_fabric("fattree:k=2,n=2")
+    settings = SimulationSettings(warmup=0, cycles=100)
     traffic = Workload(settings.traffic, settings.mapping).traffic_on(tree, settings.units, True)
     for engine in (minhop, adaptive):
         routing = engine(tree)

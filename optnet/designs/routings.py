@@ -21,27 +21,38 @@ _LANES = re.compile(r"(.+?)\s*[:,]\s*(lanes\s*=.*)", re.I)
 
 
 class Source(Enum):
+    """Where a routing that the user asks for comes from."""
+
     BUILT_IN = auto()
     FILES = auto()  # a file of tables, or a run folder
     CODE = auto()
 
 
-class Asked(NamedTuple):
+class RoutingRequest(NamedTuple):
+    """A request for a routing, taken apart: its source, its name or path, and its lanes, or 0 for
+    as many as it needs."""
+
     source: Source
     text: str  # without the lanes, unless it is built in
     lanes: int = 0
 
 
-def parsed(routing: str, folder: Path = Path()) -> Asked:
+def parsed(routing: str, folder: Path = Path()) -> RoutingRequest:
+    """Work out whether a text names a built-in routing, files in `folder` or a user's code, and
+    split off any `:lanes=N`."""
     is_there = routing.lower() not in ROUTINGS.built_in and (folder / routing).exists()
     if routing_name(routing) in ROUTINGS.built_in and not is_there:
-        return Asked(Source.BUILT_IN, routing)
-    text, lanes = routing, 0
+        return RoutingRequest(Source.BUILT_IN, routing)
+    text = routing
+    lanes = 0
     if not is_there and (split := _LANES.fullmatch(routing)):
         spec = Spec(f"own:{split[2]}", {"own": Family(f"{split[1]}:lanes=4", ("lanes",))}, "")
-        text, lanes = split[1], spec.integer("lanes")
+        text = split[1]
+        lanes = spec.integer("lanes")
     is_path = (folder / text).exists() or ("/" in text and ".py:" not in text)
-    return Asked(Source.FILES if is_path and not text.endswith(".py") else Source.CODE, text, lanes)
+    return RoutingRequest(
+        Source.FILES if is_path and not text.endswith(".py") else Source.CODE, text, lanes
+    )
 
 
 def route_with(fabric: Fabric, routing: str | OwnFunction) -> Design:
@@ -54,7 +65,11 @@ def route_with(fabric: Fabric, routing: str | OwnFunction) -> Design:
 
 
 def design_for(fabric: Fabric, routing: str, plugins: Plugins | None = None) -> Design:
-    """A run folder gives its best design. Paths start at the folder of `plugins`."""
+    """Return the design that a text asks for on this fabric: a built-in routing, a user's function,
+    a file of tables, or a run folder's best design.
+
+    Paths start at the folder of `plugins`.
+    """
     check_usable(fabric)
     plugins = plugins or Plugins()
     source, text, lanes = parsed(routing, plugins.folder)
@@ -65,11 +80,12 @@ def design_for(fabric: Fabric, routing: str, plugins: Plugins | None = None) -> 
     elif (path := plugins.folder / text).is_file():
         design = Design.of(tables_in_file(fabric, path))
     else:
-        design = _of_a_run(fabric, path)
+        design = _design_of_run(fabric, path)
     return design.routed_by(design.routing.on_lanes(lanes)) if lanes else design
 
 
 def own_function(text: str, plugins: Plugins) -> OwnFunction:
+    """Load the user's hop function that a text such as FILE.py:NAME names."""
     if "," in text and ":" not in text:
         raise InputError(f"unknown routing '{text}'. Name one at a time.")
     if ".py" not in text and "=" in text:
@@ -79,11 +95,14 @@ def own_function(text: str, plugins: Plugins) -> OwnFunction:
 
 
 def tables_in_file(fabric: Fabric, path: Path) -> TableRouting:
-    """Tables hold no SLs, so all pairs are on one lane. Each LID of a range is a path."""
+    """Read a routing from a dump of forwarding tables. Tables hold no SLs, so all pairs are on one
+    lane. Each LID of a range is a path."""
     return routing_between_hosts(fabric, read_lfts(path, fabric))
 
 
-def _of_a_run(fabric: Fabric, path: Path) -> Design:
+def _design_of_run(fabric: Fabric, path: Path) -> Design:
+    """Load a run folder's best design for this fabric. One that was made for another fabric is
+    refused."""
     if not path.exists():
         raise InputError(f"{path}: no such file of tables, or run folder. Check the path.")
     design, origin = read_stored(path)

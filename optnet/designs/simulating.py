@@ -22,7 +22,8 @@ from optnet.traffic.workload import Workload
 
 DELAY_JITTER = 0.1
 _JITTER_STREAM = 4
-# In one step: lengthening until a run looks calm would pick runs that missed the long queues.
+# A run that is too short is made this many times longer, in one step. Lengthening it until it looks
+# calm would pick runs that missed the long queues.
 LONGER = 16
 
 
@@ -37,12 +38,13 @@ def simulate(
     change_at: int | None = None,
     seeds: int = 1,
 ) -> list[Point]:
-    """A Point for each offered load. A trace takes no loads, and gives one Point.
+    """Simulate a design, and return a Point for each offered load. A trace takes no loads, and
+    gives one Point.
 
-    `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the
-    way through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up.
-    Unless the settings name the cycles, a single run is lengthened if its intervals need that.
-    A setting that is given here goes before the design's own `hardware`.
+    `next_traffic` takes over `change_at` cycles after the warm-up, by default a quarter of the way
+    through the measurement. Each point pools `seeds` runs, on the seeds from `seed` up. Unless the
+    settings name the cycles, a single run is lengthened if its intervals need that. A setting that
+    is given here goes before the design's own `hardware`.
     """
     # `model_copy` makes settings that were never checked.
     settings = settings or SimulationSettings()
@@ -53,24 +55,29 @@ def simulate(
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
     workload = design.placing(Workload(settings.traffic, settings.mapping))
     traffic = workload.traffic_on(design.fabric, settings.units, has_load=bool(offered))
-    seed, seeds = whole_number(seed, "seed"), whole_number(seeds, "seeds", 1)
+    seed = whole_number(seed, "seed")
+    seeds = whole_number(seeds, "seeds", 1)
     change = plan_change(design, settings, next_traffic, change_at)
     return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
 
 
 def timed_for(design: Design, settings: SimulationSettings) -> SimulationSettings:
-    """A warm-up or cycles that the user has not named follow the design's longest trip."""
+    """Return the settings with the warm-up and cycles lengthened to suit the design's longest trip,
+    except where the user has named them."""
     unnamed = {"warmup", "cycles"} - settings.model_fields_set
     return settings.model_copy(update=design.long_enough(settings).model_dump(include=unnamed))
 
 
 def _place_in_settings(*keys: str | int) -> str:
+    """Name a setting for a message, as in "settings.cycles"."""
     return ".".join(map(str, ("settings", *keys)))
 
 
 def plan_change(
     design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
 ) -> PatternChange | None:
+    """Check a request to switch to `next_traffic` so many cycles `after` the warm-up, and return it
+    as a PatternChange. Return None if there is no next traffic."""
     if next_traffic is None:
         if after is not None:
             raise InputError("a time is given for a change of traffic. Give the next traffic too.")
@@ -99,6 +106,8 @@ def sweep(
     change: PatternChange | None = None,
     seeds: int = 1,
 ) -> Iterator[Point]:
+    """Return an iterator that simulates the design at each load, in up to `jobs` threads, and
+    yields a Point for each that pools `seeds` runs."""
     if isinstance(traffic, Trace):
         if loads or change:
             raise InputError("a trace sets its own pace. Leave out the load and the next traffic.")
@@ -111,6 +120,8 @@ def sweep(
     router = design.forwarding(timed_for(design, settings))
 
     def run(load: float, seed: int) -> Point:
+        """Simulate one load on one seed. A run that proves too short is repeated at greater length,
+        if that is allowed."""
         sent, used = traffic, router
         if isinstance(traffic, Trace) and seeds > 1:
             sent, used = with_jitter(traffic, design.fabric, router, seed)
@@ -125,6 +136,7 @@ def sweep(
     pool = Parallel(min(jobs, len(loads) * seeds), backend="threading", return_as="generator")
 
     def points() -> Iterator[Point]:  # nothing runs until the first is asked for
+        """Run all simulations, and yield a pooled Point for each load."""
         runs = pool(delayed(run)(load, seed + n) for load in loads for n in range(seeds))
         while group := list(islice(runs, seeds)):
             yield pooled(group)
@@ -135,11 +147,14 @@ def sweep(
 def with_jitter(
     trace: Trace, fabric: Fabric, router: Forwarding, seed: int
 ) -> tuple[Trace, Forwarding]:
-    """A trace draws no random numbers, so seeds shake its timing, lest that be lucky.
+    """Return the trace and the forwarding with their start times and link delays varied a little,
+    by the seed.
 
-    The shortest links and the others are shaken apart, so that their ratio varies too.
+    A trace draws no random numbers, so its timing could otherwise be lucky. The shortest links and
+    the others are shaken apart, so that their ratio varies too.
     """
-    rng, links = np.random.default_rng([seed, _JITTER_STREAM]), router.links_on(fabric)
+    rng = np.random.default_rng([seed, _JITTER_STREAM])
+    links = router.links_on(fabric)
     of_shortest, of_others = rng.uniform(1 - DELAY_JITTER, 1 + DELAY_JITTER, size=2)
     is_shortest = links.delays == links.delays.min(initial=LONGEST_DELAY)
     shaken = links.with_delays(links.delays * np.where(is_shortest, of_shortest, of_others))

@@ -20,22 +20,27 @@ BALANCING_SWEEPS = 3
 
 
 def usual_design(fabric: Fabric) -> Design:
-    """A safe routing of the kind that such a fabric usually runs."""
+    """Route a fabric safely, with the kind of routing that such a fabric usually runs. Up*/down* is
+    the last resort."""
     by_layout: dict[type, str] = {Grid: "dor", TwinTorus: "dort", Dragonfly: "d3r"}
-    is_small = fabric.switch_count <= MOST_SWITCHES_FOR_LASH
-    for name in (
-        by_layout.get(type(fabric.layout)),
-        is_cluster(fabric) and "ftree",
-        is_small and "lash",
-    ):
+    names = []
+    if type(fabric.layout) in by_layout:
+        names.append(by_layout[type(fabric.layout)])
+    if is_cluster(fabric):
+        names.append("ftree")
+    if fabric.switch_count <= MOST_SWITCHES_FOR_LASH:
+        names.append("lash")
+    for name in names:
         with suppress(InputError):  # links have failed, or the lanes run out
-            if name and not (design := route_with(fabric, name)).fault():
+            design = route_with(fabric, name)
+            if not design.fault():
                 return design
     return route_with(fabric, "updown")
 
 
 def balanced_design(fabric: Fabric) -> Design:
-    """Quickly made, and with loads that the cabling sets more than luck does."""
+    """Route a fabric quickly and evenly, so that its loads reflect the cabling more than luck. A
+    tree gets ftree, and any other fabric balanced shortest routes in layers."""
     if is_cluster(fabric):
         return route_with(fabric, "ftree")
     ports, _ = balanced_routes(fabric, pair_demand(fabric), BALANCING_SWEEPS)

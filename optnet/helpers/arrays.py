@@ -15,7 +15,11 @@ Shape = tuple[int | None, ...]  # None stands for any length
 
 
 def read_only(value: Value) -> Value:
-    """An array, or the arrays of a named tuple, over bytes, so that no flag can unlock them."""
+    """Return a read-only version of an array, or of a named tuple's arrays. Other values are
+    returned as they are.
+
+    The data is copied into a `bytes` object unless it lies in one, so that no flag can unlock it.
+    """
     found: Any = value
     if isinstance(found, np.ndarray):
         owner = found
@@ -39,7 +43,8 @@ class Immutable:
 
 
 def numbers(values: ArrayLike, name: str, shape: Shape) -> NDArray[Any]:
-    """An array of finite numbers with that shape."""
+    """Return `values` as an array, after checking that it has that shape and only finite numbers.
+    Messages call it `name`."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -57,7 +62,8 @@ def numbers(values: ArrayLike, name: str, shape: Shape) -> NDArray[Any]:
 def whole_numbers(
     values: ArrayLike, name: str, shape: Shape, dtype: DTypeLike, most: int, least: int = 0
 ) -> NDArray[Any]:
-    """A read-only array in `dtype`, which no value is rounded or wrapped to fit."""
+    """Return `values` as a read-only array in `dtype`, after checking its shape and that it holds
+    only whole numbers from `least` to `most`. No value is rounded or wrapped to fit."""
     array = numbers(values, name, shape)
     fractional = array.dtype.kind == "f" and (array % 1).any()
     if fractional or (array.size and not least <= array.min().item() <= array.max().item() <= most):
@@ -70,10 +76,10 @@ def whole_numbers(
 
 
 def whole_number(value: Any, name: str, least: int = 0, most: int | None = None) -> int:
-    """From any of Python's or NumPy's types."""
-    number = (
-        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
-    )
+    """Return a number of any Python or NumPy type as an int, after checking that it is whole and
+    within the limits."""
+    is_numpy_scalar = isinstance(value, np.ndarray | np.generic) and not value.ndim
+    number = value.item() if is_numpy_scalar else value
     is_whole = isinstance(number, int) or (isinstance(number, float) and number.is_integer())
     if not is_whole or number < least or (most is not None and number > most):
         limits = f"of {least} or more" if most is None else f"from {least} to {most}"
@@ -82,7 +88,7 @@ def whole_number(value: Any, name: str, least: int = 0, most: int | None = None)
 
 
 def occurrence(values: NDArray[Any]) -> NDArray[Any]:
-    """For each entry, how many equal entries come before it."""
+    """Return, for each entry, how many equal entries come before it."""
     order = np.argsort(values, kind="stable")
     earlier = np.empty(len(values), np.int64)
     earlier[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])

@@ -19,7 +19,8 @@ class MachineFault(InputError):
     a run stops, and can be resumed."""
 
     def resumed_by(self, command: str) -> "MachineFault":
-        """With that advice at its end. A sweep's takes the place of its run's."""
+        """Return a copy whose message ends with the command that resumes the work. It replaces any
+        earlier such advice, so that a sweep's takes the place of its run's."""
         fault = str(self).partition(" Then: ")[0]
         return type(self)(f"{fault} Then: {command}")
 
@@ -37,30 +38,35 @@ class InvalidDesign(InputError):
 
 
 def user_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    """The error's traceback, from the first frame that is not optnet's own."""
+    """Return the error's traceback, from the first frame that is not optnet's own."""
     frames = dropwhile(_is_plumbing, traceback.walk_tb(error.__traceback__))
     return traceback.StackSummary.extract(frames)
 
 
 def _is_plumbing(step: tuple[FrameType, int]) -> bool:
+    """Tell whether a frame of a traceback belongs to optnet or to Python's import and context
+    machinery, and not to a user's file."""
     module = step[0].f_globals.get("__name__", "")
     is_ours = module.partition(".")[0] in ("optnet", "importlib", "contextlib")
     return is_ours and not module.startswith(PLUGIN_MODULES)
 
 
 def describe(error: BaseException) -> str:
-    """An error in a user's code, with its place."""
+    """Describe an error in a user's code in one line: its type, its message and its place."""
     return f"{type(error).__name__}: {error}{place_of(error)}"
 
 
 def place_of(error: BaseException) -> str:
+    """Return ", at FILE, line N" for the last line that ran in the first user's file of the
+    traceback, or "" if it has none."""
     frames = user_frames(error)
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     return f", at {own[-1].filename}, line {own[-1].lineno}" if own else ""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The remedy for an unknown word: its nearest match, or else the whole list."""
+    """Return the remedy for an unknown word: a sentence that offers its nearest match, or else
+    lists all known words."""
     choices = list(known)
     if close := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean '{close[0]}'?"

@@ -8,7 +8,8 @@ from scipy.special import stdtrit
 
 
 def half_width(samples: ArrayLike, level: float = 0.95) -> float:
-    """Half the width of Student's interval for the mean of independent samples."""
+    """Return half the width of Student's interval for the mean of independent samples, or NaN for
+    fewer than two."""
     values = np.asarray(samples, float)
     if len(values) < 2:
         return math.nan
@@ -18,8 +19,11 @@ def half_width(samples: ArrayLike, level: float = 0.95) -> float:
 
 
 def skewed_half_width(samples: ArrayLike) -> float:
-    """The longer side of the 95% interval, by Johnson's correction for skewed samples (1978)."""
+    """Return the longer side of the 95% interval for the mean, by Johnson's correction for skewed
+    samples (1978)."""
     values = np.asarray(samples, float)
-    apart, t = values - values.mean(), stdtrit(len(values) - 1, 0.975)
-    skew = abs((apart**3).mean()) / (apart.std() ** 3 or 1)
-    return half_width(values) * float(1 + skew * (2 * t * t + 1) / (6 * t * math.sqrt(len(values))))
+    deviations = values - values.mean()
+    t = stdtrit(len(values) - 1, 0.975)
+    skew = abs((deviations**3).mean()) / (deviations.std() ** 3 or 1)
+    widening = 1 + skew * (2 * t * t + 1) / (6 * t * math.sqrt(len(values)))
+    return half_width(values) * float(widening)

@@ -19,19 +19,22 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
-    """Each character that could act on a terminal, or cannot be saved, is spelt as its escape."""
+    """Return the text with an escape sequence in place of each character that could act on a
+    terminal, or cannot be saved."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def as_shown(output: str) -> str:
-    """The lines that a terminal would be left with, in plain text.
+    """Apply the control codes in a program's output, and return the plain text that a terminal
+    would be left with.
 
-    It differs from a terminal in one way. What is written over a line replaces all the rest of
-    that line, since a `5` over a `100` means 5 and not 500.
+    It differs from a terminal in one way. What is written over a line replaces all the rest of that
+    line, since a `5` over a `100` means 5 and not 500.
     """
     if not _CONTROL_BUT_NEWLINE.search(output):
         return output
-    screen, position = _Screen(), 0
+    screen = _Screen()
+    position = 0
     for control in _CONTROL.finditer(output):
         screen.write(output[position : control.start()])
         screen.obey(control)
@@ -41,18 +44,23 @@ def as_shown(output: str) -> str:
 
 
 class _Screen:
+    """The lines of text and the cursor of a simple terminal."""
+
     def __init__(self) -> None:
         self.lines: list[list[str]] = [[]]
         self._row = self._column = 0
         self._saved = 0, 0
 
     def write(self, text: str) -> None:
+        """Put text at the cursor, in place of the rest of that line."""
         if text:
             line = self.lines[self._row]
             line[self._column :] = text
             self._column = len(line)
 
     def obey(self, control: re.Match[str]) -> None:
+        """Carry out one control code that moves the cursor or erases text. Others, such as colours,
+        are ignored."""
         digits = re.match(r"\d{0,6}", control["numbers"] or "")
         number = int(digits[0]) if digits and digits[0] else 0
         steps = max(1, number)
@@ -93,11 +101,13 @@ class _Screen:
                 self._move(0, 0)
 
     def _move(self, row: int, column: int) -> None:
+        """Put the cursor at that place, or on the nearest line that exists."""
         self._row = min(max(row, 0), len(self.lines) - 1)
         self._column = max(column, 0)
 
     def _erase_in_line(self, part: int) -> None:
-        """Part 0 is from the cursor on, 1 is up to the cursor, and 2 is the whole line."""
+        """Erase part of the cursor's line: 0 is from the cursor on, 1 is up to the cursor, and 2 is
+        the whole line."""
         line = self.lines[self._row]
         if part == 0:
             del line[self._column :]

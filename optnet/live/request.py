@@ -5,7 +5,14 @@ from pathlib import Path
 
 from optnet.designs.archive import load_design
 from optnet.designs.design import Design
-from optnet.designs.routings import Asked, Source, design_for, own_function, parsed, route_with
+from optnet.designs.routings import (
+    RoutingRequest,
+    Source,
+    design_for,
+    own_function,
+    parsed,
+    route_with,
+)
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
@@ -102,7 +109,7 @@ def _check_name(routing: str, lanes: int, one_way: bool) -> None:
         check_replies(route_with(load_fabric(SMALL_DRAGONFLY), routing).tables)
 
 
-def _from_anywhere(asked: Asked) -> str:
+def _from_anywhere(asked: RoutingRequest) -> str:
     """The engine routes with it at each sweep, in another folder."""
     if asked.source is Source.CODE:
         own_function(asked.text, Plugins())

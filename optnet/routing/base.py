@@ -23,7 +23,8 @@ MOST_LANES_GIVEN = 16
 
 
 class RoutingAbility(Enum):
-    """Every routing can be simulated, and checked for deadlock."""
+    """Something that only some routings offer. Every routing can be simulated, and checked for
+    deadlock."""
 
     LOADS = "loads that can be counted"
     TABLES = "forwarding tables"
@@ -31,7 +32,8 @@ class RoutingAbility(Enum):
 
 
 class Routing(Immutable, ABC):
-    """The way of packets through one fabric."""
+    """The way that packets take through one fabric. A routing cannot be changed once it is
+    built."""
 
     fabric: Fabric
     kind: ClassVar[str]  # its name in stored files
@@ -43,90 +45,106 @@ class Routing(Immutable, ABC):
         return f"{type(self).__name__} on {self.fabric}"
 
     def why_unable(self, ability: RoutingAbility) -> str | None:
-        """None for an ability that it has."""
+        """Return why this routing lacks an ability, or None if it has it."""
         return NO_CONFIGURATION if ability is RoutingAbility.CROSSINGS else None
 
     def can(self, ability: RoutingAbility) -> bool:
+        """Tell whether this routing has an ability."""
         return self.why_unable(ability) is None
 
     def require(self, ability: RoutingAbility) -> None:
+        """Raise an InputError with the reason, unless this routing has the ability."""
         if reason := self.why_unable(ability):
             remedy = "Simulate it instead" if ability is RoutingAbility.LOADS else "Use another"
             raise InputError(f"{reason}. {remedy}.")
 
     @abstractmethod
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        """As the simulator runs it. One that can deadlock may be simulated."""
+        """Return this routing as the simulator runs it under these settings. One that can deadlock
+        may be simulated too."""
 
     @abstractmethod
     def stored(self) -> dict[str, Any]:
-        """Arrays, plain JSON and a fabric, from which its kind makes it again."""
+        """Return the arrays, plain JSON values and fabric from which `registry.restored` makes this
+        routing again."""
 
     @abstractmethod
     def on_fabric(self, fabric: Fabric) -> "Routing | None":
-        """With that fabric's names and addresses, or None if it is not made for it."""
+        """Return this routing with that fabric's names and addresses, or None if it was made for
+        another cabling."""
 
     @property
     @abstractmethod
     def lanes(self) -> int:
-        """The lanes that ports need: all up to the highest that a route takes."""
+        """How many lanes the ports need: all up to the highest that a route takes."""
 
     def on_base_lids(self) -> "Routing":
-        """As it is for software that does not stripe."""
+        """Return the routing with only its first path to each host, which is what software gets
+        that does not stripe."""
         return self
 
     @abstractmethod
     def on_lanes(self, lanes: int) -> "Routing":
-        """Each of its lanes becomes a block of that many in all."""
+        """Return this routing spread over that many lanes in all. Each of its own lanes becomes a
+        block of them."""
 
     @property
     @abstractmethod
-    def dependencies(self) -> DependencyGraph: ...
+    def dependencies(self) -> DependencyGraph:
+        """The graph of which channels and lanes wait for which under this routing."""
 
     @cached_property
     def _cycle(self) -> tuple[LaneChannel, ...]:
+        """A cycle of the dependency graph, or an empty tuple. It is searched for only once."""
         return tuple(self.dependencies.find_cycle())
 
     @property
     def cycle(self) -> list[LaneChannel]:
-        """Channels that can wait for each other in a ring; empty if it cannot deadlock."""
+        """Channels that can wait for each other in a ring. The list is empty if the routing cannot
+        deadlock."""
         return list(self._cycle)
 
     @property
     def described_cycle(self) -> list[str]:
+        """The members of `cycle` in words, for a message."""
         return [member.describe(self.fabric) for member in self.cycle]
 
     @abstractmethod
-    def incompleteness(self) -> str | None: ...
+    def incompleteness(self) -> str | None:
+        """Return a sentence about the routes that do not arrive, or None if all do."""
 
     def fault(self) -> str | None:
-        """Why it must not be used, or None if it is complete and deadlock-free."""
+        """Return why this routing must not be used, or None if it is complete and deadlock-free."""
         return self.incompleteness() or (DEADLOCK if self.cycle else None)
 
     def described(self, fault: str) -> str:
+        """Return the text of a fault, with the cycle's channels added if it is a deadlock."""
         return f"{fault} ({'; '.join(self.described_cycle)})" if fault == DEADLOCK else fault
 
     def require_complete(self) -> None:
-        """Before compiled code follows routes to their ends."""
+        """Raise an InputError unless every route arrives. Call this before compiled code follows
+        routes to their ends."""
         if fault := self.incompleteness():
             raise InputError(f"{fault}. Only a complete routing can be measured.")
 
     @property
     @abstractmethod
     def route_lengths(self) -> Array:
-        """[destination, switch] -> the mean links from there, or -1 if a route never arrives"""
+        """For each [destination, switch], the mean number of links from there, or -1 if a route
+        never arrives."""
 
     @abstractmethod
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
-        """[channel] -> its share of a demand [destination, source switch], or of all host pairs.
-        It is the caller's copy."""
+        """Return a new array with each channel's load under a demand [destination, source switch].
+        By default every pair of hosts counts as 1."""
 
     def max_load(self, demand: ArrayLike | None = None) -> float:
-        """A link of half the usual rate counts double."""
+        """Return the load of the busiest channel under a demand, by default all pairs. A link of
+        half the usual rate counts double."""
         return float((self.loads_under(demand) / self.fabric.channel_rates).max(initial=0))
 
     def stretch(self) -> float:
-        """The mean length of a route, relative to that of a shortest route."""
+        """Return the mean length of a route, relative to that of a shortest route."""
         fabric = self.fabric
         senders = np.bincount(fabric.host_switch[fabric.computes], minlength=fabric.switch_count)
         shortest = np.einsum("s,st,t", senders, fabric.distances, senders)
@@ -134,6 +152,7 @@ class Routing(Immutable, ABC):
 
 
 def check_lanes_given(lanes: int, needed: int) -> None:
+    """Refuse a number of lanes that is less than a routing needs, or more than a user may give."""
     most = max(needed, MOST_LANES_GIVEN)
     if not needed <= lanes <= most:
         raise InputError(f"it takes from {needed} to {most} lanes here. Change the number.")

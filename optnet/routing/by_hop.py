@@ -17,14 +17,18 @@ from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.routing.parameters import spec_of
 from optnet.routing.tables import first_of_block
 from optnet.routing.trees import checked_demand, pair_demand
-from optnet.routing.walking import Walker, Walks, inputs_of, walked
+from optnet.routing.walking import Walker, Walks, inputs_of, walk_routes
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import NONE
 
 
 class HopRouting(Routing):
-    """A subclass names the two kernels that it has compiled around its function."""
+    """A routing that is given by a compiled function, which offers a packet's next hops.
+
+    A subclass names the two kernels that it has compiled around its function: `walk` follows all
+    routes, and `advance` simulates.
+    """
 
     name: str
     values: Mapping[str, Any]  # of its parameters
@@ -37,6 +41,7 @@ class HopRouting(Routing):
     advance: ClassVar[Callable[..., None]]
 
     def __init__(self, fabric: Fabric, name: str, rule: Any, lanes: int, **others: Any) -> None:
+        """Store the rule and its lanes. `others` become attributes too."""
         own = {"fabric": fabric, "name": name, "rule": rule, "values": {}}
         self.__setstate__(own | {"own_lanes": lanes, "port_lanes": lanes} | others)
 
@@ -49,12 +54,12 @@ class HopRouting(Routing):
 
     @property
     def ports(self) -> Array:
-        """It refuses, with the reason."""
+        """Raise an InputError that says why this routing has no forwarding tables."""
         return tables_of(self).ports
 
     @property
     def given_fabric(self) -> Fabric:
-        """Without any links that it adds."""
+        """The fabric that the routing was asked for on, without any links that it adds itself."""
         return self.fabric
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
@@ -88,25 +93,30 @@ class HopRouting(Routing):
 
     @property
     def cycle(self) -> list[LaneChannel]:
-        """The first lane of a block stands for it."""
+        """Channels that can wait for each other in a ring. Where lanes are spread into blocks, the
+        first lane of a block stands for it."""
         blocks = self.own_lanes, self.lanes
         return [one._replace(lane=first_of_block(one.lane, *blocks)) for one in self._cycle]
 
     def from_hosts(self, switches: Array) -> Array:
-        """The buffers in which packets start."""
+        """Return the numbers of the buffers in which packets from the hosts of these switches start
+        a walk."""
         return (len(self.fabric.channels.source) + switches.astype(int)) * self.own_lanes
 
     def walked(self, **asked: Any) -> Walks:
-        """By default from all hosts to all hosts."""
+        """Follow this routing's hops, by default from all hosts to all hosts. `asked` takes the
+        keywords of `walking.walk_routes`."""
         fabric = self.fabric
         usual: dict[str, Any] = {
             "targets": np.arange(fabric.host_count),
             "starts": self.from_hosts(fabric.edge_switches),
         }
-        return walked(type(self).walk, self.rule, fabric, self.own_lanes, **usual | asked)
+        return walk_routes(type(self).walk, self.rule, fabric, self.own_lanes, **usual | asked)
 
     @cached_property
     def _walks(self) -> Walks:
+        """The result of following every candidate hop between all hosts, with the loads of all
+        pairs unless the routing is adaptive."""
         demand = (
             None if self.is_adaptive else pair_demand(self.fabric)[:, self.fabric.edge_switches]
         )
@@ -117,19 +127,21 @@ class HopRouting(Routing):
         return DependencyGraph(self.fabric.channels, self._walks.waits, 2**self.own_lanes - 1)
 
     def unreachable(self) -> list[tuple[str, str]]:
-        """Each pair of a source switch and a destination host."""
-        fabric, (hosts, homes) = self.fabric, np.nonzero(self._stranded)
-        pairs = zip(fabric.edge_switches[homes].tolist(), hosts.tolist(), strict=True)
+        """List each source switch and destination host, by name, between which no route arrives."""
+        fabric = self.fabric
+        hosts, columns = np.nonzero(self._stranded)
+        pairs = zip(fabric.edge_switches[columns].tolist(), hosts.tolist(), strict=True)
         return [(fabric.switch_names[switch], fabric.host_names[host]) for switch, host in pairs]
 
     @property
     def _stranded(self) -> Array:
-        return (self._walks.lengths == NONE) * pair_demand(self.fabric)[
-            :, self.fabric.edge_switches
-        ]
+        """For each [destination, edge switch], the host pairs whose route never arrives."""
+        pairs = pair_demand(self.fabric)[:, self.fabric.edge_switches]
+        return np.where(self._walks.lengths == NONE, pairs, 0)
 
     @property
     def unrouted_pairs(self) -> int:
+        """How many pairs of hosts have no route that arrives."""
         return int(self._stranded.sum(dtype=float))
 
     def incompleteness(self) -> str | None:
@@ -153,12 +165,12 @@ class HopRouting(Routing):
         self.require(RoutingAbility.LOADS)
         if demand is None:
             return self._walks.loads.copy()
-        return self.walked(
-            demand=checked_demand(self.fabric, demand)[:, self.fabric.edge_switches]
-        ).loads
+        from_edge_switches = checked_demand(self.fabric, demand)[:, self.fabric.edge_switches]
+        return self.walked(demand=from_edge_switches).loads
 
 
 def describe_packet(fabric: Fabric, host: int, input_number: int, lane: int) -> str:
+    """Say in words where a packet is, how it came there and where it is going, for a message."""
     switch, came_by = (int(ends[input_number]) for ends in inputs_of(fabric))
     origin = f"that came by port {came_by} on lane {lane}" if came_by else "from a host"
     return (

@@ -32,6 +32,9 @@ from optnet.simulator.settings import SimulationSettings
 
 
 class TableRouting(Routing):
+    """A routing as InfiniBand has it: a forwarding table for each path, and a rule for the lane of
+    each hop."""
+
     path_ports: Array  # a table like `ports` for each LID of the hosts, the base LID's first
     lane_rule: LaneRule
     # Where only a twin torus's internal links have all the lanes: how many the others have.
@@ -45,10 +48,12 @@ class TableRouting(Routing):
         lane_rule: LaneRule | None = None,
         outer_lanes: int | None = None,
     ) -> None:
-        """`ports` may be a table for each path. By default all routes share one lane."""
+        """Check the tables and lanes against the fabric. `ports` is [destination host, switch], or
+        such a table for each path. By default all routes share one lane."""
         shape = fabric.host_count, fabric.switch_count
         has_paths = isinstance(ports, np.ndarray) and ports.ndim == 3
-        tables = whole_numbers(ports, "ports", (None,) * has_paths + shape, np.uint8, NO_ROUTE)
+        given_shape = (None, *shape) if has_paths else shape
+        tables = whole_numbers(ports, "ports", given_shape, np.uint8, NO_ROUTE)
         tables = tables.reshape(-1, *shape)
         if not 0 < len(tables) <= MOST_PATHS or len(tables).bit_count() > 1:
             raise InputError(f"ports has {len(tables)} paths. Give 1, 2, 4, or up to {MOST_PATHS}.")
@@ -64,11 +69,13 @@ class TableRouting(Routing):
 
     @property
     def ports(self) -> Array:
-        """[destination host, switch] -> the port to leave by, or NO_ROUTE"""
+        """The table of the first path: for each [destination host, switch], the port to leave by,
+        or NO_ROUTE."""
         return self.path_ports[0]
 
     @property
     def paths(self) -> int:
+        """How many paths lead to each host, one for each of its LIDs."""
         return len(self.path_ports)
 
     def on_base_lids(self) -> "TableRouting":
@@ -84,8 +91,16 @@ class TableRouting(Routing):
         tables = SimulatedTables(
             self.path_ports[:paths].reshape(-1, self.ports.shape[1]), self.lane_rule
         )
-        router = Forwarding(advance, tables, lanes, settings, lanes, False, self.outer_lanes)
-        return router._replace(paths=paths)
+        return Forwarding(
+            advance,
+            tables,
+            lanes,
+            settings,
+            own_lanes=lanes,
+            is_adaptive=False,
+            outer_lanes=self.outer_lanes,
+            paths=paths,
+        )
 
     def stored(self) -> dict[str, Any]:
         ports = self.path_ports if self.paths > 1 else self.ports
@@ -94,6 +109,7 @@ class TableRouting(Routing):
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "TableRouting":
+        """Make the routing again from what `stored` returned."""
         rule = LaneRule._make(stored[key] for key in LaneRule._fields)
         return TableRouting(stored["fabric"], stored["ports"], rule, stored["outer_lanes"])
 
@@ -115,11 +131,13 @@ class TableRouting(Routing):
         return TableRouting(self.fabric, self.path_ports, rule)
 
     def on_one_lane(self) -> "TableRouting":
-        """The same routes. If they are safe so, they are safe on any lanes."""
+        """Return the same routes with all on one lane. If that is deadlock-free, they are safe on
+        any lanes."""
         return TableRouting(self.fabric, self.path_ports)
 
     def fallback(self, failed_switch: int) -> "TableRouting | None":
-        """The routing that a failed switch's neighbours can turn to by themselves, if any."""
+        """Return the routing that a failed switch's neighbours can turn to by themselves, or None
+        if there is none."""
         return None
 
     @cached_property
@@ -128,6 +146,8 @@ class TableRouting(Routing):
 
     @cached_property
     def summary(self) -> RouteSummary:
+        """The channels' loads under all pairs of hosts, and the counts of routes that do not
+        arrive."""
         return summarise_routes(self.fabric, self.path_ports)
 
     def incompleteness(self) -> str | None:
@@ -151,17 +171,19 @@ class TableRouting(Routing):
         return summarise_routes(self.fabric, self.path_ports, demand).loads.copy()
 
     def route(self, source: int, destination: int, path: int = 0) -> list[LaneChannel]:
-        """The channel and lane of each hop from one host to another."""
+        """Return the channel and lane of each hop from one host to another, on one of its paths."""
         last = self.fabric.host_count - 1
-        source, destination = (
-            whole_number(n, "a host", ~last, last) for n in (source, destination)
-        )
+        source = whole_number(source, "a host", -self.fabric.host_count, last)
+        destination = whole_number(destination, "a host", -self.fabric.host_count, last)
         if self.summary.stranded[destination] or self.summary.looping[destination]:
             raise InputError(f"not every route to host {destination} arrives. Complete the table.")
-        channels, rule = self.fabric.channels, self.lane_rule
+        channels = self.fabric.channels
+        rule = self.lane_rule
         ports = self.path_ports[whole_number(path, "a path", 0, self.paths - 1), destination]
         level = level_of(rule, source, destination)
-        switch, kind_in, hops = self.fabric.host_switch[source], 0, []
+        switch = self.fabric.host_switch[source]
+        kind_in = 0
+        hops = []
         while (channel := channels.at[switch, ports[switch]]) >= 0:
             lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
             hops.append(LaneChannel(int(channel), int(lane + hop_lane(rule, destination, switch))))
@@ -171,6 +193,8 @@ class TableRouting(Routing):
 
 
 def tables_of(routing: Routing) -> TableRouting:
+    """Return the routing as a TableRouting, or raise an InputError that says why it has no
+    tables."""
     routing.require(RoutingAbility.TABLES)
     assert isinstance(routing, TableRouting)
     return routing

@@ -14,29 +14,36 @@ from optnet.traffic.phases import Phases
 
 
 def slowdown(routing: TableRouting, phases: Phases) -> float:
-    """A job's time over its time on the hosts' own links alone; the mean of jobs, by their size."""
+    """Return a job's time on this routing over its time if only the hosts' own links limited it.
+    Several jobs are averaged by their size."""
     if not len(phases.source):
         return 1.0
     return float(np.average(job_slowdowns(routing, phases), weights=phases.job_sizes))
 
 
 def job_slowdowns(routing: TableRouting, phases: Phases) -> Array:
+    """Return the slowdown of each job. One whose traffic all stays inside nodes has 1."""
     actual, ideal, _ = _times(routing, phases)
-    return np.divide(actual, ideal, np.ones(len(ideal)), where=ideal > 0)  # or all stays in nodes
+    return np.divide(actual, ideal, np.ones(len(ideal)), where=ideal > 0)
 
 
 def bandwidth(routing: TableRouting, phases: Phases) -> float:
-    """The mean share of its own rate that a flow gets."""
+    """Return the mean share that a flow gets of the rate that its hosts' own links allow it."""
     return float(_times(routing, phases)[2] / len(phases.source))
 
 
 def paths_taken(path_ports: Array, phases: Phases) -> Array:
+    """Return the tables that the traffic uses: those of all paths if it is striped, and else the
+    first alone."""
     return path_ports if phases.is_striped else path_ports[:1]
 
 
 def _times(routing: TableRouting, phases: Phases) -> tuple[Array, Array, float]:
+    """Return each job's time, each job's ideal time, and the sum over all flows of the share of
+    their rate that they get."""
     routing.require_complete()
-    fabric, ports = routing.fabric, paths_taken(routing.path_ports, phases)
+    fabric = routing.fabric
+    ports = paths_taken(routing.path_ports, phases)
     rates = fabric.channel_rates * len(ports), fabric.host_rates
     return _run_phases(fabric.channels, fabric.host_switch, ports, *rates, phases)
 
@@ -44,24 +51,29 @@ def _times(routing: TableRouting, phases: Phases) -> tuple[Array, Array, float]:
 @kernel
 def _run_phases(
     channels: Channels,
-    homes: Array,
+    host_switch: Array,
     ports: Array,
     rates: Array,
     host_rates: Array,
     phases: Phases,
 ) -> tuple[Array, Array, float]:
-    """Each job's total time and ideal time, and the sum of the flows' shares."""
+    """Count the flows on each link, a phase at a time. Return each job's total time and ideal time,
+    and the sum of the flows' shares of their rates."""
     jobs = len(phases.job_sizes)
     actual, ideal = np.zeros(jobs), np.zeros(jobs)
     slowest, slowest_alone = np.zeros(jobs), np.zeros(jobs)
-    busy, sending, taking = np.zeros(len(rates)), np.zeros(len(homes)), np.zeros(len(homes))
-    shares, hops = 0.0, np.empty((0, 2), np.int32)
+    busy = np.zeros(len(rates))
+    sending = np.zeros(len(host_switch))
+    taking = np.zeros(len(host_switch))
+    shares = 0.0
+    hops = np.empty((0, 2), np.int32)
     for phase in range(len(phases.first) - 1):
-        start, end = phases.first[phase], phases.first[phase + 1]
+        start = phases.first[phase]
+        end = phases.first[phase + 1]
         sources, targets = phases.source[start:end], phases.destination[start:end]
         for counts in (slowest, slowest_alone, busy, sending, taking):
             counts.fill(0)
-        hops, count = _follow(channels, homes, ports, sources, targets, hops)
+        hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
         for index in range(count):
             busy[hops[index, 1]] += 1
         times = np.zeros(len(sources))
@@ -84,54 +96,68 @@ def _run_phases(
 
 
 def flows_on_channels(fabric: Fabric, ports: Array, phases: Phases, counted: Array) -> Array:
-    """[phase, channel] -> its parts of the flows that the mask counts: a flow has one on each path
-    of `ports`. All routes must arrive."""
+    """Count, for each [phase, channel], the flows of the mask `counted` that cross it. A flow
+    counts once on each path of `ports`. All routes must arrive."""
     tables = ports.reshape(-1, *ports.shape[-2:])
     return _count_flows(fabric.channels, fabric.host_switch, tables, phases, counted)
 
 
 @kernel
 def _count_flows(
-    channels: Channels, homes: Array, ports: Array, phases: Phases, counted: Array
+    channels: Channels, host_switch: Array, ports: Array, phases: Phases, counted: Array
 ) -> Array:
+    """Count the flows on each [phase, channel], as the compiled part of `flows_on_channels`."""
     flows = np.zeros((len(phases.first) - 1, len(channels.source)), np.int64)
     hops = np.empty((0, 2), np.int32)
     for phase in range(len(flows)):
-        start, end = phases.first[phase], phases.first[phase + 1]
+        start = phases.first[phase]
+        end = phases.first[phase + 1]
         sources, targets = phases.source[start:end], phases.destination[start:end]
-        hops, count = _follow(channels, homes, ports, sources, targets, hops)
+        hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
         for index in range(count):
             flows[phase, hops[index, 1]] += counted[start + hops[index, 0]]
     return flows
 
 
 @kernel
-def _follow(
-    channels: Channels, homes: Array, ports: Array, sources: Array, targets: Array, hops: Array
+def _list_hops(
+    channels: Channels,
+    host_switch: Array,
+    ports: Array,
+    sources: Array,
+    targets: Array,
+    hops: Array,
 ) -> tuple[Array, int]:
-    """List (flow, channel) for all paths in `hops`, which grows if it must, and count them.
+    """Follow each flow on every path, and list its hops as rows (flow, channel). Return the array
+    `hops`, which is replaced if it is too small, and the number of rows.
 
     All flows go one hop at a time, so that their reads of a large table overlap.
     """
     switches, under_way = np.empty(len(sources), np.int32), np.empty(len(sources), np.int32)
-    count, left, leaves_by = 0, 0, np.empty(len(sources), np.uint8)
+    count = 0
+    left = 0
+    leaves_by = np.empty(len(sources), np.uint8)
     for table in ports:
         for flow in range(len(sources)):
-            switches[flow], under_way[left] = homes[sources[flow]], flow
-            left += switches[flow] != homes[targets[flow]]
+            switches[flow] = host_switch[sources[flow]]
+            under_way[left] = flow
+            left += 1 if switches[flow] != host_switch[targets[flow]] else 0
         while left:
             if count + left > len(hops):
-                full, hops = hops, np.empty((2 * (count + left), 2), np.int32)
+                full = hops
+                hops = np.empty((2 * (count + left), 2), np.int32)
                 for index in range(count):
                     hops[index, 0], hops[index, 1] = full[index, 0], full[index, 1]
             for index in range(left):
                 leaves_by[index] = table[targets[under_way[index]], switches[under_way[index]]]
-            moving, left = left, 0
+            moving = left
+            left = 0
             for index in range(moving):
                 flow = under_way[index]
                 channel = channels.at[switches[flow], leaves_by[index]]
                 hops[count + index, 0], hops[count + index, 1] = flow, channel
-                switches[flow], under_way[left] = channels.target[channel], flow
-                left += switches[flow] != homes[targets[flow]]
+                switches[flow] = channels.target[channel]
+                under_way[left] = flow
+                left += 1 if switches[flow] != host_switch[targets[flow]] else 0
             count += moving
     return hops, count

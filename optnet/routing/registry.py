@@ -49,10 +49,12 @@ _RESTORERS = {
 
 
 def routing_name(spec: str) -> str:
+    """Return the name at the start of a spec such as `ofar:local=70`, in lower case."""
     return spec.partition(":")[0].strip().lower()
 
 
 def routing_kind(name: str) -> RoutingKind:
+    """Look a routing up by name, and return how to build it and which parameters it takes."""
     found = Plugins().find(ROUTINGS, name)
     if isinstance(found, RoutingKind):
         return found
@@ -60,7 +62,7 @@ def routing_kind(name: str) -> RoutingKind:
 
 
 def values_in(spec: str) -> Values:
-    """Of all its parameters, with the defaults filled in."""
+    """Read the values of all a routing's parameters from its spec, with the defaults filled in."""
     name = routing_name(spec)
     parameters = {"lanes": LANES_GIVEN, **routing_kind(name).parameters}
     read = Spec(spec, {name: Family(f"{name}:lanes=4", tuple(parameters))}, "routing")
@@ -68,22 +70,30 @@ def values_in(spec: str) -> Values:
 
 
 def build_routing(fabric: Fabric, name: str, values: Values) -> Routing:
+    """Build the named routing with these values of its parameters, and spread it over more lanes if
+    they ask for that."""
     kind = routing_kind(name)
     routing = kind.build(fabric, {key: values[key] for key in kind.parameters})
-    is_spread = values["lanes"] and "lanes" not in kind.parameters
-    return routing.on_lanes(values["lanes"]) if is_spread else routing
+    if values["lanes"] and "lanes" not in kind.parameters:
+        return routing.on_lanes(values["lanes"])
+    return routing
 
 
 def named_routing(fabric: Fabric, spec: str) -> Routing:
-    """A dragonfly routing finds the groups first, and its fabric has them marked."""
+    """Build the routing that a spec such as `ofar:local=70` names.
+
+    A dragonfly routing finds the groups first, and its fabric has them marked.
+    """
     return build_routing(fabric, routing_name(spec), values_in(spec))
 
 
 def restored(stored: Mapping[str, Any]) -> Routing:
+    """Make a routing again from its stored values, whose `kind` says of which class it is."""
     return resolve_name(_RESTORERS[stored["kind"]])(stored)
 
 
 def _by_its_spec(stored: Mapping[str, Any]) -> Routing:
+    """Build a stored routing anew from its spec. Only a built-in name is accepted."""
     if not ROUTINGS.is_built_in(routing_name(stored["spec"])):  # a stored file never runs code
         raise KeyError(stored["spec"])
     return named_routing(stored["fabric"], stored["spec"])

@@ -14,11 +14,15 @@ from optnet.simulator.state import ANY_LANE
 def spread_over(
     fabric: Fabric, ports: Array, rule: LaneRule, outer_lanes: int | None, lanes: int
 ) -> LaneRule:
+    """Return a lane rule that uses `lanes` lanes. Each lane of `rule` becomes a block, and the
+    destinations are shared out over the lanes of each block."""
     own = rule.lane_count
     turns = -(-lanes // (outer_lanes or own))
     turn = _turns_of_destinations(fabric, ports, turns)
 
     def in_block(lane: Array, own: Array | int, turn: Array) -> Array:
+        """Return the lane at place `turn` in the block that stands for `lane`, which is one of
+        `own` lanes. ANY_LANE stays as it is."""
         first, end = (first_of_block(lane.astype(int) + step, own, lanes) for step in (0, 1))
         return np.where(lane == ANY_LANE, ANY_LANE, first + turn % np.maximum(1, end - first))
 
@@ -43,9 +47,13 @@ def spread_over(
 
 
 def _turns_of_destinations(fabric: Fabric, ports: Array, turns: int) -> Array:
-    """Each takes the turn that is least used on its links. A plain rotation would follow that of
-    the tables, and leave each link with one lane."""
-    used, switches = np.zeros((len(fabric.channels.source) + 1, turns)), range(fabric.switch_count)
+    """Give each destination one of `turns` places in a block of lanes: the one that is least used
+    on the links of its routes.
+
+    A plain rotation would follow that of the tables, and leave each link with one lane.
+    """
+    used = np.zeros((len(fabric.channels.source) + 1, turns))
+    switches = range(fabric.switch_count)
     chosen = np.empty(len(ports), np.int32)
     for host, senders in enumerate(senders_by_entry(fabric, ports)):
         links = fabric.channels.at[switches, ports[host]]

@@ -34,7 +34,7 @@ class LaneRule(NamedTuple):
 
     @property
     def lane_count(self) -> int:
-        """The lanes that a port needs buffers for."""
+        """How many lanes a port needs buffers for."""
         return 1 + max(
             int(self.turn_lanes.max() + self.hop_lanes.max(initial=0)), int(self.entry_lanes.max())
         )
@@ -51,33 +51,37 @@ class LaneRule(NamedTuple):
         return bool((levels == levels.T).all())
 
     def pair_levels(self) -> Array:
-        """[source host, destination host]"""
+        """Return the service level of each [source host, destination host]."""
         return self.levels[np.ix_(self.source_class, self.target_class)]
 
     def reversed(self) -> "LaneRule":
-        """Each pair has the level of its other direction."""
+        """Return the rule in which each pair has the level that its other direction has here."""
         classes = {"source_class": self.target_class, "target_class": self.source_class}
         return self._replace(levels=self.levels.T.copy(), **classes)
 
     def levels_from(self, source: int) -> Array:
-        """The level from one host to each host."""
+        """Return the service level from one host to each host."""
         return self.levels[self.source_class[source], self.target_class]
 
 
 @inlined
 def level_of(rule: LaneRule, source: int, destination: int) -> int:
+    """Return the service level of the route from one host to another."""
     return rule.levels[rule.source_class[source], rule.target_class[destination]]
 
 
 @inlined
 def hop_lane(rule: LaneRule, destination: int, switch: int) -> int:
+    """Return what the rule adds to the lane of a packet for that destination as it leaves that
+    switch. It is 0 if the rule has no such lanes."""
     return wide(rule.hop_lanes[destination, switch]) if len(rule.hop_lanes) else 0
 
 
 def lane_rule(
     host_class: Array, levels: Array, port_kind: Array, turn_lanes: Array, entry_lanes: ArrayLike
 ) -> LaneRule:
-    """A rule in which a host has one class, as a source and as a target."""
+    """Build a checked LaneRule in which a host has the same class as a source and as a target, and
+    which has no lanes by hop."""
     no_hop_lanes = np.empty((0, 0), np.uint8)
     entry = np.asarray(entry_lanes)
     return checked_rule(
@@ -86,9 +90,11 @@ def lane_rule(
 
 
 def checked_rule(rule: LaneRule) -> LaneRule:
-    """Read-only, in the types that the kernels are compiled for, and with no index out of range."""
+    """Check that no index of a lane rule is out of range, and return it read-only, in the types
+    that the kernels are compiled for."""
     turn_lanes = whole_numbers(rule.turn_lanes, "turn_lanes", (None,) * 3, np.uint8, 255)
-    level_count, kinds = len(turn_lanes), min(*turn_lanes.shape[1:], 256)
+    level_count = len(turn_lanes)
+    kinds = min(*turn_lanes.shape[1:], 256)
     levels = whole_numbers(rule.levels, "levels", (None, None), np.uint8, min(level_count - 1, 255))
     sources, targets = levels.shape
     return LaneRule(
@@ -103,47 +109,54 @@ def checked_rule(rule: LaneRule) -> LaneRule:
 
 
 def uniform_ports(fabric: Fabric) -> Array:
-    """Port kinds, all 0, for a caller to fill in."""
+    """Return a new array [switch, port] of zeros, such as for a caller to fill with kinds of
+    port."""
     return np.zeros((fabric.switch_count, fabric.highest_port + 1), np.uint8)
 
 
 def layered(fabric: Fabric, host_class: Array, layers: Array) -> LaneRule:
-    """Each pair of classes keeps one lane from end to end: level n travels on lane n."""
+    """Build the lane rule in which each pair of host classes keeps the lane in `layers` from end to
+    end: level n travels on lane n."""
     lanes = np.arange(int(layers.max()) + 1)
     return lane_rule(host_class, layers, uniform_ports(fabric), lanes.reshape(-1, 1, 1), lanes)
 
 
 def by_destination(fabric: Fabric, lanes: Array) -> LaneRule:
-    """All routes to a host keep its lane."""
+    """Build the lane rule in which all routes to a host travel on that host's lane in `lanes`."""
     levels = np.arange(int(lanes.max()) + 1)
     return layered(fabric, lanes, np.tile(levels, (len(levels), 1)))
 
 
 def one_lane(fabric: Fabric) -> LaneRule:
+    """Build the lane rule in which every route travels on lane 0."""
     return layered(fabric, np.zeros(fabric.host_count), np.zeros((1, 1)))
 
 
 @inlined
 def first_of_block(lane: Any, own_lanes: Any, lanes: int) -> Any:
-    """Where the block of one of a routing's own lanes starts, among a port's `lanes`."""
+    """Return the first lane of the block that stands for one of a routing's `own_lanes`, among a
+    port's `lanes`."""
     return (lane * lanes + own_lanes - 1) // own_lanes
 
 
 @path_by_path
 def delivering(fabric: Fabric, ports: Array) -> Array:
-    """A copy in which each end's own switch delivers to it. A switch's own port is 0."""
-    ports, ends = ports.copy(), ends_of_rows(fabric, len(ports))
+    """Return a copy of a table in which each destination's own switch has the port that delivers to
+    it. For a switch as the destination, that is port 0."""
+    ports = ports.copy()
+    ends = ends_of_rows(fabric, len(ports))
     last_ports = np.pad(fabric.host_port, (0, fabric.switch_count))
     ports[np.arange(len(ports)), fabric.end_switch[ends]] = last_ports[ends]
     return ports
 
 
 def empty_table(fabric: Fabric) -> Array:
-    """A table that only delivers to each host from its own switch."""
+    """Return a table with no routes, except that each host's own switch delivers to it."""
     return delivering(fabric, np.full((fabric.host_count, fabric.switch_count), NO_ROUTE, np.uint8))
 
 
 def distinct_destinations(fabric: Fabric, ports: Array) -> Array:
-    """The hosts but for those that are routed as the one before them, on the same switch."""
+    """Return the hosts whose routes need following. A host is left out if it is on the same switch
+    as the one before it, and is routed alike."""
     differs = ((ports[1:] != ports[:-1]).sum(axis=1) > 1) | (np.diff(fabric.host_switch) > 0)
     return np.flatnonzero(np.append(True, differs))

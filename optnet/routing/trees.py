@@ -16,23 +16,29 @@ UNSEEN, ON_PATH, ARRIVES, DEAD_END, LOOPS = range(5)
 
 
 class RouteSummary(NamedTuple):
+    """What following all routes of a table shows: the channels' loads, and the routes that do not
+    arrive."""
+
     loads: Array  # [channel]
     stranded: Array  # [destination] -> the hosts whose packets stop short of it
     looping: Array  # [destination] -> the hosts whose packets circle for ever
 
     @property
     def unrouted_pairs(self) -> int:
+        """How many pairs of hosts have a route that stops short or circles."""
         return int(self.stranded.sum() + self.looping.sum())
 
 
 def pair_demand(fabric: Fabric) -> Array:
-    """[destination, switch] -> host pairs: every computing host sends to every other."""
+    """Return the demand [destination, source switch], in host pairs, under which every computing
+    host sends to every other."""
     senders = np.bincount(fabric.host_switch[fabric.computes], minlength=fabric.switch_count)
     return np.outer(fabric.computes, senders.astype(np.float32))
 
 
 def checked_demand(fabric: Fabric, demand: ArrayLike | None) -> Array:
-    """None stands for all pairs."""
+    """Check a demand [destination, source switch], and return it in the type that kernels take.
+    None stands for all pairs."""
     if demand is None:
         return pair_demand(fabric)
     weights = numbers(demand, "demand", (fabric.host_count, fabric.switch_count))
@@ -42,7 +48,11 @@ def checked_demand(fabric: Fabric, demand: ArrayLike | None) -> Array:
 
 
 def summarise_routes(fabric: Fabric, ports: Array, demand: ArrayLike | None = None) -> RouteSummary:
-    """Several paths share the demand evenly, and a destination counts by its worst."""
+    """Follow all routes of a table, and return the loads under a demand and the counts of routes
+    that do not arrive.
+
+    Several paths share the demand evenly, and a destination counts by its worst path.
+    """
     weights = checked_demand(fabric, demand)
     hosts = fabric.host_switch, fabric.host_port, fabric.first_host
     tables = read_only(ports).reshape(-1, *ports.shape[-2:])
@@ -61,19 +71,25 @@ def _summarise(
     ports: Array,
     demand: Array,
 ) -> tuple[Array, Array, Array]:
+    """Return, for one table, each channel's load, and for each destination the senders that are
+    stranded and those that loop."""
     hosts, switches = ports.shape
     loads = np.zeros(len(channels.source))
     stranded, looping = np.zeros(hosts, np.int64), np.zeros(hosts, np.int64)
     fate, order = np.empty(switches, np.int32), np.empty(switches, np.int32)
     flow = np.empty(switches)
     for host in range(hosts):
-        home = host_switch[host]
-        arriving = order_tree(channels, ports[host], home, host_port[host], fate, order)
+        last_switch = host_switch[host]
+        arriving = order_tree(channels, ports[host], last_switch, host_port[host], fate, order)
         for switch in range(switches):
             flow[switch] = demand[host, switch]
-            senders = first_host[switch + 1] - first_host[switch] - (switch == home)
-            stranded[host] += senders * (fate[switch] == DEAD_END)
-            looping[host] += senders * (fate[switch] == LOOPS)
+            senders = first_host[switch + 1] - first_host[switch]
+            if switch == last_switch:  # The destination does not send to itself.
+                senders -= 1
+            if fate[switch] == DEAD_END:
+                stranded[host] += senders
+            elif fate[switch] == LOOPS:
+                looping[host] += senders
         for index in range(arriving - 1, 0, -1):
             channel = channels.at[order[index], ports[host, order[index]]]
             loads[channel] += flow[order[index]]
@@ -82,24 +98,27 @@ def _summarise(
 
 
 def arrivals(fabric: Fabric, ports: Array) -> Array:
-    """[end, switch] -> whether a packet from there arrives"""
+    """Return, for each [destination, switch] of a table, whether a packet from there arrives."""
     return route_lengths(fabric, ports) >= 0
 
 
 @path_by_path
 def route_lengths(fabric: Fabric, ports: Array) -> Array:
-    """[end, switch] -> the links that a packet from there crosses, or -1 if it never arrives"""
+    """Return, for each [destination, switch] of a table, the links that a packet from there
+    crosses, or -1 if it never arrives."""
     ends = ends_of_rows(fabric, len(ports))
     last_port = np.pad(fabric.host_port, (0, fabric.switch_count))[ends]
     return _lengths(fabric.channels, fabric.end_switch[ends], last_port, read_only(ports))
 
 
 @kernel
-def _lengths(channels: Channels, home: Array, last_port: Array, ports: Array) -> Array:
+def _lengths(channels: Channels, last_switch: Array, last_port: Array, ports: Array) -> Array:
+    """Count the links of each route, as the compiled part of `route_lengths`. Each row ends at its
+    `last_switch` switch and `last_port`."""
     lengths = np.full(ports.shape, -1, np.int16)
     fate, order = np.empty(ports.shape[1], np.int32), np.empty(ports.shape[1], np.int32)
     for end in range(len(ports)):
-        arriving = order_tree(channels, ports[end], home[end], last_port[end], fate, order)
+        arriving = order_tree(channels, ports[end], last_switch[end], last_port[end], fate, order)
         for switch in order[:arriving]:
             channel = channels.at[switch, ports[end, switch]]
             lengths[end, switch] = 0 if channel < 0 else lengths[end, channels.target[channel]] + 1
@@ -108,7 +127,8 @@ def _lengths(channels: Channels, home: Array, last_port: Array, ports: Array) ->
 
 @path_by_path
 def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
-    """[destination, switch] -> the hosts whose routes arrive, and leave the switch for another"""
+    """Count, for each entry [destination, switch] of a table, the hosts whose routes use it to go
+    on to another switch, and arrive."""
     hosts = fabric.host_switch, fabric.host_port, np.diff(fabric.first_host)
     return _count_senders(fabric.channels, *hosts, read_only(ports))
 
@@ -117,36 +137,42 @@ def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
 def _count_senders(
     channels: Channels, host_switch: Array, host_port: Array, hosts_at: Array, ports: Array
 ) -> Array:
+    """Count the sending hosts behind each entry of a table, as the compiled part of
+    `senders_by_entry`."""
     senders = np.zeros(ports.shape, np.uint16)
     fate, order = np.empty(len(hosts_at), np.int32), np.empty(len(hosts_at), np.int32)
-    for host, home in enumerate(host_switch):
+    for host, last_switch in enumerate(host_switch):
         passing = senders[host]
-        for index in range(
-            order_tree(channels, ports[host], home, host_port[host], fate, order) - 1, 0, -1
-        ):
+        arriving = order_tree(channels, ports[host], last_switch, host_port[host], fate, order)
+        for index in range(arriving - 1, 0, -1):
             switch = order[index]
             passing[switch] += hosts_at[switch]
             passing[channels.target[channels.at[switch, ports[host, switch]]]] += passing[switch]
-        passing[home] = 0
+        passing[last_switch] = 0
     return senders
 
 
 @inlined
 def order_tree(
-    channels: Channels, ports: Array, home: int, home_port: int, fate: Array, order: Array
+    channels: Channels, ports: Array, last_switch: int, last_port: int, fate: Array, order: Array
 ) -> int:
-    """Find each switch's fate under one destination's `ports`; return how many arrive.
+    """Follow one destination's `ports` from every switch, note in `fate` whether the route arrives,
+    stops or loops, and return how many arrive.
 
-    `order` lists those, from `home` outwards: each comes after the switch it forwards to.
+    `order` lists those, from `last_switch` outwards: each comes after the switch it forwards to.
     """
     for switch in range(len(fate)):
         fate[switch] = UNSEEN
     arriving = 0
-    if ports[home] == home_port:
-        fate[home], order[0], arriving = ARRIVES, home, 1
+    if ports[last_switch] == last_port:
+        fate[last_switch] = ARRIVES
+        order[0] = last_switch
+        arriving = 1
     for start in range(len(fate)):
         # The path under way borrows the unused end of `order`.
-        top, switch, outcome = len(order), start, DEAD_END
+        top = len(order)
+        switch = start
+        outcome = DEAD_END
         while switch >= 0 and fate[switch] == UNSEEN:
             top -= 1
             fate[switch], order[top] = ON_PATH, switch

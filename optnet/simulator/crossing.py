@@ -23,8 +23,14 @@ def pass_on(
     marks: int,
     waited: int,
 ) -> None:
-    """A packet leaves a switch of any model. Both ends are a port and a lane."""
-    network, now, (port, lane) = state.network, state.counters[0].now, leaves_by
+    """Send a packet out of a switch: return its credit upstream, count it, and then forward,
+    deliver or drop it.
+
+    `came_by` and `leaves_by` are each a port and a lane. All models of a switch end with this.
+    """
+    network = state.network
+    now = state.counters[0].now
+    port, lane = leaves_by
     output = network.ports[port]
     if now >= state.timing.warmup:
         state.statistics.by_lane[port * state.timing.lanes + lane, 0] += 1
@@ -46,6 +52,10 @@ def pass_on(
 
 @inlined
 def lanes_in_turn(occupied: int, last_served: int) -> int:
-    """A mask in which the lanes above the last one come first: the others are in the upper half."""
+    """Reorder a mask of occupied lanes for round robin, so that its set bits, from the lowest, give
+    the order of service.
+
+    The lanes above `last_served` keep their bits, and the others move up by 32.
+    """
     later = wide(occupied) & (-2 << last_served)
     return later | (wide(occupied) ^ later) << 32

@@ -20,7 +20,8 @@ LONGEST_DRAIN = 4000  # turns of the timing wheel
 
 
 def table_deadlock(state: SimulationState) -> Array:
-    """The input buffers of a deadlock, in waiting order; empty if there is none."""
+    """Return the input buffers of a deadlock under a routing by table, in waiting order. The array
+    is empty if there is none."""
     network = state.network
     return _queued_cycle(network) if len(network.outputs) else _waiting_cycle(network, MUST_BE_FULL)
 
@@ -28,6 +29,10 @@ def table_deadlock(state: SimulationState) -> Array:
 def adaptive_deadlock(
     state: SimulationState, advance: Callable[[SimulationState, int], None]
 ) -> Array:
+    """Return the input buffers of a deadlock under an adaptive routing, or an empty array.
+
+    A ring that has stood still is confirmed by letting `advance` drain a copy of the network.
+    """
     if len(state.network.outputs) and len(ring := _queued_cycle(state.network)):
         return ring
     turn = len(state.network.wheel)
@@ -35,7 +40,8 @@ def adaptive_deadlock(
     if not len(ring):
         return ring
     copy = _silenced_copy(state)
-    network, queues = copy.network, copy.network.link_types
+    network = copy.network
+    queues = copy.network.link_types
     for _ in range(LONGEST_DRAIN):
         advance(copy, int(copy.counters["now"][0]) + turn)
         if not network.wheel.any() and (queues["read"] == queues["written"]).all():
@@ -44,14 +50,20 @@ def adaptive_deadlock(
 
 
 def _silenced_copy(state: SimulationState) -> SimulationState:
-    """The copy's trace is cut off by having no message leave its host's queue or its timer."""
+    """Copy the simulation's state, with hosts that make no further packets.
+
+    The copy's trace is cut off by having no message leave its host's queue or its timer.
+    """
     network, sources = state.network, state.sources
     used = slice(state.counters["packets_ever_live"][0])
     live = network._replace(packets=network.packets[used], queued=network.queued[used])
     hosts, messages = copy_records(sources.hosts), copy_records(sources.messages)
-    hosts["next_creation"], hosts["first_message"], messages["undelivered"] = NEVER, NONE, NEVER
+    hosts["next_creation"] = NEVER
+    hosts["first_message"] = NONE
+    messages["undelivered"] = NEVER
     counters = copy_records(state.counters)
-    counters["timers"], counters["queued_messages"] = 0, 1
+    counters["timers"] = 0
+    counters["queued_messages"] = 1
     return SimulationState(
         state.timing,
         counters,
@@ -62,15 +74,20 @@ def _silenced_copy(state: SimulationState) -> SimulationState:
 
 
 def _waiting_cycle(network: Network, still_since: int) -> Array:
+    """Return a ring of buffers whose head packets each wait for the next buffer, or an empty array.
+    `_blocker` explains `still_since`."""
     return _ring_among(_blockers(network, still_since))
 
 
 def _queued_cycle(network: Network) -> Array:
+    """Return a ring of full buffers whose packets can never leave their `voq` queues, or an empty
+    array."""
     return _ring_among(_queue_blockers(network))
 
 
 @kernel
 def _blockers(network: Network, still_since: int) -> Array:
+    """Return, for each buffer, the buffer that its head packet is stuck waiting for, or NONE."""
     blockers = np.empty(len(network.buffers), np.int32)
     for buffer in range(len(blockers)):
         blockers[buffer] = _blocker(network, buffer, still_since)
@@ -79,9 +96,17 @@ def _blockers(network: Network, still_since: int) -> Array:
 
 @kernel
 def _queue_blockers(network: Network) -> Array:
-    """[buffer] -> one that it waits for, if none of its packets can ever leave; else NONE"""
-    count, lanes = len(network.buffers), len(network.buffers) // len(network.ports)
-    blockers, blocked, is_shrinking = np.zeros(count, np.int32), np.empty(count, np.int32), True
+    """Return, for each buffer of a `voq` network, one that it waits for if none of its packets can
+    ever leave, and else NONE.
+
+    All buffers start as suspects. Those that are not full of packets for other suspects are
+    cleared, until none changes.
+    """
+    count = len(network.buffers)
+    lanes = len(network.buffers) // len(network.ports)
+    blockers = np.zeros(count, np.int32)
+    blocked = np.empty(count, np.int32)
+    is_shrinking = True
     while is_shrinking:
         blocked.fill(0)
         for wanted in range(count):
@@ -93,7 +118,8 @@ def _queue_blockers(network: Network) -> Array:
         for buffer in range(count):
             room = link_type_of(network, buffer // lanes).capacity
             if blockers[buffer] != NONE and blocked[buffer] < room:
-                blockers[buffer], is_shrinking = NONE, True
+                blockers[buffer] = NONE
+                is_shrinking = True
     return blockers
 
 
@@ -101,7 +127,10 @@ def _queue_blockers(network: Network) -> Array:
 def _count_blocked(
     network: Network, wanted: int, target: int, blocked: Array, blockers: Array
 ) -> None:
-    first, lanes = network.output_lanes[wanted].first, len(network.buffers) // len(network.ports)
+    """Count the packets that queue without a credit at the output lane `wanted`, by their input
+    buffers, in `blocked`. Note in `blockers` that those buffers wait for `target`."""
+    first = network.output_lanes[wanted].first
+    lanes = len(network.buffers) // len(network.ports)
     while first != NONE:
         packet = first
         while packet != NONE:
@@ -115,15 +144,20 @@ def _count_blocked(
 
 @kernel
 def _ring_among(blockers: Array) -> Array:
+    """Follow each buffer to its blocker, and return the first ring that this closes, or an empty
+    array."""
     visitor = np.full(len(blockers), NONE, np.int32)
-    ring, length = np.empty(len(blockers), np.int32), 0
+    ring = np.empty(len(blockers), np.int32)
+    length = 0
     for start in range(len(blockers)):
         buffer = start
         while buffer != NONE and visitor[buffer] == NONE:
-            visitor[buffer], buffer = start, blockers[buffer]
+            visitor[buffer] = start
+            buffer = blockers[buffer]
         if buffer != NONE and visitor[buffer] == start:
             while length == 0 or buffer != ring[0]:
-                ring[length], buffer = buffer, blockers[buffer]
+                ring[length] = buffer
+                buffer = blockers[buffer]
                 length += 1
             break
     return ring[:length]
@@ -131,7 +165,11 @@ def _ring_among(blockers: Array) -> Array:
 
 @inlined
 def _blocker(network: Network, buffer: int, still_since: int) -> int:
-    """The buffer that this one's head is kept out of, or NONE."""
+    """Return the next buffer that this buffer's head packet is stuck waiting for, or NONE.
+
+    The packet is stuck if it has been ready since before the cycle `still_since`. With MUST_BE_FULL
+    for that, it is stuck if the next buffer is full.
+    """
     buffers = network.buffers
     lanes = len(network.buffers) // len(network.ports)
     out_port, lane = buffers[buffer].out_port, buffers[buffer].out_lane
@@ -143,7 +181,9 @@ def _blocker(network: Network, buffer: int, still_since: int) -> int:
     if buffers[out_port * lanes + lane].credits > 0:
         return NONE
     # Having no credits is not enough: some may be on their way back.
-    room, packet = link_type_of(network, out_port).capacity, buffers[wanted].head
+    room = link_type_of(network, out_port).capacity
+    packet = buffers[wanted].head
     while packet != NONE:
-        room, packet = room - 1, network.packets[packet].next
+        room = room - 1
+        packet = network.packets[packet].next
     return wanted if room == 0 else NONE

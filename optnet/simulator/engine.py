@@ -20,10 +20,11 @@ LOOKAHEAD = 5
 def run_cycles(
     state: SimulationState, rule: Any, entry_lane: EntryLane, next_hop: NextHop, until: int
 ) -> None:
-    """The loop for adaptive routings: each compiles its own copy of the loop, around its two
-    functions and the named tuple `rule` that they read.
+    """Simulate an adaptive routing up to the cycle `until`.
 
-    A waiting packet is routed afresh when the output that it chose changes, or one it watches.
+    Each routing compiles its own copy of this loop, around its two functions and the named tuple
+    `rule` that they read. A waiting packet is routed afresh when the output that it chose changes,
+    or one it watches.
     """
     run_loop(state, rule, entry_lane, next_hop, until, True)
 
@@ -42,7 +43,8 @@ def run_loop(
     `adaptive` is a constant in each copy, so tables pay nothing for the branches on it.
     """
     state, rule = by_reference(state), by_reference(rule)
-    network, counters = state.network, state.counters[0]
+    network = state.network
+    counters = state.counters[0]
     messages = len(state.sources.messages)
     while counters.now < until:
         if messages and counters.created == counters.delivered and not counters.queued_messages:
@@ -74,16 +76,19 @@ def _serve_queues(
     adaptive: bool,
     due: int,
 ) -> None:
-    network, now, outputs = state.network, state.counters[0].now, 0
+    """Run one cycle of `voq` switches for the `due` woken ports: hosts inject, inputs route their
+    new packets into queues, and then outputs send."""
+    network = state.network
+    now = state.counters[0].now
+    outputs = 0
     for index in range(due):
         _look_ahead(state, index, due)
         port = wide(network.due[index])
         if port >= state.timing.first_host:
             inject(state, rule, entry_lane, port, now)
         else:
-            outputs = note_output(
-                network, port, admit(state, rule, next_hop, adaptive, port, outputs)
-            )
+            outputs = admit(state, rule, next_hop, adaptive, port, outputs)
+            outputs = note_output(network, port, outputs)
     for index in range(outputs):
         serve(state, adaptive, wide(network.requests[index]))
 
@@ -97,7 +102,14 @@ def _gather_bids(
     adaptive: bool,
     due: int,
 ) -> int:
-    network, now, bidders = state.network, state.counters[0].now, 0
+    """Start an allocator round for the `due` woken ports: hosts inject, and each switch input bids
+    for an output.
+
+    Return how many inputs have bid or stalled. They are left at the front of `network.due`.
+    """
+    network = state.network
+    now = state.counters[0].now
+    bidders = 0
     for index in range(due):
         _look_ahead(state, index, due)
         port = wide(network.due[index])
@@ -113,8 +125,11 @@ def _gather_bids(
 
 @inlined
 def _settle_bids(state: SimulationState, adaptive: bool, bidders: int, is_last_round: bool) -> int:
-    """Return how many inputs go on to the next round."""
-    network, now, left = state.network, state.counters[0].now, 0
+    """End an allocator round by forwarding the packets whose bids have won. Return how many inputs
+    go on to the next round."""
+    network = state.network
+    now = state.counters[0].now
+    left = 0
     for index in range(bidders):
         port, lane = network.due[index], network.requests[index]
         if lane == STALLED or not settle(state, adaptive, port, lane, now):
@@ -127,8 +142,10 @@ def _settle_bids(state: SimulationState, adaptive: bool, bidders: int, is_last_r
 
 @inlined
 def _look_ahead(state: SimulationState, index: int, due: int) -> None:
-    """A large network's state outgrows the cache, so fetch what the next few ports will need."""
-    network, lanes = state.network, state.timing.lanes
+    """Prefetch the records that the next few due ports will need, since a large network's state
+    outgrows the processor's cache."""
+    network = state.network
+    lanes = state.timing.lanes
     if index + 2 * LOOKAHEAD < due:
         port = network.due[index + 2 * LOOKAHEAD]
         prefetch(network.ports, port)

@@ -28,9 +28,13 @@ STALLED = -2  # no bid now, but an adaptive routing may choose otherwise in the 
 def bid(
     state: SimulationState, rule: Any, next_hop: NextHop, adaptive: bool, port: int, now: int
 ) -> int:
-    """Claim an output and return the lane that wants it; or see to a wake-up, and return NONE
-    or STALLED."""
-    network, lanes = state.network, state.timing.lanes
+    """Let an input port claim an output for the head packet of one of its lanes, and return that
+    lane.
+
+    If no packet can go now, arrange a wake-up, and return NONE or STALLED.
+    """
+    network = state.network
+    lanes = state.timing.lanes
     source = network.ports[port]
     if source.occupied == 0:
         return NONE
@@ -42,14 +46,16 @@ def bid(
     while in_turn:
         lane = trailing_zeros(in_turn) & 31
         in_turn &= in_turn - 1
-        buffer, room = network.buffers[port * lanes + lane], 1
+        buffer = network.buffers[port * lanes + lane]
+        room = 1
         if buffer.ready > now:
             retry = min(retry, buffer.ready)
             continue
         if buffer.out_port == NONE or adaptive:
             hop = next_hop(rule, state, port, lane)
             buffer.out_port, buffer.out_lane, buffer.out_marks, room, _ = hop
-        output, wanted = network.ports[buffer.out_port], buffer.out_port * lanes + buffer.out_lane
+        output = network.ports[buffer.out_port]
+        wanted = buffer.out_port * lanes + buffer.out_lane
         if network.buffers[wanted].credits >= room and output.output_free <= now:
             rank = _rank(state, port, lane)
             if output.claimant == NONE or rank < output.claim_rank:
@@ -72,8 +78,12 @@ def bid(
 
 @inlined
 def _rank(state: SimulationState, port: int, lane: int) -> int:
-    network, arbitration = state.network, state.timing.arbitration
-    source, buffer = network.ports[port], network.buffers[port * state.timing.lanes + lane]
+    """Return the rank of a lane's head packet in the contest for its output, by the rule of
+    arbitration. The lowest rank wins."""
+    network = state.network
+    arbitration = state.timing.arbitration
+    source = network.ports[port]
+    buffer = network.buffers[port * state.timing.lanes + lane]
     if arbitration == LONGEST_WAIT:
         return wide(buffer.ready)
     if arbitration == FIRST_COME:
@@ -81,7 +91,8 @@ def _rank(state: SimulationState, port: int, lane: int) -> int:
     if arbitration == AGE:
         return wide(network.packets[buffer.head].created)
     source.last_lane = lane  # here the turn passes on with each bid, not with each grant
-    return network.served[buffer.out_port, source.number] + (wide(source.link == HOST_LINK) << 31)
+    after_transit = 1 << 31 if source.link == HOST_LINK else 0
+    return network.served[buffer.out_port, source.number] + after_transit
 
 
 @inlined
@@ -93,10 +104,12 @@ def settle(state: SimulationState, adaptive: bool, port: int, lane: int, now: in
     output = network.ports[out_port]
     if output.claimant != port:
         return False
-    output.claimant, output.output_free = NONE, now + output.packet_cycles
+    output.claimant = NONE
+    output.output_free = now + output.packet_cycles
     if timing.arbitration == TRANSIT_FIRST:
         network.served[out_port, network.ports[port].number] = now
-    marks, waited = wide(buffer.out_marks), now - buffer.ready
+    marks = wide(buffer.out_marks)
+    waited = now - buffer.ready
     packet = _take_head(state, port, lane, now)
     pass_on(state, adaptive, packet, (wide(port), wide(lane)), (out_port, out_lane), marks, waited)
     return True
@@ -104,10 +117,16 @@ def settle(state: SimulationState, adaptive: bool, port: int, lane: int, now: in
 
 @inlined
 def _take_head(state: SimulationState, port: int, lane: int, now: int) -> int:
+    """Remove the head packet from an input buffer and return it. The input stays busy while the
+    packet crosses."""
     network, timing = state.network, state.timing
-    source, buffer = network.ports[port], network.buffers[port * timing.lanes + lane]
-    packet, done = buffer.head, now + min(wide(source.packet_cycles), timing.packet_flits)
-    buffer.head, buffer.out_port, buffer.ready = network.packets[packet].next, NONE, done
+    source = network.ports[port]
+    buffer = network.buffers[port * timing.lanes + lane]
+    packet = buffer.head
+    done = now + min(wide(source.packet_cycles), timing.packet_flits)
+    buffer.head = network.packets[packet].next
+    buffer.out_port = NONE
+    buffer.ready = done
     if buffer.head == NONE:
         source.occupied &= ~(1 << lane)
     else:

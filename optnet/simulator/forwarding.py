@@ -14,6 +14,9 @@ from optnet.simulator.state import SimulationState
 
 
 class Forwarding(NamedTuple):
+    """A routing as the simulator runs it: its compiled loop, the data that the loop reads, its
+    lanes and the settings."""
+
     advance: Callable[[SimulationState, Any, int], None]  # its own copy of `engine.run_cycles`
     rule: Any  # the named tuple that its functions read; they must not write to it
     lanes: int
@@ -26,13 +29,16 @@ class Forwarding(NamedTuple):
     links: LinkModel | None = None  # if they are not as the fabric and the settings have them
 
     def links_on(self, fabric: Fabric) -> LinkModel:
+        """Return the delays and buffers of the fabric's links, as this forwarding is simulated with
+        them."""
         outer_lanes = self.outer_lanes or self.lanes
         return self.links or link_model(fabric, self.settings, self.lanes, outer_lanes)
 
     def resolved_settings(self, fabric: Fabric) -> dict[str, Any]:
-        """What it is simulated with, with no default left open. Where links differ by their own
-        delays, the figures are those of the shortest."""
-        settings, links = self.settings, self.links_on(fabric)
+        """Return all settings of the simulation as a dict, with every default filled in. Where
+        links differ by their own delays, the figures are those of the shortest."""
+        settings = self.settings
+        links = self.links_on(fabric)
         is_global = np.zeros(len(links.delays), bool)
         if settings.global_link_delay or settings.chosen("global_buffer_flits"):
             is_global = channels_between_groups(fabric)
@@ -53,4 +59,5 @@ class Forwarding(NamedTuple):
 
 
 def _least(values: Array) -> int | None:
+    """Return the smallest value, or None for an empty array."""
     return int(values.min()) if len(values) else None

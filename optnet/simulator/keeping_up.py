@@ -13,7 +13,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.simulator.forwarding import Forwarding
-from optnet.simulator.meter import report
+from optnet.simulator.meter import add_to_meters
 from optnet.simulator.simulation import Simulation
 from optnet.simulator.start import pace_sources
 from optnet.traffic.model import LAST_CYCLE, Pattern
@@ -28,8 +28,9 @@ MOST_LENGTHENING = 8
 SHORTEST_TRIAL = 3000  # cycles; a shorter one would take the filling of the network for a shortfall
 
 
-class _Look(NamedTuple):
-    """A point at which a run may end."""
+class _Checkpoint(NamedTuple):
+    """A checkpoint at which a trial of a load may end, with the evidence that it takes to end
+    there."""
 
     length: float  # as a multiple of the usual one
     overload: float  # a shortfall of this share of the load ends it,
@@ -38,11 +39,17 @@ class _Look(NamedTuple):
 
 
 # A short run may mistake the filling of the buffers for an overload, so it must see a large one.
-LOOKS = [_Look(1 / 2, 0.1, 3, False), _Look(1, 0.03, 3, True), _Look(2, TOLERANCE, 0.75, True)]
-ROUGH_LOOKS = [_Look(1, TOLERANCE, 3, True)]
+CHECKPOINTS = [
+    _Checkpoint(1 / 2, 0.1, 3, False),
+    _Checkpoint(1, 0.03, 3, True),
+    _Checkpoint(2, TOLERANCE, 0.75, True),
+]
+ROUGH_CHECKPOINTS = [_Checkpoint(1, TOLERANCE, 3, True)]
 
 
 class LoadTrial(NamedTuple):
+    """The result of offering one load: whether every source kept up, and what was delivered."""
+
     load: float
     keeps_up: bool
     slowest: float  # the load that the slowest sources got delivered
@@ -61,43 +68,56 @@ class _Shortfall(NamedTuple):
     errors: Array
 
     def at_least(self, errors: float) -> Array:
+        """Return a lower bound on each group's shortfall: its estimate less so many standard
+        errors."""
         return self.shares - errors * self.errors
 
     @property
     def is_none(self) -> bool:
+        """Whether no group falls short by more than the tolerance, or its standard error if that is
+        larger."""
         return bool((self.shares <= np.maximum(TOLERANCE, self.errors)).all())
 
 
 def try_load(
     fabric: Fabric, router: Forwarding, pattern: Pattern, load: float, seed: int, is_rough: bool
 ) -> LoadTrial:
-    """The run lasts about as long as the settings say. It ends sooner where the answer is plain,
-    and goes on while it is in doubt, unless the trial is only to be rough."""
+    """Simulate one offered load, and tell whether every source keeps up with it.
+
+    The run lasts about as long as the settings say. It ends sooner where the answer is plain, and
+    goes on while it is in doubt, unless the trial is only to be rough.
+    """
     settings = router.settings
-    looks, usual = ROUGH_LOOKS, float(settings.warmup + settings.cycles)
+    checkpoints = ROUGH_CHECKPOINTS
+    usual_cycles = float(settings.warmup + settings.cycles)
     if not is_rough:
         lengthening = max(1, LOAD_OF_ONE / load, LOAD_OF_ALL / (load * pattern.rate.sum()))
-        looks, usual = LOOKS, max(usual, SHORTEST_TRIAL) * min(lengthening, MOST_LENGTHENING)
-    usual = min(usual, LAST_CYCLE / 4)
+        checkpoints = CHECKPOINTS
+        usual_cycles = max(usual_cycles, SHORTEST_TRIAL) * min(lengthening, MOST_LENGTHENING)
+    usual_cycles = min(usual_cycles, LAST_CYCLE / 4)
     # All deliveries are counted, from the first cycle on.
     counted = settings.model_copy(update={"warmup": 0, "cycles": LAST_CYCLE})
     counting = router._replace(settings=counted, links=router.links_on(fabric))
     simulation = Simulation(fabric, counting, pattern, load, seed)
     pace_sources(simulation.state, load)
     rates = load * pattern.rate / settings.packet_flits
-    for look in looks:
-        shortfall = _second_half(simulation, rates, round(look.length * usual))
-        is_overloaded = bool(shortfall.at_least(look.errors).max() > look.overload)
-        if is_overloaded or (look.may_pass and shortfall.is_none):
+    for checkpoint in checkpoints:
+        shortfall = _measure_shortfall(simulation, rates, round(checkpoint.length * usual_cycles))
+        is_overloaded = bool(shortfall.at_least(checkpoint.errors).max() > checkpoint.overload)
+        if is_overloaded or (checkpoint.may_pass and shortfall.is_none):
             break
-    report(simulation.point([]))
+    add_to_meters(simulation.point([]))
     delivered = (load * (1 - shortfall.shares.clip(0, 1))).tolist()
     slowest = delivered[shortfall.at_least(errors=1).argmax()]
     return LoadTrial(load, not is_overloaded, slowest, mean=delivered[-1])
 
 
-def _second_half(simulation: Simulation, rates: Array, length: int) -> _Shortfall:
-    """Simulate up to `length`. `rates` are the packets that each host offers in a cycle."""
+def _measure_shortfall(simulation: Simulation, rates: Array, length: int) -> _Shortfall:
+    """Simulate up to the cycle `length`, and measure in the second half how far the sources that
+    lagged most in the first fall short.
+
+    `rates` are the packets that each host offers in a cycle.
+    """
     sends = rates > 0
     ends = np.linspace(length // 2, max(length, length // 2 + WINDOWS), WINDOWS + 1).astype(int)
     offered = np.outer(ends, rates[sends])
@@ -111,6 +131,8 @@ def _second_half(simulation: Simulation, rates: Array, length: int) -> _Shortfal
     sizes = np.append(sizes, sends.sum())
 
     def by_window_and_group(counts: Array) -> Array:
+        """Turn running counts [time, source] into the packets [window, group] of each group of
+        slowest sources."""
         return np.diff(counts, axis=0)[:, slowest_first].cumsum(axis=1)[:, sizes - 1]
 
     shares = by_window_and_group(missing) / by_window_and_group(offered)
@@ -121,6 +143,8 @@ def _second_half(simulation: Simulation, rates: Array, length: int) -> _Shortfal
 
 
 def _delivered_by(simulation: Simulation, cycle: int) -> Array:
+    """Simulate up to a cycle, and return how many packets of each source have been delivered. A
+    deadlock raises Deadlocked."""
     if simulation.run_until(cycle):
         raise Deadlocked
     return simulation.state.statistics.by_source.copy()

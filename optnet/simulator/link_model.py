@@ -20,14 +20,16 @@ LONG_DELAY, LONG_PORT_FLITS = 100, 512
 
 @dataclass(frozen=True, eq=False)
 class LinkModel:
-    """Delays are in cycles, and buffers in flits per lane. A host's link takes one cycle."""
+    """The delay and the buffer size of every link. Delays are in cycles, and buffers in flits per
+    lane. A host's link takes one cycle."""
 
     delays: Array  # [channel]
     buffer_flits: Array  # [channel]
     injection_flits: int  # on a link from a host
 
     def with_delays(self, delays: Array) -> "LinkModel":
-        """The same buffers, with these delays in whole cycles."""
+        """Return a copy with the same buffers and these delays, rounded to whole cycles of at least
+        one."""
         return replace(self, delays=np.rint(delays).clip(1).astype(np.int64))
 
 
@@ -35,7 +37,10 @@ class LinkModel:
 def link_model(
     fabric: Fabric, settings: SimulationSettings, lanes: int, outer_lanes: int
 ) -> LinkModel:
-    """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
+    """Work out each link's delay and buffer size. A buffer that cannot hold a packet is refused.
+
+    A twin torus's internal links have `lanes`, and all other links `outer_lanes`.
+    """
     delays = link_delays(fabric, settings)
     by_delay = _port_flits(delays) // np.where(fabric.is_internal, lanes, outer_lanes)
     given = settings.chosen("buffer_flits")
@@ -56,7 +61,7 @@ def link_model(
 
 
 def link_delays(fabric: Fabric, settings: SimulationSettings) -> Array:
-    """[channel] -> its delay in cycles"""
+    """Return each channel's delay in cycles, from the fabric's own delays and the settings."""
     delays = np.full(len(fabric.channels.source), settings.link_delay, float)
     if settings.fabric_delays:
         own = fabric.channel_delays
@@ -75,7 +80,8 @@ def link_delays(fabric: Fabric, settings: SimulationSettings) -> Array:
 
 @lru_cache(maxsize=8)
 def longest_trip(fabric: Fabric, settings: SimulationSettings) -> int:
-    """About the most cycles that a packet needs on its quickest way through an idle network."""
+    """Estimate the most cycles that any packet needs on its quickest way through an idle
+    network."""
     channels = fabric.channels
     hops = link_delays(fabric, settings) + settings.router_delay
     graph = csr_array((hops, (channels.source, channels.target)), shape=fabric.adjacency.shape)
@@ -87,6 +93,8 @@ def longest_trip(fabric: Fabric, settings: SimulationSettings) -> int:
 
 
 def _port_flits(delays: Array) -> Array:
+    """Return the memory of a port in flits, for each of these link delays. A longer link has
+    more."""
     longer = (delays - USUAL_DELAY).clip(0)
     growth = longer * (LONG_PORT_FLITS - USUAL_PORT_FLITS) // (LONG_DELAY - USUAL_DELAY)
     return USUAL_PORT_FLITS + growth

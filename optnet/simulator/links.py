@@ -8,25 +8,29 @@ from optnet.simulator.state import NONE, Network, SimulationState
 
 @inlined
 def wake(network: Network, port: int, cycle: int) -> None:
-    """Have a port looked at. A needless wake-up is harmless, and two in a cycle are one."""
+    """Have a port looked at in that cycle. A needless wake-up is harmless, and two in a cycle are
+    one."""
     network.wheel[cycle & (len(network.wheel) - 1), port >> 6] |= 1 << (port & 63)
 
 
 @inlined
 def link_type_of(network: Network, port: int) -> Any:
+    """Return the LINK_TYPE record of a port's link, which has its kind, delay and buffer
+    capacity."""
     return network.link_types[network.ports[port].link]
 
 
 @inlined
 def stream_free(state: SimulationState, port: int) -> int:
-    """The cycle from which the crossbar input that a port uses next is free."""
+    """Return the cycle from which the crossbar input that a port uses next is free."""
     streams = state.network.streams
     return streams[port, streams[port, state.timing.input_speedup]]
 
 
 @inlined
 def occupy_stream(state: SimulationState, port: int, until: int) -> None:
-    """A port uses its crossbar inputs in turn."""
+    """Mark a port's next crossbar input as busy until that cycle. A port uses its crossbar inputs
+    in turn."""
     streams, count = state.network.streams, state.timing.input_speedup
     stream = streams[port, count]
     streams[port, stream] = until
@@ -36,7 +40,8 @@ def occupy_stream(state: SimulationState, port: int, until: int) -> None:
 @inlined
 def collect_due(network: Network, now: int) -> int:
     """Move this cycle's wake-ups into `due`, in port order, and return their count."""
-    slot, count = now & (len(network.wheel) - 1), 0
+    slot = now & (len(network.wheel) - 1)
+    count = 0
     for word in range(network.wheel.shape[1]):
         bits = network.wheel[slot, word]
         if bits:
@@ -73,6 +78,7 @@ def send(state: SimulationState, port: int, lane: int, packet: int, now: int) ->
 
 @inlined
 def return_credit(state: SimulationState, port: int, lane: int, now: int) -> None:
+    """Send a credit back upstream, for the room that a packet has freed in this input buffer."""
     network = state.network
     receiver = network.ports[port]
     queue = network.link_types[receiver.link]
@@ -84,6 +90,8 @@ def return_credit(state: SimulationState, port: int, lane: int, now: int) -> Non
 
 @inlined
 def receive_credits(state: SimulationState, now: int, watched: bool) -> None:
+    """Add the credits that have arrived by now to their outputs, and wake whatever waits for them.
+    With `watched`, wake the inputs that watch those outputs too."""
     network = state.network
     for link in range(len(network.link_types)):
         queue = network.link_types[link]
@@ -103,6 +111,8 @@ def receive_credits(state: SimulationState, now: int, watched: bool) -> None:
 
 @inlined
 def wait_for_credit(network: Network, waiter: int, wanted: int) -> None:
+    """Put the input buffer `waiter` on the list of those to wake when the output lane `wanted` gets
+    a credit."""
     buffer = network.buffers[waiter]
     if not buffer.waiting:
         buffer.waiting = 1
@@ -112,10 +122,13 @@ def wait_for_credit(network: Network, waiter: int, wanted: int) -> None:
 
 @inlined
 def _wake_waiters(state: SimulationState, wanted: int, now: int) -> None:
-    network, lanes = state.network, state.timing.lanes
+    """Wake the inputs, the host or the output queues that wait for the output lane `wanted`, which
+    has just got a credit."""
+    network = state.network
+    lanes = state.timing.lanes
     port = wanted // lanes
     when = max(now, network.ports[port].output_free)
-    has_queues = len(network.outputs) and network.outputs[port].occupied
+    has_queues = len(network.outputs) > 0 and network.outputs[port].occupied != 0
     if has_queues or port >= state.timing.first_host:
         wake(network, port, when)
     waiter = network.buffers[wanted].first_waiter
@@ -138,6 +151,7 @@ def watch(state: SimulationState, port: int, output: int) -> None:
 
 @inlined
 def _wake_watchers(state: SimulationState, output: int, now: int) -> None:
+    """Wake the inputs that have asked to hear of this output's next credit."""
     network = state.network
     bits, here = network.watchers[output], network.ports[output]
     network.watchers[output] = 0

@@ -8,8 +8,11 @@ from optnet.traffic.model import NO_PROCESSOR
 
 @inlined
 def set_timer(state: SimulationState, message: int, unblocked: int) -> None:
-    """Put a message that waits for no other into the heap of timers."""
-    trace, heap, counters = state.sources.trace, state.sources.timers, state.counters[0]
+    """Schedule the release of a message whose last blocker ended at the cycle `unblocked`, by
+    putting it into the heap of timers."""
+    trace = state.sources.trace
+    heap = state.sources.timers
+    counters = state.counters[0]
     cycle = min(max(trace.earliest[message], wide(unblocked) + trace.delay[message]), NEVER)
     entry = wide(cycle) << 32 | message
     place = counters.timers
@@ -22,11 +25,14 @@ def set_timer(state: SimulationState, message: int, unblocked: int) -> None:
 
 @inlined
 def next_timer(state: SimulationState) -> int:
+    """Return the cycle at which the next message is to be released, or NEVER."""
     return state.sources.timers[0] >> 32 if state.counters[0].timers else NEVER
 
 
 @inlined
 def release_messages(state: SimulationState, now: int) -> None:
+    """Start each entry of the trace whose time has come. A message joins its host's queue, while a
+    step without data and a message inside a node are settled at once."""
     sources = state.sources
     while next_timer(state) <= now:
         message = _pop_timer(state)
@@ -50,6 +56,8 @@ def release_messages(state: SimulationState, now: int) -> None:
 
 @inlined
 def take_packet(state: SimulationState, source: int) -> None:
+    """Count one packet of a host's first queued message as sent. The message leaves the queue if
+    that was its last, or goes to the back if messages interleave."""
     host = state.sources.hosts[source]
     message = state.sources.messages[host.first_message]
     message.unsent -= 1
@@ -57,12 +65,15 @@ def take_packet(state: SimulationState, source: int) -> None:
         host.first_message = message.next
         state.counters[0].queued_messages -= 1
     elif state.sources.trace.interleaves and message.next != NONE:
-        state.sources.messages[host.last_message].next = host.last_message = host.first_message
-        host.first_message, message.next = message.next, NONE
+        state.sources.messages[host.last_message].next = host.first_message
+        host.last_message = host.first_message
+        host.first_message = message.next
+        message.next = NONE
 
 
 @inlined
 def finish_packet(state: SimulationState, message: int, cycle: int) -> None:
+    """Count one packet of a message as delivered, and finish the message if that was its last."""
     state.sources.messages[message].undelivered -= 1
     if state.sources.messages[message].undelivered == 0:
         _finish(state, message, cycle)
@@ -70,8 +81,14 @@ def finish_packet(state: SimulationState, message: int, cycle: int) -> None:
 
 @inlined
 def _take_step(state: SimulationState, step: int, now: int) -> None:
-    """A processor serves its steps in the order in which they become ready."""
-    trace, free, counters = state.sources.trace, state.sources.processors, state.counters[0]
+    """Carry out an entry of the trace that sends no data: wait for its processor, if it has one,
+    occupy that, and finish the entry.
+
+    A processor serves its steps in the order in which they become ready.
+    """
+    trace = state.sources.trace
+    free = state.sources.processors
+    counters = state.counters[0]
     processor = trace.processor[step]
     if processor != NO_PROCESSOR:
         now = max(now, free[processor])
@@ -82,10 +99,17 @@ def _take_step(state: SimulationState, step: int, now: int) -> None:
 
 @inlined
 def _pass_inside(state: SimulationState, message: int, now: int) -> None:
-    """Each host has one link into its node's own switch, and one out of it."""
-    trace, hosts, counters = state.sources.trace, state.sources.hosts, state.counters[0]
+    """Deliver a message between two hosts of one node, without the network, as soon as their inner
+    links are free.
+
+    Each host has one link into its node's own switch, and one out of it.
+    """
+    trace = state.sources.trace
+    hosts = state.sources.hosts
+    counters = state.counters[0]
     sender, receiver = hosts[trace.source[message]], hosts[trace.destination[message]]
-    start, cycles = max(now, sender.inner_output_free), -wide(trace.flits[message])
+    start = max(now, sender.inner_output_free)
+    cycles = -wide(trace.flits[message])
     sender.inner_output_free = start + cycles
     receiver.inner_input_free = max(start, receiver.inner_input_free) + cycles
     counters.last_delivery = max(counters.last_delivery, receiver.inner_input_free)
@@ -94,6 +118,8 @@ def _pass_inside(state: SimulationState, message: int, now: int) -> None:
 
 @inlined
 def _finish(state: SimulationState, message: int, cycle: int) -> None:
+    """Mark a message as finished at that cycle, and schedule those that were waiting only for
+    it."""
     trace, messages = state.sources.trace, state.sources.messages
     state.counters[0].finished_messages += 1
     job = trace.job[message] if len(trace.job) else 0
@@ -108,15 +134,20 @@ def _finish(state: SimulationState, message: int, cycle: int) -> None:
 
 @inlined
 def _pop_timer(state: SimulationState) -> int:
-    heap, counters = state.sources.timers, state.counters[0]
+    """Remove the earliest timer from the heap, and return its message."""
+    heap = state.sources.timers
+    counters = state.counters[0]
     counters.timers -= 1
-    top, last, place = heap[0], heap[counters.timers], 0
+    top = heap[0]
+    last = heap[counters.timers]
+    place = 0
     while 2 * place + 1 < counters.timers:
         child = 2 * place + 1
         if child + 1 < counters.timers and heap[child + 1] < heap[child]:
             child += 1
         if heap[child] >= last:
             break
-        heap[place], place = heap[child], child
+        heap[place] = heap[child]
+        place = child
     heap[place] = last
     return top & 0xFFFFFFFF

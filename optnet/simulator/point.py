@@ -32,7 +32,8 @@ class Timeline(NamedTuple):
 
 
 class JobTime(NamedTuple):
-    """Of one job of a trace, or of one group of a collective. What it does not have is NaN."""
+    """How long one job of a trace, or one group of a collective, took. A figure that it does not
+    have is NaN."""
 
     cycles: float
     seconds: float
@@ -42,10 +43,12 @@ class JobTime(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """Loads are flits per host per cycle, and latency is cycles from creation to the tail.
+    """The result of one simulation at one load, or of several seeds pooled.
 
-    A figure that no packet contributed to is NaN. Intervals are half-widths at 95%, from the
-    means of ten batches, or of the runs where it pools several seeds.
+    Loads are flits per host per cycle, and latency is cycles from creation to the tail.
+
+    A figure that no packet contributed to is NaN. Intervals are half-widths at 95%, from the means
+    of ten batches, or of the runs where it pools several seeds.
     """
 
     offered: float | None  # None for a trace
@@ -67,43 +70,52 @@ class Point:
 
     @property
     def deadlock(self) -> bool:
+        """Whether the simulation ended in a deadlock."""
         return bool(self.waiting_cycle)
 
     @property
     def completion_time(self) -> int | None:
-        """The cycle at which a trace's last message arrived, or its last computing ended."""
+        """The cycle at which a trace's last message arrived, or its last computing ended. It is
+        None for other traffic, and after a deadlock."""
         is_complete = self.offered is None and not self.deadlock
         return round(self.cycles / self._seeds) if is_complete else None
 
     @property
     def completion_interval(self) -> float:
+        """The half-width of the completion time's interval over the pooled seeds, or NaN for a
+        single run."""
         return half_width([run.cycles for run in self._runs] if self.completion_time else [])
 
     @property
     def bus_bandwidth(self) -> float:
-        """In GB/s; of several groups or jobs, the lowest."""
+        """A collective's bus bandwidth in GB/s. Of several groups or jobs, it is the lowest."""
         return min((job.bus_bandwidth for job in self.jobs), default=math.nan)
 
     @property
     def network_share(self) -> float:
-        """Of the job that takes the longest."""
+        """The share of its time that an endlessly fast network would save the job that takes the
+        longest."""
         return max(self.jobs).network_share if self.jobs else math.nan
 
     @property
     def measured_cycles(self) -> int:
+        """The cycles in which deliveries were counted, which leaves out the warm-up."""
         return self._measured
 
     @property
     def completion_seconds(self) -> float | None:
+        """The completion time of a trace in simulated seconds, or None."""
         return None if self.completion_time is None else self.completion_time * self._cycle_ns / 1e9
 
     @property
     def accepted(self) -> float:
+        """The load that was delivered, in flits per sending host per cycle."""
         return float(self._packets * self._load_per_packet / self._rates.sum())
 
     @property
     def latency(self) -> float:
-        """A shortened run has none, since its buffers and short messages last too long."""
+        """The mean latency of a packet in cycles. It is NaN for a shortened run, whose buffers and
+        short messages last too long."""
         return self._mean_of("latency") if self.shortcut == 1 else math.nan
 
     @property
@@ -123,6 +135,8 @@ class Point:
 
     @property
     def globally_misrouted(self) -> float:
+        """The share of packets that an adaptive routing sent on a detour through another group or
+        region."""
         return self._mean_of("globally_misrouted")
 
     @property
@@ -132,11 +146,14 @@ class Point:
 
     @property
     def timeline(self) -> Timeline:
-        """It is empty for a trace."""
-        windows, timing = self._statistics.batches, self._timing
+        """The accepted load, latency and misrouting in each window of the measurement. It is empty
+        for a trace."""
+        windows = self._statistics.batches
+        timing = self._timing
         edges = -(-np.arange(len(windows) + 1) * timing.cycles // len(windows))
         shown = (np.diff(edges) > 0) & (edges[1:] <= self._measured) & (self.offered is not None)
-        windows, lengths = windows[shown], np.diff(edges)[shown]
+        windows = windows[shown]
+        lengths = np.diff(edges)[shown]
         packets = np.where(windows["packets"], windows["packets"], np.nan)
         return Timeline(
             edges[1:][shown] - lengths / 2,
@@ -152,6 +169,7 @@ class Point:
 
     @property
     def accepted_interval(self) -> float:
+        """The half-width of the 95% interval of the accepted load."""
         if self._runs:
             return half_width([run.accepted for run in self._runs])
         if not self._has_batches:
@@ -161,12 +179,14 @@ class Point:
 
     @property
     def latency_interval(self) -> float:
+        """The half-width of the 95% interval of the mean latency."""
         if self._runs:
             return half_width([run.latency for run in self._runs])
         return skewed_half_width(self._batch_latencies) if self._has_batches else math.nan
 
     def latency_percentile(self, percent: float) -> float:
-        """Exact below 512 cycles, and at most 0.4% low above."""
+        """Return the latency that this percentage of the packets stays within. It is exact below
+        512 cycles, and at most 0.4% low above."""
         if not 0 <= percent <= 100:
             raise InputError(f"there is no percentile {percent}. Give 0 to 100.")
         if math.isnan(self.latency):
@@ -177,22 +197,20 @@ class Point:
 
     @property
     def accepted_by_source(self) -> Array:
-        """[host] -> the load that it got delivered; NaN for a host that sends nothing."""
+        """For each host, the load that it got delivered, or NaN if it sends nothing."""
         return np.where(self._rates > 0, self._by_source * self._load_per_packet, np.nan)
 
     @property
     def lane_use(self) -> Array:
-        """[channel, lane] -> the share of cycles in which it carried a flit."""
+        """For each [channel, lane], the share of cycles in which it carried a flit."""
         sent = self._by_lane(0)
-        return (
-            sent
-            * self._load_per_packet
-            * (self._packet_cycles / self._timing.packet_flits)[:, None]
-        )
+        slowness = self._packet_cycles / self._timing.packet_flits
+        return sent * self._load_per_packet * slowness[:, None]
 
     @property
     def lane_waits(self) -> Array:
-        """[channel, lane] -> the cycles that packets at the heads of queues waited for it."""
+        """For each [channel, lane], the cycles that packets at the heads of queues waited for
+        it."""
         return self._by_lane(1).astype(np.uint32)
 
     @property
@@ -223,54 +241,71 @@ class Point:
 
     @property
     def _correlation(self) -> float:
+        """How strongly the latency in each fiftieth of the run correlates with that in the next."""
         packets, latency = (self._by_batch(total, 50) for total in ("packets", "latency"))
-        apart = latency - packets * self.latency
-        return float(apart[1:] @ apart[:-1] / (apart @ apart or 1))
+        deviations = latency - packets * self.latency
+        return float(deviations[1:] @ deviations[:-1] / (deviations @ deviations or 1))
 
     @property
     def _by_source(self) -> Array:
+        """For each host, how many of its packets were delivered while measuring."""
         return self._statistics.by_source
 
     @property
     def _packets(self) -> int:
+        """How many packets were delivered while measuring."""
         return int(self._by_source.sum())
 
     @property
     def _load_per_packet(self) -> float:
+        """What one counted packet adds to a load, in flits per cycle."""
         cycles = self._measured * self._seeds
         return self._timing.packet_flits / cycles if cycles else math.nan
 
     @property
     def _seeds(self) -> int:
+        """How many runs this point pools."""
         return len(self._runs) or 1
 
     @property
     def _has_batches(self) -> bool:
+        """Whether batch means can be taken: the traffic is no trace, and every batch has
+        packets."""
         return self.offered is not None and bool(self._by_batch("packets").all())
 
     @property
     def _batch_latencies(self) -> Array:
+        """The mean latency in each batch."""
         return self._by_batch("latency") / self._by_batch("packets")
 
     def _by_lane(self, column: int) -> Array:
+        """Return one counter for each [channel, lane]: column 0 is the packets sent, and column 1
+        the cycles that they waited."""
         return self._statistics.by_lane[:, column].reshape(-1, self._lanes)[self._channel_ports]
 
     def _by_batch(self, total: str, count: int = BATCHES) -> Array:
+        """Return the sum of the counter named `total` in each of `count` equal parts of the
+        measurement."""
         return self._statistics.batches[total].reshape(count, -1).sum(axis=1)
 
     def _mean_of(self, total: str) -> float:
+        """Return the counter named `total` per delivered packet, or NaN if there were none."""
         packets = self._packets
         return float(self._statistics.batches[total].sum() / packets) if packets else math.nan
 
 
 def pooled(runs: Sequence[Point]) -> Point:
-    """One point from runs that differ only in their seeds. A deadlock in any stands for all."""
+    """Combine runs that differ only in their seeds into one Point. If any has deadlocked, that run
+    is returned."""
     if len(runs) == 1 or any(run.deadlock for run in runs):
         return max(runs, key=lambda run: run.deadlock)
     batches, *counts = map(np.array, zip(*(run._statistics for run in runs), strict=True))
     windows = batches[0].copy()
     for name in windows.dtype.names:
-        windows[name] = (np.max if name == "most_hops" else np.sum)(batches[name], axis=0)
+        if name == "most_hops":
+            windows[name] = batches[name].max(axis=0)
+        else:
+            windows[name] = batches[name].sum(axis=0)
     return replace(
         runs[0],
         cycles=sum(run.cycles for run in runs),

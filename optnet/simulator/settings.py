@@ -30,10 +30,12 @@ ARBITRATIONS = (*get_args(Arbitration), "round-robin")
 
 
 class SimulationSettings(StrictModel):
-    """Times are in cycles, and buffers in flits per lane.
+    """The traffic, the length and the hardware of a simulation.
 
-    Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs
-    with more lanes do not get more of it. Other settings that are None follow from `switch`.
+    Times are in cycles, and buffers in flits per lane.
+
+    Without the buffer sizes, a port's memory is split evenly among its lanes, so that designs with
+    more lanes do not get more of it. Other settings that are None follow from `switch`.
 
     A link has the delay that its fabric gives it, and else `link_delay`. Where `link_delay` is
     given, it holds for all links, unless `fabric_delays` is given too. `global_link_delay` holds
@@ -69,6 +71,8 @@ class SimulationSettings(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _a_given_link_delay_wins(cls, given: Any) -> Any:
+        """Turn off the fabric's own delays if `link_delay` is given, unless `fabric_delays` is
+        given too."""
         if isinstance(given, Mapping) and "link_delay" in given:
             return {"fabric_delays": False, **given}
         return given
@@ -76,26 +80,35 @@ class SimulationSettings(StrictModel):
     @field_validator("traffic", "mapping", mode="before")
     @classmethod
     def _by_name(cls, value: object, field: ValidationInfo) -> object:
+        """Turn a traffic or mapping that is given as an array or a Path into the name of a file."""
         if is_array(value):
             return saved_array(value, str(field.field_name))
         return str(value) if isinstance(value, Path) else value
 
     @property
     def units(self) -> Units:
+        """The settings by which a workload's bytes and times are turned into flits and cycles."""
         return Units._make(getattr(self, key) for key in Units._fields)
 
     def chosen(self, key: str) -> Any:
+        """Return a setting as it was given, or else the default of the switch model, or None if
+        that has none."""
         return getattr(self, key) or SWITCHES[self.switch].get(key)
 
     @property
     def chosen_arbitration(self) -> str:
-        """Under `longest-wait` a speedup gains next to nothing: it is deep buffers in transit that
-        could use it, and that rule lets fresh packets from the hosts crowd them out."""
+        """The rule of arbitration in force: the given one, the switch model's, or else one that
+        suits the input speedup.
+
+        Under `longest-wait` a speedup gains next to nothing: it is deep buffers in transit that
+        could use it, and that rule lets fresh packets from the hosts crowd them out.
+        """
         usual = "longest-wait" if self.chosen("input_speedup") == 1 else "first-come"
         return self.chosen("arbitration") or usual
 
     def shortened(self, share: float) -> Self:
-        """That share of the cycles, but enough for queues to build up."""
+        """Return a copy with that share of the warm-up and cycles, but with enough for queues to
+        build up."""
         whole = self.warmup + self.cycles
         total = max(round(whole * share), min(whole, FEWEST_CYCLES))
         if total == whole:
@@ -105,6 +118,7 @@ class SimulationSettings(StrictModel):
 
     @model_validator(mode="after")
     def _voq_has_no_allocator(self) -> Self:
+        """Refuse an arbitration or allocator rounds for the switch `voq`, which has neither."""
         if self.switch == "voq" and (self.arbitration or self.allocator_rounds):
             raise ValueError(
                 "the switch voq takes its inputs round robin, and has no arbitration or allocator "
@@ -114,6 +128,7 @@ class SimulationSettings(StrictModel):
 
     @model_validator(mode="after")
     def _buffers_hold_a_packet(self) -> Self:
+        """Refuse a buffer size that is smaller than one packet."""
         for flits in (self.buffer_flits, self.global_buffer_flits, self.injection_buffer_flits):
             if flits is not None and flits < self.packet_flits:
                 raise ValueError(

@@ -54,11 +54,14 @@ class Shortcut(NamedTuple):
     excess: Array | float = 0  # [job] -> the true cycles that it adds to an uncongested run
 
     def true_times(self, job_ends: Array) -> Array:
+        """Convert the cycles at which jobs ended in this shortened run to cycles of the true
+        trace."""
         return job_ends * self.factor - self.excess
 
 
 def with_inner_links(trace: Trace, fabric: Fabric, node_rate: float) -> Trace:
-    """As the simulator takes it: a message inside a node has minus its cycles as its flits."""
+    """Return the trace with its messages inside a node marked for the simulator: their flits become
+    minus the cycles that they take."""
     if trace.by_adapter or not node_rate:
         return trace
     is_inside = nodes_of(fabric).share(trace.source, trace.destination)
@@ -69,28 +72,32 @@ def with_inner_links(trace: Trace, fabric: Fabric, node_rate: float) -> Trace:
 
 
 def packets_of(trace: Trace, packet_flits: int) -> Array:
-    """[message] -> the packets that it sends through the network"""
+    """Return, for each message, how many packets it sends through the network."""
     return np.ceil(trace.flits.clip(0) / packet_flits)
 
 
 def shortcuts_for(trace: Trace, fabric: Fabric, router: Forwarding) -> Iterator[Shortcut]:
-    """Yield the runs to try until `runs_agree`, from the coarsest. The last has every packet."""
+    """Yield the versions of a trace to simulate until `runs_agree`, from the most shortened. The
+    last has every packet, and is refused if those are too many."""
     settings = router.settings
     total = packets_of(trace, settings.packet_flits).sum()
     if not settings.every_packet and (total > QUICK_PACKETS or _may_be_long(trace, total, router)):
         yield from _Shortener(trace, fabric, router).runs()
     if total > PACKET_LIMIT:
-        why = "" if settings.every_packet else ", and fewer do not give the same time"
-        raise InputError(
-            f"it sends {total:,.0f} packets, which is too much to simulate{why}. Use a shorter "
-            "trace"
-            + (", or allow the shortcut for long messages." if settings.every_packet else ".")
-        )
+        if settings.every_packet:
+            ending = ". Use a shorter trace, or allow the shortcut for long messages."
+        else:
+            ending = ", and fewer do not give the same time. Use a shorter trace."
+        raise InputError(f"it sends {total:,.0f} packets, which is too much to simulate{ending}")
     yield Shortcut(trace, total)
 
 
 def runs_agree(times: Sequence[Array | None], last: Shortcut, is_adaptive: bool) -> bool:
-    """`times` has each job's true cycles for each run so far, or None for one that deadlocked."""
+    """Tell whether the last three shortened runs give nearly the same times, or have all
+    deadlocked, so that the last can be trusted.
+
+    `times` has each job's true cycles for each run so far, or None for one that deadlocked.
+    """
     if len(times) < AGREEING_RUNS:
         return False
     completed = [one for one in times[-AGREEING_RUNS:] if one is not None]
@@ -106,24 +113,28 @@ def runs_agree(times: Sequence[Array | None], last: Shortcut, is_adaptive: bool)
 
 
 def _may_be_long(trace: Trace, packets: float, router: Forwarding) -> bool:
-    """Whether it could outlast the clock, if nothing ran at once."""
+    """Tell whether the trace could outlast the simulator's clock, if nothing in it ran at once."""
     waiting = trace.earliest.max(initial=0) + trace.delay.sum(dtype=float)
     inside_nodes = -trace.flits.clip(max=0).sum(dtype=float)
     return bool(waiting + inside_nodes + packets * router.settings.packet_flits > LONGEST)
 
 
 class _Shortener:
-    """It chooses the factors for one trace, and scales the trace by them."""
+    """Chooses the factors by which one trace is shortened, and scales the trace by them."""
 
     def __init__(self, trace: Trace, fabric: Fabric, router: Forwarding) -> None:
-        self._trace, self._fabric, self._router = trace, fabric, router
+        self._trace = trace
+        self._fabric = fabric
+        self._router = router
         self._packet_flits = router.settings.packet_flits
         self._packets = packets_of(trace, self._packet_flits)
-        self._typical = _typical(self._packets)
+        self._typical_length = _typical_message_packets(self._packets)
         self._uncongested = uncongested_times(trace, fabric, router)
         self._by_source = np.argsort(trace.source, kind="stable")
 
     def runs(self) -> Iterator[Shortcut]:
+        """Yield shortened versions of the trace, from the coarsest, or none if no factor is
+        safe."""
         factors = self._factors()
         while factors and not self._adds_little(factors[0]):
             factors.pop(0)
@@ -132,45 +143,63 @@ class _Shortener:
         coarser = [factors[0] * 2**power for power in range(AGREEING_RUNS - 1, 0, -1)]
         kept = self._kept_packets(factors[0])
         for factor in (*coarser, *factors):
-            shortcut = self._at(factor, kept)
+            shortcut = self._shortened_by(factor, kept)
             if shortcut.packets > PACKET_LIMIT:
                 return
             yield shortcut
 
     def _factors(self) -> list[float]:
-        """Return the factors that may be accepted, from the largest."""
-        total, to_fit_the_clock = self._packets.sum(), self._uncongested.max() / LONGEST
+        """Return the factors of shortening whose runs may be accepted, from the largest."""
+        total = self._packets.sum()
+        to_fit_the_clock = self._uncongested.max() / LONGEST
         factor = 0.0
         if total > QUICK_PACKETS:
-            affordable = self._typical * AFFORDABLE_PACKETS / total
+            affordable = self._typical_length * AFFORDABLE_PACKETS / total
             # A typical message has a whole number of packets in every run.
             packets = np.clip(affordable, FEWEST_PACKETS, MOST_PACKETS) // COARSEST * COARSEST
-            factor = self._typical / packets
-        is_long, factors = to_fit_the_clock > 1, []
+            factor = self._typical_length / packets
+        is_long = to_fit_the_clock > 1
+        factors = []
         while factor >= (2 * to_fit_the_clock if is_long else LEAST_FACTOR):
             factors.append(float(factor))
             factor /= 2
         return [*factors, float(to_fit_the_clock)] if is_long else factors
 
     def _kept_packets(self, factor: float) -> int:
-        """It is the same in all runs that are compared, or they would stretch a short message
-        equally, and agree on a wrong time. It leaves the coarsest run's typical message alone."""
-        coarsest = round(self._typical / factor / COARSEST)
+        """Return the number of packets below which no message is shortened, given the first factor
+        that may be accepted.
+
+        It is the same in all runs that are compared, or they would stretch a short message equally,
+        and agree on a wrong time. It leaves the coarsest run's typical message alone.
+        """
+        coarsest = round(self._typical_length / factor / COARSEST)
         return int(np.clip(coarsest, FEWEST_PACKETS // COARSEST, KEPT_PACKETS))
 
     def _adds_little(self, factor: float) -> bool:
-        """Short messages that last far too long can take a fixed share of a link in every run, or
-        hide another chain in every run. Comparing runs would show neither."""
-        kept, trace = self._kept_packets(factor), self._trace
+        """Tell whether shortening by this factor adds only a few percent to the uncongested time,
+        and to any host's link.
+
+        Short messages that last far too long can take a fixed share of a link in every run, or hide
+        another chain in every run. Comparing runs would show neither.
+        """
+        kept = self._kept_packets(factor)
+        trace = self._trace
         added = (self._scaled_packets(factor, kept) * factor - self._packets) * self._packet_flits
         busiest = max(np.bincount(end, added).max() for end in (trace.source, trace.destination))
         if busiest > MOST_ADDED * self._uncongested.max():
             return False
-        return bool((np.abs(self._at(factor, kept).excess) <= MOST_ADDED * self._uncongested).all())
+        return bool(
+            (
+                np.abs(self._shortened_by(factor, kept).excess) <= MOST_ADDED * self._uncongested
+            ).all()
+        )
 
-    def _at(self, factor: float, kept: int) -> Shortcut:
-        trace, packets = self._trace, self._scaled_packets(factor, kept)
-        inside = self._scaled_cycles(-trace.flits.clip(max=0), factor).clip(trace.flits < 0)
+    def _shortened_by(self, factor: float, kept: int) -> Shortcut:
+        """Return the trace shortened by `factor`, with no message cut below `kept` packets."""
+        trace = self._trace
+        packets = self._scaled_packets(factor, kept)
+        inside = self._scaled_cycles(-trace.flits.clip(max=0), factor)
+        inside[(trace.flits < 0) & (inside < 1)] = 1  # or it would cease to be a message
         # The few cycles by which a seed shakes a message stay, or all seeds would run alike.
         before_sending = np.maximum(
             np.rint(trace.delay / factor), trace.delay.clip(max=self._packet_flits)
@@ -189,18 +218,22 @@ class _Shortener:
         return Shortcut(scaled, packets.sum(), factor, uncongested * factor - self._uncongested)
 
     def _scaled_packets(self, factor: float, kept: int) -> Array:
+        """Return each message's packets divided by `factor`, but at least `kept`, or all that it
+        has if those are fewer."""
         return np.maximum(np.rint(self._packets / factor), self._packets.clip(max=kept))
 
     def _scaled_cycles(self, cycles: Array, factor: float) -> Array:
-        """Rounding the running total keeps the sum of a host's many short times right."""
+        """Divide each message's cycles by `factor`, and round them. Rounding the running total
+        keeps the sum of a host's many short times right."""
         totals = np.floor(cycles[self._by_source].cumsum(dtype=float) / factor + 0.5)
         scaled = np.empty(len(cycles), np.int32)
         scaled[self._by_source] = np.diff(totals, prepend=0)
         return scaled
 
 
-def _typical(packets: Array) -> float:
-    """Three quarters of the bytes are in messages at least so long."""
+def _typical_message_packets(packets: Array) -> float:
+    """Return the length in packets of a typical message: three quarters of the bytes are in
+    messages at least so long."""
     sizes = np.sort(packets)
     running = sizes.cumsum()
     return sizes[np.searchsorted(running, running[-1] / 4)]

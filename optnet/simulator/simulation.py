@@ -10,7 +10,7 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
 from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Forwarding
-from optnet.simulator.meter import report
+from optnet.simulator.meter import add_to_meters
 from optnet.simulator.point import JobTime, Point
 from optnet.simulator.shortcut import (
     Shortcut,
@@ -38,12 +38,19 @@ class PatternChange(NamedTuple):
 
 
 class Simulation:
+    """One run of the simulator: a routed fabric under one traffic, load and seed."""
+
     def __init__(
         self, fabric: Fabric, router: Forwarding, traffic: Traffic, load: float, seed: int
     ) -> None:
-        self.fabric, self.router, self.traffic, self.load = fabric, router, traffic, load
-        self._asked, self._seed, self.seconds = traffic, seed, 0.0
-        settings, lanes = router.settings, (router.lanes, router.outer_lanes or router.lanes)
+        self.fabric = fabric
+        self.router = router
+        self.traffic = traffic
+        self.load = load
+        self._asked = traffic
+        self._seed = seed
+        self.seconds = 0.0
+        settings = router.settings
         self._shortcut: Shortcut | None = None
         if isinstance(traffic, Trace):
             self._bytes = int(traffic.flits.sum(dtype=np.int64)) * settings.flit_bytes
@@ -52,14 +59,18 @@ class Simulation:
             self._shortcuts = shortcuts_for(self._asked, fabric, router)
             self._shortcut = next(self._shortcuts)
             self.traffic = self._shortcut.trace
-        self.wiring = wire(fabric, settings, router.links_on(fabric), *lanes)
+        outer_lanes = router.outer_lanes or router.lanes
+        self.wiring = wire(fabric, settings, router.links_on(fabric), router.lanes, outer_lanes)
         self.state = start_state(self.wiring, router, self.traffic, load, seed)
 
     @property
     def now(self) -> int:
+        """The cycle that the simulation has reached."""
         return int(self.state.counters["now"][0])
 
     def advance(self, until: int) -> None:
+        """Run the compiled loop up to the cycle `until`, and add the time that it took to
+        `seconds`."""
         if self.now == 0 and not self.router.advance.signatures:  # type: ignore[attr-defined]
             self.router.advance(self.state, self.router.rule, 0)  # load the code off the clock
         started = time.perf_counter()
@@ -76,16 +87,19 @@ class Simulation:
         return cycle
 
     def run(self, change: PatternChange | None = None) -> Point:
-        """Simulate to the end, or until a deadlock shows."""
-        timing, cycle = self.state.timing, []
+        """Simulate to the end, or until a deadlock shows, and return the result. `change` switches
+        to another pattern on the way."""
+        timing = self.state.timing
+        cycle = []
         if change is not None:
             cycle = self.run_until(timing.warmup + change.after)
             self.state = with_pattern(self.state, change.pattern, self.load)
-        point = report(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
+        point = add_to_meters(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
         return self._confirmed(point)
 
     def _confirmed(self, point: Point) -> Point:
-        """Repeat a shortened run with more packets, until it can be trusted."""
+        """Repeat a shortened run with ever more packets until it can be trusted, and return the
+        last result. Any other run's `point` is returned as it is."""
         times: list[Array | None] = []
         while self._shortcut and self._shortcut.factor > 1:
             times.append(None if point.deadlock else np.array([job.cycles for job in point.jobs]))
@@ -94,10 +108,12 @@ class Simulation:
             self._shortcut = next(self._shortcuts)
             self.traffic = self._shortcut.trace
             self.state = start_state(self.wiring, self.router, self.traffic, self.load, self._seed)
-            point = report(self.point(self.run_until(LAST_CYCLE)))
+            point = add_to_meters(self.point(self.run_until(LAST_CYCLE)))
         return point
 
     def point(self, cycle: list[LaneChannel]) -> Point:
+        """Return the result of the simulation so far. `cycle` is the ring of its deadlock, or
+        empty."""
         state = self.state
         is_trace = isinstance(self.traffic, Trace)
         is_late = state.counters["last_delivery"][0] > LAST_CYCLE
@@ -116,7 +132,8 @@ class Simulation:
         cycles = round(max(job.cycles for job in jobs) if jobs else cycles * factor)
         statistics = state.statistics
         if jobs and factor > 1:
-            statistics, measured = self._true_statistics(cycles / measured), cycles
+            statistics = self._true_statistics(cycles / measured)
+            measured = cycles
         return Point(
             offered=None if is_trace else self.load,
             cycles=cycles,
@@ -136,16 +153,19 @@ class Simulation:
         )
 
     def _true_statistics(self, longer: float) -> Statistics:
-        """Count the true packets of a shortened run, whose true time is so many times `longer`.
+        """Return a shortened run's statistics, scaled up to the true packets. Its true time is so
+        many times `longer`.
 
-        Each source gets its own, since short messages were not scaled like long ones.
+        Each source gets its own count, since short messages were not scaled like long ones.
         """
-        trace, counted = self._asked, self.state.statistics
+        trace = self._asked
+        counted = self.state.statistics
         assert isinstance(trace, Trace)
         packets = packets_of(trace, self.router.settings.packet_flits)
         by_source = np.zeros_like(counted.by_source)
         by_source[:] = np.bincount(trace.source, packets, len(by_source))
-        batches, more = counted.batches.copy(), packets.sum() / max(1, counted.histogram.sum())
+        batches = counted.batches.copy()
+        more = packets.sum() / max(1, counted.histogram.sum())
         for total in ("packets", "hops", "transits", "misrouted", "globally_misrouted", "escapes"):
             batches[total] = np.rint(batches[total] * more)
         by_lane = counted.by_lane.astype(np.int64)
@@ -153,6 +173,7 @@ class Simulation:
         return counted._replace(batches=batches, by_source=by_source, by_lane=by_lane)
 
     def _job_times(self) -> tuple[JobTime, ...]:
+        """Return the true time, bus bandwidth and network share of each job of a finished trace."""
         trace, shortcut = self._asked, self._shortcut
         assert isinstance(trace, Trace) and shortcut is not None
         ends = shortcut.true_times(self.state.sources.job_ends)
@@ -160,15 +181,13 @@ class Simulation:
         if trace.jobs["is_training"].any():
             alone = times_without_network(trace, self.fabric)
         seconds = ends * self.router.settings.cycle_ns / 1e9
-        rates = (
-            np.where(trace.jobs["bus_bytes"], trace.jobs["bus_bytes"], np.nan)
-            / seconds.clip(1e-30)
-            / 1e9
-        )
+        bus_bytes = np.where(trace.jobs["bus_bytes"], trace.jobs["bus_bytes"], np.nan)
+        rates = bus_bytes / seconds.clip(1e-30) / 1e9
         shares = (1 - alone / ends.clip(1)).clip(0)
         return tuple(map(JobTime, *(one.tolist() for one in (ends, seconds, rates, shares))))
 
     def waiting_cycle(self) -> list[LaneChannel]:
+        """Look for a deadlock now, and return its ring of channels and lanes, or an empty list."""
         network, lanes = self.state.network, self.wiring.lanes
         advance, rule = self.router.advance, self.router.rule
         if self.router.is_adaptive:
@@ -181,5 +200,6 @@ class Simulation:
         return [LaneChannel(int(c), int(n)) for c, n in zip(channels, ring % lanes, strict=True)]
 
     def _trace_finished(self) -> bool:
+        """Tell whether the traffic is a trace, and all its messages have finished."""
         messages = len(self.state.sources.messages)
         return messages > 0 and self.state.counters["finished_messages"][0] == messages

@@ -30,62 +30,67 @@ from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
 WINDOWS = 100  # the measured cycles are tallied in this many parts
 
 
-def _nothing(*dtypes: type) -> list[Array]:
+def _empty_arrays(*dtypes: type) -> list[Array]:
+    """Return an empty array of each of these types."""
     return [np.empty(0, dtype) for dtype in dtypes]
 
 
 # One compiled loop serves both kinds of traffic, with the other kind left empty.
-_NO_PATTERN = Pattern._make([*_nothing(float, np.int32, np.int64, np.int32, float), False])
-_NO_TRACE = Trace(*_nothing(*[np.int32] * 5, np.int64, *[np.int32] * 3))  # type: ignore[arg-type]
+_NO_PATTERN = Pattern._make([*_empty_arrays(float, np.int32, np.int64, np.int32, float), False])
+_NO_TRACE = Trace(*_empty_arrays(*[np.int32] * 5, np.int64, *[np.int32] * 3))  # type: ignore[arg-type]
 
 
 def start_state(
     wiring: PortLayout, router: Forwarding, traffic: Traffic, load: float, seed: int
 ) -> SimulationState:
-    """A trace is measured from its first cycle to its last."""
+    """Build the state of a simulation at cycle 0: an empty network, and hosts with their first
+    packets or messages scheduled.
+
+    A trace is measured from its first cycle to its last.
+    """
     settings = router.settings
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
     hosts = len(wiring.ports) - wiring.first_host
     messages = len(trace.source)
     streams = np.random.PCG64(seed).random_raw(hosts + 1)
-    state = SimulationState(
-        Timing(
-            wiring.lanes,
-            router.own_lanes,
-            settings.packet_flits,
-            settings.router_delay,
-            settings.packet_flits - 1 if wiring.queues_by_output else 0,
-            wiring.input_speedup,
-            ARBITRATIONS.index(settings.chosen_arbitration),
-            settings.chosen("allocator_rounds"),
-            wiring.first_host,
-            *((0, LAST_CYCLE) if messages else (settings.warmup, settings.cycles)),
-        ),
-        np.zeros(1, COUNTERS),
-        wiring.empty_network(streams[hosts:], router.note_rows),
-        Sources(
-            np.zeros(hosts, HOST),
-            streams[:hosts],
-            pattern,
-            trace,
-            np.zeros(messages, MESSAGE),
-            np.empty(messages, np.int64),
-            np.zeros(trace.processor.max(initial=0) + 1, np.int64),
-            np.zeros(len(trace.jobs), np.int64),
-        ),
-        Statistics(
-            np.zeros(WINDOWS, BATCH),
-            np.zeros(HISTOGRAM_BINS, np.int64),
-            np.zeros(hosts, np.int64),
-            np.zeros((len(wiring.buffers), 2), np.int32),
-        ),
+    timing = Timing(
+        lanes=wiring.lanes,
+        own_lanes=router.own_lanes,
+        packet_flits=settings.packet_flits,
+        router_delay=settings.router_delay,
+        credit_lag=settings.packet_flits - 1 if wiring.queues_by_output else 0,
+        input_speedup=wiring.input_speedup,
+        arbitration=ARBITRATIONS.index(settings.chosen_arbitration),
+        allocator_rounds=settings.chosen("allocator_rounds"),
+        first_host=wiring.first_host,
+        warmup=0 if messages else settings.warmup,
+        cycles=LAST_CYCLE if messages else settings.cycles,
     )
+    sources = Sources(
+        hosts=np.zeros(hosts, HOST),
+        random=streams[:hosts],
+        pattern=pattern,
+        trace=trace,
+        messages=np.zeros(messages, MESSAGE),
+        timers=np.empty(messages, np.int64),
+        processors=np.zeros(trace.processor.max(initial=0) + 1, np.int64),
+        job_ends=np.zeros(len(trace.jobs), np.int64),
+    )
+    statistics = Statistics(
+        batches=np.zeros(WINDOWS, BATCH),
+        histogram=np.zeros(HISTOGRAM_BINS, np.int64),
+        by_source=np.zeros(hosts, np.int64),
+        by_lane=np.zeros((len(wiring.buffers), 2), np.int32),
+    )
+    network = wiring.empty_network(streams[hosts:], router.note_rows)
+    state = SimulationState(timing, np.zeros(1, COUNTERS), network, sources, statistics)
     _start_sources(state, float(load))
     return state
 
 
 def with_pattern(state: SimulationState, pattern: Pattern, load: float) -> SimulationState:
-    """Go on under another pattern. Packets that wait at their hosts take its destinations too."""
+    """Return the state of a running simulation, switched to another traffic pattern. Packets that
+    wait at their hosts take its destinations too."""
     state = state._replace(sources=state.sources._replace(pattern=pattern))
     _change_rates(state, float(load))
     return state
@@ -93,7 +98,8 @@ def with_pattern(state: SimulationState, pattern: Pattern, load: float) -> Simul
 
 def pace_sources(state: SimulationState, load: float) -> None:
     """Hold each source of a simulation that has not yet begun to exactly its share of the load."""
-    hosts, rates = state.sources.hosts, state.sources.pattern.rate
+    hosts = state.sources.hosts
+    rates = state.sources.pattern.rate
     sends = rates > 0
     hosts["paced_gap"][sends] = state.timing.packet_flits / (load * rates[sends])
     hosts["due"] = hosts["next_creation"]
@@ -101,12 +107,16 @@ def pace_sources(state: SimulationState, load: float) -> None:
 
 @kernel
 def _change_rates(state: SimulationState, load: float) -> None:
+    """Call `_set_rates` from Python, after the pattern has changed."""
     _set_rates(by_reference(state), load)
 
 
 @inlined
 def _set_rates(state: SimulationState, load: float) -> None:
-    sources, now = state.sources, state.counters[0].now
+    """Set each host's rate of creating packets from the pattern and the load, and schedule its next
+    packet."""
+    sources = state.sources
+    now = state.counters[0].now
     for source in range(len(sources.pattern.rate)):
         host = sources.hosts[source]
         chance = min(1.0, load * sources.pattern.rate[source] / state.timing.packet_flits)
@@ -122,12 +132,17 @@ def _set_rates(state: SimulationState, load: float) -> None:
 
 @kernel
 def _start_sources(state: SimulationState, load: float) -> None:
+    """Schedule each host's first packet under a pattern, or under a trace the messages that wait
+    for no other."""
     state = by_reference(state)
-    sources, flits = state.sources, state.timing.packet_flits
+    sources = state.sources
+    flits = state.timing.packet_flits
     state.counters[0].free_packet = NONE
     for source in range(len(sources.hosts)):
         host = sources.hosts[source]
-        host.packet, host.first_message, host.next_creation = NONE, NONE, NEVER
+        host.packet = NONE
+        host.first_message = NONE
+        host.next_creation = NEVER
     _set_rates(state, load)
     for successor in sources.trace.successors:
         sources.messages[successor].blockers += 1

@@ -136,6 +136,9 @@ class Hop(NamedTuple):
 
 
 class Timing(NamedTuple):
+    """The numbers that stay fixed during a simulation: lanes, delays, the switch's rules and the
+    run's length."""
+
     lanes: int
     own_lanes: int  # that the routing tells apart; each is a block of the port's
     packet_flits: int
@@ -150,6 +153,8 @@ class Timing(NamedTuple):
 
 
 class Network(NamedTuple):
+    """The arrays that hold the state of all ports, buffers, packets and credits."""
+
     ports: Array
     buffers: Array  # [port x lanes + lane]
     packets: Array
@@ -170,6 +175,8 @@ class Network(NamedTuple):
 
 
 class Sources(NamedTuple):
+    """The arrays that hold the state of the hosts, and the traffic that they send."""
+
     hosts: Array
     random: Array  # a stream for each host, so that every design meets the same packets
     pattern: Pattern
@@ -181,6 +188,8 @@ class Sources(NamedTuple):
 
 
 class Statistics(NamedTuple):
+    """The counts of delivered packets, from which a Point draws its figures."""
+
     batches: Array
     histogram: Array
     by_source: Array  # [host] -> its packets that were delivered
@@ -188,6 +197,8 @@ class Statistics(NamedTuple):
 
 
 class SimulationState(NamedTuple):
+    """Everything that the compiled loop reads and changes, except for the routing's own data."""
+
     timing: Timing
     counters: Array  # one record
     network: Network

@@ -11,15 +11,19 @@ LEAST_PIECE_BYTES = 16_384  # UCX_MIN_RNDV_CHUNK_SIZE
 
 
 def striped(trace: Trace, paths: int, units: Units) -> Trace:
-    """Only a rendezvous is split. Fewer pieces than paths take the first ones."""
+    """Return the trace with the number of pieces that each message is split into, at most one for
+    each path.
+
+    Only a rendezvous is split. Fewer pieces than paths take the first ones.
+    """
     if paths == 1:
         return trace
     size = trace.flits * float(units.flit_bytes)
     is_split = (trace.flits > units.most_eager_flits) & (size > trace.splits_above)
-    pieces = (size // LEAST_PIECE_BYTES * is_split).clip(1, paths)
+    pieces = np.where(is_split, size // LEAST_PIECE_BYTES, 1).clip(1, paths)
     return trace._replace(pieces=pieces.astype(np.uint8))
 
 
 def flits_for_all_paths(paths: int, units: Units) -> int:
-    """Of the smallest message that takes them all."""
+    """Return the size in flits of the smallest message that is striped over all the paths."""
     return paths * LEAST_PIECE_BYTES // units.flit_bytes

@@ -34,6 +34,9 @@ SHORTEST_WHEEL = 256  # an idle host has to be woken once a turn
 
 @dataclass(frozen=True, eq=False)
 class PortLayout:
+    """A fabric as the simulator's ports, buffers and link types, with the sizes of the arrays that
+    a simulation needs."""
+
     lanes: int
     first_host: int
     channel_ports: Array  # [channel] -> the port that sends on it
@@ -48,8 +51,11 @@ class PortLayout:
     queues_by_output: bool
 
     def empty_network(self, random: Array, note_rows: int) -> Network:
-        count, is_voq = len(self.ports), self.queues_by_output
-        output_lanes = np.zeros(len(self.buffers) * is_voq, OUTPUT_LANE)
+        """Allocate the Network of a new simulation, with no packets in it and all credits at
+        hand."""
+        count = len(self.ports)
+        is_voq = self.queues_by_output
+        output_lanes = np.zeros(len(self.buffers) if is_voq else 0, OUTPUT_LANE)
         output_lanes["first"] = NONE
         return Network(
             ports=copy_records(self.ports),
@@ -65,14 +71,15 @@ class PortLayout:
             watchers=np.zeros(count, np.int64),
             random=random,
             notes=np.zeros((note_rows, count), np.uint32),
-            queued=np.empty(self.packet_slots * is_voq, QUEUED),
+            queued=np.empty(self.packet_slots if is_voq else 0, QUEUED),
             output_lanes=output_lanes,
-            outputs=np.zeros(count * is_voq, OUTPUT),
+            outputs=np.zeros(count if is_voq else 0, OUTPUT),
         )
 
 
 def copy_records(records: Array) -> Array:
-    """NumPy copies records field by field, and bytes twenty times as fast."""
+    """Copy an array of records as plain bytes, which is twenty times as fast as NumPy's copy, field
+    by field."""
     return np.frombuffer(bytearray(records.data), records.dtype)
 
 
@@ -80,7 +87,11 @@ def copy_records(records: Array) -> Array:
 def wire(
     fabric: Fabric, settings: SimulationSettings, links: LinkModel, lanes: int, outer_lanes: int
 ) -> PortLayout:
-    """A twin torus's internal links have `lanes`, and all other links `outer_lanes`."""
+    """Lay a fabric out as the simulator's ports and buffers. The result is cached, and shared by
+    simulations.
+
+    A twin torus's internal links have `lanes`, and all other links `outer_lanes`.
+    """
     ports, channel_ports = _ports(fabric)
     first_host = len(ports) - fabric.host_count
     _set_speeds(ports, channel_ports, fabric, settings.packet_flits)
@@ -101,7 +112,8 @@ def wire(
             f"the buffers would hold more than the limit of {MAX_BUFFERED_PACKETS:,} packets. "
             "Use smaller buffers or longer packets."
         )
-    speedup, is_voq = settings.chosen("input_speedup"), settings.switch == "voq"
+    speedup = settings.chosen("input_speedup")
+    is_voq = settings.switch == "voq"
     # Under `voq`, all that waited for a link that fails is dropped at once.
     in_flight = capacity * lanes if is_voq else speedup * (delays // shortest + 2)
     rings = np.array([_power_of_two(n) for n in inputs * np.minimum(in_flight, capacity * lanes)])
@@ -119,12 +131,16 @@ def wire(
         packet_slots=packet_slots,
         wheel_length=_power_of_two(max(horizon, SHORTEST_WHEEL)),
         input_speedup=speedup,
-        served_width=(fabric.highest_port + 1) * (settings.chosen_arbitration == "transit-first"),
+        served_width=fabric.highest_port + 1
+        if settings.chosen_arbitration == "transit-first"
+        else 0,
         queues_by_output=is_voq,
     )
 
 
 def _ports(fabric: Fabric) -> tuple[Array, Array]:
+    """Number all ports of switches and hosts. Return their PORT records, and the port that sends on
+    each channel."""
     channels = fabric.channels
     highest = np.zeros(fabric.switch_count, np.int64)
     np.maximum.at(highest, channels.source, channels.port)
@@ -146,6 +162,7 @@ def _ports(fabric: Fabric) -> tuple[Array, Array]:
 
 
 def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits: int) -> None:
+    """Fill in the cycles for which a packet holds each port's link, from the link's rate."""
     rates = np.ones(len(ports))
     hosts = np.arange(len(ports) - fabric.host_count, len(ports))
     rates[channel_ports] = fabric.channel_rates / fabric.usual_host_rate
@@ -160,7 +177,8 @@ def _set_speeds(ports: Array, channel_ports: Array, fabric: Fabric, packet_flits
 
 
 def _link_types(fabric: Fabric, links: LinkModel, packet_flits: int) -> tuple[Array, Array]:
-    """Return the types, of which that of the hosts' links is the first, and each channel's."""
+    """Group the channels by kind, delay and buffer. Return the LINK_TYPE records, of which the
+    first is for hosts' links, and each channel's index among them."""
     kinds = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
     kinds[fabric.is_internal] = INTERNAL_LINK
     capacities = links.buffer_flits // packet_flits
@@ -175,4 +193,5 @@ def _link_types(fabric: Fabric, links: LinkModel, packet_flits: int) -> tuple[Ar
 
 
 def _power_of_two(least: int) -> int:
+    """Return the smallest power of two that is at least `least`."""
     return 1 << max(0, int(least) - 1).bit_length()

@@ -9,7 +9,12 @@ _ANYWHERE = re.compile(rf"""[\n:;]\s*{_STATEMENT}|import_module\(["']([\w.]+)"""
 
 
 def imported_names(source: str, package: str, at_the_top: bool = False) -> set[str]:
-    """With their parents. Some may be no modules, but what a module holds."""
+    """Return the dotted names that a source text imports, with their parent packages. Some may name
+    a module's member, and not a module.
+
+    Relative imports start from `package`. With `at_the_top`, only unindented import statements
+    count.
+    """
     names = set()
     text = "\n" + re.sub(r"#.*|\\\n", "", source)
     for origin, *listed in (_AT_THE_TOP if at_the_top else _ANYWHERE).findall(text):

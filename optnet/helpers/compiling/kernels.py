@@ -16,7 +16,8 @@ from optnet.helpers.compiling.compiler import KernelCompiler, register_helper
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# In compiled code `int` keeps a narrow type, and unsigned with signed can give a float.
+# `wide` converts to a signed 64-bit integer. In compiled code `int` keeps a narrow type, and
+# arithmetic on an unsigned and a signed number can give a float.
 wide: Callable[[Any], int] = cast(Any, np.int64)
 leading_zeros, trailing_zeros = numbers.leading_zeros, numbers.trailing_zeros
 
@@ -45,9 +46,11 @@ def inlined(function: Function) -> Function:
 
 @intrinsic
 def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start loading `array[index]` into the cache. An index out of range does no harm."""
+    """Start loading `array[index]` into the processor's cache. An index out of range does no
+    harm."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        """Emit LLVM's prefetch instruction for the element's address."""
         data = context.make_array(array)(context, builder, arguments[0]).data
         offset = context.cast(builder, arguments[1], index, numba.int64)
         byte_pointer = ir.IntType(8).as_pointer()
@@ -62,34 +65,37 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def bit_count(_typing: Any, word: Any) -> Any:
-    """Of an unsigned 64-bit word."""
+    """Count the bits that are set in an unsigned 64-bit word, in compiled code."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Emit LLVM's instruction that counts set bits."""
         return builder.ctpop(arguments[0])
 
     return numba.int64(numba.uint64), emit
 
 
 def record(**fields: str) -> np.dtype:
-    """A record type whose fields compiled code reads by name."""
+    """Return a NumPy record type with these fields, which compiled code reads by name."""
     return np.dtype(list(fields.items()), align=True)
 
 
 def random_streams(rng: np.random.Generator, count: int = 1) -> Array:
-    """The states of `count` independent streams for `random_unit` and `random_below`."""
+    """Return the states of `count` independent random streams, for `random_unit` and
+    `random_below`."""
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
 @inlined
 def random_unit(streams: Array, index: int) -> float:
-    """The next number in [0, 1) of one stream (SplitMix64; Steele, Lea and Flood, 2014)."""
+    """Draw the next number in [0, 1) from stream `index` (SplitMix64; Steele, Lea and Flood,
+    2014)."""
     streams[index] += np.uint64(0x9E3779B97F4A7C15)
-    return mixed(streams[index])
+    return hash_to_unit(streams[index])
 
 
 @inlined
-def mixed(key: int) -> float:
-    """A number in [0, 1) that looks random."""
+def hash_to_unit(key: int) -> float:
+    """Hash a whole number to a number in [0, 1) that looks random."""
     bits = np.uint64(key)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -99,4 +105,5 @@ def mixed(key: int) -> float:
 
 @inlined
 def random_below(streams: Array, index: int, limit: int) -> int:
+    """Draw a whole number from 0 to `limit` - 1 from stream `index`."""
     return int(random_unit(streams, index) * limit)

@@ -13,6 +13,7 @@ _done, _is_compiling = 0, False
 
 @contextmanager
 def compiling_shown_by(display: Display) -> Iterator[None]:
+    """Have `display` tell the user of each kernel that is compiled meanwhile."""
     _displays.append(display)
     try:
         yield
@@ -22,7 +23,10 @@ def compiling_shown_by(display: Display) -> Iterator[None]:
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Numba compiles in one thread at a time. A kernel that another calls counts with that one."""
+    """Show a line of progress while one kernel compiles, and count the kernel as done afterwards.
+
+    Numba compiles in one thread at a time. A kernel that another calls counts with that one.
+    """
     global _done, _is_compiling
     if _is_compiling:
         yield
@@ -32,4 +36,5 @@ def compiling() -> Iterator[None]:
         with _displays[-1](f"Compiling, only this once: {counted(_done, 'function')} done"):
             yield
     finally:
-        _done, _is_compiling = _done + 1, False
+        _done = _done + 1
+        _is_compiling = False

@@ -14,32 +14,42 @@ from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, mod
 
 
 class Reference(types.Type):
+    """The Numba type of a pointer to a named tuple."""
+
     def __init__(self, target: Any) -> None:
         self.target = target
         super().__init__(f"reference({target})")
 
     def member(self, name: str) -> Any:
-        """A tuple inside the tuple stays where it is, too."""
+        """Return the Numba type of one field. A nested named tuple is a reference too, so that it
+        is not copied."""
         kind = self.target[self.target.fields.index(name)]
         return Reference(kind) if isinstance(kind, types.NamedTuple) else kind
 
 
 @register_model(Reference)
 class _Pointer(models.PrimitiveModel):
+    """Tells Numba that a Reference is stored as a plain pointer."""
+
     def __init__(self, manager: Any, kind: Reference) -> None:
         super().__init__(manager, kind, manager[kind.target].get_value_type().as_pointer())
 
 
 @infer_getattr
 class _Members(AttributeTemplate):
+    """Tells Numba the types of a Reference's fields."""
+
     key = Reference
 
     def generic_resolve(self, kind: Reference, name: str) -> Any:
+        """Return the type of the field `name`, or None if the tuple has no such field."""
         return kind.member(name) if name in kind.target.fields else None
 
 
 @lower_getattr_generic(Reference)
 def _read_member(context: Any, builder: Any, kind: Reference, pointer: Any, name: str) -> Any:
+    """Emit the code that reads a field through a Reference. For a nested tuple it gives the
+    address."""
     address = cgutils.gep_inbounds(builder, pointer, 0, kind.target.fields.index(name))
     if isinstance(member := kind.member(name), Reference):
         return address
@@ -48,10 +58,15 @@ def _read_member(context: Any, builder: Any, kind: Reference, pointer: Any, name
 
 @intrinsic
 def by_reference(_typing: Any, kind: Any) -> Any:
-    """Its fields read as the tuple's do. It keeps no array alive, so use it on arguments only."""
+    """Turn a named tuple into a pointer to it, in compiled code. Its fields read as the tuple's do.
+
+    The pointer keeps no array alive, so use it on a function's arguments only.
+    """
     is_reference = isinstance(kind, Reference)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Emit the code that puts the tuple on the stack and gives its address. A reference is
+        passed on as it is."""
         return arguments[0] if is_reference else cgutils.alloca_once_value(builder, arguments[0])
 
     return (kind if is_reference else Reference(kind))(kind), emit

@@ -18,13 +18,17 @@ SUFFIX = ".npy"
 
 
 def is_array(value: Any) -> bool:
-    """A list of names is none."""
+    """Tell whether a value is an array, a sparse matrix or a list of numbers. A list of names or
+    paths is not."""
     is_list = isinstance(value, list | tuple | range) and len(value) > 0
     return hasattr(value, "shape") or (is_list and not isinstance(value[0], str | Path))
 
 
 def saved_array(value: Any, name: str, folder: Path | None = None) -> str:
-    """The path of a file that is named after its content. Without a folder it ends with us."""
+    """Save an array as a .npy file that is named after its content, and return the path.
+
+    Without a folder, the file is temporary, and is removed when this process ends.
+    """
     dense = value.toarray() if hasattr(value, "toarray") else value
     content = io.BytesIO()
     np.save(content, numbers(dense, name, (None,) if name == "mapping" else (None, None)))
@@ -33,10 +37,12 @@ def saved_array(value: Any, name: str, folder: Path | None = None) -> str:
 
 @cache
 def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """Return this process's temporary folder for arrays, which is made at the first call."""
     return tempfile.TemporaryDirectory(prefix="optnet-")
 
 
 def read_array(path: Path, shape: Shape) -> NDArray[Any]:
+    """Read a .npy file, and check that it holds finite numbers in that shape."""
     try:
         values = np.load(io.BytesIO(read_bytes(path)))
     except (ValueError, EOFError) as error:

@@ -13,7 +13,7 @@ _inputs: ContextVar[dict[Path, str] | None] = ContextVar("inputs", default=None)
 
 @contextmanager
 def noting_inputs() -> Iterator[dict[Path, str]]:
-    """Yields the digests of the files that are read meanwhile."""
+    """Yield a dict that collects the path and digest of each file that is read meanwhile."""
     digests: dict[Path, str] = {}
     before = _inputs.set(digests)
     try:
@@ -23,19 +23,21 @@ def noting_inputs() -> Iterator[dict[Path, str]]:
 
 
 def note_input(path: Path) -> None:
+    """Record a file's digest as an input of the command, if `noting_inputs` is collecting them."""
     digests = _inputs.get()
     if digests is not None and path.resolve() not in digests:
         digests[path.resolve()] = digest_of(path)
 
 
 def check_not_inputs(outputs: Iterable[Path], inputs: Collection[Path]) -> None:
+    """Raise an InputError if writing one of the outputs would replace one of the inputs."""
     for path in filter(Path.exists, outputs):
         if any(one.exists() and path.samefile(one) for one in inputs):
             raise InputError(f"{path}: this is an input too, and would be lost. Write elsewhere.")
 
 
 def digest_of(path: Path) -> str:
-    """Empty for a file that is gone."""
+    """Return the SHA-256 of a file's content, or "" for a file that is gone."""
     if not path.is_file():
         return ""
     with path.open("rb") as file:

@@ -11,7 +11,10 @@ MAX_FILE_BYTES = 4 * 2**30
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, as_saved: bool = False) -> str:
-    """`as_saved` keeps a byte order mark and CRLF, for files that another program will read."""
+    """Read a user's file as UTF-8 text, and note it as an input. Any failure is an InputError.
+
+    `as_saved` keeps a byte order mark and CRLF, for files that another program will read.
+    """
     encoding, newline = ("utf-8", "") if as_saved else ("utf-8-sig", None)
     with (
         _reading(path, max_bytes),
@@ -24,12 +27,15 @@ def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, as_saved: bool = F
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a user's binary file, and note it as an input. Any failure is an InputError."""
     with _reading(path, MAX_FILE_BYTES):
         return path.read_bytes()
 
 
 @contextmanager
 def _reading(path: Path, max_bytes: int) -> Iterator[None]:
+    """Guard the reading of a file: refuse one that is too large, turn failures into InputErrors,
+    and afterwards note the file as an input."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(
@@ -48,5 +54,6 @@ def _reading(path: Path, max_bytes: int) -> Iterator[None]:
 
 
 def place_in(path: Path, text: str, offset: int) -> str:
+    """Return "PATH, line N" for an offset into a file's text."""
     line = text.count("\n", 0, offset) + 1
     return f"{path}, line {line}"

@@ -34,7 +34,8 @@ def replacing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
 
 
 def saved_by_content(content: bytes, folder: Path, stem: str, suffix: str) -> Path:
-    """Under a name that no other content has, so that nothing is ever replaced."""
+    """Save bytes under a name that includes their hash, so that nothing is ever replaced. Return
+    the path."""
     path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
     if not path.exists():
         with replacing(path, "wb") as file:
@@ -45,24 +46,28 @@ def saved_by_content(content: bytes, folder: Path, stem: str, suffix: str) -> Pa
 
 
 def check_not_folders(*paths: Path | None) -> None:
+    """Refuse any of these output paths that is an existing folder."""
     for path in paths:
         if path is not None and path.is_dir():
             raise StorageError(f"{path}: this is a folder. Give the name of a file.")
 
 
 def cannot_write(path: Path, error: OSError) -> StorageError:
+    """Return the error that tells a user why a file could not be written."""
     return StorageError(
         f"{path}: cannot be written ({error.strerror}). Make room, or choose another place."
     )
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file whole or not at all, with cells that are safe to open in a spreadsheet."""
     with replacing(path) as file:
         csv.writer(file).writerows(map(_for_spreadsheet, row) for row in chain([header], rows))
 
 
 def _for_spreadsheet(cell: object) -> object:
-    """Keep a name from running as a formula, and leave a missing figure empty."""
+    """Return a cell as it is to be written: text is kept from running as a formula, and NaN is left
+    empty."""
     if isinstance(cell, float) and math.isnan(cell):
         return ""
     if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")):

@@ -23,8 +23,12 @@ _groups_lock = threading.Lock()
 
 
 def connect(scheduler: Any, plain_tcp: bool = False) -> Any:
-    """To an address, with the TLS keys of Dask's configuration; or to a cluster object, with its
-    own. Whoever reaches an open scheduler can run code as its user, so that has to be asked for."""
+    """Return a Dask client for a scheduler, which is an address or a cluster object.
+
+    An address uses the TLS keys of Dask's configuration, and a cluster object its own. Whoever
+    reaches an open scheduler can run code as its user, so a remote one without TLS has to be asked
+    for by `plain_tcp`.
+    """
     try:
         from distributed import Client, Security
     except ImportError:
@@ -33,7 +37,8 @@ def connect(scheduler: Any, plain_tcp: bool = False) -> Any:
         ) from None
     address = str(getattr(scheduler, "scheduler_address", scheduler))
     if "://" not in address:
-        address = f"{'tcp' if plain_tcp or _is_local(f'//{address}') else 'tls'}://{address}"
+        scheme = "tcp" if plain_tcp or _is_local(f"//{address}") else "tls"
+        address = f"{scheme}://{address}"
     is_encrypted = address.startswith(("tls://", "wss://"))
     if not (is_encrypted or plain_tcp or _is_local(address)):
         raise InputError(
@@ -55,6 +60,7 @@ def connect(scheduler: Any, plain_tcp: bool = False) -> Any:
 
 
 def _is_local(address: str) -> bool:
+    """Tell whether an address names this process, or this machine's loopback interface."""
     with suppress(ValueError):
         parts = urlsplit(address)
         host = parts.hostname or ""
@@ -63,19 +69,26 @@ def _is_local(address: str) -> bool:
 
 
 class Cluster:
+    """Runs one campaign's tasks on the workers of a Dask cluster."""
+
     def __init__(self, client: Any, payload: Payload) -> None:
-        self._client, self._campaign = client, payload.campaign
+        self._client = client
+        self._campaign = payload.campaign
         # Unlike scattered data, a task's result is made again if the worker that holds it dies.
         self._payload = client.submit(Payload, *payload, pure=False)
 
     @property
     def slots(self) -> int:
+        """How many tasks the cluster can run at once."""
         return max(1, sum(self._client.nthreads().values()))
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Any:
+        """Send a batch of calls to the cluster, and return Dask's future for it."""
         return self._client.submit(_run, self._payload, task, calls, pure=False)
 
     def result_of(self, task: Any) -> list[Timed]:
+        """Wait for a submitted batch, and return its timed results. A lost task is a
+        MachineFault."""
         from distributed import KilledWorker
 
         try:
@@ -87,11 +100,14 @@ class Cluster:
             ) from None
 
     def close(self) -> None:
+        """End this campaign's worker processes on all machines of the cluster."""
         with suppress(OSError):  # the scheduler may be gone
             self._client.run(_close_group, self._campaign, on_error="ignore")
 
 
 def _run(payload: Payload, task: Callable[..., Any], calls: Calls) -> list[Timed]:
+    """Run a batch of calls inside a Dask worker, in the worker processes of that campaign. Nothing
+    runs if the campaign has ended."""
     # A daemon may have no children, lest they be orphaned; ours end with their parent.
     multiprocessing.current_process().daemon = False
     with _groups_lock:
@@ -102,6 +118,8 @@ def _run(payload: Payload, task: Callable[..., Any], calls: Calls) -> list[Timed
 
 
 def _close_group(campaign: str) -> None:
+    """End a campaign's worker processes inside one Dask worker, and have its queued tasks
+    skipped."""
     with _groups_lock:
         _ended.add(campaign)
         group = _groups.pop(campaign, None)

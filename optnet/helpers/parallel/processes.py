@@ -25,13 +25,15 @@ Processes = set[psutil.Process]
 def end_processes(
     find: Callable[[], Processes], pause: Callable[[float], object] = time.sleep
 ) -> Processes:
-    """Send SIGTERM, and later SIGKILL to those that remain. Return all that were found.
+    """End the processes that `find` returns, by SIGTERM and later SIGKILL. Return all that were
+    found.
 
     A process that starts meanwhile gets no SIGTERM, since it may be another's way of tidying up.
     """
     found = find()
 
     def survivors() -> Processes:
+        """Look for new processes, and return all found so far that are still alive."""
         found.update(find())
         return set(filter(_is_alive, found))
 
@@ -51,7 +53,8 @@ def end_processes(
 
 
 def _send(processes: Processes, number: signal.Signals) -> None:
-    """The oldest goes first, so that a script does not go on when its present step ends."""
+    """Send a signal to each process. The oldest goes first, so that a script does not go on when
+    its present step ends."""
     for process in sorted(processes, key=lambda one: (one.create_time(), one.pid)):
         with suppress(psutil.Error):
             process.send_signal(number)
@@ -65,6 +68,7 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _has_children() -> bool:
+    """Tell whether this process has any child, without waiting for one or collecting it."""
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
@@ -73,15 +77,20 @@ def _has_children() -> bool:
 
 
 def descendants() -> Processes:
-    """Listing them reads every process of the machine, so a cheaper question comes first."""
+    """Return all processes that descend from this one.
+
+    Listing them reads every process of the machine, so a cheaper question comes first.
+    """
     return set(psutil.Process().children(recursive=True)) if _has_children() else set()
 
 
 @contextmanager
 def adopting_orphans() -> Iterator[None]:
-    """Meanwhile a descendant whose parent ends becomes a child of this process, on Linux."""
+    """Have any descendant whose parent ends meanwhile become a child of this process. It works on
+    Linux only."""
 
     def adopt(is_wanted: bool) -> None:
+        """Turn Linux's adoption of orphans by this process on or off."""
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(is_wanted), 0, 0, 0)
 
@@ -93,8 +102,10 @@ def adopting_orphans() -> Iterator[None]:
 
 
 def _marked(mark: str, session: int | None) -> Processes:
-    """Those with that variable in their environment or in that session, and their descendants."""
-    children, family = defaultdict(list), []
+    """Return the processes that have the variable `mark` in their environment or are in that
+    session, with their descendants."""
+    children = defaultdict(list)
+    family = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
@@ -107,17 +118,20 @@ def _marked(mark: str, session: int | None) -> Processes:
 
 
 def has_left_processes(mark: str) -> bool:
-    """For a worker, which leads its session."""
+    """Tell whether any other process has this worker's mark, or is in the session that it leads."""
     return bool(_marked(mark, os.getpid()) - {psutil.Process()})
 
 
 def clean_up(mark: str, folder: str, session: int | None) -> None:
+    """End all processes that have that mark or are in that session, and remove their temporary
+    folder."""
     end_processes(lambda: _marked(mark, session))
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def _watch(mark: str, folder: str) -> None:
-    """Wait for a line, which may name a session, or for the death of the process that writes it."""
+    """Run as the watchdog: wait for a line on standard input or for its writer's death, and then
+    clean up. The line may name a session."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # a batch system signals every process of a job
     session = sys.stdin.readline().strip()

@@ -15,12 +15,15 @@ _clocks: list[tuple[Callable[[], None], Callable[[], None]]] = []  # how to stop
 
 
 class TimeUp(BaseException):
-    """Not an Exception, so that an objective's own handlers let it through."""
+    """Raised in code whose time limit has passed. It is not an Exception, so that an objective's
+    own handlers let it through."""
 
 
 @contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
-    """The clock stands still while Numba compiles, which is no fault of the design at hand.
+    """Raise TimeUp in the enclosed code after so many seconds. With None there is no limit.
+
+    The clock stands still while Numba compiles, which is no fault of the design at hand.
 
     Only the main thread hears an alarm, and that is where workers run their tasks.
     """
@@ -30,12 +33,14 @@ def time_limit(seconds: float | None) -> Iterator[None]:
     left = seconds
 
     def run() -> None:
+        """Start the timers with the time that is left."""
         signal.setitimer(signal.ITIMER_REAL, left)
         if crash_log is not None:
             # Native code never sees the alarm. This timer needs no help from the interpreter.
             faulthandler.dump_traceback_later(left + GRACE, exit=True, file=crash_log)
 
     def stop() -> None:
+        """Stop the timers, and remember the time that is left."""
         nonlocal left
         if crash_log is not None:
             faulthandler.cancel_dump_traceback_later()
@@ -55,7 +60,8 @@ def time_limit(seconds: float | None) -> Iterator[None]:
 
 @contextmanager
 def clock_stopped() -> Iterator[None]:
-    """For tidying up, which must neither count nor be cut short. A time that is up stays so."""
+    """Pause the current time limit while the enclosed code tidies up, which must neither count nor
+    be cut short. A time that is up stays so."""
     if not _clocks or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -70,6 +76,7 @@ def clock_stopped() -> Iterator[None]:
 
 
 def _time_up(*_: object) -> None:
+    """Handle the alarm signal: note that the time has expired, and raise TimeUp."""
     global has_expired
     has_expired = True
     raise TimeUp

@@ -22,18 +22,20 @@ class Workspace(NamedTuple):
 
     @contextmanager
     def temporary_folder(self) -> Iterator[Path]:
+        """Yield a new folder inside the workspace, and remove it afterwards."""
         self.folder.mkdir(0o700, exist_ok=True)  # a node's temporary folder is shared
         with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as name:
             yield Path(name)
 
 
 class Watchdog:
-    """It ends the processes of its workspace and removes the folder, when it is told to or when
-    the process that made it dies."""
+    """A separate process that ends the processes of its workspace and removes the folder, when it
+    is told to or when the process that made it dies."""
 
     def __init__(self, is_on_cluster: bool = False) -> None:
         name = uuid4().hex
-        folder, mark = Path(tempfile.gettempdir(), f"optnet-{name}"), f"OPTNET_WORKSPACE_{name}"
+        folder = Path(tempfile.gettempdir(), f"optnet-{name}")
+        mark = f"OPTNET_WORKSPACE_{name}"
         self.workspace = Workspace(folder, mark, is_on_cluster)
         self._lock = threading.Lock()
         self._is_told = False
@@ -47,16 +49,21 @@ class Watchdog:
         )
 
     def start_cleaning(self, session: int | None = None) -> None:
-        """The `session` of a worker that has just died finds the processes that lack the mark."""
+        """Tell the watchdog to clean up now, without waiting for it. Only the first call counts.
+
+        The `session` of a worker that has just died finds the processes that lack the mark.
+        """
         assert self._process.stdin is not None
         with self._lock:
             if self._is_told:
                 return
-            self._is_told, self._session = True, session
+            self._is_told = True
+            self._session = session
             with suppress(BrokenPipeError), self._process.stdin as orders:
                 orders.write(f"{session or ''}\n".encode())
 
     def close(self) -> None:
+        """Have the workspace cleaned up, and wait until that is done."""
         self.start_cleaning()
         if self._process.wait() != 0:  # the watchdog itself was killed
             processes.clean_up(self.workspace.mark, str(self.workspace.folder), self._session)
@@ -67,7 +74,8 @@ workers_own: Workspace | None = None  # in a worker
 
 @contextmanager
 def watched_workspace() -> Iterator[Workspace]:
-    """That of this worker. Any other process gets one for the occasion."""
+    """Yield a workspace that a watchdog will clean up. A worker has its own, and any other process
+    gets one for the occasion."""
     if workers_own is not None:
         yield workers_own
         return

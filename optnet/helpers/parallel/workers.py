@@ -46,6 +46,8 @@ class Payload(NamedTuple):
 
     @classmethod
     def of(cls, shared: Any, files: Sequence[PluginFile]) -> "Payload":
+        """Pickle the shared object for the workers, together with the users' files that it
+        needs."""
         # Functions of the user's script travel by value and share their globals, so an empty
         # one gives a worker a handle on all the others.
         of_the_script = FunctionType((lambda: None).__code__, vars(sys.modules["__main__"]))
@@ -63,16 +65,23 @@ class WorkerDeath(NamedTuple):
 
 
 class WorkerGroup:
-    """As many workers as there are threads that call `run` at once."""
+    """Worker processes that are started on demand, one for each thread that calls `run` at the same
+    time."""
 
     def __init__(self, payload: Payload, is_on_cluster: bool = False) -> None:
-        self._payload, self._is_on_cluster, self._lock = payload, is_on_cluster, threading.Lock()
+        self._payload = payload
+        self._is_on_cluster = is_on_cluster
+        self._lock = threading.Lock()
         self._idle: list[_Worker] = []
         self._all: set[_Worker] | None = set()
 
     def run(self, task: Callable[..., Any], calls: Calls) -> list[Timed]:
-        """A call is lost only if it hangs alone, or if it is at hand at two deaths: the first
-        may have come from outside."""
+        """Run the calls in a worker, and return their timed results. If the worker dies, each call
+        is tried again alone.
+
+        A call gives a WorkerDeath only if it hangs alone, or if it is at hand at two deaths: the
+        first may have come from outside.
+        """
         results = self._attempt(task, calls)
         if not isinstance(results, WorkerDeath):
             return results
@@ -85,14 +94,18 @@ class WorkerGroup:
         return [(one, 0.0) if isinstance(one, WorkerDeath) else one[0] for one in singly]
 
     def close(self) -> None:
+        """End all workers, and the processes that they have started."""
         with self._lock:
-            workers, self._all = self._all or set(), None
+            workers = self._all or set()
+            self._all = None
         for worker in workers:  # so that their programs all have the same time to end
             worker.watchdog.start_cleaning()
         for worker in workers:
             worker.end()
 
     def _attempt(self, task: Callable[..., Any], calls: Calls) -> list[Timed] | WorkerDeath:
+        """Run the calls once in an idle or new worker. Return their timed results, or a WorkerDeath
+        if it died."""
         with self._lock:
             if self._all is None:
                 raise RuntimeError("the campaign has ended")
@@ -114,18 +127,22 @@ class WorkerGroup:
         worker.end()
         self._forget(worker)
         rest = calls[len(answer.results) :]
-        return answer.results + self.run(task, rest) if rest else answer.results
+        if rest:
+            return answer.results + self.run(task, rest)
+        return answer.results
 
     def _new_worker(self) -> "_Worker":
         return _Worker(self._payload, self._is_on_cluster)
 
     def _forget(self, worker: "_Worker") -> None:
+        """Take a worker that has ended off the list of those to close."""
         with self._lock:
             if self._all is not None:
                 self._all.discard(worker)
 
 
 def cannot_start(cause: object) -> MachineFault:
+    """Return the error that tells a user why no worker process could be started."""
     return MachineFault(
         f"a worker process cannot start ({cause}). Free some memory, processes or temporary "
         "space, or give fewer --jobs."
@@ -133,6 +150,8 @@ def cannot_start(cause: object) -> MachineFault:
 
 
 class _WorkerReply(NamedTuple):
+    """What a worker sends back for a batch of calls."""
+
     results: list[Timed]
     # The last call ran out of time and left processes. They end with the worker, and so another
     # worker must take the calls that remain.
@@ -140,6 +159,8 @@ class _WorkerReply(NamedTuple):
 
 
 class _Worker:
+    """One worker process, with its watchdog and the pipe to which it writes a crash's traceback."""
+
     def __init__(self, payload: Payload, is_on_cluster: bool) -> None:
         self.watchdog = Watchdog(is_on_cluster)
         workspace = self.watchdog.workspace
@@ -157,6 +178,7 @@ class _Worker:
         )
 
     def submit(self, task: Callable[..., Any], calls: Calls) -> Future:
+        """Hand a batch of calls to the process, and return its future."""
         self._session = None
         try:
             self._last = self._executor.submit(_run_calls, task, calls)
@@ -168,16 +190,21 @@ class _Worker:
 
     @property
     def _processes(self) -> list[Any]:
+        """The executor's operating-system process, in a list that is empty while there is none."""
         return list((self._executor._processes or {}).values())
 
     def result_of(self, task: Future) -> _WorkerReply:
-        """Loky learns of a death from a pipe, which the worker's forked children hold open."""
+        """Wait for the reply to a batch. If the process dies, have its children ended meanwhile.
+
+        Loky learns of a death from a pipe, which the worker's forked children hold open.
+        """
         while not wait([task], timeout=0.5).done:
             if any(process.exitcode for process in self._processes):
                 self.watchdog.start_cleaning(self._session)
         return task.result()
 
     def end(self) -> None:
+        """End the process and all that it has started."""
         # Loky's own thread dies with a traceback if it is shut down before it has seen a task.
         while self._last is not None and not (self._last.running() or self._last.done()):
             time.sleep(0.001)
@@ -186,6 +213,8 @@ class _Worker:
             self._executor.shutdown(kill_workers=True)
 
     def diagnose(self, error: Exception) -> WorkerDeath:
+        """Clean up after the process has died, and return what its exit code and crash log tell of
+        the cause."""
         said = os.read(self._crash_reader.fileno(), 2**16) if self._crash_reader.poll() else b""
         self.watchdog.start_cleaning(self._session)
         self.end()
@@ -196,6 +225,7 @@ class _Worker:
 
 
 def run_timed(task: Callable[..., Any], shared: Any, call: tuple[Any, ...]) -> Timed:
+    """Return the result of `task(shared, *call)`, and the seconds that it took."""
     started = time.perf_counter()
     return task(shared, *call), time.perf_counter() - started
 
@@ -204,6 +234,7 @@ _worker_state: tuple[Payload, Workspace, Connection]
 
 
 def _start(payload: Payload, workspace: Workspace, crash_log: Connection) -> None:
+    """Set up a new worker process: its workspace, its own session, its output and its crash log."""
     global _worker_state
     _worker_state = payload, workspace, crash_log
     watchdog.workers_own = workspace
@@ -219,7 +250,10 @@ def _start(payload: Payload, workspace: Workspace, crash_log: Connection) -> Non
 
 @cache
 def _shared() -> Any:
-    """A worker keeps the shared object, and with it all that is cached on the fabric."""
+    """Load the users' files in a worker, and return the unpickled shared object.
+
+    A worker keeps the shared object, and with it all that is cached on the fabric.
+    """
     payload, workspace, crash_log = _worker_state
     faulthandler.enable(crash_log.fileno())
     for file in payload.files:
@@ -236,6 +270,8 @@ def _shared() -> Any:
 
 
 def _run_calls(task: Callable[..., Any], calls: Calls) -> _WorkerReply:
+    """Run a batch of calls inside a worker. It stops early if a call runs out of time and leaves
+    processes behind."""
     from optnet.helpers.parallel import time_limit
 
     _, workspace, _ = _worker_state

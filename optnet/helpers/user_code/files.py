@@ -27,23 +27,36 @@ _folders: set[str] = set()  # of users' files
 
 
 class _SourceLoader(SourceFileLoader):
+    """Loads a user's module from its source, never from bytecode."""
+
     def path_stats(self, path: str) -> NoReturn:
-        """So no bytecode is read, which goes stale if an edit keeps the size and the second."""
+        """Always fail, so that Python reads no cached bytecode. That goes stale if an edit keeps
+        the file's size and second."""
         raise OSError
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run the module, with its Numba cache keyed on the contents of the user's neighbouring
+        files."""
         with cached_under(hashlib.sha256(repr(_neighbours).encode()).hexdigest()[:16]):
             super().exec_module(module)
 
 
 class _Finder:
+    """An import hook that finds users' files, and the neighbours that they import, by module
+    name."""
+
     @staticmethod
     def find_spec(name: str, *_: object, **__: object) -> ModuleSpec | None:
-        path = os.environ.get(_variable(name)) if name.startswith(PLUGIN_MODULES) else None
-        path = str(_neighbours[name][0]) if name in _neighbours else path
-        return (
-            spec_from_file_location(name, path, loader=_SourceLoader(name, path)) if path else None
-        )
+        """Return how to load a user's file or its neighbour of that module name, or None for any
+        other module."""
+        path = None
+        if name in _neighbours:
+            path = str(_neighbours[name][0])
+        elif name.startswith(PLUGIN_MODULES):
+            path = os.environ.get(_path_variable(name))
+        if not path:
+            return None
+        return spec_from_file_location(name, path, loader=_SourceLoader(name, path))
 
 
 sys.meta_path.insert(0, _Finder)
@@ -56,9 +69,10 @@ class PluginFile(NamedTuple):
     contents: tuple[tuple[str, bytes], ...]  # by path from its folder, its own first
 
     def load(self, scratch: Path) -> None:
-        """A worker that does not see the same files gets copies of them, under `scratch`."""
+        """Import the user's file in a worker. One that does not see the same files gets copies of
+        them, under `scratch`."""
         folder = self.path.parent
-        if not all(holds(folder / name, content) for name, content in self.contents):
+        if not all(has_content(folder / name, content) for name, content in self.contents):
             scratch.parent.mkdir(0o700, exist_ok=True)  # a node's temporary folder is shared
             folder = scratch / _module_name(self)
             for name, content in self.contents:
@@ -69,24 +83,27 @@ class PluginFile(NamedTuple):
 
 
 def load_file(path: Path) -> tuple[ModuleType, PluginFile]:
+    """Import a user's Python file. Return its module, and the PluginFile by which workers load it
+    too."""
     with importing(str(path)):
         file = PluginFile(path, tuple(with_neighbours(path, path.parent).items()))
         return _run_file(file, path.parent), file
 
 
 def with_neighbours(path: Path, folder: Path) -> dict[str, bytes]:
-    """The files in the folder that it imports, anywhere in its text, and those that they import."""
+    """Read a file, the files in `folder` that it imports anywhere in its text, and those that they
+    import. Return their contents by relative path."""
     found = {str(path.relative_to(folder)): path.read_bytes()}
     others = [one for one in sys.path if str(Path(one).resolve()) not in {*_folders, str(folder)}]
-    for file in (files := [*found]):
+    reserved = {"optnet", *sys.stdlib_module_names}
+    files = list(found)
+    for file in files:  # The list grows as neighbours are found.
         package = ".".join(Path(file).parent.parts)
         for name in sorted(imported_names(found[file].decode(errors="replace"), package)):
-            stem, top = name.replace(".", "/"), name.partition(".")[0]
+            stem = name.replace(".", "/")
+            top = name.partition(".")[0]
             for own in {f"{stem}.py", f"{stem}/__init__.py"}.difference(found):
-                is_there = (folder / own).is_file() and top not in {
-                    "optnet",
-                    *sys.stdlib_module_names,
-                }
+                is_there = (folder / own).is_file() and top not in reserved
                 if is_there and not PathFinder.find_spec(top, others):
                     found[own] = (folder / own).read_bytes()
                     files.append(own)
@@ -95,6 +112,8 @@ def with_neighbours(path: Path, folder: Path) -> dict[str, bytes]:
 
 @contextmanager
 def importing(source: str) -> Iterator[None]:
+    """Guard the import of a user's code: what it prints goes to standard error, and any failure
+    becomes an InputError."""
     try:
         with redirect_stdout(sys.stderr):  # standard output is for results
             yield
@@ -104,23 +123,29 @@ def importing(source: str) -> Iterator[None]:
         ) from None
 
 
-def holds(path: Path, content: bytes) -> bool:
+def has_content(path: Path, content: bytes) -> bool:
+    """Tell whether a file exists with exactly that content."""
     return path.is_file() and path.read_bytes() == content
 
 
 def _module_name(file: PluginFile) -> str:
-    """It is the same in every process, so that what the module defines can be pickled."""
+    """Return the module name of a user's file, made from a hash of its path and contents. It is the
+    same in every process, so that what the module defines can be pickled."""
     return f"{PLUGIN_MODULES}file_{hashlib.sha256(repr(file).encode()).hexdigest()[:12]}"
 
 
-def _variable(module_name: str) -> str:
+def _path_variable(module_name: str) -> str:
+    """Return the name of the environment variable that tells child processes where that module's
+    file is."""
     return module_name.replace(".", "_").upper()
 
 
 def _run_file(file: PluginFile, folder: Path) -> ModuleType:
+    """Import a user's file from `folder`, and return its module. Its neighbours are imported afresh
+    if any of them has changed."""
     neighbours = {
-        re.sub(r"(/__init__)?\.py$", "", path).replace("/", "."): (folder / path, its)
-        for path, its in file.contents[1:]
+        re.sub(r"(/__init__)?\.py$", "", path).replace("/", "."): (folder / path, content)
+        for path, content in file.contents[1:]
     }
     # Those that are unchanged may hold on to one that is not.
     if any(key in sys.modules and _neighbours.get(key) != one for key, one in neighbours.items()):
@@ -135,9 +160,11 @@ def _run_file(file: PluginFile, folder: Path) -> ModuleType:
 
 @cache
 def _module_of(file: PluginFile, folder: Path) -> ModuleType:
-    name, (_, content) = _module_name(file), file.contents[0]
+    """Run a user's file as a new module. The same contents in the same folder are run only once."""
+    name = _module_name(file)
+    _, content = file.contents[0]
     module = sys.modules[name] = ModuleType(name)
-    module.__file__ = os.environ[_variable(name)] = str(folder / file.path.name)
+    module.__file__ = os.environ[_path_variable(name)] = str(folder / file.path.name)
     with cached_under(name.rpartition(".")[2]):
         exec(compile(content, module.__file__, "exec"), vars(module))
     return module

@@ -19,6 +19,8 @@ TOUR_ATTEMPTS = 200
 
 
 class EscapeNetwork(NamedTuple):
+    """The links that OFAR escapes by, and the table of routes over them."""
+
     fabric: Fabric  # with the links of a physical ring added
     ports: Array  # [destination, switch]
     exits: Array  # [switch] -> its outputs on that network, then zeros
@@ -26,7 +28,11 @@ class EscapeNetwork(NamedTuple):
 
 @lru_cache(maxsize=4)
 def escape_network(fabric: Fabric, kind: str, ways: int) -> EscapeNetwork:
-    """`kind` is embedded or physical for a ring, tree or none."""
+    """Build OFAR's escape network on a dragonfly.
+
+    `kind` is "embedded" for a ring over existing links, "physical" for a ring of added links,
+    "tree" or "none". A ring is used in one or two `ways`.
+    """
     if kind == "none":
         return read_only(EscapeNetwork(fabric, *np.empty((2, 0, 0), np.uint8)))
     used = _tree(fabric) if kind == "tree" else _tour(fabric)
@@ -52,6 +58,8 @@ def escape_network(fabric: Fabric, kind: str, ways: int) -> EscapeNetwork:
 
 
 def _channel_between(fabric: Fabric, source: int, target: int) -> int:
+    """Return a channel from one switch to another, or raise an InputError if they are not
+    linked."""
     channels = fabric.channels
     leaving = np.arange(channels.first[source], channels.first[source + 1])
     found = leaving[channels.target[leaving] == target]
@@ -65,7 +73,8 @@ def _channel_between(fabric: Fabric, source: int, target: int) -> int:
 
 
 def _tree(fabric: Fabric) -> Array:
-    """The channels down from switch 0: to its group, to each other group, and through those."""
+    """Return the channels of a spanning tree down from switch 0: to its group, to each other group,
+    and through those."""
     channels, group = fabric.channels, fabric.switch_groups
     out = np.flatnonzero(fabric.is_global & (group[channels.source] == group[0]))
     out = out[np.unique(group[channels.target[out]], return_index=True)[1]]
@@ -79,10 +88,10 @@ def _tree(fabric: Fabric) -> Array:
 
 
 def _tour(fabric: Fabric) -> Array:
-    """The channels of a cycle through all switches, a group at a time.
+    """Return the channels of a ring through all switches, which visits a group at a time.
 
-    The first attempt takes the groups in order, which suits the palm tree. Other wirings enter
-    and leave a group by one switch in that order, so they need another.
+    The first attempt takes the groups in order, which suits the palm tree. Other wirings enter and
+    leave a group by one switch in that order, so they need another.
     """
     channels, group = fabric.channels, fabric.switch_groups
     remote = np.flatnonzero(fabric.is_global)
@@ -105,7 +114,8 @@ def _tour(fabric: Fabric) -> Array:
 
 
 def _group_tour(fabric: Fabric, candidates: Array) -> list[int]:
-    """Global channels, each the first candidate that fits, through all groups and back; or none."""
+    """Return global channels that lead through all groups and back to group 0, each the first
+    candidate that fits. The list is empty if that gets stuck."""
     channels, group = fabric.channels, fabric.switch_groups
     sources, targets = channels.source[candidates], channels.target[candidates]
     alone = np.bincount(group).max() == 1

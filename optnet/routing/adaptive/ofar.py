@@ -46,9 +46,13 @@ PARAMETERS = {
 
 
 class Ofar(HopRouting):
+    """The routing OFAR or OFAR-L on a dragonfly, with its escape network."""
+
     rule: OfarRule
     _dragonfly: Fabric
-    is_adaptive, walk, advance = True, ofar_rule.walk, ofar_choice.advance
+    is_adaptive = True
+    walk = ofar_rule.walk
+    advance = ofar_choice.advance
 
     @property
     def given_fabric(self) -> Fabric:
@@ -59,9 +63,13 @@ class Ofar(HopRouting):
 
     @cached_property
     def _walks(self) -> Walks:
-        """A packet can get anywhere. Its escape hop is the same by whichever link it came, and
-        no other hop leads onto the escape network, so one link stands for all of a switch."""
-        fabric, channels = self.fabric, self.fabric.channels
+        """The result of following the escape hops from everywhere, since a packet can get anywhere.
+
+        Its escape hop is the same by whichever link it came, and no other hop leads onto the escape
+        network, so one link stands for all of a switch.
+        """
+        fabric = self.fabric
+        channels = self.fabric.channels
         if not len(self.rule.escape_ports):
             hosts = distinct_destinations(fabric, self.rule.tables.minimal)
             return self.walked(targets=hosts, starts=np.arange(len(channels.source)) * self.lanes)
@@ -70,14 +78,18 @@ class Ofar(HopRouting):
 
     @cached_property
     def _cycle(self) -> tuple[LaneChannel, ...]:
-        """Where no chain of waits forks or joins, the bubble keeps each ring moving."""
+        """A cycle of dependencies that can deadlock, or an empty tuple. Plain rings, in which no
+        chain of waits forks or joins, do not count if a bubble keeps them moving."""
         held, wanted = self.dependencies.edges()
         on_escape = np.isin(held, wanted)
         is_rings = all(len(set(ends[on_escape])) == on_escape.sum() for ends in (held, wanted))
         return () if self.rule.escape_bubble and is_rings else super()._cycle
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        rule, forwarding = self.rule, super().forwarding(settings)
+        """Return OFAR as the simulator runs it, after checking that the buffers have room for its
+        bubbles."""
+        rule = self.rule
+        forwarding = super().forwarding(settings)
         flits = forwarding.links_on(self.fabric).buffer_flits.min()
         needed = (1 + rule.escape_bubble) * settings.packet_flits
         if flits < needed:
@@ -91,20 +103,25 @@ class Ofar(HopRouting):
 
 
 def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:
-    (dragonfly, tables), kind = intact_dragonfly(fabric), values["escape"]
+    """Build `ofar` or `ofar-l`, as `name` says, on a dragonfly with these values of the
+    parameters."""
+    dragonfly, tables = intact_dragonfly(fabric)
+    kind = values["escape"]
     has_own_lane = kind in ("embedded", "tree")
     if values["congestion"] == "escape" and not has_own_lane:
         raise InputError("congestion=escape needs an embedded escape network. Use congestion=base.")
-    lanes = values["lanes"] or ORDINARY_LANES + has_own_lane
-    check_lanes_given(lanes, 1 + has_own_lane)
+    escape_lanes = 1 if has_own_lane else 0
+    lanes = values["lanes"] or ORDINARY_LANES + escape_lanes
+    check_lanes_given(lanes, 1 + escape_lanes)
     fabric, ports, exits = escape_network(dragonfly, kind, values["ways"])
-    link, ends = uniform_ports(fabric), (fabric.channels.source, fabric.channels.port)
+    link = uniform_ports(fabric)
+    ends = (fabric.channels.source, fabric.channels.port)
     link[ends] = np.where(fabric.is_global, GLOBAL_LINK, LOCAL_LINK)
     rule = OfarRule(
         tables,
         link,
-        local_lanes=lanes - has_own_lane,
-        global_lanes=min(lanes - has_own_lane, values["global_lanes"]),
+        local_lanes=lanes - escape_lanes,
+        global_lanes=min(lanes - escape_lanes, values["global_lanes"]),
         misroutes_locally=name == "ofar",
         mixed=values["policy"] == "mixed",
         eager=values["trigger"] == "busy",
@@ -116,8 +133,8 @@ def _ofar(name: str, fabric: Fabric, values: Values) -> Ofar:
         escape_ceiling=values["ceiling"] if values["congestion"] == "escape" else 100,
         escape_ports=ports,
         escape_exits=exits,
-        escape_lane=(lanes - 1) * has_own_lane,
-        escape_bubble=int(kind in ("embedded", "physical")),
+        escape_lane=lanes - 1 if has_own_lane else 0,
+        escape_bubble=1 if kind in ("embedded", "physical") else 0,
     )
     return Ofar(fabric, name, rule, lanes, values={**values, "lanes": lanes}, _dragonfly=dragonfly)
 

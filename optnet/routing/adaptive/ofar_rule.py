@@ -5,7 +5,7 @@ from typing import NamedTuple
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.routing.candidates import NO_PORT, CandidateHop, Position
 from optnet.routing.engines.dragonfly.intact import DragonflyTables
-from optnet.routing.walking import Task, Walks, walk_all
+from optnet.routing.walking import Walks, WalkTask, walk_all
 from optnet.simulator.state import (
     ESCAPING,
     GLOBAL_LINK,
@@ -21,14 +21,16 @@ ESCAPE, MINIMAL, FIRST_MISROUTE = range(3)  # the candidates
 
 
 class OfarRule(NamedTuple):
+    """OFAR's tables and parameters, as its compiled functions read them."""
+
     tables: DragonflyTables
     link: Array  # [switch, port] -> its kind
     local_lanes: int
     global_lanes: int
     misroutes_locally: bool
-    mixed: bool
-    eager: bool
-    relative: bool
+    mixed: bool  # whether a packet in transit through its source group misroutes locally first
+    eager: bool  # whether a busy minimal output is enough to consider a misroute
+    relative: bool  # whether the two limits are shares of the minimal output's fullness
     local_limit: int  # percent
     global_limit: int
     least_fullness: int
@@ -42,23 +44,32 @@ class OfarRule(NamedTuple):
 
 @inlined
 def hop(rule: OfarRule, at: Position, index: int) -> CandidateHop:
-    """A packet's tag is its source. Lane 0 stands for any ordinary lane. Where there is no
-    escape, as from a host, the minimal hop takes its place."""
+    """Return one of a packet's candidate hops under OFAR: ESCAPE, MINIMAL, or a misroute from
+    FIRST_MISROUTE on.
+
+    A packet's tag is its source. Lane 0 stands for any ordinary lane. Where there is no escape, as
+    from a host, the minimal hop takes its place.
+    """
     minimal = wide(rule.tables.minimal[at.destination, at.switch])
-    port, lane, marks = minimal, 0, at.marks & ~ESCAPING
+    port = minimal
+    lane = 0
+    marks = at.marks & ~ESCAPING
     if rule.link[at.switch, minimal] == HOST_LINK:
         return CandidateHop(port, lane, marks, at.tag, 1)
     kind = _permitted_misroute(rule, at, minimal)
     misroutes = 0 if kind == NONE else rule.tables.exit_count[at.switch, kind]
     if index == ESCAPE and len(rule.escape_ports) and at.came_by != NO_PORT:
-        port, lane = wide(rule.escape_ports[at.destination, at.switch]), rule.escape_lane
+        port = wide(rule.escape_ports[at.destination, at.switch])
+        lane = rule.escape_lane
         marks |= ESCAPING
     elif index >= FIRST_MISROUTE or must_go_global(rule, at):
         port = wide(rule.tables.exits[at.switch, kind, max(0, index - FIRST_MISROUTE)])
         if port != minimal and kind == GLOBAL_LINK:
             marks |= WENT_GLOBAL
         elif port != minimal:
-            marks |= WENT_LOCAL | LOCAL_SPENT | MUST_GO_GLOBAL * _is_leaving(rule, at)
+            marks |= WENT_LOCAL | LOCAL_SPENT
+            if _is_leaving(rule, at):
+                marks |= MUST_GO_GLOBAL
     if rule.link[at.switch, port] == GLOBAL_LINK:
         marks &= ~(LOCAL_SPENT | MUST_GO_GLOBAL)
     return CandidateHop(port, lane, marks, at.tag, FIRST_MISROUTE + misroutes)
@@ -66,19 +77,23 @@ def hop(rule: OfarRule, at: Position, index: int) -> CandidateHop:
 
 @inlined
 def must_go_global(rule: OfarRule, at: Position) -> bool:
+    """Tell whether a packet has to take a global link now, because it has made a local misroute in
+    its source group, and this switch has one."""
     return at.marks & MUST_GO_GLOBAL != 0 and rule.tables.exit_count[at.switch, GLOBAL_LINK] > 0
 
 
 @inlined
 def _is_leaving(rule: OfarRule, at: Position) -> bool:
-    """Whether it is in its source group, bound for another, and yet to misroute globally."""
-    group, of_host = rule.tables.group[at.switch], rule.tables.host_group
+    """Tell whether a packet is in its source group, is bound for another, and has not yet been
+    misrouted globally."""
+    group = rule.tables.group[at.switch]
+    of_host = rule.tables.host_group
     return of_host[at.tag] == group != of_host[at.destination] and at.marks & WENT_GLOBAL == 0
 
 
 @inlined
 def _permitted_misroute(rule: OfarRule, at: Position, minimal: int) -> int:
-    """The kind of link that a misroute may take, or NONE."""
+    """Return the kind of link on which this packet may be misrouted here, or NONE."""
     if must_go_global(rule, at):
         return GLOBAL_LINK
     if not _is_leaving(rule, at):
@@ -91,5 +106,6 @@ def _permitted_misroute(rule: OfarRule, at: Position, minimal: int) -> int:
 
 
 @kernel
-def walk(rule: OfarRule, task: Task, walks: Walks) -> bool:
+def walk(rule: OfarRule, task: WalkTask, walks: Walks) -> bool:
+    """Follow all routes of OFAR's `hop`; see `walk_all`."""
     return walk_all(rule, hop, task, walks)

@@ -8,19 +8,22 @@ from optnet.helpers.compiling.references import by_reference
 from optnet.network.fabric import Fabric
 from optnet.routing.adaptive.ugal import PARAMETERS, detour_is_cheaper
 from optnet.routing.adaptive.valiant import DETOUR, MINIMAL, Detours, Valiant, draw_detour, hop
-from optnet.routing.candidates import position_of, taken
+from optnet.routing.candidates import position_of, simulator_hop
 from optnet.routing.engines.dragonfly.intact import DragonflyTables, intact_dragonfly
 from optnet.routing.engines.dragonfly.routes import GLOBAL
 from optnet.routing.parameters import RoutingKind, RoutingParameter, Values
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.links import link_type_of
-from optnet.simulator.sensing import queued, sibling
+from optnet.simulator.sensing import backlog_of, sibling_port
 from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import GLOBAL_LINK, Hop, SimulationState
 
 
 class Piggyback(NamedTuple):
+    """The data of Piggyback routing: UGAL's detours, the dragonfly's tables, and when a link counts
+    as saturated."""
+
     detours: Detours
     tables: DragonflyTables
     factor: int  # a link is saturated above this percentage of its switch's mean queue,
@@ -29,52 +32,71 @@ class Piggyback(NamedTuple):
 
 @inlined
 def _mark_saturated_links(rule: Piggyback, state: SimulationState) -> None:
-    """The notes have a row for each of the last cycles, as far back as a local link is long."""
-    network, tables, port = state.network, rule.tables, 0
+    """Note, for this cycle, which global links have a queue well above the mean of their switch.
+
+    The notes have a row for each of the last cycles, as far back as a local link is long.
+    """
+    network = state.network
+    tables = rule.tables
+    port = 0
     row = state.counters[0].now % len(network.notes)
     for switch in range(len(tables.group)):
         while network.ports[port].switch < switch:
             port += 1
-        count, total = tables.exit_count[switch, GLOBAL], 0
+        count = tables.exit_count[switch, GLOBAL]
+        total = 0
         for index in range(count):
-            total += queued(state, sibling(state, port, tables.exits[switch, GLOBAL, index]), 0)
+            total += backlog_of(
+                state, sibling_port(state, port, tables.exits[switch, GLOBAL, index]), 0
+            )
         for index in range(count):
-            output = sibling(state, port, tables.exits[switch, GLOBAL, index])
-            above_margin = queued(state, output, 0) - rule.margin
+            output = sibling_port(state, port, tables.exits[switch, GLOBAL, index])
+            above_margin = backlog_of(state, output, 0) - rule.margin
             network.notes[row, output] = 100 * count * above_margin > rule.factor * total
 
 
 @inlined
 def _is_marked(rule: Piggyback, state: SimulationState, port: int, destination: int) -> bool:
-    network, row, ports = state.network, state.counters[0].now, rule.tables.minimal[destination]
-    output = sibling(state, port, ports[network.ports[port].switch])
+    """Tell whether the global link of the minimal route to `destination` is saturated, as far as
+    this switch has heard."""
+    network = state.network
+    row = state.counters[0].now
+    ports = rule.tables.minimal[destination]
+    output = sibling_port(state, port, ports[network.ports[port].switch])
     if link_type_of(network, output).kind != GLOBAL_LINK:
         # The global link is another switch's, whose news is the oldest row.
-        port, row = wide(network.ports[output].peer), row + 1
-        output = sibling(state, port, ports[network.ports[port].switch])
+        port = wide(network.ports[output].peer)
+        row = row + 1
+        output = sibling_port(state, port, ports[network.ports[port].switch])
     return network.notes[row % len(network.notes), output] != 0
 
 
 @inlined
 def _entry_lane(rule: Piggyback, state: SimulationState, packet: int) -> int:
+    """Draw a new packet's detour as Valiant's routing does, and return its entry lane."""
     return draw_detour(rule.detours, state, packet)
 
 
 @inlined
 def _next_hop(rule: Piggyback, state: SimulationState, port: int, lane: int) -> Hop:
+    """Route the head packet. At its source it takes its detour if UGAL prefers that, or if the
+    minimal route's global link is saturated."""
     at = position_of(state, port, lane)
     detours = (
         hop(rule.detours, at, DETOUR).among == 1
         or detour_is_cheaper(rule.detours, state, port, at)
         or _is_marked(rule, state, port, at.destination)
     )
-    return taken(state, port, hop(rule.detours, at, DETOUR if detours else MINIMAL))
+    return simulator_hop(state, port, hop(rule.detours, at, DETOUR if detours else MINIMAL))
 
 
 @kernel
 def _advance(state: SimulationState, rule: Piggyback, until: int) -> None:
+    """Simulate Piggyback routing up to the cycle `until`, and mark the saturated links before each
+    cycle."""
     state, rule = by_reference(state), by_reference(rule)
-    counters, last = state.counters[0], -1
+    counters = state.counters[0]
+    last = -1
     while last < counters.now < until:  # time stands still once a trace has ended
         last = counters.now
         _mark_saturated_links(rule, state)
@@ -82,10 +104,13 @@ def _advance(state: SimulationState, rule: Piggyback, until: int) -> None:
 
 
 class Pb(Valiant):
+    """Piggyback routing on a dragonfly."""
+
     is_adaptive = True
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
-        tables, values = intact_dragonfly(self.fabric).tables, self.values
+        tables = intact_dragonfly(self.fabric).tables
+        values = self.values
         rule = Piggyback(self.rule, tables, values["factor"], values["margin"])
         usual = super().forwarding(settings)
         local_delays = usual.links_on(self.fabric).delays[~self.fabric.is_global]
@@ -94,6 +119,7 @@ class Pb(Valiant):
 
 
 def _pb(fabric: Fabric, values: Values) -> Pb:
+    """Build Piggyback routing on a dragonfly, with these values of its parameters."""
     of_ugal = {key: values[key] for key in PARAMETERS}
     return Pb.on(intact_dragonfly(fabric).fabric, "pb", values, choices=2, **of_ugal)
 

@@ -15,15 +15,22 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.routing.base import RoutingAbility
 from optnet.routing.by_hop import HopRouting
-from optnet.routing.candidates import NO_PORT, NOWHERE, CandidateHop, Position, position_of, taken
+from optnet.routing.candidates import (
+    NO_PORT,
+    NOWHERE,
+    CandidateHop,
+    Position,
+    position_of,
+    simulator_hop,
+)
 from optnet.routing.engines.balancing import balanced_routes
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly, is_whole_dragonfly
 from optnet.routing.parameters import RoutingKind, Values, one_of
 from optnet.routing.tables import MAX_LANES, distinct_destinations, uniform_ports
 from optnet.routing.trees import checked_demand, pair_demand
-from optnet.routing.walking import Task, Walks, inputs_of, walk_all
+from optnet.routing.walking import Walks, WalkTask, inputs_of, walk_all
 from optnet.simulator.engine import run_cycles
-from optnet.simulator.sensing import draw, lane_by_destination
+from optnet.simulator.sensing import draw_below, lane_by_destination
 from optnet.simulator.state import ANY_LANE, WENT_GLOBAL, Hop, SimulationState
 
 DRAGONFLY_LANES = 3
@@ -32,6 +39,9 @@ DETOUR, MINIMAL = range(2)  # the candidates at the source
 
 
 class Detours(NamedTuple):
+    """The tables and parameters of Valiant's routing and of UGAL, as their compiled functions read
+    them."""
+
     ports: Array  # minimal routes
     region: Array  # [switch]
     host_region: Array
@@ -48,12 +58,19 @@ class Detours(NamedTuple):
 
 @inlined
 def hop(rule: Detours, at: Position, index: int) -> CandidateHop:
-    """A packet's tag is the host that its detour heads for, or else its destination."""
-    marks, lane, among = at.marks, 0, 1
+    """Return a packet's next hop: towards the region of its detour until it is there, and then
+    towards its destination. At the source, `index` chooses DETOUR or MINIMAL.
+
+    A packet's tag is the host that its detour heads for, or else its destination.
+    """
+    marks = at.marks
+    lane = 0
+    among = 1
     if at.came_by != NO_PORT:
-        lane = at.lane + rule.leaves_region[at.switch, at.came_by]
+        lane = at.lane + 1 if rule.leaves_region[at.switch, at.came_by] else at.lane
     elif at.tag != at.destination:
-        marks, among = (WENT_GLOBAL | ON_DETOUR) * (index == DETOUR), rule.choices
+        marks = WENT_GLOBAL | ON_DETOUR if index == DETOUR else 0
+        among = rule.choices
     if marks & ON_DETOUR and rule.region[at.switch] == rule.host_region[at.tag]:
         marks &= ~ON_DETOUR
     heading = at.tag if marks & ON_DETOUR else at.destination
@@ -63,65 +80,94 @@ def hop(rule: Detours, at: Position, index: int) -> CandidateHop:
 
 @inlined
 def draw_detour(rule: Detours, state: SimulationState, packet: int) -> int:
+    """Draw the host that a new packet's detour heads for, keep it in the packet's tag, and return
+    the entry lane. A packet with no detour is tagged with its destination."""
     record = state.network.packets[packet]
-    home, goal = rule.host_region[record.source], rule.host_region[record.destination]
-    first, skipped = rule.pool_start[home], rule.pool_start[home + 1] - rule.pool_start[home]
+    source_region, target_region = (
+        rule.host_region[record.source],
+        rule.host_region[record.destination],
+    )
+    first = rule.pool_start[source_region]
+    skipped = rule.pool_start[source_region + 1] - rule.pool_start[source_region]
     record.tag = record.destination
-    if skipped < len(rule.pool) and (home != goal or rule.detours_inside):
-        drawn = draw(state, len(rule.pool) - skipped)
-        via = rule.pool[drawn + skipped * (drawn >= first)]
-        if home != rule.host_region[via] != goal:
+    if skipped < len(rule.pool) and (source_region != target_region or rule.detours_inside):
+        drawn = draw_below(state, len(rule.pool) - skipped)
+        via = rule.pool[drawn + skipped if drawn >= first else drawn]
+        if source_region != rule.host_region[via] != target_region:
             record.tag = via
     return lane_by_destination(state, packet, state.timing.lanes) if rule.has_groups else ANY_LANE
 
 
 @inlined
 def _next_hop(rule: Detours, state: SimulationState, port: int, lane: int) -> Hop:
-    return taken(state, port, hop(rule, position_of(state, port, lane), DETOUR))
+    """Route the head packet, always by its detour."""
+    return simulator_hop(state, port, hop(rule, position_of(state, port, lane), DETOUR))
 
 
 @kernel
 def _advance(state: SimulationState, rule: Detours, until: int) -> None:
+    """Simulate Valiant's routing up to the cycle `until`."""
     run_cycles(state, rule, draw_detour, _next_hop, until)
 
 
 @kernel
-def _walk(rule: Detours, task: Task, walks: Walks) -> bool:
+def _walk(rule: Detours, task: WalkTask, walks: Walks) -> bool:
+    """Follow all routes of Valiant's `hop`; see `walk_all`."""
     return walk_all(rule, hop, task, walks)
 
 
 class Valiant(HopRouting):
-    """Its two legs are walked apart, since every detour can go with every destination."""
+    """The routing that sends every packet through a random region on its way."""
 
     rule: Detours
-    walk, advance = _walk, _advance
+    walk = _walk
+    advance = _advance
 
     @classmethod
     def on(cls, fabric: Fabric, name: str, values: Values, **fields: Any) -> Self:
+        """Build this routing on a fabric, with groups as its regions on a whole dragonfly, and
+        switches elsewhere. `fields` set further fields of its `Detours`."""
         if has_groups := is_whole_dragonfly(fabric):
             fabric, tables = intact_dragonfly(fabric)
-            ports, region, lanes = tables.minimal, tables.group, DRAGONFLY_LANES
+            ports = tables.minimal
+            region = tables.group
+            lanes = DRAGONFLY_LANES
             pool = np.argsort(tables.host_group, kind="stable")
             starts = np.searchsorted(tables.host_group[pool], np.arange(region.max() + 2))
         else:
             ports, _ = balanced_routes(fabric, pair_demand(fabric), sweeps=2)
             region, pool = np.arange(fabric.switch_count), np.flatnonzero(fabric.computes)
-            starts, homes = np.zeros(len(region) + 1, int), fabric.edge_switches
-            lanes = max(1, 2 * int(fabric.distances[np.ix_(homes, homes)].max()))
+            starts = np.zeros(len(region) + 1, int)
+            edge_switches = fabric.edge_switches
+            lanes = max(1, 2 * int(fabric.distances[np.ix_(edge_switches, edge_switches)].max()))
         if lanes > MAX_LANES:
             raise InputError(
                 f"{name} needs a lane for each of {lanes} hops here, past the limit of "
                 f"{MAX_LANES}. Use a fabric of a lower diameter."
             )
-        channels, leaves, region = fabric.channels, uniform_ports(fabric), region.astype(np.int32)
+        channels = fabric.channels
+        leaves = uniform_ports(fabric)
+        region = region.astype(np.int32)
         leaves[channels.source, channels.port] = region[channels.source] != region[channels.target]
         inside = has_groups and values.get("inside") == "detour"
-        places = region, region[fabric.host_switch], leaves, pool, starts
-        rule = Detours(ports, *places, inside, has_groups, lanes, **fields)
+        rule = Detours(
+            ports=ports,
+            region=region,
+            host_region=region[fabric.host_switch],
+            leaves_region=leaves,
+            pool=pool,
+            pool_start=starts,
+            detours_inside=inside,
+            has_groups=has_groups,
+            lanes=lanes,
+            **fields,
+        )
         return cls(fabric, name, rule, lanes, values=values)
 
     @cached_property
     def _walks(self) -> Walks:
+        """The dependencies of both legs of all routes. The legs are followed apart, since every
+        detour can go with every destination."""
         hosts = distinct_destinations(self.fabric, self.rule.ports)
         detours = self.walked(targets=hosts, is_detour=True)
         starts = self.from_hosts(self.fabric.edge_switches)
@@ -132,50 +178,67 @@ class Valiant(HopRouting):
 
     @cached_property
     def _detours(self) -> tuple[Array, Array, Array]:
-        """[host, home] -> the chance of a detour from there towards that host. Then, as
-        [home, switch], the chance that one ends at that switch, and that times its length."""
-        fabric, rule, homes = self.fabric, self.rule, self.fabric.edge_switches
-        draws = len(rule.pool) - np.diff(rule.pool_start)[rule.region[homes]]
-        chance = np.zeros((fabric.host_count, len(homes)))
+        """Three arrays that describe the random detours.
+
+        The first is [host, edge switch]: the chance that a detour from that switch heads for that
+        host. The others are [edge switch, switch]: the chance that a detour ends at that switch,
+        and that chance times its length.
+        """
+        fabric = self.fabric
+        rule = self.rule
+        edge_switches = self.fabric.edge_switches
+        draws = len(rule.pool) - np.diff(rule.pool_start)[rule.region[edge_switches]]
+        chance = np.zeros((fabric.host_count, len(edge_switches)))
         chance[rule.pool] = 1 / np.maximum(1, draws)
-        chance[rule.host_region[:, None] == rule.region[homes]] = 0
-        walks, ending = self.walked(is_detour=True), np.zeros((2, len(homes), fabric.switch_count))
-        ends = np.arange(len(homes)), inputs_of(fabric)[0][walks.last_buffers // self.own_lanes]
+        chance[rule.host_region[:, None] == rule.region[edge_switches]] = 0
+        walks = self.walked(is_detour=True)
+        ending = np.zeros((2, len(edge_switches), fabric.switch_count))
+        ends = (
+            np.arange(len(edge_switches)),
+            inputs_of(fabric)[0][walks.last_buffers // self.own_lanes],
+        )
         np.add.at(ending[0], ends, chance)
         np.add.at(ending[1], ends, chance * walks.lengths)
         return chance, ending[0], ending[1]
 
     @cached_property
-    def _apart(self) -> tuple[Array, Array]:
-        """[destination, switch] -> whether a detour may end there; and the same, start at a home"""
+    def _detour_masks(self) -> tuple[Array, Array]:
+        """Two masks that say which detours a destination allows: where one may end, as
+        [destination, switch], and where one may start, as [destination, edge switch]."""
         may_end = self.rule.host_region[:, None] != self.rule.region
         return may_end, may_end[:, self.fabric.edge_switches] | self.rule.detours_inside
 
     def _walked_minimally(self, demand: Array | None = None) -> Walks:
+        """Follow the minimal routes from every switch to every host, with the loads of `demand` if
+        that is given."""
         switches = np.arange(self.fabric.switch_count)
         return self.walked(starts=self.from_hosts(switches), demand=demand)
 
     @cached_property
     def route_lengths(self) -> Array:
         self.require(RoutingAbility.LOADS)
-        (_, ending, ending_lengths), (may_end, may_start) = self._detours, self._apart
-        lengths, homes = self._walked_minimally().lengths.astype(float), self.fabric.edge_switches
+        _, ending, ending_lengths = self._detours
+        may_end, may_start = self._detour_masks
+        lengths = self._walked_minimally().lengths.astype(float)
+        edge_switches = self.fabric.edge_switches
         around = may_end @ ending_lengths.T + (may_end * lengths) @ ending.T
-        lengths[:, homes] += may_start * (around - (may_end @ ending.T) * lengths[:, homes])
+        lengths[:, edge_switches] += may_start * (
+            around - (may_end @ ending.T) * lengths[:, edge_switches]
+        )
         return lengths
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
         self.require(RoutingAbility.LOADS)
-        (chance, ending, _), (may_end, may_start) = self._detours, self._apart
-        minimal, homes = (
-            checked_demand(self.fabric, demand).astype(float),
-            self.fabric.edge_switches,
-        )
-        drawing, regions = minimal[:, homes] * may_start, self.rule.host_region
-        to_region = np.zeros((regions.max() + 1, len(homes)))
+        chance, ending, _ = self._detours
+        may_end, may_start = self._detour_masks
+        minimal = checked_demand(self.fabric, demand).astype(float)
+        edge_switches = self.fabric.edge_switches
+        drawing = minimal[:, edge_switches] * may_start
+        regions = self.rule.host_region
+        to_region = np.zeros((regions.max() + 1, len(edge_switches)))
         np.add.at(to_region, regions, drawing)
         detours = chance * (drawing.sum(axis=0) - to_region[regions])
-        minimal[:, homes] -= drawing * (may_end @ ending.T)
+        minimal[:, edge_switches] -= drawing * (may_end @ ending.T)
         minimal += (drawing @ ending) * may_end
         first = self.walked(is_detour=True, demand=detours)
         return first.loads + self._walked_minimally(minimal).loads

@@ -11,7 +11,8 @@ ABSENT, PRESENT, BARRED = range(3)
 
 
 class Layers(NamedTuple):
-    """Each graph has a topological order that is kept up to date."""
+    """A dependency graph without cycles for each layer, each with a topological order of the
+    channels that is kept up to date."""
 
     turns: Array  # [layer, turn]; a barred turn closes a cycle, and always will
     position: Array  # [layer, channel]
@@ -22,6 +23,8 @@ class Layers(NamedTuple):
 
 
 def empty_layers(channels: Channels, lanes: int, most_on_trial: int) -> Layers:
+    """Return `lanes` graphs with no turns yet, and room to note `most_on_trial` turns that may have
+    to be taken back."""
     count = len(channels.source)
     in_order = np.tile(np.arange(count, dtype=np.int32), (lanes, 1))
     return Layers(
@@ -36,7 +39,8 @@ def empty_layers(channels: Channels, lanes: int, most_on_trial: int) -> Layers:
 
 @inlined
 def make_room(channels: Channels, layers: Layers, layer: int, held: int, wanted: int) -> bool:
-    """Reorder so that `held` precedes `wanted`, unless a path leads back from `wanted`.
+    """Tell whether a layer can take the turn from `held` to `wanted` without a cycle, and if so
+    reorder it so that `held` comes first. The caller adds the turn.
 
     This is the online topological order of Marchetti-Spaccamela, Nanni and Rohnert (1996).
     """
@@ -44,8 +48,10 @@ def make_room(channels: Channels, layers: Layers, layer: int, held: int, wanted:
     low, high = position[wanted], position[held]
     if high < low:
         return True
-    layers.stack[0], layers.reached[wanted] = wanted, True
-    found, done = 1, 0
+    layers.stack[0] = wanted
+    layers.reached[wanted] = True
+    found = 1
+    done = 0
     while done < found and not layers.reached[held]:
         channel = layers.stack[done]
         done += 1
@@ -53,7 +59,8 @@ def make_room(channels: Channels, layers: Layers, layer: int, held: int, wanted:
         for onward in range(channels.first[switch], channels.first[switch + 1]):
             present = layers.turns[layer, channels.turn_base[channel] + onward] == PRESENT
             if present and position[onward] <= high and not layers.reached[onward]:
-                layers.stack[found], layers.reached[onward] = onward, True
+                layers.stack[found] = onward
+                layers.reached[onward] = True
                 found += 1
     if layers.reached[held]:
         for index in range(found):
@@ -64,11 +71,14 @@ def make_room(channels: Channels, layers: Layers, layer: int, held: int, wanted:
     for place in range(low, high + 1):
         channel = channel_at[place]
         if layers.reached[channel]:
-            layers.stack[moved], layers.reached[channel] = channel, False
+            layers.stack[moved] = channel
+            layers.reached[channel] = False
             moved += 1
         else:
-            channel_at[place - moved], position[channel] = channel, place - moved
+            channel_at[place - moved] = channel
+            position[channel] = place - moved
     for index in range(moved):
         place = high + 1 - moved + index
-        channel_at[place], position[layers.stack[index]] = layers.stack[index], place
+        channel_at[place] = layers.stack[index]
+        position[layers.stack[index]] = place
     return True

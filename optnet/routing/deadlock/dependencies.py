@@ -16,12 +16,15 @@ from optnet.routing.tables import LaneRule, checked_rule, hop_lane, level_of
 
 @dataclass(frozen=True, eq=False)
 class DependencyGraph(Immutable):
+    """Which channel and lane a packet may wait for while it holds another."""
+
     channels: Channels
     waits: Array  # [turn, lane held] -> a mask of the lanes waited for
     used_lanes: int  # a mask
 
     def __or__(self, other: "DependencyGraph") -> "DependencyGraph":
-        """The dependencies of two routings that share a fabric and its lanes."""
+        """Return the union of the dependencies of two routings that share a fabric and its
+        lanes."""
         narrow, waits = sorted((self.waits, other.waits), key=lambda one: one.shape[1])
         waits = waits.copy()
         waits[:, : narrow.shape[1]] |= narrow
@@ -29,16 +32,19 @@ class DependencyGraph(Immutable):
 
     @property
     def turns(self) -> Array:
-        """[turn] -> whether it is taken on any lane"""
+        """For each turn, whether it is taken on any lane."""
         return np.asarray(self.waits.any(axis=1))
 
     @property
     def lane_count(self) -> int:
+        """How many lanes there are up to the highest one that is used."""
         return max(1, self.used_lanes.bit_length())
 
     def edges(self) -> tuple[Array, Array]:
-        """What is held and what it waits for, each numbered channel x lanes + lane."""
-        channels, lanes = self.channels, self.waits.shape[1]
+        """Return the graph's edges as two arrays: what is held, and what it waits for. Each is
+        numbered channel x lanes + lane."""
+        channels = self.channels
+        lanes = self.waits.shape[1]
         turn, held_lane = np.nonzero(self.waits)
         masks = self.waits[turn, held_lane]
         edge, next_lane = np.nonzero(masks[:, None] >> np.arange(lanes, dtype=np.uint32) & 1)
@@ -48,7 +54,7 @@ class DependencyGraph(Immutable):
         return held * lanes + held_lane[edge], wanted * lanes + next_lane
 
     def find_cycle(self) -> list[LaneChannel]:
-        """A short cycle, each member waiting for the next, or an empty list."""
+        """Return a short cycle, in which each member waits for the next, or an empty list."""
         held, wanted = self.edges()
         if not len(held):
             return []
@@ -70,7 +76,7 @@ class DependencyGraph(Immutable):
 def dependency_graph(
     fabric: Fabric, ports: Array, rule: LaneRule, senders: Array | None = None
 ) -> DependencyGraph:
-    """The dependencies of the routes from `senders`, by default from every end.
+    """Build the dependency graph of a table's routes from `senders`, by default from every end.
 
     The routing may cover the hosts alone, or the switches too, on any number of paths.
     """
@@ -78,14 +84,15 @@ def dependency_graph(
         return reduce(or_, (dependency_graph(fabric, table, rule, senders) for table in ports))
     if len(ports) > len(rule.target_class):
         rule = rule._replace(target_class=rule.target_class[ends_of_rows(fabric, len(ports))])
-    ports, rule = read_only(ports.astype(np.uint8, copy=False)), checked_rule(rule)
-    homes = fabric.end_switch[: len(rule.source_class)]
-    senders = np.arange(len(homes)) if senders is None else senders
+    ports = read_only(ports.astype(np.uint8, copy=False))
+    rule = checked_rule(rule)
+    end_switch = fabric.end_switch[: len(rule.source_class)]
+    senders = np.arange(len(end_switch)) if senders is None else senders
     # Ends of one switch and class send alike, so one of them stands for all.
-    alike = homes.astype(np.int64) * len(rule.levels) + rule.source_class
+    alike = end_switch.astype(np.int64) * len(rule.levels) + rule.source_class
     senders = senders[np.unique(alike[senders], return_index=True)[1]]
     waits = np.zeros((fabric.channels.turn_count, rule.lane_count), np.uint32)
-    used = _collect(fabric.channels, homes, senders, ports, rule, waits)
+    used = _collect(fabric.channels, end_switch, senders, ports, rule, waits)
     return DependencyGraph(fabric.channels, waits, int(used))
 
 
@@ -98,6 +105,8 @@ def _collect(
     rule: LaneRule,
     waits: Array,
 ) -> int:
+    """Record in `waits` the dependencies of the routes from the senders to every destination.
+    Return the mask of the lanes that they use."""
     used = 0
     walked = np.empty((ports.shape[1], len(rule.turn_lanes)), np.int64)
     for destination in range(len(ports)):
@@ -128,8 +137,12 @@ def _walk(
     walked: Array,
     waits: Array,
 ) -> int:
-    """Record one route's dependencies, up to where an earlier route went the same way."""
-    used, held, held_lane, kind_in = 0, -1, 0, 0
+    """Record one route's dependencies, up to where an earlier route went the same way. Return the
+    mask of the lanes that it used."""
+    used = 0
+    held = -1
+    held_lane = 0
+    kind_in = 0
     while channels.at[switch, ports[switch]] >= 0:
         channel = channels.at[switch, ports[switch]]
         lane = rule.turn_lanes[level, kind_in, rule.port_kind[switch, ports[switch]]]
@@ -141,6 +154,8 @@ def _walk(
         if walked[switch, level] & bit:
             break
         walked[switch, level] |= bit
-        held, held_lane, switch = channel, lane, channels.target[channel]
+        held = channel
+        held_lane = lane
+        switch = channels.target[channel]
         kind_in = rule.port_kind[switch, channels.port[channels.reverse[channel]]]
     return used

@@ -10,14 +10,15 @@ from optnet.routing.tables import NO_ROUTE, delivering
 
 
 def all_turns(channels: Channels) -> tuple[Array, Array]:
-    """The channel that each turn comes from, and the one that it goes on to."""
+    """Return two arrays: the channel that each turn comes from, and the one that it goes on to."""
     onward = np.diff(channels.first)[channels.target]
     held = np.arange(len(onward), dtype=np.int32).repeat(onward)
     return held, np.arange(channels.turn_count, dtype=np.int32) - channels.turn_base[held]
 
 
 def tree_turns(fabric: Fabric, levels: Array) -> Array:
-    """[turn] -> whether it fits a route that climbs, takes at most one level link, and descends."""
+    """Return the mask of the turns that fit a route which climbs, takes at most one level link, and
+    descends."""
     channels = fabric.channels
     held, wanted = all_turns(channels)
     rise = np.sign(levels[channels.target] - levels[channels.source]).astype(np.int8)
@@ -26,12 +27,14 @@ def tree_turns(fabric: Fabric, levels: Array) -> Array:
 
 
 def updown_turns(fabric: Fabric, top_down: Array) -> Array:
-    """Those of up*/down* on a switch order. They connect any fabric."""
+    """Return the mask of the turns that up*/down* permits on the switch order `top_down`. They
+    connect any fabric."""
     return tree_turns(fabric, -np.argsort(top_down))
 
 
 def climbing_order(fabric: Fabric, permitted: Array) -> Array:
-    """[channel] -> a position, such that every permitted turn leads to a higher one"""
+    """Return a position for each channel, such that every permitted turn leads to a higher one. The
+    turns must close no cycle."""
     held, wanted = (ends[permitted] for ends in all_turns(fabric.channels))
     position = np.zeros(len(fabric.channels.source), np.int64)
     while (late := position[wanted] <= position[held]).any():
@@ -40,7 +43,8 @@ def climbing_order(fabric: Fabric, permitted: Array) -> Array:
 
 
 def joined_turns(fabric: Fabric, order: Array, *wishes: Array) -> Array:
-    """The turns of the lists `wishes`, first to last, each if it closes no cycle.
+    """Take the turns of the lists `wishes` from first to last, each if it closes no cycle, and
+    return the mask of those taken.
 
     `order` is an order of the channels that most of them climb, which spares most of the work.
     """
@@ -48,7 +52,8 @@ def joined_turns(fabric: Fabric, order: Array, *wishes: Array) -> Array:
 
 
 def layer_with(fabric: Fabric, order: Array | None = None) -> Layers:
-    """One layer without turns, whose channels start in that order."""
+    """Return one layer without turns, whose topological order starts as the channels sorted by
+    `order`."""
     layer = empty_layers(fabric.channels, 1, 0)
     if order is not None:
         layer.channel_at[0] = np.argsort(order, kind="stable")
@@ -57,7 +62,8 @@ def layer_with(fabric: Fabric, order: Array | None = None) -> Layers:
 
 
 def add_turns(fabric: Fabric, layer: Layers, *wishes: Array) -> Array:
-    """Add each turn of the lists that closes no cycle. Return the mask of all that it now has."""
+    """Add to a layer each turn of the lists that closes no cycle. Return the mask of all turns that
+    it now has."""
     held, wanted = all_turns(fabric.channels)
     for turns in wishes:
         _add_turns(fabric.channels, layer, held[turns], wanted[turns])
@@ -66,6 +72,7 @@ def add_turns(fabric: Fabric, layer: Layers, *wishes: Array) -> Array:
 
 @kernel
 def _add_turns(channels: Channels, layers: Layers, held: Array, wanted: Array) -> None:
+    """Add each turn from `held` to `wanted` to layer 0, unless it would close a cycle."""
     for index in range(len(held)):
         if make_room(channels, layers, 0, held[index], wanted[index]):
             layers.turns[0, channels.turn_base[held[index]] + wanted[index]] = PRESENT
@@ -75,28 +82,38 @@ def _add_turns(channels: Channels, layers: Layers, held: Array, wanted: Array) -
 def keep_to_turns(
     fabric: Fabric, ports: Array, permitted: Array, uses: Array | None = None
 ) -> Array:
-    """A copy of the table in which every route that was broken, or took another turn, takes the
-    shortest permitted way to an intact one. Where there is none, the entry is NO_ROUTE.
+    """Return a copy of the table in which every route that was broken, or took a turn that is not
+    permitted, takes the shortest permitted way to an intact one.
 
-    Of equal ways it takes the channel with the fewest entries, counted up from `uses`.
+    Where there is no such way, the entry is NO_ROUTE. Of equal ways it takes the channel with the
+    fewest entries, counted up from `uses`.
     """
     uses = np.zeros(len(fabric.channel_rates)) if uses is None else uses.copy()
-    ports, homes = delivering(fabric, ports), switches_of_rows(fabric, len(ports))
-    _keep_to_turns(fabric.channels, fabric.channel_rates, homes, permitted, ports, uses)
+    ports = delivering(fabric, ports)
+    last_switches = switches_of_rows(fabric, len(ports))
+    _keep_to_turns(fabric.channels, fabric.channel_rates, last_switches, permitted, ports, uses)
     return ports
 
 
 @kernel
 def _keep_to_turns(
-    channels: Channels, rates: Array, homes: Array, permitted: Array, table: Array, uses: Array
+    channels: Channels,
+    rates: Array,
+    last_switches: Array,
+    permitted: Array,
+    table: Array,
+    uses: Array,
 ) -> None:
+    """Change the table in place, a destination at a time: first find the routes that can stay, and
+    then reroute the other switches."""
     count = table.shape[1]
     hops, left = np.empty(count, np.int64), np.empty(count, np.int64)
     for host in range(len(table)):
         ports = table[host]
         for switch in range(count):
             hops[switch], left[switch] = count, switch
-        hops[homes[host]], left[homes[host]] = 0, count - 1
+        hops[last_switches[host]] = 0
+        left[last_switches[host]] = count - 1
         waiting = _settle(channels, rates, permitted, ports, hops, left[: count - 1], uses, False)
         waiting = _settle(channels, rates, permitted, ports, hops, left[:waiting], uses, True)
         for switch in left[:waiting]:
@@ -114,10 +131,18 @@ def _settle(
     uses: Array,
     may_change: bool,
 ) -> int:
-    """Give switches their hops, the nearest first. Return how many stay at the front of `left`."""
-    waiting, distance, farthest = len(left), 0, 0
+    """Join the switches in `left` to one destination's tree of permitted routes, the nearest first,
+    and note their distances in `hops`.
+
+    A switch keeps its port, or with `may_change` may take another. Return how many could not join;
+    they are moved to the front of `left`.
+    """
+    waiting = len(left)
+    distance = 0
+    farthest = 0
     for hop in hops:
-        farthest = max(farthest, hop if hop < len(hops) else 0)
+        if hop < len(hops):
+            farthest = max(farthest, hop)
     while waiting and distance <= farthest:
         kept = 0
         for index in range(waiting):
@@ -125,21 +150,23 @@ def _settle(
             best = channels.at[switch, ports[switch]]
             if best >= 0 and not _leads_on(channels, permitted, ports, hops, best, distance):
                 best = -1
-            last = channels.first[switch + 1] if may_change and best < 0 else 0
-            for channel in range(channels.first[switch], last):
-                if _leads_on(channels, permitted, ports, hops, channel, distance) and (
-                    best < 0
-                    or (uses[channel] + 1) * rates[best] < (uses[best] + 1) * rates[channel]
-                ):
-                    best = channel
+            if may_change and best < 0:
+                for channel in range(channels.first[switch], channels.first[switch + 1]):
+                    if _leads_on(channels, permitted, ports, hops, channel, distance) and (
+                        best < 0
+                        or (uses[channel] + 1) * rates[best] < (uses[best] + 1) * rates[channel]
+                    ):
+                        best = channel
             if best < 0:
                 left[kept] = switch
                 kept += 1
             else:
-                ports[switch], hops[switch] = channels.port[best], distance + 1
+                ports[switch] = channels.port[best]
+                hops[switch] = distance + 1
                 uses[best] += 1
                 farthest = max(farthest, distance + 1)
-        waiting, distance = kept, distance + 1
+        waiting = kept
+        distance = distance + 1
     return waiting
 
 
@@ -147,6 +174,8 @@ def _settle(
 def _leads_on(
     channels: Channels, permitted: Array, ports: Array, hops: Array, channel: int, distance: int
 ) -> bool:
+    """Tell whether a channel leads to a switch that is `distance` hops from the destination, with a
+    permitted turn onto that switch's route."""
     peer = channels.target[channel]
     if hops[peer] != distance or distance == 0:
         return hops[peer] == distance

@@ -12,17 +12,22 @@ from optnet.routing.tables import empty_table
 def balanced_routes(
     fabric: Fabric, demand: Array, sweeps: int, top_down: Array | None = None, power: int = 4
 ) -> tuple[Array, Array]:
-    """A table, and its loads by rate. Routes are minimal, or up*/down* on the order `top_down`."""
+    """Route each destination in turn around the load of the others, `sweeps` times over. Return the
+    table, and each channel's load over its rate.
+
+    Routes are minimal, or up*/down* on the switch order `top_down`. A channel's price is its load
+    to that `power`.
+    """
     ports = empty_table(fabric)
     loads = np.zeros(len(fabric.channels.source))
     for sweep in range(sweeps):
-        for home in fabric.edge_switches:
-            hosts = fabric.hosts_of(home)
+        for last_switch in fabric.edge_switches:
+            hosts = fabric.hosts_of(last_switch)
             if top_down is None:
-                offered = nearer(fabric, home)
-                order = np.argsort(fabric.distances[home], kind="stable")
+                offered = nearer(fabric, last_switch)
+                order = np.argsort(fabric.distances[last_switch], kind="stable")
             else:
-                offered, order = legal_channels(fabric.channels, top_down, home, None)
+                offered, order = legal_channels(fabric.channels, top_down, last_switch, None)
             _reroute(
                 fabric.channels,
                 offered,
@@ -49,7 +54,11 @@ def _reroute(
     routed: bool,
     power: int,
 ) -> None:
-    """Route the hosts of one switch. In `order`, offered channels lead to earlier switches."""
+    """Route each host of one switch over the cheapest offered channels, and add its demand to
+    `loads`. If it was `routed` before, its old load is taken off first.
+
+    In `order`, offered channels lead to earlier switches.
+    """
     cost, flow = np.zeros(len(order)), np.empty(len(order))
     for host in range(len(ports)):
         if routed:
@@ -61,7 +70,8 @@ def _reroute(
                     price = ((loads[channel] + 1.0) / rates[channel]) ** power
                     price += cost[channels.target[channel]]
                     if price < cost[switch]:
-                        cost[switch], ports[host, switch] = price, channels.port[channel]
+                        cost[switch] = price
+                        ports[host, switch] = channels.port[channel]
         _add_tree(channels, order, demand[host], ports[host], flow, loads, 1.0)
 
 
@@ -75,6 +85,8 @@ def _add_tree(
     loads: Array,
     sign: float,
 ) -> None:
+    """Add one destination's demand to the loads along its routes, or with a `sign` of -1 take it
+    off."""
     for switch in range(len(order)):
         flow[switch] = demand[switch]
     for index in range(len(order) - 1, 0, -1):

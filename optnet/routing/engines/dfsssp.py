@@ -12,10 +12,13 @@ from optnet.routing.trees import pair_demand
 
 
 def dfsssp(fabric: Fabric) -> TableRouting:
+    """Route a fabric by DFSSSP: balanced shortest routes, in as many layers as it takes to avoid
+    deadlock."""
     ports, _ = balanced_routes(fabric, pair_demand(fabric), 1, power=1)
     if not (flat := TableRouting(fabric, ports)).cycle:
         return flat
-    layers = first_fit(fabric, ports, hosts := np.arange(fabric.host_count))
+    hosts = np.arange(fabric.host_count)
+    layers = first_fit(fabric, ports, hosts)
     if layers.max() == UNPLACED:
         raise InputError(f"DFSSSP needs more than {MAX_LANES} lanes here. Use another routing.")
     return TableRouting(fabric, ports, layered(fabric, hosts, layers))

@@ -12,7 +12,8 @@ from optnet.simulator.state import ANY_LANE
 
 
 def dor(fabric: Fabric) -> TableRouting:
-    """Lowest dimension first, the shorter way round.
+    """Route a torus, mesh or HyperX in dimension order: the lowest dimension first, and the shorter
+    way round.
 
     A packet takes lane 1 through a ring if it ends at a lower coordinate than it starts. In each
     direction that puts the routes over the dateline on a lane of their own. A mesh and a HyperX
@@ -41,6 +42,7 @@ def dor(fabric: Fabric) -> TableRouting:
 
 
 def _table(fabric: Fabric, dimensions: list[Dimension]) -> Array:
+    """Return the forwarding table that corrects the lowest differing coordinate first."""
     ports = empty_table(fabric)
     coordinates = np.stack([dimension.places for dimension in dimensions], axis=1)
     # Destinations take turns at ways that are equally short, and at parallel cables.
@@ -48,27 +50,31 @@ def _table(fabric: Fabric, dimensions: list[Dimension]) -> Array:
     for axis in reversed(range(len(dimensions))):
         shape, radix, places = dimensions[axis]
         steps = _step_ports(fabric, coordinates, axis, dimensions[axis])
-        for host, (home, turn) in enumerate(zip(fabric.host_switch, turns, strict=True)):
-            by_step, ahead = steps[turn % len(steps)], places[home] - places
+        for host, (last_switch, turn) in enumerate(zip(fabric.host_switch, turns, strict=True)):
+            by_step = steps[turn % len(steps)]
+            ahead = places[last_switch] - places
             if shape is Shape.COMPLETE:
-                chosen = by_step[places[home]]
+                chosen = by_step[places[last_switch]]
+            elif shape is Shape.LINE:
+                chosen = np.where(ahead > 0, by_step[0], by_step[1])
             else:
-                forward = (
-                    ahead > 0 if shape is Shape.LINE else 2 * (ahead % radix) < radix + turn % 2
-                )
-                chosen = np.where(forward, by_step[0], by_step[1])
+                is_forward = 2 * (ahead % radix) < radix + turn % 2
+                chosen = np.where(is_forward, by_step[0], by_step[1])
             np.copyto(ports[host], chosen, where=ahead != 0)
     return ports
 
 
 def _step_ports(fabric: Fabric, coordinates: Array, axis: int, dimension: Dimension) -> Array:
-    """[parallel cable, step, switch] -> the port to leave by, or 0 where there is no such step.
+    """Return the ports that lead along one dimension, as [parallel cable, step, switch], with 0
+    where there is no such step.
 
     In a complete dimension, a step is the coordinate that it leads to. In the others, step 0 goes
     one forward and step 1 one back.
     """
     shape, radix, places = dimension
-    source, target, port = fabric.channels.source, fabric.channels.target, fabric.channels.port
+    source = fabric.channels.source
+    target = fabric.channels.target
+    port = fabric.channels.port
     if shape is Shape.COMPLETE:
         goals = np.broadcast_to(np.arange(radix)[:, None], (radix, len(places)))
     else:

@@ -12,7 +12,8 @@ from optnet.simulator.state import ANY_LANE
 
 
 def dort(fabric: Fabric) -> TableRouting:
-    """Lowest dimension first, the shorter way round, ties the plus way.
+    """Route a twin torus in dimension order: the lowest dimension first, the shorter way round, and
+    ties the plus way.
 
     A packet crosses a node's internal link when its next port, or its host, is on the other card.
     In a ring it takes lane 1 while the dateline is still ahead.
@@ -33,17 +34,21 @@ def dort(fabric: Fabric) -> TableRouting:
     own_card = np.arange(2)
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
     lanes = np.empty_like(ports)
-    for host, home in enumerate(fabric.host_switch):
-        ahead = coordinates[home // 2] - coordinates
+    for host, last_switch in enumerate(fabric.host_switch):
+        last_node, last_card = divmod(last_switch, 2)
+        ahead = coordinates[last_node] - coordinates
         axis = (ahead != 0).argmax(axis=1)
-        ahead, radix = ahead[nodes, axis], radices[axis]
+        ahead = ahead[nodes, axis]
+        radix = radices[axis]
         minus = 2 * (ahead % radix) > radix
         dateline = (minus == (ahead > 0)) & (radix > 3)
         card, port = cards[nodes, 2 * axis + minus], card_ports[nodes, 2 * axis + minus]
         is_split = cards[nodes, 2 * axis] != cards[nodes, 2 * axis + 1]
         inner_lane = stages[nodes, card, axis] + (dateline & is_split)
-        card[home // 2], port[home // 2], dateline[home // 2] = home % 2, fabric.host_port[host], 0
-        inner_lane[home // 2] = stages[home // 2, home % 2, -1]
+        card[last_node] = last_card
+        port[last_node] = fabric.host_port[host]
+        dateline[last_node] = False
+        inner_lane[last_node] = stages[last_node, last_card, -1]
         on_card = card[:, None] == own_card
         ports[host] = np.where(on_card, port[:, None], hosts + 1).ravel()
         lanes[host] = np.where(on_card, dateline[:, None], inner_lane[:, None]).ravel()
@@ -52,8 +57,8 @@ def dort(fabric: Fabric) -> TableRouting:
 
 
 def _stage_lanes(cards: Array, radices: tuple[int, ...]) -> Array:
-    """[card, dimension] -> the internal link's lane towards that card, for packets that go on in
-    that dimension; the last column is for delivery.
+    """Return the lane of a node's internal link for each [card, dimension]: for packets that cross
+    towards that card to go on in that dimension. The last column is for delivery.
 
     Dependencies must never lead back to an earlier dimension. So a lane can serve a run of
     dimensions only while no packet can come out of them on the other card. A dimension whose two
@@ -61,10 +66,11 @@ def _stage_lanes(cards: Array, radices: tuple[int, ...]) -> Array:
     """
     lanes = np.zeros((2, len(radices) + 1), int)
     for card in range(2):
-        used, is_open = 0, False
+        used = 0
+        is_open = False
         for axis, ports_here in enumerate([*(cards.reshape(-1, 2) == card).sum(axis=1), 2]):
             shares = is_open and ports_here == 2
-            lanes[card, axis] = used - shares
+            lanes[card, axis] = used - 1 if shares else used
             if ports_here and not shares:
                 used += 2 if ports_here == 1 and radices[axis] > 3 else 1
             is_open = ports_here == 2

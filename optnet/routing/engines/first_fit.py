@@ -17,10 +17,11 @@ def first_fit(
     preferred: Array | None = None,
     only: Array | None = None,
 ) -> Array:
-    """[end, end] -> layer, for `ends`; UNPLACED where MAX_LANES do not suffice.
+    """Give each pair of `ends` the first layer in which its two routes close no cycle. Return the
+    layers as [end, end], with UNPLACED where MAX_LANES do not suffice.
 
-    Pairs with a `preferred` layer other than UNPLACED go first, and stay there if they fit.
-    Pairs outside the mask `only` are left out, and get layer 0.
+    Pairs with a `preferred` layer other than UNPLACED go first, and stay there if they fit. Pairs
+    outside the mask `only` are left out, and get layer 0.
     """
     channels = fabric.channels
     layers = empty_layers(channels, MAX_LANES, 2 * fabric.switch_count)
@@ -38,20 +39,26 @@ def first_fit(
 def _place_pairs(
     channels: Channels,
     ports: Array,
-    homes: Array,
+    end_switch: Array,
     layers: Layers,
     preferred: Array,
     chosen: Array,
     only_preferred: bool,
 ) -> None:
-    for a in range(len(homes)):
-        for b in range(a, len(homes)):
+    """Put each pair that is still UNPLACED in `chosen` into the first layer that takes it, and stop
+    at one that fits none.
+
+    With `only_preferred`, a pair tries its preferred layer alone, and is skipped if it does not fit
+    there.
+    """
+    for a in range(len(end_switch)):
+        for b in range(a, len(end_switch)):
             if chosen[a, b] != UNPLACED:
                 continue
             first = int(preferred[a, b]) if only_preferred else 0
             last = min(first + 1, MAX_LANES) if only_preferred else MAX_LANES
             for layer in range(first, last):
-                if _add_pair(channels, ports, homes, layers, layer, a, b):
+                if _add_pair(channels, ports, end_switch, layers, layer, a, b):
                     chosen[a, b] = chosen[b, a] = layer
                     break
             if chosen[a, b] == UNPLACED and not only_preferred:
@@ -60,14 +67,19 @@ def _place_pairs(
 
 @inlined
 def _add_pair(
-    channels: Channels, ports: Array, homes: Array, layers: Layers, layer: int, a: int, b: int
+    channels: Channels, ports: Array, end_switch: Array, layers: Layers, layer: int, a: int, b: int
 ) -> bool:
-    added, turns = 0, layers.turns[layer]
-    # The first sweep only looks for barred turns, which spares most of the cycle searches.
+    """Add the turns of both routes between the ends `a` and `b` to a layer, and return True. If
+    they would close a cycle, add none, and return False."""
+    added = 0
+    turns = layers.turns[layer]
+    # The first sweep of each direction only looks for barred turns, which spares most of the cycle
+    # searches.
     for sweep in range(4):
         start, end = (a, b) if sweep % 2 else (b, a)
-        switch, held = homes[start], -1
-        while switch != homes[end]:
+        switch = end_switch[start]
+        held = -1
+        while switch != end_switch[end]:
             wanted = channels.at[switch, ports[end, switch]]
             turn = channels.turn_base[held] + wanted
             if held >= 0 and turns[turn] == BARRED:
@@ -79,7 +91,9 @@ def _add_pair(
                     if added == 0:
                         turns[turn] = BARRED
                     return False
-                turns[turn], layers.added[added] = PRESENT, turn
+                turns[turn] = PRESENT
+                layers.added[added] = turn
                 added += 1
-            switch, held = channels.target[wanted], wanted
+            switch = channels.target[wanted]
+            held = wanted
     return True

@@ -22,7 +22,7 @@ UNCOVERED = 255
 
 
 class FrootsRouting(TableRouting):
-    """Tables, and for each switch a layer that does without it."""
+    """A routing by table that knows, for each switch, a layer whose routes do without it."""
 
     leaf_layers: Array  # [switch] -> the layer in which it is a leaf, or UNCOVERED
     kind = "froots"
@@ -34,7 +34,8 @@ class FrootsRouting(TableRouting):
 
     @property
     def lanes(self) -> int:
-        """A layer needs its lane even if it is only there for a failure."""
+        """How many lanes the ports need. A layer needs its lane even if it is only there for a
+        failure."""
         return self.lane_rule.lane_count
 
     def on_lanes(self, lanes: int) -> "FrootsRouting":
@@ -42,6 +43,8 @@ class FrootsRouting(TableRouting):
 
     @property
     def uncovered(self) -> list[str]:
+        """The names of the switches that are a leaf in no layer, so that their failure has no
+        fallback."""
         return [self.fabric.switch_names[n] for n in np.flatnonzero(self.leaf_layers == UNCOVERED)]
 
     def stored(self) -> dict[str, Any]:
@@ -52,7 +55,10 @@ class FrootsRouting(TableRouting):
         return cls(super().restored(stored), stored["leaf_layers"])
 
     def fallback(self, failed_switch: int) -> TableRouting | None:
-        layer, rule = int(self.leaf_layers[failed_switch]), self.lane_rule
+        """Return the routes of the layer in which the failed switch is a leaf, all on that layer's
+        lane, or None if it has no such layer."""
+        layer = int(self.leaf_layers[failed_switch])
+        rule = self.lane_rule
         if layer == UNCOVERED:
             return None
         lane = first_of_block(layer, layer_count(self.leaf_layers), self.lanes)
@@ -61,11 +67,16 @@ class FrootsRouting(TableRouting):
 
 
 def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsRouting:
-    """Until a failure, the hosts are dealt over the layers as destinations."""
+    """Route a fabric by FRoots. `leaf_layers` is the layer in which each switch is a leaf, by
+    default chosen first-fit.
+
+    Until a failure, the hosts are dealt over the layers as destinations.
+    """
     if leaf_layers is None:  # the switches with the most links choose first
         order = np.argsort(-np.diff(fabric.channels.first), kind="stable")
         leaf_layers = first_fit_leaves(fabric.channels, order)
-    count, hosts = layer_count(leaf_layers), np.arange(fabric.host_count)
+    count = layer_count(leaf_layers)
+    hosts = np.arange(fabric.host_count)
     if count > MAX_LANES:
         raise InputError(f"FRoots needs more than {MAX_LANES} lanes here. Use another routing.")
     ports = np.empty((fabric.host_count, fabric.switch_count), np.uint8)
@@ -76,10 +87,13 @@ def froots(fabric: Fabric, leaf_layers: Array | None = None) -> FrootsRouting:
 
 
 def layer_count(leaf_layers: Array) -> int:
+    """Return how many layers an assignment of leaves uses."""
     return 1 + int(leaf_layers[leaf_layers != UNCOVERED].max(initial=0))
 
 
 def layer_ports(fabric: Fabric, is_leaf: Array) -> Array:
+    """Return the up*/down* table of one layer, in which no route passes through the switches of the
+    mask `is_leaf`."""
     inner = np.flatnonzero(~is_leaf)
     root = fabric.distances[inner].sum(axis=1).argmin()
     hops = csgraph.dijkstra(fabric.adjacency[inner][:, inner], unweighted=True, indices=root)
@@ -89,7 +103,8 @@ def layer_ports(fabric: Fabric, is_leaf: Array) -> Array:
 
 @kernel
 def first_fit_leaves(channels: Channels, order: Array) -> Array:
-    """Each switch in turn becomes a leaf of the first layer that can do without it.
+    """Make each switch of `order` a leaf of the first layer that can do without it. Return each
+    switch's layer, or UNCOVERED.
 
     Part of a valid set of leaves is valid too, so some order gives the fewest layers.
     """
@@ -110,6 +125,8 @@ def first_fit_leaves(channels: Channels, order: Array) -> Array:
 def _can_be_leaf(
     channels: Channels, layers: Array, leaf: int, reached: Array, stack: Array
 ) -> bool:
+    """Tell whether a switch can be a leaf of the layer that `layers` gives it: no neighbour is a
+    leaf there, and the fabric stays connected without that layer's leaves."""
     if channels.first[leaf] == channels.first[leaf + 1]:
         return False
     for channel in range(channels.first[leaf], channels.first[leaf + 1]):
@@ -118,14 +135,18 @@ def _can_be_leaf(
     missing = -1
     for switch in range(len(layers)):
         reached[switch] = layers[switch] == layers[leaf]
-        missing += not reached[switch]
-    stack[0], depth = channels.target[channels.first[leaf]], 1
+        if not reached[switch]:
+            missing += 1
+    stack[0] = channels.target[channels.first[leaf]]
+    depth = 1
     reached[stack[0]] = True
     while depth:
         depth -= 1
         switch = stack[depth]
         for channel in range(channels.first[switch], channels.first[switch + 1]):
             if not reached[channels.target[channel]]:
-                reached[channels.target[channel]], stack[depth] = True, channels.target[channel]
-                depth, missing = depth + 1, missing - 1
+                reached[channels.target[channel]] = True
+                stack[depth] = channels.target[channel]
+                depth = depth + 1
+                missing = missing - 1
     return missing == 0

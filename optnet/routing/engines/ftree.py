@@ -31,11 +31,15 @@ OFF_PATH = 1.5  # how much busier a link to the main path may be than another, a
 
 
 class OneLane(NamedTuple):
+    """A table that is safe on one lane, with the permitted turns that prove it."""
+
     ports: Array
     permitted: Array  # [turn]; they close no cycle, and every route between hosts keeps to them
 
 
 class _Tree(NamedTuple):
+    """A fat tree's arrays, with the counts and scratch space that routing its hosts needs."""
+
     channels: Channels
     rates: Array
     levels: Array
@@ -50,17 +54,19 @@ class _Tree(NamedTuple):
     stack: Array  # scratch
     hosts_on: Array  # [channel] -> the main paths over it
     pairs_on: Array  # [channel]
-    last_use: Array  # [plane] -> the last host whose main path took it
+    last_use: Array  # [level, plane] -> the last host whose main path took it
 
 
 def ftree(fabric: Fabric) -> TableRouting:
+    """Route a fat tree or a dragonfly+ on one lane. Any other fabric is refused."""
     if not is_cluster(fabric):
         raise InputError("ftree needs hosts on leaves under other switches. Use lash or updown.")
     return TableRouting(fabric, one_lane_routes(fabric).ports)
 
 
 def one_lane_routes(fabric: Fabric) -> OneLane:
-    """Any fabric gets a routing: up*/down*, if it is too far from a tree."""
+    """Route any fabric safely on one lane: as a fat tree as far as that reaches, and by up*/down*
+    if it is too far from a tree."""
     levels = switch_levels(fabric)
     ports, permitted = _tree_routes(fabric, levels), tree_turns(fabric, levels)
     if _has_gaps(fabric, ports):
@@ -73,19 +79,22 @@ def one_lane_routes(fabric: Fabric) -> OneLane:
 
 
 def _has_gaps(fabric: Fabric, ports: Array) -> bool:
+    """Tell whether any switch with hosts lacks a route to some destination."""
     return bool((ports[:, fabric.edge_switches] == NO_ROUTE).any())
 
 
 def _from_a_leaf(fabric: Fabric, levels: Array) -> Array:
-    """A switch order rooted at the leaf with the shortest ways to all others."""
+    """Return the switches in breadth-first order from the leaf with the shortest ways to all
+    others."""
     leaves = np.flatnonzero(levels == 0)
     return breadth_first(fabric, leaves[fabric.distances[leaves].sum(axis=1).argmin()])
 
 
 def _with_turns_for_the_rest(fabric: Fabric, permitted: Array, top_down: Array) -> Array:
-    """Hosts on two spines, or on leaves with no spine in common, must turn from down to up.
+    """Return the permitted turns, with as many turns from down to up added as close no cycle.
 
-    Such turns close no cycle if they keep near one leaf, as up*/down* rooted there does.
+    Hosts on two spines, or on leaves with no spine in common, need such turns. They close no cycle
+    if they keep near one leaf, as up*/down* rooted there does.
     """
     extra = np.flatnonzero(updown_turns(fabric, top_down) & ~permitted)
     depth = np.argsort(top_down)[fabric.channels.target[all_turns(fabric.channels)[0][extra]]]
@@ -95,28 +104,29 @@ def _with_turns_for_the_rest(fabric: Fabric, permitted: Array, top_down: Array) 
 
 
 def _tree_routes(fabric: Fabric, levels: Array) -> Array:
-    """NO_ROUTE where a switch has no route of a tree's shape."""
+    """Return the fat-tree table, with NO_ROUTE where a switch has no route that goes up and then
+    down."""
     channels, count = fabric.channels, fabric.switch_count
     planes = np.where(levels == levels.max(), np.arange(count), count)
     for level in range(levels.max() - 1, -1, -1):
         up = (levels[channels.source] == level) & (levels[channels.target] > level)
         np.minimum.at(planes, channels.source[up], planes[channels.target[up]])
     tree = _Tree(
-        channels,
-        fabric.channel_rates,
-        levels,
-        np.argsort(-levels, kind="stable"),
-        np.where(planes < count, planes, np.arange(count)),
-        np.diff(fabric.first_host),
-        np.empty(count, np.int64),
-        np.empty(len(channels.source), bool),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty(count),
-        np.empty(count, np.int64),
-        np.zeros(len(channels.source)),
-        np.zeros(len(channels.source)),
-        np.zeros((levels.max() + 1, count), np.int64),
+        channels=channels,
+        rates=fabric.channel_rates,
+        levels=levels,
+        top_down=np.argsort(-levels, kind="stable"),
+        planes=np.where(planes < count, planes, np.arange(count)),
+        senders=np.diff(fabric.first_host),
+        hops=np.empty(count, np.int64),
+        nearer=np.empty(len(channels.source), bool),
+        nearest_first=np.empty(count, np.int64),
+        joins_at=np.empty(count, np.int64),
+        flow=np.empty(count),
+        stack=np.empty(count, np.int64),
+        hosts_on=np.zeros(len(channels.source)),
+        pairs_on=np.zeros(len(channels.source)),
+        last_use=np.zeros((levels.max() + 1, count), np.int64),
     )
     ports = empty_table(fabric)
     hosts = np.concatenate([ranked_hosts(fabric), np.flatnonzero(~fabric.computes)])
@@ -125,27 +135,38 @@ def _tree_routes(fabric: Fabric, levels: Array) -> Array:
 
 
 @kernel
-def _route_hosts(tree: _Tree, hosts: Array, homes: Array, ports: Array) -> None:
-    tree, reached = by_reference(tree), 0
+def _route_hosts(tree: _Tree, hosts: Array, host_switch: Array, ports: Array) -> None:
+    """Fill in the table for each host in turn: lay its main path, and have the other switches head
+    for that."""
+    tree = by_reference(tree)
+    reached = 0
     spare = np.empty(len(tree.hops), np.uint8)
     for turn, host in enumerate(hosts):
-        if turn == 0 or homes[host] != homes[hosts[turn - 1]]:
-            reached = _find_shortest(tree, homes[host])
+        if turn == 0 or host_switch[host] != host_switch[hosts[turn - 1]]:
+            reached = _find_shortest(tree, host_switch[host])
             _any_nearer_ports(tree, reached, turn, spare)
         for switch in tree.nearest_first[1:reached]:
             ports[host, switch] = spare[switch]
-        _lay_main_path(tree, homes[host], turn + 1, ports[host])
+        _lay_main_path(tree, host_switch[host], turn + 1, ports[host])
         _head_for_main_path(tree, reached, ports[host])
 
 
 @inlined
-def _find_shortest(tree: _Tree, home: int) -> int:
-    """A table cannot tell how a packet came, so a switch that can descend to `home` always does.
-    Failing that it takes a level link to one that can, and failing that it climbs."""
-    channels, hops, count = tree.channels, tree.hops, len(tree.hops)
+def _find_shortest(tree: _Tree, last_switch: int) -> int:
+    """Find the shortest routes of a tree's shape to `last_switch`, and note them in `tree`. Return
+    how many switches have one.
+
+    A table cannot tell how a packet came, so a switch that can descend to `last_switch` always
+    does. Failing that it takes a level link to one that can, and failing that it climbs.
+    """
+    channels = tree.channels
+    hops = tree.hops
+    count = len(tree.hops)
     for switch in range(count):
         hops[switch] = count
-    hops[home], tree.nearest_first[0], reached = 0, home, 1
+    hops[last_switch] = 0
+    tree.nearest_first[0] = last_switch
+    reached = 1
     for channel in range(len(tree.nearer)):
         tree.nearer[channel] = False
     for rise in range(-1, 2):
@@ -172,15 +193,18 @@ def _find_shortest(tree: _Tree, home: int) -> int:
 
 @inlined
 def _rise(tree: _Tree, channel: int) -> int:
+    """Return how many levels a channel climbs: 1, 0 or -1."""
     return tree.levels[tree.channels.target[channel]] - tree.levels[tree.channels.source[channel]]
 
 
 @inlined
 def _any_nearer_ports(tree: _Tree, reached: int, turn: int, ports: Array) -> None:
-    """For the switches that no route between hosts will pass."""
+    """Give each reached switch some port on a shortest route, varied by `turn`. It stays in the
+    table of those switches that no route between hosts passes."""
     channels = tree.channels
     for switch in tree.nearest_first[1:reached]:
-        first, degree = channels.first[switch], channels.first[switch + 1] - channels.first[switch]
+        first = channels.first[switch]
+        degree = channels.first[switch + 1] - channels.first[switch]
         channel = first + turn % degree
         while not tree.nearer[channel]:
             channel = channel + 1 if channel + 1 < first + degree else first
@@ -188,13 +212,20 @@ def _any_nearer_ports(tree: _Tree, reached: int, turn: int, ports: Array) -> Non
 
 
 @inlined
-def _lay_main_path(tree: _Tree, home: int, turn: int, ports: Array) -> None:
-    """Taking the planes in rotation gives neighbouring ranks different ones, on any two leaves."""
-    channels, switch, length = tree.channels, home, 0
+def _lay_main_path(tree: _Tree, last_switch: int, turn: int, ports: Array) -> None:
+    """Choose a host's main path, from its leaf upwards over the least used links, and write it into
+    `ports`.
+
+    Taking the planes in rotation gives neighbouring ranks different ones, on any two leaves.
+    """
+    channels = tree.channels
+    switch = last_switch
+    length = 0
     for other in range(len(tree.joins_at)):
         tree.joins_at[other] = 0
     while True:
-        best, best_key = -1, (np.inf, 0, 0)
+        best = -1
+        best_key = (np.inf, 0, 0)
         for channel in range(channels.first[switch], channels.first[switch + 1]):
             down, above = channels.reverse[channel], channels.target[channel]
             if _rise(tree, channel) > 0 and tree.nearer[down]:
@@ -208,7 +239,8 @@ def _lay_main_path(tree: _Tree, home: int, turn: int, ports: Array) -> None:
         switch = channels.source[best]
         tree.hosts_on[best] += 1
         tree.last_use[tree.levels[switch], tree.planes[switch]] = turn
-        ports[switch], tree.joins_at[switch] = channels.port[best], -tree.levels[switch]
+        ports[switch] = channels.port[best]
+        tree.joins_at[switch] = -tree.levels[switch]
         length += 1
     for _ in range(length):
         _mark_feeders(tree, switch)
@@ -217,7 +249,10 @@ def _lay_main_path(tree: _Tree, home: int, turn: int, ports: Array) -> None:
 
 @inlined
 def _mark_feeders(tree: _Tree, joint: int) -> None:
-    channels, depth = tree.channels, 1
+    """Note the level of `joint`, a switch of the main path, at each switch not yet marked that has
+    a shortest route to it."""
+    channels = tree.channels
+    depth = 1
     tree.stack[0] = joint
     while depth:
         depth -= 1
@@ -225,19 +260,27 @@ def _mark_feeders(tree: _Tree, joint: int) -> None:
         for channel in range(channels.first[switch], channels.first[switch + 1]):
             peer = channels.target[channel]
             if not tree.joins_at[peer] and tree.nearer[channels.reverse[channel]]:
-                tree.joins_at[peer], tree.stack[depth] = tree.levels[joint], peer
-                depth += tree.levels[peer] > 0  # nothing passes through a leaf
+                tree.joins_at[peer] = tree.levels[joint]
+                tree.stack[depth] = peer
+                if tree.levels[peer] > 0:  # Nothing passes through a leaf.
+                    depth += 1
 
 
 @inlined
 def _head_for_main_path(tree: _Tree, reached: int, ports: Array) -> None:
-    """Switches of the main path are marked by negative levels, and keep their ports."""
+    """Give each switch that carries traffic to this host its least loaded port on a shortest route,
+    with a preference for ports towards the main path.
+
+    Switches of the main path are marked by negative levels, and keep their ports.
+    """
     channels = tree.channels
     for switch in range(len(tree.flow)):
         tree.flow[switch] = tree.senders[switch]
     for index in range(reached - 1, 0, -1):
         switch = tree.nearest_first[index]
-        flow, best, cheapest = tree.flow[switch], channels.at[switch, ports[switch]], np.inf
+        flow = tree.flow[switch]
+        best = channels.at[switch, ports[switch]]
+        cheapest = np.inf
         if flow == 0:
             continue
         last = channels.first[switch + 1] if tree.joins_at[switch] >= 0 else 0

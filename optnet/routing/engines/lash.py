@@ -11,11 +11,15 @@ from optnet.routing.tables import MAX_LANES, empty_table, layered
 
 
 def lash(fabric: Fabric) -> TableRouting:
+    """Route a fabric by LASH: each switch takes its lowest port on a shortest route, and each pair
+    of switches the first layer that stays free of cycles."""
     ports = empty_table(fabric)
-    homes, ends, host_class = np.unique(fabric.host_switch, return_index=True, return_inverse=True)
-    for home in homes:
-        switches, lowest = first_offered_ports(fabric, nearer(fabric, home))
-        ports[fabric.hosts_of(home), switches] = lowest
+    edge_switches, ends, host_class = np.unique(
+        fabric.host_switch, return_index=True, return_inverse=True
+    )
+    for last_switch in edge_switches:
+        switches, lowest = first_offered_ports(fabric, nearer(fabric, last_switch))
+        ports[fabric.hosts_of(last_switch), switches] = lowest
     layers = first_fit(fabric, ports, ends)
     if layers.max() == UNPLACED:
         raise InputError(f"LASH needs more than {MAX_LANES} lanes here. Use another routing.")

@@ -15,6 +15,8 @@ from optnet.routing.engines.updown import legal_channels
 
 
 class JobPartition(NamedTuple):
+    """The hosts and the links that one job owns."""
+
     hosts: Array
     channels: Array  # a mask, with both directions of each link
 
@@ -22,11 +24,17 @@ class JobPartition(NamedTuple):
 def find_partition(
     fabric: Fabric, top_down: Array, free_hosts: Array, free_channels: Array, size: int
 ) -> JobPartition | None:
-    """Grown downwards from one root: that which has the fewest free hosts below it, but enough."""
-    channels, homes, count = fabric.channels, fabric.host_switch, fabric.switch_count
+    """Find `size` free hosts and free links that connect them, or return None if there are none.
+
+    The partition is grown downwards from one root: that which has the fewest free hosts below it,
+    but enough.
+    """
+    channels = fabric.channels
+    host_switches = fabric.host_switch
+    count = fabric.switch_count
     depth = np.argsort(top_down)
     supply, capacity = (
-        np.bincount(homes[mask], minlength=count) for mask in (free_hosts, fabric.computes)
+        np.bincount(host_switches[mask], minlength=count) for mask in (free_hosts, fabric.computes)
     )
     is_open = (supply > 0) | (capacity == 0)
     descends = free_channels & (depth[channels.target] > depth[channels.source])
@@ -37,8 +45,9 @@ def find_partition(
         return None
     turn = np.full(count, count)
     turn[order] = np.arange(len(order))
-    hosts = np.argsort(np.where(free_hosts, turn[homes], count), kind="stable")[:size]
-    held, owned = np.bincount(homes[hosts], minlength=count), np.zeros(len(descends), bool)
+    hosts = np.argsort(np.where(free_hosts, turn[host_switches], count), kind="stable")[:size]
+    held = np.bincount(host_switches[hosts], minlength=count)
+    owned = np.zeros(len(descends), bool)
     is_member = held > 0
     for switch in order[:0:-1]:
         if is_member[switch]:
@@ -50,15 +59,19 @@ def find_partition(
 
 
 def _add_uplinks(fabric: Fabric, shares: Array, capacity: Array, free: Array, owned: Array) -> None:
-    """In a fat tree, one root would leave each leaf a single uplink. So a partition takes as large
-    a share of a switch's links upwards as it has of those below it."""
+    """Add free links upwards to the mask `owned`, until the partition has as large a share of each
+    switch's links upwards as of the hosts or links below it.
+
+    In a fat tree, one root would otherwise leave each leaf a single uplink.
+    """
     channels = fabric.channels
     level = fabric.distances[capacity > 0].min(axis=0)
     rises = level[channels.target] - level[channels.source]
     for height in range(level[channels.source[owned]].max(initial=0)):
         for switch in np.unique(channels.source[owned & (level[channels.source] == height)]):
             own = np.arange(*channels.first[switch : switch + 2])
-            below, above = own[rises[own] < 0], own[rises[own] > 0]
+            below = own[rises[own] < 0]
+            above = own[rises[own] > 0]
             share = owned[below].mean() if height else shares[switch]
             lacking = max(0, int(share * len(above)) - owned[above].sum())
             added = above[free[above] & ~owned[above]][:lacking]
@@ -69,42 +82,56 @@ def _add_uplinks(fabric: Fabric, shares: Array, capacity: Array, free: Array, ow
 def _best_tree(
     channels: Channels, usable: Array, supply: Array, roots: Array, size: int
 ) -> tuple[Array, Array]:
-    """Its switches, breadth first, and the channel into each. The lowest root wins a tie."""
+    """Find the root with the fewest free hosts below it, but at least `size`. Return its tree's
+    switches, breadth first, and the channel into each switch.
+
+    The lowest root wins a tie. Without any such root, the list of switches is empty.
+    """
     order, entry = np.empty(len(supply), np.int64), np.empty(len(supply), np.int64)
-    best, fewest, seen_from = (
-        (order[:0].copy(), entry.copy()),
-        supply.sum() + 1,
-        np.full(len(supply), -1),
-    )
+    best = (order[:0].copy(), entry.copy())
+    fewest = supply.sum() + 1
+    seen_from = np.full(len(supply), -1)
     for root in roots[::-1]:
-        order[0], count, done, hosts = root, 1, 0, 0
+        order[0] = root
+        count = 1
+        done = 0
+        hosts = 0
         while done < count and hosts < fewest:
-            switch, done = order[done], done + 1
+            switch = order[done]
+            done = done + 1
             hosts += supply[switch]
             for channel in range(channels.first[switch], channels.first[switch + 1]):
                 below = channels.target[channel]
                 if usable[channel] and seen_from[below] != root:
-                    seen_from[below], entry[below], order[count] = root, channel, below
+                    seen_from[below] = root
+                    entry[below] = channel
+                    order[count] = below
                     count += 1
         if size <= hosts < fewest:
-            best, fewest = (order[:count].copy(), entry.copy()), hosts
+            best = (order[:count].copy(), entry.copy())
+            fewest = hosts
     return best
 
 
 def contained_routes(
     fabric: Fabric, top_down: Array, partition: JobPartition, ports: Array
 ) -> Array:
-    """The table with new routes to the partition's hosts, from all switches.
+    """Return a copy of the table with new routes to the partition's hosts. Those from inside the
+    partition keep to its links.
 
-    They all obey the orientation, so the whole fabric stays safe on one lane.
+    All obey the up*/down* order, so the whole fabric stays safe on one lane.
     """
-    channels, ports = fabric.channels, ports.copy()
-    uses, homes = np.zeros(len(channels.source), np.int64), fabric.host_switch[partition.hosts]
-    for home in np.unique(homes):
-        inside, _ = legal_channels(channels, top_down, home, partition.channels)
+    channels = fabric.channels
+    ports = ports.copy()
+    uses = np.zeros(len(channels.source), np.int64)
+    host_switches = fabric.host_switch[partition.hosts]
+    for last_switch in np.unique(host_switches):
+        inside, _ = legal_channels(channels, top_down, last_switch, partition.channels)
         is_outside = np.bincount(channels.source[inside], minlength=fabric.switch_count) == 0
-        offered, _ = legal_channels(channels, top_down, home, inside | is_outside[channels.source])
-        hosts = partition.hosts[homes == home]
+        offered, _ = legal_channels(
+            channels, top_down, last_switch, inside | is_outside[channels.source]
+        )
+        hosts = partition.hosts[host_switches == last_switch]
         rows = ports[hosts]
         take_least_used(channels, offered, fabric.computes[hosts], uses, rows)
         ports[hosts] = rows

@@ -13,8 +13,11 @@ from optnet.routing.tables import NO_ROUTE
 
 
 def provisional(fabric: Fabric, top_down: Array | None = None) -> TableRouting:
-    """The root is by default the first switch with a host: finding the centre would cost more
-    than all the rest."""
+    """Build provisional up*/down* routes, which are quick to compute but not short.
+
+    The root is by default the first switch with a host: finding the centre would cost more than all
+    the rest.
+    """
     if top_down is None:
         top_down = breadth_first(fabric, fabric.host_switch[fabric.computes][0])
     explicit, defaults = explicit_entries(fabric.channels, top_down)
@@ -25,18 +28,22 @@ def provisional(fabric: Fabric, top_down: Array | None = None) -> TableRouting:
 
 @kernel
 def explicit_entries(channels: Channels, top_down: Array) -> tuple[Array, Array]:
-    """[destination switch, switch] -> port or NO_ROUTE, and each switch's default port."""
+    """Return the explicit entries [destination switch, switch], each a port or NO_ROUTE, and each
+    switch's default port, which leads up to its father."""
     count = len(top_down)
     explicit = np.full((count, count), NO_ROUTE, np.uint8)
-    defaults, visit = np.full(count, NO_ROUTE, np.uint8), np.full(count, -1)
+    defaults = np.full(count, NO_ROUTE, np.uint8)
+    visit = np.full(count, -1)
     for number, switch in enumerate(top_down):
         leaving = range(channels.first[switch], channels.first[switch + 1])
         father = -1
         for channel in leaving:
             if visit[channels.target[channel]] > (visit[father] if father >= 0 else -1):
-                father, defaults[switch] = channels.target[channel], channels.port[channel]
-        for other in range(count if father >= 0 else 0):
-            explicit[switch, other] = explicit[father, other]
+                father = channels.target[channel]
+                defaults[switch] = channels.port[channel]
+        if father >= 0:
+            for other in range(count):
+                explicit[switch, other] = explicit[father, other]
         for channel in leaving:
             above = channels.target[channel]
             if visit[above] >= 0:

@@ -13,7 +13,8 @@ from optnet.network.layouts import Grid
 
 
 def transit_counts(radices: tuple[int, ...]) -> Array:
-    """Routes between all ordered pairs of nodes that pass through one node; all nodes are alike."""
+    """Count, in closed form, the routes between all ordered pairs of nodes that take each way
+    through one node of a torus. All nodes are alike."""
     count = 2 * len(radices)
     counts = np.zeros((1, count + 2, count + 2), np.int64)
     # The longest run in each direction; ties go the plus way.
@@ -30,16 +31,17 @@ def transit_counts(radices: tuple[int, ...]) -> Array:
 
 
 def traffic_counts(grid: Grid, demand: Array) -> Array:
-    """The same under `demand` [destination card, source card], with the routes' ends too."""
+    """Count the routes that take each way through each node under `demand` [destination card,
+    source card], with those that start or end there."""
     host_pairs_per_node_pair = 4
-    return (
-        _walk_all(np.array(grid.radices), grid.coordinates().copy(), demand)
-        / host_pairs_per_node_pair
-    )
+    counts = _walk_all(np.array(grid.radices), grid.coordinates().copy(), demand)
+    return counts / host_pairs_per_node_pair
 
 
 @kernel
 def _walk_all(radices: Array, coordinates: Array, demand: Array) -> Array:
+    """Follow each pair's dimension-order route, and add its demand to each [node, way in, way out]
+    that it takes."""
     first_host = 2 * len(radices)
     counts = np.zeros((len(coordinates), first_host + 2, first_host + 2))
     for destination in range(len(demand)):
@@ -64,6 +66,7 @@ def _walk_all(radices: Array, coordinates: Array, demand: Array) -> Array:
 
 
 def crossings(cards: Array, route_counts: Array) -> Array:
-    """For each row of `cards`, the routes that enter and leave the node on different cards."""
+    """Count, for each row of `cards`, the routes that enter and leave the node on different cards,
+    and so cross its internal link."""
     sides = np.concatenate([cards, np.broadcast_to([0, 1], (*cards.shape[:-1], 2))], axis=-1)
     return (route_counts * (sides[..., :, None] != sides[..., None, :])).sum(axis=(-2, -1))

@@ -18,7 +18,7 @@ MAX_SWITCHES, MAX_HOSTS = 1024, 4096
 
 
 def dimension_order(fabric: Fabric) -> TableRouting:
-    """That of its grid when no link had failed."""
+    """Return the dimension-order routing of a torus or mesh as it was before any link failed."""
     layout = fabric.layout
     if not isinstance(layout, Grid):
         raise InputError("intermediate nodes need a torus: or mesh: spec. Use another method.")
@@ -31,14 +31,18 @@ def dimension_order(fabric: Fabric) -> TableRouting:
 
 
 class BrokenRoutes:
-    """Those that can be repaired. Each takes as few intermediate nodes as it can."""
+    """The routes that faults have broken and that intermediate nodes can repair, each with its
+    choices of the next such node. Each takes as few nodes as it can."""
 
     def __init__(self, remains: Fabric, routing: TableRouting) -> None:
-        self._shape, self.is_complete = routing.ports.shape, True
+        self._shape = routing.ports.shape
+        self.is_complete = True
         lengths = route_lengths(remains, routing.ports).astype(float)
         lengths[lengths < 0] = np.inf
         legs = lengths[remains.first_host[:-1]].T.copy()  # [source, node]
-        routes, self.choices, firsts = list[tuple[int, int, int]](), list[Array](), list[int]()
+        routes = list[tuple[int, int, int]]()
+        self.choices = list[Array]()
+        firsts = list[int]()
         for destination in np.flatnonzero(np.isinf(lengths).any(axis=1) & remains.computes):
             onward = lengths[destination]
             for nodes in range(1, MOST_NODES + 1):
@@ -53,7 +57,9 @@ class BrokenRoutes:
         self.first_valid = np.array(firsts, np.uint8)  # the choice of the lowest number
 
     def _add_choices(self, valid: Array, lengths: Array) -> int:
-        """The shortest first. Return where the first valid one stands."""
+        """Record a route's valid intermediate nodes, the shortest way first and at most
+        MOST_CHOICES. Return the place among them of the node with the lowest number, which is
+        always kept."""
         order = np.argsort(lengths, kind="stable")[:MOST_CHOICES]
         self.is_complete &= len(order) == len(valid)
         if order.min():
@@ -63,10 +69,13 @@ class BrokenRoutes:
 
     @property
     def sets(self) -> int:
+        """How many sets of lanes the routes need: one for each leg of the route with the most
+        legs."""
         return 1 + int(self.nodes.max(initial=0))
 
     def via(self, chosen: Array | None = None) -> Array:
-        """[destination, switch], from each route's choice; by default a shortest."""
+        """Return the next intermediate node for each [destination, switch], or DIRECT. `chosen` is
+        each broken route's place among its choices, by default a shortest."""
         via = np.full(self._shape, DIRECT, np.int16)
         places = np.zeros(len(self.choices), int) if chosen is None else chosen
         via[self.destination, self.source] = [

@@ -1,4 +1,5 @@
-"""Put a listed routing as InfiniBand's tables, if it fits them."""
+"""Turn a user's routing, whose hops have all been listed, into InfiniBand's tables if it fits
+them."""
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -23,6 +24,12 @@ from optnet.routing.walking import inputs_of
 
 
 def as_tables(listed: TabulatedRouting) -> TableRouting | None:
+    """Return the same routing as forwarding tables and a lane rule, or None if it does not fit
+    them.
+
+    It fits if it is complete and not adaptive, its ports follow from the destination alone, and its
+    lanes from the two ports and a service level.
+    """
     if listed.is_adaptive or listed.incompleteness():
         return None
     fabric, rule = listed.fabric, listed.rule
@@ -34,7 +41,8 @@ def as_tables(listed: TabulatedRouting) -> TableRouting | None:
     ports[hosts, switches] = port
     if (ports[hosts, switches] != port).any():
         return None
-    ports, is_first = repair_routes(fabric, ports)[0], came_by == NO_PORT
+    ports = repair_routes(fabric, ports)[0]
+    is_first = came_by == NO_PORT
     if not lane.any():
         return TableRouting(fabric, ports)
     levels = np.zeros((fabric.switch_count, fabric.host_count), np.uint8)
@@ -59,8 +67,10 @@ def as_tables(listed: TabulatedRouting) -> TableRouting | None:
 
 
 def _port_kinds(fabric: Fabric, switches: Array, ports: Array, lanes: Array) -> Array:
-    """Ports are of one kind if they have one number, and use the same lanes each way."""
-    channels, kinds = fabric.channels, uniform_ports(fabric).astype(int)
+    """Sort the ports into kinds, and return each [switch, port]'s. Ports are of one kind if they
+    have one number, and use the same lanes each way."""
+    channels = fabric.channels
+    kinds = uniform_ports(fabric).astype(int)
     used = np.zeros(len(channels.source), int)
     np.bitwise_or.at(used, channels.at[switches, ports], 1 << lanes)
     traits = np.column_stack([channels.port, used, used[channels.reverse]])
@@ -72,7 +82,8 @@ def _port_kinds(fabric: Fabric, switches: Array, ports: Array, lanes: Array) -> 
 def _turns_of_routes(
     hosts: Array, buffers: Array, onward: Array, turn: Array, is_first: Array
 ) -> Iterator[int]:
-    """For each hop from a host, a mask of the turns of its route."""
+    """Yield, for each route from a host, a bit mask of the turns that it takes. The arrays have an
+    entry for each listed hop."""
     table = np.column_stack([buffers, onward, turn])
     for rows in np.split(np.arange(len(hosts)), np.flatnonzero(np.diff(hosts)) + 1):
         steps = {at: (to, one) for at, to, one in table[rows].tolist()}
@@ -87,16 +98,23 @@ def _turns_of_routes(
 
 
 def _levels(turns: Array, routes: Iterable[int], kinds: int) -> tuple[list[int], Array] | None:
-    """Each route takes the first level on which no turn gets two lanes. With the lanes of those."""
+    """Give each route the first service level on which no turn would get two different lanes.
+
+    Return the routes' levels and the lanes [level, kind in, kind out], or None if the levels do not
+    suffice.
+    """
     alike = [np.flatnonzero((turns[:, :2] == one[:2]).all(axis=1)).tolist() for one in turns]
     rivals = [sum(1 << other for other in some if other != n) for n, some in enumerate(alike)]
-    taken, level_of_route, routes = [0] * SERVICE_LEVELS, {}, list(routes)
+    taken = [0] * SERVICE_LEVELS
+    level_of_route = {}
+    routes = list(routes)
     for route in sorted(set(routes), key=lambda one: (-one.bit_count(), one)):
         barred = reduce(or_, (mask for n, mask in enumerate(rivals) if route >> n & 1))
         level = next((n for n, mask in enumerate(taken) if not (mask | route) & barred), None)
         if level is None:
             return None
-        taken[level], level_of_route[route] = taken[level] | route, level
+        taken[level] = taken[level] | route
+        level_of_route[route] = level
     lanes = np.zeros((max(level_of_route.values()) + 1, kinds, kinds), np.uint8)
     for n, (kind_in, kind_out, lane) in enumerate(turns):
         lanes[[bool(mask >> n & 1) for mask in taken[: len(lanes)]], kind_in, kind_out] = lane

@@ -21,7 +21,7 @@ from optnet.routing.candidates import (
     least_backlog,
 )
 from optnet.routing.tables import MAX_LANES, SERVICE_LEVELS
-from optnet.routing.walking import Task, Walks, inputs_of, walk_all
+from optnet.routing.walking import Walks, WalkTask, inputs_of, walk_all
 from optnet.simulator.engine import run_cycles
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.sensing import lane_by_destination
@@ -30,11 +30,13 @@ from optnet.simulator.state import Hop, SimulationState
 
 
 class Listing(NamedTuple):
+    """The candidate hops for every destination and buffer, as the compiled `hop` reads them."""
+
     lists: Array  # [destination, buffer] -> a list; buffers are numbered as in `walking`
     first: Array  # list n is hops[first[n]:first[n + 1]]
     hops: Array  # rows of port and lane, the escape first
     input_at: Array  # [switch, port]
-    homes: Array
+    host_switch: Array
     host_ports: Array
     lanes: int
     escape_use: int = NOT_NEEDED
@@ -42,40 +44,52 @@ class Listing(NamedTuple):
 
 @inlined
 def hop(rule: Listing, at: Position, index: int) -> CandidateHop:
-    if at.switch == rule.homes[at.destination]:
+    """Look up candidate `index` among the hops that are listed for a packet's destination and
+    buffer."""
+    if at.switch == rule.host_switch[at.destination]:
         return CandidateHop(wide(rule.host_ports[at.destination]), 0, 0, at.tag, 1)
     listed = rule.lists[at.destination, rule.input_at[at.switch, at.came_by] * rule.lanes + at.lane]
-    row, among = rule.first[listed] + index, rule.first[listed + 1] - rule.first[listed]
+    row = rule.first[listed] + index
+    among = rule.first[listed + 1] - rule.first[listed]
     return CandidateHop(wide(rule.hops[row, 0]), wide(rule.hops[row, 1]), 0, at.tag, among)
 
 
 @inlined
 def _entry_lane(rule: Listing, state: SimulationState, packet: int) -> int:
+    """Choose a new packet's lane by its destination, within the block of the routing's lane 0."""
     _, end = block_of(state, 0)
     return lane_by_destination(state, packet, end)
 
 
 @inlined
 def _next_hop(rule: Listing, state: SimulationState, port: int, lane: int) -> Hop:
+    """Route the head packet to the listed hop with the least backlog."""
     return least_backlog(rule, hop, state, port, lane, rule.escape_use)
 
 
 @kernel
 def _advance(state: SimulationState, rule: Listing, until: int) -> None:
+    """Simulate a listed routing up to the cycle `until`."""
     run_cycles(state, rule, _entry_lane, _next_hop, until)
 
 
 @kernel
-def _walk(rule: Listing, task: Task, walks: Walks) -> bool:
+def _walk(rule: Listing, task: WalkTask, walks: Walks) -> bool:
+    """Follow all routes of a listed routing; see `walk_all`."""
     return walk_all(rule, hop, task, walks)
 
 
 class TabulatedRouting(HopRouting):
+    """A user's routing, kept as the lists of hops that its function gave."""
+
     rule: Listing
-    kind, walk, advance = "tabulated", _walk, _advance
+    kind = "tabulated"
+    walk = _walk
+    advance = _advance
 
     def __init__(self, fabric: Fabric, name: str, lists: Array, first: Array, hops: Array) -> None:
-        """It checks the arrays, since they may come from a file."""
+        """Build the routing from the arrays of a `Listing`, which are checked, since they may come
+        from a file."""
         switches, ports = inputs_of(fabric)
         input_at = np.zeros((fabric.switch_count, fabric.highest_port + 1), np.int64)
         input_at[switches, ports] = np.arange(len(switches))
@@ -100,6 +114,8 @@ class TabulatedRouting(HopRouting):
 
     @cached_property
     def _simulated_rule(self) -> Listing:
+        """The listing as it is simulated. A packet may queue for any of its hops if all hops
+        together close no cycle, and else for the escape alone."""
         graph = replace(self.dependencies, waits=self.walked(takes_all=True).waits)
         return self.rule._replace(escape_use=ONE_OF_ALL if graph.find_cycle() else NOT_NEEDED)
 
@@ -109,5 +125,6 @@ class TabulatedRouting(HopRouting):
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> HopRouting:
+        """Make the routing again from what `stored` returned."""
         routing = cls(*(stored[key] for key in ("fabric", "routing", "lists", "first", "hops")))
         return routing.on_lanes(stored["lanes"])

@@ -25,31 +25,36 @@ OwnFunction = Callable[[Fabric, int, int, int | None, int], Iterable[tuple[int, 
 
 
 class HopError(InputError):
-    """The function has failed, or named a hop that cannot be taken."""
+    """A user's hop function has failed, or has named a hop that cannot be taken."""
 
 
 def own_routing(fabric: Fabric, name: str, function: OwnFunction) -> Routing:
-    """By table if it can be, since that is faster and can be exported."""
+    """Turn a user's hop function into a routing. It becomes forwarding tables if it can, since
+    those are faster and can be exported."""
     listed = tabulated(fabric, name, function)
     return as_tables(listed) or listed
 
 
 def tabulated(fabric: Fabric, name: str, function: OwnFunction) -> TabulatedRouting:
+    """Call a user's hop function for each destination and each buffer that a packet can reach, and
+    return its answers as a routing."""
     inputs = list(zip(*(ends.tolist() for ends in inputs_of(fabric)), strict=True))
     _check_size(fabric, len(inputs))
-    lists, found = _Lists(fabric, len(inputs)), array("i")
-    starts = [(len(fabric.channels.source) + home, 0) for home in fabric.edge_switches.tolist()]
+    lists = _HopLists(fabric, len(inputs))
+    found = array("i")
+    starts = [(len(fabric.channels.source) + switch, 0) for switch in fabric.edge_switches.tolist()]
     with redirect_stdout(sys.stderr):  # standard output is for results
-        for host, home in enumerate(fabric.host_switch.tolist()):
-            buffers, seen = [*starts], set(starts)
+        for host, last_switch in enumerate(fabric.host_switch.tolist()):
+            buffers = [*starts]
+            seen = set(starts)
             for input_number, lane in buffers:
                 switch, came_by = inputs[input_number]
-                if switch == home:
+                if switch == last_switch:
                     continue
                 try:
                     answer = function(fabric, switch, host, came_by or None, lane)
                     answer = tuple(answer) if isinstance(answer, Iterator) else answer
-                    number, onward = lists.entered(switch, answer)
+                    number, onward = lists.register(switch, answer)
                 except (Exception, SystemExit) as error:
                     what = error if isinstance(error, InputError) else describe(error)
                     place = describe_packet(fabric, host, input_number, lane)
@@ -66,16 +71,18 @@ def tabulated(fabric: Fabric, name: str, function: OwnFunction) -> TabulatedRout
     return TabulatedRouting(fabric, name, table.reshape(len(table), -1), first, hops)
 
 
-class _Lists:
-    """The distinct answers. Each is checked once at each switch."""
+class _HopLists:
+    """Numbers the distinct lists of hops that a user's function returns. Each is checked once at
+    each switch."""
 
     def __init__(self, fabric: Fabric, inputs: int) -> None:
         self.numbers: dict[tuple[tuple[int, int], ...], int] = {((NO_PORT, 0),): 0}
         self._fabric, self._inputs = fabric, inputs
         self._known: dict[Any, tuple[int, set[tuple[int, int]]]] = {}
 
-    def entered(self, switch: int, answer: Any) -> tuple[int, set[tuple[int, int]]]:
-        """Its number, and the buffers that it leads to."""
+    def register(self, switch: int, answer: Any) -> tuple[int, set[tuple[int, int]]]:
+        """Register the function's answer at a switch. Return the number of that list of hops, and
+        the buffers that they lead to."""
         try:
             key = switch, *[(port, lane) for port, lane in answer]
             known = self._known.get(key)
@@ -83,10 +90,15 @@ class _Lists:
             raise InputError(
                 f"it returned {answer!r:.80}. Return a list of (port, lane) pairs."
             ) from None
-        return known or self._known.setdefault(key, self._checked(switch, key[1:]))
+        if known is None:
+            known = self._known[key] = self._checked(switch, key[1:])
+        return known
 
     def _checked(self, switch: int, answer: Sequence[Any]) -> tuple[int, set[tuple[int, int]]]:
-        ports, hops = [port for port, _ in self._fabric.neighbours[switch]], []
+        """Check that an answer's ports and lanes exist at the switch. Return the number of that
+        list of hops, and the buffers that they lead to."""
+        ports = [port for port, _ in self._fabric.neighbours[switch]]
+        hops = []
         for port, lane in answer:
             if port not in ports:
                 raise InputError(
@@ -100,6 +112,7 @@ class _Lists:
 
 
 def _check_size(fabric: Fabric, buffers: int) -> None:
+    """Refuse a user's routing whose listing, of hosts x `buffers` entries, would be too large."""
     if fabric.host_count * buffers > MOST_ENTRIES:
         raise InputError(
             f"a routing of your own has a limit of {MOST_ENTRIES:,} for hosts x (channels + "

@@ -17,6 +17,8 @@ LONGEST_MINIMAL_ROUTE = 3  # local, global, local
 
 
 class DragonflyTables(NamedTuple):
+    """A dragonfly's minimal routes, its groups, and each switch's local and global ports."""
+
     minimal: Array  # [destination, switch] -> the number of a port
     group: Array  # [switch]
     host_group: Array  # [host]
@@ -25,12 +27,16 @@ class DragonflyTables(NamedTuple):
 
 
 class IntactDragonfly(NamedTuple):
+    """A dragonfly with its groups marked, and its tables."""
+
     fabric: Fabric
     tables: DragonflyTables
 
 
 @lru_cache(maxsize=2)
 def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
+    """Find a fabric's dragonfly groups and minimal routes. One that lacks a link of a minimal route
+    is refused."""
     fabric = as_dragonfly(fabric)
     routes = dragonfly_routes(fabric)
     group = fabric.switch_groups.astype(np.int32)
@@ -50,7 +56,8 @@ def intact_dragonfly(fabric: Fabric) -> IntactDragonfly:
 
 
 def is_whole_dragonfly(fabric: Fabric) -> bool:
-    """Tell by the cabling alone, so that a spec and its file are routed alike.
+    """Tell whether a fabric is a dragonfly with all its minimal routes. Only the cabling counts, so
+    that a spec and its file are routed alike.
 
     A small tree can be cut into groups too, and so can a HyperX, in which every switch has a link
     to every other group. Neither is taken for a dragonfly.
@@ -68,6 +75,8 @@ def is_whole_dragonfly(fabric: Fabric) -> bool:
 
 
 def listed_ports(chosen: Array) -> Array:
-    """From a mask [switch, port], each switch's port numbers, followed by zeros."""
+    """Turn a mask [switch, port] into a row for each switch that lists its chosen port numbers,
+    followed by zeros."""
     numbers = np.argsort(~chosen, axis=1, kind="stable")
-    return (numbers * np.take_along_axis(chosen, numbers, axis=1)).astype(np.uint8)
+    is_chosen = np.take_along_axis(chosen, numbers, axis=1)
+    return np.where(is_chosen, numbers, 0).astype(np.uint8)

@@ -17,11 +17,12 @@ UP, DOWN, WITHIN = DIRECTIONS = range(3)
 
 
 def directions(source_groups: Array, target_groups: Array) -> Array:
-    """[source, target]"""
+    """Return, for each [source, target] of these groups, whether the target's number is higher
+    (UP), lower (DOWN) or the same (WITHIN)."""
     source = source_groups[:, None]
-    return np.select([source < target_groups, source > target_groups], [UP, DOWN], WITHIN).astype(
-        np.uint8
-    )
+    is_up = source < target_groups
+    is_down = source > target_groups
+    return np.select([is_up, is_down], [UP, DOWN], WITHIN).astype(np.uint8)
 
 
 def routing_of(
@@ -32,10 +33,11 @@ def routing_of(
     levels: Array,
     lanes: Array,
 ) -> TableRouting:
-    """`levels` is [source class, target class], and `lanes` [level, part].
+    """Build a dragonfly's routing from its routes, the service `levels` [source class, target
+    class], and their `lanes` [level, part of a route].
 
-    Detours first try the lanes of their level. If that closes a cycle, they move to lanes of
-    their own.
+    Routes that failures have bent first try the lanes of their level. If that closes a cycle, they
+    move to lanes of their own.
     """
     routing = _as_given(fabric, routes, source_class, target_class, levels, lanes)
     if not routes.detours.any() or not routing.cycle:
@@ -48,14 +50,8 @@ def routing_of(
     if own_lanes[-1] >= MAX_LANES:
         raise InputError("too many links have failed for a dragonfly routing. Use `optnet route`.")
     levels = np.where(bent, len(lanes) + layers, levels[np.ix_(source_class, target_class)])
-    return _as_given(
-        fabric,
-        routes,
-        hosts,
-        hosts,
-        levels,
-        np.vstack([lanes, np.tile(own_lanes, (len(PARTS), 1)).T]),
-    )
+    all_lanes = np.vstack([lanes, np.tile(own_lanes, (len(PARTS), 1)).T])
+    return _as_given(fabric, routes, hosts, hosts, levels, all_lanes)
 
 
 def _as_given(
@@ -66,9 +62,11 @@ def _as_given(
     levels: Array,
     lanes: Array,
 ) -> TableRouting:
+    """Build the routing with exactly these levels and lanes, without checking it for deadlock."""
     turn_lanes = np.empty((len(lanes), 3, 3))
     turn_lanes[:] = lanes[:, LAST, None, None]
-    turn_lanes[:, HOST, LOCAL], turn_lanes[:, :, GLOBAL] = lanes[:, FIRST], lanes[:, ACROSS, None]
+    turn_lanes[:, HOST, LOCAL] = lanes[:, FIRST]
+    turn_lanes[:, :, GLOBAL] = lanes[:, ACROSS, None]
     rule = lane_rule(source_class, levels, routes.port_kind, turn_lanes, lanes[:, ENTRY])
     return TableRouting(
         fabric, routes.ports, rule._replace(target_class=target_class.astype(np.int32))

@@ -15,36 +15,50 @@ GLOBAL_LENGTH = 4
 
 
 class DragonflyRoutes(NamedTuple):
+    """A dragonfly's forwarding table, the kind of each port, and which routes failures have
+    bent."""
+
     ports: Array  # [destination, switch]
     port_kind: Array
     detours: Array  # [destination, switch] -> whether failures have bent this route
 
 
 def dragonfly_routes(fabric: Fabric) -> DragonflyRoutes:
+    """Find a dragonfly's minimal routes, spread over equal ports, with the shortest ways round any
+    failed links."""
     channels, is_global = fabric.channels, fabric.is_global
     lengths = np.where(is_global, GLOBAL_LENGTH, 1)
-    ports = spread_routes(fabric, lambda home: _on_shortest_routes(channels, lengths, home))
+    ports = spread_routes(
+        fabric, lambda last_switch: _on_shortest_routes(channels, lengths, last_switch)
+    )
     port_kind = uniform_ports(fabric)
     port_kind[channels.source, channels.port] = np.where(is_global, GLOBAL, LOCAL)
     return DragonflyRoutes(ports, port_kind, _bent(channels, is_global, ports))
 
 
 @kernel
-def _on_shortest_routes(channels: Channels, lengths: Array, home: int) -> Array:
+def _on_shortest_routes(channels: Channels, lengths: Array, last_switch: int) -> Array:
+    """Return the mask of the channels that lie on a shortest route to `last_switch`, where channels
+    have these `lengths`."""
     count = len(channels.at)
     distance = np.full(count, 2**30)
     queued = np.zeros(count, np.bool_)
-    queue, read, written = np.empty(count, np.int64), 0, 1
-    distance[home], queue[0] = 0, home
+    queue = np.empty(count, np.int64)
+    read = 0
+    written = 1
+    distance[last_switch] = 0
+    queue[0] = last_switch
     while read < written:
         switch = queue[read % count]
-        queued[switch], read = False, read + 1
+        queued[switch] = False
+        read = read + 1
         for channel in range(channels.first[switch], channels.first[switch + 1]):
             peer = channels.target[channel]
             if distance[switch] + lengths[channel] < distance[peer]:
                 distance[peer] = distance[switch] + lengths[channel]
                 if not queued[peer]:
-                    queue[written % count], queued[peer] = peer, True
+                    queue[written % count] = peer
+                    queued[peer] = True
                     written += 1
     offered = np.empty(len(lengths), np.bool_)
     for channel, length in enumerate(lengths):
@@ -56,14 +70,19 @@ def _on_shortest_routes(channels: Channels, lengths: Array, home: int) -> Array:
 
 @kernel
 def _bent(channels: Channels, is_global: Array, ports: Array) -> Array:
-    """A route is bent if it has two global hops, or two local ones in a row."""
+    """Return, for each [destination, switch], whether its route is bent: it has two global hops, or
+    two local ones in a row."""
     bent = np.zeros(ports.shape, np.bool_)
     for host in range(len(ports)):
         for start in range(ports.shape[1]):
-            channel, global_hops, after_local = channels.at[start, ports[host, start]], 0, False
+            channel = channels.at[start, ports[host, start]]
+            global_hops = 0
+            after_local = False
             while channel >= 0:
-                global_hops += is_global[channel]
+                if is_global[channel]:
+                    global_hops += 1
                 bent[host, start] |= global_hops > 1 or (after_local and not is_global[channel])
-                after_local, switch = not is_global[channel], channels.target[channel]
+                after_local = not is_global[channel]
+                switch = channels.target[channel]
                 channel = channels.at[switch, ports[host, switch]]
     return bent

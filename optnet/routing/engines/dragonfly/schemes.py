@@ -18,6 +18,9 @@ from optnet.simulator.state import ANY_LANE
 
 
 class Scheme(NamedTuple):
+    """A way to give a dragonfly's routes lanes: a service level for each direction between groups,
+    and that level's lane on each part of a route."""
+
     level_by_direction: tuple[int, int, int]
     lanes: tuple[tuple[int, int, int, int], ...]  # [level, part]
 
@@ -26,7 +29,8 @@ class Scheme(NamedTuple):
         return int(np.max(self.lanes)) + 1
 
     def spread(self, lane_count: int, turns: int) -> Array:
-        """[level, turn, part]: each lane becomes a block of lanes, which are taken in turn."""
+        """Return the scheme's lanes spread over `lane_count`, as [level, turn, part]. Each lane
+        becomes a block, whose lanes are taken in turn."""
         blocks = np.array_split(np.arange(lane_count), self.lane_count)
         choices = np.array([np.resize(block, turns) for block in [*blocks, np.array([ANY_LANE])]])
         return choices[np.array(self.lanes)].transpose(0, 2, 1)
@@ -46,7 +50,8 @@ SCHEMES = {
 def scheme_routing(
     fabric: Fabric, name: str, lane_count: int = 0, routes: DragonflyRoutes | None = None
 ) -> TableRouting:
-    """With more lanes than the scheme needs, it is spread over all of them by destination."""
+    """Route a dragonfly minimally, with the lanes of the named scheme. With more lanes than that
+    needs, it is spread over all of them by destination."""
     scheme = SCHEMES[name]
     lane_count = lane_count or scheme.lane_count
     check_lanes_given(lane_count, scheme.lane_count)
@@ -65,8 +70,12 @@ def scheme_routing(
 
 
 def _by_name(name: str, fabric: Fabric, values: Values) -> TableRouting:
-    """Routes round failed links may need lanes of their own, which must be among those given."""
-    fabric, lanes = as_dragonfly(fabric), values["lanes"]
+    """Build the named scheme's routing for the registry, on the lanes that `values` gives.
+
+    Routes round failed links may need lanes of their own, which must be among those given.
+    """
+    fabric = as_dragonfly(fabric)
+    lanes = values["lanes"]
     routing = scheme_routing(fabric, name, lanes)
     is_within = routing.lane_rule.lane_count <= (lanes or math.inf)
     return routing if is_within else scheme_routing(fabric, name).on_lanes(lanes)
