@@ -24,8 +24,23 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Combinations:
-    def __init__(self, parameters: Mapping[str, Parameter], limits: Sequence[Formula] = ()) -> None:
-        self.parameters, self.limits = dict(parameters), limits
+    """The space that some parameters span, within the `limits` that formulas set on them.
+
+    `only_with` names the values that other parameters must have for a parameter to take effect.
+    `index_type` is the type of the indices in a genome.
+    """
+
+    def __init__(
+        self,
+        parameters: Mapping[str, Parameter],
+        limits: Sequence[Formula] = (),
+        only_with: Mapping[str, Mapping[str, Value]] | None = None,
+        index_type: type[np.integer] = np.int64,
+    ) -> None:
+        self.parameters = dict(parameters)
+        self.limits = limits
+        self.index_type = index_type
+        self._only_with = only_with or {}
         self.sizes = np.array([one.size for one in parameters.values()])
         self.is_ordered = np.array([one.is_ordered for one in parameters.values()])
         self.count = math.prod(self.sizes.tolist())  # with those outside the limits
@@ -49,9 +64,14 @@ class Combinations:
 
     def plain(self, rows: Rows) -> Rows:
         """A parameter that has no effect takes its middle value, so no design is tried twice."""
-        if not self.conditional:
+        if not (self.conditional or self._only_with):
             return rows
-        names, rows = list(self.parameters), rows.copy()
+        names = list(self.parameters)
+        rows = rows.copy()
+        for name, needed in self._only_with.items():
+            for other, value in needed.items():
+                lacks_it = self.parameters[other].column(rows[:, names.index(other)]) != value
+                rows[lacks_it, names.index(name)] = self.middle[names.index(name)]
         counts = {name: np.full(len(rows), name not in self.conditional) for name in names}
         for name in reversed(self._order):  # each before those that it names
             column = rows[:, names.index(name)]
@@ -152,7 +172,7 @@ class Combinations:
             gains = found.min(axis=1) <= violations[outside]
             rows[outside[gains]] = tried[best[gains]]
             violations[outside[gains]] = found.min(axis=1)[gains]
-        return rows
+        return rows.astype(self.index_type)
 
     def every_row(self) -> Iterator[Rows]:
         """Those within the limits, in an order whose every part is spread over the space."""

@@ -46,14 +46,19 @@ class Parameter(ABC):
 
 
 class Choices(Parameter):
-    def __init__(self, values: list[Any]) -> None:
+    """A list of values. Numbers are sorted, and the search steps between neighbours.
+
+    Texts, and any values with `keeps_order`, stay as they are listed and have no neighbours.
+    """
+
+    def __init__(self, values: list[Any], keeps_order: bool = False) -> None:
         if not 0 < len(values) <= MOST_CHOICES:
             raise InputError(f"give from 1 to {MOST_CHOICES:,} choices.")
         for one in values:
             if not isinstance(one, Value) or (isinstance(one, float) and not math.isfinite(one)):
                 raise InputError(f"cannot use {one!r}. Give numbers, texts, or true and false.")
         distinct = list(dict.fromkeys(values))
-        self.is_ordered = not any(isinstance(one, str) for one in values)
+        self.is_ordered = not (keeps_order or any(isinstance(one, str) for one in values))
         self.values = sorted(distinct) if self.is_ordered else distinct
         self.size = len(distinct)
 

@@ -20,7 +20,7 @@ MOST_DOTS, MOST_LABELS, LONGEST_LABEL = 2000, 24, 28
 
 def plot_parameters(run: StoredRun, path: Path) -> None:
     names = list({name: None for values in run.parameters for name in values})
-    shown = np.flatnonzero(run.within_limits)
+    shown = np.flatnonzero(run.within_limits & [bool(values) for values in run.parameters])
     shown = shown[:: 1 + len(shown) // MOST_DOTS]
     best = run.result.best if run.result else None
     columns = min(COLUMNS, len(names))

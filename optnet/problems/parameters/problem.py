@@ -4,8 +4,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from itertools import islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from optnet.designs.usual import usual_design
 from optnet.helpers.arrays import whole_numbers
 from optnet.helpers.errors import InputError, InvalidDesign, located
 from optnet.helpers.files.inputs import note_input
+from optnet.helpers.outputs import Output, Remark
 from optnet.helpers.user_code.registry import Plugins
 from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric
@@ -22,7 +24,9 @@ from optnet.parameters.combinations import DRAWS
 from optnet.parameters.texts import described, filled, filled_text, names_in
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
+from optnet.routing.base import Routing
 from optnet.searches.space import Ability, Genome, Model
+from optnet.store.folders import Draft
 
 MOST_LISTED = 10**8
 MOST_TEXTS_WATCHED = 1000
@@ -36,22 +40,51 @@ class ParameterOptions(TrafficOptions):
     start: dict[str, Any] | None = None  # the combination in use, which is the baseline
 
 
+class Preset(NamedTuple):
+    """What a ready-made kind of problem gives `Parameters`, in place of a campaign's texts."""
+
+    fabric: Fabric
+    routing_for: Callable[[Mapping[str, Any]], str]  # the routing's spec, from the values
+    example_routing: Routing
+    start_name: str  # of the baseline that the start is
+    rivals: tuple[str, ...]  # routings that are baselines too
+    figures: tuple[str, ...]
+
+
 class Parameters(CampaignProblem):
-    def __init__(self, options: ParameterOptions, context: ProblemContext) -> None:
+    """A genome holds the index of each parameter's value, and the values name a design."""
+
+    def __init__(
+        self, options: ParameterOptions, context: ProblemContext, preset: Preset | None = None
+    ) -> None:
         super().__init__(options, context)
-        self._read_fabric = context.read_fabric
         assert context.combinations is not None and context.usual_row is not None
         self.combinations = self._space = context.combinations
-        self._usual, self._folder, self._given = context.usual_row, context.folder, context.given
-        self._settings, self._varied = context.settings, context.varied_settings
+        self._usual = context.usual_row
+        self._read_fabric = context.read_fabric
+        self._folder = context.folder
+        self._given = context.given
+        self._settings = context.settings
+        self._varied = context.varied_settings
         self._first_goal = None if context.pareto else context.goals[0]
         self._routed: dict[tuple[str, str], Design] = {}
+        self._preset = preset
+        if preset:
+            self.fabric = preset.fabric
+            self.example_routing = preset.example_routing
+            self.figures = preset.figures
+        else:
+            self._check_texts(context)
+
+    def _check_texts(self, context: ProblemContext) -> None:
+        """Load and route the usual combination's fabric, and note the files that texts name."""
         values = self._space.values(self._usual)
+        routing = self.options.routing or ""
         with located(context.place("fabric")):
-            self.fabric = context.read_fabric(filled_text(options.fabric, values))
+            self.fabric = context.read_fabric(filled_text(self.options.fabric, values))
         with located(context.place("routing")):
-            self._route(self.fabric, filled_text(options.routing or "", values))
-        routings = set(self._fillings(options.routing or ""))
+            self._route(self.fabric, filled_text(routing, values))
+        routings = set(self._fillings(routing))
         self.runs_users_code = any(".py:" in text or text in self._given for text in routings)
         self._watch_files(routings, context)
 
@@ -83,8 +116,7 @@ class Parameters(CampaignProblem):
         values = self._space.values(genome)
         try:
             hardware = self._hardware(values)
-            texts = self.options.fabric, self.options.routing or ""
-            routed = self._design(*(filled_text(text, values) for text in texts))
+            routed = self._routed_design(values)
             return Design(None, routed.routing, routed.placement, hardware, values)
         except InputError as error:
             raise InvalidDesign(f"with {described(values)}: {error}") from None
@@ -95,7 +127,12 @@ class Parameters(CampaignProblem):
         validated(type(self._settings), given, lambda *keys: ".".join(["simulation", *keys]))
         return {key: value for key, value in given.items() if key in HARDWARE}
 
-    def _design(self, fabric: str, routing: str) -> Design:
+    def _routed_design(self, values: Mapping[str, Any]) -> Design:
+        """Return the fabric and routing that the values name. Recent small ones are kept."""
+        if self._preset:
+            return self._route(self.fabric, self._preset.routing_for(values))
+        fabric = filled_text(self.options.fabric, values)
+        routing = filled_text(self.options.routing or "", values)
         if (design := self._routed.get((fabric, routing))) is None:
             design = self._route(self._read_fabric(fabric), routing)
             if design.fabric.host_count * design.fabric.switch_count > LARGEST_KEPT:
@@ -110,7 +147,16 @@ class Parameters(CampaignProblem):
         return design_for(fabric, routing, plugins) if routing else usual_design(fabric)
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
-        return {"start": lambda: self.decode(self._usual)} if self.options.start else {}
+        start = partial(self.decode, self._usual)
+        if not self._preset:
+            return {"start": start} if self.options.start else {}
+        rivals = {name: partial(self._route, self.fabric, name) for name in self._preset.rivals}
+        return {self._preset.start_name: start, **rivals}
+
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        if not self._preset:
+            return []
+        return [Remark(text=f"Use it as: --routing {self._preset.routing_for(design.parameters)}")]
 
     def admits(self, design: Design) -> bool:
         return design.parameters.keys() == self._space.parameters.keys()
@@ -132,15 +178,16 @@ class Parameters(CampaignProblem):
         return 0.0 if isinstance(exact, float) else goal.cost(float(exact - Fraction(float(exact))))
 
     def starts(self) -> list[Genome]:
-        is_within = not self._space.violations(self._usual[None])[0]
-        return [*self._space.plain(self._usual[None]).copy()] * int(is_within)
+        if self._space.violations(self._usual[None])[0]:
+            return []
+        return [self.validated_genome(self._space.plain(self._usual[None])[0])]
 
     def validated_genome(self, genome: Any) -> Genome:
         sizes = self._space.sizes
         indices = whole_numbers(genome, "a genome", sizes.shape, np.int64, int(sizes.max()))
         if (indices >= sizes).any():
             raise InputError(f"a genome's choices must lie below {sizes.tolist()}.")
-        return indices.copy()
+        return indices.astype(self._space.index_type)
 
     def sample(self, rng: np.random.Generator) -> Genome:
         return self._space.samples(1, rng)[0]
