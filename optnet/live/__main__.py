@@ -13,7 +13,8 @@ from optnet.helpers.garbage import collect_seldom
 
 
 def main(folder: Path, is_search: bool) -> int:
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # OpenSM's files, its port among them
+    """Serve OpenSM's sweeps, or else make one long search. Return the exit status."""
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # These are OpenSM's, its port among them.
     collect_seldom()
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
     from optnet.live.long_search import long_search
@@ -25,7 +26,7 @@ def main(folder: Path, is_search: bool) -> int:
         return long_search(folder, options)
     with suppress(ConnectionError):
         Server(folder, options, socket.socket(fileno=sys.stdin.fileno())).serve()
-    os.killpg(os.getpid(), signal.SIGKILL)  # and with it a search that is under way
+    os.killpg(os.getpid(), signal.SIGKILL)  # This also ends a search that is under way.
     return 0
 
 

@@ -19,7 +19,10 @@ _INSTALL = (
 
 
 def compile_library(headers: Path, timeout: float) -> bytes:
-    """CC and CFLAGS count, as they do for make."""
+    """Compile the plug-in, and return the bytes of the library. It obeys CC and CFLAGS.
+
+    `timeout` is built into the library, as the seconds that a sweep waits for the engine.
+    """
     compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
     if not shutil.which(compiler[0]):
         raise InputError(f"there is no C compiler '{compiler[0]}'. {_INSTALL}.")

@@ -23,7 +23,7 @@ from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import SubnetRepairs
 from optnet.live.searching import Effort, lane_budgets, search, tuned
 from optnet.live.staging import Change, staged
-from optnet.live.state import State, identity_of
+from optnet.live.state import EngineState, identity_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
 from optnet.routing.by_table import TableRouting
@@ -43,21 +43,28 @@ SEARCHING_SHARE = 0.4  # of the time that is left in a sweep
 LEAST_SECONDS = 1.5  # left in a sweep, for any search
 
 
-class Candidate(NamedTuple):
+class OfferedSubnet(NamedTuple):
+    """A routing that a sweep might take, with the words for the log if it does."""
+
     action: str
     subnet: SubnetRouting
-    reference: SubnetRouting | None = None  # if it brings a new one
+    reference: SubnetRouting | None = None  # what later repairs lead back to, if that changes
 
 
-class Outcome(NamedTuple):
+class SweepOutcome(NamedTuple):
+    """The routing that a sweep gets, what was done to get it, and notes for the log."""
+
     subnet: SubnetRouting
     action: str
     notes: list[str]
 
 
 class Engine:
+    """Chooses the routing of each sweep, and keeps its state in the plug-in's folder."""
+
     def __init__(self, folder: Path, options: EngineOptions) -> None:
-        self.folder, self.options, self.state = folder, options, State.load(folder)
+        self.folder, self.options = folder, options
+        self.state = EngineState.load(folder)
         (folder / STATE).mkdir(exist_ok=True)
         self.change: Change | None = None  # the last, while it has steps left or is held back
         self._notes: list[str] = []
@@ -69,22 +76,31 @@ class Engine:
         if self.state.last and not self.state.is_under_way:
             self._repairing.prepare(self.state.last)
 
-    def route(self, sweep: Sweep) -> Outcome:
-        self._notes, self._deadline = [], sweep.deadline
+    def route(self, sweep: Sweep) -> SweepOutcome:
+        """Return checked tables for this sweep. They may be one step of a longer change."""
+        self._notes = []
+        self._deadline = sweep.deadline
         if self.state.is_stale(self.folder):
-            self.state, self.change = State.load(self.folder), None
+            self.state, self.change = EngineState.load(self.folder), None
         sweep = sweep._replace(fabric=self._with_compute_nodes(sweep.fabric))
-        action, change = (STEPPED, step) if (step := self._next_step(sweep)) else self._begin(sweep)
-        subnet = change.now if change.now.managers else _checked(change.now, sweep)
+        if step := self._next_step(sweep):
+            action, change = STEPPED, step
+        else:
+            action, change = self._begin_change(sweep)
+        subnet = change.now if change.now.managers else _with_managers_traffic(change.now, sweep)
         if subnet.unsafe:
             raise InputError("the tables for this sweep did not pass the check.")
         self.change = change if change.goal else None
-        self._notes += [change.warning] * bool(change.warning)
+        if change.warning:
+            self._notes.append(change.warning)
         self._remember(action, subnet)
-        return Outcome(subnet, action, self._notes)
+        return SweepOutcome(subnet, action, self._notes)
 
     def _next_step(self, sweep: Sweep) -> Change | None:
-        """The same again, until the switches have taken it."""
+        """The next step of the change under way, or None if this sweep must choose anew.
+
+        A step is given again until the switches have taken it.
+        """
         change = self.change
         if not (change and change.later) or sweep.in_force:
             return None
@@ -94,78 +110,82 @@ class Engine:
         now = replace(step, fabric=sweep.fabric, managers=())
         return Change(now) if step is change.goal else Change(now, change.later, change.goal)
 
-    def _begin(self, sweep: Sweep) -> tuple[str, Change]:
+    def _begin_change(self, sweep: Sweep) -> tuple[str, Change]:
+        """Choose the routing to go to, and plan the way. Return what was done, and the plan."""
         fabric, state = sweep.fabric, self.state
-        action, goal, reference = self._best(sweep)
+        action, goal, reference = self._first_usable(sweep)
         state.reference = reference or state.reference
         loaded = routing_in(sweep.in_force, fabric) if sweep.in_force else None
         if not loaded and state.last and action != UNCHANGED:
             loaded = CarriedOverRouting(state.last, fabric).subnet()
         if not loaded:
             return action, Change(goal)
-        if action == _taking(FOUND):  # every pair keeps its SL
+        if action == _action_of_taking(FOUND):  # Every pair keeps its SL.
             levels = {key: getattr(loaded, key) for key in ("lane_rule", "multicast_levels")}
-            goal = _checked(replace(goal, **levels), sweep)
+            goal = _with_managers_traffic(replace(goal, **levels), sweep)
         change = staged(loaded, goal, sweep.is_own)
         return (f"{action}, for later sweeps" if change.goal else action), change
 
-    def _best(self, sweep: Sweep) -> Candidate:
+    def _first_usable(self, sweep: Sweep) -> OfferedSubnet:
         """The first candidate that is whole, fits the lanes and passes the deadlock check."""
         lanes = self.options.lanes_on(sweep.fabric)
         for action, subnet, reference in self._candidates(sweep.fabric, lanes):
             fits = len(subnet.lane_rule.turn_lanes) <= SERVICE_LEVELS
             is_usable = fits and subnet.lane_count <= lanes and is_whole(subnet)
-            if is_usable and not (subnet := _checked(subnet, sweep, lanes)).unsafe:
-                return Candidate(action, subnet, reference)
+            if is_usable and not (subnet := _with_managers_traffic(subnet, sweep, lanes)).unsafe:
+                return OfferedSubnet(action, subnet, reference)
         raise InputError("no routing passed the check.")
 
     def _effort(self, fabric: Fabric, lanes: int) -> Effort:
+        """The limits of a search afresh, within the time that is left in this sweep."""
         left = self._deadline - time.monotonic()
         seconds = min(self.options.seconds, left * SEARCHING_SHARE) if left > LEAST_SECONDS else 0
         return Effort(self.folder / STATE, lanes, self.options.paths_on(fabric), seconds)
 
     def _with_compute_nodes(self, fabric: Fabric) -> Fabric:
+        """Mark the hosts that compute. If the list of them is bad, all do, and a note says so."""
         if not any(self.options.compute_nodes):
             if not self.state.last:
                 logging.info("%s", note_on_assumed(fabric))
             return fabric
         try:
             return self.options.compute_nodes.applied_to(fabric)
-        except InputError as error:  # the subnet needs its routes all the same
+        except InputError as error:  # The subnet needs its routes all the same.
             self._note(f"all nodes are taken to compute: {error}")
             return fabric
 
-    def _candidates(self, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
+    def _candidates(self, fabric: Fabric, lanes: int) -> Iterator[OfferedSubnet]:
+        """Yield the routings that this sweep might take, the most wanted first, unchecked."""
         state = self.state
         for offer in (Path(NEXT), FOUND):
-            yield from self._offered(offer, fabric, lanes)
+            yield from self._offered_in(offer, fabric, lanes)
         last = (
             CarriedOverRouting(state.last, fabric)
             if state.last and not state.is_under_way
             else None
         )
         if last and not len(last.added_channels):
-            yield Candidate(UNCHANGED, last.subnet())
+            yield OfferedSubnet(UNCHANGED, last.subnet())
         if self.options.routing:
-            yield from self._named(self.options.routing, fabric, lanes)
-        reference = state.reference and CarriedOverRouting(state.reference, fabric)
+            yield from self._routed_by_name(self.options.routing, fabric, lanes)
+        reference = CarriedOverRouting(state.reference, fabric) if state.reference else None
         if reference and reference.new_share <= MOST_NEW_SHARE:
             if not len(reference.added_channels):
-                yield Candidate("restored the tables", reference.subnet())
+                yield OfferedSubnet("restored the tables", reference.subnet())
             for subnet in self._repairs(reference, last, lanes):
-                yield from (Candidate(REPAIRED, one) for one in self._tuned(subnet, lanes))
-        for design in self._searched(fabric, lanes):
-            yield from (Candidate(SEARCHED, one, one) for one in subnets_around(design, lanes))
+                yield from (OfferedSubnet(REPAIRED, one) for one in self._tuned(subnet, lanes))
+        for design in self._routed_afresh(fabric, lanes):
+            yield from (OfferedSubnet(SEARCHED, one, one) for one in subnets_around(design, lanes))
 
-    def _offered(self, offer: Path, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
-        """Each design that appears there is looked at once."""
+    def _offered_in(self, offer: Path, fabric: Fabric, lanes: int) -> Iterator[OfferedSubnet]:
+        """Yield the design in the folder `offer`, repaired if need be. Each is tried once."""
         if not (path := self.folder / offer / BEST).is_file():
             return
         digest = hashlib.sha256(path.read_bytes()).hexdigest()
         if self.state.taken.get(str(offer)) == digest:
             return
         self.state.taken[str(offer)] = digest
-        with self._passing_over(str(offer), lanes):
+        with self._noting_if_unused(str(offer), lanes):
             design = load_design(path.parent).tables
             design = design.on_fabric(fabric) or design
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
@@ -174,19 +194,24 @@ class Engine:
                     raise InputError("it was made for another fabric.")
                 as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
                 for subnet in chain(as_it_is, self._repairs(carried, None, lanes)):
-                    yield Candidate(_taking(offer), subnet, reference)
+                    yield OfferedSubnet(_action_of_taking(offer), subnet, reference)
 
-    def _named(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[Candidate]:
-        with self._passing_over(routing, lanes):
+    def _routed_by_name(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[OfferedSubnet]:
+        """Yield the subnets that the routing of this name gives on the fabric as it is."""
+        with self._noting_if_unused(routing, lanes):
             design = route_with(fabric, routing).tables
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             yield from (
-                Candidate(f"routed by {routing}", one, one) for one in subnets_around(design, lanes)
+                OfferedSubnet(f"routed by {routing}", one, one)
+                for one in subnets_around(design, lanes)
             )
 
     @contextmanager
-    def _passing_over(self, name: str, lanes: int) -> Iterator[None]:
-        """Around candidates that the administrator asked for, to say why none was taken."""
+    def _noting_if_unused(self, name: str, lanes: int) -> Iterator[None]:
+        """Wrap the yielding of candidates that the administrator asked for.
+
+        If the block fails, or ends because none was taken, a note says why.
+        """
         try:
             yield
             raise InputError(f"with multicast and the manager it exceeds {counted(lanes, 'lane')}.")
@@ -211,17 +236,21 @@ class Engine:
                 yield from subnets_around(found, lanes)
         yield subnet
 
-    def _searched(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
+    def _routed_afresh(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
+        """Yield wholly new routings: searched ones if there is time, and then ones by rule."""
         for budget in (budgets := lane_budgets(lanes)):
             effort = self._effort(fabric, budget)
             if design := search(fabric, effort._replace(seconds=effort.seconds / len(budgets))):
                 yield design
         if is_cluster(fabric):
             yield ftree(fabric)
-        yield updown(fabric)  # which always fits
+        yield updown(fabric)  # This one always fits.
 
     def _remember(self, action: str, subnet: SubnetRouting) -> None:
-        """Unchanged tables are not stored again, so they keep the hosts that are only off."""
+        """Store the routing that this sweep gets.
+
+        Unchanged tables are not stored again, so they keep the hosts that are only off.
+        """
         if action == UNCHANGED and not self._notes:
             return
         self.state.last = replace(subnet, managers=(), services=())
@@ -229,23 +258,28 @@ class Engine:
         self.save()
 
     def save(self) -> None:
+        """Write the state, and the routing in use as a run folder. A failure becomes a note."""
         assert self.state.last is not None
         try:
             self.state.save(self.folder)
             save_design(Design.of(host_tables(self.state.last)), self.folder / CURRENT)
-        except InputError as error:  # a full disk must not stop the routing
+        except InputError as error:  # A full disk must not stop the routing.
             self._note(str(error))
 
     def _note(self, text: str) -> None:
         self._notes.append(text.removesuffix("."))
 
 
-def _taking(offer: Path) -> str:
+def _action_of_taking(offer: Path) -> str:
     return f"took the routing in {offer}"
 
 
-def _checked(subnet: SubnetRouting, sweep: Sweep, lanes: int = 0) -> SubnetRouting:
-    """With the manager's traffic. PerfMgr sends on SL 0, which is that of multicast."""
+def _with_managers_traffic(subnet: SubnetRouting, sweep: Sweep, lanes: int = 0) -> SubnetRouting:
+    """Find a safe service level for the manager's queries, and check the whole subnet with them.
+
+    PerfMgr's polls count too. They use SL 0, which is that of multicast. The result's `unsafe`
+    names what could not be made safe.
+    """
     everyone = np.ones(len(sweep.fabric.end_switch), bool)
     manager, level = np.arange(len(everyone)) == sweep.manager, subnet.multicast_levels[0]
     polls = Service(manager, everyone, level), Service(everyone, manager, level)

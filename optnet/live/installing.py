@@ -45,22 +45,23 @@ _PYTHONS_VARIABLES = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "HO
 def install(
     request: PluginRequest, folder: Path, inputs: Collection[Path] = ()
 ) -> tuple[EngineOptions, list[str]]:
-    """Return the engine's options, and notes on the site's settings."""
+    """Write the plug-in's folder. Return the engine's options, and notes on the site's settings."""
     folder, site = folder.resolve(), request.site
     options, design = engine_options(request)
     check_site(site, options)
     _check_folder(folder)
     library = compile_library(request.headers, request.timeout)
-    ours = _settings(options, site, folder)
+    ours = _opensm_settings(options, site, folder)
     files = {
         LIBRARY: library,
-        PROGRAM: os.fsencode(_program()),
+        PROGRAM: os.fsencode(_engine_script()),
         OPTIONS: options.model_dump_json(indent=2).encode(),
         CONFIGURATION: settings.configuration(ours, site).encode(),
         DROP_IN: os.fsencode(_drop_in(folder)),
     }
-    out, is_alike = OutputFolder(folder, "plugin", inputs), _routes_alike(folder, options)
-    with _private(), out.claimed(), out.writing([PARTITIONS]) as draft:
+    out = OutputFolder(folder, "plugin", inputs)
+    keeps_routings = _stored_routings_hold(folder, options)
+    with _private_files(), out.claimed(), out.writing([PARTITIONS]) as draft:
         draft.is_one_step = True
         if design and Path(str(request.routing)).resolve() != folder / NEXT:
             save_design(design, draft / NEXT)
@@ -69,15 +70,17 @@ def install(
             (draft / name).write_bytes(content)
     try:
         folder.chmod(0o700)
-        for stale in () if is_alike else (ROUTINGS_FILE, ANSWER, CURRENT / BEST, FOUND / BEST):
-            (folder / stale).unlink(missing_ok=True)
+        if not keeps_routings:
+            for stale in (ROUTINGS_FILE, ANSWER, CURRENT / BEST, FOUND / BEST):
+                (folder / stale).unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(folder, error) from None
     return options, settings.replaced_settings(ours, site)
 
 
 @contextmanager
-def _private() -> Iterator[None]:
+def _private_files() -> Iterator[None]:
+    """Make the files that are created meanwhile readable by their owner alone."""
     before = os.umask(0o077)
     try:
         yield
@@ -86,13 +89,14 @@ def _private() -> Iterator[None]:
 
 
 def _check_folder(folder: Path) -> None:
+    """Refuse a folder that holds files, unless it is an earlier plug-in's."""
     has_files = folder.is_dir() and any(path.name != HIDDEN for path in folder.iterdir())
     if has_files and OutputFolder(folder).origin(OPTIONS) in (Origin.ABSENT, Origin.FOREIGN):
         raise InputError(f"{folder}: holds other files. Give a new folder, which becomes private.")
 
 
-def _routes_alike(folder: Path, new: EngineOptions) -> bool:
-    """Whether the routings that the folder remembers still hold."""
+def _stored_routings_hold(folder: Path, new: EngineOptions) -> bool:
+    """Whether the routings that the folder remembers are still right under the new options."""
     try:
         old = read_options(folder)
     except (OSError, ValueError):
@@ -100,7 +104,8 @@ def _routes_alike(folder: Path, new: EngineOptions) -> bool:
     return (old.lanes, old.routing, old.one_way) == (new.lanes, new.routing, new.one_way)
 
 
-def _settings(options: EngineOptions, site: Site, folder: Path) -> settings.Settings:
+def _opensm_settings(options: EngineOptions, site: Site, folder: Path) -> settings.Settings:
+    """The settings that make OpenSM use the plug-in, and that replace the site's."""
     others = (
         site.settings["event_plugin_name"].value if "event_plugin_name" in site.settings else ""
     )
@@ -116,14 +121,19 @@ def _settings(options: EngineOptions, site: Site, folder: Path) -> settings.Sett
         # These lay idle without QoS, and would now overrule ours.
         ours["qos_policy_file"] = settings.place_in_settings(folder) / "no-policy"
         for key in filter(None, map(_BY_KIND_OF_PORT.fullmatch, site.settings)):
-            ours |= {key[0]: ours[general]} if (general := f"qos_{key[1]}") in ours else {}
+            general = f"qos_{key[1]}"
+            if general in ours:
+                ours[key[0]] = ours[general]
     if options.paths and options.paths > 1 << site.number("lmc"):
         ours["lmc"] = options.paths.bit_length() - 1
     return ours
 
 
 def _drop_in(folder: Path) -> str:
-    """For Debian's opensm@.service. systemd expands % everywhere, and $ in commands."""
+    """The text of a drop-in for Debian's opensm@.service that starts OpenSM with the plug-in.
+
+    systemd expands % everywhere, and $ in commands, so both are doubled.
+    """
     place = json.dumps(str(folder), ensure_ascii=False)[1:-1].replace("%", "%%")
     settings_file = f"{place.replace('$', '$$')}/{CONFIGURATION}"
     return (
@@ -133,8 +143,12 @@ def _drop_in(folder: Path) -> str:
     )
 
 
-def _program() -> str:
-    """OpenSM's own environment, as a service, would find neither this Python nor its cache."""
+def _engine_script() -> str:
+    """The text of the shell script by which the library starts the engine.
+
+    It sets the environment, since that of OpenSM as a service would find neither this Python nor
+    its cache.
+    """
     variables = {name: os.environ[name] for name in _PYTHONS_VARIABLES if name in os.environ}
     variables |= {"NUMBA_CACHE_DIR": str(CACHE_ROOT.resolve()), "OPENBLAS_NUM_THREADS": "1"}
     exports = "".join(f"export {name}={shlex.quote(text)}\n" for name, text in variables.items())

@@ -20,6 +20,8 @@ ANSWER = Path(STATE, "answer.bin")  # the last, for the library to fall back on
 
 
 class EngineOptions(StrictModel):
+    """The content of the folder's engine.json."""
+
     lanes: int = 1  # the most to use, with multicast's and the manager's
     paths: int | None = None  # to each host; by default, as many as it has LIDs
     routing: str | None = None  # a name; without one, the engine searches
@@ -33,13 +35,15 @@ class EngineOptions(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Earlier releases gave multicast another SL, in partitions of their own."""
+        """Drop the option by which earlier releases gave multicast an SL of its own."""
         return {key: value for key, value in stored.items() if key != "multicast_level"}
 
     def paths_on(self, fabric: Fabric) -> int | None:
-        return self.paths and min(self.paths, lids_per_host(fabric))
+        """The paths that were asked for, as far as the hosts have LIDs, or None if none were."""
+        return min(self.paths, lids_per_host(fabric)) if self.paths else None
 
     def lanes_on(self, fabric: Fabric) -> int:
+        """The lanes that may be used, as far as the fabric's narrowest link has them."""
         narrowest = fabric.narrowest_channel()
         return min(self.lanes, narrowest[0]) if narrowest else self.lanes
 

@@ -31,6 +31,8 @@ SWITCH = np.dtype(
 
 
 class Sweep(NamedTuple):
+    """What OpenSM tells the engine when it asks for routes."""
+
     fabric: Fabric
     manager: int  # the end on which OpenSM runs
     deadline: float = math.inf  # on the monotonic clock
@@ -41,12 +43,15 @@ class Sweep(NamedTuple):
     cabling: int = 0  # a hash, to give back
 
 
-class Request(NamedTuple):
+class SweepRequest(NamedTuple):
+    """The three messages in which the library asks for routes, as they were received."""
+
     header: bytes
     text: bytes  # the fabric, as `ibnetdiscover` would print it
     in_force: bytes
 
     def sweep(self, path: Path) -> Sweep:
+        """Decode the request. `path` names the fabric, in messages too."""
         cabling, deadline, lid, *flags = REQUEST.unpack(self.header)
         fabric = assemble(str(path), read_records(path, self.text.decode()))
         manager = int(np.argmax(end_addresses(fabric)["lid"] == lid))
@@ -56,26 +61,34 @@ class Request(NamedTuple):
 
 
 def send(connection: socket.socket, message: bytes = b"") -> None:
-    """An empty one says that the engine is ready, or asks for a sweep."""
+    """Send one message. An empty one says that the engine is ready, or asks for a sweep."""
     connection.sendall(LENGTH.pack(len(message)) + message)
 
 
-def receive(connection: socket.socket) -> Request:
+def receive(connection: socket.socket) -> SweepRequest:
+    """Wait for the next request. It raises ConnectionError if OpenSM has closed the socket."""
+
     def exactly(count: int) -> bytes:
         found = connection.recv(count, socket.MSG_WAITALL) if count else b""
         if count and not found:
             raise ConnectionError
         return found if len(found) == count else found + exactly(count - len(found))
 
-    return Request._make(exactly(*LENGTH.unpack(exactly(LENGTH.size))) for _ in Request._fields)
+    return SweepRequest._make(
+        exactly(*LENGTH.unpack(exactly(LENGTH.size))) for _ in SweepRequest._fields
+    )
 
 
 def refusal(reason: str) -> bytes:
+    """The answer which says that the engine cannot route this sweep, and why."""
     return HEADER.pack(MARK, *[0] * 9, reason.encode())
 
 
 def routing_in(answer: bytes, fabric: Fabric) -> SubnetRouting | None:
-    """What it says of this fabric, with gaps. None if it sets lanes."""
+    """Decode an earlier answer as a routing of this fabric, with gaps where it says nothing.
+
+    Return None if the answer sets lanes.
+    """
     _, count, top, *_, sets_lanes, _, _, _, _ = HEADER.unpack_from(answer)
     if sets_lanes:
         return None
@@ -97,6 +110,7 @@ def routing_in(answer: bytes, fabric: Fabric) -> SubnetRouting | None:
 
 
 def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
+    """Encode a subnet's routing for the library, with a `message` for OpenSM's log."""
     sets_lanes = subnet.lane_count > 1
     subnet = _with_multicast_on(subnet, MULTICAST_LEVEL)
     fabric, rule, lids = subnet.fabric, subnet.lane_rule, list_lids(subnet.fabric)
@@ -112,7 +126,7 @@ def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
     # Where a host may take any lane, it takes the one that its level starts on.
     entry_lanes = np.where(rule.entry_lanes < 0, rule.turn_lanes[:, 0, 0], rule.entry_lanes)
     arrays = (
-        _switches(subnet),
+        _switch_records(subnet),
         source_class.astype(np.uint32),
         target_class.astype(np.uint32),
         ports,
@@ -129,7 +143,10 @@ def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
 
 
 def _with_multicast_on(subnet: SubnetRouting, level: int) -> SubnetRouting:
-    """All 16 levels get lanes, and multicast's changes names with `level`."""
+    """Renumber the service levels so that multicast has `level`, and give lanes to all 16.
+
+    The level that multicast had trades places with `level`.
+    """
     rule, (own,) = subnet.lane_rule, subnet.multicast_levels
     swap = np.arange(SERVICE_LEVELS)
     swap[[own, level]] = level, own
@@ -148,7 +165,10 @@ def _with_multicast_on(subnet: SubnetRouting, level: int) -> SubnetRouting:
     )
 
 
-def _switches(subnet: SubnetRouting) -> Array:
+def _switch_records(subnet: SubnetRouting) -> Array:
+    """The answer's record for each switch: its GUID, its parent in the multicast tree, and the
+    kinds of its ports.
+    """
     fabric, channels = subnet.fabric, subnet.fabric.channels
     links = np.flatnonzero(subnet.tree)
     ends = channels.source[links], channels.target[links]

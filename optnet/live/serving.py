@@ -14,7 +14,7 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.helpers.quantities import counted
 from optnet.live import protocol
-from optnet.live.engine import Engine, Outcome
+from optnet.live.engine import Engine, SweepOutcome
 from optnet.live.long_search import NO_GAIN, start_long_search
 from optnet.live.options import ANSWER, FABRIC, EngineOptions
 from optnet.live.staging import HELD
@@ -31,17 +31,21 @@ WATCH_SECONDS = 0.25  # also the least time between two steps, in which old pack
 
 
 class Server:
+    """The engine's end of the socket to the library in OpenSM."""
+
     def __init__(self, folder: Path, options: EngineOptions, connection: socket.socket) -> None:
         self.folder, self.options, self.engine = folder, options, Engine(folder, options)
-        self._connection, self._shift = connection, Workload(SHIFT["traffic"])
+        self._connection = connection
+        self._shift = Workload(SHIFT["traffic"])
         self._in_use: SubnetRouting | None = None
         self._search: subprocess.Popen[bytes] | None = None
-        self._search_due, self._identity = math.inf, ""
+        self._search_due = math.inf
+        self._identity = ""  # of the last sweep's fabric
         self._jobs_seen: bytes | None = None
         self._wants_sweep = self._is_warm = False
 
     def serve(self) -> None:
-        """Until OpenSM closes the connection, which is a ConnectionError."""
+        """Answer sweeps until OpenSM closes the connection, which raises ConnectionError."""
         protocol.send(self._connection)
         while True:
             if select.select([self._connection], [], [], WATCH_SECONDS)[0]:
@@ -54,9 +58,10 @@ class Server:
                 load_repairs()
             else:
                 self.engine.prepare()
-                self._tend_search()
+                self._tend_long_search()
 
-    def _answer(self, request: protocol.Request) -> None:
+    def _answer(self, request: protocol.SweepRequest) -> None:
+        """Route one sweep and send the answer. On any error the library must route by itself."""
         started = time.monotonic()
         self._store(Path(FABRIC), request.text)
         try:
@@ -74,15 +79,18 @@ class Server:
         self._store(ANSWER, answer)
         protocol.send(self._connection, answer)
         logging.info("%s", message)
-        self._after(outcome)
+        self._follow_up(outcome)
 
     def _store(self, name: Path, content: bytes) -> None:
+        """Replace a file in the folder. A full disk is ignored, or it would stop the routing."""
         with suppress(InputError), replacing(self.folder / name, "wb") as file:
             file.write(content)
 
-    def _after(self, outcome: Outcome) -> None:
+    def _follow_up(self, outcome: SweepOutcome) -> None:
+        """After a sweep, plan the next step or the long search, and store facts for --status."""
         change, fabric = self.engine.change, outcome.subnet.fabric
-        self._in_use, self._wants_sweep = outcome.subnet, bool(change and change.later)
+        self._in_use = outcome.subnet
+        self._wants_sweep = bool(change and change.later)
         if (identity := identity_of(fabric)) != self._identity:
             self._stop_search()
             self._identity, self._search_due = identity, math.inf
@@ -99,8 +107,12 @@ class Server:
             self._search.wait()
         self._search = None
 
-    def _tend_search(self) -> None:
-        """Routes that need their lanes are left alone: new ones would move pairs to other SLs."""
+    def _tend_long_search(self) -> None:
+        """Start the long search when it is due, and ask for a sweep when it has found better
+        tables.
+
+        Routes that need their lanes are left alone, since new ones would move pairs to other SLs.
+        """
         state, in_use = self.engine.state, self._in_use
         if self._search and (status := self._search.poll()) is not None:
             self._search, self._wants_sweep = None, status == 0
@@ -111,12 +123,12 @@ class Server:
         if self._search or self.engine.change or not (in_use and in_use.is_safe_on_any_lanes):
             return
         if self.options.allocations:
-            with suppress(OSError):  # it may not be there yet
+            with suppress(OSError):  # The job list may not be there yet.
                 jobs = hashlib.sha256(Path(self.options.allocations).read_bytes()).digest()
                 if jobs != self._jobs_seen:
                     self._jobs_seen, self._search_due = jobs, 0
         is_due = self.options.long_seconds and self._search_due <= time.monotonic()
-        if is_due and not state.is_stale(self.folder):  # else another manager has taken over
+        if is_due and not state.is_stale(self.folder):  # Else another manager has taken over.
             self._search_due = math.inf
-            with suppress(InputError):  # a full disk
+            with suppress(InputError):  # The disk may be full.
                 self._search = start_long_search(self.folder, host_tables(in_use))

@@ -22,7 +22,9 @@ _FACTS = ("taken", "is_under_way", "searched")
 
 
 @dataclass
-class State:
+class EngineState:
+    """The routings and facts that the engine keeps in the folder's state/."""
+
     reference: SubnetRouting | None = None  # from the latest search; repairs lead back to it
     last: SubnetRouting | None = None
     taken: dict[str, str] = field(default_factory=dict)  # the digests of the routings offered
@@ -31,7 +33,7 @@ class State:
     _stamp: tuple[int, int] | None = None
 
     def is_stale(self, folder: Path) -> bool:
-        """Whether another manager has stored its own since."""
+        """Whether another manager has stored its state since this one was read or saved."""
         return self._stamp != _stamp_of(folder)
 
     def save(self, folder: Path) -> None:
@@ -39,32 +41,36 @@ class State:
         arrays: dict[str, Any] = {}
         for name in _ROUTINGS:
             if subnet := getattr(self, name):
-                header[name], own = _record(subnet)
+                header[name], own = _subnet_record(subnet)
                 arrays |= {f"{name}.{key}": array for key, array in own.items()}
         write_archive(folder / ROUTINGS_FILE, Record(header, arrays))
         self._stamp = _stamp_of(folder)
 
     @staticmethod
-    def load(folder: Path) -> "State":
+    def load(folder: Path) -> "EngineState":
+        """Read the folder's state. It is empty if there is none, or if it cannot be read."""
         if not (stamp := _stamp_of(folder)):
-            return State()
+            return EngineState()
         try:
             with decoding(folder / ROUTINGS_FILE):
                 header, stored = read_archive(folder / ROUTINGS_FILE)
-                state = State(**{key: header[key] for key in _FACTS if key in header}, _stamp=stamp)
+                state = EngineState(
+                    **{key: header[key] for key in _FACTS if key in header}, _stamp=stamp
+                )
                 for name in header.keys() & _ROUTINGS:
                     keys = [key for key in stored if key.startswith(name)]
                     arrays = {key.partition(".")[2]: stored[key] for key in keys}
-                    setattr(state, name, _subnet(Record(header[name], arrays)))
+                    setattr(state, name, _subnet_of(Record(header[name], arrays)))
             return state
         except InputError:
             logging.warning(
                 "%s cannot be read, so the fabric is routed afresh", folder / ROUTINGS_FILE
             )
-            return State(_stamp=stamp)
+            return EngineState(_stamp=stamp)
 
 
 def _stamp_of(folder: Path) -> tuple[int, int] | None:
+    """The inode and the time of the stored state, which change with every save, or None."""
     if not (folder / ROUTINGS_FILE).exists():
         return None
     facts = (folder / ROUTINGS_FILE).stat()
@@ -72,7 +78,7 @@ def _stamp_of(folder: Path) -> tuple[int, int] | None:
 
 
 def identity_of(fabric: Fabric) -> str:
-    """Of all that a search for its routes depends on."""
+    """A digest of everything about a fabric that a search for its routes depends on."""
     ends, names = end_addresses(fabric), (fabric.cabling_digest, *fabric.host_names)
     arrays = (
         fabric.computes,
@@ -86,14 +92,14 @@ def identity_of(fabric: Fabric) -> str:
     ).hexdigest()
 
 
-def _record(subnet: SubnetRouting) -> Record:
+def _subnet_record(subnet: SubnetRouting) -> Record:
     facts, arrays = fabric_record(subnet.fabric)
     levels = {"multicast": subnet.multicast_levels, "manager": subnet.manager_level}
     tables = {"ports": subnet.ports, "tree": subnet.tree}
     return Record(facts | levels, arrays | tables | subnet.lane_rule._asdict())
 
 
-def _subnet(record: Record) -> SubnetRouting:
+def _subnet_of(record: Record) -> SubnetRouting:
     facts, arrays = record
     rule = LaneRule._make(arrays[key] for key in LaneRule._fields)
     return SubnetRouting(

@@ -15,7 +15,7 @@ ROUTERS = ("optnet", "last tables", "updown", "nobody")
 
 
 class SweepFacts(StrictModel):
-    """`plugin/status.c` writes them."""
+    """What the library records of the last sweep. `plugin/status.c` writes it."""
 
     time: int
     pid: int
@@ -28,6 +28,8 @@ class SweepFacts(StrictModel):
 
 
 class RoutingFacts(StrictModel):
+    """What the engine records of the routing that it last gave."""
+
     PATH: ClassVar[Path] = Path("state", "routing.json")
     slowdown: float | None = None
     is_under_way: bool = False
@@ -35,6 +37,7 @@ class RoutingFacts(StrictModel):
 
 
 def read_status(folder: Path) -> dict[str, Any]:
+    """The facts of the folder's last sweep. All that is not well is listed as `attention`."""
     if not (folder / "engine.json").is_file():
         raise InputError(f"--status: {folder} holds no plug-in. Give the folder of optnet plugin.")
     try:
@@ -63,6 +66,7 @@ def _is_running(pid: int) -> bool:
 
 
 def as_text(status: dict[str, Any]) -> list[str]:
+    """The lines that `--status` prints for what `read_status` found."""
     lines = [f"Attention: {one}" for one in status["attention"]] or ["All is well."]
     if "router" not in status:
         return lines
@@ -74,11 +78,16 @@ def as_text(status: dict[str, Any]) -> list[str]:
     ]
     if status["slowdown"]:
         lines.append(f"An all-to-all takes {status['slowdown']:.2f} times its ideal time.")
-    return lines + ["New tables are being loaded, step by step."] * status["is_under_way"]
+    if status["is_under_way"]:
+        lines.append("New tables are being loaded, step by step.")
+    return lines
 
 
 def for_prometheus(status: dict[str, Any]) -> list[str]:
-    """No label holds a name from the subnet, so none needs escaping."""
+    """The status as lines of Prometheus's text format.
+
+    No label holds a name from the subnet, so none needs escaping.
+    """
     sick = len(status["sick_ports"]) if "sick_ports" in status else None
     gauges = {
         "needs_attention": (len(status["attention"]), "Things that need attention."),
@@ -92,10 +101,15 @@ def for_prometheus(status: dict[str, Any]) -> list[str]:
     lines = []
     for name, (value, meaning) in gauges.items():
         if value is not None:
-            lines += [*_heading(name, meaning), f"optnet_{name} {+value}"]
-    routers = (f'optnet_routed_by{{router="{r}"}} {+(status.get("router") == r)}' for r in ROUTERS)
-    return [*lines, *_heading("routed_by", "Who routed the last sweep."), *routers]
+            number = int(value) if isinstance(value, bool) else value
+            lines += [*_heading(name, meaning), f"optnet_{name} {number}"]
+    lines += _heading("routed_by", "Who routed the last sweep.")
+    for router in ROUTERS:
+        has_routed = 1 if status.get("router") == router else 0
+        lines.append(f'optnet_routed_by{{router="{router}"}} {has_routed}')
+    return lines
 
 
 def _heading(name: str, meaning: str) -> list[str]:
+    """The HELP and TYPE lines that go before a gauge in Prometheus's format."""
     return [f"# HELP optnet_{name} {meaning}", f"# TYPE optnet_{name} gauge"]

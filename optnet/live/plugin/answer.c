@@ -5,6 +5,7 @@
 #define MOST_LIDS 0x10000
 #define MOST_LANES 15
 
+/* Return the number of bytes that an answer with this header must have. */
 size_t answer_size(const struct answer_header *header)
 {
 	size_t lids = header->lids, kinds = header->port_kinds;
@@ -14,7 +15,9 @@ size_t answer_size(const struct answer_header *header)
 	    + LEVELS * (kinds * kinds + 1);
 }
 
-/* Point into `bytes`. A refusal gives its own reason. */
+/* Check the sizes in the answer's `bytes`, and set its other members to point into them. If the
+ * engine has refused the sweep, return the reason that it gave.
+ */
 const char *answer_parse(struct answer *answer)
 {
 	struct answer_header *header = (struct answer_header *)answer->bytes.data;
@@ -45,7 +48,7 @@ void answer_free(struct answer *answer)
 	memset(answer, 0, sizeof(*answer));
 }
 
-/* A switch's place in the answer, or NONE. */
+/* Return a switch's index in the answer, or NONE. */
 int answer_switch(const struct answer *answer, const osm_node_t *node)
 {
 	uint64_t guid = node ? cl_ntoh64(osm_node_get_node_guid(node)) : 0;
@@ -65,6 +68,7 @@ static bool all_below(const uint8_t *values, size_t count, unsigned limit)
 	return true;
 }
 
+/* Return whether every class, port, level and lane in the answer is within its range. */
 static bool is_in_bounds(const struct answer *answer)
 {
 	const struct answer_header *header = answer->header;
@@ -87,6 +91,7 @@ static bool is_in_bounds(const struct answer *answer)
 	    && all_below(answer->entry_lanes, LEVELS, MOST_LANES);
 }
 
+/* Return whether the answer lists exactly the switches of the subnet, in the same order. */
 static bool has_the_switches(const struct answer *answer, const struct net *net)
 {
 	bool has_them = answer->header->switches == net->switch_count;
@@ -96,6 +101,7 @@ static bool has_the_switches(const struct answer *answer, const struct net *net)
 	return has_them;
 }
 
+/* Return whether the parents form one tree over cables that exist. A pruned one may be in parts. */
 static bool has_multicast_tree(const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *switches = answer->switches;
@@ -113,7 +119,9 @@ static bool has_multicast_tree(const struct answer *answer, const struct net *ne
 	return roots == 1 || answer->header->is_pruned;
 }
 
-/* `arrived` is [switch] -> the last LID that was seen to arrive from there. */
+/* Return whether the routes from all switches arrive at this LID. `arrived` holds for each switch
+ * the last LID that was seen to arrive from there, so that no route is followed twice.
+ */
 static bool reaches(const struct answer *answer, const struct net *net, unsigned *arrived, unsigned lid)
 {
 	size_t lids = answer->header->lids;
@@ -134,6 +142,7 @@ static bool reaches(const struct answer *answer, const struct net *net, unsigned
 	return true;
 }
 
+/* Check that every LID is reached from every switch. */
 static const char *check_routes(const struct answer *answer, const struct net *net)
 {
 	unsigned *arrived = calloc(net->switch_count, sizeof(*arrived));
@@ -146,7 +155,9 @@ static const char *check_routes(const struct answer *answer, const struct net *n
 	return fault;
 }
 
-/* On several lanes the engine's own check for deadlock stands, for the cables that it has seen. */
+/* Check that a parsed answer may be loaded into this subnet. On one lane that includes a check for
+ * credit loops. On several the engine's own check stands, if the cables are those that it has seen.
+ */
 const char *answer_check(const struct answer *answer, const struct net *net)
 {
 	const struct answer_header *header = answer->header;

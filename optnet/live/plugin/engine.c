@@ -9,6 +9,7 @@
 #include <opensm/osm_mcast_mgr.h>
 #include <opensm/osm_version.h>
 
+/* OpenSM calls this to fill in the forwarding tables. It returns 0 if the subnet is routed. */
 static int build_tables(void *context)
 {
 	struct plugin *plugin = context;
@@ -19,6 +20,9 @@ static int build_tables(void *context)
 	return is_routed ? 0 : -1;
 }
 
+/* OpenSM calls this for the SL of a path between two LIDs. Where the answer sets no lanes, OpenSM's
+ * own hint stands.
+ */
 static uint8_t path_level(void *context, uint8_t hint, ib_net16_t from, ib_net16_t to)
 {
 	const struct plugin *plugin = context;
@@ -35,6 +39,7 @@ static uint8_t path_level(void *context, uint8_t hint, ib_net16_t from, ib_net16
 			      + answer->target_class[target]];
 }
 
+/* OpenSM calls this for the SL-to-lane table of one turn of a switch, or of a host's port. */
 static void set_lanes(void *context, osm_physp_t *port, uint8_t in, uint8_t out,
 		      ib_slvl_table_t *table)
 {
@@ -54,6 +59,7 @@ static void set_lanes(void *context, osm_physp_t *port, uint8_t in, uint8_t out,
 	}
 }
 
+/* Make the switch with this index in the answer forward a multicast group to a port. */
 static void forward(struct plugin *plugin, unsigned index, uint16_t group, uint8_t port)
 {
 	ib_net64_t guid = cl_hton64(plugin->in_force.switches[index].guid);
@@ -63,6 +69,7 @@ static void forward(struct plugin *plugin, unsigned index, uint16_t group, uint8
 		osm_mcast_tbl_set(osm_switch_get_mcast_tbl_ptr(sw), group, port);
 }
 
+/* Return the root of the multicast tree that a switch is part of. */
 static unsigned root_above(const struct switch_answer *switches, unsigned at)
 {
 	while (switches[at].parent != at)
@@ -70,7 +77,9 @@ static unsigned root_above(const struct switch_answer *switches, unsigned at)
 	return at;
 }
 
-/* A group takes those links of the one tree that have members on both sides. */
+/* OpenSM calls this to route a multicast group. The group takes those links of the one tree that
+ * have members on both sides.
+ */
 static ib_api_status_t build_tree(void *context, osm_mgrp_box_t *group)
 {
 	struct plugin *plugin = context;
@@ -103,6 +112,7 @@ static ib_api_status_t build_tree(void *context, osm_mgrp_box_t *group)
 	return failed ? IB_INSUFFICIENT_MEMORY : IB_SUCCESS;
 }
 
+/* Give OpenSM the functions of this routing engine. */
 static int set_up(struct osm_routing_engine *routing, osm_opensm_t *osm)
 {
 	(void)osm;
@@ -113,6 +123,9 @@ static int set_up(struct osm_routing_engine *routing, osm_opensm_t *osm)
 	return 0;
 }
 
+/* OpenSM calls this on each of its events. Only the start of a heavy sweep and the end of its
+ * routing matter here.
+ */
 static void report(void *context, osm_epi_event_id_t event, void *data)
 {
 	struct plugin *plugin = context;
@@ -132,7 +145,9 @@ static void report(void *context, osm_epi_event_id_t event, void *data)
 		restore_lanes(&plugin->raised, &plugin->osm->subn);
 }
 
-/* The engine and its state lie beside this library. */
+/* Return the folder of this library, which also holds the engine and its state. The caller frees
+ * it.
+ */
 static char *find_folder(void)
 {
 	Dl_info self;
@@ -141,6 +156,7 @@ static char *find_folder(void)
 	return library ? dirname(library) : NULL;
 }
 
+/* Free the plug-in's memory. */
 static void release(struct plugin *plugin)
 {
 	answer_free(&plugin->in_force);
@@ -151,13 +167,16 @@ static void release(struct plugin *plugin)
 	free(plugin);
 }
 
+/* OpenSM calls this as it ends, which stops the engine too. */
 static void destroy(void *context)
 {
 	supervisor_end(&((struct plugin *)context)->supervisor);
 	release(context);
 }
 
-/* The engine starts at once, so it loads while OpenSM explores, or stands by. */
+/* OpenSM calls this when it loads the library. It returns the plug-in, or NULL on a fault. The
+ * engine starts at once, so that it loads while OpenSM explores the fabric or stands by.
+ */
 static void *create(osm_opensm_t *osm)
 {
 	external_routing_engine_module_t module = { "optnet", set_up, NULL };

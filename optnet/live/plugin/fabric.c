@@ -4,25 +4,30 @@
 
 #include <inttypes.h>
 
+/* Write the quoted name by which a dump refers to a node: S- or H-, and its GUID. */
 static void write_name(FILE *file, const osm_node_t *node)
 {
 	fprintf(file, "\"%c-%016" PRIx64 "\"", node->sw ? 'S' : 'H',
 		cl_ntoh64(osm_node_get_node_guid(node)));
 }
 
-/* Any host can set its own description, so only plain characters pass. */
+/* Write a text with underscores for all but plain characters, since any host can set its own
+ * description.
+ */
 void write_plain(FILE *file, const char *text)
 {
 	for (; text && *text; text++)
 		fputc(*text < ' ' || *text > '~' || *text == '"' || *text == '\\' ? '_' : *text, file);
 }
 
+/* Write a port's LID and LMC. The LMC is 0 unless the port `has_range`. */
 static void write_address(FILE *file, const osm_physp_t *port, bool has_range)
 {
 	fprintf(file, "lid %u lmc %u", cl_ntoh16(osm_physp_get_base_lid(port)),
 		has_range ? osm_physp_get_lmc(port) : 0);
 }
 
+/* Write a link's width and speed, such as 4xHDR, or nothing if they are unknown. */
 static void write_speed(FILE *file, osm_physp_t *port)
 {
 	static const char *const widths[32] = { [1] = "1", [2] = "4", [4] = "8", [8] = "12", [16] = "2" };
@@ -42,6 +47,7 @@ static void write_speed(FILE *file, osm_physp_t *port)
 		fprintf(file, " %sx%s", width, speed);
 }
 
+/* Write the line for the cable on the port `near`, with its far end, speed and lanes. */
 static void write_cable(FILE *file, osm_subn_t *subnet, osm_physp_t *near, osm_physp_t *far)
 {
 	unsigned lanes = ib_port_info_get_vl_cap(&near->port_info);
@@ -59,6 +65,7 @@ static void write_cable(FILE *file, osm_subn_t *subnet, osm_physp_t *near, osm_p
 	fprintf(file, " v=%u\n", lanes < subnet->opt.max_op_vls ? lanes : subnet->opt.max_op_vls);
 }
 
+/* Write the start of a node's record: its kind, ports, name and description. */
 static void write_heading(FILE *file, osm_node_t *node)
 {
 	const char *kind = osm_node_get_type(node) == IB_NODE_TYPE_ROUTER ? "Rt" : "Ca";
@@ -70,6 +77,7 @@ static void write_heading(FILE *file, osm_node_t *node)
 	fputc('"', file);
 }
 
+/* Write a switch's record, with those of its cables that routes may take. */
 static void write_switch(FILE *file, const struct net *net, unsigned index)
 {
 	osm_node_t *node = net->switches[index].sw->p_node;
@@ -80,7 +88,7 @@ static void write_switch(FILE *file, const struct net *net, unsigned index)
 	fputs(" port 0 ", file);
 	if (has_lid)
 		write_address(file, port_of(node, 0), osm_switch_sp0_is_lmc_capable(node->sw, net->subnet));
-	else	/* routes may pass it all the same, so it borrows a LID that nobody has */
+	else	/* Routes may pass it all the same, so it borrows a LID that nobody has. */
 		fprintf(file, "lid %u lmc 0", net->lid_count + index);
 	fputc('\n', file);
 	for (unsigned port = 1; port < PORTS; port++)
@@ -89,6 +97,7 @@ static void write_switch(FILE *file, const struct net *net, unsigned index)
 				    osm_physp_get_remote(port_of(node, port)));
 }
 
+/* Write an adapter's record with its ports that can be routed, or nothing if it has none. */
 static void write_adapter(FILE *file, const struct net *net, osm_node_t *node)
 {
 	bool is_named = false;

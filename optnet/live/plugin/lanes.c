@@ -5,6 +5,9 @@
 
 #include "optnet.h"
 
+/* Make OpenSM's record of each switch port show the lanes that it is about to get, and list the old
+ * numbers in `raised`.
+ */
 const char *raise_lanes(struct raised_ports *raised, const struct net *net)
 {
 	osm_subn_t *subnet = net->subnet;
@@ -27,6 +30,7 @@ const char *raise_lanes(struct raised_ports *raised, const struct net *net)
 	return NULL;
 }
 
+/* Put back the numbers that raise_lanes has changed, and empty its list. */
 void restore_lanes(struct raised_ports *raised, osm_subn_t *subnet)
 {
 	for (size_t index = 0; index < raised->count; index++) {

@@ -8,11 +8,13 @@ struct channel {
 	unsigned waited_for;
 };
 
+/* Return whether a packet on this channel can wait for that port of the next switch. */
 static bool waits(const struct channel *held, unsigned port)
 {
 	return held->waits_for[port / 8] >> port % 8 & 1;
 }
 
+/* Record that packets leave the switch `at` by `port`, and the next switch by `onward`. */
 static void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
 {
 	struct channel *held = &channels[at * PORTS + port];
@@ -24,6 +26,7 @@ static void add_turn(struct channel *channels, const struct net *net, int at, ui
 	}
 }
 
+/* Record the turns of the routes from every switch to every LID. */
 static void add_unicast(struct channel *channels, const struct answer *answer, const struct net *net)
 {
 	size_t lids = answer->header->lids;
@@ -38,7 +41,9 @@ static void add_unicast(struct channel *channels, const struct answer *answer, c
 		}
 }
 
-/* A packet that comes up the tree goes on up, or down any other branch; one that comes down, down. */
+/* Record the turns of the multicast tree. A packet that comes up the tree goes on up, or down any
+ * other branch. One that comes down goes on down.
+ */
 static void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *tree = answer->switches;
@@ -58,7 +63,9 @@ static void add_multicast(struct channel *channels, const struct answer *answer,
 	}
 }
 
-/* Take away channels that nothing waits for. If some are left, they wait in a ring. */
+/* Return whether channels wait in a ring. That is so if some are left after taking away, again and
+ * again, those that nothing waits for.
+ */
 static bool has_cycle(struct channel *channels, const struct net *net, unsigned *queue)
 {
 	unsigned count = net->switch_count * PORTS, found = 0;
@@ -76,6 +83,7 @@ static bool has_cycle(struct channel *channels, const struct net *net, unsigned 
 	return found < count;
 }
 
+/* Check that the answer's unicast and multicast together cannot deadlock on one lane. */
 const char *check_credit_loops(const struct answer *answer, const struct net *net)
 {
 	struct channel *channels = calloc(net->switch_count * PORTS, sizeof(*channels));

@@ -2,11 +2,13 @@
 
 #include "optnet.h"
 
+/* Return the port of a node with this number, or NULL if it has none. */
 osm_physp_t *port_of(osm_node_t *node, unsigned port)
 {
 	return port < osm_node_get_num_physp(node) ? osm_node_get_physp_ptr(node, port) : NULL;
 }
 
+/* Return the port at the other end of this port's cable, or NULL. */
 static osm_physp_t *far_end(osm_node_t *node, unsigned port)
 {
 	osm_physp_t *near = port ? port_of(node, port) : NULL;
@@ -14,7 +16,9 @@ static osm_physp_t *far_end(osm_node_t *node, unsigned port)
 	return near ? osm_physp_get_remote(near) : NULL;
 }
 
-/* The switch that delivers to a host or to a switch's own port, and the port that it takes. */
+/* Return the switch that delivers to a host or to a switch's own port, and set `port` to the one by
+ * which it does.
+ */
 osm_node_t *switch_of(const osm_port_t *end, uint8_t *port)
 {
 	osm_physp_t *far = end->p_node->sw ? NULL : osm_physp_get_remote(end->p_physp);
@@ -23,7 +27,7 @@ osm_node_t *switch_of(const osm_port_t *end, uint8_t *port)
 	return end->p_node->sw ? end->p_node : far ? far->p_node : NULL;
 }
 
-/* For records that start with a GUID. */
+/* Compare two records that start with a GUID, for qsort and bsearch. */
 int compare_guids(const void *one, const void *other)
 {
 	uint64_t first = *(const uint64_t *)one, second = *(const uint64_t *)other;
@@ -31,6 +35,7 @@ int compare_guids(const void *one, const void *other)
 	return (first > second) - (first < second);
 }
 
+/* Return a node's index among the net's switches, or NONE. */
 int net_switch_of(const struct net *net, const osm_node_t *node)
 {
 	uint64_t guid = node && node->sw ? cl_ntoh64(osm_node_get_node_guid(node)) : 0;
@@ -40,7 +45,7 @@ int net_switch_of(const struct net *net, const osm_node_t *node)
 	return guid && found ? found - net->switches : NONE;
 }
 
-/* An adapter's port, if it has answered OpenSM and has its LID. */
+/* Return the adapter's port on this port of a switch, if it has answered OpenSM and has its LID. */
 osm_physp_t *net_host_at(const struct net *net, int index, unsigned port)
 {
 	osm_physp_t *far = far_end(net->switches[index].sw->p_node, port);
@@ -56,6 +61,7 @@ static bool is_up(const osm_physp_t *port)
 	return osm_physp_get_port_state(port) > IB_LINK_DOWN;
 }
 
+/* Return the port of another switch that this port leads to, if the link is up and healthy. */
 static osm_physp_t *healthy_peer(osm_node_t *node, unsigned port)
 {
 	osm_physp_t *far = far_end(node, port);
@@ -68,7 +74,7 @@ static osm_physp_t *healthy_peer(osm_node_t *node, unsigned port)
 	return osm_link_is_healthy(port_of(node, port)) ? far : NULL;
 }
 
-/* Its link is up, and leads to nothing that can be routed. */
+/* Return whether a port's link is up, but leads to nothing that can be routed. */
 bool net_is_sick(const struct net *net, int index, unsigned port)
 {
 	osm_node_t *node = net->switches[index].sw->p_node;
@@ -77,6 +83,7 @@ bool net_is_sick(const struct net *net, int index, unsigned port)
 	return near && is_up(near) && !healthy_peer(node, port) && !net_host_at(net, index, port);
 }
 
+/* Return the switch that stands for the connected part that this one is in (union-find). */
 static int part_of(int *parts, int index)
 {
 	while (parts[index] != index)
@@ -84,7 +91,9 @@ static int part_of(int *parts, int index)
 	return index;
 }
 
-/* A throttled link that is to be avoided is taken only where nothing else joins its ends. */
+/* Fill in each switch's peers, and record the connected parts in `parts`. A throttled link that is
+ * to be avoided is taken only where nothing else joins its ends.
+ */
 static void join_switches(struct net *net, int *parts)
 {
 	const osm_subn_opt_t *options = &net->subnet->opt;
@@ -113,6 +122,7 @@ static void join_switches(struct net *net, int *parts)
 			}
 }
 
+/* Drop the switches that the subnet manager cannot reach over healthy links. */
 static void keep_the_managers_part(struct net *net, int *parts)
 {
 	osm_port_t *manager = osm_get_port_by_guid(net->subnet, net->subnet->sm_port_guid);
@@ -127,6 +137,7 @@ static void keep_the_managers_part(struct net *net, int *parts)
 	join_switches(net, parts);
 }
 
+/* Record for each LID the switch and the port that deliver to it, and count the hosts. */
 static void list_lids(struct net *net)
 {
 	FOR_EACH(osm_port_t, end, &net->subnet->port_guid_tbl) {
@@ -147,6 +158,7 @@ static void list_lids(struct net *net)
 	}
 }
 
+/* Fill in `net` from OpenSM's records. The caller calls net_free, also after a fault. */
 const char *net_survey(struct net *net, osm_subn_t *subnet)
 {
 	unsigned count = cl_qmap_count(&subnet->sw_guid_tbl);
@@ -178,7 +190,7 @@ void net_free(struct net *net)
 	free(net->lids);
 }
 
-/* An FNV hash of the cables between switches, and of their lanes. */
+/* Return an FNV hash of the cables between switches, and of their lanes. */
 uint64_t net_cabling(const struct net *net)
 {
 	uint64_t hash = 0xcbf29ce484222325;

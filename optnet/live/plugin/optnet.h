@@ -31,10 +31,10 @@ struct bytes {
 	size_t size;
 };
 
-/* net.c: the part of the subnet that can be routed. It holds for one sweep. */
+/* net.c finds the part of the subnet that can be routed. A net holds for one sweep. */
 
 struct net_switch {
-	uint64_t guid;		/* rising */
+	uint64_t guid;		/* in rising order */
 	osm_switch_t *sw;
 	int peer[PORTS];	/* the switch at the far end of a cable that routes may take, or NONE */
 	uint8_t far_port[PORTS];
@@ -62,12 +62,14 @@ osm_physp_t *port_of(osm_node_t *node, unsigned port);
 osm_node_t *switch_of(const osm_port_t *end, uint8_t *port);
 int compare_guids(const void *one, const void *other);
 
-/* fabric.c */
+/* fabric.c describes the subnet to the engine. */
 
 void write_fabric(FILE *file, const struct net *net);
 void write_plain(FILE *file, const char *text);
 
-/* answer.c. The layouts are those of optnet/live/protocol.py, in the machine's byte order. */
+/* answer.c reads and checks answers. The layouts are those of optnet/live/protocol.py, in the
+ * machine's byte order.
+ */
 
 struct request_header {
 	uint64_t cabling;
@@ -93,7 +95,7 @@ struct answer_header {
 };
 
 struct switch_answer {
-	uint64_t guid;		/* rising */
+	uint64_t guid;		/* in rising order */
 	uint32_t parent;	/* in the multicast tree; a root is its own */
 	uint16_t port_up;
 	uint16_t port_down;	/* on the parent */
@@ -118,15 +120,15 @@ const char *answer_check(const struct answer *answer, const struct net *net);
 int answer_switch(const struct answer *answer, const osm_node_t *node);
 void answer_free(struct answer *answer);
 
-/* loops.c, for an answer that reaches every LID */
+/* loops.c looks for credit loops, in an answer that is known to reach every LID. */
 
 const char *check_credit_loops(const struct answer *answer, const struct net *net);
 
-/* updown.c */
+/* updown.c routes without the engine. */
 
 const char *route_updown(struct answer *answer, const struct net *net);
 
-/* process.c. A message is its length, and then its bytes. */
+/* process.c runs the engine. A message is its length, and then its bytes. */
 
 struct process {
 	pid_t pid;		/* 0 if none runs */
@@ -141,7 +143,7 @@ const char *process_send(struct process *process, struct bytes message, double d
 const char *process_receive(struct process *process, struct bytes *message, double deadline);
 void process_stop(struct process *process);
 
-/* supervisor.c: it keeps the process running, and asks for sweeps. */
+/* supervisor.c keeps the process running, and asks for sweeps. */
 
 struct supervisor {
 	osm_opensm_t *osm;
@@ -162,7 +164,7 @@ const char *supervisor_ask(struct supervisor *self, struct request_header *heade
 			   struct bytes fabric, struct bytes in_force, struct bytes *answer);
 void supervisor_judge(struct supervisor *self, const char *fault, bool restarts);
 
-/* status.c */
+/* status.c records the last sweep, for monitoring. */
 
 struct status {
 	const char *router;	/* "optnet", "last tables", "updown" or "nobody" */
@@ -175,7 +177,7 @@ struct status {
 void note_sick_ports(struct status *status, const struct net *net);
 void write_status(const struct status *status, const char *folder);
 
-/* lanes.c */
+/* lanes.c keeps OpenSM from folding lanes together on ports that it has yet to raise. */
 
 struct raised_ports {
 	struct raised { uint64_t guid; uint8_t port, lanes; } *ports;
@@ -185,15 +187,16 @@ struct raised_ports {
 const char *raise_lanes(struct raised_ports *raised, const struct net *net);
 void restore_lanes(struct raised_ports *raised, osm_subn_t *subnet);
 
-/* sweep.c */
+/* sweep.c chooses each sweep's tables. */
 
+/* All that the plug-in keeps from one sweep to the next. */
 struct plugin {
 	osm_opensm_t *osm;
 	char *folder;
 	struct supervisor supervisor;
 	struct answer in_force;	/* OpenSM's lock guards it */
 	bool is_engines;	/* whether the engine gave it at the last sweep */
-	bool is_heavy;		/* the sweep under way */
+	bool is_heavy;		/* whether the sweep under way is a heavy one */
 	pthread_t sweeper;
 	struct raised_ports raised;
 	struct status status;

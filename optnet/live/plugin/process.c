@@ -14,6 +14,7 @@
 #define MOST_BYTES (1ul << 31)
 #define POLL_MILLISECONDS 50
 
+/* Return the seconds on the monotonic clock, which the engine reads too. */
 double now(void)
 {
 	struct timespec time;
@@ -22,6 +23,7 @@ double now(void)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+/* Start the program, with one end of a new socket as its standard input. */
 const char *process_start(struct process *process, char *program)
 {
 	/* The program sets its own environment, and must not inherit LD_PRELOAD. */
@@ -52,7 +54,9 @@ const char *process_start(struct process *process, char *program)
 	return error ? strerror(error) : NULL;
 }
 
-/* OpenSM's own end counts as the deadline. */
+/* Wait until the socket can be read or written, as `direction` says. Return false if the deadline
+ * comes first, or OpenSM is ending.
+ */
 static bool is_ready(const struct process *process, short direction, double deadline)
 {
 	struct pollfd socket = { .fd = process->socket, .events = direction };
@@ -63,6 +67,7 @@ static bool is_ready(const struct process *process, short direction, double dead
 	return true;
 }
 
+/* Wait until the deadline for something to read from the process, and return whether there is. */
 bool process_has_spoken(const struct process *process, double deadline)
 {
 	return is_ready(process, POLLIN, deadline);
@@ -78,6 +83,7 @@ double process_cpu_seconds(const struct process *process)
 	return time.tv_sec + time.tv_nsec / 1e9;
 }
 
+/* Receive exactly `size` bytes if `direction` is POLLIN, and else send them. */
 static const char *transfer(struct process *process, void *start, size_t size, short direction, double deadline)
 {
 	for (char *bytes = start; size;) {
@@ -107,7 +113,7 @@ const char *process_send(struct process *process, struct bytes message, double d
 	    ? : transfer(process, message.data, message.size, POLLOUT, deadline);
 }
 
-/* The caller frees the message, also after a fault. */
+/* Receive one message, which may be empty. The caller frees it, also after a fault. */
 const char *process_receive(struct process *process, struct bytes *message, double deadline)
 {
 	uint64_t length = 0;
@@ -122,6 +128,7 @@ const char *process_receive(struct process *process, struct bytes *message, doub
 	return transfer(process, message->data, length, POLLIN, deadline);
 }
 
+/* Kill the process and those that it has started, and close its socket. */
 void process_stop(struct process *process)
 {
 	if (!process->pid)

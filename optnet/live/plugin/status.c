@@ -7,7 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* A port is named in the log when it falls sick, and not again. */
+/* List the sick ports in the status. A port is named in the log when it falls sick, and not again.
+ */
 void note_sick_ports(struct status *status, const struct net *net)
 {
 	struct bytes list = { 0 };
@@ -33,6 +34,7 @@ void note_sick_ports(struct status *status, const struct net *net)
 	status->sick_ports = list.data;
 }
 
+/* Replace the folder's sweep.json in one step. If that fails, the old file stays. */
 void write_status(const struct status *status, const char *folder)
 {
 	char path[PATH_MAX], draft[PATH_MAX], machine[HOST_NAME_MAX + 1] = "";

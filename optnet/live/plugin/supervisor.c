@@ -15,6 +15,7 @@
 #define MOST_BUSY_SECONDS 600	/* for one that does, as when it compiles */
 #define DRAIN_SECONDS 1
 
+/* Put off the next try after a failure, for longer each time, and ask for a sweep after it. */
 static void pause_for_a_while(struct supervisor *self)
 {
 	self->paused_until = now() + self->pause;
@@ -23,6 +24,7 @@ static void pause_for_a_while(struct supervisor *self)
 	self->wants_sweep = self->has_swept;
 }
 
+/* End the process because of a fault. It is started again after a pause. */
 static void stop(struct supervisor *self, const char *why)
 {
 	process_stop(&self->process);
@@ -31,12 +33,14 @@ static void stop(struct supervisor *self, const char *why)
 	pause_for_a_while(self);
 }
 
+/* Enter the state STARTING or LATE, and start the clocks that tell whether the process hangs. */
 static void start_waiting(struct supervisor *self, int state)
 {
 	self->state = state;
 	self->busy_since = self->last_progress = now();
 }
 
+/* Return whether the process has been idle, or busy, for too long while it owes a message. */
 static bool is_hung(struct supervisor *self)
 {
 	double cpu_seconds = process_cpu_seconds(&self->process);
@@ -48,6 +52,9 @@ static bool is_hung(struct supervisor *self)
 	return now() > self->last_progress + MOST_IDLE_SECONDS || now() > self->busy_since + MOST_BUSY_SECONDS;
 }
 
+/* Read a message that no sweep is waiting for. It means that the process has started, has a late
+ * answer, or wants a sweep.
+ */
 static void take_a_message(struct supervisor *self)
 {
 	struct bytes message;
@@ -58,11 +65,13 @@ static void take_a_message(struct supervisor *self)
 		SAY(self->osm, OSM_LOG_ERROR, "%s, and is started again\n", fault);
 		return stop(self, fault);
 	}
-	self->wants_sweep |= self->state != STARTING;
+	if (self->state != STARTING)
+		self->wants_sweep = true;
 	if (self->state != LATE || message.size)
 		self->state = READY;
 }
 
+/* Start the process if none runs and the pause is over. */
 static void start_if_due(struct supervisor *self)
 {
 	const char *fault;
@@ -75,6 +84,8 @@ static void start_if_due(struct supervisor *self)
 		start_waiting(self, STARTING);
 }
 
+/* Do one round of supervision: start, hear or stop the process, and start a sweep if one is wanted.
+ */
 static void look_after(struct supervisor *self)
 {
 	osm_subn_t *subnet = &self->osm->subn;
@@ -96,6 +107,7 @@ static void look_after(struct supervisor *self)
 	}
 }
 
+/* The supervisor's thread runs this until OpenSM ends. */
 static void *supervise(void *context)
 {
 	struct supervisor *self = context;
@@ -109,11 +121,13 @@ static void *supervise(void *context)
 	return NULL;
 }
 
+/* Start the supervisor's thread, which starts the process. Return whether that worked. */
 bool supervisor_start(struct supervisor *self)
 {
 	return !pthread_mutex_init(&self->lock, NULL) && !pthread_create(&self->thread, NULL, supervise, self);
 }
 
+/* End the supervisor's thread and the process. */
 void supervisor_end(struct supervisor *self)
 {
 	pthread_mutex_lock(&self->lock);
@@ -123,6 +137,7 @@ void supervisor_end(struct supervisor *self)
 	process_stop(&self->process);
 }
 
+/* Wait until the process can take a request. Return NULL, or why it cannot by the deadline. */
 static const char *await_readiness(struct supervisor *self, double deadline)
 {
 	while (self->state != STOPPED && now() < deadline && process_has_spoken(&self->process, 0))
@@ -130,10 +145,15 @@ static const char *await_readiness(struct supervisor *self, double deadline)
 	start_if_due(self);
 	if (self->state == STARTING && process_has_spoken(&self->process, deadline))
 		take_a_message(self);
-	return self->state == READY ? NULL : self->state == STOPPED ? self->why_stopped
-	    : self->state == LATE ? "it has not finished an earlier sweep" : "it is still starting";
+	if (self->state == READY)
+		return NULL;
+	if (self->state == STOPPED)
+		return self->why_stopped;
+	return self->state == LATE ? "it has not finished an earlier sweep" : "it is still starting";
 }
 
+/* Wait for a message that is not empty. If none comes by the deadline, the process counts as LATE.
+ */
 static const char *await_answer(struct supervisor *self, struct bytes *answer, double deadline)
 {
 	const char *fault = NULL;
@@ -148,6 +168,7 @@ static const char *await_answer(struct supervisor *self, struct bytes *answer, d
 	return fault;
 }
 
+/* Send the process a sweep's request, and wait for its answer until the header's deadline. */
 const char *supervisor_ask(struct supervisor *self, struct request_header *header,
 			   struct bytes fabric, struct bytes in_force, struct bytes *answer)
 {
@@ -168,12 +189,15 @@ const char *supervisor_ask(struct supervisor *self, struct request_header *heade
 		if (fault && self->state != LATE)
 			stop(self, fault);
 	}
-	self->wants_sweep |= fault != NULL;
+	if (fault)
+		self->wants_sweep = true;
 	pthread_mutex_unlock(&self->lock);
 	return fault;
 }
 
-/* Of an answer that has arrived. After a fault there is another try. */
+/* Take note of the verdict on an answer. After a fault there is a pause and another try, with a new
+ * process if `restarts` is set.
+ */
 void supervisor_judge(struct supervisor *self, const char *fault, bool restarts)
 {
 	pthread_mutex_lock(&self->lock);

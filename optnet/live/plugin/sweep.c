@@ -8,6 +8,7 @@
 #define USUAL_HOSTS 2000
 #define SECONDS_PER_ENTRY 2e-6	/* with more hosts, on top of TIMEOUT_SECONDS */
 
+/* Count the LIDs in use, below `lids`, for which two tables of one switch differ. */
 static unsigned long count_differences(const uint8_t *some, const uint8_t *others, const struct net *net, size_t lids)
 {
 	unsigned long count = 0;
@@ -17,7 +18,7 @@ static unsigned long count_differences(const uint8_t *some, const uint8_t *other
 	return count;
 }
 
-/* The entries that the switches have not confirmed. */
+/* Count the answer's entries that the switches have not confirmed. */
 static unsigned long count_unloaded(const struct answer *answer, const struct net *net)
 {
 	unsigned long count = 0;
@@ -34,7 +35,9 @@ static unsigned long count_unloaded(const struct answer *answer, const struct ne
 	return count;
 }
 
-/* OpenSM never reads a switch's table. So after a start or a takeover, the stored answer counts. */
+/* Count the entries that an answer changes. OpenSM never reads a switch's table, so after a start
+ * or a takeover they are counted against the `stored` answer.
+ */
 static unsigned long count_changes(const struct answer *answer, const struct answer *stored, const struct net *net)
 {
 	unsigned long count = 0;
@@ -52,6 +55,7 @@ static unsigned long count_changes(const struct answer *answer, const struct ans
 	return count;
 }
 
+/* Write the fabric into `text` as a dump, for the engine to read. */
 static const char *describe(const struct net *net, struct bytes *text)
 {
 	FILE *file = open_memstream(&text->data, &text->size);
@@ -61,6 +65,7 @@ static const char *describe(const struct net *net, struct bytes *text)
 	return file && !fclose(file) ? NULL : "there is no memory to describe the fabric";
 }
 
+/* Ask the engine for this sweep's tables, and check its answer. */
 static const char *ask(struct plugin *self, const struct net *net, struct answer *answer, double started)
 {
 	double entries = net->host_count > USUAL_HOSTS ? (double)net->switch_count * net->lid_count : 0;
@@ -85,7 +90,9 @@ static const char *ask(struct plugin *self, const struct net *net, struct answer
 	return fault;
 }
 
-/* The engine stores each answer, for a manager that starts or takes over. */
+/* Read the last answer from the folder, where the engine stores each for a manager that starts or
+ * takes over. `answer` stays empty if there is none.
+ */
 static void read_stored(const char *folder, struct answer *answer)
 {
 	char path[PATH_MAX];
@@ -102,6 +109,9 @@ static void read_stored(const char *folder, struct answer *answer)
 		answer_free(answer);
 }
 
+/* Put tables in force without the engine: the last ones if they still hold, and else up-and-down.
+ * Return the name of what has routed, for the status.
+ */
 static const char *fall_back(struct plugin *self, const struct net *net)
 {
 	if (!self->in_force.switches)
@@ -115,6 +125,7 @@ static const char *fall_back(struct plugin *self, const struct net *net)
 	return "nobody";
 }
 
+/* Copy the answer's entries into the tables that OpenSM uploads next. */
 static void apply(const struct answer *answer, const struct net *net)
 {
 	size_t lids = answer->header->lids;
@@ -128,6 +139,7 @@ static void apply(const struct answer *answer, const struct net *net)
 	}
 }
 
+/* Put the engine's answer in force, or a fallback if it fails, and log what has changed. */
 static void choose_tables(struct plugin *self, const struct net *net, double started)
 {
 	struct answer answer = { 0 }, stored = { 0 };
@@ -155,7 +167,9 @@ static void choose_tables(struct plugin *self, const struct net *net, double sta
 		SAY(self->osm, OSM_LOG_INFO, "%s; %lu entries changed\n", self->reason, status->changed);
 }
 
-/* The console's `reroute` sets no multicast tree, so it gets the tables that are in force. */
+/* Give OpenSM the tables for one sweep, and return whether there are any. The console's `reroute`
+ * sets no multicast tree, so it gets the tables that are in force.
+ */
 bool route_sweep(struct plugin *self)
 {
 	double started = now();

@@ -6,13 +6,14 @@
 
 #include "optnet.h"
 
+/* What is known of one switch. `ranked` and `queued` are instead lists that share this array. */
 struct place {
 	int ranked;		/* the switch that has this rank */
 	int rank;
 	int queued;
 	unsigned hops;		/* to the switch in hand, plus one; 0 if not known yet */
 	bool descends;
-	unsigned turn;		/* among equal ports */
+	unsigned turn;		/* counts up, so that equal ports take turns */
 };
 
 static int switch_with_most_hosts(const struct net *net)
@@ -30,6 +31,8 @@ static int switch_with_most_hosts(const struct net *net)
 	return best;
 }
 
+/* Rank the switches breadth first from the one with most hosts, and make that the multicast tree.
+ */
 static void grow_tree(struct switch_answer *tree, const struct net *net, struct place *places)
 {
 	int root = switch_with_most_hosts(net), found = 1;
@@ -51,7 +54,9 @@ static void grow_tree(struct switch_answer *tree, const struct net *net, struct 
 		}
 }
 
-/* A table cannot tell how a packet came, so a switch that can descend to `home` always does. */
+/* Find each switch's hops to `home`, and whether its route only descends. A table cannot tell how a
+ * packet came, so a switch that can descend to `home` always does.
+ */
 static void measure_hops(const struct net *net, struct place *places, int home)
 {
 	for (unsigned at = 0; at < net->switch_count; at++)
@@ -80,6 +85,7 @@ static void measure_hops(const struct net *net, struct place *places, int home)
 	}
 }
 
+/* List the ports by which a switch may take a route one hop nearer, and return their number. */
 static unsigned list_nearer_ports(const struct net *net, const struct place *places, int at, uint8_t *ports)
 {
 	const struct place *here = &places[at];
@@ -97,6 +103,7 @@ static unsigned list_nearer_ports(const struct net *net, const struct place *pla
 	return count;
 }
 
+/* Fill in every switch's entries for the LIDs of the switch `home`. Equal ports take turns. */
 static void route_to(struct answer *answer, const struct net *net, struct place *places, int home, unsigned *lids)
 {
 	unsigned count = 0;
@@ -114,6 +121,7 @@ static void route_to(struct answer *answer, const struct net *net, struct place 
 	}
 }
 
+/* Make a checked answer with up-and-down routes, in an `answer` that is empty. */
 const char *route_updown(struct answer *answer, const struct net *net)
 {
 	struct answer_header header = {
