@@ -43,7 +43,7 @@ def dragonfly_encoding(space: Any) -> Encoding:
             rows = np.reshape(choices[1:], (3, values)) + np.array([[0], [half], [0]])
             features, table = choices[:1] * 4, [rows] * 4
         chosen = assignment.Assignment(np.array(features), np.array(table))
-        return assignment.pack(space.moves.settled(chosen, rng))
+        return assignment.pack(space.moves.made_valid(chosen, rng))
 
     if space.options.lane_changes:
         return Encoding([*[feature] * 4, *[2**lanes - 1] * 2, lanes - 1], genome)
@@ -54,16 +54,19 @@ def dragonfly_encoding(space: Any) -> Encoding:
 
 def ndt_encoding(space: Any) -> Encoding:
     """Each node's ports on its first card. Choice 0 is that of the start."""
-    ports = range(2 * space.half)
+    ports = range(2 * space.ports_per_card)
     splits = [
-        [*one, *(p for p in ports if p not in one)] for one in combinations(ports, space.half)
+        [*one, *(p for p in ports if p not in one)]
+        for one in combinations(ports, space.ports_per_card)
     ]
-    offsets = [splits.index(row) for row in space.starts()[0].reshape(space.rows, -1).tolist()]
+    offsets = [
+        splits.index(row) for row in space.starts()[0].reshape(space.configurations, -1).tolist()
+    ]
 
     def genome(choices: Sequence[int], _: np.random.Generator) -> Genome:
         return np.array(splits, np.uint8)[np.add(choices, offsets) % len(splits)].ravel()
 
-    return Encoding([len(splits)] * space.rows, genome)
+    return Encoding([len(splits)] * space.configurations, genome)
 
 
 def lash_encoding(space: Any) -> Encoding:

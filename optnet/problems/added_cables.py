@@ -32,17 +32,22 @@ MOST_CABLES = 256
 
 
 class CableOptions(TrafficOptions):
+    """The [problem] table of `added-cables`."""
+
     cables: int = Field(default=1, ge=0, le=MOST_CABLES)
     ports: int | None = Field(default=None, ge=1, le=MAX_PORT)  # of a switch
     among: str | None = None  # the fabric as it was, whose lost cables are the only candidates
 
 
 class CablesToAdd(Output):
+    """The new cables of the best design."""
+
     kind: Literal["added-cables"] = "added-cables"
     cables: list[tuple[str, int, str, int]]  # switch, port, switch, port
 
     @property
     def names(self) -> list[str]:
+        """Each cable in words."""
         return ["{} port {} -> {} port {}".format(*cable) for cable in self.cables]
 
     def lines(self, folder: Path) -> list[str]:
@@ -50,7 +55,10 @@ class CablesToAdd(Output):
 
 
 class AddedCables(CampaignProblem):
-    """A candidate is a pair of switches. It may be taken as often as both have ports for it."""
+    """Searches where a few new cables help most. A genome is the sorted numbers of candidates.
+
+    A candidate is a pair of switches. It may be taken as often as both have ports for it.
+    """
 
     figures = ("lanes", "max-load", "stretch")
     output_files = (ADDED,)
@@ -62,62 +70,63 @@ class AddedCables(CampaignProblem):
             if options.cables and fabric.switch_count > MAX_SWITCHES:
                 raise InputError(f"the search has a limit of {MAX_SWITCHES:,} switches. Use fewer.")
         self._is_free = ~fabric.is_cabled
-        self._is_free[:, 0] = self._is_free[:, (options.ports or fabric.highest_port) + 1 :] = False
-        self._dead: Array | None = None
-        if options.among is None:
-            self.pairs = (
-                _pairs_with_free_ports(fabric, self._is_free)
-                if options.cables
-                else np.empty((0, 2), int)
-            )
-        else:
+        self._is_free[:, 0] = False
+        self._is_free[:, (options.ports or fabric.highest_port) + 1 :] = False
+        self._lost: Array | None = None  # the lost cables, if those are the only candidates
+        if options.among is not None:
             with located(context.place("among")):
-                self._dead = _lost_cables(fabric, load_fabric(options.among, context.folder))
-            self.pairs = self._dead[:, ::2]
-        self._start = self._filled([], np.random.default_rng(0))
+                self._lost = _lost_cables(fabric, load_fabric(options.among, context.folder))
+            self.pairs = self._lost[:, ::2]
+        elif options.cables:
+            self.pairs = _pairs_with_free_ports(fabric, self._is_free)
+        else:
+            self.pairs = np.empty((0, 2), int)
+        self._start = self._choose_cables([], np.random.default_rng(0))
         if len(self._start) < options.cables:
-            remedy = (
-                "Give the ports of a switch, if"
-                if self._dead is None
-                else "Give a fuller fabric, if"
-            )
+            remedy = "the ports of a switch" if self._lost is None else "a fuller fabric"
             raise InputError(
                 f"{context.place('cables')}: there is room for "
-                f"{counted(len(self._start), 'cable')}. {remedy} there should be more."
+                f"{counted(len(self._start), 'cable')}. Give {remedy}, if there should be more."
             )
 
     @property
     def design_count(self) -> int:
-        """At most."""
-        repeats = (self.options.cables - 1) * (self._dead is None)
+        """An upper bound on the number of designs."""
+        repeats = self.options.cables - 1 if self._lost is None else 0
         return math.comb(max(0, len(self.pairs) + repeats), self.options.cables)
 
     def _fits(self, chosen: Array | list[int]) -> bool:
-        if self._dead is not None:
+        """Whether all the chosen candidates can be laid together."""
+        if self._lost is not None:
             return len(set(chosen)) == len(chosen)
-        taken = np.bincount(self.pairs[chosen].ravel(), minlength=len(self._is_free))
-        return bool((taken <= self._is_free.sum(axis=1)).all())
+        return bool((self._ports_left(chosen) >= 0).all())
 
-    def _filled(self, wished: list[int], rng: np.random.Generator) -> Genome:
-        """As many of the wished as fit, and then others."""
+    def _ports_left(self, chosen: Array | list[int]) -> Array:
+        """[switch] -> its free ports after the chosen candidates are laid."""
+        taken = np.bincount(self.pairs[chosen].ravel(), minlength=len(self._is_free))
+        return self._is_free.sum(axis=1) - taken
+
+    def _choose_cables(self, wished: list[int], rng: np.random.Generator) -> Genome:
+        """Make a genome of as many `wished` candidates as fit, and fill it up with random ones.
+
+        It is too short if the ports run out.
+        """
         chosen: list[int] = []
         for candidate in wished:
-            chosen += [candidate] * (
-                len(chosen) < self.options.cables and self._fits([*chosen, candidate])
-            )
+            if len(chosen) < self.options.cables and self._fits([*chosen, candidate]):
+                chosen.append(candidate)
         while len(chosen) < self.options.cables:
-            left = self._is_free.sum(axis=1) - np.bincount(
-                self.pairs[chosen].ravel(), minlength=len(self._is_free)
-            )
-            is_open = (left[self.pairs] > 0).all(axis=1)
-            if self._dead is not None:
+            if self._lost is None:
+                is_open = (self._ports_left(chosen)[self.pairs] > 0).all(axis=1)
+            else:
                 is_open = ~np.isin(np.arange(len(self.pairs)), chosen)
             if not is_open.any():
                 break
             chosen.append(int(rng.choice(np.flatnonzero(is_open))))
         return np.sort(np.array(chosen, np.int32))
 
-    def _or_start(self, genome: Genome) -> Genome:
+    def _start_if_short(self, genome: Genome) -> Genome:
+        """Return `genome`, or the start if the ports ran out before it had all its cables."""
         return genome if len(genome) == len(self._start) else self._start.copy()
 
     def validated_genome(self, genome: Any) -> Genome:
@@ -127,9 +136,9 @@ class AddedCables(CampaignProblem):
         return np.sort(chosen)
 
     def cables_of(self, genome: Genome) -> Array:
-        """Rows of switch, port, switch, port."""
-        if self._dead is not None:
-            return self._dead[genome]
+        """The cables that `genome` adds, as rows of switch, port, switch, port."""
+        if self._lost is not None:
+            return self._lost[genome]
         switches = self.pairs[genome].ravel()
         free_first = np.argsort(~self._is_free[switches], axis=1, kind="stable")
         ports = free_first[np.arange(len(switches)), occurrence(switches)]
@@ -144,24 +153,26 @@ class AddedCables(CampaignProblem):
         return {"no new cable": lambda: balanced_design(self.fabric)}
 
     def sample(self, rng: np.random.Generator) -> Genome:
-        return self._or_start(self._filled([], rng))
+        return self._start_if_short(self._choose_cables([], rng))
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        """One cable moves: anywhere, or only at one end."""
+        """Move one cable: anywhere, or only at one end."""
         if not len(genome):
             return genome.copy()
         *kept, moved = rng.permutation(genome).tolist()
         sharing = np.flatnonzero((self.pairs == rng.choice(self.pairs[moved])).any(axis=1))
-        near = [int(rng.choice(sharing))] * (rng.random() < 0.5)
-        return self._or_start(self._filled(kept + near, rng))
+        near = int(rng.choice(sharing))
+        if rng.random() < 0.5:
+            kept.append(near)
+        return self._start_if_short(self._choose_cables(kept, rng))
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
-        return self._or_start(
-            self._filled(rng.permutation(np.union1d(mother, father)).tolist(), rng)
+        return self._start_if_short(
+            self._choose_cables(rng.permutation(np.union1d(mother, father)).tolist(), rng)
         )
 
     def every_genome(self) -> Iterator[Genome]:
-        choose = combinations_with_replacement if self._dead is None else combinations
+        choose = combinations_with_replacement if self._lost is None else combinations
         every = (
             np.array(one, np.int32) for one in choose(range(len(self.pairs)), self.options.cables)
         )
@@ -178,12 +189,16 @@ class AddedCables(CampaignProblem):
 
 
 def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:
-    """A tree keeps its shape: a new cable joins two levels within a pod, or within a plane."""
+    """The pairs of switches that a new cable may join.
+
+    A tree keeps its shape: a new cable joins two levels within a pod, or within a plane.
+    """
     switches = np.flatnonzero(is_free.any(axis=1))
     pairs = switches[np.column_stack(np.triu_indices(len(switches), 1))]
     if not is_cluster(fabric):
         return pairs
-    levels, fits = switch_levels(fabric), np.zeros(len(pairs), bool)
+    levels = switch_levels(fabric)
+    fits = np.zeros(len(pairs), bool)
     for lower in range(levels.max()):
         layer = np.flatnonzero((levels == lower) | (levels == lower + 1))
         part = -1 - np.arange(fabric.switch_count)
@@ -196,7 +211,7 @@ def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:
 
 
 def _lost_cables(fabric: Fabric, whole: Fabric) -> Array:
-    """Switches are matched by GUID."""
+    """The links of `whole` whose ports are both free in `fabric`. Switches are matched by GUID."""
     numbers = {guid: n for n, guid in enumerate(fabric.switch_addresses["node_guid"].tolist())}
     switch = np.array(
         [numbers.get(guid, -1) for guid in whole.switch_addresses["node_guid"].tolist()]

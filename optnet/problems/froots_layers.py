@@ -34,6 +34,8 @@ MOST_TRIES = 2000
 
 
 class FrootsLayers(CampaignProblem):
+    """Searches for the fewest layers in which every switch is a leaf once, so that it may fail."""
+
     figures = ("lanes", "max-load", "stretch")
     output_files = (LEAVES,)
     can_improve = improves_in_threads = True
@@ -50,8 +52,12 @@ class FrootsLayers(CampaignProblem):
     def prepare(self) -> None:
         self.graph = nx.from_scipy_sparse_array(self.fabric.adjacency)
         self.coverable = np.flatnonzero(self.first_fit.leaf_layers != UNCOVERED).tolist()
-        among = self.graph.subgraph(self.coverable)  # neighbours need different layers
-        self.bounds[LANES.name] = 1 + bool(among.edges) + (not nx.is_bipartite(among))
+        # Two neighbours cannot be leaves in one layer, so the layers colour this graph.
+        among = self.graph.subgraph(self.coverable)
+        if not among.edges:
+            self.bounds[LANES.name] = 1
+        else:
+            self.bounds[LANES.name] = 2 if nx.is_bipartite(among) else 3
 
     def validated_genome(self, genome: Any) -> Genome:
         genes = whole_numbers(genome, "a genome", (self.fabric.switch_count,), np.uint8, UNCOVERED)
@@ -72,30 +78,34 @@ class FrootsLayers(CampaignProblem):
         return [self.first_fit.leaf_layers.copy()]
 
     def sample(self, rng: np.random.Generator) -> Genome:
-        return self._in_order(rng.random(self.fabric.switch_count))
+        return self._first_fit_by(rng.random(self.fabric.switch_count))
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        """Fit the switches again, layer by layer, which never adds one (Culberson's iterated
-        greedy); but a few go first."""
-        turns = rng.permutation(256)[genome] + rng.random(len(genome))
-        turns[rng.integers(len(genome), size=rng.integers(3))] = -1
-        return self._in_order(turns)
+        """Fit the switches again, layer by layer in a random order, but with a few of them first.
+
+        Without those few this never adds a layer (Culberson's iterated greedy).
+        """
+        priorities = rng.permutation(256)[genome] + rng.random(len(genome))
+        priorities[rng.integers(len(genome), size=rng.integers(3))] = -1
+        return self._first_fit_by(priorities)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
-        """Some whole layers of one parent, then what is left of the other's."""
+        """Fit some whole layers of the mother first, and then what is left of the father's."""
         kept = rng.random(256) < 0.5
-        return self._in_order(np.where(kept[mother], mother, 256 + father.astype(int)))
+        return self._first_fit_by(np.where(kept[mother], mother, 256 + father.astype(int)))
 
     def tie_break(self, genome: Genome) -> float:
-        """The leaves of the smallest layer: with none left, a lane is saved."""
+        """The number of leaves in the smallest layer. With none left, a lane is saved."""
         return np.bincount(genome[genome != UNCOVERED], minlength=1).min()
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
-        fitting = len(genome) * (1 + len(self.fabric.channels.source))
-        for _ in range(int(np.clip(WORK_PER_STEP / fitting, 1, MOST_TRIES)) * self.seeks_lanes):
+        if not self.seeks_lanes:
+            return genome
+        work_per_try = len(genome) * (1 + len(self.fabric.channels.source))
+        for _ in range(int(np.clip(WORK_PER_STEP / work_per_try, 1, MOST_TRIES))):
             if layer_count(genome) <= self.bounds[LANES.name]:
                 break
-            genome = min(self.mutate(genome, rng), genome, key=self._rank)
+            genome = min(self.mutate(genome, rng), genome, key=self._own_cost)
         return genome
 
     def model(self, rng: np.random.Generator) -> Model | None:
@@ -119,39 +129,40 @@ class FrootsLayers(CampaignProblem):
             cp.minimize(sum(used))
 
         def read(solver: cp_model.CpSolver) -> Genome:
-            return self._in_order(np.argmax([list(map(solver.value, row)) for row in leaf], axis=0))
+            """Turn the solver's layers into a genome."""
+            return self._first_fit_by(
+                np.argmax([list(map(solver.value, row)) for row in leaf], axis=0)
+            )
 
         return Model(cp, [one for row in leaf for one in row], read, self._proves)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         assert isinstance(design.routing, FrootsRouting)
-        layers = (
-            "" if layer == UNCOVERED else layer for layer in design.routing.leaf_layers.tolist()
-        )
-        write_csv(
-            draft / LEAVES,
-            ("switch", "leaf_in_layer"),
-            zip(self.fabric.switch_names, layers, strict=True),
-        )
-        names = self.first_fit.uncovered
-        uncovered = (
-            f"Not covered, since their loss splits the fabric ({len(names)}): {', '.join(names)}"
-        )
-        return [
-            Remark(
-                text=uncovered if names else f"Every switch is a leaf in some layer: see {LEAVES}."
-            )
-        ]
+        layers = design.routing.leaf_layers.tolist()
+        cells = ("" if layer == UNCOVERED else layer for layer in layers)
+        rows = zip(self.fabric.switch_names, cells, strict=True)
+        write_csv(draft / LEAVES, ("switch", "leaf_in_layer"), rows)
+        text = f"Every switch is a leaf in some layer: see {LEAVES}."
+        if names := self.first_fit.uncovered:
+            text = f"Not covered, since their loss splits the fabric ({len(names)}): "
+            text += ", ".join(names)
+        return [Remark(text=text)]
 
-    def _in_order(self, turns: Any) -> Genome:
-        return first_fit_leaves(self.fabric.channels, np.argsort(turns, kind="stable"))
+    def _first_fit_by(self, priorities: Any) -> Genome:
+        """Make each switch a leaf in the first layer that can take it, the lowest priority
+        first."""
+        return first_fit_leaves(self.fabric.channels, np.argsort(priorities, kind="stable"))
 
-    def _rank(self, genome: Genome) -> tuple[int, float]:
+    def _own_cost(self, genome: Genome) -> tuple[int, float]:
+        """What `improve` lowers: the number of layers, and then the size of the smallest."""
         return layer_count(genome), self.tie_break(genome)
 
 
 def _require_valid_leaves(cp: Any, graph: nx.Graph, leaf: list[Any]) -> None:
-    """No two are neighbours, and the others hang together: all but one have a parent nearer it."""
+    """Require that no two leaves of a layer are neighbours, and that the others are connected.
+
+    For that, every other switch but a root has a parent that is nearer the root.
+    """
     depth = [cp.new_int_var(0, len(graph), "") for _ in graph]
     root = [cp.new_bool_var("") for _ in graph]
     cp.add_exactly_one(root)

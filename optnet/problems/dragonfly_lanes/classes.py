@@ -25,37 +25,53 @@ COUNTS_KEPT = 20_000
 
 
 class RouteClasses:
-    """Its arrays are [source switch, destination host]."""
+    """A dragonfly's routes with their features, which turns an assignment into a routing.
+
+    Its arrays are [source switch, destination host].
+    """
 
     def __init__(
         self, fabric: Fabric, routes: DragonflyRoutes, lane_changes: bool, equal_levels: bool
     ) -> None:
-        self.fabric, self.routes = fabric, routes
-        self.lane_changes, self.equal_levels = lane_changes, equal_levels
+        self.fabric = fabric
+        self.routes = routes
+        self.lane_changes = lane_changes
+        self.equal_levels = equal_levels
         self._counts: dict[bytes, int] = {}
         self._classes: dict[tuple[int, int], Array] = {}
-        groups, homes = fabric.switch_groups, fabric.host_switch
-        self.direction = directions(groups, groups[homes])
-        self.next_port, self.has_part, self.channel = _follow(fabric, routes)
+        groups = fabric.switch_groups
+        host_switches = fabric.host_switch
+        self.direction = directions(groups, groups[host_switches])
+        self.next_port, self.has_part, self.channel = _follow_routes(fabric, routes)
         # A level that serves both directions may meet any shape of route.
         self._matters = (self.has_part | routes.detours.T | equal_levels).reshape(len(PARTS), -1)
         switches = np.arange(fabric.switch_count)[:, None]
-        plain = np.arange(fabric.host_count), homes, groups[homes], switches, groups[switches]
+        plain = (
+            np.arange(fabric.host_count),
+            host_switches,
+            groups[host_switches],
+            switches,
+            groups[switches],
+        )
         self.plain_features = [(values % VALUES).astype(np.uint8) for values in plain]
 
     def levels(self, assignment: Assignment) -> tuple[Array, Array]:
-        """The level of each route, and the lanes [level, part]."""
+        """Return the service level of each route under `assignment`, and the lanes [level,
+        part]."""
         if not self.lane_changes:
             lanes = np.arange(assignment.lanes[FIRST].max() + 1)
-            return self._lanes(assignment, ENTRY), np.tile(lanes, (len(PARTS), 1)).T
-        classes = tuple(map(self._mattering_classes, PARTS, assignment.features.tolist()))
-        level_of, lanes = _levels(
+            return self._lanes_of_routes(assignment, ENTRY), np.tile(lanes, (len(PARTS), 1)).T
+        classes = tuple(map(self._classes_with_part, PARTS, assignment.features.tolist()))
+        level_of, lanes = _share_levels(
             classes, assignment.lanes.reshape(len(PARTS), -1).astype(np.uint8)
         )
         return level_of.reshape(self.direction.shape), np.where(lanes == UNUSED, 0, lanes)
 
     def count_levels(self, assignment: Assignment) -> int:
-        """Moves ask this again and again, of assignments that are much alike."""
+        """The number of service levels that `assignment` needs.
+
+        Moves ask often, so it is cached.
+        """
         if len(self._counts) > COUNTS_KEPT:
             self._counts.clear()
         if (key := pack(assignment).tobytes()) not in self._counts:
@@ -63,21 +79,25 @@ class RouteClasses:
         return self._counts[key]
 
     def routing(self, assignment: Assignment) -> TableRouting:
+        """Build the tables, service levels and lanes that `assignment` stands for."""
         levels, lanes = self.levels(assignment)
         fabric = self.fabric
         hosts = np.arange(fabric.host_count)
         sources = fabric.host_switch
-        if self.equal_levels:  # each pair takes the level of one of its directions, evenly
+        if self.equal_levels:  # Each pair takes the level of one of its directions, evenly.
             by_host = levels[sources]
             forth = (hosts[:, None] < hosts) == ((hosts[:, None] + hosts) % 2 == 0)
             levels = np.where(forth, by_host, by_host.T)
             sources = hosts
         return routing_of(fabric, self.routes, sources, hosts, levels, lanes)
 
-    def _lanes(self, assignment: Assignment, part: int) -> Array:
+    def _lanes_of_routes(self, assignment: Assignment, part: int) -> Array:
+        """The lane that each route takes in `part`."""
         return assignment.lanes[part].take(self.classes_by(part, assignment.features[part]))
 
-    def _mattering_classes(self, part: int, feature: int) -> Array:
+    def _classes_with_part(self, part: int, feature: int) -> Array:
+        """The class of each route as one row, with `_NO_CLASS` where the part's lane does not
+        matter."""
         if (part, feature) not in self._classes:
             classes = self.classes_by(part, feature).ravel()
             self._classes[part, feature] = np.where(self._matters[part], classes, _NO_CLASS)
@@ -90,18 +110,16 @@ class RouteClasses:
 
 
 @kernel
-def _levels(classes: tuple[Array, ...], lanes: Array) -> tuple[Array, Array]:
-    """`classes` is [part][route], and `lanes` [part, class].
+def _share_levels(classes: tuple[Array, ...], lanes: Array) -> tuple[Array, Array]:
+    """Give routes that take the same lanes one service level. Return their levels, and its lanes.
 
-    A route's kind has its lanes as digits. Routes that lack a part can share a level with those
-    that have it.
+    `classes` is [part][route], and `lanes` is [part, class]. A route's kind is a number that has
+    its lanes as digits. Routes that lack a part can share a level with those that have it.
     """
     digits = np.full((len(classes), _NO_CLASS + 1), UNUSED, np.uint16)
     digits[:, :_NO_CLASS] = lanes
-    kind_of, is_present = (
-        np.zeros(len(classes[0]), np.uint16),
-        np.zeros(_BASE ** len(classes), np.bool_),
-    )
+    kind_of = np.zeros(len(classes[0]), np.uint16)
+    is_present = np.zeros(_BASE ** len(classes), np.bool_)
     for part, of_routes in enumerate(classes):
         worth = digits[part] * np.uint16(_BASE ** (len(classes) - 1 - part))
         for route in range(len(kind_of)):
@@ -111,38 +129,44 @@ def _levels(classes: tuple[Array, ...], lanes: Array) -> tuple[Array, Array]:
     present = np.flatnonzero(is_present)
     kinds = present.reshape(-1, 1) // _BASE ** np.arange(len(classes) - 1, -1, -1) % _BASE
     lacking = (kinds == UNUSED).sum(axis=1)
-    levels, level_of, count = np.full_like(kinds, UNUSED), np.zeros(len(is_present), np.uint8), 0
+    levels = np.full_like(kinds, UNUSED)
+    level_of = np.zeros(len(is_present), np.uint8)
+    count = 0
     for number in np.argsort(lacking, kind="mergesort"):
         level = 0
-        while not _agree(levels[level], kinds[number]):
+        while not _can_share_level(levels[level], kinds[number]):
             level += 1
         levels[level] = np.minimum(levels[level], kinds[number])
-        level_of[present[number]], count = min(level, 255), max(count, level + 1)
+        level_of[present[number]] = min(level, 255)
+        count = max(count, level + 1)
     return level_of[kind_of], levels[:count]
 
 
 @inlined
-def _agree(lanes: Array, others: Array) -> bool:
+def _can_share_level(lanes: Array, others: Array) -> bool:
+    """Whether two rows of lanes are equal in every part that both use."""
     agree = True
     for part in range(len(lanes)):
         agree &= lanes[part] == others[part] or lanes[part] == UNUSED or others[part] == UNUSED
     return agree
 
 
-def _follow(fabric: Fabric, routes: DragonflyRoutes) -> tuple[Array, Array, Array]:
-    """[part, source, destination]: the port that a route asks for at the far end of each part,
-    whether it has the part, and its channel or -1. Ports are counted by kind, not by number."""
+def _follow_routes(fabric: Fabric, routes: DragonflyRoutes) -> tuple[Array, Array, Array]:
+    """Follow every route, and return three arrays [part, source switch, destination].
+
+    They hold the port that the route asks for at the far end of the part, whether it has the part,
+    and its channel or -1. Ports are counted by kind, not by number.
+    """
     channels = fabric.channels
     hosts = np.arange(fabric.host_count)
     in_use = channels.at[:, : routes.port_kind.shape[1]] >= 0
     in_use[fabric.host_switch, fabric.host_port] = True
-    rank = (
-        np.where(in_use, routes.port_kind, 3).argsort(axis=1, kind="stable").argsort(axis=1)
-        % VALUES
-    )
+    by_kind = np.where(in_use, routes.port_kind, 3).argsort(axis=1, kind="stable")
+    rank = by_kind.argsort(axis=1) % VALUES
     switch = np.repeat(np.arange(fabric.switch_count)[:, None], len(hosts), axis=1)
     next_port = np.empty((len(PARTS), *switch.shape), np.uint8)
-    has_part, channel = np.ones(next_port.shape, bool), np.full(next_port.shape, -1, np.int32)
+    has_part = np.ones(next_port.shape, bool)
+    channel = np.full(next_port.shape, -1, np.int32)
     for part, kind in ((ENTRY, None), (FIRST, LOCAL), (ACROSS, GLOBAL), (LAST, LOCAL)):
         if kind is not None:
             port = routes.ports[hosts, switch]

@@ -9,7 +9,7 @@ from ortools.sat.python import cp_model
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.problems.dragonfly_lanes.assignment import FEATURES, NEXT_PORT, VALUES, Assignment
-from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.problems.dragonfly_lanes.moves import AssignmentMoves
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.levels import DIRECTIONS, DOWN, FIRST, LAST, PARTS, UP
 from optnet.searches.space import Criterion, Model
@@ -20,17 +20,17 @@ RESOLUTION = 10_000
 
 
 def assignment_model(
-    moves: Moves,
+    moves: AssignmentMoves,
     proves: str | None,
     encode: Callable[[Assignment], Array],
     blocking: Array | None = None,
     kept: Assignment | None = None,
     kept_parts: Sequence[int] = (),
 ) -> Model:
-    """For the goal that it `proves` it minimises the lanes. One lane is allowed exactly if the
-    real routes fit one. Then it minimises the `blocking`, if given: see `blocking_table`.
+    """Build the model of all safe assignments, or of those that have the `kept_parts` of `kept`.
 
-    The `kept_parts` have the features and lanes of `kept`.
+    If it `proves` a goal, it minimises the lanes. One lane is allowed exactly if the real routes
+    fit one. Then it minimises the `blocking`, if that is given: see `blocking_table`.
     """
     cp = cp_model.CpModel()
     lanes = range(moves.lane_count)
@@ -56,10 +56,17 @@ def assignment_model(
         cp.add(features[part][kept.features[part]] == 1)
         for way, lane in product(DIRECTIONS, lanes):
             cp.add(takes[part, way][lane] == int(lane in kept.lanes[part, way]))
-    later = [] if blocking is None else [Criterion(_blocking(cp, moves, features, takes, blocking))]
+    later = (
+        []
+        if blocking is None
+        else [Criterion(_blocking_cost(cp, moves, features, takes, blocking))]
+    )
 
     def read(solver: cp_model.CpSolver) -> Array:
+        """Turn the solver's features and lanes into a genome."""
+
         def chosen(options: list[cp_model.IntVar]) -> Array:
+            """The indices of the Booleans that are true in the solution."""
             return np.flatnonzero([solver.value(option) for option in options])
 
         source = [part if part in parts else FIRST for part in PARTS]
@@ -74,20 +81,22 @@ def assignment_model(
     return Model(cp, decisions, read, proves, later=later)
 
 
-def _blocking(
+def _blocking_cost(
     cp: cp_model.CpModel,
-    moves: Moves,
+    moves: AssignmentMoves,
     features: dict[int, list[cp_model.IntVar]],
     takes: dict[tuple[int, int], list[cp_model.IntVar]],
     table: Array,
 ) -> cp_model.LinearExpr:
-    """Each part takes as many lanes in both directions, and the levels that needs must be there."""
-    counts, cost = range(1, moves.lane_count + 1), []
-    table = (
-        table
-        if moves.classes.lane_changes
-        else table.sum(axis=0, keepdims=True).repeat(len(PARTS), 0)
-    )
+    """Return the blocking of the chosen features and lanes, as an expression to minimise.
+
+    This also requires that each part takes as many lanes in both directions, and that the service
+    levels suffice.
+    """
+    counts = range(1, moves.lane_count + 1)
+    cost = []
+    if not moves.classes.lane_changes:
+        table = table.sum(axis=0, keepdims=True).repeat(len(PARTS), 0)
     # Levels multiply over the features in use. Each part's next port is a feature of its own.
     keys = {
         (part, f): (f, part if f == NEXT_PORT else 0)
@@ -121,12 +130,15 @@ def _blocking(
     return cp_model.LinearExpr.sum(cost)
 
 
-def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -> None:
-    """Every turn of every route climbs one order of the channels."""
+def _fit_one_lane(cp: cp_model.CpModel, moves: AssignmentMoves, unless: cp_model.IntVar) -> None:
+    """Require that the routes cannot deadlock on one lane, `unless` that variable is true.
+
+    Every turn of every route must then climb one order of the channels.
+    """
     fabric = moves.classes.fabric
     design = TableRouting(fabric, moves.classes.routes.ports)
     turns = np.column_stack(design.dependencies.edges())
-    if len(turns) > MOST_TURNS:  # a cycle, if there is one, says as much as all the turns
+    if len(turns) > MOST_TURNS:  # A cycle, if there is one, says as much as all the turns.
         ring = [member.channel for member in design.cycle]
         turns = np.column_stack([ring, np.roll(ring, -1)])
     position = {channel: cp.new_int_var(0, len(turns), "") for channel in np.unique(turns).tolist()}
@@ -136,12 +148,16 @@ def _fit_one_lane(cp: cp_model.CpModel, moves: Moves, unless: cp_model.IntVar) -
 
 def _order_local_lanes(
     cp: cp_model.CpModel,
-    moves: Moves,
+    moves: AssignmentMoves,
     takes: dict[tuple[int, int], list[cp_model.IntVar]],
     only_if: cp_model.IntVar,
 ) -> None:
-    """From first hop to last a route climbs a rank, or stays in a rank that its direction owns."""
-    lanes, classes = range(moves.lane_count), moves.classes
+    """Require that the lanes of the first and last local hops close no cycle, if `only_if` is true.
+
+    From first hop to last a route climbs a rank, or stays in a rank that its direction owns.
+    """
+    lanes = range(moves.lane_count)
+    classes = moves.classes
     rank = [cp.new_int_var(0, len(lanes), "") for _ in lanes]
     owned_by_up = [cp.new_bool_var("") for _ in lanes]
     last = LAST if classes.lane_changes else FIRST
@@ -151,4 +167,5 @@ def _order_local_lanes(
         climbs = cp.new_constant(1) if classes.equal_levels else cp.new_bool_var("")
         cp.add(rank[a] < rank[b]).only_enforce_if([*both, climbs])
         cp.add(rank[a] == rank[b]).only_enforce_if([*both, ~climbs])
-        cp.add(owned_by_up[a] + owned_by_up[b] == 2 * (way == UP)).only_enforce_if([*both, ~climbs])
+        owners = 2 if way == UP else 0
+        cp.add(owned_by_up[a] + owned_by_up[b] == owners).only_enforce_if([*both, ~climbs])

@@ -29,7 +29,7 @@ from optnet.problems.dragonfly_lanes.assignment import (
 )
 from optnet.problems.dragonfly_lanes.blocking import blocking_table, spreading_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
-from optnet.problems.dragonfly_lanes.moves import Moves
+from optnet.problems.dragonfly_lanes.moves import AssignmentMoves
 from optnet.problems.lash_layers.tables.exports import export_or_explain
 from optnet.routing.base import RoutingAbility
 from optnet.routing.by_table import TableRouting
@@ -47,6 +47,8 @@ DEFAULT_LANES = 2
 
 
 class DragonflyOptions(TrafficOptions):
+    """The [problem] table of `dragonfly-lanes`."""
+
     lanes: int | None = Field(default=None, ge=1, le=min(VALUES, MAX_DATA_LANES))
     service_levels: int = Field(default=SERVICE_LEVELS, ge=1, le=SERVICE_LEVELS)
     lane_changes: bool = True
@@ -54,7 +56,11 @@ class DragonflyOptions(TrafficOptions):
 
 
 class DragonflyLanes(CampaignProblem):
-    Options = DragonflyOptions
+    """Searches the lanes that a dragonfly's minimal routes take.
+
+    A genome is a packed `Assignment`.
+    """
+
     figures = ("lanes", "max-load")
     output_files = (DETOURS, *EXPORTED_FILES)
 
@@ -64,8 +70,11 @@ class DragonflyLanes(CampaignProblem):
             options = options.model_copy(update={"lanes": min(context.most_lanes, VALUES)})
         self.options = options
         self._proves = context.goals[0].label if context.seeks(LANES) else None
-        self._simulated = next((one.workloads for one in context.goals if one.simulated), ())
-        self._traffic_moves, self._switch = context.has_moving_traffic, context.settings.switch
+        self._simulated_workloads = next(
+            (one.workloads for one in context.goals if one.simulated), ()
+        )
+        self._traffic_moves = context.has_moving_traffic
+        self._switch = context.settings.switch
         with located(context.place("fabric")):
             fabric = self.fabric
             if fabric.host_count > MAX_HOSTS:
@@ -78,7 +87,9 @@ class DragonflyLanes(CampaignProblem):
         fabric, options = self.fabric, self.options
         self.routes = dragonfly_routes(fabric)
         self.classes = RouteClasses(fabric, self.routes, options.lane_changes, options.equal_levels)
-        self.moves = Moves(self.classes, options.lanes or DEFAULT_LANES, options.service_levels)
+        self.moves = AssignmentMoves(
+            self.classes, options.lanes or DEFAULT_LANES, options.service_levels
+        )
         self.bounds[LANES.name] = 2 if TableRouting(fabric, self.routes.ports).cycle else 1
         self.is_infeasible = self.bounds[LANES.name] > self.moves.lane_count
 
@@ -93,6 +104,7 @@ class DragonflyLanes(CampaignProblem):
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         def build(name: str, lanes: int) -> Callable[[], Design]:
+            """Return the function that builds the scheme `name` on so many lanes."""
             return lambda: Design.of(scheme_routing(self.fabric, name, lanes, self.routes))
 
         return {label: build(*scheme) for label, scheme in self._schemes().items()}
@@ -114,20 +126,22 @@ class DragonflyLanes(CampaignProblem):
         return is_equal and (options.lane_changes or rule.is_end_to_end)
 
     def starts(self) -> list[Genome]:
-        """The schemes that lie in this space; `min` does not, since no level means any lane."""
-        genomes, rng = [], np.random.default_rng(0)
+        """The published schemes that lie in this space.
+
+        `min` does not, since no service level stands for "any lane".
+        """
+        genomes = []
+        rng = np.random.default_rng(0)
         for name, lanes in self._schemes().values():
-            if (
-                name != "min"
-                and (name != "dla" or self.options.lane_changes)
-                and lanes <= self.moves.lane_count
-            ):
-                scheme = SCHEMES[name]
-                table = scheme.spread(lanes, VALUES)[list(scheme.level_by_direction)].transpose(
-                    2, 0, 1
-                )
-                start = Assignment(np.full(len(PARTS), TARGET_HOST), table)
-                genomes.append(pack(self.moves.settled(start, rng)))
+            changes_lanes = name == "dla"
+            if name == "min" or lanes > self.moves.lane_count:
+                continue
+            if changes_lanes and not self.options.lane_changes:
+                continue
+            scheme = SCHEMES[name]
+            by_direction = scheme.spread(lanes, VALUES)[list(scheme.level_by_direction)]
+            start = Assignment(np.full(len(PARTS), TARGET_HOST), by_direction.transpose(2, 0, 1))
+            genomes.append(pack(self.moves.made_valid(start, rng)))
         return genomes
 
     def sample(self, rng: np.random.Generator) -> Genome:
@@ -137,9 +151,13 @@ class DragonflyLanes(CampaignProblem):
         return pack(self.moves.mutate(unpack(genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
-        """Where a few links take most of the waiting on every seed, at those; else at a whole part
-        of the routes."""
-        assignment, by_link = unpack(genome), np.sort(waits.sum(axis=1, dtype=float) ** 2)
+        """Draw a neighbour that relieves where packets waited.
+
+        If a few links take most of the waiting on every seed, it isolates a class of routes on one
+        of them. Otherwise it deals a whole part of the routes anew.
+        """
+        assignment = unpack(genome)
+        by_link = np.sort(waits.sum(axis=1, dtype=float) ** 2)
         concentration = by_link[-len(by_link) // 10 :].sum() / by_link.sum()
         if self._traffic_moves and not self.options.lane_changes:
             return self.mutate(genome, rng)
@@ -150,8 +168,11 @@ class DragonflyLanes(CampaignProblem):
 
     @cached_property
     def _simulated_demand(self) -> Array:
-        """[source switch, destination]"""
-        fixed = () if self._traffic_moves else self._simulated
+        """[source switch, destination] -> the mean traffic of the simulated goals.
+
+        It is uniform if that traffic is drawn anew for each seed.
+        """
+        fixed = () if self._traffic_moves else self._simulated_workloads
         demands = [workload.demand_on(self.fabric) for workload in fixed]
         return np.mean(demands or [pair_demand(self.fabric)], axis=0).T
 
@@ -162,8 +183,8 @@ class DragonflyLanes(CampaignProblem):
         return self._model(rng)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        """Some parts stay, and the blocking of the others is minimised under random weights."""
-        if not (self._simulated and self.options.lane_changes):
+        """Keep some parts of `genome`, and minimise the others' blocking under random weights."""
+        if not (self._simulated_workloads and self.options.lane_changes):
             return None
         kept = rng.permutation(len(PARTS))[: rng.integers(1, len(PARTS))]
         model = self._model(rng, unpack(genome), kept.tolist())
@@ -173,42 +194,42 @@ class DragonflyLanes(CampaignProblem):
     def _model(
         self, rng: np.random.Generator, kept: Assignment | None = None, parts: Sequence[int] = ()
     ) -> Model:
+        """Build the CP-SAT model, in which the `parts` are held as they are in `kept`."""
         from optnet.problems.dragonfly_lanes.model import assignment_model  # slow to import
 
         def encode(assignment: Assignment) -> Genome:
-            return pack(
-                self.moves.settled(assignment, rng) if assignment.lanes.any() else assignment
-            )
+            """Turn a solution into a valid genome. The model has already proven one lane safe."""
+            if assignment.lanes.any():
+                assignment = self.moves.made_valid(assignment, rng)
+            return pack(assignment)
 
         blocking = None
-        if self._simulated:  # how much each part's blocking matters is for the simulator to say
+        if (
+            self._simulated_workloads
+        ):  # Only the simulator can say how much each part's blocking matters.
             weights = rng.lognormal(0, 1, (len(PARTS), 1, 1))
-            blocking = (
-                self._blocking
-                * weights
-                * rng.lognormal(0, 0.1, self._blocking.shape[:2])[..., None]
-            )
+            noise = rng.lognormal(0, 0.1, self._blocking.shape[:2])[..., None]
+            blocking = self._blocking * weights * noise
         return assignment_model(self.moves, self._proves, encode, blocking, kept, parts)
 
     @cached_property
     def _blocking(self) -> Array:
+        """The table of blocking by part, feature and lanes that suits the simulated switch."""
         table = spreading_table if self._switch == "voq" else blocking_table
         return table(self.classes, self._simulated_demand, self.moves.lane_count)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         lines = [] if genome is None else unpack(genome).describe(self.options.lane_changes)
-        return [
-            *(Remark(text=line) for line in lines),
-            *(
-                self._list_detours(draft)
-                if np.array_equal(design.tables.ports, self.routes.ports)
-                else []
-            ),
-            export_or_explain(design, draft, Deployment()),
-        ]
+        outputs: list[Output] = [Remark(text=line) for line in lines]
+        if np.array_equal(design.tables.ports, self.routes.ports):
+            outputs += self._list_detours(draft)
+        return [*outputs, export_or_explain(design, draft, Deployment())]
 
     def _schemes(self) -> dict[str, tuple[str, int]]:
-        """Each scheme as published and, where the budget is larger, spread over all of it."""
+        """The baselines by label, each as a scheme's name and its lanes.
+
+        Each scheme is there as published and, where the budget is larger, spread over all of it.
+        """
         budget = max(DEFAULT_LANES, self.moves.lane_count)
         schemes = {}
         for name, scheme in SCHEMES.items():
@@ -219,6 +240,7 @@ class DragonflyLanes(CampaignProblem):
         return schemes
 
     def _list_detours(self, draft: Draft) -> list[Output]:
+        """Write the pairs of switches whose routes detour, and return a remark if there are any."""
         fabric = self.fabric
         hosts, switches = np.nonzero(self.routes.detours)
         pairs = np.unique(np.column_stack([switches, fabric.host_switch[hosts]]), axis=0)

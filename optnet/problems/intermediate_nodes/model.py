@@ -7,14 +7,16 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.problems.intermediate_nodes.balancing import Loaded, Routes
+from optnet.problems.intermediate_nodes.balancing import RouteChoices, RouteLoads
 from optnet.searches.space import Model
 
 RESOLUTION = 10**5  # of the peak, where flows are not whole numbers
 
 
-def channels_through(routes: Routes, route: int, choice: int) -> Iterator[int]:
-    node, switch = routes.choices[routes.first_choice[route] + choice], routes.source[route]
+def channels_through(routes: RouteChoices, route: int, choice: int) -> Iterator[int]:
+    """Yield the channels of a broken `route`, if it goes through its node number `choice`."""
+    node = routes.choices[routes.first_choice[route] + choice]
+    switch = routes.source[route]
     for ports in routes.ports[[routes.first_host[node], routes.destination[route]]]:
         while (channel := routes.channels.at[switch, ports[switch]]) >= 0:
             yield channel
@@ -22,15 +24,17 @@ def channels_through(routes: Routes, route: int, choice: int) -> Iterator[int]:
 
 
 def load_model(
-    routes: Routes, state: Loaded, chosen: Array, free: Array, proves: str | None
+    routes: RouteChoices, state: RouteLoads, chosen: Array, free: Array, proves: str | None
 ) -> Model:
+    """Build the model that lowers the max load by the choices of the `free` routes.
+
+    The others stay as `chosen`. It `proves` a bound only if all flows are whole numbers.
+    """
     is_whole = bool((state.flow % 1 == 0).all())
     scale = 1 if is_whole else RESOLUTION / state.loads.max()
-    cp, fixed, terms = (
-        cp_model.CpModel(),
-        np.rint(state.loads * scale).astype(int),
-        defaultdict(list),
-    )
+    cp = cp_model.CpModel()
+    fixed = np.rint(state.loads * scale).astype(int)  # the load of the routes that are not free
+    terms = defaultdict(list)
     takes = {}
     for route in free.tolist():
         flow = round(state.flow[routes.destination[route], routes.source[route]] * scale)
@@ -40,13 +44,15 @@ def load_model(
             cp.add_hint(taken, bool(choice == chosen[route]))
             for channel in channels_through(routes, route, choice):
                 terms[channel].append(flow * taken)
-                fixed[channel] -= flow * (choice == chosen[route])
+                if choice == chosen[route]:
+                    fixed[channel] -= flow
     peak = cp.new_int_var(int(fixed.max()), int(np.rint(state.loads.max() * scale)), "")
     for channel, flows in terms.items():
         cp.add(cp_model.LinearExpr.sum(flows) + int(fixed[channel]) <= peak)
     cp.minimize(peak)
 
     def read(solver: cp_model.CpSolver) -> Array:
+        """Turn the solver's choices into a genome."""
         found = chosen.copy()
         found[free] = [np.argmax(list(map(solver.value, options))) for options in takes.values()]
         return found

@@ -21,24 +21,34 @@ from optnet.network.connectivity import check_usable
 from optnet.network.naming import find_link
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
-from optnet.problems.intermediate_nodes.balancing import Loaded, Routes, balanced, loaded
+from optnet.problems.intermediate_nodes.balancing import (
+    RouteChoices,
+    RouteLoads,
+    balance_choices,
+    count_loads,
+)
 from optnet.routing.local_rerouting.broken_routes import MOST_CHOICES, BrokenRoutes, dimension_order
 from optnet.routing.local_rerouting.intermediate import IntermediateRouting, through_nodes
 from optnet.routing.trees import pair_demand
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
 
-TRIES_PER_ROUTE, MOST_TRIES = 400, 2_000_000
+TRIES_PER_ROUTE = 400
+MOST_TRIES = 2_000_000
 NODES = "intermediate.csv"
 LARGEST_MODEL = 5000  # choices
 FREED_ROUTES = 40
 
 
 class IntermediateOptions(TrafficOptions):
+    """The [problem] table of `intermediate-nodes`."""
+
     failed: list[str] = Field(default=[], max_length=1000)  # links, besides those of the spec
 
 
 class IntermediateNodes(CampaignProblem):
+    """Searches through which node each route of a torus goes, that a failed link has broken."""
+
     figures = ("lanes", "max-load", "stretch")
     output_files = (NODES,)
     can_improve = improves_in_threads = True
@@ -56,7 +66,7 @@ class IntermediateNodes(CampaignProblem):
                 raise InputError(f"{fault}. Fail fewer links.")
             if not self.broken.choices:
                 raise InputError("no link has failed. Name some, or add failed=5 to the spec.")
-        self._counts = np.array(list(map(len, self.broken.choices)))
+        self._choice_counts = np.array(list(map(len, self.broken.choices)))
         load = next((goal for goal in context.goals if goal.minimises(MAX_LOAD)), None)
         self._workloads = load.workloads if load else tuple(filter(None, [context.workload]))
         # The model counts flows, which are the loads only if all links have the usual rate.
@@ -68,13 +78,17 @@ class IntermediateNodes(CampaignProblem):
         self.bounds[LANES.name] = broken.sets * self.routing.lane_rule.lane_count
         demands = [workload.demand_on(fabric) for workload in self._workloads]
         self._demand = np.mean(demands or [pair_demand(fabric)], axis=0, dtype=float)
-        choices = np.append(0, self._counts.cumsum()), np.concatenate(broken.choices)
+        choices = np.append(0, self._choice_counts.cumsum()), np.concatenate(broken.choices)
         tables = fabric.channels, self.routing.ports, fabric.first_host
-        self._routes = Routes(*tables, broken.destination.copy(), broken.source.copy(), *choices)
+        self._routes = RouteChoices(
+            *tables, broken.destination.copy(), broken.source.copy(), *choices
+        )
 
     def validated_genome(self, genome: Any) -> Genome:
-        chosen = whole_numbers(genome, "a genome", self._counts.shape, np.uint8, MOST_CHOICES - 1)
-        if (chosen >= self._counts).any():
+        chosen = whole_numbers(
+            genome, "a genome", self._choice_counts.shape, np.uint8, MOST_CHOICES - 1
+        )
+        if (chosen >= self._choice_counts).any():
             raise InputError("a genome names a choice that its route lacks. Start from sample.")
         return chosen.copy()
 
@@ -93,46 +107,54 @@ class IntermediateNodes(CampaignProblem):
         return isinstance(design.routing, IntermediateRouting)
 
     def starts(self) -> list[Genome]:
+        """Every route through its shortest detour, and every route through its first valid node."""
         return [np.zeros_like(self.broken.first_valid), self.broken.first_valid.copy()]
 
     def sample(self, rng: np.random.Generator) -> Genome:
-        return rng.integers(self._counts).astype(np.uint8)
+        return rng.integers(self._choice_counts).astype(np.uint8)
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        """One route is too little for a simulation to see, so up to a tenth of them change."""
+        """Draw new nodes for up to a tenth of the routes.
+
+        One is too little for a simulation to see.
+        """
         changes = rng.random(len(genome)) < rng.random() / 10
         changes[rng.integers(len(genome))] = True
         return np.where(changes, rng.integers(1 + self.sample(rng)), genome).astype(np.uint8)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
-        hers = rng.random(self.fabric.host_count) < 0.5
-        return np.where(hers[self.broken.destination], mother, father)
+        """Take all the routes to one destination from the same parent."""
+        is_mothers = rng.random(self.fabric.host_count) < 0.5
+        return np.where(is_mothers[self.broken.destination], mother, father)
 
     def every_genome(self) -> Iterator[Genome]:
-        return (np.array(one, np.uint8) for one in product(*map(range, self._counts)))
+        return (np.array(one, np.uint8) for one in product(*map(range, self._choice_counts)))
 
-    def _loaded(self, genome: Genome) -> Loaded:
-        return loaded(self._routes, self.broken.via(genome), self._demand)
+    def _loads_of(self, genome: Genome) -> RouteLoads:
+        """Count the channels' loads under `genome`."""
+        return count_loads(self._routes, self.broken.via(genome), self._demand)
 
     def tie_break(self, genome: Genome) -> float:
-        return float(np.linalg.norm(self._loaded(genome).loads, 8))
+        """The 8-norm of the channels' loads, which is lower if fewer links are near the peak."""
+        return float(np.linalg.norm(self._loads_of(genome).loads, 8))
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
         tries = min(TRIES_PER_ROUTE * len(genome), MOST_TRIES)
-        return balanced(self._routes, self._loaded(genome), genome, tries, rng)
+        return balance_choices(self._routes, self._loads_of(genome), genome, tries, rng)
 
     def model(self, rng: np.random.Generator) -> Model | None:
-        if self._counts.sum() > LARGEST_MODEL:
+        if self._choice_counts.sum() > LARGEST_MODEL:
             return None
         is_whole_space = self.broken.is_complete and self.broken.sets == 2
         free = np.flatnonzero(self.broken.nodes == 1)
         return self._model(self.starts()[0], free, self._proves if is_whole_space else None)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
-        """The routes over the hottest links."""
+        """Build a model in which only the routes over the hottest links are free."""
         from optnet.problems.intermediate_nodes.model import channels_through  # slow to import
 
-        loads, routes = self._loaded(genome).loads, np.flatnonzero(self.broken.nodes == 1)
+        loads = self._loads_of(genome).loads
+        routes = np.flatnonzero(self.broken.nodes == 1)
         heat = [
             loads[[*channels_through(self._routes, one, genome[one])]].max()
             for one in routes.tolist()
@@ -141,12 +163,15 @@ class IntermediateNodes(CampaignProblem):
         return self._model(genome, routes[hottest[:FREED_ROUTES]], None)
 
     def _model(self, genome: Genome, free: Array, proves: str | None) -> Model:
+        """Build the model of the max load in which the `free` routes may leave their nodes in
+        `genome`."""
         from optnet.problems.intermediate_nodes.model import load_model  # slow to import
 
-        return load_model(self._routes, self._loaded(genome), genome, free, proves)
+        return load_model(self._routes, self._loads_of(genome), genome, free, proves)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
-        broken, switches = self.broken, np.array(self.fabric.switch_names, object)
+        broken = self.broken
+        switches = np.array(self.fabric.switch_names, object)
         assert isinstance(design.routing, IntermediateRouting)
         nodes = design.routing.rule.via[broken.destination, broken.source]
         hosts = np.array(self.fabric.host_names, object)[broken.destination]

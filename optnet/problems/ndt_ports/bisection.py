@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def clustered(weights: Array) -> Array:
-    """Join the ports agglomeratively, the most strongly tied first, and cut the tree's leaves."""
+    """Return a first guess at each port's card, from a hierarchical clustering of the ports.
+
+    The most strongly tied ports are joined first, and the tree's leaves are cut in half.
+    """
     from scipy.cluster import hierarchy  # slow to import, and no worker needs it
     from scipy.spatial.distance import squareform
 
@@ -24,18 +27,23 @@ def clustered(weights: Array) -> Array:
         distances = squareform(ties.max() - ties[:count, :count], checks=False)
         tree = hierarchy.linkage(distances, "average", optimal_ordering=True)
         row[hierarchy.leaves_list(tree)[: count // 2]] = 0
-        if (ties[:count, -2] - ties[:count, -1]) @ (2.0 * row - 1) > 0:  # nearer the other host
-            row ^= 1
+        if (ties[:count, -2] - ties[:count, -1]) @ (2.0 * row - 1) > 0:
+            row ^= 1  # Each half is nearer the other card's host.
     return cards
 
 
 @kernel
 def chained_swaps(cards: Array, weights: Array, kicks: int, random: Array) -> Array:
-    """Chains of swaps (Kernighan and Lin, 1970), started again from `kicks` random swaps."""
+    """Return better cards for each node, found by chains of swaps (Kernighan and Lin, 1970).
+
+    Each node's search starts again `kicks` times, from random swaps of its best.
+    """
     count = cards.shape[1]
     best = cards.copy()
     sides = np.empty(count + 2, np.int64)
-    pull, swaps, locked = np.empty(count), np.empty(count, np.int64), np.empty(count, np.bool_)
+    savings = np.empty(count)
+    swaps = np.empty(count, np.int64)
+    locked = np.empty(count, np.bool_)
     sides[count], sides[count + 1] = 0, 1
     for node in range(len(cards)):
         for attempt in range(kicks + 1):
@@ -45,9 +53,11 @@ def chained_swaps(cards: Array, weights: Array, kicks: int, random: Array) -> Ar
             for _ in range(count if attempt else 0):
                 a, b = random_below(random, 0, count), random_below(random, 0, count)
                 if sides[a] != sides[b]:
-                    gain += _flip(sides, weights[node], a) + _flip(sides, weights[node], b)
-            for _ in range(count):  # rounding must not be able to keep it going
-                step = _chain(sides, weights[node], pull, swaps, locked)
+                    gain += _move_port(sides, weights[node], a) + _move_port(
+                        sides, weights[node], b
+                    )
+            for _ in range(count):  # Rounding must not be able to keep it going.
+                step = _swap_chain(sides, weights[node], savings, swaps, locked)
                 gain += step
                 if step <= 0:
                     break
@@ -58,9 +68,13 @@ def chained_swaps(cards: Array, weights: Array, kicks: int, random: Array) -> Ar
 
 
 @inlined
-def _chain(sides: Array, weights: Array, pull: Array, swaps: Array, locked: Array) -> float:
-    """Swap every port once, always the best pair, even at a loss; keep the best start of that."""
-    count = len(pull)
+def _swap_chain(sides: Array, weights: Array, savings: Array, swaps: Array, locked: Array) -> float:
+    """Make one Kernighan-Lin pass on `sides`, and return its gain.
+
+    It swaps every port once, always the best pair, even at a loss. Then it undoes the swaps that
+    came after the best point.
+    """
+    count = len(savings)
     total = 0.0
     best_total = 0.0
     best_length = 0
@@ -68,17 +82,18 @@ def _chain(sides: Array, weights: Array, pull: Array, swaps: Array, locked: Arra
         locked[port] = False
     for length in range(0, count, 2):
         for port in range(count):
-            pull[port] = _pull(sides, weights, port)
+            savings[port] = _saving_if_moved(sides, weights, port)
         gain = -np.inf
         for a in range(count):
             for b in range(count):
                 free = sides[a] < sides[b] and not (locked[a] or locked[b])
-                if free and pull[a] + pull[b] - 2 * weights[a, b] > gain:
-                    gain = pull[a] + pull[b] - 2 * weights[a, b]
+                if free and savings[a] + savings[b] - 2 * weights[a, b] > gain:
+                    gain = savings[a] + savings[b] - 2 * weights[a, b]
                     swaps[length] = a
                     swaps[length + 1] = b
         for port in (swaps[length], swaps[length + 1]):
-            sides[port], locked[port] = 1 - sides[port], True
+            sides[port] = 1 - sides[port]
+            locked[port] = True
         total += gain
         if total > best_total:
             best_total, best_length = total, length + 2
@@ -88,17 +103,18 @@ def _chain(sides: Array, weights: Array, pull: Array, swaps: Array, locked: Arra
 
 
 @inlined
-def _pull(sides: Array, weights: Array, port: int) -> float:
-    """What moving a port to the other card would save."""
-    pull = 0.0
+def _saving_if_moved(sides: Array, weights: Array, port: int) -> float:
+    """The weight between the cards that moving `port` to the other card would save."""
+    saving = 0.0
     for other in range(len(sides)):
-        pull += weights[port, other] if sides[other] != sides[port] else -weights[port, other]
-    return pull
+        saving += weights[port, other] if sides[other] != sides[port] else -weights[port, other]
+    return saving
 
 
 @inlined
-def _flip(sides: Array, weights: Array, port: int) -> float:
-    saved = _pull(sides, weights, port)
+def _move_port(sides: Array, weights: Array, port: int) -> float:
+    """Move `port` to the other card, and return the weight that this saves."""
+    saved = _saving_if_moved(sides, weights, port)
     sides[port] ^= 1
     return saved
 
@@ -106,10 +122,14 @@ def _flip(sides: Array, weights: Array, port: int) -> float:
 def bisection_model(
     weights: Array, mirrored: bool
 ) -> tuple["CpModel", list[list["IntVar"]], "LinearExpr"]:
-    """The cards, and the cut under whole weights. If `mirrored`, port 0 stays on card 0."""
+    """Build a CP-SAT model of the split. Return it, each port's card, and the weight that is cut.
+
+    The weights must be whole. If `mirrored`, port 0 stays on card 0.
+    """
     from ortools.sat.python import cp_model
 
-    cp, count = cp_model.CpModel(), weights.shape[1] - 2
+    cp = cp_model.CpModel()
+    count = weights.shape[1] - 2
     cards = [[cp.new_bool_var("") for _ in range(count)] for _ in weights]
     cut = []
     for row, ties in zip(cards, weights, strict=True):

@@ -19,18 +19,22 @@ from optnet.problems.rank_placement.sites import Partners, Sites
 
 EMPTY = -1
 STAGES = 200
-COLDEST = 1e-3  # heat is the share of worsening swaps that are taken
+COLDEST = 1e-3  # Heat is the share of worsening swaps that are taken.
 TRIES_IN_A_ROW = 8  # for one rank, whose distances are then in the cache
 ANYWHERE = 0.05  # the share of tries that do not head for a partner
 
 
 class Placement(NamedTuple):
+    """Where each rank is, and which rank each slot holds."""
+
     slot: Array  # [rank]
     site: Array  # [rank]
     rank_at: Array  # [slot], or EMPTY
 
 
-class Chain(NamedTuple):
+class AnnealingChain(NamedTuple):
+    """The state of one annealing run: the placement that it changes, and what it reads."""
+
     placement: Placement
     partners: Partners
     sites: Sites
@@ -38,21 +42,23 @@ class Chain(NamedTuple):
 
 
 # (costs, chain, rank, slot) -> what moving the rank there changes, in exchange for any rank there
-Change = Callable[[Any, Chain, int, int], float]
+Change = Callable[[Any, AnnealingChain, int, int], float]
 # (costs, chain, rank, slot, whether that swap is about to be made)
-Conclusion = Callable[[Any, Chain, int, int, bool], None]
+Conclusion = Callable[[Any, AnnealingChain, int, int, bool], None]
 # (costs, chain, tries, temperature) -> see `run_stage`
-Stage = Callable[[Any, Chain, int, float], tuple[int, int, float]]
+StageRunner = Callable[[Any, AnnealingChain, int, float], tuple[int, int, float]]
 
 
 class Cooling(NamedTuple):
+    """The schedule of one annealing run."""
+
     tries: float
     heat: float  # at the start
     deadline: float
 
 
 def anneal(
-    stage: Stage,
+    stage: StageRunner,
     costs: Any,
     slots: Array,
     partners: Partners,
@@ -60,16 +66,19 @@ def anneal(
     cooling: Cooling,
     rng: np.random.Generator,
 ) -> Array:
-    """The temperature follows the share of swaps taken, so no scale of cost need be known.
+    """Anneal the placement `slots` on the cost that `stage` lowers, and return the new slots.
 
-    If the deadline is near it cools faster, since a search that is cut off hot is worth nothing.
+    The temperature follows the share of swaps taken, so no scale of cost need be known. If the
+    deadline is near it cools faster, since a search that is cut off hot is worth nothing.
     """
     rank_at = np.full(len(sites.of_slot), EMPTY, np.int32)
     rank_at[slots] = np.arange(len(slots))
     placement = Placement(slots.astype(np.int32), sites.of_slot[slots], rank_at)
-    chain, tries = Chain(placement, partners, sites, random_streams(rng)), cooling.tries / STAGES
+    chain = AnnealingChain(placement, partners, sites, random_streams(rng))
+    tries = cooling.tries / STAGES
     worsening, _, harm = stage(costs, chain, min(len(slots), math.ceil(tries)) + 20, 0.0)
-    temperature, started = harm / max(1, worsening) / -math.log(cooling.heat) / 2, time.time()
+    temperature = harm / max(1, worsening) / -math.log(cooling.heat) / 2
+    started = time.time()
     for number in range(STAGES):
         late = (time.time() - started) / max(1e-9, cooling.deadline - started)
         if late >= 1:
@@ -84,11 +93,22 @@ def anneal(
 
 @inlined
 def run_stage(
-    costs: Any, change: Change, conclude: Conclusion, chain: Chain, tries: int, temperature: float
+    costs: Any,
+    change: Change,
+    conclude: Conclusion,
+    chain: AnnealingChain,
+    tries: int,
+    temperature: float,
 ) -> tuple[int, int, float]:
-    """The swaps that would worsen the cost, those of them that were taken, and their total harm."""
-    placement, ranks = chain.placement, len(chain.placement.slot)
-    rank, worsening, taken, harm = random_below(chain.random, 0, ranks), 0, 0, 0.0
+    """Try so many swaps at one temperature.
+
+    Return how many would worsen the cost, how many of those were taken, and their total harm.
+    """
+    placement = chain.placement
+    ranks = len(placement.slot)
+    rank = random_below(chain.random, 0, ranks)
+    worsening = taken = 0
+    harm = 0.0
     for number in range(tries):
         if number % TRIES_IN_A_ROW == 0:
             rank = rank + 1 if rank + 1 < ranks else 0
@@ -101,7 +121,10 @@ def run_stage(
             and random_unit(chain.random, 0) < math.exp(-worse / temperature)
         )
         if worse > 0:
-            worsening, taken, harm = worsening + 1, taken + is_taken, harm + worse
+            worsening += 1
+            harm += worse
+            if is_taken:
+                taken += 1
         conclude(costs, chain, rank, slot, is_taken)
         if is_taken:
             swap(chain, rank, slot)
@@ -109,7 +132,8 @@ def run_stage(
 
 
 @inlined
-def swap(chain: Chain, rank: int, slot: int) -> None:
+def swap(chain: AnnealingChain, rank: int, slot: int) -> None:
+    """Move `rank` to `slot`, and any rank that is there to the slot that it leaves."""
     placement, of_slot = chain.placement, chain.sites.of_slot
     left, other = placement.slot[rank], placement.rank_at[slot]
     placement.slot[rank], placement.site[rank] = slot, of_slot[slot]
@@ -119,10 +143,14 @@ def swap(chain: Chain, rank: int, slot: int) -> None:
 
 
 @inlined
-def _slot_to_try(chain: Chain, rank: int) -> int:
-    """At a partner's site, or near it: in a large job hardly any other swap helps."""
+def _slot_to_try(chain: AnnealingChain, rank: int) -> int:
+    """Draw a slot for `rank`, mostly at or near the site of a rank that it talks to.
+
+    In a large job hardly any other swap helps.
+    """
     sites, partners, random = chain.sites, chain.partners, chain.random
-    site, draw = wide(chain.placement.site[rank]), random_unit(random, 0)
+    site = wide(chain.placement.site[rank])
+    draw = random_unit(random, 0)
     if not sites.stays_near:
         count = partners.first[rank + 1] - partners.first[rank]
         if draw < ANYWHERE or not count:

@@ -1,25 +1,37 @@
-"""Weight times distance. A swap changes only the terms of its two ranks."""
+"""The cost of a placement as traffic times distance. A swap changes only its two ranks' terms."""
 
 from optnet.helpers.compiling.kernels import inlined, kernel, wide
-from optnet.problems.rank_placement.annealing import EMPTY, Chain, run_stage
+from optnet.problems.rank_placement.annealing import EMPTY, AnnealingChain, run_stage
 
 
 @kernel
-def hop_stage(costs: None, chain: Chain, tries: int, temperature: float) -> tuple[int, int, float]:
-    return run_stage(costs, _change, _conclude, chain, tries, temperature)
+def hop_stage(
+    costs: None, chain: AnnealingChain, tries: int, temperature: float
+) -> tuple[int, int, float]:
+    """Run one stage of annealing on traffic times distance. See `run_stage`."""
+    return run_stage(costs, _change_of_swap, _conclude, chain, tries, temperature)
 
 
 @inlined
-def _change(costs: None, chain: Chain, rank: int, slot: int) -> float:
+def _change_of_swap(costs: None, chain: AnnealingChain, rank: int, slot: int) -> float:
+    """The change in cost if `rank` moved to `slot`, in exchange for any rank that is there."""
     here, there = wide(chain.placement.site[rank]), wide(chain.sites.of_slot[slot])
     other = wide(chain.placement.rank_at[slot])
-    change = _of_moving(chain, rank, here, there, other)
-    return change if other == EMPTY else change + _of_moving(chain, other, there, here, rank)
+    change = _change_of_moving(chain, rank, here, there, other)
+    return change if other == EMPTY else change + _change_of_moving(chain, other, there, here, rank)
 
 
 @inlined
-def _of_moving(chain: Chain, rank: int, here: int, there: int, but_for: int) -> float:
-    partners, distance, change = chain.partners, chain.sites.distance, 0.0
+def _change_of_moving(
+    chain: AnnealingChain, rank: int, here: int, there: int, but_for: int
+) -> float:
+    """The change in the cost of `rank`'s traffic if it moved between the two sites.
+
+    Its traffic with the rank `but_for` is left out, since those two trade places.
+    """
+    partners = chain.partners
+    distance = chain.sites.distance
+    change = 0.0
     for entry in range(partners.first[rank], partners.first[rank + 1]):
         partner = wide(partners.rank[entry])
         site = wide(chain.placement.site[partner])
@@ -27,10 +39,11 @@ def _of_moving(chain: Chain, rank: int, here: int, there: int, but_for: int) -> 
             farther = wide(distance[there, site]) - wide(distance[here, site])
         else:
             farther = wide(site == here) - wide(site == there)
-        change += partners.weight[entry] * (farther * (partner != but_for))
+        change += partners.weight[entry] * (0 if partner == but_for else farther)
     return change
 
 
 @inlined
-def _conclude(costs: None, chain: Chain, rank: int, slot: int, is_taken: bool) -> None:
+def _conclude(costs: None, chain: AnnealingChain, rank: int, slot: int, is_taken: bool) -> None:
+    """Do nothing, since this cost keeps no state that a refused swap would have to undo."""
     pass

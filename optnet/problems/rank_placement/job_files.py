@@ -17,7 +17,10 @@ from optnet.traffic.placement import HostFinder
 
 
 def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:
-    """In the order given, from a file or a list such as node[01-16]. By default, all."""
+    """The hosts that a job may use, in order, from a file or a list such as node[01-16].
+
+    By default they are all hosts that compute.
+    """
     if named is None:
         has_rails = nodes_of(fabric).usual_size > 1
         return ranked_hosts(fabric, "nodes") if has_rails else np.flatnonzero(fabric.computes)
@@ -30,11 +33,14 @@ def given_hosts(fabric: Fabric, named: str | None, folder: Path) -> Array:
 
 
 def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> PlacementFiles:
-    """`hosts` is [rank]."""
+    """Write the files that start a job with each rank on its entry of `hosts`.
+
+    They are the mapping for optnet and, if the hosts name their nodes, files for mpirun and srun.
+    """
     finder = HostFinder(fabric, np.flatnonzero(fabric.computes))
 
     def name_of(host: int) -> str:
-        """A name that would not be read back as this host gives way to the GUID."""
+        """The host's name, or its GUID if the name would not be read back as this host."""
         name, guid = fabric.host_names[host], fabric.host_addresses["port_guid"][host]
         is_plain = name[:1].isalnum() and not name.isdecimal() and finder.lookup(name) == host
         return name if is_plain else f"0x{guid:016x}"
@@ -51,9 +57,8 @@ def write_placement(fabric: Fabric, hosts: Array, folder: Path) -> PlacementFile
         file.writelines(f"{node}\n" for node in nodes)
     known = nodes_of(fabric)
     by_node = np.argsort(known.of_host[hosts], kind="stable")
-    falls = (np.diff(known.rail[hosts[by_node]]) < 0) & (
-        np.diff(known.of_host[hosts[by_node]]) == 0
-    )
+    is_same_node = np.diff(known.of_host[hosts[by_node]]) == 0
+    falls = is_same_node & (np.diff(known.rail[hosts[by_node]]) < 0)
     return PlacementFiles(
         ranks=len(hosts),
         has_underscores=any("_" in node for node in nodes),

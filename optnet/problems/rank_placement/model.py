@@ -20,17 +20,20 @@ def placement_model(
     offered: Array,
     proves: str | None,
 ) -> Model:
-    """The ranks `free` take the slots `offered`, which are sorted. `hops` goes from slots to
-    slots, and broadcasts.
+    """Build the model in which the ranks `free` take the slots `offered`, which are sorted.
+
+    `hops` gives the links from slots to slots, and broadcasts.
 
     Slots that cost the same, as those of one switch do, are one site. Each pair of ranks has a
     variable for each pair of sites (Adams and Johnson, 1994), which makes a far tighter relaxation
     than products do.
     """
     weights, unit = _whole_weights(matrix.weight)
-    place, between = np.full(len(slots), -1), hops(offered[:, None], offered).astype(np.int64)
+    between = hops(offered[:, None], offered).astype(np.int64)
+    place = np.full(len(slots), -1)  # [rank] -> its number among the free ones
     place[free] = range(len(free))
-    alone, together = np.zeros((len(free), len(offered)), np.int64), dict[tuple[int, int], Array]()
+    alone = np.zeros((len(free), len(offered)), np.int64)  # the cost of flows to fixed ranks
+    together: dict[tuple[int, int], Array] = {}  # the cost of the flows between two free ranks
     source, target = matrix.source, matrix.destination
     for flow in np.flatnonzero(((place[source] >= 0) | (place[target] >= 0)) & (source != target)):
         a, b, weight = place[source[flow]], place[target[flow]], weights[flow]
@@ -43,12 +46,15 @@ def placement_model(
             together[pair] = together.get(pair, 0) + weight * (between if a < b else between.T)
     traits = np.hstack([between, between.T, alone.T])
     _, examples, site_of = np.unique(traits, axis=0, return_index=True, return_inverse=True)
-    cp, room = cp_model.CpModel(), np.bincount(site_of)
+    cp = cp_model.CpModel()
+    room = np.bincount(site_of)
 
     def booleans(*shape: int) -> Array:
+        """Make an array of new Boolean variables."""
         return np.array([cp.new_bool_var("") for _ in range(np.prod(shape))], object).reshape(shape)
 
-    takes, now = booleans(len(free), len(room)), site_of[np.searchsorted(offered, slots[free])]
+    takes = booleans(len(free), len(room))
+    now = site_of[np.searchsorted(offered, slots[free])]
     for row in takes:
         cp.add_exactly_one(row)
     for column, most in zip(takes.T, room, strict=True):
@@ -67,8 +73,9 @@ def placement_model(
     cp.minimize(cp_model.LinearExpr.weighted_sum([*variables], costs.tolist()))
 
     def read(solver: cp_model.CpSolver) -> Array:
-        """A rank that stays at its site keeps its slot."""
-        found, sites = slots.copy(), np.argmax([[*map(solver.value, row)] for row in takes], axis=1)
+        """Turn the solver's sites into slots. A rank that stays at its site keeps its slot."""
+        found = slots.copy()
+        sites = np.argmax([[*map(solver.value, row)] for row in takes], axis=1)
         is_empty = ~np.isin(offered, slots[free[sites == now]])
         for site in np.unique(sites[sites != now]):
             coming = free[(sites == site) & (now != site)]
@@ -79,7 +86,10 @@ def placement_model(
 
 
 def _whole_weights(weights: Array) -> tuple[Array, int]:
-    """With what one of them is worth, or 0 if they had to be rounded."""
+    """Scale `weights` to whole numbers.
+
+    Return those, and what 1 is worth, or 0 if they are rounded.
+    """
     if weights.max() < 2**53 and (weights == np.rint(weights)).all():
         unit = int(np.gcd.reduce(weights.astype(np.int64)))
         if weights.max() <= unit * LARGEST_WEIGHT**1.5:

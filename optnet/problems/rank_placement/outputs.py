@@ -10,11 +10,13 @@ MAPPING, RANKFILE, SLURM_HOSTFILE = "mapping.csv", "rankfile", "slurm-hostfile"
 
 
 class PlacementFiles(Output):
+    """Tells how to simulate a placement, and how to start it with mpirun or srun."""
+
     kind: Literal["placement-files"] = "placement-files"
     ranks: int
-    obstacle: str = ""  # to the files for mpirun and srun
-    has_underscores: bool = False  # which Open MPI's usual way to pack the names of nodes refuses
-    reorders_rails: bool = False  # a node's ranks do not take its adapters in turn
+    obstacle: str = ""  # why there are no files for mpirun and srun
+    has_underscores: bool = False  # in the nodes' names, which Open MPI refuses by default
+    reorders_rails: bool = False  # Some node's ranks do not take its adapters in turn.
 
     def lines(self, folder: Path) -> list[str]:
         mapping, rankfile, hostfile = (
@@ -23,11 +25,9 @@ class PlacementFiles(Output):
         told = f"To simulate it, give --mapping {mapping}"
         if self.obstacle:
             return [told, f"No files for mpirun or srun: {self.obstacle}"]
-        told += (
-            f". Give each rank the adapter, and its GPU, that {MAPPING} names."
-            * self.reorders_rails
-        )
-        naive = " --mca regx naive" * self.has_underscores
+        if self.reorders_rails:
+            told += f". Give each rank the adapter, and its GPU, that {MAPPING} names."
+        naive = " --mca regx naive" if self.has_underscores else ""
         return [
             told,
             f"Open MPI: mpirun -np {self.ranks}{naive} --rankfile {rankfile} PROGRAM",

@@ -12,7 +12,10 @@ MOST_NEAR = 32
 
 
 class Partners(NamedTuple):
-    """Those of rank r are at first[r]:first[r + 1]. A weight counts both directions."""
+    """The ranks that each rank talks to, with the traffic in both directions as their weight.
+
+    Those of rank r are at first[r]:first[r + 1].
+    """
 
     first: Array
     rank: Array
@@ -20,7 +23,10 @@ class Partners(NamedTuple):
 
 
 class Sites(NamedTuple):
-    """A slot takes one rank. A site is a run of slots that are all alike: a switch, or a host."""
+    """The places where ranks can go, and the distances between them.
+
+    A slot takes one rank. A site is a run of slots that are all alike: a switch, or a host.
+    """
 
     first_slot: Array  # [site]
     of_slot: Array
@@ -31,6 +37,7 @@ class Sites(NamedTuple):
 
 
 def partners_of(matrix: Matrix, ranks: int) -> Partners:
+    """List the ranks that each rank sends to or receives from."""
     apart = matrix.source != matrix.destination
     ends = matrix.source[apart], matrix.destination[apart]
     one_way = csr_array((matrix.weight[apart], ends), shape=(ranks, ranks))
@@ -38,42 +45,50 @@ def partners_of(matrix: Matrix, ranks: int) -> Partners:
     return Partners(both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data)
 
 
-def switch_sites(lengths: Array, homes: Array, hosts: Array, per_host: int) -> Sites:
-    """For `hosts` in order. Routes to a switch's first host stand for those to the others."""
-    switches, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
+def switch_sites(lengths: Array, host_switches: Array, hosts: Array, per_host: int) -> Sites:
+    """Make a site of each switch that has some of `hosts`, which are in order.
+
+    Routes to a switch's first host stand for those to the others.
+    """
+    switches, firsts, counts = np.unique(host_switches, return_index=True, return_counts=True)
     lengths = lengths[np.ix_(hosts[firsts], switches)]
     return sites_at(counts * per_host, lengths + lengths.T)
 
 
 def sites_at(slots: Array, distance: Array) -> Sites:
-    """With so many slots each."""
+    """Make sites with so many `slots` each, at these distances, and find each one's nearest."""
     distance = distance.astype(np.uint8 if distance.max() < 256 else np.uint16)
-    near, near_count = np.zeros((len(slots), MOST_NEAR), np.int32), np.ones_like(slots)
+    near = np.zeros((len(slots), MOST_NEAR), np.int32)
+    near_count = np.ones_like(slots)
     for site, row in enumerate(distance if len(slots) > 1 else ()):
         nearest = np.flatnonzero(row == row[row > 0].min())
         nearest = np.roll(nearest, -np.searchsorted(nearest, site))[:MOST_NEAR]
-        near[site, : len(nearest)], near_count[site] = nearest, len(nearest)
+        near[site, : len(nearest)] = nearest
+        near_count[site] = len(nearest)
     return sites_of(slots, near, near_count, distance, stays_near=False)
 
 
-def host_sites(homes: Array, per_host: int) -> Sites:
-    """For moves among the hosts of one switch."""
-    _, firsts, counts = np.unique(homes, return_index=True, return_counts=True)
+def host_sites(host_switches: Array, per_host: int) -> Sites:
+    """Make a site of each host, for moves that stay among the hosts of one switch."""
+    _, firsts, counts = np.unique(host_switches, return_index=True, return_counts=True)
     near = firsts.repeat(counts)[:, None] + np.arange(counts.max())
-    slots, no_distances = np.full(len(homes), per_host), np.empty((0, 0), np.uint8)
+    slots = np.full(len(host_switches), per_host)
+    no_distances = np.empty((0, 0), np.uint8)
     return sites_of(slots, near, counts.repeat(counts), no_distances, stays_near=True)
 
 
 def sites_of(
     slots: Array, near: Array, near_count: Array, distance: Array, stays_near: bool
 ) -> Sites:
+    """Assemble `Sites` with so many `slots` each, in the types that compiled code expects."""
     indices = np.append(0, slots.cumsum()), np.arange(len(slots)).repeat(slots), near, near_count
     return Sites._make([*(one.astype(np.int32) for one in indices), distance, stays_near])
 
 
 def hop_bound(partners: Partners, sites: Sites, shortest: Array) -> float:
-    """No rank does better than with its heaviest partners on the nearest slots of the best site.
+    """A lower bound on the hop-bytes of any placement.
 
+    No rank does better than with its heaviest partners on the nearest slots of the best site.
     `shortest` is [site, site], in hops. This is the bound of Gilmore and Lawler, without their
     assignment of ranks to sites.
     """

@@ -22,10 +22,13 @@ from optnet.problems.rank_placement.sites import Partners, Sites
 
 MOST_SLOTS = 100
 WORK_BETWEEN_CLOCKS = 10**7
-PATIENCE = 5  # times the slots squared: a rank that has not been at a site for so long goes
+# A rank that has not been at a site for this many steps, times the slots squared, is sent there.
+PATIENCE = 5
 
 
-class _Search(NamedTuple):
+class _TabuState(NamedTuple):
+    """The placement that a tabu search is at, its best so far, and its tables."""
+
     slot: Array  # [rank]
     site: Array
     best_slot: Array
@@ -45,17 +48,20 @@ def tabu_search(
     deadline: float,
     rng: np.random.Generator,
 ) -> Array:
+    """Search from the placement `slots` for so much `work`, and return the best slots found."""
     count, ranks = len(sites.of_slot), len(slots)
     slot = np.append(slots, np.setdiff1d(np.arange(count), slots))
-    weight, distance = np.zeros((count, count)), sites.distance.astype(float)
+    distance = sites.distance.astype(float)
+    weight = np.zeros((count, count))
     weight[:ranks, :ranks] = csr_array(tuple(partners[::-1]), shape=(ranks, ranks)).toarray()
     site = sites.of_slot[slot]
     cost_at = np.einsum("ab,bs->as", weight, distance[site])
-    # They differ, or all would run out of patience in the same step.
+    # These start out different, or all would run out of patience in the same step.
     barred = -rng.permutation(cost_at.size).reshape(cost_at.shape)
     tables = weight, distance, cost_at, barred, random_streams(rng)
-    search = _Search(slot, site, slot.copy(), np.zeros(2), *tables)
-    steps, stride = 1 + int(work / count**2), WORK_BETWEEN_CLOCKS // count**2
+    search = _TabuState(slot, site, slot.copy(), np.zeros(2), *tables)
+    steps = 1 + int(work / count**2)
+    stride = WORK_BETWEEN_CLOCKS // count**2
     for first in range(0, steps, stride):
         _take_steps(search, ranks, first + 1, min(steps, first + stride) + 1)
         if time.time() > deadline:
@@ -64,7 +70,8 @@ def tabu_search(
 
 
 @kernel
-def _take_steps(search: _Search, ranks: int, first: int, end: int) -> None:
+def _take_steps(search: _TabuState, ranks: int, first: int, end: int) -> None:
+    """Make the best allowed swap for each step from `first` up to `end`, and keep the best."""
     for step in range(first, end):
         a, b, change = _best_swap(search, ranks, step)
         if a == b:
@@ -78,15 +85,19 @@ def _take_steps(search: _Search, ranks: int, first: int, end: int) -> None:
 
 
 @inlined
-def _best_swap(search: _Search, ranks: int, step: int) -> tuple[int, int, float]:
-    """One that takes both ranks back to where they lately were is barred, but for a record."""
+def _best_swap(search: _TabuState, ranks: int, step: int) -> tuple[int, int, float]:
+    """Return the two ranks to swap next, and the change in cost. They are equal if none may.
+
+    A swap that takes both back to where they lately were is barred, unless it sets a record.
+    """
     site, cost_at, barred = search.site, search.cost_at, search.barred_until
-    long_ago, record = step - PATIENCE * len(site) ** 2, search.costs[1] - search.costs[0]
+    long_ago = step - PATIENCE * len(site) ** 2
+    record = search.costs[1] - search.costs[0]
     best = 0, 0, np.inf
     for a in range(ranks):
         here = np.uint32(site[a])
         for other in range(a + 1, len(site)):
-            b, there = np.uint32(other), np.uint32(site[other])  # unsigned, they index faster
+            b, there = np.uint32(other), np.uint32(site[other])  # Unsigned numbers index faster.
             # The table takes each of the two to stay, but they remain as far apart as they were.
             change = 2 * search.weight[a, b] * search.distance[here, there]
             change += cost_at[a, there] - cost_at[a, here] + cost_at[b, here] - cost_at[b, there]
@@ -99,14 +110,16 @@ def _best_swap(search: _Search, ranks: int, step: int) -> tuple[int, int, float]
 
 
 @inlined
-def _swap(search: _Search, a: int, b: int, step: int) -> None:
+def _swap(search: _TabuState, a: int, b: int, step: int) -> None:
+    """Swap the ranks `a` and `b`, update the table of costs, and bar their return for a while."""
     site, slot, distance = search.site, search.slot, search.distance
     here, there = wide(site[a]), wide(site[b])
     for rank in range(len(site)):
         weight = search.weight[a, rank] - search.weight[b, rank]
         for place in range(len(distance) if weight else 0):
             search.cost_at[rank, place] += weight * (distance[there, place] - distance[here, place])
-    for rank in (a, b):  # mostly for a short while
+    for rank in (a, b):  # Each is barred from the site that it leaves, mostly for a short while.
         tenure = int(random_unit(search.random, 0) ** 3 * 8 * len(site))
         search.barred_until[rank, site[rank]] = step + tenure
-    site[a], site[b], slot[a], slot[b] = there, here, slot[b], slot[a]
+    site[a], site[b] = there, here
+    slot[a], slot[b] = slot[b], slot[a]
