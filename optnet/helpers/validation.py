@@ -14,6 +14,9 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 class StrictModel(BaseModel):
+    """The base of settings and stored records. It is frozen, and refuses unknown keys, infinities
+    and NaN."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -52,7 +55,8 @@ def validated(
 
 
 def folded(value: Any) -> Any:
-    """Keys may be typed as flags are, or with capitals."""
+    """Return a copy of nested tables with every key in its plain spelling, since users may type
+    keys as flags are, or with capitals. Tables of the user's own keys stay as they are."""
     if isinstance(value, Mapping):
         plain = {plain_key(str(key)): item for key, item in value.items()}
         return {key: item if key in OWN_KEYS else folded(item) for key, item in plain.items()}
@@ -60,15 +64,16 @@ def folded(value: Any) -> Any:
 
 
 def plain_key(key: str) -> str:
+    """Return a key in lower case, without quotes, and with underscores for hyphens."""
     return key.strip().strip("\"'").lower().replace("-", "_")
 
 
 def _table_at(model: type[BaseModel], keys: Keys) -> type[BaseModel]:
+    """Return the class of the nested model that a path of keys and list indices leads to."""
     found: Any = model
     for key in keys:
-        found = (
-            typing.get_args(found)[0]
-            if isinstance(key, int)
-            else found.model_fields[key].annotation
-        )
+        if isinstance(key, int):
+            found = typing.get_args(found)[0]
+        else:
+            found = found.model_fields[key].annotation
     return found

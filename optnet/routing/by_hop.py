@@ -46,6 +46,8 @@ class HopRouting(Routing):
         self.__setstate__(own | {"own_lanes": lanes, "port_lanes": lanes} | others)
 
     def why_unable(self, ability: RoutingAbility) -> str | None:
+        """Return why an ability is lacking, or None. A hop function has no tables, and an adaptive
+        one has no countable loads either."""
         if self.is_adaptive and ability is not RoutingAbility.CROSSINGS:
             return f"{self.name} chooses its hops by the queues, so it has no {ability.value}"
         if ability is RoutingAbility.TABLES:
@@ -63,14 +65,19 @@ class HopRouting(Routing):
         return self.fabric
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return the routing as the simulator runs it, with its own compiled loop. An incomplete
+        routing is refused."""
         self.require_complete()
         return Forwarding(type(self).advance, self.rule, self.lanes, settings, self.own_lanes)
 
     def stored(self) -> dict[str, Any]:
+        """Return the fabric and the spec from which the routing is built again."""
         spec = spec_of(self.name, {**self.values, "lanes": self.lanes})
         return {"fabric": self.given_fabric, "spec": spec}
 
     def on_fabric(self, fabric: Fabric) -> Self | None:
+        """Return a copy with that fabric's link speeds and delays, or None if its cabling
+        differs."""
         if fabric.cabling_digest != self.given_fabric.cabling_digest:
             return None
         # The speeds and delays belong to the fabric. Links that the routing adds have none.
@@ -86,6 +93,8 @@ class HopRouting(Routing):
         return self.port_lanes
 
     def on_lanes(self, lanes: int) -> "HopRouting":
+        """Return a copy whose ports have that many lanes, shared out in blocks among the routing's
+        own."""
         check_lanes_given(lanes, self.own_lanes)
         spread = copy(self)
         vars(spread).update(port_lanes=lanes)
@@ -117,9 +126,9 @@ class HopRouting(Routing):
     def _walks(self) -> Walks:
         """The result of following every candidate hop between all hosts, with the loads of all
         pairs unless the routing is adaptive."""
-        demand = (
-            None if self.is_adaptive else pair_demand(self.fabric)[:, self.fabric.edge_switches]
-        )
+        if self.is_adaptive:
+            return self.walked(follows_all=True)
+        demand = pair_demand(self.fabric)[:, self.fabric.edge_switches]
         return self.walked(follows_all=True, demand=demand)
 
     @property
@@ -145,6 +154,8 @@ class HopRouting(Routing):
         return int(self._stranded.sum(dtype=float))
 
     def incompleteness(self) -> str | None:
+        """Return a sentence that names a pair without a route, or a place from which the escape
+        hops never arrive. Return None if there is neither."""
         host, buffer = self._walks.lost.tolist()
         if host == NONE:
             return None
@@ -156,12 +167,16 @@ class HopRouting(Routing):
 
     @cached_property
     def route_lengths(self) -> Array:
+        """For each [destination, switch], the links of the route from there. It is -1 where none
+        arrives, and at switches without hosts."""
         self.require(RoutingAbility.LOADS)
         lengths = np.full((self.fabric.host_count, self.fabric.switch_count), NONE, np.int16)
         lengths[:, self.fabric.edge_switches] = self._walks.lengths
         return lengths
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        """Return each channel's load under a demand, by default all pairs, by following the hops.
+        An adaptive routing is refused."""
         self.require(RoutingAbility.LOADS)
         if demand is None:
             return self._walks.loads.copy()

@@ -79,11 +79,14 @@ class TableRouting(Routing):
         return len(self.path_ports)
 
     def on_base_lids(self) -> "TableRouting":
+        """Return the routing with only its first path to each host."""
         if self.paths == 1:
             return self
         return TableRouting(self.fabric, self.ports, self.lane_rule, self.outer_lanes)
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return the tables as the simulator runs them, with all paths if the settings stripe. An
+        incomplete routing is refused."""
         self.require_complete()
         if (lanes := self.lane_rule.lane_count) > MAX_LANES:
             raise InputError(f"the simulator has {MAX_LANES} lanes. Use no more.")
@@ -103,6 +106,7 @@ class TableRouting(Routing):
         )
 
     def stored(self) -> dict[str, Any]:
+        """Return the fabric, the tables and the arrays of the lane rule, by name, for saving."""
         ports = self.path_ports if self.paths > 1 else self.ports
         own = {"fabric": self.fabric, "ports": ports, "outer_lanes": self.outer_lanes}
         return own | self.lane_rule._asdict()
@@ -114,6 +118,8 @@ class TableRouting(Routing):
         return TableRouting(stored["fabric"], stored["ports"], rule, stored["outer_lanes"])
 
     def on_fabric(self, fabric: Fabric) -> "TableRouting | None":
+        """Return the same tables with that fabric's names and addresses, or None if its cabling
+        differs."""
         if fabric.cabling_digest != self.fabric.cabling_digest:
             return None
         named = replace(fabric, layout=fabric.layout or self.fabric.layout)
@@ -121,11 +127,13 @@ class TableRouting(Routing):
 
     @property
     def lanes(self) -> int:
+        """How many lanes the ports need: all up to the highest that a route takes, or enters on."""
         rule = self.lane_rule
         entered = rule.entry_lanes[rule.levels].max() if rule.entry_lanes.max() > 0 else 0
         return max(self.dependencies.lane_count, int(entered) + 1)
 
     def on_lanes(self, lanes: int) -> "TableRouting":
+        """Return the same routes, with their destinations spread over that many lanes in all."""
         check_lanes_given(lanes, self.lane_rule.lane_count)
         rule = spread_over(self.fabric, self.ports, self.lane_rule, self.outer_lanes, lanes)
         return TableRouting(self.fabric, self.path_ports, rule)
@@ -151,6 +159,8 @@ class TableRouting(Routing):
         return summarise_routes(self.fabric, self.path_ports)
 
     def incompleteness(self) -> str | None:
+        """Return a sentence about the host pairs that have no route, or None if all routes
+        arrive."""
         if self.summary.unrouted_pairs:
             return f"{self.summary.unrouted_pairs:,} host pairs have no route"
         fabric = self.fabric
@@ -160,12 +170,16 @@ class TableRouting(Routing):
 
     @cached_property
     def route_lengths(self) -> Array:
+        """For each [destination, switch], the links from there as a mean over the paths, or -1 if
+        one of them never arrives."""
         lengths = route_lengths(self.fabric, self.path_ports)
         if self.paths == 1:
             return lengths[0]
         return np.where(lengths.min(axis=0) < 0, -1, lengths.mean(axis=0, dtype=np.float32))
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        """Return each channel's load under a demand, by default all pairs. Several paths share the
+        demand evenly."""
         if demand is None:
             return self.summary.loads.copy()
         return summarise_routes(self.fabric, self.path_ports, demand).loads.copy()

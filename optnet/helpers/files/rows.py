@@ -50,6 +50,7 @@ class CsvRow:
     cells: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
+        """Return the cell in that column, or "" if the row has none."""
         return self.cells.get(column, "")
 
     def number(self, column: str, default: float | None = None) -> float:

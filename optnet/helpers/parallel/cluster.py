@@ -53,9 +53,9 @@ def connect(scheduler: Any, plain_tcp: bool = False) -> Any:
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        remedy = (
-            f"Start one, or check the keys ({error}). {_KEYS}" if is_encrypted else "Start one."
-        )
+        remedy = "Start one."
+        if is_encrypted:
+            remedy = f"Start one, or check the keys ({error}). {_KEYS}"
         raise InputError(f"--scheduler: no Dask scheduler answers at {address}. {remedy}") from None
 
 

@@ -43,6 +43,7 @@ class _Tail:
         self._is_cut = False
 
     def add(self, piece: bytes) -> None:
+        """Append newly read bytes, and drop the oldest beyond the limit."""
         self._kept += piece
         if len(self._kept) > self._most:
             del self._kept[: -self._most]

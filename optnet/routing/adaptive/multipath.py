@@ -142,6 +142,8 @@ class Ecmp(HopRouting):
     advance = _advance_in_turn
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return the routing as the simulator runs it, with a row of notes for each port's count of
+        turns."""
         return super().forwarding(settings)._replace(is_adaptive=self.is_adaptive, note_rows=1)
 
 
@@ -157,11 +159,15 @@ class Spray(Ecmp):
 
     @cached_property
     def _walks(self) -> Walks:
+        """The result of following all hops to each edge switch, with the lengths repeated for each
+        of its hosts."""
         walks = self._walked_to_switches()
         rows = np.searchsorted(self.fabric.edge_switches, self.fabric.host_switch)
         return walks._replace(lengths=walks.lengths[rows])
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        """Return each channel's load under a demand, with every flow split evenly over its next
+        hops."""
         self.require(RoutingAbility.LOADS)
         fabric = self.fabric
         to_hosts = checked_demand(fabric, demand)[:, fabric.edge_switches]

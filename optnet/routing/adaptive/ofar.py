@@ -56,9 +56,11 @@ class Ofar(HopRouting):
 
     @property
     def given_fabric(self) -> Fabric:
+        """The dragonfly without the links of a physical escape ring."""
         return self._dragonfly
 
     def on_lanes(self, lanes: int) -> "Ofar":
+        """Build OFAR again with that many lanes, and its other parameters unchanged."""
         return _ofar(self.name, self._dragonfly, {**self.values, "lanes": lanes})
 
     @cached_property

@@ -109,6 +109,8 @@ class Pb(Valiant):
     is_adaptive = True
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return Piggyback as the simulator runs it. News of a saturated link takes as long as the
+        mean local link."""
         tables = intact_dragonfly(self.fabric).tables
         values = self.values
         rule = Piggyback(self.rule, tables, values["factor"], values["margin"])

@@ -83,10 +83,8 @@ def draw_detour(rule: Detours, state: SimulationState, packet: int) -> int:
     """Draw the host that a new packet's detour heads for, keep it in the packet's tag, and return
     the entry lane. A packet with no detour is tagged with its destination."""
     record = state.network.packets[packet]
-    source_region, target_region = (
-        rule.host_region[record.source],
-        rule.host_region[record.destination],
-    )
+    source_region = rule.host_region[record.source]
+    target_region = rule.host_region[record.destination]
     first = rule.pool_start[source_region]
     skipped = rule.pool_start[source_region + 1] - rule.pool_start[source_region]
     record.tag = record.destination
@@ -193,10 +191,9 @@ class Valiant(HopRouting):
         chance[rule.host_region[:, None] == rule.region[edge_switches]] = 0
         walks = self.walked(is_detour=True)
         ending = np.zeros((2, len(edge_switches), fabric.switch_count))
-        ends = (
-            np.arange(len(edge_switches)),
-            inputs_of(fabric)[0][walks.last_buffers // self.own_lanes],
-        )
+        switch_of_input, _ = inputs_of(fabric)
+        last_switches = switch_of_input[walks.last_buffers // self.own_lanes]
+        ends = np.arange(len(edge_switches)), last_switches
         np.add.at(ending[0], ends, chance)
         np.add.at(ending[1], ends, chance * walks.lengths)
         return chance, ending[0], ending[1]
@@ -216,6 +213,8 @@ class Valiant(HopRouting):
 
     @cached_property
     def route_lengths(self) -> Array:
+        """For each [destination, switch], the expected number of links from there, over all random
+        detours."""
         self.require(RoutingAbility.LOADS)
         _, ending, ending_lengths = self._detours
         may_end, may_start = self._detour_masks
@@ -228,6 +227,8 @@ class Valiant(HopRouting):
         return lengths
 
     def loads_under(self, demand: ArrayLike | None = None) -> Array:
+        """Return each channel's expected load under a demand, over all random detours, as the sum
+        of both legs."""
         self.require(RoutingAbility.LOADS)
         chance, ending, _ = self._detours
         may_end, may_start = self._detour_masks

@@ -52,6 +52,7 @@ class FrootsRouting(TableRouting):
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "FrootsRouting":
+        """Make the routing again from what `stored` returned."""
         return cls(super().restored(stored), stored["leaf_layers"])
 
     def fallback(self, failed_switch: int) -> TableRouting | None:

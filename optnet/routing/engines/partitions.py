@@ -33,9 +33,8 @@ def find_partition(
     host_switches = fabric.host_switch
     count = fabric.switch_count
     depth = np.argsort(top_down)
-    supply, capacity = (
-        np.bincount(host_switches[mask], minlength=count) for mask in (free_hosts, fabric.computes)
-    )
+    supply = np.bincount(host_switches[free_hosts], minlength=count)
+    capacity = np.bincount(host_switches[fabric.computes], minlength=count)
     is_open = (supply > 0) | (capacity == 0)
     descends = free_channels & (depth[channels.target] > depth[channels.source])
     order, entry = _best_tree(

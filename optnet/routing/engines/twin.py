@@ -65,6 +65,7 @@ class TwinRouting(TableRouting):
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "TwinRouting":
+        """Make the routing again from what `stored` returned, without building its network."""
         layout = TwinTorus(tuple(stored["twin_radices"]), stored["cards"])
         return cls(layout, stored["route_counts"])
 

@@ -25,6 +25,7 @@ class LocalRouting(HopRouting):
     links, and its rule has the tables from before."""
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:
+        """Return the routing as the simulator runs it, with no link set to fail during the run."""
         return super().forwarding(settings)._replace(rule=LocalRule(self.rule, np.empty(0, int)))
 
 

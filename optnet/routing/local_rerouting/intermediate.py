@@ -124,6 +124,8 @@ class IntermediateRouting(LocalRouting):
     advance = _advance
 
     def stored(self) -> dict[str, Any]:
+        """Return the fabric, the intermediate nodes and the numbers of sets and lanes, for
+        saving."""
         own = {"sets": self.rule.sets, "via": self.rule.via, "lanes": self.lanes}
         return {"fabric": self.fabric, **own}
 

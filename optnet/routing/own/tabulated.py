@@ -29,7 +29,7 @@ from optnet.simulator.settings import SimulationSettings
 from optnet.simulator.state import Hop, SimulationState
 
 
-class Listing(NamedTuple):
+class HopListing(NamedTuple):
     """The candidate hops for every destination and buffer, as the compiled `hop` reads them."""
 
     lists: Array  # [destination, buffer] -> a list; buffers are numbered as in `walking`
@@ -43,7 +43,7 @@ class Listing(NamedTuple):
 
 
 @inlined
-def hop(rule: Listing, at: Position, index: int) -> CandidateHop:
+def hop(rule: HopListing, at: Position, index: int) -> CandidateHop:
     """Look up candidate `index` among the hops that are listed for a packet's destination and
     buffer."""
     if at.switch == rule.host_switch[at.destination]:
@@ -55,26 +55,26 @@ def hop(rule: Listing, at: Position, index: int) -> CandidateHop:
 
 
 @inlined
-def _entry_lane(rule: Listing, state: SimulationState, packet: int) -> int:
+def _entry_lane(rule: HopListing, state: SimulationState, packet: int) -> int:
     """Choose a new packet's lane by its destination, within the block of the routing's lane 0."""
     _, end = block_of(state, 0)
     return lane_by_destination(state, packet, end)
 
 
 @inlined
-def _next_hop(rule: Listing, state: SimulationState, port: int, lane: int) -> Hop:
+def _next_hop(rule: HopListing, state: SimulationState, port: int, lane: int) -> Hop:
     """Route the head packet to the listed hop with the least backlog."""
     return least_backlog(rule, hop, state, port, lane, rule.escape_use)
 
 
 @kernel
-def _advance(state: SimulationState, rule: Listing, until: int) -> None:
+def _advance(state: SimulationState, rule: HopListing, until: int) -> None:
     """Simulate a listed routing up to the cycle `until`."""
     run_cycles(state, rule, _entry_lane, _next_hop, until)
 
 
 @kernel
-def _walk(rule: Listing, task: WalkTask, walks: Walks) -> bool:
+def _walk(rule: HopListing, task: WalkTask, walks: Walks) -> bool:
     """Follow all routes of a listed routing; see `walk_all`."""
     return walk_all(rule, hop, task, walks)
 
@@ -82,13 +82,13 @@ def _walk(rule: Listing, task: WalkTask, walks: Walks) -> bool:
 class TabulatedRouting(HopRouting):
     """A user's routing, kept as the lists of hops that its function gave."""
 
-    rule: Listing
+    rule: HopListing
     kind = "tabulated"
     walk = _walk
     advance = _advance
 
     def __init__(self, fabric: Fabric, name: str, lists: Array, first: Array, hops: Array) -> None:
-        """Build the routing from the arrays of a `Listing`, which are checked, since they may come
+        """Build the routing from the arrays of a `HopListing`, which are checked, since they may come
         from a file."""
         switches, ports = inputs_of(fabric)
         input_at = np.zeros((fabric.switch_count, fabric.highest_port + 1), np.int64)
@@ -98,10 +98,12 @@ class TabulatedRouting(HopRouting):
         lanes = int(hops[:, 1].max()) + 1
         shape = fabric.host_count, len(switches) * lanes
         lists = whole_numbers(lists, "lists", shape, np.int32, len(first) - 2)
-        rule = Listing(lists, first, hops, input_at, fabric.host_switch, fabric.host_port, lanes)
+        rule = HopListing(lists, first, hops, input_at, fabric.host_switch, fabric.host_port, lanes)
         super().__init__(fabric, name, rule, lanes, is_adaptive=bool(np.diff(first).max() > 1))
 
     def why_unable(self, ability: RoutingAbility) -> str | None:
+        """Return why an ability is lacking, or None. For tables, it says why this routing does not
+        fit InfiniBand."""
         if ability is not RoutingAbility.TABLES or self.is_adaptive:
             return super().why_unable(ability)
         return self.incompleteness() or (
@@ -113,13 +115,15 @@ class TabulatedRouting(HopRouting):
         return super().forwarding(settings)._replace(rule=self._simulated_rule)
 
     @cached_property
-    def _simulated_rule(self) -> Listing:
+    def _simulated_rule(self) -> HopListing:
         """The listing as it is simulated. A packet may queue for any of its hops if all hops
         together close no cycle, and else for the escape alone."""
         graph = replace(self.dependencies, waits=self.walked(takes_all=True).waits)
         return self.rule._replace(escape_use=ONE_OF_ALL if graph.find_cycle() else NOT_NEEDED)
 
     def stored(self) -> dict[str, Any]:
+        """Return the fabric, the name, the lanes and the lists of hops, so that loading needs none
+        of the user's code."""
         arrays = {key: getattr(self.rule, key) for key in ("lists", "first", "hops")}
         return {"fabric": self.fabric, "routing": self.name, "lanes": self.lanes, **arrays}
 
