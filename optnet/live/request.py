@@ -16,9 +16,7 @@ from optnet.designs.routings import (
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
-from optnet.live.options import (
-    EngineOptions,
-)
+from optnet.live.options import EngineOptions
 from optnet.loading import load_fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
 from optnet.opensm.site import Site, partitions_here
@@ -36,6 +34,8 @@ SMALL_DRAGONFLY = "dragonfly:a=4,h=2,p=2"
 
 @dataclass(frozen=True)
 class PluginRequest:
+    """The flags of `optnet plugin`."""
+
     lanes: int | None
     routing: str | None
     seconds: float
@@ -51,7 +51,7 @@ class PluginRequest:
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
-    """With the design of a run folder, if --routing names one."""
+    """Check the request. Return the engine's options, and the design of a --routing run folder."""
     routing, design = request.routing, None
     long_seconds = request.long_seconds
     if long_seconds is None:
@@ -65,9 +65,9 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
             _check_name(asked.text, lanes, request.one_way)
         elif asked and Path(asked.text).is_dir():
             design = design_for(load_design(asked.text).fabric, str(routing))
-            routing, lanes = None, _room_for(design.tables, request)
+            routing, lanes = None, _lanes_to_allow(design.tables, request)
         elif asked:
-            routing = _from_anywhere(asked)
+            routing = _absolute_routing(asked)
     if (paths := request.paths) and paths.bit_count() > 1:
         raise InputError("--paths: a host has 1, 2, 4, 8 or more LIDs. Give a power of two.")
     if paths and paths > 1 and (request.routing or lanes > 1):
@@ -85,32 +85,40 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         allocations=str(request.allocations.resolve()) if request.allocations else None,
         paths=paths,
         one_way=request.one_way,
-        compute_nodes=request.site.computing(_from_here(request.compute_nodes)),
+        compute_nodes=request.site.computing(_absolute_node_list(request.compute_nodes)),
     ), design
 
 
-def _from_here(named: str | None) -> str | None:
-    """The engine runs in another folder."""
+def _absolute_node_list(named: str | None) -> str | None:
+    """Check --compute-nodes, and make it an absolute path if it is a file.
+
+    The engine runs in another folder.
+    """
     if named is None:
         return None
     if len(named) < 256 and Path(named).is_file():
         return str(Path(named).resolve())
-    list(NodeFinder(load_fabric("switch:2")).names_in(named, Path()))  # to refuse it now
+    list(NodeFinder(load_fabric("switch:2")).names_in(named, Path()))  # A bad list is refused now.
     return named
 
 
 def _check_name(routing: str, lanes: int, one_way: bool) -> None:
+    """Refuse a built-in routing that the plug-in cannot run, or not on so few lanes."""
     if (name := routing_name(routing)) not in LIVE_ROUTINGS:
         raise InputError(f"{name} cannot run in OpenSM. Choose from: {', '.join(LIVE_ROUTINGS)}.")
     usual = SCHEMES[name].lane_count if name in SCHEMES else 1
     if (needed := values_in(routing)["lanes"] or usual) > lanes:
         raise InputError(f"{routing} needs {needed} lanes. Give --lanes {needed}, or more.")
-    if name in SCHEMES and not one_way:  # the fabric is not known yet, and any dragonfly shows it
+    if name in SCHEMES and not one_way:
+        # The fabric is not known yet, but any dragonfly shows whether replies are safe.
         check_replies(route_with(load_fabric(SMALL_DRAGONFLY), routing).tables)
 
 
-def _from_anywhere(asked: RoutingRequest) -> str:
-    """The engine routes with it at each sweep, in another folder."""
+def _absolute_routing(asked: RoutingRequest) -> str:
+    """Check a routing that is a file of tables or a function, and name it by an absolute path.
+
+    The engine routes with it at each sweep, in another folder.
+    """
     if asked.source is Source.CODE:
         own_function(asked.text, Plugins())
     elif not Path(asked.text).is_file():
@@ -120,8 +128,8 @@ def _from_anywhere(asked: RoutingRequest) -> str:
     return f"{place}:lanes={asked.lanes}" if asked.lanes else place
 
 
-def _room_for(design: TableRouting, request: PluginRequest) -> int:
-    """The lanes to allow."""
+def _lanes_to_allow(design: TableRouting, request: PluginRequest) -> int:
+    """The lanes that the engine may use with a run's routing, which must be fit to load."""
     lanes = request.lanes
     check_deployable(design, Deployment(lanes, one_way=request.one_way))
     most = lanes or max(USUAL_DATA_LANES, design.lane_rule.lane_count)
@@ -131,7 +139,7 @@ def _room_for(design: TableRouting, request: PluginRequest) -> int:
 
 
 def check_site(site: Site, options: EngineOptions) -> None:
-    """With several lanes the engine sets every SL and lane, and would undo the site's."""
+    """Refuse several lanes at a site with SLs of its own, which the engine would undo."""
     places = [one.place for one in partitions_here(site) if one.multicast_levels != {0}]
     places += [site.settings["qos"].place] if site.uses_qos else []
     if options.lanes > 1 and places:

@@ -182,6 +182,7 @@ class CampaignGoals:
             table.failed_links,
             worst=table.combine == "worst" and table.has_variants,
             stripe=table.stripe,
+            repair_effort=table.repair_effort,
         )
 
     def _workload(self, name: str, mapping: str, allocations: str) -> Workload:

@@ -11,6 +11,7 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.validation import StrictModel
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import written
+from optnet.routing.repair.repairer import checked_effort
 from optnet.searches.settings import BUDGETS, SearchSettings
 from optnet.simulator.settings import SimulationSettings
 
@@ -45,6 +46,7 @@ class MeasureSettings(StrictModel):
     allocations: str | None = None  # a file of jobs, each of which runs the collective
     failures: int = Field(default=0, ge=0, le=1000)
     failed_links: int = Field(default=1, ge=1)
+    repair_effort: float = 0  # after each failure; the word "plugin" is read as the plug-in's
     combine: Literal["mean", "worst"] = "mean"
     stripe: bool = True  # else it is measured on the base LIDs alone
 
@@ -52,6 +54,11 @@ class MeasureSettings(StrictModel):
     @classmethod
     def _one_or_several(cls, traffic: object) -> object:
         return [traffic] if isinstance(traffic, str) else traffic
+
+    @field_validator("repair_effort", mode="before")
+    @classmethod
+    def _a_number_or_plugin(cls, effort: object) -> float:
+        return checked_effort(str(effort))
 
     @field_validator("command", mode="before")
     @classmethod
@@ -79,9 +86,11 @@ class MeasureSettings(StrictModel):
         return self
 
     @model_validator(mode="after")
-    def _failed_links_need_failures(self) -> Self:
+    def _details_need_failures(self) -> Self:
         if self.failed_links > 1 and not self.failures:
             raise ValueError("failed_links needs a number of failures to try. Add failures = 10")
+        if self.repair_effort and not self.failures:
+            raise ValueError("repair_effort needs a number of failures to try. Add failures = 10")
         return self
 
     @property
