@@ -11,7 +11,7 @@ import pytest
 
 from optnet import run_campaign
 from optnet.searches.campaign_driver import CampaignDriver
-from tests.problems.test_ndt_ports import known_optimum
+from tests.problems.ndt_ports.test_ndt_ports import known_optimum
 
 METHODS = {
     "genetic": {"driver": "genetic"},
