@@ -1,59 +1,64 @@
-"""`what-if`'s worst cables against full repairs by `route --from`, on the dumps given.
+"""The time that `what-if` takes for every cable and switch, on about 500 and 5,000 hosts.
 
-Beside its five worst, some of the others are repaired in full, to see that none is worse.
+Each fabric is given bare, and then as a folder that `route` has written. The limits are 10 s for
+the small fabrics and 120 s for the large ones, on two cores.
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from benchmarks.common import Measured, optnet, print_header, print_row
+from optnet import load_fabric
 
-from benchmarks.common import optnet, print_header, print_row
-from optnet import load_design, load_fabric
-from optnet.evaluators.builtin import SLOWDOWN
-from optnet.evaluators.objective import Conditions
-from optnet.network.formats.ibnetdiscover import write_net_file
-from optnet.traffic.workload import Workload
-from optnet.workflows.what_if.losses import all_to_all
+SMALL = (
+    "leafspine:leaves=28,spines=18,hosts=18",
+    "leafspine:leaves=28,spines=18,hosts=18,failed=12",
+    "fattree:k=8,n=3",
+    "fattree:k=8,n=3,failed=20",
+    "dragonfly+:groups=8,leaves=8,hosts=8",
+    "torus:8x8,hosts=8",
+    "torus:8x8x8",
+)
+LARGE = (
+    "leafspine:leaves=160,spines=32,hosts=32",
+    "leafspine:leaves=160,spines=32,hosts=32,failed=60",
+    "fattree:k=17,n=3",
+    "fattree:k=17,n=3,failed=100",
+    "dragonfly+:groups=16,leaves=18,hosts=18",
+    "torus:8x8x8,hosts=10",
+)
+WARM_UPS = ("fattree:k=4,n=2,failed=2", "torus:4x4", "torus:6x5")  # They compile what is timed.
 
-WORST, OTHERS = 5, (5, 6, 20, 60, 150)
+
+def seconds_of(run: Measured) -> float | str:
+    return run.seconds if run.status == 0 else f"exit status {run.status}"
 
 
-def compare(dump: Path, folder: Path, seconds: float) -> None:
-    fabric, conditions = (
-        load_fabric(dump),
-        Conditions(workload=Workload(all_to_all(load_fabric(dump)))),
-    )
-    optnet("route", dump, "--out", folder / "now", "--time", 10)
-    run = optnet("what-if", dump, "--routing", folder / "now")
-    names = [fabric.describe_channel(fabric.channels.at[tuple(link[:2])]) for link in fabric.links]
-    chosen, repaired = [run.json["links"][place] for place in (*range(WORST), *OTHERS)], []
-    for number, loss in enumerate(chosen):
-        write_net_file(
-            fabric.without_links(np.array([names.index(loss["name"])])), folder / "f.net"
-        )
-        flags = "--from", folder / "now", "--time", seconds, "--out", folder / str(number)
-        optnet("route", folder / "f.net", *flags)
-        repaired.append(SLOWDOWN.measure(load_design(folder / str(number)), conditions))
-    errors = [
-        loss["slowdown"] / full - 1 for loss, full in zip(chosen[:WORST], repaired, strict=False)
-    ]
-    spans = (f"{min(some):.3f} to {max(some):.3f}" for some in (repaired[:WORST], repaired[WORST:]))
-    print_row([dump.stem, run.seconds, f"{min(errors):+.1%} to {max(errors):+.1%}", *spans])
+def time_fabric(spec: str, routing_seconds: float) -> None:
+    """Print a row with the times for this fabric."""
+    fabric = load_fabric(spec)
+    bare = optnet("what-if", spec, "--jobs", 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "run")
+        optnet("route", spec, "--out", folder, "--time", routing_seconds)
+        of_run = optnet("what-if", folder, "--jobs", 2)
+    failures = len(fabric.links) + fabric.switch_count
+    megabytes = max(bare.megabytes, of_run.megabytes)
+    print_row([spec, fabric.host_count, failures, seconds_of(bare), seconds_of(of_run), megabytes])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dumps", nargs="+", type=Path)
-    parser.add_argument("--time", type=float, default=5)
+    parser.add_argument("fabrics", nargs="*", help="specs or files, in place of the usual ones")
+    parser.add_argument("--small", action="store_true", help="leave out the large fabrics")
+    parser.add_argument("--time", type=float, default=10, help="seconds for each `route`")
     asked = parser.parse_args()
-    print_header(
-        "fabric", "s", "error of its five worst", "their full repairs", "those of the others"
-    )
-    for dump in asked.dumps:
-        with tempfile.TemporaryDirectory() as scratch:
-            compare(dump, Path(scratch), asked.time)
+    for spec in WARM_UPS:
+        optnet("what-if", spec, "--effort", 0.01)
+    print_header("fabric", "hosts", "failures", "bare, s", "run folder, s", "MB")
+    for spec in asked.fabrics or (SMALL if asked.small else SMALL + LARGE):
+        time_fabric(spec, asked.time)
 
 
 if __name__ == "__main__":

@@ -101,6 +101,9 @@ def what_if(
             design, notes = (
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
+    if is_run and Path(fabric, CAMPAIGN).is_file():
+        changed = load_campaign(Path(fabric)).changed_inputs()
+        notes += [f"{path} has changed or gone since this run." for path in changed]
     place = Path(fabric) if is_run else out
     folder = OutputFolder(place, "analysis", inputs) if place else None
     document = tables.OF_A_RUN if is_run else ANALYSIS
@@ -122,9 +125,6 @@ def what_if(
     analysis = tables.analysis_of(
         design, named or "the default routing", losses, top, result, steps
     )
-    if is_run and Path(fabric, CAMPAIGN).is_file():
-        changed = load_campaign(Path(fabric)).changed_inputs()
-        notes += [f"{path} has changed or gone since this run." for path in changed]
     if folder:
         with folder.claimed(), folder.writing() as draft:
             tables.write_losses(losses, draft.path)

@@ -9,28 +9,32 @@ from optnet.routing.tables import delivering
 from optnet.routing.trees import ARRIVES, order_tree
 
 
-def repair_routes(fabric: Fabric, ports: Array, uses: Array | None = None) -> tuple[Array, Array]:
-    """A complete table, and a mask of the routes in it that `ports` did not get to their ends.
+def repair_routes(fabric: Fabric, ports: Array) -> tuple[Array, Array]:
+    """Complete a table. Return it, and a mask of the routes in it that did not arrive before.
 
     A switch that is cut off takes the shortest way to an intact route, by its old port if it can.
-    So routes that were minimal stay minimal. Of equal ways it takes the channel with the fewest
-    entries, counted up from `uses`.
+    So routes that were minimal stay minimal. Of equal ways it takes the channel that it has chosen
+    least often. Nothing is done against deadlock: to carry a routing over a failure, use
+    `routing.repair`.
     """
     ports = delivering(fabric, ports)
-    homes = np.resize(switches_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
-    uses = np.zeros(len(fabric.channels.source), np.int64) if uses is None else uses.copy()
-    broken = _repair(fabric.channels, homes, ports.reshape(len(homes), -1), uses)
+    last_switches = np.resize(switches_of_rows(fabric, ports.shape[-2]), ports.shape[:-1]).ravel()
+    uses = np.zeros(len(fabric.channels.source), np.int64)
+    broken = _complete_rows(
+        fabric.channels, last_switches, ports.reshape(len(last_switches), -1), uses
+    )
     return ports, broken.reshape(ports.shape)
 
 
 @kernel
-def _repair(channels: Channels, homes: Array, table: Array, uses: Array) -> Array:
+def _complete_rows(channels: Channels, last_switches: Array, table: Array, uses: Array) -> Array:
+    """Complete each row of `table` in place, and return the mask of the entries that needed it."""
     count = table.shape[1]
     broken = np.zeros(table.shape, np.bool_)
     fate = np.empty(count, np.int32)
     order = np.empty(count, np.int32)
     hops = np.empty(count, np.int64)
-    for host, home in enumerate(homes):
+    for host, home in enumerate(last_switches):
         ports = table[host]
         done = order_tree(channels, ports, home, ports[home], fate, order)
         hops.fill(count)
@@ -38,7 +42,9 @@ def _repair(channels: Channels, homes: Array, table: Array, uses: Array) -> Arra
         for switch in order[1:done]:
             hops[switch] = hops[channels.target[channels.at[switch, ports[switch]]]] + 1
         for distance in range(count):
-            for switch in range(count if done < count else 0):
+            if done == count:
+                break
+            for switch in range(count):
                 best = -1
                 if fate[switch] == ARRIVES:
                     continue

@@ -74,6 +74,7 @@ class LossCounter:
                 self._add_waits(routes, 1, self._waits)
 
     def moved_routes(self, mended: MendedRows, is_lost: Array) -> MovedRoutes:
+        """List the routes between hosts that a mended loss takes away, and those that it adds."""
         fabric = self._fabric
         place, start = np.divmod(np.flatnonzero(mended.is_moved), fabric.switch_count)
         sends = self._has_hosts[start]
@@ -91,14 +92,15 @@ class LossCounter:
         return MovedRoutes(mended, is_lost, before, after)
 
     def max_load(self, moved: MovedRoutes) -> float:
+        """The host pairs on the busiest link after the loss, relative to its rate."""
         loads, channels = self._loads.copy(), self._fabric.channels
         for routes, sign in ((moved.before, -1), (moved.after, 1)):
             pairs = sign * self._senders[routes.start] * self._fabric.computes[routes.destination]
-            _add_loads(channels, _as_read(routes), pairs, loads)
+            _add_loads(channels, _with_read_only_table(routes), pairs, loads)
         return float((loads / self._rates).max(initial=0))
 
     def slowdown(self, moved: MovedRoutes) -> float:
-        """That of an all-to-all among the computing hosts that are left."""
+        """The slowdown of an all-to-all among the computing hosts that are left."""
         fabric = self._fabric
         ranks = self._ranks[~moved.is_lost[fabric.host_switch[self._ranks]]]
         if len(ranks) == len(self._ranks):
@@ -138,12 +140,16 @@ class LossCounter:
         return RouteList(self._table, row, start, row % self._fabric.host_count)
 
     def _add_flows(self, routes: RouteList, sign: int, flows: Array) -> None:
+        """Add the all-to-all's flows on these routes to `flows`, or with sign -1 take them off."""
         index = self._first_flow, self._flow_phase
-        _add_flows(self._fabric.channels, _as_read(routes), *index, sign, flows)
+        _add_flows(self._fabric.channels, _with_read_only_table(routes), *index, sign, flows)
 
     def _add_waits(self, routes: RouteList, sign: int, waits: Array) -> None:
+        """Add the turns and lanes of these routes to `waits`, or with sign -1 take them off."""
         fabric, rule = self._fabric, self._routing.lane_rule
-        _add_waits(fabric.channels, _as_read(routes), fabric.first_host, rule, sign, waits)
+        _add_waits(
+            fabric.channels, _with_read_only_table(routes), fabric.first_host, rule, sign, waits
+        )
 
     def _phase_times(self, flows: Array) -> Array:
         """[phase] -> the time that its busiest link takes"""
@@ -154,8 +160,8 @@ class LossCounter:
         return times
 
 
-def _as_read(routes: RouteList) -> RouteList:
-    """With its table marked read-only, so that each kernel is compiled for one form alone."""
+def _with_read_only_table(routes: RouteList) -> RouteList:
+    """Mark the table of these routes read-only, so that a kernel is compiled for one form."""
     table = routes.table.view()
     table.flags.writeable = False
     return routes._replace(table=table)
@@ -163,11 +169,13 @@ def _as_read(routes: RouteList) -> RouteList:
 
 @lru_cache(maxsize=8)
 def _all_to_all_of_ranks(ranks: int, phase_count: int) -> Phases:
+    """So many phases of an all-to-all, with ranks in place of hosts as the ends of its flows."""
     return in_step(COLLECTIVES["shift"], [np.arange(ranks)], phase_count)
 
 
 @inlined
 def _next_channel(channels: Channels, ports: Array, switch: int) -> int:
+    """The channel by which a switch forwards under one destination's ports, or -1 at the end."""
     return wide(channels.at[switch, ports[switch]])
 
 
@@ -215,15 +223,24 @@ def _time_phases(
 ) -> Array:
     """[phase] -> the time that its busiest link takes, with rank n on the nth host of `ranks`"""
     times, flows = np.zeros(len(phases.first) - 1), np.empty(len(rates), np.int32)
+    at, targets = np.empty(len(ranks), np.int32), np.empty(len(ranks), np.int32)
     for phase in range(len(times)):
         flows.fill(0)
         for table in tables:
+            left = 0
             for flow in range(phases.first[phase], phases.first[phase + 1]):
-                ports = table[ranks[phases.destination[flow]]]
-                channel = _next_channel(channels, ports, host_switch[ranks[phases.source[flow]]])
-                while channel >= 0:
+                at[left] = host_switch[ranks[phases.source[flow]]]
+                targets[left] = ranks[phases.destination[flow]]
+                left += at[left] != host_switch[targets[left]]
+            # All flows go one hop at a time, without a branch, so that their reads overlap.
+            while left:
+                moving, left = left, 0
+                for flow in range(moving):
+                    target = targets[flow]
+                    channel = channels.at[at[flow], table[target, at[flow]]]
                     flows[channel] += 1
-                    channel = _next_channel(channels, ports, channels.target[channel])
+                    at[left], targets[left] = channels.target[channel], target
+                    left += at[left] != host_switch[target]
         slowest = 0.0
         for channel in range(len(rates)):
             if flows[channel] > slowest * rates[channel]:

@@ -218,18 +218,22 @@ def ranked_losses(
             return loss.hosts_cut_off, loss.slowdown, loss.max_load
         return loss.hosts_cut_off, loss.max_load, loss.slowdown
 
-    ranked, worst = [], []
-    for outages, noun in ((link_outages(fabric), "cable"), (switch_outages(fabric), "switch")):
-        losses = measured(outages, effort, f"Failing each {noun}")
-        pairs = sorted(zip(outages, losses, strict=True), key=harm, reverse=True)
-        ranked.append([loss for _, loss in pairs])
-        worst += [outage for outage, loss in pairs if not loss.hosts_cut_off][:1]
+    outages = link_outages(fabric) + switch_outages(fabric)
+    losses = measured(outages, effort, "Failing each cable and switch")
+    pairs = sorted(zip(outages, losses, strict=True), key=harm, reverse=True)
+    links = [(outage, loss) for outage, loss in pairs if outage.switch is None]
+    switches = [(outage, loss) for outage, loss in pairs if outage.switch is not None]
     in_plugin = []
     if effort == 0:
+        worst = []
+        for kind in (links, switches):
+            worst += [outage for outage, loss in kind if not loss.hosts_cut_off][:1]
         searched = measured(worst, PLUGIN_EFFORT, "Repairing the worst as the plug-in does")
         in_plugin = [loss for loss in searched if loss.is_searched]
     now = study.loss_after(Outage("nothing", np.empty(0, int)), 0)
-    return RankedLosses(now, ranked[0], ranked[1], effort, in_plugin)
+    return RankedLosses(
+        now, [loss for _, loss in links], [loss for _, loss in switches], effort, in_plugin
+    )
 
 
 def _losses_after(study: OutageStudy, outages: Sequence[Outage], effort: float) -> list[Loss]:
