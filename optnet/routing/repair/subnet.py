@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from optnet.helpers.compiling.kernels import Array, kernel
-from optnet.network.fabric import Channels, Fabric
+from optnet.helpers.compiling.kernels import Array
+from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.deadlock.acyclic import Layers
 from optnet.routing.deadlock.dependencies import dependency_graph
@@ -144,46 +144,16 @@ def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple
     on_one_lane = by_destination(fabric, np.zeros(len(fabric.end_switch)))
     by_all = dependency_graph(fabric, intact, on_one_lane).turns
     usual, roots = _usual_turns(fabric), tree_roots(fabric)
-    is_first, edges = True, fabric.edge_switches
     for preferred, later in ((old_tree, [*usual, by_all]), (None, usual)):
         for root in roots:
             layer = layer_of_turns(fabric, root, by_hosts)
-            if (tree := fitting_tree(fabric, layer, root, preferred)) is None:
-                continue
-            permitted = _with_more_turns(fabric, layer, root, *later)
-            # The first set mostly serves. Where it does not, this spares trying hopeless ones.
-            if is_first or _connects_all(fabric.channels, layer.channel_at[0], permitted, edges):
-                yield permitted, tree
-            is_first = False
+            if (tree := fitting_tree(fabric, layer, root, preferred)) is not None:
+                yield _with_more_turns(fabric, layer, root, *later), tree
     for root in roots:
         layer = layer_of_turns(fabric, root)
         tree = fitting_tree(fabric, layer, root)
         assert tree is not None
         yield _with_more_turns(fabric, layer, root, by_hosts, *usual), tree
-
-
-@kernel
-def _connects_all(channels: Channels, order: Array, permitted: Array, targets: Array) -> bool:
-    """Whether permitted turns lead from every switch to each of the switches `targets`.
-
-    Every permitted turn must lead to a channel that comes later in `order`.
-    """
-    reached = np.zeros((len(order), len(channels.at)), np.uint8)  # [channel, switch]
-    for held in order[::-1]:
-        switch = channels.target[held]
-        reached[held, switch] = 1
-        for wanted in range(channels.first[switch], channels.first[switch + 1]):
-            if permitted[channels.turn_base[held] + wanted]:
-                for far in range(reached.shape[1]):
-                    reached[held, far] |= reached[wanted, far]
-    for switch in range(len(channels.at)):
-        for target in targets:
-            channel, end = channels.first[switch], channels.first[switch + 1]
-            while channel < end and not reached[channel, target]:
-                channel += 1
-            if channel == end and switch != target:
-                return False
-    return True
 
 
 def _usual_turns(fabric: Fabric) -> list[Array]:
