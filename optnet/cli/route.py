@@ -1,6 +1,5 @@
-"""`optnet route`"""
+"""The command `optnet route`."""
 
-import re
 import time
 from pathlib import Path
 from typing import Annotated
@@ -23,8 +22,6 @@ from optnet.cli.options import (
     typed_command,
 )
 from optnet.cli.progress import progress_bar
-
-HEADLINE = ("lanes", "max-load", "stretch", "shift", "base shift", "bandwidth", "job shift")
 
 
 def route(
@@ -88,26 +85,24 @@ def route(
     """
     started = time.time()
     from optnet.cli.summary import conclude
-    from optnet.opensm.export.outputs import Export
-    from optnet.problems.lash_layers.outputs import Repaired
     from optnet.workflows.route.request import RouteRequest
     from optnet.workflows.route.run import route_fabric
 
     fabric = in_format(fabric, file_format)
     request = RouteRequest(
         fabric,
-        lanes,
-        seconds,
-        traffic,
-        mapping,
-        seed,
-        previous,
-        goal,
-        allocations,
-        tuple(baseline or ()),
-        typed_command(),
-        tuple(manager or ()),
-        site,
+        lanes=lanes,
+        seconds=seconds,
+        traffic=traffic,
+        mapping=mapping,
+        seed=seed,
+        previous=previous,
+        goal=goal,
+        allocations=allocations,
+        baselines=tuple(baseline or ()),
+        command=typed_command(),
+        managers=tuple(manager or ()),
+        site=site,
         minimal=minimal,
         compute_nodes=compute_nodes,
         paths=paths,
@@ -115,15 +110,4 @@ def route(
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)
-    figures = result.best.objectives if result.best else {}
-    export, repaired = result.fact(Export), result.fact(Repaired)
-    conclude(
-        result,
-        as_json,
-        is_enough=export is not None or result.is_in_use,
-        **{re.sub("[- ]", "_", key): figures.get(key) for key in HEADLINE},
-        paths=result.design.tables.paths if result.design else None,
-        exported=export is not None,
-        port_lanes=export and export.conditions and export.conditions.lanes,
-        changes=repaired and repaired.summary(),
-    )
+    conclude(result, as_json)

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from typing import Any
 
 import typer
 
@@ -24,8 +23,8 @@ from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
 
 
-def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fields: Any) -> None:
-    """`fields` go before the result's own in its JSON."""
+def conclude(result: CampaignResult, as_json: bool) -> None:
+    """Print a result, as a table or as JSON, and end the command with its exit status."""
     if result.design:
         draw_missing_pictures(result.folder, result.design)
     headline = headline_of(result)
@@ -38,11 +37,11 @@ def conclude(result: CampaignResult, as_json: bool, is_enough: bool = True, **fi
     if as_json:
         if doubt := doubt_about_export(result):
             headline.append(doubt)
-        print_json({**fields, **result.to_json(), "headline": headline, "summary": summary})
+        print_json({**result.to_json(), "headline": headline, "summary": summary})
     else:
         result.outputs = advice_for(result)  # The folder may have moved or changed since.
         print_summary(result, summary=summary)
-    raise typer.Exit(exit_status(result) or (0 if is_enough else NEGATIVE_ANSWER))
+    raise typer.Exit(exit_status(result))
 
 
 def print_summary(result: CampaignResult, has_folder: bool = True, summary: str = "") -> None:

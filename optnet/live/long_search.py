@@ -16,8 +16,8 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
 from optnet.routing.repair.subnet import host_tables, subnets_around
+from optnet.routing.search.routes import SHIFT
 from optnet.traffic.workload import Workload
-from optnet.workflows.route.request import SHIFT
 
 NO_GAIN = 3  # its exit status
 MOST_LOSS = 0.01  # against fresh tables, that is put up with to spare a change
@@ -59,6 +59,6 @@ def _measure(fabric: Fabric, jobs: str | None) -> tuple[str, Callable[[TableRout
     """What `optnet route` lowers."""
     if not (jobs or is_cluster(fabric)):
         return "max load", TableRouting.max_load
-    workload = Workload("shift", allocations=jobs) if jobs else Workload(SHIFT["traffic"])
+    workload = Workload("shift", allocations=jobs) if jobs else Workload(SHIFT)
     phases = workload.phases_on(fabric)
     return "job shift" if jobs else "shift", lambda routing: slowdown(routing, phases)

@@ -1,25 +1,22 @@
 """The engine's searches within a sweep, which are those of `optnet route`."""
 
-import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from optnet.designs.archive import save_design
-from optnet.designs.design import Design
-from optnet.live.options import FABRIC
 from optnet.network.fabric import Fabric
-from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
+from optnet.routing.repair.previous import PreviousRouting
+from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes, usual_goal
 from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.routing.search.task import LANES, MAX_LOAD
 from optnet.traffic.workload import Workload
-from optnet.workflows.route.request import SHIFT, RouteRequest
-from optnet.workflows.route.run import route_fabric
+from optnet.workflows.route.request import effort_in
 
+STEPS_SHARE = 0.7  # of a search's time. The rest is for its start, and for checking its results.
 LEAST_GAIN_IN_A_SWEEP = 0.08
 TUNING_SECONDS = 1.5
 ENTRIES_PER_SECOND = 130_000  # with more, a search has no time to gain anything
@@ -50,26 +47,29 @@ def search(
 def best_routing(
     fabric: Fabric, effort: Effort, previous: TableRouting | None = None, jobs: str | None = None
 ) -> TableRouting | None:
-    """The best that the time allows, afresh or by changing little of `previous`."""
-    with tempfile.TemporaryDirectory(dir=effort.scratch) as name:
-        scratch = Path(name)
-        write_net_file(fabric, scratch / FABRIC)
-        guids = fabric.host_addresses["port_guid"][fabric.computes].tolist()
-        (listed := scratch / "compute.guids").write_text("".join(f"{one:#x}\n" for one in guids))
-        request = RouteRequest(
-            str(scratch / FABRIC),
-            effort.lanes,
-            effort.seconds,
-            allocations=jobs,
-            exports=False,
-            compute_nodes=str(listed),
-            paths=effort.paths,
-        )
-        if previous:
-            save_design(Design.of(previous), scratch / "previous")
-            request = replace(request, previous=str(scratch / "previous"))
-        design = route_fabric(request, scratch / "run", 1, lambda *_: None, time.time()).design
-    return design.tables.on_fabric(fabric) if design else None
+    """Search for as long as `effort` allows, afresh or by changing little of `previous`.
+
+    `jobs` names a file of jobs to tune for. Return None if nothing safe fits the lanes.
+    """
+    deadline = time.time() + effort.seconds
+    goal = COLLECTIVES if jobs else usual_goal(fabric)
+    paths = effort.paths or max(lids_per_host(fabric), previous.paths if previous else 1)
+    if goal == MAX_LOAD and effort.lanes > 1:  # More lanes do more for the load than paths do.
+        paths = 1
+    if goal == MAX_LOAD and previous and paths == 1:
+        goal = LANES
+    found = search_routes(
+        fabric,
+        goal,
+        traffic=Workload("shift", allocations=jobs) if jobs else None,
+        lanes=effort.lanes,
+        paths=paths,
+        close_to=PreviousRouting(previous, fabric).tables_in_use() if previous else None,
+        seed=1,
+        effort=effort_in(effort.seconds * STEPS_SHARE, fabric),
+        deadline=deadline,
+    )
+    return found if found.lanes <= effort.lanes and not found.cycle else None
 
 
 def tuned(repaired: TableRouting, effort: Effort) -> TableRouting | None:
@@ -78,7 +78,7 @@ def tuned(repaired: TableRouting, effort: Effort) -> TableRouting | None:
     effort = effort._replace(seconds=seconds, paths=repaired.paths)
     if not (is_cluster(fabric) and effort.suffices_for(fabric)):
         return None
-    shift = Workload(SHIFT["traffic"]).phases_on(fabric)
+    shift = Workload(SHIFT).phases_on(fabric)
     to_beat = slowdown(repaired, shift) * (1 - LEAST_GAIN_IN_A_SWEEP)
     if to_beat <= slowdown_bound(fabric, shift, repaired.paths):
         return None

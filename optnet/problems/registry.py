@@ -12,8 +12,8 @@ from optnet.problems.user_problem import UserProblem
 PROBLEMS = Registry(
     "problem",
     {
-        "lash-layers": "optnet.problems.kinds:LASH_LAYERS",
-        "dragonfly-lanes": "optnet.problems.kinds:DRAGONFLY_LANES",
+        "lash-layers": "optnet.problems.lash_layers.kind:LASH_LAYERS",
+        "dragonfly-lanes": "optnet.problems.dragonfly_lanes.kind:DRAGONFLY_LANES",
         "ndt-ports": "optnet.problems.ndt_ports.problem:NDT_PORTS",
         "froots-layers": "optnet.problems.froots_layers:FROOTS_LAYERS",
         "adaptive-tuning": "optnet.problems.adaptive_tuning:ADAPTIVE_TUNING",

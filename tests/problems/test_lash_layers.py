@@ -13,12 +13,12 @@ from scipy.optimize import linprog
 from optnet import load_design, load_fabric
 from optnet.network.cabling import cable
 from optnet.network.formats.ibnetdiscover import write_net_file
-from optnet.problems.lash_layers.layers.improving import Improver
 from optnet.routing.engines.first_fit import UNPLACED
 from optnet.routing.layering import Layering, pack, unpack
 from optnet.routing.search import load_bounds as bounds
 from optnet.routing.search import random_tables as variation
-from optnet.routing.search.orders.cover import COOLING, COVERING
+from optnet.routing.search.orders.cover import COVERING, LOWERING_LOAD
+from optnet.routing.search.orders.improving import LayerImprover
 from optnet.routing.search.orders.search import NO_CAP, OrderSearch
 from optnet.routing.tables import empty_table
 from optnet.routing.trees import pair_demand
@@ -188,7 +188,7 @@ def test_the_order_search_keeps_its_books(seed, detours, layers, hosts):
     search = OrderSearch(
         fabric, demand, variation.random_layering(fabric, rng).ports, orders, detours, rng
     )
-    assert not search.run(1, COOLING if detours else COVERING, 200_000, math.inf)
+    assert not search.run(1, LOWERING_LOAD if detours else COVERING, 200_000, math.inf)
     design = Layering(search.ports()).on(fabric)
     routes, position = all_routes(design), search.cover.position
 
@@ -212,7 +212,9 @@ def test_the_order_search_keeps_its_books(seed, detours, layers, hosts):
 def test_improving_never_loses(fabric, seed, detours):
     rng = np.random.default_rng(seed)
     start = variation.random_layering(fabric, rng)
-    improver = Improver(fabric, pair_demand(fabric).astype(np.int32), detours, 1e5, math.inf, rng)
+    improver = LayerImprover(
+        fabric, pair_demand(fabric).astype(np.int32), detours, 1e5, math.inf, rng
+    )
     fewer = improver.fewer_layers(start, NO_CAP, 1).on(fabric)
     cooler = improver.lower_load(start, start.layer_count, 0).on(fabric)
     assert is_safe(fewer) and fewer.lanes <= start.layer_count

@@ -193,7 +193,7 @@ def test_every_driver_finds_the_bound_on_two_paths(driver):
     [
         (f"{WORN} --paths 3", "power of two"),
         ("fattree:k=20,n=2 --paths 128", "Ask for 64"),
-        ("torus:4x4 --paths 2 --minimal", "share one lane"),
+        ("torus:5x5 --paths 2 --minimal", "share one lane"),
     ],
 )
 def test_bad_paths_are_refused(optnet, arguments, words):

@@ -14,9 +14,11 @@ from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
 from optnet.network.nodes import ranked_hosts
 from optnet.problems.context import ProblemContext
-from optnet.problems.lash_layers.collectives.lanes import destination_lanes, lane_conflicts
-from optnet.problems.lash_layers.collectives.problem import Collectives
-from optnet.problems.lash_layers.tables.search import LashOptions
+from optnet.problems.lash_layers.collectives import Collectives
+from optnet.problems.lash_layers.options import LashOptions
+from optnet.routing.search.annealing.spare_lanes import destination_lanes, lane_conflicts
+from optnet.routing.search.one_lane import OneLaneSearch
+from optnet.routing.search.task import RouteTarget, SearchTask
 from optnet.searches.space import Step
 from optnet.traffic.workload import Workload
 from tests.support import fabrics, is_safe
@@ -43,7 +45,8 @@ def test_ftree_is_perfect_on_a_perfect_tree(spec):
 @given(st.one_of(worn_trees(), fabrics()), st.integers(0, 99), st.booleans())
 def test_whatever_the_search_makes_is_safe_and_measured_rightly(fabric, seed, detours):
     options = LashOptions(kind="lash-layers", fabric="", detours=detours, effort=0.003)
-    problem = Collectives(options, ProblemContext([SHIFT]), fabric, 1)
+    task = SearchTask([RouteTarget("slowdown", SHIFT.workloads)], detours=detours)
+    problem = Collectives(options, ProblemContext([SHIFT]), OneLaneSearch(fabric, task))
     problem.prepare()
     rng, (start,) = np.random.default_rng(seed), problem.starts()
     child = problem.cross(problem.mutate(start, rng), problem.sample(rng), rng)

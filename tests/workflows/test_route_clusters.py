@@ -11,7 +11,7 @@ from optnet.routing.repair.previous import NEW, PreviousRouting
 from tests.support import IRR32, is_safe, shared
 from tests.trees import write_tree
 
-OVER_THE_LIMITS = "optnet.problems.lash_layers.layers.problem.LashLayers._over_the_limits"
+OVER_THE_LIMITS = "optnet.problems.lash_layers.layered.LayeredProblem.over_the_limits"
 WORN = {"leaves": 6, "spines": 4, "hosts": 4, "missing": [(0, 0), (3, 2)]}
 
 
@@ -67,7 +67,7 @@ def test_spare_lanes_are_used_kept_by_a_repair_and_not_needed_for_safety(optnet)
     write_tree("f.topo", **WORN)
     write_tree("g.topo", **WORN | {"missing": [(0, 0), (3, 2), (5, 1)]})
     result = route(optnet, "f.topo", "o", "--lanes", 3)
-    assert result["lanes"] == 3 and "cannot deadlock on any lanes" in result["outputs"][-1]
+    assert result["lanes"] == 3 and "cannot deadlock on any lanes" in " ".join(result["outputs"])
     assert optnet("verify", "f.topo", "--lfts", "o/lfts.dump").status == 0
     repaired = route(optnet, "g.topo", "p", "--from", "o")
     assert (repaired["lanes"], repaired["changes"]["levels"]) == (3, 0)
@@ -103,7 +103,7 @@ def test_no_baseline_stands_in_for_a_repair_that_fails(optnet, monkeypatch):
 
 def test_too_little_time_for_minimal_routes_gives_one_lane(optnet, monkeypatch):
     monkeypatch.setattr("optnet.workflows.route.for_load.FIRST_FIT_SECONDS", 1)
-    said = optnet("route", IRR32, "--out", "o", "--minimal", "--time", 2).out
+    said = optnet("route", IRR32, "--out", "o", "--minimal", "--time", 2).err
     assert load_design("o").lanes == 1 and "too short for minimal routes" in said
 
 

@@ -27,12 +27,15 @@ from optnet.problems.cabling.bounds import moore_bound
 from optnet.problems.cabling.floor import fixed_links, read_positions, with_cable_lengths
 from optnet.problems.cabling.outputs import CABLES, Recabling, list_cables
 from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
-from optnet.problems.cabling.routes import quick_routes, searched_routes
 from optnet.problems.cabling.rules import Rules
 from optnet.problems.cabling.search import COLD, HOT, WARM, GraphSearch, group_orders
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
+from optnet.routing.search.layers import layering_of
+from optnet.routing.search.routes import search_routes
+from optnet.routing.search.starts import quick_start
+from optnet.routing.search.task import WORK_PER_EFFORT
 from optnet.routing.search.weights import whole_weights
 from optnet.routing.tables import MAX_DATA_LANES
 from optnet.routing.trees import pair_demand
@@ -151,14 +154,23 @@ class Cabling(CampaignProblem):
         if not self.rules.is_connected(pairs):
             raise InvalidDesign("the cabling is disconnected")
         fabric = self.rules.fabric_of(pairs)
-        layering = unpack(fabric, routes) if len(routes) else quick_routes(fabric, self._demand)
+        layering = unpack(fabric, routes) if len(routes) else quick_start(fabric, self._demand)
         return Design.of(layering.on(fabric))
 
     def _routes(self, fabric: Fabric, factor: float, deadline: float, seed: Any = 0) -> Layering:
         entries = fabric.host_count * fabric.switch_count
         work = factor * self.options.effort * min(ROUTING_WORK, ROUTING_PER_ENTRY * entries)
-        rng = np.random.default_rng(seed)
-        return searched_routes(fabric, self._demand, self._lanes, work, deadline, rng)
+        found = search_routes(
+            fabric,
+            "max-load",
+            traffic=self._demand,
+            lanes=self._lanes,
+            start=quick_start(fabric, self._demand, self._lanes).on(fabric),
+            seed=seed,
+            effort=work / WORK_PER_EFFORT,
+            deadline=deadline,
+        )
+        return layering_of(found)
 
     def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
         routes = self._routes(design.fabric, max(1, CLOSING_FACTOR * share), deadline)
@@ -178,7 +190,7 @@ class Cabling(CampaignProblem):
         """On its usual routing, if that fits the lanes and searching finds no lower load."""
         design = usual_design(self.fabric) if self.fabric.layout else None
         if design is None or design.lanes > self._lanes:
-            design = Design.of(quick_routes(self.fabric, self._demand).on(self.fabric))
+            design = Design.of(quick_start(self.fabric, self._demand).on(self.fabric))
         return self.refined(design, math.inf, 0.2)
 
     def _random_cablings(self) -> list[Design]:

@@ -1,6 +1,6 @@
 """Carry a routing over to a fabric that has changed. Switches and hosts are matched by GUID."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.first_fit import UNPLACED
 from optnet.routing.paths import on_paths
+from optnet.routing.search.task import TablesInUse
 from optnet.routing.tables import NO_ROUTE
 
 NEW = -1
@@ -71,6 +72,11 @@ class PreviousRouting:
         levels = self.old.lane_rule.pair_levels()[np.ix_(self.old_host, self.old_host)]
         levels[self.old_host == NEW] = levels[:, self.old_host == NEW] = UNPLACED
         return levels
+
+    def tables_in_use(self) -> TablesInUse:
+        """Return the old tables and levels as a search of routes takes them, to stay close to."""
+        ports = replace(self, paths=self.old.paths).path_ports
+        return TablesInUse(ports, self.levels, self.old.stretch() == 1)
 
     def differences(self) -> dict[str, list[str]]:
         """The names of what has gone and come, under headings such as `links lost`."""

@@ -9,8 +9,9 @@ from optnet.network.fabric import Fabric
 from optnet.routing.search.random_tables import nearer_channels
 
 
-class Hops(dict[tuple[int, int], dict[int, cp_model.IntVar]]):
-    """[destination, switch][channel] -> whether it is the one taken, of those that come nearer"""
+class HopChoices(dict[tuple[int, int], dict[int, cp_model.IntVar]]):
+    """The Booleans that choose each switch's next hop to some hosts, among the channels that
+    lead nearer. They are keyed by [destination, switch][channel]."""
 
     def __init__(self, cp: cp_model.CpModel, fabric: Fabric, hosts: Iterable[int]) -> None:
         self._cp, self._channels = cp, fabric.channels
@@ -26,16 +27,19 @@ class Hops(dict[tuple[int, int], dict[int, cp_model.IntVar]]):
 
     @property
     def decisions(self) -> list[cp_model.IntVar]:
+        """The Booleans of those table entries that have a choice."""
         return [taken for hops in self.values() if len(hops) > 1 for taken in hops.values()]
 
     def hint(self, ports: Array) -> None:
+        """Suggest the hops of the table `ports` to the solver as a first solution."""
         for (host, switch), hops in self.items():
             present = self._channels.at[switch, ports[host, switch]]
-            for channel, taken in hops.items() if len(hops) > 1 else ():
-                self._cp.add_hint(taken, bool(channel == present))
+            if len(hops) > 1:
+                for channel, taken in hops.items():
+                    self._cp.add_hint(taken, bool(channel == present))
 
     def chosen(self, solver: cp_model.CpSolver, ports: Array) -> Array:
-        """A copy of the table, with the hops of a solution."""
+        """Return a copy of the table `ports`, with the hops of the solver's solution."""
         ports = ports.copy()
         for (host, switch), hops in self.items():
             channel = next(channel for channel, taken in hops.items() if solver.value(taken))

@@ -15,7 +15,7 @@ MOST_LP_ROUNDS = 300
 
 
 def forced_routes(fabric: Fabric) -> Array:
-    """The table entries that all minimal routings share."""
+    """Return a table with only the entries that all minimal routings share."""
     channels, ports = fabric.channels, empty_table(fabric)
     for home in fabric.edge_switches:
         offered = nearer(fabric, home)
@@ -26,16 +26,23 @@ def forced_routes(fabric: Fabric) -> Array:
 
 
 def fewest_minimal_lanes(fabric: Fabric) -> int:
-    """What the forced routes need by themselves."""
+    """Return a lower bound on the lanes of any minimal routing: 2 if the forced routes close a
+    cycle, or else 1."""
     return 2 if Layering(forced_routes(fabric)).on(fabric).cycle else 1
 
 
 def load_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
-    """No route is split, so the peak is also a sum of whole entries of `demand`."""
+    """Return a lower bound on the max load under `demand`, of all routings with one path to each
+    host, or of the `minimal` ones.
+
+    No route is split, so the bound of the flows is rounded up to a sum of whole entries of
+    `demand`.
+    """
     bound = flow_bound(fabric, demand, minimal)
     if minimal:
         bound = max(bound, Layering(forced_routes(fabric)).on(fabric).max_load(demand))
-    leaving, rates = demand.copy(), np.unique(fabric.channel_rates)
+    rates = np.unique(fabric.channel_rates)
+    leaving = demand.copy()
     leaving[np.arange(fabric.host_count), fabric.host_switch] = 0
     flows = np.unique(leaving[leaving > 0]).astype(float)
     if not len(flows):
@@ -51,34 +58,32 @@ def load_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
 
 
 def flow_bound(fabric: Fabric, demand: Array, minimal: bool) -> float:
-    """A bound from the dual of the multi-commodity flow LP.
+    """Return a lower bound on the max load that holds even if flows may be split at will.
 
-    Give the channels any lengths. The traffic must travel at least its shortest distances, so the
-    busiest channel carries at least that total over the sum of length x rate. Lengths that follow
-    the load of the shortest routes so far close in on the best such bound.
+    It comes from the dual of the multi-commodity flow LP. Give the channels any lengths. The
+    traffic must travel at least its shortest distances, so the busiest channel carries at least
+    that total over the sum of length x rate. Lengths that follow the load of the shortest routes so
+    far close in on the best such bound.
     """
     channels = fabric.channels
     if not len(channels.source):
         return 0.0
-    homes = fabric.edge_switches
-    by_home = np.add.reduceat(demand, fabric.first_host[homes], dtype=float)
-    by_home[np.arange(len(homes)), homes] = 0
-    leaving = by_home.sum(axis=0)
+    edges = fabric.edge_switches
+    by_switch = np.add.reduceat(demand, fabric.first_host[edges], dtype=float)
+    by_switch[np.arange(len(edges)), edges] = 0
+    leaving = by_switch.sum(axis=0)
     rates = fabric.channel_rates
     degree = np.bincount(channels.source, rates)
-    bound = max((leaving / degree).max(), (by_home.sum(axis=1) / degree[homes]).max())
-    nearest_first = np.argsort(fabric.distances[homes], axis=1, kind="stable")
-    hops = fabric.distances[homes]
+    bound = max((leaving / degree).max(), (by_switch.sum(axis=1) / degree[edges]).max())
+    nearest_first = np.argsort(fabric.distances[edges], axis=1, kind="stable")
+    hops = fabric.distances[edges]
 
     def bound_for(lengths: Array) -> tuple[float, Array]:
-        loads = _shortest_loads(channels, hops, nearest_first, by_home, lengths, minimal)
+        loads = _shortest_loads(channels, hops, nearest_first, by_switch, lengths, minimal)
         return loads @ lengths / (rates @ lengths), loads / rates
 
-    rounds = int(
-        np.clip(
-            LP_WORK / (len(homes) * len(channels.source) * (1 if minimal else 4)), 1, MOST_LP_ROUNDS
-        )
-    )
+    work_per_round = len(edges) * len(channels.source) * (1 if minimal else 4)
+    rounds = int(np.clip(LP_WORK / work_per_round, 1, MOST_LP_ROUNDS))
     lengths = np.ones(len(channels.source))
     mean_loads = np.zeros(len(channels.source))
     for done in range(rounds):
@@ -104,6 +109,11 @@ def _shortest_loads(
     lengths: Array,
     minimal: bool,
 ) -> Array:
+    """Return each channel's load if all demand takes the routes that are shortest by `lengths`. If
+    `minimal`, only routes of the fewest hops count.
+
+    `hops`, `nearest_first` and `demand` have a row for each switch with hosts.
+    """
     loads, count = np.zeros(len(lengths)), hops.shape[1]
     distance, leaves_by = np.empty(count), np.empty(count, np.int64)
     for home in range(len(hops)):

@@ -16,12 +16,14 @@ LARGEST_GRAFT = 0.25  # the share of destinations that a child may take from its
 
 
 def nearer_channels(fabric: Fabric, switch: int, destination: int) -> Array:
+    """Return the channels out of `switch` that lead nearer to the host `destination`."""
     hops, channels = fabric.distances[fabric.host_switch[destination]], fabric.channels
     leaving = np.arange(*channels.first[switch : switch + 2])
     return leaving[hops[channels.target[leaving]] < hops[switch]]
 
 
 def random_routes(fabric: Fabric, rng: np.random.Generator) -> Array:
+    """Draw a table of minimal routes."""
     channels, ports = fabric.channels, empty_table(fabric)
     for host, home in enumerate(fabric.host_switch):
         offered = rng.permutation(np.flatnonzero(nearer(fabric, home)))
@@ -33,7 +35,7 @@ def random_routes(fabric: Fabric, rng: np.random.Generator) -> Array:
 def draw_route(
     fabric: Fabric, ports: Array, source: int, destination: int, rng: np.random.Generator
 ) -> None:
-    """Write a random shortest route into `ports`."""
+    """Write a random shortest route from the host `source` to `destination` into `ports`."""
     switch = fabric.host_switch[source]
     while switch != fabric.host_switch[destination]:
         channel = rng.choice(nearer_channels(fabric, switch, destination))
@@ -42,16 +44,19 @@ def draw_route(
 
 
 def random_grafts(fabric: Fabric, rng: np.random.Generator) -> Array:
+    """Draw the destination hosts whose routes a child takes from its father."""
     hosts = rng.permutation(fabric.host_count)
     return hosts[: rng.integers(1, 2 + int(LARGEST_GRAFT * len(hosts)))]
 
 
 def random_layering(fabric: Fabric, rng: np.random.Generator) -> Layering:
+    """Draw minimal routes, and layer them first-fit in a random order of the hosts."""
     return fit_layers(fabric, random_routes(fabric, rng), ends=rng.permutation(fabric.host_count))
 
 
 def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Layering:
-    """Give one pair random shortest routes and a random layer, where that fits."""
+    """Return a copy in which one random pair has random shortest routes and, if it fits, a
+    random layer."""
     ports = layering.ports.copy()
     layers = layering.layer_matrix()
     a, b = rng.integers(fabric.host_count, size=2)
@@ -62,7 +67,11 @@ def mutated(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Lay
 
 
 def with_one_hop_changed(fabric: Fabric, layering: Layering, rng: np.random.Generator) -> Layering:
-    """Of minimal routes: the smallest change of the loads. A random pair often has no other."""
+    """Return a copy in which one table entry has another hop of a minimal route.
+
+    That is the smallest change of the loads, whereas a random pair often has no other route. If no
+    entry has a choice, the result is that of `mutated`.
+    """
     channels, ports = fabric.channels, layering.ports.copy()
     for host in rng.permutation(fabric.host_count):
         is_other = channels.port != ports[host, channels.source]
@@ -76,7 +85,7 @@ def with_one_hop_changed(fabric: Fabric, layering: Layering, rng: np.random.Gene
 def crossed(
     fabric: Fabric, mother: Layering, father: Layering, rng: np.random.Generator
 ) -> Layering:
-    """The mother, with the father's trees of routes to some destinations."""
+    """Return the mother's layering, with the father's routes to some random destinations."""
     grafts = random_grafts(fabric, rng)
     ports = mother.ports.copy()
     layers = mother.layer_matrix()
@@ -88,16 +97,20 @@ def crossed(
 def _refitted(
     fabric: Fabric, ports: Array, layers: Array, changed: Array, rng: np.random.Generator
 ) -> Layering:
+    """Layer `ports` first-fit, keeping to `layers` where that is safe. The `changed` hosts go
+    last, so that it is their pairs that give way."""
     others = rng.permutation(np.setdiff1d(np.arange(fabric.host_count), changed))
     return fit_layers(fabric, ports, layers, np.concatenate([others, np.unique(changed)]))
 
 
 def every_table(fabric: Fabric) -> Iterator[Array]:
-    """All those of minimal routes."""
-    homes = fabric.host_switch
-    switches = range(fabric.switch_count)
-    entries = [(h, s) for h in range(fabric.host_count) for s in switches if s != homes[h]]
-    choices = [fabric.channels.port[nearer_channels(fabric, s, h)].tolist() for h, s in entries]
+    """List every table of minimal routes."""
+    every_entry = product(range(fabric.host_count), range(fabric.switch_count))
+    entries = [(host, switch) for host, switch in every_entry if switch != fabric.host_switch[host]]
+    choices = [
+        fabric.channels.port[nearer_channels(fabric, switch, host)].tolist()
+        for host, switch in entries
+    ]
     for chosen in product(*choices):
         ports = empty_table(fabric)
         ports[tuple(np.array(entries, int).reshape(-1, 2).T)] = chosen
@@ -105,9 +118,9 @@ def every_table(fabric: Fabric) -> Iterator[Array]:
 
 
 def every_layering(fabric: Fabric, most_layers: int) -> Iterator[Layering]:
-    """All minimal tables with all partitions of the pairs, those with the fewest layers first."""
-    homes = fabric.host_switch
-    a, b = np.nonzero(np.triu(homes[:, None] != homes))
+    """List every table of minimal routes with every partition of the pairs into layers, those
+    with the fewest layers first. They need not be safe."""
+    a, b = np.nonzero(np.triu(fabric.host_switch[:, None] != fabric.host_switch))
     for layer_count in range(1, min(most_layers, max(1, len(a))) + 1):
         for ports in every_table(fabric):
             for partition in _partitions(len(a), layer_count):
@@ -117,7 +130,8 @@ def every_layering(fabric: Fabric, most_layers: int) -> Iterator[Layering]:
 
 
 def _partitions(items: int, parts: int) -> Iterator[list[int]]:
-    """Each way to use exactly `parts` labels, once: a label first appears after all lower ones."""
+    """List each way to label `items` things with exactly `parts` labels, once. A label first
+    appears after all lower ones have."""
     labels = [0] * (items - parts + 1) + list(range(1, parts)) if items else []
     while True:
         yield labels

@@ -8,6 +8,7 @@ from optnet.traffic.phases import Phases
 
 
 def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
+    """Return a lower bound on the slowdown of `phases`, for any routing with so many paths."""
     if not len(phases.source):
         return 1.0
     least, ideal = least_times(fabric, phases, paths)
@@ -16,8 +17,10 @@ def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
 
 
 def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, Array]:
-    """[phase, job] -> the time that it takes at least, and that on the hosts' own links alone"""
-    most, first = int(np.diff(fabric.first_host).max()), fabric.channels.first
+    """Return two arrays of [phase, job]: the least time that any routing needs, and the time on
+    the hosts' own links alone."""
+    most = int(np.diff(fabric.first_host).max())
+    first = fabric.channels.first
     parts = paths if phases.is_striped else 1
     sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
     for switch in fabric.edge_switches if len(fabric.links) else ():
@@ -29,11 +32,13 @@ def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, 
 
 @kernel
 def _least_times(
-    homes: Array, host_rates: Array, sharing: Array, phases: Phases
+    host_switch: Array, host_rates: Array, sharing: Array, phases: Phases
 ) -> tuple[Array, Array]:
+    """Compute the two arrays of `least_times`. `sharing[switch, n]` is the least time in which n
+    flows pass that switch's links."""
     shape = len(phases.first) - 1, len(phases.job_sizes)
     least, ideal = np.zeros(shape), np.zeros(shape)
-    own, crossing = np.zeros((2, len(homes))), np.zeros((2, len(sharing)), np.int64)
+    own, crossing = np.zeros((2, len(host_switch))), np.zeros((2, len(sharing)), np.int64)
     counted = np.empty((2, len(sharing)), np.int64)  # the job whose flows `crossing` holds
     for phase in range(shape[0]):
         own.fill(0)
@@ -43,9 +48,11 @@ def _least_times(
             for way, host in enumerate(ends):
                 own[way, host] += 1 / host_rates[host]
                 ideal[phase, job] = max(ideal[phase, job], own[way, host])
-                leaf, time = homes[host], ideal[phase, job]
-                if homes[ends[0]] != homes[ends[1]]:
-                    crossing[way, leaf] = crossing[way, leaf] * (counted[way, leaf] == job) + 1
+                leaf, time = host_switch[host], ideal[phase, job]
+                if host_switch[ends[0]] != host_switch[ends[1]]:
+                    if counted[way, leaf] != job:
+                        crossing[way, leaf] = 0
+                    crossing[way, leaf] += 1
                     counted[way, leaf] = job
                     time = max(time, sharing[leaf, min(crossing[way, leaf], sharing.shape[1] - 1)])
                 least[phase, job] = max(least[phase, job], time)

@@ -12,13 +12,16 @@ LARGEST_FLOW = 2**23  # single-precision floats hold whole numbers up to twice t
 
 
 class Weights(NamedTuple):
+    """A demand, scaled to whole numbers."""
+
     demand: Array  # [destination, switch]
     scale: float  # this many to a host pair
     is_exact: bool  # whether its loads are those of the one demand that it stands for
 
 
 def whole_weights(demands: Sequence[Array]) -> Weights:
-    """Of the mean of the demands."""
+    """Return the mean of `demands` in whole numbers. It is scaled and rounded up if it has
+    fractions or is too large."""
     demand = demands[0] if len(demands) == 1 else np.mean(demands, axis=0)
     room = LARGEST_FLOW / float(demand.sum(axis=1).max())
     whole = demand.astype(np.int32)

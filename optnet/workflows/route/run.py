@@ -1,4 +1,4 @@
-"""Choose the goal, run its campaign, and say what to do if nothing came of it."""
+"""Choose the goal, the lanes and the paths of `optnet route`, and run its campaign."""
 
 import math
 import tempfile
@@ -24,25 +24,25 @@ from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.designs.routings import Source, design_for, parsed
 from optnet.helpers.compiling.events import noting_compilations
 from optnet.helpers.errors import InputError, located, suggest
-from optnet.helpers.outputs import Remark
 from optnet.helpers.parallel.pool import Resources
-from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import plain_name
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import list_lids
 from optnet.opensm.export.deployment import Deployment
-from optnet.opensm.export.outputs import NotExported
+from optnet.problems.lash_layers.kind import lowers_load_on_all_lids
 from optnet.problems.lash_layers.tables.changes import read_previous
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
+from optnet.routing.search.one_lane import has_minimal_start
+from optnet.routing.search.routes import COLLECTIVES, fits_one_lane, usual_goal
+from optnet.routing.search.task import MAX_LOAD
 from optnet.routing.tables import empty_table
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
-from optnet.workflows.route.for_load import load_campaign_for
-from optnet.workflows.route.more_paths import TRIAL_SHARE, gain_of_more_paths
-from optnet.workflows.route.request import COLLECTIVES, MAX_LOAD, RouteRequest
+from optnet.workflows.route.for_load import load_campaign_for, notes_on_load
+from optnet.workflows.route.request import RouteRequest, effort_in
 
 CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
     COLLECTIVES: collectives_campaign_for,
@@ -59,26 +59,20 @@ FLAGS = {
     "evaluator.against": "--baseline",
     "objective.name": "",
 }
+PATHS_TRIAL_SHARE = 0.04  # of the time, to try four paths on a subnet that has one
 
 
 def route_fabric(
     request: RouteRequest, out: Path, jobs: int, watch: ProgressCallback, started: float
 ) -> CampaignResult:
+    """Run the campaign that `request` asks for, in the folder `out`. Time runs from `started`."""
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
     fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
-    list_lids(fabric)
-    goal = _goal_of(request, fabric)
+    list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
+    goal = _choose_goal(request, fabric)
     request = _with_paths(_with_lanes(request, fabric), fabric, goal)
-    shows_paths = request.exports and request.paths == lids_per_host(fabric) == 1
-    seconds = request.seconds * (1 - TRIAL_SHARE * shows_paths)
-    searched = replace(request, seconds=seconds)
-    campaign = CAMPAIGNS[goal](searched, fabric, jobs)
-    campaign["problem"] |= dict.fromkeys(("export", "deployable"), request.exports)
-    notes = _dropped_jobs(request)
-    if goal == COLLECTIVES:
-        notes += notes_on_collectives(searched, fabric, jobs)
-    source = CampaignSource(campaign, command=request.command, flags=FLAGS, notes=notes)
+    source = _campaign_for(request, fabric, goal, jobs)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
     watch("Loading the compiled search", 0)
@@ -87,51 +81,95 @@ def route_fabric(
         noting_compilations() as compilations,
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
-        _compile(goal, request, "finalists" in campaign)
-        takes_both = goal == MAX_LOAD or not is_cluster(fabric)
-        if takes_both and (shows_paths or request.paths != 1):
+        _compile(goal, request, "finalists" in source.tables)
+        # Several paths are always annealed, and off a cluster they start from the other search.
+        has_paths = _tries_more_paths(request, fabric) or request.paths != 1
+        if has_paths and (goal == MAX_LOAD or not is_cluster(fabric)):
             _compile(COLLECTIVES if goal == MAX_LOAD else MAX_LOAD, request, False)
         if "adaptive" in plan.rivals:
             compile_simulator()
-    if compilations:  # --time does not count that
+    if compilations:  # --time does not count compiling.
         started += time.time() - loading
-    started = max(started, time.time() - request.seconds / 2)  # a slow start leaves a search
-    result = run_plan(plan, out, Resources(jobs), watch, started)
-    if result.design is None:
-        lanes = f"on {counted(request.lanes, 'lane')}" if request.lanes else "that fits the ports"
-        reason = f"no routing was found {lanes}. Give more --time, or more --lanes."
-        result.facts.append(NotExported(reason=reason))
-    elif request.minimal and goal == MAX_LOAD and campaign["problem"].get("detours"):
-        result.facts.append(
-            Remark(text="--time is too short for minimal routes here, so these detour.")
-        )
-    elif request.minimal and result.design.lanes > result.bounds.get("lanes", 1):
-        result.facts.append(Remark(text="More --time may save a lane."))
-    if shows_paths and result.design:
-        result.facts.append(Remark(text=gain_of_more_paths(result.design.tables, request.seconds)))
-    return result
+    started = max(started, time.time() - request.seconds / 2)  # A slow start leaves a search.
+    return run_plan(plan, out, Resources(jobs), watch, started)
+
+
+def _campaign_for(request: RouteRequest, fabric: Fabric, goal: str, jobs: int) -> CampaignSource:
+    """Write the campaign of `goal`, with an export, advice, and notes on what was chosen."""
+    closing: dict[str, Any] = {"export": True, "deployable": True, "advice": True}
+    if _tries_more_paths(request, fabric):
+        closing["paths_trial"] = effort_in(request.seconds * PATHS_TRIAL_SHARE, fabric)
+        request = replace(request, seconds=request.seconds * (1 - PATHS_TRIAL_SHARE))
+    campaign = CAMPAIGNS[goal](request, fabric, jobs)
+    campaign["problem"] |= closing
+    notes = _notes_on_dropped_jobs(request)
+    if goal == COLLECTIVES:
+        notes += notes_on_collectives(request, fabric, jobs)
+    else:
+        notes += notes_on_load(request, fabric)
+    return CampaignSource(campaign, command=request.command, flags=FLAGS, notes=notes)
+
+
+def _tries_more_paths(request: RouteRequest, fabric: Fabric) -> bool:
+    """Tell whether the result will say what four paths would gain, since the hosts have one."""
+    return request.paths == lids_per_host(fabric) == 1
+
+
+def _choose_goal(request: RouteRequest, fabric: Fabric) -> str:
+    """Return the goal that the flags name or imply, that of the run to repair, or the fabric's."""
+    if request.goal is not None:
+        goal = plain_name(request.goal)
+        if goal not in CAMPAIGNS:
+            raise InputError(f"--goal: there is no '{request.goal}'. {suggest(goal, CAMPAIGNS)}")
+        if request.allocations is not None and goal == MAX_LOAD:
+            raise InputError("--allocations is for --goal collectives. Drop one of the two.")
+        return goal
+    if request.allocations is not None:
+        return COLLECTIVES
+    if request.traffic:
+        return MAX_LOAD
+    # --minimal changes the goal only where it rules out the routes that collectives start from.
+    if request.minimal and not has_minimal_start(fabric):
+        return MAX_LOAD
+    if first := _previous_goal(request):
+        return COLLECTIVES if first.objective in ("slowdown", "bandwidth") else MAX_LOAD
+    return usual_goal(fabric)
 
 
 def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
-    """One, unless more are asked for, or the routing to repair has more."""
+    """Set the lanes to one, unless more are asked for or the routing to repair has more.
+
+    With `--minimal` they are left open, if the ports have more than one.
+    """
     if request.lanes or request.minimal:
         limit = Deployment.of(request.lanes, request.managers, request.site).lane_limit(fabric)
-        return replace(request, lanes=request.lanes or 1) if limit and limit[0] == 1 else request
+        if request.lanes is None and limit and limit[0] == 1:
+            return replace(request, lanes=1)
+        return request
     with located("--from"):
         previous = read_previous(request.previous, Path(), fabric)
     return request if previous and previous.old.lanes > 1 else replace(request, lanes=1)
 
 
 def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteRequest:
-    """As many as a host has LIDs, or as the tables in use have paths, if one lane carries them."""
-    needs_lanes = request.minimal and not is_cluster(fabric)
-    if needs_lanes or (goal == MAX_LOAD and request.lanes != 1):
+    """Set the paths to as many as a host has LIDs, or as the tables in use have, if that is more.
+
+    It is one path where the routes need several lanes, or gain more from those than from paths.
+    """
+    if not fits_one_lane(fabric, not request.minimal):
         if (request.paths or 1) > 1:
-            raise InputError("--paths: all paths share one lane. Drop --lanes and --minimal.")
+            raise InputError(
+                "--paths: all paths share one lane, and minimal routes need more here. Drop "
+                "--minimal."
+            )
         return replace(request, paths=1)
     if request.paths:
         return request
-    previous = read_previous(request.previous, Path(), fabric)
+    is_repair = request.previous is not None
+    if goal == MAX_LOAD and not lowers_load_on_all_lids(fabric, request.lanes, is_repair):
+        return replace(request, paths=1)
+    with located("--from"):
+        previous = read_previous(request.previous, Path(), fabric)
     paths = [lids_per_host(fabric), previous.old.paths if previous else 1]
     with located("--baseline"):
         stored = (name for name in request.baselines if parsed(name).source is Source.FILES)
@@ -140,46 +178,39 @@ def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteReques
     return replace(request, paths=max(paths))
 
 
-def _dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
-    """They are not read again unasked, since the jobs of a cluster change by the hour."""
-    if request.allocations or not (
-        jobs := (first := _previous_goal(request)) and first.allocations
-    ):
+def _notes_on_dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
+    """Say so if the run to repair was tuned for jobs, and this one is not.
+
+    They are not read again unasked, since the jobs of a cluster change by the hour.
+    """
+    first = _previous_goal(request)
+    if request.allocations or first is None or not first.allocations:
         return ()
     return (
-        f"{request.previous} was tuned for the jobs of {jobs}, and this repair is not. For that, "
-        "give --allocations again.",
+        f"{request.previous} was tuned for the jobs of {first.allocations}, and this repair is "
+        "not. For that, give --allocations again.",
     )
 
 
 def _previous_goal(request: RouteRequest) -> StoredGoal | None:
+    """Return the first goal of the run that `--from` names, or None if it names no run."""
     if request.previous and Path(request.previous, CAMPAIGN).is_file():
         stored = load_campaign(Path(request.previous))
         return stored.goals[stored.ranked[0]]
     return None
 
 
-def _goal_of(request: RouteRequest, fabric: Fabric) -> str:
-    """Unless the flags say otherwise, a repair keeps the goal of the run that it repairs."""
-    goal = request.goal and plain_name(request.goal)
-    if goal is not None and goal not in CAMPAIGNS:
-        raise InputError(f"--goal: there is no '{request.goal}'. {suggest(goal, CAMPAIGNS)}")
-    if request.allocations is not None and goal == MAX_LOAD:
-        raise InputError("--allocations is for --goal collectives. Drop one of the two.")
-    if goal or request.allocations is not None or request.traffic or request.minimal:
-        return goal or (MAX_LOAD if request.allocations is None else COLLECTIVES)
-    if first := _previous_goal(request):
-        return COLLECTIVES if first.objective in ("slowdown", "bandwidth") else MAX_LOAD
-    return COLLECTIVES if is_cluster(fabric) else MAX_LOAD
-
-
 def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
-    """Route a tiny fabric, so that the kernels are compiled once and off the clock."""
+    """Route a tiny fabric for `goal`, so that the kernels are compiled once and off the clock."""
     tiny = RouteRequest("torus:5x4", lanes=2)
     fabric = load_fabric(tiny.fabric)
-    for one in (tiny, replace(tiny, lanes=None, minimal=True)) if goal == MAX_LOAD else (tiny,):
+    requests = [tiny]
+    if goal == MAX_LOAD:
+        requests.append(replace(tiny, lanes=None, minimal=True))
+    for one in requests:
         campaign = CAMPAIGNS[goal](one, fabric, 1)
-        campaign["problem"]["effort"], campaign["search"]["rounds"] = 0.001, 2
+        campaign["problem"]["effort"] = 0.001
+        campaign["search"]["rounds"] = 2
         campaign["finalists"] = None
         if simulates:
             campaign["figure"] = [{"name": "completion-time", "traffic": "ring:flits=8"}]

@@ -22,26 +22,30 @@ ALWAYS_AFFORDABLE_FLITS = 6e6  # in one simulation, so that a small fabric never
 
 
 class AllToAll(NamedTuple):
+    """The size of an all-to-all that is simulated for each of several designs."""
+
     ranks: int
     message_flits: int
     designs: int
 
     @property
     def traffic(self) -> str:
+        """Its name, as `--traffic` takes it."""
         return f"shift:rails=no,flits={self.message_flits}"
 
     @property
     def flits(self) -> int:
+        """The flits that one simulation sends."""
         return self.ranks * (self.ranks - 1) * self.message_flits
 
     def seconds(self, jobs: int) -> float:
-        """The time that all of its simulations take."""
+        """Estimate the time that all its simulations take, on so many cores."""
         simulations = self.designs * SEEDS
         return simulations * self.flits / FLITS_PER_SECOND / min(jobs, simulations)
 
 
 def affordable_all_to_all(request: RouteRequest, fabric: Fabric, jobs: int) -> AllToAll | None:
-    """Return the one with the largest messages that there is time for."""
+    """Return the all-to-all with the largest messages that there is time to simulate, or None."""
     ranks, seconds = int(fabric.computes.sum()), request.search_seconds(fabric) * MOST_SHARE
     if ranks * (ranks - 1) > MAX_MESSAGES:
         return None
@@ -53,6 +57,8 @@ def affordable_all_to_all(request: RouteRequest, fabric: Fabric, jobs: int) -> A
 
 
 def note_on_all_to_all(request: RouteRequest, fabric: Fabric, jobs: int) -> str:
+    """Say which message size the simulated all-to-all has, or how to simulate one if there is
+    none."""
     found = affordable_all_to_all(request, fabric, jobs)
     if found is None:
         return (
@@ -68,6 +74,7 @@ def note_on_all_to_all(request: RouteRequest, fabric: Fabric, jobs: int) -> str:
 
 
 def _message_sizes(request: RouteRequest) -> tuple[int, ...]:
-    """On several paths, a message must be large enough to be striped over them all."""
+    """Return the message sizes to try, in flits, the largest first. On several paths, a message
+    must be large enough to be striped over them all."""
     paths = request.paths or 1
     return MESSAGE_FLITS if paths == 1 else (flits_for_all_paths(paths, USUAL_UNITS),)

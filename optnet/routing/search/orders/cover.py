@@ -6,6 +6,7 @@ from optnet.helpers.compiling.kernels import Array, inlined, record, wide
 from optnet.network.fabric import Channels
 
 NONE = -1
+ALL_LAYERS = 0xFFFFFFFF  # as a mask
 
 # The route from one switch to one destination host: a node of that destination's tree.
 ROUTE = record(
@@ -15,9 +16,9 @@ ROUTE = record(
     child="i2",  # a switch that forwards to this one
     sibling="i2",
 )
-PAIR = record(weight="u1", listed="u1")  # a pair weighs 1 + weight
-MARK = record(stamp="i8", change="f8")
-CHANNEL = record(load="i8", cap="i8", price="i4", listed="i4")  # its cap goes by its rate
+PAIR = record(weight="u1", listed="u1")  # A pair weighs 1 + weight.
+MARK = record(stamp="i8", change="f8")  # on a switch of the route that is about to be left
+CHANNEL = record(load="i8", cap="i8", price="i4", listed="i4")  # Its cap goes by its rate.
 STATUS = record(
     layers="i8",
     unit="f8",  # the load of a typical pair
@@ -32,7 +33,8 @@ STATUS = record(
 
 
 class Tuning(NamedTuple):
-    """Costs are counted in uncovered pairs, and loads in typical pairs."""
+    """The constants that steer the search. Costs are counted in uncovered pairs, and loads in
+    typical pairs."""
 
     overload_cost: float  # of a unit of load above the cap, at price 1
     heat_cost: float  # of a unit of load on a channel that is at the cap
@@ -44,13 +46,16 @@ class Tuning(NamedTuple):
     hop_tolerance: float  # the most that a random hop may cost
 
 
-# Both were found by an evolution strategy on random graphs and tori of 64 to 256 switches.
+# The first two were found by an evolution strategy on random graphs and tori of 64 to 256 switches.
 COVERING = Tuning(6.0, 0.025, 1.0, 18.0, 8, 0.03, 6, 0.3)  # for fitting into fewer layers
-COOLING = Tuning(0.07, 0.03, 0.3, 3.0, 20, 0.17, 30, 0.06)  # for lowering the cap
+LOWERING_LOAD = Tuning(0.07, 0.03, 0.3, 3.0, 20, 0.17, 30, 0.06)  # for lowering the cap
 SPARING = COVERING._replace(hops=0)  # for repairs, in which each changed hop is a cost
 
 
 class PairCover(NamedTuple):
+    """The arrays that the compiled search works on: the routes, each layer's order of the
+    channels, and which pairs those orders cover."""
+
     channels: Channels
     home: Array  # [host] -> switch
     first_host: Array
@@ -62,7 +67,7 @@ class PairCover(NamedTuple):
     position: Array  # [layer, channel]
     climbs: Array  # [turn] -> a mask of the layers in which it climbs
     uncovered: Array  # holds every uncovered pair, and some that have been covered since
-    overloaded: Array  # likewise
+    overloaded: Array  # holds every overloaded channel, and some that are no longer
     status: Array  # one record
     random: Array
     stack: Array  # scratch
@@ -73,18 +78,23 @@ class PairCover(NamedTuple):
 
 @inlined
 def turn_mask(cover: PairCover, first: int, second: int) -> int:
-    return cover.climbs[cover.channels.turn_base[first] + second] if second != NONE else 0xFFFFFFFF
+    """Return a mask of the layers in whose order the channel `second` comes after `first`. It
+    has all layers if `second` is NONE, as at the end of a route."""
+    return cover.climbs[cover.channels.turn_base[first] + second] if second != NONE else ALL_LAYERS
 
 
 @inlined
 def fits_via(cover: PairCover, destination: int, channel: int) -> int:
-    """The layers that a route fits if it starts with `channel` and then follows the tree."""
+    """Return a mask of the layers whose order a route climbs, if it starts with `channel` and
+    then follows the table to `destination`."""
     onward = cover.routes[destination, cover.channels.target[channel]]
     return onward.fits & turn_mask(cover, channel, onward.channel)
 
 
 @inlined
 def pair_layers(cover: PairCover, a: int, b: int) -> int:
+    """Return a mask of the layers that cover the routes between the hosts `a` and `b`, in both
+    directions."""
     return cover.routes[a, cover.home[b]].fits & cover.routes[b, cover.home[a]].fits
 
 
@@ -100,7 +110,8 @@ def update_turn(cover: PairCover, layer: int, first: int, second: int) -> bool:
 
 @inlined
 def refresh(cover: PairCover, destination: int, root: int) -> None:
-    """Recompute which layers the routes through `root` fit, after its hop or its turns changed."""
+    """Recompute which layers fit the routes to `destination` through the switch `root`, after
+    its hop or its turns changed. Pairs that no layer covers any more are listed."""
     tree, status = cover.routes[destination], cover.status[0]
     cover.stack[0], depth = root, 1
     while depth:
@@ -125,6 +136,7 @@ def refresh(cover: PairCover, destination: int, root: int) -> None:
 
 @inlined
 def list_pair(cover: PairCover, a: int, b: int) -> None:
+    """Add a pair of hosts to the list of uncovered pairs, unless it is there already."""
     status = cover.status[0]
     if not cover.pairs[a, b].listed:
         cover.pairs[a, b].listed = cover.pairs[b, a].listed = 1
@@ -134,8 +146,11 @@ def list_pair(cover: PairCover, a: int, b: int) -> None:
 
 @inlined
 def add_load(cover: PairCover, channel: int, flow: int) -> None:
+    """Add `flow` to a channel's load, and list the channel as overloaded if it is then above its
+    cap."""
     link, status = cover.links[channel], cover.status[0]
     link.load += flow
     if link.load > link.cap and not link.listed:
-        link.listed, cover.overloaded[status.listed_channels] = 1, channel
+        link.listed = 1
+        cover.overloaded[status.listed_channels] = channel
         status.listed_channels += 1

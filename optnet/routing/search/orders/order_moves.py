@@ -23,7 +23,9 @@ PASSAGE = record(destination="i4", switch="i4", low="i4", high="i4")
 OPEN_BELOW, OPEN_ABOVE, FIRST_SLOT = range(3)
 
 
-class Sweep(NamedTuple):
+class PositionSweep(NamedTuple):
+    """Scratch arrays for finding a channel's best position in an order."""
+
     bounds: Array  # [slot]
     passages: Array
     passage_at: Array  # [destination, switch] -> its place in `passages`, if that agrees
@@ -31,27 +33,30 @@ class Sweep(NamedTuple):
 
 @inlined
 def best_position(
-    cover: PairCover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int
+    cover: PairCover, sweep: PositionSweep, layer: int, channel: int, onward: int, bonus: int
 ) -> tuple[int, float]:
-    """The change in uncovered weight at the best place other than the present one, and the place.
+    """Find the best other position for `channel` in a layer's order. Return the change in the
+    weight of uncovered pairs, and the position.
 
-    Coming before the channel `onward` earns `bonus`: without such partial credit, a pair that
-    needs two moves would never get its first.
+    Coming before the channel `onward` earns `bonus`: without such partial credit, a pair that needs
+    two moves would never get its first.
     """
     slots = _set_bounds(cover, sweep, layer, channel)
     if bonus:
         sweep.bounds[OPEN_BELOW].weight += bonus
         last = cover.channels.first[cover.channels.target[channel] + 1]
         sweep.bounds[slots - last + onward].weight -= bonus
-    forward = _collect(cover, sweep, layer, channel, False, 0)
-    count = _collect(cover, sweep, layer, cover.channels.reverse[channel], True, forward)
+    forward = _collect_passages(cover, sweep, layer, channel, False, 0)
+    count = _collect_passages(cover, sweep, layer, cover.channels.reverse[channel], True, forward)
     for index in range(count):
-        _weigh(cover, sweep, layer, index, count)
-    return _sweep(cover, sweep.bounds, slots, cover.position[layer, channel])
+        _weigh_passage(cover, sweep, layer, index, count)
+    return _best_gap(cover, sweep.bounds, slots, cover.position[layer, channel])
 
 
 @inlined
 def take_position(cover: PairCover, layer: int, channel: int, position: float) -> None:
+    """Move `channel` to `position` in a layer's order, and its reverse to the mirrored one. Then
+    update the turns and routes that this affects."""
     channels = cover.channels
     reverse = channels.reverse[channel]
     cover.position[layer, channel], cover.position[layer, reverse] = position, -position
@@ -71,7 +76,8 @@ def take_position(cover: PairCover, layer: int, channel: int, position: float) -
 
 @inlined
 def drift(cover: PairCover, layer: int, channel: int) -> None:
-    """Move a channel without changing any turn, which makes room for its neighbours."""
+    """Move a channel to a random position at which no turn changes. That makes room for its
+    neighbours."""
     channels, position = cover.channels, cover.position[layer]
     here, low, high = position[channel], -1.0, 1.0
     for sign, switch in ((-1.0, channels.source[channel]), (1.0, channels.target[channel])):
@@ -87,7 +93,9 @@ def drift(cover: PairCover, layer: int, channel: int) -> None:
 
 
 @inlined
-def _set_bounds(cover: PairCover, sweep: Sweep, layer: int, channel: int) -> int:
+def _set_bounds(cover: PairCover, sweep: PositionSweep, layer: int, channel: int) -> int:
+    """Fill `sweep.bounds` with the positions of the channels that can come before or after
+    `channel`, all of weight 0. Return the number of slots."""
     channels, bounds = cover.channels, sweep.bounds
     bounds[OPEN_BELOW].position, bounds[OPEN_ABOVE].position = -1.0, 1.0
     slots = FIRST_SLOT
@@ -102,10 +110,15 @@ def _set_bounds(cover: PairCover, sweep: Sweep, layer: int, channel: int) -> int
 
 
 @inlined
-def _collect(
-    cover: PairCover, sweep: Sweep, layer: int, channel: int, mirrored: bool, count: int
+def _collect_passages(
+    cover: PairCover, sweep: PositionSweep, layer: int, channel: int, mirrored: bool, count: int
 ) -> int:
-    """List the passages through a channel, with bounds for the unmirrored one of the two."""
+    """Append to `sweep.passages` the routes through `channel` that climb the layer's order
+    everywhere else, each with the slots that it must lie between.
+
+    If `mirrored`, the channel is the reverse of the one to be moved, and the slots are given for
+    that one. `count` passages are listed already, and the new count is returned.
+    """
     channels, bit = cover.channels, 1 << layer
     near, far = channels.source[channel], channels.target[channel]
     near_slots, far_slots = FIRST_SLOT - channels.first[near], FIRST_SLOT - channels.first[far]
@@ -140,7 +153,7 @@ def _collect(
 @inlined
 def _add_passages(
     cover: PairCover,
-    sweep: Sweep,
+    sweep: PositionSweep,
     bit: int,
     destination: int,
     root: int,
@@ -149,7 +162,12 @@ def _add_passages(
     high: int,
     count: int,
 ) -> int:
-    """Add the route from `root`, and those that climb all the way to it."""
+    """Append the route from the switch `root` as a passage between the slots `low` and `high`, and
+    return the new count.
+
+    `with_subtree` adds the routes of all switches that climb all the way to `root` too, in the
+    layer whose mask is `bit`.
+    """
     tree, passages, visited = cover.routes[destination], sweep.passages, count
     passages[count].switch = root
     count += 1
@@ -167,8 +185,11 @@ def _add_passages(
 
 
 @inlined
-def _weigh(cover: PairCover, sweep: Sweep, layer: int, index: int, count: int) -> None:
-    """Credit a passage's interval with the pairs that no other layer covers."""
+def _weigh_passage(
+    cover: PairCover, sweep: PositionSweep, layer: int, index: int, count: int
+) -> None:
+    """Credit the interval of passage `index` with the weight of those of its pairs that no other
+    layer covers."""
     bounds, passage, bit = sweep.bounds, sweep.passages[index], 1 << layer
     destination, switch = passage.destination, passage.switch
     home, others = cover.home[destination], cover.routes[destination, switch].fits & ~bit
@@ -195,7 +216,12 @@ def _weigh(cover: PairCover, sweep: Sweep, layer: int, index: int, count: int) -
 
 
 @inlined
-def _sweep(cover: PairCover, bounds: Array, slots: int, here: float) -> tuple[int, float]:
+def _best_gap(cover: PairCover, bounds: Array, slots: int, here: float) -> tuple[int, float]:
+    """Find the gap between bounds that covers the most weight, other than the one at `here`.
+
+    Return the weight that a move there would lose, which is negative for a gain, and a random
+    position in the gap.
+    """
     count = 0
     for slot in range(slots):  # insertion sort of the bounds that matter
         position, weight = bounds[slot].position, bounds[slot].weight

@@ -10,6 +10,8 @@ from optnet.routing.search.orders.route_moves import is_harmless, take_hop
 
 @kernel
 def restore_hops(cover: PairCover, ports: Array) -> None:
+    """Change the search's table back to `ports` at every entry where that makes no loop and
+    uncovers no pair."""
     cover = by_reference(cover)
     gained = True
     while gained:
@@ -23,11 +25,11 @@ def restore_hops(cover: PairCover, ports: Array) -> None:
 
 @kernel
 def restore_layers(cover: PairCover, layers: Array, earlier: Array) -> None:
+    """Give each pair of hosts its layer from `earlier`, if that layer covers it. `layers` is
+    changed in place."""
     cover = by_reference(cover)
     for a in range(len(layers)):
         for b in range(a):
-            if (
-                earlier[a, b] < cover.status[0].layers
-                and pair_layers(cover, a, b) >> earlier[a, b] & 1
-            ):
-                layers[a, b] = layers[b, a] = earlier[a, b]
+            layer = earlier[a, b]
+            if layer < cover.status[0].layers and pair_layers(cover, a, b) >> layer & 1:
+                layers[a, b] = layers[b, a] = layer

@@ -15,7 +15,8 @@ from optnet.routing.search.orders.cover import (
 
 @inlined
 def best_hop(cover: PairCover, destination: int, switch: int, bar: float) -> tuple[float, int]:
-    """The cheapest other hop, if it changes the cost by less than `bar`; else NONE."""
+    """Find the cheapest other hop from `switch` to `destination`, and return its change of cost
+    and its channel. If none changes the cost by less than `bar`, return `bar` and NONE."""
     channels, hops = cover.channels, cover.distances[cover.home[destination]]
     best, marked = NONE, False
     longest = hops[switch] + (1 if cover.status[0].detours else -1)
@@ -38,7 +39,8 @@ def best_hop(cover: PairCover, destination: int, switch: int, bar: float) -> tup
 
 @inlined
 def is_harmless(cover: PairCover, destination: int, channel: int) -> bool:
-    """Whether a hop makes no loop and, with all pairs covered, uncovers none."""
+    """Tell whether `channel`, as a hop to `destination`, would make no loop and uncover no pair.
+    All pairs must be covered now."""
     _mark_old_route(cover, destination, cover.channels.source[channel])
     makes_loop = _load_change(cover, destination, channel) == math.inf
     return not makes_loop and _cover_change(cover, destination, channel) <= 0
@@ -46,6 +48,8 @@ def is_harmless(cover: PairCover, destination: int, channel: int) -> bool:
 
 @inlined
 def take_hop(cover: PairCover, destination: int, channel: int) -> None:
+    """Make `channel` its switch's hop to `destination`, and update the tree, the loads and the
+    covered pairs."""
     channels, tree = cover.channels, cover.routes[destination]
     switch, parent = channels.source[channel], channels.target[channel]
     route = tree[switch]
@@ -66,6 +70,7 @@ def take_hop(cover: PairCover, destination: int, channel: int) -> None:
 
 @inlined
 def _push_flow(cover: PairCover, destination: int, channel: int, flow: int) -> None:
+    """Add `flow` to the route that starts with `channel`, all the way to `destination`."""
     while channel != NONE:
         add_load(cover, channel, flow)
         onward = cover.routes[destination, cover.channels.target[channel]]
@@ -75,8 +80,11 @@ def _push_flow(cover: PairCover, destination: int, channel: int, flow: int) -> N
 
 @inlined
 def _load_cost(cover: PairCover, channel: int, extra: int) -> float:
-    """What `extra` load on a channel adds to the cost: its price above the cap, and a little
-    everywhere, which steers otherwise equal moves towards short routes and cool links."""
+    """Return what `extra` load on a channel adds to the cost.
+
+    That is its price above the cap, and a little everywhere, which steers otherwise equal moves
+    towards short routes and cool links.
+    """
     link, status = cover.links[channel], cover.status[0]
     excess = max(0, link.load + extra - link.cap) - max(0, link.load - link.cap)
     heat = (link.load + 0.5 * extra) / link.cap
@@ -86,7 +94,8 @@ def _load_cost(cover: PairCover, channel: int, extra: int) -> float:
 
 @inlined
 def _mark_old_route(cover: PairCover, destination: int, switch: int) -> None:
-    """Mark each switch on the route with the saving from taking the flow off it up to there."""
+    """Mark each switch on the present route from `switch` to `destination` with the change of
+    cost from taking the flow off that route up to there."""
     tree, status = cover.routes[destination], cover.status[0]
     status.stamp += 1
     flow, channel, change = tree[switch].flow, tree[switch].channel, 0.0
@@ -101,6 +110,8 @@ def _mark_old_route(cover: PairCover, destination: int, switch: int) -> None:
 
 @inlined
 def _load_change(cover: PairCover, destination: int, channel: int) -> float:
+    """Return the change in the cost of loads if the flow left by `channel` instead. It is
+    infinite for a loop. `_mark_old_route` must have been called first."""
     tree, status = cover.routes[destination], cover.status[0]
     flow, change = tree[cover.channels.source[channel]].flow, 0.0
     while True:
@@ -114,7 +125,8 @@ def _load_change(cover: PairCover, destination: int, channel: int) -> float:
 
 @inlined
 def _cover_change(cover: PairCover, destination: int, channel: int) -> int:
-    """The weight of the pairs that the hop would uncover, less that of those it would cover."""
+    """Return the weight of the pairs that the hop `channel` to `destination` would uncover, less
+    that of those it would cover."""
     tree, root = cover.routes[destination], cover.channels.source[channel]
     cover.stack[0], cover.masks[0] = root, fits_via(cover, destination, channel)
     depth, change = 1, 0

@@ -26,7 +26,7 @@ from optnet.routing.search.orders.cover import (
     pair_layers,
     update_turn,
 )
-from optnet.routing.search.orders.order_moves import BOUND, FIRST_SLOT, PASSAGE, Sweep
+from optnet.routing.search.orders.order_moves import BOUND, FIRST_SLOT, PASSAGE, PositionSweep
 from optnet.routing.search.orders.weighting import resolve_violations
 from optnet.routing.trees import order_tree
 
@@ -36,6 +36,9 @@ ROUNDING = 1e-6
 
 
 class OrderSearch:
+    """A local search that changes routes and channel orders until every pair of hosts fits a
+    layer, within a cap on the load."""
+
     def __init__(
         self,
         fabric: Fabric,
@@ -45,7 +48,10 @@ class OrderSearch:
         detours: bool,
         rng: np.random.Generator,
     ) -> None:
-        """`demand` is whole numbers, [destination, switch]; `orders` is [layer, channel]."""
+        """Start from the table `ports` and from `orders`, which is [layer, channel].
+
+        `demand` is [destination, switch], in whole numbers.
+        """
         hosts, switches = ports.shape
         channel_count = len(fabric.channels.source)
         self.cover = PairCover(
@@ -68,7 +74,7 @@ class OrderSearch:
             marks=np.zeros(switches, MARK),
             tuning=COVERING,
         )
-        self.sweep = Sweep(
+        self.sweep = PositionSweep(
             bounds=np.empty(FIRST_SLOT + 2 * MAX_PORT, BOUND),
             passages=np.zeros(ports.size + 1, PASSAGE),
             passage_at=np.zeros(ports.shape, np.int32),
@@ -86,6 +92,7 @@ class OrderSearch:
 
     @property
     def work(self) -> int:
+        """The work done so far, which is counted alike on every machine."""
         return int(self.status["work"])
 
     @property
@@ -94,40 +101,44 @@ class OrderSearch:
 
     @property
     def peak_load(self) -> int:
+        """The present max load, rounded up."""
         return math.ceil((self.cover.links["load"] / self._rates).max(initial=0) - ROUNDING)
 
     def run(self, cap: int, tuning: Tuning, until_work: float, deadline: float) -> bool:
-        """Whether all pairs were covered within `cap` before the work or the time ran out."""
+        """Search until all pairs are covered with a max load within `cap`. Return False if the
+        work counter reaches `until_work` first, or the deadline comes."""
         self.cover.links["cap"] = np.clip(cap * self._rates + ROUNDING / 2, 1, NO_CAP)
         _list_overloaded(self.cover)
         cover = self.cover._replace(tuning=tuning)
         while self.work < until_work and time.time() < deadline:
-            if resolve_violations(
-                cover, self.sweep, int(min(until_work, self.work + WORK_PER_STRETCH))
-            ):
+            # Rounded down, a fraction of work that is left would never be done.
+            stretch_end = math.ceil(min(until_work, self.work + WORK_PER_STRETCH))
+            if resolve_violations(cover, self.sweep, stretch_end):
                 return True
             self._spread_positions()
         return False
 
     def force_loads(self, cap: int, deadline: float) -> None:
-        """Bring the loads within `cap`, if that comes easily, whatever it uncovers."""
+        """Make a short try to bring the max load within `cap`, however many pairs that uncovers."""
         for _ in range(50):
             if self.peak_load > cap:
                 self.cover.links["price"] = 2**20
                 self.run(cap, COVERING, self.work + WORK_PER_STRETCH / 100, deadline)
 
     def drop_layer(self) -> None:
-        """Give up the layer that the fewest pairs depend on."""
+        """Remove the layer that the fewest pairs depend on. Those pairs become uncovered."""
         position, last = self.cover.position, self.layer_count - 1
         position[_sole_covers(self.cover).argmin()] = position[last]
         self.status["layers"] = last
         _recount(self.cover)
 
     def ports(self) -> Array:
+        """Return a copy of the present table, as [destination, switch]."""
         return self.cover.exits.T.copy()
 
     def layers(self) -> Array | None:
-        """[host, host] -> a layer that covers the pair, or UNPLACED; None if one covers all."""
+        """Return for each pair of hosts a layer that covers it, or UNPLACED. Return None if a
+        single layer covers all."""
         if self.layer_count == 1 and self.status["uncovered"] == 0:
             return None
         return _choose_layers(self.cover)
@@ -141,6 +152,7 @@ class OrderSearch:
 
 @kernel
 def _grow_trees(cover: PairCover, ports: Array, demand: Array) -> None:
+    """Build each destination's tree of routes from `ports`, and lay `demand` on the channels."""
     cover = by_reference(cover)
     fate, order = np.empty_like(cover.stack), np.empty_like(cover.stack)
     for destination, home in enumerate(cover.home):
@@ -148,10 +160,10 @@ def _grow_trees(cover: PairCover, ports: Array, demand: Array) -> None:
         for switch in range(len(tree)):
             route = tree[switch]
             route.channel = cover.channels.at[switch, exits[switch]]
-            route.flow, route.child, route.sibling = demand[destination, switch], NONE, NONE
-        for index in range(
-            order_tree(cover.channels, exits, home, exits[home], fate, order) - 1, 0, -1
-        ):
+            route.flow = demand[destination, switch]
+            route.child = route.sibling = NONE
+        arriving = order_tree(cover.channels, exits, home, exits[home], fate, order)
+        for index in range(arriving - 1, 0, -1):
             route = tree[order[index]]
             parent = tree[cover.channels.target[route.channel]]
             route.sibling, parent.child = parent.child, order[index]
@@ -171,7 +183,8 @@ def _recount(cover: PairCover) -> None:
                 update_turn(cover, layer, first, second)
     for destination, home in enumerate(cover.home):
         tree = cover.routes[destination]
-        tree[home].fits, cover.stack[0], depth = (1 << status.layers) - 1, home, 1
+        tree[home].fits = (1 << status.layers) - 1
+        cover.stack[0], depth = home, 1
         while depth:
             depth -= 1
             child = tree[cover.stack[depth]].child
@@ -190,12 +203,14 @@ def _recount(cover: PairCover) -> None:
 
 @kernel
 def _list_overloaded(cover: PairCover) -> None:
+    """List every channel whose load is above its cap, after the caps have changed."""
     for channel in range(len(cover.links)):
         add_load(by_reference(cover), channel, 0)
 
 
 @kernel
 def _sole_covers(cover: PairCover) -> Array:
+    """Count for each layer the pairs of hosts that no other layer covers."""
     cover = by_reference(cover)
     counts = np.zeros(cover.status[0].layers, np.int64)
     for a in range(len(cover.home)):
@@ -208,8 +223,11 @@ def _sole_covers(cover: PairCover) -> Array:
 
 @kernel
 def _choose_layers(cover: PairCover) -> Array:
-    """Spread the pairs evenly, so that every lane's buffers are used. Hosts that share a switch
-    choose alike, which keeps the policy file short."""
+    """Return for each pair of hosts one of the layers that cover it, or UNPLACED.
+
+    The pairs are spread evenly, so that every lane's buffers are used. Hosts that share a switch
+    choose alike, which keeps the policy file short.
+    """
     cover = by_reference(cover)
     chosen = np.zeros(cover.pairs.shape, np.uint8)
     count = cover.status[0].layers

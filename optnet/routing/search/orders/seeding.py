@@ -8,7 +8,8 @@ from optnet.routing.by_table import TableRouting
 
 
 def orders_of(design: TableRouting, rng: np.random.Generator) -> Array:
-    """[layer, channel]: mirrored orders that the design's routes climb, as far as any do."""
+    """Return for each lane a mirrored order of the channels, as [layer, channel] -> position,
+    that the routes of `design` climb as far as any can."""
     channels, lanes = design.fabric.channels, design.lane_rule.lane_count
     held, wanted = design.dependencies.edges()
     orders = np.empty((lanes, len(channels.source)))
@@ -17,16 +18,19 @@ def orders_of(design: TableRouting, rng: np.random.Generator) -> Array:
         before = np.concatenate([first, channels.reverse[second]])
         after = np.concatenate([second, channels.reverse[first]])
         starts = np.searchsorted(np.sort(before), np.arange(orders.shape[1] + 1))
-        rank = _near_topological(
-            starts, after[before.argsort(kind="stable")], rng.permutation(orders.shape[1])
-        )
+        successors = after[before.argsort(kind="stable")]
+        rank = _near_topological(starts, successors, rng.permutation(orders.shape[1]))
         orders[lane] = rank - rank[channels.reverse]
     return orders
 
 
 @kernel
 def _near_topological(starts: Array, successors: Array, shuffled: Array) -> Array:
-    """Kahn's ranks; where only cycles are left, the node with the fewest predecessors goes next."""
+    """Rank the nodes of a directed graph in topological order, by Kahn's method. Where only cycles
+    are left, the node with the fewest predecessors goes next.
+
+    The successors of node n are `successors[starts[n]:starts[n + 1]]`. Ties go by `shuffled`.
+    """
     count = len(shuffled)
     waiting = np.zeros(count, np.int64)
     rank = np.full(count, -1)
@@ -52,14 +56,14 @@ def _near_topological(starts: Array, successors: Array, shuffled: Array) -> Arra
 
 
 def compact_switch_order(fabric: Fabric, root: int, rng: np.random.Generator) -> Array:
-    """Grow from `root`, always by the switch with the most links to those before it.
+    """Return an order of the switches that starts at `root`, and always goes on to the switch with
+    the most links to those before it.
 
     Up*/down* on this order has a third to a half of the max load that breadth-first has.
     """
     channels = fabric.channels
-    bias = rng.choice([-0.3, 0, 0.3, 1]) * np.diff(channels.first) + 0.01 * rng.random(
-        fabric.switch_count
-    )
+    degree_weight = rng.choice([-0.3, 0, 0.3, 1])
+    bias = degree_weight * np.diff(channels.first) + 0.01 * rng.random(fabric.switch_count)
     links_back = np.zeros(fabric.switch_count)
     order = [root]
     for _ in range(fabric.switch_count - 1):

@@ -6,21 +6,22 @@ from optnet.helpers.compiling.kernels import inlined, kernel, random_below, rand
 from optnet.helpers.compiling.references import by_reference
 from optnet.routing.search.orders.cover import NONE, PairCover, pair_layers, turn_mask
 from optnet.routing.search.orders.order_moves import (
-    Sweep,
+    PositionSweep,
     best_position,
     drift,
     take_position,
 )
 from optnet.routing.search.orders.route_moves import best_hop, take_hop
 
-NEGLIGIBLE = 0.5  # a smaller change of cost is heat alone: no pair is won or lost
+NEGLIGIBLE = 0.5  # A smaller change of cost comes from loads alone: no pair is won or lost.
 RELIEF_TRIES = 3
-HEAVIEST = 255
+HEAVIEST = 255  # the most that a pair's weight is raised by
 
 
 @kernel
-def resolve_violations(cover: PairCover, sweep: Sweep, until_work: int) -> bool:
-    """Search until every pair is covered and every load within the cap; tell whether they are."""
+def resolve_violations(cover: PairCover, sweep: PositionSweep, until_work: int) -> bool:
+    """Search until every pair is covered and every load is within its cap, or the work counter
+    reaches `until_work`. Return whether all is resolved."""
     cover, sweep = by_reference(cover), by_reference(sweep)
     status = cover.status[0]
     while status.work < until_work:
@@ -41,6 +42,8 @@ def resolve_violations(cover: PairCover, sweep: Sweep, until_work: int) -> bool:
 
 @inlined
 def _pick_uncovered(cover: PairCover) -> int:
+    """Draw an uncovered pair of hosts, packed as `a << 16 | b`, or NONE. Listed pairs that turn
+    out to be covered leave the list."""
     status = cover.status[0]
     while status.listed_pairs:
         index = random_below(cover.random, 0, status.listed_pairs)
@@ -55,6 +58,8 @@ def _pick_uncovered(cover: PairCover) -> int:
 
 @inlined
 def _pick_overloaded(cover: PairCover) -> int:
+    """Draw a channel whose load is above its cap, or NONE. Listed channels that turn out to be
+    within it leave the list."""
     status = cover.status[0]
     while status.listed_channels:
         index = random_below(cover.random, 0, status.listed_channels)
@@ -68,7 +73,9 @@ def _pick_overloaded(cover: PairCover) -> int:
 
 
 @inlined
-def _mend_pair(cover: PairCover, sweep: Sweep, a: int, b: int) -> None:
+def _mend_pair(cover: PairCover, sweep: PositionSweep, a: int, b: int) -> None:
+    """Try to cover the pair of hosts `a` and `b`, by another hop or by moving a channel in an
+    order. If neither gains, raise the pair's weight."""
     change, hop, hop_for = math.inf, NONE, NONE
     for source, destination in ((a, b), (b, a)):
         switch = wide(cover.home[source])
@@ -92,9 +99,10 @@ def _mend_pair(cover: PairCover, sweep: Sweep, a: int, b: int) -> None:
 
 @inlined
 def _reorder(
-    cover: PairCover, sweep: Sweep, layer: int, channel: int, onward: int, bonus: int
+    cover: PairCover, sweep: PositionSweep, layer: int, channel: int, onward: int, bonus: int
 ) -> bool:
-    """Move a channel to its best other place, unless that loses."""
+    """Move a channel to its best other position in a layer's order, unless that loses. Return
+    whether it moved."""
     change, position = best_position(cover, sweep, layer, channel, onward, bonus)
     if change <= 0:
         take_position(cover, layer, channel, position)
@@ -103,7 +111,8 @@ def _reorder(
 
 @inlined
 def _pick_fault(cover: PairCover, a: int, b: int) -> tuple[int, int, int]:
-    """A layer that the pair nearly fits, and a turn where it does not, or that turn's mirror."""
+    """Choose the layer that a pair most nearly fits, and a random turn of its routes that does
+    not climb there. Return the layer and the turn's two channels, or their mirror image."""
     fewest, best_layer, best_turn = math.inf, 0, (0, 0)
     for layer in range(cover.status[0].layers):
         faults, chosen = 0, (0, 0)
@@ -129,7 +138,8 @@ def _pick_fault(cover: PairCover, a: int, b: int) -> tuple[int, int, int]:
 
 @inlined
 def _relieve(cover: PairCover, channel: int) -> None:
-    """Try to move some of the routes to one destination off an overloaded channel."""
+    """Try to move some of the routes to one destination off an overloaded channel. If no move
+    gains, raise the channel's price."""
     switch, port = cover.channels.source[channel], cover.channels.port[channel]
     destination = random_below(cover.random, 0, len(cover.home))
     for _ in range(RELIEF_TRIES):
@@ -150,6 +160,7 @@ def _relieve(cover: PairCover, channel: int) -> None:
 
 @inlined
 def _random_child(cover: PairCover, destination: int, switch: int) -> int:
+    """Draw one of the switches that forward to `switch` on their way to `destination`, or NONE."""
     tree = cover.routes[destination]
     chosen, child, seen = NONE, tree[switch].child, 0
     while child != NONE:
@@ -161,8 +172,9 @@ def _random_child(cover: PairCover, destination: int, switch: int) -> int:
 
 
 @inlined
-def _wander(cover: PairCover, sweep: Sweep) -> None:
-    """Moves that cost nothing, anywhere: they open ways that the other moves need."""
+def _wander(cover: PairCover, sweep: PositionSweep) -> None:
+    """Make a few random moves, anywhere, that cost next to nothing. They open ways that the
+    other moves need."""
     status = cover.status[0]
     for _ in range(cover.tuning.drifts):
         layer = random_below(cover.random, 0, status.layers)
@@ -183,6 +195,8 @@ def _wander(cover: PairCover, sweep: Sweep) -> None:
 
 @inlined
 def _decay(cover: PairCover) -> None:
+    """Halve the weights of all pairs and the prices of all channels, so that old trouble is
+    forgotten."""
     for a in range(len(cover.pairs)):
         for b in range(len(cover.pairs)):
             cover.pairs[a, b].weight >>= 1

@@ -1,4 +1,4 @@
-"""`lash-layers` for collectives: simulated annealing over the routes of a cluster, on one lane.
+"""Simulated annealing over the routes of one lane, for collectives, bandwidth and load.
 
 A fixed set of permitted turns closes no cycle, and every move keeps to it, so the search needs no
 deadlock check of its own. Any lanes are then safe on top of its routes.

@@ -11,7 +11,7 @@ from optnet.evaluators.builtin import LANES, MAX_LOAD
 from optnet.evaluators.objective import Objective
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
-from optnet.problems.lash_layers.layers.model import LayerModel
+from optnet.problems.lash_layers.layer_model import LayerModel
 from optnet.routing.layering import Layering
 from optnet.searches.space import Criterion, Model
 
@@ -21,10 +21,13 @@ FREE_PAIRS = 300
 
 
 @dataclass(frozen=True)
-class Subproblems:
+class LayerSubproblems:
+    """Builds the CP-SAT models of minimal routes in layers, for one fabric and its demands."""
+
     fabric: Fabric
-    demand: Array
-    cap: int | None
+    demand: Array  # whose max load is to be lowered
+    cap: int | None = None  # on the max load under `capped_demand`
+    capped_demand: Array | None = None
 
     def whole(
         self,
@@ -33,9 +36,12 @@ class Subproblems:
         goal: Objective | None,
         later: Sequence[tuple[Objective, str | None]] = (),
     ) -> Model | None:
-        """Minimise the lanes or the max load, or else find any design within the limits.
+        """Build the model of all designs on so many layers, or return None if it would be too
+        large.
 
-        `later` are what to minimise after that, each with the label that it proves.
+        It minimises `goal`, which is the lanes or the max load. Without one it seeks any design
+        within the limits. `later` are what to minimise after that, each with the label that it
+        proves.
         """
         hosts = self.fabric.host_count
         if hosts * max(self.fabric.switch_count, hosts // 2) * layer_count > LARGEST_WHOLE_MODEL:
@@ -43,13 +49,19 @@ class Subproblems:
         model = LayerModel(self.fabric, base, layer_count, range(hosts))
         for a, b in self._pairs(np.ones((hosts, hosts), bool)):
             model.free_pair(a, b)
-        sought, expressions = [goal, *(objective for objective, _ in later)], {}
-        if MAX_LOAD in sought or self.cap is not None:
+        sought = [goal, *(objective for objective, _ in later)]
+        expressions = {}
+        is_capped = self.capped_demand is self.demand
+        if MAX_LOAD in sought or is_capped:
             most = math.ceil(self.demand.sum() / self.fabric.channel_rates.min(initial=1))
-            peak = model.cp.new_int_var(0, min(self.cap or most, most), "")
+            if is_capped and self.cap:
+                most = min(most, self.cap)
+            peak = model.cp.new_int_var(0, most, "")
             for load in model.loads(self.demand):
                 model.cp.add(load <= peak)
             expressions[MAX_LOAD] = cp_model.LinearExpr.sum([peak])
+        if not is_capped:
+            self._keep_the_cap(model)
         if LANES in sought:
             expressions[LANES] = model.layers_used()
         if goal:
@@ -58,27 +70,26 @@ class Subproblems:
         return replace(model.finish(), later=criteria)
 
     def fewer_layers(self, base: Layering, rng: np.random.Generator) -> Model:
-        """Move as many pairs as possible out of the last layer."""
-        layers, last = base.layer_matrix(), base.layer_count - 1
+        """Build a model near `base` that moves as many pairs as possible out of the last layer."""
+        layers = base.layer_matrix()
+        last = base.layer_count - 1
         stragglers = rng.permutation(np.argwhere(np.triu(layers == last)))
         model, free = self._neighbourhood(base, last, stragglers.ravel())
         free[tuple(stragglers[:FREE_PAIRS].T)] = True
         # Pairs near the first straggler are the likeliest to be in its way.
-        homes, hops = self.fabric.host_switch, self.fabric.distances
-        away = hops[homes[stragglers[0]]][:, homes].min(axis=0)
+        switches = self.fabric.host_switch
+        away = self.fabric.distances[switches[stragglers[0]]][:, switches].min(axis=0)
         nearness = np.add.outer(away, away) + 2 * rng.random(layers.shape)
         free.flat[np.argsort(nearness, axis=None)[: 2 * FREE_PAIRS]] = True
         left_out = [model.free_pair(a, b, may_stay_out=True) for a, b in self._pairs(free)]
         model.keep_other_pairs()
-        if self.cap is not None:
-            for load in model.loads(self.demand):
-                model.cp.add(load <= self.cap)
+        self._keep_the_cap(model)
         model.cp.minimize(sum(literal for literal in left_out if literal is not None))
         model.hint_base()
         return model.finish()
 
     def lower_load(self, base: Layering, layer_count: int, rng: np.random.Generator) -> Model:
-        """Leave as little load as possible at the present peak."""
+        """Build a model near `base` that leaves as little load as possible at the present peak."""
         channels = self.fabric.channels
         design = base.on(self.fabric)
         loads = design.loads_under(self.demand) / self.fabric.channel_rates
@@ -90,6 +101,8 @@ class Subproblems:
         for a, b in self._pairs(free):
             model.free_pair(a, b)
         model.keep_other_pairs()
+        if self.capped_demand is not self.demand:
+            self._keep_the_cap(model)
         target = peak - max(1, peak // 20)
         overs = [model.cp.new_int_var(0, peak - target, "") for _ in loads]
         highest = model.cp.new_int_var(0, peak - target, "")
@@ -100,15 +113,24 @@ class Subproblems:
         model.hint_base()
         return model.finish()
 
+    def _keep_the_cap(self, model: LayerModel) -> None:
+        """Require every load to be within the cap, if there is one."""
+        if self.cap is not None and self.capped_demand is not None:
+            for load in model.loads(self.capped_demand):
+                model.cp.add(load <= self.cap)
+
     def _neighbourhood(
         self, base: Layering, layer_count: int, hosts: Array
     ) -> tuple[LayerModel, Array]:
-        """Free the trees of the first few `hosts`, and with them their pairs."""
+        """Start a model in which the routes to the first few of `hosts` are free. Return it with
+        a mask of their pairs."""
         chosen = list(dict.fromkeys(hosts.tolist()))[: max(2, FREE_ROUTES // len(base.ports))]
         free = np.zeros((len(base.ports),) * 2, bool)
         free[chosen] = True
         return LayerModel(self.fabric, base, layer_count, chosen), free
 
     def _pairs(self, free: Array) -> list[list[int]]:
-        homes = self.fabric.host_switch
-        return np.argwhere(np.triu((free | free.T) & (homes[:, None] != homes))).tolist()
+        """List the pairs of hosts on different switches that the mask `free` has either way
+        round."""
+        switches = self.fabric.host_switch
+        return np.argwhere(np.triu((free | free.T) & (switches[:, None] != switches))).tolist()

@@ -26,40 +26,48 @@ SWEEPS = 200
 
 
 def destination_lanes(fabric: Fabric, ports: Array, lanes: int, rng: np.random.Generator) -> Array:
-    """[destination] -> lane"""
-    hosts, chosen = ranked_hosts(fabric), np.zeros(fabric.host_count, np.uint8)
+    """Choose a lane for each destination host, so that hosts whose flows meet under `ports` get
+    different ones."""
+    chosen = np.zeros(fabric.host_count, np.uint8)
     if lanes > 1:
+        hosts = ranked_hosts(fabric)
         conflicts = lane_conflicts(fabric, ports, hosts, lanes)
         chosen[hosts] = _colour(conflicts, lanes, random_streams(rng))
     return chosen
 
 
 def lane_conflicts(fabric: Fabric, ports: Array, hosts: Array, lanes: int) -> Array:
-    """[rank, k] -> the harm if it has the lane of the rank k + 1 after it"""
+    """Estimate the blocking between hosts of nearby ranks. Entry [rank, k] is the harm if that
+    rank shares a lane with the rank k + 1 after it."""
     per_leaf = int(np.diff(fabric.first_host).max())
     gaps = np.arange(1, min(max(LEAVES_IN_REACH * per_leaf, lanes), len(hosts) // 2) + 1)
     passing = senders_by_entry(fabric, ports)[hosts]
     shared = _shared_senders(ports[hosts], passing, len(gaps)) * (1 - gaps / (len(gaps) + 1))
-    return shared * len(hosts) / max(1, shared.sum()) + NEXT_MESSAGE / gaps**2 * (gaps < lanes)
+    at_the_sender = np.where(gaps < lanes, NEXT_MESSAGE / gaps**2, 0)
+    return shared * len(hosts) / max(1, shared.sum()) + at_the_sender
 
 
 @kernel
 def _shared_senders(ports: Array, passing: Array, reach: int) -> Array:
+    """Count how much the routes to nearby ranks overlap. Entry [rank, k] sums the senders on the
+    links that lead both to that rank and to the rank k + 1 after it."""
     shared = np.zeros((len(ports), reach))
     for rank in range(len(ports)):
         for gap in range(reach):
             other, total = (rank + gap + 1) % len(ports), 0
             for switch in range(ports.shape[1]):
                 both = min(passing[rank, switch], passing[other, switch])
-                total += both * (ports[rank, switch] == ports[other, switch])
+                total += both if ports[rank, switch] == ports[other, switch] else 0
             shared[rank, gap] = total
     return shared
 
 
 @kernel
 def _colour(conflicts: Array, lanes: int, random: Array) -> Array:
-    """Annealing, from the ranks in rotation."""
-    count, harm = len(conflicts), np.empty(lanes)
+    """Return a lane for each rank that leaves little of `conflicts`. It anneals, starting from
+    the lanes in rotation."""
+    count = len(conflicts)
+    harm = np.empty(lanes)
     chosen = np.arange(count) % lanes
     for sweep in range(SWEEPS):
         temperature = 0.2 * 0.02 ** (sweep / SWEEPS)

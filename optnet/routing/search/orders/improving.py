@@ -8,17 +8,19 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.engines.updown import updown_order
 from optnet.routing.layering import Layering, fit_layers
-from optnet.routing.search.orders.cover import COOLING, COVERING
+from optnet.routing.search.orders.cover import COVERING, LOWERING_LOAD
 from optnet.routing.search.orders.search import OrderSearch
 from optnet.routing.search.orders.seeding import compact_switch_order, orders_of
 
-CAP_STEP = 0.01
+CAP_STEP = 0.01  # the share by which the cap on the load is lowered at a time
 # A near miss is worth carrying into the next step if at most this share of the pairs is left.
 NEAR_MISS = 0.03
 
 
 @dataclass(frozen=True)
-class Improver:
+class LayerImprover:
+    """Runs the search over channel orders once, for a given amount of work."""
+
     fabric: Fabric
     demand: Array  # whole numbers
     detours: bool
@@ -27,8 +29,9 @@ class Improver:
     rng: np.random.Generator
 
     def fewer_layers(self, start: Layering, cap: int, fewest: int) -> Layering:
-        """Drop layers, down to `fewest`, for as long as all pairs can be covered within `cap`."""
-        search, best = self._search(start), start
+        """Drop layers, down to `fewest`, for as long as all pairs can be covered with a max load
+        within `cap`. Return the last layering that was reached."""
+        search, best = self._order_search(start), start
         while search.run(cap, COVERING, self.work, self.deadline):
             best = Layering(search.ports(), search.layers())
             if search.layer_count <= fewest:
@@ -44,19 +47,27 @@ class Improver:
         return best
 
     def lower_load(self, start: Layering, layers: int, floor: float) -> Layering:
-        """Lower the cap on the load step by step, down to `floor`, on up to `layers` layers."""
-        search, best = self._search(start, layers), start
+        """Lower the max load step by step, down to `floor`, on up to `layers` layers. Return the
+        last layering that was reached."""
+        search, best = self._order_search(start, layers), start
         peak = search.peak_load
-        for cut, work in ((CAP_STEP, self.work * 0.7), (0, self.work)):  # at last, take any gain
+        # The last part of the work takes any gain, however small.
+        for cut, work in ((CAP_STEP, self.work * 0.7), (0, self.work)):
             while peak > max(floor, 1):
                 cap = int(max(floor, min(peak - 1, peak * (1 - cut))))
-                if not search.run(cap, COOLING, work, self.deadline):
+                # A slow link may always carry one pair, even if that is above a tiny cap.
+                if (
+                    not search.run(cap, LOWERING_LOAD, work, self.deadline)
+                    or search.peak_load >= peak
+                ):
                     break
                 best = Layering(search.ports(), search.layers())
                 peak = search.peak_load
         return best
 
-    def _search(self, start: Layering, layers: int = 0) -> OrderSearch:
+    def _order_search(self, start: Layering, layers: int = 0) -> OrderSearch:
+        """Set the search up from `start`. If that has fewer than `layers`, up*/down* orders from
+        random roots are added."""
         fabric = self.fabric
         orders = list(orders_of(start.on(fabric), self.rng))
         for root in self.rng.integers(fabric.switch_count, size=max(0, layers - len(orders))):

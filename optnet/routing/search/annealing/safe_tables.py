@@ -17,25 +17,30 @@ from optnet.routing.trees import senders_by_entry
 
 @dataclass(frozen=True, eq=False)
 class SafeTables:
-    """All its tables are [path, host, switch]."""
+    """All tables that keep to the permitted turns of `start`. Tables are [path, host, switch]."""
 
     fabric: Fabric
     start: OneLane
 
     def fitted(self, ports: Array) -> Array:
-        """The table with as few changes as make it complete and safe."""
+        """Return `ports` with as few changes as make it complete and keep it to the permitted
+        turns."""
         kept = keep_to_turns(self.fabric, ports, self.start.permitted)
         stuck = (kept[..., self.fabric.edge_switches] == NO_ROUTE).any(axis=-1)
         kept[stuck] = on_paths(self.start.ports, len(ports))[stuck]
-        return self.tidied(kept, ports)
+        return self.with_unused_entries(kept, ports)
 
-    def tidied(self, ports: Array, usual: Array) -> Array:
-        """The entries that no route between hosts passes are the usual ones, if those arrive."""
+    def with_unused_entries(self, ports: Array, usual: Array) -> Array:
+        """Return `ports`, with the entries that no route between hosts passes taken from
+        `usual`. Those that would then not arrive are completed."""
         is_used = senders_by_entry(self.fabric, ports) > 0
         return repair_routes(self.fabric, np.where(is_used, ports, usual))[0]
 
     def around(self, in_use: Array) -> "SafeTables":
-        """A space that starts from the tables in use, and permits their turns if it can."""
+        """Return the safe tables whose start is as near to `in_use` as can be.
+
+        They permit all the turns of `in_use`, if these close no cycle and leave every leaf a route.
+        """
         fabric, permitted = self.fabric, self.start.permitted
         arriving = np.where(senders_by_entry(fabric, in_use) > 0, in_use, NO_ROUTE)
         taken = TableRouting(fabric, arriving).dependencies.turns

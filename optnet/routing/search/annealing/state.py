@@ -13,16 +13,17 @@ from optnet.helpers.compiling.kernels import Array, inlined, record, wide
 from optnet.network.fabric import Channels
 
 NONE = -1
-ROUTE = record(channel="i4", senders="i4")  # from one switch to one host; the hosts that pass there
+# The route from one switch to one destination: its first hop, and how many hosts send along it.
+ROUTE = record(channel="i4", senders="i4")
 LINK = record(
-    pairs="i8",
+    pairs="i8",  # its load
     slowness="f8",  # its rate to the power of -POWER
     phase_slowness="f8",  # the same, to the power of the phases
     meeting_cost="f8",  # of two pairs with different destinations
     pair_cost="f8",  # of any pair, if it is slower than the hosts' links
-    alignment_gain="f8",  # for each square of its counts in `together`
+    alignment_gain="f8",  # for each square of its counts in `path_pairs`
 )
-STEP = record(destination="i4", channel="i4")
+STEP = record(destination="i4", channel="i4")  # a hop that a move has replaced
 STATUS = record(
     work="i8",  # links and flows looked at: a clock that is the same on every machine
     stamp="i8",
@@ -35,19 +36,21 @@ STATUS = record(
 POWER = 6
 
 
-class State(NamedTuple):
+class AnnealerState(NamedTuple):
+    """The arrays that the compiled annealer works on. Each LID of a host is a destination."""
+
     channels: Channels
     permitted: Array  # [turn]
-    homes: Array  # [host]
-    distances: Array
-    hosts_at: Array  # [switch]
+    last_switch: Array  # [destination] -> the switch that its host hangs on
+    distances: Array  # [switch, switch]
+    hosts_at: Array  # [switch] -> the number of its hosts
     routes: Array  # [destination, switch]
     in_use: Array  # [destination, switch] -> the port that costs nothing; empty for none
     links: Array  # [channel]
     sender_of: Array  # [switch] -> its number among those with hosts, or NONE
     first_flow: Array  # [destination, sender] -> where its flows start in `flow_phases`
     flow_phases: Array
-    together: Array  # [channel, port] -> the hosts with a path on it, and one by that other port
+    path_pairs: Array  # [channel, port] -> the hosts with a path on it, and one by that other port
     counts: Array  # [channel, phase] -> flows
     weights: Array  # [phase]
     powers: Array  # [flows] -> to the power of the phases
@@ -60,13 +63,15 @@ class State(NamedTuple):
 
 
 @inlined
-def next_switch(state: State, destination: int, switch: int) -> int:
+def next_switch(state: AnnealerState, destination: int, switch: int) -> int:
+    """Return the switch to which `switch` forwards the packets for `destination`."""
     return wide(state.channels.target[state.routes[destination, switch].channel])
 
 
 @inlined
-def flows_from(state: State, destination: int, root: int) -> int:
-    """List in `moving` the phases of all flows to `destination` that pass `root`; count them."""
+def flows_from(state: AnnealerState, destination: int, root: int) -> int:
+    """Write to `state.moving` the phase of each flow to `destination` that passes the switch
+    `root`, and return how many there are."""
     channels, tree, found, depth = state.channels, state.routes[destination], 0, 1
     state.stack[0] = root
     while depth:
@@ -89,11 +94,14 @@ def flows_from(state: State, destination: int, root: int) -> int:
 
 
 @inlined
-def shift_load(state: State, channel: int, own: int, senders: int, flows: int, sign: int) -> float:
-    """Put the flows in `moving` on a channel, or take them off; return the change of cost.
+def shift_load(
+    state: AnnealerState, channel: int, own: int, senders: int, flows: int, sign: int
+) -> float:
+    """Put the flows in `state.moving` on a channel (`sign` 1), or take them off (-1), and return
+    the change of cost.
 
-    `senders` are the hosts whose routes move, and `own` those that the channel carried to the
-    same destination before.
+    `senders` is the number of hosts whose routes move, and `own` the number that the channel
+    carried to the same destination before.
     """
     counts, link, change = state.counts[channel], state.links[channel], 0.0
     for index in range(flows):
@@ -111,11 +119,16 @@ def shift_load(state: State, channel: int, own: int, senders: int, flows: int, s
 
 
 @inlined
-def set_hop(state: State, destination: int, switch: int, channel: int) -> float:
+def set_hop(state: AnnealerState, destination: int, switch: int, channel: int) -> float:
+    """Write one table entry, without moving any load.
+
+    Return the change of the costs that depend on the entry alone: the alignment of its host's
+    paths, and the price of differing from the tables in use.
+    """
     route, status = state.routes[destination, switch], state.status[0]
-    change = align(state, destination, switch, -1)
+    change = count_path_pairs(state, destination, switch, -1)
     before, route.channel = route.channel, channel
-    change += align(state, destination, switch, 1)
+    change += count_path_pairs(state, destination, switch, 1)
     if not len(state.in_use):
         return change
     kept, ports = state.in_use[destination, switch], state.channels.port
@@ -124,23 +137,29 @@ def set_hop(state: State, destination: int, switch: int, channel: int) -> float:
 
 
 @inlined
-def align(state: State, destination: int, switch: int, sign: int) -> float:
-    """Count a hop in `together` with the other paths to its host, or take it out again."""
+def count_path_pairs(state: AnnealerState, destination: int, switch: int, sign: int) -> float:
+    """Add a table entry to `state.path_pairs` (`sign` 1), or take it out (-1).
+
+    Those counts reward hosts whose paths leave a switch by the same set of ports. Return the change
+    of cost.
+    """
     paths, ports, squares = state.status[0].paths, state.channels.port, 0
     channel, first = state.routes[destination, switch].channel, destination & -paths
     for row in range(first, first + paths if state.links[channel].alignment_gain else first):
         other = state.routes[row, switch].channel
         if other != channel:
             low, high = min(channel, other), ports[max(channel, other)]
-            squares += 2 * sign * state.together[low, high] + 1
-            state.together[low, high] += sign
+            squares += 2 * sign * state.path_pairs[low, high] + 1
+            state.path_pairs[low, high] += sign
     return -state.links[channel].alignment_gain * squares
 
 
 @inlined
-def reroute(state: State, destination: int, channel: int) -> float:
-    """Give a switch another hop, whose way on must not lead back; return the change of cost."""
-    tree, status, home = state.routes[destination], state.status[0], state.homes[destination]
+def reroute(state: AnnealerState, destination: int, channel: int) -> float:
+    """Make `channel` its switch's next hop to `destination`, move the flows from the old route
+    to the new one, and return the change of cost. The new route must not lead back to the
+    switch."""
+    tree, status, home = state.routes[destination], state.status[0], state.last_switch[destination]
     start = wide(state.channels.source[channel])
     old, senders = wide(tree[start].channel), wide(tree[start].senders)
     change = set_hop(state, destination, start, channel)

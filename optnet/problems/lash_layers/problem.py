@@ -1,0 +1,131 @@
+"""What the three problems of `lash-layers` do alike: limits, the export, and the closing advice."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from optnet.designs.design import Design
+from optnet.helpers.errors import InputError, located
+from optnet.helpers.outputs import Output
+from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import find_port
+from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.export.files import EXPORTED_FILES
+from optnet.opensm.site import Site, read_site
+from optnet.problems.campaign_problem import CampaignProblem, Replacement
+from optnet.problems.context import ProblemContext
+from optnet.problems.findings import Findings
+from optnet.problems.lash_layers.advice import gain_of_more_paths, route_summary
+from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
+from optnet.problems.lash_layers.options import LashOptions
+from optnet.problems.lash_layers.tables.changes import REPAIR_FILES, write_changes
+from optnet.problems.lash_layers.tables.exports import export_or_explain, exportable_replacement
+from optnet.routing.base import RoutingAbility
+from optnet.routing.repair.previous import PreviousRouting
+from optnet.routing.search.base import RouteSearch, StepBudget
+from optnet.routing.tables import MAX_LANES
+from optnet.searches.space import Genome, Step
+from optnet.store.folders import Draft
+
+REPAIRED = "previous, mended"  # the baseline of a repair
+
+
+class TableProblem(CampaignProblem):
+    """A problem whose designs are forwarding tables, and whose improving step is `search`'s."""
+
+    Options = LashOptions
+    options: LashOptions
+    can_improve = True
+    improves_in_threads = True
+
+    def __init__(
+        self,
+        options: LashOptions,
+        context: ProblemContext,
+        search: RouteSearch[Any],
+        previous: PreviousRouting | None = None,
+    ) -> None:
+        super().__init__(options, context)
+        self.search = search
+        self.fabric = search.fabric
+        self.previous = previous
+        # The problem is sent to the workers, which these two functions need not survive.
+        self.context = replace(context, place=str, given={})
+        self._deployment = _deployment_of(options, context, search.fabric, search.task.lane_budget)
+        self.baselines_compete = previous is None
+        if options.export:
+            self.output_files += EXPORTED_FILES
+        if previous:
+            self.output_files += REPAIR_FILES
+
+    def step_budget(self, step: Step) -> StepBudget:
+        """Return what an improving step may spend at this point of the campaign."""
+        return StepBudget(self.options.work, step.deadline, step.round, step.progress)
+
+    def over_the_limits(self, design: Design) -> float:
+        """Return the lanes beyond the budget, plus the share of load above the cap."""
+        budget = self.search.task.lane_budget or MAX_LANES
+        return max(0, design.lanes - budget) + self.overload(design)
+
+    def overload(self, design: Design) -> float:
+        """Return the share by which the max load is above `load_cap`, or 0."""
+        cap = self.search.load_cap
+        if cap is None or not design.routing.can(RoutingAbility.LOADS):
+            return 0
+        return cap.excess(design.routing)
+
+    def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
+        """Find a design that can be exported, if the result must be and `best` cannot."""
+        if not self.options.deployable:
+            return None
+        offered = {} if self.previous else baselines  # A baseline would change most entries.
+        is_within = not self.over_the_limits(best)
+        return exportable_replacement(best, is_within, offered, self._deployment)
+
+    def given_loops(self) -> dict[str, Design]:
+        if self.previous and self.previous.old.cycle:
+            return {str(self.options.previous): Design.of(self.previous.old)}
+        return {}
+
+    def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        changes = [write_changes(self.previous, design.tables, draft.path)] if self.previous else []
+        if not self.options.export:
+            return [*changes]
+        export = export_or_explain(design, draft, self._deployment)
+        return [export, *changes, *self.gain_of_more_lanes(design)]
+
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        outputs = beside_adaptive(findings)
+        if self.options.advice:
+            outputs += route_summary(findings, self.options.lanes)
+        trial = self.options.paths_trial
+        if trial is not None and findings.design and not findings.interrupted:
+            outputs.append(gain_of_more_paths(findings.design.tables, trial))
+        return outputs
+
+    def gain_of_more_lanes(self, design: Design) -> list[Output]:
+        """Say what more lanes would do for an exported design, if there is anything to say."""
+        return []
+
+
+def _deployment_of(
+    options: LashOptions, context: ProblemContext, fabric: Fabric, lane_budget: int | None
+) -> Deployment:
+    """Return the lanes, managers and site that the export will keep to.
+
+    Their faults are found here, before the search, and not after it.
+    """
+    for name in options.managers:
+        find_port(fabric, name, context.place("managers"))
+    with located(context.place("site")):
+        site = read_site(context.folder / options.site) if options.site else Site()
+        if options.export and not options.replace_adaptive:
+            site.check_not_adaptive()
+    lanes = lane_budget if options.deployable else None
+    deployment = Deployment(lanes, tuple(options.managers), site)
+    limit = deployment.lane_limit(fabric)
+    if options.export and limit and limit[0] < (options.lanes or 0):
+        raise InputError(
+            f"{context.place('lanes')}: {limit[1]} allows only {limit[0]}. Ask for no more."
+        )
+    return deployment
