@@ -25,7 +25,9 @@ CONTROL = "random"
 CURVE_POINTS = 200
 
 
-class Trial(NamedTuple):
+class DriverRun(NamedTuple):
+    """The run of one driver on one seed."""
+
     seed: int
     result: CampaignResult
     value: float  # NaN if it found nothing within the limits
@@ -34,13 +36,16 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class DriverTrials:
+    """The runs of several drivers on the same seeds, and the figure that they are compared by."""
+
     figure: str  # the first objective, or the hypervolume
     higher_is_better: bool
     axis: str  # evaluations, or simulated cycles if those are the budget
-    marks: Array
-    trials: dict[str, list[Trial]]
+    marks: Array  # the places along that axis at which the curves are sampled
+    trials: dict[str, list[DriverRun]]  # by driver, seed by seed
 
     def values(self, driver: str) -> Array:
+        """The final figure of each of a driver's runs, seed by seed."""
         return np.array([trial.value for trial in self.trials[driver]])
 
     def against_control(self, driver: str) -> Comparison | None:
@@ -58,6 +63,8 @@ class DriverTrials:
 
 
 class PlannedRuns(NamedTuple):
+    """The campaign of a comparison of drivers, and the folder of each of its runs."""
+
     plan: Plan
     folders: dict[tuple[int, str], Path]  # by seed and driver
 
@@ -65,6 +72,8 @@ class PlannedRuns(NamedTuple):
 def planned_runs(
     source: CampaignSource, drivers: Sequence[str], seeds: int, out: Path
 ) -> PlannedRuns:
+    """Check the drivers and the folders in `out`, and plan a run of each driver and of the control
+    on each of `seeds` seeds."""
     plan = make_plan(source)
     names = [plain_name(name) if DRIVERS.is_built_in(name) else name for name in drivers]
     names = list(dict.fromkeys([*names, CONTROL]))
@@ -81,15 +90,18 @@ def planned_runs(
     if len(set(folders)) < len(folders):
         raise InputError("--drivers: two of them have one name, and so one folder. Rename one.")
     for (seed, name), folder in zip(runs, folders, strict=True):
-        check_continues(_variant(plan, name, seed), folder)
+        check_continues(_plan_with(plan, name, seed), folder)
     return PlannedRuns(plan, dict(zip(runs, folders, strict=True)))
 
 
 def compare_drivers(
     planned: PlannedRuns, resources: Resources, watch: ProgressCallback
 ) -> DriverTrials:
-    """Runs that are there already are resumed, so a comparison can be stopped and taken up."""
-    plan, runs, folders = planned.plan, list(planned.folders), list(planned.folders.values())
+    """Make the planned runs, and gather their figures. Runs that are there already are resumed, so
+    a comparison can be stopped and taken up."""
+    plan = planned.plan
+    runs = list(planned.folders)
+    folders = list(planned.folders.values())
     results: dict[str, dict[int, CampaignResult]] = {name: {} for _, name in runs}
     is_mixed = has_new_runs(folders)
     for done, (seed, name) in enumerate(runs):
@@ -98,14 +110,15 @@ def compare_drivers(
             watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
 
         results[name][seed] = run_or_resume(
-            _variant(plan, name, seed), folders[done], resources, show, is_mixed
+            _plan_with(plan, name, seed), folders[done], resources, show, is_mixed
         )
         if results[name][seed].interrupted:
             raise KeyboardInterrupt
-    return _comparison(plan, results)
+    return _gathered(plan, results)
 
 
-def _variant(plan: Plan, driver: str, seed: int) -> Plan:
+def _plan_with(plan: Plan, driver: str, seed: int) -> Plan:
+    """The same campaign with another driver and seed, and without baselines."""
     source = plan.source
     search = {"fair": True} | plan.source.table("search") | {"driver": driver}
     if driver != plan.settings.search.driver:
@@ -115,30 +128,37 @@ def _variant(plan: Plan, driver: str, seed: int) -> Plan:
     return make_plan(replace(source, tables={**source.tables, **changed}))
 
 
-def _comparison(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> DriverTrials:
+def _gathered(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> DriverTrials:
+    """Read each run's final figure and its curve of convergence. `results` are by driver and
+    seed."""
     everything = [result for by_seed in results.values() for result in by_seed.values()]
     by_cycles = bool(plan.settings.search.simulated_cycles)
     longest = max(
         1, *(one.simulated_cycles if by_cycles else one.evaluations for one in everything)
     )
     marks = np.unique(np.linspace(1, longest, CURVE_POINTS).round().astype(int))
-    first, pareto = plan.goals[0], plan.settings.search.pareto
+    first = plan.goals[0]
+    pareto = plan.settings.search.pareto
     reference = reference_point(plan, [one.folder for one in everything]) if pareto else []
 
     def figure(costs: list[list[float]]) -> float:
-        usable = [cost for cost in costs if np.isfinite(cost[: None if pareto else 1]).all()]
+        """The hypervolume of these designs' costs, or else the best value of the first
+        objective."""
         if pareto:
-            return hypervolume(usable, reference)
-        return first.cost(min(usable)[0]) if usable else np.nan
+            return hypervolume([cost for cost in costs if np.isfinite(cost).all()], reference)
+        usable = [cost[0] for cost in costs if np.isfinite(cost[0])]
+        return first.cost(min(usable)) if usable else np.nan
 
-    def trial(seed: int, result: CampaignResult) -> Trial:
-        winners = result.front.members if result.front else [result.best] if result.best else []
+    def trial(seed: int, result: CampaignResult) -> DriverRun:
+        winners = [result.best] if result.best else []
+        if result.front:
+            winners = result.front.members
         scores = [entry.score for entry in read_journal(result.folder)]
         costs = [plan.costs_of({} if s.excess or s.estimated else s.values) for s in scores]
         spent = np.cumsum([score.cycles if by_cycles else 1 for score in scores])
         counts = np.searchsorted(spent, marks, side="right")
         final = figure([plan.costs_of(one.objectives) for one in winners])
-        return Trial(seed, result, final, np.array([figure(costs[:count]) for count in counts]))
+        return DriverRun(seed, result, final, np.array([figure(costs[:count]) for count in counts]))
 
     trials = {name: [trial(*pair) for pair in by_seed.items()] for name, by_seed in results.items()}
     name = "hypervolume" if pareto else first.label

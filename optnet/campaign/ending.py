@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from optnet.campaign.outdated import measure_leaders_again
 from optnet.campaign.read.plan import Plan
 from optnet.campaign.run_folder.campaign import FRONT_FILES, HISTORY
 from optnet.campaign.run_folder.history import History
@@ -44,7 +45,7 @@ def search_to_the_end(
         record.evidence.add_design(baseline.figures.objectives)
     interrupted = False
     try:
-        best = _search_for_the_best(search, watch, notes)
+        best = _search_for_the_best(search, record, watch, notes)
     except KeyboardInterrupt:
         best = search.best
         interrupted = True
@@ -92,11 +93,13 @@ def _notes_on_the_input(plan: Plan) -> list[str]:
 
 
 def _search_for_the_best(
-    search: Search, watch: ProgressCallback, notes: list[str]
+    search: Search, record: RunRecord, watch: ProgressCallback, notes: list[str]
 ) -> Scored | None:
     """Spend the budget, finish the races, and rank the finalists. Their notes go into `notes`."""
     plan = search.plan
     watch("Searching", search.progress)
+    if record.outdated_checkpoint:
+        measure_leaders_again(search, record.outdated_checkpoint)
     search.run(_progress_reporter(watch))
     if plan.evaluation.stages and search.status not in ("optimal", "infeasible"):
         watch("Finishing the races", 1)
@@ -145,7 +148,7 @@ def _result_of(
     notes += claims.notes_on_losses(plan, comparisons, baselines)
     if not winning_baseline:
         notes += claims.notes_on_gain(gain, comparisons)
-    notes += measuring.programs_notes({"the result": found, **baselines})
+    notes += measuring.notes_of_programs({"the result": found, **baselines})
     given = {name: plan.rivals[name] for name in plan.in_use} | plan.problem.given_loops()
     return CampaignResult(
         status=winners.status,

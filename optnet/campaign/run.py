@@ -64,7 +64,10 @@ def run_campaign(
 def campaign_in(
     campaign: Mapping[str, Any] | str | Path, out: str | Path | None
 ) -> Iterator[tuple[CampaignSource, Path]]:
-    """With the folder for its run, which keeps the graphs and arrays of a dictionary."""
+    """Yield a campaign's source, and the folder for its run, which is temporary if `out` is None.
+
+    The graphs and arrays of a dictionary are saved as files in that folder.
+    """
     with tempfile.TemporaryDirectory() if out is None else nullcontext(str(out)) as folder:
         yield source_of(with_files(campaign, Path(folder, INPUTS))), Path(folder)
 
@@ -94,11 +97,13 @@ def resume_campaign(
 def resources_for(
     jobs: int | None, scheduler: Any = None, plain_tcp: bool = False
 ) -> Iterator[Resources]:
+    """Yield the number of jobs to use, with a connection to the Dask scheduler if one is given."""
     with nullcontext() if scheduler is None else connect(scheduler, plain_tcp) as client:
         yield Resources(job_count(jobs), client)
 
 
 def unwatched(text: str, share: float) -> None:
+    """A ProgressCallback that shows nothing."""
     pass
 
 
@@ -109,6 +114,8 @@ def run_plan(
     watch: ProgressCallback = unwatched,
     started: float | None = None,
 ) -> CampaignResult:
+    """Start a new run of `plan` in the folder `out`, and take it to its result. The time budget
+    counts from `started`, or else from now."""
     names = (*RUN_FILES, *plan.problem.output_files)
     check_free(out, names)
     with OutputFolder(out).claimed(free=names) as folder:
@@ -124,12 +131,15 @@ def resume_folder(
     given: Mapping[str, Any] | None = None,
     meets_new_runs: bool = False,
 ) -> CampaignResult:
-    """`budget` holds new totals, by their keys in [search].
+    """Take the run in `out` to its result, or just read that if the run is finished.
 
-    A finished run of an earlier release keeps its figures, unless it `meets_new_runs`.
+    `budget` holds new totals, by their keys in [search]. A finished run of an earlier release keeps
+    its figures. But if it `meets_new_runs` in a study, it is measured again, so that they compare.
     """
-    started, stored = time.time(), load_campaign(out)
-    extended, changed = stored.with_budget(budget or {}), stored.changed_inputs()
+    started = time.time()
+    stored = load_campaign(out)
+    extended = stored.with_budget(budget or {})
+    changed = stored.changed_inputs()
     is_older = stored.outdated_scores is None
     stands = extended is stored and not (is_older and meets_new_runs)
     result = finished_result(out) if stands else None
@@ -150,7 +160,7 @@ def resume_folder(
     with folder.claimed(ours=names):
         if is_older:
             extended = extended._replace(outdated_scores=count_outdated(plan, out, resources))
-        with folder.writing([RESULT]):  # first, or a kill now would leave the run finished
+        with folder.writing([RESULT]):  # Else a kill now would leave the run as finished.
             pass
         if extended is not stored:
             save_campaign(plan, folder, extended)
@@ -159,26 +169,32 @@ def resume_folder(
 
 
 def _adopt_outputs(plan: Plan, folder: OutputFolder) -> None:
-    """If the folder's list lacks some of the problem's files, its design shows what they were."""
+    """Let the folder count as optnet's those of the problem's files that its list lacks.
+
+    They are written again from the stored design, and a file is adopted only if it comes out the
+    same.
+    """
     is_unlisted = any(folder.origin(name) is Origin.FOREIGN for name in plan.problem.output_files)
     if is_unlisted and (folder.path / BEST).is_file():
         plan.problem.prepare()
         with tempfile.TemporaryDirectory() as scratch:
-            twins = Draft(Path(scratch), folder.path)
-            plan.problem.write_outputs(load_design(folder.path), None, twins)
-            folder.adopt(twins)
+            rewritten = Draft(Path(scratch), folder.path)
+            plan.problem.write_outputs(load_design(folder.path), None, rewritten)
+            folder.adopt(rewritten)
 
 
 def check_continues(plan: Plan, folder: Path) -> None:
-    """That the folder is free, or holds a run of this campaign."""
+    """Raise an InputError unless `folder` is free, or holds a run of this same campaign."""
     if not (folder / CAMPAIGN).exists():
         return check_free(folder, (*RUN_FILES, *plan.problem.output_files))
-    stored, ignored = load_campaign(folder), dict[str, Any]()
+    stored = load_campaign(folder)
+    ignored: dict[str, Any] = {}  # keys that a migration pinned, and that the file cannot repeat
     for table, _, key in (dotted.partition(".") for dotted in stored.pinned):
         ignored[table] = {key, *ignored.get(table, ())} if key else True
 
     def differences(one: StoredCampaign) -> list[str]:
-        """As it resolves today, with any defaults that are newer."""
+        """The settings in which `one` differs from the plan, as it resolves with today's
+        defaults."""
         today = make_plan(one.source(folder, plan.source.given))
         return list(_differences(today.tables(ignored), plan.tables(ignored)))
 
@@ -193,7 +209,8 @@ def check_continues(plan: Plan, folder: Path) -> None:
 
 
 def _differences(stored: Any, asked: Any, *keys: str) -> Iterator[str]:
-    """Yield each setting of the stored campaign that is not the one asked for."""
+    """Yield, as text, each setting of the stored campaign that is not the one asked for. `keys` is
+    the path to these tables."""
     if isinstance(stored, dict) and isinstance(asked, dict):
         for key in {**stored, **asked}:
             yield from _differences(stored.get(key), asked.get(key), *keys, key)
@@ -203,7 +220,7 @@ def _differences(stored: Any, asked: Any, *keys: str) -> Iterator[str]:
 
 
 def has_new_runs(folders: Iterable[Path]) -> bool:
-    """Whether any of a study's runs is this release's, or is yet to be finished by it."""
+    """Whether any of a study's runs was made by this release, or is yet to be finished by it."""
     return any(
         not finished_result(folder) or load_campaign(folder).outdated_scores is not None
         for folder in folders
@@ -213,7 +230,7 @@ def has_new_runs(folders: Iterable[Path]) -> bool:
 def run_or_resume(
     plan: Plan, folder: Path, resources: Resources, watch: ProgressCallback, meets_new_runs: bool
 ) -> CampaignResult:
-    """After `check_continues`."""
+    """Start `plan` in `folder`, or resume the run that is there. Call `check_continues` first."""
     if not (folder / CAMPAIGN).exists():
         return run_plan(plan, folder, resources, watch)
     return resume_folder(folder, resources, watch, None, plan.source.given, meets_new_runs)
@@ -227,7 +244,11 @@ def _run_to_the_end(
     started: float,
     outdated: int = 0,
 ) -> CampaignResult:
-    """Take a claimed folder from wherever it stands to its result."""
+    """Measure the baselines, and take the run in a claimed folder from wherever it stands to its
+    result.
+
+    The journal's first `outdated` scores are an earlier release's, and are not used.
+    """
     watch("Routing the baselines", 0)
     try:
         with (
@@ -236,14 +257,15 @@ def _run_to_the_end(
             simulator_compiling(resources.jobs > 1 and plan.simulates_only_at_the_end),
         ):
             plan.problem.prepare()
-            wanted, bounds = plan.settings.evaluator.baselines, problem_bounds(plan)
+            bounds = problem_bounds(plan)
             baselines = measuring.measure_rivals(plan)
-            seeds = list(_seeds(plan, baselines))
-            baselines |= measuring.build_baselines(plan, evaluator) if wanted else {}
+            seeds = list(_genomes_of_rivals(plan, baselines))
+            if plan.settings.evaluator.baselines:
+                baselines |= measuring.build_baselines(plan, evaluator)
             origin = plan.problem.cabling_digest
             save_baselines(baselines, bounds, out, origin)
             notes = [outdated_note(outdated)] if outdated else []
-            record = RunRecord(out, evaluator.scores, origin, plan.standings(), outdated)
+            record = RunRecord(out, evaluator.scores, origin, plan.standings, outdated)
             with closing(record):
                 search = Search(plan, bounds, evaluator, record, started, seeds)
                 return search_to_the_end(search, record, baselines, watch, notes)
@@ -251,8 +273,12 @@ def _run_to_the_end(
         raise error.resumed_by(f"optnet resume {shlex.quote(str(out.path))}") from None
 
 
-def _seeds(plan: Plan, rivals: Mapping[str, MeasuredDesign]) -> Iterator[Genome]:
-    """Where the problem cannot encode a design, a run of the same problem has its genomes."""
+def _genomes_of_rivals(plan: Plan, rivals: Mapping[str, MeasuredDesign]) -> Iterator[Genome]:
+    """Yield a genome for each usable rival, for the search to start from.
+
+    Where the problem cannot encode a rival's design, but that is a run of the same problem, the
+    run's own best genomes serve.
+    """
     problem = plan.problem
     for name, rival in rivals.items():
         if not (rival.is_usable and problem.admits(rival.designs[0])):

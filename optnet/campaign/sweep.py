@@ -28,15 +28,18 @@ MOST_RUNS = 1000
 
 
 class SweptRun(NamedTuple):
+    """One run of a sweep: the values that it gave the swept keys, and its result."""
+
     values: dict[str, Any]  # by key
     result: CampaignResult
 
 
 @contextmanager
 def sweep_folder(source: CampaignSource, out: Path, files: Sequence[str]) -> Iterator[OutputFolder]:
-    """Claimed for those files, and with the campaign stored. All values are checked first."""
+    """Check the campaign with every value, then claim `out` for the sweep's `files`, store the
+    campaign in it, and yield it."""
     inputs: set[Path] = set()
-    for values in _settings(source):
+    for values in _combinations(source):
         with located(f"with {described(values)}"):
             plan = make_plan(_with_values(source, values))
         check_continues(plan, out / _folder_name(values))
@@ -53,8 +56,9 @@ def sweep_folder(source: CampaignSource, out: Path, files: Sequence[str]) -> Ite
 def sweep_campaign(
     source: CampaignSource, out: Path, resources: Resources, watch: ProgressCallback
 ) -> list[SweptRun]:
-    """Runs that `out` holds already are resumed."""
-    settings = _settings(source)
+    """Run the campaign for each combination of values, each in its own folder. Runs that `out`
+    holds already are resumed."""
+    settings = _combinations(source)
     is_mixed = has_new_runs(out / _folder_name(values) for values in settings)
     runs = []
     for done, values in enumerate(settings):
@@ -74,15 +78,18 @@ def sweep_campaign(
 
 
 def stored_sweep(out: Path) -> CampaignSource:
+    """Read the campaign of the sweep in `out`."""
     content = read_json(out / SWEEP, "campaign", "folder", "command")
     return CampaignSource(
         content["campaign"], Path(content["folder"]), str(out / SWEEP), command=content["command"]
     )
 
 
-def _settings(source: CampaignSource) -> list[dict[str, Any]]:
-    """Every combination. The last key changes fastest."""
-    lists, place = dict(_flattened(source.table("sweep"), "")), source.place("sweep")
+def _combinations(source: CampaignSource) -> list[dict[str, Any]]:
+    """Every combination of the values in the [sweep] table, by dotted key. The last key changes
+    fastest."""
+    lists = dict(_flattened(source.table("sweep"), ""))
+    place = source.place("sweep")
     if not lists or not all(isinstance(values, list) and values for values in lists.values()):
         raise InputError(
             f"{place}: give each key a list of values, like problem.lanes = [1, 2, 3]."
@@ -93,6 +100,7 @@ def _settings(source: CampaignSource) -> list[dict[str, Any]]:
 
 
 def _flattened(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    """Yield each value of nested tables with its dotted key, which starts with `prefix`."""
     for key, value in table.items():
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{key}.")
@@ -101,7 +109,10 @@ def _flattened(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any
 
 
 def _with_values(source: CampaignSource, values: Mapping[str, Any]) -> CampaignSource:
-    """`objective.name` is the first objective's, and `objective.2.name` the second's."""
+    """Return the campaign without its [sweep] table, and with `values` put in at their dotted keys.
+
+    `objective.name` is the first objective's name, and `objective.2.name` the second's.
+    """
     tables = deepcopy({key: table for key, table in source.tables.items() if key != "sweep"})
     for key, value in values.items():
         *path, last = key.split(".")
@@ -123,11 +134,13 @@ def _with_values(source: CampaignSource, values: Mapping[str, Any]) -> CampaignS
 
 
 def described(values: Mapping[str, Any]) -> str:
+    """Write values as "key = value, key = value"."""
     return ", ".join(f"{key} = {value}" for key, value in values.items())
 
 
 def _folder_name(values: Mapping[str, Any]) -> str:
-    """By its values alone, so that more values leave earlier runs in place."""
+    """The name of the folder for one run of a sweep. It follows from the run's values alone, so
+    that adding values leaves earlier runs in place."""
     text = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in values.items())
     plain = re.sub(r"[^\w.,=+-]", "_", text)[:100]
     return plain if plain == text else f"{plain}-{zlib.crc32(text.encode()):08x}"

@@ -19,8 +19,11 @@ from optnet.searches.settings import BUDGETS
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import OutputFolder
 
-CAMPAIGN, RESULT, FRONT = "campaign.json", "result.json", "front"
-BASELINES, HISTORY = "baselines", "history.csv"
+CAMPAIGN = "campaign.json"
+RESULT = "result.json"
+HISTORY = "history.csv"
+FRONT = "front"
+BASELINES = "baselines"
 BASELINE_FILES = (f"{BASELINES}/index.json", f"{BASELINES}/*/{BEST}")
 FRONT_FILES = (f"{FRONT}/front.csv", f"{FRONT}/*/{BEST}")
 RESULT_FILES = (BEST, RESULT, HISTORY, *BASELINE_FILES, *FRONT_FILES)
@@ -42,6 +45,7 @@ class StoredGoal(NamedTuple):
 
     @classmethod
     def of(cls, goal: Goal, plan: Plan) -> "StoredGoal":
+        """Describe one of the plan's goals for `campaign.json`."""
         traffic = plan.traffic[goal.label]
         asked = (one.label for one in (*plan.evaluation.goals, *plan.evaluation.closing_goals))
         return cls(
@@ -57,8 +61,10 @@ class StoredGoal(NamedTuple):
 
 
 class StoredCampaign(NamedTuple):
+    """A run's campaign as `campaign.json` holds it, with every default written out."""
+
     tables: dict[str, Any]
-    folder: Path  # its relative paths start here
+    folder: Path  # where its relative paths start
     inputs: Mapping[str, str]  # digests, by path from there
     command: str
     versions: Mapping[str, str]
@@ -69,25 +75,28 @@ class StoredCampaign(NamedTuple):
     # How many of the journal's first scores do not compare with new ones. It is None for a run of
     # an earlier release, until that goes on.
     outdated_scores: int | None
-    notes: Sequence[str]  # that the command which made the campaign wants in its result
+    notes: Sequence[str]  # for its result, from the command that made it
 
     @property
     def budgets(self) -> list[dict[str, Any]]:
-        """From the first to the present one."""
+        """Each budget that the run has had, from the first to the present one."""
         search = self.tables["search"]
         present = {key: search[key] for key in BUDGETS if search[key] is not None}
         return [*self.earlier_budgets, present]
 
     def as_begun(self) -> "StoredCampaign":
-        """With the budget that it had before any resume raised it."""
+        """The campaign with the budget that it had before any resume raised it."""
         search = self.tables["search"] | dict.fromkeys(BUDGETS) | self.budgets[0]
         return self._replace(tables=self.tables | {"search": search}, earlier_budgets=[])
 
     def changed_inputs(self) -> list[Path]:
+        """The input files that have changed or gone since the run began."""
         paths = {self.folder / name: digest for name, digest in self.inputs.items()}
         return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]
 
     def with_budget(self, budget: Mapping[str, float | None]) -> "StoredCampaign":
+        """Return the campaign with the totals of `budget` in place of its own, or itself if they
+        change nothing. A smaller total is refused."""
         search = self.tables["search"]
         new = {key: value for key, value in budget.items() if value is not None}
         for key, value in new.items():
@@ -103,6 +112,8 @@ class StoredCampaign(NamedTuple):
         return self._replace(tables=self.tables | {"search": search}, earlier_budgets=self.budgets)
 
     def source(self, run_folder: Path, given: Mapping[str, Any]) -> CampaignSource:
+        """The campaign in the form that a plan is made from. `given` are the functions and classes
+        that it held."""
         name = str(run_folder / CAMPAIGN)
         return CampaignSource(
             self.tables, self.folder, name, given=given, command=self.command, notes=(*self.notes,)
@@ -110,15 +121,19 @@ class StoredCampaign(NamedTuple):
 
 
 def check_free(path: Path, names: Sequence[str] = RUN_FILES) -> None:
+    """Raise an InputError if the folder holds a run already, or any of the files `names`."""
     OutputFolder(path).check_free([CAMPAIGN], ", or go on with optnet resume")
     OutputFolder(path).check_free(names)
 
 
 def present_versions() -> dict[str, str]:
+    """The installed versions of Python, optnet and the libraries that a result may depend on."""
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None = None) -> None:
+    """Write the plan as `campaign.json`. A resumed run passes what was stored `before`, whose
+    history of budgets is kept."""
     folder = plan.source.folder.resolve()
     inputs = {os.path.relpath(file, folder): digest for file, digest in plan.inputs.items()}
     content = {
@@ -140,18 +155,30 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
 
 
 def load_campaign(path: Path) -> StoredCampaign:
-    """The inputs may have moved along with the run folder, or have stayed behind."""
+    """Read the `campaign.json` in the run folder `path`.
+
+    Its inputs are looked for where they would be had they moved along with the folder, and else
+    where they first were.
+    """
     if not (path / CAMPAIGN).is_file():
         raise InputError(
             f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
         )
     content = read_json(path / CAMPAIGN)
     with decoding(path / CAMPAIGN):
-        facts = "inputs", "command", "versions", "ranked", "earlier_budgets", "pinned"
-        known = [content[key] for key in facts]
-        known.append({label: StoredGoal(**one) for label, one in content["goals"].items()})
-        known += [content["outdated_scores"], content["notes"]]
-        folders = (path / content["folder_from_here"]).resolve(), Path(content["folder"])
-        moved, stayed = (StoredCampaign(content["campaign"], one, *known) for one in folders)
+        stayed = StoredCampaign(
+            tables=content["campaign"],
+            folder=Path(content["folder"]),
+            inputs=content["inputs"],
+            command=content["command"],
+            versions=content["versions"],
+            ranked=content["ranked"],
+            earlier_budgets=content["earlier_budgets"],
+            pinned=content["pinned"],
+            goals={label: StoredGoal(**one) for label, one in content["goals"].items()},
+            outdated_scores=content["outdated_scores"],
+            notes=content["notes"],
+        )
+        moved = stayed._replace(folder=(path / content["folder_from_here"]).resolve())
     along = all((moved.folder / name).is_file() for name in moved.inputs)
     return moved if along else stayed

@@ -11,10 +11,15 @@ _FACTS = ("outcome", "within_limits", "estimated", "simulated_cycles", "seconds"
 
 
 class History:
-    """All records have the same keys. A parameter keeps its name, and what clashes gives way."""
+    """The evaluations of a run as a table, with a column for each parameter, figure and fact.
+
+    All rows have the same columns. A parameter keeps its name, and a column that clashes with it
+    gets a suffix.
+    """
 
     def __init__(self, folder: Path, ranked: list[str]) -> None:
-        self._folder, self._labels = folder, dict.fromkeys(ranked)
+        self._folder = folder
+        self._labels = dict.fromkeys(ranked)
         self._parameters: dict[str, Any] = {}
         for entry in read_journal(folder):
             self._parameters |= entry.score.parameters
@@ -25,6 +30,7 @@ class History:
         self.columns = [first, *taken, *rest]
 
     def rows(self) -> Iterator[list[Any]]:
+        """Yield a row for each evaluation, in the order of `columns`."""
         for number, (_, score, *_) in enumerate(read_journal(self._folder), 1):
             yield [
                 number,
@@ -39,7 +45,9 @@ class History:
             ]
 
     def records(self) -> list[dict[str, Any]]:
+        """The rows as dictionaries, by column."""
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows()]
 
     def write(self, path: Path) -> None:
+        """Write the table as a CSV file."""
         write_csv(path, self.columns, self.rows())

@@ -12,20 +12,25 @@ from optnet.evaluators.scoring import Score
 from optnet.helpers.errors import InputError, StorageError
 
 JOURNAL = "journal.jsonl"
-LONGEST_LISTED_GENOME = 256  # longer ones appear by their hash alone
+LONGEST_LISTED_GENOME = 256  # Longer ones appear by their hash alone.
 _KEYS = [field.name for field in fields(Score) if field.name != "outcome"]
 _RARE = ("is_invalid", "is_repeat", "parameters", "notes")  # left out where they are empty
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
+    """One line of the journal: a genome's hash, its score, and the run's time until then."""
+
     key: str
     score: Score
     elapsed: float
     end: int  # the offset just behind its line
 
 
-def read_journal(folder: Path) -> Iterator[Entry]:
-    """One entry for each evaluation. One that was repeated has its new score in its old place."""
+def read_journal(folder: Path) -> Iterator[JournalEntry]:
+    """Yield an entry for each evaluation of the run in `folder`, in order.
+
+    One that was measured again after an upgrade has its new score in its old place.
+    """
     repeats = {
         one.key: one.score for one in read_lines(folder, b"is_repeat") if one.score.is_repeat
     }
@@ -37,9 +42,13 @@ def read_journal(folder: Path) -> Iterator[Entry]:
         yield entry
 
 
-def read_lines(folder: Path, containing: bytes = b"") -> Iterator[Entry]:
-    """A last line that is torn, or still being written, is left out."""
-    path, end = folder / JOURNAL, 0
+def read_lines(folder: Path, containing: bytes = b"") -> Iterator[JournalEntry]:
+    """Yield the journal's lines as they stand, or only those that have the bytes `containing`.
+
+    A last line that is torn, or still being written, is left out.
+    """
+    path = folder / JOURNAL
+    end = 0
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -50,7 +59,7 @@ def read_lines(folder: Path, containing: bytes = b"") -> Iterator[Entry]:
             try:
                 entry = json.loads(line)
                 score = Score(entry["outcome"], **{k: entry[k] for k in _KEYS if k in entry})
-                whole = Entry(entry["key"], score, entry["elapsed"], end)
+                whole = JournalEntry(entry["key"], score, entry["elapsed"], end)
             except (ValueError, KeyError, TypeError):
                 if not line.endswith(b"\n") or not file.read(1):
                     return
@@ -63,14 +72,19 @@ def read_lines(folder: Path, containing: bytes = b"") -> Iterator[Entry]:
 
 
 class JournalWriter:
+    """Appends evaluations to a run's journal, and flushes each at once."""
+
     def __init__(self, folder: Path, length: int, end: int) -> None:
-        """Go on behind `length` whole lines, which reach to the offset `end`."""
-        self._path, self.length = folder / JOURNAL, length
+        """Open the journal behind its `length` whole lines, which reach to the offset `end`.
+        Anything after that is cut off."""
+        self._path = folder / JOURNAL
+        self.length = length
         with self._writing():
             self._file = self._path.open("ab")
             self._file.truncate(end)
 
     def record(self, round_number: int, elapsed: float, evaluation: Evaluation) -> None:
+        """Append a line for one evaluation."""
         genome, key, score, _ = evaluation
         when = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
         entry = {**when, "key": key, **vars(score)}
@@ -88,6 +102,7 @@ class JournalWriter:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Turn an OSError into a message that says the journal cannot be written."""
         try:
             yield
         except OSError as error:

@@ -69,6 +69,9 @@ class Front:
 
 @dataclass
 class CampaignResult:
+    """Everything that a campaign found. `result.json` stores it, and the terminal, the JSON and the
+    report only format it."""
+
     status: str  # optimal, feasible, infeasible or unknown
     design: Design | None  # the best one within the problem's limits
     best: Figures | None
@@ -93,11 +96,11 @@ class CampaignResult:
     gain: Gain | None
     comparisons: Comparisons  # of the best design with the baselines
     outside_the_limits: list[str]  # the baselines that break a limit which the result had to keep
-    winning_baseline: str | None = None  # if the best design is one
-    is_in_use: bool = False  # and it is the user's own
-    beaten: Figures | None = None  # then the search's best
-    given_loops: dict[str, list[str]] = field(default_factory=dict)  # by the name of the tables
-    unmeasured: bool = False  # a last measurement failed, and resuming tries it again
+    winning_baseline: str | None = None  # the name of the baseline that is the best design, if any
+    is_in_use: bool = False  # That baseline is the design that the user has already.
+    beaten: Figures | None = None  # the search's best, if a baseline took its place
+    given_loops: dict[str, list[str]] = field(default_factory=dict)  # channels, by given tables
+    unmeasured: bool = False  # A last measurement failed, and resuming tries it again.
 
     @cached_property
     def history(self) -> list[dict[str, Any]]:
@@ -105,11 +108,12 @@ class CampaignResult:
         return History(self.folder, self.ranked_by).records()
 
     def detached(self) -> "CampaignResult":
-        """For a folder that is about to be deleted."""
+        """Read the history now, since the folder is about to be deleted, and return this result."""
         vars(self)["history"] = self.history
         return self
 
     def fact(self, kind: type[Fact]) -> Fact | None:
+        """The first of the result's outputs that is of the class `kind`, if any is."""
         return next((one for one in self.facts if isinstance(one, kind)), None)
 
     @property
@@ -122,32 +126,36 @@ class CampaignResult:
 
     @property
     def all_failed(self) -> bool:
+        """Whether evaluations failed, and none gave a design, even over the limits."""
         return bool(self.failed) and not (self.best or self.nearest)
 
     @classmethod
     def from_json(
         cls, content: dict[str, Any], folder: Path, design: Design | None
     ) -> "CampaignResult":
+        """Rebuild a result from the content of `result.json`, for a run that now lies in
+        `folder`."""
         values = {one.name: content[one.name] for one in fields(cls) if one.name in content}
-        values["gain"] = content["gain"] and Gain(**content["gain"])
+        values["gain"] = Gain(**content["gain"]) if content["gain"] else None
         values["comparisons"] = comparisons_from_json(content["comparisons"])
         values["facts"] = read_outputs(content["facts"], _output_classes(folder))
         for key in ("best", "nearest", "beaten"):
-            values[key] = content.get(key) and Figures(**content[key])
+            values[key] = Figures(**content[key]) if content.get(key) else None
         if front := content["front"]:
             values["front"] = Front.from_json(front)
         baselines = {name: Figures(**one) for name, one in content["baseline_figures"].items()}
         return cls(**values | {"baselines": baselines, "folder": folder, "design": design})  # type: ignore[arg-type]
 
     def to_json(self) -> dict[str, Any]:
+        """The content of `result.json`, which `--json` prints too."""
         usable = {name: found for name, found in self.baselines.items() if found.objectives}
         of_problem = self.fact(JsonFields)
         return {
             **(of_problem.values if of_problem else {}),
             "status": self.status,
-            "best": self.best and asdict(self.best),
-            "nearest": self.nearest and asdict(self.nearest),
-            "front": self.front and self.front.to_json(),
+            "best": asdict(self.best) if self.best else None,
+            "nearest": asdict(self.nearest) if self.nearest else None,
+            "front": self.front.to_json() if self.front else None,
             "baselines": {name: found.objectives for name, found in usable.items()},
             "baseline_intervals": {name: found.intervals for name, found in usable.items()},
             "unusable_baselines": {
@@ -163,7 +171,7 @@ class CampaignResult:
             "measured_under": self.measured_under,
             "evaluations": self.evaluations,
             "simulated_cycles": self.simulated_cycles,
-            "gain": self.gain and asdict(self.gain),
+            "gain": asdict(self.gain) if self.gain else None,
             "comparisons": comparisons_to_json(self.comparisons),
             "outside_the_limits": self.outside_the_limits,
             "failed": self.failed,
@@ -178,7 +186,7 @@ class CampaignResult:
             "facts": [fact.model_dump(mode="json") for fact in self.facts],
             "winning_baseline": self.winning_baseline,
             "is_in_use": self.is_in_use,
-            "beaten": self.beaten and asdict(self.beaten),
+            "beaten": asdict(self.beaten) if self.beaten else None,
             "given_loops": self.given_loops,
             "unmeasured": self.unmeasured,
         }
@@ -195,12 +203,14 @@ def save_result(result: CampaignResult, folder: Path) -> None:
 
 
 def finished_result(out: Path) -> CampaignResult | None:
+    """Read the result of the run in `out`. Return None if the run is still under way or was
+    interrupted, or if its journal has lost evaluations."""
     if not (out / RESULT).is_file():
         return None
     content = read_json(out / RESULT, "interrupted", "evaluations", "best")
     if content["interrupted"] or content["evaluations"] > sum(1 for _ in read_journal(out)):
         return None
-    design = content["best"] and load_design(out)
+    design = load_design(out) if content["best"] else None
     with decoding(out / RESULT):
         return CampaignResult.from_json(content, out, design)
 
@@ -211,7 +221,8 @@ def save_baselines(
     out: OutputFolder,
     origin: str | None,
 ) -> None:
-    """They are written first, so that a running campaign shows them.
+    """Write the baselines' designs and figures, and the problem's bounds. This is done before the
+    search, so that the report of a running campaign shows them.
 
     Names may be a plug-in's, so the designs' folders are numbered.
     """
@@ -224,7 +235,8 @@ def save_baselines(
 
 
 def load_baselines(folder: Path) -> tuple[dict[str, Figures], dict[str, float]]:
-    """With the problem's bounds."""
+    """Read what `save_baselines` wrote: the baselines' figures by name, and the problem's bounds by
+    label."""
     if not (folder / _INDEX).is_file():
         return {}, {}
     content = read_json(folder / _INDEX, "figures", "bounds")
@@ -232,6 +244,7 @@ def load_baselines(folder: Path) -> tuple[dict[str, Figures], dict[str, float]]:
 
 
 def baseline_folder(folder: Path, number: int) -> Path:
+    """The folder in the run `folder` that holds the design of the baseline with that number."""
     return folder / BASELINES / str(number)
 
 
@@ -242,7 +255,10 @@ def save_front(
     draft: Draft,
     origin: str | None,
 ) -> Front:
-    """Each member gets a folder, which serves as a `--routing` as the run's own does."""
+    """Write each member's design and `front.csv`, and return the Front with its hypervolume.
+
+    Each member gets a folder, which serves as a `--routing` as the run's own does.
+    """
     for number, member in enumerate(members):
         save_design(member.designs[0], draft / FRONT / str(number), origin)
     figures = [member.figures for member in members]
@@ -261,8 +277,10 @@ def save_front(
 
 
 def reference_point(plan: Plan, folders: Iterable[Path]) -> list[float]:
-    """As costs: what the campaign gives, or else just beyond all that the runs found usable."""
-    low, high = np.full(len(plan.goals), np.inf), np.full(len(plan.goals), -np.inf)
+    """The costs from which a hypervolume is measured: those that the campaign gives, or else a
+    point just beyond every usable design of the runs in `folders`."""
+    low = np.full(len(plan.goals), np.inf)
+    high = np.full(len(plan.goals), -np.inf)
     for folder in folders:
         for _, score, *_ in read_journal(folder):
             if score.outcome == "ok" and not score.excess:

@@ -1,1 +1,1 @@
-"""From a Plan to measured designs: loop, guard, proofs, measuring."""
+"""From a Plan to measured designs: the search's loop, its proofs, and the choice of winners."""

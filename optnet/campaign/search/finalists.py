@@ -10,11 +10,17 @@ from optnet.searches.driver import Scored
 def choose_finalist(
     plan: Plan, evaluator: Evaluator, best: Sequence[Scored], is_optimal: bool
 ) -> tuple[Scored, list[str]]:
-    """`best` is in the search's order. A proven optimum yields only to its equals."""
-    goal, settings, leader = plan.finalists_goal, plan.settings.finalists, best[0]
-    if goal is None or settings is None or leader.cost[0]:
+    """Measure the designs that the search scored about alike on the finalists' goal, and return the
+    best of them, with notes for the result.
+
+    `best` is in the search's order. A proven optimum yields only to its equals.
+    """
+    goal = plan.finalists_goal
+    settings = plan.settings.finalists
+    leader = best[0]
+    excess, value, *_ = leader.cost
+    if goal is None or settings is None or excess:
         return leader, []
-    _, value, *_ = leader.cost
     if is_optimal:
         close = [one for one in best if one.cost[:-1] == leader.cost[:-1]]
     else:

@@ -4,6 +4,7 @@ Both run in the campaign's own process, since they may keep state between calls.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,12 @@ GUARDED_METHODS = ("sample", "mutate", "cross", "improve", "decode")
 
 
 class GuardedSpace:
-    """Genomes are checked on their way in and out. A call that fails is noted, and made again."""
+    """A problem whose genomes are checked on their way in and out. A call that fails is noted in
+    `noted_failures`, and made again."""
 
     def __init__(self, problem: CampaignProblem, setup: EvaluationSetup) -> None:
-        self._problem, self._setup = problem, setup
+        self._problem = problem
+        self._setup = setup
         self.noted_failures: list[Score] = []
 
     def __getattr__(self, name: str) -> Any:
@@ -37,9 +40,12 @@ class GuardedSpace:
         return self._vary("mutate", self._problem.mutate, rng, genome)
 
     def aim(self, genome: Genome, waits: Any, rng: np.random.Generator) -> Genome:
-        return self._vary(
-            "mutate", lambda one, its: self._problem.aim(one, waits, its), rng, genome
-        )
+        """Mutate `genome` where a simulation found that its packets wait, as `waits` tells."""
+
+        def aimed(parent: Genome, rng: np.random.Generator) -> Genome:
+            return self._problem.aim(parent, waits, rng)
+
+        return self._vary("mutate", aimed, rng, genome)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
         return self._vary("cross", self._problem.cross, rng, mother, father)
@@ -53,10 +59,18 @@ class GuardedSpace:
     def _vary(
         self, name: str, method: Callable[..., Genome], rng: np.random.Generator, *parents: Genome
     ) -> Genome:
+        """Call the problem's `method` on copies of `parents` until it returns a valid genome.
+
+        Each failure is noted under `name`. After `TRIES` of them this raises an InputError.
+        """
         valid = self._problem.validated_genome
+
+        def make_child(copies: list[Genome]) -> Genome:
+            return valid(method(*copies, rng))
+
         for _ in range(TRIES):
             copies = [valid(parent) for parent in parents]
-            child = self._setup.ask_problem(name, lambda its=copies: valid(method(*its, rng)))  # type: ignore[misc]
+            child = self._setup.ask_problem(name, partial(make_child, copies))
             if not isinstance(child, Score):
                 return child
             self.noted_failures.append(child)

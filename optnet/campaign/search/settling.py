@@ -18,7 +18,8 @@ from optnet.searches.pareto import objectives_of
 BENEFIT_OF_DOUBT = 4  # standard deviations of an estimate, whose errors have long tails
 BATCH = 2  # It is not tied to the number of jobs, so that the result is not either.
 # So many designs may be measured in vain: the first number, or one for so many evaluations.
-FOR_A_WINNER, FOR_A_FRONT = (3, 40), (32, 4)
+FOR_A_WINNER = (3, 40)
+FOR_A_FRONT = (32, 4)
 # A short simulation may misjudge a whole kind of design, which then never shows the error. On a
 # front such a design may be the best at its price, so even unlikely ones share this many runs.
 RUNS_FOR_THE_UNLIKELY = 64
@@ -26,26 +27,36 @@ LEAST_DOUBT = 1e-9  # No estimate is exact, however well the others have agreed.
 
 
 class Settling:
-    """It changes the search's leaders after their last checkpoint, and records nothing. A resumed
-    run therefore goes on as an unbroken one would, and settles again at its own end."""
+    """The step after a search that measures its most promising estimated designs in full.
+
+    It changes the search's leaders after their last checkpoint, and records nothing. A resumed run
+    therefore goes on as an unbroken one would, and settles again at its own end.
+    """
 
     def __init__(self, search: Search) -> None:
-        self._search, self._plan = search, search.plan
+        self._search = search
+        self._plan = search.plan
         self._standings = search.recorder.standings
         self._noisy = [goal for goal in self._plan.evaluation.goals if goal.simulated]
         # By label: the most by which an estimate has turned out to be wrong
         self._surprises = {goal.label: 0.0 for goal in self._noisy}
 
     def run(self) -> list[str]:
-        """Return the notes for the result."""
+        """Measure challengers in full until none has a chance or the tries are used up. Return the
+        notes for the result."""
         search = self._search
         waiting = [one for one in search.leaders.challengers if search.score_of(one).estimated]
         fewest, each = FOR_A_FRONT if self._plan.settings.search.pareto else FOR_A_WINNER
-        tries, measured, leading = max(fewest, search.evaluations // each), 0, 0
-        while batch := self._hopeful(waiting, measured)[: min(BATCH, tries - measured + leading)]:
+        tries = max(fewest, search.evaluations // each)
+        measured = leading = 0
+        while True:
+            tries_left = tries - (measured - leading)
+            batch = self._worth_measuring(waiting, measured)[: min(BATCH, tries_left)]
+            if not batch:
+                break
             waiting = [one for one in waiting if not any(one is taken for taken in batch)]
             measured += len(batch)
-            for estimated, score in zip(batch, self._in_full(batch), strict=True):
+            for estimated, score in zip(batch, self._full_scores(batch), strict=True):
                 if score.outcome == "ok" and self._takes_a_lead(estimated, score):
                     leading += 1
         if not leading:
@@ -55,19 +66,24 @@ class Settling:
             f"end, and {leading} took a lead. The history has only their estimates."
         ]
 
-    def _hopeful(self, waiting: list[Scored], measured: int) -> list[Scored]:
-        """The most promising first."""
-        stages, limit = self._plan.evaluation.stages, float(BENEFIT_OF_DOUBT)
+    def _worth_measuring(self, waiting: list[Scored], measured: int) -> list[Scored]:
+        """Those `waiting` designs that might still lead, the most promising first. `measured` is
+        how many have had their turn."""
+        stages = self._plan.evaluation.stages
+        limit = float(BENEFIT_OF_DOUBT)
         has_runs_left = measured * stages[-1].seeds < RUNS_FOR_THE_UNLIKELY
         if self._plan.settings.search.pareto and stages[0].fidelity < 1 and has_runs_left:
             limit = math.inf
         ranked = [(self._shortfall(one), one) for one in waiting]
-        ranked.sort(key=lambda pair: (self._seems_a_twin(pair[1]), pair[0], pair[1].cost))
+        ranked.sort(
+            key=lambda pair: (self._seems_to_equal_a_leader(pair[1]), pair[0], pair[1].cost)
+        )
         return [one for missing, one in ranked if missing < limit]
 
     def _shortfall(self, scored: Scored) -> float:
-        """By how many standard deviations its estimate must be wrong, for it to lead."""
-        plan, score = self._plan, self._search.score_of(scored)
+        """By how many standard deviations a design's estimate must be wrong, for it to lead."""
+        plan = self._plan
+        score = self._search.score_of(scored)
         values = score.values | self._standings.estimate(score.stages)
         doubts = {
             label: max(self._standings.doubt(len(score.stages), label), surprise / 2, LEAST_DOUBT)
@@ -80,21 +96,28 @@ class Settling:
         rivals = [objectives_of(one.cost) for one in self._search.leaders.to_beat]
         return shortfall(plan, plan.costs_of(values), rivals, units)
 
-    def _seems_a_twin(self, scored: Scored) -> bool:
-        """Another genome for a leader's design gives the very same values, and cannot beat it."""
+    def _seems_to_equal_a_leader(self, scored: Scored) -> bool:
+        """Whether a design's race gave the very same values as a leader's.
+
+        It is then likely to be another genome for the leader's design, and cannot beat it.
+        """
         stages = self._search.score_of(scored).stages
         leaders = map(self._search.score_of, self._search.leaders.to_beat)
         return any(leader.stages[: len(stages)] == stages for leader in leaders)
 
-    def _in_full(self, batch: list[Scored]) -> list[Score]:
-        """On the seeds of the race's last stage, which the leaders have met too."""
-        plan, evaluator = self._plan, self._search.evaluator
+    def _full_scores(self, batch: list[Scored]) -> list[Score]:
+        """Score designs in full, on the seeds of the race's last stage, which the leaders have met
+        too."""
+        plan = self._plan
+        evaluator = self._search.evaluator
         seeds = [race_seed(plan.settings.seed, n) for n in range(plan.evaluation.stages[-1].seeds)]
         designs = [evaluator.decode_again(one.genome) for one in batch]
         tasks = [(design, self._noisy, seed) for design in designs for seed in seeds]
-        results, scores = iter(evaluator.measure(tasks)), []
+        results = iter(evaluator.measure(tasks))
+        scores = []
         for scored, design in zip(batch, designs, strict=True):
-            runs, old = [next(results) for _ in seeds], self._search.score_of(scored)
+            runs = [next(results) for _ in seeds]
+            old = self._search.score_of(scored)
             if failure := next((run for run in runs if run.outcome != "ok"), None):
                 scores.append(failure)
                 continue
@@ -104,7 +127,8 @@ class Settling:
         return scores
 
     def _takes_a_lead(self, estimated: Scored, score: Score) -> bool:
-        """Enter its full score among the leaders."""
+        """Replace a design's estimate by its full `score`, note how wrong the estimate was, and
+        return whether the design now leads."""
         search = self._search
         for label, expected in self._standings.estimate(score.stages).items():
             error = abs(score.values[label] - expected)
