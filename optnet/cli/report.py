@@ -8,6 +8,7 @@ import typer
 from optnet.cli.options import JobsOption, JsonOption, job_count
 from optnet.cli.output import print_json
 from optnet.cli.progress import progress_bar
+from optnet.helpers.garbage import collection_paused
 
 
 def report(
@@ -29,11 +30,12 @@ def report(
 
     Example: optnet report results
     """
-    from optnet.report.page import write_report
-
     attached = [word.strip().lower() for text in attach or () for word in text.split(",")]
-    with progress_bar() as show:
-        path = write_report(folder, job_count(jobs), show, attached)
+    with collection_paused():
+        from optnet.report.page import write_report
+
+        with progress_bar() as show:
+            path = write_report(folder, job_count(jobs), show, attached)
     if as_json:
         print_json({"path": str(path)})
     else:

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def collect_seldom() -> None:
@@ -9,3 +11,14 @@ def collect_seldom() -> None:
     through them takes a third of a short run."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+
+
+@contextmanager
+def collection_paused() -> Iterator[None]:
+    """Collect nothing meanwhile. This suits a short command that imports much, and leaves little
+    garbage with cycles."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

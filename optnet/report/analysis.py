@@ -22,16 +22,20 @@ Cell: TypeAlias = str | bool | float | Sequence[float | None] | None
 
 
 class Table(NamedTuple):
+    """A table of an analysis, with a remark to go below it."""
+
     header: list[str]
     rows: list[list[Cell]]
     remark: str
     title: str = "What was found"
 
     def cells(self) -> list[list[str]]:
+        """The rows with each cell written as text."""
         return [list(map(_text_of, row)) for row in self.rows]
 
 
 def _text_of(cell: Cell) -> str:
+    """Write a cell as text: yes or no, a name, or a number with its interval."""
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, str):
@@ -40,18 +44,22 @@ def _text_of(cell: Cell) -> str:
 
 
 class Analysis(NamedTuple):
+    """All that the page of an analysis shows."""
+
     title: str
     tables: list[Table]
     steps: Steps
     warnings: Sequence[str] = ()
     plots: Sequence[str] = ()
-    data: Sequence[str] = ()  # of those, and of the tables
+    data: Sequence[str] = ()  # CSV files behind the plots and the tables
     details: Sequence[str] = ()  # files that name every host or cable
     answer: Sequence[str] = ()  # in sentences, which come first
 
     def save(self, draft: Draft, results: Mapping[Path, str], name: str = ANALYSIS) -> None:
-        """With the digests of its inputs, and of the `results` behind its tables."""
-        steps, here = self.steps, draft.destination.resolve()
+        """Write this analysis as the file `name`, with the digests of its inputs and of the
+        `results` behind its tables."""
+        steps = self.steps
+        here = draft.destination.resolve()
         inputs = {steps.folder / name: digest for name, digest in steps.inputs.items()}
         parts = {
             "tables": [table._asdict() for table in self.tables],
@@ -65,18 +73,22 @@ class Analysis(NamedTuple):
 
 
 def check_holds_no_other_analysis(folder: OutputFolder, own_file: str) -> None:
-    """A command may replace its own kind of analysis, which has that file, and nothing else."""
+    """Raise an InputError if the folder holds a run, or an analysis that lacks `own_file`.
+
+    A command may replace only its own kind of analysis, which it knows by that file.
+    """
     check_free(folder.path)
     if not (folder.path / own_file).exists():
         folder.check_free([ANALYSIS, SWEEP])
 
 
 def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
+    """The digest of each run's `result.json`, and of the `others`, by path."""
     return {path: digest_of(path) for path in (*(run / RESULT for run in runs), *others)}
 
 
 def load_analysis(path: Path) -> Analysis:
-    """With a warning for each source that has changed since."""
+    """Read a stored analysis, and add a warning for each of its sources that has changed since."""
     stored = read_json(path, *Analysis._fields[:-1], "sources")
     with decoding(path):
         stale = [

@@ -30,8 +30,8 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
             style = line_style(index)
             style.update(marker=MARKERS[index % len(MARKERS)], markersize=5)
             keys += latency.plot([], [], **style)
-            _draw(latency, ordered, "latency", style)
-            _draw(accepted, ordered, "accepted", style)
+            _draw_curve(latency, ordered, "latency", style)
+            _draw_curve(accepted, ordered, "accepted", style)
         latency.set_ylabel("latency (cycles)")
         if any(point.latency > 0 for points in curves.values() for point in points):
             latency.set_yscale("log")
@@ -45,6 +45,8 @@ def plot_latency(curves: Curves, path: str | Path, title: str = "") -> None:
 
 
 def plot_timelines(curves: Curves, path: Path, title: str, change_at: int | None) -> None:
+    """Draw latency, accepted load and the share misrouted over time, for each point of each
+    routing. A dotted line marks the cycle `change_at`."""
     with drawing(path, (7, 6.5)) as figure:
         panels = list(map(tidy, figure.subplots(3, sharex=True)))
         timelines = {
@@ -69,18 +71,22 @@ def plot_timelines(curves: Curves, path: Path, title: str, change_at: int | None
 
 
 def _plain_ticks(axes: "Axes") -> None:
-    """The default labels of a logarithmic axis are formulas, and those are switched off."""
+    """Label a logarithmic axis with plain numbers. Its default labels are formulas, and those are
+    switched off."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
     low, high = axes.get_ylim()
-    is_wide = high > 5 * low  # else those marks are too few
+    is_wide = high > 5 * low  # Else those marks are too few.
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)) if is_wide else MaxNLocator(5))
     axes.yaxis.set_major_formatter("{x:,g}")
     axes.yaxis.set_minor_formatter("")
 
 
 def _cut_above_steady(axes: "Axes", curves: Curves) -> None:
-    """Past saturation, latency says only how long the run was. Every curve keeps its start."""
+    """End the latency axis a little above the steady points, but keep the start of every curve.
+
+    Past saturation, latency says only how long the run was.
+    """
     points = [point for curve in curves.values() for point in curve]
     shown = [point.latency for point in points if point.steady]
     shown += [
@@ -90,7 +96,9 @@ def _cut_above_steady(axes: "Axes", curves: Curves) -> None:
         axes.set_ylim(top=min(top, axes.get_ylim()[1]))
 
 
-def _draw(axes: "Axes", points: Sequence[Point], figure: str, style: dict[str, Any]) -> None:
+def _draw_curve(axes: "Axes", points: Sequence[Point], figure: str, style: dict[str, Any]) -> None:
+    """Draw one field of `points`, named by `figure`, against the offered load, with its intervals
+    and marks."""
     offered = np.array([point.offered or point.accepted for point in points])
     values = np.array([getattr(point, figure) for point in points])
     steady = np.array([point.steady for point in points])

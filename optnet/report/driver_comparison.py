@@ -21,7 +21,8 @@ COMPARISON_FILES = (ANALYSIS, *PLOTS, *DATA)
 
 
 def summary_of(comparison: DriverTrials, driver: str) -> dict[str, Any]:
-    """Means are over the runs that found a design within the limits."""
+    """One driver's mean figure, its gain over the control, and its mean costs. The figure's mean is
+    over the runs that found a design within the limits."""
     results = [trial.result for trial in comparison.trials[driver]]
     mean, interval = _mean_of(comparison.values(driver))
     compared = comparison.against_control(driver)
@@ -38,6 +39,8 @@ def summary_of(comparison: DriverTrials, driver: str) -> dict[str, Any]:
 
 
 def write_comparison(comparison: DriverTrials, source: CampaignSource, draft: Draft) -> Table:
+    """Write the CSV files, the plot and the stored analysis of a comparison of drivers, and return
+    its table."""
     summaries = {driver: summary_of(comparison, driver) for driver in comparison.trials}
     _write_tables(comparison, summaries, draft.path)
     _write_curves(comparison, draft.path)
@@ -68,6 +71,7 @@ def write_comparison(comparison: DriverTrials, source: CampaignSource, draft: Dr
 
 
 def _write_tables(comparison: DriverTrials, summaries: dict[str, Any], folder: Path) -> None:
+    """Write `summary.csv` with a row for each driver, and `runs.csv` with one for each run."""
     rows = ([driver, *summary.values()] for driver, summary in summaries.items())
     write_csv(folder / "summary.csv", ["driver", *summaries[CONTROL]], rows)
     runs = (
@@ -80,6 +84,7 @@ def _write_tables(comparison: DriverTrials, summaries: dict[str, Any], folder: P
 
 
 def _write_curves(comparison: DriverTrials, folder: Path) -> None:
+    """Write each driver's mean curve of convergence, as a CSV file and as a plot."""
     curves = {driver: _curve(comparison, driver) for driver in comparison.trials}
     points = (
         (driver, mark, *point)
@@ -100,11 +105,16 @@ def _write_curves(comparison: DriverTrials, folder: Path) -> None:
 
 
 def _curve(comparison: DriverTrials, driver: str) -> Array:
-    """[mark, mean or interval]. It starts once every run has a design, so it never turns back."""
+    """A driver's best figure so far at each mark, as rows of the mean over the seeds and its
+    interval.
+
+    It is NaN until every run has a design, so that it never turns back.
+    """
     by_mark = np.array([trial.curve for trial in comparison.trials[driver]]).T
     return np.array([(values.mean(), half_width(values)) for values in by_mark])
 
 
 def _mean_of(values: Array) -> tuple[float, float]:
+    """The mean of those values that are not NaN, and the half-width of its 95% interval."""
     known = values[~np.isnan(values)]
     return (float(known.mean()) if len(known) else np.nan), half_width(known)

@@ -1,6 +1,5 @@
 """A fabric drawn with its links coloured by load."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING
@@ -13,8 +12,7 @@ from scipy.spatial.distance import cdist
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid
-from optnet.report.plot_files import WIDTH, drawing, legend_below, line_style, tidy
-from optnet.report.short_names import short_names
+from optnet.report.plot_files import WIDTH, drawing, short_names
 from optnet.routing.levels import switch_levels
 
 if TYPE_CHECKING:
@@ -30,10 +28,15 @@ TREE_LINKS = 0.75  # the least share of links between levels, in a fabric that i
 def draw_fabric(
     fabric: Fabric, loads: Array, unit: str, path: Path, ringed: ArrayLike = ()
 ) -> None:
-    """A link takes the load of its busier direction, and the hottest lie on top. One is marked."""
+    """Draw the switches, and the links coloured by the `loads` of their channels.
+
+    A link takes the load of its busier direction. The hottest lie on top, and one of them is
+    marked. The switches in `ringed` get a ring.
+    """
     from matplotlib.collections import LineCollection  # slow to import
 
-    channels, places = fabric.channels, switch_places(fabric)
+    channels = fabric.channels
+    places = switch_places(fabric)
     links = np.flatnonzero(np.arange(len(loads)) < channels.reverse)
     heat = np.maximum(loads, loads[channels.reverse])
     links = links[np.argsort(heat[links], kind="stable")]
@@ -64,14 +67,16 @@ def draw_fabric(
 
 
 def switch_labels(fabric: Fabric) -> list[str]:
-    """As they are drawn; numbers, where there are too many for that."""
+    """The switches' names as a drawing shows them: shortened, or their numbers where there are too
+    many to name."""
     if fabric.switch_count <= MOST_NAMED:
         return short_names(fabric.switch_names)
     return list(map(str, range(fabric.switch_count)))
 
 
 def _name_switches(axes: "Axes", fabric: Fabric, places: Array) -> None:
-    """Names stand upright where a row is too crowded for them."""
+    """Write each switch's name beside it. Names stand upright where a row is too crowded for
+    them."""
     names = switch_labels(fabric)
     for name, place in zip(names, places, strict=True):
         row = (places[:, 1] == place[1]).sum()
@@ -84,29 +89,18 @@ def _name_switches(axes: "Axes", fabric: Fabric, places: Array) -> None:
             textcoords="offset points",
             ha="center",
             va="top" if is_below else "bottom",
-            rotation=90 * is_crowded,
+            rotation=90 if is_crowded else 0,
             fontsize=9,
         )
         label.set_bbox({"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5})
 
 
-def plot_load_profiles(loads: Mapping[str, Array], unit: str, path: Path) -> None:
-    with drawing(path, (WIDTH, 4)) as figure:
-        axes = tidy(figure.subplots())
-        for index, values in enumerate(loads.values()):
-            shares = np.linspace(0, 100, len(values) + 1)
-            axes.step(
-                shares,
-                np.sort(np.append(values, values.max()))[::-1],
-                where="pre",
-                **line_style(index),
-            )
-        legend_below(figure, axes.lines, loads)
-        axes.set(xlabel="directed links, hottest first (%)", ylabel=fill(unit, 36), ylim=(0, None))
-
-
 def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
-    """Bowed or broken, so that a long link does not hide the short ones that it would pass."""
+    """The points of a line for each of `channels`, between switches at `places`.
+
+    Lines are bowed, or broken at the edge of a torus, so that a long link does not hide the short
+    ones that it would pass.
+    """
     start, end = places[fabric.channels.source[channels]], places[fabric.channels.target[channels]]
     along = np.linspace(0, 1, 9)[:, None, None]
     bow = 0.3 * along * (1 - along) * (end - start)[:, ::-1] * [1, -1]
@@ -119,7 +113,7 @@ def link_curves(fabric: Fabric, places: Array, channels: Array) -> list[Array]:
 
 
 def _is_flat_grid(fabric: Fabric) -> bool:
-    """It may have been cabled anew."""
+    """Whether the fabric is a mesh or torus of two dimensions, and is still cabled as one."""
     if not isinstance(grid := fabric.layout, Grid) or len(grid.radices) != 2:
         return False
     apart = np.ptp(grid.coordinates()[fabric.links[:, ::2]], axis=1)
@@ -127,7 +121,10 @@ def _is_flat_grid(fabric: Fabric) -> bool:
 
 
 def switch_places(fabric: Fabric) -> Array:
-    layout, count = fabric.layout, fabric.switch_count
+    """Where to draw each switch: on its grid, on a circle by group, in rows by level, or else by
+    the distances between switches."""
+    layout = fabric.layout
+    count = fabric.switch_count
     if isinstance(layout, Grid) and _is_flat_grid(fabric):
         return layout.coordinates().astype(float)
     if isinstance(layout, Dragonfly):
@@ -141,11 +138,14 @@ def switch_places(fabric: Fabric) -> Array:
         for members in (np.flatnonzero(tier == level) for level in np.unique(tier)):
             rank[members] = (np.arange(len(members)) + 0.5) / len(members)
         return np.column_stack([rank, tier / tier.max()])
-    return _by_distance(fabric.distances.astype(np.float32))
+    return _places_by_distance(fabric.distances.astype(np.float32))
 
 
-def _by_distance(hops: Array) -> Array:
-    """Classical scaling, then stress majorisation (Gansner, Koren and North, 2004)."""
+def _places_by_distance(hops: Array) -> Array:
+    """Place switches in the plane so that their distances come near to `hops`.
+
+    This is classical scaling, and then stress majorisation (Gansner, Koren and North, 2004).
+    """
     squared = hops**2 - (hops**2).mean(axis=0)
     _, axes = eigh(squared - squared.mean(axis=1, keepdims=True), subset_by_index=(0, 1))
     places = axes * hops.max() / np.ptp(axes) + np.random.default_rng(0).normal(0, 0.1, axes.shape)

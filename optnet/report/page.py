@@ -40,20 +40,25 @@ Watch = Callable[[str, float], None]
 
 
 def write_report(folder: Path, jobs: int, watch: Watch, attached: Collection[str] = ()) -> Path:
+    """Write the page for the run or the analysis in `folder`, and return its path. `attached` names
+    what goes in besides what it shows."""
     if (folder / ANALYSIS).is_file():
-        _write_study_page(folder, attached)
+        _write_analysis_page(folder, attached)
     else:
         _write_run_page(folder, jobs, watch, attached)
     return folder / PAGE
 
 
-def _write_study_page(folder: Path, attached: Collection[str]) -> None:
-    analysis, out = load_analysis(folder / ANALYSIS), OutputFolder(folder, "report")
-    page, named = Page(folder, analysis.steps, attached), (*analysis.plots, *analysis.data)
+def _write_analysis_page(folder: Path, attached: Collection[str]) -> None:
+    """Write the page of an analysis from its stored tables, with those of its files that are
+    unchanged."""
+    analysis = load_analysis(folder / ANALYSIS)
+    out = OutputFolder(folder, "report")
+    page = Page(folder, analysis.steps, attached)
     left_out = [
         f"{name} has changed or gone since the analysis, so it is left out."
-        for name in named
-        if not _ours(out, [name])
+        for name in (*analysis.plots, *analysis.data)
+        if not _unchanged_files(out, [name])
     ]
     with out.claimed(ours=[PAGE]), out.writing() as draft:
         page.write(
@@ -61,26 +66,34 @@ def _write_study_page(folder: Path, attached: Collection[str]) -> None:
             draft / PAGE,
             analysis=analysis._replace(warnings=(*analysis.warnings, *left_out)),
             folder=folder,
-            figures=_ours(out, analysis.plots),
-            files=_ours(out, [*analysis.data, *(analysis.details if DESIGN in attached else ())]),
-            details={name: digest_of(folder / name) for name in _ours(out, analysis.details)},
+            figures=_unchanged_files(out, analysis.plots),
+            files=_unchanged_files(
+                out, [*analysis.data, *(analysis.details if DESIGN in attached else ())]
+            ),
+            details={
+                name: digest_of(folder / name) for name in _unchanged_files(out, analysis.details)
+            },
         )
 
 
 def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[str]) -> None:
-    run, figures = StoredRun(folder), []
+    """Write the page of a run, and its figures and their data into the folder `report`."""
+    run = StoredRun(folder)
     page = Page(folder, steps_of_run(run.campaign), attached)
     out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
-    verdict, problem = Verdict(run), run.campaign.tables["problem"]
+    problem = run.campaign.tables["problem"]
+    verdict = Verdict(run)
     run.rename_baselines(page.paths.of)
-    claimed = None if verdict.withdrawal else run.result
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     exhibits = Exhibits(problem["kind"], run.design)
     names = [*RUN_REPORT_FILES, *(f"{FILES}/{name}" for name in exhibits.file_names)]
-    with out.claimed(ours=names), out.writing(names) as draft:
+    plots = ReportPlots(run, jobs, DESIGN in attached, exhibits.pictures)
+    with out.claimed(ours=names), plots, out.writing(names) as draft:
+        claimed = None if verdict.withdrawal else run.result
         _write_table(run.table, draft / TABLE)
         listings = exhibits.write_listings(draft / FILES, DESIGN in attached)
-        for figure in ReportPlots(run, draft / FILES, jobs, DESIGN in attached, exhibits.pictures):
+        figures = []
+        for figure in plots.drawn_into(draft / FILES):
             figures.append(figure)
             watch("Drawing the figures", min(1, len(figures) / USUAL_FIGURES))
         page.write(
@@ -99,9 +112,8 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             on_member=partial(sentences_on_member, claimed, run.campaign) if claimed else None,
             placement=_placement_lines(run.design, DESIGN in attached),
             what_if=what_if,
-            losses=_ours(out, what_if.details) if what_if and DESIGN in attached else [],
+            losses=_unchanged_files(out, what_if.details) if what_if and DESIGN in attached else [],
             imitated=[name for name in run.table.baselines if name in OPENSM_ENGINES],
-            unit=run.unit_of,
             number=number,
             in_run=lambda name: shlex.quote(f"{folder.resolve().name}/{name}"),
             reasons=run.reasons.most_common(MOST_REASONS),
@@ -112,8 +124,11 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
 
 
 def _fabric_name(run: StoredRun) -> str:
-    text, values = run.campaign.tables["problem"]["fabric"], run.design and run.design.parameters
-    return filled_text(text, values) if values else text
+    """The campaign's text for its fabric, with the best design's parameters filled in."""
+    text = run.campaign.tables["problem"]["fabric"]
+    if run.design and run.design.parameters:
+        return filled_text(text, run.design.parameters)
+    return text
 
 
 def _placement_lines(design: Design | None, names_all: bool) -> list[str]:
@@ -125,11 +140,13 @@ def _placement_lines(design: Design | None, names_all: bool) -> list[str]:
     return [f"rank {rank}: {host}" for rank, host in enumerate(hosts)]
 
 
-def _ours(out: OutputFolder, names: Iterable[str]) -> list[str]:
+def _unchanged_files(out: OutputFolder, names: Iterable[str]) -> list[str]:
+    """Those of `names` that are in the folder just as optnet wrote them."""
     return [name for name in names if out.origin(name) is Origin.OURS]
 
 
 def _write_table(table: ResultTable, path: Path) -> None:
+    """Write the table of designs as CSV, with a row for each design and figure."""
     rows = (
         (label, name, value, figures.intervals.get(name, ""))
         for label, figures in table.rows

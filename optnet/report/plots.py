@@ -1,40 +1,51 @@
 """The plots of a report, each saved as SVG with its data as CSV."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.campaign.run_folder.history import History
 from optnet.designs.design import Design
-from optnet.designs.simulating import sweep
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.quantities import number
 from optnet.problems.exhibits import Picture
-from optnet.report.bars import MOST_GROUPS, plot_bars, plot_designs
 from optnet.report.curves import plot_latency
+from optnet.report.design_plots import (
+    MOST_GROUPS,
+    busiest_by_phase,
+    draw_lanes,
+    lane_rows,
+    plot_bars,
+    plot_designs,
+    plot_load_profiles,
+    plot_phases,
+)
 from optnet.report.exhibits import write_picture
-from optnet.report.fabric_map import draw_fabric, plot_load_profiles, switch_labels
+from optnet.report.fabric_map import draw_fabric, switch_labels
 from optnet.report.gains import leading_figure
-from optnet.report.lane_matrix import draw_lanes, lane_rows
-from optnet.report.parameter_plots import plot_parameters
-from optnet.report.phases import busiest_by_phase, plot_phases
+from optnet.report.latency_curves import LatencyCurves, simulating_curves
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import PlottedTraffic, RunTraffic
-from optnet.report.search_plots import front_of, plot_convergence, plot_front, with_unit
+from optnet.report.search_plots import (
+    front_of,
+    plot_convergence,
+    plot_front,
+    plot_parameters,
+    with_unit,
+)
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.routing.base import RoutingAbility
 from optnet.routing.congestion import job_slowdowns
-from optnet.simulator.point import Point
-from optnet.simulator.saturation import peak_throughput
+from optnet.traffic.model import Traffic
 
 MOST_SIMULATED_HOSTS = 4096
 MOST_DRAWN_SWITCHES = 4096
-SHARES_OF_PEAK = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15])
 PLOT_NAMES = (
     *("result", "convergence", "front", "parameters", "placement", "lanes"),
     *("job-slowdowns", "collectives", "fabric", "loads", "latency"),
@@ -43,6 +54,8 @@ PAIRS = "host pairs on the link"
 
 
 class ReportPlot(NamedTuple):
+    """One plot as the page lists it."""
+
     name: str  # of its files
     title: str
     caption: str  # or why it is missing
@@ -50,79 +63,122 @@ class ReportPlot(NamedTuple):
 
 
 class ReportPlots:
+    """The plots of one run. Each `_plot` method draws one, writes its data beside it as CSV, and
+    returns its caption. It raises an InputError if the run does not allow that plot.
+
+    Use it in a `with` block, at whose start the simulations begin that some plots need.
+    """
+
     def __init__(
-        self,
-        run: StoredRun,
-        folder: Path,
-        jobs: int,
-        names_all: bool,
-        pictures: Sequence[Picture] = (),
+        self, run: StoredRun, jobs: int, names_all: bool, pictures: Sequence[Picture] = ()
     ) -> None:
-        """Unless it `names_all` hosts and switches, the data has only the names that are drawn."""
-        self.run, self.folder, self.jobs, self._names_all = run, folder, jobs, names_all
-        self._pictures = pictures  # the problem's own
+        """Unless it `names_all` hosts and switches, the data has only the names that are drawn.
+
+        `pictures` are the problem's own.
+        """
+        self.run = run
+        self._jobs = jobs
+        self._names_all = names_all
+        self._pictures = pictures
         self._traffic = RunTraffic(run)
         self._seed = run.campaign.tables["seed"] + 1
+        self._simulations = ExitStack()
+        self._curves_or_refusal: Callable[[], LatencyCurves] | InputError | None = None
 
-    def __iter__(self) -> Iterator[ReportPlot]:
-        run, design = self.run, self.run.design
+    def __enter__(self) -> Self:
+        if self._has_usable_design:
+            try:
+                self._curves_or_refusal = self._simulations.enter_context(self._simulating_curves())
+            except InputError as refusal:
+                self._curves_or_refusal = refusal
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._simulations.close()
+
+    def drawn_into(self, folder: Path) -> Iterator[ReportPlot]:
+        """Draw each plot that suits the run, and yield it. One that fails says why instead."""
+        for name, title, draw in self._wanted():
+            try:
+                yield ReportPlot(name, title, draw(folder / f"{name}.svg"), is_drawn=True)
+            except InputError as error:
+                yield ReportPlot(name, title, f"Not drawn: {error}", is_drawn=False)
+
+    def _wanted(self) -> Iterator[tuple[str, str, Callable[[Path], str]]]:
+        """Yield the name, the title and the drawing method of each plot that suits the run."""
+        run = self.run
         if run.result and run.result.best and run.result.baselines:
-            yield self._try("result", "Beside the baselines", self._result)
+            yield "result", "Beside the baselines", self._plot_result
         if len(run.leaders):
-            yield self._try("convergence", "Convergence", self._convergence)
+            yield "convergence", "Convergence", self._plot_convergence
             if run.campaign.tables["search"]["pareto"]:
-                yield self._try("front", "Pareto front", self._front)
+                yield "front", "Pareto front", self._plot_front
             if any(run.parameters):
-                yield self._try("parameters", "Objectives by parameter", self._parameters)
-        if design is not None and len(run.leaders):
+                yield "parameters", "Objectives by parameter", self._plot_parameters
+        if self._has_usable_design:
+            design = self._design
             has_tables = design.routing.can(RoutingAbility.TABLES)
             collectives = self._traffic.collectives if has_tables else []
             if design.placement is not None:
-                yield self._try("placement", "How far the traffic goes", self._distances)
+                yield "placement", "How far the traffic goes", self._plot_distances
             elif self._pictures:
                 for picture in self._pictures:
-                    yield self._try(picture.name, picture.title, partial(write_picture, picture))
+                    yield picture.name, picture.title, partial(write_picture, picture)
             elif has_tables and design.tables.lane_rule.lane_count > 1:
-                yield self._try("lanes", "Lanes by pair", self._lanes)
+                yield "lanes", "Lanes by pair", self._plot_lanes
             if any(one.allocations for one in collectives):
-                yield self._try("job-slowdowns", "Job by job", self._jobs)
+                yield "job-slowdowns", "Job by job", self._plot_jobs
             if collectives:
-                yield self._try("collectives", "Collectives, phase by phase", self._phases)
-            yield self._try("fabric", "The fabric by load", self._fabric)
+                yield "collectives", "Collectives, phase by phase", self._plot_phases
+            yield "fabric", "The fabric by load", self._plot_fabric
             if design.routing.can(RoutingAbility.LOADS):
-                yield self._try("loads", "Link loads", self._profiles)
-            yield self._try("latency", "Latency against load", self._latency)
+                yield "loads", "Link loads", self._plot_load_profiles
+            yield "latency", "Latency against load", self._plot_latency
 
-    def _try(self, name: str, title: str, draw: Callable[[Path], str]) -> ReportPlot:
-        try:
-            return ReportPlot(name, title, draw(self.folder / f"{name}.svg"), True)
-        except InputError as error:
-            return ReportPlot(name, title, f"Not drawn: {error}", False)
+    @property
+    def _has_usable_design(self) -> bool:
+        """Whether the run has saved a design that keeps the limits."""
+        run = self.run
+        if run.design is None:
+            return False
+        return len(run.leaders) > 0 or (run.result is not None and run.result.best is not None)
+
+    def _wait_for_curves(self) -> LatencyCurves:
+        """Return the simulated latency curves, or raise an InputError that says why not."""
+        assert self._curves_or_refusal is not None
+        if isinstance(self._curves_or_refusal, InputError):
+            raise self._curves_or_refusal
+        return self._curves_or_refusal()
 
     @property
     def _design(self) -> Design:
+        """The run's best design, which must exist."""
         assert self.run.design is not None
         return self.run.design
 
     @property
-    def _unit(self) -> str:
+    def _load_unit(self) -> str:
+        """What the load of a link counts, in words for an axis."""
         unit = PAIRS if self._traffic.of_loads.name == "uniform" else "traffic on the link"
-        return unit + BY_RATE * has_mixed_rates(self._design)
+        return unit + BY_RATE if has_mixed_rates(self._design) else unit
 
-    def _phases(self, path: Path) -> str:
+    def _plot_phases(self, path: Path) -> str:
+        """Draw, for each design, the flows on the busiest link in each phase of the run's
+        collective."""
         traffic = self._traffic.collectives[0]._replace(allocations="")
         flows = {
             label: busiest_by_phase(
                 one.tables, self._traffic.workload(traffic, one).phases_on(one.fabric)
             )
-            for label, one in self._having(RoutingAbility.TABLES)
+            for label, one in self._designs_with(RoutingAbility.TABLES)
         }
         plot_phases(flows, path)
         rows = ((label, *row) for label, some in flows.items() for row in enumerate(some, 1))
         write_csv(path.with_suffix(".csv"), ("design", "phase", "flows"), rows)
         return f"Under {traffic.name}, on the whole fabric. Links to hosts are left out."
 
-    def _jobs(self, path: Path) -> str:
+    def _plot_jobs(self, path: Path) -> str:
+        """Draw each job's slowdown under each design."""
         traffic = next(one for one in self._traffic.collectives if one.allocations)
         fabric = self._design.fabric
         workload = self._traffic.workload(traffic, self._design)
@@ -132,21 +188,23 @@ class ReportPlots:
         order = np.argsort(-hosts, kind="stable")
         slowdowns = {
             label: job_slowdowns(one.tables, workload.phases_on(fabric))[order]
-            for label, one in self._having(RoutingAbility.TABLES)
+            for label, one in self._designs_with(RoutingAbility.TABLES)
         }
         names = np.array(list(jobs), object)[order].tolist()
         plot_bars(slowdowns, names, "job, the largest first", "slowdown, times the ideal", path)
         rows = zip(names, hosts[order], *slowdowns.values(), strict=True)
         write_csv(path.with_suffix(".csv"), ("job", "hosts", *slowdowns), rows)
-        return f"All jobs of {traffic.allocations} run {traffic.name} at once. Lower is better." + (
-            f" The largest {MOST_GROUPS} are drawn." * (len(names) > MOST_GROUPS)
-        )
+        caption = f"All jobs of {traffic.allocations} run {traffic.name} at once. Lower is better."
+        if len(names) > MOST_GROUPS:
+            caption += f" The largest {MOST_GROUPS} are drawn."
+        return caption
 
-    def _distances(self, path: Path) -> str:
+    def _plot_distances(self, path: Path) -> str:
+        """Draw, for each placement, the share of the traffic that crosses each number of links."""
         name = self._traffic.of_loads.name
         hops = {}
         self._design.routing.require(RoutingAbility.LOADS)
-        for label, one in self._having(RoutingAbility.LOADS):
+        for label, one in self._designs_with(RoutingAbility.LOADS):
             workload = self._traffic.workload(self._traffic.of_loads, one)
             flows = workload.matrix_on(one.fabric, self._traffic.settings.flit_bytes)
             links = one.routing.route_lengths[
@@ -162,16 +220,20 @@ class ReportPlots:
         write_csv(path.with_suffix(".csv"), ("links", *shares), rows)
         return f"Under {name}. A good placement keeps its traffic to the left."
 
-    def _having(self, ability: RoutingAbility) -> list[tuple[str, Design]]:
+    def _designs_with(self, ability: RoutingAbility) -> list[tuple[str, Design]]:
+        """Those designs whose routing has that ability, with their names."""
         return [(label, one) for label, one in self._designs.items() if one.routing.can(ability)]
 
     @cached_property
     def _designs(self) -> dict[str, Design]:
+        """The best design, and then the baselines, by the names that the plots give them."""
         won = self.run.result.winning_baseline if self.run.result else None
         return {won or "optnet": self._design} | self.run.rivals
 
-    def _result(self, path: Path) -> str:
-        run, table = self.run, self.run.table
+    def _plot_result(self, path: Path) -> str:
+        """Draw a bar for each design, of the figure that the report leads with."""
+        run = self.run
+        table = run.table
         assert run.result and run.result.best
         label = leading_figure(run.result.best, run.campaign.goals, run.campaign.ranked[0])
         is_raised = run.campaign.goals[label].direction == "max"
@@ -188,7 +250,8 @@ class ReportPlots:
         write_csv(path.with_suffix(".csv"), ("design", label, "interval"), rows)
         return f"{'Higher' if is_raised else 'Lower'} is better."
 
-    def _convergence(self, path: Path) -> str:
+    def _plot_convergence(self, path: Path) -> str:
+        """Draw each evaluation's objectives, and the best so far."""
         plot_convergence(self.run, path)
         rows = (
             [n + 1, *values, self.run.usable[n]]
@@ -197,14 +260,18 @@ class ReportPlots:
         write_csv(path.with_suffix(".csv"), ["evaluation", *self.run.names, "within_limits"], rows)
         return "The search's own scores, for designs within the limits, in the order of ranking."
 
-    def _front(self, path: Path) -> str:
+    def _plot_front(self, path: Path) -> str:
+        """Draw the Pareto front among the other evaluations and the baselines."""
         plot_front(self.run, path)
         rows = ([label, *values] for label, values in front_of(self.run).items())
         write_csv(path.with_suffix(".csv"), ["design", *self.run.names], rows)
-        shown = " The plot has the first two, and the table all." * (len(self.run.names) > 2)
-        return f"No member of the front beats another on every objective.{shown}"
+        caption = "No member of the front beats another on every objective."
+        if len(self.run.names) > 2:
+            caption += " The plot has the first two, and the table all."
+        return caption
 
-    def _parameters(self, path: Path) -> str:
+    def _plot_parameters(self, path: Path) -> str:
+        """Draw each objective against each parameter."""
         plot_parameters(self.run, path)
         history = History(self.run.folder, self.run.names)
         write_csv(path.with_suffix(".csv"), history.columns[:-1], (r[:-1] for r in history.rows()))
@@ -213,7 +280,8 @@ class ReportPlots:
             "are good, and the other parameters vary too."
         )
 
-    def _lanes(self, path: Path) -> str:
+    def _plot_lanes(self, path: Path) -> str:
+        """Draw the lane that each pair of hosts takes."""
         draw_lanes(self._design.tables, path)
         header = "source", "destination", "part", "lane"
         write_csv(path.with_suffix(".csv"), header, lane_rows(self._design.tables, self._names_all))
@@ -221,16 +289,20 @@ class ReportPlots:
             return "A pair keeps its lane from end to end. White: hosts of one switch."
         return "White: no such hop, or any lane."
 
-    def _fabric(self, path: Path) -> str:
-        design, fabric = self._design, self._design.fabric
+    def _plot_fabric(self, path: Path) -> str:
+        """Draw the fabric with its links coloured by load. The load is simulated where it cannot be
+        counted."""
+        design = self._design
+        fabric = design.fabric
         if not len(fabric.links) or fabric.switch_count > MOST_DRAWN_SWITCHES:
             raise InputError(f"only fabrics of 2 to {MOST_DRAWN_SWITCHES:,} switches are.")
         if not design.routing.can(RoutingAbility.LOADS):
-            busy = next(iter(self._curves.values()))[-2]
+            busy = next(iter(self._wait_for_curves().points.values()))[-2]
             loads = busy.lane_use.sum(axis=1)
             unit = f"simulated use at load {busy.offered:g}"
         else:
-            loads, unit = self._traffic.loads(design), self._unit
+            loads = self._traffic.loads(design)
+            unit = self._load_unit
         ringed = () if design.placement is None else fabric.host_switch[design.placement]
         draw_fabric(fabric, loads, unit, path, ringed)
         channels = fabric.channels
@@ -242,61 +314,64 @@ class ReportPlots:
         hottest = np.flatnonzero(np.isclose(loads, loads.max()))
         ties = len(np.unique(np.minimum(hottest, channels.reverse[hottest])))
         which = "One link has it" if ties == 1 else f"{ties:,} links tie for it, such as this one"
-        return (
+        caption = (
             f"{fabric}. Under {self._traffic.of_loads.name} traffic, the highest load is "
             f"{number(loads.max())}. {which}, marked in green: "
             f"{fabric.describe_channel(int(loads.argmax()))}."
-            + " Blue rings mark the switches that have ranks."
-            * bool(len(ringed))
         )
+        if len(ringed):
+            caption += " Blue rings mark the switches that have ranks."
+        return caption
 
-    def _profiles(self, path: Path) -> str:
+    def _plot_load_profiles(self, path: Path) -> str:
+        """Draw each design's link loads, sorted from the highest down."""
         if not len(self._design.fabric.links):
             raise InputError("the fabric has no links.")
-        loads = {name: self._traffic.loads(one) for name, one in self._having(RoutingAbility.LOADS)}
-        plot_load_profiles(loads, self._unit, path)
+        loads = {
+            name: self._traffic.loads(one) for name, one in self._designs_with(RoutingAbility.LOADS)
+        }
+        plot_load_profiles(loads, self._load_unit, path)
         rows = ((name, load) for name, values in loads.items() for load in np.sort(values)[::-1])
         write_csv(path.with_suffix(".csv"), ("design", "load"), rows)
         return f"Under {self._traffic.of_loads.name} traffic. A flat curve is a balanced routing."
 
-    def _latency(self, path: Path) -> str:
-        plot_latency(self._curves, path)
+    def _plot_latency(self, path: Path) -> str:
+        """Draw each design's latency and accepted load against the offered load."""
+        curves = self._wait_for_curves()
+        plot_latency(curves.points, path)
         rows = []
-        for name, design in self._designs.items():
-            method = method_of(design, self._simulated, self._seed)
-            rows += [Simulated(name, design, point, method) for point in self._curves[name]]
+        for name, points in curves.points.items():
+            design = self._designs[name]
+            method = method_of(design, self._simulation_settings, self._seed)
+            rows += [Simulated(name, design, point, method) for point in points]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
-        has_paths = (
-            self._design.routing.can(RoutingAbility.TABLES) and self._design.tables.paths > 1
+        traffic = f"Under {self._simulation_settings.traffic} traffic"
+        if self._design.routing.can(RoutingAbility.TABLES) and self._design.tables.paths > 1:
+            traffic += ", on the base LIDs alone"
+        caption = (
+            f"{traffic}. Simulated for this report on one seed. The loads range from a tenth of "
+            "the highest throughput that was found for each design to a little beyond it."
         )
-        return (
-            f"Under {self._simulated.traffic} traffic{', on the base LIDs alone' * has_paths}. "
-            "Simulated for this report on one seed. The loads are a tenth to 1.15 times the "
-            "highest throughput that was found for each design."
-        )
+        left_out = (f"{name} is left out: {reason}" for name, reason in curves.left_out.items())
+        return " ".join([caption, *left_out])
 
     @cached_property
-    def _simulated(self) -> CampaignSimulation:
+    def _simulation_settings(self) -> CampaignSimulation:
+        """The campaign's settings, with a traffic that can be offered at any load."""
         settings = self._traffic.with_a_pattern(self._design)
-        return settings.model_copy(update={"cycles": settings.cycles})  # so no run is lengthened
+        # Naming the cycles keeps a run from being lengthened.
+        return settings.model_copy(update={"cycles": settings.cycles})
 
-    @cached_property
-    def _curves(self) -> dict[str, list[Point]]:
+    def _simulating_curves(self) -> AbstractContextManager[Callable[[], LatencyCurves]]:
+        """Start to simulate the latency curves, or raise an InputError that says why not."""
         if self._design.fabric.host_count > MOST_SIMULATED_HOSTS:
             raise InputError(
                 f"past {MOST_SIMULATED_HOSTS:,} hosts it is slow. Use optnet simulate."
             )
-        settings, seed = self._simulated, self._seed
+        settings = self._simulation_settings
         pattern = PlottedTraffic(settings.traffic, settings.mapping)
 
-        def curve(design: Design) -> list[Point]:
-            traffic = self._traffic.workload(pattern, design).traffic_on(
-                design.fabric, has_load=True
-            )
-            peak = peak_throughput(
-                lambda load: next(sweep(design, traffic, [load], settings, seed, 1)).accepted
-            )
-            loads = np.unique(np.clip(SHARES_OF_PEAK * peak, 1e-4, 1).round(4)).tolist()
-            return list(sweep(design, traffic, loads, settings, seed, self.jobs))
+        def traffic_for(design: Design) -> Traffic:
+            return self._traffic.workload(pattern, design).traffic_on(design.fabric, has_load=True)
 
-        return {name: curve(design) for name, design in self._designs.items()}
+        return simulating_curves(self._designs, traffic_for, settings, self._seed, self._jobs)

@@ -12,18 +12,21 @@ CAMPAIGN_FILE = "campaign.toml"
 
 
 class Steps(NamedTuple):
+    """What it takes to repeat a run or an analysis: commands, inputs, versions and the campaign."""
+
     commands: list[str]
     folder: Path  # where the paths of its inputs start
     inputs: Mapping[str, str]  # digests, by path
     versions: Mapping[str, str]
     campaign: Mapping[str, Any] = {}
-    is_timed: bool = False
+    is_timed: bool = False  # Its budget is in seconds, so it may end elsewhere on another machine.
 
 
 def steps_of_run(stored: StoredCampaign) -> Steps:
-    """With the budget that it began with, since a driver plans by its budget."""
+    """The steps that repeat a run. They begin with its first budget and then extend it, since a
+    driver plans by its budget."""
     search = stored.as_begun().tables["search"]
-    search["fair"] = search.get("fair") or None  # written out, it would make `compare` unfair
+    search["fair"] = search.get("fair") or None  # A written false would make `compare` unfair.
     commands = [f"optnet run {CAMPAIGN_FILE} --out again", *_extensions(stored, "again")]
     return _steps(commands, stored.tables | {"search": search}, [stored])
 
@@ -31,6 +34,10 @@ def steps_of_run(stored: StoredCampaign) -> Steps:
 def steps_of_analysis(
     command: str, tables: Mapping[str, Any], folder: Path, runs: Iterable[Path]
 ) -> Steps:
+    """The steps that repeat a sweep or a comparison of drivers, which `command` made in `folder`.
+
+    If any of its `runs` was extended, they extend it too, and then gather the results again.
+    """
     stored = {f"again/{run.relative_to(folder)}": load_campaign(run) for run in runs}
     first = f"optnet {command} --out again"
     extensions = [line for name, run in stored.items() for line in _extensions(run, name)]
@@ -39,17 +46,21 @@ def steps_of_analysis(
 
 
 def steps_of_command(command: str, inputs: Mapping[Path, str], is_timed: bool = False) -> Steps:
+    """The steps for a single command that has no campaign. `inputs` has the digests of the files
+    that it read."""
     digests = {os.path.relpath(path): digest for path, digest in inputs.items()}
     return Steps([command], Path(), digests, present_versions(), is_timed=is_timed)
 
 
 def _extensions(stored: StoredCampaign, folder: str) -> Iterator[str]:
+    """Yield the `optnet resume` command for each time that the run's budget was raised."""
     for budget in stored.budgets[1:]:
         flags = (f"--{key.replace('_', '-')} {value}" for key, value in budget.items())
         yield " ".join(["optnet resume", shlex.quote(folder), *flags])
 
 
 def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCampaign]) -> Steps:
+    """Gather the Steps for `commands`, with the inputs of all `runs`."""
     return Steps(
         commands,
         runs[0].folder,
@@ -61,6 +72,8 @@ def _steps(commands: list[str], tables: Mapping[str, Any], runs: list[StoredCamp
 
 
 def _without_unset(value: Any) -> Any:
+    """Return nested tables without their keys that are None or empty, so that they can be written
+    as TOML."""
     if isinstance(value, dict):
         return {
             key: _without_unset(item) for key, item in value.items() if item not in (None, {}, [])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from optnet.campaign.run_folder.result import CampaignResult, Front
 from optnet.campaign.search.measuring import Figures
+from optnet.helpers.comparison import ROUNDING
 from optnet.helpers.quantities import number
 from optnet.parameters.texts import described
 from optnet.report.analysis import Cell, Table
@@ -20,6 +21,8 @@ BOUNDS = "The lower bound is for the designs that were searched. A baseline may 
 
 
 class ResultTable(NamedTuple):
+    """A run's designs, baselines and bounds as rows, with a column for each figure."""
+
     ranked_by: Sequence[str]
     found: Mapping[str, Figures]
     baselines: Mapping[str, Figures]
@@ -29,12 +32,14 @@ class ResultTable(NamedTuple):
 
     @property
     def rows(self) -> list[tuple[str, Figures]]:
+        """The name and figures of each row that has any figure. The lower bounds come last."""
         bound = Figures(dict(self.bounds))
         rows = [*self.found.items(), *self.baselines.items(), ("lower bound", bound)]
         return [row for row in rows if row[1].objectives]
 
     @property
     def columns(self) -> list[str]:
+        """The labels of the figures, with the objectives first."""
         measured = (name for _, figures in self.rows for name in figures.objectives)
         return list(dict.fromkeys([*self.ranked_by, *measured]))
 
@@ -45,15 +50,19 @@ class ResultTable(NamedTuple):
         return ["", *(f"({text})" if text else "" for text in traffic)]
 
     def values(self) -> list[list[Cell]]:
+        """Each row as its name, and then a pair of value and interval for each column."""
         return [
             [label, *((row.objectives.get(n), row.intervals.get(n)) for n in self.columns)]
             for label, row in self.rows
         ]
 
     def cells(self) -> list[list[str]]:
+        """The rows with each cell written as text."""
         return Table(self.columns, self.values(), "").cells()
 
     def remarks(self) -> list[str]:
+        """The sentences below the table: on parameters, missing figures, intervals, bounds and the
+        hypervolume."""
         rows = [*self.found.items(), *self.baselines.items()]
         said = [f"{name} has {described(one.parameters)}." for name, one in rows if one.parameters]
         said += [f"{name}: {figures.problem}" for name, figures in rows if figures.problem]
@@ -61,12 +70,14 @@ class ResultTable(NamedTuple):
             for reason in dict.fromkeys(figures.refused.values()):
                 labels = [label for label, why in figures.refused.items() if why == reason]
                 said.append(f"{name} is not measured on {', '.join(labels)}: {reason}.")
-        said += [INTERVALS] * any(figures.intervals for _, figures in rows)
-        said += [BOUNDS] * any(
-            figures.objectives.get(name, bound) < bound * (1 - 1e-9)
+        if any(figures.intervals for _, figures in rows):
+            said.append(INTERVALS)
+        if any(
+            figures.objectives.get(name, bound) < bound * (1 - ROUNDING)
             for figures in self.baselines.values()
             for name, bound in self.bounds.items()
-        )
+        ):
+            said.append(BOUNDS)
         if front := self.front:
             corner = ", ".join(f"{name} {number(at)}" for name, at in front.reference.items())
             said.append(
@@ -76,15 +87,18 @@ class ResultTable(NamedTuple):
 
 
 def describe_status(result: CampaignResult) -> str:
+    """Put a result's status into words, such as "proven optimal in lanes"."""
     if result.all_failed:
         return "every evaluation failed"
-    aims = " and ".join(result.ranked_by)
-    return STATUSES[result.status] + (f" in {aims}" if result.status == "optimal" else "")
+    if result.status == "optimal":
+        return f"{STATUSES['optimal']} in {' and '.join(result.ranked_by)}"
+    return STATUSES[result.status]
 
 
 def result_table(result: CampaignResult) -> ResultTable:
+    """The table of a finished run: its best design or its front, its baselines and its bounds."""
     found = {"optnet": result.best, "optnet (over the limits)": result.nearest}
-    if result.winning_baseline:  # which has a row of its own
+    if result.winning_baseline:  # That baseline has a row of its own.
         found = {"optnet's search": result.beaten}
     if result.front:
         found = {f"front/{n}": member for n, member in enumerate(result.front.members)}

@@ -22,7 +22,8 @@ PLOT, DATA = "sweep.svg", "sweep.csv"
 
 
 def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
-    """A row for each design of each run, with a column for each figure and for its interval."""
+    """Yield a row for each design of each run, with a column for each figure and for its
+    interval."""
     for values, result in runs:
         for name, figures in {"optnet": result.best, **result.baselines}.items():
             row = values | {"design": name, "status": result.status if name == "optnet" else ""}
@@ -36,6 +37,8 @@ def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
 def sweep_into(
     source: CampaignSource, out: Path, resources: Resources, watch: ProgressCallback
 ) -> tuple[list[SweptRun], Table]:
+    """Run or resume a sweep in `out`, and write its table, plot and CSV file. Return the runs and
+    the table."""
     with sweep_folder(source, out, (ANALYSIS, PLOT, DATA)) as folder:
         runs = sweep_campaign(source, out, resources, watch)
         with folder.writing() as draft:
@@ -43,7 +46,9 @@ def sweep_into(
 
 
 def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft) -> Table:
-    rows, folders = list(_csv_rows(runs)), [run.result.folder for run in runs]
+    """Write a sweep's CSV file, plot and stored analysis, and return its table."""
+    rows = list(_csv_rows(runs))
+    folders = [run.result.folder for run in runs]
     columns = list(dict.fromkeys(key for row in rows for key in row))
     write_csv(draft / DATA, columns, ([row.get(key, "") for key in columns] for row in rows))
     goals = load_campaign(folders[0]).goals
@@ -52,10 +57,10 @@ def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft)
     figures = list(dict.fromkeys([*ranked, *named]))
     steps = steps_of_analysis(f"run {CAMPAIGN_FILE}", source.tables, draft.destination, folders)
     shown = ShortPaths(steps.folder, steps.inputs).of(rows)
-    _plot(shown, list(runs[0].values), figures, draft / PLOT)
+    _plot_sweep(shown, list(runs[0].values), figures, draft / PLOT)
     table = Table(
         [*runs[0].values, *figures, "status"],
-        [_cells(run, figures) for run in runs],
+        [_table_row(run, figures) for run in runs],
         "The best design of each run. sweep.csv has the baselines too, and each run has a folder.",
     )
     title = f"A sweep of {', '.join(runs[0].values)}"
@@ -64,13 +69,18 @@ def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft)
     return table
 
 
-def _cells(run: SweptRun, labels: Sequence[str]) -> list[Cell]:
+def _table_row(run: SweptRun, labels: Sequence[str]) -> list[Cell]:
+    """One run's row of the table: its swept values, its best design's figures, and its status."""
     best = run.result.best or Figures()
     figures = ((best.objectives.get(one), best.intervals.get(one)) for one in labels)
     return [*map(str, run.values.values()), *figures, run.result.status]
 
 
-def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path: Path) -> None:
+def _plot_sweep(
+    rows: list[dict[str, Any]], keys: list[str], figures: list[str], path: Path
+) -> None:
+    """Draw a panel for each of `figures` against the first swept key, with a curve for each design
+    and each value of the other keys."""
     along, *others = keys
     is_numeric = all(type(row[along]) in (int, float) for row in rows)
     curves: dict[str, list[dict[str, Any]]] = {}
@@ -87,7 +97,8 @@ def _plot(rows: list[dict[str, Any]], keys: list[str], figures: list[str], path:
                     places = [row[along] if is_numeric else str(row[along]) for row in known]
                     spread = [row.get(f"{label} interval", 0) for row in known]
                     style: dict[str, Any] = line_style(index) | {"marker": "o", "capsize": 3}
-                    style |= {} if is_numeric else {"linestyle": "none"}
+                    if not is_numeric:
+                        style["linestyle"] = "none"
                     drawn[name] = axes.errorbar(
                         places, [row[label] for row in known], spread, **style
                     )
@@ -108,14 +119,13 @@ def run_sweep(
     scheduler: Any = None,
     plain_tcp: bool = False,
 ) -> list[SweptRun]:
-    """As `run_campaign`, for a campaign with a `sweep` table. Call it again to resume."""
+    """Run a campaign that has a `sweep` table, with the arguments of `run_campaign`. Call it again
+    to resume."""
     with (
         campaign_in(campaign, out) as (source, folder),
         resources_for(jobs, scheduler, plain_tcp) as resources,
     ):
         runs = sweep_into(source, folder, resources, unwatched)[0]
-        return (
-            runs
-            if out is not None
-            else [run._replace(result=run.result.detached()) for run in runs]
-        )
+        if out is None:
+            return [run._replace(result=run.result.detached()) for run in runs]
+        return runs

@@ -59,6 +59,23 @@ def _next_load(trials: list[LoadTrial], low: float, high: float) -> float:
     return max(min(last.mean, last.load / step), middle)
 
 
+def probes_around_knee(accepted_at: Callable[[float], float]) -> dict[float, float]:
+    """Bracket the load at which the network stops keeping up, to within `KNEE_RESOLUTION`.
+
+    Return the accepted load at each offered load that was tried.
+    """
+    probes = {1.0: accepted_at(1.0)}
+    low, high = max(probes[1.0], LOWEST_PROBE), 1.0
+    while high / low > KNEE_RESOLUTION:
+        middle = math.sqrt(low * high)
+        probes[middle] = accepted_at(middle)
+        if probes[middle] > KEEPING_UP * middle:
+            low = middle
+        else:
+            high = middle
+    return probes
+
+
 def peak_throughput(accepted_at: Callable[[float], float]) -> float:
     """The highest accepted load over all offered loads.
 
@@ -66,12 +83,7 @@ def peak_throughput(accepted_at: Callable[[float], float]) -> float:
     saturation. The search brackets the load at which the network stops keeping up, and then
     halves the wider gap beside the best probe so far.
     """
-    probes = {1.0: accepted_at(1.0)}
-    low, high = max(probes[1.0], LOWEST_PROBE), 1.0
-    while high / low > KNEE_RESOLUTION:
-        middle = math.sqrt(low * high)
-        probes[middle] = accepted_at(middle)
-        low, high = (middle, high) if probes[middle] > KEEPING_UP * middle else (low, middle)
+    probes = probes_around_knee(accepted_at)
     while len(probes) < PEAK_PROBES:
         best = max(probes, key=probes.__getitem__)
         # No offered load below the best accepted load can beat it.

@@ -8,7 +8,7 @@ import pytest
 
 from optnet import load_design
 from optnet.campaign.run_folder.campaign import load_campaign
-from optnet.report.short_names import short_names
+from optnet.report.plot_files import short_names
 from optnet.store.folders import OutputFolder
 from tests.report.pages import SHORT, downloaded, figures_of, opened, report_of, rows_of
 from tests.support import write_campaign

@@ -1,0 +1,121 @@
+"""The curves of latency against load that a report simulates for the result and its baselines.
+
+They are most of a report's work. So they run in threads while the rest of the page is made, equal
+designs are simulated once, and the runs that look for the knee of a curve are points of it too.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from optnet.designs.design import Design
+from optnet.designs.simulating import sweep
+from optnet.helpers.errors import InputError
+from optnet.simulator.point import Point
+from optnet.simulator.saturation import probes_around_knee
+from optnet.simulator.settings import SimulationSettings
+from optnet.traffic.model import Traffic
+
+SHARES_OF_PEAK = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15)
+HIGHEST_SHARE_SHOWN = 1.25  # A probe beyond that would squeeze the rest of its curve.
+NEAR_ENOUGH = 0.05  # the share by which a probe's load may miss a wanted one, and stand for it
+LOWEST_LOAD = 1e-4
+# A simulation needs Python's lock now and then. It must not wait long for the thread that draws.
+SWITCH_INTERVAL = 1e-4
+
+
+class LatencyCurves(NamedTuple):
+    """The simulated points of each design, by its name."""
+
+    points: dict[str, list[Point]]  # by rising load
+    left_out: dict[str, str]  # why a baseline could not be simulated
+
+
+class _CurveUnderWay(NamedTuple):
+    """The probes that belong to a curve, and its other points, which may still be simulated."""
+
+    probes: list[Point]
+    others: list[Future[Point]]
+
+
+@contextmanager
+def simulating_curves(
+    designs: Mapping[str, Design],
+    traffic_for: Callable[[Design], Traffic],
+    settings: SimulationSettings,
+    seed: int,
+    jobs: int,
+) -> Iterator[Callable[[], LatencyCurves]]:
+    """Start to simulate a curve for each design, and yield a function that waits for them all.
+
+    The first design is the result. If it cannot be simulated, that function raises the InputError.
+    Names that share one Design object share its curve. With one job nothing runs beside the caller,
+    so the curves are finished before this yields.
+    """
+    pool = ThreadPoolExecutor(jobs)
+
+    def start_curve(design: Design) -> _CurveUnderWay:
+        traffic = traffic_for(design)
+        probes: list[Point] = []
+
+        def simulate(load: float) -> Point:
+            return next(sweep(design, traffic, [load], settings, seed, 1))
+
+        def probe(load: float) -> float:
+            probes.append(simulate(_rounded(load)))
+            return probes[-1].accepted
+
+        peak = max(probes_around_knee(probe).values())
+        shown = [one for one in probes if _load_of(one) <= HIGHEST_SHARE_SHOWN * peak]
+        missing = _missing_loads(peak, [_load_of(one) for one in shown])
+        # High loads take longest. They go first, so that the threads end at about the same time.
+        return _CurveUnderWay(shown, [pool.submit(simulate, load) for load in reversed(missing)])
+
+    def wait_for_curves() -> LatencyCurves:
+        curves = LatencyCurves({}, {})
+        for name, design in designs.items():
+            try:
+                probes, others = started[id(design)].result()
+                points = probes + [one.result() for one in others]
+            except InputError as error:
+                if not curves.points:
+                    raise
+                curves.left_out[name] = str(error)
+            else:
+                curves.points[name] = sorted(points, key=_load_of)
+        return curves
+
+    usual_interval = sys.getswitchinterval()
+    sys.setswitchinterval(SWITCH_INTERVAL)
+    try:
+        distinct = {id(design): design for design in designs.values()}
+        started = {key: pool.submit(start_curve, design) for key, design in distinct.items()}
+        if jobs == 1:
+            wait(started.values())
+            pool.shutdown()
+        yield wait_for_curves
+    finally:
+        sys.setswitchinterval(usual_interval)
+        pool.shutdown(cancel_futures=True)
+
+
+def _missing_loads(peak: float, probed: list[float]) -> list[float]:
+    """The loads, in rising order, that a curve with that peak needs besides the `probed` ones."""
+    wanted = sorted({_rounded(share * peak) for share in SHARES_OF_PEAK})
+    for load in probed:
+        near = [one for one in wanted if abs(load - one) <= NEAR_ENOUGH * one]
+        if near:
+            wanted.remove(min(near, key=lambda one: abs(load - one)))
+    return wanted
+
+
+def _rounded(load: float) -> float:
+    """The nearest load of four decimals that can be offered."""
+    return round(min(max(load, LOWEST_LOAD), 1.0), 4)
+
+
+def _load_of(point: Point) -> float:
+    assert point.offered is not None
+    return point.offered

@@ -1,0 +1,43 @@
+"""The report's latency curves are what `simulate` gives, however their work is shared out."""
+
+import pytest
+
+from optnet import SimulationSettings, load_fabric, simulate
+from optnet.designs.routings import route_with
+from optnet.helpers.errors import InputError
+from optnet.report.latency_curves import SHARES_OF_PEAK, simulating_curves
+from optnet.traffic.workload import Workload
+
+FABRIC = load_fabric("torus:5x4,hosts=2")
+SETTINGS = SimulationSettings(warmup=1000, cycles=2000, packet_flits=32)
+
+
+def curves_of(designs, jobs):
+    def uniform(design):
+        return Workload("uniform").traffic_on(design.fabric, has_load=True)
+
+    with simulating_curves(designs, uniform, SETTINGS, 5, jobs) as wait:
+        return wait()
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_each_point_is_a_whole_simulation_and_each_curve_passes_its_knee(jobs):
+    designs = {name: route_with(FABRIC, name) for name in ("dor", "updown")}
+    curves = curves_of(designs, jobs)
+    for name, design in designs.items():
+        points = curves.points[name]
+        loads = [point.offered for point in points]
+        assert loads == sorted(set(loads)) and len(loads) >= len(SHARES_OF_PEAK)
+        alone = simulate(design, loads, SETTINGS, seed=5)
+        assert [(p.accepted, p.latency) for p in points] == [(p.accepted, p.latency) for p in alone]
+        assert points[0].accepted == pytest.approx(loads[0], rel=0.3)
+        assert points[-1].accepted < 0.95 * loads[-1]
+
+
+def test_a_baseline_that_cannot_be_simulated_costs_only_its_own_curve():
+    usual, too_many_lanes = route_with(FABRIC, "dor"), route_with(FABRIC, "dor:lanes=8")
+    curves = curves_of({"optnet": usual, "wide": too_many_lanes, "same": usual}, 2)
+    assert list(curves.points) == ["optnet", "same"]
+    assert "less than a packet" in curves.left_out["wide"]
+    with pytest.raises(InputError, match="less than a packet"):
+        curves_of({"optnet": too_many_lanes, "usual": usual}, 2)
