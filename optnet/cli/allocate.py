@@ -23,7 +23,7 @@ from optnet.cli.simulation_flags import setting
 from optnet.helpers.errors import InputError
 
 if TYPE_CHECKING:
-    from optnet.workflows.allocate.replay import Replay, State
+    from optnet.workflows.allocate.replay import Occupancy, Replay
 
 
 def allocate(
@@ -97,7 +97,7 @@ def allocate(
             read_jobs(workload, hosts, ranks_per_host, node_size) if workload else ([], [])
         )
     files = NamedFiles("allocate", plot, inputs=inputs, replace=replace)
-    folder = out and OutputFolder(out, "analysis", inputs)
+    folder = OutputFolder(out, "analysis", inputs) if out else None
     if folder:
         check_holds_no_other_analysis(folder, PLOT)
         folder.check_ours(replay_files(methods))
@@ -109,7 +109,9 @@ def allocate(
             )
             for name, allocator in methods.items():
                 done, runs = sum(map(len, replays.values())), seeds * len(methods)
-                states = _shown(states_of(allocator(network), jobs), len(jobs), done, runs, show)
+                states = _with_progress(
+                    states_of(allocator(network), jobs), len(jobs), done, runs, show
+                )
                 replays[name].append(replay(states, jobs))
             latest = over_one_window([runs[-1] for runs in replays.values()])
             for so_far, measured in zip(replays.values(), latest, strict=True):
@@ -127,13 +129,20 @@ def allocate(
             write_replays(analysis, firsts, draft)
     if plot:
         with files.writing():
-            draw_partitions({name: first.typical for name, first in firsts.items()}, plot)
+            draw_partitions({name: first.midway for name, first in firsts.items()}, plot)
 
 
-def _shown(
-    states: Iterator["State"], jobs: int, done: int, runs: int, show: Callable[[str, float], None]
-) -> Iterator["State"]:
-    """Each job ends one state."""
+def _with_progress(
+    states: Iterator["Occupancy"],
+    jobs: int,
+    done: int,
+    runs: int,
+    show: Callable[[str, float], None],
+) -> Iterator["Occupancy"]:
+    """Pass the states of a replay on, and show the progress meanwhile.
+
+    `done` of all the `runs` are finished, and each of this run's `jobs` ends one state.
+    """
     for number, state in enumerate(states):
         show("Replaying the jobs", (done + min(1, number / jobs)) / runs)
         yield state

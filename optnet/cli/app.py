@@ -55,6 +55,7 @@ app.command("list")(listing.list_names)
 
 
 def _print_version(wanted: bool) -> None:
+    """Print optnet's version and exit, if `--version` was given."""
     if wanted:
         from importlib.metadata import version
 
@@ -73,6 +74,7 @@ def _options(
 
 @printing_text_only()
 def main() -> None:
+    """Run the command line, and turn a refusal into one message and its exit status."""
     collect_seldom()
     try:
         with compiling_shown_by(spinner):

@@ -94,7 +94,7 @@ def check(
 
 
 def _key_and_value(text: str) -> tuple[str, Any]:
-    """A value is read as in a campaign file, where it can be; else it is text."""
+    """Split a `--param` into key and value. The value is read as TOML, or else as text."""
     key, equals, value = map(str.strip, text.partition("="))
     if not equals:
         raise InputError(f"--param: cannot read '{text}'. Write it like weight=2.")

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from optnet.cli import simulation_flags as flags
-from optnet.cli.options import FabricOrRunArgument, FormatOption, ReplaceOption, in_format
+from optnet.cli.options import FabricArgument, FormatOption, ReplaceOption, in_format
 from optnet.cli.output import print_notes
 from optnet.helpers.errors import InputError
 
 
 def convert(
     context: typer.Context,
-    fabric: FabricOrRunArgument,
+    fabric: FabricArgument,
     target: Annotated[
         Path,
         typer.Argument(metavar="FILE", help="Its ending, from `optnet list`, picks the format."),
@@ -28,8 +28,8 @@ def convert(
     Example: optnet convert torus:8x8 torus.net
     """
     from optnet.designs.archive import load_design
-    from optnet.designs.arguments import fabric_for
     from optnet.helpers.files.inputs import noting_inputs
+    from optnet.loading import load_fabric
     from optnet.network.formats.registry import writer_for
     from optnet.simulator.link_model import link_delays
     from optnet.simulator.settings import SimulationSettings
@@ -41,7 +41,7 @@ def convert(
         settings = settings.model_copy(update=hardware)
     writer = writer_for(target)
     with noting_inputs() as inputs:
-        network = fabric_for(in_format(fabric, file_format))
+        network = load_fabric(in_format(fabric, file_format))
     notes = [*network.notes]
     if (link_delay or global_link_delay) and not writer.holds_delays:
         raise InputError(f"{target}: this kind of file holds no delays. Write .graphml.")

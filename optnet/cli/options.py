@@ -14,7 +14,7 @@ FabricArgument = Annotated[
     str,
     typer.Argument(
         metavar="FABRIC",
-        help="A file (a dump, topology.conf, a graph) or a spec such as torus:8x8.",
+        help="A file (a dump, topology.conf, a graph), a spec such as torus:8x8, or a run folder.",
     ),
 ]
 FabricOrRunArgument = Annotated[
@@ -76,7 +76,7 @@ SeedOption = Annotated[int, typer.Option(min=0, help="The seed of every random c
 
 
 def in_format(fabric: str, name: str | None) -> str:
-    """As a campaign would name it."""
+    """Return FABRIC with any `--format` as its prefix, as a campaign would name it."""
     if name is None:
         return fabric
     from optnet.network.formats.registry import checked_format_name  # slow to import
@@ -86,14 +86,17 @@ def in_format(fabric: str, name: str | None) -> str:
 
 
 def job_count(jobs: int | None) -> int:
+    """Return the number of cores to use: `--jobs`, or else all."""
     from optnet.helpers.parallel import pool
 
     return pool.job_count(jobs)
 
 
 def typed_command() -> str:
+    """Return this process's command line, quoted so that a shell can repeat it."""
     return shlex.join(["optnet", *sys.argv[1:]])
 
 
 def default_folder(campaign: Path) -> Path:
+    """Return the folder for a run without `--out`: under `out/`, named by campaign and time."""
     return campaign.parent / "out" / f"{campaign.stem}-{time.strftime('%Y%m%d-%H%M%S')}"

@@ -15,6 +15,8 @@ INTERRUPTED = 130
 
 
 class _PrintableStream:
+    """Wraps a text stream, so that control codes and unencodable characters are made harmless."""
+
     def __init__(self, stream: TextIO) -> None:
         self.unfiltered = stream
 
@@ -29,8 +31,11 @@ class _PrintableStream:
 
 @contextmanager
 def printing_text_only() -> Iterator[None]:
-    """Names, notes and errors come from other people's files and programs. Meanwhile none of them
-    can act on the terminal, whichever command prints it."""
+    """Keep control codes out of all that is printed meanwhile.
+
+    Names, notes and errors come from other people's files and programs, and none of them may act on
+    the terminal.
+    """
     output: Any = _PrintableStream(sys.stdout)
     errors: Any = _PrintableStream(sys.stderr)
     with redirect_stdout(output), redirect_stderr(errors):
@@ -38,15 +43,17 @@ def printing_text_only() -> Iterator[None]:
 
 
 def terminal() -> TextIO:
-    """Standard error for a progress bar, which needs its control codes."""
+    """Return the unfiltered standard error, for a progress bar that needs its control codes."""
     return getattr(sys.stderr, "unfiltered", sys.stderr)
 
 
 def print_json(content: dict[str, Any]) -> None:
+    """Print one JSON object, with null in place of NaN."""
     print(json.dumps(_without_nan(content)))
 
 
 def _without_nan(value: Any) -> Any:
+    """Return `value` with None in place of each NaN in its lists and dictionaries."""
     if isinstance(value, dict):
         return {key: _without_nan(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -55,18 +62,19 @@ def _without_nan(value: Any) -> Any:
 
 
 def print_first(lines: Iterable[str], as_json: bool) -> None:
-    """What outweighs all figures."""
+    """Print warnings that outweigh all figures. Beside JSON they go to standard error."""
     for line in lines:
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
 
 
 def print_notes(notes: Iterable[str]) -> None:
+    """Print each note on standard error."""
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns: nothing is cut to fit a terminal, and names are never read as markup."""
+    """Print aligned plain columns. Nothing is cut to fit, and names are never read as markup."""
     lines = [list(map(printable, line)) for line in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for first, *rest in lines:

@@ -54,7 +54,8 @@ def place(
     ranks_per_host: Annotated[int | None, setting("The most ranks on one host.", 1)] = None,
     ranks: Annotated[int | None, setting("Of generated traffic.", "as many as fit")] = None,
     routing: Annotated[
-        str | None, setting("A name, a run folder or a file of tables.", "the fabric's usual one")
+        str | None,
+        setting("A name, a run folder or a file of tables.", "FABRIC's own or usual"),
     ] = None,
     driver: Annotated[str | None, setting("genetic, local or cpsat.", "by objective")] = None,
     switch: flags.Switch = None,
@@ -78,15 +79,21 @@ def place(
     """
     started = time.time()
     from optnet.cli.summary import conclude
+    from optnet.designs.arguments import routing_of_run
     from optnet.workflows.place import PlaceRequest, place_ranks
 
     fabric = in_format(fabric, file_format)
 
     def given(keys: tuple[str, ...]) -> dict[str, Any]:
+        """Return the values of those flags among `keys` that were given."""
         return {key: context.params[key] for key in keys if context.params[key] is not None}
 
-    tables = {"fabric": fabric, **given(PROBLEM_KEYS)}, given(SIMULATION_KEYS)
-    request = PlaceRequest(*tables, objective, driver, seconds, seed, typed_command())
+    problem = {"fabric": fabric, **given(PROBLEM_KEYS)}
+    if routing is None and Path(fabric).is_dir():
+        problem["routing"] = routing_of_run(fabric)
+    request = PlaceRequest(
+        problem, given(SIMULATION_KEYS), objective, driver, seconds, seed, typed_command()
+    )
     with progress_bar() as show:
         result = place_ranks(request, out, job_count(jobs), show, started)
     conclude(result, as_json)

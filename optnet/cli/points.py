@@ -14,6 +14,7 @@ _ADAPTIVE = {"misrouted": "misrouted", "escape hops": "escape_hops", "longest": 
 
 
 def print_points(rows: Sequence[Simulated]) -> None:
+    """Print a table of simulated loads for each routing."""
     for index, (routing, group) in enumerate(groupby(rows, key=lambda row: row.routing)):
         if index:
             print()
@@ -21,6 +22,7 @@ def print_points(rows: Sequence[Simulated]) -> None:
 
 
 def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
+    """Print one routing's settings, its table of loads, and any times, jobs or deadlock."""
     design = rows[0].design
     points = [row.point for row in rows]
     columns = _COLUMNS if design.routing.can(RoutingAbility.TABLES) else _COLUMNS | _ADAPTIVE
@@ -35,12 +37,12 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
     print_table(header, (_cells(row, list(columns.values())) for row in rows))
     for point in points:
         if (seconds := point.completion_seconds) is not None:
-            spread = f" +/- {point.completion_interval:,.0f}" * (method["seeds"] > 1)
+            spread = f" +/- {point.completion_interval:,.0f}" if method["seeds"] > 1 else ""
             print(
                 f"Completion time: {point.completion_time:,}{spread} cycles, or {duration(seconds)}"
             )
         if point.bus_bandwidth > 0:
-            lowest = ", in the slowest group" * (len(point.jobs) > 1)
+            lowest = ", in the slowest group" if len(point.jobs) > 1 else ""
             print(f"Bus bandwidth: {number(point.bus_bandwidth)} GB/s{lowest}")
         if point.network_share >= 0:
             print(f"Share of the step that waits for the network: {point.network_share:.1%}")
@@ -64,6 +66,7 @@ def _print_sweep(routing: str, rows: Sequence[Simulated]) -> None:
 
 
 def _cells(row: Simulated, keys: Sequence[str]) -> list[str]:
+    """Format one simulated point as a row. `keys` name the figures of the optional columns."""
     point, known = row.point, figures(row)
     return [
         "trace" if point.offered is None else f"{point.offered:g}",
@@ -75,6 +78,7 @@ def _cells(row: Simulated, keys: Sequence[str]) -> list[str]:
 
 
 def _state(point: Point) -> str:
+    """Say in a word or two how a simulation ended."""
     if point.deadlock:
         return "DEADLOCK"
     if point.offered is None:

@@ -15,7 +15,7 @@ SECONDS_BETWEEN_LINES = 4  # on compiling, in a log
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Yields a function that shows a text and a share done. A log gets a line for each tenth.
+    """Yield a function that shows a text and a share done. A log gets a line for each tenth.
 
     Meanwhile SIGTERM, which batch systems send at a time limit, acts as Ctrl-C does.
     """
@@ -25,7 +25,9 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     console = Console(file=terminal())
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     bar = Progress(*columns, console=console, transient=True)
-    task, last_tenth, last_line = bar.add_task("", total=1), -1, 0.0
+    task = bar.add_task("", total=1)
+    last_tenth = -1
+    last_line = 0.0
 
     def show(text: str, share: float) -> None:
         nonlocal last_tenth
@@ -37,6 +39,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
     @contextmanager
     def show_compiling(text: str) -> Iterator[None]:
+        """Show `text` in place of the bar's own while a function is compiled."""
         nonlocal last_line
         before = bar.tasks[0].description
         bar.update(task, description=text)
@@ -56,7 +59,10 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
 
 
 def spinner(text: str) -> AbstractContextManager[object]:
-    """For compiling while there is no bar. It leaves nothing behind, and a log gets nothing."""
+    """Show a spinner with `text` on a terminal, for compiling while there is no bar.
+
+    It leaves nothing behind, and a log gets nothing.
+    """
     from rich.console import Console
 
     console = Console(file=terminal())

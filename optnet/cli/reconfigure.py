@@ -7,7 +7,7 @@ import typer
 
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
-    FabricOrRunArgument,
+    FabricArgument,
     FormatOption,
     JsonOption,
     ReplaceOption,
@@ -36,7 +36,7 @@ MOST_LISTED = 20
 
 def reconfigure(
     context: typer.Context,
-    fabric: FabricOrRunArgument,
+    fabric: FabricArgument,
     method: Annotated[
         list[str] | None,
         setting(

@@ -8,7 +8,7 @@ import typer
 from optnet.cli import simulation_flags as flags
 from optnet.cli.options import (
     ComputeNodesOption,
-    FabricOrRunArgument,
+    FabricArgument,
     FormatOption,
     JobsOption,
     JsonOption,
@@ -28,7 +28,7 @@ DEFAULT_LOADS = "0.1:1:0.1"
 
 def simulate(
     context: typer.Context,
-    fabric: FabricOrRunArgument,
+    fabric: FabricArgument,
     routing: Annotated[
         list[str] | None,
         setting(

@@ -11,6 +11,7 @@ MOST_LOADS = 1000
 
 
 def setting(text: str, default: object) -> Any:
+    """Declare an option whose help names its default, which is applied elsewhere."""
     return typer.Option(help=f"{text}  [default: {default}]")
 
 
@@ -42,7 +43,7 @@ EagerBytes = Annotated[
 
 
 def settings_from(context: typer.Context, model: Any) -> Any:
-    """The model's fields, from the flags of the same names that were given."""
+    """Build the settings class `model` from those flags of the same names that were given."""
     from optnet.helpers.validation import validated
 
     given = {key: context.params.get(key) for key in model.model_fields}
@@ -50,6 +51,7 @@ def settings_from(context: typer.Context, model: Any) -> Any:
 
 
 def parse_loads(text: str) -> list[float]:
+    """Read `--load`: numbers and ranges FROM:TO:STEP, separated by commas or blanks."""
     try:
         return [load for word in text.replace(",", " ").split() for load in _range_of(word)]
     except (ValueError, ArithmeticError):
@@ -60,6 +62,7 @@ def parse_loads(text: str) -> list[float]:
 
 
 def _range_of(word: str) -> list[float]:
+    """Return the loads that one number or one FROM:TO:STEP stands for."""
     if ":" not in word:
         return [float(word)]
     first, last, step = map(Decimal, word.split(":"))
@@ -69,4 +72,5 @@ def _range_of(word: str) -> list[float]:
 
 
 def _flag_of(*keys: str | int) -> str:
+    """Name the flag that sets a key of the settings, for a message."""
     return f"--{str(keys[-1]).replace('_', '-')}" if keys else "the flags"

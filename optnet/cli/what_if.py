@@ -9,7 +9,7 @@ import typer
 
 from optnet.cli.options import (
     ComputeNodesOption,
-    FabricOrRunArgument,
+    FabricArgument,
     FormatOption,
     JobsOption,
     JsonOption,
@@ -25,7 +25,7 @@ from optnet.helpers.errors import InputError, located
 
 
 def what_if(
-    fabric: FabricOrRunArgument,
+    fabric: FabricArgument,
     routing: Annotated[
         str | None, setting("In use: a name, a run folder or a file of tables.", "a balanced one")
     ] = None,

@@ -8,6 +8,7 @@ from pydantic import model_validator
 from optnet.helpers.validation import StrictModel
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import lids_per_host
+from optnet.store.migrations import engine_options
 from optnet.traffic.compute_nodes import ComputeNodes
 
 LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
@@ -35,8 +36,8 @@ class EngineOptions(StrictModel):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Drop the option by which earlier releases gave multicast an SL of its own."""
-        return {key: value for key, value in stored.items() if key != "multicast_level"}
+        """Bring options that an earlier release stored up to date."""
+        return engine_options(stored)
 
     def paths_on(self, fabric: Fabric) -> int | None:
         """The paths that were asked for, as far as the hosts have LIDs, or None if none were."""

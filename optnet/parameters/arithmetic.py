@@ -21,7 +21,7 @@ LARGEST_WHOLE_RESULT = 2**26  # Above it, a root or a logarithm may be whole thr
 
 
 def as_written(value: Any) -> Any:
-    """The exact number that a user meant: 0.1 is a tenth, and true is 1. A text stays as it is."""
+    """Return the exact number that a user meant: 0.1 is a tenth, and true is 1. A text stays."""
     if isinstance(value, str):
         return value
     if not isinstance(value, float):
@@ -33,6 +33,7 @@ def as_written(value: Any) -> Any:
 
 
 def as_float(number: Number) -> float:
+    """Convert to a float, which is infinite if the number is too large for one."""
     try:
         return float(number)
     except OverflowError:
@@ -40,7 +41,7 @@ def as_float(number: Number) -> float:
 
 
 def as_reported(number: Number) -> int | float:
-    """The nearest float, or an int if that is whole and has all its digits."""
+    """Round a formula's value to the nearest float, or to an int if that is whole and exact."""
     if isinstance(number, float):
         number = float(f"{number:.{FLOAT_DIGITS}g}")
     nearest = as_float(number)
@@ -48,7 +49,10 @@ def as_reported(number: Number) -> int | float:
 
 
 def order_of(left: Number, right: Number) -> float:
-    """The sign of left minus right, or NaN if either is that."""
+    """Return the sign of left minus right, or NaN if either is NaN.
+
+    Where a float is involved, numbers within `ROUNDING` count as equal.
+    """
     if isinstance(left, float) or isinstance(right, float):
         left, right = as_float(left), as_float(right)
         if math.isnan(left) or math.isnan(right):
@@ -61,12 +65,14 @@ def order_of(left: Number, right: Number) -> float:
 
 
 def _in_floats(function: Callable[..., Any], *numbers: Number) -> float:
-    """NumPy gives infinity or NaN where Python would raise an error."""
+    """Apply a NumPy function to the numbers as floats. It gives infinity or NaN, and no error."""
     with np.errstate(all="ignore"):
         return float(function(*map(as_float, numbers)))
 
 
 def _exact_or_else(exact: Callable[..., Any], rough: Callable[..., Any]) -> Callable[..., Number]:
+    """Return an operation that tries `exact`, and on an arithmetic error uses `rough` in floats."""
+
     def operation(*numbers: Number) -> Number:
         try:
             return exact(*numbers)
@@ -77,6 +83,11 @@ def _exact_or_else(exact: Callable[..., Any], rough: Callable[..., Any]) -> Call
 
 
 def _irrational(quick: Callable[..., float], rough: Callable[..., Any]) -> Callable[..., Number]:
+    """Wrap a root or logarithm so that a small whole result is an exact int.
+
+    `rough` is NumPy's version, for arguments that `quick` refuses.
+    """
+
     def whole_if_possible(number: Number) -> Number:
         result = quick(number)
         return int(result) if result.is_integer() and abs(result) < LARGEST_WHOLE_RESULT else result
@@ -85,12 +96,14 @@ def _irrational(quick: Callable[..., float], rough: Callable[..., Any]) -> Calla
 
 
 def _quotient(dividend: Number, divisor: Number) -> Number:
+    """Divide exactly, unless a float is involved."""
     if isinstance(dividend, int) and isinstance(divisor, int):
         return Fraction(dividend, divisor)
     return dividend / divisor
 
 
 def _power(base: Number, exponent: Number) -> Number:
+    """Raise to a power, exactly if the exponent is whole and the result is not huge."""
     if isinstance(base, float) or isinstance(exponent, float) or exponent.denominator != 1:
         return _in_floats(np.power, base, exponent)
     bits = max(base.numerator.bit_length(), base.denominator.bit_length())
@@ -100,7 +113,7 @@ def _power(base: Number, exponent: Number) -> Number:
 
 
 def _extreme(choose: Callable[..., Number]) -> Callable[..., Number]:
-    """Python's `min` and `max` keep or lose a NaN, depending on its place."""
+    """Wrap `min` or `max` so that any NaN gives NaN. Python's may lose it, by its place."""
 
     def extreme(*numbers: Number) -> Number:
         has_nan = any(isinstance(one, float) and math.isnan(one) for one in numbers)

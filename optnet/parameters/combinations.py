@@ -56,6 +56,9 @@ class Combinations:
             raise InputError(f"{error.args[1][0]} names itself. Remove that.") from None
 
     def values(self, row: NDArray[Any]) -> dict[str, Value]:
+        """Return each parameter's value in `row`, with choices that name other parameters filled
+        in.
+        """
         pairs = zip(self.parameters.items(), row.tolist(), strict=True)
         values = {name: parameter.value(index) for (name, parameter), index in pairs}
         for name in self._order:
@@ -63,7 +66,10 @@ class Combinations:
         return values
 
     def plain(self, rows: Rows) -> Rows:
-        """A parameter that has no effect takes its middle value, so no design is tried twice."""
+        """Return the rows with every parameter that has no effect set to its middle value.
+
+        Rows that mean the same design then are equal, so that no design is tried twice.
+        """
         if not (self.conditional or self._only_with):
             return rows
         names = list(self.parameters)
@@ -73,7 +79,7 @@ class Combinations:
                 lacks_it = self.parameters[other].column(rows[:, names.index(other)]) != value
                 rows[lacks_it, names.index(name)] = self.middle[names.index(name)]
         counts = {name: np.full(len(rows), name not in self.conditional) for name in names}
-        for name in reversed(self._order):  # each before those that it names
+        for name in reversed(self._order):  # Each comes before those that it names.
             column = rows[:, names.index(name)]
             column[~counts[name]] = self.middle[names.index(name)]
             for named, by_choice in self._choices_naming[name].items():
@@ -82,10 +88,12 @@ class Combinations:
 
     @cached_property
     def middle(self) -> Rows:
-        return self.at(0.499 * self.is_ordered[None])[0]
+        """The row with each ordered parameter at its middle value, and each other at its first."""
+        return self.at(np.where(self.is_ordered, 0.499, 0.0)[None])[0]
 
     @cached_property
     def _choices_naming(self) -> dict[str, dict[str, NDArray[Any]]]:
+        """By parameter, and by each other that its choices name: a mask of the choices that do."""
         return {
             name: {
                 named: np.array([named in names_in(one.value(n)) for n in range(one.size)])
@@ -95,13 +103,15 @@ class Combinations:
         }
 
     def positions(self, rows: Rows) -> NDArray[Any]:
+        """Map rows of indices to points in the unit cube, on each parameter's own scale."""
         return np.column_stack([one.positions(its) for one, its in self._by_parameter(rows)])
 
     def at(self, positions: NDArray[Any]) -> Rows:
+        """Map points in the unit cube to rows of indices. This is the inverse of `positions`."""
         return np.column_stack([one.at(its) for one, its in self._by_parameter(positions)])
 
     def violations(self, rows: Rows) -> NDArray[Any]:
-        """0 for a row within the limits."""
+        """Return how far each row is outside the limits. It is 0 for a row within them."""
         if not self.limits:
             return np.zeros(len(rows))
         # Exact arithmetic is slow enough that it pays to work out each row only once.
@@ -113,12 +123,13 @@ class Combinations:
 
     @property
     def conditions(self) -> list[ast.expr]:
-        """All of these hold within the limits."""
+        """The single conditions, such as one comparison, that must all hold within the limits."""
         return [part for limit in self.limits for part in limit.parts()]
 
     def columns(self, rows: Rows, names: Iterable[str]) -> Columns:
-        """Those parameters as a formula sees them: a choice that names others is filled in."""
-        by_name, places = {}, list(self.parameters)
+        """Return the values that the parameters `names` have in the rows, as formulas take them."""
+        by_name = {}
+        places = list(self.parameters)
         for name in names:
             if self.named_by[name]:
                 by_name[name] = np.array(
@@ -129,7 +140,7 @@ class Combinations:
         return Columns(by_name, len(rows))
 
     def with_those_named(self, names: Iterable[str]) -> set[str]:
-        """These parameters, and all that their choices depend on."""
+        """Return these parameters, and all others that their choices depend on."""
         found = set(names)
         for name in reversed(self._order):
             if name in found:
@@ -137,15 +148,19 @@ class Combinations:
         return found
 
     def samples(self, count: int, rng: np.random.Generator) -> Rows:
-        """Within the limits, as far as such rows can be found."""
-        rows = self.plain(self.at(rng.random((count + DRAWS * bool(self.limits), len(self.sizes)))))
-        return self.repaired(
-            rows[np.argsort(self.violations(rows) > 0, kind="stable")[:count]], rng
-        )
+        """Draw `count` random rows, within the limits as far as such rows can be found."""
+        drawn = count + DRAWS if self.limits else count
+        rows = self.plain(self.at(rng.random((drawn, len(self.sizes)))))
+        within_first = np.argsort(self.violations(rows) > 0, kind="stable")
+        return self.repaired(rows[within_first[:count]], rng)
 
     def neighbours(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """A few parameters change in each. One that has an order moves by a step of any scale."""
-        shape, movable = rows.shape, self.sizes > 1
+        """Draw a random neighbour of each row, in which a few parameters differ.
+
+        An ordered parameter moves by a step of any scale. The limits are not looked at.
+        """
+        shape = rows.shape
+        movable = self.sizes > 1
         changes = np.minimum(rng.geometric(0.5, (len(rows), 1)), movable.sum())
         moves = (rng.random(shape) - movable).argsort(axis=1).argsort(axis=1) < changes
         way = rng.choice([-1, 1], shape)
@@ -157,11 +172,15 @@ class Combinations:
         return self.plain(np.where(moves, np.where(self.is_ordered, near, other), rows))
 
     def first_within(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Return the first of the rows that is within the limits, or else the nearest, repaired."""
         rows = self.plain(rows)
         return self.repaired(rows[[self.violations(rows).argmin()]], rng)[0]
 
     def repaired(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """Rows outside the limits walk towards them."""
+        """Return the rows after those outside the limits have walked towards them at random.
+
+        A row may still be outside afterwards.
+        """
         rows, violations = rows.copy(), self.violations(rows)
         for _ in range(REPAIR_ROUNDS):
             if not len(outside := np.flatnonzero(violations)):
@@ -175,7 +194,7 @@ class Combinations:
         return rows.astype(self.index_type)
 
     def every_row(self) -> Iterator[Rows]:
-        """Those within the limits, in an order whose every part is spread over the space."""
+        """Yield every distinct row within the limits, in an order that is spread over the space."""
         stride = int(self.count * GOLDEN) + 1
         while math.gcd(stride, self.count) > 1:
             stride += 1
@@ -186,4 +205,5 @@ class Combinations:
             yield from rows[(self.violations(rows) == 0) & (self.plain(rows) == rows).all(axis=1)]
 
     def _by_parameter(self, rows: NDArray[Any]) -> Iterator[tuple[Parameter, NDArray[Any]]]:
+        """Pair each parameter with its column of `rows`."""
         return zip(self.parameters.values(), rows.T, strict=True)

@@ -17,7 +17,8 @@ from optnet.helpers.errors import InputError, suggest
 from optnet.parameters import arithmetic
 from optnet.parameters.arithmetic import FUNCTIONS_OF_ONE, FUNCTIONS_OF_SEVERAL, ROUNDING, Number
 
-LONGEST, DEEPEST = 2000, 100
+LONGEST = 2000  # characters of a formula
+DEEPEST = 100  # levels of its tree
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: arithmetic.add,
     ast.Sub: arithmetic.subtract,
@@ -65,12 +66,14 @@ class Columns:
     count: int
 
     def where(self, chosen: NDArray[Any]) -> "Columns":
-        """`chosen` are the places of the combinations to keep."""
+        """Return only the combinations at the places `chosen`."""
         return Columns({name: one[chosen] for name, one in self.by_name.items()}, len(chosen))
 
 
 @dataclass(frozen=True)
 class Formula:
+    """A text of arithmetic on parameters. One that is anything more is refused when it is built."""
+
     text: str
 
     def __post_init__(self) -> None:
@@ -82,28 +85,32 @@ class Formula:
 
     @property
     def names(self) -> list[str]:
+        """The names of the parameters that the formula reads, sorted."""
         return [*_names_in_text(self.text)]
 
     @property
     def is_condition(self) -> bool:
+        """Whether the formula is true or false, as a comparison is, and not a quantity."""
         tree = self.tree
         return isinstance(getattr(tree, "op", tree), ast.Compare | ast.And | ast.Or | ast.Not)
 
     def check_names(self, known: Collection[str]) -> None:
-        for name in (name for name in self.names if name not in known):
-            remedy = suggest(name, known) if known else "Only the problem parameters has any."
-            raise InputError(f"there is no parameter '{name}'. {remedy}")
+        """Refuse the formula if it reads a parameter that is not among the `known`."""
+        for name in self.names:
+            if name not in known:
+                remedy = suggest(name, known) if known else "Only the problem parameters has any."
+                raise InputError(f"there is no parameter '{name}'. {remedy}")
 
     def exact_value(self, parameters: Mapping[str, Any]) -> Number:
-        """A condition is 1 if it holds, and else 0."""
+        """Work the formula out without rounding. A condition is 1 if it holds, and else 0."""
         return value_of(self.tree, {name: parameters[name] for name in self.names})
 
     def value(self, parameters: Mapping[str, Any]) -> int | float:
-        """The exact value, rounded once so that it can be stored."""
+        """Return the exact value, rounded once so that it can be stored."""
         return arithmetic.as_reported(self.exact_value(parameters))
 
     def parts(self) -> Iterator[ast.expr]:
-        """The conditions that must all hold, with no chain of comparisons left."""
+        """Yield the conditions that must all hold, split at each `and` and chained comparison."""
         open_parts = [self.tree]
         for part in open_parts:
             if isinstance(part, ast.BoolOp) and isinstance(part.op, ast.And):
@@ -115,7 +122,8 @@ class Formula:
                 yield part
 
 
-def names_in(tree: ast.expr) -> list[str]:
+def variables_in(tree: ast.expr) -> list[str]:
+    """Return the sorted names that a formula's tree reads, without those of functions."""
     nodes = list(ast.walk(tree))
     functions = [node.func for node in nodes if isinstance(node, ast.Call)]
     return sorted({one.id for one in nodes if isinstance(one, ast.Name) and one not in functions})
@@ -123,11 +131,13 @@ def names_in(tree: ast.expr) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _names_in_text(text: str) -> tuple[str, ...]:
-    return tuple(names_in(_parsed(text)))
+    """Return the sorted names that a formula reads. The answer is cached by its text."""
+    return tuple(variables_in(_parsed(text)))
 
 
 @lru_cache(maxsize=1024)
 def _parsed(text: str) -> ast.expr:
+    """Parse a formula into a tree, and refuse one that is too long, too deep or not arithmetic."""
     if len(text) > LONGEST:
         raise InputError(f"a formula has a limit of {LONGEST:,} characters. Shorten it.")
     try:
@@ -146,6 +156,7 @@ def _parsed(text: str) -> ast.expr:
 
 
 def _is_arithmetic(node: ast.AST) -> bool:
+    """Whether this node of a syntax tree is of a kind that a formula may have."""
     if isinstance(node, ast.Constant):
         is_number = isinstance(node.value, int | float) and abs(node.value) < 1e300
         return is_number or isinstance(node.value, str)
@@ -157,6 +168,7 @@ def _is_arithmetic(node: ast.AST) -> bool:
 
 
 def value_of(tree: ast.expr, parameters: Mapping[str, Any]) -> Number:
+    """Work out a formula's tree exactly, for one combination of parameters."""
     by_name = {
         name: np.array([arithmetic.as_written(value)], object) for name, value in parameters.items()
     }
@@ -165,7 +177,7 @@ def value_of(tree: ast.expr, parameters: Mapping[str, Any]) -> Number:
 
 
 def violation_of(condition: ast.expr, columns: Columns) -> NDArray[Any]:
-    """0 where one of a formula's `parts` holds, and elsewhere the more the farther it is from that.
+    """Return, for each combination, how far one of a formula's `parts` is from holding, or 0.
 
     It is also 0 where the part would do arithmetic on a text. Either an earlier part rules that
     combination out, or its evaluation fails and tells the user why.
@@ -181,6 +193,7 @@ def violation_of(condition: ast.expr, columns: Columns) -> NDArray[Any]:
 
 
 def _violation(condition: ast.expr, columns: Columns) -> NDArray[Any]:
+    """Return how far each combination is from meeting a condition. Arithmetic on a text raises."""
     if not isinstance(condition, ast.Compare):
         return np.where(_is_true(condition, columns), 0.0, 1.0)
     sides = condition.left, condition.comparators[0]
@@ -192,7 +205,10 @@ def _violation(condition: ast.expr, columns: Columns) -> NDArray[Any]:
 
 
 def _distance(left: Number | str, right: Number | str) -> float:
-    """Above 0, and relative to their size. Texts and what is not finite are 1 apart."""
+    """Return how far apart two values are, relative to their size. It is always above 0.
+
+    Different texts, and numbers that are not finite, are 1 apart.
+    """
     if isinstance(left, str) or isinstance(right, str):
         return ROUNDING if left == right else 1 + ROUNDING
     left, right = arithmetic.as_float(left), arithmetic.as_float(right)
@@ -201,7 +217,10 @@ def _distance(left: Number | str, right: Number | str) -> float:
 
 
 def _values(node: ast.expr, columns: Columns) -> Column:
-    """As in Python, a branch or an operand is worked out only where the result depends on it."""
+    """Work out a node of a formula for each combination. The values may be texts.
+
+    As in Python, a branch or an operand is worked out only where the result depends on it.
+    """
     match node:
         case ast.Constant(value):
             return np.full(columns.count, arithmetic.as_written(value), object)
@@ -225,7 +244,7 @@ def _values(node: ast.expr, columns: Columns) -> Column:
 
 
 def _joined(node: ast.BoolOp, columns: Columns) -> NDArray[np.bool_]:
-    """`and` goes on to its next operand where all so far are true, and `or` where all are false."""
+    """Work out an `and` or `or` for each combination, up to the operand that decides it."""
     goes_on_with = isinstance(node.op, ast.And)
     holds = np.full(columns.count, goes_on_with)
     for operand in node.values:
@@ -235,6 +254,7 @@ def _joined(node: ast.BoolOp, columns: Columns) -> NDArray[np.bool_]:
 
 
 def _chain_holds(node: ast.Compare, columns: Columns) -> NDArray[np.bool_]:
+    """Tell for each combination whether all comparisons of a chain like `a < b <= c` hold."""
     holding, left = np.arange(columns.count), _values(node.left, columns)
     for sides, comparison in zip(pairwise([node.left, *node.comparators]), node.ops, strict=True):
         right = _values(sides[1], columns.where(holding))
@@ -248,6 +268,7 @@ def _chain_holds(node: ast.Compare, columns: Columns) -> NDArray[np.bool_]:
 def _compared(
     comparison: ast.cmpop, sides: tuple[ast.expr, ast.expr], left: Column, right: Column
 ) -> NDArray[np.bool_]:
+    """Apply one comparison to two columns. `sides` name them if a text cannot be ordered."""
     if not isinstance(comparison, ast.Eq | ast.NotEq):
         _refuse_text(sides[0], left)
         _refuse_text(sides[1], right)
@@ -256,25 +277,30 @@ def _compared(
 
 
 def _order(left: Number | str, right: Number | str) -> float:
+    """Return the sign of left minus right. With a text, it is 0 if they are equal and else 1."""
     if isinstance(left, str) or isinstance(right, str):
         return 0 if left == right else 1
     return arithmetic.order_of(left, right)
 
 
 def _is_true(node: ast.expr, columns: Columns) -> NDArray[np.bool_]:
+    """Tell for each combination whether a node's value is other than 0."""
     return _numbers(node, columns).astype(bool)
 
 
 def _numbers(node: ast.expr, columns: Columns) -> Column:
+    """Work out a node for each combination, and refuse it if any value is a text."""
     values = _values(node, columns)
     _refuse_text(node, values)
     return values
 
 
 def _refuse_text(node: ast.expr, values: Column) -> None:
+    """Raise an error that names `node` if any of its values is a text."""
     if str in set(map(type, values)):
         raise InputError(f"{ast.unparse(node)} is text. Only compare it, with == or !=.")
 
 
 def _each(function: Callable[..., Any], *operands: Column) -> Column:
+    """Apply `function` to the operands' values, one combination at a time."""
     return np.fromiter(map(function, *operands), object, len(operands[0]))

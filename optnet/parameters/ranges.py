@@ -22,6 +22,8 @@ REAL_STEPS, LOG_STEPS = 1_000_000, 10_000  # into which a range of reals is cut
 
 
 class Parameter(ABC):
+    """The `size` values that one parameter may take, numbered from 0."""
+
     size: int
     is_ordered: bool = True
     is_log: bool = False
@@ -30,7 +32,7 @@ class Parameter(ABC):
     def value(self, index: int) -> Value: ...
 
     def column(self, indices: NDArray[Any]) -> NDArray[Any]:
-        """The values, as formulas take them."""
+        """Return the values at `indices` as exact numbers or texts, as formulas take them."""
         distinct, places = np.unique(indices, return_inverse=True)
         values = [as_written(self.value(index)) for index in distinct.tolist()]
         return np.array(values, object)[places]
@@ -39,9 +41,11 @@ class Parameter(ABC):
     def index_of(self, value: Value) -> int: ...
 
     def positions(self, indices: NDArray[Any]) -> NDArray[Any]:
+        """Map indices to places between 0 and 1, on the scale on which the search moves."""
         return (indices + 0.5) / self.size
 
     def at(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """Map places between 0 and 1 to indices. This is the inverse of `positions`."""
         return np.clip(positions * self.size, 0, self.size - 1).astype(np.int64)
 
 
@@ -72,8 +76,8 @@ class Choices(Parameter):
 
 
 @dataclass
-class Steps(Parameter):
-    """Equal steps. With `is_log` the search draws and moves on a logarithmic scale."""
+class EqualSteps(Parameter):
+    """`size` values in equal steps. With `is_log` the search moves on a logarithmic scale."""
 
     first: float
     step: float
@@ -88,7 +92,10 @@ class Steps(Parameter):
 
     @cached_property
     def _in_whole_numbers(self) -> tuple[int, int, int]:
-        """The first value and the step over a power of ten, so that 0.1 + 0.2 is 0.3."""
+        """The first value and the step as numerators, and the power of ten that they are over.
+
+        Values are worked out from these, so that 0.1 + 0.2 is 0.3.
+        """
         decimals = (-int(Decimal(str(one)).as_tuple().exponent) for one in (self.first, self.step))
         denominator = 10 ** max(0, *decimals)
         first, step = (int(as_written(one) * denominator) for one in (self.first, self.step))
@@ -103,6 +110,7 @@ class Steps(Parameter):
 
     def index_of(self, value: Value) -> int:
         index = -1 if isinstance(value, str) else round((value - self.first) / self.step)
+        # A range of reals is cut so finely that any value in it is rounded to a step.
         is_between = self.size <= REAL_STEPS and self.value(max(index, 0)) != value
         if not 0 <= index < self.size or is_between:
             raise InputError(f"{value!r} is not in its range. Give a value that is.")
@@ -121,11 +129,12 @@ class Steps(Parameter):
 
     @property
     def _log_span(self) -> float:
+        """The logarithm of the ratio between the ends of the range, each widened by half a step."""
         return math.log1p(self.size / (self.first - 0.5))
 
 
 class Geometric(Choices):
-    """Reals on a logarithmic scale."""
+    """Real numbers from `first` to `last`, evenly spaced on a logarithmic scale."""
 
     is_log = True
 
@@ -141,7 +150,7 @@ class Geometric(Choices):
 
 
 class Range(StrictModel):
-    """As a campaign writes it. It is of whole numbers if all of its numbers are written so."""
+    """A range of values as a campaign writes it, with `from`, `to` and perhaps `step` or `log`."""
 
     first: float = Field(alias="from", ge=-1e15, le=1e15)
     to: float = Field(ge=-1e15, le=1e15)
@@ -161,12 +170,13 @@ class Range(StrictModel):
         return self
 
     def parameter(self, is_whole: bool) -> Parameter:
+        """Build the parameter. `is_whole` says that all of its numbers were written as integers."""
         first, span = self.first, Decimal(str(self.to)) - Decimal(str(self.first))
         if is_whole:
             step = int(self.step or 1)
-            return Steps(int(first), step, int(span) // step + 1, self.log)
+            return EqualSteps(int(first), step, int(span) // step + 1, self.log)
         if self.step or not span:
-            return Steps(first, self.step or 1.0, int(span / Decimal(str(self.step or 1))) + 1)
+            return EqualSteps(first, self.step or 1.0, int(span / Decimal(str(self.step or 1))) + 1)
         if self.log:
             return Geometric(first, self.to)
-        return Steps(first, float(span / REAL_STEPS), REAL_STEPS + 1)
+        return EqualSteps(first, float(span / REAL_STEPS), REAL_STEPS + 1)

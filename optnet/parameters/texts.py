@@ -27,6 +27,7 @@ _OTHER_LANGUAGE = re.compile(
 
 
 def _formula(braces: re.Match[str]) -> Formula | None:
+    """Return the formula in a pair of braces, or None if they hold plain text or no name."""
     with suppress(InputError):
         if braces[2] and (formula := Formula(braces[2])).names:
             return formula
@@ -34,6 +35,7 @@ def _formula(braces: re.Match[str]) -> Formula | None:
 
 
 def _texts_in(value: Any) -> Iterator[str]:
+    """Yield `value` if it is a text, or else all texts in its lists and tables."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list | tuple):
@@ -42,16 +44,18 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def formulas_in(value: Any) -> Iterator[Formula]:
-    """In a text, or in the texts of lists and tables."""
+    """Yield the formulas in braces in a text, or in the texts of lists and tables."""
     for text in _texts_in(value):
         yield from filter(None, map(_formula, _BRACES.finditer(text)))
 
 
 def names_in(value: Any) -> set[str]:
+    """Return the names that braces use in a text, or in the texts of lists and tables."""
     return {name for formula in formulas_in(value) for name in formula.names}
 
 
 def check_names(value: Any, known: Collection[str]) -> None:
+    """Refuse texts whose braces name an unknown parameter, or are a failed try at naming one."""
     for formula in formulas_in(value):
         try:
             formula.check_names(known)
@@ -62,7 +66,7 @@ def check_names(value: Any, known: Collection[str]) -> None:
 
 
 def check_names_none(text: str, known: Collection[str]) -> None:
-    """For a text that is never filled in."""
+    """Refuse braces that name a `known` parameter in a text that is never filled in."""
     for braces in _BRACES.finditer(text):
         if braces[2] and _speaks_of(braces[2], known):
             raise InputError(
@@ -106,7 +110,10 @@ def _speaks_of(inside: str, known: Collection[str]) -> bool:
 
 
 def filled(value: Any, parameters: Mapping[str, Any]) -> Any:
-    """A text that is one pair of braces becomes the value itself, and so may be a number."""
+    """Fill the parameters into a text, or into all texts of lists and tables.
+
+    A text that is one pair of braces becomes the value itself, and so may be a number.
+    """
     if isinstance(value, Mapping):
         return {key: filled(item, parameters) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -118,22 +125,32 @@ def filled(value: Any, parameters: Mapping[str, Any]) -> Any:
 
 
 def filled_text(text: str, parameters: Mapping[str, Any]) -> str:
+    """Replace each formula in braces by its value, and doubled braces by single ones."""
+
     def replacement(braces: re.Match[str]) -> str:
         formula = _formula(braces)
-        return written(_worked_out(formula, parameters)) if formula else braces[1] or braces[0]
+        if formula:
+            return written(_worked_out(formula, parameters))
+        return braces[1] or braces[0]
 
     return _BRACES.sub(replacement, text)
 
 
 def written(value: Any) -> str:
+    """Write a parameter's value as a campaign file does, with true and false in lower case."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def described(parameters: Mapping[str, Any]) -> str:
+    """Write parameters for a message, as in `lanes = 2, buffer = 8`."""
     return ", ".join(f"{name} = {written(value)}" for name, value in parameters.items())
 
 
 def _worked_out(formula: Formula, parameters: Mapping[str, Any]) -> Any:
+    """Return the value that takes the place of a formula in a text, rounded to 15 digits.
+
+    A parameter's name alone gives its value as it is.
+    """
     if (name := formula.text.strip()) in parameters:
         return parameters[name]
     number = float(f"{formula.value(parameters):.15g}")

@@ -15,7 +15,7 @@ from optnet.report.fabric_map import link_curves, switch_places
 from optnet.report.plot_files import WIDTH, drawing
 from optnet.report.reproduction import Steps
 from optnet.store.folders import Draft
-from optnet.workflows.allocate.replay import Replay, State
+from optnet.workflows.allocate.replay import Occupancy, Replay
 
 IDLE, SHARED = "0.85", "black"
 JOBS, ALLOCATIONS = "jobs.csv", "allocations.csv"
@@ -29,7 +29,7 @@ def replay_files(methods: Iterable[str]) -> list[str]:
 
 
 def write_replays(analysis: Analysis, replays: Mapping[str, Replay], draft: Draft) -> None:
-    states = {method: replay.typical for method, replay in replays.items()}
+    states = {method: replay.midway for method, replay in replays.items()}
     for method, replay in replays.items():
         _write_replay(replay, draft / method)
     draw_partitions(states, draft / PLOT)
@@ -61,7 +61,7 @@ def analysis_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps
 
 
 def _write_replay(replay: Replay, folder: Path) -> None:
-    state, names = replay.typical, replay.typical.design.fabric.host_names
+    state, names = replay.midway, replay.midway.design.fabric.host_names
     header = "job", "submitted", "hosts", "duration", "started", "slowdown", "slowdown_alone"
     rows = ((*one.job, one.started, one.slowdown, one.slowdown_alone) for one in replay.jobs)
     write_csv(folder / JOBS, header, rows)
@@ -70,7 +70,7 @@ def _write_replay(replay: Replay, folder: Path) -> None:
     save_design(state.design, folder)
 
 
-def draw_partitions(states: Mapping[str, State], path: Path) -> None:
+def draw_partitions(states: Mapping[str, Occupancy], path: Path) -> None:
     """Each job has a colour, on its hosts and on the links that it uses."""
     from matplotlib import colormaps  # slow to import
     from matplotlib.collections import LineCollection

@@ -16,7 +16,10 @@ _TEXTS = ("switch_names", "host_names", "notes")
 
 
 def fabric_record(fabric: Fabric) -> Record:
-    layout = fabric.layout and {k: np.asarray(v).tolist() for k, v in asdict(fabric.layout).items()}
+    """Turn a fabric into JSON values and arrays for an archive."""
+    layout = None
+    if fabric.layout is not None:
+        layout = {key: np.asarray(value).tolist() for key, value in asdict(fabric.layout).items()}
     texts = {key: getattr(fabric, key) for key in _TEXTS}
     arrays = {key: getattr(fabric, key) for key in _ARRAYS + _OPTIONAL_ARRAYS}
     arrays = {key: array for key, array in arrays.items() if array is not None}
@@ -24,6 +27,7 @@ def fabric_record(fabric: Fabric) -> Record:
 
 
 def fabric_of(record: Record) -> Fabric:
+    """Build the fabric that `fabric_record` stored."""
     facts, arrays = record
     fields: dict[str, Any] = {key: arrays[key] for key in _ARRAYS}
     fields |= {key: arrays.get(key) for key in _OPTIONAL_ARRAYS}
@@ -32,6 +36,7 @@ def fabric_of(record: Record) -> Fabric:
 
 
 def _layout(fields: Mapping[str, Any] | None) -> Layout | None:
+    """Build a stored layout. Its kind is told by the fields that it has."""
     if fields is None:
         return None
     if "switch_count" in fields:

@@ -10,7 +10,7 @@ from optnet.helpers.files.writing import cannot_write
 
 @contextmanager
 def locked(path: Path, wait: bool = True, shared: bool = False) -> Iterator[bool]:
-    """Yields whether the lock was had, which it always is after waiting."""
+    """Hold a lock on the file `path`, and yield whether it was had. With `wait` it always is."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         lock = path.open("a+")  # NFS gives a shared lock only to a reader
@@ -28,6 +28,7 @@ def locked(path: Path, wait: bool = True, shared: bool = False) -> Iterator[bool
 
 
 def is_locked(path: Path) -> bool:
+    """Whether any process holds an exclusive lock on the file `path`."""
     try:
         with path.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

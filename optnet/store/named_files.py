@@ -18,26 +18,33 @@ from optnet.store.lock import locked
 
 
 class NamedFiles:
-    """A command may replace what it wrote there itself. Other files need `replace`, and its
-    inputs are never replaced. Make this before the work, so that a refusal wastes none."""
+    """Guards the single files that a command writes where its flags say.
+
+    A command may replace what it wrote there itself. Other files need `replace`, and its inputs are
+    never replaced. Make this before the work, so that a refusal wastes none.
+    """
 
     def __init__(
         self, command: str, *paths: Path | None, inputs: Collection[Path], replace: bool
     ) -> None:
-        self._command, self._inputs, self._replace = command, inputs, replace
+        self._command = command
+        self._inputs = inputs
+        self._replace = replace
         self._paths = [path for path in paths if path is not None]
         self._check()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self._check()  # the work may have taken hours
+        """Check the paths again, let the block write the files, and then record them as ours."""
+        self._check()  # The work may have taken hours.
         yield
         for path in self._paths:
             # Without its entry, a file needs `replace` next time.
-            with suppress(StorageError), locked(self._home(path) / "lock"):
+            with suppress(StorageError), locked(self._list_folder(path) / "lock"):
                 self._list(path).enter({path.resolve().name: digest_of(path)})
 
     def _check(self) -> None:
+        """Refuse any path that this command may not write."""
         check_not_folders(*self._paths)
         check_not_inputs(self._paths, self._inputs)
         for number, path in enumerate(self._paths):
@@ -54,9 +61,11 @@ class NamedFiles:
                     "another name, or give --replace."
                 )
 
-    def _home(self, path: Path) -> Path:
+    def _list_folder(self, path: Path) -> Path:
+        """Return the cache folder with this command's list for the folder in which `path` lies."""
         key = hashlib.sha256(os.fsencode(path.resolve().parent)).hexdigest()[:20]
         return user_cache_path("optnet") / "outputs" / f"{self._command}-{key}"
 
     def _list(self, path: Path) -> FileList:
-        return FileList(path.resolve().parent, self._home(path) / "files.json")
+        """Read the list of the files that this command has written beside `path`."""
+        return FileList(path.resolve().parent, self._list_folder(path) / "files.json")

@@ -12,6 +12,7 @@ import numpy as np
 
 from optnet.campaign.read.plan import Plan, make_plan
 from optnet.campaign.read.source import CampaignSource, source_of
+from optnet.campaign.read.traffic import is_told_the_traffic
 from optnet.campaign.search.measuring import build_baselines
 from optnet.designs.design import Design
 from optnet.evaluators.contract import ContractReport, check_contract, check_known_answers
@@ -45,9 +46,11 @@ def check_objective(
     jobs: int = 1,
     measures: str | None = None,
 ) -> ContractReport:
-    """The limit on a call is by default the campaign's timeout, or a second.
+    """Try an objective on designs of the campaign's problem, and report which tests it passes.
 
-    `measures` names the built-in objective whose known answers it must give.
+    The limit on a call is by default the campaign's timeout, or a second. `measures` names the
+    built-in objective whose known answers it must give. With `proxy`, it is also correlated with
+    simulated throughput.
     """
     if measures is not None and measures not in KNOWN_ANSWERS:
         remedy = suggest(measures, KNOWN_ANSWERS)
@@ -74,7 +77,10 @@ def check_objective(
 
 
 def _answers_for(plan: Plan, measures: str | None) -> list[KnownAnswer]:
-    """A user's code gets the small designs that have tables, under traffic that it is told of."""
+    """Return the known answers that the plan's objective is to be held to, if any.
+
+    A user's code gets only the small designs that have tables, under traffic that it is told of.
+    """
     objective, table = plan.goals[0].objective, plan.settings.objective[0]
     measures = measures or table.measures
     if not objective.is_plugin:
@@ -87,7 +93,7 @@ def _answers_for(plan: Plan, measures: str | None) -> list[KnownAnswer]:
             "design. Add {design} to its command."
         )
     # A function that cannot learn the traffic is taken to mean uniform traffic.
-    is_told = bool(table.command) or "settings" in getattr(objective.measure, "requested", ())
+    is_told = is_told_the_traffic(objective)
     designs = ((answer, answer.design()) for answer in KNOWN_ANSWERS[measures])
     answers = [
         answer
@@ -107,7 +113,10 @@ def _answers_for(plan: Plan, measures: str | None) -> list[KnownAnswer]:
 def _asking_for(
     source: CampaignSource, objective: Any, params: Mapping[str, Any], limit: Any, proxy: bool
 ) -> CampaignSource:
-    """The campaign with this objective alone, as it is set up there if it is listed."""
+    """Return the campaign with this objective alone, set up as it is there if it is listed.
+
+    With `proxy`, simulated throughput is a second objective.
+    """
     listed = (source.tables.get(heading) for heading in ("figure", "constraint", "objective"))
     rows = [
         row for some in listed if isinstance(some, list) for row in some if isinstance(row, dict)
@@ -115,7 +124,7 @@ def _asking_for(
     own = source_of({"objective": [{"name": objective}]})
     table = named = own.tables["objective"][0]
     file, _, function = table["name"].rpartition(":")
-    if file.endswith(".py") and Path(file).is_file():  # named from here, not from the campaign
+    if file.endswith(".py") and Path(file).is_file():  # The path starts at the working folder.
         table["name"] = f"{Path(file).resolve()}:{function}"
     for row in rows:
         row = {key: value for key, value in row.items() if key not in ("at_most", "at_least")}
@@ -139,7 +148,10 @@ def _asking_for(
 
 
 def _sample(plan: Plan, evaluator: Evaluator, count: int) -> list[Design]:
-    """The baselines, the search's start, and distinct random designs that cannot deadlock."""
+    """Return designs to try: the baselines, the search's start, and then distinct random ones.
+
+    Designs that can deadlock are left out.
+    """
     designs = [one.designs[0] for one in build_baselines(plan, evaluator).values() if one.designs]
     rng = np.random.default_rng(plan.settings.seed)
     seen = set()
@@ -148,7 +160,8 @@ def _sample(plan: Plan, evaluator: Evaluator, count: int) -> list[Design]:
         if len(designs) < count and genome_key(genome) not in seen:
             seen.add(genome_key(genome))
             design = evaluator.decode(genome)
-            designs += [] if isinstance(design, Score) or design.fault() else [design]
+            if not (isinstance(design, Score) or design.fault()):
+                designs.append(design)
         if len(designs) >= count:
             break
     if len(designs) < 2:
@@ -159,12 +172,15 @@ def _sample(plan: Plan, evaluator: Evaluator, count: int) -> list[Design]:
 def _agreement(
     plan: Plan, evaluator: Evaluator, designs: list[Design], values: list[float]
 ) -> dict[str, float]:
-    """Spearman's coefficient, signed so that 1 means that the proxy ranks as throughput does."""
+    """Correlate the objective's `values` with the designs' simulated throughput.
+
+    Spearman's coefficient is signed so that 1 means that the objective ranks as throughput does.
+    """
     from scipy import stats  # slow to import
 
     proxy, truth = plan.goals
     scores = evaluator.measure([(design, [truth], plan.settings.seed) for design in designs])
     costs = [truth.cost(one.values.get(truth.label, np.nan)) for one in scores]
-    with warnings.catch_warnings(action="ignore"):  # constant throughput gives NaN, which says it
+    with warnings.catch_warnings(action="ignore"):  # Constant throughput gives NaN.
         found = stats.spearmanr([proxy.cost(value) for value in values], costs, nan_policy="omit")
     return {"rank_correlation": float(found.statistic), "p_value": float(found.pvalue)}

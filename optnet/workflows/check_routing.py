@@ -26,10 +26,16 @@ USUAL_SECONDS = 60  # for all its calls together
 
 
 def is_routing(name: str) -> bool:
-    """An objective takes a design first, and a hop function a fabric and four numbers."""
+    """Whether `name` is a routing and not an objective.
+
+    A user's function is told by its arguments: an objective takes a design first, and a hop
+    function a fabric and four numbers.
+    """
     asked = parsed(name)
-    if OBJECTIVE_REGISTRY.is_built_in(name) or asked.source is not Source.CODE:
-        return not OBJECTIVE_REGISTRY.is_built_in(name)
+    if OBJECTIVE_REGISTRY.is_built_in(name):
+        return False
+    if asked.source is not Source.CODE:
+        return True
     if ":" not in asked.text:
         return asked.text in ROUTINGS.names()
     parameters = list(inspect.signature(own_function(asked.text, Plugins())).parameters)
@@ -37,6 +43,7 @@ def is_routing(name: str) -> bool:
 
 
 def fabric_to_check_on(fabric: str | None, campaign: Path | None) -> Fabric:
+    """Load the fabric that `--fabric` names, or else the campaign's, or else a small mesh."""
     if campaign and not fabric:
         source = source_of(campaign)
         if has_parameters(source):
@@ -46,7 +53,10 @@ def fabric_to_check_on(fabric: str | None, campaign: Path | None) -> Fabric:
 
 
 def check_routing(name: str, fabric: Fabric, most_seconds: float | None) -> ContractReport:
-    report, limit, started = ContractReport(), most_seconds or USUAL_SECONDS, time.perf_counter()
+    """Build a routing twice, and report which of `ROUTING_TESTS` it passes."""
+    report = ContractReport()
+    limit = most_seconds or USUAL_SECONDS
+    started = time.perf_counter()
     try:
         with time_limit(limit):
             design = design_for(fabric, name)

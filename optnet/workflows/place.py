@@ -28,6 +28,8 @@ MOST_ROUNDS = 100
 
 @dataclass(frozen=True)
 class PlaceRequest:
+    """What the flags of `optnet place` ask for."""
+
     problem: Mapping[str, Any]  # keys of [problem]
     simulation: Mapping[str, Any]
     objective: str
@@ -40,6 +42,7 @@ class PlaceRequest:
 def place_ranks(
     request: PlaceRequest, out: Path, jobs: int, watch: ProgressCallback, started: float
 ) -> CampaignResult:
+    """Run the placement campaign into `out`, within the request's time from `started` on."""
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
     campaign = _campaign(request, jobs)
@@ -58,6 +61,7 @@ def place_ranks(
 
 
 def _campaign(request: PlaceRequest, jobs: int) -> dict[str, Any]:
+    """Write the campaign's tables, with a driver and an effort that suit the time and the cores."""
     objective = OBJECTIVES.get(plain_name(request.objective))
     is_exact = objective is not None and not objective.simulated
     seconds = request.seconds * (SEARCH_SHARE if is_exact else SIMULATED_SEARCH_SHARE)

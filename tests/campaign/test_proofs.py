@@ -10,7 +10,7 @@ from optnet import resume_campaign, run_campaign
 from optnet.campaign.run_folder.record import RunRecord
 from optnet.problems.ndt_ports.problem import NdtPorts
 from optnet.problems.parameters.problem import Parameters
-from tests.problems.test_parameters import campaign
+from tests.problems.parameters.test_parameters import campaign
 
 TWIN_TORUS = {
     "problem": {"kind": "ndt-ports", "fabric": "ndt:4x4x4"},

@@ -7,7 +7,7 @@ import pytest
 
 from optnet import InputError, run_campaign
 from optnet.parameters.formulas import Formula
-from tests.problems.test_parameters import campaign
+from tests.problems.parameters.test_parameters import campaign
 
 WINDOWS = {"window": [4, 8, "auto"]}
 

@@ -1,4 +1,4 @@
-"""Graphs, fabrics and arrays in a campaign's dictionary become files, so that it can be resumed."""
+"""Save the graphs, fabrics and arrays of a campaign's dictionary, so that it can be resumed."""
 
 import tempfile
 from collections.abc import Mapping
@@ -42,6 +42,7 @@ def with_files(tables: Any, folder: Path, key: str = "") -> Any:
 
 
 def _is_the_same(fabric: Fabric, of_its_spec: Fabric) -> bool:
+    """Whether a fabric is still exactly what its spec generates, with no delays or speeds added."""
     return (
         fabric.cabling_digest == of_its_spec.cabling_digest
         and fabric.port_delays is None
@@ -51,7 +52,10 @@ def _is_the_same(fabric: Fabric, of_its_spec: Fabric) -> bool:
 
 
 def _fabric_file(fabric: Fabric, folder: Path) -> str:
-    """A spec knows its layout, which a file would lose."""
+    """Return a text that names the fabric: its spec, or else a GraphML file saved in `folder`.
+
+    The spec is preferred since it knows its layout, which a file would lose.
+    """
     from optnet.network.formats.by_networkx import write_graphml  # networkx is slow to import
 
     if is_spec(fabric.name) and _is_the_same(fabric, load_fabric(fabric.name)):

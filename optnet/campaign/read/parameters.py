@@ -31,7 +31,9 @@ _TEXTS = {
 
 
 def read_combinations(source: CampaignSource) -> Combinations:
-    table, place = source.table("problem").get("parameters"), source.place("problem", "parameters")
+    """Read [problem.parameters], check every text that names them, and return their space."""
+    table = source.table("problem").get("parameters")
+    place = source.place("problem", "parameters")
     if not isinstance(table, Mapping) or not 0 < len(table) <= MOST_PARAMETERS:
         raise InputError(
             f"{place}: give from 1 to {MOST_PARAMETERS} parameters under [problem.parameters], "
@@ -50,7 +52,7 @@ def read_combinations(source: CampaignSource) -> Combinations:
 
 
 def _check_fixed_texts(source: CampaignSource, names: Collection[str]) -> None:
-    """Nothing is filled into the other texts, nor into a key, so they must name no parameter."""
+    """Refuse a parameter in braces in any key or text that is never filled in."""
     elsewhere = {keys for keys, _ in _texts(source)} | {("problem", "parameters")}
     for heading in _MEASURED:
         for keys, _ in _rows(source, heading):
@@ -74,7 +76,10 @@ def _check_fixed_texts(source: CampaignSource, names: Collection[str]) -> None:
 
 
 def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
-    """The parameters that something other than a choice may read. A user's code may read all."""
+    """Return the parameters that something other than a choice may read.
+
+    A user's function or program may read all of them.
+    """
     used = names_in([value for _, value in _texts(source)])
     for _, row in (one for heading in _MEASURED for one in _rows(source, heading)):
         if isinstance(formula := row.get("formula"), str):
@@ -85,6 +90,7 @@ def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
 
 
 def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Parameter:
+    """Build one parameter from its range or its list of choices. `names` are all the parameters."""
     place = partial(source.place, "problem", "parameters", name)
     if not (name.isidentifier() and name.isascii()) or keyword.iskeyword(name) or name in ARGUMENTS:
         raise InputError(
@@ -100,14 +106,18 @@ def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Pa
 
 
 def _rows(source: CampaignSource, heading: str) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """The tables under a heading, each with its keys."""
+    """Yield the table or tables under a heading, each after the keys that lead to it."""
     found = source.tables.get(heading)
-    for index, row in enumerate(found) if isinstance(found, list) else [(None, found)]:
-        if isinstance(row, Mapping):
-            yield (heading,) if index is None else (heading, index), row
+    if isinstance(found, Mapping):
+        yield (heading,), found
+    elif isinstance(found, list):
+        for index, row in enumerate(found):
+            if isinstance(row, Mapping):
+                yield (heading, index), row
 
 
 def _texts(source: CampaignSource) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Yield each value that parameters are filled into, after the keys that lead to it."""
     yield from ((("simulation", key), text) for key, text in source.table("simulation").items())
     for heading, names in _TEXTS.items():
         for keys, row in _rows(source, heading):
@@ -115,7 +125,7 @@ def _texts(source: CampaignSource) -> Iterator[tuple[tuple[Any, ...], Any]]:
 
 
 def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Formula]:
-    """The constraints that are formulas, as conditions."""
+    """Yield the constraints that are formulas, each written as a condition that must hold."""
     first_values = combinations.values(np.zeros(len(combinations.parameters), int))
     for keys, row in _rows(source, "constraint"):
         table = validated(ConstraintSettings, row, partial(source.place, *keys))
@@ -134,13 +144,19 @@ def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Form
 
 
 def varied_settings(source: CampaignSource) -> dict[str, str]:
-    """The keys of [simulation] that name parameters. Traffic is filled in as it is laid."""
+    """Return the keys of [simulation] that name parameters, with their texts.
+
+    Traffic and mapping are left out, since they are filled in when the traffic is laid.
+    """
     texts = source.table("simulation").items()
     return {k: text for k, text in texts if names_in(text) and k not in ("traffic", "mapping")}
 
 
 def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[Rows]:
-    """The `start`, if there is one. Else the middle of the space, and then others."""
+    """Yield the combinations at which to try checking the campaign.
+
+    That is the `start` if there is one, and else the middle of the space and then random others.
+    """
     if (start := source.table("problem").get("start")) is not None:
         yield np.array(_row_of(source, start, combinations))
         return
@@ -148,14 +164,17 @@ def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[
     middle = combinations.repaired(combinations.middle[None], rng)
     yield middle[0]
     rows = np.vstack([middle, combinations.samples(TRIES - 1, rng)])
-    yield from rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])[1:]]
+    _, first_places = np.unique(rows, axis=0, return_index=True)
+    yield from rows[np.sort(first_places)[1:]]
 
 
 def variants_of(combinations: Combinations, row: Rows) -> list[dict[str, Any]]:
-    """The combinations that differ from the row in one parameter, of those with few values."""
+    """Return the combinations that differ from `row` in one parameter that has few values."""
     variants = []
     for column, size in enumerate(combinations.sizes.tolist()):
-        for index in range(size if size <= MOST_VARIANTS else 0):
+        if size > MOST_VARIANTS:
+            continue
+        for index in range(size):
             changed = row.copy()
             changed[column] = index
             variants.append(combinations.values(changed))
@@ -163,11 +182,14 @@ def variants_of(combinations: Combinations, row: Rows) -> list[dict[str, Any]]:
 
 
 def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> list[int]:
-    parameters, row = combinations.parameters, []
+    """Turn the values in the table `start` into a row of indices, or refuse them."""
+    parameters = combinations.parameters
+    row = []
     with located(source.place("problem", "start")):
         given = start if isinstance(start, Mapping) else {}
-        for name in (name for name in given if name not in parameters):
-            raise InputError(f"there is no parameter '{name}'. {suggest(name, parameters)}")
+        for name in given:
+            if name not in parameters:
+                raise InputError(f"there is no parameter '{name}'. {suggest(name, parameters)}")
         for name, parameter in parameters.items():
             if not isinstance(given.get(name), bool | int | float | str):
                 raise InputError(f"{name} has no value. Write it like start = {{ {name} = 2 }}.")

@@ -1,4 +1,4 @@
-"""The tables of a campaign."""
+"""The tables of a campaign file, and the keys that each may have."""
 
 import shlex
 from collections.abc import Sequence
@@ -53,6 +53,7 @@ class MeasureSettings(StrictModel):
     @field_validator("traffic", mode="before")
     @classmethod
     def _one_or_several(cls, traffic: object) -> object:
+        """Take one name of traffic as a list of one."""
         return [traffic] if isinstance(traffic, str) else traffic
 
     @field_validator("repair_effort", mode="before")
@@ -63,6 +64,7 @@ class MeasureSettings(StrictModel):
     @field_validator("command", mode="before")
     @classmethod
     def _words(cls, command: object) -> object:
+        """Split a command that is one text into words, and write any numbers in it as texts."""
         if isinstance(command, str):
             command = shlex.split(command)
             if not SHELL_WORDS.isdisjoint(command):
@@ -79,6 +81,7 @@ class MeasureSettings(StrictModel):
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
+        """Refuse a table that mixes the keys of a formula, a command and a function."""
         if self.formula is not None and (self.command or self.params or self.field):
             raise ValueError("a formula takes no command, params or field. Remove them")
         if self.command and self.params:
@@ -102,18 +105,26 @@ class MeasureSettings(StrictModel):
 
     @property
     def has_variants(self) -> bool:
+        """Whether the table names traffic or failures of its own, whose values are combined."""
         return bool(self.traffic or self.failures)
 
     def label_for(self, objective: str) -> str:
+        """Return the goal's key in results: its label, or else one made from its name."""
+        if self.label:
+            return self.label
         name = self.name if self.command or self.formula else self.field or objective
-        name = name if self.stripe else f"base {name}"
-        return self.label or (f"{self.combine} {name}" if self.has_variants else name)
+        if not self.stripe:
+            name = f"base {name}"
+        return f"{self.combine} {name}" if self.has_variants else name
 
     def direction_of(self, usual: Direction) -> Direction:
+        """Return whether the goal is lowered or raised, given its objective's `usual` way."""
         return usual
 
 
 class ObjectiveSettings(MeasureSettings):
+    """An [[objective]] table: a figure by which designs are ranked."""
+
     direction: Direction | None = None
     reference: float | None = None  # where a front's hypervolume starts
 
@@ -122,12 +133,15 @@ class ObjectiveSettings(MeasureSettings):
 
 
 class ConstraintSettings(MeasureSettings):
+    """A [[constraint]] table: a figure that must stay within limits."""
+
     at_most: float | None = None
     at_least: float | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _a_condition_must_hold(cls, table: Any) -> Any:
+        """Give a formula that is a condition the limit `at_least = 1`, so that it must be true."""
         if not (isinstance(table, dict) and isinstance(table.get("formula"), str)):
             return table
         try:
@@ -139,6 +153,7 @@ class ConstraintSettings(MeasureSettings):
     @field_validator("at_most", "at_least", mode="before")
     @classmethod
     def _is_held_exactly(cls, limit: object) -> object:
+        """Refuse a whole limit that has more digits than a float keeps."""
         if isinstance(limit, int) and abs(limit) < 2**1000 and float(limit) != limit:
             raise ValueError(
                 "a limit has about 16 exact digits, and this needs more. Write it into the "
@@ -155,7 +170,7 @@ class ConstraintSettings(MeasureSettings):
         return self
 
     def direction_of(self, usual: Direction) -> Direction:
-        """Which way the worst case lies."""
+        """Return the direction that makes the worst of several cases the one to break the limit."""
         if not self.has_variants:
             return usual
         return "min" if self.at_least is None else "max"
@@ -173,22 +188,26 @@ class FinalistSettings(MeasureSettings):
 
 
 class CampaignSimulation(SimulationSettings):
+    """The [simulation] table."""
+
     load: float = Field(default=0.1, gt=0, le=1)  # at which latency is measured
 
 
 class EvaluatorSettings(StrictModel):
+    """The [evaluator] table: how designs and baselines are measured."""
+
     timeout: float | None = Field(default=None, gt=0, le=10**8)
     fresh_seeds: int = Field(default=5, ge=2, le=1000)
     race: bool = True  # else every candidate is measured once, in full
     redraw: bool = True  # whether seeds draw random traffic anew, and jitter traces
     baselines: bool = True
     against: list[str] = Field(default=[], max_length=16)  # more baselines: names, runs or tables
-    least_gain: float = Field(
-        default=0, ge=0, le=1
-    )  # the share by which to beat those runs and tables
+    least_gain: float = Field(default=0, ge=0, le=1)  # the share by which to beat runs and tables
 
 
 class CampaignSettings(StrictModel):
+    """All the tables of a campaign."""
+
     seed: int = Field(default=1, ge=0)
     problem: dict[str, Any]  # each kind of problem has its own keys
     search: SearchSettings = SearchSettings()
@@ -206,6 +225,7 @@ class CampaignSettings(StrictModel):
         return [*tables, self.finalists] if self.finalists else tables
 
     def with_defaults(self, objectives: Sequence[str]) -> Self:
+        """Fill in the default budget, and the problem's `objectives`, where none are given."""
         search = self.search
         if not any(getattr(search, key) for key in BUDGETS):
             search = search.model_copy(update={"evaluations": DEFAULT_EVALUATIONS})
@@ -213,7 +233,7 @@ class CampaignSettings(StrictModel):
         return self.model_copy(update={"search": search, "objective": asked})
 
     def with_default_driver(self, driver: str) -> Self:
-        """A key of the local search asks for that driver as plainly as its name."""
+        """Choose `driver`, unless [search] names one or has a key of the local search."""
         if self.search.model_fields_set & {"driver", "method", "kick", "temperature"}:
             return self
         return self.model_copy(update={"search": self.search.model_copy(update={"driver": driver})})

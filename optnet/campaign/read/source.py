@@ -32,11 +32,15 @@ class CampaignSource:
     notes: tuple[str, ...] = ()  # for its result
 
     def table(self, name: str) -> dict[str, Any]:
+        """Return a copy of the table under that heading, which is empty if there is none."""
         found = self.tables.get(name)
         return dict(found) if isinstance(found, Mapping) else {}
 
     def place(self, *keys: str | int) -> str:
-        """The file and line of a key, or of its table if the key is not written out."""
+        """Name the file and line of a key for a message, or its table's line if it is not written.
+
+        A key that a command's flag stands for is named by that flag.
+        """
         dotted = ".".join(key for key in keys if isinstance(key, str))
         if dotted in self.flags:
             return self.flags[dotted]
@@ -45,6 +49,7 @@ class CampaignSource:
 
 
 def read_campaign(path: Path) -> CampaignSource:
+    """Read a campaign's TOML file. Its keys are not checked yet."""
     text = read_text(path, MAX_CAMPAIGN_BYTES)
     try:
         tables = tomllib.loads(text)
@@ -57,7 +62,7 @@ def read_campaign(path: Path) -> CampaignSource:
 
 
 def source_of(campaign: Mapping[str, Any] | str | Path) -> CampaignSource:
-    """A file, or tables in which functions and classes may stand for their names."""
+    """Read a campaign from a file, or from tables that may hold functions and classes."""
     if not isinstance(campaign, Mapping):
         return read_campaign(Path(campaign))
     objects: list[Any] = []
@@ -107,7 +112,10 @@ def _with_plain_keys(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def name_objects(objects: Iterable[Any]) -> dict[str, Any]:
-    """As `module:name`, by which a resumed run finds those that can be imported."""
+    """Give functions and classes distinct names of the form `module:name`.
+
+    A resumed run finds those that can be imported by these names.
+    """
     names: dict[str, Any] = {}
     for one in objects:
         name = f"{getattr(one, '__module__', '__main__')}:{_short_name(one)}"
@@ -117,14 +125,19 @@ def name_objects(objects: Iterable[Any]) -> dict[str, Any]:
 
 
 def _short_name(function: Any) -> str:
+    """Return the name of a function, or of the class of a callable object."""
     return getattr(function, "__name__", type(function).__name__)
 
 
 def _line_of(text: str, keys: Keys) -> int:
+    """Return the line of TOML `text` that sets `keys`, or else opens their table. It is 0 if none
+    does.
+    """
     table: list[str | int] = []
     here: list[str | int]
     seen: dict[str, int] = {}
-    found, keys = 0, [plain_key(key) if isinstance(key, str) else key for key in keys]
+    found = 0
+    keys = [plain_key(key) if isinstance(key, str) else key for key in keys]
     for number, line in enumerate(text.split("\n"), 1):
         if heading := re.match(r"\s*(\[\[?)([^\]=,]+)\]", line):
             name = plain_key(heading[2])

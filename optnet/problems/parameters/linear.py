@@ -8,15 +8,18 @@ from fractions import Fraction
 from optnet.helpers.errors import InputError
 from optnet.parameters.arithmetic import ROUNDING, as_written
 from optnet.parameters.combinations import Combinations
-from optnet.parameters.formulas import names_in, value_of
-from optnet.parameters.ranges import Parameter, Steps
+from optnet.parameters.formulas import value_of, variables_in
+from optnet.parameters.ranges import EqualSteps, Parameter
 
 LARGEST_SUM = 2**53  # The solver works in floats too, and they count exactly up to here.
 
 
 @dataclass(frozen=True)
 class WholeSum:
-    """A formula's value is `constant` plus `unit` times the total, give or take `error`."""
+    """A linear formula in terms of a total of whole numbers.
+
+    Its value is `constant` plus `unit` times the total, give or take `error`.
+    """
 
     # By parameter: what a step adds to the total, or else what each of the choices adds
     multiples: dict[str, list[int]]
@@ -27,12 +30,15 @@ class WholeSum:
 
 @dataclass(frozen=True)
 class _Linear:
+    """A constant plus a factor for each parameter, with what is needed to bound rounding errors."""
+
     factors: dict[str, Fraction]  # by parameter
     constant: Fraction
     size: Fraction  # No value that is met in working it out is larger than this.
     is_exact: bool  # whether it is worked out without floats
 
     def times(self, factor: Fraction, is_exact: bool = True) -> "_Linear":
+        """Multiply by a constant. `is_exact` says whether that was worked out without floats."""
         factors = {name: factor * one for name, one in self.factors.items()}
         size = abs(factor) * self.size
         return _Linear(factors, factor * self.constant, size, self.is_exact and is_exact)
@@ -47,14 +53,16 @@ class _Linear:
 
 
 def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum | None:
-    """Left minus right, or None if that is not linear."""
+    """Write left minus right as a sum of whole numbers, or return None if it is not linear."""
     linear = _linear(ast.BinOp(left, ast.Sub(), right), space)
     if linear is None:
         return None
-    constant, amounts, repeats = linear.constant, {}, {}
+    constant = linear.constant
+    amounts: dict[str, list[Fraction]] = {}
+    repeats: dict[str, int] = {}
     for name, factor in linear.factors.items():
         parameter = space.parameters[name]
-        if isinstance(parameter, Steps):
+        if isinstance(parameter, EqualSteps):
             constant += factor * as_written(parameter.first)
             amounts[name] = [factor * as_written(parameter.step)]
             repeats[name] = parameter.size
@@ -72,13 +80,14 @@ def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum 
 
 
 def _common_measure(amounts: list[Fraction]) -> Fraction:
-    """The largest fraction of which all are whole multiples."""
+    """Return the largest fraction of which all `amounts` are whole multiples."""
     numerator = math.gcd(*(amount.numerator for amount in amounts)) or 1
     return Fraction(numerator, math.lcm(*(amount.denominator for amount in amounts)))
 
 
 def _linear(node: ast.expr, space: Combinations) -> _Linear | None:
-    if not names_in(node):
+    """Return a formula's tree as a linear form, or None if it is not linear."""
+    if not variables_in(node):
         return _constant(node)
     match node:
         case ast.Name(name):
@@ -87,11 +96,13 @@ def _linear(node: ast.expr, space: Combinations) -> _Linear | None:
             return _linear(ast.BinOp(ast.Constant(0), ast.Sub(), operand), space)
         case ast.BinOp(left, operator, right):
             a, b = _linear(left, space), _linear(right, space)
-            return a and b and _combined(a, operator, b)
+            if a is not None and b is not None:
+                return _combined(a, operator, b)
     return None
 
 
 def _constant(node: ast.expr) -> _Linear | None:
+    """Return the linear form of a node without parameters, or None if it is no finite number."""
     try:
         value = value_of(node, {})
     except InputError:  # It is a text.
@@ -102,14 +113,16 @@ def _constant(node: ast.expr) -> _Linear | None:
 
 
 def _variable(name: str, parameter: Parameter) -> _Linear | None:
+    """Return the linear form of one parameter, or None if its values are not ordered numbers."""
     if not parameter.is_ordered:
         return None
     size = max(abs(Fraction(parameter.value(index))) for index in (0, parameter.size - 1))
-    is_exact = not isinstance(parameter, Steps) or parameter.is_exact
+    is_exact = not isinstance(parameter, EqualSteps) or parameter.is_exact
     return _Linear({name: Fraction(1)}, Fraction(), size, is_exact)
 
 
 def _combined(a: _Linear, operator: ast.operator, b: _Linear) -> _Linear | None:
+    """Apply an operator to two linear forms, or return None if the result is not linear."""
     match operator:
         case ast.Add():
             return a.plus(b)

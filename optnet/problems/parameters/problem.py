@@ -34,6 +34,8 @@ ROUTINGS_KEPT, LARGEST_KEPT = 64, 10**6  # table entries
 
 
 class ParameterOptions(TrafficOptions):
+    """The keys of [problem] for `parameters`."""
+
     fabric: str = "switch:2"  # a program's own model may need none
     routing: str | None = None
     parameters: dict[str, Any]
@@ -89,10 +91,13 @@ class Parameters(CampaignProblem):
         self._watch_files(routings, context)
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave the kept designs out of what is sent to workers."""
         return vars(self) | {"_routed": {}}
 
     def _fillings(self, text: str) -> Iterator[str]:
-        """The first of all that a text can become."""
+        """Yield the texts that `text` becomes as its parameters vary, up to a limit on their
+        number.
+        """
         space, named = self._space, names_in(text)
         named = named.union(*(space.named_by[name] for name in named))
         indices = (
@@ -103,7 +108,10 @@ class Parameters(CampaignProblem):
             yield filled_text(text, space.values(np.array(row)))
 
     def _watch_files(self, routings: set[str], context: ProblemContext) -> None:
-        """Workers read them, but a resumed run must see a change."""
+        """Note as inputs the files that the campaign's texts can name.
+
+        Only workers read them, but a resumed run must see a change.
+        """
         traffic = [one.template for goal in context.measured for one in goal.workloads]
         others = [*map(self._fillings, [self.options.fabric, context.settings.mapping, *traffic])]
         for text in routings.union(*others):
@@ -122,7 +130,10 @@ class Parameters(CampaignProblem):
             raise InvalidDesign(f"with {described(values)}: {error}") from None
 
     def _hardware(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """With what the campaign holds fixed, so that the design is simulated alike anywhere."""
+        """Return the simulator's hardware settings at these values, or refuse invalid ones.
+
+        They include what the campaign holds fixed, so that the design is simulated alike anywhere.
+        """
         given = self._settings.model_dump(exclude_defaults=True) | filled(self._varied, values)
         validated(type(self._settings), given, lambda *keys: ".".join(["simulation", *keys]))
         return {key: value for key, value in given.items() if key in HARDWARE}
@@ -143,6 +154,7 @@ class Parameters(CampaignProblem):
         return design
 
     def _route(self, fabric: Fabric, routing: str) -> Design:
+        """Route a fabric as the text `routing` says, or in its usual way if that is empty."""
         plugins = Plugins(self._folder, self._given)
         return design_for(fabric, routing, plugins) if routing else usual_design(fabric)
 
@@ -162,7 +174,10 @@ class Parameters(CampaignProblem):
         return design.parameters.keys() == self._space.parameters.keys()
 
     def excess(self, design: Design) -> float:
-        """The constraints measure it, but a value that is barely outside may round to the limit."""
+        """Return a tiny excess if the design breaks a formula's limit when worked out exactly.
+
+        The constraints measure how far, but a value that is barely outside may round to the limit.
+        """
         if self.admits(design):
             with suppress(InputError):  # The constraint's own evaluation reports that.
                 if not all(limit.exact_value(design.parameters) for limit in self._space.limits):
@@ -170,7 +185,7 @@ class Parameters(CampaignProblem):
         return 0.0
 
     def tie_break(self, genome: Genome) -> float:
-        """What rounding took from the first objective, if that is a formula."""
+        """Return what rounding took from the first objective's cost, if that is a formula."""
         goal = self._first_goal
         if goal is None or goal.objective.formula is None:
             return 0.0

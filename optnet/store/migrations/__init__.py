@@ -54,6 +54,14 @@ def migrated(
     return content
 
 
+def engine_options(stored: dict[str, Any]) -> dict[str, Any]:
+    """Return the options in the OpenSM plug-in's `engine.json` as today's engine takes them.
+
+    That file has no format number. Earlier releases gave multicast an SL of its own in it.
+    """
+    return {key: value for key, value in stored.items() if key != "multicast_level"}
+
+
 def _users_own_keys(content: dict[str, Any], path: Path) -> dict[str, Any]:
     """Return the keys that a user's problem added to [problem], which no migration may read."""
     if path.name not in ("campaign.json", "sweep.json"):
@@ -65,12 +73,14 @@ def _users_own_keys(content: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def _with_problem(content: dict[str, Any], problem: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored campaign or sweep with another [problem] table."""
     return content | {"campaign": content["campaign"] | {"problem": problem}}
 
 
 def _to_format_4(
     content: dict[str, Any], arrays: dict[str, Any], version: int, path: Path
 ) -> dict[str, Any]:
+    """Bring a document of format 1, 2 or 3 to format 4. Its file's name tells its kind."""
     match path.name:
         case "campaign.json":
             return campaigns.campaign(content, version, path.parent)
@@ -88,6 +98,7 @@ def _to_format_4(
 
 
 def _to_format_5(content: dict[str, Any], version: int, path: Path) -> dict[str, Any]:
+    """Bring a document of format 4 to format 5. `version` is the one that it was stored in."""
     match path.name:
         case "campaign.json":
             content = {"notes": []} | traffic.campaign(links.campaign(content))

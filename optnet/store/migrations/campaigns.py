@@ -1,4 +1,4 @@
-"""An older `campaign.json`, put so that its scores keep their meaning."""
+"""Bring a `campaign.json` of formats 1 to 3 to format 4, so that its scores keep their meaning."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
 from optnet.store.migrations import designs, simulations
 
 _CROSSINGS = "internal-crossings"
-# Those of format 3: the direction and the unit
+# The built-in objectives of format 3, each with its direction and its unit
 _OBJECTIVES = {
     "lanes": ("min", ""),
     "max-load": ("min", "host pairs on the busiest link"),
@@ -31,8 +31,13 @@ _OBJECTIVES = {
 
 
 def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]:
-    """`pinned` are the keys that this sets, for which the campaign's own file cannot answer."""
-    tables, pinned = content["campaign"], list[str]()
+    """Return the document with its old defaults written out, and with its goals listed.
+
+    `pinned` then names the keys that were set here, for which the campaign's own file cannot
+    answer.
+    """
+    tables = content["campaign"]
+    pinned: list[str] = []
     if version < 2:
         tables = _from_format_1(tables)
     if version < 3:
@@ -45,7 +50,7 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
     goals = _goals(tables, content["directions"])
     asked = {one["objective"] for one in goals.values() if one["is_asked_for"]}
     if asked <= _OBJECTIVES.keys() - {"throughput", "latency", "completion-time"}:
-        pinned += simulations.PINNED  # no score depends on them
+        pinned += simulations.PINNED  # No score depends on them.
     tables = simulations.written_out(tables, _adapts(run))
     return (
         {"earlier_budgets": []}
@@ -55,14 +60,17 @@ def campaign(content: dict[str, Any], version: int, run: Path) -> dict[str, Any]
 
 
 def _adapts(run: Path) -> bool:
-    """A problem of the user's own shows its routing only in its design."""
+    """Whether the run's best design has an adaptive routing.
+
+    A user's problem shows its routing nowhere else.
+    """
     with suppress(Exception), np.load(run / "best.npz") as design:
         return bool(json.loads(design["header"].item()).get("adaptive"))
     return False
 
 
 def _with_fabric_as_read(tables: dict[str, Any], folders: tuple[Path, ...]) -> dict[str, Any]:
-    """Formats 1 and 2 took every line of a plain file as a link."""
+    """Make the campaign's fabric file be read as formats 1 and 2 did, with every line as a link."""
     problem = tables["problem"]
     for folder in folders:
         if (folder / problem["fabric"]).is_file():
@@ -71,6 +79,7 @@ def _with_fabric_as_read(tables: dict[str, Any], folders: tuple[Path, ...]) -> d
 
 
 def _as_lines(source: str, folder: Path) -> str:
+    """Return `source` with the prefix `edges:`, if today it would not be read as that edge list."""
     with suppress(InputError, OSError):
         text = read_text(folder / source, MAX_FABRIC_BYTES)
         if not any(one.sign and re.search(one.sign, text) for one in FORMATS.values()):
@@ -83,8 +92,12 @@ def _as_lines(source: str, folder: Path) -> str:
 
 
 def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
-    """Keep the meaning of its scores: all links were equally fast, each table's traffic served that
-    table alone, and `internal-crossings` ignored a traffic of its own."""
+    """Write out what format 1 assumed.
+
+    All links were equally fast, each table's traffic served that table alone, and
+    `internal-crossings` ignored a traffic of its own. The two keys that say so are replaced on the
+    way to format 5.
+    """
 
     def without_traffic(row: dict[str, Any]) -> dict[str, Any]:
         if plain_name(row["name"]) != _CROSSINGS or not row["traffic"]:
@@ -96,9 +109,10 @@ def _from_format_1(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
-    """Each design was measured once and in full, under one draw of the traffic.
+    """Write out what format 2 assumed.
 
-    `halo` took the grid of the fabric.
+    Each design was measured once and in full, under one draw of the traffic, and `halo` took the
+    grid of the fabric.
     """
     tables = simulations.with_traffic(tables, ("halo",), "grid=fabric")
     return tables | {
@@ -108,7 +122,10 @@ def _from_format_2(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_3(tables: dict[str, Any]) -> dict[str, Any]:
-    """`lanes` was the limit of the whole export too, and all LIDs of a host had one route."""
+    """Write out what format 3 assumed.
+
+    `lanes` was the limit of the whole export too, and all LIDs of a host had one route.
+    """
     problem, evaluator = dict(tables["problem"]), dict(tables["evaluator"])
     if problem.get("export") and problem.get("lanes"):
         problem["deployable"] = True

@@ -1,10 +1,11 @@
-"""An older `best.npz`."""
+"""Bring a `best.npz` of formats 1 to 3 to format 4."""
 
 import re
 from typing import Any
 
 
 def design(facts: dict[str, Any], arrays: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return the facts in a stored design's header as format 4 has them."""
     facts = _from_format_1(facts, arrays) if version == 1 else facts
     if facts["kind"] in ("adaptive", "rising-lanes"):
         facts = facts | {"kind": "named", "spec": routing(facts["adaptive"])}
@@ -12,7 +13,7 @@ def design(facts: dict[str, Any], arrays: dict[str, Any], version: int) -> dict[
 
 
 def routing(spec: str) -> str:
-    """OFAR's `lanes` left out that of its escape network."""
+    """Return an old routing spec in today's terms. OFAR's `lanes` left out its escape lane."""
     plain = re.sub(r"\s", "", spec.lower())
     if not re.match(r"ofar(-l)?:", plain) or re.search("escape=(physical|none)", plain):
         return spec
@@ -20,7 +21,7 @@ def routing(spec: str) -> str:
 
 
 def _from_format_1(facts: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """It told the kinds apart by what they hold."""
+    """Add the kind of routing, which format 1 told from the facts and arrays that were stored."""
     kind = "froots" if "leaf_layers" in arrays else "tables"
     if "twin_radices" in facts or facts["adaptive"]:
         kind = "twin-torus" if "twin_radices" in facts else "adaptive"

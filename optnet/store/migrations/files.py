@@ -24,6 +24,7 @@ from optnet.opensm.formats.policy import read_policy
 
 
 def _lines(*forms: str) -> str:
+    """Return a pattern for any number of lines, each of which has one of the `forms`."""
     return "(?:" + "|".join(f"{form}\n" for form in forms) + ")*+"
 
 
@@ -106,25 +107,28 @@ _HEADERS = {
 
 
 def recognised_files(folder: Path) -> list[str]:
-    with noting_inputs():  # what is read for this is no input of the command
-        found = [*_of_results(folder), *_of_export(folder), *_of_plugin(folder)]
+    """List the files in `folder` that have the very form in which an earlier release wrote them."""
+    with noting_inputs():  # What is read for this is no input of the command.
+        found = [*_result_files(folder), *_export_files(folder), *_plugin_files(folder)]
     return list(dict.fromkeys(str(path.relative_to(folder)) for path in found))
 
 
-def _of_results(folder: Path) -> Iterator[Path]:
+def _result_files(folder: Path) -> Iterator[Path]:
+    """Yield the documents, designs, pictures, tables and page of a run or an analysis."""
     documents = [folder / name for name, key in _DOCUMENTS.items() if _has_key(folder / name, key)]
     # A comparison of drivers had no document of its own at first.
     if not (documents or any(folder.glob("random-*/campaign.json"))):
         return
     yield from documents
     yield from (path for one in _DESIGNS for path in folder.glob(one) if _is_design(path))
-    yield from (path for one in _PICTURES for path in folder.glob(one) if _has(path, _PICTURE))
+    yield from (path for one in _PICTURES for path in folder.glob(one) if _has_form(path, _PICTURE))
     for pattern, header in _HEADERS.items():
         yield from (path for path in folder.glob(pattern) if _is_table(path, header))
     yield from _matching(folder, {"report.html": _PAGE})
 
 
-def _of_export(folder: Path) -> Iterator[Path]:
+def _export_files(folder: Path) -> Iterator[Path]:
+    """Yield the files of an export to OpenSM, but for those that disagree with each other."""
     found = _matching(folder, _EXPORT)
     if folder / "fabric.net" not in found:
         return
@@ -141,7 +145,7 @@ def _of_export(folder: Path) -> Iterator[Path]:
 
 
 def _same_layers(policy: Path, paths: Path, fabric: Fabric) -> bool:
-    """The two may number them differently."""
+    """Whether a QoS policy and a file of paths group the pairs alike, by any SL numbers."""
     hosts = slice(fabric.host_count)
     end_class, levels, *_ = read_policy(policy).on(fabric)
     ours = levels[np.ix_(end_class[hosts], end_class[hosts])].astype(int)
@@ -149,7 +153,8 @@ def _same_layers(policy: Path, paths: Path, fabric: Fabric) -> bool:
     return len(np.unique(ours * 256 + theirs)) == len(np.unique(ours)) == len(np.unique(theirs))
 
 
-def _of_plugin(folder: Path) -> Iterator[Path]:
+def _plugin_files(folder: Path) -> Iterator[Path]:
+    """Yield the files that `optnet plugin` wrote, if the folder is the plug-in's."""
     if folder / "engine.json" in (found := _matching(folder, _PLUGIN)):
         yield from found
         yield from _partitions(folder, found)
@@ -159,33 +164,39 @@ def _of_plugin(folder: Path) -> Iterator[Path]:
 
 
 def _partitions(folder: Path, found: list[Path]) -> list[Path]:
+    """Return the folder's `partitions.conf`, if it has our form and `opensm.conf` names it."""
     settings = folder / "opensm.conf"
     is_named = settings in found and b"partition_config_file" in settings.read_bytes()
     return _matching(folder, {"partitions.conf": _PARTITIONS}) if is_named else []
 
 
 def _matching(folder: Path, forms: dict[str, str]) -> list[Path]:
-    return [folder / name for name, form in forms.items() if _has(folder / name, form)]
+    """Return the files named in `forms` whose whole content matches their pattern."""
+    return [folder / name for name, form in forms.items() if _has_form(folder / name, form)]
 
 
-def _has(path: Path, form: str) -> bool:
+def _has_form(path: Path, form: str) -> bool:
+    """Whether `path` is a file whose whole content matches the pattern `form`."""
     return path.is_file() and re.fullmatch(form.encode(), path.read_bytes()) is not None
 
 
 def _has_key(path: Path, key: str) -> bool:
+    """Whether `path` is a JSON document with a format number and with `key`."""
     with suppress(OSError, ValueError, AttributeError):
         return json.loads(path.read_bytes()).keys() >= {"format", key}
     return False
 
 
 def _is_design(path: Path) -> bool:
+    """Whether `path` is a NumPy archive with a header, as a stored design is."""
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return "header.npy" in archive.namelist()
     return False
 
 
 def _is_table(path: Path, header: str) -> bool:
-    if not _has(path, rf"{header}\r\n(?:.*\r\n)*+"):
+    """Whether `path` is a CSV file with that header, our line ends, and rows of equal length."""
+    if not _has_form(path, rf"{header}\r\n(?:.*\r\n)*+"):
         return False
     with path.open(encoding="utf-8", errors="replace", newline="") as file:
         return len(set(map(len, csv.reader(file)))) == 1

@@ -1,4 +1,4 @@
-"""An older `result.json` or `study.json`. They held sentences where there are now values."""
+"""Bring an older `result.json` or `study.json` up to date. They held sentences for values."""
 
 import json
 import re
@@ -19,6 +19,7 @@ _FILES_OF_STUDIES = {
 
 
 def result(content: dict[str, Any], version: int, folder: Path) -> dict[str, Any]:
+    """Return a result of formats 1 to 3 as format 4 has it."""
     first = content["best"] or content["nearest"] or {"problem": ""}
     return (
         {"simulated_cycles": 0, "gain": None, "refused": {}}
@@ -46,6 +47,7 @@ def with_baseline_figures(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _facts(lines: list[str], was: str, version: int) -> list[dict[str, Any]]:
+    """Turn the sentences of an old result into stored outputs. `was` is its old folder."""
     if not any(line.startswith(_LOAD_IT) for line in lines):
         return [_remark(line, was) for line in lines]
     hazards = [line for line in lines if line.startswith("NOT SAFE") or "replies that" in line]
@@ -59,7 +61,10 @@ def _facts(lines: list[str], was: str, version: int) -> list[dict[str, Any]]:
 
 
 def _remark(line: str, was: str) -> dict[str, Any]:
-    """With the files that it names taken out, since the folder may have moved."""
+    """Turn a sentence into a remark, with placeholders for the files in the old folder `was`.
+
+    The folder may have moved since.
+    """
     files = ("cabling.csv", "detours.csv", "mapping.csv", "rankfile", "slurm-hostfile")
     text = line.replace("{", "{{").replace("}", "}}")
     for number, path in enumerate(str(Path(was, name)) for name in files):
@@ -69,7 +74,10 @@ def _remark(line: str, was: str) -> dict[str, Any]:
 
 
 def _without_invented_layers(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A file of tables with a credit loop was given layers that it did not have."""
+    """Return the keys that correct a result in which given tables had a credit loop.
+
+    Such tables were then given layers that they did not have, and so seemed safe.
+    """
     if not (folder / "campaign.json").is_file():
         return {}
     stored = json.loads((folder / "campaign.json").read_bytes())
@@ -85,13 +93,17 @@ def _without_invented_layers(content: dict[str, Any], folder: Path) -> dict[str,
     routing = tables["problem"].get("routing") or ""
     if tables["problem"]["kind"] == "rank-placement" and Path(routing).name in inputs:
         with np.load(folder / "best.npz") as design:
-            looping += [routing] * bool(design["levels"].any())
+            if design["levels"].any():
+                looping.append(routing)
     loops: dict[str, list[str]] = {name: [] for name in looping}
     return {"baselines": repaired, "unusable_baselines": unusable, "given_loops": loops}
 
 
 def analysis(content: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Its page took whatever lay in the folder."""
+    """Return an old `study.json` or `what-if.json` with its plots and data files listed.
+
+    Its page used to take whatever lay in the folder.
+    """
     steps = content["steps"]
     patterns = next(
         some for start, some in _FILES_OF_STUDIES.items() if content["title"].startswith(start)
@@ -106,7 +118,7 @@ def analysis(content: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _start_of(content: dict[str, Any]) -> str:
-    """Where the paths of its inputs start, from its own folder."""
+    """Return where the paths of an analysis's inputs start, as a path from its own folder."""
     for source in content["sources"]:
         for name in content["steps"]["inputs"]:
             if f"/{source}".endswith(f"/{name}"):

@@ -17,17 +17,17 @@ _SIMULATED = {"throughput", "total-throughput", "latency", "completion-time"}
 _BUILT_IN = {"slowdown", *_WEIGHTED, *_WITHOUT_TRAFFIC, *_SIMULATED}
 _SEEKS_THROUGHPUT = ("dragonfly-lanes", "adaptive-tuning", "parameters")  # by default
 
-Table = dict[str, Any]
+Json = dict[str, Any]
 
 
-class _Traffic(NamedTuple):
+class _MappedTraffic(NamedTuple):
     """A traffic and the mapping of its ranks. Without a name, all pairs of hosts count alike."""
 
     name: str | None
     mapping: str
 
 
-def campaign(content: Table) -> Table:
+def campaign(content: Json) -> Json:
     """Return a `campaign.json` with one default traffic, and with each goal's traffic stored."""
     tables = written_out(content["campaign"])
     pinned = [key for key in content["pinned"] if key not in ("share_traffic", "link_rates")]
@@ -41,13 +41,13 @@ def campaign(content: Table) -> Table:
     return content | {"campaign": tables, "pinned": pinned, "goals": goals}
 
 
-def result(content: Table, campaign: Table) -> Table:
+def result(content: Json, campaign: Json) -> Json:
     """Return a `result.json` with its columns' traffic, from the migrated `campaign.json`."""
     headings = {label: goal["measured_under"] for label, goal in campaign["goals"].items()}
     return content | {"measured_under": {label: one for label, one in headings.items() if one}}
 
 
-def sweep(tables: Table, folder: Path) -> Table:
+def sweep(tables: Json, folder: Path) -> Json:
     """Return the campaign of a `sweep.json` with one default traffic.
 
     It is stored as the user wrote it. Whether the traffic of [problem] was simulated too depended
@@ -65,14 +65,14 @@ def sweep(tables: Table, folder: Path) -> Table:
     return written_out(tables)
 
 
-def written_out(tables: Table) -> Table:
+def written_out(tables: Json) -> Json:
     """Return the tables with one default traffic, and with their own in the goals that differ."""
     weights, simulated = _old_defaults(tables)
     default = weights
     if lent := _lent_by_first_objective(tables):
-        default = _Traffic(lent, simulated.mapping)
+        default = _MappedTraffic(lent, simulated.mapping)
 
-    def written(row: Table) -> Table:
+    def written(row: Json) -> Json:
         return _with_own_traffic(row, weights, simulated, default)
 
     new = {key: table for key, table in tables.items() if key != "share_traffic"}
@@ -86,13 +86,15 @@ def written_out(tables: Table) -> Table:
     return new | _with_default(tables, default)
 
 
-def _old_defaults(tables: Table) -> tuple[_Traffic, _Traffic]:
+def _old_defaults(tables: Json) -> tuple[_MappedTraffic, _MappedTraffic]:
     """Return the traffic that weighted the counts, and the traffic that was simulated."""
     problem, simulation = tables.get("problem", {}), tables.get("simulation", {})
-    weights = _Traffic(problem.get("traffic"), problem.get("mapping", "linear"))
+    weights = _MappedTraffic(problem.get("traffic"), problem.get("mapping", "linear"))
     if _is_swept(tables, "problem"):
         weights = weights._replace(name="the swept one")
-    simulated = _Traffic(simulation.get("traffic", "uniform"), simulation.get("mapping", "linear"))
+    simulated = _MappedTraffic(
+        simulation.get("traffic", "uniform"), simulation.get("mapping", "linear")
+    )
     shares = tables.get("share_traffic", True)
     if shares and (weights.name is None or "traffic" not in simulation):
         if "mapping" not in problem:
@@ -102,11 +104,11 @@ def _old_defaults(tables: Table) -> tuple[_Traffic, _Traffic]:
         simulated = simulated._replace(name=weights.name or simulated.name)
     if weights.name is None:
         is_shared = shares and not _is_uniform(simulated.name)
-        weights = _Traffic(simulated.name if is_shared else None, simulated.mapping)
+        weights = _MappedTraffic(simulated.name if is_shared else None, simulated.mapping)
     return weights, simulated
 
 
-def _lent_by_first_objective(tables: Table) -> str | None:
+def _lent_by_first_objective(tables: Json) -> str | None:
     """Return the first objective's traffic, if the problem's own figures were measured under it."""
     objectives = tables.get("objective")
     if not objectives or not tables.get("share_traffic", True) or _old_defaults(tables)[0].name:
@@ -121,8 +123,8 @@ def _lent_by_first_objective(tables: Table) -> str | None:
 
 
 def _with_own_traffic(
-    row: Table, weights: _Traffic, simulated: _Traffic, default: _Traffic
-) -> Table:
+    row: Json, weights: _MappedTraffic, simulated: _MappedTraffic, default: _MappedTraffic
+) -> Json:
     """Return a goal's table with as much of its old traffic as differs from the new default."""
     objective = _objective_of(row)
     if objective in _WITHOUT_TRAFFIC or row.get("formula"):
@@ -139,7 +141,7 @@ def _with_own_traffic(
     return row if old.mapping == default.mapping else row | {"mapping": old.mapping}
 
 
-def _with_default(tables: Table, default: _Traffic) -> Table:
+def _with_default(tables: Json, default: _MappedTraffic) -> Json:
     """Return [problem] and [simulation], changed so that they agree on the default."""
     problem, simulation = dict(tables.get("problem", {})), dict(tables.get("simulation", {}))
     if _is_swept(tables, "problem"):
@@ -152,7 +154,7 @@ def _with_default(tables: Table, default: _Traffic) -> Table:
     return {"problem": problem, "simulation": simulation}
 
 
-def _resolved(goal: Table, row: Table, tables: Table) -> Table:
+def _resolved(goal: Json, row: Json, tables: Json) -> Json:
     """Return a stored goal with the traffic that `row` has in the migrated tables."""
     objective = _objective_of(row)
     problem, simulation = tables["problem"], tables["simulation"]
@@ -187,20 +189,21 @@ def _heading(names: list[str], mapping: str, allocations: str) -> str:
     return heading
 
 
-def _rows_of(tables: Table) -> list[Table]:
+def _rows_of(tables: Json) -> list[Json]:
     """Return the tables of all objectives, constraints, figures and finalists."""
     rows = [row for key in ("objective", "constraint", "figure") for row in tables.get(key, [])]
     return [*rows, tables["finalists"]] if tables.get("finalists") else rows
 
 
-def _objective_of(row: Table) -> str | None:
+def _objective_of(row: Json) -> str | None:
     """Return the name of a goal's objective if that is built in, and else None."""
     name = plain_name(row.get("name", ""))
     is_built_in = name in _BUILT_IN and not (row.get("command") or row.get("formula"))
     return name if is_built_in else None
 
 
-def _label_of(row: Table) -> str:
+def _label_of(row: Json) -> str:
+    """Return the key that a goal's table has in results."""
     if row.get("label"):
         return row["label"]
     name = row.get("name") or row.get("formula", "")
@@ -212,7 +215,7 @@ def _label_of(row: Table) -> str:
     return f"{row.get('combine', 'mean')} {name}" if has_variants else name
 
 
-def _own_names(row: Table) -> list[str]:
+def _own_names(row: Json) -> list[str]:
     """Return a goal's own traffic as a list. A user may have written one name alone."""
     names = row.get("traffic") or []
     return [names] if isinstance(names, str) else names
@@ -222,7 +225,7 @@ def _is_uniform(name: str | None) -> bool:
     return str(name).strip().lower() == "uniform"
 
 
-def _is_swept(tables: Table, heading: str) -> bool:
+def _is_swept(tables: Json, heading: str) -> bool:
     """Whether the campaign sweeps the `traffic` of that table."""
     swept = tables.get("sweep", {})
     return f"{heading}.traffic" in swept or "traffic" in swept.get(heading, {})

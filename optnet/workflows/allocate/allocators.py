@@ -23,52 +23,61 @@ MOST_WASTE = 1.25  # a box may be this many times the smallest that would do
 
 
 def offered_hosts(fabric: Fabric) -> Array:
-    """In the order in which they are handed out. A node that lacks an adapter is not."""
+    """Return the hosts that jobs may get, in the order in which they are handed out.
+
+    A node that lacks one of its adapters is left out.
+    """
     return ranked_hosts(fabric, "nodes" if nodes_of(fabric).usual_size > 1 else "leaves")
 
 
 class Allocator(ABC):
+    """A method of giving hosts to jobs, with the hosts and channels that are free now."""
+
     def __init__(self, fabric: Fabric) -> None:
-        self.fabric, self.order, self.node_size = (
-            fabric,
-            offered_hosts(fabric),
-            nodes_of(fabric).usual_size,
-        )
+        self.fabric = fabric
+        self.order = offered_hosts(fabric)
+        self.node_size = nodes_of(fabric).usual_size
         self.free_hosts = np.isin(np.arange(fabric.host_count), self.order)
         self.free_channels = np.ones(len(fabric.channels.source), bool)
 
     @cached_property
     def design(self) -> Design:
-        """The routing as it now is."""
+        """The fabric's routing as it now is. A method may change it for each job."""
         return usual_design(self.fabric)
 
     def take(self, size: int) -> JobPartition | None:
-        """It may hold more hosts than the job uses, which are then the last."""
-        size += -size % self.node_size
+        """Reserve a partition for a job of `size` hosts, or return None if there is no room now.
+
+        It may hold more hosts than the job uses, which are then the last.
+        """
+        size += -size % self.node_size  # A job gets whole nodes.
         partition = self._find(size) if size <= self.free_hosts.sum() else None
         if partition is not None:
             self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = False
         return partition
 
     def release(self, partition: JobPartition) -> None:
+        """Free the hosts and channels of a job that has ended."""
         self.free_hosts[partition.hosts] = self.free_channels[partition.channels] = True
 
     @abstractmethod
-    def _find(self, size: int) -> JobPartition | None: ...
+    def _find(self, size: int) -> JobPartition | None:
+        """Choose a free partition of at least `size` hosts, or return None."""
 
     def _without_links(self, hosts: Array) -> JobPartition:
+        """Return a partition of these hosts that reserves no channel."""
         return JobPartition(hosts, np.zeros_like(self.free_channels))
 
 
 class Scattered(Allocator):
-    """The first free hosts, wherever they are."""
+    """Gives a job the first free hosts, wherever they are."""
 
     def _find(self, size: int) -> JobPartition:
         return self._without_links(self.order[self.free_hosts[self.order]][:size])
 
 
 class Contiguous(Allocator):
-    """A box of a torus or mesh; elsewhere, hosts that follow each other. The first that fits."""
+    """Gives a job the first free box of a torus or mesh, and elsewhere hosts in a row."""
 
     def _find(self, size: int) -> JobPartition | None:
         grid, order = self.fabric.layout, self.order
@@ -79,6 +88,7 @@ class Contiguous(Allocator):
         return self._without_links(order[starts[0] :][:size]) if len(starts) else None
 
     def _find_box(self, grid: Grid, size: int) -> JobPartition | None:
+        """Return the first free box of switches with at least `size` hosts, or None."""
         per_switch = self.fabric.host_count // grid.switch_count
         is_free = self.free_hosts[::per_switch].reshape(grid.radices, order="F")
         for shape in _shapes(grid, math.ceil(size / per_switch)):
@@ -95,7 +105,8 @@ class Contiguous(Allocator):
 
 
 def _shapes(grid: Grid, switches: int) -> list[tuple[int, ...]]:
-    """The smallest first, and of those the most compact.
+    """List the sides of boxes that hold so many switches: the smallest first, then the most
+    compact.
 
     Dimension order would leave a box that is longer than half of a ring, unless it is all of it.
     """
@@ -110,7 +121,7 @@ def _shapes(grid: Grid, switches: int) -> list[tuple[int, ...]]:
 
 
 class UdFlex(Allocator):
-    """Any free part that hangs together below one root, with routes of its own."""
+    """Gives a job any free part that hangs together below one root, with routes of its own."""
 
     def __init__(self, fabric: Fabric) -> None:
         super().__init__(fabric)
@@ -130,7 +141,10 @@ class UdFlex(Allocator):
         return partition
 
     def _choices(self, size: int) -> Iterator[Array]:
-        """Masks of the hosts to take from. With rails, some runs of whole nodes."""
+        """Yield masks of the hosts to find a partition among.
+
+        That is all free hosts, or with rails some runs of whole nodes.
+        """
         if self.node_size == 1:
             yield self.free_hosts
             return
@@ -148,6 +162,7 @@ METHODS: dict[str, type[Allocator]] = {
 
 
 def find_method(name: str) -> type[Allocator]:
+    """Return the allocator that `--method` names."""
     if name not in METHODS:
         raise InputError(f"--method: there is no '{name}'. {suggest(name, METHODS)}")
     return METHODS[name]

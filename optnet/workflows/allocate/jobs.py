@@ -20,6 +20,8 @@ SWF_FIELDS = 18
 
 
 class Job(NamedTuple):
+    """A request for some hosts for some time."""
+
     name: str
     submitted: float  # in seconds
     size: int  # in hosts
@@ -29,7 +31,10 @@ class Job(NamedTuple):
 def drawn_jobs(
     hosts: int, count: int, largest: int, load: float | None, seed: int, node_size: int = 1
 ) -> list[Job]:
-    """Sizes are log-uniform, as in the logs of real machines. Without a load all wait at once."""
+    """Draw `count` jobs that ask for the share `load` of the machine. Without it all wait at once.
+
+    Sizes are log-uniform up to `largest`, as in the logs of real machines, and in whole nodes.
+    """
     if largest > hosts:
         raise InputError(f"--largest: the fabric has {hosts:,} hosts. Give no more.")
     rng = np.random.default_rng(seed)
@@ -44,15 +49,20 @@ def drawn_jobs(
 def read_jobs(
     path: Path, hosts: int, per_host: int, node_size: int = 1
 ) -> tuple[list[Job], list[str]]:
-    """By time of submission, with notes. A host stands for `per_host` of a log's processors."""
-    text, jobs, idle = read_text(path, 2**26), [], 0
+    """Read a CSV file, an SWF log or sacct's JSON, and return its jobs by submission, and notes.
+
+    A host stands for `per_host` of a log's processors.
+    """
+    text = read_text(path, 2**26)
+    jobs = []
+    idle = 0
     found: Iterator[tuple[str, Job | None]]  # None for a job that never ran
     if is_json(text):
-        found = _accounted(text, path, node_size)
+        found = _jobs_in_sacct(text, path, node_size)
     else:
         check_line_count(path, MAX_JOBS)
         is_log = path.suffix.lower() == ".swf"
-        found = _logged(text, path, per_host) if is_log else _listed(text, path)
+        found = _jobs_in_swf(text, path, per_host) if is_log else _jobs_in_csv(text, path)
     for place, job in found:
         if job is None:
             idle += 1
@@ -65,11 +75,16 @@ def read_jobs(
         jobs.append(job)
     if not jobs:
         raise InputError(f"{path}: the file holds no job that ran. Add one.")
-    note = f"Left out of {path.name}: {counted(idle, 'job')} with no running time or no hosts."
-    return sorted(jobs, key=lambda job: job.submitted), [note] * bool(idle)
+    notes = []
+    if idle:
+        notes.append(
+            f"Left out of {path.name}: {counted(idle, 'job')} with no running time or no hosts."
+        )
+    return sorted(jobs, key=lambda job: job.submitted), notes
 
 
-def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
+def _jobs_in_csv(text: str, path: Path) -> Iterator[tuple[str, Job]]:
+    """Yield each job of a CSV file, after its place in the file."""
     rows = find_table(text, ("hosts", "duration"), path)
     if rows is None:
         raise InputError(
@@ -91,7 +106,8 @@ def _listed(text: str, path: Path) -> Iterator[tuple[str, Job]]:
         yield row.place, Job(row["job"] or str(number), *times)
 
 
-def _accounted(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job | None]]:
+def _jobs_in_sacct(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job | None]]:
+    """Yield each job in the output of sacct --json, after its place. One that never ran is None."""
     for one in jobs_in_json(text, path):
         place = f"{path}, job {one.job_id}"
         if one.submitted is None:
@@ -100,15 +116,23 @@ def _accounted(text: str, path: Path, node_size: int) -> Iterator[tuple[str, Job
         yield place, job if job.size and job.duration else None
 
 
-def _logged(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job | None]]:
-    """A job that never ran has no time. Where its processors are unknown, those asked for count."""
+def _jobs_in_swf(text: str, path: Path, per_host: int) -> Iterator[tuple[str, Job | None]]:
+    """Yield each job of a log in the Standard Workload Format, after its place.
+
+    A job that never ran is None. Where its processors are unknown, those asked for count.
+    """
     for number, line in enumerate(text.split("\n"), 1):
         place, cells = f"{path}, line {number}", line.partition(";")[0].split()
-        if cells and len(cells) < SWF_FIELDS:
+        if not cells:
+            continue
+        if len(cells) < SWF_FIELDS:
             raise InputError(f"{place}: {len(cells)} fields, not {SWF_FIELDS}. Complete the line.")
-        fields = 1, 3, 7 if cells[4:5] == ["-1"] else 4
-        if cells and {"-1", "0"}.isdisjoint(cells[n] for n in fields[1:]):
-            submitted, duration, processors = (parse_number(cells[n], place) for n in fields)
-            yield place, Job(cells[0], submitted, math.ceil(processors / per_host), duration)
-        elif cells:
+        name, submit_time, _, run_time, allocated, _, _, requested, *_ = cells
+        size = requested if allocated == "-1" else allocated
+        if run_time in ("-1", "0") or size in ("-1", "0"):
             yield place, None
+            continue
+        submitted, duration, processors = (
+            parse_number(cell, place) for cell in (submit_time, run_time, size)
+        )
+        yield place, Job(name, submitted, math.ceil(processors / per_host), duration)

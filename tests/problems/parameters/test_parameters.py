@@ -245,8 +245,8 @@ def test_the_process_has_the_gradient_of_its_posterior():
     rng = np.random.default_rng(0)
     points, values = rng.random((12, 2)).round(1), rng.normal(size=12)
     model = GaussianProcess(points, values, np.array([True, False]), None)
-    gaps = np.stack([model._gaps(points, points, n) for n in range(2)], axis=-1)
+    gaps = np.stack([model._squared_gaps(points, points, n) for n in range(2)], axis=-1)
     at = rng.normal(size=4)
-    base, gradient = model._surprise(at, gaps, values)
-    moved = [model._surprise(at + 1e-6 * step, gaps, values)[0] for step in np.eye(4)]
+    base, gradient = model._negative_log_posterior(at, gaps, values)
+    moved = [model._negative_log_posterior(at + 1e-6 * step, gaps, values)[0] for step in np.eye(4)]
     assert gradient == pytest.approx((np.array(moved) - base) / 1e-6, abs=1e-3)
