@@ -7,8 +7,12 @@ from contextlib import contextmanager
 
 
 def collect_seldom() -> None:
-    """Importing and compiling make millions of objects that stay. At Python's default, looking
-    through them takes a third of a short run."""
+    """Make Python's garbage collector run far less often in this process, and skip its pass at
+    exit.
+
+    Importing and compiling make millions of objects that stay. At Python's default, looking through
+    them takes a third of a short run.
+    """
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 

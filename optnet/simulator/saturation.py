@@ -20,7 +20,8 @@ PEAK_RESOLUTION = 1.02  # the ratio of two offered loads that are not worth a pr
 
 
 def sustained_load(try_load: Callable[[float], LoadTrial], limit: float, share: float = 1) -> float:
-    """The highest offered load that every source keeps up with, from that share of the trials.
+    """Search for the highest offered load that every source keeps up with. A `share` below 1 makes
+    a rougher search, with fewer trials.
 
     No load above `limit` can be kept up. With all the trials, the answer is known to within
     `RESOLUTION` of itself.
@@ -43,9 +44,13 @@ def sustained_load(try_load: Callable[[float], LoadTrial], limit: float, share: 
 
 
 def _next_load(trials: list[LoadTrial], low: float, high: float) -> float:
-    """The answer mostly lies near what the mean source got at the limit. So start there, and go on
-    in growing steps until one would pass the middle of the range that is left."""
-    middle, last = math.sqrt(max(low, high / 4) * high), trials[-1]
+    """Choose the next load to try, between `low`, which can be sustained, and `high`, which cannot.
+
+    The answer mostly lies near what the mean source got at the limit. So start there, and go on in
+    growing steps until one would pass the middle of the range that is left.
+    """
+    middle = math.sqrt(max(low, high / 4) * high)
+    last = trials[-1]
     least_step = NARROWEST - 1e-9  # so that rounding asks for no further trial
     if len(trials) == 1:
         return min(max(last.mean, low * least_step, high / 32), max(middle, high / least_step))
@@ -65,7 +70,8 @@ def probes_around_knee(accepted_at: Callable[[float], float]) -> dict[float, flo
     Return the accepted load at each offered load that was tried.
     """
     probes = {1.0: accepted_at(1.0)}
-    low, high = max(probes[1.0], LOWEST_PROBE), 1.0
+    low = max(probes[1.0], LOWEST_PROBE)
+    high = 1.0
     while high / low > KNEE_RESOLUTION:
         middle = math.sqrt(low * high)
         probes[middle] = accepted_at(middle)
@@ -77,11 +83,11 @@ def probes_around_knee(accepted_at: Callable[[float], float]) -> dict[float, flo
 
 
 def peak_throughput(accepted_at: Callable[[float], float]) -> float:
-    """The highest accepted load over all offered loads.
+    """Search for the highest accepted load over all offered loads.
 
-    That is not the accepted load at offered load 1, because some routings collapse past
-    saturation. The search brackets the load at which the network stops keeping up, and then
-    halves the wider gap beside the best probe so far.
+    That is not the accepted load at offered load 1, because some routings collapse past saturation.
+    The search brackets the load at which the network stops keeping up, and then halves the wider
+    gap beside the best probe so far.
     """
     probes = probes_around_knee(accepted_at)
     while len(probes) < PEAK_PROBES:
@@ -99,11 +105,17 @@ def peak_throughput(accepted_at: Callable[[float], float]) -> float:
 
 
 def rough_peak(accepted_at: Callable[[float], float], share: float) -> float:
-    """From that share of the probes. Short runs collapse little, so the peak is near the first."""
-    load, best = 1.0, 0.0
+    """Estimate the highest accepted load cheaply, from that share of the probes of
+    `peak_throughput`.
+
+    Short runs collapse little, so the peak is near what the first probe accepts.
+    """
+    load = 1.0
+    best = 0.0
     for probe in range(max(2, round(PEAK_PROBES * share))):
         accepted = accepted_at(load)
         best = max(best, accepted, LOWEST_PROBE)
         keeps_up = accepted > KEEPING_UP * load
-        load = min(math.sqrt(best), best * (1.25 if keeps_up or not probe else 1.04), 1)
+        step = 1.25 if keeps_up or probe == 0 else 1.04
+        load = min(math.sqrt(best), best * step, 1)
     return best

@@ -88,8 +88,8 @@ class TabulatedRouting(HopRouting):
     advance = _advance
 
     def __init__(self, fabric: Fabric, name: str, lists: Array, first: Array, hops: Array) -> None:
-        """Build the routing from the arrays of a `HopListing`, which are checked, since they may come
-        from a file."""
+        """Build the routing from the arrays of a `HopListing`, which are checked, since they may
+        come from a file."""
         switches, ports = inputs_of(fabric)
         input_at = np.zeros((fabric.switch_count, fabric.highest_port + 1), np.int64)
         input_at[switches, ports] = np.arange(len(switches))
