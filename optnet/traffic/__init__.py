@@ -1,1 +1,1 @@
-"""What the hosts send: patterns, matrices and message traces."""
+"""What the hosts send: patterns, collectives, matrices and message traces."""

@@ -20,55 +20,67 @@ from optnet.traffic.node_lists import MAX_JOB_FILE_BYTES, NodeFinder
 from optnet.traffic.slurm_jobs import (
     STATE_HEADINGS,
     is_json,
+    is_running,
     running_jobs,
-    runs,
     unheaded_states,
 )
 
-Named = tuple[str, str, str]  # a place, a job, and a name of one of its hosts or nodes
+JobMember = tuple[str, str, str]  # a place, a job, and a name of one of its hosts or nodes
 
 
-class Jobs(NamedTuple):
+class RunningJobs(NamedTuple):
+    """The jobs that a file lists as running, with remarks for the user on those left out."""
+
     hosts: dict[str, Array]  # of each job of two ranks or more, in the order of its ranks
     notes: list[str]
 
 
-def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> Jobs:
-    """Where a job names nodes that have several adapters, each rail is a job of its own, if
-    they go `by_rail`. A job that has no node on the fabric runs on another network."""
-    text, finder = read_text(path, MAX_JOB_FILE_BYTES), NodeFinder(fabric)
+def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> RunningJobs:
+    """Read the running jobs and their hosts from Slurm's output or a CSV file.
+
+    With `by_rail`, a job that names nodes with several adapters is split into a job for each rail.
+    A job that has no node on the fabric is_running on another network, and is left out with a note.
+    """
+    text = read_text(path, MAX_JOB_FILE_BYTES)
+    finder = NodeFinder(fabric)
     rows = None if is_json(text) else find_table(text, ("job", "host"), path)
-    named = list(_of_slurm(text, path, finder) if rows is None else _of_csv(list(rows)))
+    if rows is None:
+        named = list(_members_in_slurm_list(text, path, finder))
+    else:
+        named = list(_members_in_csv(list(rows)))
     here = {job for _, job, name in named if finder.lookup(name)}
     members: dict[str, dict[int, None]] = defaultdict(dict)
     by_node = set()
     for place, job, name in named:
         if job in here or not here:
             members[job] |= dict.fromkeys(finder.find(name, place))
-            by_node |= {job} if finder.adapters_of(name) else set()
+            if finder.adapters_of(name):
+                by_node.add(job)
     jobs: dict[str, Array] = {}
     for job, hosts in members.items():
         ranks = np.array(list(hosts))
         rails = split_into_rails(fabric, ranks) if job in by_node and by_rail else [ranks]
-        jobs |= {job + f" (rail {n})" * (len(rails) > 1): rail for n, rail in enumerate(rails, 1)}
+        for number, rail in enumerate(rails, 1):
+            jobs[f"{job} (rail {number})" if len(rails) > 1 else job] = rail
     elsewhere = list(dict.fromkeys(job for _, job, _ in named if job not in here))
     note = f"These jobs of {path.name} have no node on this fabric, and are left out: "
-    return Jobs(
+    return RunningJobs(
         {job: ranks for job, ranks in jobs.items() if len(ranks) > 1},
-        [f"{note}{some_of(elsewhere)}."] * bool(elsewhere),
+        [f"{note}{some_of(elsewhere)}."] if elsewhere else [],
     )
 
 
-def _of_csv(rows: list[CsvRow]) -> Iterator[Named]:
+def _members_in_csv(rows: list[CsvRow]) -> Iterator[JobMember]:
+    """Yield the place, the job and the host of each CSV row whose job is running."""
     for row, state in zip(rows, _states_of(rows), strict=True):
         if not row["job"] or SPREADSHEET_ERROR.fullmatch(row["job"]):
             raise InputError(f"{row.place}: the job is missing. Name it in every row.")
-        if runs(state, row.place):
+        if is_running(state, row.place):
             yield row.place, row["job"], row["host"]
 
 
 def _states_of(rows: list[CsvRow]) -> list[str]:
-    """In a file without states, every job runs."""
+    """Return the state of each CSV row's job. In a file without states, every job is running."""
     for column in STATE_HEADINGS:
         if any(column in row.cells for row in rows):
             return [row[column] for row in rows]
@@ -79,8 +91,11 @@ def _states_of(rows: list[CsvRow]) -> list[str]:
     return unheaded_states(others) or ["RUNNING"] * len(rows)
 
 
-def _of_slurm(text: str, path: Path, finder: NodeFinder) -> Iterator[Named]:
+def _members_in_slurm_list(text: str, path: Path, finder: NodeFinder) -> Iterator[JobMember]:
+    """Yield the place, the job and the name for each node of each running job in Slurm's output."""
+
     def is_nodes(cell: str) -> bool:
+        """Whether a cell may be a job's list of nodes: it is `-`, or names one of the fabric."""
         with suppress(InputError):
             return cell == "-" or any(map(finder.lookup, expand_hostlist(cell, "")))
         return False

@@ -1,6 +1,7 @@
 """Every collective, as the steps that it takes on a group of ranks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache, partial
 from typing import NamedTuple
@@ -14,57 +15,123 @@ from optnet.network.layouts import Grid
 from optnet.network.nodes import nodes_of
 from optnet.network.spec_grammar import Family, Spec
 from optnet.traffic.double_tree import DoubleTree
-from optnet.traffic.patterns import rank_grid
+from optnet.traffic.model import Trace, Units
+from optnet.traffic.patterns import rank_grid, ranks_further_on
 
 Step = tuple[Array, Array]  # the senders and receivers of the messages of one step
+COMMON_OPTIONS = ("flits", "bytes", "ranks", "rails", "phases", "wait", "group", "stride")
+ALGORITHMS = ("ring", "doubling", "tree", "hierarchical")
+# A letter alone counts in powers of two, as in nccl-tests.
+BYTE_UNITS = {"b": 1} | {
+    letter + suffix: base**power
+    for power, letter in enumerate("kmgt", 1)
+    for suffix, base in (("", 1024), ("b", 1000), ("ib", 1024))
+}
 
 
 class Waits(Enum):
     """What a rank waits for before it sends the messages of a step."""
 
-    NOTHING = auto()  # all receives are posted at the start
-    IF_LARGE = auto()  # as in MPI's all-to-all, which exchanges large messages pair by pair
-    RECEIVES = auto()  # since it last sent
-    LOCKSTEP = auto()  # its last send and its last receive
+    NOTHING = auto()  # All receives are posted at the start.
+    IF_LARGE = auto()  # Only large messages go in lockstep, as in MPI's all-to-all.
+    RECEIVES = auto()  # It waits for all that was sent to it since it last sent.
+    LOCKSTEP = auto()  # It waits for its last send and its last receive.
 
 
 class Collective(NamedTuple):
-    """Any step can be had by its number, so a long one can be sampled."""
+    """A collective operation, as functions that give its steps on any number of ranks.
 
-    length: Callable[[int], int]  # on so many ranks
-    step: Callable[[int, int], Step]  # (ranks, number)
+    Any step can be had by its number, so a long collective can be sampled.
+    """
+
+    length: Callable[[int], int]  # ranks -> the number of steps
+    step: Callable[[int, int], Step]  # (ranks, number) -> that step's messages
     waits: Waits = Waits.RECEIVES
-    flits: float = 64
-    share: Callable[[int, int], float] = lambda ranks, number: 1  # of the flits, in a message
+    flits: float = 64  # its size
+    share: Callable[[int, int], float] = lambda ranks, number: 1  # of the size, in one message
     bus_factor: Callable[[int], float] = lambda ranks: 0  # nccl-tests' bus bytes, over the size
     by_nodes: bool = False  # whether it takes ranks that follow each other to share a node
 
-    def steps(self, ranks: int) -> Iterator[Step]:
-        return (self.step(ranks, number) for number in range(self.length(ranks)))
-
     def messages(self, ranks: int) -> int:
-        """About how many, without making them."""
+        """Estimate the number of its messages on so many ranks, from its middle step alone."""
         return self.length(ranks) * len(self.step(ranks, self.length(ranks) // 2)[0])
 
     def backwards(self) -> "Collective":
-        return self._replace(step=lambda n, at: self.step(n, self.length(n) - 1 - at)[::-1])
+        """Return the collective with its steps in reverse order, and each message turned round."""
+
+        def step(ranks: int, number: int) -> Step:
+            senders, receivers = self.step(ranks, self.length(ranks) - 1 - number)
+            return receivers, senders
+
+        return self._replace(step=step)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CollectiveKind(Family):
+    """A named collective: the options of its spec, and how it is built from them."""
+
+    build: Callable[[Spec, Fabric, int], Collective]  # The last argument is the bytes of a flit.
+    # One that measures the fabric, as the field's tools do, runs by default leaf by leaf and rail
+    # by rail, with all groups in step, and none of its flows stays inside a node.
+    measures_fabric: bool = False
+    is_all_to_all: bool = False  # If so, a large fabric counts only a sample of its phases.
+    is_striped: bool = True  # whether a flow is spread over all of a host's paths
+    # If its trace is more than its steps, this builds it for the hosts of each job.
+    own_trace: Callable[[Spec, Fabric, Sequence[Array], Units], Trace] | None = None
+    # If it may leave ranks unused, this says how many it takes of those that are offered.
+    ranks_taken: Callable[[Spec, Fabric, int], int] | None = None
+
+
+def fixed_collective(name: str, collective: Collective) -> CollectiveKind:
+    """Describe a collective that takes only the options that all collectives have."""
+
+    def build(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
+        return with_size_and_waits(collective, spec, flit_bytes)
+
+    return CollectiveKind(f"{name}:flits=64,ranks=names", COMMON_OPTIONS, build=build)
+
+
+def with_size_and_waits(collective: Collective, spec: Spec, flit_bytes: int) -> Collective:
+    """Return the collective with the spec's options `flits`, `bytes` and `wait` applied."""
+    flits = _size_in_flits(spec, collective.flits, flit_bytes)
+    waits = collective.waits
+    if spec.choice("wait", ("yes", "no")) == "no":
+        waits = Waits.NOTHING
+    elif "wait" in spec.options and waits is Waits.IF_LARGE:
+        waits = Waits.LOCKSTEP
+    return collective._replace(flits=flits, waits=waits)
+
+
+def _size_in_flits(spec: Spec, default: float, flit_bytes: int) -> float:
+    """Return the size that the spec gives as `flits` or as `bytes`, or else the default."""
+    if {"flits", "bytes"} <= spec.options.keys():
+        raise InputError("flits and bytes both give the size. Keep one.")
+    if "bytes" in spec.options:
+        return spec.amount("bytes", None, BYTE_UNITS) / flit_bytes
+    return spec.integer("flits", int(default))
 
 
 def _shifted(ranks: int, by: int) -> Step:
+    """Return the step in which each rank sends to the one `by` further on, round a ring."""
     return np.arange(ranks), (np.arange(ranks) + by) % ranks
 
 
 def _doublings(ranks: int) -> int:
+    """Return how often 1 must be doubled to reach `ranks`: its binary logarithm, rounded up."""
     return (ranks - 1).bit_length()
 
 
 def _exchange(ranks: int, bit: int) -> Step:
+    """Return the step in which ranks whose numbers differ only in that bit send to each other."""
     partners = np.arange(ranks) ^ (1 << bit)
     return np.flatnonzero(partners < ranks), partners[partners < ranks]
 
 
 def _recursive_doubling(ranks: int, number: int) -> Step:
-    """Ranks past the largest power of two hand their data in first, and get the result last."""
+    """Return one step of the all-reduce by recursive doubling.
+
+    Ranks past the largest power of two hand their data in first, and get the result last.
+    """
     core = 2 ** (ranks.bit_length() - 1)
     if 0 < number < ranks.bit_length():
         return _exchange(core, number - 1)
@@ -73,120 +140,136 @@ def _recursive_doubling(ranks: int, number: int) -> Step:
 
 
 def _binomial_tree(ranks: int, depth: int) -> Step:
-    """A step for each depth, so that all of a rank's sends wait for its one receive."""
+    """Return the step in which the ranks at that depth of a binomial tree send to their children.
+
+    With a step for each depth, all of a rank's sends wait for its one receive.
+    """
     children = np.flatnonzero(np.bitwise_count(np.arange(ranks)) == depth + 1)
     return children - 2 ** np.log2(children).astype(int), children
 
 
-_SHIFT = Collective(
-    lambda n: n - 1, lambda n, at: _shifted(n, at + 1), Waits.LOCKSTEP, bus_factor=lambda n: n - 1
+_ALL_SHIFTS = Collective(
+    length=lambda ranks: ranks - 1,
+    step=lambda ranks, number: _shifted(ranks, number + 1),
+    waits=Waits.LOCKSTEP,
+    bus_factor=lambda ranks: ranks - 1,
 )
-_RING = Collective(
-    lambda n: n - 1,
-    lambda n, _: _shifted(n, 1),
+_ONE_SHIFT = _ALL_SHIFTS._replace(length=lambda ranks: 1, bus_factor=lambda ranks: 1)
+_ALL_EXCHANGES = Collective(_doublings, _exchange, Waits.LOCKSTEP)
+
+ALL_TO_ALL = _ALL_SHIFTS._replace(waits=Waits.IF_LARGE)
+# An all-gather and a reduce-scatter both pass each rank's share once round a ring.
+RING_PASS = Collective(
+    length=lambda ranks: ranks - 1,
+    step=lambda ranks, number: _shifted(ranks, 1),
     flits=1024,
-    share=lambda n, _: 1 / n,
-    bus_factor=lambda n: (n - 1) / n,
+    share=lambda ranks, number: 1 / ranks,
+    bus_factor=lambda ranks: (ranks - 1) / ranks,
 )
-_ALL_REDUCE = _RING._replace(length=lambda n: 2 * (n - 1), bus_factor=lambda n: 2 * (n - 1) / n)
-_BROADCAST = Collective(_doublings, _binomial_tree, flits=1024, bus_factor=lambda _: 1)
-_SCATTER = Collective(
-    lambda _: 1, lambda n, _: (np.zeros(n - 1, int), np.arange(1, n)), bus_factor=lambda n: n - 1
+RING_ALL_REDUCE = RING_PASS._replace(
+    length=lambda ranks: 2 * (ranks - 1), bus_factor=lambda ranks: 2 * (ranks - 1) / ranks
 )
-COLLECTIVES = {
-    "all-to-all": _SHIFT._replace(waits=Waits.IF_LARGE),
-    "all-reduce": _ALL_REDUCE,
-    "all-gather": _RING,
-    "reduce-scatter": _RING,
-    "broadcast": _BROADCAST,
-    "reduce": _BROADCAST.backwards(),
-    "scatter": _SCATTER,
-    "gather": _SCATTER.backwards(),
-    "barrier": Collective(_doublings, lambda n, at: _shifted(n, 2**at), flits=1),
-    "shift": _SHIFT,
-    "doubling": Collective(_doublings, _exchange, Waits.LOCKSTEP),
-    "ring": _SHIFT._replace(length=lambda _: 1, bus_factor=lambda _: 1),
-}
-_OPTIONS = ("flits", "bytes", "ranks", "rails", "phases", "wait", "group", "stride")
-ALGORITHMS = ("ring", "doubling", "tree", "hierarchical")
-# A letter alone counts in powers of two, as in nccl-tests.
-BYTE_UNITS = {"b": 1} | {
-    letter + suffix: base**power
-    for power, letter in enumerate("kmgt", 1)
-    for suffix, base in (("", 1024), ("b", 1000), ("ib", 1024))
-}
-COLLECTIVE_SPECS = {name: Family(f"{name}:flits=64,ranks=names", _OPTIONS) for name in COLLECTIVES}
-COLLECTIVE_SPECS |= {
-    "all-reduce": Family("all-reduce:flits=1024,algorithm=ring", (*_OPTIONS, "algorithm", "node")),
-    "halo": Family("halo:flits=64,steps=4,grid=8x8", (*_OPTIONS, "steps", "compute", "grid")),
-}
+BROADCAST = Collective(_doublings, _binomial_tree, flits=1024, bus_factor=lambda ranks: 1)
+REDUCE = BROADCAST.backwards()
+SCATTER = Collective(
+    length=lambda ranks: 1,
+    step=lambda ranks, number: (np.zeros(ranks - 1, int), np.arange(1, ranks)),
+    bus_factor=lambda ranks: ranks - 1,
+)
+GATHER = SCATTER.backwards()
+BARRIER = Collective(_doublings, lambda ranks, number: _shifted(ranks, 2**number), flits=1)
+SHIFT = replace(fixed_collective("shift", _ALL_SHIFTS), measures_fabric=True, is_all_to_all=True)
+DOUBLING = replace(fixed_collective("doubling", _ALL_EXCHANGES), measures_fabric=True)
+RING = replace(fixed_collective("ring", _ONE_SHIFT), measures_fabric=True)
 
 
-def collective_of(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
-    found = COLLECTIVES.get(spec.family) or _halo(spec, fabric)
-    if {"flits", "bytes"} <= spec.options.keys():
-        raise InputError("flits and bytes both give the size. Keep one.")
-    flits = spec.amount("bytes", 0, BYTE_UNITS) / flit_bytes or spec.integer(
-        "flits", int(found.flits)
-    )
+def _all_reduce(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
+    """Build the all-reduce by the algorithm that the spec names."""
     match spec.choice("algorithm", ALGORITHMS):
         case "doubling":
-            found = found._replace(
-                length=lambda n: n.bit_length() + 1, step=_recursive_doubling, share=lambda *_: 1
+            collective = RING_ALL_REDUCE._replace(
+                length=lambda ranks: ranks.bit_length() + 1,
+                step=_recursive_doubling,
+                share=lambda ranks, number: 1,
             )
         case "tree":
-            tree = cache(partial(DoubleTree, flits))
-            found = found._replace(
-                length=lambda n: tree(n).length,
-                step=lambda n, at: tree(n).step(at),
-                share=lambda n, _: 1 / (2 * tree(n).chunks),
-                waits=Waits.LOCKSTEP,
-            )
+            collective = _tree_all_reduce(_size_in_flits(spec, RING_ALL_REDUCE.flits, flit_bytes))
         case "hierarchical":
-            found = _hierarchical(spec.integer("node", nodes_of(fabric).usual_size))
-    if "wait" in spec.options:
-        waits = Waits.LOCKSTEP if found.waits is Waits.IF_LARGE else found.waits
-        runs_free = spec.choice("wait", ("yes", "no")) == "no"
-        found = found._replace(waits=Waits.NOTHING if runs_free else waits)
-    return found._replace(flits=flits)
+            collective = _hierarchical_all_reduce(spec.integer("node", nodes_of(fabric).usual_size))
+        case _:
+            collective = RING_ALL_REDUCE
+    return with_size_and_waits(collective, spec, flit_bytes)
 
 
-def _hierarchical(size: int) -> Collective:
-    """Reduce-scatter inside each node, all-reduce along each rail, and all-gather inside again."""
-
-    def length(ranks: int) -> int:
-        if ranks % size:
-            raise InputError(
-                f"{ranks:,} ranks do not fill nodes of {size}. Give node=N for others."
-            )
-        return 2 * (size - 1) + 2 * (ranks // size - 1)
-
-    def is_inside(ranks: int, number: int) -> bool:
-        return min(number, length(ranks) - 1 - number) < size - 1
-
-    def step(ranks: int, number: int) -> Step:
-        every = np.arange(ranks)
-        inside = every - every % size + (every + 1) % size
-        return (every, inside) if is_inside(ranks, number) else _shifted(ranks, size)
-
-    return _ALL_REDUCE._replace(
-        length=length,
-        step=step,
-        share=lambda n, at: 1 / (size if is_inside(n, at) else n),
-        by_nodes=True,
+def _tree_all_reduce(flits: float) -> Collective:
+    """Return the all-reduce of so many flits on a double binary tree."""
+    tree = cache(partial(DoubleTree, flits))
+    return RING_ALL_REDUCE._replace(
+        length=lambda ranks: tree(ranks).length,
+        step=lambda ranks, number: tree(ranks).step(number),
+        share=lambda ranks, number: 1 / (2 * tree(ranks).chunks),
+        waits=Waits.LOCKSTEP,
     )
 
 
-def _halo(spec: Spec, fabric: Fabric) -> Collective:
-    steps, exchange = spec.integer("steps", 4), cache(partial(_halo_exchange, spec, fabric))
-    return Collective(lambda _: steps, lambda ranks, _: exchange(ranks))
+def _hierarchical_all_reduce(node_size: int) -> Collective:
+    """Return the all-reduce in three parts, for nodes of `node_size` ranks.
+
+    They are a reduce-scatter inside each node, an all-reduce along each rail, and an all-gather
+    inside each node again.
+    """
+
+    def length(ranks: int) -> int:
+        """Return the number of steps, and refuse a number of ranks that leaves a node part full."""
+        if ranks % node_size:
+            raise InputError(
+                f"{ranks:,} ranks do not fill nodes of {node_size}. Give node=N for others."
+            )
+        return 2 * (node_size - 1) + 2 * (ranks // node_size - 1)
+
+    def is_inside_nodes(ranks: int, number: int) -> bool:
+        """Whether that step belongs to the first or the last part, which stay inside nodes."""
+        return min(number, length(ranks) - 1 - number) < node_size - 1
+
+    def step(ranks: int, number: int) -> Step:
+        """Return that step's messages, which go round each node or else along each rail."""
+        if not is_inside_nodes(ranks, number):
+            return _shifted(ranks, node_size)
+        every = np.arange(ranks)
+        return every, every - every % node_size + (every + 1) % node_size
+
+    def share(ranks: int, number: int) -> float:
+        """Return the share of the collective's size that one message of that step holds."""
+        return 1 / (node_size if is_inside_nodes(ranks, number) else ranks)
+
+    return RING_ALL_REDUCE._replace(length=length, step=step, share=share, by_nodes=True)
+
+
+ALL_REDUCE = CollectiveKind(
+    "all-reduce:flits=1024,algorithm=ring",
+    (*COMMON_OPTIONS, "algorithm", "node"),
+    build=_all_reduce,
+)
+
+
+def _halo(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
+    """Build the halo exchange, which repeats one step as often as the option `steps` says."""
+    steps = spec.integer("steps", 4)
+    exchange = cache(partial(_halo_exchange, spec, fabric))
+    collective = Collective(lambda ranks: steps, lambda ranks, number: exchange(ranks))
+    return with_size_and_waits(collective, spec, flit_bytes)
 
 
 def _halo_grid(spec: Spec, fabric: Fabric, count: int) -> tuple[Grid, int]:
-    """With the ranks at each point."""
+    """Return the grid of a halo exchange on `count` ranks, and the number of ranks at each point.
+
+    The option `grid` gives its sizes, or asks for the fabric's own. Otherwise it is near a cube.
+    """
     shape = spec.options.get("grid")
+    if shape == "fabric" and (own := rank_grid(fabric, count)):
+        return own
     if shape in (None, "fabric"):
-        return (rank_grid(fabric, count) if shape else None) or (_near_cube(count), 1)
+        return _near_cube(count), 1
     grid = Grid(spec.radices(shape), wraps=True)
     if grid.switch_count != count:
         raise InputError(
@@ -196,20 +279,24 @@ def _halo_grid(spec: Spec, fabric: Fabric, count: int) -> tuple[Grid, int]:
 
 
 def _halo_exchange(spec: Spec, fabric: Fabric, count: int) -> Step:
-    """Each rank sends to both neighbours in every dimension of a periodic grid."""
-    (grid, per_point), ranks = _halo_grid(spec, fabric, count), np.arange(count)
+    """Return the step in which each rank sends to both neighbours in every dimension of a grid."""
+    grid, per_point = _halo_grid(spec, fabric, count)
     units = np.eye(len(grid.radices), dtype=int)
-    neighbours = [
-        grid.switch_at(grid.coordinates() + step).repeat(per_point) * per_point + ranks % per_point
-        for step in np.concatenate([units, -units])
-    ]
-    return np.tile(ranks, len(neighbours)), np.concatenate(neighbours)
+    steps = np.concatenate([units, -units])
+    neighbours = [ranks_further_on(grid, per_point, step) for step in steps]
+    return np.tile(np.arange(count), len(neighbours)), np.concatenate(neighbours)
 
 
 def _near_cube(count: int) -> Grid:
+    """Return a periodic grid of `count` points, in up to three dimensions of similar size."""
     radices = []
     for dimensions in (3, 2, 1):
         root = round(count ** (1 / dimensions))
         radices.append(next(size for size in range(root, 0, -1) if count % size == 0))
         count //= radices[-1]
     return Grid(tuple(radix for radix in radices if radix > 1), wraps=True)
+
+
+HALO = CollectiveKind(
+    "halo:flits=64,steps=4,grid=8x8", (*COMMON_OPTIONS, "steps", "compute", "grid"), build=_halo
+)

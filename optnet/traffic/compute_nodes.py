@@ -15,17 +15,23 @@ from optnet.network.fabric import Fabric
 from optnet.network.nodes import is_aggregation, nodes_of
 from optnet.traffic.node_lists import NodeFinder
 
-RARE = 0.25  # of the commonest kind of name
+RARE = 0.25  # A kind of name is rare below this share of the count of the commonest kind.
 
 
 class ComputeNodes(NamedTuple):
-    """Each is a list or a file. As in OpenSM, an I/O node never computes."""
+    """The user's choice of the nodes that compute, and of those that only do I/O.
+
+    Each is a host list or the name of a file. As in OpenSM, an I/O node never computes.
+    """
 
     computing: str | None = None
     io: str | None = None
 
     def applied_to(self, fabric: Fabric, folder: Path = Path()) -> Fabric:
-        """Those that are listed but not there may be switched off, so they are passed over."""
+        """Return the fabric with `computes` set by these lists, and notes on what was found.
+
+        Nodes that are listed but not on the fabric may be switched off, so they are only noted.
+        """
         if self == ComputeNodes():
             return fabric
         everyone = replace(fabric, computes=~is_aggregation(fabric))
@@ -33,10 +39,13 @@ class ComputeNodes(NamedTuple):
         absent: list[str] = []
 
         def listed(named: str) -> Array:
+            """Return a mask of the hosts that a list or file names, and note absent names."""
             is_listed = np.zeros(fabric.host_count, bool)
             for _, name in finder.names_in(named, folder):
-                is_listed[hosts := finder.lookup(name)] = True
-                absent.extend([] if hosts else [name])
+                if hosts := finder.lookup(name):
+                    is_listed[hosts] = True
+                else:
+                    absent.append(name)
             return is_listed
 
         # A router computes only if it is listed.
@@ -52,12 +61,16 @@ class ComputeNodes(NamedTuple):
             )
         others = (everyone.computes & ~computes).sum()
         notes = [f"{counted(computes.sum(), 'adapter')} compute, and {others:,} are only routed."]
-        notes += [f"Listed, but not on the fabric: {some_of(absent)}."] * bool(absent)
+        if absent:
+            notes.append(f"Listed, but not on the fabric: {some_of(absent)}.")
         return replace(fabric, computes=computes, notes=(*fabric.notes, *notes))
 
 
 def note_on_assumed(fabric: Fabric) -> str:
-    """Where nothing says which nodes compute."""
+    """Return the note that all nodes are taken to compute, for a fabric with no such list.
+
+    The note names the nodes whose names look unlike the others, as storage and login nodes do.
+    """
     nodes = nodes_of(fabric)
     computing = np.flatnonzero(nodes.computes).tolist()
     stems = {node: re.sub(r"\d+", "", nodes.names[node].casefold()) for node in computing}

@@ -18,10 +18,10 @@ from optnet.helpers.files.rows import (
 )
 from optnet.helpers.files.text import read_text
 from optnet.traffic.collectives import Waits
-from optnet.traffic.matrix import Matrix
 from optnet.traffic.model import (
     MAX_MESSAGES,
     MAX_TRAFFIC_BYTES,
+    Matrix,
     Trace,
     Units,
     circular_waits,
@@ -38,6 +38,10 @@ _NAMES = re.compile(r"[^\s,;|]+")
 
 
 def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | Trace:
+    """Read a CSV file of traffic: a trace, phases, a list of weighted pairs, or a square matrix.
+
+    The header tells which it is. Phases are returned as a trace that runs them in lockstep.
+    """
     if path.stat().st_size <= MAX_TRAFFIC_BYTES:
         check_line_count(path, MAX_MESSAGES)
     text = read_text(path, MAX_TRAFFIC_BYTES)
@@ -66,10 +70,15 @@ def read_csv_traffic(path: Path, finder: HostFinder, units: Units) -> Matrix | T
 
 
 def _has_labels(rows: list[list[str]], place: str) -> bool:
-    """A blank corner may also be the first cell of a blank diagonal."""
+    """Whether the first row and column of a square matrix are labels, and not weights.
+
+    A blank corner may also be the first cell of a blank diagonal. If that leaves the answer in
+    doubt, raise an InputError.
+    """
     if re.fullmatch(_NUMBER, rows[0][0]):
         return False
-    top, left = rows[0][1 : len(rows)], [row[0] for row in rows[1:]]
+    top = rows[0][1 : len(rows)]
+    left = [row[0] for row in rows[1:]]
     diagonal = {"".join(row[place : place + 1]) for place, row in enumerate(rows)}
     if diagonal != {""} or not all(re.fullmatch(_NUMBER, cell) for cell in filter(None, top)):
         return True
@@ -83,9 +92,12 @@ def _has_labels(rows: list[list[str]], place: str) -> bool:
 
 
 def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[int, int, float]]:
-    """A row for each source and a column for each destination, with or without labels."""
+    """Yield the source, the destination and the weight of each nonzero cell of a square matrix.
+
+    It has a row for each source and a column for each destination, with or without labels.
+    """
     tabs = [line.count("\t") for line in text.split("\n") if line.strip()]
-    if set(tabs) == {len(tabs) - 1}:  # each is a border, so an empty cell keeps its place
+    if set(tabs) == {len(tabs) - 1}:  # Each tab is a border, so an empty cell keeps its place.
         text = text.replace("\t", ";")
     _, split, delimiter = split_table(text, path, lambda _: False)
     # A title fills one cell; a row of the matrix fills more.
@@ -103,32 +115,38 @@ def _square_flows(text: str, path: Path, finder: HostFinder) -> Iterator[tuple[i
     top_line, top = rows[0]
     labels = top[1:width] if labelled else map(str, range(width))
     destinations = [finder.find(label, f"{path}, line {top_line}") for label in labels]
-    for rank, (line, cells) in enumerate(rows[labelled:]):
+    first = 1 if labelled else 0
+    for rank, (line, cells) in enumerate(rows[first:]):
         place = f"{path}, line {line}"
         if len(cells) < width:
             raise InputError(f"{place}: {len(cells)} cells, not {width}. Fill in the rest with 0.")
         source = finder.find(cells[0] if labelled else str(rank), place)
-        for destination, cell in zip(destinations, cells[labelled:], strict=False):
+        for destination, cell in zip(destinations, cells[first:], strict=False):
             if cell and (weight := parse_number(cell, place)):
                 yield source, destination, weight
 
 
 def _read_trace(table: CsvColumns, finder: HostFinder, path: Path) -> Trace:
+    """Build a trace from a table with a row for each message. Refuse circular dependencies."""
     flits, earliest, delay = (
         np.array(table.parsed(column, parse_whole, default), float)
         for column, default in (("flits", None), ("time", 0), ("delay", 0))
     )
-    for empty in np.flatnonzero(flits == 0)[:1]:
-        raise InputError(f"{table.place(empty)}: a message of 0 flits. Give it at least 1.")
-    (source, destination), names = finder.ends_in(table), table["id"]
+    empty = np.flatnonzero(flits == 0)
+    if len(empty):
+        raise InputError(f"{table.place(empty[0])}: a message of 0 flits. Give it at least 1.")
+    source, destination = finder.ends_in(table)
+    names = table["id"]
     # A spreadsheet's row of sums can pass for a message.
     if re.search(r"\btotals?\b", names[-1], re.IGNORECASE) and 2 * flits[-1] == flits.sum():
         raise InputError(
             f"{table.place(-1)}: '{names[-1]}' seems to sum the rows above. "
             "Remove the row or, if it is a message, rename it."
         )
-    waits = _waits(table, names)
-    for later, earlier in circular_waits(waits, len(table))[:1]:
+    waits = _waits_in_table(table, names)
+    circular = circular_waits(waits, len(table))
+    if len(circular):
+        later, earlier = circular[0]
         raise InputError(
             f"{table.place(later)}: message '{names[later]}' waits for itself, through "
             f"'{names[earlier]}'. Remove one of these dependencies."
@@ -137,7 +155,8 @@ def _read_trace(table: CsvColumns, finder: HostFinder, path: Path) -> Trace:
         return trace_of(source, destination, flits, waits, earliest, delay)
 
 
-def _waits(table: CsvColumns, names: list[str]) -> Array:
+def _waits_in_table(table: CsvColumns, names: list[str]) -> Array:
+    """Return rows of a message's number and of one that its column `after` names by id."""
     numbers: dict[str, int] = {}
     for number, name in enumerate(names):
         if name and numbers.setdefault(name, number) != number:

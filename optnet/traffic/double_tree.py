@@ -11,12 +11,17 @@ from scipy.sparse import csgraph, csr_array
 from optnet.helpers.compiling.kernels import Array
 
 TURNS = 4
-CHUNKS_PER_LEVEL, MOST_CHUNKS = 128, 512  # so that filling the pipeline takes little of the time
+# With this many chunks, filling the pipeline takes little of the time.
+CHUNKS_PER_LEVEL = 128
+MOST_CHUNKS = 512
 SMALLEST_CHUNK = 512  # flits
 
 
 class DoubleTree:
-    """An edge is one direction of a link of one tree."""
+    """The steps of an all-reduce of so many flits on two binary trees over the ranks.
+
+    An edge is one direction of a link of one tree.
+    """
 
     def __init__(self, flits: float, ranks: int) -> None:
         child = np.arange(1, ranks)
@@ -31,19 +36,24 @@ class DoubleTree:
         self._senders = np.concatenate([child, parent, other[child], other[parent]])
         self._receivers = np.concatenate([parent, child, other[parent], other[child]])
         self._first_round = np.tile(np.append(height - depth[child], height + depth[parent]), 2)
-        self._turn = _turns(self._senders, self._receivers, ranks)
+        self._turn = _edge_turns(self._senders, self._receivers, ranks)
         most = min(MOST_CHUNKS, CHUNKS_PER_LEVEL * max(1, height))
         self.chunks = 2 ** int(np.log2(np.clip(flits / 2 / SMALLEST_CHUNK, 1, most)))
         self.length = TURNS * (2 * height + self.chunks - 1)
 
     def step(self, number: int) -> tuple[Array, Array]:
+        """Return the senders and the receivers of the chunks that are sent in that step."""
         chunk = number // TURNS - self._first_round
         is_busy = (self._turn == number % TURNS) & (chunk >= 0) & (chunk < self.chunks)
         return self._senders[is_busy], self._receivers[is_busy]
 
 
-def _turns(senders: Array, receivers: Array, ranks: int) -> Array:
-    """Filled up until every rank has four edges each way, they split into perfect matchings."""
+def _edge_turns(senders: Array, receivers: Array, ranks: int) -> Array:
+    """Give each edge one of four turns, so that no rank sends or receives twice in a turn.
+
+    Once dummy edges give every rank four edges each way, the edges split into four perfect
+    matchings.
+    """
     edges = len(senders)
     senders, receivers = (
         np.append(ends, np.arange(ranks).repeat(TURNS - np.bincount(ends, minlength=ranks)))

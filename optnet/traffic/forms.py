@@ -1,4 +1,4 @@
-"""Traffic in the form that it was given in, and its conversion to what an objective needs."""
+"""Convert traffic from the form that it was given in to the form that an objective needs."""
 
 from typing import Any
 
@@ -8,14 +8,16 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import nodes_of
-from optnet.traffic.matrix import Matrix, matrix_of_pattern, summed
 from optnet.traffic.model import (
     LAST_CYCLE,
+    Matrix,
     Pattern,
     Trace,
     Traffic,
     Units,
+    matrix_of_pattern,
     pattern_of_flows,
+    summed_by_pair,
 )
 from optnet.traffic.phases import Phases
 from optnet.traffic.schedule import Schedule, replay_of
@@ -24,7 +26,10 @@ AnyTraffic = Pattern | Matrix | Trace | Schedule
 
 
 def on_hosts(between_ranks: Any, hosts: Array) -> Any:
-    """For any form that lists its sources and destinations."""
+    """Return the traffic with each source and destination rank replaced by its entry in `hosts`.
+
+    This works for any form that lists its sources and destinations.
+    """
     dtype = np.uint16 if isinstance(between_ranks, Phases) else np.int32
     source, destination = between_ranks.source, between_ranks.destination
     hosts = hosts.astype(dtype)
@@ -32,32 +37,37 @@ def on_hosts(between_ranks: Any, hosts: Array) -> Any:
 
 
 def leaving_nodes(flows: Any, fabric: Fabric) -> Any:
-    """Of a matrix or of phases, what does not stay inside a node of several adapters."""
+    """Return a matrix or phases without the flows between two adapters of one node.
+
+    In a matrix their weights become 0.
+    """
     nodes = nodes_of(fabric)
     if nodes.are_single:
         return flows
     leaves = ~nodes.share(flows.source, flows.destination) | (flows.source == flows.destination)
     if isinstance(flows, Matrix):
-        return flows._replace(weight=flows.weight * leaves)
+        return flows._replace(weight=np.where(leaves, flows.weight, 0))
     first = np.unique(np.append(0, leaves.cumsum())[flows.first])
     ends = flows.source[leaves], flows.destination[leaves], flows.job[leaves]
     return Phases(first, *ends, flows.job_sizes, flows.is_sample, flows.is_striped)
 
 
 def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:
-    """Whether it is simulated as a trace. A profile is, unless it is given a load."""
+    """Whether the traffic is simulated as a trace, and not at an offered load.
+
+    An application's profile is, unless the simulation `has_load`.
+    """
     if isinstance(given, Matrix):
         return given.messages is not None and not has_load
     return not isinstance(given, Pattern)
 
 
 def simulated(given: AnyTraffic, fabric: Fabric, units: Units, has_load: bool) -> Traffic:
+    """Convert traffic of any form into the pattern or the trace that the simulator runs."""
     if isinstance(given, Matrix):
-        return (
-            replay_of(given).trace(units)
-            if sets_its_pace(given, has_load)
-            else _open(given, fabric)
-        )
+        if sets_its_pace(given, has_load):
+            return replay_of(given).trace(units)
+        return _pattern_of_matrix(given, fabric)
     if isinstance(given, Schedule):
         return given.trace(units)
     if isinstance(given, Trace) and units.compute_scale != 1:
@@ -66,26 +76,36 @@ def simulated(given: AnyTraffic, fabric: Fabric, units: Units, has_load: bool) -
     return given
 
 
-def _open(matrix: Matrix, fabric: Fabric) -> Pattern:
+def _pattern_of_matrix(matrix: Matrix, fabric: Fabric) -> Pattern:
+    """Convert a matrix into a pattern, without the traffic that stays inside a node."""
     weight = leaving_nodes(matrix, fabric).weight
-    if matrix.messages is not None:  # as in its replay
-        weight = weight * (matrix.source != matrix.destination)
+    if matrix.messages is not None:
+        # As in a profile's replay, what stays on one host does not use the network.
+        weight = np.where(matrix.source != matrix.destination, weight, 0)
     if not weight.any():
         raise InputError("all of its traffic stays within nodes. Spread the ranks over more.")
     return pattern_of_flows(fabric, matrix.source, matrix.destination, weight / weight.max())
 
 
 def as_matrix(given: AnyTraffic, flit_bytes: int) -> Matrix:
-    """Each pair once. A trace's weights are bytes."""
+    """Convert traffic of any form into a matrix that lists each pair once.
+
+    The weights of a trace or a schedule are bytes.
+    """
     if isinstance(given, Pattern):
         return matrix_of_pattern(given)
     if isinstance(given, Trace):
-        return summed(Matrix(given.source, given.destination, given.flits * float(flit_bytes)))
-    return summed(given.matrix() if isinstance(given, Schedule) else given)
+        return summed_by_pair(
+            Matrix(given.source, given.destination, given.flits * float(flit_bytes))
+        )
+    return summed_by_pair(given.matrix() if isinstance(given, Schedule) else given)
 
 
 def as_demand(given: AnyTraffic, fabric: Fabric) -> Array:
-    """[destination, source switch] -> traffic, scaled so that uniform traffic counts host pairs."""
+    """Convert traffic of any form into an array by [destination host, source switch].
+
+    It is scaled so that under uniform traffic each pair of hosts counts 1.
+    """
     demand = np.zeros((fabric.host_count, fabric.switch_count), np.float32)
     senders = int(fabric.computes.sum())
     if isinstance(given, Pattern):

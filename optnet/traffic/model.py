@@ -1,4 +1,4 @@
-"""The two kinds of traffic, in the arrays that the simulator reads."""
+"""The forms of traffic: the patterns and traces that the simulator reads, and matrices."""
 
 from typing import Any, NamedTuple
 
@@ -12,28 +12,33 @@ from optnet.network.fabric import Fabric
 MAX_MESSAGES = 20_000_000
 MAX_RANKS = 65_535
 MAX_TRAFFIC_BYTES = 2**30
-LAST_CYCLE = 2_000_000_000  # the simulator counts cycles in 32 bits
+LAST_CYCLE = 2_000_000_000  # The simulator counts cycles in 32 bits.
 NO_PROCESSOR = -1
 EAGER_BYTES = 8192
-# `bus_bytes`, over a collective's time, are its bus bandwidth.
+# A job's `bus_bytes`, divided by the time that its collective takes, are its bus bandwidth.
 JOB = record(bus_bytes="f8", is_training="u1")
 
 
 class Units(NamedTuple):
-    """What an application's bytes and nanoseconds are in the simulator."""
+    """How an application's bytes and nanoseconds become flits and cycles, and which sends wait."""
 
     flit_bytes: int = 64
     cycle_ns: float = 1.0
     compute_scale: float = 1.0  # multiplies all computing
     eager_bytes: int | None = None  # a larger message waits for its receiver
-    rendezvous: bool = True  # else none does
+    rendezvous: bool = True  # If false, no message waits for its receiver.
     tflops: float | None = None  # of a rank, for operations that have no time
 
     def most_eager_bytes(self, usual: int = EAGER_BYTES) -> int:
+        """Return the size of the largest message that need not wait for its receiver.
+
+        `usual` holds unless the user has set a size.
+        """
         return usual if self.eager_bytes is None else self.eager_bytes
 
     @property
     def most_eager_flits(self) -> float:
+        """The flits of the largest message that need not wait; infinite without rendezvous."""
         return self.most_eager_bytes() / self.flit_bytes if self.rendezvous else np.inf
 
 
@@ -42,7 +47,10 @@ ALL_EAGER = Units(rendezvous=False)  # for traffic that is only counted
 
 
 class Pattern(NamedTuple):
-    """Open traffic: each host draws destinations from a row, which many hosts may share."""
+    """Traffic that goes on for ever at a chosen load.
+
+    Each host draws its destinations from a row, which many hosts may share.
+    """
 
     rate: Array  # [host], relative to the offered load
     row: Array  # [host]
@@ -52,7 +60,7 @@ class Pattern(NamedTuple):
     skips_self: bool  # a host that draws itself draws again
 
     def flows(self, source: int) -> tuple[Array, Array]:
-        """The destinations of one host, and its rate to each."""
+        """Return the destinations of one host, and its rate to each."""
         entries = slice(*self.first[self.row[source] : self.row[source] + 2])
         targets = self.targets[entries]
         weighted = len(self.cumulative) > 0
@@ -63,10 +71,10 @@ class Pattern(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Closed traffic: messages, each of which may wait for others to be delivered.
+    """Traffic as a fixed list of messages, each of which may wait for others to be delivered.
 
-    An entry of no flits is a step of a rank. It counts as delivered when its processor is free,
-    and then keeps that busy for its `work`.
+    An entry of no flits is a step of a rank. It counts as delivered when its processor is free, and
+    then keeps that busy for its `work`.
     """
 
     source: Array
@@ -82,15 +90,49 @@ class Trace(NamedTuple):
     jobs: Array = np.zeros(1, JOB)
     by_adapter: bool = False  # whether even messages within a node go by the switches
     interleaves: bool = False  # whether a host sends its ready messages by turns, packet by packet
-    splits_above: float = 0.0  # bytes: its software stripes no smaller message
-    pieces: Array = np.empty(0, np.uint8)  # that each is striped in; set by the simulation
+    splits_above: float = 0.0  # in bytes; only a larger message is striped over several paths
+    pieces: Array = np.empty(0, np.uint8)  # of each striped message; the simulation sets it
+
+
+class Matrix(NamedTuple):
+    """How much each source sends to each destination, in the user's own units.
+
+    A pair may be listed several times.
+    """
+
+    source: Array
+    destination: Array
+    weight: Array
+    messages: Array | None = None  # of each pair, where the weights are bytes that can be replayed
 
 
 Traffic = Pattern | Trace
 
 
+def matrix_of_pattern(pattern: Pattern) -> Matrix:
+    """Return a pattern's flows as a matrix, whose weights are shares of the offered load."""
+    sources = np.flatnonzero(pattern.rate)
+    if np.diff(pattern.first)[pattern.row[sources]].sum() > MAX_MESSAGES:
+        raise InputError(f"more than the limit of {MAX_MESSAGES:,} pairs talk. Use fewer hosts.")
+    targets, rates = zip(*map(pattern.flows, sources.tolist()), strict=True)
+    return Matrix(
+        sources.repeat(list(map(len, targets))), np.concatenate(targets), np.concatenate(rates)
+    )
+
+
+def summed_by_pair(matrix: Matrix) -> Matrix:
+    """Return the matrix with each pair listed once, in order, but for those that send nothing."""
+    pairs = matrix.source.astype(np.int64) << 32 | matrix.destination
+    pairs, which = np.unique(pairs, return_inverse=True)
+    weight = np.bincount(which, matrix.weight)
+    return Matrix((pairs >> 32)[weight > 0], (pairs & 2**32 - 1)[weight > 0], weight[weight > 0])
+
+
 def pattern_of_rows(rate: Array, row: Array, rows: Array, weights: Array | None = None) -> Pattern:
-    """A pattern whose rows, [row, entry], are all as long."""
+    """Build a pattern from each host's rate and row, and equally long `rows` of destinations.
+
+    `weights` says how often each entry of the rows is drawn. By default all are equally likely.
+    """
     shares = np.empty(0) if weights is None else weights.cumsum(1) / weights.sum(1, keepdims=True)
     first = np.arange(len(rows) + 1) * rows.shape[1]
     targets = rows.astype(np.int32).ravel()
@@ -98,7 +140,7 @@ def pattern_of_rows(rate: Array, row: Array, rows: Array, weights: Array | None 
 
 
 def pattern_of_flows(fabric: Fabric, source: Array, destination: Array, weight: Array) -> Pattern:
-    """A pattern in which the mean computing host offers the nominal load."""
+    """Build a pattern from weighted flows, scaled so that the mean computing host has rate 1."""
     order = np.flatnonzero(weight)[np.argsort(source[weight > 0], kind="stable")]
     source, destination, weight = source[order], destination[order], weight[order]
     hosts = np.arange(fabric.host_count + 1)
@@ -119,7 +161,10 @@ def trace_of(
     earliest: Array | int = 0,
     delay: Array | int = 0,
 ) -> Trace:
-    """`waits` has rows of a message and a message that it waits for."""
+    """Build a trace from its messages, and refuse sizes or times that are too large.
+
+    Each row of `waits` holds a message, and a message that it waits for.
+    """
     if max(np.max(flits), np.max(earliest), np.max(delay)) > LAST_CYCLE:
         raise InputError(f"a size or time is past the limit of {LAST_CYCLE:,}. Scale it down.")
     columns = [
@@ -132,21 +177,25 @@ def trace_of(
 
 
 def successor_lists(waits: Array, count: int) -> tuple[Array, Array]:
+    """Turn rows of (waiter, awaited) into a list of waiters for each of `count` entries.
+
+    Return `first` and `successors`: entry m holds up successors[first[m]:first[m + 1]].
+    """
     later, earlier = waits.reshape(-1, 2).astype(np.int32, copy=False).T
     first = np.append(0, np.bincount(earlier, minlength=count).cumsum())
     return first, later[np.argsort(earlier, kind="stable")]
 
 
 def circular_waits(waits: Array, count: int) -> Array:
-    """The rows that lie on a circle."""
+    """Return the rows of (waiter, awaited) that lie on a cycle among the `count` entries."""
     graph = csr_array((np.ones(len(waits)), tuple(waits.T)), shape=(count, count))
     _, part = csgraph.connected_components(graph, connection="strong")
     return waits[part[waits[:, 0]] == part[waits[:, 1]]]
 
 
 def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
-    """Each message starts up to `most` cycles late."""
-    late = rng.integers(most + 1, size=len(trace.delay)) * (trace.flits > 0)
+    """Return the trace with each message delayed by a random 0 to `most` cycles."""
+    late = np.where(trace.flits > 0, rng.integers(most + 1, size=len(trace.delay)), 0)
     earliest, delay = (
         np.minimum(cycles + late, LAST_CYCLE).astype(np.int32)
         for cycles in (trace.earliest, trace.delay)
@@ -155,5 +204,6 @@ def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
 
 
 def check_message_count(count: int) -> None:
+    """Raise an InputError if a trace would have more messages than the limit."""
     if count > MAX_MESSAGES:
         raise InputError(f"more than the limit of {MAX_MESSAGES:,} messages. Use a shorter trace.")

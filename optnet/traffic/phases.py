@@ -19,7 +19,7 @@ from optnet.traffic.collectives import Collective, Step, Waits
 from optnet.traffic.model import MAX_RANKS, Trace, Units, check_message_count, trace_of
 from optnet.traffic.placement import HostFinder
 
-MOST_FLOWS = 4_000_000  # past this, phases are sampled
+MOST_FLOWS = 4_000_000  # Past this, phases are sampled.
 MOST_PHASES = 60_000
 JOB_PHASES = 600  # the fewest over which the slowdown of jobs is averaged
 PERMUTATIONS = 300
@@ -27,26 +27,30 @@ PHASE_FLITS = 64  # of a message, in a simulation
 
 
 class Phases(NamedTuple):
+    """A collective as a series of phases, each a set of flows between hosts that run at once."""
+
     first: Array  # phase p has the flows first[p]:first[p + 1]
     source: Array
     destination: Array
     job: Array  # [flow]; a job's phase is as slow as its own slowest flow
-    job_sizes: Array
-    is_sample: bool = False
-    is_striped: bool = True  # where hosts have several paths
+    job_sizes: Array  # [job] -> the number of its ranks
+    is_sample: bool = False  # whether these are only some of the phases
+    is_striped: bool = True  # whether a flow is spread over all of a host's paths
 
     @property
     def length(self) -> int:
+        """The number of phases."""
         return len(self.first) - 1
 
 
-def _on_group(collective: Collective, group: Array, number: int) -> Step:
+def _step_on_hosts(collective: Collective, group: Array, number: int) -> Step:
+    """Return the senders and the receivers of one step, as members of `group`."""
     senders, receivers = collective.step(len(group), number)
     return group[senders], group[receivers]
 
 
 def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Phases:
-    """Each round has the flows of every job."""
+    """Build phases from `rounds`, each of which holds the senders and receivers of every job."""
     by_round = list(rounds)
     parts = [flows for one in by_round for flows in one]
     lengths = np.array([len(sources) for sources, _ in parts], np.int64)
@@ -66,9 +70,10 @@ def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Pha
 def in_step(
     collective: Collective, groups: Sequence[Array], most_phases: int, start: float = 0.5
 ) -> Phases:
-    """All groups go through the phases together, as the rails of one job do.
+    """Return the phases of groups that go through a collective together, as a job's rails do.
 
-    Of too many phases it takes an even spread, which begins `start` of a stride in.
+    A group with fewer steps starts over. Of more than `most_phases`, an even spread is taken, which
+    begins `start` of a stride in.
     """
     groups = [hosts.astype(np.uint16) for hosts in groups if len(hosts) > 1]
     counts = [collective.length(len(hosts)) for hosts in groups]
@@ -77,7 +82,7 @@ def in_step(
     numbers = ((np.arange(taken) + start) * total / max(1, taken)).astype(int).tolist()
     rounds = (
         [
-            _on_group(collective, hosts, number % count)
+            _step_on_hosts(collective, hosts, number % count)
             for hosts, count in zip(groups, counts, strict=True)
         ]
         for number in numbers
@@ -88,7 +93,10 @@ def in_step(
 def out_of_step(
     collective: Collective, jobs: Sequence[Array], rng: np.random.Generator, most: int
 ) -> Phases:
-    """Each job goes through its phases from a random one, again and again."""
+    """Return a sample of up to `most` phases of jobs that repeat a collective independently.
+
+    Each job starts at a random step. A single job simply goes through its steps.
+    """
     if len(jobs) < 2:
         return in_step(collective, jobs, most)
     counts = [collective.length(len(hosts)) for hosts in jobs]
@@ -96,7 +104,7 @@ def out_of_step(
     starts = [[int(rng.integers(count)) for count in counts] for _ in range(max(1, most // length))]
     rounds = (
         [
-            _on_group(collective, hosts, (first + step * count // min(count, length)) % count)
+            _step_on_hosts(collective, hosts, (first + step * count // min(count, length)) % count)
             for hosts, first, count in zip(jobs, firsts, counts, strict=True)
         ]
         for firsts in starts
@@ -106,16 +114,18 @@ def out_of_step(
 
 
 def once_each(collective: Collective, jobs: Sequence[Array]) -> Phases:
-    """All jobs start together, and each stops after its last step."""
+    """Return the phases of jobs that start a collective together, and each run it once."""
     steps = (
-        map(partial(_on_group, collective, job), range(collective.length(len(job)))) for job in jobs
+        map(partial(_step_on_hosts, collective, job), range(collective.length(len(job))))
+        for job in jobs
     )
     return phases_of(zip_longest(*steps, fillvalue=(np.empty(0), np.empty(0))), [*map(len, jobs)])
 
 
 def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
-    """At most so many of the phases, drawn at random."""
-    is_kept, lengths = rng.permutation(phases.length) < most, np.diff(phases.first)
+    """Return at most `most` of the phases, drawn at random and kept in order."""
+    is_kept = rng.permutation(phases.length) < most
+    lengths = np.diff(phases.first)
     flows = is_kept.repeat(lengths)
     first = np.append(0, lengths[is_kept].cumsum())
     ends = phases.source[flows], phases.destination[flows], phases.job[flows]
@@ -123,11 +133,12 @@ def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
 
 
 def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:
+    """Return how many phases, with a flow from each rank, make up a budget of `flows`."""
     return min(MOST_PHASES, math.ceil(flows / max(1, ranks)))
 
 
 def notes_on_sample(figure: str, phases: int, ranks: int) -> list[str]:
-    """Say so if a figure counts no more than so many phases of an all-to-all that has more."""
+    """Return a note for the user if `figure` counts fewer phases than the all-to-all has."""
     if phases >= ranks - 1:
         return []
     return [
@@ -137,14 +148,17 @@ def notes_on_sample(figure: str, phases: int, ranks: int) -> list[str]:
 
 
 def random_permutations(fabric: Fabric) -> Phases:
-    hosts, rng = ranked_hosts(fabric), np.random.default_rng(1)
+    """Return a fixed set of phases, each a random permutation of the computing hosts."""
+    hosts = ranked_hosts(fabric)
+    rng = np.random.default_rng(1)
     rounds = ([(hosts, hosts[rng.permutation(len(hosts))])] for _ in range(PERMUTATIONS))
     return phases_of(rounds, [len(hosts)])
 
 
 def read_phases(table: CsvColumns, finder: HostFinder, path: object) -> Phases:
-    """Phases come in the order of their first rows."""
-    flows, names = defaultdict(list), table["phase"]
+    """Build phases from a table of phase, source and destination, in order of their first rows."""
+    flows = defaultdict(list)
+    names = table["phase"]
     if "" in names:
         place = table.place(names.index(""))
         raise InputError(f"{place}: the phase is missing. Name it in every row.")
@@ -158,18 +172,24 @@ def read_phases(table: CsvColumns, finder: HostFinder, path: object) -> Phases:
 def trace_of_collective(
     collective: Collective, phases: Phases, units: Units, compute: int, is_whole: bool
 ) -> Trace:
-    """Each group is a job. Unless the phases are whole, they are a sample of its steps."""
-    sizes, flows = phases.job_sizes.tolist(), np.diff(phases.first)
+    """Turn a collective's phases into a trace, with its message sizes and a job for each group.
+
+    `compute` is the cycles of computing before each message. Unless `is_whole`, the phases are a
+    sample of the steps: then all have the size of the middle step, and there is no bus bandwidth.
+    """
+    sizes = phases.job_sizes.tolist()
+    flows = np.diff(phases.first)
     sent = np.empty(len(phases.source))
     step = np.arange(phases.length, dtype=np.int32).repeat(flows)
     for size in set(sizes):
-        length, is_its = collective.length(size), (phases.job_sizes == size)[phases.job]
+        length = collective.length(size)
+        has_size = (phases.job_sizes == size)[phases.job]
         numbers = range(phases.length) if is_whole else [length // 2] * phases.length
-        sent[is_its] = np.array([collective.share(size, n) for n in numbers])[step[is_its]]
+        sent[has_size] = np.array([collective.share(size, n) for n in numbers])[step[has_size]]
     flits = np.ceil(sent * collective.flits * (1 - 1e-12))
     trace = trace_of_phases(phases, flits, collective.waits, units, compute)
     jobs = np.zeros(len(sizes), trace.jobs.dtype)
-    size_bytes = collective.flits * units.flit_bytes * is_whole
+    size_bytes = collective.flits * units.flit_bytes if is_whole else 0
     jobs["bus_bytes"] = [size_bytes * collective.bus_factor(size) for size in sizes]
     return trace._replace(job=phases.job, jobs=jobs)
 
@@ -177,6 +197,7 @@ def trace_of_collective(
 def trace_of_phases(
     phases: Phases, flits: Array | int, waits: Waits, units: Units, compute: int = 0
 ) -> Trace:
+    """Turn phases into a trace with a message for each flow, which waits as `waits` says."""
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
@@ -185,25 +206,29 @@ def trace_of_phases(
 
 
 def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array:
-    """Rows of a message and one that it waits for. A large one goes in lockstep, and also waits
-    until its receiver has reached its step."""
-    rows, received = [np.empty((0, 2), np.int32)], defaultdict[int, list[int]](list)
+    """Return the dependencies among the phases' flows, as rows of a flow and one that it waits for.
+
+    `waits` gives the rule. A large message goes in lockstep, and also waits until its receiver has
+    reached the same step.
+    """
+    rows = [np.empty((0, 2), np.int32)]
+    if waits is Waits.NOTHING or (waits is Waits.IF_LARGE and not np.any(is_large)):
+        return rows[0]
+    received: dict[int, list[int]] = defaultdict(list)
     last_sent, last_received = np.full((2, MAX_RANKS), -1, np.int32)
-    runs_free = waits is Waits.NOTHING or (waits is Waits.IF_LARGE and not np.any(is_large))
     is_ring = np.all(is_large) and all(
         _is_one_to_one(phases.source[first:end], phases.destination[first:end])
         for first, end in pairwise(phases.first.tolist())
     )
-    for first, end in () if runs_free else pairwise(phases.first.tolist()):
+    for first, end in pairwise(phases.first.tolist()):
         senders, receivers = phases.source[first:end], phases.destination[first:end]
-        messages, large = (
-            np.arange(first, end, dtype=np.int32),
-            np.broadcast_to(is_large, phases.job.shape)[first:end],
-        )
+        messages = np.arange(first, end, dtype=np.int32)
+        large = np.broadcast_to(is_large, phases.job.shape)[first:end]
         in_lockstep = large | (waits is Waits.LOCKSTEP)
         for ranks, applies in ((senders, in_lockstep), (receivers, large)):
-            for earlier in (last_sent[ranks], last_received[ranks]) if applies.any() else ():
-                rows.append(np.column_stack([messages, earlier])[applies & (earlier >= 0)])
+            if applies.any():
+                for earlier in (last_sent[ranks], last_received[ranks]):
+                    rows.append(np.column_stack([messages, earlier])[applies & (earlier >= 0)])
         last_sent[senders] = last_received[receivers] = messages
         # Large messages round a ring wait for their one receive already.
         if waits is Waits.RECEIVES and not is_ring:
@@ -217,6 +242,7 @@ def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array
 
 
 def _is_one_to_one(senders: Array, receivers: Array) -> bool:
+    """Whether every rank that takes part sends exactly one message and receives exactly one."""
     return np.bincount(senders).max(initial=0) < 2 and np.array_equal(
         np.sort(senders), np.sort(receivers)
     )

@@ -17,7 +17,11 @@ from optnet.traffic.model import MAX_RANKS
 
 
 class HostFinder:
-    """A whole number is a rank; anything else is a host's name or its port GUID."""
+    """Finds the host that a cell of a user's file stands for.
+
+    A whole number is a rank, which runs on its entry in `hosts`. Anything else is a host's name or
+    its port GUID.
+    """
 
     def __init__(self, fabric: Fabric, hosts: Array) -> None:
         self.ranks = hosts.tolist()
@@ -27,6 +31,7 @@ class HostFinder:
         self.example = fabric.host_names[self.ranks[0]]
 
     def find(self, text: str, place: str) -> int:
+        """Return the host that a rank, a name or a GUID stands for, and refuse any other text."""
         host = self.lookup(text)
         if host is None:
             raise InputError(
@@ -36,6 +41,7 @@ class HostFinder:
         return host
 
     def lookup(self, text: str) -> int | None:
+        """Return the host that a rank, a name or a GUID stands for, or None."""
         if whole := re.fullmatch(r"([0-9]{1,9})(\.0+)?", text):
             return self.ranks[int(whole[1])] if int(whole[1]) < len(self.ranks) else None
         if re.fullmatch("0x[0-9a-f]{1,16}", text, re.I):
@@ -43,6 +49,7 @@ class HostFinder:
         return self.known.get(text.casefold())
 
     def ends_in(self, table: CsvColumns) -> tuple[Array, Array]:
+        """Return the hosts in the table's columns `source` and `destination`."""
         source, destination = (
             table.parsed(end, self.find, by_line=True) for end in ("source", "destination")
         )
@@ -50,10 +57,12 @@ class HostFinder:
 
 
 class RankFinder(HostFinder):
-    """For ranks that are yet to be placed: each stands for itself."""
+    """A finder for ranks that are yet to be placed. It takes only numbers, and returns them."""
 
     def __init__(self) -> None:
-        self.ranks, self.known, self.guids = list(range(MAX_RANKS)), {}, {}
+        self.ranks = list(range(MAX_RANKS))
+        self.known = {}
+        self.guids = {}
 
     def find(self, text: str, place: str) -> int:
         if (rank := self.lookup(text)) is None:
@@ -65,7 +74,10 @@ class RankFinder(HostFinder):
 
 
 def place_ranks(fabric: Fabric, mapping: str, folder: Path) -> Array:
-    """[rank] -> host, from `linear`, one of the RANK_ORDERS, `random` or a file."""
+    """Return the host of each rank under a mapping.
+
+    The mapping is `linear`, one of RANK_ORDERS, `random`, `random:seed=N`, or a file in `folder`.
+    """
     hosts = np.flatnonzero(fabric.computes)
     if mapping.lower() == "linear":
         return hosts

@@ -7,10 +7,10 @@ import numpy as np
 from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.traffic.matrix import Matrix
 from optnet.traffic.model import (
     LAST_CYCLE,
     NO_PROCESSOR,
+    Matrix,
     Trace,
     Units,
     check_message_count,
@@ -22,7 +22,10 @@ MOST_PIECES = 32  # into which a profile's bytes for one pair are cut
 
 
 class Schedule(NamedTuple):
-    """Its entries are those of a Trace: messages, and the steps of ranks."""
+    """An application's trace in bytes and nanoseconds, before they become flits and cycles.
+
+    Its entries are those of a Trace: messages, and the steps of ranks.
+    """
 
     source: Array
     destination: Array
@@ -32,15 +35,19 @@ class Schedule(NamedTuple):
     processor: Array
     first_successor: Array
     successors: Array
-    lacks_a_rate: str = ""  # the place of operations that have no time
+    lacks_a_rate: str = ""  # the place of the first computation that has operations but no time
     splits_above: float = 0.0  # as in a Trace
 
     def matrix(self) -> Matrix:
+        """Return the messages as a matrix whose weights are bytes."""
         sent = self.size != NO_MESSAGE
         return Matrix(self.source[sent], self.destination[sent], self.size[sent].astype(float))
 
     def trace(self, units: Units) -> Trace:
-        """Between ranks of one host a message takes no time, and no part of the network."""
+        """Convert the schedule into a trace in flits and cycles.
+
+        Between ranks of one host a message takes no time, and no part of the network.
+        """
         is_sent = (self.size != NO_MESSAGE) & (self.source != self.destination)
         flits = np.where(is_sent, np.ceil(self.size / units.flit_bytes).clip(1), 0)
         if self.lacks_a_rate and units.compute_scale:
@@ -55,7 +62,8 @@ class Schedule(NamedTuple):
             )
         # Rounding the running total keeps the sum of many short computations right.
         total = np.rint(np.cumsum(self.work * (units.compute_scale / units.cycle_ns)))
-        work, delay = np.diff(total, prepend=0), np.zeros(len(total))
+        work = np.diff(total, prepend=0)
+        delay = np.zeros(len(total))
         if work.max() > LAST_CYCLE:
             raise InputError(
                 f"one step computes for more than the limit of {LAST_CYCLE:,} cycles. Lower the "
@@ -69,12 +77,16 @@ class Schedule(NamedTuple):
 
 
 def replay_of(profile: Matrix) -> Schedule:
-    """A profile has no times. So all is ready at once, and a rank serves its partners in turns."""
+    """Build a schedule that sends the bytes of a profile, in several messages for each pair.
+
+    A profile has no times. So all messages are ready at once, and a rank serves its partners in
+    turns.
+    """
     assert profile.messages is not None
     pieces = profile.messages.clip(1, MOST_PIECES)
     check_message_count(int(pieces.sum()))
     pair = np.arange(len(pieces)).repeat(pieces)
-    # The rank above goes first, or all would begin with the same one.
+    # Each rank begins with the partner just above it, or all would begin with the same one.
     ahead = (profile.destination - profile.source) % (profile.destination.max() + 1)
     pair = pair[np.lexsort((ahead[pair], (occurrence(pair) + 0.5) / pieces[pair]))]
     nothing = np.zeros(len(pair), np.int32)

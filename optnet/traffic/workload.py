@@ -10,7 +10,8 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
-from optnet.traffic.allocations import Jobs, read_jobs
+from optnet.network.spec_grammar import Spec
+from optnet.traffic.allocations import RunningJobs, read_jobs
 from optnet.traffic.forms import (
     AnyTraffic,
     as_demand,
@@ -20,44 +21,60 @@ from optnet.traffic.forms import (
     simulated,
 )
 from optnet.traffic.loading import (
-    Ranks,
-    check_room,
-    generated,
-    generated_phases,
-    goes_by_adapter,
-    has_whole_nodes,
-    is_sampled_unasked,
-    phases_in_file,
-    ranks_in_spec,
-    read_file,
-    traffic_spec,
+    RankPlacement,
+    check_enough_hosts,
+    generate_phases,
+    generate_traffic,
+    is_sampled_by_default,
+    joins_rails,
+    measures_fabric,
+    ranks_taken_by,
+    read_phase_file,
+    read_traffic_file,
 )
-from optnet.traffic.matrix import Matrix
-from optnet.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Traffic, Units
-from optnet.traffic.patterns import PATTERNS
+from optnet.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Matrix, Traffic, Units
+from optnet.traffic.patterns import PatternKind
 from optnet.traffic.phases import Phases, affordable_phases, notes_on_sample
 from optnet.traffic.placement import place_ranks
+from optnet.traffic.registry import kind_named_by, traffic_kinds, traffic_spec
 from optnet.traffic.schedule import Schedule
 
-_DRAWN = ("permutation", "hotspot", "incast", "random")
+
+def _with_seed(text: str, seed: int) -> str:
+    """Add the seed to the spec of a random pattern or mapping, unless it names one already."""
+    name, _, options = text.strip().lower().partition(":")
+    kind = kind_named_by(text)
+    is_drawn = name.strip() == "random" or (kind is not None and "seed" in kind.options)
+    if not is_drawn or "seed" in options:
+        return text
+    return f"{name}:{options},seed={seed % 10**9}".replace(":,", ":")
 
 
 class Workload:
-    """It keeps its traffic for as long as the hosts stay the same, and takes that to workers."""
+    """Traffic by name or file, with its mapping, which can be laid on any fabric in any form.
+
+    It keeps what it has built for as long as the fabric's hosts stay the same, and takes that along
+    to workers.
+    """
 
     def __init__(
         self, name: str, mapping: str = "linear", folder: Path = Path(), allocations: str = ""
     ) -> None:
-        """With `allocations`, a file of jobs, each job runs the collective on its own hosts."""
-        self.name, self.mapping, self.folder = name, mapping, folder.resolve()
+        """Name the traffic and the mapping of its ranks. Files are looked for in `folder`.
+
+        With `allocations`, a file of jobs, each job runs the collective on its own hosts.
+        """
+        self.name = name
+        self.mapping = mapping
+        self.folder = folder.resolve()
         self.allocations = allocations
         self.template = name  # as the campaign wrote it
         self._fabric: Fabric | None = None
-        self._known: dict[Hashable, Any] = {}
+        self._cache: dict[Hashable, Any] = {}
         self._file = self.folder / name if (self.folder / name).is_file() else None
-        self._rank_count = 0  # of one whose ranks are yet to be placed
+        self._rank_count = 0  # This is above 0 only if the ranks are yet to be placed.
         self._between_ranks: dict[int, Workload] = {}
-        # For `simulate`, which knows nothing of the campaign's folder
+        # Files get their whole paths here, since `simulate` knows nothing of the campaign's folder.
         self.settings = {
             key: str(self.folder / text) if (self.folder / text).is_file() else text
             for key, text in (("traffic", name), ("mapping", mapping))
@@ -68,170 +85,233 @@ class Workload:
 
     @property
     def is_random(self) -> bool:
-        """Whether it is drawn at random, as hot hosts are too, and names no seed of its own."""
-        return any(self._redrawn(1)[key] != text for key, text in self.settings.items())
+        """Whether the traffic or the mapping is drawn at random, and names no seed of its own."""
+        return any(self._seeded_settings(1)[key] != text for key, text in self.settings.items())
 
     def filled(self, parameters: Mapping[str, Any]) -> "Workload":
-        """With the values of the parameters that its texts name."""
+        """Return the workload with the values put in for any parameters that its texts name.
+
+        A plain workload names none, and so returns itself.
+        """
         return self
 
     def redrawn(self, seed: int) -> "Workload":
-        """That seed's draw of it."""
+        """Return the workload as drawn with that seed, or itself if it is not random."""
         if not self.is_random:
             return self
-        drawn = self._redrawn(seed)
+        drawn = self._seeded_settings(seed)
         return Workload(drawn["traffic"], drawn["mapping"], self.folder, self.allocations)
 
-    def _redrawn(self, seed: int) -> dict[str, str]:
-        def seeded(text: str) -> str:
-            name, _, options = text.strip().lower().partition(":")
-            if name.strip() not in _DRAWN or "seed" in options:
-                return text
-            return f"{name}:{options},seed={seed % 10**9}".replace(":,", ":")
+    def _seeded_settings(self, seed: int) -> dict[str, str]:
+        """Return `settings` with the seed added to whichever of traffic and mapping is random."""
+        return {key: _with_seed(text, seed) for key, text in self.settings.items()}
 
-        return {key: seeded(text) for key, text in self.settings.items()}
+    @property
+    def _spec(self) -> Spec:
+        """The parsed name of a workload that is not a file."""
+        return traffic_spec(self.name, self.folder)
 
     def between_ranks(self, count: int) -> "Workload":
-        """The same before placement: its sources and destinations are ranks."""
-        count = MAX_RANKS if self._file else count  # a file has its own number
+        """Return the same traffic on `count` ranks that are not yet placed on hosts.
+
+        Its sources and destinations are then ranks.
+        """
+        count = MAX_RANKS if self._file else count  # A file has its own number of ranks.
         if count not in self._between_ranks:
             self._between_ranks[count] = Workload(self.name, folder=self.folder)
             self._between_ranks[count]._rank_count = count
         return self._between_ranks[count]
 
     def placed(self, hosts: Array) -> "Workload":
-        """With rank n on the nth of `hosts`, whatever its mapping says."""
+        """Return the same traffic with rank n on the nth of `hosts`, whatever its mapping says."""
         return _PlacedWorkload(self.between_ranks(len(hosts)), hosts)
 
     @property
     def is_pattern(self) -> bool:
-        return not self._file and traffic_spec(self.name, self.folder).family in PATTERNS
+        """Whether it names a synthetic pattern, and not a collective or a file."""
+        return not self._file and isinstance(traffic_kinds()[self._spec.family], PatternKind)
 
     def own_ranks(self, fabric: Fabric, slots: int) -> int | None:
-        """Of traffic that does not simply take all that there are."""
+        """Return the number of ranks that the traffic has, or None if it fills any number.
+
+        A file has its own number, and a training job takes as many of the `slots` as fit its shape.
+        """
         if self._file:
             return self._read(fabric, ALL_EAGER)[1]
-        return ranks_in_spec(traffic_spec(self.name, self.folder), fabric, slots)
+        return ranks_taken_by(self._spec, fabric, slots)
 
     def as_given(
         self, fabric: Fabric, units: Units = ALL_EAGER, may_sample: bool = True
     ) -> AnyTraffic:
-        """The units say which messages wait for their receivers."""
+        """Return the traffic on the fabric's hosts, in the form in which it was given.
+
+        That is a pattern, a matrix, a trace or a schedule. The units say which messages wait for
+        their receivers. If it `may_sample`, a very long all-to-all gets only some of its phases.
+        """
         return self._read(fabric, units, may_sample)[0]
 
     def _read(
         self, fabric: Fabric, units: Units, may_sample: bool = True
     ) -> tuple[AnyTraffic, int]:
+        """Read or generate the traffic once. Return it with a file's number of ranks, or 0."""
+
         def read() -> tuple[AnyTraffic, int]:
             if self._file:
-                return read_file(fabric, self._file, self._ranks(fabric), units)
-            return self._generate(generated, fabric, units, may_sample), 0
+                return read_traffic_file(fabric, self._file, self._placement(fabric), units)
+            return self._generate(generate_traffic, fabric, units, may_sample), 0
 
-        return self._kept(("given", units, may_sample), fabric, read)
+        return self._cached(("given", units, may_sample), fabric, read)
 
     def _generate(self, generate: Callable[..., Any], fabric: Fabric, *others: Any) -> Any:
-        ranks, spec = self._ranks(fabric), traffic_spec(self.name, self.folder)
+        """Return `generate(spec, fabric, placement, *others)`, with the traffic named in errors."""
+        ranks = self._placement(fabric)
+        spec = self._spec
         with located(f"traffic '{self.name}'"):
             return generate(spec, fabric, ranks, *others)
 
     def traffic_on(
         self, fabric: Fabric, units: Units = USUAL_UNITS, has_load: bool = False
     ) -> Traffic:
+        """Return the pattern or the trace that the simulator runs on this fabric.
+
+        An application's profile becomes a pattern if the simulation `has_load`, and otherwise a
+        trace.
+        """
+
         def convert() -> Traffic:
             with located("" if isinstance(given, Schedule) and given.lacks_a_rate else self.name):
                 return simulated(given, fabric, units, has_load)
 
         # A sample of phases will do for counting, but its time is not the collective's.
-        given = self.as_given(fabric, units, may_sample=not self._is_sampled_unasked(fabric))
-        return self._kept((units, has_load), fabric, convert)
+        given = self.as_given(fabric, units, may_sample=not self._is_sampled_by_default(fabric))
+        return self._cached((units, has_load), fabric, convert)
 
     def notes_on_counting(self, figure: str, fabric: Fabric) -> list[str]:
-        """Say so if a figure that counts its phases takes only a sample of them."""
-        if not self._is_sampled_unasked(fabric):
+        """Return a note for the user if `figure` counts only a sample of the traffic's phases."""
+        if not self._is_sampled_by_default(fabric):
             return []
         ranks = int(fabric.computes.sum())
         return notes_on_sample(figure, affordable_phases(ranks), ranks)
 
-    def _is_sampled_unasked(self, fabric: Fabric) -> bool:
-        return not self._file and is_sampled_unasked(traffic_spec(self.name, self.folder), fabric)
+    def _is_sampled_by_default(self, fabric: Fabric) -> bool:
+        """Whether the traffic is an all-to-all with too many phases to count on this fabric."""
+        return not self._file and is_sampled_by_default(self._spec, fabric)
 
     def demand_on(self, fabric: Fabric) -> Array:
-        """[destination, source switch], scaled so that uniform traffic counts host pairs."""
-        return self._kept("demand", fabric, lambda: as_demand(self.as_given(fabric), fabric))
+        """Return the traffic as an array by [destination host, source switch].
+
+        It is scaled so that under uniform traffic each pair of hosts counts 1.
+        """
+        return self._cached("demand", fabric, lambda: as_demand(self.as_given(fabric), fabric))
 
     def offered_on(self, fabric: Fabric) -> Array:
-        """The same, of the pattern that is simulated at an offered load of 1."""
+        """Return what `demand_on` does, but for the pattern that is simulated at a load of 1."""
         pattern = self.traffic_on(fabric, ALL_EAGER, has_load=True)
-        return self._kept("offered", fabric, lambda: as_demand(pattern, fabric))
+        return self._cached("offered", fabric, lambda: as_demand(pattern, fabric))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
+        """Return how much each host sends to each, with every pair listed once."""
         units = ALL_EAGER._replace(flit_bytes=flit_bytes)
-        return self._kept(
+        return self._cached(
             flit_bytes, fabric, lambda: as_matrix(self.as_given(fabric, units), flit_bytes)
         )
 
-    def _ranks(self, fabric: Fabric) -> Ranks:
+    def _placement(self, fabric: Fabric) -> RankPlacement:
+        """Return where the ranks run on this fabric, by the mapping and any list of jobs."""
         if self._rank_count:
-            return Ranks(np.arange(self._rank_count), are_placed=False)
+            return RankPlacement(np.arange(self._rank_count), are_placed=False)
         jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
-        return Ranks(
-            place_ranks(fabric, self.mapping, self.folder), True, jobs, self.mapping == "linear"
-        )
+        hosts = place_ranks(fabric, self.mapping, self.folder)
+        return RankPlacement(hosts, are_placed=True, jobs=jobs, is_linear=self.mapping == "linear")
 
     def jobs_on(self, fabric: Fabric) -> dict[str, Array]:
+        """Return the hosts of each job in `allocations`, by the job's name."""
         return self._jobs(fabric).hosts
 
     def notes_on(self, fabric: Fabric) -> list[str]:
+        """Return the remarks for the user that reading `allocations` gave rise to."""
         return self._jobs(fabric).notes
 
-    def _jobs(self, fabric: Fabric) -> Jobs:
-        if not self.allocations:
-            return Jobs({}, [])
-        by_rail = bool(self._file) or not has_whole_nodes(traffic_spec(self.name, self.folder))
-        path = self.folder / self.allocations
-        return self._kept("jobs", fabric, lambda: read_jobs(path, fabric, by_rail))
+    def _jobs(self, fabric: Fabric) -> RunningJobs:
+        """Read the file `allocations` once. Without one there are no jobs."""
+
+        def read() -> RunningJobs:
+            by_rail = True
+            if not self._file:
+                spec = self._spec
+                with located(f"traffic '{self.name}'"):
+                    by_rail = not joins_rails(spec, fabric)
+            return read_jobs(self.folder / self.allocations, fabric, by_rail)
+
+        return self._cached("jobs", fabric, read) if self.allocations else RunningJobs({}, [])
 
     def phases_on(self, fabric: Fabric) -> Phases:
+        """Return the collective as phases of flows between hosts, or a sample if it is long."""
+
         def make() -> Phases:
             if self._file:
-                return phases_in_file(fabric, self._file, self._ranks(fabric))
-            return self._generate(generated_phases, fabric)
+                return read_phase_file(fabric, self._file, self._placement(fabric))
+            return self._generate(generate_phases, fabric)
 
-        return self._kept("phases", fabric, lambda: self._on_the_network(make(), fabric))
+        return self._cached(
+            "phases", fabric, lambda: self._without_flows_inside_nodes(make(), fabric)
+        )
 
-    def _on_the_network(self, phases: Phases, fabric: Fabric) -> Phases:
-        keeps_all = not self._file and goes_by_adapter(traffic_spec(self.name, self.folder))
+    def _without_flows_inside_nodes(self, phases: Phases, fabric: Fabric) -> Phases:
+        """Drop the flows that stay inside a node, since they do not use the network.
+
+        All are kept if the collective measures the fabric, or if the ranks are not yet placed.
+        """
+        keeps_all = not self._file and measures_fabric(self._spec)
         return phases if keeps_all or self._rank_count else leaving_nodes(phases, fabric)
 
     def draw_phases(self, fabric: Fabric, rng: np.random.Generator, flows: int) -> Phases:
-        """Where the phases are a sample, another one, of about that many flows."""
+        """Return a new random sample of the phases, with about that many flows.
+
+        If `phases_on` gives all the phases, and no sample, return those.
+        """
         usual = self.phases_on(fabric)
         if not usual.is_sample:
             return usual
-        return self._on_the_network(self._generate(generated_phases, fabric, rng, flows), fabric)
+        return self._without_flows_inside_nodes(
+            self._generate(generate_phases, fabric, rng, flows), fabric
+        )
 
-    def _kept(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:
+    def _cached(self, key: Hashable, fabric: Fabric, make: Callable[[], Any]) -> Any:
+        """Return the value kept under `key`, and `make` it first if need be.
+
+        All kept values are dropped when a fabric comes that would get other traffic.
+        """
         last = self._fabric
-        if last is not fabric and (last is None or self._hosts_of(last) != self._hosts_of(fabric)):
-            self._fabric, self._known = fabric, {}
-        if key not in self._known:
-            self._known[key] = make()
-        return self._known[key]
+        if last is not fabric and (
+            last is None or self._cache_identity(last) != self._cache_identity(fabric)
+        ):
+            self._fabric = fabric
+            self._cache = {}
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
 
-    def _hosts_of(self, fabric: Fabric) -> Hashable:
-        """All that traffic depends on. `adv+N` finds unmarked groups from the cables."""
+    def _cache_identity(self, fabric: Fabric) -> Hashable:
+        """Return all that the traffic depends on in a fabric. Equal values mean equal traffic."""
         shape = fabric.layout.grid if isinstance(fabric.layout, TwinTorus) else fabric.layout
-        cables = self.name.lower().startswith("adv") and fabric.cabling_digest
+        kind = kind_named_by(self.name)
+        follows_cables = isinstance(kind, PatternKind) and kind.follows_cables
+        cables = fabric.cabling_digest if follows_cables else None
         arrays = fabric.first_host, fabric.computes, fabric.host_addresses["port_guid"]
         return shape, cables, fabric.host_names, *(array.tobytes() for array in arrays)
 
 
 class _PlacedWorkload(Workload):
-    """Placement comes last, so all placements share what is read or generated."""
+    """A workload whose ranks lie on given hosts.
+
+    The ranks are placed last, so that all placements share what has been read or generated.
+    """
 
     def __init__(self, unplaced: Workload, hosts: Array) -> None:
         super().__init__(unplaced.name, folder=unplaced.folder)
-        self._unplaced, self._hosts = unplaced, hosts
+        self._unplaced = unplaced
+        self._hosts = hosts
 
     def as_given(
         self, fabric: Fabric, units: Units = ALL_EAGER, may_sample: bool = True
@@ -244,12 +324,15 @@ class _PlacedWorkload(Workload):
         return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))
 
     def phases_on(self, fabric: Fabric) -> Phases:
-        return self._on_the_network(self._on_hosts(self._unplaced.phases_on(fabric)), fabric)
+        return self._without_flows_inside_nodes(
+            self._on_hosts(self._unplaced.phases_on(fabric)), fabric
+        )
 
     def _on_hosts(self, traffic: Any) -> Any:
+        """Return traffic between ranks as traffic between their hosts."""
         last = max(traffic.source.max(initial=0), traffic.destination.max(initial=0))
-        check_room(self.folder / self.name, int(last) + 1, self._hosts)
+        check_enough_hosts(self.folder / self.name, int(last) + 1, self._hosts)
         return on_hosts(traffic, self._hosts)
 
-    def _ranks(self, fabric: Fabric) -> Ranks:
-        return Ranks(self._hosts, are_placed=True)
+    def _placement(self, fabric: Fabric) -> RankPlacement:
+        return RankPlacement(self._hosts, are_placed=True)

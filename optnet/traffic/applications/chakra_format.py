@@ -34,7 +34,7 @@ _MESSAGES = {
         ("ctrl_deps", 4, "repeated uint64"),
         ("data_deps", 5, "repeated uint64"),
         ("duration_micros", 7, "uint64"),
-        ("attr", 10, "repeated bytes"),  # they repeat, so each is decoded once
+        ("attr", 10, "repeated bytes"),  # Attributes repeat, so each is decoded only once.
     ],
     "Attribute": [
         ("name", 1, "bytes"),
@@ -49,6 +49,7 @@ _MESSAGES = {
 
 @cache
 def _message_class(name: str) -> Any:
+    """Build the protobuf class of one of the messages that _MESSAGES declares."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="chakra.proto")
     message = file.message_type.add(name=name)
@@ -61,14 +62,15 @@ def _message_class(name: str) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
-def nodes_of(path: Path, rank: int) -> Iterator[tuple[Any, dict[bytes, Any]]]:
-    """Each node, with its attributes."""
-    stream, node_class = io.BytesIO(_content(path)), _message_class("Node")
+def read_nodes(path: Path, rank: int) -> Iterator[tuple[Any, dict[bytes, Any]]]:
+    """Yield each node of one rank's Chakra file, with its attributes as a dictionary."""
+    stream = io.BytesIO(_unpacked_bytes(path))
+    node_class = _message_class("Node")
     try:
         if parse_length_prefixed(_message_class("Metadata"), stream) is None:
             raise ValueError
         while (node := parse_length_prefixed(node_class, stream)) is not None:
-            yield node, dict(map(_attribute, node.attr))
+            yield node, dict(map(_decode_attribute, node.attr))
     except (DecodeError, ValueError):
         raise InputError(
             f"{path}: the file of rank {rank} is cut off near byte {stream.tell():,}, or is no "
@@ -76,8 +78,11 @@ def nodes_of(path: Path, rank: int) -> Iterator[tuple[Any, dict[bytes, Any]]]:
         ) from None
 
 
-def _content(path: Path) -> bytes:
-    """Chakra's own reader takes a compressed file under any name."""
+def _unpacked_bytes(path: Path) -> bytes:
+    """Return a file's bytes, unpacked if they are gzip's.
+
+    Chakra's own reader takes a compressed file under any name.
+    """
     if not (content := read_bytes(path)).startswith(GZIP_MARK):
         return content
     try:
@@ -92,7 +97,8 @@ def _content(path: Path) -> bytes:
 
 
 @lru_cache(maxsize=2**16)
-def _attribute(encoded: bytes) -> tuple[bytes, Any]:
+def _decode_attribute(encoded: bytes) -> tuple[bytes, Any]:
+    """Return the name and the value of an encoded attribute. One without a value has 0."""
     attribute = _message_class("Attribute").FromString(encoded)
     values = [value for field, value in attribute.ListFields() if field.number > 1]
     return attribute.name, values[0] if values else 0

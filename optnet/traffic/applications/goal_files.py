@@ -15,14 +15,18 @@ from optnet.traffic.applications.operations import (
     ANY,
     AT_ONCE,
     COMPUTE,
+    ON_RECEIPT,
     OPERATION,
     RECEIVE,
     SEND,
     Operations,
     check_operation_count,
 )
-from optnet.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES
+from optnet.traffic.applications.scheduling import large_sends, schedule_of
+from optnet.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES, Units
+from optnet.traffic.schedule import Schedule
 
+GOAL_EAGER_BYTES = 65_535  # as in LogGOPSim
 MOST_PROCESSORS = 2**16
 UNSIGNED_ANY = 2**32 - 1  # as Schedgen writes -1
 _REQUIRES, _IREQUIRES, _RANK, _CLOSE, _NUM_RANKS, _UNKNOWN = range(3, 9)
@@ -32,7 +36,11 @@ _MIXER = np.int64(0x1E3779B97F4A7C15)
 
 @cache
 def _grammar() -> tuple[Array, Array, Array]:
-    """By the shapes in order: each one's kind, and the place of each field among its values."""
+    """Return the valid forms of a statement, as three arrays that are sorted by shape.
+
+    They hold each form's shape, its kind, and for each of _FIELDS the place among the statement's
+    values, or -1.
+    """
     forms = [
         (_REQUIRES, "label requires awaited"),
         (_IREQUIRES, "label irequires awaited"),
@@ -55,13 +63,27 @@ def _grammar() -> tuple[Array, Array, Array]:
     return shapes[order], np.array([kind for kind, _ in forms])[order], np.array(places)[order]
 
 
-def read_goal(path: Path) -> Operations:
+def read_goal(path: Path, units: Units) -> tuple[Schedule, int]:
+    """Read a GOAL file. Return its schedule and the number of its ranks."""
+    operations = _read_operations(path)
+    if (operations.table["kind"] == COMPUTE).all():
+        raise InputError(f"{path}: the trace holds no message. Add a send.")
+    most_eager = units.most_eager_bytes(GOAL_EAGER_BYTES)
+    is_large = large_sends(operations, most_eager)
+    operations.table["ends"][is_large] = ON_RECEIPT
+    schedule = schedule_of(operations, is_large & units.rendezvous)
+    return schedule._replace(splits_above=float(most_eager)), operations.ranks
+
+
+def _read_operations(path: Path) -> Operations:
+    """Parse a GOAL file into its sends, receives and computations, with their dependencies."""
     file = _GoalFile(path)
     ranks, rank = file.ranks()
     numbers = np.flatnonzero(file.kind <= COMPUTE)
     with located(str(path)):
         check_operation_count(len(numbers))
-    table, kind = np.zeros(len(numbers), OPERATION), file.kind[numbers]
+    table = np.zeros(len(numbers), OPERATION)
+    kind = file.kind[numbers]
     size, peer, tag, cpu = (file.field(name, numbers) for name in ("size", "peer", "tag", "cpu"))
     peer, tag = (
         np.where((kind == RECEIVE) & (one == UNSIGNED_ANY), ANY, one) for one in (peer, tag)
@@ -81,8 +103,11 @@ def read_goal(path: Path) -> Operations:
 
 
 class _GoalFile:
+    """The statements of a GOAL file, each matched to its form and known by its number."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._text = path, read_text(path, MAX_TRAFFIC_BYTES).encode()
+        self._path = path
+        self._text = read_text(path, MAX_TRAFFIC_BYTES).encode()
         self._statements = found = statements_of(self._text)
         shapes, kinds, self._places = _grammar()
         self._form = np.searchsorted(shapes, found.shape).clip(max=len(shapes) - 1)
@@ -94,23 +119,25 @@ class _GoalFile:
         )
 
     def field(self, name: str, numbers: Array) -> Array:
-        """0 where a statement leaves it out."""
+        """Return a field such as `size` of the statements with these numbers; 0 if left out."""
         place = self._places[self._form[numbers], _FIELDS.index(name)]
         found = self._statements
-        return found.values[found.first_value[numbers] + place] * (place >= 0)
+        return np.where(place >= 0, found.values[found.first_value[numbers] + place], 0)
 
     def quote(self, number: int) -> str:
+        """Return the file, the line and the text of a statement, for messages."""
         start = self._statements.offset[number]
         words = self._text[start : start + 80].partition(b"\n")[0].decode(errors="replace")
         line = self._text.count(b"\n", 0, start) + 1
         return f"{self._path}, line {line}: '{words.strip()}'"
 
     def refuse(self, numbers: Array, message: str) -> None:
+        """Raise an InputError that quotes the first of these statements, if there are any."""
         if len(numbers):
             raise InputError(f"{self.quote(numbers.min())}: {message}")
 
     def ranks(self) -> tuple[int, Array]:
-        """How many there are, and that of each statement."""
+        """Check the file's blocks of ranks. Return their number, and each statement's rank."""
         kind, path = self.kind, self._path
         if not len(kind) or kind[0] != _NUM_RANKS:
             raise InputError(f"{path}: a GOAL file starts with a line such as: num_ranks 8")
@@ -122,12 +149,15 @@ class _GoalFile:
         misplaced = np.flatnonzero(depth != (kind < _CLOSE))
         self.refuse(misplaced, "the braces do not match here. Put each rank in 'rank N { ... }'.")
         openings = np.flatnonzero(kind == _RANK)
-        self.refuse(openings[-1:][: depth[-1]], "it is never closed. Is the file cut off?")
+        if depth[-1]:
+            self.refuse(openings[-1:], "it is never closed. Is the file cut off?")
         named = self.field("peer", openings)
         self.refuse(openings[(named < 0) | (named >= count)], f"the ranks are 0 to {count - 1}.")
         firsts = np.unique(named, return_index=True)[1]
         self.refuse(np.delete(openings, firsts), "this rank is given twice. Join the two.")
-        for missing in np.setdiff1d(np.arange(count), named)[:1]:
+        absent = np.setdiff1d(np.arange(count), named)
+        if len(absent):
+            missing = absent[0]
             raise InputError(
                 f"{path}: rank {missing} of {count} is missing. Add it, if only as "
                 f"'rank {missing} {{ }}', or lower num_ranks."
@@ -135,9 +165,14 @@ class _GoalFile:
         return count, named[np.cumsum(kind == _RANK) - 1]
 
     def waits(self, numbers: Array, rank: Array) -> Array:
-        """For the operations of these statements. A label holds within its rank."""
+        """Return the rows of `Operations.waits` that `requires` and `irequires` give.
+
+        `numbers` are the statements that are operations, and `rank` is each statement's rank. A
+        label holds only within its rank.
+        """
 
         def keys(name: str, statements: Array) -> Array:
+            """Return a number for each statement's label that differs from rank to rank."""
             return self.field(name, statements) + rank[statements] * _MIXER
 
         labelled = np.flatnonzero(self._places[self._form[numbers], 0] >= 0)
@@ -149,10 +184,15 @@ class _GoalFile:
         rules = np.flatnonzero((self.kind == _REQUIRES) | (self.kind == _IREQUIRES))
         ends = []
         for wanted in (keys("label", rules), keys("awaited", rules)):
-            order, place = wanted.argsort(), np.empty(len(rules), int)
-            place[order] = np.searchsorted(labels, wanted[order])  # far faster in order
-            for stray in rules[np.append(labels, 0)[place] != wanted][:1]:
-                remedy = f"rank {rank[stray]} has no operation of such a label. Correct it."
-                self.refuse(np.array([stray]), remedy)
+            order = wanted.argsort()
+            place = np.empty(len(rules), int)
+            place[order] = np.searchsorted(labels, wanted[order])  # It is far faster in order.
+            strays = rules[np.append(labels, 0)[place] != wanted]
+            if len(strays):
+                remedy = f"rank {rank[strays[0]]} has no operation of such a label. Correct it."
+                self.refuse(strays, remedy)
             ends.append(labelled[place])
-        return np.column_stack([ends[0], 2 * ends[1] + (self.kind[rules] == _REQUIRES)])
+        later, awaited = ends
+        # `requires` waits for an operation's end, and `irequires` only for its start.
+        event = np.where(self.kind[rules] == _REQUIRES, 2 * awaited + 1, 2 * awaited)
+        return np.column_stack([later, event])

@@ -25,6 +25,8 @@ _ZERO, _NINE, _A, _Z, _UNDERSCORE = b"09az_"
 
 
 class Statements(NamedTuple):
+    """The statements of a GOAL text: each one's shape, its place, and where its values start."""
+
     shape: Array
     offset: Array  # in the text
     first_value: Array
@@ -32,33 +34,40 @@ class Statements(NamedTuple):
 
 
 def statements_of(text: bytes) -> Statements:
+    """Split a GOAL text into statements, without checking that they are valid."""
     keywords = np.array([_word_at(_padded(word.encode()), 0)[1] for word in KEYWORDS])
-    most = sum(map(text.count, (b"\n", b"{", b"}", b"}"))) + 1  # a } parts on both sides
+    most = sum(map(text.count, (b"\n", b"{", b"}", b"}"))) + 1  # A } can end two statements.
     found = Statements._make(np.empty(size, np.int64) for size in (*[most] * 3, len(text) // 2 + 1))
     count = _scan(_padded(text), keywords, found)
     return Statements._make([*(column[:count] for column in found[:3]), found.values])
 
 
 def _padded(text: bytes) -> Array:
+    """Return the text as an array with two newlines added, so that scanning can look ahead."""
     return np.frombuffer(text + b"\n\n", np.uint8)
 
 
 @kernel
 def _scan(text: Array, keywords: Array, found: Statements) -> int:
+    """Split the text into tokens and statements, fill `found`, and return how many there are."""
     place = count = values = tokens = shape = 0
     while place < len(text) - 1:
-        sign, start, kind, value = text[place], place, _OTHER, 0
+        sign = text[place]
+        start = place
+        kind = _OTHER
+        value = 0
         place += 1
         if sign == _SLASH and text[place] in (_SLASH, _STAR):
             place = _after_comment(text, place)
             continue
         if tokens and (sign in (_NEWLINE, _OPENING, _CLOSING) or shape == _CLOSE):
             found.shape[count] = shape if tokens <= _LONGEST else _OTHER
-            count, tokens, shape = count + 1, 0, 0
+            count += 1
+            tokens = shape = 0
         if sign <= _BLANK or sign == _OPENING:
             continue
         if _is_digit(sign) or (sign == _MINUS and _is_digit(text[place])):
-            place, value = _number_at(text, start + (sign == _MINUS))
+            place, value = _number_at(text, start + 1 if sign == _MINUS else start)
             kind = _NUMBER if place - start <= _MOST_DIGITS else _OTHER
             value = -value if sign == _MINUS else value
         elif _is_letter(sign):
@@ -69,13 +78,20 @@ def _scan(text: Array, keywords: Array, found: Statements) -> int:
         if not tokens:
             found.offset[count], found.first_value[count] = start, values
         if kind in (_NUMBER, _LABEL) and values < len(found.values):
-            found.values[values], values = value, values + 1
-        tokens, shape = tokens + 1, shape * _BASE + kind
+            found.values[values] = value
+            values += 1
+        tokens += 1
+        shape = shape * _BASE + kind
     return count
 
 
 @inlined
 def _kind_of_word(word: int, keywords: Array, tokens: int, keyword_before: int) -> int:
+    """Return the kind of token for a word's hash: that of its keyword, or _LABEL.
+
+    After `requires` or `irequires` every word is a label. As the first of a statement's `tokens`,
+    only a reserved word is a keyword.
+    """
     if not _RESERVED <= keyword_before < _AFTER_REQUIRES:
         for number in range(len(keywords) if tokens else _RESERVED):
             if keywords[number] == word:
@@ -85,6 +101,7 @@ def _kind_of_word(word: int, keywords: Array, tokens: int, keyword_before: int) 
 
 @inlined
 def _after_comment(text: Array, place: int) -> int:
+    """Return the place just past a comment, given the place of its second character."""
     if text[place] == _SLASH:
         while text[place] != _NEWLINE:
             place += 1
@@ -97,18 +114,21 @@ def _after_comment(text: Array, place: int) -> int:
 
 @inlined
 def _number_at(text: Array, place: int) -> tuple[int, int]:
+    """Read the digits that start at `place`. Return the place after them, and their value."""
     value = 0
     while _is_digit(text[place]):
-        value, place = value * 10 + wide(text[place]) - _ZERO, place + 1
+        value = value * 10 + wide(text[place]) - _ZERO
+        place += 1
     return place, value
 
 
 @kernel
 def _word_at(text: Array, place: int) -> tuple[int, int]:
-    """Its end, and its FNV-1a hash."""
+    """Read the word that starts at `place`. Return the place after it, and its FNV-1a hash."""
     value = 0x4BF29CE484222325
     while _is_letter(text[place]) or _is_digit(text[place]):
-        value, place = (value ^ wide(text[place])) * 0x100000001B3, place + 1
+        value = (value ^ wide(text[place])) * 0x100000001B3
+        place += 1
     return place, value
 
 
@@ -119,4 +139,5 @@ def _is_digit(sign: int) -> bool:
 
 @inlined
 def _is_letter(sign: int) -> bool:
+    """Whether the byte is an ASCII letter of either case, or an underscore."""
     return _A <= sign | 32 <= _Z or sign == _UNDERSCORE

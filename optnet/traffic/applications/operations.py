@@ -24,8 +24,10 @@ OPERATION = record(
 
 
 class Operations(NamedTuple):
+    """The sends, receives and computations of all ranks of a trace, with their dependencies."""
+
     ranks: int
-    table: Array
+    table: Array  # of OPERATION records
     # Rows of an operation, and an event that it waits for. Operation n starts with the event 2n,
     # and ends with 2n + 1.
     waits: Array
@@ -34,6 +36,7 @@ class Operations(NamedTuple):
 
 
 def check_operation_count(count: int) -> None:
+    """Raise an InputError if a trace has more operations than the limit."""
     if count > MAX_OPERATIONS:
         raise InputError(
             f"more than the limit of {MAX_OPERATIONS:,} operations. Use a shorter trace."

@@ -8,8 +8,8 @@ import numpy as np
 
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import place_in, read_text
-from optnet.traffic.applications.rank_files import files_of_ranks, missing_rank
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.applications.rank_files import files_of_ranks, missing_rank, no_messages_error
+from optnet.traffic.model import Matrix, Units
 
 # E is the program's own messages, and I those inside its collectives. C is what the collectives
 # would send if each rank sent to each directly.
@@ -19,8 +19,8 @@ _SENT = re.compile(
 _WORLD = re.compile(r"^D\s+MPI_COMM_WORLD\s+procs: (.*)", re.M)
 
 
-def read_profile(path: Path) -> tuple[Matrix, int]:
-    """With the number of ranks."""
+def read_profile(path: Path, units: Units) -> tuple[Matrix, int]:
+    """Read the profiles of all ranks, given one. Return the bytes sent and the rank count."""
     files = files_of_ranks(path)
     rows: dict[str, list[list[int]]] = {kind: [] for kind in "EIC"}
     for rank, file in enumerate(files):
@@ -51,6 +51,11 @@ def read_profile(path: Path) -> tuple[Matrix, int]:
     inside, direct = (sum(row[2] for row in rows[kind]) for kind in "IC")
     # No algorithm moves less than 2 / n of the direct bytes. So these bypassed the I lines.
     is_offloaded = inside * len(files) < direct
-    counted = sorted(rows["E"] + rows["I"] + rows["C"] * is_offloaded, key=itemgetter(0))
+    counted = rows["E"] + rows["I"]
+    if is_offloaded:
+        counted += rows["C"]
+    counted.sort(key=itemgetter(0))
     source, destination, size, messages = np.array(counted, np.int64).reshape(-1, 4).T
+    if not size.any():
+        raise no_messages_error(path)
     return Matrix(source, destination, size.astype(float), messages), len(files)

@@ -7,25 +7,24 @@ from optnet.helpers.errors import InputError
 from optnet.traffic.model import MAX_RANKS, MAX_TRAFFIC_BYTES
 
 
-def suffix_of(path: Path) -> str:
-    """Chakra's files may be compressed."""
-    return ".et" if path.name.lower().endswith(".et.gz") else path.suffix.lower()
-
-
-def _parts(path: Path) -> tuple[str, str, str]:
-    """Its name, its rank, and its ending."""
-    ending = path.name[path.name.lower().rindex(suffix_of(path)) :]
+def _name_parts(path: Path) -> tuple[str, str, str]:
+    """Split a file name such as NAME.3.et.gz into the trace's name, the rank, and the ending."""
+    ending = "".join(path.suffixes[-2:]) if path.suffix.lower() == ".gz" else path.suffix
     name, _, number = path.name.removesuffix(ending).rpartition(".")
     return name, number, ending
 
 
 def name_of(path: Path) -> str:
-    return _parts(path)[0]
+    """Return the trace's name, which is NAME for a rank's file NAME.0.et."""
+    return _name_parts(path)[0]
 
 
 def files_of_ranks(path: Path) -> list[Path]:
-    """By rank, from the name of any of them: NAME.0.et stands for NAME.1.et and so on too."""
-    name, number, ending = _parts(path)
+    """Return the files of all ranks in order, given any one of them.
+
+    NAME.0.et stands for NAME.1.et and so on too. A gap among the ranks raises an InputError.
+    """
+    name, number, ending = _name_parts(path)
     if not (name and number.isdecimal()):
         raise InputError(
             f"{path}: its name holds no rank. Name the files NAME.0{path.suffix}, "
@@ -48,7 +47,15 @@ def files_of_ranks(path: Path) -> list[Path]:
 
 
 def missing_rank(path: Path, rank: int, named_by: str = "") -> InputError:
-    name, _, ending = _parts(path)
+    """Return the error for a rank whose file is absent. `named_by` says what refers to it."""
+    name, _, ending = _name_parts(path)
     file = f"{name}.{rank}{ending}"
     subject = f"{named_by} names rank {rank}, which" if named_by else f"{path}: rank {rank}"
     return InputError(f"{subject} is missing. Put {file} beside the other ranks' files.")
+
+
+def no_messages_error(path: Path) -> InputError:
+    """Return the error for ranks' files in which nothing is sent."""
+    return InputError(
+        f"{path}: the trace holds no message. Put the files of all its ranks side by side."
+    )

@@ -20,16 +20,23 @@ from optnet.traffic.model import NO_PROCESSOR, circular_waits, successor_lists
 from optnet.traffic.schedule import NO_MESSAGE, Schedule
 
 
-def schedule_of(operations: Operations, is_large: Array) -> Schedule:
-    """An entry for the start of each operation, and one for its end; a send's is its message.
+def large_sends(operations: Operations, most_eager_bytes: int) -> Array:
+    """Return a mask of the operations that are sends of more than that many bytes."""
+    table = operations.table
+    return (table["kind"] == SEND) & (table["size"] > most_eager_bytes)
 
-    A large message waits until its receive has started.
+
+def schedule_of(operations: Operations, is_large: Array) -> Schedule:
+    """Build the schedule of these operations, or raise an InputError if some can never end.
+
+    It has an entry for the start of each operation and one for its end, and a send's end is its
+    message. A message in the mask `is_large` waits until its receive has started.
     """
     table = operations.table
     matching = match(operations)
     is_send, is_receive = table["kind"] == SEND, table["kind"] == RECEIVE
     if (matching.turn == NONE).any():
-        _explain(operations, matching)
+        _refuse_stuck_trace(operations, matching)
     # The simulator takes entries of one cycle by their numbers, so those follow the run.
     turn = 2 * matching.turn.reshape(-1, 2)
     turn[is_send, 1] = turn[is_send, 0] + 1
@@ -38,31 +45,38 @@ def schedule_of(operations: Operations, is_large: Array) -> Schedule:
     start, end = entry.T
 
     def column(of_starts: Array | int, of_ends: Array | int, kind: type = np.int32) -> Array:
+        """Return a column of the schedule, from the values for the starts and for the ends."""
         values: Array = np.empty(entry.size, kind)
         values[start], values[end] = of_starts, of_ends
         return values
 
-    rank, is_computation = table["rank"], table["kind"] == COMPUTE
+    rank = table["rank"]
+    is_computation = table["kind"] == COMPUTE
     _, processor = np.unique(
         rank.astype(np.int64) << 32 | table["processor"].clip(0), return_inverse=True
     )
     processor[table["processor"] == NO_PROCESSOR] = NO_PROCESSOR
+    first_successor, successors = successor_lists(
+        _entry_waits(operations, matching.partner, entry, is_large), entry.size
+    )
     return Schedule(
-        column(rank, rank),
-        column(rank, np.where(is_send, table["peer"], rank)),
-        column(NO_MESSAGE, np.where(is_send, table["size"], NO_MESSAGE), np.int64),
-        column(table["size"] * is_computation, 0, np.int64),
-        column(end, end),
-        column(processor, np.where(is_receive, processor, NO_PROCESSOR)),
-        *successor_lists(_waits(operations, matching.partner, entry, is_large), entry.size),
+        source=column(rank, rank),
+        destination=column(rank, np.where(is_send, table["peer"], rank)),
+        size=column(NO_MESSAGE, np.where(is_send, table["size"], NO_MESSAGE), np.int64),
+        work=column(np.where(is_computation, table["size"], 0), 0, np.int64),
+        works_until=column(end, end),
+        processor=column(processor, np.where(is_receive, processor, NO_PROCESSOR)),
+        first_successor=first_successor,
+        successors=successors,
+        lacks_a_rate=operations.lacks_a_rate,
     )
 
 
 def unbuffered(operations: Operations, is_large: Array) -> Array:
-    """The large sends that can wait for their receives, in a trace that was recorded.
+    """Return the mask of those large sends that can wait for their receives without a deadlock.
 
-    The program did end. So where sends would wait for each other in a circle, as in a ring of
-    NCCL's, the library had buffers for those connections.
+    This is for a trace that was recorded, whose program did end. So where sends would wait for each
+    other in a circle, as in a ring of NCCL's, the library had buffers for those connections.
     """
     table = operations.table
     connection = table["rank"].astype(np.int64) << 32 | table["peer"].clip(0)
@@ -76,9 +90,16 @@ def unbuffered(operations: Operations, is_large: Array) -> Array:
         is_large = is_large & ~np.isin(connection, connection[is_stuck])
 
 
-def _waits(operations: Operations, partner: Array, entry: Array, is_large: Array) -> Array:
-    table, (start, end) = operations.table, entry.T
-    sends, awaited = np.flatnonzero(table["kind"] == SEND), entry.copy()
+def _entry_waits(operations: Operations, partner: Array, entry: Array, is_large: Array) -> Array:
+    """Return the schedule's dependencies, as rows of an entry and one that it waits for.
+
+    `entry` holds the entries of each operation's start and end, and `partner` each one's matching
+    send or receive.
+    """
+    table = operations.table
+    start, end = entry.T
+    sends = np.flatnonzero(table["kind"] == SEND)
+    awaited = entry.copy()
     ends = table["ends"][sends]
     awaited[sends, 1] = np.select(
         [ends == AT_ONCE, ends == ON_RECEIPT], [start[sends], end[partner[sends]]], end[sends]
@@ -94,13 +115,20 @@ def _waits(operations: Operations, partner: Array, entry: Array, is_large: Array
     return np.concatenate([np.column_stack(pair) for pair in pairs])
 
 
-def _explain(operations: Operations, matching: Matching) -> NoReturn:
+def _refuse_stuck_trace(operations: Operations, matching: Matching) -> NoReturn:
+    """Raise the InputError that says why an operation never ends.
+
+    The cause is a circle of dependencies, a send or receive with no partner, or ranks that wait for
+    each other.
+    """
     table, describe = operations.table, operations.describe
-    for later, earlier in circular_waits(operations.waits // [1, 2], len(table))[:1]:
+    circular = circular_waits(operations.waits // [1, 2], len(table))
+    if len(circular):
+        later, earlier = circular[0]
+        through = f" through {describe(earlier)}" if earlier != later else ""
         raise InputError(
-            f"{describe(later)} waits for itself, in a circle of dependencies"
-            + (f" through {describe(earlier)}" if earlier != later else "")
-            + ". Remove one of them."
+            f"{describe(later)} waits for itself, in a circle of dependencies{through}. "
+            "Remove one of them."
         )
     has_started, has_ended = matching.turn.reshape(-1, 2).T != NONE
     stuck = np.flatnonzero(has_started & ~has_ended)
@@ -111,9 +139,10 @@ def _explain(operations: Operations, matching: Matching) -> NoReturn:
         for kind in (SEND, RECEIVE)
     }
     for number in stuck.tolist():
-        (rank, peer, tag), kind = envelopes[number].tolist(), table["kind"][number]
+        rank, peer, tag = envelopes[number].tolist()
+        kind = table["kind"][number]
         mirrors = {(peer, source, its) for source in (rank, ANY) for its in (tag, ANY)}
-        is_wildcard = ANY in (peer, tag) and to_come[SEND]
+        is_wildcard = ANY in (peer, tag) and bool(to_come[SEND])
         if not is_wildcard and mirrors.isdisjoint(to_come[SEND if kind == RECEIVE else RECEIVE]):
             lacking = "send" if kind == RECEIVE else "receive"
             raise InputError(
