@@ -10,7 +10,7 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
-from optnet.network.failures import links_to_fail
+from optnet.network.connectivity import links_to_fail
 from optnet.routing.base import Routing, RoutingAbility
 from optnet.routing.repair.repairer import Repairer
 from optnet.traffic.workload import Workload

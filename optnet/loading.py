@@ -10,8 +10,7 @@ from optnet.helpers.files.text import read_text
 from optnet.helpers.quantities import counted
 from optnet.network.fabric import Fabric
 from optnet.network.formats.description import FabricFile
-from optnet.network.formats.registry import FORMATS as FORMAT_NAMES
-from optnet.network.formats.registry import format_named, recognise_format
+from optnet.network.formats.registry import FORMATS, format_named, recognise_format
 from optnet.network.generators.specs import fabric_from_spec, is_spec
 from optnet.opensm.site import Site, read_site
 from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
@@ -62,7 +61,7 @@ def _fabric_from(source: Any, folder: Path, format: str | None, ignores_speeds: 
     path = folder / Path(source).expanduser()
     if len(path.name) > 255 or not path.exists():
         prefix, _, rest = str(source).partition(":")
-        if rest and prefix in FORMAT_NAMES:
+        if rest and prefix in FORMATS:
             return _fabric_from(Path(rest), folder, prefix, ignores_speeds)
         if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
@@ -94,10 +93,3 @@ def _fabric_from_object(graph: Any) -> Fabric:
             f"a fabric cannot be a {type(graph).__name__}. Give a path, a spec or a networkx graph."
         )
     return fabric_from_networkx(str(graph.name or "graph"), graph)
-
-
-def __getattr__(name: str) -> Any:
-    """Offer FORMATS in its old place, until its last user has followed."""
-    if name != "FORMATS":
-        raise AttributeError(name)
-    return {one: format_named(one) for one in FORMAT_NAMES}

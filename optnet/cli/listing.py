@@ -15,14 +15,15 @@ def list_names(as_json: JsonOption = False) -> None:
     from optnet.problems.registry import PROBLEMS
     from optnet.routing.registry import ROUTINGS
     from optnet.searches.registry import DRIVERS
-    from optnet.traffic.loading import TRAFFIC_NAMES
+    from optnet.traffic.registry import TRAFFIC_FILES, traffic_names
 
     names = {
         "problems": PROBLEMS.names(),
         "drivers": DRIVERS.names(),
         "objectives": OBJECTIVE_REGISTRY.names(),
         "routings": ROUTINGS.names(),
-        "traffic": list(TRAFFIC_NAMES),
+        "traffic": traffic_names(),
+        "traffic_files": [".csv", *TRAFFIC_FILES],
         "fabrics": [family.example for family in FAMILIES.values()],
         "formats": list(FORMATS),
         "convert_writes": list(writers_by_suffix()),

@@ -29,9 +29,7 @@ from optnet.traffic.phases import (
     trace_of_collective,
 )
 from optnet.traffic.placement import HostFinder, RankFinder
-from optnet.traffic.registry import collective_names, reader_for, traffic_kinds, traffic_names
-
-TRAFFIC_NAMES = traffic_names()  # This stays until its last user has followed.
+from optnet.traffic.registry import collective_names, reader_for, traffic_kinds
 
 
 class RankPlacement(NamedTuple):

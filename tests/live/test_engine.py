@@ -14,7 +14,7 @@ from optnet.designs.archive import save_design
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
-from optnet.network.checks import stranded_switches
+from optnet.network.connectivity import stranded_switches
 from optnet.routing.congestion import slowdown
 from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane, host_tables
 from optnet.traffic.workload import Workload

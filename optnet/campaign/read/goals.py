@@ -18,7 +18,7 @@ from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.varied_traffic import VariedWorkload
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.user_code.registry import Plugins
-from optnet.network.failures import links_to_fail
+from optnet.network.connectivity import links_to_fail
 from optnet.parameters.texts import names_in
 from optnet.problems.campaign_problem import CampaignProblem
 from optnet.routing.base import NO_CONFIGURATION, RoutingAbility

@@ -13,7 +13,7 @@ from optnet.helpers.files.writing import saved_by_content
 from optnet.helpers.validation import OWN_KEYS, plain_key
 from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
-from optnet.network.specs import is_spec
+from optnet.network.generators.specs import is_spec
 
 INPUTS = "inputs"
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import Matrix
 
 SMOOTHINGS = 30  # towards the Fiedler vector
 

@@ -11,7 +11,7 @@ from optnet.helpers.compiling.kernels import Array, inlined, kernel, record, wid
 from optnet.network.fabric import Channels
 from optnet.problems.rank_placement.annealing import EMPTY, AnnealingChain, run_stage
 from optnet.routing.by_table import TableRouting
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import Matrix
 
 FLOW = record(source="i4", destination="i4", phase="i4", weight="f8")
 

@@ -7,7 +7,7 @@ from ortools.sat.python import cp_model
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.searches.space import Model
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import Matrix
 
 LARGEST_WEIGHT = 10**7
 

@@ -13,7 +13,7 @@ from optnet.problems.rank_placement.annealing import Cooling, anneal
 from optnet.problems.rank_placement.hop_costs import hop_stage
 from optnet.problems.rank_placement.improving import HOT, WARM, WORK_PER_TRY
 from optnet.problems.rank_placement.sites import Partners, Sites, partners_of, sites_at, sites_of
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import Matrix
 
 MOST_HOSTS_BY_RAIL = 8192  # their distances are a square table
 STAGES = 4  # that share the work

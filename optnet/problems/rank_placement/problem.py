@@ -38,8 +38,7 @@ from optnet.problems.rank_placement.sites import hop_bound, host_sites, partners
 from optnet.routing.base import RoutingAbility
 from optnet.searches.space import Genome, Model, Step
 from optnet.store.folders import Draft
-from optnet.traffic.matrix import Matrix
-from optnet.traffic.model import MAX_RANKS
+from optnet.traffic.model import MAX_RANKS, Matrix
 from optnet.traffic.phases import thinned
 from optnet.traffic.workload import Workload
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.traffic.matrix import Matrix
+from optnet.traffic.model import Matrix
 
 MOST_NEAR = 32
 

@@ -1,7 +1,6 @@
 """Bring a `campaign.json` of formats 1 to 3 to format 4, so that its scores keep their meaning."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import numpy as np
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_text
 from optnet.helpers.user_code.registry import plain_name
-from optnet.loading import FORMATS, MAX_FABRIC_BYTES, load_fabric
+from optnet.loading import MAX_FABRIC_BYTES, load_fabric
+from optnet.network.formats.registry import format_by_sign
 from optnet.store.migrations import designs, simulations
 
 _CROSSINGS = "internal-crossings"
@@ -82,7 +82,7 @@ def _as_lines(source: str, folder: Path) -> str:
     """Return `source` with the prefix `edges:`, if today it would not be read as that edge list."""
     with suppress(InputError, OSError):
         text = read_text(folder / source, MAX_FABRIC_BYTES)
-        if not any(one.sign and re.search(one.sign, text) for one in FORMATS.values()):
+        if format_by_sign(text) is None:
             as_lines = load_fabric(source, folder, format="edges").cabling_digest
             with suppress(InputError):
                 if load_fabric(source, folder).cabling_digest == as_lines:

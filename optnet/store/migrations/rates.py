@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from optnet.helpers.errors import InputError
-from optnet.loading import EQUAL_RATES, FORMATS, load_fabric
-from optnet.network.specs import is_spec
+from optnet.loading import EQUAL_RATES, load_fabric
+from optnet.network.formats.registry import FORMATS
+from optnet.network.generators.specs import is_spec
 
 
 def written_out(tables: dict[str, Any], folders: Iterable[Path]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.mending import MendedRows, Mender
 from optnet.routing.tables import LaneRule, hop_lane, level_of

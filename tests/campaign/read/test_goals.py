@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import InputError, load_design, route_with, run_campaign
-from optnet.network.failures import links_to_fail
+from optnet.network.connectivity import links_to_fail
 from tests.support import all_routes, fabrics, is_minimal, is_safe, journal, write_campaign
 
 

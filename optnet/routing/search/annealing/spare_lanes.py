@@ -17,7 +17,7 @@ from optnet.helpers.compiling.kernels import (
     random_unit,
 )
 from optnet.network.fabric import Fabric
-from optnet.network.ranks import ranked_hosts
+from optnet.network.nodes import ranked_hosts
 from optnet.routing.trees import senders_by_entry
 
 LEAVES_IN_REACH = 4  # how far ranks drift, as a number of leaves

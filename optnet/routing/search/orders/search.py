@@ -7,8 +7,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, kernel, random_streams, trailing_zeros, wide
 from optnet.helpers.compiling.references import by_reference
-from optnet.network.fabric import Fabric
-from optnet.network.limits import MAX_PORT
+from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.routing.engines.first_fit import UNPLACED
 from optnet.routing.search.orders.cover import (
     CHANNEL,
