@@ -123,10 +123,11 @@ def simulate(
     """
     from optnet.cli.caveats import caveats, shortcuts
     from optnet.cli.points import print_points
-    from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
+    from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
     from optnet.designs.routings import Source, parsed
-    from optnet.designs.simulating import plan_change, sweep
+    from optnet.designs.simulating import plan_change, set_up, sweep
     from optnet.helpers.files.inputs import noting_inputs
+    from optnet.loading import load_fabric
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.headline import loop_in
@@ -141,13 +142,15 @@ def simulate(
     if plot is not None:
         check_plot_path(plot)
     with noting_inputs() as inputs:
-        network, routing = fabric_for(fabric, compute_nodes), routing or [routing_of_run(fabric)]
+        network = load_fabric(fabric, compute_nodes=compute_nodes)
+        routing = routing or [routing_of_run(fabric)]
         workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
         with located("--routing"):
             asked = {name: asked_design(network, name) for name in routing}
         given = settings.model_dump(exclude_unset=True)
         designs = {name: design.yielding_to(given) for name, (design, _) in asked.items()}
-        sweeps, methods, jobs_of, notes = {}, {}, {}, [*network.notes]
+        notes = [*network.notes]
+        sweeps, methods, jobs_of = {}, {}, {}  # each by the routing's name
         for name, design in designs.items():
             _, remarks = asked[name]
             notes += remarks + recabling_note(name, design, network)
@@ -156,13 +159,14 @@ def simulate(
             if own_keys := [key for key in design.hardware if key != "fabric_delays"]:
                 notes.append(f"{name} brings its own {', '.join(own_keys)}.")
             sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))
-            change = plan_change(design, settings, next_traffic, change_at)
-            default = "" if isinstance(sent, Trace) else TRANSIENT_LOAD if change else DEFAULT_LOADS
+            setup = set_up(design, settings)
+            change = plan_change(setup, next_traffic, change_at)
+            default = TRANSIENT_LOAD if change else DEFAULT_LOADS
+            if isinstance(sent, Trace):
+                default = ""  # A trace sets its own pace.
             loads = flags.parse_loads(",".join(load or [default]))
-            sweeps[name] = sweep(
-                design, sent, loads, settings, seed, job_count(jobs), change, seeds
-            )
-            methods[name] = point_tables.method_of(design, settings, seed, seeds)
+            sweeps[name] = sweep(setup, sent, loads, seed, job_count(jobs), change, seeds)
+            methods[name] = point_tables.method_of(setup, seed, seeds)
             jobs_of[name] = list(placed.jobs_on(design.fabric))
             if change:
                 methods[name] |= {"next_traffic": next_traffic, "change_at": change.after}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -57,15 +57,27 @@ def simulate(
     traffic = workload.traffic_on(design.fabric, settings.units, has_load=bool(offered))
     seed = whole_number(seed, "seed")
     seeds = whole_number(seeds, "seeds", 1)
-    change = plan_change(design, settings, next_traffic, change_at)
-    return list(sweep(design, traffic, offered, settings, seed, job_count(jobs), change, seeds))
+    setup = set_up(design, settings)
+    change = plan_change(setup, next_traffic, change_at)
+    return list(sweep(setup, traffic, offered, seed, job_count(jobs), change, seeds))
 
 
-def timed_for(design: Design, settings: SimulationSettings) -> SimulationSettings:
-    """Return the settings with the warm-up and cycles lengthened to suit the design's longest trip,
-    except where the user has named them."""
+class SimulationSetup(NamedTuple):
+    """A design made ready for the simulator, under settings that suit its longest trip."""
+
+    design: Design
+    router: Forwarding  # Its `settings` are those that the simulation uses.
+    has_named_cycles: bool  # whether the user named the cycles, so that no run is lengthened
+
+
+def set_up(design: Design, settings: SimulationSettings) -> SimulationSetup:
+    """Prepare a design for simulation.
+
+    The warm-up and the cycles are lengthened to suit its longest trip, unless the user named them.
+    """
     unnamed = {"warmup", "cycles"} - settings.model_fields_set
-    return settings.model_copy(update=design.long_enough(settings).model_dump(include=unnamed))
+    timed = settings.model_copy(update=design.long_enough(settings).model_dump(include=unnamed))
+    return SimulationSetup(design, design.forwarding(timed), "cycles" not in unnamed)
 
 
 def _place_in_settings(*keys: str | int) -> str:
@@ -74,7 +86,7 @@ def _place_in_settings(*keys: str | int) -> str:
 
 
 def plan_change(
-    design: Design, settings: SimulationSettings, next_traffic: str | None, after: int | None
+    setup: SimulationSetup, next_traffic: str | None, after: int | None
 ) -> PatternChange | None:
     """Check a request to switch to `next_traffic` so many cycles `after` the warm-up, and return it
     as a PatternChange. Return None if there is no next traffic."""
@@ -82,7 +94,7 @@ def plan_change(
         if after is not None:
             raise InputError("a time is given for a change of traffic. Give the next traffic too.")
         return None
-    settings = timed_for(design, settings)
+    design, settings = setup.design, setup.router.settings
     after = settings.cycles // 4 if after is None else whole_number(after, "change_at")
     if not 0 <= after < settings.cycles:
         raise InputError(
@@ -97,10 +109,9 @@ def plan_change(
 
 
 def sweep(
-    design: Design,
+    setup: SimulationSetup,
     traffic: Traffic,
     loads: list[float],
-    settings: SimulationSettings,
     seed: int,
     jobs: int,
     change: PatternChange | None = None,
@@ -116,8 +127,8 @@ def sweep(
         raise InputError(
             "give loads above 0 and at most 1, in flits per host per cycle: 0.3 for 30%."
         )
-    may_lengthen = seeds == 1 and not change and "cycles" not in settings.model_fields_set
-    router = design.forwarding(timed_for(design, settings))
+    design, router, has_named_cycles = setup
+    may_lengthen = seeds == 1 and not change and not has_named_cycles
 
     def run(load: float, seed: int) -> Point:
         """Simulate one load on one seed. A run that proves too short is repeated at greater length,

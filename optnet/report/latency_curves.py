@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from optnet.designs.design import Design
-from optnet.designs.simulating import sweep
+from optnet.designs.simulating import set_up, sweep
 from optnet.helpers.errors import InputError
 from optnet.simulator.point import Point
 from optnet.simulator.saturation import probes_around_knee
@@ -58,10 +58,11 @@ def simulating_curves(
 
     def start_curve(design: Design) -> _CurveUnderWay:
         traffic = traffic_for(design)
+        setup = set_up(design, settings)
         probes: list[Point] = []
 
         def simulate(load: float) -> Point:
-            return next(sweep(design, traffic, [load], settings, seed, 1))
+            return next(sweep(setup, traffic, [load], seed, 1))
 
         def probe(load: float) -> float:
             probes.append(simulate(_rounded(load)))

@@ -11,6 +11,7 @@ import numpy as np
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.campaign.run_folder.history import History
 from optnet.designs.design import Design
+from optnet.designs.simulating import set_up
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.quantities import number
@@ -342,7 +343,7 @@ class ReportPlots:
         rows = []
         for name, points in curves.points.items():
             design = self._designs[name]
-            method = method_of(design, self._simulation_settings, self._seed)
+            method = method_of(set_up(design, self._simulation_settings), self._seed)
             rows += [Simulated(name, design, point, method) for point in points]
         write_tables(rows, path.with_suffix(".csv"), None, None, None)
         traffic = f"Under {self._simulation_settings.traffic} traffic"

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.designs.simulating import timed_for
+from optnet.designs.simulating import SimulationSetup
 from optnet.helpers.files.writing import write_csv
 from optnet.simulator.point import JobTime, Point, Timeline
-from optnet.simulator.settings import SimulationSettings
 
 PERCENTILES = (50, 90, 99)
 
@@ -25,11 +24,10 @@ class Simulated(NamedTuple):
     job_names: Sequence[str] = ()
 
 
-def method_of(
-    design: Design, settings: SimulationSettings, seed: int, seeds: int = 1
-) -> dict[str, Any]:
+def method_of(setup: SimulationSetup, seed: int, seeds: int = 1) -> dict[str, Any]:
     run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
-    resolved = design.forwarding(timed_for(design, settings)).resolved_settings(design.fabric)
+    design = setup.design
+    resolved = setup.router.resolved_settings(design.fabric)
     resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
     return {"fabric": design.fabric.name, **resolved, **run}
 
