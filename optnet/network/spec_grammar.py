@@ -74,6 +74,7 @@ class Spec:
         return tuple(self._parse_whole(size, "each size", least=2) for size in sizes)
 
     def _parse_whole(self, text: str, what: str, least: int) -> int:
+        """Return the text as a whole number of `least` or more. `what` names it in the error."""
         if not re.fullmatch("[0-9]{1,18}", text) or int(text) < least:
             raise InputError(f"{what} must be a whole number of {least} or more. {self.remedy}")
         return int(text)

@@ -60,6 +60,7 @@ class Collective(NamedTuple):
         """Return the collective with its steps in reverse order, and each message turned round."""
 
         def step(ranks: int, number: int) -> Step:
+            """Return the original step that is `number` from the end, with its ends swapped."""
             senders, receivers = self.step(ranks, self.length(ranks) - 1 - number)
             return receivers, senders
 
@@ -86,6 +87,7 @@ def fixed_collective(name: str, collective: Collective) -> CollectiveKind:
     """Describe a collective that takes only the options that all collectives have."""
 
     def build(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
+        """Return the collective with the size and the waiting that the spec asks for."""
         return with_size_and_waits(collective, spec, flit_bytes)
 
     return CollectiveKind(f"{name}:flits=64,ranks=names", COMMON_OPTIONS, build=build)

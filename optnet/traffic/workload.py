@@ -156,6 +156,7 @@ class Workload:
         """Read or generate the traffic once. Return it with a file's number of ranks, or 0."""
 
         def read() -> tuple[AnyTraffic, int]:
+            """Read the file, or generate the named traffic. Return it with its rank count."""
             if self._file:
                 return read_traffic_file(fabric, self._file, self._placement(fabric), units)
             return self._generate(generate_traffic, fabric, units, may_sample), 0
@@ -179,6 +180,7 @@ class Workload:
         """
 
         def convert() -> Traffic:
+            """Convert the given traffic for the simulator, with its name in any error."""
             with located("" if isinstance(given, Schedule) and given.lacks_a_rate else self.name):
                 return simulated(given, fabric, units, has_load)
 
@@ -236,6 +238,7 @@ class Workload:
         """Read the file `allocations` once. Without one there are no jobs."""
 
         def read() -> RunningJobs:
+            """Read the jobs, each split by rail unless the collective joins the rails."""
             by_rail = True
             if not self._file:
                 spec = self._spec
@@ -249,6 +252,7 @@ class Workload:
         """Return the collective as phases of flows between hosts, or a sample if it is long."""
 
         def make() -> Phases:
+            """Read the phases from the file, or generate those of the named collective."""
             if self._file:
                 return read_phase_file(fabric, self._file, self._placement(fabric))
             return self._generate(generate_phases, fabric)

@@ -27,6 +27,7 @@ def dump_reader(
     """
 
     def read(file: FabricFile) -> Fabric:
+        """Build the fabric of a dump, after checking that its GUIDs are not masked."""
         _check_not_masked(file)
         nodes = list_nodes(file)
         if file.ignores_speeds:

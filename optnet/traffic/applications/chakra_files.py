@@ -264,6 +264,7 @@ class _ChakraReader:
         owned = np.concatenate(owners)
 
         def describe(operation: int) -> str:
+            """Return the file, name and rank of the node that an operation belongs to."""
             return self._describe(owned[operation], nodes["rank"][owned[operation]])
 
         return Operations(

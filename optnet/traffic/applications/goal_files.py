@@ -97,6 +97,7 @@ def _read_operations(path: Path) -> Operations:
     table["ends"] = AT_ONCE
 
     def describe(operation: int) -> str:
+        """Return the line and the rank of an operation, for messages."""
         return f"{file.quote(numbers[operation])} of rank {table['rank'][operation]}"
 
     return Operations(ranks, table, file.waits(numbers, rank), describe)
