@@ -22,23 +22,25 @@ from optnet.helpers.compiling.kernels import (
     wide,
 )
 from optnet.helpers.compiling.references import by_reference
-from optnet.problems.cabling.groups import Group
+from optnet.problems.cabling.groups import FiniteGroup
 
-PORT = record(mate="i4", voltage="i4")  # a free one is its own mate, with the voltage 0
+PORT = record(mate="i4", voltage="i4")  # A free port is its own mate, with the voltage 0.
 STATUS = record(cost="f8", best="f8", temperature="f8", work="i8")
 FAR_WEIGHT = 16.0
 TEMPERATURE_STEP = 0.05
 MOVE_WORK = 40  # in visits to a port
 
 
-class Graph(NamedTuple):
-    group: Group
+class VoltageGraph(NamedTuple):
+    """The state of one annealing: a graph that is symmetric under `group`, and room to work in."""
+
+    group: FiniteGroup
     ports: Array  # [orbit * width + slot]
-    best: Array  # the same
-    movable: Array  # ports
+    best: Array  # the ports of the best graph so far
+    movable: Array  # the ports that moves may change
     most: Array  # [switch, switch] -> the links that may join them
     weights: Array  # [switch, switch] for a distance, or empty if all count alike
-    far: int  # hops past so many weigh more
+    far: int  # Hops past so many weigh more.
     neighbours: Array  # [switch, slot]; itself, for a free port
     reached: Array  # [parity of the hops, switch] -> a bit for each of 64 sources
     undo: Array  # [4, 3]: ports that a move changed, with their old mates and voltages
@@ -47,53 +49,65 @@ class Graph(NamedTuple):
 
 
 @kernel
-def shuffle(graph: Graph, moves: int) -> None:
-    """Moves at any cost. They also join free ports."""
+def shuffle(graph: VoltageGraph, moves: int) -> None:
+    """Make so many random moves at any cost, and then set up the graph's neighbours and cost.
+
+    The moves also join free ports.
+    """
     graph = by_reference(graph)
     for _ in range(moves):
-        if not _move(graph):
-            _take_back(graph)
+        if not _try_move(graph):
+            _undo_move(graph)
     for port in range(len(graph.ports)):
-        _spread(graph, port)
+        _update_neighbours(graph, port)
     graph.status[0].cost = graph.status[0].best = _cost(graph, math.inf)
-    _keep(graph)
+    _keep_as_best(graph)
 
 
 @kernel
-def anneal(graph: Graph, until_work: int, uphill_share: float) -> None:
-    """The temperature follows the share of worse moves that are to be taken."""
+def anneal(graph: VoltageGraph, until_work: int, uphill_share: float) -> None:
+    """Anneal `graph` until its count of work reaches `until_work`, and keep the best ports.
+
+    The temperature adapts so that `uphill_share` of the worse moves are taken.
+    """
     graph = by_reference(graph)
     status = graph.status[0]
     while status.work < until_work:
         status.work += MOVE_WORK
-        if not _move(graph):
-            _take_back(graph)
+        if not _try_move(graph):
+            _undo_move(graph)
             continue
-        _spread_changes(graph)
+        _update_moved_neighbours(graph)
         limit = status.cost - status.temperature * math.log(1 - random_unit(graph.random, 0))
         cost = _cost(graph, limit)
         if cost > status.cost:
-            status.temperature *= math.exp(TEMPERATURE_STEP * (uphill_share - (cost <= limit)))
+            taken = 1 if cost <= limit else 0
+            status.temperature *= math.exp(TEMPERATURE_STEP * (uphill_share - taken))
         if cost > limit:
-            _take_back(graph)
-            _spread_changes(graph)
+            _undo_move(graph)
+            _update_moved_neighbours(graph)
             continue
         status.cost = cost
         if cost < status.best:
             status.best = cost
-            _keep(graph)
+            _keep_as_best(graph)
 
 
 @inlined
-def _keep(graph: Graph) -> None:
+def _keep_as_best(graph: VoltageGraph) -> None:
+    """Copy the present ports into `graph.best`."""
     for port in range(len(graph.ports)):
         graph.best[port] = graph.ports[port]
 
 
 @inlined
-def _move(graph: Graph) -> bool:
-    """Join two random ports, and then their mates. Tell whether all new links are allowed."""
-    group, ports, order = graph.group, graph.ports, len(graph.group.inverse)
+def _try_move(graph: VoltageGraph) -> bool:
+    """Join two random ports, and then their former mates. Return whether the new links are allowed.
+
+    The change is made either way, and `graph.undo` holds what it replaced.
+    """
+    group, ports = graph.group, graph.ports
+    order = len(group.inverse)
     a = wide(graph.movable[random_below(graph.random, 0, len(graph.movable))])
     b = wide(graph.movable[random_below(graph.random, 0, len(graph.movable))])
     a_mate, b_mate = wide(ports[a].mate), wide(ports[b].mate)
@@ -105,8 +119,8 @@ def _move(graph: Graph) -> bool:
     if a == b:
         if not len(group.involutions):
             return False
-        _fold(graph, a)
-        _fold(graph, a_mate)
+        _join_to_itself(graph, a)
+        _join_to_itself(graph, a_mate)
     elif b == a_mate and order == 1:
         return False
     else:
@@ -114,7 +128,7 @@ def _move(graph: Graph) -> bool:
         if b != a_mate and a_mate != a and b_mate != b:
             _join(graph, a_mate, b_mate, onward)
         elif b != a_mate and (a_mate != a or b_mate != b):
-            _fold(graph, a_mate if a_mate != a else b_mate)
+            _join_to_itself(graph, a_mate if a_mate != a else b_mate)
     is_allowed = True
     for row in range(4):
         is_allowed = is_allowed and _is_allowed(graph, graph.undo[row, 0])
@@ -122,54 +136,62 @@ def _move(graph: Graph) -> bool:
 
 
 @inlined
-def _join(graph: Graph, a: int, b: int, voltage: int) -> None:
+def _join(graph: VoltageGraph, a: int, b: int, voltage: int) -> None:
+    """Link the ports `a` and `b` with that voltage."""
     graph.ports[a].mate, graph.ports[a].voltage = b, voltage
     graph.ports[b].mate, graph.ports[b].voltage = a, graph.group.inverse[voltage]
 
 
 @inlined
-def _fold(graph: Graph, port: int) -> None:
-    """Pair the switches of its orbit by this port, if the group allows that; else free it."""
+def _join_to_itself(graph: VoltageGraph, port: int) -> None:
+    """Let `port` pair up the switches of its own orbit, or free it if the group cannot do that."""
     choices = graph.group.involutions
     voltage = choices[random_below(graph.random, 0, len(choices))] if len(choices) else 0
     _join(graph, port, port, wide(voltage))
 
 
 @inlined
-def _take_back(graph: Graph) -> None:
+def _undo_move(graph: VoltageGraph) -> None:
+    """Restore the ports that the last move changed."""
     for row in range(4):
         port = graph.ports[graph.undo[row, 0]]
         port.mate, port.voltage = graph.undo[row, 1], graph.undo[row, 2]
 
 
 @inlined
-def _far_end(graph: Graph, port: int) -> int:
+def _far_end(graph: VoltageGraph, port: int) -> int:
+    """The switch that `port` leads to from the first switch of its orbit."""
     width, order = graph.neighbours.shape[1], len(graph.group.inverse)
     return graph.ports[port].mate // width * order + graph.ports[port].voltage
 
 
 @inlined
-def _is_allowed(graph: Graph, port: int) -> bool:
+def _is_allowed(graph: VoltageGraph, port: int) -> bool:
+    """Whether `port` is free, or its two switches have no more links than they may."""
     if graph.ports[port].mate == port and graph.ports[port].voltage == 0:
         return True
-    width, target = graph.neighbours.shape[1], _far_end(graph, port)
+    width = graph.neighbours.shape[1]
+    target = _far_end(graph, port)
     room = wide(graph.most[port // width * len(graph.group.inverse), target])
-    for other in range(port - port % width, port - port % width + width * (room > 0)):
-        room -= _far_end(graph, other) == target
-        if room < 0:
-            return False
-    return graph.most[port // width * len(graph.group.inverse), target] > 0
+    if room == 0:
+        return False
+    first_port = port - port % width
+    for other in range(first_port, first_port + width):
+        if _far_end(graph, other) == target:
+            room -= 1
+    return room >= 0
 
 
 @inlined
-def _spread_changes(graph: Graph) -> None:
+def _update_moved_neighbours(graph: VoltageGraph) -> None:
+    """Bring `graph.neighbours` up to date for the ports that the last move changed."""
     for row in range(4):
-        _spread(graph, graph.undo[row, 0])
+        _update_neighbours(graph, graph.undo[row, 0])
 
 
 @inlined
-def _spread(graph: Graph, port: int) -> None:
-    """To all switches of its orbit."""
+def _update_neighbours(graph: VoltageGraph, port: int) -> None:
+    """Enter where `port` leads in `graph.neighbours`, for every switch of its orbit."""
     width, order = graph.neighbours.shape[1], len(graph.group.inverse)
     first, far_first = port // width * order, graph.ports[port].mate // width * order
     products = graph.group.times[graph.ports[port].voltage]
@@ -179,8 +201,12 @@ def _spread(graph: Graph, port: int) -> None:
 
 
 @inlined
-def _cost(graph: Graph, limit: float) -> float:
-    """The sum of the distances from one switch of each orbit, or anything past the limit."""
+def _cost(graph: VoltageGraph, limit: float) -> float:
+    """The sum of the distances from one switch of each orbit, with penalties for far or split
+    pairs.
+
+    Once it must pass `limit`, any number above that is returned.
+    """
     order, switches = len(graph.group.inverse), len(graph.neighbours)
     total = 0.0
     for first in range(0, switches // order, 64):
@@ -189,22 +215,30 @@ def _cost(graph: Graph, limit: float) -> float:
             graph.reached[0, switch] = 0
         for source in range(sources):
             graph.reached[0, (first + source) * order] = np.uint64(1) << np.uint64(source)
-        left, hops = sources * (switches - 1), 0
+        left = sources * (switches - 1)  # the pairs that are not yet reached
+        hops = 0
         while left and total <= limit:
-            found = _widen(graph, hops % 2)
-            total += left * (FAR_WEIGHT if hops >= graph.far else 0) + left * switches * (not found)
+            found = _reach_one_hop_further(graph, hops % 2)
+            penalty = FAR_WEIGHT if hops >= graph.far else 0.0
+            if not found:
+                penalty += switches  # The graph is split.
+            total += left * penalty
             hops += 1
-            total += hops * (_weight_found(graph, hops % 2, first) if graph.weights.size else found)
+            total += hops * (
+                _weight_of_new_pairs(graph, hops % 2, first) if graph.weights.size else found
+            )
             left = left - found if found else 0
-            if total + left * (hops + 1) * (not graph.weights.size) > limit:
+            least_to_come = 0 if graph.weights.size else left * (hops + 1)
+            if total + least_to_come > limit:
                 return math.inf
     return total
 
 
 @inlined
-def _widen(graph: Graph, parity: int) -> int:
-    """One more hop from all sources at once. It returns the pairs that are newly reached."""
-    before, after, found = graph.reached[parity], graph.reached[1 - parity], 0
+def _reach_one_hop_further(graph: VoltageGraph, parity: int) -> int:
+    """Take one step of a breadth-first search from 64 sources. Return the pairs newly reached."""
+    before, after = graph.reached[parity], graph.reached[1 - parity]
+    found = 0
     for switch in range(len(before)):
         bits = before[switch]
         for slot in range(graph.neighbours.shape[1]):
@@ -216,7 +250,8 @@ def _widen(graph: Graph, parity: int) -> int:
 
 
 @inlined
-def _weight_found(graph: Graph, parity: int, first: int) -> float:
+def _weight_of_new_pairs(graph: VoltageGraph, parity: int, first: int) -> float:
+    """The total weight of the pairs that the last step reached, from the sources `first` on."""
     weight = 0.0
     for switch in range(len(graph.neighbours)):
         bits = graph.reached[parity, switch] ^ graph.reached[1 - parity, switch]

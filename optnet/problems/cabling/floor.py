@@ -15,7 +15,9 @@ from optnet.network.naming import find_switch
 MOST_ROWS = 1_000_000
 
 
-def _rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[CsvRow]:
+def _read_rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[CsvRow]:
+    """Read the rows of a CSV file that must have these `columns`, and may have the `optional`
+    ones."""
     check_line_count(path, MOST_ROWS)
     table = find_columns(read_text(path), columns, path)
     if table is None:
@@ -24,17 +26,18 @@ def _rows(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterat
     return table.rows()
 
 
-def _switch(fabric: Fabric, name: str, place: str) -> int:
+def _switch_named(fabric: Fabric, name: str, place: str) -> int:
+    """Find the switch `name`, or refuse it with the `place` where it was written."""
     with located(place):
         return find_switch(fabric, name)
 
 
 def read_positions(fabric: Fabric, path: Path) -> Array:
-    """[switch, axis], in metres"""
+    """Read where each switch stands from a CSV file, as [switch, axis] in metres."""
     positions = np.full((fabric.switch_count, 3), np.nan)
-    for row in _rows(path, ("switch", "x"), ("y", "z")):
-        switch = _switch(fabric, row["switch"], row.place)
-        here = [_signed(row, axis) if axis in row.cells else 0 for axis in "xyz"]
+    for row in _read_rows(path, ("switch", "x"), ("y", "z")):
+        switch = _switch_named(fabric, row["switch"], row.place)
+        here = [_coordinate(row, axis) if axis in row.cells else 0 for axis in "xyz"]
         if not np.isnan(positions[switch, 0]) and positions[switch].tolist() != here:
             raise InputError(f"{row.place}: {row['switch']} has a position already. Keep one.")
         positions[switch] = here
@@ -44,26 +47,35 @@ def read_positions(fabric: Fabric, path: Path) -> Array:
 
 
 def with_cable_lengths(fabric: Fabric, metres: Array | None) -> Fabric:
-    """Each link gets the delay of its cable, if `metres` has the length for each two switches."""
+    """Give each link the delay of its cable, if `metres` has the length for each two switches."""
     if metres is None:
         return fabric
     return fabric.with_lengths(metres[fabric.links[:, 0], fabric.links[:, 2]])
 
 
-def _signed(row: CsvRow, axis: str) -> float:
+def _coordinate(row: CsvRow, axis: str) -> float:
+    """Read the number in the column `axis` of a row. It may be negative."""
     size = row[axis].removeprefix("-").removeprefix("\N{MINUS SIGN}")
     return parse_number(size, f"{row.place}, {axis}") * (1 if size == row[axis] else -1)
 
 
 def fixed_links(fabric: Fabric, is_open: Array, asked: Path | Sequence[Sequence[str]]) -> Array:
-    """Rows of switch, port, switch, port. Without ports, a link takes those that it has now."""
+    """Resolve the links that must stay into rows of switch, port, switch, port.
+
+    `asked` is a CSV file or pairs of names. A link without ports takes those that it has now, or
+    else the first that are open.
+    """
     if isinstance(asked, Path):
-        rows = list(_rows(asked, ("switch", "to"), ("port", "to_port")))
+        rows = list(_read_rows(asked, ("switch", "to"), ("port", "to_port")))
     else:
         rows = [CsvRow(f"link {n}", {"switch": a, "to": b}) for n, (a, b) in enumerate(asked, 1)]
-    is_open, channels, links, later = is_open.copy(), fabric.channels, [], []
+    is_open = is_open.copy()
+    channels = fabric.channels
+    links = []
+    later = []  # These lack a port, and take what the others leave.
 
     def take(row: CsvRow, *link: int) -> None:
+        """Add a link and close its two ports, or refuse its row if one is not open."""
         for switch, port in (link[:2], link[2:]):
             if port >= is_open.shape[1] or not is_open[switch, port]:
                 which = f"port {port}" if port else "port"
@@ -75,15 +87,19 @@ def fixed_links(fabric: Fabric, is_open: Array, asked: Path | Sequence[Sequence[
         links.append(link)
 
     for row in sorted(rows, key=lambda row: not (row["port"] and row["to_port"])):
-        a, b = (_switch(fabric, row[end], row.place) for end in ("switch", "to"))
+        a, b = (_switch_named(fabric, row[end], row.place) for end in ("switch", "to"))
         if a == b:
             raise InputError(f"{row.place}: this joins a switch to itself. Remove it.")
         near, far = row.integer("port", 0), row.integer("to_port", 0)
         joining = np.flatnonzero((channels.source == a) & (channels.target == b))
         now = zip(channels.port[joining], channels.port[channels.reverse[joining]], strict=True)
         fits = [(x, y) for x, y in now if is_open[a, x] and near in (0, x) and far in (0, y)]
-        near, far = fits[0] if fits and is_open[b, fits[0][1]] else (near, far)
-        take(row, a, near, b, far) if near and far else later.append((row, a, near, b, far))
+        if fits and is_open[b, fits[0][1]]:
+            near, far = fits[0]
+        if near and far:
+            take(row, a, near, b, far)
+        else:
+            later.append((row, a, near, b, far))
     for row, a, near, b, far in later:
         take(row, a, near or is_open[a].argmax(), b, far or is_open[b].argmax())
     return np.reshape(links, (-1, 4)).astype(np.int32)

@@ -10,18 +10,19 @@ from scipy.sparse import csgraph
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.problems.cabling.bounds import MooreBound
-from optnet.problems.cabling.rules import Rules, in_order
+from optnet.problems.cabling.rules import CablingRules, sorted_pairs
 from optnet.searches.space import Genome, Model
 
 FREED_LINKS = (2, 6)  # the fewest and the most, in a neighbourhood
 Encode = Callable[[Array], Genome]
 
 
-class _Links:
-    """A Boolean for each link that could be added to the `kept` ones."""
+class _LinkVariables:
+    """A CP-SAT model with a Boolean for each link that could be added to the `kept` ones."""
 
-    def __init__(self, rules: Rules, kept: Array) -> None:
-        self.cp, self._kept = cp_model.CpModel(), kept
+    def __init__(self, rules: CablingRules, kept: Array) -> None:
+        self.cp = cp_model.CpModel()
+        self._kept = kept
         room, self.left = rules.room(kept)
         self.by_pair = {
             (a, b): [self.cp.new_bool_var("") for _ in range(room[a, b])]
@@ -39,27 +40,35 @@ class _Links:
         self.decisions = [link for links in self.by_pair.values() for link in links]
 
     def pairs(self, solver: cp_model.CpSolver) -> Array:
+        """The cabling of the solver's solution: the kept links and the chosen ones."""
         new = [pair for pair, links in self.by_pair.items() for one in links if solver.value(one)]
-        return in_order(np.vstack([self._kept, np.reshape(new, (-1, 2))]))
+        return sorted_pairs(np.vstack([self._kept, np.reshape(new, (-1, 2))]))
 
 
 def whole_model(
-    rules: Rules,
+    rules: CablingRules,
     bound: MooreBound,
     hops: int,
     encode: Encode,
     by_diameter: bool,
     proves: str | None,
 ) -> Model:
-    """It tells distances apart up to `hops`, and takes longer ones as one more. So its optimum
-    is a lower bound."""
-    links, count = _Links(rules, np.zeros((0, 2), int)), rules.count
-    cp, pairs = links.cp, list(combinations(range(count), 2))
+    """Build the model of all cablings, which lowers the mean distance or else the diameter.
+
+    It tells distances apart up to `hops`, and takes longer ones as one more. So its optimum is a
+    lower bound.
+    """
+    links = _LinkVariables(rules, np.zeros((0, 2), int))
+    cp = links.cp
+    count = rules.count
+    pairs = list(combinations(range(count), 2))
     joined = {pair: some[0] for pair, some in links.by_pair.items()}
-    joined |= {(a, b): cp.new_constant(1) for a, b in in_order(rules.fixed[:, ::2]).tolist()}
+    joined |= {(a, b): cp.new_constant(1) for a, b in sorted_pairs(rules.fixed[:, ::2]).tolist()}
+    # Each level tells which pairs of switches are within one more hop of each other.
     levels = [{pair: joined.get(pair, cp.new_constant(0)) for pair in pairs}]
     while len(levels) < hops:
-        before, within = levels[-1], {pair: cp.new_bool_var("") for pair in pairs}
+        before = levels[-1]
+        within = {pair: cp.new_bool_var("") for pair in pairs}
         for a, b in pairs:
             ways = [before[a, b]]
             for via in (via for via in range(count) if via != a and _pair(via, b) in joined):
@@ -84,14 +93,20 @@ def whole_model(
 
 
 def _pair(a: int, b: int) -> tuple[int, int]:
+    """Two switches in rising order."""
     return min(a, b), max(a, b)
 
 
-def model_around(rules: Rules, pairs: Array, encode: Encode, rng: np.random.Generator) -> Model:
-    """Some links go, and their ports are joined so that each link by itself saves the most."""
+def model_around(
+    rules: CablingRules, pairs: Array, encode: Encode, rng: np.random.Generator
+) -> Model:
+    """Build a model that removes a few links of the cabling `pairs`, and joins their ports anew.
+
+    It maximises what each new link would save in distances by itself.
+    """
     freed = rng.permutation(len(pairs))[: rng.integers(FREED_LINKS[0], FREED_LINKS[1] + 1)]
     kept = np.delete(pairs, freed, axis=0)
-    links = _Links(rules, kept)
+    links = _LinkVariables(rules, kept)
     ends = np.flatnonzero(links.left).tolist()
     graph = rules.counts(np.vstack([rules.fixed[:, ::2], kept]))
     rows = csgraph.dijkstra(graph, unweighted=True, indices=ends).clip(max=rules.count)

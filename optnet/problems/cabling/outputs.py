@@ -13,6 +13,8 @@ CABLES = "cables.csv"
 
 
 class Recabling(Output):
+    """How the best cabling compares with the Moore bound and with the given one."""
+
     kind: Literal["recabling"] = "recabling"
     cables: int
     new: int
