@@ -244,7 +244,12 @@ class Cabling(CampaignProblem):
         return None if pairs is None else self._genome(pairs)
 
     def starts(self) -> list[Genome]:
-        given = self.fabric.links[:, ::2]
+        """The cabling as it is given, as far as the rules allow that."""
+        movable = np.sort(self.fabric.links[:, ::2], axis=1).tolist()
+        for pair in np.sort(self.rules.fixed[:, ::2], axis=1).tolist():
+            if pair in movable:
+                movable.remove(pair)
+        given = np.array(movable, np.int32).reshape(-1, 2)
         return [
             self._connected_genome(partial(self._cabling_like, given), np.random.default_rng(0))
         ]

@@ -180,3 +180,11 @@ def test_the_winner_beats_the_torus_and_loads_in_opensm(optnet, tmp_path):
         Path("live.fts").write_text(subnet.run("dump_fts"))
     loaded = read_lfts(Path("live.fts"), load_fabric("live.topo")).ports[0]
     assert np.array_equal(loaded[:128], load_design("run").routing.ports)
+
+
+def test_the_start_does_not_lay_a_fixed_link_twice(tmp_path):
+    path = tmp_path / "f.csv"
+    path.write_text("source,target\nA,B\nA,C\nA,C\nB,D\nC,E\nD,F\n")
+    problem = problem_of(str(path), "mean-distance", fixed=[["A", "B"]])
+    (start,) = problem.starts()
+    assert problem.decode(start).fabric.cabling_digest == problem.fabric.cabling_digest
