@@ -16,8 +16,7 @@ from typing import NamedTuple
 from benchmarks.common import optnet, print_header, print_row
 from optnet import load_fabric
 from optnet.network.formats.ibnetdiscover import write_net_file
-from optnet.opensm.check.credit_loops import SubnetFiles
-from optnet.opensm.check.verification import verify
+from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.routing.levels import switch_levels
 from tests.subnet import Subnet
 

@@ -114,7 +114,6 @@ def repairs(dump: Path, folder: Path) -> None:
         new, changes = run.json, run.json["changes"]
         assert len(changes["links_lost"]) == 1
         shares = (100 * changes[key] / changes[f"of_{key}"] for key in ("entries", "levels"))
-        paused = 100 * changes["paused_pairs"] / changes["of_levels"]
         rows.append(
             [
                 run.seconds,
@@ -122,14 +121,11 @@ def repairs(dump: Path, folder: Path) -> None:
                 new["lanes"] - old["lanes"],
                 new["max_load"],
                 new["stretch"],
-                changes["waves"],
-                paused,
+                changes["steps"],
             ]
         )
     print(f"Before: {old['lanes']} lanes, max load {old['max_load']}")
-    print_header(
-        "", "s", "entries, %", "SLs, %", "lanes added", "max load", "stretch", "waves", "paused, %"
-    )
+    print_header("", "s", "entries, %", "SLs, %", "lanes added", "max load", "stretch", "steps")
     for combine in (median, max):
         print_row([combine.__name__, *map(combine, zip(*rows, strict=True))])
 

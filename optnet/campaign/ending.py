@@ -17,9 +17,12 @@ from optnet.campaign.search.measuring import Figures
 from optnet.campaign.search.settling import Settling
 from optnet.campaign.search.winners import Winners
 from optnet.designs.archive import save_design
+from optnet.designs.export_settings import load_export_settings
+from optnet.designs.exporting import verdict_on_design
 from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.outputs import Output, sentences
+from optnet.opensm.check.verdict import Verdict
 from optnet.problems.findings import Findings
 from optnet.searches.driver import Scored
 
@@ -200,7 +203,11 @@ def _times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
 def _write_designs(
     plan: Plan, record: RunRecord, winners: Winners, baselines: Baselines, result: CampaignResult
 ) -> None:
-    """Write the best design, the front and the problem's files, and enter them in `result`."""
+    """Write the best design, the front and the problem's files, and enter them in `result`.
+
+    A problem that exports its design gives the verdict on those files. Any other design gets the
+    verdict on its routes here.
+    """
     with record.out.writing((*FRONT_FILES, *plan.problem.output_files)) as draft:
         if result.design is None:
             return
@@ -212,6 +219,9 @@ def _write_designs(
         scored = winners.members[0].scored
         genome = scored.genome if scored else None
         result.facts += plan.problem.write_outputs(result.design, genome, draft)
+    if result.fact(Verdict) is None:
+        result.facts.append(verdict_on_design(result.design))
+    result.design = result.design.with_export_settings(load_export_settings(result.folder))
 
 
 def _add_closing_outputs(plan: Plan, result: CampaignResult) -> None:

@@ -16,6 +16,10 @@ def caveats(
     settings: SimulationSettings,
     routers: Collection[Mapping[str, Any]],
 ) -> Iterator[str]:
+    """Yield a note on each way in which the settings could make a simulation of `designs` mislead.
+
+    `routers` holds the hardware that each of them is simulated with.
+    """
     for name, design in designs.items():
         used = settings.model_copy(update=design.hardware)
         if changed := _unlike_its_campaign(Path(name), used):
@@ -33,15 +37,19 @@ def caveats(
 
 
 def shortcuts(rows: Sequence[Simulated]) -> list[str]:
+    """A note if any of these points was simulated with enlarged packets, and so has no latency."""
     factor = max((row.point.shortcut for row in rows), default=1)
+    if factor <= 1:
+        return []
     note = (
         f"Long messages were simulated by packets {factor:,.0f} times as large, so there is no "
         "latency. To simulate every packet, give --every-packet."
     )
-    return [note] * (factor > 1)
+    return [note]
 
 
 def _unlike_its_campaign(folder: Path, settings: SimulationSettings) -> list[str]:
+    """List the settings, as "key value", that the run in `folder` had otherwise than `settings`."""
     if not (folder / CAMPAIGN).is_file():
         return []
     stored = load_campaign(folder).tables["simulation"]

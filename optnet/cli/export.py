@@ -9,13 +9,14 @@ from optnet.cli.options import (
     ComputeNodesOption,
     FabricOrRunArgument,
     FormatOption,
+    JsonOption,
     ManagerOption,
     OneWayOption,
     ReplaceAdaptiveOption,
     SiteOption,
     in_format,
 )
-from optnet.cli.output import print_notes
+from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.helpers.errors import UnsafeError, located
 
 
@@ -41,26 +42,43 @@ def export(
     replace_adaptive: ReplaceAdaptiveOption = False,
     compute_nodes: ComputeNodesOption = None,
     file_format: FormatOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Write the files for OpenSM and ibdmchk from a named routing or a run folder.
 
+    A run keeps the --site, --manager, --lanes and --replace-adaptive that it was given.
+
     Example: optnet export fabric.topo --routing d3r --out routing
     """
-    from optnet.designs.arguments import asked_design, fabric_for, recabling_note, routing_of_run
-    from optnet.designs.exporting import export_into
+    from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
+    from optnet.designs.exporting import deployment_for, export_into
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.opensm.export.deployment import Deployment
+    from optnet.loading import load_fabric
+    from optnet.opensm.check.verdict import Safety, Verdict
 
     fabric = in_format(fabric, file_format)
     with noting_inputs() as inputs:
-        deployment = Deployment.of(lanes, manager, site, one_way)
-        if not replace_adaptive:
-            deployment.site.check_not_adaptive()
-        network, routing = fabric_for(fabric, compute_nodes), routing or routing_of_run(fabric)
+        network = load_fabric(fabric, compute_nodes=compute_nodes)
+        routing = routing or routing_of_run(fabric)
         with located("--routing"):
-            design, notes = asked_design(network, routing)
-    if fault := design.fault():
-        raise UnsafeError(f"{routing} on this fabric: {design.routing.described(fault)}.")
-    written = export_into(design, out, deployment, replace, inputs)
-    print_notes([*network.notes, *notes, *recabling_note(routing, design, network)])
-    print(*written.lines(out), sep="\n")
+            design, routing_notes = asked_design(network, routing)
+        deployment, kept = deployment_for(
+            design, lanes, manager, site, one_way=one_way, replace_adaptive=replace_adaptive
+        )
+    try:
+        if fault := design.fault():
+            raise UnsafeError(f"{routing} on this fabric: {design.routing.described(fault)}.")
+        written = export_into(design, out, deployment, replace, inputs)
+    except UnsafeError as refusal:
+        if not as_json:
+            raise
+        verdict = Verdict(answer=Safety.UNSAFE, reason=f"Nothing is written: {refusal}")
+        print_json({"verdict": verdict.as_json(), "outputs": verdict.lines(), "notes": kept})
+        raise typer.Exit(NEGATIVE_ANSWER) from None
+    notes = [*network.notes, *routing_notes, *recabling_note(routing, design, network), *kept]
+    print_notes(notes)
+    if as_json:
+        lines = written.lines(out)
+        print_json({"verdict": written.verdict.as_json(), "outputs": lines, "notes": notes})
+    else:
+        print(*written.lines(out), sep="\n")

@@ -87,11 +87,13 @@ def plugin(
     if out is None or status or prometheus:
         raise InputError("give either --out DIR, to build a plug-in, or --status DIR.")
 
+    from optnet.designs.export_settings import load_export_settings
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.live.installing import DROP_IN, install
     from optnet.live.options import LIBRARY, LOG
     from optnet.live.request import PluginRequest
     from optnet.live.warm_up import compile_everything
+    from optnet.opensm.check.verdict import verdict_on_plugin
     from optnet.opensm.export.outputs import advice_on_paths
     from optnet.opensm.export.settings import CONFIGURATION
     from optnet.opensm.site import USUAL_FOLDER, Site, read_site
@@ -100,6 +102,10 @@ def plugin(
     for flag, value in times.items():
         if value and not math.isfinite(value):
             raise InputError(f"{flag}: give a number of seconds.")
+    if routing and Path(routing).is_dir() and (of_run := load_export_settings(Path(routing))):
+        if not site and (kept_site := of_run.site()):
+            site = str(kept_site)
+        replace_adaptive |= of_run.replace_adaptive
     with noting_inputs() as inputs:
         own = read_site(Path(site)) if site else Site()
     usual = USUAL_FOLDER / CONFIGURATION
@@ -129,9 +135,12 @@ def plugin(
         show("Loading the engine", 0)
         compile_everything(options.routing)
     folder = out.resolve()
+    verdict = verdict_on_plugin(options.lanes, options.one_way)
     if as_json:
         files = {"library": str(folder / LIBRARY), "config": str(folder / CONFIGURATION)}
-        return print_json({**files, "lanes": options.lanes, "notes": notes})
+        return print_json(
+            {**files, "lanes": options.lanes, "verdict": verdict.as_json(), "notes": notes}
+        )
     print_notes(notes)
     print(f"Run it: cd {shlex.quote(str(folder))} && LD_LIBRARY_PATH=. opensm -F {CONFIGURATION}")
     print(f"OpenSM's log has a line from optnet for each heavy sweep, and {LOG} has the details.")
@@ -139,11 +148,7 @@ def plugin(
     print("To go back, start OpenSM with its old settings.")
     for line in advice_on_paths(options.paths or 1, (options.paths or 1) > 1 << own.number("lmc")):
         print(line)
-    if options.lanes > 1:
-        print(
-            f"It may use {options.lanes} lanes. Host software must ask the subnet manager for its "
-            "SL: with a fixed SL, as UCX has by default, it can deadlock. One lane cannot."
-        )
+    print(*verdict.lines(), sep="\n")
 
 
 def _report(folder: Path, as_json: bool, for_prometheus: bool) -> None:

@@ -16,11 +16,12 @@ from optnet.cli.output import (
     print_table,
 )
 from optnet.helpers.quantities import counted
-from optnet.report.advice import advice_for, doubt_about_export
+from optnet.opensm.check.verdict import Safety
 from optnet.report.exhibits import draw_missing_pictures
 from optnet.report.gains import opening_sentence
 from optnet.report.headline import headline_of
 from optnet.report.result_table import describe_status, result_table
+from optnet.report.safety import PresentClaims
 
 
 def conclude(result: CampaignResult, as_json: bool) -> None:
@@ -28,18 +29,22 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
     if result.design:
         draw_missing_pictures(result.folder, result.design)
     headline = headline_of(result)
-    summary = opening_sentence(result, load_campaign(result.folder))
+    campaign = load_campaign(result.folder)
+    summary = opening_sentence(result, campaign)
+    # The folder may have moved or changed since the run ended.
+    claims = PresentClaims(result.folder, campaign, result, result.design)
     print_first(headline, as_json)
     print_notes(result.notes)
     if result.all_failed:
         heading = f"Every evaluation failed ({result.failed}). The first:"
         print(heading, result.first_traceback + result.first_failure, sep="\n", file=sys.stderr)
     if as_json:
-        if doubt := doubt_about_export(result):
-            headline.append(doubt)
-        print_json({**result.to_json(), "headline": headline, "summary": summary})
+        if result.design and claims.verdict.answer in (Safety.UNSAFE, Safety.WITHDRAWN):
+            headline.append(claims.verdict.reason)
+        present = {"verdict": claims.verdict.as_json(), "headline": headline, "summary": summary}
+        print_json(result.to_json() | present)
     else:
-        result.outputs = advice_for(result)  # The folder may have moved or changed since.
+        result.outputs = [*claims.verdict.lines(), *claims.instructions]
         print_summary(result, summary=summary)
     raise typer.Exit(exit_status(result))
 

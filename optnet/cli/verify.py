@@ -1,7 +1,7 @@
 """`optnet verify`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,7 +17,25 @@ from optnet.cli.options import (
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.helpers.quantities import number
 
+if TYPE_CHECKING:
+    from optnet.opensm.check.verification import Verification
+
 HOTTEST = 5
+JSON_FIELDS = (
+    "deadlock_free",
+    "unrouted_pairs",
+    "looping_pairs",
+    "broken_routes",
+    "lanes",
+    "max_load",
+    "stretch",
+    "shift",
+    "base_shift",
+    "bandwidth",
+    "faults",
+    "checked",
+    "closed_by",
+)
 
 
 def verify(
@@ -49,12 +67,12 @@ def verify(
     """
     from optnet.loading import load_fabric
     from optnet.opensm.check import verification
-    from optnet.opensm.check.credit_loops import MANAGER, MULTICAST, SubnetFiles
     from optnet.traffic.workload import Workload
 
-    fabric = in_format(fabric, file_format)
-    network = load_fabric(fabric, compute_nodes=compute_nodes)
-    files = SubnetFiles(policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl)
+    network = load_fabric(in_format(fabric, file_format), compute_nodes=compute_nodes)
+    files = verification.SubnetFiles(
+        policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl
+    )
     found = verification.verify(network, lfts, files, one_way=one_way)
     notes = [*network.notes, *found.notes]
     notes += Workload("shift").notes_on_counting("The shift", network)
@@ -70,37 +88,49 @@ def verify(
     ]
     print_notes(notes)
     if as_json:
-        fields = "deadlock_free unrouted_pairs looping_pairs broken_routes lanes max_load stretch"
         print_json(
-            {field: getattr(found, field) for field in fields.split()}
-            | {"shift": found.shift, "base_shift": found.base_shift, "bandwidth": found.bandwidth}
-            | {"cycle": cycle, "notes": notes, "faults": found.faults, "checked": found.checked}
-            | {"closed_by": found.closed_by}
-            | {"hottest_links": [{"link": link, "load": load} for link, load in hottest]}
+            {
+                "verdict": found.verdict.as_json(),
+                **{field: getattr(found, field) for field in JSON_FIELDS},
+                "cycle": cycle,
+                "notes": notes,
+                "hottest_links": [{"link": link, "load": load} for link, load in hottest],
+            }
         )
     else:
         print(network)
-        print(f"Unrouted pairs: {found.unrouted_pairs:,} ({found.looping_pairs:,} in loops)")
-        print("".join(f"  {route}\n" for route in found.broken_routes), end="")
-        print("".join(f"Fault: {fault}\n" for fault in found.faults), end="")
-        safe = (
-            "No credit loop among the routes that exist"
-            if found.unrouted_pairs
-            else "Deadlock-free: yes"
-        )
-        print("Credit loop:" if cycle else safe, *cycle, sep="\n  ")
-        if not cycle:
-            flags = {MULTICAST: "--mcfdbs", MANAGER: "--manager"}
-            others = [
-                f"{kind} ({flag})" for kind, flag in flags.items() if kind not in found.checked
-            ]
-            print(f"  checked: {', '.join(found.checked)}")
-            print(*([f"  not checked: {', '.join(others)}\n"] if others else []), end="")
-        print(f"Lanes: {found.lanes}\nStretch: {number(found.stretch)}\n")
+        _print_findings(found, cycle)
         figures = found.shift, found.bandwidth, found.max_load
         print_table(
             ["tables", "shift", "bandwidth", "max-load"], [[lfts.name, *map(number, figures)]]
         )
         print()
         print_table(["hottest links", "load"], [(link, str(load)) for link, load in hottest])
-    raise typer.Exit(NEGATIVE_ANSWER if cycle or found.unrouted_pairs or found.faults else 0)
+        print("", *found.verdict.lines(), sep="\n")
+    raise typer.Exit(0 if found.verdict.allows_loading else NEGATIVE_ANSWER)
+
+
+def _print_findings(found: "Verification", cycle: list[str]) -> None:
+    """Print the gaps and faults, and the credit loop or else the traffic that was checked."""
+    from optnet.opensm.check.credit_loops import MANAGER, MULTICAST
+
+    print(f"Unrouted pairs: {found.unrouted_pairs:,} ({found.looping_pairs:,} in loops)")
+    for route in found.broken_routes:
+        print(f"  {route}")
+    for fault in found.faults:
+        print(f"Fault: {fault}")
+    if cycle:
+        print("Credit loop:", *cycle, sep="\n  ")
+    else:
+        if found.unrouted_pairs:
+            print("No credit loop among the routes that exist")
+        else:
+            print("Deadlock-free: yes")
+        print(f"  checked: {', '.join(found.checked)}")
+        flags = {MULTICAST: "--mcfdbs", MANAGER: "--manager"}
+        unchecked = [
+            f"{kind} ({flag})" for kind, flag in flags.items() if kind not in found.checked
+        ]
+        if unchecked:
+            print(f"  not checked: {', '.join(unchecked)}")
+    print(f"Lanes: {found.lanes}\nStretch: {number(found.stretch)}\n")

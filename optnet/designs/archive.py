@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optnet.designs.design import Design
+from optnet.designs.export_settings import load_export_settings
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.inputs import note_input
 from optnet.network.fabric import Fabric
@@ -68,4 +69,5 @@ def read_stored(folder: Path) -> StoredDesign:
             stored["hardware"],
             stored.get("parameters"),
         )
-        return StoredDesign(design, record.facts["origin"])
+        origin = record.facts["origin"]
+    return StoredDesign(design.with_export_settings(load_export_settings(folder)), origin)

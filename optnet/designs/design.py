@@ -1,12 +1,14 @@
 """What every problem decodes to, and every objective scores."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optnet.designs.export_settings import ExportSettings
 from optnet.helpers.arrays import Immutable, whole_numbers
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located, suggest
@@ -38,6 +40,7 @@ class Design(Immutable):
     placement: Array | None  # [rank] -> host
     hardware: Mapping[str, Any]  # the settings that it was made for
     parameters: Mapping[str, Any]  # the values that made it, if a campaign has any
+    export_settings: ExportSettings | None = None  # those of its run, which its exports keep
 
     def __init__(
         self,
@@ -143,7 +146,14 @@ class Design(Immutable):
     def routed_by(self, routing: Routing) -> "Design":
         """Return a design with another routing, and this one's placement, hardware and
         parameters."""
-        return Design(None, routing, self.placement, self.hardware, self.parameters)
+        design = Design(None, routing, self.placement, self.hardware, self.parameters)
+        return design.with_export_settings(self.export_settings)
+
+    def with_export_settings(self, settings: ExportSettings | None) -> "Design":
+        """Return a copy of this design whose exports keep to a run's settings."""
+        design = copy(self)
+        vars(design).update(export_settings=settings)
+        return design
 
     def on_fabric(self, fabric: Fabric) -> "Design | None":
         """Return this design with that fabric's names and addresses, or None if it was made for

@@ -12,7 +12,7 @@ from optnet.helpers.user_code.registry import Plugins
 from optnet.network.connectivity import check_usable
 from optnet.network.fabric import Fabric
 from optnet.network.spec_grammar import Family, Spec
-from optnet.opensm.formats.lfts import read_lfts, routing_between_hosts
+from optnet.opensm.formats.lfts import read_routing
 from optnet.routing.by_table import TableRouting
 from optnet.routing.own.tabulating import OwnFunction, own_routing
 from optnet.routing.registry import ROUTINGS, named_routing, routing_name
@@ -97,7 +97,7 @@ def own_function(text: str, plugins: Plugins) -> OwnFunction:
 def tables_in_file(fabric: Fabric, path: Path) -> TableRouting:
     """Read a routing from a dump of forwarding tables. Tables hold no SLs, so all pairs are on one
     lane. Each LID of a range is a path."""
-    return routing_between_hosts(fabric, read_lfts(path, fabric))
+    return read_routing(path, fabric)
 
 
 def _design_of_run(fabric: Fabric, path: Path) -> Design:

@@ -22,7 +22,6 @@ from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import SubnetRepairs
 from optnet.live.searching import Effort, lane_budgets, search, tuned
-from optnet.live.staging import Change, staged
 from optnet.live.state import EngineState, identity_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
@@ -31,8 +30,9 @@ from optnet.routing.engines.ftree import ftree
 from optnet.routing.engines.updown import updown
 from optnet.routing.levels import is_cluster
 from optnet.routing.repair.subnet import CarriedOverRouting, host_tables, is_whole, subnets_around
+from optnet.routing.repair.upload_plan import UploadPlan, plan_upload
 from optnet.routing.subnet.fitting import with_manager
-from optnet.routing.subnet.routing import Service, SubnetRouting
+from optnet.routing.subnet.routing import ExtraLevel, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
 from optnet.traffic.compute_nodes import note_on_assumed
 
@@ -66,7 +66,7 @@ class Engine:
         self.folder, self.options = folder, options
         self.state = EngineState.load(folder)
         (folder / STATE).mkdir(exist_ok=True)
-        self.change: Change | None = None  # the last, while it has steps left or is held back
+        self.change: UploadPlan | None = None  # the last, while it has steps left or is held back
         self._notes: list[str] = []
         self._deadline = math.inf
         self._repairing = SubnetRepairs()
@@ -96,7 +96,7 @@ class Engine:
         self._remember(action, subnet)
         return SweepOutcome(subnet, action, self._notes)
 
-    def _next_step(self, sweep: Sweep) -> Change | None:
+    def _next_step(self, sweep: Sweep) -> UploadPlan | None:
         """The next step of the change under way, or None if this sweep must choose anew.
 
         A step is given again until the switches have taken it.
@@ -108,9 +108,11 @@ class Engine:
             return None
         step = next(change.later) if sweep.is_loaded else change.now
         now = replace(step, fabric=sweep.fabric, managers=())
-        return Change(now) if step is change.goal else Change(now, change.later, change.goal)
+        return (
+            UploadPlan(now) if step is change.goal else UploadPlan(now, change.later, change.goal)
+        )
 
-    def _begin_change(self, sweep: Sweep) -> tuple[str, Change]:
+    def _begin_change(self, sweep: Sweep) -> tuple[str, UploadPlan]:
         """Choose the routing to go to, and plan the way. Return what was done, and the plan."""
         fabric, state = sweep.fabric, self.state
         action, goal, reference = self._first_usable(sweep)
@@ -119,11 +121,11 @@ class Engine:
         if not loaded and state.last and action != UNCHANGED:
             loaded = CarriedOverRouting(state.last, fabric).subnet()
         if not loaded:
-            return action, Change(goal)
+            return action, UploadPlan(goal)
         if action == _action_of_taking(FOUND):  # Every pair keeps its SL.
             levels = {key: getattr(loaded, key) for key in ("lane_rule", "multicast_levels")}
             goal = _with_managers_traffic(replace(goal, **levels), sweep)
-        change = staged(loaded, goal, sweep.is_own)
+        change = plan_upload(loaded, goal, may_wait=sweep.is_own)
         return (f"{action}, for later sweeps" if change.goal else action), change
 
     def _first_usable(self, sweep: Sweep) -> OfferedSubnet:
@@ -282,6 +284,6 @@ def _with_managers_traffic(subnet: SubnetRouting, sweep: Sweep, lanes: int = 0) 
     """
     everyone = np.ones(len(sweep.fabric.end_switch), bool)
     manager, level = np.arange(len(everyone)) == sweep.manager, subnet.multicast_levels[0]
-    polls = Service(manager, everyone, level), Service(everyone, manager, level)
+    polls = ExtraLevel(manager, everyone, level), ExtraLevel(everyone, manager, level)
     subnet = replace(subnet, services=polls if sweep.has_perfmgr else ())
     return with_manager(subnet, sweep.manager, lanes or subnet.lane_count)

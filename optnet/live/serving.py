@@ -17,12 +17,12 @@ from optnet.live import protocol
 from optnet.live.engine import Engine, SweepOutcome
 from optnet.live.long_search import NO_GAIN, start_long_search
 from optnet.live.options import ANSWER, FABRIC, EngineOptions
-from optnet.live.staging import HELD
 from optnet.live.state import identity_of
 from optnet.live.status import RoutingFacts
 from optnet.live.warm_up import load_repairs
 from optnet.routing.congestion import slowdown
 from optnet.routing.repair.subnet import host_tables
+from optnet.routing.repair.upload_plan import HELD
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT

@@ -26,10 +26,12 @@ class Lids(NamedTuple):
 
 
 def end_addresses(fabric: Fabric) -> Array:
+    """The GUIDs, LID and LMC of every end: the hosts first, and then the switches."""
     return np.concatenate([fabric.host_addresses, fabric.switch_addresses])
 
 
 def list_lids(fabric: Fabric) -> Lids:
+    """List every LID of the fabric with its owner. A missing, repeated or high LID is refused."""
     addresses = end_addresses(fabric)
     names = fabric.host_names + fabric.switch_names
     if not addresses["lid"].all():
@@ -61,25 +63,34 @@ def list_lids(fabric: Fabric) -> Lids:
 
 
 def lids_by_offset(fabric: Fabric, offsets: int = 1) -> Array:
-    """[offset, end] -> a LID, for at least so many offsets. A shorter range repeats."""
+    """The LID of each [offset, end], for at least so many offsets. A shorter range repeats."""
     addresses = end_addresses(fabric)
     counts = 1 << addresses["lmc"]
     return addresses["lid"] + np.arange(max(offsets, counts.max()))[:, None] % counts
 
 
 def rows_of(fabric: Fabric, lids: Lids, rows: int) -> Array:
-    """[LID in use] -> its row in a subnet's table. Spare LIDs of a host repeat its paths."""
-    of_hosts, is_host = host_rows(fabric, rows), lids.owner < fabric.host_count
+    """The row that routes each of `lids`, in a subnet's table of so many `rows`.
+
+    If a host has more LIDs than paths, the spare LIDs repeat its paths.
+    """
+    of_hosts = host_rows(fabric, rows)
+    is_host = lids.owner < fabric.host_count
+    host = np.where(is_host, lids.owner, 0)
     paths = (lids.lid - end_addresses(fabric)["lid"][lids.owner]) % len(of_hosts)
-    return np.where(is_host, of_hosts[paths, lids.owner * is_host], lids.owner)
+    return np.where(is_host, of_hosts[paths, host], lids.owner)
 
 
 def lids_needed(fabric: Fabric, paths: int) -> int:
-    """A host's range starts at a multiple of its length, and LID 0 is nobody's."""
+    """The highest LID that the fabric needs if each host has `paths` LIDs.
+
+    A host's range starts at a multiple of its length, and LID 0 is nobody's.
+    """
     return (fabric.host_count + 1) * paths + fabric.switch_count - 1
 
 
 def check_room_for(fabric: Fabric, paths: int) -> None:
+    """Refuse a number of paths for which the unicast LIDs do not suffice."""
     needed = lids_needed(fabric, paths)
     if paths > 1 and needed > LAST_UNICAST_LID:
         most = max(1, (LAST_UNICAST_LID + 1 - fabric.switch_count) // (fabric.host_count + 1))
@@ -90,7 +101,10 @@ def check_room_for(fabric: Fabric, paths: int) -> None:
 
 
 def with_lids_for(fabric: Fabric, paths: int) -> Fabric:
-    """If its hosts have too few LIDs, all ports get new ones. OpenSM will choose its own."""
+    """Return the fabric with at least `paths` LIDs for each host.
+
+    If its hosts have too few, all ports get new LIDs. OpenSM will choose its own.
+    """
     lmc = paths.bit_length() - 1
     if (fabric.host_addresses["lmc"] >= lmc).all():
         return fabric
@@ -102,12 +116,15 @@ def with_lids_for(fabric: Fabric, paths: int) -> Fabric:
 
 
 def find_port(fabric: Fabric, name: str, flag: str) -> int:
-    """The end with this name, port GUID or LID. A host may be named by its first word."""
+    """The end with this name, port GUID or LID. A host may be named by its first word.
+
+    `flag` says in a refusal where the name was given.
+    """
     addresses, names = end_addresses(fabric), fabric.host_names + fabric.switch_names
     found = [end for end, known in enumerate(names) if known == name]
     if not found and re.fullmatch("0[xX][0-9a-fA-F]{1,16}|[1-9][0-9]{0,4}", name):
-        is_it = (addresses["port_guid"] == int(name, 0)) | (addresses["lid"] == int(name, 0))
-        found = np.flatnonzero(is_it).tolist()
+        matches = (addresses["port_guid"] == int(name, 0)) | (addresses["lid"] == int(name, 0))
+        found = np.flatnonzero(matches).tolist()
     found = found or [end for end, known in enumerate(names) if known.split()[:1] == [name]]
     if len(found) != 1:
         count = len(found) or "no"

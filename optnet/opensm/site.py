@@ -1,7 +1,7 @@
 """What a site has set up already: its opensm.conf, with the policy and partitions that it names."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +23,16 @@ USUAL_FOLDER = Path("/etc/opensm")  # whose files OpenSM reads without being tol
 _ADAPTIVE = re.compile(r"\b(ar_\w+|dfp2?)\b")  # the engines of NVIDIA's subnet manager
 
 
-class Setting(NamedTuple):
+class SiteSetting(NamedTuple):
+    """The value of one key of an opensm.conf, with its file and line."""
+
     value: str
     place: str
 
 
-class Partition(NamedTuple):
+class SitePartition(NamedTuple):
+    """A partition that the site defines, with its file and line and the SLs that it sets."""
+
     place: str
     is_default: bool
     level: int  # of its paths, where no policy says otherwise
@@ -37,18 +41,19 @@ class Partition(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """The empty one is a site with no settings of its own."""
+    """The settings of a site's subnet manager. `Site()` is a site with no settings of its own."""
 
     lines: list[str] = field(default_factory=list)
-    settings: dict[str, Setting] = field(default_factory=dict)
+    settings: dict[str, SiteSetting] = field(default_factory=dict)  # those that have a value
     policy: Policy | None = None
-    partitions: list[Partition] = field(default_factory=list)
+    partitions: list[SitePartition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     permissions: int = 0o666  # of its opensm.conf
     compute_nodes: ComputeNodes = field(default_factory=ComputeNodes)
+    files: dict[Path, bytes] = field(default_factory=dict)  # all that were read, opensm.conf first
 
     def computing(self, named: str | None) -> ComputeNodes:
-        """Those that are named overrule the site's files."""
+        """The compute nodes: those that the user has `named`, or else those of the site's files."""
         return self.compute_nodes if named is None else ComputeNodes(named)
 
     @property
@@ -57,13 +62,16 @@ class Site:
 
     @property
     def multicast_levels(self) -> list[int]:
+        """The SLs that the site's partitions give to multicast groups."""
         return sorted({level for one in self.partitions for level in one.multicast_levels})
 
     @property
     def most_lanes(self) -> int:
+        """The number of lanes that `max_op_vls` lets a port use."""
         return LANES_BY_CODE[min(self.number("max_op_vls"), 5)] or MAX_DATA_LANES
 
     def check_not_adaptive(self) -> None:
+        """Refuse a site that routes adaptively, which fixed tables would turn off."""
         engine = self.settings.get("routing_engine")
         if engine and (adaptive := _ADAPTIVE.search(engine.value)):
             raise InputError(
@@ -73,20 +81,21 @@ class Site:
             )
 
     def number(self, key: str) -> int:
-        """0 if it is not set."""
+        """The value of a numeric setting, or 0 if it is not set."""
         return _numbers(self.settings[key], 255)[0] if key in self.settings else 0
 
-    def between_switches(self, key: str) -> Setting | None:
+    def between_switches(self, key: str) -> SiteSetting | None:
+        """The QoS setting, such as `sl2vl`, that holds on links between switches."""
         return self.settings.get(f"qos_swe_{key}") or self.settings.get(f"qos_{key}")
 
     def lanes_of_levels(self, port_lanes: int) -> Array:
-        """[level] -> its lane between switches. OpenSM masks those that the ports lack."""
+        """The lane of each SL between switches. OpenSM masks the lanes that the ports lack."""
         lanes = _lane_table(self.between_switches("sl2vl"))
         mask = 2 ** (port_lanes - 1).bit_length() - 1
         return np.where(lanes == DROP_LANE, lanes, lanes & mask)
 
     def usable_levels(self, port_lanes: int) -> Array:
-        """[level] -> whether its packets are neither dropped nor starved"""
+        """A mask of the SLs whose packets the site's settings neither drop nor starve."""
         lanes = self.lanes_of_levels(port_lanes)
         usable = lanes != DROP_LANE
         for key in ("qos_ca_sl2vl", "qos_sw0_sl2vl"):
@@ -100,46 +109,57 @@ class Site:
 
 
 def setting_of(line: str) -> tuple[str, str]:
-    key, value, *_ = *line.partition("#")[0].split(maxsplit=1), "", ""
+    """Split a line of an opensm.conf into its key and its value. Both may be empty."""
+    words = line.partition("#")[0].split(maxsplit=1)
+    key = words[0] if words else ""
+    value = words[1] if len(words) > 1 else ""
     return key, value.strip().strip("\"'")
 
 
 def read_site(path: Path) -> Site:
-    lines, settings = read_text(path, MAX_SETTINGS_BYTES).splitlines(), {}
+    """Read an opensm.conf, and the policy and partitions that OpenSM would read with it."""
+    lines = read_text(path, MAX_SETTINGS_BYTES).splitlines()
+    settings = {}
     for number, line in enumerate(lines, 1):
         key, value = setting_of(line)
         if key and not re.fullmatch(r"\w+", key):
             raise InputError(f"{path}, line {number}: this is no setting. Give an opensm.conf.")
-        settings[key] = Setting(value, f"{path}, line {number}")
+        settings[key] = SiteSetting(value, f"{path}, line {number}")
     site = Site(lines, {k: one for k, one in settings.items() if one.value not in ("", "(null)")})
     notes: list[str] = []
-    policy = site.uses_qos and _named_file(path, site, "qos_policy_file", "qos-policy.conf", notes)
+    policy = None
+    if site.uses_qos:
+        policy = _named_file(path, site, "qos_policy_file", "qos-policy.conf", notes)
     partitions = _named_file(path, site, "partition_config_file", "partitions.conf", notes)
-    guid_files = (
-        key in site.settings and _named_file(path, site, key, "", notes)
+    guid_files = [
+        _named_file(path, site, key, "", notes) if key in site.settings else None
         for key in ("cn_guid_file", "io_guid_file")
-    )
-    compute_nodes = ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files))
-    return Site(
-        lines,
-        site.settings,
-        read_policy(policy) if policy else None,
-        _read_partitions(partitions) if partitions else [],
-        notes,
-        path.stat().st_mode & 0o666 | 0o600,
-        compute_nodes,
+    ]
+    return replace(
+        site,
+        policy=read_policy(policy) if policy else None,
+        partitions=_read_partitions(partitions) if partitions else [],
+        notes=notes,
+        permissions=path.stat().st_mode & 0o666 | 0o600,
+        compute_nodes=ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files)),
+        files={one.absolute(): one.read_bytes() for one in (path, policy, partitions) if one},
     )
 
 
-def partitions_here(site: Site) -> list[Partition]:
-    """Those that OpenSM would have on this machine."""
+def partitions_here(site: Site) -> list[SitePartition]:
+    """The partitions that OpenSM would have on this machine, where it reads a default file too."""
     usual = USUAL_FOLDER / "partitions.conf"
-    applies = "partition_config_file" not in site.settings and usual.is_file()
-    return [*site.partitions, *(_read_partitions(usual) if applies else [])]
+    if "partition_config_file" in site.settings or not usual.is_file():
+        return site.partitions
+    return site.partitions + _read_partitions(usual)
 
 
 def _named_file(conf: Path, site: Site, key: str, usual: str, notes: list[str]) -> Path | None:
-    """A copy beside opensm.conf comes first, since the site may be another machine."""
+    """Find the file that the setting `key` names, or the `usual` one if the key is not set.
+
+    A copy beside opensm.conf comes first, since the site may be another machine. If a file that is
+    named is missing, a sentence is added to `notes`.
+    """
     named = Path(site.settings[key].value if key in site.settings else usual)
     for path in (conf.parent / named.name, conf.parent / named):
         if path.is_file():
@@ -152,32 +172,34 @@ def _named_file(conf: Path, site: Site, key: str, usual: str, notes: list[str]) 
     return None
 
 
-def _read_partitions(path: Path) -> list[Partition]:
+def _read_partitions(path: Path) -> list[SitePartition]:
     text = re.sub("#.*", "", read_text(path, MAX_SETTINGS_BYTES))
     found = []
     for entry in re.finditer(r"([^\s;][^:;]*):([^;]*)", text):
         place = place_in(path, text, entry.start())
-        head, body = (
-            [
-                _numbers(Setting(level, place), SERVICE_LEVELS - 1)[0]
-                for level in re.findall(r"\bsl\s*=\s*(\w+)", part)
-            ]
-            for part in entry.groups()
-        )
+        head, body = (_levels_in(part, place) for part in entry.groups())
         is_default = re.match(
             rf"[^,=]*=\s*(0x[7f]fff|{_DEFAULT_PKEY})\b|default\s*(,|$)", entry[1], re.I
         )
         level = head[-1] if head else 0
-        found.append(Partition(place, bool(is_default), level, {level, *body}))
+        found.append(SitePartition(place, bool(is_default), level, {level, *body}))
     return found
 
 
-def _lane_table(setting: Setting | None) -> Array:
+def _levels_in(text: str, place: str) -> list[int]:
+    """The values of all `sl=` in a part of a partition's definition."""
+    words = re.findall(r"\bsl\s*=\s*(\w+)", text)
+    return [_numbers(SiteSetting(word, place), SERVICE_LEVELS - 1)[0] for word in words]
+
+
+def _lane_table(setting: SiteSetting | None) -> Array:
+    """The lane of each SL under an `sl2vl` setting, or under OpenSM's default if it is None."""
     lanes = _numbers(setting, DROP_LANE) if setting else _DEFAULT_LANES
-    return np.array([*lanes, *[0] * SERVICE_LEVELS][:SERVICE_LEVELS])
+    return np.pad(lanes, (0, SERVICE_LEVELS))[:SERVICE_LEVELS]
 
 
-def _numbers(setting: Setting, most: int) -> list[int]:
+def _numbers(setting: SiteSetting, most: int) -> list[int]:
+    """Read a setting as a list of numbers, and refuse any above `most`."""
     words = re.split(r"[\s,:]+", setting.value.strip(","))
     if all(re.fullmatch("0[xX][0-9a-fA-F]{1,4}|[1-9][0-9]{0,4}|0", word) for word in words):
         numbers = [int(word, 0) for word in words]

@@ -20,8 +20,8 @@ from optnet.report.html import DESIGN, PAGE, Page
 from optnet.report.plots import PLOT_NAMES, ReportPlots
 from optnet.report.reproduction import steps_of_run
 from optnet.report.result_table import ResultTable, describe_status
+from optnet.report.safety import PresentClaims
 from optnet.report.stored_run import StoredRun
-from optnet.report.verdict import Verdict
 from optnet.report.what_if import OF_A_RUN
 from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
@@ -82,14 +82,14 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     page = Page(folder, steps_of_run(run.campaign), attached)
     out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
     problem = run.campaign.tables["problem"]
-    verdict = Verdict(run)
+    claims = PresentClaims(folder, run.campaign, run.result, run.design)
     run.rename_baselines(page.paths.of)
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     exhibits = Exhibits(problem["kind"], run.design)
     names = [*RUN_REPORT_FILES, *(f"{FILES}/{name}" for name in exhibits.file_names)]
     plots = ReportPlots(run, jobs, DESIGN in attached, exhibits.pictures)
     with out.claimed(ours=names), plots, out.writing(names) as draft:
-        claimed = None if verdict.withdrawal else run.result
+        claimed = None if claims.withdrawal_of_gains else run.result
         _write_table(run.table, draft / TABLE)
         listings = exhibits.write_listings(draft / FILES, DESIGN in attached)
         figures = []
@@ -106,7 +106,7 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
             listings=listings,
             title=f"{title_of(problem['kind'])} for {_fabric_name(run)}",
             headline=headline_of(claimed) if claimed else [],
-            verdict=verdict,
+            claims=claims,
             summary=opening_sentence(claimed, run.campaign) if claimed else "",
             comparisons=gains_and_losses(claimed) if claimed else {},
             on_member=partial(sentences_on_member, claimed, run.campaign) if claimed else None,

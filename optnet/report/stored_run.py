@@ -90,11 +90,6 @@ class StoredRun:
             return "finished"
         return "running" if OutputFolder(self.folder).is_in_use else "interrupted"
 
-    @property
-    def places_on_a_loop(self) -> bool:
-        routing = self.campaign.tables["problem"].get("routing")
-        return bool(self.result and isinstance(routing, str) and routing in self.result.given_loops)
-
     def rename_baselines(self, renamed: Callable[[str], str]) -> None:
         """Change the name of each baseline, wherever it occurs. Call it before any drawing."""
 

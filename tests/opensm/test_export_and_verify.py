@@ -9,8 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optnet import InputError, export_opensm, load_fabric, route_with
-from optnet.opensm.check.credit_loops import SubnetFiles
-from optnet.opensm.check.verification import verify
+from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.opensm.formats.lfts import write_lfts
 from optnet.opensm.formats.policy import read_policy
 from optnet.routing.completion import repair_routes
@@ -51,7 +50,7 @@ def test_an_export_reads_back_as_it_was(tmp_path, fabric):
 def test_the_policy_gives_every_pair_its_level(tmp_path):
     design = route_with(load_fabric("torus:6x6,hosts=2"), "lash")
     export_opensm(design, tmp_path)
-    end_class, levels, *_ = read_policy(tmp_path / "qos-policy.conf").on(design.fabric)
+    end_class, levels, *_ = read_policy(tmp_path / "qos-policy.conf").levels_on(design.fabric)
     levels = levels[np.ix_(end_class[:72], end_class[:72])]
     assert levels.any()
     assert np.array_equal(levels, [design.routing.lane_rule.levels_from(h) for h in range(72)])

@@ -12,8 +12,7 @@ from optnet import load_fabric, route_with
 from optnet.designs.archive import load_design
 from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import end_addresses, with_lids_for
-from optnet.opensm.check.credit_loops import SubnetFiles
-from optnet.opensm.check.verification import verify
+from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.opensm.formats.lfts import read_lfts
 from optnet.routing.subnet.fitting import fit_subnet
 from tests.opensm.running import needs_opensm

@@ -97,7 +97,7 @@ def test_verify_refuses_what_opensm_drops(optnet, opensm, name):
 def test_every_pair_gets_the_level_that_opensm_serves(opensm, tmp_path, name):
     errors, served = opensm(ODDITIES[name])
     (tmp_path / "policy").write_text(ODDITIES[name])
-    end_class, levels, *_ = read_policy(tmp_path / "policy").on(RING)
+    end_class, levels, *_ = read_policy(tmp_path / "policy").levels_on(RING)
     assert (
         not errors and served.all() and np.array_equal(levels[np.ix_(end_class, end_class)], served)
     )
@@ -111,6 +111,6 @@ def test_many_hosts_on_a_switch_need_no_large_policy(optnet, tmp_path):
     policy, design = tmp_path / "o/qos-policy.conf", load_design("o")
     assert result["lanes"] > 1 and policy.stat().st_size < 1_000_000
     assert result["max_load"] < 1.11 * result["bounds"]["max-load"]
-    end_class, levels, *_ = read_policy(policy).on(design.fabric)
+    end_class, levels, *_ = read_policy(policy).levels_on(design.fabric)
     hosts = end_class[: design.fabric.host_count]
     assert np.array_equal(levels[np.ix_(hosts, hosts)], design.routing.lane_rule.pair_levels())

@@ -38,7 +38,10 @@ def stored(optnet, request):
 @pytest.mark.slow
 def test_it_opens_whole(optnet, stored):
     printed = optnet("resume", "run", "--json").json
-    assert all(holds(printed[key], stored[key]) for key in stored.keys() - {"format"})
+    assert all(holds(printed[key], stored[key]) for key in stored.keys() - {"format", "facts"})
+    assert {one["kind"] for one in stored.get("facts", ())} <= {
+        one["kind"] for one in printed["facts"]
+    }
     for path in Path("run").glob("**/best.npz"):
         design = load_design(path.parent)
         assert design.fault() is None and (

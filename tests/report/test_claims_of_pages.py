@@ -89,17 +89,21 @@ def test_no_source_input_design_or_absolute_path_goes_in_unasked(optnet, tmp_pat
     assert optnet(*shlex.split(re.search('id="commands">([^<]*)', page)[1])[1:]).status == 0
 
 
+def allows_loading(page):
+    return is_green(page) or 'class="conditional"' in page
+
+
 def routed(optnet, *flags):
     optnet("route", "torus:5x5", "--out", "o", "--time", 1, *flags)
     page = page_of(optnet, "o")
-    assert is_green(page) and "<b>better</b>" in page and "opensm -F" in page
+    assert allows_loading(page) and "<b>better</b>" in page and "opensm -F" in page
 
 
 def is_withdrawn(optnet):
     page = page_of(optnet, "o")
     said = page + optnet("resume", "o").out
     assert "Do not load" in optnet("resume", "o", "--json").json["headline"][0]
-    return not is_green(page) and "<b>better</b>" not in page and "opensm -F" not in said
+    return not allows_loading(page) and "<b>better</b>" not in page and "opensm -F" not in said
 
 
 def test_a_changed_setting_withdraws_the_claims(optnet):
@@ -108,7 +112,7 @@ def test_a_changed_setting_withdraws_the_claims(optnet):
     Path("o/opensm.conf").write_text(settings.replace("qos TRUE", "qos FALSE"))
     assert is_withdrawn(optnet) and "opensm.conf has changed" in page_of(optnet, "o")
     Path("o/opensm.conf").write_text(settings)
-    assert is_green(page_of(optnet, "o"))
+    assert allows_loading(page_of(optnet, "o"))
 
 
 @pytest.mark.parametrize("names", [["lfts.dump", "guid-lfts.dump"], ["guid-lfts.dump"]])

@@ -167,6 +167,8 @@ def test_a_repair_keeps_the_paths_and_plans_every_lid(optnet):
     assert found["changes"]["entries"] == (old != new).sum() < 0.3 * old.size
     assert len(new) == 4 and not can_deadlock(design)
     for row in csv.DictReader(Path("run/upload-entries.csv").read_text().splitlines()):
+        if row["destination"] in worn.switch_names:
+            continue
         host, switch = (
             worn.host_names.index(row["destination"]),
             worn.switch_names.index(row["switch"]),

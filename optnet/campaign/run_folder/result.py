@@ -26,6 +26,7 @@ from optnet.helpers.comparison import Comparisons, comparisons_from_json, compar
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import JsonFields, Output, Remark, read_outputs
 from optnet.helpers.quantities import duration
+from optnet.opensm.check.verdict import Verdict
 from optnet.problems.registry import outputs_of
 from optnet.searches.pareto import hypervolume, reference_beyond
 from optnet.store.documents import decoding, read_json, write_json
@@ -150,9 +151,11 @@ class CampaignResult:
         """The content of `result.json`, which `--json` prints too."""
         usable = {name: found for name, found in self.baselines.items() if found.objectives}
         of_problem = self.fact(JsonFields)
+        verdict = self.fact(Verdict)
         return {
             **(of_problem.values if of_problem else {}),
             "status": self.status,
+            "verdict": verdict.as_json() if verdict else None,
             "best": asdict(self.best) if self.best else None,
             "nearest": asdict(self.nearest) if self.nearest else None,
             "front": self.front.to_json() if self.front else None,
@@ -195,7 +198,7 @@ class CampaignResult:
 def _output_classes(folder: Path) -> list[type[Output]]:
     """The kinds of output that the run in `folder` may have stored."""
     problem = load_campaign(folder).tables["problem"]["kind"]
-    return [Remark, JsonFields, Duration, *outputs_of(problem)]
+    return [Remark, JsonFields, Duration, Verdict, *outputs_of(problem)]
 
 
 def save_result(result: CampaignResult, folder: Path) -> None:

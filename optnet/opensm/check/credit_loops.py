@@ -1,171 +1,180 @@
-"""Look for a credit loop in anyone's subnet, adding one kind of traffic after another."""
+"""Look for a credit loop in a subnet, adding one kind of traffic after another.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+An end is a port that has a LID: the hosts come first, and then the switches.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, LaneChannel
-from optnet.opensm.addresses import find_port
-from optnet.opensm.formats import dumps
-from optnet.opensm.formats.lfts import Tables
-from optnet.opensm.formats.policy import read_policy
-from optnet.opensm.site import DROP_LANE
+from optnet.routing.by_table import TableRouting
 from optnet.routing.deadlock.dependencies import DependencyGraph, dependency_graph
 from optnet.routing.subnet.multicast import multicast_dependencies
-from optnet.routing.subnet.routing import MOST_TURNS_CHECKED, Service, manager_dependencies
-from optnet.routing.tables import SERVICE_LEVELS, USUAL_DATA_LANES, LaneRule, layered
+from optnet.routing.subnet.routing import (
+    ExtraLevel,
+    SubnetRouting,
+    can_try_every_manager,
+    manager_dependencies,
+    manager_has_a_safe_lane,
+)
+from optnet.routing.tables import LaneRule, by_destination
 
-HOSTS, REPLIES = "hosts", "replies on the SL of their request"
-SWITCHES, BETWEEN_SWITCHES = "switch LIDs", "traffic from switch to switch"
-MULTICAST, MANAGER = "multicast", "the manager's traffic"
-
-
-@dataclass(frozen=True)
-class SubnetFiles:
-    """What is known of a subnet besides its forwarding tables."""
-
-    policy: Path | None = None
-    psl: Path | None = None
-    sl2vl: Path | None = None
-    mcfdbs: Path | None = None
-    multicast_level: int = 0
-    managers: tuple[str, ...] = ()
-    manager_level: int | None = None  # with no `managers`, every place of one is tried
+HOSTS = "hosts"
+REPLIES = "replies on the SL of their request"
+SWITCHES = "switch LIDs"
+BETWEEN_SWITCHES = "traffic from switch to switch"
+MULTICAST = "multicast"
+MANAGER = "the manager's traffic"
 
 
-class Loop(NamedTuple):
-    cycle: list[LaneChannel]  # or empty
-    closed_by: str | None
-    checked: list[str]
-    host_lanes: int
-    notes: list[str]
-    faults: list[str]
+@dataclass(frozen=True, eq=False)
+class SubnetTraffic:
+    """The routes and lanes of all the traffic that is known to share a subnet.
 
+    It is the same whether it comes from a routing in memory or from anyone's files.
+    """
 
-def find_loop(fabric: Fabric, tables: Tables, files: SubnetFiles, one_way: bool) -> Loop:
-    traffic = _Traffic(fabric, tables.ports, tables.lids, files)
-    graph, cycle, closed_by, checked = None, list[LaneChannel](), None, []
-    for kind, added in traffic.kinds(one_way):
-        if graph is None:
-            graph, host_lanes = added, added.lane_count
-        graph |= added
-        checked.append(kind)
-        if cycle := graph.find_cycle():
-            closed_by = kind
-            break
-    assert graph is not None
-    if not cycle and (files.managers or files.manager_level is not None):
-        checked.append(MANAGER)
-        cycle = traffic.loop_with_manager(graph)
-        closed_by = MANAGER if cycle else None
-    faults = []
-    if files.sl2vl and graph.used_lanes >> DROP_LANE & 1:
-        faults.append(f"{files.sl2vl} maps an SL that is in use to lane 15, which drops packets.")
-    elif not files.sl2vl and graph.used_lanes >> USUAL_DATA_LANES:
-        traffic.notes.append(
-            f"On ports with {USUAL_DATA_LANES} lanes, higher SLs fold onto lower ones."
-        )
-    return Loop(cycle, closed_by, checked, host_lanes, traffic.notes, faults)
-
-
-@dataclass
-class _Traffic:
     fabric: Fabric
-    tables: list[Array]  # one [end, switch] for each offset in the ranges of LIDs
-    lids: Array  # [offset, end]
-    files: SubnetFiles
-    notes: list[str] = field(default_factory=list)
-    services: list[Service] = field(default_factory=list)
+    tables: Sequence[Array]  # one [end, switch] for each path; it may stop after the hosts
+    rules: Sequence[LaneRule]  # the SLs and lanes on each path
+    extra_levels: Sequence[ExtraLevel] = ()
+    multicast: Sequence[tuple[Array, int]] = ()  # each tree, with its SL
+    manager_level: int | None = None  # None if the queries to the manager are not known
+    managers: tuple[int, ...] = ()  # their ends; if there are none, one may be anywhere
 
-    def __post_init__(self) -> None:
-        lanes = self._lanes()
-        self.rules = [
-            lanes._replace(source_class=end_class, target_class=end_class, levels=levels)
-            for end_class, levels in self._levels()
-        ]
-
-    def kinds(self, one_way: bool) -> Iterator[tuple[str, DependencyGraph]]:
-        fabric, rule = self.fabric, self.rules[0]
-        is_host = np.arange(len(fabric.end_switch)) < fabric.host_count
-        back = [] if one_way or not rule.levels.any() else [one.reversed() for one in self.rules]
-        yield HOSTS, self._between(is_host, is_host, self.rules)
-        if back:
-            yield REPLIES, self._between(is_host, is_host, back)
-        both = self.rules + back
-        yield (
-            SWITCHES,
-            self._between(is_host, ~is_host, both) | self._between(~is_host, is_host, both),
+    @staticmethod
+    def of_subnet(subnet: SubnetRouting) -> "SubnetTraffic":
+        """The traffic of hosts, switches, multicast and the manager, as optnet has routed it."""
+        fabric = subnet.fabric
+        to_switches = subnet.ports[fabric.host_count : len(fabric.end_switch)]
+        tables = [np.concatenate([subnet.ports[rows], to_switches]) for rows in subnet.host_rows]
+        return SubnetTraffic(
+            fabric,
+            tables,
+            [subnet.lane_rule] * len(tables),
+            subnet.services,
+            [(subnet.tree, level) for level in subnet.multicast_levels],
+            subnet.manager_level,
+            subnet.managers,
         )
-        yield BETWEEN_SWITCHES, self._between(~is_host, ~is_host, both)
-        if self.files.mcfdbs:
-            level = self.files.multicast_level
-            trees = dumps.read_multicast(self.files.mcfdbs, fabric)
-            if not trees:
-                self.notes.append(f"{self.files.mcfdbs} has no group. Dump it while IPoIB is up.")
-                return
-            yield (
-                MULTICAST,
-                reduce(or_, (multicast_dependencies(fabric, tree, rule, level) for tree in trees)),
+
+    @staticmethod
+    def between_hosts(routing: TableRouting) -> "SubnetTraffic":
+        """The traffic between hosts alone."""
+        rules = [routing.lane_rule] * routing.paths
+        return SubnetTraffic(routing.fabric, list(routing.path_ports), rules)
+
+    @property
+    def pairs_have_levels(self) -> bool:
+        """Whether any pair of ends has another SL than 0."""
+        return any(rule.levels.any() for rule in self.rules)
+
+    def on_one_lane(self) -> "SubnetTraffic":
+        """The same routes, all on one lane. If that is safe, so is every choice of SLs and lanes.
+
+        Extra levels and the manager's queries follow the pairs' routes, so they add nothing here.
+        """
+        rule = by_destination(self.fabric, np.zeros(len(self.tables[0])))
+        multicast = [(tree, 0) for tree, _ in self.multicast]
+        return SubnetTraffic(self.fabric, self.tables, [rule] * len(self.tables), (), multicast)
+
+    def dependencies_by_kind(self, with_replies: bool) -> Iterator[tuple[str, DependencyGraph]]:
+        """Yield each kind of traffic but the manager's, with the dependencies that it makes."""
+        is_host = np.arange(len(self.tables[0])) < self.fabric.host_count
+        forwards = list(zip(self.tables, self.rules, strict=True))
+        replies = []
+        if with_replies and self.pairs_have_levels:
+            replies = [(ports, rule.reversed()) for ports, rule in forwards]
+        yield HOSTS, self._dependencies_between(is_host, is_host, forwards)
+        if replies:
+            yield REPLIES, self._dependencies_between(is_host, is_host, replies)
+        if not is_host.all():
+            both = forwards + replies
+            to_switches = self._dependencies_between(is_host, ~is_host, both)
+            yield SWITCHES, to_switches | self._dependencies_between(~is_host, is_host, both)
+            yield BETWEEN_SWITCHES, self._dependencies_between(~is_host, ~is_host, both)
+        if self.multicast:
+            graphs = (
+                multicast_dependencies(self.fabric, tree, self.rules[0], level)
+                for tree, level in self.multicast
             )
+            yield MULTICAST, reduce(or_, graphs)
 
-    def loop_with_manager(self, others: DependencyGraph) -> list[LaneChannel]:
-        fabric, ends = self.fabric, len(self.fabric.end_switch)
-        levels = np.full(ends, self.files.manager_level or 0)
-
-        def queries_to(end: int) -> DependencyGraph:
-            return manager_dependencies(fabric, self.tables[0], self.rules[0], end, levels)
-
-        if self.files.managers:
-            managers = [find_port(fabric, name, "--manager") for name in self.files.managers]
-            return reduce(or_, map(queries_to, managers), others).find_cycle()
-        if ends * fabric.channels.turn_count > MOST_TURNS_CHECKED:
-            raise InputError("--sm-sl: there are too many places for a manager. Give --manager.")
-        for end, name in enumerate(fabric.host_names + fabric.switch_names):
-            if cycle := (others | queries_to(end)).find_cycle():
-                self.notes.append(
-                    f"This loop needs the manager at {name}. If it is not, give --manager."
+    def _dependencies_between(
+        self, sources: Array, targets: Array, paths: Sequence[tuple[Array, LaneRule]]
+    ) -> DependencyGraph:
+        """The dependencies of the routes from one mask of ends to another, on all the `paths`."""
+        graphs = []
+        senders = np.flatnonzero(sources)
+        for ports, rule in paths:
+            to_targets = rule._replace(target_class=rule.target_class[targets])
+            graphs.append(dependency_graph(self.fabric, ports[targets], to_targets, senders))
+            for extra in self.extra_levels:
+                part = extra._replace(
+                    sources=extra.sources & sources, targets=extra.targets & targets
                 )
-                return cycle
-        return []
-
-    def _between(self, sources: Array, targets: Array, rules: list[LaneRule]) -> DependencyGraph:
-        fabric, graphs = self.fabric, []
-        for number, rule in enumerate(rules):
-            ports = self.tables[number % len(self.tables)]
-            kept = rule._replace(target_class=rule.target_class[targets])
-            graphs.append(dependency_graph(fabric, ports[targets], kept, np.flatnonzero(sources)))
-            for service in self.services:
-                part = service._replace(
-                    sources=service.sources & sources, targets=service.targets & targets
-                )
-                graphs.append(part.dependencies(fabric, ports, rule))
+                graphs.append(part.dependencies(self.fabric, ports, rule))
         return reduce(or_, graphs)
 
-    def _lanes(self) -> LaneRule:
-        rule = layered(self.fabric, np.zeros(1), np.full((1, 1), SERVICE_LEVELS - 1))
-        if not self.files.sl2vl:
-            return rule
-        port_kind, turn_lanes = dumps.read_lane_tables(self.files.sl2vl, self.fabric)
-        return rule._replace(port_kind=port_kind, turn_lanes=turn_lanes)
 
-    def _levels(self) -> list[tuple[Array, Array]]:
-        """The class of each end and the levels between classes, for each of the tables."""
-        files, ends = self.files, len(self.fabric.end_switch)
-        if files.psl and files.policy:
-            raise InputError("--policy and --psl both give the SLs of pairs. Drop one.")
-        if files.psl:
-            by_offset, notes = dumps.read_path_levels(files.psl, self.fabric, self.lids)
-            self.notes += notes
-            return [(np.arange(ends), levels) for levels in by_offset]
-        if not files.policy:
-            return [(np.zeros(ends, int), np.zeros((1, 1), int))] * len(self.tables)
-        end_class, levels, self.services, notes = read_policy(files.policy).on(self.fabric)
-        self.notes += notes
-        return [(end_class, levels)] * len(self.tables)
+@dataclass(frozen=True, eq=False)
+class LoopSearch:
+    """What the search for a credit loop found."""
+
+    cycle: list[LaneChannel]  # empty if there is no loop
+    checked: list[str]  # the kinds of traffic that were added, up to the one that closed the loop
+    graph: DependencyGraph  # the dependencies of those kinds
+    host_lanes: int  # the lanes that the routes between hosts need
+    manager: int | None = None  # the end at which a manager closes the loop, if none was named
+
+    @property
+    def closed_by(self) -> str | None:
+        """The kind of traffic that closes the loop, or None if there is no loop."""
+        return self.checked[-1] if self.cycle else None
+
+
+def find_loop(traffic: SubnetTraffic, with_replies: bool) -> LoopSearch:
+    """Add the kinds of traffic but the manager's, one by one, until one closes a credit loop.
+
+    `with_replies` lets a reply travel on the SL of its request, as well as on its own.
+    """
+    kinds = traffic.dependencies_by_kind(with_replies)
+    first_kind, graph = next(kinds)
+    host_lanes = graph.lane_count
+    checked = [first_kind]
+    cycle = graph.find_cycle()
+    while not cycle and (following := next(kinds, None)):
+        kind, added = following
+        checked.append(kind)
+        graph |= added
+        cycle = graph.find_cycle()
+    return LoopSearch(cycle, checked, graph, host_lanes)
+
+
+def add_manager(traffic: SubnetTraffic, others: LoopSearch) -> LoopSearch:
+    """Go on from a search that found no loop, with the queries to the subnet manager added."""
+    fabric, ports, rule = traffic.fabric, traffic.tables[0], traffic.rules[0]
+    level = traffic.manager_level
+    assert level is not None
+    searched = replace(others, checked=[*others.checked, MANAGER])
+
+    def queries_to(end: int) -> DependencyGraph:
+        return manager_dependencies(fabric, ports, rule, end, np.full(len(ports), level))
+
+    if traffic.managers:
+        graph = reduce(or_, map(queries_to, traffic.managers), others.graph)
+        return replace(searched, cycle=graph.find_cycle())
+    if manager_has_a_safe_lane(fabric, ports, rule, level, others.graph):
+        return searched
+    if not can_try_every_manager(fabric, ports):
+        raise InputError("--sm-sl: there are too many places for a manager. Give --manager.")
+    for end in range(len(ports)):
+        if cycle := (others.graph | queries_to(end)).find_cycle():
+            return replace(searched, cycle=cycle, manager=end)
+    return searched

@@ -38,6 +38,7 @@ class Deployment:
     managers: tuple[str, ...] = ()  # the ports on which a subnet manager may run
     site: Site = field(default_factory=Site)
     one_way: bool = False  # the hosts' software never replies on the SL of the request
+    replace_adaptive: bool = False  # the user agrees to turn off the site's adaptive routing
 
     @staticmethod
     def of(
@@ -45,12 +46,17 @@ class Deployment:
         managers: Sequence[str] | None,
         site: str | Path | None,
         one_way: bool = False,
+        replace_adaptive: bool = False,
     ) -> "Deployment":
+        """Make one from a command's flags. `site` is the path of an opensm.conf, which is read."""
         own = read_site(Path(site)) if site else Site()
-        return Deployment(lanes, tuple(managers or ()), own, one_way)
+        return Deployment(lanes, tuple(managers or ()), own, one_way, replace_adaptive)
 
     def lane_limit(self, fabric: Fabric) -> tuple[int, str] | None:
-        """The lanes that the subnet is known to have, and where that is said."""
+        """The most lanes that the links and the site allow, and which of them sets that limit.
+
+        It is None if neither sets one.
+        """
         limits = []
         if narrowest := fabric.narrowest_channel():
             limits.append((narrowest[0], f"the link {fabric.describe_channel(narrowest[1])}"))
@@ -61,16 +67,20 @@ class Deployment:
         return min(limits, default=None)
 
 
-@lru_cache(maxsize=1)  # a winner is tried before it is written
+@lru_cache(maxsize=1)  # A winner is tried first, and then written.
 def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
-    """With switches, multicast and the manager, all of which are safe together."""
+    """Add switches, multicast and the manager to a design, such that all are safe together.
+
+    It is refused, with a remedy, if they do not fit the deployment's lanes.
+    """
     check_deployable(design, to)
-    subnet, spare_level = _fit(design, to)
-    check_subnet(subnet, to.site, spare_level)
+    subnet, spare_level = _fit_into(design, to)
+    _refuse_unsafe_traffic(subnet, to.site, spare_level)
     return subnet
 
 
 def check_deployable(design: TableRouting, to: Deployment) -> None:
+    """Refuse routes between hosts that are faulty, or too much for InfiniBand or this subnet."""
     rule = design.lane_rule
     list_lids(design.fabric)
     check_room_for(design.fabric, design.paths)
@@ -94,12 +104,17 @@ def check_deployable(design: TableRouting, to: Deployment) -> None:
         check_replies(design)
 
 
-def _fit(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int | None]:
-    """The whole subnet's routing, and an SL whose lane is left over."""
+def _fit_into(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int | None]:
+    """Route the whole subnet on the lanes that the deployment allows, marking what does not fit.
+
+    Also return an SL whose lane is left over, or None if there is none.
+    """
     fabric, rule = design.fabric, design.lane_rule
     limit = to.lane_limit(fabric)
     port_lanes = limit[0] if limit else max(USUAL_DATA_LANES, rule.lane_count, to.lanes or 0)
-    needed = rule.lane_count + (0 if to.site.lines else EXTRA_LANES)
+    needed = rule.lane_count
+    if not to.site.lines:
+        needed += EXTRA_LANES
     if not fabric.narrowest_channel() and needed > USUAL_DATA_LANES:
         port_lanes = to.site.most_lanes
     lanes = min(port_lanes, to.lanes or port_lanes)
@@ -112,15 +127,23 @@ def _fit(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int | Non
     return subnet, spare[0] if spare else None
 
 
-def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
-    """`spare_level` is an SL on an unused lane."""
+def _refuse_unsafe_traffic(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
+    """Refuse a subnet in which some traffic found no safe lane, and list the ways out.
+
+    `spare_level` is an SL on an unused lane. A multicast tree that OpenSM cannot be held to is
+    refused too.
+    """
     unsafe = set(subnet.unsafe)
     is_static = subnet.lane_rule.is_end_to_end
     if is_static and longest_tree_path(subnet.fabric, subnet.tree) >= MOST_HOPS:
         raise UnsafeError("OpenSM cannot be held to so deep a multicast tree. Use optnet plugin.")
+    if not unsafe:
+        return
     remedies = ["Deploy with optnet plugin"]
     if unsafe == {MULTICAST} and site.partitions and spare_level is not None:
-        remedies.append(f"add sl={spare_level} to the Default partition and export again")
+        remedies.append(
+            f"add sl={spare_level} to the Default partition and export again with --site"
+        )
     elif spare_level is not None:
         lanes = len(subnet.own_levels) + len(unsafe)
         remedies.append(f"export this design again with --lanes {lanes}")
@@ -128,12 +151,13 @@ def check_subnet(subnet: SubnetRouting, site: Site, spare_level: int | None) -> 
         remedies.append("route on fewer lanes, to leave one free")
     if MANAGER in unsafe and not subnet.managers:
         remedies.append("name the manager's host with --manager")
-    if kinds := " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe):
-        raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(remedies)}.")
+    kinds = " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe)
+    raise UnsafeError(f"on these lanes it can deadlock with {kinds}. {', or '.join(remedies)}.")
 
 
 def check_replies(design: TableRouting) -> None:
-    if replies_can_deadlock(design):
+    """Refuse a routing that can deadlock if a reply travels on the SL of its request."""
+    if _replies_can_deadlock(design):
         raise UnsafeError(
             "the two directions of a pair have different SLs. OpenSM marks paths reversible all "
             "the same, and replies that travel on the SL of their request can deadlock. If the "
@@ -141,7 +165,7 @@ def check_replies(design: TableRouting) -> None:
         )
 
 
-def replies_can_deadlock(design: TableRouting) -> bool:
+def _replies_can_deadlock(design: TableRouting) -> bool:
     rule = design.lane_rule
     if not rule.levels.any():
         return False

@@ -5,13 +5,20 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from optnet.helpers.errors import InputError, UnsafeError
 from optnet.helpers.files.inputs import digest_of
-from optnet.network.formats.ibnetdiscover import write_net_file
+from optnet.helpers.files.text import read_text
+from optnet.network.assembly import assemble
+from optnet.network.formats.ibnetdiscover import read_records, write_net_file
 from optnet.opensm.addresses import with_lids_for
+from optnet.opensm.check.credit_loops import SubnetTraffic
+from optnet.opensm.check.verdict import Safety, Verdict, judge
+from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.opensm.export import settings
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
-from optnet.opensm.export.outputs import CHECKS, Export, conditions_of
+from optnet.opensm.export.outputs import CHECKS, Export
 from optnet.opensm.export.settings import (
     CONFIGURATION,
     HOP_WEIGHTS,
@@ -22,8 +29,9 @@ from optnet.opensm.export.settings import (
 from optnet.opensm.formats import ibdmchk
 from optnet.opensm.formats.lfts import write_lfts
 from optnet.opensm.formats.policy import write_policy
-from optnet.opensm.site import Site
+from optnet.opensm.site import Site, read_site
 from optnet.routing.by_table import TableRouting
+from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet.routing import SubnetRouting
 
 TABLES, NET_FILE = "lfts.dump", "fabric.net"
@@ -32,49 +40,106 @@ EXPORTED_FILES = (*FOR_OPENSM, NET_FILE, *(f"{CHECKS}/{name}" for name in ibdmch
 _OUR_PATHS = re.compile(rf"(?m)^(\w+_file )(/.*)/({'|'.join(FOR_OPENSM)})$".encode())
 
 
-def write_export(design: TableRouting, new: Path, destination: Path, to: Deployment) -> Export:
-    """Into the folder `new`, for OpenSM to read at `destination`. An unsafe design is refused."""
-    subnet, is_static = fitted_subnet(design, to), design.lane_rule.is_end_to_end
-    conditions = conditions_of(design, subnet, to.site)
+class WrittenExport(NamedTuple):
+    """What there is to say of an export: whether it may be loaded, and how."""
+
+    verdict: Verdict
+    export: Export
+
+    def lines(self, folder: Path) -> list[str]:
+        return [*self.export.lines(folder), *self.verdict.lines()]
+
+
+def write_export(
+    design: TableRouting, new: Path, destination: Path, to: Deployment
+) -> WrittenExport:
+    """Write a design's files into the folder `new`, for OpenSM to read at `destination`.
+
+    An unsafe design is refused. The verdict has the digest of the files.
+    """
+    subnet = fitted_subnet(design, to)
+    verdict = judge(SubnetTraffic.of_subnet(subnet), to.one_way).verdict
+    if not verdict.allows_loading:
+        raise UnsafeError(verdict.reason)
     subnet = replace(subnet, fabric=with_lids_for(design.fabric, design.paths))
+    is_static = design.lane_rule.is_end_to_end
     options = settings.static_settings(subnet, to.site, destination.resolve()) if is_static else {}
     _write_files(subnet, options, to.site, new)
-    remarks = settings.replaced_settings(options, to.site) if is_static else []
+
+    remarks = []
     if obstacle := ibdmchk.beyond_ibdmchk(design.fabric, design.paths):
-        remarks = [
-            f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify.",
-            *remarks,
-        ]
-    return Export(
+        remarks.append(
+            f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify."
+        )
+    if is_static:
+        remarks += settings.replaced_settings(options, to.site)
+    export = Export(
         is_static=is_static,
         check="" if obstacle else ibdmchk.command(subnet),
-        conditions=conditions,
+        multicast_level=0 if to.site.partitions else subnet.multicast_levels[0],
+        manager_level=subnet.manager_level or 0,
+        drops_levels=bool(design.lane_rule.levels.any() and not subnet.lane_rule.levels.any()),
+        paths=design.paths,
+        changes_lids=design.paths > lids_per_host(design.fabric),
         remarks=tuple(remarks),
-        digest=digest_of_export(new),
     )
+    return WrittenExport(verdict.model_copy(update={"digest": digest_of_export(new)}), export)
+
+
+def verdict_on_files(folder: Path) -> Verdict:
+    """Check an export from its files alone, where no stored verdict covers them.
+
+    The files do not say where the manager runs, so its queries are covered only if no SL can harm.
+    """
+    try:
+        fabric = assemble(NET_FILE, read_records(folder / NET_FILE, read_text(folder / NET_FILE)))
+        files = SubnetFiles(policy=folder / POLICY)
+        if not (folder / CONFIGURATION).is_file():  # The plug-in is to set its lanes.
+            reason = "These tables alone can deadlock. Deploy them with optnet plugin --routing."
+            return Verdict(answer=Safety.UNSAFE, reason=reason)
+        if (trees := folder / CHECKS / ibdmchk.MULTICAST_FILE).is_file():
+            levels = read_site(folder / CONFIGURATION).multicast_levels
+            files = replace(files, mcfdbs=trees, multicast_level=min(levels, default=0))
+        verdict = verify(fabric, folder / TABLES, files, one_way=True).verdict
+    except InputError as error:
+        return Verdict(answer=Safety.UNKNOWN, reason=f"These files cannot be checked: {error}")
+    return verdict.model_copy(update={"digest": digest_of_export(folder)})
 
 
 def digest_of_export(folder: Path) -> str:
-    """It stays the same if the folder is moved, and the paths in its opensm.conf are corrected."""
+    """One digest of all the files in `folder` that OpenSM loads.
+
+    It stays the same if the folder is moved, and the paths in its opensm.conf are corrected.
+    """
     digests = [digest_of(folder / name) for name in FOR_OPENSM if name != CONFIGURATION]
     placeless = _OUR_PATHS.sub(rb"\1\3", _configuration_in(folder))
     return hashlib.sha256(" ".join(digests).encode() + placeless).hexdigest()
 
 
 def folders_named_in(folder: Path) -> list[Path]:
-    """The others, in which its opensm.conf looks for the files that lie beside it."""
-    found = _OUR_PATHS.findall(_configuration_in(folder))
-    named = (
-        Path(os.fsdecode(place)) for _, place, name in found if (folder / name.decode()).exists()
-    )
-    return [place for place in dict.fromkeys(named) if place.resolve() != folder.resolve()]
+    """The other folders in which an export's opensm.conf looks for files that lie beside it.
+
+    There are such folders after the export has been moved or copied.
+    """
+    named = []
+    for _, place, name in _OUR_PATHS.findall(_configuration_in(folder)):
+        other = Path(os.fsdecode(place))
+        is_beside = (folder / name.decode()).exists()
+        if is_beside and other.resolve() != folder.resolve() and other not in named:
+            named.append(other)
+    return named
 
 
 def _configuration_in(folder: Path) -> bytes:
+    """The content of the folder's opensm.conf, which is empty if there is none."""
     return (folder / CONFIGURATION).read_bytes() if (folder / CONFIGURATION).is_file() else b""
 
 
 def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, new: Path) -> None:
+    """Write all files of an export into `new`.
+
+    Without `options`, opensm.conf and the files that only it names are left out.
+    """
     fabric, ports = subnet.fabric, subnet.ports
     with (new / TABLES).open("wb") as tables:
         write_lfts(fabric, ports, tables)
@@ -87,7 +152,7 @@ def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, 
         return
     with (new / TABLES_BY_GUID).open("wb") as tables:
         write_lfts(fabric, ports, tables, by_guid=True)
-    (new / CONFIGURATION).touch(site.permissions)  # the site's lines may hold its keys
+    (new / CONFIGURATION).touch(site.permissions)  # The site's lines may hold its keys.
     (new / CONFIGURATION).write_text(settings.configuration(options, site), "utf-8")
     (new / HOP_WEIGHTS).write_text(settings.hop_weights(subnet))
     if "partition_config_file" in options:

@@ -19,11 +19,15 @@ Settings = dict[str, object]
 
 
 def place_in_settings(folder: Path) -> Path:
-    """OpenSM has no escapes, so a folder whose name it would misread is left out of the paths."""
+    """The folder to put before the names of files in an opensm.conf.
+
+    OpenSM has no escapes, so a folder whose name it would misread is left out.
+    """
     return folder if re.fullmatch(r"[^#\"'\n\r]{1,900}", str(folder)) else Path()
 
 
 def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings:
+    """The keys and values of an opensm.conf that loads an export from `folder`."""
     fabric, place = subnet.fabric, place_in_settings(folder)
     settings: Settings = {
         "routing_engine": "file,no_fallback",
@@ -37,7 +41,7 @@ def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings
     if len(subnet.own_levels) > 1:
         settings |= {"qos": "TRUE", "qos_policy_file": place / POLICY}
         if not site.uses_qos:
-            settings |= _equal_lanes(subnet, site)
+            settings |= _lane_settings(subnet, site)
     if subnet.manager_level:
         settings["sm_sl"] = subnet.manager_level
     if any(subnet.multicast_levels) and not site.partitions:
@@ -45,7 +49,8 @@ def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings
     return settings
 
 
-def _equal_lanes(subnet: SubnetRouting, site: Site) -> Settings:
+def _lane_settings(subnet: SubnetRouting, site: Site) -> Settings:
+    """The settings that map SLs to lanes and serve the lanes equally, where the site has none."""
     lanes = np.resize(subnet.lane_rule.turn_lanes[:, 0, 0], SERVICE_LEVELS)
     settings: Settings = {}
     if not site.between_switches("sl2vl"):
@@ -56,21 +61,24 @@ def _equal_lanes(subnet: SubnetRouting, site: Site) -> Settings:
 
 
 def equal_arbitration(lanes: int) -> Settings:
-    """By default lane 0 alone has high priority."""
+    """The settings that give so many lanes equal shares. By default lane 0 has priority."""
     shares = ",".join(f"{lane}:64" for lane in range(lanes))
     return {"qos_high_limit": 0, "qos_vlarb_high": "0:0", "qos_vlarb_low": shares}
 
 
 def configuration(settings: Settings, site: Site) -> str:
-    """The site's lines, but for those that `settings` replace, and then `settings`."""
+    """The text of an opensm.conf: the site's lines that `settings` leave alone, then `settings`."""
     kept = [line for line in site.lines if setting_of(line)[0] not in settings]
-    return "".join(f"{line}\n" for line in kept + [f"{k} {v}" for k, v in settings.items()])
+    ours = [f"{key} {value}" for key, value in settings.items()]
+    return "".join(f"{line}\n" for line in kept + ours)
 
 
 def replaced_settings(settings: Settings, site: Site) -> list[str]:
-    """What to tell the administrator about the site's files."""
+    """The notes on the site's files, and a sentence on those of its keys that `settings` change."""
     changed = [
-        k for k, v in settings.items() if k in site.settings and site.settings[k].value != str(v)
+        key
+        for key, value in settings.items()
+        if key in site.settings and site.settings[key].value != str(value)
     ]
     if not changed:
         return site.notes
@@ -78,11 +86,15 @@ def replaced_settings(settings: Settings, site: Site) -> list[str]:
 
 
 def partitions(level: int) -> str:
+    """The text of a partitions.conf that puts IPoIB's multicast on this SL."""
     return f"Default=0x7fff,ipoib,sl={level} : ALL=full, SELF=full;\n"
 
 
 def hop_weights(subnet: SubnetRouting) -> str:
-    """OpenSM builds multicast trees from shortest paths. These weights make them all ours."""
+    """The text of a file of hop weights that holds OpenSM's multicast to the subnet's tree.
+
+    OpenSM builds its trees from shortest paths, so each other link outweighs any path in the tree.
+    """
     fabric, others = subnet.fabric, ~subnet.tree
     weight = min(longest_tree_path(fabric, subnet.tree) + 1, MOST_HOPS)
     guids = fabric.switch_addresses["node_guid"][fabric.channels.source[others]].tolist()
@@ -91,6 +103,7 @@ def hop_weights(subnet: SubnetRouting) -> str:
 
 
 def longest_tree_path(fabric: Fabric, tree: np.ndarray) -> int:
+    """The most hops between two switches along a spanning tree, given as a mask of channels."""
     ends = fabric.channels.source[tree], fabric.channels.target[tree]
     graph = csr_array((np.ones(len(ends[0])), ends), shape=(fabric.switch_count,) * 2)
     farthest = csgraph.dijkstra(graph, indices=0).argmax()

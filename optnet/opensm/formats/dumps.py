@@ -26,8 +26,13 @@ _UNKNOWN = 255
 MAX_PORT_KINDS = 256
 
 
-def _rows(path: Path, row: re.Pattern[str], example: str) -> Iterator[tuple[int, re.Match[str]]]:
-    """Each row, with the GUID in the heading above it."""
+def _matching_lines(
+    path: Path, row: re.Pattern[str], example: str
+) -> Iterator[tuple[int, re.Match[str]]]:
+    """Yield the match of `row` on each line of a dump, with the GUID in the heading above it.
+
+    Any other line is refused, with `example` to show the right form.
+    """
     guid = 0
     for number, raw in enumerate(read_text(path).split("\n"), 1):
         line = raw.partition("#")[0].strip()
@@ -42,39 +47,46 @@ def _rows(path: Path, row: re.Pattern[str], example: str) -> Iterator[tuple[int,
 
 
 def _switch_numbers(fabric: Fabric) -> dict[int, int]:
+    """Map the node GUID and the port GUID of each switch to its number."""
     addresses = fabric.switch_addresses
     return {
         int(guid): s for key in ("port_guid", "node_guid") for s, guid in enumerate(addresses[key])
     }
 
 
-def _another_fabrics(path: Path, fabric: Fabric) -> InputError:
+def _wrong_fabric_error(path: Path, fabric: Fabric) -> InputError:
     return InputError(
         f"{path}: has nothing for the nodes of {fabric.name}. Give that fabric's dump."
     )
 
 
 def read_multicast(path: Path, fabric: Fabric) -> list[Array]:
-    """A mask of channels for each different tree. There is none if no group has members."""
-    number, trees, strangers = _switch_numbers(fabric), dict[int, Array](), 0
-    for guid, row in _rows(path, _GROUP, "0xC000 : 0x001  0x002"):
+    """Read multicast tables, and return a mask of channels for each different tree.
+
+    The list is empty if no group has members.
+    """
+    number = _switch_numbers(fabric)
+    trees: dict[int, Array] = {}  # by the group's LID
+    unknown_switches = 0
+    for guid, row in _matching_lines(path, _GROUP, "0xC000 : 0x001  0x002"):
         if guid not in number:
-            strangers += 1
+            unknown_switches += 1
             continue
         tree = trees.setdefault(int(row[1], 16), np.zeros(len(fabric.channels.source), bool))
         channels = fabric.channels.at[number[guid], [int(port, 16) for port in row[2].split()]]
         tree[channels[channels >= 0]] = True
-    if strangers and not trees:
-        raise _another_fabrics(path, fabric)
+    if unknown_switches and not trees:
+        raise _wrong_fabric_error(path, fabric)
     return list({tree.tobytes(): tree for tree in trees.values()}.values())
 
 
 def read_path_levels(
     path: Path, fabric: Fabric, lids: Array | None = None
 ) -> tuple[list[Array], list[str]]:
-    """[source end, destination end] for each offset in the ranges of LIDs, and notes.
+    """Read a file of path SLs. Return the SLs for each offset in the ranges of LIDs, and notes.
 
-    `lids` is [offset, end], and by default that of the fabric's dump.
+    The SLs are [source end, destination end]. `lids` is [offset, end], and by default that of the
+    fabric's dump.
     """
     lids = lids_by_offset(fabric) if lids is None else lids
     addresses, top = end_addresses(fabric), int(lids.max())
@@ -83,9 +95,11 @@ def read_path_levels(
         ends_of.setdefault(guid, []).append(end)
     ends_of = {int(guid): [end] for end, guid in enumerate(addresses["port_guid"])} | ends_of
     rows: dict[int, bytearray] = {}
-    for heading, row in _rows(path, _PATH, "0x0002c9030004e938 12 1"):
-        guid = int(row[1], 16) if row[1] else heading
-        lid, level = (int(row[2]), int(row[3])) if row[1] else (int(row[4], 16), int(row[5]))
+    for heading, row in _matching_lines(path, _PATH, "0x0002c9030004e938 12 1"):
+        if row[1]:  # ibdmchk's form has the GUID on each line, and OpenSM's in a heading.
+            guid, lid, level = int(row[1], 16), int(row[2]), int(row[3])
+        else:
+            guid, lid, level = heading, int(row[4], 16), int(row[5])
         if level >= SERVICE_LEVELS:
             raise InputError(f"{path}: there is no SL {level}, as in '{row[0]}'. Use 0 to 15.")
         if guid in ends_of and lid <= top:
@@ -93,7 +107,7 @@ def read_path_levels(
                 rows[guid] = bytearray([_UNKNOWN]) * (top + 1)
             rows[guid][lid] = level
     if not rows:
-        raise _another_fabrics(path, fabric)
+        raise _wrong_fabric_error(path, fabric)
     by_lid = np.full((len(addresses), top + 1), _UNKNOWN, np.uint8)
     # A line for a port's own GUID overrides one for its whole adapter.
     for guid in sorted(rows, key=lambda one: -len(ends_of[one])):
@@ -107,30 +121,30 @@ def read_path_levels(
 
 
 def _lane_tables(path: Path, fabric: Fabric) -> Array:
-    """[switch, port in, port out, level] -> lane. Turns that the file lacks have 255."""
+    """Read the lane for each [switch, port in, port out, SL]. Turns that the file lacks get 255."""
     number, size = _switch_numbers(fabric), fabric.highest_port + 1
     lanes = np.full((fabric.switch_count, size, size, SERVICE_LEVELS), _UNKNOWN, np.uint8)
-    for heading, row in _rows(path, _LANES, "1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7"):
+    for heading, row in _matching_lines(path, _LANES, "1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7"):
         if row[4]:
             guid, ports = int(row[4], 16), (int(row[5]), int(row[6]))
             values = [int(digit, 16) for word in row[7].split() for digit in word[2:]]
         else:
-            guid, ports, values = (
-                heading,
-                (int(row[1]), int(row[2])),
-                list(map(int, row[3].split())),
-            )
+            guid, ports = heading, (int(row[1]), int(row[2]))
+            values = [int(word) for word in row[3].split()]
         if guid in number and max(ports) < size:
             lanes[number[guid], *ports] = values
     if (lanes == _UNKNOWN).all():
-        raise _another_fabrics(path, fabric)
+        raise _wrong_fabric_error(path, fabric)
     return lanes
 
 
 def read_lane_tables(path: Path, fabric: Fabric) -> tuple[Array, Array]:
-    """The `port_kind` and `turn_lanes` of a LaneRule that has these tables."""
-    port_kind, blocks = uniform_ports(fabric), dict[bytes, tuple[int, Array]]()
-    lanes, kind_count = _lane_tables(path, fabric), 1
+    """Read SL-to-lane tables, and return them as the `port_kind` and `turn_lanes` of a LaneRule."""
+    lanes = _lane_tables(path, fabric)
+    port_kind = uniform_ports(fabric)
+    kind_count = 1
+    # Switches with the same block of lanes share their kinds of port, from the first kind on.
+    blocks: dict[bytes, tuple[int, Array]] = {}
     for switch, name in enumerate(fabric.switch_names):
         links = fabric.channels.port[slice(*fabric.channels.first[switch : switch + 2])]
         entries = fabric.host_port[fabric.hosts_of(switch)]

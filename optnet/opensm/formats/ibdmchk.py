@@ -19,14 +19,15 @@ from optnet.routing.engines.minhop import nearer
 from optnet.routing.subnet.routing import MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_ports
 
-FILES = ("subnet.lst", "unicast.fdbs", "multicast.fdbs", "paths.psl", "sl2vl.txt")
+MULTICAST_FILE = "multicast.fdbs"
+FILES = ("subnet.lst", "unicast.fdbs", MULTICAST_FILE, "paths.psl", "sl2vl.txt")
 MAX_HOSTS = 4096  # the file of levels has a line for every pair
 MULTICAST_PORTS = 64  # it refuses a group on a higher port, and takes port 65 for port 1
 HISTOGRAM_BINS = 50  # it counts hops and equal ports in these, and writes past their end
 
 
 def is_too_large(fabric: Fabric, paths: int) -> str | None:
-    """What keeps its files from being written."""
+    """Say why the files for ibdmchk would be too large to write, or return None if they are not."""
     if fabric.host_count * paths > MAX_HOSTS:
         return f"more than {MAX_HOSTS:,} {'hosts' if paths == 1 else 'LIDs of hosts'}"
     if fabric.highest_port + (paths - 1) * np.diff(fabric.first_host).max() > MAX_PORT:
@@ -35,7 +36,7 @@ def is_too_large(fabric: Fabric, paths: int) -> str | None:
 
 
 def beyond_ibdmchk(fabric: Fabric, paths: int = 1) -> str | None:
-    """What keeps it from checking this fabric."""
+    """Say what keeps ibdmchk from checking this fabric, or return None if nothing does."""
     if reason := is_too_large(fabric, paths):
         return reason
     if fabric.distances.max() + 2 >= HISTOGRAM_BINS:
@@ -49,23 +50,31 @@ def beyond_ibdmchk(fabric: Fabric, paths: int = 1) -> str | None:
 
 
 def command(subnet: SubnetRouting) -> str:
-    """It checks the files inside their folder, with all the traffic that is held to be safe."""
+    """The ibdmchk command that checks the files, from inside their folder.
+
+    It takes in switches and multicast where ibdmchk can check them.
+    """
     files = " ".join(f"-{flag} {name}" for flag, name in zip("sfmcd", FILES, strict=True))
-    rule = _as_ibdmchk_sees_it(subnet)
+    rule = _renumbered_for_ibdmchk(subnet)
     used = np.unique(rule.levels)
+    # It starts a switch's own packets on the lane of their SL's number.
     can_start = (rule.turn_lanes[used, 0] == used[:, None]).all()
-    flags = ["-a"] * (SWITCHES not in subnet.unsafe and bool(can_start))
     holds_tree = subnet.fabric.channels.port.max(initial=0) < MULTICAST_PORTS
-    flags += ["-M"] * (MULTICAST not in subnet.unsafe and bool(holds_tree))
-    return " ".join(["ibdmchk", files, *flags])
+    words = ["ibdmchk", files]
+    if can_start and SWITCHES not in subnet.unsafe:
+        words.append("-a")
+    if holds_tree and MULTICAST not in subnet.unsafe:
+        words.append("-M")
+    return " ".join(words)
 
 
 def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
+    """Make `folder`, and write the five files that describe the subnet to ibdmchk."""
     subnet = _with_a_host_for_each_path(subnet)
     fabric, lids = subnet.fabric, list_lids(subnet.fabric)
     base = np.sort(np.unique(lids.owner, return_index=True)[1])
     lids = Lids._make(column[base] for column in lids)
-    rule = _as_ibdmchk_sees_it(subnet)
+    rule = _renumbered_for_ibdmchk(subnet)
     folder.mkdir()
     with (folder / "subnet.lst").open("w") as file:
         _write_subnet(fabric, file)
@@ -75,7 +84,7 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
             tables.write(f"dump_ucast_routes: Switch 0x{guid:016x}\n".encode())
             tables.write(b"LID    : Port : Hops : Optimal\n")
             tables.write(lines.filled(subnet.ports[lids.owner, switch]))
-    with (folder / "multicast.fdbs").open("w") as file:
+    with (folder / MULTICAST_FILE).open("w") as file:
         _write_broadcast(subnet, file)
     with (folder / "paths.psl").open("w") as file:
         _write_levels(fabric, rule, lids, file)
@@ -84,6 +93,7 @@ def write_ibdmchk_files(subnet: SubnetRouting, folder: Path) -> None:
 
 
 def _with_a_host_for_each_path(subnet: SubnetRouting) -> SubnetRouting:
+    """Return the subnet with each further path of a host turned into a host of its own."""
     fabric, rows, rule = subnet.fabric, subnet.host_rows, subnet.lane_rule
     if len(rows) == 1:
         return subnet
@@ -93,7 +103,8 @@ def _with_a_host_for_each_path(subnet: SubnetRouting) -> SubnetRouting:
     ports = fabric.host_port[host]
     ports[path > 0] = fabric.highest_port + 1 + occurrence(fabric.host_switch[host][path > 0])
     addresses = fabric.host_addresses[host]
-    addresses["lid"], addresses["lmc"] = addresses["lid"] + path, 0
+    addresses["lid"] += path.astype(addresses["lid"].dtype)
+    addresses["lmc"] = 0
     addresses["port_guid"] ^= path.astype(np.uint64) << np.uint64(56)
     widened = replace(
         fabric,
@@ -104,7 +115,8 @@ def _with_a_host_for_each_path(subnet: SubnetRouting) -> SubnetRouting:
         host_addresses=addresses,
     )
     switches = np.arange(fabric.host_count, len(fabric.end_switch))
-    ends, kinds = np.append(host, switches), uniform_ports(widened)
+    ends = np.append(host, switches)
+    kinds = uniform_ports(widened)
     kinds[:, : fabric.highest_port + 1] = rule.port_kind[:, : fabric.highest_port + 1]
     rule = rule._replace(
         source_class=rule.source_class[ends], target_class=rule.target_class[ends], port_kind=kinds
@@ -113,13 +125,15 @@ def _with_a_host_for_each_path(subnet: SubnetRouting) -> SubnetRouting:
     return replace(subnet, fabric=widened, ports=table, lane_rule=rule)
 
 
-def _as_ibdmchk_sees_it(subnet: SubnetRouting) -> LaneRule:
-    """It puts multicast on SL 0, and a switch's own packet first on the lane of its SL's number.
+def _renumbered_for_ibdmchk(subnet: SubnetRouting) -> LaneRule:
+    """Return the subnet's lane rule, with SLs and lanes renumbered as ibdmchk assumes them.
 
-    So levels and lanes are renamed, which makes no loop and breaks none.
+    It puts multicast on SL 0, and a switch's own packet first on the lane of its SL's number.
+    Renumbering makes no loop and breaks none.
     """
     rule, level = subnet.lane_rule, subnet.multicast_levels[0]
-    lanes, swap = rule.turn_lanes[:, 0, 0], np.arange(SERVICE_LEVELS)
+    lanes = rule.turn_lanes[:, 0, 0]
+    swap = np.arange(SERVICE_LEVELS)
     if (rule.turn_lanes == lanes[:, None, None]).all():
         swap[[0, lanes[level]]] = lanes[level], 0
         same = np.arange(lanes.max() + 1, dtype=np.uint8)[:, None, None]
@@ -130,17 +144,21 @@ def _as_ibdmchk_sees_it(subnet: SubnetRouting) -> LaneRule:
 
 
 def _write_broadcast(subnet: SubnetRouting, file: IO[str]) -> None:
+    """Write multicast tables with one group, which follows the subnet's tree to all hosts."""
     fabric, channels = subnet.fabric, subnet.fabric.channels
     for switch, guid in enumerate(fabric.switch_addresses["node_guid"]):
         own = slice(*channels.first[switch : switch + 2])
-        hosts = fabric.host_port[fabric.hosts_of(switch)]  # no loop passes one that is left out
+        hosts = fabric.host_port[fabric.hosts_of(switch)]  # No loop passes one that is left out.
         ports = [*channels.port[own][subnet.tree[own]], *hosts[hosts < MULTICAST_PORTS]]
         file.write(f"\nSwitch 0x{guid:016x}\nLID    : Out Port(s)\n0xC000 :")
         file.write("".join(f" 0x{port:03X} " for port in sorted(ports)) + "\n")
 
 
 def _highest_ports(fabric: Fabric) -> list[int]:
-    """Each switch ends at its last cable, so that no free port is taken for a group's."""
+    """The highest port with a cable on each switch.
+
+    The files end each switch there, so that no free port is taken for a multicast group's.
+    """
     highest = np.ones(fabric.switch_count, int)
     np.maximum.at(highest, fabric.channels.source, fabric.channels.port)
     np.maximum.at(highest, fabric.host_switch, fabric.host_port)
@@ -148,6 +166,8 @@ def _highest_ports(fabric: Fabric) -> list[int]:
 
 
 def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
+    """Write subnet.lst, which has a line for each direction of each cable."""
+
     def end(kind: str, ports: int, name: str, guid: int, lid: int, port: int) -> str:
         guids = " ".join(f"{role}GUID:{guid:016x}" for role in ("System", "Node", "Port"))
         return (
@@ -173,6 +193,7 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
 
 
 def _write_levels(fabric: Fabric, rule: LaneRule, lids: Lids, file: IO[str]) -> None:
+    """Write paths.psl, which has the SL from each end to each of `lids`."""
     addresses, hosts = end_addresses(fabric), fabric.host_count
     guids = np.concatenate([addresses["port_guid"][:hosts], addresses["node_guid"][hosts:]])
     lines = np.array(
@@ -184,6 +205,7 @@ def _write_levels(fabric: Fabric, rule: LaneRule, lids: Lids, file: IO[str]) -> 
 
 
 def _write_lanes(fabric: Fabric, rule: LaneRule, file: IO[str]) -> None:
+    """Write sl2vl.txt, which has the lane of each SL for each pair of ports of each switch."""
     lanes = rule.turn_lanes[np.arange(SERVICE_LEVELS) % len(rule.turn_lanes)]
     packed = (lanes[0::2] << 4 | lanes[1::2]).transpose(1, 2, 0)
     words = [[" ".join(f"0x{byte:02x}" for byte in turn) for turn in row] for row in packed]

@@ -42,16 +42,17 @@ class PortLines:
         self.column = lines[0].index("...")
 
     def filled(self, ports: Array) -> bytes:
+        """Return all the lines as bytes, each with its port from `ports`."""
         self.text[:, self.column : self.column + 3] = self._DIGITS[ports]
         return self.text.tobytes()
 
 
 def write_lfts(fabric: Fabric, ports: Array, file: IO[bytes], *, by_guid: bool = False) -> None:
-    """`ports` is a subnet's table.
+    """Write a subnet's table `ports` in the format that OpenSM's `file` engine loads.
 
-    OpenSM's `file` engine trusts the LID beside a GUID that it does not find. That LID may be past
-    the end of its table, or another port's by now. So `by_guid` gives only the offset in the port's
-    range, and puts the switches, whose LIDs may be as low as that, last.
+    That engine trusts the LID beside a GUID that it does not find. That LID may be past the end of
+    its table, or another port's by now. So `by_guid` gives only the offset in the port's range, and
+    puts the switches, whose LIDs may be as low as that, last.
     """
     lids = list_lids(fabric)
     shown = lids.lid - end_addresses(fabric)["lid"][lids.owner] if by_guid else lids.lid
@@ -76,7 +77,7 @@ _ENTRY = re.compile(
 _ENTRY_START = re.compile(r"^[ \t]*0[xX](?!.*UNREACHABLE).*", re.M)
 
 
-class Target(NamedTuple):
+class EntryTarget(NamedTuple):
     """What an entry routes to, as it is written."""
 
     lid: int
@@ -85,17 +86,22 @@ class Target(NamedTuple):
 
 
 class SwitchTable(NamedTuple):
+    """The entries of one switch, in the order of the file."""
+
     targets: Array  # [entry] -> a place in the file's targets
     ports: Array  # [entry]
 
 
 class TablesFile(NamedTuple):
-    targets: list[Target]
+    """A file of tables as it is written, before its LIDs are matched to ports."""
+
+    targets: list[EntryTarget]
     tables: dict[int, SwitchTable]  # by switch
-    strangers: int  # the number of tables of switches that the fabric lacks
+    unknown_switches: int  # the number of tables of switches that the fabric lacks
 
 
 def parse_lfts(path: Path, fabric: Fabric) -> TablesFile:
+    """Split a file of tables into the entries of each of the fabric's switches."""
     text = read_text(path)
     headers = list(_HEADER.finditer(text))
     if not headers:
@@ -105,7 +111,8 @@ def parse_lfts(path: Path, fabric: Fabric) -> TablesFile:
         )
     switches = {int(guid): s for s, guid in enumerate(fabric.switch_addresses["node_guid"])}
     ends = [header.start() for header in headers[1:]] + [len(text)]
-    spans, strangers = {}, 0
+    spans = {}
+    unknown_switches = 0
     for header, end in zip(headers, ends, strict=True):
         guid = _SWITCH_GUID.search(header[0])
         if guid is None:
@@ -115,24 +122,31 @@ def parse_lfts(path: Path, fabric: Fabric) -> TablesFile:
             # As in OpenSM, a switch's last table counts.
             spans[switches[int(guid[1], 16)]] = header.end(), end
         else:
-            strangers += 1
+            unknown_switches += 1
     if not spans:
         raise InputError(
             f"{path}: none of its switches is in {fabric.name}. Give the tables of that fabric."
         )
-    targets, tables, places = list[Target](), {}, dict[tuple[str, str], int]()
+    targets: list[EntryTarget] = []
+    places: dict[tuple[str, str], int] = {}  # from a LID and GUID as written, into `targets`
+    tables = {}
     for switch, (start, end) in spans.items():
-        written, ports = _entries(path, text, start, end)
+        written, ports = _entries_between(path, text, start, end)
         for lid, port_guid in written:
             if (lid, port_guid) not in places:
                 places[lid, port_guid] = len(targets)
-                targets.append(Target(int(lid, 16), int(port_guid or "0", 16), switch))
+                targets.append(EntryTarget(int(lid, 16), int(port_guid or "0", 16), switch))
         tables[switch] = SwitchTable(np.array([places[one] for one in written], np.int32), ports)
-    return TablesFile(targets, tables, strangers)
+    return TablesFile(targets, tables, unknown_switches)
 
 
-def _entries(path: Path, text: str, start: int, end: int) -> tuple[list[tuple[str, str]], Array]:
-    """Each entry's LID and port GUID as they are written, and its port."""
+def _entries_between(
+    path: Path, text: str, start: int, end: int
+) -> tuple[list[tuple[str, str]], Array]:
+    """Read the entries of one switch, which lie from `start` to `end` of the text.
+
+    Return each entry's LID and port GUID as they are written, and the entries' ports.
+    """
     entries = _ENTRY.findall(text, start, end)
     port = np.array([int(entry[1]) for entry in entries], int)
     if len(entries) < len(_ENTRY_START.findall(text, start, end)) or port.max(initial=0) > NO_ROUTE:
@@ -148,35 +162,62 @@ def _entries(path: Path, text: str, start: int, end: int) -> tuple[list[tuple[st
 NOBODY = -1
 
 
-class Tables(NamedTuple):
-    """A port has as many LIDs as the file or the dump gives it, whichever is more."""
+class LoadedTables(NamedTuple):
+    """The routes that a file of tables gives on one fabric, with what is odd or wrong in it.
+
+    A port has as many LIDs as the file or the dump gives it, whichever is more.
+    """
 
     ports: list[Array]  # a table [end, switch] for each offset in the ports' ranges of LIDs
     lids: Array  # [offset, end] -> the LID by which the subnet's other files know that path
     paths: int  # the most LIDs that the file itself gives to a host
     notes: list[str]
     faults: list[str]
+    hosts_with_other_lids: int  # those that the file numbers otherwise than the dump does
+    other_lids: str  # a sentence on them, if there are any
 
 
-def read_lfts(path: Path, fabric: Fabric) -> Tables:
+def read_lfts(path: Path, fabric: Fabric) -> LoadedTables:
+    """Read a file of tables, and match its entries to the fabric's hosts and switches."""
     list_lids(fabric)  # refuses a fabric whose ports cannot be addressed
     file = parse_lfts(path, fabric)
     with located(str(path)):
-        reading = _Reading(fabric, file)
-    notes, faults = list(reading.notes()), list(reading.faults())
-    return Tables(list(reading.ports), reading.subnet_lids(), reading.paths, notes, faults)
+        reader = _TablesReader(fabric, file)
+    return LoadedTables(
+        ports=list(reader.ports),
+        lids=reader.subnet_lids(),
+        paths=reader.paths,
+        notes=list(reader.notes()),
+        faults=list(reader.faults()),
+        hosts_with_other_lids=len(reader.hosts_with_other_lids),
+        other_lids=reader.other_lids(),
+    )
 
 
-def routing_between_hosts(fabric: Fabric, tables: Tables) -> TableRouting:
-    """With the fewest paths that give all the routes of the file."""
+def read_routing(path: Path, fabric: Fabric) -> TableRouting:
+    """Read a file of tables as a routing between hosts, on one lane, with a path for each LID.
+
+    A file is refused if most of its LIDs are not the dump's, and no port GUIDs tell whose they are.
+    """
+    tables = read_lfts(path, fabric)
+    if 2 * tables.hosts_with_other_lids > fabric.host_count:
+        raise InputError(f"{path}: {tables.other_lids}")
+    return routing_between_hosts(fabric, tables)
+
+
+def routing_between_hosts(fabric: Fabric, tables: LoadedTables) -> TableRouting:
+    """Return the file's routes between hosts, on the fewest paths that give them all."""
     ports = np.stack([table[: fabric.host_count] for table in tables.ports[: tables.paths]])
     while len(ports) > 1 and (ports[: len(ports) // 2] == ports[len(ports) // 2 :]).all():
         ports = ports[: len(ports) // 2]
     return TableRouting(fabric, ports)
 
 
-class _Reading:
-    """Like OpenSM, this trusts port GUIDs where the file has them."""
+class _TablesReader:
+    """Works out which port, and which of its paths, each entry of a parsed file is for.
+
+    Like OpenSM, this trusts port GUIDs where the file has them.
+    """
 
     def __init__(self, fabric: Fabric, file: TablesFile) -> None:
         self._fabric, self._file = fabric, file
@@ -202,12 +243,16 @@ class _Reading:
         self.paths = int(self._in_file[: fabric.host_count].max(initial=1))
 
     def _find_owners(self) -> tuple[Array, bool]:
-        """[target] -> its end or NOBODY, and whether the dump's LIDs had to be set aside."""
+        """Return the end that each target stands for, or NOBODY.
+
+        The second value tells whether the dump's LIDs had to be set aside.
+        """
         targets = self._file.targets
-        by_lid, is_renumbered = dict[int, int](), False
+        by_lid: dict[int, int] = {}
+        is_renumbered = False
         if not all(target.guid for target in targets):
             routed = set(self._lids[self._is_routed].tolist())
-            by_lid, is_renumbered = owners_of_bare_lids(self._fabric, routed, self._delivered())
+            by_lid, is_renumbered = owners_of_bare_lids(self._fabric, routed, self._delivered)
         for target in targets:
             if target.guid and not self._gives_offsets:
                 by_lid[target.lid] = self._end_of.get(target.guid, NOBODY)
@@ -217,9 +262,11 @@ class _Reading:
         ]
         return np.array(owners, int), is_renumbered
 
+    @cached_property
     def _delivered(self) -> list[list[int]]:
         """For each end, the LIDs that its own switch hands to it."""
-        fabric, delivered = self._fabric, list[list[int]]()
+        fabric = self._fabric
+        delivered = []
         last_ports = np.append(fabric.host_port, np.zeros(fabric.switch_count, int))
         for switch, port in zip(fabric.end_switch.tolist(), last_ports.tolist(), strict=True):
             table = self._file.tables.get(switch)
@@ -229,7 +276,7 @@ class _Reading:
 
     @cached_property
     def ports(self) -> Array:
-        """[offset, end, switch]. A port with fewer LIDs than others repeats its paths."""
+        """The port for each [offset, end, switch]. An end with few LIDs repeats its paths."""
         rows: dict[tuple[int, int], int] = {}  # an end and one of its LIDs -> a row of `routes`
         row_of_target = np.array(
             [
@@ -249,7 +296,7 @@ class _Reading:
         return routes[row_of_path]
 
     def subnet_lids(self) -> Array:
-        """These are the dump's, unless it has too few."""
+        """The LID of each [offset, end]: the dump's, or the file's if the dump has too few."""
         lids = lids_by_offset(self._fabric, len(self.ports))
         if (self._in_file <= self._in_dump).all():
             return lids
@@ -262,12 +309,16 @@ class _Reading:
         return lids
 
     def notes(self) -> Iterator[str]:
+        """Yield a sentence on each thing that was ignored, missing or assumed."""
         fabric, file = self._fabric, self._file
         yield from self._notes_on_lmc()
         if not self._gives_offsets:
             yield from self._note_on_repeats()
-        if file.strangers:
-            yield f"Tables of switches that the fabric lacks are ignored ({file.strangers} found)."
+        if file.unknown_switches:
+            yield (
+                "Tables of switches that the fabric lacks are ignored "
+                f"({file.unknown_switches} found)."
+            )
         if missing := sorted(set(range(fabric.switch_count)) - file.tables.keys()):
             yield (
                 f"There is no table for {counted(len(missing), 'switch')}, such as "
@@ -289,6 +340,7 @@ class _Reading:
             )
 
     def _notes_on_lmc(self) -> Iterator[str]:
+        """Yield sentences if the file and the dump differ in the LIDs that a host has."""
         in_dump = int(self._in_dump[: self._fabric.host_count].max())
         said = f"The tables give a host {counted(self.paths, 'LID')}, and the dump {in_dump}."
         if self.paths > in_dump:
@@ -302,6 +354,7 @@ class _Reading:
             )
 
     def _note_on_repeats(self) -> Iterator[str]:
+        """Yield a sentence on the first table that lists a LID more than once."""
         for switch, table in self._file.tables.items():
             counts = np.bincount(self._lids[table.targets], minlength=1)
             if counts.max() > 1:
@@ -312,7 +365,7 @@ class _Reading:
                 return
 
     def faults(self) -> Iterator[str]:
-        """An example of each kind."""
+        """Yield one example of each kind of fault in the file, such as a route to port 255."""
         for switch, table in self._file.tables.items():
             closed = table.targets[table.ports == NO_ROUTE]
             closed = closed[self._owners[closed] != NOBODY]
@@ -326,8 +379,36 @@ class _Reading:
         if not self._gives_offsets:
             yield from self._disagreements()
 
+    @cached_property
+    def hosts_with_other_lids(self) -> list[int]:
+        """The hosts to which entries without port GUIDs deliver other LIDs than the dump's."""
+        if self._is_renumbered or any(target.guid for target in self._file.targets):
+            return []
+        bases = self._addresses["lid"].tolist()
+        return [
+            host
+            for host, lids in enumerate(self._delivered[: self._fabric.host_count])
+            if lids and not any(0 <= lid - bases[host] < self._counts[host] for lid in lids)
+        ]
+
+    def other_lids(self) -> str:
+        """Describe how the file's LIDs differ from the dump's, or return "" if they agree.
+
+        Routes to those hosts seem broken on the way, though the numbering is at fault.
+        """
+        if not self.hosts_with_other_lids:
+            return ""
+        host = self.hosts_with_other_lids[0]
+        return (
+            "The tables have other LIDs than the fabric's dump for "
+            f"{len(self.hosts_with_other_lids):,} of {counted(self._fabric.host_count, 'host')}: "
+            f"{self._names[host]} has LID {self._addresses['lid'][host]}, and is sent LID "
+            f"{self._delivered[host][0]}. Dump the fabric and the tables at the same time, or give "
+            "tables with port GUIDs, such as opensm-lfts.dump."
+        )
+
     def _disagreements(self) -> list[str]:
-        """Where the tables give a LID to two ports, or to another port than the dump does."""
+        """Describe where the tables give a LID to two ports, or to a port that the dump lacks."""
         switch_names, lids = self._fabric.switch_names, list_lids(self._fabric)
         in_dump = dict(zip(lids.lid.tolist(), lids.owner.tolist(), strict=True))
         first_claims: dict[int, tuple[int, int]] = {}  # LID -> GUID and switch

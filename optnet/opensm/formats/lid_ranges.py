@@ -19,11 +19,11 @@ from optnet.routing.paths import MOST_PATHS
 def owners_of_bare_lids(
     fabric: Fabric, routed: set[int], delivered: list[list[int]]
 ) -> tuple[dict[int, int], bool]:
-    """The end that owns each LID, for entries without a port GUID, and whether the tables number
-    the ports differently from the dump.
+    """Find the end that owns each LID, for entries without a port GUID.
 
-    `routed` holds the LIDs that some switch has a route for. `delivered` holds, for each end, the
-    LIDs that its own switch hands to it.
+    Also return whether the tables number the ports differently from the dump. `routed` holds the
+    LIDs that some switch has a route for. `delivered` holds, for each end, the LIDs that its own
+    switch hands to it.
     """
     width = _power_of_two(median_low(map(len, delivered[: fabric.host_count])))
     is_renumbered = _is_renumbered(fabric, delivered, width)
@@ -51,7 +51,11 @@ def owners_of_bare_lids(
 
 
 def _is_renumbered(fabric: Fabric, delivered: list[list[int]], width: int) -> bool:
-    """Only another LMC excuses tables that deliver other LIDs than those of the dump."""
+    """Whether the tables were made under another LMC than the dump, which gave hosts new LIDs.
+
+    `width` is the number of LIDs that the tables give a host. Only another LMC excuses tables that
+    deliver other LIDs than those of the dump.
+    """
     bases = fabric.host_addresses["lid"]
     dumped_width = 1 << median_low(fabric.host_addresses["lmc"].tolist())
     if width >= dumped_width and not (bases % width).any():
@@ -66,11 +70,15 @@ def _is_renumbered(fabric: Fabric, delivered: list[list[int]], width: int) -> bo
 
 
 def _commonest_base(lids: list[int], width: int) -> int:
+    """The start of the aligned range of `width` LIDs that holds the most of `lids`."""
     return Counter(lid - lid % width for lid in lids).most_common(1)[0][0]
 
 
 def _hidden_width(fabric: Fabric, unowned: set[int]) -> int:
-    """The length of the hosts' ranges, judged by the routed LIDs that follow their base LIDs."""
+    """Guess how many LIDs a host has where the dump does not show its LMC.
+
+    It is judged by those routed LIDs, `unowned` in the dump, that follow the hosts' base LIDs.
+    """
     bases = fabric.host_addresses["lid"][fabric.computes].tolist()
     width = MOST_PATHS
     while width > 1:
@@ -84,10 +92,11 @@ def _hidden_width(fabric: Fabric, unowned: set[int]) -> int:
 
 
 def ranges_of(fabric: Fabric, listed: list[set[int]], are_offsets: bool) -> list[list[int]]:
-    """For each end, the LID of each of its paths, from the LIDs that are `listed` for it.
+    """Return for each end the LID of each of its paths, from the LIDs that are `listed` for it.
 
     A range has a power of two of LIDs, and starts at a multiple of that. So a LID that the file
-    leaves out of a range is noticed, and stays in it as a path without routes.
+    leaves out of a range is noticed, and stays in it as a path without routes. `are_offsets` says
+    that the file lists offsets in the ranges, and not LIDs.
     """
     names = fabric.host_names + fabric.switch_names
     for name, lids in zip(names, listed, strict=True):
@@ -120,6 +129,11 @@ def ranges_of(fabric: Fabric, listed: list[set[int]], are_offsets: bool) -> list
 
 
 def _range_around(lids: set[int], base: int, longest: int) -> list[int]:
+    """Return the shortest aligned range of LIDs that holds all `lids`.
+
+    If that is longer than `longest`, return the LIDs themselves, `base` first, repeated up to a
+    power of two.
+    """
     if not lids:
         return []
     length = 1 << (min(lids) ^ max(lids)).bit_length()
@@ -132,5 +146,5 @@ def _range_around(lids: set[int], base: int, longest: int) -> list[int]:
 
 
 def _power_of_two(count: int) -> int:
-    """The lowest one that is at least `count`."""
+    """The lowest power of two that is at least `count`."""
     return 1 << max(0, count - 1).bit_length()

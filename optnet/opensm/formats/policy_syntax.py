@@ -1,4 +1,4 @@
-"""The grammar of OpenSM's QoS policy. OpenSM drops a whole file for one fault: so does this."""
+"""The grammar of OpenSM's QoS policy. Like OpenSM, this refuses a whole file for one fault."""
 
 import re
 from dataclasses import dataclass, field
@@ -23,6 +23,7 @@ _LATER_NAME = rf'(?:"[^"]*"|(?!{_RESERVED})[^\n#,"0-9:*-])++'  # on a new line, 
 
 
 def _list_of(item: str) -> str:
+    """The pattern of one or more of `item`, with commas between them."""
     return rf"{item}(?:{_GAP},{_GAP}{item})*+"
 
 
@@ -66,30 +67,42 @@ _ITEM = re.compile(r'(?:"[^"]*"|[^,"])+')
 
 
 @dataclass
-class Block:
-    """A group, level or rule. A line of qos-ulps has the keys `ulp`, `sl` and what it matches."""
+class PolicyBlock:
+    """A group, level or rule of a policy, with its file and line and the values of its keys.
+
+    A line of qos-ulps has the keys `ulp`, `sl` and what it matches.
+    """
 
     place: str
     fields: dict[str, list[str]] = field(default_factory=dict)
 
 
-def parse_policy(name: str, text: str) -> dict[str, list[Block]]:
-    """The blocks of each kind, in the order of the file. `text` is the file as it was saved."""
+def parse_policy(name: str, text: str) -> dict[str, list[PolicyBlock]]:
+    """Split a policy into its blocks of each kind, in the order of the file.
+
+    `text` is the file as it was saved, and `name` is its name for messages.
+    """
     if text.startswith("\ufeff"):
         raise InputError(f"{name}: starts with a byte order mark. {DROPPED}. Save it without one.")
-    return _Parser(name, text).blocks()
+    return _PolicyParser(name, text).blocks()
 
 
-class _Parser:
+class _PolicyParser:
+    """Reads the text of a policy from start to end."""
+
     def __init__(self, name: str, text: str) -> None:
-        self.name, self.text, self.at = name, text, 0
-        self.line, self.counted = 1, 0
+        self.name = name
+        self.text = text
+        self.at = 0  # the index of the next character to read
+        self.line = 1  # the number of the line in which the index `counted` lies
+        self.counted = 0
 
-    def blocks(self) -> dict[str, list[Block]]:
+    def blocks(self) -> dict[str, list[PolicyBlock]]:
+        """Read all sections, and return their blocks by kind."""
         if stray := re.search(r"^[^#\r\n]*\r", self.text, re.M):
             self.at = stray.start()
             raise self.fault("ends in CRLF", "Save the file with Unix line ends")
-        found: dict[str, list[Block]] = {kind: [] for kind in (*_KEYS, "qos-ulp")}
+        found: dict[str, list[PolicyBlock]] = {kind: [] for kind in (*_KEYS, "qos-ulp")}
         while section := self.expect(*_SECTIONS, may_end=True):
             before = len(found.get(section[:-1], ()))
             if section == "qos-setup":
@@ -103,10 +116,14 @@ class _Parser:
                 raise self.fault(f"'{section}' is empty", "Delete the section")
         return found
 
-    def block(self, kind: str) -> Block:
-        block, keys, text_until = Block(self.place()), _KEYS[kind], 0
+    def block(self, kind: str) -> PolicyBlock:
+        """Read the keys of one block of this kind, up to and with its end line."""
+        block = PolicyBlock(self.place())
+        keys = _KEYS[kind]
+        text_until = 0  # After a name, OpenSM reads the rest of the line as text.
         while (key := self.expect(*keys, f"end-{kind}")) in keys:
-            if not (self.take(_COLON) and (value := self.take(_FORMS[keys[key]]))):
+            value = self.take(_FORMS[keys[key]]) if self.take(_COLON) else None
+            if not value:
                 raise self.fault(f"'{key}' needs a colon and {keys[key]}", "Correct the line")
             if "name" in keys[key]:
                 text_until = self.text.find("\n", self.at)
@@ -120,7 +137,8 @@ class _Parser:
                 raise InputError(f"{block.place}: this block has no '{key}:'. {DROPPED}. Add one.")
         return block
 
-    def ulps(self) -> list[Block]:
+    def ulps(self) -> list[PolicyBlock]:
+        """Read the lines of a qos-ulps section, each as a block."""
         found = []
         while self.next_word() not in ("end-qos-ulps", ""):
             place = self.place()
@@ -131,17 +149,21 @@ class _Parser:
                 )
             ulp, *matched = _items(line["plain"] or line["form"])
             fields = {key: _items(line["ranges"]) for key in matched}
-            found.append(Block(place, fields | {"ulp": [ulp.lower()], "sl": [line["sl"]]}))
+            found.append(PolicyBlock(place, fields | {"ulp": [ulp.lower()], "sl": [line["sl"]]}))
         self.expect("end-qos-ulps")
         return found
 
     def skip_setup(self) -> None:
-        """OpenSM reads this section, and does nothing with it."""
+        """Pass over a qos-setup section, which OpenSM reads and does nothing with."""
         while (word := self.next_word()) not in ("end-qos-setup", ""):
             self.at += len(word)
         self.expect("end-qos-setup")
 
     def expect(self, *words: str, may_end: bool = False) -> str:
+        """Read and return the next word, which must be one of `words`.
+
+        If `may_end` is set, the end of the file is accepted too, and gives an empty word.
+        """
         word = self.next_word()
         if word in words or (may_end and not word):
             self.at += len(word)
@@ -155,26 +177,30 @@ class _Parser:
         raise self.fault(f"'{word}' cannot stand here", suggest(word, words).removesuffix("."))
 
     def next_word(self) -> str:
+        """Skip blanks and comments, and return the next word without reading past it."""
         self.take(_SKIP)
         word = _WORD.match(self.text, self.at)
         return word[0] if word else self.text[self.at : self.at + 1]
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Read past `pattern` if it stands here, and return the match."""
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
         return found
 
     def place(self) -> str:
+        """The file and line that have been reached, for a message."""
         self.line += self.text.count("\n", self.counted, self.at)
         self.counted = self.at
         return f"{self.name}, line {self.line}"
 
     def fault(self, what: str, remedy: str) -> InputError:
+        """Make the error for a fault at this place, which says what OpenSM would do with it."""
         end = "" if remedy.endswith("?") else "."
         return InputError(f"{self.place()}: {what}. {DROPPED}. {remedy}{end}")
 
 
 def _items(value: str) -> list[str]:
-    """Outside quotes, OpenSM leaves out comments and blanks."""
+    """Split a value at its commas. Outside quotes, comments and blanks are left out."""
     bare = re.sub(r'("[^"]*")|#.*|\s', lambda part: part[1] or "", value)
     return [item.replace('"', "").strip() for item in _ITEM.findall(bare)]

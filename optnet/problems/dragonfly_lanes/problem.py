@@ -30,7 +30,7 @@ from optnet.problems.dragonfly_lanes.assignment import (
 from optnet.problems.dragonfly_lanes.blocking import blocking_table, spreading_table
 from optnet.problems.dragonfly_lanes.classes import RouteClasses
 from optnet.problems.dragonfly_lanes.moves import AssignmentMoves
-from optnet.problems.lash_layers.tables.exports import export_or_explain
+from optnet.problems.exporting import export_or_explain
 from optnet.routing.base import RoutingAbility
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.levels import DIRECTIONS, PARTS
@@ -223,7 +223,7 @@ class DragonflyLanes(CampaignProblem):
         outputs: list[Output] = [Remark(text=line) for line in lines]
         if np.array_equal(design.tables.ports, self.routes.ports):
             outputs += self._list_detours(draft)
-        return [*outputs, export_or_explain(design, draft, Deployment())]
+        return outputs + export_or_explain(design, draft, Deployment())
 
     def _schemes(self) -> dict[str, tuple[str, int]]:
         """The baselines by label, each as a scheme's name and its lanes.

@@ -5,6 +5,7 @@ import re
 from optnet.helpers.outputs import JsonFields, Output, Remark
 from optnet.helpers.quantities import counted
 from optnet.opensm.addresses import LAST_UNICAST_LID, lids_needed
+from optnet.opensm.check.verdict import Verdict
 from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.outputs import Repaired
@@ -30,6 +31,7 @@ def route_summary(findings: Findings, lanes: int | None) -> list[Output]:
     A result that is neither exported nor in use already counts as a negative answer.
     """
     export = findings.output(Export)
+    verdict = findings.output(Verdict)
     repaired = findings.output(Repaired)
     figures = {re.sub("[- ]", "_", label): findings.figures.get(label) for label in MAIN_FIGURES}
     fields = JsonFields(
@@ -37,7 +39,7 @@ def route_summary(findings: Findings, lanes: int | None) -> list[Output]:
             **figures,
             "paths": findings.design.tables.paths if findings.design else None,
             "exported": export is not None,
-            "port_lanes": export.conditions.lanes if export and export.conditions else None,
+            "port_lanes": verdict.lanes if export and verdict else None,
             "changes": repaired.summary() if repaired else None,
         },
         is_negative=export is None and not findings.is_in_use,

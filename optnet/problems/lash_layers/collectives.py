@@ -17,10 +17,10 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.outputs import Output, Remark
 from optnet.problems.context import ProblemContext
+from optnet.problems.exporting import is_plain_table
+from optnet.problems.lash_layers.changes import changes_of
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED, TableProblem
-from optnet.problems.lash_layers.tables.changes import changes_of
-from optnet.problems.lash_layers.tables.exports import is_plain_table
 from optnet.routing.completion import repair_routes
 from optnet.routing.layering import checked_genome
 from optnet.routing.levels import is_cluster

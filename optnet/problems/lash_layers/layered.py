@@ -15,8 +15,8 @@ from optnet.evaluators.objective import Objective
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
+from optnet.problems.exporting import is_exportable, is_plain_table
 from optnet.problems.lash_layers.problem import TableProblem
-from optnet.problems.lash_layers.tables.exports import is_exportable, is_plain_table
 from optnet.routing.completion import repair_routes
 from optnet.routing.layering import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.routing.levels import is_cluster

@@ -1,11 +1,13 @@
 """What the problem `lash-layers` says of its best design, besides its export."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
 from optnet.helpers.outputs import Output
 from optnet.helpers.quantities import counted, number
-from optnet.opensm.upload_files import ENTRIES, TRAFFIC
+from optnet.opensm.formats.upload_steps import ENTRIES, MULTICAST_LINKS
+from optnet.routing.repair.upload_plan import AT_RISK
 
 NAMES_SHOWN = 3
 
@@ -38,16 +40,27 @@ class MoreLanes(Output):
         ]
 
 
+class Upload(StrEnum):
+    """How safely the plug-in can load a repair under traffic."""
+
+    SAFE = "safe"
+    FIRST_STEP_AT_RISK = "first-step-at-risk"
+    AT_ONCE = "at-once"  # There are no safe steps.
+
+
 class Repaired(Output):
-    """Entries and levels count among the hosts and switches that were there before."""
+    """What a repair changed, and how it is uploaded.
+
+    Entries and levels count among the hosts and switches that were there before.
+    """
 
     kind: Literal["repaired"] = "repaired"
     entries: int
     of_entries: int
     levels: int  # pairs, not ordered
     of_levels: int
-    waves: int
-    paused_pairs: int
+    steps: int | None  # of the upload plan; None if an earlier release made the repair
+    upload: Upload | None
     lanes_before: int
     load_before: float
     idle_channels: int  # among the added ones
@@ -65,17 +78,19 @@ class Repaired(Output):
         return ["Keep your tables: no change was found that pays."] if self.changes_nothing else []
 
     def summary(self) -> dict[str, object]:
-        counts = "entries of_entries levels of_levels waves paused_pairs lanes_before"
+        """The content of changes.json, which is also the field `changes` of the JSON."""
+        keys = {"entries", "of_entries", "levels", "of_levels", "steps", "upload", "lanes_before"}
         found = {heading.replace(" ", "_"): names for heading, names in self.differences.items()}
-        return {key: getattr(self, key) for key in counts.split()} | found
+        return self.model_dump(mode="json", include=keys) | found
 
     def lines(self, folder: Path) -> list[str]:
-        lines = [
-            f"{heading.capitalize()} ({len(names)}): {'; '.join(names[:NAMES_SHOWN])}"
-            + ("; ..." if len(names) > NAMES_SHOWN else "")
-            for heading, names in self.differences.items()
-            if names
-        ] or ["The cabling is as it was."]
+        lines = []
+        for heading, names in self.differences.items():
+            shown = [*names[:NAMES_SHOWN], "..."] if len(names) > NAMES_SHOWN else names
+            if names:
+                lines.append(f"{heading.capitalize()} ({len(names)}): {'; '.join(shown)}")
+        if not lines:
+            lines.append("The cabling is as it was.")
         lines.append(
             f"Changed: {self.entries:,} of {self.of_entries:,} table entries, and the SL of "
             f"{self.levels:,} of {self.of_levels:,} pairs. Before, the routing had "
@@ -85,22 +100,35 @@ class Repaired(Output):
             idle = counted(self.idle_channels, "direction")
             lines.append(f"Added links are idle in {idle}. Routing afresh may use them.")
         if self.had_loop:
-            lines.append(
-                "The old tables can deadlock on one lane. The plan does not know their SLs."
-            )
+            lines.append("The old tables can deadlock on one lane, and their SLs are not known.")
         if self.lids_moved:
             lines.append(
                 "LIDs have changed too, so the switches do not hold what the upload plan assumes."
             )
-        if self.paused_pairs:
-            lines.append(
-                f"No order of uploads was found that lets all traffic run: "
-                f"{counted(self.paused_pairs, 'pair')} must pause."
+        return lines + self._lines_on_upload()
+
+    def _lines_on_upload(self) -> list[str]:
+        """The sentences on the upload plan, and on what can go wrong while it is carried out."""
+        if not self.steps:
+            return []
+        files = f"{ENTRIES} and {MULTICAST_LINKS}"
+        if self.upload is Upload.AT_ONCE:
+            said = (
+                "There are no safe steps from or to tables that can deadlock on one lane. The "
+                f"plug-in, like stock OpenSM, makes all changes at once: {AT_RISK}. They are "
+                f"listed in {files}."
             )
-        if self.waves:
-            lines.append(
-                f"Upload plan: {counted(self.waves, 'wave')}, in {ENTRIES} and {TRAFFIC}. Stock "
-                "OpenSM uploads in its own order instead, so a deadlock is possible while it loads "
-                "the tables."
-            )
-        return lines
+            if self.levels:
+                said += " Open connections keep their old SLs, so load it while no job runs."
+            return [said]
+        steps = counted(self.steps, "step")
+        said = f"Upload plan, as the plug-in carries it out: {steps}, in {files}."
+        if self.upload is Upload.SAFE:
+            said += " No mixture of old and new entries within a step can deadlock."
+        elif self.steps == 1:
+            said += f" It mends the broken routes at once, and {AT_RISK}."
+        else:
+            said += f" The first mends the broken routes at once, and {AT_RISK}; the rest are safe."
+        if self.steps > 1:
+            said += " Loading the export makes all steps at once, which is not safe under traffic."
+        return [said]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from optnet.designs.design import Design
+from optnet.designs.export_settings import KEPT_FILES, save_export_settings
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.outputs import Output
 from optnet.network.fabric import Fabric
@@ -14,12 +15,12 @@ from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement
 from optnet.problems.context import ProblemContext
+from optnet.problems.exporting import export_or_explain, exportable_replacement
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.advice import gain_of_more_paths, route_summary
 from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
+from optnet.problems.lash_layers.changes import REPAIR_FILES, write_changes
 from optnet.problems.lash_layers.options import LashOptions
-from optnet.problems.lash_layers.tables.changes import REPAIR_FILES, write_changes
-from optnet.problems.lash_layers.tables.exports import export_or_explain, exportable_replacement
 from optnet.routing.base import RoutingAbility
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.search.base import RouteSearch, StepBudget
@@ -53,6 +54,7 @@ class TableProblem(CampaignProblem):
         self.context = replace(context, place=str, given={})
         self._deployment = _deployment_of(options, context, search.fabric, search.task.lane_budget)
         self.baselines_compete = previous is None
+        self.output_files += KEPT_FILES
         if options.export:
             self.output_files += EXPORTED_FILES
         if previous:
@@ -89,10 +91,11 @@ class TableProblem(CampaignProblem):
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         changes = [write_changes(self.previous, design.tables, draft.path)] if self.previous else []
+        save_export_settings(self._deployment, draft.path)
         if not self.options.export:
             return [*changes]
         export = export_or_explain(design, draft, self._deployment)
-        return [export, *changes, *self.gain_of_more_lanes(design)]
+        return [*export, *changes, *self.gain_of_more_lanes(design)]
 
     def closing_outputs(self, findings: Findings) -> list[Output]:
         outputs = beside_adaptive(findings)
@@ -122,7 +125,9 @@ def _deployment_of(
         if options.export and not options.replace_adaptive:
             site.check_not_adaptive()
     lanes = lane_budget if options.deployable else None
-    deployment = Deployment(lanes, tuple(options.managers), site)
+    deployment = Deployment(
+        lanes, tuple(options.managers), site, replace_adaptive=options.replace_adaptive
+    )
     limit = deployment.lane_limit(fabric)
     if options.export and limit and limit[0] < (options.lanes or 0):
         raise InputError(

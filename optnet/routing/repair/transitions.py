@@ -26,20 +26,24 @@ from optnet.routing.tables import NO_ROUTE, delivering
 
 
 def is_safe_change(old: SubnetRouting, new: SubnetRouting) -> bool:
-    """Whether no mixture of their entries closes a cycle, on one lane. `old` may have gaps."""
+    """Whether every mixture of two routings' entries and trees is free of cycles, on one lane.
+
+    `old` may have gaps.
+    """
     fabric = new.fabric
-    turns = mixed_turns(fabric, old.ports, new.ports)
+    turns = _mixed_turns(fabric, old.ports, new.ports)
     return not _has_cycle(fabric, turns | multicast_turns(fabric.channels, old.tree | new.tree))
 
 
-def mixed_turns(fabric: Fabric, old: Array, new: Array) -> Array:
+def _mixed_turns(fabric: Fabric, old: Array, new: Array) -> Array:
+    """A mask of the turns that a packet can take while each entry may be the old or the new one."""
     turns = np.zeros(fabric.channels.turn_count, bool)
     _mark_mixtures(fabric.channels, old, new, turns)
     return turns
 
 
 def with_tree_of(old: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
-    """`new`, with the old multicast tree if that spans the fabric and fits."""
+    """Return `new` with the multicast tree of `old`, if that still spans the fabric and fits."""
     if old.tree.sum() < new.tree.sum() or np.array_equal(old.tree, new.tree):
         return new
     kept = replace(new, tree=old.tree)
@@ -47,21 +51,27 @@ def with_tree_of(old: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
 
 
 def steps_towards(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
-    """The last is the goal. Both are whole and safe on any lanes, and have the same rows."""
-    fabric, here, wished = goal.fabric, old, _turns_of(goal)
+    """Yield routings that lead from `old` to `goal`, each a safe change from the one before.
+
+    The last is `goal`. Both must be whole and safe on any lanes, and have the same rows.
+    """
+    fabric = goal.fabric
+    wished = _turns_of(goal)
+    here = old
     for tree in _trees_between(fabric, old.tree, goal.tree):
         needed = multicast_turns(fabric.channels, here.tree)
         if not _has_cycle(fabric, needed | wished):
             break
         needed |= multicast_turns(fabric.channels, tree)
-        permitted = _climbing(fabric, _positions(fabric, needed, wished, _turns_of(here)))
-        waypoint = _keeping_to(replace(goal, tree=tree), permitted)
-        yield from _past_one_tree(here, waypoint)
+        permitted = _climbing_turns(fabric, _channel_order(fabric, needed, wished, _turns_of(here)))
+        waypoint = _kept_to_turns(replace(goal, tree=tree), permitted)
+        yield from _steps_around_tree(here, waypoint)
         here = waypoint
-    yield from _past_one_tree(here, goal)
+    yield from _steps_around_tree(here, goal)
 
 
 def _trees_between(fabric: Fabric, old: Array, new: Array) -> Iterator[Array]:
+    """Yield spanning trees that turn `old` into `new`, a level at a time from the root down."""
     channels, root = fabric.channels, tree_roots(fabric)[0]
 
     def depths(tree: Array) -> Array:
@@ -79,20 +89,29 @@ def _trees_between(fabric: Fabric, old: Array, new: Array) -> Iterator[Array]:
         yield up | up[channels.reverse]
 
 
-def _past_one_tree(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
-    """`new` has room for the old tree."""
-    fabric, before, after = new.fabric, _turns_of(old), _turns_of(new)
+def _steps_around_tree(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
+    """Yield safe steps from `old` to `new`, whose turns must leave room for the old tree.
+
+    If the two close a cycle together, the steps pass a routing that climbs the orders of both.
+    """
+    fabric = new.fabric
+    before, after = _turns_of(old), _turns_of(new)
     if _has_cycle(fabric, before | after):
         needed = after | multicast_turns(fabric.channels, old.tree)
-        orders = _positions(fabric, before, after), _positions(fabric, needed, before)
-        between = _keeping_to(old, _climbing(fabric, orders[0]) & _climbing(fabric, orders[1]))
-        yield from _within_one_order(old, between)
+        orders = _channel_order(fabric, before, after), _channel_order(fabric, needed, before)
+        between = _kept_to_turns(
+            old, _climbing_turns(fabric, orders[0]) & _climbing_turns(fabric, orders[1])
+        )
+        yield from _steps_within_one_order(old, between)
         old = between
-    yield from _within_one_order(old, new)
+    yield from _steps_within_one_order(old, new)
 
 
-def _keeping_to(subnet: SubnetRouting, permitted: Array) -> SubnetRouting:
-    """The turns of its tree are among those permitted."""
+def _kept_to_turns(subnet: SubnetRouting, permitted: Array) -> SubnetRouting:
+    """Reroute a subnet so that it takes only `permitted` turns, which include those of its tree.
+
+    A destination that cannot be reached otherwise is reached along the tree.
+    """
     fabric = subnet.fabric
     ports = keep_to_turns(fabric, subnet.ports, permitted)
     stuck = (ports == NO_ROUTE).any(axis=1)
@@ -100,42 +119,53 @@ def _keeping_to(subnet: SubnetRouting, permitted: Array) -> SubnetRouting:
     return replace(subnet, ports=delivering(fabric, ports))
 
 
-def _within_one_order(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
-    fabric, here = new.fabric, old
-    if (old.tree & ~new.tree).any():  # a mixture of two trees could send a packet round and round
-        yield (here := replace(old, tree=old.tree & new.tree))
+def _steps_within_one_order(old: SubnetRouting, new: SubnetRouting) -> Iterator[SubnetRouting]:
+    """Yield safe steps between two routings whose turns together close no cycle."""
+    fabric = new.fabric
+    here = old
+    if (old.tree & ~new.tree).any():  # A mixture of two trees could send a packet round and round.
+        here = replace(old, tree=old.tree & new.tree)
+        yield here
     position = None
     while not is_safe_change(here, new):
         if position is None:
-            position = _positions(fabric, _turns_of(old) | _turns_of(new))
+            position = _channel_order(fabric, _turns_of(old) | _turns_of(new))
         ports = here.ports.copy()
-        _advance(fabric.channels, position, here.ports, new.ports, ports)
-        yield (here := replace(new, ports=ports))
+        _take_safe_entries(fabric.channels, position, here.ports, new.ports, ports)
+        here = replace(new, ports=ports)
+        yield here
     yield new
 
 
 def _turns_of(subnet: SubnetRouting) -> Array:
+    """A mask of the turns that a subnet's routes and multicast tree take."""
     fabric = subnet.fabric
-    unicast = mixed_turns(fabric, subnet.ports, subnet.ports)
+    unicast = _mixed_turns(fabric, subnet.ports, subnet.ports)
     return unicast | multicast_turns(fabric.channels, subnet.tree)
 
 
 def _has_cycle(fabric: Fabric, turns: Array) -> bool:
+    """Whether a mask of turns closes a cycle on one lane."""
     return bool(DependencyGraph(fabric.channels, turns[:, None].astype(np.uint32), 1).find_cycle())
 
 
-def _positions(fabric: Fabric, *turns: Array) -> Array:
-    """[channel] -> its place in an order that the first turns climb, and the others if they can"""
+def _channel_order(fabric: Fabric, *turns: Array) -> Array:
+    """Give each channel its place in an order that the first mask of turns climbs.
+
+    The further masks climb it too, as far as they can.
+    """
     return layer_of_turns(fabric, tree_roots(fabric)[0], *turns).position[0].astype(np.int64)
 
 
-def _climbing(fabric: Fabric, position: Array) -> Array:
+def _climbing_turns(fabric: Fabric, position: Array) -> Array:
+    """A mask of the turns that lead from a channel to one that comes later in an order."""
     held, wanted = all_turns(fabric.channels)
     return position[held] < position[wanted]
 
 
 @kernel
 def _mark_mixtures(channels: Channels, old: Array, new: Array, turns: Array) -> None:
+    """Set in `turns` each turn that some mixture of the tables `old` and `new` takes."""
     for row in range(len(new)):
         for switch in range(new.shape[1]):
             for port in (old[row, switch], new[row, switch]):
@@ -148,8 +178,13 @@ def _mark_mixtures(channels: Channels, old: Array, new: Array, turns: Array) -> 
 
 
 @kernel
-def _advance(channels: Channels, position: Array, old: Array, new: Array, taken: Array) -> None:
-    """An entry changes if its new hop lies above all that lead to it now, and below the next."""
+def _take_safe_entries(
+    channels: Channels, position: Array, old: Array, new: Array, taken: Array
+) -> None:
+    """Copy into `taken` those entries of `new` that climb the order beside all entries of `old`.
+
+    Such an entry's hop lies above all that lead to its switch now, and below the next hop.
+    """
     arriving = np.empty(old.shape[1], np.int64)
     for row in range(len(old)):
         arriving.fill(-1)

@@ -6,16 +6,15 @@ The hosts keep their routes and levels. The rest shares their lanes if it can, a
 from dataclasses import replace
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.engines.relayering import relayered
 from optnet.routing.subnet.multicast import fitting_tree, shortest_tree, tree_roots
 from optnet.routing.subnet.routing import MANAGER, MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.subnet.switch_routes import (
-    first_hosts,
     fit_switches,
     layer_of_turns,
+    model_hosts,
     ports_to_ends,
     rule_for_ends,
 )
@@ -23,24 +22,35 @@ from optnet.routing.tables import SERVICE_LEVELS
 
 
 def fit_subnet(design: TableRouting, lanes: int, managers: tuple[int, ...] = ()) -> SubnetRouting:
-    """`design` must be complete and deadlock-free. What does not fit `lanes` is marked unsafe."""
+    """Add the switches, multicast and the manager to a complete and deadlock-free routing.
+
+    The traffic that finds no room on `lanes` lanes is marked `unsafe`. `managers` are the ends at
+    which a manager may run, and without any it may be anywhere.
+    """
     subnet = with_multicast(design, lanes, managers)
-    return _place(subnet, MANAGER, lanes, [subnet.tree])
+    return _on_first_safe_level(subnet, MANAGER, lanes, [subnet.tree])
 
 
 def with_manager(subnet: SubnetRouting, manager: int, lanes: int) -> SubnetRouting:
-    """Each port is told its SL for queries. If nothing is `unsafe`, all has been checked."""
+    """Add the queries to a manager at this end, on the first choice of SLs that is safe.
+
+    The plug-in can tell each port its SL for queries, so the pairs' own SLs are tried first. If
+    nothing is `unsafe` in the result, all its traffic has been checked.
+    """
     subnet = replace(subnet, managers=(manager,), unsafe=())
     for level in dict.fromkeys([None, subnet.manager_level]):
         if not (tried := replace(subnet, manager_level=level)).can_deadlock():
             return tried
-    return _place(replace(subnet, unsafe=(MANAGER,)), MANAGER, lanes, [subnet.tree])
+    return _on_first_safe_level(replace(subnet, unsafe=(MANAGER,)), MANAGER, lanes, [subnet.tree])
 
 
 def with_multicast(
     design: TableRouting, lanes: int, managers: tuple[int, ...] = ()
 ) -> SubnetRouting:
-    """With the switches and multicast placed, but not yet the manager's queries."""
+    """Add the switches and multicast to a routing, but not yet the manager's queries.
+
+    The result marks those `unsafe`, and so any traffic that finds no room on `lanes` lanes.
+    """
     fabric = design.fabric
     ports = ports_to_ends(fabric, design.path_ports)
     rule = rule_for_ends(fabric, design.lane_rule)
@@ -56,16 +66,19 @@ def with_multicast(
     flat = design.on_one_lane()
     fitted = None if flat.cycle else fit_switches(fabric, ports, flat.dependencies.turns)
     if fitted is None:
-        subnet = _layer_switches(subnet, lanes)
+        subnet = _with_switches_in_layers(subnet, lanes)
     else:
         subnet = replace(subnet, ports=fitted.ports)
     tree = fitted.tree if fitted else _tree_on_first_lane(subnet)
     trees = [subnet.tree] if tree is None else [tree, subnet.tree]
-    return _place(subnet, MULTICAST, lanes, trees)
+    return _on_first_safe_level(subnet, MULTICAST, lanes, trees)
 
 
-def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
-    """Switches without hosts take shortest routes, in the first layer that has room."""
+def _with_switches_in_layers(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
+    """Give switches without hosts shortest routes, in the first layer that has room.
+
+    If there is none, the switches' traffic is marked `unsafe`.
+    """
     fabric, rule = subnet.fabric, subnet.lane_rule
     ports = repair_routes(fabric, subnet.ports)[0]
     subnet = replace(subnet, ports=ports)
@@ -73,7 +86,7 @@ def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
         return subnet
     if not rule.is_end_to_end or len(subnet.host_rows) > 1:
         return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
-    alone = first_hosts(fabric) < 0
+    alone = model_hosts(fabric) < 0
     rule = relayered(fabric, ports, rule, alone[:, None] | alone)
     if rule.lane_count <= lanes and len(rule.turn_lanes) <= SERVICE_LEVELS:
         return replace(subnet, lane_rule=rule)
@@ -81,14 +94,21 @@ def _layer_switches(subnet: SubnetRouting, lanes: int) -> SubnetRouting:
 
 
 def _tree_on_first_lane(subnet: SubnetRouting) -> Array | None:
-    fabric: Fabric = subnet.fabric
+    """Find a multicast tree that closes no cycle with the routes on lane 0, or return None."""
+    fabric = subnet.fabric
     used = (subnet.unicast.waits[:, 0] & 1).astype(bool)
     trees = (fitting_tree(fabric, layer_of_turns(fabric, r, used), r) for r in tree_roots(fabric))
     return next((tree for tree in trees if tree is not None), None)
 
 
-def _place(subnet: SubnetRouting, traffic: str, lanes: int, trees: list[Array]) -> SubnetRouting:
-    """On level 0, with multicast, or on a lane of its own: the first of these that is safe."""
+def _on_first_safe_level(
+    subnet: SubnetRouting, traffic: str, lanes: int, trees: list[Array]
+) -> SubnetRouting:
+    """Put multicast or the manager's queries on SL 0, on multicast's SL, or on a lane of their own.
+
+    The first of these that is safe is taken, and if none is, the subnet is returned as it was. On a
+    shared lane multicast takes the first of `trees`, and on its own the last.
+    """
     covered = replace(subnet, unsafe=tuple(kind for kind in subnet.unsafe if kind != traffic))
     tries = [(covered, level, trees[0]) for level in sorted({0, *subnet.multicast_levels})]
     level_count = len(subnet.lane_rule.turn_lanes)

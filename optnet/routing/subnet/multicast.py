@@ -17,12 +17,16 @@ ROOTS_TRIED = 8
 
 
 def tree_roots(fabric: Fabric) -> Array:
-    """Central leaves. Around a leaf, turns from down to up close no cycle in a fat tree."""
+    """The most central leaves, which are the switches to try as the root of a multicast tree.
+
+    Around a leaf, turns from down to up close no cycle in a fat tree.
+    """
     leaves = leaves_of(fabric)
     return leaves[np.argsort(fabric.distances[leaves].sum(axis=1), kind="stable")[:ROOTS_TRIED]]
 
 
 def shortest_tree(fabric: Fabric, root: int) -> Array:
+    """A spanning tree of shortest paths from the switch `root`."""
     tree = fitting_tree(fabric, layer_with(fabric), root)
     assert tree is not None
     return tree
@@ -33,16 +37,17 @@ def fitting_tree(
 ) -> Array | None:
     """Grow a tree breadth first, by links whose turns close no cycle, and add those to `layer`.
 
-    The channels of the mask `preferred` are taken first. None if a switch is left out.
+    The channels of the mask `preferred` are taken first. The result is None if a switch is left
+    out.
     """
     tree = np.zeros(len(fabric.channels.source), bool)
     first = np.ones_like(tree) if preferred is None else preferred.copy()
     layer = layer._replace(added=np.empty(2 * fabric.highest_port, np.int64))
-    return tree if _grow(fabric.channels, layer, int(root), first, tree) else None
+    return tree if _grow_tree(fabric.channels, layer, int(root), first, tree) else None
 
 
 def multicast_turns(channels: Channels, tree: Array) -> Array:
-    """[turn] -> whether a packet can take it"""
+    """A mask of the turns that a multicast packet can take along a tree."""
     held, wanted = all_turns(channels)
     return tree[held] & tree[wanted] & (wanted != channels.reverse[held])
 
@@ -50,7 +55,10 @@ def multicast_turns(channels: Channels, tree: Array) -> Array:
 def multicast_dependencies(
     fabric: Fabric, tree: Array, rule: LaneRule, level: int
 ) -> DependencyGraph:
-    """Any host may send, so a channel is held on the lane of every way into its switch."""
+    """The dependencies of multicast along a tree, on the SL `level`.
+
+    Any host may send, so a channel is held on the lane of every way into its switch.
+    """
     channels, lanes = fabric.channels, rule.turn_lanes[level]
     turns = np.flatnonzero(multicast_turns(channels, tree))
     held, wanted = (ends[turns] for ends in all_turns(channels))
@@ -64,14 +72,15 @@ def multicast_dependencies(
 
 
 def ports_along(fabric: Fabric, tree: Array) -> Array:
-    """[target switch, switch] -> the port of the route that keeps to the tree"""
+    """The port for each [target switch, switch] on the route that keeps to the tree."""
     ports = np.zeros((fabric.switch_count,) * 2, np.uint8)
-    _follow(fabric.channels, tree, ports)
+    _fill_ports_along(fabric.channels, tree, ports)
     return ports
 
 
 @kernel
-def _follow(channels: Channels, tree: Array, table: Array) -> None:
+def _fill_ports_along(channels: Channels, tree: Array, table: Array) -> None:
+    """Fill the zeroed `table` for `ports_along`, by a walk of the tree from each target."""
     queue = np.empty(len(table), np.int32)
     for target in range(len(table)):
         queue[0], found = target, 1
@@ -85,11 +94,12 @@ def _follow(channels: Channels, tree: Array, table: Array) -> None:
 
 
 @kernel
-def _grow(channels: Channels, layer: Layers, root: int, preferred: Array, tree: Array) -> bool:
+def _grow_tree(channels: Channels, layer: Layers, root: int, preferred: Array, tree: Array) -> bool:
+    """Fill the mask `tree` for `fitting_tree`, and return whether it reaches every switch."""
     count = len(channels.at)
     joined, queue = np.zeros(count, np.bool_), np.empty(count, np.int32)
     joined[root], queue[0], found = True, root, 1
-    done = np.zeros(2, np.int64)  # switches whose preferred links were tried, and whose others
+    done = np.zeros(2, np.int64)  # how many switches tried their preferred links, and the others
     while done[1] < found < count:
         tier = 0 if done[0] < found else 1
         switch = queue[done[tier]]
@@ -106,6 +116,10 @@ def _grow(channels: Channels, layer: Layers, root: int, preferred: Array, tree: 
 
 @inlined
 def _add_branch(channels: Channels, layer: Layers, tree: Array, channel: int) -> bool:
+    """Add to `layer` the turns between a new link and the tree's other links at its switch.
+
+    If one of them would close a cycle, add none and return False.
+    """
     switch, turns, added = channels.source[channel], layer.turns[0], 0
     for other in range(channels.first[switch], channels.first[switch + 1]):
         for way in range(2 if tree[other] else 0):

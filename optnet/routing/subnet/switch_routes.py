@@ -20,39 +20,53 @@ from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_root
 from optnet.routing.tables import NO_ROUTE, LaneRule, delivering
 
 
-class Fitted(NamedTuple):
+class SwitchRoutes(NamedTuple):
+    """A table that also reaches the switches, and a multicast tree that fits beside it."""
+
     ports: Array  # [end, switch]
-    tree: Array | None
+    tree: Array | None  # None if no tree fits beside the routes
 
 
-def first_hosts(fabric: Fabric) -> Array:
-    """[end] -> the host that it is routed like: itself, or its first. -1 if a switch has none."""
+def model_hosts(fabric: Fabric) -> Array:
+    """For each end, the host that it is routed like: a host itself, or a switch's first host.
+
+    A switch without hosts has -1.
+    """
     first = np.where(np.diff(fabric.first_host) > 0, fabric.first_host[:-1], -1)
     return np.concatenate([np.arange(fabric.host_count), first])
 
 
 def ports_to_ends(fabric: Fabric, path_ports: Array) -> Array:
-    """A switch is reached the way its first host is. One without hosts has no route yet."""
-    like = first_hosts(fabric)[fabric.host_count :]
+    """Extend the tables between hosts to a subnet's table, with rows for the switches.
+
+    A switch is reached the way its first host is. One without hosts has no route yet.
+    """
+    like = model_hosts(fabric)[fabric.host_count :]
     to_switches = np.where(like[:, None] < 0, np.uint8(NO_ROUTE), path_ports[0, like])
     return delivering(fabric, subnet_table(path_ports, to_switches))
 
 
 def rule_for_ends(fabric: Fabric, rule: LaneRule) -> LaneRule:
-    """A switch has the levels of its first host, so that it adds no dependency."""
-    like = np.maximum(first_hosts(fabric), 0)
+    """Extend a lane rule to the switches, each with the SLs of its first host.
+
+    That way a switch adds no dependency.
+    """
+    like = np.maximum(model_hosts(fabric), 0)
     return rule._replace(source_class=rule.source_class[like], target_class=rule.target_class[like])
 
 
 def layer_of_turns(fabric: Fabric, root: int, *wishes: Array) -> Layers:
-    """The turns of these masks, first to last, as far as they close no cycle."""
+    """Make a layer with the turns of the masks `wishes`, first to last, unless they close a cycle.
+
+    Its channels start in the order of up*/down* from `root`.
+    """
     layer = layer_with(fabric, updown_order(fabric, breadth_first(fabric, root)))
     add_turns(fabric, layer, *map(np.flatnonzero, wishes))
     return layer
 
 
 def with_turns_near(fabric: Fabric, layer: Layers, root: int) -> Array:
-    """The layer's turns, with those of up*/down* that fit, and all that climb its order."""
+    """Add to a layer the turns of up*/down* that fit, and return all turns that climb its order."""
     top_down = breadth_first(fabric, root)
     held, wanted = all_turns(fabric.channels)
     extra = np.flatnonzero(updown_turns(fabric, top_down))
@@ -62,7 +76,10 @@ def with_turns_near(fabric: Fabric, layer: Layers, root: int) -> Array:
 
 
 def within_turns(fabric: Fabric, ports: Array, permitted: Array, tree: Array | None) -> Array:
-    """Repair a table [end, switch]. A switch that this does not reach is reached along the tree."""
+    """Repair a subnet's table so that it takes only `permitted` turns.
+
+    A switch that cannot be reached so is reached along the tree, if there is one.
+    """
     ports = keep_to_turns(fabric, ports, permitted)
     to_switches = ports[fabric.host_count : len(fabric.end_switch)]
     if tree is not None and (gaps := (to_switches == NO_ROUTE).any(axis=1)).any():
@@ -70,10 +87,12 @@ def within_turns(fabric: Fabric, ports: Array, permitted: Array, tree: Array | N
     return ports
 
 
-def fit_switches(fabric: Fabric, ports: Array, used: Array) -> Fitted | None:
-    """Complete a table [end, switch] whose routes between hosts take the acyclic turns `used`.
+def fit_switches(fabric: Fabric, ports: Array, used: Array) -> SwitchRoutes | None:
+    """Add routes to the switches, and a tree, beside host routes that take the acyclic turns
+    `used`.
 
-    Those routes stay as they are. The tree is None if only the switches fit.
+    The routes between hosts stay as they are. The result is None if the switches do not fit, and
+    its tree is None if only they do.
     """
     all_have_hosts = len(fabric.edge_switches) == fabric.switch_count
     for with_tree in (True, False):
@@ -83,8 +102,8 @@ def fit_switches(fabric: Fabric, ports: Array, used: Array) -> Fitted | None:
             if with_tree and tree is None:
                 continue
             if all_have_hosts:
-                return Fitted(ports, tree)
+                return SwitchRoutes(ports, tree)
             whole = within_turns(fabric, ports, with_turns_near(fabric, layer, root), tree)
             if not (whole == NO_ROUTE).any():
-                return Fitted(whole, tree)
+                return SwitchRoutes(whole, tree)
     return None

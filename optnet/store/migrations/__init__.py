@@ -14,6 +14,7 @@ from optnet.store.migrations import (
     campaigns,
     comparisons,
     designs,
+    exports,
     links,
     rates,
     results,
@@ -105,7 +106,7 @@ def _to_format_5(content: dict[str, Any], version: int, path: Path) -> dict[str,
             folders = path.parent / content["folder_from_here"], Path(content["folder"])
             return content | {"campaign": rates.written_out(content["campaign"], folders)}
         case "result.json":
-            content = results.with_baseline_figures(content)
+            content = exports.with_verdict(results.with_baseline_figures(content))
             campaign = _campaign_beside(path, version)
             return traffic.result(comparisons.with_comparisons(content, campaign), campaign)
         case "sweep.json":

@@ -147,7 +147,7 @@ def _export_files(folder: Path) -> Iterator[Path]:
 def _same_layers(policy: Path, paths: Path, fabric: Fabric) -> bool:
     """Whether a QoS policy and a file of paths group the pairs alike, by any SL numbers."""
     hosts = slice(fabric.host_count)
-    end_class, levels, *_ = read_policy(policy).on(fabric)
+    end_class, levels, *_ = read_policy(policy).levels_on(fabric)
     ours = levels[np.ix_(end_class[hosts], end_class[hosts])].astype(int)
     theirs = read_path_levels(paths, fabric)[0][0][hosts, hosts]
     return len(np.unique(ours * 256 + theirs)) == len(np.unique(ours)) == len(np.unique(theirs))

@@ -20,6 +20,7 @@ from optnet.campaign.run_folder.campaign import (
     load_campaign,
 )
 from optnet.campaign.run_folder.result import CampaignResult
+from optnet.designs.export_settings import load_export_settings
 from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.designs.routings import Source, design_for, parsed
 from optnet.helpers.compiling.events import noting_compilations
@@ -30,8 +31,8 @@ from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import list_lids
 from optnet.opensm.export.deployment import Deployment
+from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.kind import lowers_load_on_all_lids
-from optnet.problems.lash_layers.tables.changes import read_previous
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.levels import is_cluster
@@ -68,6 +69,7 @@ def route_fabric(
     """Run the campaign that `request` asks for, in the folder `out`. Time runs from `started`."""
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
+    request = _with_settings_of_previous(request)
     fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
     list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
     goal = _choose_goal(request, fabric)
@@ -92,6 +94,23 @@ def route_fabric(
         started += time.time() - loading
     started = max(started, time.time() - request.seconds / 2)  # A slow start leaves a search.
     return run_plan(plan, out, Resources(jobs), watch, started)
+
+
+def _with_settings_of_previous(request: RouteRequest) -> RouteRequest:
+    """Let a repair keep the site and the managers of the run that it repairs, unless it has own."""
+    if not (request.previous and Path(request.previous).is_dir()):
+        return request
+    with located("--from"):
+        settings = load_export_settings(Path(request.previous))
+        if settings is None:
+            return request
+        site = request.site or settings.site()
+    return replace(
+        request,
+        site=str(site) if site else None,
+        managers=request.managers or settings.managers,
+        replace_adaptive=request.replace_adaptive or settings.replace_adaptive,
+    )
 
 
 def _campaign_for(request: RouteRequest, fabric: Fabric, goal: str, jobs: int) -> CampaignSource:

@@ -15,10 +15,10 @@ from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import FOUND, EngineOptions
 from optnet.live.protocol import Sweep
-from optnet.live.staging import AT_RISK, HELD
 from optnet.routing.engines.updown import breadth_first, updown
 from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.repair.transitions import is_safe_change, steps_towards
+from optnet.routing.repair.upload_plan import AT_RISK, HELD
 from optnet.routing.search.starts import balanced_on_one_lane
 from optnet.routing.trees import arrivals
 from tests.support import fabrics

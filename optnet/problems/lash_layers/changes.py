@@ -1,0 +1,145 @@
+"""The routing that a repair starts from, what it changed, and the plan for loading it."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from optnet.designs.archive import load_design
+from optnet.designs.routings import tables_in_file
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
+from optnet.network.fabric import Fabric
+from optnet.opensm.formats.upload_steps import ENTRIES, MULTICAST_LINKS, write_upload_steps
+from optnet.problems.lash_layers.outputs import Repaired, Upload
+from optnet.routing.by_table import TableRouting
+from optnet.routing.paths import lids_per_host, on_paths
+from optnet.routing.repair.previous import NEW, PreviousRouting
+from optnet.routing.repair.subnet import CarriedOverRouting
+from optnet.routing.repair.upload_plan import has_safe_steps, plan_upload, with_paths
+from optnet.routing.subnet.fitting import with_multicast
+from optnet.routing.subnet.multicast import shortest_tree, tree_roots
+from optnet.routing.subnet.routing import SubnetRouting
+from optnet.routing.subnet.switch_routes import ports_to_ends, rule_for_ends
+from optnet.routing.tables import USUAL_DATA_LANES
+
+CHANGES = "changes.json"
+# The last is never written. It is listed so that a run which goes on drops its outdated plan whole.
+REPAIR_FILES = (CHANGES, ENTRIES, MULTICAST_LINKS, "upload-traffic.csv")
+
+
+class ChangeCounts(NamedTuple):
+    """How many entries and SLs changed, among the hosts and switches that were there before."""
+
+    entries: int
+    of_entries: int
+    levels: int  # pairs, not ordered
+    of_levels: int
+
+
+def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousRouting | None:
+    """Read the routing to repair, from a run folder or from a file of tables for this fabric.
+
+    `source` is a path from `folder`. Without one, the result is None.
+    """
+    if source is None:
+        return None
+    if (path := folder / source).is_file():
+        return PreviousRouting(tables_in_file(fabric, path), fabric)
+    old = load_design(path).tables
+    previous = PreviousRouting(old, fabric)
+    if not _keeps_pairs_on_one_lane(old):
+        raise InputError(
+            f"{path} does not keep each pair on one lane in both directions. "
+            "Give a run of optnet route, or of lash-layers."
+        )
+    if (previous.old_host == NEW).all():
+        raise InputError(
+            f"{source} shares no host with {fabric.name}, by GUID and place. "
+            "Give the run of this fabric, or route it afresh."
+        )
+    return previous
+
+
+def changes_of(previous: PreviousRouting, design: TableRouting) -> ChangeCounts:
+    """Count the table entries and SLs in which a design differs from the routing before it."""
+    kept_hosts = previous.old_host != NEW
+    switch_of = design.fabric.host_switch
+    loaded = previous.loaded_ports
+    entries = np.broadcast_to(np.outer(kept_hosts, previous.old_switch != NEW), loaded.shape)
+    changed_entries = entries & (on_paths(design.path_ports, len(loaded)) != loaded)
+    pairs = np.outer(kept_hosts, kept_hosts) & (switch_of[:, None] < switch_of)
+    changed_pairs = pairs & (design.lane_rule.pair_levels() != previous.levels)
+    return ChangeCounts(
+        entries=int(changed_entries.sum()),
+        of_entries=int(entries.sum()),
+        levels=int(changed_pairs.sum()),
+        of_levels=int(pairs.sum()),
+    )
+
+
+def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path) -> Repaired:
+    """Write what a repair changed, and the plan by which the plug-in would load it."""
+    paths = max(design.paths, previous.old.paths)
+    previous = replace(previous, paths=paths)
+    loaded = with_paths(CarriedOverRouting(_as_loaded(previous.old), design.fabric).subnet(), paths)
+    goal = _as_loaded(design)
+    plan = plan_upload(loaded, goal)
+    steps = write_upload_steps(loaded, plan.steps(), folder)
+    # Until they are replaced, entries for a cable that has moved send packets to other switches.
+    if not steps or not (plan.warning or previous.misleading.any()):
+        upload = Upload.SAFE
+    elif has_safe_steps(loaded, goal):
+        upload = Upload.FIRST_STEP_AT_RISK
+    else:
+        upload = Upload.AT_ONCE
+    repaired = Repaired(
+        **changes_of(previous, design)._asdict(),
+        steps=steps,
+        upload=upload,
+        lanes_before=previous.old.lanes,
+        load_before=previous.old.max_load(),
+        idle_channels=int((design.loads_under()[previous.old_channel == NEW] == 0).sum()),
+        had_loop=bool(previous.old.cycle),
+        lids_moved=_lids_moved(previous) or design.paths > lids_per_host(design.fabric),
+        differences=previous.differences(),
+    )
+    with replacing(folder / CHANGES) as file:
+        json.dump(repaired.summary(), file, indent=2)
+    return repaired
+
+
+def _as_loaded(routing: TableRouting) -> SubnetRouting:
+    """A routing between hosts, with the routes that the plug-in adds for switches and multicast.
+
+    Nothing can be fitted beside tables that have gaps or loops, so those get the plainest.
+    """
+    if not routing.fault():
+        return with_multicast(routing, max(USUAL_DATA_LANES, routing.lane_rule.lane_count))
+    fabric = routing.fabric
+    return SubnetRouting(
+        fabric,
+        ports_to_ends(fabric, routing.path_ports),
+        rule_for_ends(fabric, routing.lane_rule),
+        shortest_tree(fabric, tree_roots(fabric)[0]),
+    )
+
+
+def _keeps_pairs_on_one_lane(routing: TableRouting) -> bool:
+    """Whether each pair keeps one lane in both directions, or could do so without a loop.
+
+    Lanes by destination pass if they are safe on one lane: what is safe on one is safe on any.
+    """
+    rule = routing.lane_rule
+    if not rule.is_end_to_end or rule.hop_lanes.any():
+        return False
+    return not (routing if rule.is_symmetric else routing.on_one_lane()).cycle
+
+
+def _lids_moved(previous: PreviousRouting) -> bool:
+    """Whether any host that has stayed in its place now has another LID."""
+    stayed = previous.old_host != NEW
+    before = previous.old.fabric.host_addresses["lid"][previous.old_host[stayed]]
+    return bool((before != previous.fabric.host_addresses["lid"][stayed]).any())

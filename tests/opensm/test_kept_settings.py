@@ -1,0 +1,113 @@
+"""An export of a run keeps the site, managers and lanes that the run was given."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from optnet import InputError, export_opensm, load_design, run_campaign
+from optnet.opensm.export.files import digest_of_export
+from tests.support import ROOT
+
+SITE = "sm_priority 7\nsm_key 0x5ec2e7\nrouting_engine ar_updn\n"
+PARTITIONS = "Default=0x7fff,ipoib,sl=5 : ALL=full;\n"
+FLAGS = "--site", "etc/opensm.conf", "--manager", "H0_0", "--replace-adaptive"
+
+
+@pytest.fixture
+def run(optnet):
+    """A run on several lanes, whose export depends on each of its settings."""
+    Path("etc").mkdir()
+    Path("etc/opensm.conf").write_text(SITE)
+    Path("etc/opensm.conf").chmod(0o600)
+    Path("etc/partitions.conf").write_text(PARTITIONS)
+    result = optnet("route", "torus:5x2", "--minimal", "--time", 1, "--out", "o", "--json", *FLAGS)
+    assert result.json["verdict"]["answer"] == "conditional"
+    return result.json["verdict"]["digest"]
+
+
+def test_the_command_and_the_function_write_the_runs_own_files(optnet, run):
+    said = optnet("export", "o", "--out", "a")
+    assert "Kept from the run: --site" in said.err and "--manager H0_0" in said.err
+    optnet("export", "torus:5x2", "--routing", "o", "--out", "b")
+    export_opensm(load_design("o"), "c")
+    assert {digest_of_export(Path(name)) for name in "abc"} == {run}
+    assert "sm_priority 7" in Path("c/opensm.conf").read_text()
+
+
+def test_a_flag_that_is_given_wins(optnet, run):
+    Path("other").mkdir()
+    Path("other/opensm.conf").write_text("sm_priority 3\n")
+    optnet("export", "o", "--site", "other/opensm.conf", "--out", "a")
+    export_opensm(load_design("o"), "b", site="other/opensm.conf")
+    for name in "ab":
+        settings = Path(name, "opensm.conf").read_text()
+        assert "sm_priority 3" in settings and "sm_key" not in settings
+
+
+def test_a_moved_run_needs_no_site_file(optnet, run):
+    Path("far").mkdir()
+    Path("o").rename("far/o")
+    shutil.rmtree("etc")
+    assert optnet("export", "far/o", "--out", "a").status == 0
+    assert digest_of_export(Path("a")) == run
+
+
+def test_the_sites_keys_stay_as_private_as_they_were(optnet, run):
+    optnet("export", "o", "--out", "a")
+    files = [path for folder in "oa" for path in Path(folder).rglob("*") if path.is_file()]
+    with_key = [path for path in files if b"5ec2e7" in path.read_bytes()]
+    assert len(with_key) == 3 and all(path.stat().st_mode & 0o077 == 0 for path in with_key)
+
+
+@pytest.mark.parametrize("name", ["opensm.conf", "partitions.conf"])
+def test_if_the_site_has_changed_the_user_says_which_counts(optnet, run, name):
+    with Path("etc", name).open("a") as file:
+        file.write("# changed\n")
+    refusal = optnet("export", "o", "--out", "a")
+    assert refusal.refused(f"{name} has changed", "as it is now") and not Path("a").exists()
+    with pytest.raises(InputError, match="has changed"):
+        export_opensm(load_design("o"), "a")
+    as_it_was = shlex.split(refusal.err.rpartition(" or ")[2])[:2]
+    optnet("export", "o", "--out", "a", *as_it_was)
+    assert digest_of_export(Path("a")) == run
+
+    verdict = optnet("resume", "o", "--json").json["verdict"]
+    assert verdict["answer"] == "withdrawn"
+    assert optnet(*shlex.split(verdict["text"].rpartition(": ")[2])[1:]).status == 0
+
+
+def test_the_remedy_for_changed_files_writes_the_same_files(optnet, run):
+    Path("o/lfts.dump").write_text("")
+    remedy = optnet("resume", "o", "--json").json["verdict"]["text"].rpartition(": ")[2]
+    optnet(*shlex.split(remedy)[1:])
+    assert digest_of_export(Path("ANOTHER")) == run
+
+
+def test_a_repair_keeps_them_too(optnet, run):
+    assert optnet("route", "torus:5x2,failed=1", "--from", "o", "--out", "p").status == 0
+    assert "sm_priority 7" in Path("p/opensm.conf").read_text()
+    assert json.loads(Path("p/export-settings.json").read_text())["managers"] == ["H0_0"]
+
+
+def test_so_do_a_campaign_without_an_export_and_the_members_of_its_front(optnet):
+    Path("opensm.conf").write_text("sm_priority 7\n")
+    tables = {
+        "problem": {"kind": "lash-layers", "fabric": "torus:3x3", "site": "opensm.conf"},
+        "search": {"driver": "genetic", "evaluations": 4, "pareto": True},
+        "objective": [{"name": "lanes"}, {"name": "max-load"}],
+    }
+    export_opensm(run_campaign(tables, "o", jobs=1).design, "a")
+    export_opensm(run_campaign(tables, jobs=1).design, "b")
+    optnet("export", "o/front/0", "--out", "c")
+    assert all("sm_priority 7" in Path(name, "opensm.conf").read_text() for name in "abc")
+
+
+def test_an_old_run_keeps_them_while_its_site_file_is_there(optnet):
+    shutil.copytree(ROOT / "tests/data/format-4/repair-at-a-site", ".", dirs_exist_ok=True)
+    optnet("export", "run", "--out", "a")
+    assert digest_of_export(Path("a")) == digest_of_export(Path("run"))
+    shutil.rmtree("site")
+    assert optnet("export", "run", "--out", "b").refused("opensm.conf is gone", "--site")
