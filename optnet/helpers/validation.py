@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from optnet.helpers.errors import InputError, suggest
 
-OWN_KEYS = ("params", "parameters", "start")  # tables whose keys are the user's own
+OWN_KEYS = ("params", "parameters", "start", "weights")  # tables whose keys are the user's own
 Keys = Sequence[str | int]
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -101,7 +101,9 @@ class FreshLayerSearch(LayeringSearch):
         if all(self.demand_of(cap) is self.demand for cap in self._caps):
             return found
         if cap := self._broken_cap(found):
-            return self._improved(found, self.demand_of(cap), cap, budget, rng)
+            # Layers that were dropped regardless of the cap may leave no way back under it.
+            start = tables if found.layer_count < tables.layer_count else found
+            return self._improved(start, self.demand_of(cap), cap, budget, rng)
         return found
 
     def layers_to_seek(self, start: Layering, progress: float) -> int:
@@ -187,7 +189,8 @@ class FreshLayerSearch(LayeringSearch):
         if task.pareto and rng.random() < 0.5:  # A front has two ends to work towards.
             layers = min(start.layer_count + int(rng.integers(2)), task.lane_budget or MAX_LANES)
         elif fewest < start.layer_count or broken_cap:
-            if cap := broken_cap or next(iter(self._caps), None):
+            own_caps = (cap for cap in self._caps if cap.target.workloads == demand.workloads)
+            if cap := broken_cap or next(own_caps, None):
                 capped = self.demand_of(cap)
                 found = improver(capped).fewer_layers(start, capped.whole(cap.at_most), fewest)
             else:

@@ -21,9 +21,17 @@ from optnet.routing.search.annealing.costs import CostWeights, WeightedTraffic, 
 from optnet.routing.search.annealing.safe_tables import SafeTables
 from optnet.routing.search.annealing.spare_lanes import destination_lanes
 from optnet.routing.search.base import RouteSearch, StepBudget
+from optnet.routing.search.refitting import RefitSearch
 from optnet.routing.search.slowdown_bounds import slowdown_bound
 from optnet.routing.search.starts import balanced_on_one_lane, with_siblings_routes
-from optnet.routing.search.task import LANES, MAX_LOAD, SLOWDOWN, RouteTarget, SearchTask
+from optnet.routing.search.task import (
+    LANES,
+    MAX_LOAD,
+    SLOWDOWN,
+    RouteTarget,
+    SearchTask,
+    TablesInUse,
+)
 from optnet.routing.tables import MAX_LANES, by_destination
 from optnet.traffic.workload import Workload
 
@@ -80,12 +88,12 @@ class OneLaneSearch(RouteSearch[PathTables]):
             ports = task.in_use.ports
             has_new_lids = task.paths > lids_per_host(fabric) and len(ports) == 1
             self._in_use = self._striped(ports[0]) if has_new_lids else on_paths(ports, task.paths)
-            self.space = self.space.around(self._in_use)
+            self.space = self._space_around(self._in_use, work, rng)
             if given is not None:
                 return self.with_lanes(self.space.fitted(self._on_all_paths(given)), rng)
         elif given is not None:
             self.space = self.space.around(self._on_all_paths(given))
-        elif task.paths > 1 and task.detours and not is_cluster(fabric):
+        elif task.detours and not is_cluster(fabric):
             self.space = self.space.around(self._striped(balanced_on_one_lane(fabric, work, rng)))
         return self.with_lanes(self.space.start.ports, rng)
 
@@ -147,6 +155,24 @@ class OneLaneSearch(RouteSearch[PathTables]):
         search.space = SafeTables(self.fabric, start)
         budget = StepBudget(min(work, ENOUGH_WORK * route_count(self.fabric, 1)))
         return TableRouting(self.fabric, search._annealed(start.ports, budget, rng))
+
+    def _space_around(self, in_use: Array, work: float, rng: np.random.Generator) -> SafeTables:
+        """Return safe tables that start near `in_use`.
+
+        If its turns leave some switch without a route, a cluster falls back on the turns of a
+        tree. Elsewhere those would change most routes for the worse, so the search over channel
+        orders first finds turns that are nearly the old ones.
+        """
+        space = self.space.around(in_use)
+        keeps_old_turns = space.start.permitted is not self.space.start.permitted
+        if keeps_old_turns or not self.task.detours or is_cluster(self.fabric):
+            return space
+        task = replace(self.task, lanes=1, paths=1, in_use=TablesInUse(in_use[:1]))
+        refit = RefitSearch(self.fabric, task)
+        found = refit.step(refit.prepare(work, rng), StepBudget(work), rng)
+        if found.layer_count > 1:
+            return space
+        return self.space.around(on_paths(found.ports, len(in_use))).around(in_use)
 
     def _annealed(
         self,

@@ -15,7 +15,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
 from optnet.routing.search.base import RouteSearch, StepBudget
 from optnet.routing.search.layers import FreshLayerSearch
-from optnet.routing.search.one_lane import STEPS, OneLaneSearch, has_minimal_start
+from optnet.routing.search.one_lane import STEPS, OneLaneSearch
 from optnet.routing.search.refitting import RefitSearch
 from optnet.routing.search.task import (
     LANES,
@@ -100,8 +100,8 @@ def usual_goal(fabric: Fabric) -> str:
 def choose_search(fabric: Fabric, task: SearchTask) -> RouteSearch[Any]:
     """Return the search that suits the targets of `task`. Its limits have no say in that.
 
-    The annealer needs routes that one lane can carry, so it is passed over only where forbidding
-    detours really rules those out.
+    The annealer needs good routes that one lane can carry. Off a cluster those take detours, so
+    without detours the search over layers is the only one there.
     """
     is_on_one_lane = task.in_use is not None and task.in_use.lane_count == 1
     suits_annealer = task.seeks_collectives or (task.seeks(MAX_LOAD) and is_on_one_lane)
@@ -113,8 +113,8 @@ def choose_search(fabric: Fabric, task: SearchTask) -> RouteSearch[Any]:
 
 
 def fits_one_lane(fabric: Fabric, detours: bool) -> bool:
-    """Tell whether the annealer has routes on one lane to start from, with detours or without."""
-    return detours or is_cluster(fabric) or has_minimal_start(fabric)
+    """Tell whether one lane carries good routes: any fabric's with detours, or a cluster's."""
+    return detours or is_cluster(fabric)
 
 
 def ranks_differ_by_name(fabric: Fabric) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.network.fabric import Fabric
 from optnet.routing.engines.balancing import balanced_routes
+from optnet.routing.engines.lash import lowest_port_routes
 from optnet.routing.engines.updown import breadth_first, central_switches
 from optnet.routing.layering import Layering, fit_layers
 from optnet.routing.search.orders.improving import LayerImprover
@@ -75,6 +76,10 @@ def balanced_on_one_lane(fabric: Fabric, work: float, rng: np.random.Generator) 
     """
     demand = whole_weights([pair_demand(fabric)]).demand
     start = Layering(one_lane_start(fabric, demand, rng))
+    # On a mesh these routes go by dimension, which needs one lane and beats any up*/down*.
+    by_port = Layering(lowest_port_routes(fabric))
+    if not by_port.on(fabric).cycle:
+        start = min(by_port, start, key=lambda layering: layering.on(fabric).max_load(demand))
     return LayerImprover(fabric, demand, True, work, math.inf, rng).lower_load(start, 1, 0).ports
 
 

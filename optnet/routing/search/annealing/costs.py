@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.user_code.registry import plain_name
 from optnet.network.fabric import Fabric
 from optnet.routing.search.annealing.annealer import AnnealingCosts, PhaseCost
 from optnet.routing.search.base import demand_of
@@ -52,13 +53,16 @@ class CostWeights:
             # The annealer counts this load anyway, which is faster than listing its flows.
             usual["max-load"] = 1.0
             targets[0] = RouteTarget(None)
-        self._named = {name: task.weights.get(name, weight) for name, weight in usual.items()}
-        self._traffic = self._traffic_of(targets)
+        self._named = usual
+        named_traffic = []
         for name, weight in task.weights.items():
-            if name not in usual:
+            if plain_name(name) in usual:
+                self._named[plain_name(name)] = weight
+            else:
                 workload = Workload(name, folder=task.folder)
                 workload.phases_on(fabric)  # An unknown name is refused before the search.
-                self._traffic.append(WeightedTraffic(workload, weight))
+                named_traffic.append(WeightedTraffic(workload, weight))
+        self._traffic = self._traffic_of(targets) + named_traffic
 
     def draw_costs(
         self, rng: np.random.Generator, in_use: Array | None, more: Sequence[WeightedTraffic] = ()
