@@ -35,6 +35,7 @@ from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.kind import lowers_load_on_all_lids
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
+from optnet.routing.engines.ftree import one_lane_routes
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.search.one_lane import has_minimal_start
@@ -60,6 +61,8 @@ FLAGS = {
     "evaluator.against": "--baseline",
     "objective.name": "",
 }
+TINY_TORUS = "torus:5x4"
+TINY_TREE = "fattree:k=3,n=3,failed=6"  # Its start is above the bound, so it takes a step.
 PATHS_TRIAL_SHARE = 0.04  # of the time, to try four paths on a subnet that has one
 
 
@@ -83,11 +86,9 @@ def route_fabric(
         noting_compilations() as compilations,
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
-        _compile(goal, request, "finalists" in source.tables)
-        # Several paths are always annealed, and off a cluster they start from the other search.
-        has_paths = _tries_more_paths(request, fabric) or request.paths != 1
-        if has_paths and (goal == MAX_LOAD or not is_cluster(fabric)):
-            _compile(COLLECTIVES if goal == MAX_LOAD else MAX_LOAD, request, False)
+        _compile(request, fabric, goal, simulates="finalists" in source.tables)
+        if goal == MAX_LOAD and (_tries_more_paths(request, fabric) or request.paths != 1):
+            _compile(request, fabric, COLLECTIVES, simulates=False)  # Paths are always annealed.
         if "adaptive" in plan.rivals:
             compile_simulator()
     if compilations:  # --time does not count compiling.
@@ -219,9 +220,13 @@ def _previous_goal(request: RouteRequest) -> StoredGoal | None:
     return None
 
 
-def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
-    """Route a tiny fabric for `goal`, so that the kernels are compiled once and off the clock."""
-    tiny = RouteRequest("torus:5x4", lanes=2)
+def _compile(request: RouteRequest, like: Fabric, goal: str, simulates: bool) -> None:
+    """Route a tiny fabric for `goal`, so that the kernels are compiled once and off the clock.
+
+    It is a tree if that spares `like` the search over channel orders, which is slow to compile.
+    """
+    is_tree = goal == COLLECTIVES and is_cluster(like)
+    tiny = RouteRequest(TINY_TREE if is_tree else TINY_TORUS, lanes=2)
     fabric = load_fabric(tiny.fabric)
     requests = [tiny]
     if goal == MAX_LOAD:
@@ -235,5 +240,7 @@ def _compile(goal: str, request: RouteRequest, simulates: bool) -> None:
             campaign["figure"] = [{"name": "completion-time", "traffic": "ring:flits=8"}]
         with tempfile.TemporaryDirectory() as folder:
             run_plan(make_plan(CampaignSource(campaign)), Path(folder), Resources())
+    if is_tree:  # A worn cluster may need more turns than the tiny tree does.
+        one_lane_routes(load_fabric(TINY_TORUS))
     if request.previous is not None:
         repair_routes(fabric, empty_table(fabric))
