@@ -15,9 +15,13 @@ from optnet.report.sweep import sweep_into
 
 
 def run_sweep(
-    source: CampaignSource, out: Path, means: AbstractContextManager[Resources], as_json: bool
+    source: CampaignSource, out: Path, computing: AbstractContextManager[Resources], as_json: bool
 ) -> None:
-    with means as resources, progress_bar() as show:
+    """Run or resume a sweep in `out`, print its table or JSON, and end the command.
+
+    Entering `computing` provides the jobs or the cluster.
+    """
+    with computing as resources, progress_bar() as show:
         runs, table = sweep_into(source, out, resources, show)
     shared = [note for note in runs[0].result.notes if all(note in r.result.notes for r in runs)]
     print_notes(shared)

@@ -4,6 +4,7 @@ They are most of a report's work. So they run in threads while the rest of the p
 designs are simulated once, and the runs that look for the knee of a curve are points of it too.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -14,14 +15,18 @@ from optnet.designs.design import Design
 from optnet.designs.simulating import set_up, sweep
 from optnet.helpers.errors import InputError
 from optnet.simulator.point import Point
-from optnet.simulator.saturation import probes_around_knee
+from optnet.simulator.saturation import KEEPING_UP, KNEE_RESOLUTION
 from optnet.simulator.settings import SimulationSettings
 from optnet.traffic.model import Traffic
 
 SHARES_OF_PEAK = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 1, 1.15)
 HIGHEST_SHARE_SHOWN = 1.25  # A probe beyond that would squeeze the rest of its curve.
-NEAR_ENOUGH = 0.05  # the share by which a probe's load may miss a wanted one, and stand for it
+NEAR_ENOUGH = 0.08  # the share by which a probe's load may miss a wanted one, and stand for it
 LOWEST_LOAD = 1e-4
+PILOT_LOAD = 0.1
+# The knee mostly lies near this multiple of the load that would fill the pilot's busiest link,
+# since that link was busy partly by chance, and since other flows gain when it is full.
+KNEE_OVER_FULL_LINK = 1.3
 # A simulation needs Python's lock now and then. It must not wait long for the thread that draws.
 SWITCH_INTERVAL = 1e-4
 
@@ -59,16 +64,12 @@ def simulating_curves(
     def start_curve(design: Design) -> _CurveUnderWay:
         traffic = traffic_for(design)
         setup = set_up(design, settings)
-        probes: list[Point] = []
 
         def simulate(load: float) -> Point:
-            return next(sweep(setup, traffic, [load], seed, 1))
+            return next(sweep(setup, traffic, [_rounded(load)], seed, 1))
 
-        def probe(load: float) -> float:
-            probes.append(simulate(_rounded(load)))
-            return probes[-1].accepted
-
-        peak = max(probes_around_knee(probe).values())
+        probes = _probes_around_knee(simulate)
+        peak = max(one.accepted for one in probes)
         shown = [one for one in probes if _load_of(one) <= HIGHEST_SHARE_SHOWN * peak]
         missing = _missing_loads(peak, [_load_of(one) for one in shown])
         # High loads take longest. They go first, so that the threads end at about the same time.
@@ -100,6 +101,36 @@ def simulating_curves(
     finally:
         sys.setswitchinterval(usual_interval)
         pool.shutdown(cancel_futures=True)
+
+
+def _probes_around_knee(simulate: Callable[[float], Point]) -> list[Point]:
+    """Simulate loads until the highest that the network keeps up with is closely bracketed.
+
+    Overloaded runs cost most and show least. So this starts from a guess, which a pilot run at a
+    low load gives, and not from the highest load.
+    """
+    probes = [simulate(PILOT_LOAD)]
+    low, high = LOWEST_LOAD, math.inf  # The knee lies between them.
+    step = KNEE_RESOLUTION
+    while True:
+        last = probes[-1]
+        if last.accepted > KEEPING_UP * _load_of(last):
+            low = _load_of(last)
+        else:
+            high = _load_of(last)
+            low = max(low, last.accepted)
+        if low >= 1 or high - LOWEST_LOAD <= KNEE_RESOLUTION * low:
+            return probes
+        if high < math.inf:
+            load = math.sqrt(low * high)
+        elif len(probes) == 1:
+            busiest_link = last.lane_use.sum(axis=1).max(initial=LOWEST_LOAD)
+            load = KNEE_OVER_FULL_LINK * low / float(busiest_link)
+        else:
+            load = low * step
+            if len(probes) > 2:  # The guess was far too low.
+                step *= step
+        probes.append(simulate(load))
 
 
 def _missing_loads(peak: float, probed: list[float]) -> list[float]:

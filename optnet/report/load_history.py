@@ -9,6 +9,7 @@ from optnet.workflows.reconfigure.experiment import LoadHistory, Reconfiguration
 
 
 def write_histories(outcomes: Mapping[str, ReconfigurationOutcome], path: Path) -> None:
+    """Write each method's delivered and dropped load over time as one CSV file."""
     rows = (
         (method, *row) for method, one in outcomes.items() for row in zip(*one.history, strict=True)
     )
@@ -16,6 +17,7 @@ def write_histories(outcomes: Mapping[str, ReconfigurationOutcome], path: Path) 
 
 
 def plot_histories(outcomes: Mapping[str, ReconfigurationOutcome], path: Path, title: str) -> None:
+    """Draw each method's delivered and dropped load against the cycles since the failure."""
     with drawing(path, (8, 5)) as figure:
         panels = list(map(tidy, figure.subplots(2, sharex=True, height_ratios=(2, 1))))
         for axes, field in zip(panels, ("delivered", "dropped"), strict=True):

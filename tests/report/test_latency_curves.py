@@ -1,11 +1,21 @@
 """The report's latency curves are what `simulate` gives, however their work is shared out."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from optnet import SimulationSettings, load_fabric, simulate
 from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError
-from optnet.report.latency_curves import SHARES_OF_PEAK, simulating_curves
+from optnet.report.latency_curves import (
+    SHARES_OF_PEAK,
+    _probes_around_knee,
+    _rounded,
+    simulating_curves,
+)
 from optnet.traffic.workload import Workload
 
 FABRIC = load_fabric("torus:5x4,hosts=2")
@@ -32,6 +42,18 @@ def test_each_point_is_a_whole_simulation_and_each_curve_passes_its_knee(jobs):
         assert [(p.accepted, p.latency) for p in points] == [(p.accepted, p.latency) for p in alone]
         assert points[0].accepted == pytest.approx(loads[0], rel=0.3)
         assert points[-1].accepted < 0.95 * loads[-1]
+
+
+@given(st.floats(0, 1.2), st.floats(0, 1), st.floats(0.001, 1))
+def test_the_knee_is_found_whatever_the_guess_and_the_collapse(knee, kept, busiest_link):
+    def simulate_model(load):
+        load = _rounded(load)
+        accepted = load if load <= knee else kept * knee
+        return SimpleNamespace(offered=load, accepted=accepted, lane_use=np.array([[busiest_link]]))
+
+    probes = _probes_around_knee(simulate_model)
+    assert len(probes) <= 14
+    assert max(one.accepted for one in probes) >= min(knee, 1) / 1.15 - 3e-4
 
 
 def test_a_baseline_that_cannot_be_simulated_costs_only_its_own_curve():
