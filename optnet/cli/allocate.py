@@ -116,9 +116,10 @@ def allocate(
             latest = over_one_window([runs[-1] for runs in replays.values()])
             for so_far, measured in zip(replays.values(), latest, strict=True):
                 so_far[-1] = measured
-    print_notes([*network.notes, *notes])
     figures = {name: mean_figures(runs) for name, runs in replays.items()}
     analysis = analysis_of(network.name, figures, steps_of_command(typed_command(), inputs))
+    analysis = analysis._replace(notes=[*network.notes, *notes])
+    print_notes(analysis.notes)
     if as_json:
         print_json(next(iter(figures.values())) | {"methods": figures})
     else:

@@ -1,4 +1,4 @@
-"""The closing table of a campaign."""
+"""Print a campaign's stored result, as a table or as JSON."""
 
 import shlex
 import sys
@@ -30,9 +30,9 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
         draw_missing_pictures(result.folder, result.design)
     headline = headline_of(result)
     campaign = load_campaign(result.folder)
-    summary = opening_sentence(result, campaign)
     # The folder may have moved or changed since the run ended.
     claims = PresentClaims(result.folder, campaign, result, result.design)
+    summary = "" if claims.withdrawal_of_gains else opening_sentence(result, campaign)
     print_first(headline, as_json)
     print_notes(result.notes)
     if result.all_failed:
@@ -68,19 +68,25 @@ def print_summary(result: CampaignResult, has_folder: bool = True, summary: str 
         print(f"{counted(result.rejected, 'design')} could deadlock or left a pair unrouted.")
     if result.outputs:
         print("", *result.outputs, sep="\n")
-    print(
-        f"\n{'Interrupted' if result.interrupted else 'Finished'} after "
+    ending = (
+        f"{'Interrupted' if result.interrupted else 'Finished'} after "
         f"{counted(result.evaluations, 'evaluation')} and {result.seconds:.0f} s: "
-        f"{describe_status(result)}." + f" See {result.folder}" * has_folder
+        f"{describe_status(result)}."
     )
-    if result.interrupted and has_folder:
+    if not has_folder:
+        print(f"\n{ending}")
+        return
+    print(f"\n{ending} See {result.folder}")
+    resume = f"optnet resume {shlex.quote(str(result.folder))}"
+    if result.interrupted:
         print("Figures that need a simulation or a plug-in are filled in when the run ends.")
-    if (result.interrupted or result.unmeasured) and has_folder:
-        what = "Go on" if result.interrupted else "Measure again"
-        print(f"{what} with: optnet resume {shlex.quote(str(result.folder))}")
+        print(f"Go on with: {resume}")
+    elif result.unmeasured:
+        print(f"Measure again with: {resume}")
 
 
 def exit_status(result: CampaignResult) -> int:
+    """The exit status for a result: 130 if interrupted, 1 if it has nothing of use, and else 0."""
     if result.interrupted:
         return INTERRUPTED
     return NEGATIVE_ANSWER if result.is_negative else 0

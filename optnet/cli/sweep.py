@@ -6,11 +6,9 @@ from pathlib import Path
 import typer
 
 from optnet.campaign.read.source import CampaignSource
-from optnet.campaign.sweep import described
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes, print_table
 from optnet.cli.progress import progress_bar
 from optnet.helpers.parallel.pool import Resources
-from optnet.report.headline import headline_of
 from optnet.report.sweep import sweep_into
 
 
@@ -22,16 +20,13 @@ def run_sweep(
     Entering `computing` provides the jobs or the cluster.
     """
     with computing as resources, progress_bar() as show:
-        runs, table = sweep_into(source, out, resources, show)
-    shared = [note for note in runs[0].result.notes if all(note in r.result.notes for r in runs)]
-    print_notes(shared)
-    for values, result in runs:
-        own = [*headline_of(result), *(one for one in result.notes if one not in shared)]
-        print_notes(f"With {described(values)}: {one}" for one in own)
+        runs, analysis = sweep_into(source, out, resources, show)
+    print_notes(analysis.notes)
     if as_json:
         listed = [{"values": values, **result.to_json()} for values, result in runs]
         print_json({"runs": listed, "folder": str(out)})
     else:
+        (table,) = analysis.tables
         print_table(table.header, table.cells())
         print(f"The baselines are in {out / 'sweep.csv'}, and the plot is sweep.svg beside it.")
     raise typer.Exit(0 if any(run.result.design for run in runs) else NEGATIVE_ANSWER)

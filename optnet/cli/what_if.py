@@ -66,7 +66,6 @@ def what_if(
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.helpers.parallel.pool import Resources
     from optnet.loading import load_fabric
-    from optnet.problems.added_cables import CablesToAdd
     from optnet.report import what_if as tables
     from optnet.report.analysis import ANALYSIS, check_holds_no_other_analysis, results_of
     from optnet.report.reproduction import steps_of_command
@@ -125,17 +124,18 @@ def what_if(
     analysis = tables.analysis_of(
         design, named or "the default routing", losses, top, result, steps
     )
+    notes = [*network.notes, *notes, *(result.notes if result else ())]
+    analysis = analysis._replace(notes=list(dict.fromkeys(notes)))
     if folder:
         with folder.claimed(), folder.writing() as draft:
             tables.write_losses(losses, draft.path)
             analysis.save(draft, results_of([folder.path] if result else []), document)
     print_first(analysis.warnings, as_json)
-    print_notes([*network.notes, *notes, *notes_on_slowdown(design.fabric)])
+    print_notes([*analysis.notes, *notes_on_slowdown(design.fabric)])
     if as_json:
         fields = losses.to_json()
         if result:
-            cables = result.fact(CablesToAdd)
-            fields |= {"added": cables.names if cables else [], **result.to_json()}
+            fields |= result.to_json()
         print_json(fields)
     else:
         for table in tables.loss_tables(losses, top):

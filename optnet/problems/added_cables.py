@@ -16,12 +16,13 @@ from optnet.helpers.arrays import occurrence, whole_numbers
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import write_csv
-from optnet.helpers.outputs import Output
+from optnet.helpers.outputs import JsonFields, Output
 from optnet.helpers.quantities import counted
 from optnet.loading import load_fabric
 from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
+from optnet.problems.findings import Findings
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.searches.space import Genome
 from optnet.store.folders import Draft
@@ -186,6 +187,10 @@ class AddedCables(CampaignProblem):
         if rows:
             write_csv(draft / ADDED, ("switch", "port", "to", "to_port"), rows)
         return [CablesToAdd(cables=rows)]
+
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        cables = findings.output(CablesToAdd)
+        return [JsonFields(values={"added": cables.names if cables else []})]
 
 
 def _pairs_with_free_ports(fabric: Fabric, is_free: Array) -> Array:

@@ -54,6 +54,7 @@ class Analysis(NamedTuple):
     data: Sequence[str] = ()  # CSV files behind the plots and the tables
     details: Sequence[str] = ()  # files that name every host or cable
     answer: Sequence[str] = ()  # in sentences, which come first
+    notes: Sequence[str] = ()  # that the terminal prints too
 
     def save(self, draft: Draft, results: Mapping[Path, str], name: str = ANALYSIS) -> None:
         """Write this analysis as the file `name`, with the digests of its inputs and of the
@@ -89,7 +90,7 @@ def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
 
 def load_analysis(path: Path) -> Analysis:
     """Read a stored analysis, and add a warning for each of its sources that has changed since."""
-    stored = read_json(path, *Analysis._fields[:-1], "sources")
+    stored = read_json(path, *Analysis._fields, "sources")
     with decoding(path):
         stale = [
             f"{name} has changed or gone since these tables were made. Run the analysis again."

@@ -9,10 +9,11 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import campaign_in, resources_for, unwatched
 from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.campaign.search.measuring import Figures
-from optnet.campaign.sweep import SWEEP, SweptRun, sweep_campaign, sweep_folder
+from optnet.campaign.sweep import SWEEP, SweptRun, described, sweep_campaign, sweep_folder
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.parallel.pool import Resources
 from optnet.report.analysis import ANALYSIS, Analysis, Cell, Table, results_of
+from optnet.report.headline import headline_of
 from optnet.report.plot_files import WIDTH, drawing, legend_below, line_style, tidy
 from optnet.report.reproduction import CAMPAIGN_FILE, steps_of_analysis
 from optnet.report.short_paths import ShortPaths
@@ -36,17 +37,17 @@ def _csv_rows(runs: Sequence[SweptRun]) -> Iterator[dict[str, Any]]:
 
 def sweep_into(
     source: CampaignSource, out: Path, resources: Resources, watch: ProgressCallback
-) -> tuple[list[SweptRun], Table]:
-    """Run or resume a sweep in `out`, and write its table, plot and CSV file. Return the runs and
-    the table."""
+) -> tuple[list[SweptRun], Analysis]:
+    """Run or resume a sweep in `out`, and write its table, plot and CSV file. Return the runs, and
+    their analysis."""
     with sweep_folder(source, out, (ANALYSIS, PLOT, DATA)) as folder:
         runs = sweep_campaign(source, out, resources, watch)
         with folder.writing() as draft:
             return runs, _write_sweep(runs, source, draft)
 
 
-def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft) -> Table:
-    """Write a sweep's CSV file, plot and stored analysis, and return its table."""
+def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft) -> Analysis:
+    """Write a sweep's CSV file, plot and stored analysis, and return that analysis."""
     rows = list(_csv_rows(runs))
     folders = [run.result.folder for run in runs]
     columns = list(dict.fromkeys(key for row in rows for key in row))
@@ -64,9 +65,21 @@ def _write_sweep(runs: Sequence[SweptRun], source: CampaignSource, draft: Draft)
         "The best design of each run. sweep.csv has the baselines too, and each run has a folder.",
     )
     title = f"A sweep of {', '.join(runs[0].values)}"
-    analysis = Analysis(title, [table], steps, plots=[PLOT], data=[DATA])
+    analysis = Analysis(title, [table], steps, plots=[PLOT], data=[DATA], notes=_notes_of(runs))
     analysis.save(draft, results_of(folders, draft.destination / SWEEP))
-    return table
+    return analysis
+
+
+def _notes_of(runs: Sequence[SweptRun]) -> list[str]:
+    """The notes that all runs share, and then each run's own headline and notes."""
+    shared = [note for note in runs[0].result.notes if all(note in r.result.notes for r in runs)]
+    own = [
+        f"With {described(values)}: {note}"
+        for values, result in runs
+        for note in (*headline_of(result), *result.notes)
+        if note not in shared
+    ]
+    return shared + own
 
 
 def _table_row(run: SweptRun, labels: Sequence[str]) -> list[Cell]:

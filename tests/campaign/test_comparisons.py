@@ -4,9 +4,11 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from html import unescape
 from pathlib import Path
 
 import pytest
+import tomli_w
 
 from optnet import resume_campaign, run_campaign
 from optnet.campaign.read.plan import make_plan
@@ -34,6 +36,10 @@ OLD_RESULTS = sorted((ROOT / "tests/data").glob("format-*/*/run/result.json"))
 @pytest.fixture(autouse=True)
 def _no_figures(monkeypatch):
     monkeypatch.setattr("optnet.report.plots.MOST_SIMULATED_HOSTS", 0)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
 
 
 def opening_of(page):
@@ -101,9 +107,6 @@ def test_a_run_that_resume_finishes_keeps_its_notes_and_its_fields(optnet, monke
     campaign = {"problem": problem, "search": {"driver": "random", "evaluations": 3}}
     plan = make_plan(replace(source_of(campaign), notes=("Mind the step.",)))
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
         patch.setattr(Search, "run", interrupt)
         assert run_plan(plan, Path("run"), Resources()).interrupted
@@ -122,3 +125,39 @@ def test_resume_prints_what_run_printed_of_every_baseline(optnet):
     printed = optnet("run", "c.toml", "--out", "run").out
     assert "lash is not measured on" in printed
     assert optnet("resume", "run").out == printed
+
+
+@pytest.mark.slow
+def test_a_route_that_resume_finishes_says_all_that_an_unbroken_one_says(optnet, monkeypatch):
+    monkeypatch.setattr("optnet.workflows.route.for_load._lacks_time_for_layers", lambda *_: True)
+    flags = "route", "torus:4x4", "--minimal", "--time", 2, "--jobs", 1, "--json"
+    unbroken = optnet(*flags, "--out", "whole").json
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "run", interrupt)
+        assert optnet(*flags, "--out", "run").status == 130
+    finished = optnet("resume", "run", "--json").json
+    assert finished.keys() == unbroken.keys() and finished["notes"] == unbroken["notes"]
+    assert [one["kind"] for one in finished["facts"]] == [one["kind"] for one in unbroken["facts"]]
+    assert (
+        finished["exported"] and finished["max_load"] == finished["best"]["objectives"]["max-load"]
+    )
+    printed, page = optnet("resume", "run"), page_of(optnet, "run")
+    assert "so these detour" in printed.err and "so these detour" in page
+    on_paths = finished["outputs"][-1]
+    assert "paths" in on_paths and on_paths in printed.out and on_paths in page
+
+
+def test_the_page_of_a_sweep_has_the_notes_that_the_terminal_had(optnet):
+    campaign = PAIRED_GAIN | {"sweep": {"seed": [1, 2]}, "evaluator": {"fresh_seeds": 2}}
+    campaign["problem"] = PAIRED_GAIN["problem"] | {"start": {"delay": 3}}
+    Path("c.toml").write_text(tomli_w.dumps(campaign))
+    printed = optnet("run", "c.toml", "--out", "sweep").err.splitlines()
+    notes = [line.removeprefix("Note: ") for line in printed if line.startswith("Note: ")]
+    page = unescape(page_of(optnet, "sweep"))
+    assert notes and all(note in page for note in notes)
+
+
+def test_what_if_stores_the_cables_that_it_adds(optnet):
+    flags = "--add", 1, "--ports", 6, "--time", 1, "--jobs", 1, "--out", "run", "--json"
+    added = optnet("what-if", "mesh:3x3", *flags).json["added"]
+    assert len(added) == 1 and optnet("resume", "run", "--json").json["added"] == added

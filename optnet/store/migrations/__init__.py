@@ -113,7 +113,7 @@ def _to_format_5(content: dict[str, Any], version: int, path: Path) -> dict[str,
             tables = traffic.sweep(links.written_out(content["campaign"]), path.parent)
             return content | {"campaign": rates.written_out(tables, [Path(content["folder"])])}
         case "study.json" | "what-if.json":
-            return {"answer": []} | content
+            return {"answer": [], "notes": []} | content
     return content
 
 
