@@ -72,12 +72,12 @@ def save_export_settings(deployment: Deployment, folder: Path) -> None:
     if not (deployment.lanes or deployment.managers or site.files):
         return
     digests = {}
-    for path, content in site.files.items():
+    for path, file in site.files.items():
         copy = folder / SITE_COPY / path.name
         copy.parent.mkdir(exist_ok=True)
-        copy.touch(site.permissions)  # The site's files may hold its keys.
-        copy.write_bytes(content)
-        digests[str(path)] = hashlib.sha256(content).hexdigest()
+        copy.touch(file.permissions)  # The site's files may hold its keys.
+        copy.write_bytes(file.content)
+        digests[str(path)] = hashlib.sha256(file.content).hexdigest()
     settings = {
         "lanes": deployment.lanes,
         "managers": deployment.managers,

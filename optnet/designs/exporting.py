@@ -5,13 +5,16 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from optnet.designs.design import Design
-from optnet.helpers.errors import InputError
 from optnet.opensm.check.credit_loops import SubnetTraffic
 from optnet.opensm.check.verdict import Safety, SafetyCondition, Verdict, judge
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
 from optnet.opensm.export.files import EXPORTED_FILES, WrittenExport, write_export
 from optnet.routing.by_table import TableRouting
+from optnet.routing.engines.twin import TwinRouting
 from optnet.store.folders import Draft, OutputFolder
+
+# A twin torus is searched without building its tables, which takes seconds for larger ones.
+MOST_TWIN_NODES_CHECKED = 512
 
 
 def export_opensm(
@@ -99,14 +102,16 @@ def drafted_export(design: Design, draft: Draft, to: Deployment) -> WrittenExpor
 
 def verdict_on_design(design: Design) -> Verdict:
     """The verdict on a design without files for OpenSM, which covers its routes between hosts."""
-    try:
-        lanes = design.lanes
-    except InputError:
-        reason = "The network is too large to build, so its routes were not checked."
+    routing = design.routing
+    if isinstance(routing, TwinRouting) and routing.layout.node_count > MOST_TWIN_NODES_CHECKED:
+        reason = (
+            "The network is too large to build in passing, so its routes were not checked. They "
+            "are checked whenever they are simulated or exported."
+        )
         return Verdict(answer=Safety.UNKNOWN, reason=reason)
     if fault := design.fault():
         return Verdict(answer=Safety.UNSAFE, reason=f"Do not use this design's routing: {fault}.")
-    routing = design.routing
+    lanes = design.lanes
     if lanes == 1:
         return Verdict(answer=Safety.SAFE, lanes=1, covers=("hosts",))
     if isinstance(routing, TableRouting) and not routing.lane_rule.hop_lanes.any():

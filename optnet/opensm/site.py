@@ -39,6 +39,17 @@ class SitePartition(NamedTuple):
     multicast_levels: set[int]
 
 
+class SiteFile(NamedTuple):
+    """One of the site's files as it was read, with the permissions that a copy should get."""
+
+    content: bytes
+    permissions: int
+
+    @staticmethod
+    def read(path: Path) -> "SiteFile":
+        return SiteFile(path.read_bytes(), path.stat().st_mode & 0o666 | 0o600)
+
+
 @dataclass(frozen=True)
 class Site:
     """The settings of a site's subnet manager. `Site()` is a site with no settings of its own."""
@@ -48,13 +59,17 @@ class Site:
     policy: Policy | None = None
     partitions: list[SitePartition] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    permissions: int = 0o666  # of its opensm.conf
     compute_nodes: ComputeNodes = field(default_factory=ComputeNodes)
-    files: dict[Path, bytes] = field(default_factory=dict)  # all that were read, opensm.conf first
+    files: dict[Path, SiteFile] = field(default_factory=dict)  # opensm.conf first
 
     def computing(self, named: str | None) -> ComputeNodes:
         """The compute nodes: those that the user has `named`, or else those of the site's files."""
         return self.compute_nodes if named is None else ComputeNodes(named)
+
+    @property
+    def permissions(self) -> int:
+        """The permissions for a file that holds the lines of the site's opensm.conf."""
+        return next((file.permissions for file in self.files.values()), 0o666)
 
     @property
     def uses_qos(self) -> bool:
@@ -140,9 +155,8 @@ def read_site(path: Path) -> Site:
         policy=read_policy(policy) if policy else None,
         partitions=_read_partitions(partitions) if partitions else [],
         notes=notes,
-        permissions=path.stat().st_mode & 0o666 | 0o600,
         compute_nodes=ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files)),
-        files={one.absolute(): one.read_bytes() for one in (path, policy, partitions) if one},
+        files={one.absolute(): SiteFile.read(one) for one in (path, policy, partitions) if one},
     )
 
 

@@ -27,7 +27,7 @@ class ProblemContext:
     pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
-    read_fabric: Callable[[str], Fabric] = load_fabric
+    read_fabric: Callable[..., Fabric] = load_fabric  # It takes the keywords of `load_fabric`.
     given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
     settings: SimulationSettings = field(default_factory=SimulationSettings)
     redraws: bool = True  # whether each seed draws random traffic anew

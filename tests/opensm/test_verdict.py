@@ -1,5 +1,6 @@
 """One verdict on safety: that it is true, and that every command gives the same."""
 
+import json
 import re
 import shutil
 from html import unescape
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optnet import load_fabric, route_with
+from optnet import load_fabric, route_with, run_campaign
 from optnet.designs.exporting import export_into
 from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.opensm.export.deployment import Deployment
@@ -179,6 +180,25 @@ def test_an_old_run_gets_a_true_verdict(optnet, stored, answer, words):
     shutil.copytree(ROOT / "tests/data" / stored, ".", dirs_exist_ok=True)
     verdict = agreed_verdict(optnet, "run")
     assert verdict["answer"] == answer and words in verdict["text"]
+
+
+def test_the_files_of_a_run_that_stored_only_sentences_are_checked(optnet):
+    """An export of format 3 is migrated to one of format 4 without conditions or a digest."""
+    shutil.copytree(ROOT / "tests/data/format-4/repair-at-a-site", ".", dirs_exist_ok=True)
+    stored = json.loads(Path("before/result.json").read_text())
+    del stored["facts"][0]["conditions"], stored["facts"][0]["digest"]
+    Path("before/result.json").write_text(json.dumps(stored))
+    verdict = agreed_verdict(optnet, "before")
+    assert verdict["answer"] == "conditional" and FIXED_SL in verdict["text"]
+    assert verdict["covers"] == ["hosts", "switches", "multicast"]
+    assert "Load it" in optnet("resume", "before").out
+
+
+def test_a_large_twin_torus_is_not_built_for_a_verdict(optnet):
+    for size, answer in (("3x3x3", "conditional"), ("16x16x16", "unknown")):
+        problem = {"kind": "ndt-ports", "fabric": f"ndt:{size}"}
+        result = run_campaign({"problem": problem, "search": {"evaluations": 2}}, jobs=1)
+        assert result.to_json()["verdict"]["answer"] == answer
 
 
 def test_an_old_verdict_is_that_of_todays_export(optnet):

@@ -67,7 +67,7 @@ def test_spare_lanes_are_used_kept_by_a_repair_and_not_needed_for_safety(optnet)
     write_tree("f.topo", **WORN)
     write_tree("g.topo", **WORN | {"missing": [(0, 0), (3, 2), (5, 1)]})
     result = route(optnet, "f.topo", "o", "--lanes", 3)
-    assert result["lanes"] == 3 and "cannot deadlock on any lanes" in " ".join(result["outputs"])
+    assert result["lanes"] == 3 and result["verdict"]["answer"] == "safe"
     assert optnet("verify", "f.topo", "--lfts", "o/lfts.dump").status == 0
     repaired = route(optnet, "g.topo", "p", "--from", "o")
     assert (repaired["lanes"], repaired["changes"]["levels"]) == (3, 0)

@@ -221,12 +221,7 @@ def _context(
         pareto=settings.search.pareto,
         folder=source.folder,
         place=partial(source.place, "problem"),
-        read_fabric=partial(
-            load_fabric,
-            folder=source.folder,
-            compute_nodes=options.compute_nodes,
-            site=getattr(options, "site", None) if PROBLEMS.is_built_in(options.kind) else None,
-        ),
+        read_fabric=partial(load_fabric, folder=source.folder, compute_nodes=options.compute_nodes),
         given=source.given,
         settings=settings.simulation,
         redraws=settings.evaluator.redraw,

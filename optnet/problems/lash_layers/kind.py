@@ -12,12 +12,12 @@ from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
 from optnet.problems.context import ProblemContext
 from optnet.problems.lash_layers.beside_adaptive import BesideAdaptive
+from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.collectives import Collectives
 from optnet.problems.lash_layers.lanes_and_load import LanesAndLoad
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.outputs import MoreLanes, Repaired
 from optnet.problems.lash_layers.repair import Repair
-from optnet.problems.lash_layers.tables.changes import read_previous
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.search.layers import FreshLayerSearch
@@ -35,7 +35,7 @@ MAX_PATH_ENTRIES = 100_000_000  # for paths x hosts x switches
 def create_problem(options: LashOptions, context: ProblemContext) -> CampaignProblem:
     """Build the problem for the search of routes that suits the campaign's goals."""
     with located(context.place("fabric")):
-        fabric = context.read_fabric(options.fabric)
+        fabric = options.read_fabric(context)
     _check_size(fabric, context)
     with located(context.place("previous")):
         previous = read_previous(options.previous, context.folder, fabric)

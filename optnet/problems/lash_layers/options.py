@@ -4,7 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from optnet.network.fabric import Fabric
 from optnet.problems.campaign_problem import TrafficOptions
+from optnet.problems.context import ProblemContext
 from optnet.routing.paths import MOST_PATHS
 from optnet.routing.search.task import WORK_PER_EFFORT
 from optnet.routing.tables import MAX_LANES
@@ -32,6 +34,10 @@ class LashOptions(TrafficOptions):
     def work(self) -> float:
         """The work of one improving step."""
         return self.effort * WORK_PER_EFFORT
+
+    def read_fabric(self, context: ProblemContext) -> Fabric:
+        """Load the fabric. Unless the campaign names its compute nodes, the site's files do."""
+        return context.read_fabric(self.fabric, site=self.site)
 
     @field_validator("load_cap", mode="before")
     @classmethod
