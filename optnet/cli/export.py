@@ -7,7 +7,7 @@ import typer
 
 from optnet.cli.options import (
     ComputeNodesOption,
-    FabricOrRunArgument,
+    FabricArgument,
     FormatOption,
     JsonOption,
     ManagerOption,
@@ -21,7 +21,7 @@ from optnet.helpers.errors import UnsafeError, located
 
 
 def export(
-    fabric: FabricOrRunArgument,
+    fabric: FabricArgument,
     out: Annotated[Path, typer.Option(help="The folder for the files.")],
     routing: Annotated[
         str | None,

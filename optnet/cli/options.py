@@ -17,12 +17,6 @@ FabricArgument = Annotated[
         help="A file (a dump, topology.conf, a graph), a spec such as torus:8x8, or a run folder.",
     ),
 ]
-FabricOrRunArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="FABRIC", help="A fabric file, a spec such as torus:8x8, or a run folder."
-    ),
-]
 ManagerOption = Annotated[
     list[str] | None,
     typer.Option(metavar="PORT", help="Where a subnet manager runs: a name, port GUID or LID."),

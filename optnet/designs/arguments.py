@@ -1,4 +1,4 @@
-"""Turn the arguments FABRIC and --routing, either of which may be a run folder, into objects."""
+"""Turn the argument --routing, which may be a run folder or left out, into a design."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,15 +7,8 @@ from optnet.designs.archive import BEST
 from optnet.designs.design import Design
 from optnet.designs.routings import design_for
 from optnet.helpers.errors import InputError
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.routing.registry import ROUTINGS
-
-
-def fabric_for(source: str, compute_nodes: str | None = None) -> Fabric:
-    """Load the fabric that the argument FABRIC names. A run folder stands for the fabric of its
-    best design."""
-    return load_fabric(source, compute_nodes=compute_nodes)
 
 
 def routing_of_run(source: str) -> str:

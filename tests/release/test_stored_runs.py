@@ -65,9 +65,15 @@ def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
     for name in ("journal.jsonl", "checkpoint.npz", "result.json"):
         Path("run", name).unlink()
     again = optnet("resume", "run", "--json").json
-    today = {line["key"]: line["values"] for line in journal("run")}
-    shared = [line for line in before if line["key"] in today]
-    assert shared and all(line["values"] == pytest.approx(today[line["key"]]) for line in shared)
+    today = {line["key"]: line for line in journal("run")}
+    shared = [(line, today[line["key"]]) for line in before if line["key"] in today]
+    assert shared
+    for old, new in shared:
+        # An estimate depends on the rivals in the race, but the stages that were run do not.
+        if not (old.get("estimated") or new["estimated"]):
+            assert old["values"] == pytest.approx(new["values"])
+        for old_stage, new_stage in zip(old.get("stages", ()), new["stages"], strict=False):
+            assert old_stage == pytest.approx(new_stage)
     for name, figures in stored["baselines"].items():
         assert again["baselines"][name] == pytest.approx(figures)
 
