@@ -107,6 +107,7 @@ def compare_drivers(
     for done, (seed, name) in enumerate(runs):
 
         def show(text: str, share: float, done: int = done) -> None:
+            """Report one run's progress as a share of the whole comparison."""
             watch(f"{runs[done][1]}, seed {runs[done][0]}: {text}", (done + share) / len(runs))
 
         results[name][seed] = run_or_resume(
@@ -150,6 +151,7 @@ def _gathered(plan: Plan, results: dict[str, dict[int, CampaignResult]]) -> Driv
         return first.cost(min(usable)) if usable else np.nan
 
     def trial(seed: int, result: CampaignResult) -> DriverRun:
+        """One run's final figure, and its best figure so far at each mark."""
         winners = [result.best] if result.best else []
         if result.front:
             winners = result.front.members

@@ -64,6 +64,7 @@ def sweep_campaign(
     for done, values in enumerate(settings):
 
         def show(text: str, share: float, done: int = done) -> None:
+            """Report one run's progress as a share of the whole sweep."""
             watch(f"{described(settings[done])}: {text}", (done + share) / len(settings))
 
         plan = make_plan(_with_values(source, values))

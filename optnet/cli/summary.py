@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from optnet.campaign.run_folder.campaign import load_campaign
+from optnet.campaign.run_folder.campaign import StoredCampaign, load_campaign
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.cli.output import (
     INTERRUPTED,
@@ -32,7 +32,7 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
     campaign = load_campaign(result.folder)
     # The folder may have moved or changed since the run ended.
     claims = PresentClaims(result.folder, campaign, result, result.design)
-    summary = "" if claims.withdrawal_of_gains else opening_sentence(result, campaign)
+    summary = _sentence_on_gain(result, campaign, claims)
     print_first(headline, as_json)
     print_notes(result.notes)
     if result.all_failed:
@@ -47,6 +47,17 @@ def conclude(result: CampaignResult, as_json: bool) -> None:
         result.outputs = [*claims.verdict.lines(), *claims.instructions]
         print_summary(result, summary=summary)
     raise typer.Exit(exit_status(result))
+
+
+def _sentence_on_gain(
+    result: CampaignResult, campaign: StoredCampaign, claims: PresentClaims
+) -> str:
+    """The sentence that the report opens with, or else why it claims no gain."""
+    if claims.withdrawal_of_gains:
+        return f"No gain is claimed: {claims.withdrawal_of_gains}"
+    if claims.verdict.answer is Safety.UNSAFE:
+        return ""
+    return opening_sentence(result, campaign)
 
 
 def print_summary(result: CampaignResult, has_folder: bool = True, summary: str = "") -> None:

@@ -150,8 +150,13 @@ def _places_by_distance(hops: Array) -> Array:
     _, axes = eigh(squared - squared.mean(axis=1, keepdims=True), subset_by_index=(0, 1))
     places = axes * hops.max() / np.ptp(axes) + np.random.default_rng(0).normal(0, 0.1, axes.shape)
     weight = (hops > 0) / np.maximum(hops, 1) ** 2
+    weighted_hops = weight * hops
+    total_weight = weight.sum(axis=1, keepdims=True)
+    push = np.empty(hops.shape)  # The matrices are large, so one array serves every step.
     for _ in range(RELAXATIONS):
-        push = weight * hops / (cdist(places, places) + 1e-9)
-        places = (weight - push) @ places + push.sum(axis=1, keepdims=True) * places
-        places /= weight.sum(axis=1, keepdims=True)
+        cdist(places, places, out=push)
+        push += 1e-9
+        np.divide(weighted_hops, push, out=push)
+        pull = weight @ places.astype(weight.dtype)
+        places = (pull - push @ places + push.sum(axis=1, keepdims=True) * places) / total_weight
     return places

@@ -62,6 +62,7 @@ def simulating_curves(
     pool = ThreadPoolExecutor(jobs)
 
     def start_curve(design: Design) -> _CurveUnderWay:
+        """Find a design's knee, and hand the other loads of its curve to the threads."""
         traffic = traffic_for(design)
         setup = set_up(design, settings)
 
@@ -76,6 +77,7 @@ def simulating_curves(
         return _CurveUnderWay(shown, [pool.submit(simulate, load) for load in reversed(missing)])
 
     def wait_for_curves() -> LatencyCurves:
+        """Wait for every simulation, and gather the points by design."""
         curves = LatencyCurves({}, {})
         for name, design in designs.items():
             try:
@@ -149,5 +151,6 @@ def _rounded(load: float) -> float:
 
 
 def _load_of(point: Point) -> float:
+    """The offered load of a point, which a pattern always has."""
     assert point.offered is not None
     return point.offered

@@ -24,11 +24,14 @@ HEADINGS = {"waiting_time": "mean wait, s", "shared_links": "most shared links"}
 
 
 def replay_files(methods: Iterable[str]) -> list[str]:
+    """The names of all files that `write_replays` writes for these methods of allocation."""
     each = (f"{method}/{name}" for method in methods for name in (JOBS, ALLOCATIONS, BEST))
     return [ANALYSIS, PLOT, DATA, *each]
 
 
 def write_replays(analysis: Analysis, replays: Mapping[str, Replay], draft: Draft) -> None:
+    """Write each method's replay into a folder of its name, and beside them the picture of the
+    partitions, its data, and `analysis`."""
     states = {method: replay.midway for method, replay in replays.items()}
     for method, replay in replays.items():
         _write_replay(replay, draft / method)
@@ -44,7 +47,7 @@ def write_replays(analysis: Analysis, replays: Mapping[str, Replay], draft: Draf
 
 
 def analysis_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps) -> Analysis:
-    """`figures` are by method."""
+    """Make the analysis of `optnet allocate`: a table with a row of `figures` for each method."""
     keys = [key for key in next(iter(figures.values())) if key != "intervals"]
     table = Table(
         ["method", *(HEADINGS.get(key, key.replace("_", " ")) for key in keys)],
@@ -61,7 +64,10 @@ def analysis_of(fabric: str, figures: Mapping[str, dict[str, Any]], steps: Steps
 
 
 def _write_replay(replay: Replay, folder: Path) -> None:
-    state, names = replay.midway, replay.midway.design.fabric.host_names
+    """Write one method's jobs with their slowdowns, and the allocations and the routing that held
+    when the middle job started."""
+    state = replay.midway
+    names = state.design.fabric.host_names
     header = "job", "submitted", "hosts", "duration", "started", "slowdown", "slowdown_alone"
     rows = ((*one.job, one.started, one.slowdown, one.slowdown_alone) for one in replay.jobs)
     write_csv(folder / JOBS, header, rows)
@@ -71,12 +77,14 @@ def _write_replay(replay: Replay, folder: Path) -> None:
 
 
 def draw_partitions(states: Mapping[str, Occupancy], path: Path) -> None:
-    """Each job has a colour, on its hosts and on the links that it uses."""
+    """Draw the fabric once for each method. Each running job has a colour, on its hosts and on the
+    links that it uses."""
     from matplotlib import colormaps  # slow to import
     from matplotlib.collections import LineCollection
 
     fabric = next(iter(states.values())).design.fabric
-    channels, places = fabric.channels, switch_places(fabric)
+    channels = fabric.channels
+    places = switch_places(fabric)
     links = np.flatnonzero(np.arange(len(channels.source)) < channels.reverse)
     # A switch's hosts hang below it.
     below = occurrence(fabric.host_switch) * np.ptp(places) * 0.03
@@ -87,21 +95,20 @@ def draw_partitions(states: Mapping[str, Occupancy], path: Path) -> None:
         for axes, (method, state) in zip(
             figure.subplots(len(states), squeeze=False)[:, 0], states.items(), strict=True
         ):
-            of_links, of_hosts = [IDLE] * len(channels.source), [IDLE] * fabric.host_count
+            link_colours = [IDLE] * len(channels.source)
+            host_colours = [IDLE] * fabric.host_count
             for index, one in enumerate(state.running):
                 for channel in np.union1d(one.channels, channels.reverse[one.channels]):
-                    is_first = of_links[channel] is IDLE
-                    of_links[channel] = palette[index % len(palette)] if is_first else SHARED
+                    is_first = link_colours[channel] is IDLE
+                    link_colours[channel] = palette[index % len(palette)] if is_first else SHARED
                 for host in one.hosts:
-                    of_hosts[host] = palette[index % len(palette)]
-            drawn = sorted(links, key=lambda link: of_links[link] is not IDLE)
-            curves, colours = (
-                link_curves(fabric, places, np.array(drawn, int)),
-                [of_links[n] for n in drawn],
-            )
+                    host_colours[host] = palette[index % len(palette)]
+            drawn = sorted(links, key=lambda link: link_colours[link] is not IDLE)
+            curves = link_curves(fabric, places, np.array(drawn, int))
+            colours = [link_colours[link] for link in drawn]
             widths = [size / (12 if colour is IDLE else 4) for colour in colours]
             axes.add_collection(LineCollection(curves, colors=colours, linewidths=widths))
-            axes.scatter(*host_places.T, s=size**2, c=of_hosts, linewidths=0, zorder=3)
+            axes.scatter(*host_places.T, s=size**2, c=host_colours, linewidths=0, zorder=3)
             axes.set_title(f"{method}: {counted(len(state.running), 'job')}")
             axes.axis("off")
         figure.supxlabel("A colour is a job. Grey: idle. Black: a link that jobs share.", size=10)

@@ -17,6 +17,8 @@ PERCENTILES = (50, 90, 99)
 
 
 class Simulated(NamedTuple):
+    """One simulated point, with the routing that it belongs to and how it was simulated."""
+
     routing: str
     design: Design
     point: Point
@@ -25,14 +27,17 @@ class Simulated(NamedTuple):
 
 
 def method_of(setup: SimulationSetup, seed: int, seeds: int = 1) -> dict[str, Any]:
+    """All that a point depends on besides its routing and load: the fabric, the resolved settings,
+    the seeds and optnet's version."""
     run = {"seed": seed, "seeds": seeds, "optnet": version("optnet-hpc")}
     design = setup.design
     resolved = setup.router.resolved_settings(design.fabric)
-    resolved["measured_cycles"] = resolved.pop("cycles")  # a point's `cycles` include the warm-up
+    resolved["measured_cycles"] = resolved.pop("cycles")  # A point's `cycles` include warm-up.
     return {"fabric": design.fabric.name, **resolved, **run}
 
 
 def figures(row: Simulated) -> dict[str, Any]:
+    """The routing's name, and every figure of a point that is a single value, by name."""
     point = row.point
     names = "offered accepted accepted_interval latency latency_interval hops longest_path"
     flags = (
@@ -53,14 +58,17 @@ def figures(row: Simulated) -> dict[str, Any]:
 
 
 def jobs_of(row: Simulated) -> dict[str, JobTime]:
-    """Those of a list of jobs."""
+    """The time of each job of a simulated list of jobs, by the job's name. It is empty for other
+    traffic."""
     return dict(zip(row.job_names, row.point.jobs, strict=False))
 
 
 def to_json(row: Simulated) -> dict[str, Any]:
+    """A point as `--json` prints it: its figures, its method, its jobs, the use of each lane, and
+    any deadlock's cycle."""
     use = row.point.lane_use
     return figures(row) | {
-        "method": _method(row),
+        "method": _method_as_run(row),
         "jobs": {name: job._asdict() for name, job in jobs_of(row).items()},
         "lane_use": (use.sum(axis=0) / max(1, len(use))).tolist(),
         "waiting_cycle": [member.describe(row.design.fabric) for member in row.point.waiting_cycle],
@@ -74,38 +82,48 @@ def write_tables(
     by_link: Path | None,
     by_time: Path | None,
 ) -> None:
+    """Write each CSV file that has a path: with a row for each point, for each source, for each
+    lane of each link, or for each span of time."""
+
     def write(
         path: Path | None, header: Sequence[str], lines: Callable[[Simulated], Iterable]
     ) -> None:
+        """Write the `lines` of every point to `path`, if there is one, each behind the point's
+        routing and load."""
         if path is not None:
             cells = ((row.routing, row.point.offered, *line) for row in rows for line in lines(row))
             write_csv(path, ("routing", "offered", *header), cells)
 
-    write(by_load, list(_line(rows[0])), lambda row: [_line(row).values()])
-    write(by_source, ("host", "name", "accepted"), _sources)
-    write(by_link, ("switch", "port", "to", "lane", "use"), _links)
+    write(by_load, list(_csv_fields(rows[0])), lambda row: [_csv_fields(row).values()])
+    write(by_source, ("host", "name", "accepted"), _source_rows)
+    write(by_link, ("switch", "port", "to", "lane", "use"), _link_rows)
     write(by_time, Timeline._fields, lambda row: zip(*row.point.timeline, strict=True))
 
 
-def _method(row: Simulated) -> dict[str, Any]:
-    """A run may have been lengthened."""
+def _method_as_run(row: Simulated) -> dict[str, Any]:
+    """The method of a point, with the warm-up and cycles that it had in fact, since a run may have
+    been lengthened."""
     times = row.point.measured_cycles // row.method["measured_cycles"] if row.point.offered else 0
     longer = {key: row.method[key] * max(1, times) for key in ("warmup", "measured_cycles")}
     return {**row.method, **longer}
 
 
-def _line(row: Simulated) -> dict[str, Any]:
-    """Without the routing and the load, which begin every table."""
-    return dict([*figures(row).items(), *_method(row).items()][2:])
+def _csv_fields(row: Simulated) -> dict[str, Any]:
+    """A point's figures and method, without the routing and the load, which begin every table."""
+    return dict([*figures(row).items(), *_method_as_run(row).items()][2:])
 
 
-def _sources(row: Simulated) -> Iterable[tuple[Any, ...]]:
-    names, accepted = row.design.fabric.host_names, row.point.accepted_by_source
+def _source_rows(row: Simulated) -> Iterable[tuple[Any, ...]]:
+    """Yield the number, name and accepted load of each host that sends."""
+    names = row.design.fabric.host_names
+    accepted = row.point.accepted_by_source
     return ((host, names[host], load) for host, load in enumerate(accepted) if not math.isnan(load))
 
 
-def _links(row: Simulated) -> Iterable[tuple[Any, ...]]:
-    channels, names = row.design.fabric.channels, row.design.fabric.switch_names
+def _link_rows(row: Simulated) -> Iterable[tuple[Any, ...]]:
+    """Yield the switch, port, far switch, lane and use for each lane of each channel."""
+    channels = row.design.fabric.channels
+    names = row.design.fabric.switch_names
     return (
         (names[channels.source[c]], channels.port[c], names[channels.target[c]], lane, use)
         for (c, lane), use in np.ndenumerate(row.point.lane_use)
