@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from joblib import Parallel, delayed
 
 from optnet import Design, SimulationSettings
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.helpers.intervals import half_width
 from optnet.helpers.quantities import number
 from optnet.traffic.workload import Workload

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.common import measure_on_seeds, print_header, print_row, with_interval
 from optnet import SimulationSettings, route_with, run_campaign
-from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.helpers.intervals import half_width
 
 SCHEMES = ("d3r", "dla", "min")

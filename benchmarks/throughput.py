@@ -13,7 +13,8 @@ import numpy as np
 from benchmarks.common import measure, measure_on_seeds, print_header, print_row
 from optnet import SimulationSettings
 from optnet.evaluators.builtin import THROUGHPUT
-from optnet.evaluators.known_answers import KNOWN_ANSWERS, KnownAnswer
+from optnet.evaluators.known_answers import KnownAnswer
+from optnet.evaluators.registry import KNOWN_ANSWERS
 
 SEEDS, SEEDS_OF_AN_INTERVAL = range(100), 5
 # The count of the busiest link gives no hint of these, so the search has to find them.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.common import FRESH_SEEDS, measure_on_seeds, print_header, print_row, with_interval
 from optnet import Design, SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.registry import OBJECTIVES
 
 RUNS = Path(__file__).parent.parent / "runs"
 RIVALS = {"ndt-3d": "torus:16x8", "ndt-5d": "torus:9x9x6"}

@@ -8,6 +8,7 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.designs.simulating import with_jitter
+from optnet.evaluators import known_answers
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters
@@ -199,29 +200,28 @@ THROUGHPUT = Objective(
     shortens=True,
     unit="flits per host per cycle",
     resolution=RESOLUTION,
+    known_answers=known_answers.THROUGHPUTS,
 )
-TOTAL_THROUGHPUT = replace(THROUGHPUT, name="total-throughput", measure=total_throughput)
+TOTAL_THROUGHPUT = replace(
+    THROUGHPUT,
+    name="total-throughput",
+    measure=total_throughput,
+    known_answers=known_answers.TOTAL_THROUGHPUTS,
+)
 LATENCY = Objective(
-    "latency", latency, TrafficUse.PATTERN, simulated=True, shortens=True, unit="cycles"
+    "latency",
+    latency,
+    TrafficUse.PATTERN,
+    simulated=True,
+    shortens=True,
+    unit="cycles",
+    known_answers=known_answers.LATENCIES,
 )
 COMPLETION_TIME = Objective(
-    "completion-time", completion_time, TrafficUse.TRACE, simulated=True, unit="cycles"
+    "completion-time",
+    completion_time,
+    TrafficUse.TRACE,
+    simulated=True,
+    unit="cycles",
+    known_answers=known_answers.COMPLETION_TIMES,
 )
-OBJECTIVES = {
-    objective.name: objective
-    for objective in (
-        LANES,
-        MAX_LOAD,
-        STRETCH,
-        CROSSINGS,
-        SLOWDOWN,
-        BANDWIDTH,
-        THROUGHPUT,
-        TOTAL_THROUGHPUT,
-        LATENCY,
-        COMPLETION_TIME,
-        HOP_BYTES,
-        MEAN_DISTANCE,
-        DIAMETER,
-    )
-}

@@ -50,7 +50,7 @@ _TWO_UPLINKS = KnownAnswer(
     1 / 4,
     "a leaf's 8 hosts share its 2 uplinks",
 )
-_THROUGHPUTS = (
+THROUGHPUTS = (
     _ALONE,
     KnownAnswer(
         "mesh:2,hosts=16", "minhop", "uniform", 1 / 8, "16 hosts send half of theirs over one link"
@@ -78,7 +78,8 @@ _THROUGHPUTS = (
         "dragonfly:a=8,h=4,p=4", "min", "adv+1", 1 / 32, "a group's 32 hosts share one global link"
     ),
 )
-_LATENCIES = (
+TOTAL_THROUGHPUTS = (_ALONE, _TWO_UPLINKS, _NEXT_GROUP)
+LATENCIES = (
     KnownAnswer(
         "switch:16", "minhop", "uniform", _latency(0, 0.01), "a packet crosses one switch", 0.01
     ),
@@ -103,7 +104,7 @@ _LATENCIES = (
     ),
 )
 # The messages are so long that the time for their first packets to arrive is well under 1%.
-_COMPLETION_TIMES = (
+COMPLETION_TIMES = (
     KnownAnswer(
         "switch:16",
         "minhop",
@@ -133,10 +134,3 @@ _COMPLETION_TIMES = (
         "4 messages cross the one link in each direction",
     ),
 )
-# By the name of the objective
-KNOWN_ANSWERS = {
-    "throughput": _THROUGHPUTS,
-    "total-throughput": (_ALONE, _TWO_UPLINKS, _NEXT_GROUP),
-    "latency": _LATENCIES,
-    "completion-time": _COMPLETION_TIMES,
-}

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from optnet.designs.design import Design
+from optnet.evaluators.known_answers import KnownAnswer
 from optnet.helpers.errors import InputError
 from optnet.helpers.intervals import half_width
 from optnet.parameters.formulas import Formula
@@ -109,6 +110,8 @@ class Objective:
     unit: str = ""
     weighted_unit: str = ""  # its unit under weighted traffic, if that is another
     resolution: float = 0  # the share of its value by which it may be off on every seed alike
+    # Designs on which its exact value is known, for `optnet check`
+    known_answers: Sequence[KnownAnswer] = field(default=(), compare=False, repr=False)
 
     def interval_of(self, values: Sequence[float]) -> float:
         """Half the width of the 95% interval for the mean of its values on several seeds."""

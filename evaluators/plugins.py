@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from optnet.designs.design import Design
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable, entry_of
+from optnet.evaluators.registry import OBJECTIVE_REGISTRY
 from optnet.helpers.errors import InputError, suggest
-from optnet.helpers.user_code.registry import Plugins, Registry
+from optnet.helpers.user_code.registry import Plugins
 from optnet.parameters.texts import filled
 
-OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)
 # A function that has one of these arguments is given that attribute of the conditions.
 ON_REQUEST = ("seed", "settings", "fidelity")
 

@@ -23,6 +23,7 @@ from optnet.evaluators.builtin import COMPLETION_TIME
 from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.outputs import Output, sentences
 from optnet.opensm.check.verdict import Verdict
+from optnet.problems.campaign_problem import RefinesWinner
 from optnet.problems.findings import Findings
 from optnet.searches.driver import Scored
 
@@ -75,7 +76,8 @@ def search_to_the_end(
 
 def _notes_on_the_input(plan: Plan) -> list[str]:
     """What the user should know of the fabric, the traffic and the jobs, whatever is found."""
-    fabric_notes = plan.problem.notes()
+    fabric = plan.problem.built_fabric
+    fabric_notes = list(fabric.notes) if fabric else []
     sampled = [
         note
         for goal in plan.reported
@@ -121,8 +123,8 @@ def _measure_afresh(
 ) -> None:
     """Measure the winners and the baselines on fresh seeds, and let that decide who wins."""
     plan = search.plan
-    if plan.problem.refining_share and winners.are_usable:
-        winners.refine()
+    if isinstance(plan.problem, RefinesWinner) and winners.are_usable:
+        winners.refine(plan.problem)
     measuring.measure_fully(plan, search.evaluator, [*winners.measured, *baselines.values()])
     if record.is_resumed:
         winners.confirm()

@@ -21,7 +21,7 @@ def count_outdated(plan: Plan, folder: Path, resources: Resources) -> int:
     Simulations and formulas have changed. Any other score stands if the best design still gets it.
     """
     origin = read_stored(folder).origin if (folder / BEST).is_file() else None
-    if origin and origin != plan.problem.cabling_digest:
+    if origin and origin != plan.cabling_digest:
         raise InputError(
             f"{folder}: an earlier release read this run's fabric differently, so its designs do "
             "not fit. Start a new run."

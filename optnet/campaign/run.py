@@ -262,7 +262,7 @@ def _run_to_the_end(
             seeds = list(_genomes_of_rivals(plan, baselines))
             if plan.settings.evaluator.baselines:
                 baselines |= measuring.build_baselines(plan, evaluator)
-            origin = plan.problem.cabling_digest
+            origin = plan.cabling_digest
             save_baselines(baselines, bounds, out, origin)
             notes = [outdated_note(outdated)] if outdated else []
             record = RunRecord(out, evaluator.scores, origin, plan.standings, outdated)

@@ -9,7 +9,7 @@ def list_names(as_json: JsonOption = False) -> None:
 
     Example: optnet list --json
     """
-    from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+    from optnet.evaluators.registry import OBJECTIVE_REGISTRY
     from optnet.network.formats.registry import FORMATS, writers_by_suffix
     from optnet.network.generators.specs import FAMILIES
     from optnet.problems.registry import PROBLEMS

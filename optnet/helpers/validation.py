@@ -48,7 +48,9 @@ def validated(
     elif kind in ("model_type", "dict_type"):
         message = "this must be a table. Write it as a [heading] with keys below."
     elif kind == "value_error":
-        message = f"{error['ctx']['error']}."
+        message = str(error["ctx"]["error"])
+        if not message.endswith((".", "?")):
+            message += "."
     else:
         message = f"cannot use {error['input']!r}. {error['msg'].replace('Input', 'It', 1)}."
     raise InputError(f"{place(*keys)}: {message}")

@@ -1,5 +1,6 @@
 """A problem as a campaign sees it, with the optional parts that only built-in problems have."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -7,6 +8,7 @@ from optnet.designs.design import Design
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import TrafficUse
 from optnet.helpers.outputs import Output
+from optnet.network.fabric import Fabric
 from optnet.problems.context import ProblemContext
 from optnet.problems.exhibits import Exhibit
 from optnet.problems.findings import Findings
@@ -35,7 +37,8 @@ class Replacement(NamedTuple):
 class CampaignProblem(Space, Problem):
     """The base of the built-in problems. Every member that it adds has a default that does nothing.
 
-    A user's problem never derives from this. `UserProblem` wraps it instead.
+    What few problems need is in the optional bases below. A user's problem never derives from any
+    of these. `UserProblem` wraps it instead.
     """
 
     output_files: tuple[str, ...] = ()  # all that `write_outputs` may write
@@ -44,15 +47,12 @@ class CampaignProblem(Space, Problem):
     # A routing of the kind that this problem's designs have, unless those are plain tables.
     # Campaigns use it to refuse objectives that cannot be measured.
     example_routing: Routing | None = None
-    # Whether a routing that the problem was given, and does not change, may have a credit loop
-    tolerates_loop = False
     runs_users_code = False  # Then an error in it fails one evaluation, and is no bug of optnet's.
     improves_in_threads = False  # This suits a compiled `improve` that changes nothing shared.
 
     is_infeasible = False  # It is proven that no design meets the limits.
     listing_is_whole = True  # If this is false, trying every genome proves nothing.
     baselines_compete = True  # If this is false, they are shown but never become the result.
-    refining_share = 0.0  # the share of a budget in seconds that is left for `refined`
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input. Slow work is left to `prepare`."""
@@ -64,17 +64,9 @@ class CampaignProblem(Space, Problem):
         """Do the slow work that is needed once, before the problem is sent to the workers."""
 
     @property
-    def cabling_digest(self) -> str | None:
-        """The digest of the fabric's cabling. None if it is too large to have been built."""
-        return self.fabric.cabling_digest if "fabric" in vars(self) else None
-
-    def notes(self) -> list[str]:
-        """What the user should be told about the input, such as how a file was read."""
-        return list(self.fabric.notes)
-
-    def placing(self, workload: Workload) -> Workload:
-        """Return `workload` with its ranks placed as they are in one of this problem's designs."""
-        return workload
+    def built_fabric(self) -> Fabric | None:
+        """The problem's fabric, or None if the problem does without building it."""
+        return self.fabric
 
     def bound_on(self, goal: Goal) -> float | None:
         """A proven lower bound on `goal`, or None. The problem must have been prepared."""
@@ -95,17 +87,6 @@ class CampaignProblem(Space, Problem):
         """The genome of an admitted baseline, or of a design near it, to start the search from."""
         return None
 
-    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
-        """Improve the winning design with the time that is left, or with `share` of that work.
-
-        The result replaces the winner unless it scores worse.
-        """
-        return design
-
-    def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
-        """What to hand out if the search's best design cannot be used. None if it can."""
-        return None
-
     def given_loops(self) -> dict[str, Design]:
         """Those routings given to the problem that can deadlock, by name."""
         return {}
@@ -117,6 +98,39 @@ class CampaignProblem(Space, Problem):
     def closing_outputs(self, findings: Findings) -> list[Output]:
         """What else is to be said once everything is measured, even if no design was found."""
         return []
+
+
+class PlacesRanks(ABC):
+    """An optional base, for a problem whose designs say which host each rank runs on."""
+
+    # Whether the routing that it was given, and does not change, has a credit loop. Designs are
+    # then measured despite that.
+    tolerates_loop: bool
+
+    @abstractmethod
+    def placing(self, workload: Workload) -> Workload:
+        """Return `workload` with its ranks placed as they are in one of this problem's designs."""
+
+
+class RefinesWinner(ABC):
+    """An optional base, for a problem with a search that is too slow for any but the winner."""
+
+    refining_share: float  # of a budget in seconds, that is kept back for `refined`
+
+    @abstractmethod
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """Improve the winning design with the time that is left, or with `share` of that work.
+
+        The result replaces the winner unless it scores worse.
+        """
+
+
+class ReplacesUnusable(ABC):
+    """An optional base, for a problem whose best design may fail a last and costly check."""
+
+    @abstractmethod
+    def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
+        """What to hand out if the search's best design cannot be used. None if it can."""
 
 
 def _no_exhibits(design: Design) -> list[Exhibit]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.campaign.run_folder.campaign import StoredGoal
 from optnet.designs.design import Design
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.objective import TrafficUse
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.parameters.texts import filled

@@ -17,9 +17,10 @@ from optnet.campaign.search.measuring import build_baselines
 from optnet.designs.design import Design
 from optnet.evaluators.contract import ContractReport, check_contract, check_known_answers
 from optnet.evaluators.evaluator import Evaluator, genome_key
-from optnet.evaluators.known_answers import KNOWN_ANSWERS, KnownAnswer
+from optnet.evaluators.known_answers import KnownAnswer
+from optnet.evaluators.registry import KNOWN_ANSWERS, with_known_answers
 from optnet.evaluators.scoring import Score
-from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.errors import InputError
 from optnet.helpers.parallel.pool import Resources
 from optnet.helpers.user_code.registry import plain_name
 from optnet.parameters.texts import names_in
@@ -52,9 +53,8 @@ def check_objective(
     built-in objective whose known answers it must give. With `proxy`, it is also correlated with
     simulated throughput.
     """
-    if measures is not None and measures not in KNOWN_ANSWERS:
-        remedy = suggest(measures, KNOWN_ANSWERS)
-        raise InputError(f"there are no known answers for '{measures}'. {remedy}")
+    if measures is not None:
+        with_known_answers(measures)
     source = source_of(
         campaign or _SAMPLES.get(measures or plain_name(str(objective)), _SAMPLES[""])
     )

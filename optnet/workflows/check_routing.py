@@ -10,7 +10,7 @@ from optnet.campaign.read.plan import has_parameters, make_plan
 from optnet.campaign.read.source import source_of
 from optnet.designs.routings import Source, design_for, own_function, parsed
 from optnet.evaluators.contract import ContractReport
-from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+from optnet.evaluators.registry import OBJECTIVE_REGISTRY
 from optnet.helpers.errors import place_of
 from optnet.helpers.parallel.time_limit import TimeUp, time_limit
 from optnet.helpers.user_code.registry import Plugins

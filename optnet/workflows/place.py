@@ -13,7 +13,7 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run import run_plan
 from optnet.campaign.run_folder.campaign import RUN_FILES, check_free
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.evaluators.builtin import OBJECTIVES
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.helpers.errors import InputError
 from optnet.helpers.parallel.pool import Resources
 from optnet.helpers.user_code.registry import plain_name

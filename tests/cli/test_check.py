@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.contract import TESTS
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.testing import ObjectiveContract
 from tests.support import write_campaign
 

@@ -18,9 +18,9 @@ from optnet import (
     simulate,
 )
 from optnet.designs.archive import save_design
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Conditions
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.evaluators.scoring import score
 from optnet.routing.registry import ROUTINGS
 from optnet.traffic.phases import random_permutations

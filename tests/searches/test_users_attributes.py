@@ -5,7 +5,12 @@ import pytest
 from pydantic import create_model
 
 import optnet
-from optnet.problems.campaign_problem import CampaignProblem
+from optnet.problems.campaign_problem import (
+    CampaignProblem,
+    PlacesRanks,
+    RefinesWinner,
+    ReplacesUnusable,
+)
 from optnet.problems.registry import PROBLEMS, built_in_kind
 from optnet.problems.user_problem import UserProblem
 from optnet.searches.campaign_driver import CampaignDriver
@@ -58,7 +63,8 @@ def members(*classes):
 
 def problem_names():
     instance_attributes = {"bounds", "wrapped", "noted_failures", "_problem", "_setup", "_vary"}
-    names = members(CampaignProblem, UserProblem) | instance_attributes
+    names = members(CampaignProblem, UserProblem, PlacesRanks, RefinesWinner, ReplacesUnusable)
+    names |= instance_attributes | {"refining_share", "tolerates_loop", "notes", "cabling_digest"}
     return (names | {"demand", "typical", "default_objectives", "outputs"}) - OF_A_PROBLEM
 
 

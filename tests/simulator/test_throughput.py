@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks.common import measure_on_seeds
 from optnet import SimulationSettings, load_fabric, route_with, run_campaign
-from optnet.evaluators.known_answers import KNOWN_ANSWERS, TOLERANCE
+from optnet.evaluators.known_answers import TOLERANCE
+from optnet.evaluators.registry import KNOWN_ANSWERS
 from optnet.simulator.keeping_up import LoadTrial
 from optnet.simulator.saturation import NARROWEST, sustained_load
 from optnet.simulator.simulation import Simulation

@@ -9,18 +9,18 @@ import numpy as np
 from optnet.campaign.read.settings import CampaignSettings, ConstraintSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.read.traffic import DefaultTraffic, GoalTraffic
-from optnet.evaluators.builtin import OBJECTIVES
 from optnet.evaluators.commands import command_objective
 from optnet.evaluators.formulas import formula_objective
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.evaluators.plugins import find_objective
+from optnet.evaluators.registry import OBJECTIVES
 from optnet.evaluators.varied_traffic import VariedWorkload
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.user_code.registry import Plugins
 from optnet.network.connectivity import links_to_fail
 from optnet.parameters.texts import names_in
-from optnet.problems.campaign_problem import CampaignProblem
+from optnet.problems.campaign_problem import CampaignProblem, PlacesRanks
 from optnet.routing.base import NO_CONFIGURATION, RoutingAbility
 from optnet.simulator.link_model import link_model
 from optnet.simulator.wiring import wire
@@ -113,7 +113,7 @@ class CampaignGoals:
                 wire(problem.fabric, simulation, links, 1, 1)
         if self.default_workload:
             with located(self._default.place):
-                problem.placing(self.default_workload).as_given(problem.fabric)
+                _placed(self.default_workload, problem).as_given(problem.fabric)
         for goal, place, traffic_place in self._listed.values():
             with located(traffic_place):
                 for workload in goal.workloads:
@@ -208,15 +208,20 @@ def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
         raise InputError(f"{goal.label} cannot be measured here: {reason}. Choose another.")
 
 
+def _placed(workload: Workload, problem: CampaignProblem) -> Workload:
+    """Return `workload` with its ranks on the hosts that a design of `problem` would give them."""
+    return problem.placing(workload) if isinstance(problem, PlacesRanks) else workload
+
+
 def _check_traffic(
     objective: Objective, workload: Workload, problem: CampaignProblem, units: Units
 ) -> None:
     """Refuse traffic that does not fit the problem's fabric, or is of the wrong kind."""
     if objective.traffic is TrafficUse.PHASES:
-        problem.placing(workload).phases_on(problem.fabric)
+        _placed(workload, problem).phases_on(problem.fabric)
     elif objective.traffic in SIMULATES:
         wants_trace = objective.traffic is TrafficUse.TRACE
-        traffic = problem.placing(workload).traffic_on(problem.fabric, units, not wants_trace)
+        traffic = _placed(workload, problem).traffic_on(problem.fabric, units, not wants_trace)
         if isinstance(traffic, Trace) != wants_trace:
             example = "shift" if wants_trace else "uniform"
             raise InputError(
@@ -226,4 +231,4 @@ def _check_traffic(
             )
     elif workload.name != "uniform":
         # Uniform traffic fits any fabric, and asking for a huge twin torus would build it.
-        problem.placing(workload).as_given(problem.fabric)
+        _placed(workload, problem).as_given(problem.fabric)

@@ -11,7 +11,7 @@ import numpy as np
 from optnet.campaign.read.settings import ConstraintSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.evaluators.commands import ARGUMENTS
-from optnet.evaluators.plugins import OBJECTIVE_REGISTRY
+from optnet.evaluators.registry import OBJECTIVE_REGISTRY
 from optnet.helpers.errors import InputError, located, suggest
 from optnet.helpers.validation import validated
 from optnet.parameters.combinations import Combinations, Rows

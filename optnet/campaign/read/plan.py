@@ -34,7 +34,7 @@ from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.texts import described, filled
-from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
+from optnet.problems.campaign_problem import CampaignProblem, PlacesRanks, ProblemKind
 from optnet.problems.context import ProblemContext
 from optnet.problems.problem import ProblemOptions
 from optnet.problems.registry import PROBLEMS, find_problem
@@ -66,6 +66,12 @@ class Plan:
         """Whether the winner is simulated although no candidate of the search is."""
         late = any(goal.simulated for goal in filter(None, [*self.reported, self.finalists_goal]))
         return late and not any(goal.simulated for goal in self.evaluation.goals)
+
+    @property
+    def cabling_digest(self) -> str | None:
+        """The digest of the cabling of the problem's fabric, or None if that was not built."""
+        fabric = self.problem.built_fabric
+        return fabric.cabling_digest if fabric else None
 
     def tables(self, exclude: Any = None) -> dict[str, Any]:
         """Return the settings as plain JSON, with the texts that name parameters left unfilled."""
@@ -239,13 +245,13 @@ def _create_problem(
     if PROBLEMS.is_built_in(options.kind):
         problem = kind.create(options, context)
         with located(place):
-            problem.notes()  # A problem that has not loaded its fabric yet does so here.
+            _ = problem.built_fabric  # A problem that has not loaded its fabric yet does so here.
         return problem
     # A user's constructor may be the first to ask for the fabric, and it names no place.
     context = replace(context, read_fabric=partial(_read_fabric_at, place, context.read_fabric))
     with blaming_plugin(True):
         problem = kind.create(options, context)
-        problem.notes()
+        _ = problem.built_fabric
     return problem
 
 
@@ -327,7 +333,7 @@ def _evaluation_setup(
         load=settings.simulation.load,
         seed=settings.seed,
         redraws=settings.evaluator.redraw,
-        tolerates_loop=problem.tolerates_loop,
+        tolerates_loop=isinstance(problem, PlacesRanks) and problem.tolerates_loop,
         parameters=usual.values,
         varied_settings=usual.varied_settings,
     )

@@ -2,11 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from optnet.evaluators.objective import Direction
+from optnet.evaluators.registry import with_known_answers
 from optnet.helpers.errors import InputError
 from optnet.helpers.validation import StrictModel
 from optnet.parameters.formulas import Formula
@@ -39,7 +40,7 @@ class MeasureSettings(StrictModel):
     formula: str | None = None
     field: str | None = None  # of a program's JSON, or of a function's dictionary
     # The built-in objective to whose known answers `optnet check` holds a function or a program
-    measures: Literal["throughput", "total-throughput", "latency", "completion-time"] | None = None
+    measures: Annotated[str, AfterValidator(with_known_answers)] | None = None
     params: dict[str, JsonValue] = Field(default={})
     traffic: list[str] = Field(default=[], max_length=64)
     mapping: str | None = None

@@ -17,6 +17,7 @@ from optnet.designs.design import Design
 from optnet.evaluators.evaluator import Evaluation, Evaluator, genome_key
 from optnet.evaluators.racing import Standings
 from optnet.evaluators.scoring import Score, attempt
+from optnet.problems.campaign_problem import RefinesWinner
 from optnet.searches.campaign_driver import CampaignDriver, UserDriver
 from optnet.searches.controls import ExhaustiveDriver
 from optnet.searches.driver import DriverState, Proposal, Scored
@@ -101,7 +102,9 @@ class Search:
         self.budget = plan.settings.search
         saved = recorder.checkpoint
         self.started = started - saved.elapsed
-        self._seconds = (self.budget.seconds or math.inf) * (1 - plan.problem.refining_share)
+        self._seconds = self.budget.seconds or math.inf
+        if isinstance(plan.problem, RefinesWinner):
+            self._seconds *= 1 - plan.problem.refining_share
         self.deadline = self.started + self._seconds
         driver_is_plugin = not DRIVERS.is_built_in(self.budget.driver)
         self._has_plugin = driver_is_plugin or plan.evaluation.problem_is_plugin

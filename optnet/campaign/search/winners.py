@@ -16,6 +16,7 @@ from optnet.campaign.search.measuring import Figures, MeasuredDesign
 from optnet.campaign.search.proofs import is_below
 from optnet.evaluators.goal import Constraint
 from optnet.helpers.intervals import half_width
+from optnet.problems.campaign_problem import RefinesWinner, ReplacesUnusable
 from optnet.searches.driver import Scored, by_cost
 from optnet.searches.pareto import joined_front, objectives_of
 
@@ -70,16 +71,16 @@ class Winners:
         is_counted = not any(goal.simulated for goal in self._plan.evaluation.goals)
         return is_counted and all(one.figures.objectives.keys() >= needed for one in self.measured)
 
-    def refine(self) -> None:
+    def refine(self, problem: RefinesWinner) -> None:
         """Let the problem improve each member in the time that was kept back. The new design
         replaces the old one unless it scores worse on the campaign's seed."""
         search = self._search
         plan = self._plan
-        seconds = (plan.settings.search.seconds or math.inf) * plan.problem.refining_share
+        seconds = (plan.settings.search.seconds or math.inf) * problem.refining_share
         for number, (old, scored, _) in enumerate(self.members):
             share = 1 / len(self.members)
             before = old.designs[0]
-            after = plan.problem.refined(before, time.time() + seconds * share, share)
+            after = problem.refined(before, time.time() + seconds * share, share)
             if after is before:
                 continue
             tasks = [(one, plan.evaluation.goals, plan.settings.seed) for one in (before, after)]
@@ -99,10 +100,11 @@ class Winners:
     def replace_unusable(self, baselines: Mapping[str, MeasuredDesign]) -> None:
         """Hand out the problem's replacement, if the problem finds that the best design cannot be
         used."""
-        if not self.members:
+        problem = self._plan.problem
+        if not (self.members and isinstance(problem, ReplacesUnusable)):
             return
         own = {name: one.designs[0] for name, one in baselines.items() if one.is_usable}
-        if found := self._plan.problem.replacement_for(self.measured[0].designs[0], own):
+        if found := problem.replacement_for(self.measured[0].designs[0], own):
             measured = measuring.measured_quickly(self._plan, [found.design])
             self.members[0] = Winner(measured)
             self.status = "feasible"

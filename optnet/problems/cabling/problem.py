@@ -32,7 +32,12 @@ from optnet.problems.cabling.outputs import CABLES, Recabling, list_cables
 from optnet.problems.cabling.polarity import polarity_sizes, polarity_start
 from optnet.problems.cabling.rules import CablingRules
 from optnet.problems.cabling.search import COLD, HOT, WARM, GraphSearch, group_orders
-from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
+from optnet.problems.campaign_problem import (
+    CampaignProblem,
+    ProblemKind,
+    RefinesWinner,
+    TrafficOptions,
+)
 from optnet.problems.context import ProblemContext
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
 from optnet.routing.search.layers import layering_of
@@ -71,7 +76,7 @@ class CablingOptions(TrafficOptions):
     effort: float = Field(default=1.0, gt=0, le=10**6)
 
 
-class Cabling(CampaignProblem):
+class Cabling(CampaignProblem, RefinesWinner):
     """Searches which switches are linked. The switches, their hosts and their ports stay."""
 
     figures = (MEAN_DISTANCE.name, DIAMETER.name, "max-load", "lanes")

@@ -13,7 +13,7 @@ from optnet.opensm.addresses import find_port
 from optnet.opensm.export.deployment import Deployment
 from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.opensm.site import Site, read_site
-from optnet.problems.campaign_problem import CampaignProblem, Replacement
+from optnet.problems.campaign_problem import CampaignProblem, Replacement, ReplacesUnusable
 from optnet.problems.context import ProblemContext
 from optnet.problems.exporting import export_or_explain, exportable_replacement
 from optnet.problems.findings import Findings
@@ -31,10 +31,9 @@ from optnet.store.folders import Draft
 REPAIRED = "previous, mended"  # the baseline of a repair
 
 
-class TableProblem(CampaignProblem):
+class TableProblem(CampaignProblem, ReplacesUnusable):
     """A problem whose designs are forwarding tables, and whose improving step is `search`'s."""
 
-    Options = LashOptions
     options: LashOptions
     can_improve = True
     improves_in_threads = True

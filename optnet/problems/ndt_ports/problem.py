@@ -18,6 +18,7 @@ from optnet.helpers.arrays import read_only, whole_numbers
 from optnet.helpers.compiling.kernels import Array, random_streams
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.outputs import Output
+from optnet.network.fabric import Fabric
 from optnet.network.generators.classic import dimension_split, twin_torus
 from optnet.network.generators.specs import FAMILIES
 from optnet.network.layouts import TwinTorus
@@ -224,9 +225,10 @@ class NdtPorts(CampaignProblem):
         assert isinstance(design.routing, TwinRouting)
         return [write_cabling(design.routing.layout, draft.path)]
 
-    def notes(self) -> list[str]:
-        """There are none, since the fabric is a spec, and may be too large to build."""
-        return []
+    @property
+    def built_fabric(self) -> Fabric | None:
+        """The fabric, if a goal needs it. A twin torus may be too large to build."""
+        return vars(self).get("fabric")
 
     def _model(self, cards: Array, nodes: Array) -> Model:
         """Build the CP-SAT model of the cards of `nodes`. The other nodes keep their `cards`."""

@@ -25,7 +25,12 @@ from optnet.helpers.outputs import JsonFields, Output
 from optnet.helpers.user_code.registry import Plugins
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters, nodes_of
-from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
+from optnet.problems.campaign_problem import (
+    CampaignProblem,
+    PlacesRanks,
+    ProblemKind,
+    TrafficOptions,
+)
 from optnet.problems.context import ProblemContext
 from optnet.problems.findings import Findings
 from optnet.problems.rank_placement.bisection import bisected
@@ -67,7 +72,7 @@ class PlacementOptions(TrafficOptions):
     effort: float = Field(default=1, gt=0, le=10**6)
 
 
-class RankPlacement(CampaignProblem):
+class RankPlacement(CampaignProblem, PlacesRanks):
     """Searches which host each rank of a job runs on.
 
     The fabric and its routing stay as they are.

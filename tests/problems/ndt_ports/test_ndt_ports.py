@@ -193,8 +193,21 @@ def test_the_cabling_table_describes_the_fabric(optnet):
         )
         peer = fabric.channels.target[fabric.channels.at[int(row["card"]), int(row["port"])]]
         assert peer // 2 == fabric.layout.grid.switch_at(step)[0]
-    assert "140 crossings" in Path("o/node.svg").read_text() and len(result["outputs"]) == 8
+    assert "140 crossings" in Path("o/node.svg").read_text()
+    assert result["outputs"][7].endswith("cabling.csv")  # It follows a heading and six ports.
     point = json.loads(
         optnet("simulate", "ndt:3x9x5", "--routing", "o", "--load", 0.05, "--json").out
     )
     assert point["points"][0]["steady"]
+
+
+@pytest.mark.slow
+def test_the_report_lists_the_ports_of_nodes_that_differ(optnet):
+    problem = 'kind = "ndt-ports"\nper_node = true'
+    short = "[simulation]\nwarmup = 100\ncycles = 200"
+    campaign = write_campaign("c.toml", "ndt:3x3", ["internal-crossings"], problem, short, rounds=1)
+    optnet("run", campaign, "--out", "o")
+    page = Path(optnet("report", "o", "--json").json["path"]).read_text()
+    rows = list(csv.reader(Path("o/cabling.csv").read_text().splitlines()))
+    assert len(rows) == 1 + 9 * 4 and 'id="node"' in page
+    assert all("node {}, card {}, port {}: dimension {}, {}".format(*r) in page for r in rows[1:])
