@@ -157,6 +157,15 @@ def test_a_refused_export_has_a_verdict_too(optnet):
     assert refusal.status == 1 and refusal.json["verdict"]["answer"] == "unsafe"
 
 
+def test_more_lanes_are_offered_as_a_remedy_only_where_they_help(optnet):
+    flags = "--routing", "lash", "--out", "o"
+    refusal = optnet("export", "torus:5x5", *flags, "--lanes", 3)
+    lanes = re.search(r"again with --lanes (\d+)", refusal.out)[1]
+    assert optnet("export", "torus:5x5", *flags, "--lanes", lanes).status == 0
+    refusal = optnet("export", "dragonfly:a=8,h=4,p=4", "--routing", "dla", "--out", "p")
+    assert "--manager" in refusal.out and "--lanes" not in refusal.out
+
+
 def test_replies_and_lanes_by_port_are_conditions(optnet):
     flags = "dragonfly:a=4,h=2,p=2", "--json", "--routing"
     d3r = optnet("export", *flags, "d3r", "--one-way", "--out", "a").json["verdict"]

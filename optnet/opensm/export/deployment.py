@@ -75,7 +75,7 @@ def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
     """
     check_deployable(design, to)
     subnet, spare_level = _fit_into(design, to)
-    _refuse_unsafe_traffic(subnet, to.site, spare_level)
+    _refuse_unsafe_traffic(subnet, to, spare_level)
     return subnet
 
 
@@ -127,7 +127,7 @@ def _fit_into(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int 
     return subnet, spare[0] if spare else None
 
 
-def _refuse_unsafe_traffic(subnet: SubnetRouting, site: Site, spare_level: int | None) -> None:
+def _refuse_unsafe_traffic(subnet: SubnetRouting, to: Deployment, spare_level: int | None) -> None:
     """Refuse a subnet in which some traffic found no safe lane, and list the ways out.
 
     `spare_level` is an SL on an unused lane. A multicast tree that OpenSM cannot be held to is
@@ -139,16 +139,18 @@ def _refuse_unsafe_traffic(subnet: SubnetRouting, site: Site, spare_level: int |
         raise UnsafeError("OpenSM cannot be held to so deep a multicast tree. Use optnet plugin.")
     if not unsafe:
         return
+    # A site's SLs may lie on high lanes, with free ones between them.
+    lanes_taken = len(subnet.own_levels) if to.site.lines else subnet.lanes_used
+    lanes_wanted = lanes_taken + len(unsafe)
     remedies = ["Deploy with optnet plugin"]
-    if unsafe == {MULTICAST} and site.partitions and spare_level is not None:
+    if unsafe == {MULTICAST} and to.site.partitions and spare_level is not None:
         remedies.append(
             f"add sl={spare_level} to the Default partition and export again with --site"
         )
-    elif spare_level is not None:
-        lanes = len(subnet.own_levels) + len(unsafe)
-        remedies.append(f"export this design again with --lanes {lanes}")
-    else:
+    elif spare_level is None:
         remedies.append("route on fewer lanes, to leave one free")
+    elif to.lanes and to.lanes < lanes_wanted:
+        remedies.append(f"export this design again with --lanes {lanes_wanted}")
     if MANAGER in unsafe and not subnet.managers:
         remedies.append("name the manager's host with --manager")
     kinds = " or with ".join(text for kind, text in _TRAFFIC.items() if kind in unsafe)
