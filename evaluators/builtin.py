@@ -28,6 +28,7 @@ _permutations = lru_cache(maxsize=2)(random_permutations)
 
 
 def lanes(design: Design, conditions: Conditions) -> float:
+    """The number of virtual lanes that the design uses."""
     return design.lanes
 
 
@@ -49,10 +50,12 @@ def hop_bytes(design: Design, conditions: Conditions) -> float:
 
 
 def stretch(design: Design, conditions: Conditions) -> float:
+    """The length of the design's routes, as a multiple of that of the shortest ones."""
     return design.stretch()
 
 
 def mean_distance(design: Design, conditions: Conditions) -> float:
+    """The mean number of links between two switches of the design's fabric."""
     return mean_distance_of(design.fabric)
 
 
@@ -62,6 +65,7 @@ def mean_distance_of(fabric: Fabric) -> float:
 
 
 def diameter(design: Design, conditions: Conditions) -> float:
+    """The most links on the shortest way between any two switches."""
     return design.fabric.distances.max()
 
 
@@ -114,6 +118,7 @@ def total_throughput(design: Design, conditions: Conditions) -> float:
     """Find by simulation the highest mean accepted load, over all offered loads."""
 
     def accepted_at(load: float) -> float:
+        """Simulate the offered `load`, and return the mean accepted load."""
         return _simulate(design, conditions, load).accepted
 
     if conditions.fidelity < 1:

@@ -155,6 +155,10 @@ class _Command:
 
             @cache
             def scratch() -> Path:
+                """A temporary folder for this run of the program.
+
+                It is made when it is first asked for.
+                """
                 return temporary.enter_context(workspace.temporary_folder())
 
             try:

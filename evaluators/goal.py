@@ -50,6 +50,7 @@ class Goal:
 
     @property
     def unit(self) -> str:
+        """The unit of its values, which may depend on whether its traffic is uniform."""
         is_weighted = any(workload.name != "uniform" for workload in self.workloads)
         if is_weighted and self.objective.weighted_unit:
             return self.objective.weighted_unit

@@ -24,6 +24,7 @@ class KnownAnswer(NamedTuple):
     load: float = 0.1  # at which a latency is measured
 
     def design(self) -> Design:
+        """Build the fabric and route it."""
         return design_for(load_fabric(self.fabric), self.routing)
 
     def __str__(self) -> str:

@@ -83,6 +83,7 @@ def improve(setup: EvaluationSetup, genome: Array, seed: Any, step: Any) -> Arra
 
 def decode(setup: EvaluationSetup, genome: Array) -> Design | Score:
     def decoded() -> Design | Score:
+        """Call the problem. Parameters that make no design give a failed score."""
         try:
             return _as_design(setup.problem.decode(genome))
         except InvalidDesign as error:
@@ -96,6 +97,7 @@ def build_baseline(setup: EvaluationSetup, name: str) -> list[Design] | Score:
     """Build the designs of the problem's baseline `name`, or return a failed score."""
 
     def built() -> list[Design]:
+        """Call the baseline's function, and check that it gave designs."""
         found = setup.problem.baselines()[name]()
         return list(map(_as_design, found if isinstance(found, list | tuple) else [found]))
 

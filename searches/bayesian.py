@@ -34,6 +34,7 @@ class BayesianDriver(CampaignDriver):
 
     @property
     def _combinations(self) -> Combinations:
+        """The combinations of the space's parameters. The driver is refused a space without any."""
         assert self.space.combinations is not None
         return self.space.combinations
 

@@ -210,6 +210,7 @@ class UserDriver(CampaignDriver):
 
     @staticmethod
     def _memory_of(driver: Driver) -> tuple[list[Scored], dict[str, Any]]:
+        """The `kept` and the `notes` of a driver's state."""
         return driver.state.kept, driver.state.notes
 
 

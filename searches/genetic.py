@@ -98,6 +98,7 @@ class GeneticDriver(CampaignDriver):
         """Offer the space's crossover and mutation to DEAP's `varAnd`."""
 
         def mate(first: _Individual, second: _Individual) -> tuple[_Individual, _Individual]:
+            """Replace the genomes of two individuals by two children of theirs."""
             first.genome, second.genome = (
                 self.space.cross(first.genome, second.genome, rng),
                 self.space.cross(second.genome, first.genome, rng),

@@ -65,6 +65,7 @@ class LocalDriver(CampaignDriver):
 
     @property
     def _kept_within_limits(self) -> list[Scored]:
+        """Those of the kept designs that are within the limits, which are the front so far."""
         return [one for one in self.state.kept if not one.cost[0]]
 
     def _draw_neighbour(self, rng: np.random.Generator) -> Genome:

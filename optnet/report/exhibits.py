@@ -40,6 +40,7 @@ class Exhibits:
         return listings
 
     def _with_switch_names(self, listing: Listing, names_all: bool) -> Listing:
+        """Return `listing` with names in place of the numbers of its switches."""
         if not (self._design and listing.switch_columns):
             return listing
         fabric = self._design.fabric

@@ -94,6 +94,7 @@ class _BusiestNode:
             axes.add_patch(PathPatch(curve, fill=False, linewidth=width, color=colour, alpha=0.7))
 
     def _title(self) -> str:
+        """The picture's title: the torus, the node that is drawn, and its crossings."""
         where = "each node"
         if len(self._crossings) > 1:
             where = f"node {tuple(self._layout.grid.coordinates()[self._node].tolist())}"
@@ -101,6 +102,7 @@ class _BusiestNode:
         return f"ndt:{radices}, {where}: {self._crossings[self._node]:,.0f} crossings"
 
     def _way_name(self, way: int) -> str:
+        """The label of a way: its dimension and direction, or "host"."""
         if way >= 2 * self.dimensions:
             return "host"
         return f"dimension {way // 2}, {DIRECTIONS[way % 2]}"

@@ -72,7 +72,7 @@ class PlacementOptions(TrafficOptions):
     effort: float = Field(default=1, gt=0, le=10**6)
 
 
-class RankPlacement(CampaignProblem, PlacesRanks):
+class PlacementProblem(CampaignProblem, PlacesRanks):
     """Searches which host each rank of a job runs on.
 
     The fabric and its routing stay as they are.
@@ -395,7 +395,7 @@ def _checked_network(fabric: Fabric, routing: str | None, context: ProblemContex
 RANK_PLACEMENT = ProblemKind(
     PlacementOptions,
     ("hop-bytes",),
-    RankPlacement,
+    PlacementProblem,
     "genetic",
     outputs=(PlacementFiles,),
     title="A placement of ranks",
