@@ -18,10 +18,10 @@ from optnet.designs.design import Design
 from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
-from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
+from optnet.live.options import CURRENT, EFFORT_PER_SECOND, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import SubnetRepairs
-from optnet.live.searching import Effort, lane_budgets, search, tuned
+from optnet.live.searching import Effort, lane_budgets, search
 from optnet.live.state import EngineState, identity_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
@@ -140,9 +140,13 @@ class Engine:
 
     def _effort(self, fabric: Fabric, lanes: int) -> Effort:
         """The limits of a search afresh, within the time that is left in this sweep."""
+        seconds = min(self.options.seconds, self._seconds_for_a_search())
+        return Effort(lanes, self.options.paths_on(fabric), seconds)
+
+    def _seconds_for_a_search(self) -> float:
+        """The most that a search may take, if this sweep is to meet its deadline."""
         left = self._deadline - time.monotonic()
-        seconds = min(self.options.seconds, left * SEARCHING_SHARE) if left > LEAST_SECONDS else 0
-        return Effort(self.folder / STATE, lanes, self.options.paths_on(fabric), seconds)
+        return left * SEARCHING_SHARE if left > LEAST_SECONDS else 0
 
     def _with_compute_nodes(self, fabric: Fabric) -> Fabric:
         """Mark the hosts that compute. If the list of them is bad, all do, and a note says so."""
@@ -174,8 +178,10 @@ class Engine:
         if reference and reference.new_share <= MOST_NEW_SHARE:
             if not len(reference.added_channels):
                 yield OfferedSubnet("restored the tables", reference.subnet())
-            for subnet in self._repairs(reference, last, lanes):
-                yield from (OfferedSubnet(REPAIRED, one) for one in self._tuned(subnet, lanes))
+            # Routes that were named, or made for jobs, are not traded for a faster all-to-all.
+            may_tune = not (self.options.routing or self.options.allocations)
+            for subnet in self._repairs(reference, last, lanes, may_tune):
+                yield OfferedSubnet(REPAIRED, subnet)
         for design in self._routed_afresh(fabric, lanes):
             yield from (OfferedSubnet(SEARCHED, one, one) for one in subnets_around(design, lanes))
 
@@ -195,7 +201,7 @@ class Engine:
                 if (carried := CarriedOverRouting(reference, fabric)).new_share > MOST_NEW_SHARE:
                     raise InputError("it was made for another fabric.")
                 as_it_is = [] if len(carried.added_channels) else [carried.subnet()]
-                for subnet in chain(as_it_is, self._repairs(carried, None, lanes)):
+                for subnet in chain(as_it_is, self._repairs(carried, None, lanes, False)):
                     yield OfferedSubnet(_action_of_taking(offer), subnet, reference)
 
     def _routed_by_name(self, routing: str, fabric: Fabric, lanes: int) -> Iterator[OfferedSubnet]:
@@ -221,22 +227,23 @@ class Engine:
             self._note(f"{name} is not used: {error}")
 
     def _repairs(
-        self, reference: CarriedOverRouting, last: CarriedOverRouting | None, lanes: int
+        self,
+        reference: CarriedOverRouting,
+        last: CarriedOverRouting | None,
+        lanes: int,
+        may_tune: bool,
     ) -> Iterator[SubnetRouting]:
-        yield from self._repairing.candidates(reference, last, lanes, 0, self._deadline)
-        previous, fabric = host_tables((last or reference).old), reference.after
-        if previous.lane_rule.is_end_to_end and previous.lane_rule.is_symmetric:
-            found = search(fabric, self._effort(fabric, lanes), previous)
-            if found and not found.fault():
-                yield from subnets_around(found, lanes)
-
-    def _tuned(self, subnet: SubnetRouting, lanes: int) -> Iterator[SubnetRouting]:
-        """Routes that were named, or made for jobs, are not traded for a faster all-to-all."""
-        if not (self.options.routing or self.options.allocations) and subnet.is_safe_on_any_lanes:
-            design = host_tables(subnet)
-            if found := tuned(design, self._effort(design.fabric, design.lanes)):
-                yield from subnets_around(found, lanes)
-        yield subnet
+        """Yield repaired subnets. Routes on one lane are only mended, unless it `may_tune` them."""
+        effort, seconds = self.options.repair_effort, self._seconds_for_a_search()
+        is_on_one_lane = reference.old.is_safe_on_any_lanes
+        if seconds == 0 or (is_on_one_lane and not may_tune):
+            effort = 0
+        yield from self._repairing.candidates(reference, last, lanes, effort, time.time() + seconds)
+        # Where --time and --timeout allow a far longer search, it may yet make the lanes suffice.
+        seconds = self._effort(reference.after, lanes).seconds
+        if not is_on_one_lane and EFFORT_PER_SECOND * seconds > 2 * effort:
+            effort, deadline = EFFORT_PER_SECOND * seconds, time.time() + seconds
+            yield from self._repairing.candidates(reference, last, lanes, effort, deadline)
 
     def _routed_afresh(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
         """Yield wholly new routings: searched ones if there is time, and then ones by rule."""

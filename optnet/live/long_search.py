@@ -39,7 +39,7 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     name, score = _measure(fabric, jobs)
 
     def searched(share: float, previous: TableRouting | None) -> TableRouting:
-        effort = Effort(folder / SEARCH, 1, options.paths_on(fabric), options.long_seconds * share)
+        effort = Effort(1, options.paths_on(fabric), options.long_seconds * share)
         found = best_routing(fabric, effort, previous, jobs)
         return host_tables(next(subnets_around(found, 1))) if found else in_use
 

@@ -8,6 +8,7 @@ from pydantic import model_validator
 from optnet.helpers.validation import StrictModel
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import lids_per_host
+from optnet.routing.repair.repairer import PLUGIN_EFFORT
 from optnet.store.migrations import engine_options
 from optnet.traffic.compute_nodes import ComputeNodes
 
@@ -18,6 +19,7 @@ STATE = "state"
 CURRENT, FOUND, SEARCH = Path(STATE, "current"), Path(STATE, "found"), Path(STATE, "search")
 ROUTINGS_FILE = Path(STATE, "routings.npz")
 ANSWER = Path(STATE, "answer.bin")  # the last, for the library to fall back on
+EFFORT_PER_SECOND = 2  # of `seconds`; it leaves a slow core time for the checks
 
 
 class EngineOptions(StrictModel):
@@ -38,6 +40,11 @@ class EngineOptions(StrictModel):
     def _migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
         """Bring options that an earlier release stored up to date."""
         return engine_options(stored)
+
+    @property
+    def repair_effort(self) -> float:
+        """The effort of a repair within a sweep. It never follows the clock, so repairs repeat."""
+        return min(PLUGIN_EFFORT, EFFORT_PER_SECOND * self.seconds)
 
     def paths_on(self, fabric: Fabric) -> int | None:
         """The paths that were asked for, as far as the hosts have LIDs, or None if none were."""

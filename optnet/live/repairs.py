@@ -8,6 +8,7 @@ from optnet.routing.repair.subnet import (
     CarriedOverRouting,
     completed_on_one_lane,
     host_tables,
+    lanes_left_to_hosts,
     subnets_around,
 )
 from optnet.routing.subnet.routing import SubnetRouting
@@ -31,45 +32,47 @@ class SubnetRepairs:
         effort: float,
         deadline: float,
     ) -> Iterator[SubnetRouting]:
-        """They keep to the `last` routing, but go back to the `reference` as its cables return."""
-        if reference.old.is_safe_on_any_lanes:
-            if last is None or len(last.added_channels):
-                start, spare = reference, last
-            else:
-                start, spare = last, None if last.is_only_loss else reference
-        else:
-            start = last if last and len(reference.dead_channels) else reference
-            spare = None
-        repairer, fabric = self._repairer_of(start.old), start.after
-        if start.old.is_safe_on_any_lanes:
-            spare_routes = spare.subnet() if spare else None
-            result = repairer.repair(fabric, effort, spare=spare_routes, deadline=deadline)
-            if result.is_searched:
-                yield from subnets_around(result.routing, lanes)
-                result = repairer.repair(fabric, spare=spare_routes)
+        """Yield repairs of the `last` routing, or of the `reference` as its cables return."""
+        start, spare = _starting_point(reference, last)
+        repairer = self._repairer_of(start.old)
+        host_lanes = (
+            None if repairer.needs_one_lane_only else lanes_left_to_hosts(reference.old, lanes)
+        )
+        spare_routes = spare.subnet() if spare else None
+        result = repairer.repair(start.after, effort, host_lanes, spare_routes, deadline)
+        is_on_one_lane = start.old.is_safe_on_any_lanes
+        if (result.is_searched or not is_on_one_lane) and not result.routing.cycle:
+            yield from subnets_around(result.routing, lanes)
+        if is_on_one_lane:
             # A host that returns gets the service levels that it had before.
             with_levels = reference if reference.old.is_safe_on_any_lanes else start
-            yield replace(_whole_subnet(start, result), lane_rule=with_levels.lane_rule())
-            return
-        mended = repairer.repair(fabric).routing
-        if not mended.cycle:  # Spare lanes are used before any search.
-            yield from subnets_around(mended, lanes)
-        result = repairer.repair(fabric, effort, deadline=deadline)
-        if result.is_searched:
-            yield from subnets_around(result.routing, lanes)
+            yield replace(_mended_subnet(start, result), lane_rule=with_levels.lane_rule())
 
     def _repairer_of(self, subnet: SubnetRouting) -> Repairer:
+        """The repairer for a subnet. The last one is kept, with the work that it has prepared."""
         if self._prepared is None or self._prepared[0] is not subnet:
             on_one_lane = subnet if subnet.is_safe_on_any_lanes else None
             self._prepared = subnet, Repairer(host_tables(subnet), on_one_lane)
         return self._prepared[1]
 
 
-def _whole_subnet(start: CarriedOverRouting, result: RepairResult) -> SubnetRouting:
+def _starting_point(
+    reference: CarriedOverRouting, last: CarriedOverRouting | None
+) -> tuple[CarriedOverRouting, CarriedOverRouting | None]:
+    """The routing to repair, and another whose routes may fill its gaps."""
+    if not reference.old.is_safe_on_any_lanes:
+        lacks_cables = len(reference.dead_channels) > 0
+        return (last if last and lacks_cables else reference), None
+    if last is None or len(last.added_channels):
+        return reference, last
+    return last, (None if last.is_only_loss else reference)
+
+
+def _mended_subnet(start: CarriedOverRouting, result: RepairResult) -> SubnetRouting:
     """Mend the multicast tree and the routes to the switches around those between hosts."""
     if result.subnet is not None:
         return result.subnet
     subnet = start.subnet()
     ports = subnet.ports.copy()
-    ports[subnet.host_rows] = result.routing.path_ports
+    ports[subnet.host_rows] = (result.mended or result.routing).path_ports
     return completed_on_one_lane(replace(subnet, ports=ports))

@@ -23,6 +23,7 @@ from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.schemes import SCHEMES
 from optnet.routing.registry import routing_name, values_in
+from optnet.routing.repair.repairer import usual_lane_limit
 from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.traffic.node_lists import NodeFinder
@@ -132,7 +133,7 @@ def _lanes_to_allow(design: TableRouting, request: PluginRequest) -> int:
     """The lanes that the engine may use with a run's routing, which must be fit to load."""
     lanes = request.lanes
     check_deployable(design, Deployment(lanes, one_way=request.one_way))
-    most = lanes or max(USUAL_DATA_LANES, design.lane_rule.lane_count)
+    most = lanes or usual_lane_limit(design)
     for subnet in subnets_around(design, most):
         return lanes or (1 if subnet.lane_count == 1 else most)
     raise InputError(f"multicast does not fit on its {counted(most, 'lane')}. Give more --lanes.")

@@ -1,29 +1,22 @@
 """The engine's searches within a sweep, which are those of `optnet route`."""
 
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
-from optnet.routing.congestion import slowdown
-from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.repair.previous import PreviousRouting
-from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes, usual_goal
-from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.routing.search.routes import COLLECTIVES, search_routes, usual_goal
 from optnet.routing.search.task import LANES, MAX_LOAD
 from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import effort_in
 
 STEPS_SHARE = 0.7  # of a search's time. The rest is for its start, and for checking its results.
-LEAST_GAIN_IN_A_SWEEP = 0.08
-TUNING_SECONDS = 1.5
 ENTRIES_PER_SECOND = 130_000  # with more, a search has no time to gain anything
 
 
 class Effort(NamedTuple):
-    scratch: Path  # a folder
     lanes: int
     paths: int | None
     seconds: float
@@ -38,10 +31,9 @@ def lane_budgets(lanes: int) -> list[int]:
     return [lanes, lanes - 1] if lanes > 1 else [1]
 
 
-def search(
-    fabric: Fabric, effort: Effort, previous: TableRouting | None = None
-) -> TableRouting | None:
-    return best_routing(fabric, effort, previous) if effort.suffices_for(fabric) else None
+def search(fabric: Fabric, effort: Effort) -> TableRouting | None:
+    """Search afresh within a sweep, unless the fabric is too large for the time."""
+    return best_routing(fabric, effort) if effort.suffices_for(fabric) else None
 
 
 def best_routing(
@@ -70,17 +62,3 @@ def best_routing(
         deadline=deadline,
     )
     return found if found.lanes <= effort.lanes and not found.cycle else None
-
-
-def tuned(repaired: TableRouting, effort: Effort) -> TableRouting | None:
-    """A cluster's faults add up, and a moment's search wins most of that back. None if not."""
-    fabric, seconds = repaired.fabric, min(effort.seconds, TUNING_SECONDS)
-    effort = effort._replace(seconds=seconds, paths=repaired.paths)
-    if not (is_cluster(fabric) and effort.suffices_for(fabric)):
-        return None
-    shift = Workload(SHIFT).phases_on(fabric)
-    to_beat = slowdown(repaired, shift) * (1 - LEAST_GAIN_IN_A_SWEEP)
-    if to_beat <= slowdown_bound(fabric, shift, repaired.paths):
-        return None
-    found = search(fabric, effort, repaired)
-    return found if found and slowdown(found, shift) < to_beat else None

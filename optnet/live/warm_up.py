@@ -9,7 +9,9 @@ from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.loading import load_fabric
+from optnet.routing.engines.lash import lash
 from optnet.routing.engines.updown import breadth_first, updown
+from optnet.routing.repair.repairer import repair
 from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.repair.transitions import steps_towards
 
@@ -17,16 +19,20 @@ TREE, TORUS, DRAGONFLY = "fattree:k=3,n=2", "torus:5x4", "dragonfly:a=3,h=1"
 
 
 def load_repairs() -> None:
-    _route_and_repair(TREE, "updown")  # which is poor enough to be tuned
+    """Load the compiled code that repairs and staged changes need, by running small ones."""
+    _route_and_repair(TREE, "updown")  # These routes are poor enough to be tuned.
     _route_and_repair(TORUS, "lash")
     torus = load_fabric(TORUS)
     old, new = (
         next(subnets_around(updown(torus, breadth_first(torus, root)), 1)) for root in (0, 12)
     )
+    for lanes in (1, 2):  # The search that refits routes takes other turns as it fails or succeeds.
+        repair(lash(torus), torus.without_links(np.array([0])), effort=0.02, lanes=lanes)
     list(steps_towards(old, new))
 
 
 def compile_everything(routing: str | None) -> None:
+    """Compile all that a sweep may need: repairs, searches afresh, and the named routing."""
     load_repairs()
     for spec in (TREE, TORUS):
         _route_and_repair(spec, None)
@@ -35,6 +41,7 @@ def compile_everything(routing: str | None) -> None:
 
 
 def _route_and_repair(spec: str, routing: str | None) -> None:
+    """Take an engine through three sweeps: one link is dead, then none, and then another."""
     whole = load_fabric(spec)
     with tempfile.TemporaryDirectory() as name:
         for step, links in enumerate([whole.links[1:], whole.links, whole.links[:-1]]):

@@ -21,11 +21,13 @@ from optnet.problems.exporting import is_plain_table
 from optnet.problems.lash_layers.changes import changes_of
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED, TableProblem
+from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.layering import checked_genome
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.previous import NEW, PreviousRouting
+from optnet.routing.repair.repairer import Repairer
 from optnet.routing.search import random_tables
 from optnet.routing.search.base import StepBudget
 from optnet.routing.search.one_lane import OneLaneSearch, PathTables
@@ -72,12 +74,22 @@ class Collectives(TableProblem):
     def prepare(self) -> None:
         search, work = self.search, self.options.work
         rng = np.random.default_rng(0)
-        start = search.prepare(work, rng)
+        mended = self._mended_routing()
+        start = search.prepare(work, rng, mended)
+        self._mended_ports = mended.path_ports if mended else start.ports
         # The goal may be met without the added links, and then no step would put them to use.
         if self.previous and (self.previous.old_channel == NEW).any():
             start = search.step(start, StepBudget(work), rng)
         self._start = np.append(*start)
         self.is_infeasible = search.cannot_keep_the_cap()
+
+    def _mended_routing(self) -> TableRouting | None:
+        """Repair the previous routing without a search. Return None if there is none, or if it
+        has other paths than this problem or is not safe on one lane."""
+        if self.previous is None or self.previous.old.paths != self._paths:
+            return None
+        repairer = Repairer(self.previous.old)
+        return repairer.repair(self.fabric).routing if repairer.needs_one_lane_only else None
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
         return np.append(*self.search.step(self._split(genome), self.step_budget(step), rng))
@@ -103,7 +115,7 @@ class Collectives(TableProblem):
         fabric, search = self.fabric, self.search
         found: dict[str, Any] = {}
         if self.previous:
-            mended = np.append(search.space.start.ports, search.lanes_in_use)
+            mended = np.append(self._mended_ports, search.lanes_in_use)
             found[REPAIRED] = partial(self.decode, mended)
         if is_cluster(fabric):
             found["ftree"] = partial(Design.from_tables, fabric, search.fresh_ports)

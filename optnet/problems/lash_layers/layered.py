@@ -17,6 +17,7 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.problems.exporting import is_exportable, is_plain_table
 from optnet.problems.lash_layers.problem import TableProblem
+from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
 from optnet.routing.layering import Layering, checked_genome, fit_layers, pack, unpack
 from optnet.routing.levels import is_cluster
@@ -38,9 +39,13 @@ class LayeredProblem(TableProblem):
     search: LayeringSearch
     start: Layering
 
+    def given_start(self) -> TableRouting | None:
+        """Return the routing that the search starts from, or None if it makes its own."""
+        return None
+
     def prepare(self) -> None:
         search = self.search
-        self.start = search.prepare(self.options.work, np.random.default_rng(0))
+        self.start = search.prepare(self.options.work, np.random.default_rng(0), self.given_start())
         lanes = search.fewest_lanes
         self.bounds = {LANES.name: lanes, STRETCH.name: 1}
         has_too_few_lanes = lanes > (search.task.lane_budget or lanes)

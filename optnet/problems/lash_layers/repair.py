@@ -11,15 +11,20 @@ from optnet.problems.lash_layers.layered import LayeredProblem
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED
 from optnet.problems.lash_layers.tables.changes import changes_of
+from optnet.routing.by_table import TableRouting
 from optnet.routing.layering import Layering, pack, unpack
 from optnet.routing.repair.added_links import use_added_links
 from optnet.routing.repair.previous import NEW, PreviousRouting
+from optnet.routing.repair.repairer import Repairer
 from optnet.routing.search.refitting import RefitSearch
 from optnet.searches.space import Ability, Genome, Step
 
 
 class Repair(LayeredProblem):
-    """The problem around `RefitSearch`. Of equal designs it prefers that with fewest changes."""
+    """Starts from the one repair of the old routing, and searches on if that needs more lanes.
+
+    Of equal designs it prefers that with the fewest changes.
+    """
 
     previous: PreviousRouting
     search: RefitSearch
@@ -44,15 +49,27 @@ class Repair(LayeredProblem):
     def why_unable(self, ability: Ability) -> str | None:
         return "a repair has none"
 
+    def given_start(self) -> TableRouting:
+        old = self.previous.old
+        repairer = Repairer(old)
+        result = repairer.repair(self.fabric)
+        has_new_detours = old.stretch() == 1 and result.routing.stretch() > 1
+        has_moved_whole_routes = result.subnet is not None
+        self._tries_shortest_ways = repairer.needs_one_lane_only and (
+            has_new_detours or has_moved_whole_routes
+        )
+        return result.routing
+
     def prepare(self) -> None:
         super().prepare()
-        self._mended = self.start
-        if self.start.layer_count <= self.search.lanes:
-            self.start = self._with_added_links(self.start)
+        self._search_start = self.start
+        # Mending on one lane pays a price for its speed, which a search may be able to spare.
+        if self._tries_shortest_ways:
+            self._search_start = self.search.prepare(self.options.work, np.random.default_rng(0))
 
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         # Old tables that can deadlock are not shown on layers that they never had.
-        mended = Layering(self._mended.ports) if self.previous.old.cycle else self._mended
+        mended = Layering(self.start.ports) if self.previous.old.cycle else self.start
         return {REPAIRED: lambda: Design.of(mended.on(self.fabric)), **super().baselines()}
 
     def tie_break(self, genome: Genome) -> float:
@@ -61,9 +78,13 @@ class Repair(LayeredProblem):
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
         """Fit the mended routes into the lanes that there were."""
-        layering = unpack(self.fabric, genome)
-        found = self.search.step(layering, self.step_budget(step), rng)
-        return genome if found is layering else pack(self.fabric, self._with_added_links(found))
+        fits = unpack(self.fabric, genome).layer_count <= self.search.lanes
+        if fits and not self._tries_shortest_ways:
+            return genome
+        found = self.search.step(self._search_start, self.step_budget(step), rng)
+        if found.layer_count > self.search.lanes:
+            return genome
+        return pack(self.fabric, self._with_added_links(found))
 
     def _with_added_links(self, layering: Layering) -> Layering:
         """Move some routes onto the links that the old fabric lacked."""

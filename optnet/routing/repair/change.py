@@ -25,7 +25,7 @@ class FabricChange:
     @cached_property
     def old_switch(self) -> Array:
         """[switch] -> its number in the old fabric, or NEW"""
-        return old_numbers(
+        return _old_numbers(
             self.before.switch_addresses["node_guid"], self.after.switch_addresses["node_guid"]
         )
 
@@ -116,7 +116,7 @@ class FabricChange:
         return np.where(self.old_host == NEW, neighbour, self.old_host)
 
 
-def old_numbers(old_guids: Array, new_guids: Array) -> Array:
+def _old_numbers(old_guids: Array, new_guids: Array) -> Array:
     """The place of each new GUID among the old ones, or NEW."""
     numbers = {guid: number for number, guid in enumerate(old_guids.tolist())}
     return np.array([numbers.get(guid, NEW) for guid in new_guids.tolist()])

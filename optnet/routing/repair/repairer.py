@@ -14,12 +14,15 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
+from optnet.network.connectivity import stranded_switches
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
+from optnet.routing.congestion import slowdown
 from optnet.routing.deadlock.turns import keep_to_turns
 from optnet.routing.engines.relayering import relayered
 from optnet.routing.layering import Layering
+from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.added_links import use_added_links
 from optnet.routing.repair.change import FabricChange
@@ -28,16 +31,24 @@ from optnet.routing.repair.subnet import (
     CarriedOverRouting,
     completed_on_one_lane,
     filled_from,
+    lanes_left_to_hosts,
+    subnets_around,
     turns_for_mending,
 )
+from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes
+from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.routing.search.task import LANES, TablesInUse
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.subnet.switch_routes import ports_to_ends, rule_for_ends
-from optnet.routing.tables import NO_ROUTE, delivering, one_lane
+from optnet.routing.tables import MAX_LANES, NO_ROUTE, USUAL_DATA_LANES, delivering, one_lane
 from optnet.routing.trees import arrivals, senders_by_entry
+from optnet.traffic.workload import Workload
 
 PLUGIN_EFFORT = 3.0  # what the plug-in spends on a repair within a sweep
 MOST_EFFORT = 10**6
+ENTRIES_PER_EFFORT = 65_000  # With larger tables, a search has too little work to gain anything.
+LEAST_GAIN = 0.08  # the share of a slowdown that a search must win for its changes to be made
 
 
 def checked_effort(given: float | str) -> float:
@@ -51,6 +62,11 @@ def checked_effort(given: float | str) -> float:
         f"'{given}' is no effort. Give a number from 0 to {MOST_EFFORT:,}, or plugin for the "
         f"{PLUGIN_EFFORT:g} that the plug-in spends."
     )
+
+
+def usual_lane_limit(routing: TableRouting) -> int:
+    """The lanes that a subnet may use in all, unless the user says, if `routing` needs several."""
+    return max(USUAL_DATA_LANES, routing.lane_rule.lane_count)
 
 
 def repair(
@@ -69,8 +85,12 @@ class RepairResult(NamedTuple):
 
     routing: TableRouting
     fits_lanes: bool  # whether the mended routes were safe on the lanes that they had
-    is_searched: bool = False  # whether a search has changed the mended routes
+    mended: TableRouting | None = None  # what a search began with, if its result was taken
     subnet: SubnetRouting | None = None  # the whole mended subnet, if mending had to make one
+
+    @property
+    def is_searched(self) -> bool:
+        return self.mended is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,21 +114,34 @@ class Repairer:
         spare: SubnetRouting | None = None,
         deadline: float = math.inf,
     ) -> RepairResult:
-        """Return a complete routing of `fabric`, which must be connected.
+        """Return a complete routing of `fabric`, which is the routing's own after some change.
 
-        `effort` is counted in work. `lanes` may be used without a search, and is by default as
-        many as the routing has. If they do not suffice the result has more, and it can deadlock
-        only if no number does. On one lane, a broken route first tries that of `spare`, a routing
-        of `fabric` with gaps. A search that meets the `deadline` is cut short, and does not repeat.
+        `effort` is counted in work. Mended routes may take `lanes` without a search, by default as
+        many as the plug-in would give them. If those do not suffice the result has more, and it can
+        deadlock only if no number does.
+
+        On one lane, a broken route first tries that of `spare`, a routing of `fabric` with gaps. A
+        search that meets the `deadline`, as `time.time()` counts, is cut short, and may then give
+        other tables.
         """
+        if len(stranded_switches(fabric)):
+            raise InputError(f"{fabric.name}: the fabric is disconnected. Add the missing link.")
         change = FabricChange(self.routing.fabric, fabric)
-        if self.needs_one_lane_only:
-            return self._mend_on_one_lane(change, spare)
-        return self._mend_on_lanes(change)
+        if not self._can_search(effort):
+            effort = 0
+        if not self.needs_one_lane_only:
+            return self._repair_on_lanes(change, effort, lanes, deadline)
+        mended = self._mend_on_one_lane(change, spare)
+        if effort == 0 or not self._has_moved_routes(change, mended.routing):
+            return mended
+        faster = _with_faster_all_to_all(mended.routing, effort, deadline)
+        return mended if faster is None else mended._replace(routing=faster, mended=mended.routing)
 
     def keeps_mended_tables(self, effort: float, fits_lanes: bool) -> bool:
         """Whether a repair with that effort is sure to end with the tables that `mender` gives."""
-        return fits_lanes or self.routing.paths == 1
+        if self.needs_one_lane_only:
+            return not self._can_search(effort)
+        return fits_lanes or (self.routing.paths == 1 and not self._can_search(effort))
 
     def prepare(self) -> None:
         """Do now the part of the work that is the same for every loss."""
@@ -130,6 +163,34 @@ class Repairer:
         permitted = turns_for_mending(self._on_one_lane, self._whole_subnet.tree)
         # A mended route may join any other, so those that carry nothing must keep to the turns too.
         return Mender(fabric, keep_to_turns(fabric, ports, permitted), permitted)
+
+    @cached_property
+    def _usual_lanes(self) -> int:
+        """The lanes that the plug-in leaves to the hosts by default, when it has this routing."""
+        most = usual_lane_limit(self.routing)
+        if self.routing.fault():
+            return most
+        subnet = next(subnets_around(self.routing, most), None)
+        return most if subnet is None else lanes_left_to_hosts(subnet, most)
+
+    def _can_search(self, effort: float) -> bool:
+        """Whether there is a search for such a routing, and the effort is enough for its size."""
+        routing = self.routing
+        if effort == 0 or routing.path_ports.size > ENTRIES_PER_EFFORT * max(2, effort):
+            return False
+        return self._suits_a_search
+
+    @cached_property
+    def _suits_a_search(self) -> bool:
+        """Whether it is a cluster's on one lane, or has one path and one lane for each pair."""
+        if self.needs_one_lane_only:
+            return is_cluster(self.routing.fabric)
+        return _keeps_pairs_on_layers(self.routing) and self.routing.lane_rule.is_symmetric
+
+    def _has_moved_routes(self, change: FabricChange, mended: TableRouting) -> bool:
+        """Whether the change has added anything, or made an entry of the tables move."""
+        kept = change.renumbered_ports(self.routing.path_ports)
+        return not (change.is_only_loss and np.array_equal(kept, mended.path_ports))
 
     @cached_property
     def _on_one_lane(self) -> TableRouting:
@@ -183,28 +244,77 @@ class Repairer:
         routing = change.with_old_lanes(self.routing, subnet.ports[subnet.host_rows])
         return RepairResult(routing, True, subnet=subnet)
 
-    def _mend_on_lanes(self, change: FabricChange) -> RepairResult:
-        """Take the shortest ways round, and give their pairs other lanes if they need them."""
+    def _repair_on_lanes(
+        self, change: FabricChange, effort: float, lanes: int | None, deadline: float
+    ) -> RepairResult:
+        """Take the shortest ways round, and give their pairs other lanes if they need them.
+
+        If that takes more than `lanes`, a search moves further routes to make them fit.
+        """
         fabric = change.after
         remains = delivering(fabric, change.renumbered_ports(self.routing.path_ports))
         ports = self._mend_loss(change)
         if ports is None:
             ports, _ = repair_routes(fabric, remains)
         mended = change.with_old_lanes(self.routing, ports)
-        fits_lanes = not mended.cycle
+        fits_lanes, old_rule = not mended.cycle, mended.lane_rule
         if not fits_lanes:
             is_moved = ~arrivals(fabric, remains[0])[:, fabric.host_switch]
-            rule = relayered(fabric, ports[0], mended.lane_rule, is_moved)
+            rule = relayered(fabric, ports[0], old_rule, is_moved)
             # A pair's paths share its lane, which suits only the first. So the others repeat that.
             mended = TableRouting(fabric, on_paths(ports[0], len(ports)), rule)
+        lanes = (lanes or self._usual_lanes) if effort else MAX_LANES
+        if mended.lane_rule.lane_count > lanes:
+            in_use = TablesInUse(remains, old_rule.pair_levels(), self.routing.stretch() == 1)
+            found = search_routes(
+                fabric,
+                LANES,
+                lanes=lanes,
+                close_to=in_use,
+                start=mended,
+                effort=effort,
+                deadline=deadline,
+            )
+            if found.lane_rule.lane_count <= lanes and not found.cycle:
+                return RepairResult(_on_added_links(found, change), fits_lanes, mended)
         return RepairResult(_on_added_links(mended, change), fits_lanes)
+
+
+def _with_faster_all_to_all(
+    mended: TableRouting, effort: float, deadline: float
+) -> TableRouting | None:
+    """Search for a lower slowdown on one lane, at a price for each entry that changes.
+
+    A cluster's faults add up, and a moment's search wins most of that back. Return None if the
+    gain is too small to be worth the changes.
+    """
+    fabric = mended.fabric
+    shift = Workload(SHIFT).phases_on(fabric)
+    to_beat = slowdown(mended, shift) * (1 - LEAST_GAIN)
+    if to_beat <= slowdown_bound(fabric, shift, mended.paths):
+        return None
+    found = search_routes(
+        fabric,
+        COLLECTIVES,
+        paths=mended.paths,
+        close_to=TablesInUse(mended.path_ports),
+        effort=effort,
+        deadline=deadline,
+    )
+    if found.cycle or slowdown(found, shift) >= to_beat:
+        return None
+    return TableRouting(fabric, found.path_ports, mended.lane_rule, mended.outer_lanes)
+
+
+def _keeps_pairs_on_layers(routing: TableRouting) -> bool:
+    """Whether each pair has one route, which keeps one lane from end to end."""
+    rule = routing.lane_rule
+    return rule.is_end_to_end and not rule.hop_lanes.any() and routing.paths == 1
 
 
 def _on_added_links(routing: TableRouting, change: FabricChange) -> TableRouting:
     """Move some routes onto the links that are new, if each pair keeps one lane throughout."""
-    rule = routing.lane_rule
-    can_move = rule.is_end_to_end and not rule.hop_lanes.any() and routing.paths == 1
-    if not (can_move and len(change.added_channels)):
+    if not (len(change.added_channels) and _keeps_pairs_on_layers(routing)):
         return routing
-    layering = Layering(routing.ports, rule.pair_levels())
+    layering = Layering(routing.ports, routing.lane_rule.pair_levels())
     return use_added_links(change.after, layering, change.added_channels).on(change.after)

@@ -65,6 +65,11 @@ def host_tables(subnet: SubnetRouting) -> TableRouting:
     return TableRouting(subnet.fabric, routing.path_ports, rule)
 
 
+def lanes_left_to_hosts(subnet: SubnetRouting, lanes: int) -> int:
+    """Of so many `lanes`, those that the subnet's switches and multicast do not need alone."""
+    return max(1, lanes - subnet.lane_count + host_tables(subnet).lane_rule.lane_count)
+
+
 def subnets_around(routing: TableRouting, lanes: int) -> Iterator[SubnetRouting]:
     """Yield the ways to add routes for the switches and multicast to a routing, within `lanes`.
 

@@ -13,8 +13,11 @@ from hypothesis import strategies as st
 
 from optnet import InputError, load_fabric, route_with, run_campaign
 from optnet.routing.by_table import TableRouting
+from optnet.routing.congestion import slowdown
 from optnet.routing.repair.repairer import Repairer, repair
+from optnet.routing.search.routes import search_routes
 from optnet.routing.tables import by_destination, delivering
+from optnet.traffic.workload import Workload
 from tests.support import ROOT, all_routes, fabrics, graph_of, journal, waits_for
 
 CASES = ROOT / "tests/data/cases"
@@ -84,6 +87,11 @@ def test_a_dead_links_routes_are_spread_over_the_others():
     assert repaired.max_load() == k * k
 
 
+def test_a_split_fabric_is_refused():
+    with pytest.raises(InputError, match="disconnected"):
+        route_with(load_fabric("torus:6"), "lash").without_links(np.array([0, 3]))
+
+
 def test_a_link_that_returns_is_used_again():
     whole = load_fabric("fattree:k=4,n=2")
     worn = route_with(whole.without_links(np.array([0, 5])), "ftree").tables
@@ -103,6 +111,26 @@ def test_a_replaced_host_inherits_its_routes():
     addresses = old.fabric.host_addresses.copy()
     addresses["port_guid"][3] += 10**6
     assert all_routes(repair(old, replace(old.fabric, host_addresses=addresses))) == all_routes(old)
+
+
+def test_a_search_speeds_a_worn_cluster_up_and_repeats_its_result():
+    whole = load_fabric("fattree:k=10,n=2")
+    old, worn = route_with(whole, "ftree").tables, whole.without_links(np.arange(3, 80, 13))
+    worn = worn.without_switch(19)
+    mended, searched, again = (repair(old, worn, effort) for effort in (0, 1, 1))
+    shift = Workload("shift").phases_on(worn)
+    assert slowdown(searched, shift) < 0.92 * slowdown(mended, shift)
+    assert np.array_equal(searched.ports, again.ports)
+    assert_whole_and_safe(searched)
+
+
+def test_a_search_wins_back_the_lane_that_mending_adds():
+    old = search_routes(load_fabric("torus:6x5"), "lanes", lanes=None, detours=False, effort=0.5)
+    remains = (old.fabric.without_links(np.array([link])) for link in range(60))
+    worn = next(fabric for fabric in remains if repair(old, fabric).lanes > old.lanes)
+    searched = repair(old, worn, effort=1, lanes=old.lanes)
+    assert searched.lanes <= old.lanes
+    assert_whole_and_safe(searched)
 
 
 def test_a_campaign_on_several_paths_measures_failures(optnet):
