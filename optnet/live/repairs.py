@@ -47,6 +47,13 @@ class SubnetRepairs:
             # A host that returns gets the service levels that it had before.
             with_levels = reference if reference.old.is_safe_on_any_lanes else start
             yield replace(_mended_subnet(start, result), lane_rule=with_levels.lane_rule())
+            return
+        # The lanes that mending has added may have left no room for multicast or the manager.
+        own_lanes = repairer.routing.lane_rule.lane_count
+        if effort and own_lanes < result.routing.lane_rule.lane_count <= (host_lanes or 0):
+            result = repairer.repair(start.after, effort, own_lanes, deadline=deadline)
+            if result.is_searched:
+                yield from subnets_around(result.routing, lanes)
 
     def _repairer_of(self, subnet: SubnetRouting) -> Repairer:
         """The repairer for a subnet. The last one is kept, with the work that it has prepared."""

@@ -45,9 +45,9 @@ from optnet.routing.tables import MAX_LANES, NO_ROUTE, USUAL_DATA_LANES, deliver
 from optnet.routing.trees import arrivals, senders_by_entry
 from optnet.traffic.workload import Workload
 
-PLUGIN_EFFORT = 3.0  # what the plug-in spends on a repair within a sweep
+PLUGIN_EFFORT = 2.5  # what the plug-in spends on a repair within a sweep
 MOST_EFFORT = 10**6
-ENTRIES_PER_EFFORT = 65_000  # With larger tables, a search has too little work to gain anything.
+ENTRIES_PER_EFFORT = 80_000  # With larger tables, a search has too little work to gain anything.
 LEAST_GAIN = 0.08  # the share of a slowdown that a search must win for its changes to be made
 
 
