@@ -233,6 +233,7 @@ def _add_closing_outputs(plan: Plan, result: CampaignResult) -> None:
     """
 
     def ask_problem() -> list[Output]:
+        """Get the problem's closing outputs for the result as it stands."""
         findings = Findings(
             design=result.design,
             figures=result.best.objectives if result.best else {},

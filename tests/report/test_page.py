@@ -23,7 +23,7 @@ HOSTILE = "=1+1<script>alert(1)</script>$\\frac$"
         ("lash-layers", "torus:5x5", ["lanes", "max-load"], {"lanes", "loads", "front"}),
         ("ndt-ports", "ndt:3x3x3", ["internal-crossings"], {"node", "loads"}),
         ("dragonfly-lanes", "dragonfly:a=4,h=2,p=2", ["throughput"], {"lanes", "loads"}),
-        ("adaptive-tuning", "dragonfly:a=4,h=2,p=2", ["throughput"], set()),
+        ("adaptive-tuning", "dragonfly:a=4,h=2,p=2", ["throughput"], {"parameters"}),
         ("froots-layers", "fattree:k=2,n=3", ["lanes"], {"lanes", "loads"}),
     ],
 )
@@ -184,19 +184,20 @@ def test_the_page_holds_the_objective_and_names_a_run_that_it_read(optnet, brows
 
 
 @pytest.mark.parametrize(
-    ("problem", "rest", "is_weighted"),
+    ("problem", "rest", "weighted"),
     [
-        ("", "", False),
-        ('traffic = "tornado"', "", True),
-        ("", '[simulation]\ntraffic = "tornado"', True),
-        ("", 'traffic = "tornado"', True),
+        ("", "", [False]),
+        ('traffic = "tornado"', "", [True]),
+        ("", '[simulation]\ntraffic = "tornado"', [True]),
+        ("", 'traffic = "tornado"', [True, False]),  # A goal's own traffic is no other column's.
     ],
 )
-def test_the_unit_of_a_load_says_what_was_counted(optnet, problem, rest, is_weighted):
+def test_the_unit_of_a_load_says_what_was_counted(optnet, problem, rest, weighted):
     campaign = write_campaign("c.toml", "torus:5", ["max-load"], problem, rest, evaluations=1)
     figures = optnet("run", campaign, "--out", "o", "--json").json["best"]["objectives"]
     pairs, goals = load_design("o").peak_load(), load_campaign(Path("o")).goals
-    for label in (label for label in figures if label.endswith("max-load")):
+    labels = [label for label in figures if label.endswith("max-load")]
+    for label, is_weighted in zip(labels, weighted, strict=True):
         assert (figures[label] != pairs) == is_weighted
         assert goals[label].unit.startswith("traffic" if is_weighted else "host pairs")
 

@@ -61,6 +61,7 @@ class Winners:
 
     @property
     def measured(self) -> list[MeasuredDesign]:
+        """The members' designs with their figures, best first."""
         return [member.measured for member in self.members]
 
     @property
@@ -301,6 +302,7 @@ class Winners:
         return []
 
     def _costs(self, member: Winner) -> list[float]:
+        """A member's measured objectives as costs, of which less is better."""
         return self._plan.costs_of(member.measured.figures.objectives)
 
     def _not_dominated(self, members: list[Winner]) -> list[Winner]:
