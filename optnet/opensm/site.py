@@ -73,6 +73,7 @@ class Site:
 
     @property
     def uses_qos(self) -> bool:
+        """Whether the site's opensm.conf has `qos TRUE`."""
         return "qos" in self.settings and self.settings["qos"].value == "TRUE"
 
     @property
@@ -187,6 +188,7 @@ def _named_file(conf: Path, site: Site, key: str, usual: str, notes: list[str]) 
 
 
 def _read_partitions(path: Path) -> list[SitePartition]:
+    """Read a partitions.conf, for the SLs that its partitions and their multicast groups have."""
     text = re.sub("#.*", "", read_text(path, MAX_SETTINGS_BYTES))
     found = []
     for entry in re.finditer(r"([^\s;][^:;]*):([^;]*)", text):

@@ -173,6 +173,7 @@ class PresentClaims:
 
     @cached_property
     def _is_design_replaced(self) -> bool:
+        """Whether the folder's best.npz is no longer the file that the run wrote."""
         return self._out.origin(BEST) in (Origin.CHANGED, Origin.FOREIGN)
 
     @cached_property

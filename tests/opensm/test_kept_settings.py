@@ -9,6 +9,7 @@ import pytest
 
 from optnet import InputError, export_opensm, load_design, run_campaign
 from optnet.opensm.export.files import digest_of_export
+from tests.opensm.running import needs_opensm
 from tests.support import ROOT
 
 SITE = "sm_priority 7\nsm_key 0x5ec2e7\nrouting_engine ar_updn\n"
@@ -92,7 +93,18 @@ def test_a_repair_keeps_them_too(optnet, run):
     assert json.loads(Path("p/export-settings.json").read_text())["managers"] == ["H0_0"]
 
 
-def test_so_do_a_campaign_without_an_export_and_the_members_of_its_front(optnet):
+@needs_opensm
+@pytest.mark.slow
+def test_the_plugin_keeps_the_site_of_a_run_and_repeats_its_verdict(optnet):
+    Path("opensm.conf").write_text("sm_priority 7\n")
+    flags = "--site", "opensm.conf", "--time", 1, "--out", "o", "--json"
+    verdict = optnet("route", "torus:3x3", *flags).json["verdict"]
+    built = optnet("plugin", "--routing", "o", "--out", "live", "--json").json
+    assert built["verdict"] == verdict | {"digest": ""}
+    assert "sm_priority 7" in Path("live/opensm.conf").read_text()
+
+
+def test_a_campaign_without_an_export_keeps_them_and_so_does_its_front(optnet):
     Path("opensm.conf").write_text("sm_priority 7\n")
     tables = {
         "problem": {"kind": "lash-layers", "fabric": "torus:3x3", "site": "opensm.conf"},

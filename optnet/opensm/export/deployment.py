@@ -168,6 +168,7 @@ def check_replies(design: TableRouting) -> None:
 
 
 def _replies_can_deadlock(design: TableRouting) -> bool:
+    """Whether there is a credit loop once each route may also take the SL of its way back."""
     rule = design.lane_rule
     if not rule.levels.any():
         return False

@@ -55,6 +55,7 @@ def _switch_numbers(fabric: Fabric) -> dict[int, int]:
 
 
 def _wrong_fabric_error(path: Path, fabric: Fabric) -> InputError:
+    """Make the error for a dump that names none of this fabric's nodes."""
     return InputError(
         f"{path}: has nothing for the nodes of {fabric.name}. Give that fabric's dump."
     )

@@ -169,6 +169,7 @@ def _write_subnet(fabric: Fabric, file: IO[str]) -> None:
     """Write subnet.lst, which has a line for each direction of each cable."""
 
     def end(kind: str, ports: int, name: str, guid: int, lid: int, port: int) -> str:
+        """Describe one end of a cable. `kind` is SW or CA, and `ports` how many the node has."""
         guids = " ".join(f"{role}GUID:{guid:016x}" for role in ("System", "Node", "Port"))
         return (
             f"{{ {kind} Ports:{ports:02X} {guids} VenID:000000 DevID:0000 Rev:00000000 "

@@ -72,6 +72,7 @@ class Policy:
 
     @property
     def default_level(self) -> int:
+        """The SL of the paths that no rule matches."""
         return _level(self.default)
 
     def levels_on(self, fabric: Fabric) -> PairLevels:
@@ -135,6 +136,7 @@ def _match_rule(
     """Turn a qos-match-rule block into a rule, looking up the groups and level that it names."""
 
     def named(key: str, known: dict[str, PolicyBlock]) -> list[PolicyBlock]:
+        """The blocks that the rule's `key` names. An unknown name is refused."""
         for name in block.fields.get(key, ()):
             if name.lower() not in known:
                 raise InputError(

@@ -24,6 +24,7 @@ def write_upload_steps(loaded: SubnetRouting, steps: Iterable[SubnetRouting], fo
     links: list[tuple[Any, ...]] = []
 
     def entries() -> Iterator[tuple[Any, ...]]:
+        """Yield the rows of the file of entries, counting the steps and noting their links."""
         # The steps are written as they are made, since each holds all the subnet's tables.
         nonlocal count
         before = loaded
