@@ -97,7 +97,9 @@ def main() -> None:
             lash, dfsssp, nue = (
                 opensm(fabric, name, folder / name) for name in ("lash", "dfsssp", "nue")
             )
-            minimal, _ = route(fabric, folder / "minimal", "--minimal", "--time", seconds)
+            minimal, _ = route(
+                fabric, folder / "minimal", "--minimal", "--goal", "max-load", "--time", seconds
+            )
             one_lane, bound = route(fabric, folder / "one-lane", "--time", seconds)
             print_row(
                 [
