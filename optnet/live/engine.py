@@ -21,7 +21,7 @@ from optnet.helpers.quantities import counted
 from optnet.live.options import CURRENT, EFFORT_PER_SECOND, FOUND, NEXT, STATE, EngineOptions
 from optnet.live.protocol import Sweep, routing_in
 from optnet.live.repairs import SubnetRepairs
-from optnet.live.searching import Effort, lane_budgets, search
+from optnet.live.searching import SearchAllowance, lane_budgets, search
 from optnet.live.state import EngineState, identity_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
@@ -138,10 +138,10 @@ class Engine:
                 return OfferedSubnet(action, subnet, reference)
         raise InputError("no routing passed the check.")
 
-    def _effort(self, fabric: Fabric, lanes: int) -> Effort:
+    def _allowance(self, fabric: Fabric, lanes: int) -> SearchAllowance:
         """The limits of a search afresh, within the time that is left in this sweep."""
         seconds = min(self.options.seconds, self._seconds_for_a_search())
-        return Effort(lanes, self.options.paths_on(fabric), seconds)
+        return SearchAllowance(lanes, self.options.paths_on(fabric), seconds)
 
     def _seconds_for_a_search(self) -> float:
         """The most that a search may take, if this sweep is to meet its deadline."""
@@ -240,7 +240,7 @@ class Engine:
             effort = 0
         yield from self._repairing.candidates(reference, last, lanes, effort, time.time() + seconds)
         # Where --time and --timeout allow a far longer search, it may yet make the lanes suffice.
-        seconds = self._effort(reference.after, lanes).seconds
+        seconds = self._allowance(reference.after, lanes).seconds
         if not is_on_one_lane and EFFORT_PER_SECOND * seconds > 2 * effort:
             effort, deadline = EFFORT_PER_SECOND * seconds, time.time() + seconds
             yield from self._repairing.candidates(reference, last, lanes, effort, deadline)
@@ -248,8 +248,10 @@ class Engine:
     def _routed_afresh(self, fabric: Fabric, lanes: int) -> Iterator[TableRouting]:
         """Yield wholly new routings: searched ones if there is time, and then ones by rule."""
         for budget in (budgets := lane_budgets(lanes)):
-            effort = self._effort(fabric, budget)
-            if design := search(fabric, effort._replace(seconds=effort.seconds / len(budgets))):
+            allowance = self._allowance(fabric, budget)
+            if design := search(
+                fabric, allowance._replace(seconds=allowance.seconds / len(budgets))
+            ):
                 yield design
         if is_cluster(fabric):
             yield ftree(fabric)

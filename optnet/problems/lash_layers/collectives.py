@@ -72,6 +72,7 @@ class Collectives(TableProblem):
         self.bounds = {LANES.name: 1, STRETCH.name: 1}
 
     def prepare(self) -> None:
+        """Make the search's start, from the mended previous routing if there is one."""
         search, work = self.search, self.options.work
         rng = np.random.default_rng(0)
         mended = self._mended_routing()
@@ -92,6 +93,7 @@ class Collectives(TableProblem):
         return repairer.repair(self.fabric).routing if repairer.needs_one_lane_only else None
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        """Take one step of the search of routes from `genome`."""
         return np.append(*self.search.step(self._split(genome), self.step_budget(step), rng))
 
     def bound_on(self, goal: Goal) -> float | None:
@@ -129,14 +131,20 @@ class Collectives(TableProblem):
         return found
 
     def excess(self, design: Design) -> float:
+        """Return the share by which the max load is above `load_cap`. No other limit can be
+        broken."""
         return self.overload(design)
 
     def admits(self, design: Design) -> bool:
+        """Tell whether a baseline is a plain table with no more paths, lanes or load than are
+        allowed."""
         if not is_plain_table(design) or design.tables.paths > self._paths:
             return False
         return design.lanes <= self.search.lane_count and not self.overload(design)
 
     def genome_of(self, design: Design) -> Genome | None:
+        """Return the genome with the design's routes on every path, or None if they are not safe
+        on one lane."""
         if design.tables.on_one_lane().cycle:
             return None
         ports, _ = repair_routes(self.fabric, on_paths(design.tables.path_ports, self._paths))
@@ -152,6 +160,7 @@ class Collectives(TableProblem):
         return np.append(search.space.fitted(ports), lanes)
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """Give one pair a random shortest route on one path, and its destination a random lane."""
         ports, lanes = self._split(genome.copy())
         source, destination = rng.integers(len(lanes), size=2)
         table = ports[rng.integers(self._paths)]
@@ -160,6 +169,7 @@ class Collectives(TableProblem):
         return np.append(self.search.space.fitted(ports), lanes)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
+        """Return the mother, with the father's routes and lanes for some random destinations."""
         grafts = random_tables.random_grafts(self.fabric, rng)
         child = mother.copy()
         tables, fathers = self._split(child), self._split(father)
@@ -182,6 +192,8 @@ class Collectives(TableProblem):
         return changes_of(self.previous, self.decode(genome).tables).entries if self.previous else 0
 
     def model(self, rng: np.random.Generator) -> Model | None:
+        """Build the CP-SAT model of the first goal's slowdown over all minimal routes, or return
+        None if it would be too large."""
         fabric, first = self.fabric, self.context.goals[0]
         phases = self._phases_of_first_goal()
         flows = len(phases.source) if phases else fabric.host_count**2
@@ -195,6 +207,7 @@ class Collectives(TableProblem):
         return Model(model.cp, model.decisions, partial(self._read_solution, model), proves, unit)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        """Build a CP-SAT model that chooses the routes to a few neighbouring hosts anew."""
         fabric = self.fabric
         if len(fabric.edge_switches) < 2:
             return None
@@ -209,6 +222,7 @@ class Collectives(TableProblem):
         return Model(model.cp, model.decisions, partial(self._read_solution, model))
 
     def gain_of_more_lanes(self, design: Design) -> list[Output]:
+        """Say what spare lanes are for, unless the user has offered some."""
         is_offered_more = (self.options.lanes or 1) > 1
         if self.search.lane_count > 1 or is_offered_more:
             return []

@@ -48,6 +48,8 @@ class LanesAndLoad(LayeredProblem):
         return super().why_unable(ability)
 
     def prepare(self) -> None:
+        """Make the start. For an export on one lane, also measure shortest routes, to say what
+        more lanes would gain."""
         super().prepare()
         is_one_lane = self.search.task.lane_budget == 1
         if self.options.export and is_one_lane and self.context.seeks(MAX_LOAD):
@@ -66,6 +68,8 @@ class LanesAndLoad(LayeredProblem):
         return 0 if layers is None else int((layers == layers.max()).sum()) // 2
 
     def model(self, rng: np.random.Generator) -> Model | None:
+        """Build the CP-SAT model of all minimal routings in layers, or return None if it would
+        be too large."""
         subproblems = self._subproblems(self.search.demand)
         objective = self.followed_objective
         model = subproblems.whole(self.start, self._model_layers(), objective, self._later_goals())
@@ -76,13 +80,15 @@ class LanesAndLoad(LayeredProblem):
         return replace(model, proves=proves, holds_every_design=self._keeps_the_cap_exactly)
 
     def model_around(self, genome: Genome, rng: np.random.Generator) -> Model | None:
+        """Build a CP-SAT model near `genome`, which empties its last layer or lowers its max
+        load."""
         if not len(self.fabric.links):
             return None
         search = self.search
         base = unpack(self.fabric, genome)
         seeks_fewer = search.layers_to_seek(base, rng.random()) < base.layer_count
         if search.load_cap and self.overload(self.decode(genome)):
-            subproblems = self._subproblems(search.demand_of(search.load_cap))
+            subproblems = self._subproblems(search.capped_demand(search.load_cap))
         else:
             subproblems = self._subproblems(search.demand)
             if seeks_fewer:
@@ -91,6 +97,7 @@ class LanesAndLoad(LayeredProblem):
         return subproblems.lower_load(base, layers, rng)
 
     def gain_of_more_lanes(self, design: Design) -> list[Output]:
+        """Compare the max load on one lane with that of shortest routes, and with the bound."""
         if self._shortest_load is None:
             return []
         demand = self.search.demand
@@ -100,6 +107,7 @@ class LanesAndLoad(LayeredProblem):
         return [MoreLanes(load=load, shortest=self._shortest_load, bound=bound, stretch=stretch)]
 
     def closing_outputs(self, findings: Findings) -> list[Output]:
+        """Add the advice to give more time, if the lanes are sought and still above their bound."""
         outputs = super().closing_outputs(findings)
         if self.options.advice and self.context.seeks(LANES) and findings.design:
             fewest = findings.bounds.get(self.context.goals[0].label, 1)
@@ -158,7 +166,7 @@ class LanesAndLoad(LayeredProblem):
     def _keeps_the_cap_exactly(self) -> bool:
         """Whether the model allows exactly those loads that `load_cap` does."""
         cap = self.search.load_cap
-        return cap is None or self._has_whole_loads(self.search.demand_of(cap))
+        return cap is None or self._has_whole_loads(self.search.capped_demand(cap))
 
     def _subproblems(self, demand: WholeDemand) -> "LayerSubproblems":
         """Return the maker of CP-SAT models that lower the load under `demand`."""
@@ -168,5 +176,5 @@ class LanesAndLoad(LayeredProblem):
         cap = self.search.load_cap
         if cap is None:
             return LayerSubproblems(self.fabric, demand.flows)
-        capped = self.search.demand_of(cap)
+        capped = self.search.capped_demand(cap)
         return LayerSubproblems(self.fabric, demand.flows, capped.whole(cap.at_most), capped.flows)

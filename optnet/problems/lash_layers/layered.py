@@ -44,6 +44,8 @@ class LayeredProblem(TableProblem):
         return None
 
     def prepare(self) -> None:
+        """Make the search's start, and find out whether a lower bound puts the limits out of
+        reach."""
         search = self.search
         self.start = search.prepare(self.options.work, np.random.default_rng(0), self.given_start())
         lanes = search.fewest_lanes
@@ -52,6 +54,7 @@ class LayeredProblem(TableProblem):
         self.is_infeasible = has_too_few_lanes or search.cannot_keep_the_cap()
 
     def improve(self, genome: Genome, rng: np.random.Generator, step: Step) -> Genome:
+        """Take one step of the search of routes from `genome`."""
         layering = unpack(self.fabric, genome)
         return pack(self.fabric, self.search.step(layering, self.step_budget(step), rng))
 
@@ -86,11 +89,15 @@ class LayeredProblem(TableProblem):
         return over
 
     def admits(self, design: Design) -> bool:
+        """Tell whether a baseline is a plain table within the limits, and minimal if routes must
+        be."""
         if not is_plain_table(design) or self.over_the_limits(design):
             return False
         return self._may_have_its_stretch(design)
 
     def genome_of(self, design: Design) -> Genome | None:
+        """Return the genome of a design that keeps each pair on one lane both ways, or None for
+        any other."""
         rule = design.tables.lane_rule
         if not (rule.is_end_to_end and rule.is_symmetric) or rule.hop_lanes.any():
             return None
@@ -114,6 +121,8 @@ class LayeredProblem(TableProblem):
         return pack(self.fabric, random_tables.random_layering(self.fabric, rng))
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
+        """Give one pair new routes and a new layer. Under a user's objective, mostly change a
+        single hop instead."""
         # A user's objective is followed by these moves alone, and not by the compiled search.
         goals = self.context.goals
         is_users = bool(goals) and goals[0].objective.is_plugin
@@ -124,6 +133,7 @@ class LayeredProblem(TableProblem):
         return pack(self.fabric, vary(self.fabric, unpack(self.fabric, genome), rng))
 
     def aim(self, genome: Genome, waits: Array, rng: np.random.Generator) -> Genome:
+        """Give a busy destination, behind a link at which packets waited, a lane to itself."""
         if self.context.has_moving_traffic:  # A lane for one hot host is wasted on the next seed.
             return self.mutate(genome, rng)
         layering = unpack(self.fabric, genome)

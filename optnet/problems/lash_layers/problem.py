@@ -45,6 +45,7 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         search: RouteSearch[Any],
         previous: PreviousRouting | None = None,
     ) -> None:
+        """Read the site and the managers of the export, and name the files that will be written."""
         super().__init__(options, context)
         self.search = search
         self.fabric = search.fabric
@@ -84,11 +85,14 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         return exportable_replacement(best, is_within, offered, self._deployment)
 
     def given_loops(self) -> dict[str, Design]:
+        """Return the routing to repair, by its name, if it can deadlock."""
         if self.previous and self.previous.old.cycle:
             return {str(self.options.previous): Design.of(self.previous.old)}
         return {}
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
+        """Write the files for OpenSM if they are asked for, and those of a repair. Return what
+        is to be said of them."""
         changes = [write_changes(self.previous, design.tables, draft.path)] if self.previous else []
         save_export_settings(self._deployment, draft.path)
         if not self.options.export:
@@ -97,6 +101,8 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         return [*export, *changes, *self.gain_of_more_lanes(design)]
 
     def closing_outputs(self, findings: Findings) -> list[Output]:
+        """Set the result beside adaptive routing, and add the advice and the trial of more paths
+        if they are asked for."""
         outputs = beside_adaptive(findings)
         if self.options.advice:
             outputs += route_summary(findings, self.options.lanes)

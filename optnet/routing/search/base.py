@@ -126,6 +126,7 @@ class RouteSearch(ABC, Generic[Tables]):
         return [self.load_cap, *self.task.limits] if self.load_cap else [*self.task.limits]
 
     def broken_limits(self, routing: Routing) -> list[RouteLimit]:
+        """Return those of the limits on load and slowdown that `routing` exceeds."""
         return [limit for limit in self.limits if limit.excess(routing)]
 
     def cannot_keep_the_cap(self) -> bool:

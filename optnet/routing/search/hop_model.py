@@ -14,6 +14,8 @@ class HopChoices(dict[tuple[int, int], dict[int, cp_model.IntVar]]):
     lead nearer. They are keyed by [destination, switch][channel]."""
 
     def __init__(self, cp: cp_model.CpModel, fabric: Fabric, hosts: Iterable[int]) -> None:
+        """Add the Booleans for the routes to `hosts` to the model `cp`. Exactly one holds at
+        each switch."""
         self._cp, self._channels = cp, fabric.channels
         for host in hosts:
             for switch in range(fabric.switch_count):

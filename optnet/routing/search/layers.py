@@ -52,6 +52,7 @@ class LayeringSearch(RouteSearch[Layering]):
         return fewest_minimal_lanes(self.fabric) if self.keeps_routes_minimal else 1
 
     def lower_bound(self, target: RouteTarget) -> float | None:
+        """Return a lower bound on the lanes, or on the max load under a single workload."""
         if target.figure == LANES:
             return self.fewest_lanes
         if target.figure == MAX_LOAD and len(target.workloads) == 1:
@@ -72,6 +73,8 @@ class FreshLayerSearch(LayeringSearch):
     def prepare(
         self, work: float, rng: np.random.Generator, given: TableRouting | None = None
     ) -> Layering:
+        """Start from `given`, or else from balanced routes: up*/down* on one lane with detours,
+        and layered minimal ones without."""
         if given is not None:
             self._bundles = Bundles(self.fabric)
             return layering_of(given)
@@ -79,11 +82,13 @@ class FreshLayerSearch(LayeringSearch):
         self._floor(self.demand)  # It is computed once here, and not by each thread.
         self._bundles, start = self._start_for(self.demand, rng)
         cap = self._broken_cap(start)
-        if cap and self.demand_of(cap) is not self.demand:
-            self._bundles, start = self._start_for(self.demand_of(cap), rng)
+        if cap and self.capped_demand(cap) is not self.demand:
+            self._bundles, start = self._start_for(self.capped_demand(cap), rng)
         return start
 
     def divide_work(self, work: float) -> list[float]:
+        """Return ten equal steps, or with detours one step for each round of the ladder up to
+        the lane budget."""
         if self.task.seeks(LANES) or not self.task.detours:
             return [work / STEPS_FOR_FEWEST_LANES] * STEPS_FOR_FEWEST_LANES
         # All usual budgets get steps of one size, which keeps a larger one from doing worse.
@@ -96,14 +101,14 @@ class FreshLayerSearch(LayeringSearch):
         if not len(self.fabric.links):
             return tables
         if cap := self._broken_cap(tables):
-            return self._improved(tables, self.demand_of(cap), cap, budget, rng)
+            return self._improved(tables, self.capped_demand(cap), cap, budget, rng)
         found = self._improved(tables, self.demand, None, budget, rng)
-        if all(self.demand_of(cap) is self.demand for cap in self._caps):
+        if all(self.capped_demand(cap) is self.demand for cap in self._caps):
             return found
         if cap := self._broken_cap(found):
             # Layers that were dropped regardless of the cap may leave no way back under it.
             start = tables if found.layer_count < tables.layer_count else found
-            return self._improved(start, self.demand_of(cap), cap, budget, rng)
+            return self._improved(start, self.capped_demand(cap), cap, budget, rng)
         return found
 
     def layers_to_seek(self, start: Layering, progress: float) -> int:
@@ -123,7 +128,7 @@ class FreshLayerSearch(LayeringSearch):
         climbed = [last for last in accumulate(RUNGS) if round_number > last]
         return min(budget, 1 + len(climbed))
 
-    def demand_of(self, cap: RouteLimit) -> WholeDemand:
+    def capped_demand(self, cap: RouteLimit) -> WholeDemand:
         """Return the demand whose max load `cap` limits."""
         return self.demand_under(cap.target.workloads)
 
@@ -191,7 +196,7 @@ class FreshLayerSearch(LayeringSearch):
         elif fewest < start.layer_count or broken_cap:
             own_caps = (cap for cap in self._caps if cap.target.workloads == demand.workloads)
             if cap := broken_cap or next(own_caps, None):
-                capped = self.demand_of(cap)
+                capped = self.capped_demand(cap)
                 found = improver(capped).fewer_layers(start, capped.whole(cap.at_most), fewest)
             else:
                 found = improver(demand).fewer_layers(start, NO_CAP, fewest)

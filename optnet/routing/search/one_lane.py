@@ -66,6 +66,8 @@ class OneLaneSearch(RouteSearch[PathTables]):
     _in_use: Array | None = None  # the tables whose entries cost nothing
 
     def __init__(self, fabric: Fabric, task: SearchTask) -> None:
+        """Settle how many lanes the routes will be spread over, and the weights of the
+        annealer's cost."""
         super().__init__(fabric, task)
         self.lanes_in_use = _destination_lanes_in_use(fabric, task)
         self.lane_count = min(
@@ -81,6 +83,11 @@ class OneLaneSearch(RouteSearch[PathTables]):
     def prepare(
         self, work: float, rng: np.random.Generator, given: TableRouting | None = None
     ) -> PathTables:
+        """Choose the permitted turns, and return the tables to start from.
+
+        Both follow the tables in use, or else `given`. Afresh they are those of `ftree` on a
+        cluster, and those of a search for a low load elsewhere.
+        """
         fabric, task = self.fabric, self.task
         self.fresh_ports, permitted = one_lane_routes(fabric)
         self.space = SafeTables(fabric, OneLane(self._striped(self.fresh_ports), permitted))
@@ -98,6 +105,8 @@ class OneLaneSearch(RouteSearch[PathTables]):
         return self.with_lanes(self.space.start.ports, rng)
 
     def divide_work(self, work: float) -> list[float]:
+        """Return as few equal steps as can use the work, up to four, since a long cooling ends
+        best."""
         enough = ENOUGH_WORK * route_count(self.fabric, self.task.paths)
         steps = int(np.clip(math.ceil(work / enough), 1, STEPS))
         return [min(work / steps, enough)] * steps
@@ -122,6 +131,7 @@ class OneLaneSearch(RouteSearch[PathTables]):
         return TableRouting(self.fabric, tables.ports, by_destination(self.fabric, tables.lanes))
 
     def lower_bound(self, target: RouteTarget) -> float | None:
+        """Return a lower bound on a slowdown. This search has none for other figures."""
         if target.figure != SLOWDOWN:
             return None
         workloads = filter(None, target.workloads)

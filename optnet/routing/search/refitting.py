@@ -27,6 +27,8 @@ class RefitSearch(LayeringSearch):
     _completed_ports: Array
 
     def __init__(self, fabric: Fabric, task: SearchTask) -> None:
+        """Settle the lanes to fit into: those that the task gives, or else as many as are in
+        use."""
         super().__init__(fabric, task)
         assert task.in_use is not None
         self._in_use = task.in_use
@@ -52,6 +54,7 @@ class RefitSearch(LayeringSearch):
         return fit_layers(fabric, ports, preferred)
 
     def divide_work(self, work: float) -> list[float]:
+        """Return three equal steps, each of which is a try of its own."""
         return [work / TRIES] * TRIES
 
     def step(self, tables: Layering, budget: StepBudget, rng: np.random.Generator) -> Layering:

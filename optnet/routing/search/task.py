@@ -75,6 +75,7 @@ class TablesInUse(NamedTuple):
 
     @property
     def lane_count(self) -> int:
+        """The number of lanes that the tables are on."""
         if self.levels is None:
             return 1
         return int(self.levels[self.levels != UNPLACED].max(initial=0)) + 1

@@ -39,6 +39,8 @@ class CostWeights:
     """The weight of each term of the annealer's cost, for one task."""
 
     def __init__(self, fabric: Fabric, task: SearchTask, has_spare_lanes: bool) -> None:
+        """Take the usual weights for such a task, but for those that it names. Any other name
+        among its weights is that of a collective to add."""
         self._fabric = fabric
         self._task = task
         usual = dict(USUAL_WEIGHTS)
