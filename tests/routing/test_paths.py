@@ -1,6 +1,5 @@
 """Several paths to each host: counted, simulated, searched, checked and loaded."""
 
-import csv
 from collections import Counter
 from itertools import pairwise, product
 from pathlib import Path
@@ -32,6 +31,7 @@ from optnet.routing.subnet.fitting import fit_subnet
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.traffic.workload import Workload
 from tests.opensm.running import discover, needs_opensm, running
+from tests.routing.repair.test_upload_plan import exported_state, stored_states
 from tests.subnet import has_credit_loop
 from tests.support import fabrics
 
@@ -160,21 +160,13 @@ def test_paths_on_a_fabric_that_is_no_tree(optnet, goal):
 def test_a_repair_keeps_the_paths_and_plans_every_lid(optnet):
     whole = with_lids_for(load_fabric(WORN), 4)
     write_net_file(whole, Path("before.net"))
-    write_net_file(worn := whole.without_links(np.array([4])), Path("after.net"))
+    write_net_file(whole.without_links(np.array([4])), Path("after.net"))
     old = routed(optnet, "before.net", out="old")[1].tables.path_ports
     found, design = routed(optnet, "after.net", "--from", "old")
-    new, ports = design.tables.path_ports, old.copy()
+    new = design.tables.path_ports
     assert found["changes"]["entries"] == (old != new).sum() < 0.3 * old.size
     assert len(new) == 4 and not can_deadlock(design)
-    for row in csv.DictReader(Path("run/upload-entries.csv").read_text().splitlines()):
-        if row["destination"] in worn.switch_names:
-            continue
-        host, switch = (
-            worn.host_names.index(row["destination"]),
-            worn.switch_names.index(row["switch"]),
-        )
-        ports[int(row["lid"]) - worn.host_addresses["lid"][host], host, switch] = int(row["port"])
-    assert np.array_equal(ports, new)
+    assert stored_states("old", "run")[-1][0] == exported_state("run")[0]
     losses = optnet("what-if", "run", "--json")
     assert losses.status == 0 and losses.json["now"]["max_load"] == design.peak_load()
 
