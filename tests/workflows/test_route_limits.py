@@ -1,10 +1,13 @@
 """The limits that `optnet route` takes, and what its run folder keeps of how it ended."""
 
+import time
 from pathlib import Path
 
 import pytest
 
 from optnet import load_design, load_fabric
+from optnet.workflows.route.request import RouteRequest
+from optnet.workflows.route.run import route_fabric
 from tests.support import is_minimal, is_safe
 
 TREE = "fattree:k=4,n=2,failed=2"
@@ -47,3 +50,12 @@ def test_resume_tells_all_that_route_told(optnet, monkeypatch):
     assert any("our paths" in line or "--paths 4" in line for line in again["outputs"])
     for field in ("outputs", "max_load", "lanes", "paths", "exported"):
         assert again[field] == first[field]
+
+
+def test_a_slow_start_leaves_a_search_even_if_the_closing_work_takes_half_the_time(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr("optnet.workflows.route.request.CLOSING_SECONDS", 100)
+    request = RouteRequest("fattree:k=6,n=2,failed=3", seconds=40)
+    result = route_fabric(request, tmp_path, 1, lambda *_: None, time.time() - 1000)
+    assert result.evaluations > 1

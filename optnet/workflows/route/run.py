@@ -93,7 +93,8 @@ def route_fabric(
             compile_simulator()
     if compilations:  # --time does not count compiling.
         started += time.time() - loading
-    started = max(started, time.time() - request.seconds / 2)  # A slow start leaves a search.
+    # However slow the start was, the search keeps half of its time.
+    started = max(started, time.time() - source.table("search")["seconds"] / 2)
     return run_plan(plan, out, Resources(jobs), watch, started)
 
 
