@@ -21,6 +21,7 @@ MEANINGS = (
     "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
     "deadlock on their old ones. A repair that is not searched moves only the broken routes."
 )
+IN_PLUGIN = "The worst ones after the plug-in's search, which also improves what was slow before"
 AFRESH = (
     "Compare these rows only with each other: both are routed afresh with the default routing, "
     "which is ftree on a cluster."
@@ -74,7 +75,7 @@ def loss_tables(losses: RankedLosses, top: int) -> Iterator[Table]:
         ("cable", "The cables whose loss would cost most", losses.links[:top]),
         ("switch", "The switches whose loss would cut off most hosts", cutting[:top]),
         ("switch", "The worst of the other switches", others[:top]),
-        ("part", "The worst of each kind, after the plug-in's search", losses.in_plugin),
+        ("part", IN_PLUGIN, losses.in_plugin),
     )
     for noun, title, some in kinds:
         rows: list[list[Cell]] = [list(loss) for loss in [losses.now, *some]]

@@ -74,10 +74,13 @@ def repair(
 ) -> TableRouting:
     """Repair a routing for `fabric`, which is its own fabric after some change.
 
-    The same arguments give the same tables on any machine. See `Repairer`, which is quicker for
-    many changes to one routing.
+    The result has been checked for deadlock, and the same arguments give the same tables on any
+    machine. See `Repairer`, which is quicker for many changes to one routing.
     """
-    return Repairer(routing).repair(fabric, effort, lanes).routing
+    repaired = Repairer(routing).repair(fabric, effort, lanes).routing
+    if repaired.cycle:
+        raise InputError(f"the repaired routes need more than {MAX_LANES} lanes. Route afresh.")
+    return repaired
 
 
 class RepairResult(NamedTuple):
