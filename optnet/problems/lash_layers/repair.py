@@ -7,10 +7,10 @@ import numpy as np
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError, located
 from optnet.problems.context import ProblemContext
+from optnet.problems.lash_layers.changes import changes_of
 from optnet.problems.lash_layers.layered import LayeredProblem
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED
-from optnet.problems.lash_layers.tables.changes import changes_of
 from optnet.routing.by_table import TableRouting
 from optnet.routing.layering import Layering, pack, unpack
 from optnet.routing.repair.added_links import use_added_links

@@ -1,1 +1,0 @@
-"""What the problems that search forwarding tables share."""
