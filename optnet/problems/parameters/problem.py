@@ -85,7 +85,9 @@ class Parameters(CampaignProblem):
         with located(context.place("fabric")):
             self.fabric = context.read_fabric(filled_text(self.options.fabric, values))
         with located(context.place("routing")):
-            self._route(self.fabric, filled_text(routing, values))
+            usual = self._route(self.fabric, filled_text(routing, values))
+        if not names_in(routing) and not names_in(self.options.fabric):
+            self.example_routing = usual.routing
         routings = set(self._fillings(routing))
         self.runs_users_code = any(".py:" in text or text in self._given for text in routings)
         self._watch_files(routings, context)
