@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.common import measure, print_header, print_row
 from optnet import SimulationSettings, load_fabric, route_with, simulate
-from optnet.loading import MAX_FABRIC_BYTES
 from optnet.network.formats.anynet import write_anynet
 from optnet.network.formats.ibnetdiscover import write_net_file
+from optnet.network.reading import MAX_FABRIC_BYTES
 
 LOAD, LINK_DELAY = 0.02, 10
 BOOKSIM = f"""

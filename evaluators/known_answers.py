@@ -6,8 +6,8 @@ All have the default hardware: packets of 8 flits, 10 cycles on a link, and 2 in
 from typing import NamedTuple
 
 from optnet.designs.design import Design
+from optnet.designs.loading import load_fabric
 from optnet.designs.routings import design_for
-from optnet.loading import load_fabric
 
 TOLERANCE = 0.02  # as a share of the exact value
 _PACKET_FLITS, _LINK_DELAY, _ROUTER_DELAY = 8, 10, 2

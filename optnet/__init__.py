@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from optnet.designs.archive import load_design
     from optnet.designs.design import Design
     from optnet.designs.exporting import export_opensm
+    from optnet.designs.loading import load_fabric
     from optnet.designs.routings import route_with
     from optnet.designs.simulating import simulate
     from optnet.helpers.errors import InputError
-    from optnet.loading import load_fabric
     from optnet.network.fabric import Fabric
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
@@ -60,7 +60,7 @@ _HOMES = {
     "SimulationSettings": "simulator.settings",
     "export_opensm": "designs.exporting",
     "load_design": "designs.archive",
-    "load_fabric": "loading",
+    "load_fabric": "designs.loading",
     "plot_latency": "report.curves",
     "resume_campaign": "campaign.run",
     "route_with": "designs.routings",

@@ -59,9 +59,9 @@ def allocate(
 
     Example: optnet allocate torus:16x16 --method udflex --method contiguous --plot jobs.svg
     """
+    from optnet.designs.loading import load_fabric
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.helpers.user_code.registry import plain_name
-    from optnet.loading import load_fabric
     from optnet.network.nodes import nodes_of
     from optnet.report.analysis import check_holds_no_other_analysis
     from optnet.report.partitions import (

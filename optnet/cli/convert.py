@@ -28,8 +28,8 @@ def convert(
     Example: optnet convert torus:8x8 torus.net
     """
     from optnet.designs.archive import load_design
+    from optnet.designs.loading import load_fabric
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.loading import load_fabric
     from optnet.network.formats.registry import writer_for
     from optnet.simulator.link_model import link_delays
     from optnet.simulator.settings import SimulationSettings

@@ -52,8 +52,8 @@ def export(
     """
     from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
     from optnet.designs.exporting import deployment_for, export_into
+    from optnet.designs.loading import load_fabric
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.loading import load_fabric
     from optnet.opensm.check.verdict import Safety, Verdict
 
     fabric = in_format(fabric, file_format)

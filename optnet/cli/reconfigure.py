@@ -92,9 +92,9 @@ def reconfigure(
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
     from optnet.designs.arguments import asked_design, routing_of_run
+    from optnet.designs.loading import load_fabric
     from optnet.designs.routings import design_for
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.loading import load_fabric
     from optnet.report.headline import loop_in
     from optnet.report.load_history import plot_histories, write_histories
     from optnet.report.plot_files import check_plot_path

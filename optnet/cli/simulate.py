@@ -124,10 +124,10 @@ def simulate(
     from optnet.cli.caveats import caveats, shortcuts
     from optnet.cli.points import print_points
     from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
+    from optnet.designs.loading import load_fabric
     from optnet.designs.routings import Source, parsed
     from optnet.designs.simulating import plan_change, set_up, sweep
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.loading import load_fabric
     from optnet.report import point_tables
     from optnet.report.curves import plot_latency, plot_timelines
     from optnet.report.headline import loop_in

@@ -65,7 +65,7 @@ def verify(
 
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
-    from optnet.loading import load_fabric
+    from optnet.designs.loading import load_fabric
     from optnet.opensm.check import verification
     from optnet.traffic.workload import Workload
 

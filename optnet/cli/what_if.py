@@ -62,10 +62,10 @@ def what_if(
     from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
     from optnet.designs.arguments import asked_design, routing_of_run
+    from optnet.designs.loading import load_fabric
     from optnet.designs.usual import balanced_design
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.helpers.parallel.pool import Resources
-    from optnet.loading import load_fabric
     from optnet.report import what_if as tables
     from optnet.report.analysis import ANALYSIS, check_holds_no_other_analysis, results_of
     from optnet.report.reproduction import steps_of_command

@@ -1,6 +1,5 @@
 """A design in one NumPy archive, with no pickles."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +9,6 @@ from optnet.designs.design import Design
 from optnet.designs.export_settings import load_export_settings
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.inputs import note_input
-from optnet.network.fabric import Fabric
 from optnet.routing.registry import restored
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record
@@ -44,11 +42,6 @@ def save_design(design: Design, folder: Path, origin: str | None = None) -> None
 def load_design(run_folder: str | Path) -> Design:
     """Load the best design of a run from its folder."""
     return read_stored(Path(run_folder)).design
-
-
-def load_fabric_of_run(run_folder: Path) -> Fabric:
-    """Return the fabric of a run's best design, without the notes on how its file was read."""
-    return replace(load_design(run_folder).fabric, notes=())
 
 
 def read_stored(folder: Path) -> StoredDesign:

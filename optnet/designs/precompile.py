@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from optnet.designs.loading import load_fabric
 from optnet.helpers.compiling.cache import is_on_disk
-from optnet.loading import load_fabric
 from optnet.routing.adaptive.multipath import adaptive
 from optnet.routing.engines.minhop import minhop
 from optnet.routing.table_forwarding import advance

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from optnet.designs.archive import load_design
 from optnet.designs.design import Design
+from optnet.designs.loading import load_fabric
 from optnet.designs.routings import (
     RoutingRequest,
     Source,
@@ -17,7 +18,6 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
 from optnet.live.options import EngineOptions
-from optnet.loading import load_fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
 from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from optnet.designs.loading import load_fabric
 from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
-from optnet.loading import load_fabric
 from optnet.routing.engines.lash import lash
 from optnet.routing.engines.updown import breadth_first, updown
 from optnet.routing.repair.repairer import repair

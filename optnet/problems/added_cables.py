@@ -11,6 +11,7 @@ from pydantic import Field
 from scipy.sparse import csgraph
 
 from optnet.designs.design import Design
+from optnet.designs.loading import load_fabric
 from optnet.designs.usual import balanced_design
 from optnet.helpers.arrays import occurrence, whole_numbers
 from optnet.helpers.compiling.kernels import Array
@@ -18,7 +19,6 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.writing import write_csv
 from optnet.helpers.outputs import JsonFields, Output
 from optnet.helpers.quantities import counted
-from optnet.loading import load_fabric
 from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext

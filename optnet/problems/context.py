@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from optnet.designs.loading import load_fabric
 from optnet.evaluators.builtin import LANES
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import Combinations
 from optnet.searches.space import Genome

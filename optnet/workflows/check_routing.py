@@ -8,13 +8,13 @@ import numpy as np
 
 from optnet.campaign.read.plan import has_parameters, make_plan
 from optnet.campaign.read.source import source_of
+from optnet.designs.loading import load_fabric
 from optnet.designs.routings import Source, design_for, own_function, parsed
 from optnet.evaluators.contract import ContractReport
 from optnet.evaluators.registry import OBJECTIVE_REGISTRY
 from optnet.helpers.errors import place_of
 from optnet.helpers.parallel.time_limit import TimeUp, time_limit
 from optnet.helpers.user_code.registry import Plugins
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.routing.base import DEADLOCK, RoutingAbility
 from optnet.routing.own.tabulating import HopError

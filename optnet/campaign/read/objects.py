@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from optnet.campaign.read.source import is_users_problem
+from optnet.designs.loading import load_fabric
 from optnet.helpers.files.arrays import is_array, saved_array
 from optnet.helpers.files.writing import saved_by_content
 from optnet.helpers.validation import OWN_KEYS, plain_key
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.network.generators.specs import is_spec
 

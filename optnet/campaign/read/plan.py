@@ -18,6 +18,7 @@ from optnet.campaign.read.settings import REMOVED_KEYS, CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.read.traffic import GoalTraffic, read_default_traffic
 from optnet.designs.design import Design
+from optnet.designs.loading import load_fabric
 from optnet.designs.routings import Source, design_for, parsed
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal, costs_of
@@ -30,7 +31,6 @@ from optnet.helpers.parallel.pool import Resources
 from optnet.helpers.user_code.files import PluginFile
 from optnet.helpers.user_code.registry import Plugins
 from optnet.helpers.validation import plain_key, validated
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.texts import described, filled

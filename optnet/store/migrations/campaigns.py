@@ -10,8 +10,8 @@ import numpy as np
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_text
 from optnet.helpers.user_code.registry import plain_name
-from optnet.loading import MAX_FABRIC_BYTES, load_fabric
 from optnet.network.formats.registry import format_by_sign
+from optnet.network.reading import MAX_FABRIC_BYTES, read_fabric
 from optnet.store.migrations import designs, simulations
 
 _CROSSINGS = "internal-crossings"
@@ -83,9 +83,9 @@ def _as_lines(source: str, folder: Path) -> str:
     with suppress(InputError, OSError):
         text = read_text(folder / source, MAX_FABRIC_BYTES)
         if format_by_sign(text) is None:
-            as_lines = load_fabric(source, folder, format="edges").cabling_digest
+            as_lines = read_fabric(source, folder, format="edges").cabling_digest
             with suppress(InputError):
-                if load_fabric(source, folder).cabling_digest == as_lines:
+                if read_fabric(source, folder).cabling_digest == as_lines:
                     return source
             return f"edges:{source}"
     return source

@@ -16,8 +16,8 @@ import numpy as np
 
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.inputs import noting_inputs
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
+from optnet.network.reading import read_fabric
 from optnet.opensm.formats.dumps import read_path_levels
 from optnet.opensm.formats.lfts import read_lfts
 from optnet.opensm.formats.policy import read_policy
@@ -133,7 +133,7 @@ def _export_files(folder: Path) -> Iterator[Path]:
     if folder / "fabric.net" not in found:
         return
     with suppress(InputError):
-        fabric = load_fabric(folder / "fabric.net")
+        fabric = read_fabric(folder / "fabric.net")
         tables = [path for path in found if path.suffix == ".dump" or path.name == "unicast.fdbs"]
         if len({read_lfts(path, fabric).ports[0].tobytes() for path in tables}) > 1:
             found = [path for path in found if path not in tables]

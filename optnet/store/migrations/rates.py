@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from optnet.helpers.errors import InputError
-from optnet.loading import EQUAL_RATES, load_fabric
 from optnet.network.formats.registry import FORMATS
 from optnet.network.generators.specs import is_spec
+from optnet.network.reading import EQUAL_RATES, read_fabric
 
 
 def written_out(tables: dict[str, Any], folders: Iterable[Path]) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def _speeds_matter(source: str, folders: Iterable[Path]) -> bool:
         return False
     for folder in folders:
         try:
-            fabric = load_fabric(source, folder)
+            fabric = read_fabric(source, folder)
         except InputError:
             continue
         return bool((fabric.channel_rates != 1).any() or (fabric.host_rates != 1).any())

@@ -21,13 +21,13 @@ from optnet.campaign.run_folder.campaign import (
 )
 from optnet.campaign.run_folder.result import CampaignResult
 from optnet.designs.export_settings import load_export_settings
+from optnet.designs.loading import load_fabric
 from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.designs.routings import Source, design_for, parsed
 from optnet.helpers.compiling.events import noting_compilations
 from optnet.helpers.errors import InputError, located, suggest
 from optnet.helpers.parallel.pool import Resources
 from optnet.helpers.user_code.registry import plain_name
-from optnet.loading import load_fabric
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import list_lids
 from optnet.opensm.export.deployment import Deployment

@@ -1,8 +1,7 @@
-"""Turn a FABRIC argument, a file, a spec or a graph, into a Fabric."""
+"""Turn a file, a spec or a graph into a Fabric."""
 
 from dataclasses import replace
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from optnet.helpers.errors import InputError
@@ -12,50 +11,26 @@ from optnet.network.fabric import Fabric
 from optnet.network.formats.description import FabricFile
 from optnet.network.formats.registry import FORMATS, format_named, recognise_format
 from optnet.network.generators.specs import fabric_from_spec, is_spec
-from optnet.opensm.site import Site, read_site
-from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
 
 MAX_FABRIC_BYTES = 64 * 2**20
 EQUAL_RATES = "equal-rates:"  # before a fabric whose links are all to count as equally fast
-# This is imported by name, since only the packages above this one know stored designs.
-_RUN_FOLDER_READER = "optnet.designs.archive:load_fabric_of_run"
 
 
-def load_fabric(
-    source: Any,
-    folder: Path = Path(),
-    *,
-    format: str | None = None,
-    compute_nodes: str | Path | None = None,
-    site: str | Path | None = None,
-) -> Fabric:
+def read_fabric(source: Any, folder: Path = Path(), format: str | None = None) -> Fabric:
     """Read a fabric file, generate a spec such as `torus:8x8`, or convert a networkx graph.
 
-    A run folder stands for the fabric of its best design.
     A relative path is taken from `folder`. The kind of a file is told by its content, unless
     `format` names it, or a prefix as in `matrix:links.txt`. After the prefix `equal-rates:` the
-    links' speeds are not read, and all are equally fast. `compute_nodes` is a host list or a file.
-    Without it, the opensm.conf of the `site` may name them.
+    links' speeds are not read, and all are equally fast.
     """
     if isinstance(source, str) and source.startswith(EQUAL_RATES):
         fabric = _fabric_from(source.removeprefix(EQUAL_RATES), folder, format, ignores_speeds=True)
-        fabric = replace(fabric, port_speeds=None)
-    else:
-        fabric = _fabric_from(source, folder, format, ignores_speeds=False)
-    named = None if compute_nodes is None else str(compute_nodes)
-    asked = (read_site(folder / site) if site else Site()).computing(named)
-    if asked != ComputeNodes():
-        return asked.applied_to(fabric, folder)
-    if not isinstance(source, str | Path) or not fabric.notes:  # Only files have notes.
-        return fabric
-    return replace(fabric, notes=(*fabric.notes, note_on_assumed(fabric)))
+        return replace(fabric, port_speeds=None)
+    return _fabric_from(source, folder, format, ignores_speeds=False)
 
 
 def _fabric_from(source: Any, folder: Path, format: str | None, ignores_speeds: bool) -> Fabric:
-    """Return the fabric that a file, a run folder, a spec or a graph stands for.
-
-    Which of its nodes compute is not yet taken into account.
-    """
+    """Tell a file, a spec and a graph apart, and return the fabric that the source stands for."""
     if not isinstance(source, str | Path):
         return source if isinstance(source, Fabric) else _fabric_from_object(source)
     path = folder / Path(source).expanduser()
@@ -66,8 +41,6 @@ def _fabric_from(source: Any, folder: Path, format: str | None, ignores_speeds: 
         if is_spec(str(source)) and format is None:
             return fabric_from_spec(str(source))
         raise InputError(f"{path}: no such file. Check the path, or give a spec such as torus:8x8.")
-    if path.is_dir():
-        return resolve_name(_RUN_FOLDER_READER)(path)
     return _read_file(path, format, ignores_speeds)
 
 
