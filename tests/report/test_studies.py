@@ -67,7 +67,8 @@ def test_what_if_reports_on_the_tables_in_use(optnet, browser):
 
 def test_spines_are_listed_apart_from_leaves(optnet):
     tables = optnet("what-if", "fattree:k=3,n=2", "--top", 1).out.strip().split("\n\n")
-    assert [table.splitlines()[-1].split()[-5] for table in tables] == ["0", "3", "0"]
+    assert [table.splitlines()[-1].split()[-5] for table in tables[:3]] == ["0", "3", "0"]
+    assert "plug-in's search" in tables[3] and tables[3].endswith("yes")
 
 
 @pytest.mark.slow
