@@ -152,6 +152,7 @@ def plugin(
 
 
 def _report(folder: Path, as_json: bool, for_prometheus: bool) -> None:
+    """Print the status of a plug-in's folder, and exit with 1 if something needs attention."""
     from optnet.live import status
 
     found = status.read_status(folder)

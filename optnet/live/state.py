@@ -93,6 +93,7 @@ def identity_of(fabric: Fabric) -> str:
 
 
 def _subnet_record(subnet: SubnetRouting) -> Record:
+    """A subnet's routing as the facts and arrays that are stored."""
     facts, arrays = fabric_record(subnet.fabric)
     levels = {"multicast": subnet.multicast_levels, "manager": subnet.manager_level}
     tables = {"ports": subnet.ports, "tree": subnet.tree}
@@ -100,6 +101,7 @@ def _subnet_record(subnet: SubnetRouting) -> Record:
 
 
 def _subnet_of(record: Record) -> SubnetRouting:
+    """The subnet's routing that `_subnet_record` has stored."""
     facts, arrays = record
     rule = LaneRule._make(arrays[key] for key in LaneRule._fields)
     return SubnetRouting(

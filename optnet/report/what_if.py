@@ -85,11 +85,13 @@ def loss_tables(losses: RankedLosses, top: int) -> Iterator[Table]:
 
 
 def _cable_table(result: CampaignResult) -> Table:
+    """The table that compares the fabric with its added cables to the fabric without them."""
     table = result_table(result)
     remark = ". ".join([f"The choice is {describe_status(result)}", AFRESH])
     return Table(["design", *table.columns], table.values(), remark, "The cables that help most")
 
 
 def write_losses(losses: RankedLosses, folder: Path) -> None:
+    """Write every loss into the folder, in one CSV file for links and one for switches."""
     write_csv(folder / CSV_FILES["links"], Loss._fields, losses.links)
     write_csv(folder / CSV_FILES["switches"], Loss._fields, losses.switches)

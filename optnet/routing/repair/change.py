@@ -48,6 +48,7 @@ class FabricChange:
 
     @cached_property
     def added_channels(self) -> Array:
+        """The numbers of the new fabric's channels that the old one lacked."""
         return np.flatnonzero(self.old_channel == NEW)
 
     @property

@@ -72,6 +72,7 @@ def notes_on_slowdown(fabric: Fabric) -> list[str]:
 
 
 def _counted_phases(fabric: Fabric) -> int:
+    """The most phases of the all-to-all on which this fabric's slowdown is counted."""
     return math.ceil(SAMPLED_FLOWS / fabric.host_count)
 
 
@@ -95,6 +96,7 @@ def link_outages(fabric: Fabric) -> list[Outage]:
 
 
 def switch_outages(fabric: Fabric) -> list[Outage]:
+    """The failure of each switch, with all its links."""
     channels, outages = fabric.channels, []
     for switch, name in enumerate(fabric.switch_names):
         leaving = np.arange(channels.first[switch], channels.first[switch + 1])
@@ -114,6 +116,7 @@ class OutageStudy:
         self._counter = LossCounter(routing, self.mender, phase_count, checks_lanes)
 
     def loss_after(self, outage: Outage, effort: float) -> Loss:
+        """Repair the routes after an outage with that effort, and return their figures."""
         is_lost = self.lost_switches(outage)
         computes = self.fabric.computes
         cut_off = int(computes[is_lost[self.fabric.host_switch]].sum())
@@ -237,4 +240,5 @@ def ranked_losses(
 
 
 def _losses_after(study: OutageStudy, outages: Sequence[Outage], effort: float) -> list[Loss]:
+    """Measure a batch of outages, as one task for a thread."""
     return [study.loss_after(outage, effort) for outage in outages]
