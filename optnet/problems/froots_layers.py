@@ -78,6 +78,7 @@ class FrootsLayers(CampaignProblem):
         return [self.first_fit.leaf_layers.copy()]
 
     def sample(self, rng: np.random.Generator) -> Genome:
+        """Draw a genome: the layer in which each switch is a leaf, first-fit in a random order."""
         return self._first_fit_by(rng.random(self.fabric.switch_count))
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:

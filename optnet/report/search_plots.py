@@ -143,7 +143,9 @@ def _draw_parameter(
     best = run.result.best if run.result else None
     if best and not (name in best.parameters and label in best.objectives):
         best = None
-    tried = [run.parameters[number].get(name) for number in shown]
+    # The journal of an old run of `adaptive-tuning` has no values for its evaluations.
+    shown = shown[[name in run.parameters[number] for number in shown]]
+    tried = [run.parameters[number][name] for number in shown]
     if best:
         tried.append(best.parameters[name])
     places = _places_on_axis(axes, run, name, tried)

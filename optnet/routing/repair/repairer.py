@@ -93,6 +93,7 @@ class RepairResult(NamedTuple):
 
     @property
     def is_searched(self) -> bool:
+        """Whether the routing is the result of a search, and not just the mended one."""
         return self.mended is not None
 
 
