@@ -1,7 +1,7 @@
 """`optnet export`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -18,6 +18,9 @@ from optnet.cli.options import (
 )
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.helpers.errors import UnsafeError, located
+
+if TYPE_CHECKING:
+    from optnet.opensm.check.verdict import Verdict
 
 
 def export(
@@ -51,12 +54,15 @@ def export(
     Example: optnet export fabric.topo --routing d3r --out routing
     """
     from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
-    from optnet.designs.exporting import deployment_for, export_into
-    from optnet.designs.loading import load_fabric
+    from optnet.designs.exporting import deployment_for, export_into, withdrawal_for_fabric_of
+    from optnet.designs.loading import load_fabric, run_folder_named
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.opensm.check.verdict import Safety, Verdict
 
     fabric = in_format(fabric, file_format)
+    run = run_folder_named(fabric)
+    if withdrawal := withdrawal_for_fabric_of(run):
+        _refuse(withdrawal, [], as_json)
     with noting_inputs() as inputs:
         network = load_fabric(fabric, compute_nodes=compute_nodes)
         routing = routing or routing_of_run(fabric)
@@ -70,11 +76,7 @@ def export(
             raise UnsafeError(f"{routing} on this fabric: {design.routing.described(fault)}.")
         written = export_into(design, out, deployment, replace, inputs)
     except UnsafeError as refusal:
-        if not as_json:
-            raise
-        verdict = Verdict(answer=Safety.UNSAFE, reason=f"Nothing is written: {refusal}")
-        print_json({"verdict": verdict.as_json(), "outputs": verdict.lines(), "notes": kept})
-        raise typer.Exit(NEGATIVE_ANSWER) from None
+        _refuse(Verdict(answer=Safety.UNSAFE, reason=str(refusal)), kept, as_json)
     notes = [*network.notes, *routing_notes, *recabling_note(routing, design, network), *kept]
     print_notes(notes)
     if as_json:
@@ -82,3 +84,13 @@ def export(
         print_json({"verdict": written.verdict.as_json(), "outputs": lines, "notes": notes})
     else:
         print(*written.lines(out), sep="\n")
+
+
+def _refuse(verdict: "Verdict", notes: list[str], as_json: bool) -> NoReturn:
+    """Say that nothing is written because of this verdict, and exit with 1."""
+    verdict = verdict.model_copy(update={"reason": f"Nothing is written: {verdict.reason}"})
+    if as_json:
+        print_json({"verdict": verdict.as_json(), "outputs": verdict.lines(), "notes": notes})
+    else:
+        print(verdict.reason)
+    raise typer.Exit(NEGATIVE_ANSWER)

@@ -97,6 +97,7 @@ def plugin(
     from optnet.opensm.export.outputs import advice_on_paths
     from optnet.opensm.export.settings import CONFIGURATION
     from optnet.opensm.site import USUAL_FOLDER, Site, read_site
+    from optnet.store.run_inputs import warning_of_changed_fabric
 
     times = {"--time": seconds, "--search": long_seconds, "--settle": settle, "--timeout": timeout}
     for flag, value in times.items():
@@ -126,6 +127,8 @@ def plugin(
         paths,
     )
     options, notes = install(request, out, inputs)
+    if routing and Path(routing).is_dir() and (warning := warning_of_changed_fabric(Path(routing))):
+        notes.append(f"{warning} The plug-in itself checks and repairs them at every sweep.")
     if not any(options.compute_nodes):
         notes.append(
             f"All nodes are taken to compute, and {LOG} names those that look different. "

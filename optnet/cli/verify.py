@@ -65,7 +65,8 @@ def verify(
 
     Example: optnet verify fabric.topo --lfts lfts.dump --policy qos-policy.conf
     """
-    from optnet.designs.loading import load_fabric
+    from optnet.designs.exporting import withdrawal_for_fabric_of
+    from optnet.designs.loading import load_fabric, run_folder_named
     from optnet.opensm.check import verification
     from optnet.traffic.workload import Workload
 
@@ -74,6 +75,9 @@ def verify(
         policy, psl, sl2vl, mcfdbs, multicast_sl, tuple(manager or ()), sm_sl
     )
     found = verification.verify(network, lfts, files, one_way=one_way)
+    verdict = found.verdict
+    if verdict.allows_loading:
+        verdict = withdrawal_for_fabric_of(run_folder_named(fabric)) or verdict
     notes = [*network.notes, *found.notes]
     notes += Workload("shift").notes_on_counting("The shift", network)
     if found.cycle and not (policy or psl):
@@ -90,7 +94,7 @@ def verify(
     if as_json:
         print_json(
             {
-                "verdict": found.verdict.as_json(),
+                "verdict": verdict.as_json(),
                 **{field: getattr(found, field) for field in JSON_FIELDS},
                 "cycle": cycle,
                 "notes": notes,
@@ -106,8 +110,8 @@ def verify(
         )
         print()
         print_table(["hottest links", "load"], [(link, str(load)) for link, load in hottest])
-        print("", *found.verdict.lines(), sep="\n")
-    raise typer.Exit(0 if found.verdict.allows_loading else NEGATIVE_ANSWER)
+        print("", *verdict.lines(), sep="\n")
+    raise typer.Exit(0 if verdict.allows_loading else NEGATIVE_ANSWER)
 
 
 def _print_findings(found: "Verification", cycle: list[str]) -> None:

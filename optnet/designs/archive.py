@@ -41,7 +41,7 @@ def save_design(design: Design, folder: Path, origin: str | None = None) -> None
 
 def load_design(run_folder: str | Path) -> Design:
     """Load the best design of a run from its folder."""
-    return read_stored(Path(run_folder)).design
+    return read_stored(Path(run_folder)).design.loaded_from(Path(run_folder))
 
 
 def read_stored(folder: Path) -> StoredDesign:

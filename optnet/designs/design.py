@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Design(Immutable):
     hardware: Mapping[str, Any]  # the settings that it was made for
     parameters: Mapping[str, Any]  # the values that made it, if a campaign has any
     export_settings: ExportSettings | None = None  # those of its run, which its exports keep
+    run_folder: Path | None = None  # from which it was loaded, with that run's fabric
 
     def __init__(
         self,
@@ -155,6 +157,12 @@ class Design(Immutable):
         vars(design).update(export_settings=settings)
         return design
 
+    def loaded_from(self, run_folder: Path) -> "Design":
+        """Return a copy of this design that knows the run whose fabric it stands on."""
+        design = copy(self)
+        vars(design).update(run_folder=run_folder.absolute())
+        return design
+
     def on_fabric(self, fabric: Fabric) -> "Design | None":
         """Return this design with that fabric's names and addresses, or None if it was made for
         another cabling."""
@@ -181,7 +189,8 @@ class Design(Immutable):
         if kept:
             with located("with the design's own hardware"):
                 _checked_hardware(given | kept)
-        return Design(None, self.routing, self.placement, kept, self.parameters)
+        design = Design(None, self.routing, self.placement, kept, self.parameters)
+        return design.with_export_settings(self.export_settings)
 
     def long_enough(self, settings: SimulationSettings) -> SimulationSettings:
         """Return the settings with a longer warm-up and measurement, if packets would spend much of

@@ -1,6 +1,5 @@
 """The settings that a run was given for its export, which its folder keeps for later exports."""
 
-import hashlib
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,11 +10,11 @@ from optnet.helpers.files.inputs import digest_of
 from optnet.opensm.export.deployment import Deployment
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.migrations.exports import export_settings_in_campaign
+from optnet.store.run_inputs import CAMPAIGN, run_holding
 
 EXPORT_SETTINGS = "export-settings.json"
 SITE_COPY = "given-site"  # a folder with the site's files, as the run read them
 KEPT_FILES = (EXPORT_SETTINGS, f"{SITE_COPY}/*")
-_FOLDERS_OF_DESIGNS = ("front", "baselines")
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,8 @@ def save_export_settings(deployment: Deployment, folder: Path) -> None:
     for path, file in site.files.items():
         copy = folder / SITE_COPY / path.name
         copy.parent.mkdir(exist_ok=True)
-        copy.touch(file.permissions)  # The site's files may hold its keys.
-        copy.write_bytes(file.content)
-        digests[str(path)] = hashlib.sha256(file.content).hexdigest()
+        file.write(copy)
+        digests[str(path)] = file.digest
     settings = {
         "lanes": deployment.lanes,
         "managers": deployment.managers,
@@ -92,10 +90,9 @@ def load_export_settings(folder: Path) -> ExportSettings | None:
 
     The folder may be the run's own, or that of a member of its front or of a baseline.
     """
-    if folder.resolve().parent.name in _FOLDERS_OF_DESIGNS and folder.resolve().name.isdigit():
-        folder = folder.resolve().parent.parent
+    folder = run_holding(folder)
     path = folder / EXPORT_SETTINGS
-    with decoding(path if path.is_file() else folder / "campaign.json"):
+    with decoding(path if path.is_file() else folder / CAMPAIGN):
         stored = read_json(path) if path.is_file() else export_settings_in_campaign(folder)
         if stored is None:
             return None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from optnet.designs.design import Design
+from optnet.helpers.errors import InputError, UnsafeError
 from optnet.opensm.check.credit_loops import SubnetTraffic
 from optnet.opensm.check.verdict import Safety, SafetyCondition, Verdict, judge
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
@@ -12,6 +13,7 @@ from optnet.opensm.export.files import EXPORTED_FILES, WrittenExport, write_expo
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.twin import TwinRouting
 from optnet.store.folders import Draft, OutputFolder
+from optnet.store.run_inputs import warning_of_changed_fabric
 
 # A twin torus is searched without building its tables, which takes seconds for larger ones.
 MOST_TWIN_NODES_CHECKED = 512
@@ -32,14 +34,22 @@ def export_opensm(
     A design that is incomplete or can deadlock is refused, and nothing is written. So is a folder
     in which one of the files' names is taken, other than by an earlier export that is unchanged.
     The keywords are the flags of `optnet export`. The design of a run keeps those that the run was
-    given, unless they are given here.
+    given, unless they are given here. It is refused if the file of that run's fabric has changed.
     """
+    if withdrawal := withdrawal_for_fabric_of(design.run_folder):
+        raise UnsafeError(withdrawal.reason)
     if isinstance(managers, str):
         managers = [managers]
     deployment, _ = deployment_for(
         design, lanes, managers, site, one_way=one_way, replace_adaptive=replace_adaptive
     )
     return export_into(design, Path(folder), deployment).lines(Path(folder))
+
+
+def withdrawal_for_fabric_of(run: Path | None) -> Verdict | None:
+    """The verdict on any routes for a run's fabric, if its file has changed since. Else None."""
+    warning = warning_of_changed_fabric(run) if run else ""
+    return Verdict(answer=Safety.WITHDRAWN, reason=warning) if warning else None
 
 
 def deployment_for(
@@ -100,15 +110,24 @@ def drafted_export(design: Design, draft: Draft, to: Deployment) -> WrittenExpor
     return write_export(design.tables, draft.path, draft.destination, to)
 
 
-def verdict_on_design(design: Design) -> Verdict:
-    """The verdict on a design without files for OpenSM, which covers its routes between hosts."""
+def verdict_on_design(design: Design, builds_large: bool = False) -> Verdict:
+    """The verdict on a design without files for OpenSM, which covers its routes between hosts.
+
+    A large twin torus is built for that only with `builds_large`.
+    """
     routing = design.routing
     if isinstance(routing, TwinRouting) and routing.layout.node_count > MOST_TWIN_NODES_CHECKED:
-        reason = (
-            "The network is too large to build in passing, so its routes were not checked. They "
-            "are checked whenever they are simulated or exported."
-        )
-        return Verdict(answer=Safety.UNKNOWN, reason=reason)
+        try:
+            _ = routing.fabric  # This is quick. It is the tables that take the time.
+        except InputError:
+            reason = "The network is too large to build, so its routes were not checked."
+            return Verdict(answer=Safety.UNKNOWN, reason=reason)
+        if not builds_large:
+            reason = (
+                "The network is large, so its routes have not been checked yet. optnet report "
+                "checks them, and so does a simulation or an export."
+            )
+            return Verdict(answer=Safety.UNKNOWN, reason=reason)
     if fault := design.fault():
         return Verdict(answer=Safety.UNSAFE, reason=f"Do not use this design's routing: {fault}.")
     lanes = design.lanes

@@ -8,6 +8,7 @@ from optnet.designs.archive import load_design
 from optnet.network.fabric import Fabric
 from optnet.network.reading import read_fabric
 from optnet.opensm.site import Site, read_site
+from optnet.store.run_inputs import warning_of_changed_fabric
 from optnet.traffic.compute_nodes import ComputeNodes, note_on_assumed
 
 
@@ -25,21 +26,22 @@ def load_fabric(
     and `format` names the kind of a file where its content does not tell. `compute_nodes` is a
     host list or a file. Without it, the opensm.conf of the `site` may name them.
     """
-    if run := _run_folder(source, folder):
-        # The notes tell how the run's file was read, which is no news now.
-        fabric = replace(load_design(run).fabric, notes=())
+    if run := run_folder_named(source, folder):
+        # The stored notes tell how the run's file was read, which is no news now.
+        warning = warning_of_changed_fabric(run)
+        fabric = replace(load_design(run).fabric, notes=(warning,) if warning else ())
     else:
         fabric = read_fabric(source, folder, format)
     named = None if compute_nodes is None else str(compute_nodes)
     asked = (read_site(folder / site) if site else Site()).computing(named)
     if asked != ComputeNodes():
         return asked.applied_to(fabric, folder)
-    if not isinstance(source, str | Path) or not fabric.notes:  # Only files have notes.
+    if run or not isinstance(source, str | Path) or not fabric.notes:  # Only files have notes.
         return fabric
     return replace(fabric, notes=(*fabric.notes, note_on_assumed(fabric)))
 
 
-def _run_folder(source: Any, folder: Path) -> Path | None:
+def run_folder_named(source: Any, folder: Path = Path()) -> Path | None:
     """The folder that `source` names, if it names one. A spec may be too long for a file's name."""
     if not isinstance(source, str | Path):
         return None

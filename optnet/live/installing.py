@@ -31,7 +31,7 @@ from optnet.live.options import (
 )
 from optnet.live.request import PluginRequest, check_site, engine_options
 from optnet.opensm.export import settings
-from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS
+from optnet.opensm.export.settings import CONFIGURATION, NAMES_BY_KEY
 from optnet.opensm.site import Site
 from optnet.routing.tables import SERVICE_LEVELS
 from optnet.store.file_list import Origin
@@ -51,7 +51,10 @@ def install(
     check_site(site, options)
     _check_folder(folder)
     library = compile_library(request.headers, request.timeout)
+    copies = site.files_out_of_place()
+    place = settings.place_in_settings(folder)
     ours = _opensm_settings(options, site, folder)
+    ours |= {key: place / NAMES_BY_KEY[key] for key in copies}
     files = {
         LIBRARY: library,
         PROGRAM: os.fsencode(_engine_script()),
@@ -59,9 +62,10 @@ def install(
         CONFIGURATION: settings.configuration(ours, site).encode(),
         DROP_IN: os.fsencode(_drop_in(folder)),
     }
+    files |= {NAMES_BY_KEY[key]: file.content for key, file in copies.items()}
     out = OutputFolder(folder, "plugin", inputs)
     keeps_routings = _stored_routings_hold(folder, options)
-    with _private_files(), out.claimed(), out.writing([PARTITIONS]) as draft:
+    with _private_files(), out.claimed(), out.writing([*NAMES_BY_KEY.values()]) as draft:
         draft.is_one_step = True
         if design and Path(str(request.routing)).resolve() != folder / NEXT:
             save_design(design, draft / NEXT)

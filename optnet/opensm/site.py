@@ -1,5 +1,6 @@
 """What a site has set up already: its opensm.conf, with the policy and partitions that it names."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
+from optnet.helpers.files.inputs import digest_of
 from optnet.helpers.files.text import place_in, read_text
 from optnet.network.formats.ibnetdiscover import LANES_BY_CODE
 from optnet.opensm.formats.policy import Policy, read_policy
@@ -20,6 +22,9 @@ DROP_LANE = 15
 _DEFAULT_LANES = [*range(15), 7]
 _DEFAULT_PKEY = 0x7FFF
 USUAL_FOLDER = Path("/etc/opensm")  # whose files OpenSM reads without being told
+POLICY_KEY = "qos_policy_file"
+PARTITIONS_KEY = "partition_config_file"
+_USUAL_NAMES = {POLICY_KEY: "qos-policy.conf", PARTITIONS_KEY: "partitions.conf"}
 _ADAPTIVE = re.compile(r"\b(ar_\w+|dfp2?)\b")  # the engines of NVIDIA's subnet manager
 
 
@@ -49,6 +54,15 @@ class SiteFile(NamedTuple):
     def read(path: Path) -> "SiteFile":
         return SiteFile(path.read_bytes(), path.stat().st_mode & 0o666 | 0o600)
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def write(self, path: Path) -> None:
+        """Write a copy that is as private as the original, since that may hold the site's keys."""
+        path.touch(self.permissions)
+        path.write_bytes(self.content)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -61,6 +75,23 @@ class Site:
     notes: list[str] = field(default_factory=list)
     compute_nodes: ComputeNodes = field(default_factory=ComputeNodes)
     files: dict[Path, SiteFile] = field(default_factory=dict)  # opensm.conf first
+    # The policy and the partitions among those files, by the key of opensm.conf that names each
+    files_by_key: dict[str, SiteFile] = field(default_factory=dict)
+
+    def files_out_of_place(self) -> dict[str, SiteFile]:
+        """The policy and partitions that OpenSM would not find as they were read, by their keys.
+
+        That is so if a copy beside opensm.conf was read in place of the file that it names, or if
+        that file has changed since. A relative path depends on where OpenSM is started.
+        """
+        out_of_place = {}
+        for key, file in self.files_by_key.items():
+            path = USUAL_FOLDER / _USUAL_NAMES[key]
+            if key in self.settings:
+                path = Path(self.settings[key].value)
+            if not path.is_absolute() or digest_of(path) != file.digest:
+                out_of_place[key] = file
+        return out_of_place
 
     def computing(self, named: str | None) -> ComputeNodes:
         """The compute nodes: those that the user has `named`, or else those of the site's files."""
@@ -145,37 +176,43 @@ def read_site(path: Path) -> Site:
     notes: list[str] = []
     policy = None
     if site.uses_qos:
-        policy = _named_file(path, site, "qos_policy_file", "qos-policy.conf", notes)
-    partitions = _named_file(path, site, "partition_config_file", "partitions.conf", notes)
+        policy = _named_file(path, site, POLICY_KEY, notes)
+    partitions = _named_file(path, site, PARTITIONS_KEY, notes)
     guid_files = [
-        _named_file(path, site, key, "", notes) if key in site.settings else None
+        _named_file(path, site, key, notes) if key in site.settings else None
         for key in ("cn_guid_file", "io_guid_file")
     ]
+    files = {one.absolute(): SiteFile.read(one) for one in (path, policy, partitions) if one}
+    named = {POLICY_KEY: policy, PARTITIONS_KEY: partitions}
     return replace(
         site,
         policy=read_policy(policy) if policy else None,
         partitions=_read_partitions(partitions) if partitions else [],
         notes=notes,
         compute_nodes=ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files)),
-        files={one.absolute(): SiteFile.read(one) for one in (path, policy, partitions) if one},
+        files=files,
+        files_by_key={key: files[one.absolute()] for key, one in named.items() if one},
     )
 
 
 def partitions_here(site: Site) -> list[SitePartition]:
-    """The partitions that OpenSM would have on this machine, where it reads a default file too."""
+    """The site's partitions, or if no site was given, those that OpenSM would read by default."""
     usual = USUAL_FOLDER / "partitions.conf"
-    if "partition_config_file" in site.settings or not usual.is_file():
+    if site.files or not usual.is_file():
         return site.partitions
-    return site.partitions + _read_partitions(usual)
+    return _read_partitions(usual)
 
 
-def _named_file(conf: Path, site: Site, key: str, usual: str, notes: list[str]) -> Path | None:
-    """Find the file that the setting `key` names, or the `usual` one if the key is not set.
+def _named_file(conf: Path, site: Site, key: str, notes: list[str]) -> Path | None:
+    """Find the file that the setting `key` names, or the usual one if the key is not set.
 
     A copy beside opensm.conf comes first, since the site may be another machine. If a file that is
     named is missing, a sentence is added to `notes`.
     """
-    named = Path(site.settings[key].value if key in site.settings else usual)
+    if key in site.settings:
+        named = Path(site.settings[key].value)
+    else:
+        named = USUAL_FOLDER / _USUAL_NAMES[key]
     for path in (conf.parent / named.name, conf.parent / named):
         if path.is_file():
             return path

@@ -82,7 +82,7 @@ def _write_run_page(folder: Path, jobs: int, watch: Watch, attached: Collection[
     page = Page(folder, steps_of_run(run.campaign), attached)
     out = OutputFolder(folder, "report", [run.campaign.folder / one for one in run.campaign.inputs])
     problem = run.campaign.tables["problem"]
-    claims = PresentClaims(folder, run.campaign, run.result, run.design)
+    claims = PresentClaims(folder, run.campaign, run.result, run.design, builds_large=True)
     run.rename_baselines(page.paths.of)
     what_if = load_analysis(folder / OF_A_RUN) if (folder / OF_A_RUN).is_file() else None
     exhibits = Exhibits(problem["kind"], run.design)

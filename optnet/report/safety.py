@@ -24,6 +24,7 @@ from optnet.opensm.export.files import (
     TABLES,
     digest_of_export,
     folders_named_in,
+    policy_and_partitions_named_in,
     verdict_on_files,
 )
 from optnet.opensm.export.outputs import Export
@@ -33,6 +34,7 @@ from optnet.routing.paths import on_paths
 from optnet.routing.trees import senders_by_entry
 from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
+from optnet.store.run_inputs import warning_of_changed_fabric
 
 _CHANGES = {
     Origin.ABSENT: "is missing",
@@ -45,7 +47,8 @@ class PresentClaims:
     """The verdict, instructions and gains that a run's folder bears out as it is now.
 
     The terminal, the JSON and the page all take theirs from here. For a run that has no result
-    yet, `design` is the best one so far.
+    yet, `design` is the best one so far. With `builds_large` a twin torus that the run left
+    unchecked is built and checked now, which takes seconds.
     """
 
     def __init__(
@@ -54,7 +57,9 @@ class PresentClaims:
         campaign: StoredCampaign,
         result: CampaignResult | None,
         design: Design | None,
+        builds_large: bool = False,
     ) -> None:
+        self._builds_large = builds_large
         self._folder = folder
         self._out = OutputFolder(folder)
         self._campaign = campaign
@@ -92,7 +97,9 @@ class PresentClaims:
         lines = sentences(outputs, self._folder)
         if folders_named_in(self._folder):
             moved = f"First correct {CONFIGURATION}: it names files in another folder than its own."
-            return [moved, *lines]
+            lines.insert(0, moved)
+        if gone := [path for path in self._changed_named_files if not path.exists()]:
+            return [f"{CONFIGURATION} names {gone[0]}, which is gone. {self._anew()}", *others]
         return lines
 
     @cached_property
@@ -119,9 +126,10 @@ class PresentClaims:
         if self._result and isinstance(routing, str) and routing in self._result.given_loops:
             reason = "Do not use this design's routing: can deadlock."
             return Verdict(answer=Safety.UNSAFE, reason=reason)
-        if self._stored and not self._is_design_replaced:
-            return self._stored
-        return verdict_on_design(design)
+        stored = self._stored
+        if stored and stored.answer is not Safety.UNKNOWN and not self._is_design_replaced:
+            return stored
+        return verdict_on_design(design, self._builds_large)
 
     def _verdict_on_export(self) -> Verdict:
         """The stored verdict while its files are unchanged.
@@ -146,25 +154,34 @@ class PresentClaims:
 
     def _changed_surroundings(self, verdict: Verdict) -> str:
         """Say what has changed outside the folder that a verdict rests on, or return ""."""
-        run = shlex.quote(str(self._folder))
-        name = self._campaign.tables["problem"]["fabric"]
-        without_format = name.partition(":")[2]
-        for file in (name, without_format):
-            if (self._campaign.folder / file).resolve() in self._changed_inputs:
-                return (
-                    f"{file} has changed, and these routes are safe on the fabric as it was. If "
-                    "its cabling has changed, do not load them: check them with optnet verify, or "
-                    f"repair them with optnet route --from {run}."
-                )
+        if warning := warning_of_changed_fabric(self._folder):
+            return warning
         settings = self._design.export_settings if self._design else None
         relies_on_site = self._has_its_own_files and verdict.answer is Safety.CONDITIONAL
-        if settings and relies_on_site and (changed := settings.changed_site_files()):
-            site = shlex.quote(str(next(iter(settings.site_files))))
+        if not (settings and relies_on_site):
+            return ""
+        # An export of an earlier release has no copies of the site's files, and only names them.
+        if changed := [*settings.changed_site_files(), *self._changed_named_files]:
+            change = "has changed" if changed[0].exists() else "is gone"
             return (
-                f"Do not load these files: they rely on the site's SLs, and {changed[0]} has "
-                f"changed. Write them anew: optnet export {run} --site {site} --out ANOTHER"
+                f"Do not load these files: they were fitted to the site's SLs, and {changed[0]} "
+                f"{change}. {self._anew()}"
             )
         return ""
+
+    def _anew(self) -> str:
+        """The advice to export again, for the site as it is now if that is still there."""
+        command = ["optnet", "export", str(self._folder)]
+        settings = self._design.export_settings if self._design else None
+        if settings and settings.site_files and all(map(Path.is_file, settings.site_files)):
+            command += ["--site", str(next(iter(settings.site_files)))]
+        return f"Write the files anew: {shlex.join(command)} --out ANOTHER"
+
+    @cached_property
+    def _changed_named_files(self) -> list[Path]:
+        """The site's files that opensm.conf names, and that have changed or gone since the run."""
+        named = policy_and_partitions_named_in(self._folder)
+        return [path for path in self._campaign.changed_inputs() if path in named]
 
     @cached_property
     def _changed_inputs(self) -> list[Path]:

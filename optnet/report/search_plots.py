@@ -60,10 +60,11 @@ def plot_convergence(run: StoredRun, path: Path) -> None:
 
 
 def front_of(run: StoredRun) -> dict[str, list[float]]:
-    """The objectives of each member of the front, by its name. Until the run has a result, the
-    members are the evaluations that no other dominates."""
-    if run.result and run.result.front:
-        members = run.table.found.items()
+    """The objectives of each member of the front, by its name. Until the members have all been
+    measured afresh, they are the evaluations that no other dominates."""
+    members = run.table.found.items()
+    are_measured = all(one.objectives.keys() >= set(run.names) for _, one in members)
+    if run.result and run.result.front and are_measured:
         return {label: [one.objectives[name] for name in run.names] for label, one in members}
     usable = np.flatnonzero(run.usable)
     front = usable[moocore.is_nondominated(run.values[usable] * run.signs)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.campaign.run_folder.journal import read_journal
-from optnet.campaign.run_folder.result import baseline_folder, finished_result, load_baselines
+from optnet.campaign.run_folder.result import baseline_folder, load_baselines, stored_result
 from optnet.campaign.search.measuring import Figures
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.design import Design
@@ -37,7 +37,7 @@ class StoredRun:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.campaign = load_campaign(folder)
-        self.result = finished_result(folder)
+        self.result = stored_result(folder)
         self.names = self.campaign.ranked  # the labels of the objectives
         goals = self.campaign.goals
         # A value times its objective's sign is a cost, of which less is better.
@@ -86,7 +86,7 @@ class StoredRun:
     @cached_property
     def state(self) -> str:
         """One of finished, running and interrupted."""
-        if self.result:
+        if self.result and not self.result.interrupted:
             return "finished"
         return "running" if OutputFolder(self.folder).is_in_use else "interrupted"
 

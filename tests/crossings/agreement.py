@@ -35,6 +35,25 @@ def assert_all_agree(optnet, ran, flows=None):
         _export_agrees(optnet, printed["verdict"], counted)
 
 
+def assert_interrupted_run_agrees(optnet, ran):
+    """`ran` is the outcome of a command that was stopped by Ctrl-C, without --json."""
+    stored = json.loads((RUN / "result.json").read_text())
+    assert (ran.status, stored["interrupted"]) == (130, True), ran
+    page = Path(optnet("report", RUN, "--json").json["path"]).read_text()
+    assert 'class="state interrupted"' in page and "optnet resume" in page
+    _table_is_the_same_everywhere(ran.out, page, stored)
+    if not stored["best"]:
+        return
+    summary = re.search(r'<p id="summary"[^>]*>(?:This is of [^.]*\. )?(.*?)</p>', page)
+    _comparisons_agree(ran.out, page, stored, unescape(summary[1]) if summary else "")
+    _verdicts_agree(ran.out, page, stored["verdict"], None)
+    if (RUN / "opensm.conf").exists():
+        with (RUN / "qos-policy.conf").open("a") as policy:
+            policy.write("# edited\n")
+        page = Path(optnet("report", RUN, "--json").json["path"]).read_text()
+        assert 'id="answer" class="withdrawn"' in page and "Load it" not in page
+
+
 def _resume_repeats(optnet, ran, stored):
     """Return what `resume --json` prints."""
     again = optnet("resume", RUN)

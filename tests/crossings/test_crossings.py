@@ -12,7 +12,8 @@ import pytest
 import tomli_w
 
 from optnet import load_fabric
-from tests.crossings.agreement import RUN, assert_all_agree
+from optnet.campaign.search.loop import Search
+from tests.crossings.agreement import RUN, assert_all_agree, assert_interrupted_run_agrees
 from tests.crossings.cases import PAIRS, CaseBuilder, pairs_in
 from tests.crossings.features import (
     COMMAND_FLAGS,
@@ -95,6 +96,32 @@ def test_a_sample(optnet, tmp_path, monkeypatch, problem):
     case = CaseBuilder(tmp_path, f"{SEED} {problem}").sample(problem)
     command = COMMANDS[(SEED + PROBLEMS.index(problem)) % len(COMMANDS)]
     check_case(optnet, case, [command], tmp_path / "case", monkeypatch)
+
+
+@pytest.fixture
+def ctrl_c(monkeypatch):
+    """Interrupt each campaign once it has searched, and before it measures its winner afresh."""
+    search = Search.run
+
+    def search_until_interrupted(*arguments):
+        search(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Search, "run", search_until_interrupted)
+
+
+def test_a_sample_of_interrupted_routes(optnet, ctrl_c):
+    ran = optnet("route", "torus:5x5", "--minimal", "--out", RUN, "--time", 1, "--seed", SEED)
+    assert "Load it" in ran.out
+    assert_interrupted_run_agrees(optnet, ran)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_an_interrupted_run(optnet, tmp_path, monkeypatch, ctrl_c, problem):
+    case = CaseBuilder(tmp_path, f"{SEED} {problem}").sample(problem)
+    with named_on_failure(f"In the case of {described(case)}"):
+        assert_interrupted_run_agrees(optnet, start(optnet, case, tmp_path / "case", monkeypatch))
 
 
 @pytest.mark.slow

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 
 from optnet import InputError, export_opensm, load_design, run_campaign
+from optnet.opensm.export import settings as export_settings
 from optnet.opensm.export.files import digest_of_export
+from optnet.opensm.site import setting_of
 from tests.opensm.running import needs_opensm
 from tests.support import ROOT
 
@@ -78,6 +80,68 @@ def test_if_the_site_has_changed_the_user_says_which_counts(optnet, run, name):
     verdict = optnet("resume", "o", "--json").json["verdict"]
     assert verdict["answer"] == "withdrawn"
     assert optnet(*shlex.split(verdict["text"].rpartition(": ")[2])[1:]).status == 0
+
+
+def routed_at_a_site_that_names_its_files(optnet, *flags):
+    """Route into `o`. The site's files have their usual names, and are named by full paths."""
+    etc = Path("etc").resolve()
+    etc.mkdir()
+    (etc / "qos-policy.conf").write_text("qos-ulps\ndefault : 0\nend-qos-ulps\n")
+    (etc / "partitions.conf").write_text(PARTITIONS)
+    (etc / "opensm.conf").write_text(
+        f"qos TRUE\nqos_policy_file {etc}/qos-policy.conf\n"
+        f"partition_config_file {etc}/partitions.conf\n"
+    )
+    flags = "--site", "etc/opensm.conf", "--time", 1, "--out", "o", "--json", *flags
+    return optnet("route", "torus:5x2", *flags).json["verdict"]["answer"]
+
+
+def file_named(folder, key):
+    lines = Path(folder, "opensm.conf").read_text().splitlines()
+    return Path(dict(map(setting_of, lines))[key])
+
+
+@pytest.mark.parametrize(("flags", "answer"), [(["--minimal"], "conditional"), ([], "safe")])
+def test_an_export_loads_the_sites_files_as_they_were_checked(optnet, flags, answer):
+    assert routed_at_a_site_that_names_its_files(optnet, *flags) == answer
+    # Tables that are safe on any SL leave the site free to edit its partitions.
+    holder = "etc" if answer == "safe" else "o"
+    assert file_named("o", "partition_config_file") == Path(holder, "partitions.conf").resolve()
+
+    Path("etc/partitions.conf").write_text(PARTITIONS.replace("sl=5", "sl=1"))
+    assert optnet("export", "o", "--site", "o/given-site/opensm.conf", "--out", "a").status == 0
+    assert file_named("a", "partition_config_file").read_text() == PARTITIONS
+
+    shutil.rmtree("etc")
+    assert optnet("export", "o", "--out", "b").status == 0
+    assert file_named("b", "partition_config_file").read_text() == PARTITIONS
+    assert "default : 0" in file_named("b", "qos_policy_file").read_text()
+    assert ("Load it" in optnet("resume", "o").out) == (answer == "conditional")
+
+
+@needs_opensm
+@pytest.mark.slow
+def test_the_plugin_gets_copies_of_a_site_that_is_gone(optnet):
+    routed_at_a_site_that_names_its_files(optnet)
+    shutil.rmtree("etc")
+    assert optnet("plugin", "--routing", "o", "--out", "live").status == 0
+    assert file_named("live", "partition_config_file").read_text() == PARTITIONS
+    assert "default : 0" in file_named("live", "qos_policy_file").read_text()
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+def test_an_export_that_only_names_the_partitions_is_withdrawn_with_them(
+    optnet, monkeypatch, is_gone
+):
+    """An earlier release wrote such exports."""
+    write = export_settings.static_settings
+    monkeypatch.setattr(export_settings, "static_settings", lambda *given: write(*given[:3], False))
+    assert routed_at_a_site_that_names_its_files(optnet, "--minimal") == "conditional"
+    Path("etc/partitions.conf").write_text(PARTITIONS.replace("sl=5", "sl=1"))
+    if is_gone:
+        Path("etc/partitions.conf").unlink()
+    verdict = optnet("resume", "o", "--json").json["verdict"]
+    assert verdict["answer"] == "withdrawn" and "partitions.conf" in verdict["text"]
 
 
 def test_the_remedy_for_changed_files_writes_the_same_files(optnet, run):

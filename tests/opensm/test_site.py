@@ -1,6 +1,7 @@
 """Exports beside a site's own settings, and in a subnet that has changed a little."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -102,7 +103,29 @@ def test_one_lane_goes_with_any_site(optnet):
     site = write_site(policy=POLICY.replace("destination: storage", "qos-class: 4"))
     assert "safe with any host software" in export(optnet, *site, routing="updown").out
     ours, theirs = (Path(folder, "opensm.conf").read_text() for folder in ("o", "site"))
-    assert re.findall("^qos.*", ours, re.M) == re.findall("^qos.*", theirs, re.M)
+    *kept, policy = re.findall("^qos.*", ours, re.M)
+    assert kept == re.findall("^qos.*", theirs, re.M)
+    # The site names no policy, so OpenSM would not find the one that lies beside its settings.
+    assert policy == f"qos_policy_file {Path('o/qos-policy.conf').resolve()}"
+
+
+@needs_opensm
+def test_opensm_serves_the_copies_of_a_site_that_is_gone(optnet):
+    site = write_site()
+    Path("site").rename("copied")
+    assert export(optnet, site[0], "copied/opensm.conf", routing="updown").status == 0
+    shutil.rmtree("copied")
+    with running(FABRIC, "o") as subnet:
+        live = discover(subnet)
+        assert join_broadcast(subnet, live) == 2
+        assert (served_levels(subnet, live)[:, 0] == 1).all()
+
+
+def test_an_export_that_relies_on_its_lanes_names_no_file_that_was_not_read(optnet):
+    site = write_site()
+    Path("site/partitions.conf").unlink()
+    assert export(optnet, *site).status == 0
+    assert str(Path("site").resolve()) not in Path("o/opensm.conf").read_text()
 
 
 def test_what_does_not_fit_the_lanes_is_refused_with_its_mend(optnet):

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from optnet import load_fabric, route_with, run_campaign
+from optnet import InputError, export_opensm, load_design, load_fabric, route_with, run_campaign
 from optnet.designs.exporting import export_into
 from optnet.opensm.check.verification import SubnetFiles, verify
 from optnet.opensm.export.deployment import Deployment
@@ -208,6 +208,56 @@ def test_a_large_twin_torus_is_not_built_for_a_verdict(optnet):
         problem = {"kind": "ndt-ports", "fabric": f"ndt:{size}"}
         result = run_campaign({"problem": problem, "search": {"evaluations": 2}}, jobs=1)
         assert result.to_json()["verdict"]["answer"] == answer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "answer"), [("9x9x9", "conditional"), ("32x32x32", "unknown")])
+def test_the_report_checks_a_large_twin_torus_if_it_can_be_built(optnet, size, answer):
+    problem = {"kind": "ndt-ports", "fabric": f"ndt:{size}"}
+    run_campaign({"problem": problem, "search": {"evaluations": 2}}, "o", jobs=1)
+    assert ("optnet report checks them" in optnet("resume", "o").out) == (answer != "unknown")
+    assert optnet("report", "o").status == 0
+    assert f'id="answer" class="{answer}"' in Path("o/report.html").read_text()
+
+
+@pytest.fixture
+def lost_cable(optnet):
+    """The run `o`, and the run `again` on o's fabric, whose file has since lost a cable."""
+    optnet("convert", "torus:3x3", "f.topo")
+    for fabric, out in (("f.topo", "o"), ("o", "again")):
+        assert optnet("route", fabric, "--out", out, "--time", 1).status == 0
+    optnet("convert", "torus:3x3,failed=1", "f.topo", "--replace")
+
+
+@pytest.mark.parametrize("run", ["o", "again", "o/baselines/0"])
+def test_every_command_says_that_the_fabric_of_a_run_has_changed(optnet, lost_cable, run):
+    verified = optnet("verify", run, "--lfts", "o/lfts.dump", "--json")
+    warning = verified.json["verdict"]["text"]
+    assert "f.topo has changed" in warning
+    exported = optnet("export", run, "--out", "a", "--json")
+    for outcome in (verified, exported):
+        verdict = outcome.json["verdict"]
+        assert (outcome.status, verdict["answer"]) == (1, "withdrawn")
+        assert warning in verdict["text"]
+    with pytest.raises(InputError, match="has changed"):
+        export_opensm(load_design(run), "a")
+    assert not Path("a").exists()
+    assert warning in optnet("convert", run, "old.net").err
+    assert warning in optnet("allocate", run, "--count", 2).err
+    routed_again = optnet("route", run, "--out", "b", "--time", 1).out
+    assert "f.topo has changed" in routed_again and "Load it" not in routed_again
+    if run == "o":
+        assert optnet("resume", run, "--json").json["verdict"]["text"] == warning
+
+
+def test_the_remedies_for_a_changed_fabric_work(optnet, lost_cable):
+    warning = optnet("resume", "o", "--json").json["verdict"]["text"]
+    export, repair = re.search(r"optnet (export .*), and .* optnet (.*)\.$", warning).groups()
+    assert optnet(*export.split(), "--out", "a").refused("another fabric")
+    assert "Load it" in optnet(*repair.split(), "--out", "b", "--time", 1).out
+    optnet("convert", "torus:3x3", "f.topo", "--replace")
+    Path("f.topo").write_text("# saved again\n" + Path("f.topo").read_text())
+    assert "Load it" in optnet(*export.split(), "--out", "a").out
 
 
 def test_an_old_verdict_is_that_of_todays_export(optnet):

@@ -14,16 +14,13 @@ from optnet.campaign.run_folder.record import CHECKPOINT
 from optnet.designs.archive import BEST
 from optnet.evaluators.goal import Goal
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.inputs import digest_of
 from optnet.searches.settings import BUDGETS
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import OutputFolder
+from optnet.store.run_inputs import BASELINES, CAMPAIGN, FRONT, changed_files, folder_of_inputs
 
-CAMPAIGN = "campaign.json"
 RESULT = "result.json"
 HISTORY = "history.csv"
-FRONT = "front"
-BASELINES = "baselines"
 BASELINE_FILES = (f"{BASELINES}/index.json", f"{BASELINES}/*/{BEST}")
 FRONT_FILES = (f"{FRONT}/front.csv", f"{FRONT}/*/{BEST}")
 RESULT_FILES = (BEST, RESULT, HISTORY, *BASELINE_FILES, *FRONT_FILES)
@@ -91,8 +88,7 @@ class StoredCampaign(NamedTuple):
 
     def changed_inputs(self) -> list[Path]:
         """The input files that have changed or gone since the run began."""
-        paths = {self.folder / name: digest for name, digest in self.inputs.items()}
-        return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]
+        return changed_files(self.folder, self.inputs)
 
     def with_budget(self, budget: Mapping[str, float | None]) -> "StoredCampaign":
         """Return the campaign with the totals of `budget` in place of its own, or itself if they
@@ -155,20 +151,16 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
 
 
 def load_campaign(path: Path) -> StoredCampaign:
-    """Read the `campaign.json` in the run folder `path`.
-
-    Its inputs are looked for where they would be had they moved along with the folder, and else
-    where they first were.
-    """
+    """Read the `campaign.json` in the run folder `path`."""
     if not (path / CAMPAIGN).is_file():
         raise InputError(
             f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."
         )
     content = read_json(path / CAMPAIGN)
     with decoding(path / CAMPAIGN):
-        stayed = StoredCampaign(
+        return StoredCampaign(
             tables=content["campaign"],
-            folder=Path(content["folder"]),
+            folder=folder_of_inputs(path, content),
             inputs=content["inputs"],
             command=content["command"],
             versions=content["versions"],
@@ -179,6 +171,3 @@ def load_campaign(path: Path) -> StoredCampaign:
             outdated_scores=content["outdated_scores"],
             notes=content["notes"],
         )
-        moved = stayed._replace(folder=(path / content["folder_from_here"]).resolve())
-    along = all((moved.folder / name).is_file() for name in moved.inputs)
-    return moved if along else stayed

@@ -206,12 +206,22 @@ def save_result(result: CampaignResult, folder: Path) -> None:
 
 
 def finished_result(out: Path) -> CampaignResult | None:
-    """Read the result of the run in `out`. Return None if the run is still under way or was
-    interrupted, or if its journal has lost evaluations."""
+    """Read the result of the run in `out`, or return None unless the run has come to its end."""
+    is_stored = (out / RESULT).is_file()
+    if is_stored and not read_json(out / RESULT, "interrupted")["interrupted"]:
+        return stored_result(out)
+    return None
+
+
+def stored_result(out: Path) -> CampaignResult | None:
+    """Read the result that the run in `out` stored when it ended or was interrupted.
+
+    Return None if the run is under way or was killed, or if its journal has lost evaluations.
+    """
     if not (out / RESULT).is_file():
         return None
-    content = read_json(out / RESULT, "interrupted", "evaluations", "best")
-    if content["interrupted"] or content["evaluations"] > sum(1 for _ in read_journal(out)):
+    content = read_json(out / RESULT, "evaluations", "best")
+    if content["evaluations"] > sum(1 for _ in read_journal(out)):
         return None
     design = load_design(out) if content["best"] else None
     with decoding(out / RESULT):

@@ -29,7 +29,7 @@ from optnet.opensm.export.settings import (
 from optnet.opensm.formats import ibdmchk
 from optnet.opensm.formats.lfts import write_lfts
 from optnet.opensm.formats.policy import write_policy
-from optnet.opensm.site import Site, read_site
+from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, read_site, setting_of
 from optnet.routing.by_table import TableRouting
 from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet.routing import SubnetRouting
@@ -63,7 +63,10 @@ def write_export(
         raise UnsafeError(verdict.reason)
     subnet = replace(subnet, fabric=with_lids_for(design.fabric, design.paths))
     is_static = design.lane_rule.is_end_to_end
-    options = settings.static_settings(subnet, to.site, destination.resolve()) if is_static else {}
+    options: settings.Settings = {}
+    if is_static:
+        relies_on_levels = verdict.answer is Safety.CONDITIONAL
+        options = settings.static_settings(subnet, to.site, destination.resolve(), relies_on_levels)
     _write_files(subnet, options, to.site, new)
 
     remarks = []
@@ -119,15 +122,26 @@ def digest_of_export(folder: Path) -> str:
 def folders_named_in(folder: Path) -> list[Path]:
     """The other folders in which an export's opensm.conf looks for files that lie beside it.
 
-    There are such folders after the export has been moved or copied.
+    There are such folders after the export has been moved or copied. The site's own folder is not
+    among them, though its policy and partitions may have the same names as the export's.
     """
     named = []
     for _, place, name in _OUR_PATHS.findall(_configuration_in(folder)):
         other = Path(os.fsdecode(place))
         is_beside = (folder / name.decode()).exists()
+        may_be_the_sites = name.decode() in (POLICY, PARTITIONS)
+        if may_be_the_sites and other.is_dir() and not (other / TABLES_BY_GUID).exists():
+            continue
         if is_beside and other.resolve() != folder.resolve() and other not in named:
             named.append(other)
     return named
+
+
+def policy_and_partitions_named_in(folder: Path) -> list[Path]:
+    """The paths that an export's opensm.conf gives for the policy and the partitions."""
+    lines = os.fsdecode(_configuration_in(folder)).splitlines()
+    named = (value for key, value in map(setting_of, lines) if key in (POLICY_KEY, PARTITIONS_KEY))
+    return [(folder / value).resolve() for value in named]
 
 
 def _configuration_in(folder: Path) -> bytes:
@@ -155,5 +169,11 @@ def _write_files(subnet: SubnetRouting, options: settings.Settings, site: Site, 
     (new / CONFIGURATION).touch(site.permissions)  # The site's lines may hold its keys.
     (new / CONFIGURATION).write_text(settings.configuration(options, site), "utf-8")
     (new / HOP_WEIGHTS).write_text(settings.hop_weights(subnet))
-    if "partition_config_file" in options:
+    if PARTITIONS_KEY not in options:
+        return
+    if PARTITIONS_KEY in site.files_by_key and (
+        site.partitions or not any(subnet.multicast_levels)
+    ):
+        site.files_by_key[PARTITIONS_KEY].write(new / PARTITIONS)
+    else:
         (new / PARTITIONS).write_text(settings.partitions(subnet.multicast_levels[0]))

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.network.fabric import Fabric
-from optnet.opensm.site import Site, setting_of
+from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, setting_of
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
 
 CONFIGURATION, POLICY, PARTITIONS = "opensm.conf", "qos-policy.conf", "partitions.conf"
 TABLES_BY_GUID, HOP_WEIGHTS = "guid-lfts.dump", "hop-weights.conf"
 MOST_HOPS = 254
+NAMES_BY_KEY = {POLICY_KEY: POLICY, PARTITIONS_KEY: PARTITIONS}
 
 Settings = dict[str, object]
 
@@ -26,8 +27,15 @@ def place_in_settings(folder: Path) -> Path:
     return folder if re.fullmatch(r"[^#\"'\n\r]{1,900}", str(folder)) else Path()
 
 
-def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings:
-    """The keys and values of an opensm.conf that loads an export from `folder`."""
+def static_settings(
+    subnet: SubnetRouting, site: Site, folder: Path, relies_on_levels: bool
+) -> Settings:
+    """The keys and values of an opensm.conf that loads an export from `folder`.
+
+    An export that `relies_on_levels` to be safe loads its own copies of the site's policy and
+    partitions, so that no later edit of those can make it deadlock. Any other goes on naming the
+    site's files, if they are the ones that were read.
+    """
     fabric, place = subnet.fabric, place_in_settings(folder)
     settings: Settings = {
         "routing_engine": "file,no_fallback",
@@ -39,14 +47,19 @@ def static_settings(subnet: SubnetRouting, site: Site, folder: Path) -> Settings
     if fabric.switch_addresses["lmc"].any():
         settings["lmc_esp0"] = "TRUE"
     if len(subnet.own_levels) > 1:
-        settings |= {"qos": "TRUE", "qos_policy_file": place / POLICY}
+        settings |= {"qos": "TRUE", POLICY_KEY: place / POLICY}
         if not site.uses_qos:
             settings |= _lane_settings(subnet, site)
     if subnet.manager_level:
         settings["sm_sl"] = subnet.manager_level
     if any(subnet.multicast_levels) and not site.partitions:
-        settings["partition_config_file"] = place / PARTITIONS
-    return settings
+        settings[PARTITIONS_KEY] = place / PARTITIONS
+    copied = set(site.files_out_of_place())
+    if relies_on_levels:
+        copied |= site.files_by_key.keys()
+        if PARTITIONS_KEY in site.settings:  # A file that is missing now may be there later.
+            copied.add(PARTITIONS_KEY)
+    return settings | {key: place / NAMES_BY_KEY[key] for key in sorted(copied)}
 
 
 def _lane_settings(subnet: SubnetRouting, site: Site) -> Settings:
@@ -74,15 +87,21 @@ def configuration(settings: Settings, site: Site) -> str:
 
 
 def replaced_settings(settings: Settings, site: Site) -> list[str]:
-    """The notes on the site's files, and a sentence on those of its keys that `settings` change."""
+    """The notes on the site's files, and sentences on what of the site `settings` replace."""
     changed = [
         key
         for key, value in settings.items()
         if key in site.settings and site.settings[key].value != str(value)
     ]
-    if not changed:
-        return site.notes
-    return [*site.notes, f"{CONFIGURATION} keeps the site's settings, except {', '.join(changed)}."]
+    lines = [*site.notes]
+    if changed:
+        lines.append(f"{CONFIGURATION} keeps the site's settings, except {', '.join(changed)}.")
+    if copied := [NAMES_BY_KEY[key] for key in site.files_by_key if key in settings]:
+        lines.append(
+            f"It loads its own {' and '.join(copied)}, with the site's as they were checked. After "
+            "a change to the site's, write it anew with --site."
+        )
+    return lines
 
 
 def partitions(level: int) -> str:

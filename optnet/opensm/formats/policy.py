@@ -237,6 +237,8 @@ def write_policy(subnet: SubnetRouting, file: IO[str], site: Policy | None = Non
             lines = "".join(f"port-guid: {line}\n" for line in _comma_lines(members))
             file.write(f"port-group\nname: {prefix}g{group}\n{lines}end-port-group\n")
         file.write("end-port-groups\n")
+    if not defined.size:  # OpenSM drops a policy that has an empty section.
+        return
     file.write("qos-levels\n")
     for level in defined:
         name = f"{prefix}sl{level}" if level else "DEFAULT"
