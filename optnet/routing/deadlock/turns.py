@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from optnet.helpers.compiling.kernels import Array, inlined, kernel
+from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.deadlock.acyclic import PRESENT, Layers, empty_layers, make_room
 from optnet.routing.paths import path_by_path, switches_of_rows
 from optnet.routing.tables import NO_ROUTE, delivering
+
+UNSEEN = -1  # as the length of a route
 
 
 def all_turns(channels: Channels) -> tuple[Array, Array]:
@@ -95,6 +97,25 @@ def keep_to_turns(
     return ports
 
 
+def keep_to_turns_or_start_anew(
+    fabric: Fabric, ports: Array, permitted: Array, uses: Array, needed_rows: Array | None = None
+) -> Array | None:
+    """Do as `keep_to_turns` does with one table, but route a row afresh if it is left with a gap,
+    since the routes that were kept may stand in the way of the others.
+
+    Return None as soon as one of the `needed_rows` has a gap even then.
+    """
+    ports = delivering(fabric, ports)
+    is_needed = np.zeros(len(ports), bool)
+    if needed_rows is not None:
+        is_needed[needed_rows] = True
+    last_switches = switches_of_rows(fabric, len(ports))
+    is_done = _keep_to_turns_or_start_anew(
+        fabric.channels, fabric.channel_rates, last_switches, permitted, ports, uses, is_needed
+    )
+    return ports if is_done else None
+
+
 @kernel
 def _keep_to_turns(
     channels: Channels,
@@ -104,70 +125,193 @@ def _keep_to_turns(
     table: Array,
     uses: Array,
 ) -> None:
-    """Change the table in place, a destination at a time: first find the routes that can stay, and
-    then reroute the other switches."""
+    """Change the table in place, a destination at a time, so that it keeps to the turns."""
+    scratch = np.empty((3, table.shape[1]), np.int32)
+    for row in range(len(table)):
+        _fit_row(channels, rates, permitted, table[row], last_switches[row], uses, scratch)
+
+
+@kernel
+def _keep_to_turns_or_start_anew(
+    channels: Channels,
+    rates: Array,
+    last_switches: Array,
+    permitted: Array,
+    table: Array,
+    uses: Array,
+    is_needed: Array,
+) -> bool:
+    """Change the table in place for `keep_to_turns_or_start_anew`. Return False on giving up."""
     count = table.shape[1]
-    hops, left = np.empty(count, np.int64), np.empty(count, np.int64)
-    for host in range(len(table)):
-        ports = table[host]
+    scratch = np.empty((3, count), np.int32)
+    # First tries are balanced against the first tries before them, and fresh rows against the rows
+    # as they end up.
+    first_uses, final_uses = uses.copy(), uses.copy()
+    for row in range(len(table)):
+        ports, last_switch = table[row], last_switches[row]
+        if _fit_row(channels, rates, permitted, ports, last_switch, first_uses, scratch):
+            for switch in range(count):
+                if switch != last_switch:
+                    final_uses[channels.at[switch, ports[switch]]] += 1
+            continue
         for switch in range(count):
-            hops[switch], left[switch] = count, switch
-        hops[last_switches[host]] = 0
-        left[last_switches[host]] = count - 1
-        waiting = _settle(channels, rates, permitted, ports, hops, left[: count - 1], uses, False)
-        waiting = _settle(channels, rates, permitted, ports, hops, left[:waiting], uses, True)
-        for switch in left[:waiting]:
-            ports[switch] = NO_ROUTE
+            if switch != last_switch:
+                ports[switch] = NO_ROUTE
+        is_whole = _fit_row(channels, rates, permitted, ports, last_switch, final_uses, scratch)
+        if is_needed[row] and not is_whole:
+            return False
+    return True
 
 
 @inlined
-def _settle(
+def _fit_row(
+    channels: Channels,
+    rates: Array,
+    permitted: Array,
+    ports: Array,
+    last_switch: int,
+    uses: Array,
+    scratch: Array,
+) -> bool:
+    """Make the routes to one destination keep to the turns: find those that can stay, and then
+    reroute the other switches. Return whether every switch has a route."""
+    count = len(ports)
+    hops, waiting, next_try = scratch[0], scratch[1], scratch[2]
+    _measure_kept_routes(channels, permitted, ports, last_switch, hops, waiting, uses)
+    left = 0
+    for place in range(count - 1):
+        switch = count - 1 if place == last_switch else place
+        if hops[switch] == count:
+            waiting[left] = switch
+            left += 1
+    left = _reroute(channels, rates, permitted, ports, hops, waiting[:left], next_try, uses)
+    for switch in waiting[:left]:
+        ports[switch] = NO_ROUTE
+    return left == 0
+
+
+@inlined
+def _measure_kept_routes(
+    channels: Channels,
+    permitted: Array,
+    ports: Array,
+    last_switch: int,
+    hops: Array,
+    way: Array,
+    uses: Array,
+) -> None:
+    """Fill `hops` with the length of each switch's route to one destination, and count its entry in
+    `uses`.
+
+    A route that is broken, or takes a turn that is not permitted, gets the number of switches as
+    its length and is not counted. `way` is scratch space.
+    """
+    count = len(hops)
+    for switch in range(count):
+        hops[switch] = UNSEEN
+    hops[last_switch] = 0
+    for start in range(count):
+        switch, steps = start, 0
+        while hops[switch] == UNSEEN:
+            # The route counts as broken until it is seen to arrive, which also ends a loop.
+            hops[switch] = count
+            channel = channels.at[switch, ports[switch]]
+            if channel >= 0:
+                way[steps] = channel
+                steps += 1
+                switch = wide(channels.target[channel])
+        length = wide(hops[switch])
+        while steps and length < count:
+            steps -= 1
+            channel = way[steps]
+            if not _leads_on(channels, permitted, ports, hops, channel, length):
+                break
+            length += 1
+            hops[channels.source[channel]] = length
+            uses[channel] += 1
+
+
+@inlined
+def _reroute(
     channels: Channels,
     rates: Array,
     permitted: Array,
     ports: Array,
     hops: Array,
-    left: Array,
+    waiting: Array,
+    next_try: Array,
     uses: Array,
-    may_change: bool,
 ) -> int:
-    """Join the switches in `left` to one destination's tree of permitted routes, the nearest first,
+    """Join the `waiting` switches to one destination's tree of permitted routes, the nearest first,
     and note their distances in `hops`.
 
-    A switch keeps its port, or with `may_change` may take another. Return how many could not join;
-    they are moved to the front of `left`.
+    Return how many could not join; they are moved to the front of `waiting`. `next_try` is scratch
+    space, for the least distance at which a switch has a neighbour that it has not tried yet.
     """
-    waiting = len(left)
-    distance = 0
-    farthest = 0
-    for hop in hops:
-        if hop < len(hops):
-            farthest = max(farthest, hop)
-    while waiting and distance <= farthest:
-        kept = 0
-        for index in range(waiting):
-            switch = left[index]
-            best = channels.at[switch, ports[switch]]
-            if best >= 0 and not _leads_on(channels, permitted, ports, hops, best, distance):
-                best = -1
-            if may_change and best < 0:
-                for channel in range(channels.first[switch], channels.first[switch + 1]):
-                    if _leads_on(channels, permitted, ports, hops, channel, distance) and (
-                        best < 0
-                        or (uses[channel] + 1) * rates[best] < (uses[best] + 1) * rates[channel]
-                    ):
-                        best = channel
+    left, distance, count = len(waiting), 0, len(hops)
+    for switch in waiting:
+        next_try[switch] = _nearest_neighbour(channels, hops, switch, 0)
+    while left and distance < count:
+        kept, next_distance = 0, count
+        for index in range(left):
+            switch, best = waiting[index], -1
+            if next_try[switch] == distance:
+                best = _best_channel(
+                    channels, rates, permitted, ports, hops, uses, switch, distance
+                )
+                if best < 0:
+                    next_try[switch] = _nearest_neighbour(channels, hops, switch, distance + 1)
             if best < 0:
-                left[kept] = switch
+                waiting[kept] = switch
                 kept += 1
-            else:
-                ports[switch] = channels.port[best]
-                hops[switch] = distance + 1
-                uses[best] += 1
-                farthest = max(farthest, distance + 1)
-        waiting = kept
-        distance = distance + 1
-    return waiting
+                next_distance = min(next_distance, wide(next_try[switch]))
+                continue
+            ports[switch] = channels.port[best]
+            hops[switch] = next_distance = distance + 1
+            uses[best] += 1
+            for channel in range(channels.first[switch], channels.first[switch + 1]):
+                peer = channels.target[channel]
+                next_try[peer] = min(wide(next_try[peer]), distance + 1)
+        left, distance = kept, next_distance
+    return left
+
+
+@inlined
+def _nearest_neighbour(channels: Channels, hops: Array, switch: int, least: int) -> int:
+    """The lowest of the `hops` of a switch's neighbours that is at least `least`, or the number of
+    switches if there is none."""
+    nearest = len(hops)
+    for channel in range(channels.first[switch], channels.first[switch + 1]):
+        distance = wide(hops[channels.target[channel]])
+        nearest = min(nearest, distance if distance >= least else nearest)
+    return nearest
+
+
+@inlined
+def _best_channel(
+    channels: Channels,
+    rates: Array,
+    permitted: Array,
+    ports: Array,
+    hops: Array,
+    uses: Array,
+    switch: int,
+    distance: int,
+) -> int:
+    """The channel by which a switch joins a route of `distance` hops, or -1 if it cannot.
+
+    That is its present channel if possible, and else the one with the fewest entries for its rate.
+    """
+    own = wide(channels.at[switch, ports[switch]])
+    if own >= 0 and _leads_on(channels, permitted, ports, hops, own, distance):
+        return own
+    best = -1
+    for channel in range(channels.first[switch], channels.first[switch + 1]):
+        if _leads_on(channels, permitted, ports, hops, channel, distance) and (
+            best < 0 or (uses[channel] + 1) * rates[best] < (uses[best] + 1) * rates[channel]
+        ):
+            best = channel
+    return best
 
 
 @inlined

@@ -10,7 +10,12 @@ from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.deadlock.acyclic import Layers
 from optnet.routing.deadlock.dependencies import dependency_graph
-from optnet.routing.deadlock.turns import add_turns, keep_to_turns, tree_turns
+from optnet.routing.deadlock.turns import (
+    add_turns,
+    keep_to_turns,
+    keep_to_turns_or_start_anew,
+    tree_turns,
+)
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.paths import ends_of_rows, host_rows, switches_of_rows
 from optnet.routing.repair.change import NEW, FabricChange
@@ -98,28 +103,40 @@ def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:
 
 def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     """Make a subnet whole and safe on any lanes, keeping as much of its routes and tree as fits."""
-    fabric, wished = subnet.fabric, subnet.ports
-    intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
-    hosts = subnet.host_rows.ravel()
-    uses = _entries_by_channel(fabric, intact[hosts])
-    best = None
-    for permitted, tree in _turn_sets(fabric, intact, subnet.tree):
-        ports = keep_to_turns(fabric, wished, permitted, uses)
-        stuck = (ports == NO_ROUTE).any(axis=1)
-        if stuck.any():  # The routes that were kept stand in the way of the others.
-            ports[stuck] = NO_ROUTE
-            ports = keep_to_turns(fabric, ports, permitted, uses)
-            stuck = (ports == NO_ROUTE).any(axis=1)
-        if best is None or stuck[hosts].sum() < best[0][hosts].sum():
-            best = stuck, ports, permitted, tree
-        if not stuck[hosts].any():
-            break
-    assert best is not None
-    stuck, ports, permitted, tree = best
+    fabric = subnet.fabric
+    ports, permitted, tree = _within_best_turns(subnet)
+    stuck = (ports == NO_ROUTE).any(axis=1)
     if stuck.any():
         ports[stuck] = ports_along(fabric, tree)[switches_of_rows(fabric, len(ports))[stuck]]
         ports = keep_to_turns(fabric, ports, permitted)
     return replace(subnet, ports=ports, tree=tree, unsafe=())
+
+
+def _within_best_turns(subnet: SubnetRouting) -> tuple[Array, Array, Array]:
+    """Fit a subnet's table to the first set of turns that leaves the fewest hosts with gaps.
+
+    Return the table, the mask of those turns, and their multicast tree.
+    """
+    fabric, wished = subnet.fabric, subnet.ports
+    intact = np.where(arrivals(fabric, wished), wished, np.uint8(NO_ROUTE))
+    hosts = subnet.host_rows.ravel()
+    uses = _entries_by_channel(fabric, intact[hosts])
+    # Some set nearly always leaves no gap, so at first each is given up at its first one.
+    given_up = []
+    for permitted, tree in _turn_sets(fabric, intact, subnet.tree):
+        ports = keep_to_turns_or_start_anew(fabric, wished, permitted, uses, hosts)
+        if ports is not None:
+            return ports, permitted, tree
+        given_up.append((permitted, tree))
+    fewest, best = len(hosts) + 1, None
+    for permitted, tree in given_up:
+        ports = keep_to_turns_or_start_anew(fabric, wished, permitted, uses)
+        assert ports is not None
+        with_gaps = int((ports[hosts] == NO_ROUTE).any(axis=1).sum())
+        if with_gaps < fewest:
+            fewest, best = with_gaps, (ports, permitted, tree)
+    assert best is not None
+    return best
 
 
 def turns_for_mending(routing: TableRouting, tree: Array) -> Array:
