@@ -91,7 +91,7 @@ def reconfigure(
 
     Example: optnet reconfigure torus:8x8 --fail-links 2 --method static --method overlapping
     """
-    from optnet.designs.arguments import asked_design, routing_of_run
+    from optnet.designs.arguments import asked_design, place_of_routing, routing_of_run
     from optnet.designs.loading import load_fabric
     from optnet.designs.routings import design_for
     from optnet.helpers.files.inputs import noting_inputs
@@ -113,6 +113,7 @@ def reconfigure(
     )
     methods = list(dict.fromkeys(map(str.lower, method or COMPARED)))
     final = final.lower()
+    routing_place = place_of_routing(fabric, routing is not None)
     if routing is None and Path(fabric).is_dir():
         routing = routing_of_run(fabric)
     if plot is not None:
@@ -123,7 +124,7 @@ def reconfigure(
             check_method(name, network)
         usual = {"froots": "froots"} | {name: one.routing for name, one in LOCAL_METHODS.items()}
         own = next((usual[name] for name in methods if name in usual), None)
-        with located("--routing" if routing else "--method" if own else "--final"):
+        with located(routing_place if routing else "--method" if own else "--final"):
             design, notes = (
                 asked_design(network, routing)
                 if routing

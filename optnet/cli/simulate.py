@@ -123,7 +123,12 @@ def simulate(
     """
     from optnet.cli.caveats import caveats, shortcuts
     from optnet.cli.points import print_points
-    from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
+    from optnet.designs.arguments import (
+        asked_design,
+        place_of_routing,
+        recabling_note,
+        routing_of_run,
+    )
     from optnet.designs.loading import load_fabric
     from optnet.designs.routings import Source, parsed
     from optnet.designs.simulating import plan_change, set_up, sweep
@@ -143,9 +148,10 @@ def simulate(
         check_plot_path(plot)
     with noting_inputs() as inputs:
         network = load_fabric(fabric, compute_nodes=compute_nodes)
+        routing_place = place_of_routing(fabric, bool(routing))
         routing = routing or [routing_of_run(fabric)]
         workload = Workload(settings.traffic, settings.mapping, allocations=allocations or "")
-        with located("--routing"):
+        with located(routing_place):
             asked = {name: asked_design(network, name) for name in routing}
         given = settings.model_dump(exclude_unset=True)
         designs = {name: design.yielding_to(given) for name, (design, _) in asked.items()}

@@ -61,7 +61,7 @@ def what_if(
     from optnet.campaign.run import run_plan
     from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
-    from optnet.designs.arguments import asked_design, routing_of_run
+    from optnet.designs.arguments import asked_design, place_of_routing, routing_of_run
     from optnet.designs.loading import load_fabric
     from optnet.designs.usual import balanced_design
     from optnet.helpers.files.inputs import noting_inputs
@@ -72,16 +72,18 @@ def what_if(
     from optnet.routing.repair.repairer import checked_effort
     from optnet.store.folders import OutputFolder
     from optnet.workflows.what_if.cables import cable_plan
-    from optnet.workflows.what_if.losses import check_size, notes_on_slowdown, ranked_losses
+    from optnet.workflows.what_if.losses import (
+        check_size,
+        complete_tables,
+        notes_on_slowdown,
+        ranked_losses,
+    )
 
     fabric = in_format(fabric, file_format)
     is_run = Path(fabric).is_dir()
     cores = job_count(jobs)
-    if is_run and (add or out or routing):
-        raise InputError(
-            "--add, --out and --routing need a fabric, not a run folder. Give the fabric, and "
-            f"the run as --routing {fabric}"
-        )
+    # With one of these flags, the question is no longer one about the run alone.
+    adds_to_run = is_run and not (add or out or routing)
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
     with located("--effort"):
@@ -95,18 +97,19 @@ def what_if(
             problem["compute_nodes"] = compute_nodes
             plan = cable_plan(problem, network, seconds, seed, typed_command())
             inputs |= plan.inputs
-        with located("--routing"):
-            named = routing_of_run(fabric) if is_run else routing
+        with located(place_of_routing(fabric, bool(routing))):
+            named = routing_of_run(fabric) if is_run and not routing else routing
             design, notes = (
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
+            complete_tables(design)
     if is_run and Path(fabric, CAMPAIGN).is_file():
         changed = load_campaign(Path(fabric)).changed_inputs()
         notes += [f"{path} has changed or gone since this run." for path in changed]
-    place = Path(fabric) if is_run else out
+    place = Path(fabric) if adds_to_run else out
     folder = OutputFolder(place, "analysis", inputs) if place else None
-    document = tables.OF_A_RUN if is_run else ANALYSIS
-    if folder and not is_run:
+    document = tables.OF_A_RUN if adds_to_run else ANALYSIS
+    if folder and not adds_to_run:
         check_holds_no_other_analysis(folder, tables.CSV_FILES["links"])
         folder.check_free(plan.problem.output_files if plan else ())
     if folder:

@@ -19,6 +19,14 @@ def routing_of_run(source: str) -> str:
     return source if "/" in source else f"{source}/"
 
 
+def place_of_routing(fabric: str, is_given: bool) -> str:
+    """Return what a message about the routing should name. That is --routing, unless the flag is
+    left out and the run folder FABRIC brings the routing."""
+    if not is_given and Path(fabric).is_dir():
+        return f"the routing of the run {fabric}"
+    return "--routing"
+
+
 def asked_design(fabric: Fabric, routing: str) -> tuple[Design, list[str]]:
     """Return the design that --routing asks for, with any notes for the user. A run folder for this
     fabric goes before a built-in routing of the same name."""

@@ -89,7 +89,8 @@ def results_of(runs: Iterable[Path], *others: Path) -> dict[Path, str]:
 
 
 def load_analysis(path: Path) -> Analysis:
-    """Read a stored analysis, and add a warning for each of its sources that has changed since."""
+    """Read a stored analysis. If its sources have changed since, its answer is withdrawn, and it
+    gets a warning for each of them."""
     stored = read_json(path, *Analysis._fields, "sources")
     with decoding(path):
         stale = [
@@ -101,4 +102,5 @@ def load_analysis(path: Path) -> Analysis:
             tables=[Table(**table) for table in stored["tables"]],
             steps=Steps(**stored["steps"] | {"folder": path.parent / stored["steps"]["folder"]}),
             warnings=(*stored["warnings"], *stale),
+            answer=() if stale else stored["answer"],
         )

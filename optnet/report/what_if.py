@@ -15,11 +15,18 @@ from optnet.workflows.what_if.losses import Loss, RankedLosses, notes_on_slowdow
 
 OF_A_RUN = "what-if.json"  # in place of study.json, so that the folder's report stays the run's
 CSV_FILES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
-HEADINGS = "hosts cut off", "max load", "slowdown", "fits the lanes", "searched"
+HEADINGS = (
+    "hosts cut off",
+    "max load (all pairs)",
+    "slowdown (all-to-all)",
+    "fits the lanes",
+    "searched",
+)
 MEANINGS = (
     "Each row is what is left once the broken routes are repaired. Max load is the host pairs on "
-    "the busiest link, and slowdown is that of an all-to-all. Routes fit the lanes if they cannot "
-    "deadlock on their old ones. A repair that is not searched moves only the broken routes."
+    "the busiest link, and slowdown is that of an all-to-all. Both count all computing hosts, "
+    "whatever traffic the routes were made for. Routes fit the lanes if they cannot deadlock on "
+    "their old ones. A repair that is not searched moves only the broken routes."
 )
 IN_PLUGIN = "The worst ones after the plug-in's search, which also improves what was slow before"
 AFRESH = (
@@ -58,9 +65,13 @@ def _worst_cable(losses: RankedLosses) -> Iterator[str]:
             slower = worst.slowdown / now.slowdown - 1
             hotter = worst.max_load / (now.max_load or 1) - 1
             cost = (
-                f"an all-to-all's time changes by {slower:+.0%}, and the max load by {hotter:+.0%}"
+                f"an all-to-all's time changes by {slower:+.0%}, and the max load of all pairs by "
+                f"{hotter:+.0%}"
             )
-        yield f"The cable that would be missed most is {worst.name}: {cost}."
+        yield (
+            "With traffic between all pairs of hosts, the cable that would be missed most is "
+            f"{worst.name}: {cost}."
+        )
 
 
 def loss_tables(losses: RankedLosses, top: int) -> Iterator[Table]:
@@ -88,7 +99,9 @@ def _cable_table(result: CampaignResult) -> Table:
     """The table that compares the fabric with its added cables to the fabric without them."""
     table = result_table(result)
     remark = ". ".join([f"The choice is {describe_status(result)}", AFRESH])
-    return Table(["design", *table.columns], table.values(), remark, "The cables that help most")
+    lines = zip(["design", *table.columns], table.traffic_row, strict=True)
+    header = [f"{label} {traffic}".rstrip() for label, traffic in lines]
+    return Table(header, table.values(), remark, "The cables that help most")
 
 
 def write_losses(losses: RankedLosses, folder: Path) -> None:

@@ -148,8 +148,89 @@ def test_many_cables_are_searched_for_and_a_run_gets_its_own_tables(optnet):
     assert optnet("what-if", "torus:3x3", "--out", "p").status == optnet("report", "p").status == 0
     assert optnet("what-if", "torus:3x3", "--out", "o").refused("optnet resume")
     optnet("what-if", "torus:3x3", "--out", "q", "--ports", 6, "--add", 1)
-    assert optnet("what-if", "q", "--add", 1).refused("--add", "--routing q")
     assert optnet("what-if", "q").status == optnet("report", "q").status == 0
+
+
+RANDOM_TABLES = """
+[problem]
+kind = "lash-layers"
+fabric = "irregular:switches=14,links=24,hosts=2"
+[search]
+evaluations = 1
+improve = false
+start = "random"
+[evaluator]
+baselines = false
+[[objective]]
+name = "max-load"
+"""
+TUNING = """
+[problem]
+kind = "adaptive-tuning"
+fabric = "dragonfly:a=2,h=1,p=2"
+routing = "ugal"
+[search]
+evaluations = 1
+[evaluator]
+fresh_seeds = 2
+[[objective]]
+name = "total-throughput"
+"""
+
+
+def run_campaign(optnet, text):
+    Path("c.toml").write_text(text)
+    assert optnet("run", "c.toml", "--out", "r").status == 0
+
+
+def page_of_run(optnet):
+    assert optnet("report", "r").status == 0
+    return Path("r/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_runs_page_says_what_the_losses_count_and_withdraws_old_ones(optnet):
+    run_campaign(optnet, RANDOM_TABLES)
+    printed = optnet("what-if", "r").out
+    page = page_of_run(optnet)
+    for heading in ("max load (all pairs)", "slowdown (all-to-all)"):
+        assert heading in printed and heading in page
+    sentence = "With traffic between all pairs of hosts, the cable that would be missed most"
+    assert sentence in page
+    before = load_design("r").tables.ports
+    assert optnet("resume", "r", "--evaluations", 200).status == 0
+    assert not np.array_equal(load_design("r").tables.ports, before)
+    page = page_of_run(optnet)
+    assert "missed most" not in page and "Run the analysis again" in page
+    assert optnet("what-if", "r").status == 0 and sentence in page_of_run(optnet)
+
+
+@pytest.mark.slow
+def test_a_run_without_tables_is_blamed_in_place_of_a_flag_that_was_not_given(optnet):
+    run_campaign(optnet, TUNING)
+    for command in ("what-if", "reconfigure"):
+        outcome = optnet(command, "r")
+        assert outcome.refused("the routing of the run r:", "no forwarding tables")
+        assert "--routing" not in outcome.err
+        assert optnet(command, "r", "--routing", "ugal").refused("--routing: ugal")
+    bare = optnet("what-if", "dragonfly:a=2,h=1,p=2", "--routing", "updown", "--json").json
+    assert optnet("what-if", "r", "--routing", "updown", "--json").json == bare
+
+
+@pytest.mark.slow
+def test_cables_are_added_to_a_runs_fabric_and_its_folder_is_only_read(optnet):
+    spec = "fattree:k=4,n=2,failed=3"
+    assert optnet("route", spec, "--out", "r", "--time", 1).status == 0
+    files = {path: path.read_bytes() for path in Path("r").rglob("*") if path.is_file()}
+    of_run = optnet("what-if", "r", "--add", 1, "--json").json
+    of_fabric = optnet("what-if", spec, "--routing", "r", "--add", 1, "--json").json
+    assert len(of_run["added"]) == 1
+    assert all(of_run[key] == of_fabric[key] for key in ("added", "links", "switches"))
+    assert optnet("what-if", "r", "--add", 1, "--out", "o").status == 0
+    assert optnet("report", "o").status == 0
+    assert optnet("what-if", "r", "--add", 1, "--out", "r").refused("optnet resume")
+    assert optnet("what-if", "r", "--out", "r").status == 2
+    assert files == {path: path.read_bytes() for path in Path("r").rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.helpers.arrays import read_only
 from optnet.helpers.compiling.kernels import Array, inlined, kernel, wide
-from optnet.network.fabric import Channels
+from optnet.network.fabric import Channels, Fabric
 from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.mending import MendedRows, Mender
@@ -109,12 +110,17 @@ class LossCounter:
             self._add_flows(moved.after, 1, flows)
             times = self._phase_times(flows)
         else:  # The ranks close up, so every phase has other flows than before.
-            phases = _all_to_all_of_ranks(len(ranks), self._phase_count)
-            tables = self._mender.tables_with(moved.mended)
-            hosts = fabric.host_switch, ranks
-            times = _time_phases(fabric.channels, self._rates, *hosts, tables, phases)
-        on_own_links = 1 / fabric.host_rates[ranks].min()
-        return float(np.maximum(times, on_own_links).mean() / on_own_links)
+            times = self._times_afresh(fabric, self._mender.tables_with(moved.mended), ranks)
+        return _slowdown_from(times, fabric.host_rates[ranks])
+
+    def slowdown_of(self, repaired: TableRouting) -> float:
+        """The slowdown of an all-to-all under a routing of what is left of the fabric."""
+        fabric = repaired.fabric
+        # The ranks follow from the hosts alone, and sorting their names is slow.
+        has_all_hosts = fabric.switch_count == self._fabric.switch_count
+        ranks = self._ranks if has_all_hosts else ranked_hosts(fabric)
+        times = self._times_afresh(fabric, repaired.path_ports, ranks)
+        return _slowdown_from(times, fabric.host_rates[ranks])
 
     def fits_lanes(self, moved: MovedRoutes) -> bool:
         """Whether the mended routes cannot deadlock on the lanes that their pairs had."""
@@ -122,6 +128,13 @@ class LossCounter:
         self._add_waits(moved.before, -1, waits)
         self._add_waits(moved.after, 1, waits)
         return not _has_cycle(self._fabric.channels, waits)
+
+    def _times_afresh(self, fabric: Fabric, tables: Array, ranks: Array) -> Array:
+        """[phase] -> the time of an all-to-all among `ranks`, found by following every flow"""
+        phases = _all_to_all_of_ranks(len(ranks), self._phase_count)
+        rates = fabric.channel_rates * len(tables)
+        hosts = fabric.host_switch, read_only(ranks)
+        return _time_phases(fabric.channels, rates, *hosts, read_only(tables), phases)
 
     def _index_flows(self) -> None:
         """Sort the all-to-all's flows by destination, and then by the switch of the sender."""
@@ -158,6 +171,12 @@ class LossCounter:
             at_this_rate = flows if len(channels) == len(flows) else flows[channels]
             times = np.maximum(times, at_this_rate.max(axis=0) / rate)
         return times
+
+
+def _slowdown_from(times: Array, host_rates: Array) -> float:
+    """The mean of the phases' `times`, over the time that the slowest host's own link needs."""
+    on_own_links = 1 / host_rates.min()
+    return float(np.maximum(times, on_own_links).mean() / on_own_links)
 
 
 def _with_read_only_table(routes: RouteList) -> RouteList:
@@ -223,7 +242,8 @@ def _time_phases(
 ) -> Array:
     """[phase] -> the time that its busiest link takes, with rank n on the nth host of `ranks`"""
     times, flows = np.zeros(len(phases.first) - 1), np.empty(len(rates), np.int32)
-    at, targets = np.empty(len(ranks), np.int32), np.empty(len(ranks), np.int32)
+    # The indices are unsigned, which spares the machine code a test for negative ones.
+    at, targets = np.empty(len(ranks), np.uint32), np.empty(len(ranks), np.uint32)
     for phase in range(len(times)):
         flows.fill(0)
         for table in tables:
@@ -236,11 +256,12 @@ def _time_phases(
             while left:
                 moving, left = left, 0
                 for flow in range(moving):
-                    target = targets[flow]
-                    channel = channels.at[at[flow], table[target, at[flow]]]
-                    flows[channel] += 1
-                    at[left], targets[left] = channels.target[channel], target
-                    left += at[left] != host_switch[target]
+                    switch, target = at[flow], targets[flow]
+                    taken = np.uint32(channels.at[switch, table[target, switch]])
+                    peer, place = channels.target[taken], np.uint32(left)
+                    flows[taken] += 1
+                    at[place], targets[place] = peer, target
+                    left += peer != host_switch[target]
         slowest = 0.0
         for channel in range(len(rates)):
             if flows[channel] > slowest * rates[channel]:

@@ -8,15 +8,13 @@ import numpy as np
 
 from optnet.designs.design import Design
 from optnet.helpers.compiling.kernels import Array, kernel
-from optnet.helpers.errors import InputError, located
+from optnet.helpers.errors import InputError
 from optnet.helpers.parallel.pool import Pool, Resources
 from optnet.network.fabric import Channels, Fabric
-from optnet.routing import congestion
 from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
 from optnet.routing.repair.repairer import PLUGIN_EFFORT, Repairer, RepairResult
 from optnet.traffic.phases import notes_on_sample
-from optnet.traffic.workload import Workload
 from optnet.workflows.what_if.counting import LossCounter, MovedRoutes
 
 SAMPLED_FLOWS = 300_000  # of the all-to-all
@@ -86,6 +84,17 @@ def check_size(fabric: Fabric) -> None:
         )
 
 
+def complete_tables(design: Design) -> TableRouting:
+    """Return the design's forwarding tables. Raise an InputError if it has none, or has gaps."""
+    routing = design.tables
+    if gap := routing.incompleteness():
+        raise InputError(
+            f"{gap}. If the tables are older than the cabling, repair them first with "
+            "optnet route --from."
+        )
+    return routing
+
+
 def link_outages(fabric: Fabric) -> list[Outage]:
     """The failure of each row of `fabric.links`."""
     reverse = fabric.channels.reverse
@@ -128,8 +137,7 @@ class OutageStudy:
             slowdown = self._counter.slowdown(repaired)
         else:
             routing, is_searched = repaired.routing, repaired.is_searched
-            phases = Workload(all_to_all(self.fabric)).phases_on(routing.fabric)
-            max_load, slowdown = routing.max_load(), congestion.slowdown(routing, phases)
+            max_load, slowdown = routing.max_load(), self._counter.slowdown_of(routing)
         figures = round(max_load, DIGITS), round(slowdown, DIGITS)
         return Loss(outage.name, cut_off, *figures, fits_lanes, is_searched)
 
@@ -195,13 +203,7 @@ def ranked_losses(
     Losses are ranked by the hosts cut off. Then comes the slowdown on a cluster, where the max
     load misleads, and the max load elsewhere.
     """
-    with located("--routing"):
-        routing = design.tables
-    if gap := routing.incompleteness():
-        raise InputError(
-            f"--routing: {gap}. If the tables are older than the cabling, repair them first with "
-            "optnet route --from."
-        )
+    routing = complete_tables(design)
     fabric, study = design.fabric, OutageStudy(routing)
     pool, on_cluster = Pool(study, Resources(jobs)), is_cluster(fabric)
 
