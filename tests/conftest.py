@@ -74,6 +74,24 @@ def optnet(capsys, monkeypatch, tmp_path, tmp_path_factory):
 
 
 @pytest.fixture
+def unhurried(monkeypatch):
+    """`route` does all the work that its `--time` stands for, however slow the machine is."""
+    from optnet.routing.search.layers import STEPS_FOR_FEWEST_LANES
+    from optnet.workflows.route import run
+
+    timed = run._campaign_for
+
+    def without_deadline(*arguments):
+        source = timed(*arguments)
+        search = source.tables["search"]
+        search["seconds"] = 10**6
+        search["rounds"] = search["rounds"] or 1 + STEPS_FOR_FEWEST_LANES
+        return source
+
+    monkeypatch.setattr(run, "_campaign_for", without_deadline)
+
+
+@pytest.fixture
 def unguarded(monkeypatch):
     """Plug-ins run in this process, for tests in which a worker would add only its start."""
     monkeypatch.setattr("optnet.evaluators.tasks.EvaluationSetup.needs_guard", False)

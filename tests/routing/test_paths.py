@@ -39,6 +39,9 @@ WORN = "fattree:k=6,n=2,failed=3"
 SHIFT = Workload("shift:rails=no")
 
 
+pytestmark = pytest.mark.usefixtures("unhurried")
+
+
 def routed(optnet, fabric, *flags, out="run"):
     outcome = optnet("route", fabric, "--out", out, "--time", 2, "--json", *flags)
     assert outcome.status == 0, outcome

@@ -176,7 +176,7 @@ def test_on_several_lanes_all_changes_are_made_at_once_and_that_is_said(tmp_path
 
 
 @pytest.fixture
-def old_run(optnet):
+def old_run(optnet, unhurried):
     optnet("route", IRR32, "--minimal", "--time", 2, "--out", "old")
     return Path("old")
 
