@@ -79,7 +79,8 @@ def advice_on_paths(paths: int, changes_lids: bool) -> list[str]:
     ]
     if changes_lids:
         lines.append(
-            f"It sets lmc {paths.bit_length() - 1}, which gives the ports new LIDs and so breaks "
-            "open connections. Load it while no job runs."
+            f"It sets lmc {paths.bit_length() - 1}, and the dump has less. Unless that is in force "
+            "by now, it gives the ports new LIDs and so breaks open connections. Then load it "
+            "while no job runs."
         )
     return lines

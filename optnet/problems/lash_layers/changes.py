@@ -12,10 +12,11 @@ from optnet.designs.routings import tables_in_file
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import end_addresses, with_lids_for
 from optnet.opensm.formats.upload_steps import ENTRIES, MULTICAST_LINKS, write_upload_steps
 from optnet.problems.lash_layers.outputs import Repaired, Upload
 from optnet.routing.by_table import TableRouting
-from optnet.routing.paths import lids_per_host, on_paths
+from optnet.routing.paths import on_paths
 from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.repair.subnet import CarriedOverRouting
 from optnet.routing.repair.upload_plan import has_safe_steps, plan_upload, with_paths
@@ -103,7 +104,7 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         load_before=previous.old.max_load(),
         idle_channels=int((design.loads_under()[previous.old_channel == NEW] == 0).sum()),
         had_loop=bool(previous.old.cycle),
-        lids_moved=_lids_moved(previous) or design.paths > lids_per_host(design.fabric),
+        lids_moved=_lids_moved(previous, design.paths),
         differences=previous.differences(),
     )
     with replacing(folder / CHANGES) as file:
@@ -138,8 +139,18 @@ def _keeps_pairs_on_one_lane(routing: TableRouting) -> bool:
     return not (routing if rule.is_symmetric else routing.on_one_lane()).cycle
 
 
-def _lids_moved(previous: PreviousRouting) -> bool:
-    """Whether any host that has stayed in its place now has another LID."""
-    stayed = previous.old_host != NEW
-    before = previous.old.fabric.host_addresses["lid"][previous.old_host[stayed]]
-    return bool((before != previous.fabric.host_addresses["lid"][stayed]).any())
+def _lids_moved(previous: PreviousRouting, paths: int) -> bool:
+    """Whether a host or a switch that has stayed has other LIDs under the new tables, which have
+    so many `paths`, than it had under the old ones."""
+    old_fabric = with_lids_for(previous.old.fabric, previous.old.paths)
+    new_fabric = with_lids_for(previous.fabric, paths)
+    stayed = np.append(previous.old_host, previous.old_switch) != NEW
+    old_ends = np.append(previous.old_host, old_fabric.host_count + previous.old_switch)
+    before = end_addresses(old_fabric)[old_ends[stayed]]
+    after = end_addresses(new_fabric)[stayed]
+    if (before["lmc"] != after["lmc"]).any():
+        return True
+    # If the old tables raised the LMC, OpenSM chose their LIDs, and keeps them while that stays.
+    if old_fabric is not previous.old.fabric:
+        return False
+    return bool((before["lid"] != after["lid"]).any())
