@@ -16,7 +16,7 @@ from optnet.routing.deadlock.turns import (
 )
 from optnet.routing.engines.updown import breadth_first, updown_order
 from optnet.routing.paths import subnet_table
-from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_roots
+from optnet.routing.subnet.multicast import fitting_tree, ports_along, shortest_tree, tree_roots
 from optnet.routing.tables import NO_ROUTE, LaneRule, delivering
 
 
@@ -95,10 +95,13 @@ def fit_switches(fabric: Fabric, ports: Array, used: Array) -> SwitchRoutes | No
     its tree is None if only they do.
     """
     all_have_hosts = len(fabric.edge_switches) == fabric.switch_count
-    for with_tree in (True, False):
-        for root in tree_roots(fabric):
+    roots = tree_roots(fabric)
+    # A tree that grows along the shortest one often fits where one that grows freely does not.
+    shortest = shortest_tree(fabric, roots[0])
+    for with_tree, preferred in ((True, None), (True, shortest), (False, None)):
+        for root in roots:
             layer = layer_of_turns(fabric, root, used)
-            tree = fitting_tree(fabric, layer, root) if with_tree else None
+            tree = fitting_tree(fabric, layer, root, preferred) if with_tree else None
             if with_tree and tree is None:
                 continue
             if all_have_hosts:
