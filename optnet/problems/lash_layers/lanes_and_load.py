@@ -12,6 +12,7 @@ from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Objective
 from optnet.helpers.errors import InputError
 from optnet.helpers.outputs import Output, Remark
+from optnet.problems.campaign_problem import RefinesWinner
 from optnet.problems.context import ProblemContext
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.layered import LayeredProblem
@@ -19,7 +20,7 @@ from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.outputs import MoreLanes
 from optnet.routing.layering import Layering, pack, unpack
 from optnet.routing.search import random_tables
-from optnet.routing.search.base import WholeDemand
+from optnet.routing.search.base import StepBudget, WholeDemand
 from optnet.routing.search.layers import FreshLayerSearch
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Ability, Genome, Model
@@ -27,8 +28,10 @@ from optnet.searches.space import Ability, Genome, Model
 if TYPE_CHECKING:
     from optnet.problems.lash_layers.layer_subproblems import LayerSubproblems
 
+SAVING_LANES_SHARE = 0.04  # of the time, to take the winner off the lanes that it does not need
 
-class LanesAndLoad(LayeredProblem):
+
+class LanesAndLoad(LayeredProblem, RefinesWinner):
     """The problem around `FreshLayerSearch`. Without detours it has CP-SAT models and a listing."""
 
     search: FreshLayerSearch
@@ -41,6 +44,13 @@ class LanesAndLoad(LayeredProblem):
             place = context.place("detours")
             raise InputError(f"{place}: detours need a lane budget. Add lanes = 1, or more.")
         super().__init__(options, context, search)
+        # Other goals than these two may gain from lanes that the max load does not need.
+        is_counted = all(
+            goal.minimises(MAX_LOAD) or goal.minimises(LANES) for goal in context.goals
+        )
+        may_spread = self.search.task.lane_budget != 1 and context.seeks(MAX_LOAD)
+        self._saves_lanes = is_counted and may_spread and not context.pareto
+        self.refining_share = SAVING_LANES_SHARE if self._saves_lanes else 0
 
     def why_unable(self, ability: Ability) -> str | None:
         if self.options.detours and ability is not Ability.SAMPLING:
@@ -56,6 +66,19 @@ class LanesAndLoad(LayeredProblem):
             demand = self.search.demand
             shortest = Layering(demand.minimal_start.ports).on(self.fabric)
             self._shortest_load = shortest.max_load(demand.flows) / demand.scale
+
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """Take the winner off those lanes that do nothing for its max load."""
+        genome = self.genome_of(design) if self._saves_lanes and design.lanes > 1 else None
+        if genome is None:
+            return design
+        budget = StepBudget(self.options.work * share, deadline)
+        rng = np.random.default_rng(0)
+        layering = self.search.on_fewest_layers(unpack(self.fabric, genome), budget, rng)
+        fewer = Design.of(layering.on(self.fabric))
+        if fewer.lanes >= design.lanes or self.excess(fewer) or not self.can_hand_out(fewer):
+            return design
+        return fewer
 
     def every_genome(self) -> Iterator[Genome]:
         most_layers = self.search.task.lane_budget or MAX_LANES
@@ -122,13 +145,13 @@ class LanesAndLoad(LayeredProblem):
         start_keeps_the_cap = self.options.load_cap in (None, "balanced")
         if objective == LANES and start_keeps_the_cap:  # The start shows that so many suffice.
             return min(self.start.layer_count, budget or MAX_LANES)
-        if budget:
-            return budget
+        if offered := self.search.task.lanes_on_offer:
+            return offered
         if objective is None and start_keeps_the_cap:
-            return self.start.layer_count
+            return min(self.start.layer_count, budget or MAX_LANES)
         # Without a budget, a proof must allow a layer for every pair.
         pairs = self.fabric.host_count * (self.fabric.host_count - 1) // 2
-        return min(MAX_LANES, pairs + 1)
+        return min(budget or MAX_LANES, pairs + 1)
 
     def _later_goals(self) -> list[tuple[Objective, str | None]]:
         """List what the whole model minimises after the first goal, each with the label it proves.

@@ -137,7 +137,7 @@ class LayeredProblem(TableProblem):
         if self.context.has_moving_traffic:  # A lane for one hot host is wasted on the next seed.
             return self.mutate(genome, rng)
         layering = unpack(self.fabric, genome)
-        lanes = self.search.task.lane_budget or layering.layer_count
+        lanes = self.search.task.lanes_on_offer or layering.layer_count
         demand = self.search.demand.flows
         moved = _with_hot_host_apart(self.fabric, layering, demand, lanes, waits, rng)
         return pack(self.fabric, moved)

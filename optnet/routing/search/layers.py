@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from optnet.routing.search.load_bounds import fewest_minimal_lanes
 from optnet.routing.search.orders.improving import LayerImprover
 from optnet.routing.search.orders.search import NO_CAP
 from optnet.routing.search.starts import minimal_start, one_lane_start
-from optnet.routing.search.task import LANES, MAX_LOAD, RouteLimit, RouteTarget
+from optnet.routing.search.task import LANES, MAX_LOAD, ROUNDING, RouteLimit, RouteTarget
 from optnet.routing.tables import MAX_LANES, USUAL_DATA_LANES
 
 # With detours, the search climbs a ladder: these are the rounds that it spends on 1, 2, 3, ...
@@ -120,13 +121,32 @@ class FreshLayerSearch(LayeringSearch):
 
     def layers_to_use(self, start: Layering, round_number: int | None) -> int:
         """Return how many layers a step from `start` may use to lower the load."""
-        budget = self.task.lane_budget
+        budget = self.task.lanes_on_offer
         if budget is None or self.task.seeks(LANES):
             return start.layer_count
         if not self.task.detours or round_number is None:
             return budget
         climbed = [last for last in accumulate(RUNGS) if round_number > last]
         return min(budget, 1 + len(climbed))
+
+    def on_fewest_layers(
+        self, tables: Layering, budget: StepBudget, rng: np.random.Generator
+    ) -> Layering:
+        """Drop layers for as long as that leaves the max load no higher than it is."""
+        bundles = self._bundles
+        flows = bundles.bundled_demand(self.demand.flows)
+        found = bundles.bundled(tables)
+        load = int(found.on(bundles.fabric).max_load(flows) + ROUNDING)
+        improver = LayerImprover(
+            bundles.fabric, flows, self.task.detours, budget.work, budget.deadline, rng
+        )
+        found = min(found, fit_layers(bundles.fabric, found.ports), key=attrgetter("layer_count"))
+        while found.layer_count > self.fewest_lanes:
+            fewer = improver.fewer_layers(found, load, self.fewest_lanes)
+            if fewer.layer_count >= found.layer_count:
+                break
+            found = fewer
+        return bundles.unbundled(found)
 
     def capped_demand(self, cap: RouteLimit) -> WholeDemand:
         """Return the demand whose max load `cap` limits."""

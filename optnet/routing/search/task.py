@@ -117,3 +117,11 @@ class SearchTask:
     def lane_budget(self) -> int | None:
         """The lower of `lanes` and `most_lanes`, or None if neither is given."""
         return min(filter(None, (self.lanes, self.most_lanes)), default=None)
+
+    @property
+    def lanes_on_offer(self) -> int | None:
+        """The lanes that a search may spread onto, or None if it keeps to those of its start.
+
+        `most_lanes` alone offers none, except with detours, which cannot do without a budget.
+        """
+        return self.lane_budget if self.lanes or self.detours else None

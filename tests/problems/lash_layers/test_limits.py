@@ -18,6 +18,7 @@ SEARCHES = {
     "paths": ({"fabric": TREE, "paths": 2, "lanes": 1}, [LOAD]),
     "load": ({"fabric": GRAPH, "lanes": 1, "detours": True}, [LOAD]),
     "load of other traffic": ({"fabric": GRAPH, "lanes": 4}, [LOAD | {"traffic": PERMUTATION}]),
+    "load on the start's lanes": ({"fabric": GRAPH}, [LOAD]),
     "lanes": ({"fabric": GRAPH}, [{"name": "lanes"}, LOAD]),
 }
 IDLE_LIMITS = {
@@ -67,7 +68,7 @@ def test_the_search_for_collectives_keeps_a_cap_that_binds(as_constraint):
 def test_a_cap_that_binds_is_kept_while_other_traffic_is_balanced():
     problem, objectives = SEARCHES["load of other traffic"]
     free = result_of(problem, objectives).design
-    cap = 20
+    cap = 19
     assert walked_loads(free).max() > cap
     design = result_of(problem | {"load_cap": cap}, objectives).design
     assert is_safe(design) and is_minimal(design) and walked_loads(design).max() <= cap
@@ -89,6 +90,22 @@ def test_a_constraint_on_lanes_is_a_budget_as_the_key_is():
     by_key = result_of(problem | {"lanes": 1}, [LOAD]).design
     by_constraint = result_of(problem, [LOAD], [{"name": "lanes", "at_most": 1}]).design
     assert np.array_equal(by_key.tables.ports, by_constraint.tables.ports)
+
+
+@pytest.mark.parametrize("detours", [False, True])
+def test_lanes_that_gain_nothing_are_not_spent(detours):
+    """On a ring of seven, shortest routes load each channel with six pairs, and need two lanes."""
+    problem = {"fabric": "torus:7", "lanes": 15, "detours": detours}
+    design = result_of(problem, [LOAD], rounds=30).design
+    assert is_safe(design) and walked_loads(design).max() == 6 and design.lanes == 2
+
+
+def test_a_large_budget_of_lanes_is_not_filled():
+    fabric = "irregular:switches=12,links=20,hosts=2"
+    few = result_of({"fabric": fabric, "lanes": 2, "effort": 0.1}, [LOAD]).design
+    many = result_of({"fabric": fabric, "lanes": 15, "effort": 0.1}, [LOAD]).design
+    assert walked_loads(many).max() == walked_loads(few).max()
+    assert is_safe(many) and many.lanes <= 2
 
 
 def test_allowing_detours_does_not_slow_collectives_down():
