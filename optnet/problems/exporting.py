@@ -1,15 +1,18 @@
 """Export a campaign's result, and find another design for a result that cannot be exported."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from optnet.designs.design import Design
 from optnet.designs.exporting import drafted_export, verdict_on_design
 from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError, StorageError, UnsafeError
 from optnet.helpers.outputs import Output
+from optnet.network.fabric import Fabric
+from optnet.opensm.addresses import list_lids
 from optnet.opensm.check.verdict import Safety, SafetyCondition
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
 from optnet.opensm.export.outputs import NotExported
+from optnet.opensm.export.site_fitting import check_lmc
 from optnet.problems.campaign_problem import Replacement
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.subnet import completed_on_one_lane
@@ -45,48 +48,80 @@ def is_plain_table(design: Design) -> bool:
     return type(design.routing) is TableRouting and design.placement is None
 
 
-def is_exportable(design: Design, to: Deployment) -> bool:
-    """Whether a design fits the deployment's lanes safely, with multicast and the manager.
+def export_obstacle(design: Design, to: Deployment) -> InputError | None:
+    """Return the error with which an export would refuse this design, or None if it fits.
 
-    A conflict with the site's settings does not count against it: the user has to hear of that.
+    A fault of the dump or the site that stops every design does not count against this one.
     """
+    try:
+        list_lids(design.fabric)
+        check_lmc(design.fabric, to.site)
+    except InputError:
+        return None
+    try:
+        fitted_subnet(design.tables, to)
+    except InputError as error:
+        return error
+    return None
+
+
+def is_exportable(design: Design, to: Deployment) -> bool:
+    """Whether a design fits the deployment's lanes and site safely, with multicast and the
+    manager."""
     limit = to.lane_limit(design.fabric)
     port_lanes = limit[0] if limit else MAX_DATA_LANES
     if design.lanes > min(port_lanes, to.lanes or port_lanes):
         return False
-    try:
-        fitted_subnet(design.tables, to)
-    except InputError as error:
-        return not isinstance(error, UnsafeError)
-    return True
+    return export_obstacle(design, to) is None
 
 
 def exportable_replacement(
-    best: Design, is_within_limits: bool, baselines: Mapping[str, Design], to: Deployment
+    best: Design,
+    is_within_limits: bool,
+    baselines: Mapping[str, Design],
+    to: Deployment,
+    remedy: str,
 ) -> Replacement | None:
     """Find a design to hand out in place of `best`, if that breaks a limit or cannot be exported.
 
-    The result is None if `best` will do, and also if nothing else would.
+    `remedy` says what the user can do if the search missed its limits. The result is None
+    if `best` will do, and also if nothing else would. But a design that only the site's settings
+    rule out is handed out all the same, so that its export names the conflict.
     """
     if is_within_limits and is_exportable(best, to):
         return None
-    candidates = _replacements(best, baselines, to)
-    return next((one for one in candidates if is_exportable(one.design, to)), None)
+    may_be_moved = to.lanes == 1 or (is_within_limits and not best.tables.on_one_lane().cycle)
+    if may_be_moved and is_exportable(moved := _moved_onto_one_lane(best), to):
+        return Replacement(
+            moved, _ROUTES_MOVED if is_within_limits else f"{_ROUTES_MOVED} {remedy}"
+        )
+    obstacle = export_obstacle(best, to) if is_within_limits else None
+    for name, baseline in _baselines_by_preference(best.fabric, baselines, to):
+        if not is_exportable(baseline, to):
+            continue
+        if obstacle:
+            reason = f"This is the baseline {name}, since the search's best cannot be exported: "
+            return Replacement(baseline, reason + str(obstacle))
+        reason = f"The search found nothing within its limits, so this is the baseline {name}."
+        return Replacement(baseline, f"{reason} {remedy}")
+    if obstacle and to.site.lines and not isinstance(obstacle, UnsafeError):
+        return Replacement(best, "No design was found that the site's settings allow.")
+    return None
 
 
-def _replacements(
-    best: Design, baselines: Mapping[str, Design], to: Deployment
-) -> Iterator[Replacement]:
-    """Yield the designs that could replace `best`, in the order in which they are preferred.
+def _moved_onto_one_lane(best: Design) -> Design:
+    """Move some routes of `best`, so that all traffic is safe on one lane."""
+    whole = completed_on_one_lane(with_multicast(best.tables.on_one_lane(), 1))
+    return Design.from_tables(best.fabric, whole.ports[whole.host_rows])
 
-    On one lane the first is `best` with some routes moved. Among baselines, minimal routes come
-    first, then few lanes, then a low max load.
+
+def _baselines_by_preference(
+    fabric: Fabric, baselines: Mapping[str, Design], to: Deployment
+) -> list[tuple[str, Design]]:
+    """List the baselines that could be handed out, with their names.
+
+    Minimal routes come first, then few lanes, then a low max load.
     """
-    fabric = best.fabric
-    if to.lanes == 1:
-        flat = best.tables.on_one_lane()
-        whole = completed_on_one_lane(with_multicast(flat, 1))
-        yield Replacement(Design.from_tables(fabric, whole.ports[whole.host_rows]), _ROUTES_MOVED)
     usable = {name: one for name, one in baselines.items() if is_plain_table(one)}
     if usable or to.lanes == 1:
         usable.setdefault("updown", route_with(fabric, "updown"))
@@ -94,9 +129,4 @@ def _replacements(
     def preference(name: str) -> tuple[bool, int, float]:
         return usable[name].stretch() > 1, usable[name].lanes, usable[name].peak_load()
 
-    for name in sorted(usable, key=preference):
-        yield Replacement(
-            usable[name],
-            f"The search found nothing within its limits in time, so this is the baseline {name}. "
-            "For a lower load, give more --time, or allow detours.",
-        )
+    return [(name, usable[name]) for name in sorted(usable, key=preference)]

@@ -12,7 +12,7 @@ from optnet.opensm.export.settings import (
     MOST_HOPS,
     longest_tree_path,
 )
-from optnet.opensm.export.site_fitting import fit_site, free_levels
+from optnet.opensm.export.site_fitting import default_level_of, fit_site, free_levels
 from optnet.opensm.site import Site, read_site
 from optnet.routing.by_table import TableRouting
 from optnet.routing.deadlock.dependencies import dependency_graph
@@ -66,6 +66,22 @@ class Deployment:
             )
         return min(limits, default=None)
 
+    def lanes_left_by_site(self, fabric: Fabric, only_spreads: bool) -> tuple[int, str] | None:
+        """The most lanes that an export keeps for hosts' routes under the site's settings, and why.
+
+        `only_spreads` is for routes that are safe on one lane, and use more only to spread their
+        traffic. The result is None without a site.
+        """
+        if not self.site.lines:
+            return None
+        if only_spreads and self.site.uses_qos:
+            return 1, "the site's QoS stands, and gives all traffic its SLs"
+        if not only_spreads and (found := default_level_of(self.site)):
+            place, level = found
+            return 1, f"the site gives SL {level} to paths that would need their own ({place})"
+        port_lanes = _port_lanes(fabric, self, self.lanes or MAX_DATA_LANES)
+        return len(free_levels(self.site, port_lanes)), "the site's settings leave no more free"
+
 
 @lru_cache(maxsize=1)  # A winner is tried first, and then written.
 def fitted_subnet(design: TableRouting, to: Deployment) -> SubnetRouting:
@@ -110,13 +126,7 @@ def _fit_into(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int 
     Also return an SL whose lane is left over, or None if there is none.
     """
     fabric, rule = design.fabric, design.lane_rule
-    limit = to.lane_limit(fabric)
-    port_lanes = limit[0] if limit else max(USUAL_DATA_LANES, rule.lane_count, to.lanes or 0)
-    needed = rule.lane_count
-    if not to.site.lines:
-        needed += EXTRA_LANES
-    if not fabric.narrowest_channel() and needed > USUAL_DATA_LANES:
-        port_lanes = to.site.most_lanes
+    port_lanes = _port_lanes(fabric, to, rule.lane_count)
     lanes = min(port_lanes, to.lanes or port_lanes)
     managers = tuple(find_port(fabric, name, "--manager") for name in to.managers)
     if to.site.lines and rule.is_end_to_end:
@@ -125,6 +135,17 @@ def _fit_into(design: TableRouting, to: Deployment) -> tuple[SubnetRouting, int 
         subnet = fit_subnet(design, lanes, managers)
     spare = [one for one in free_levels(to.site, port_lanes) if one not in subnet.own_levels]
     return subnet, spare[0] if spare else None
+
+
+def _port_lanes(fabric: Fabric, to: Deployment, lane_count: int) -> int:
+    """Return the lanes that the ports are taken to have, for hosts' routes on `lane_count`."""
+    needed = lane_count
+    if not to.site.lines:
+        needed += EXTRA_LANES
+    if not fabric.narrowest_channel() and needed > USUAL_DATA_LANES:
+        return to.site.most_lanes
+    limit = to.lane_limit(fabric)
+    return limit[0] if limit else max(USUAL_DATA_LANES, lane_count, to.lanes or 0)
 
 
 def _refuse_unsafe_traffic(subnet: SubnetRouting, to: Deployment, spare_level: int | None) -> None:

@@ -37,7 +37,7 @@ def fit_site(
     At most `lanes` lanes are taken, of the `port_lanes` that the ports have.
     """
     fabric, free = design.fabric, free_levels(site, port_lanes)
-    _check_lmc(fabric, site)
+    check_lmc(fabric, site)
     subnet = fit_subnet(design, min(lanes, len(free)), managers)
     if subnet.is_safe_on_any_lanes and (site.uses_qos or subnet.lane_count == 1):
         rule = by_destination(fabric, np.zeros(len(fabric.end_switch)))
@@ -109,8 +109,8 @@ def _with_rules_of(site: Site, subnet: SubnetRouting) -> SubnetRouting:
     return replace(subnet, services=tuple(services))
 
 
-def _check_default_levels(site: Site) -> None:
-    """Refuse a site that gives a default SL other than 0, which the export's rules would hide.
+def default_level_of(site: Site) -> tuple[str, int] | None:
+    """Find a default SL other than 0, which an export's rules would hide. Return its place and it.
 
     Such are the policy's default level and qos-ulps, or without a policy the partitions' SLs.
     """
@@ -119,15 +119,20 @@ def _check_default_levels(site: Site) -> None:
         hidden += [(site.policy.default.place, site.policy.default_level)]
     else:
         hidden = [(one.place, one.level) for one in site.partitions if not one.is_default]
-    for place, level in hidden:
-        if level:
-            raise InputError(
-                f"{place}: SL {level} is given here to paths that this routing needs on SLs of "
-                f"its own. {_ONE_LANE}."
-            )
+    return next(((place, level) for place, level in hidden if level), None)
 
 
-def _check_lmc(fabric: Fabric, site: Site) -> None:
+def _check_default_levels(site: Site) -> None:
+    """Refuse a site that gives a default SL other than 0, for routes that need their own SLs."""
+    if found := default_level_of(site):
+        place, level = found
+        raise InputError(
+            f"{place}: SL {level} is given here to paths that this routing needs on SLs of "
+            f"its own. {_ONE_LANE}."
+        )
+
+
+def check_lmc(fabric: Fabric, site: Site) -> None:
     """Refuse a site whose `lmc` is not that of the ports in the fabric's dump."""
     lmc = int(fabric.host_addresses["lmc"].max())
     if "lmc" in site.settings and site.number("lmc") != lmc:

@@ -51,6 +51,17 @@ def route_summary(findings: Findings, lanes: int | None) -> list[Output]:
     return [fields, NotExported(reason=reason)]
 
 
+def on_fewer_paths(findings: Findings, paths: int) -> list[Output]:
+    """Say so if the result is a baseline with fewer than the `paths` that were searched."""
+    if not findings.design or findings.is_in_use or findings.design.tables.paths >= paths:
+        return []
+    text = (
+        f"It has {counted(findings.design.tables.paths, 'path')} to each host, since the search on "
+        f"{paths} found nothing better. Give it more time."
+    )
+    return [Remark(text=text)]
+
+
 def gain_of_more_paths(routing: TableRouting, effort: float) -> Remark:
     """Say what four paths to each host would do for the `shift` of a routing that has one.
 

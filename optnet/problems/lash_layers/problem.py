@@ -7,7 +7,8 @@ from typing import Any
 from optnet.designs.design import Design
 from optnet.designs.export_settings import KEPT_FILES, save_export_settings
 from optnet.helpers.errors import InputError, located
-from optnet.helpers.outputs import Output
+from optnet.helpers.outputs import Output, Remark
+from optnet.helpers.quantities import counted
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import find_port
 from optnet.opensm.export.deployment import Deployment
@@ -15,15 +16,17 @@ from optnet.opensm.export.files import EXPORTED_FILES
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement, ReplacesUnusable
 from optnet.problems.context import ProblemContext
-from optnet.problems.exporting import export_or_explain, exportable_replacement
+from optnet.problems.exporting import export_or_explain, exportable_replacement, is_exportable
 from optnet.problems.findings import Findings
-from optnet.problems.lash_layers.advice import gain_of_more_paths, route_summary
+from optnet.problems.lash_layers.advice import gain_of_more_paths, on_fewer_paths, route_summary
 from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
 from optnet.problems.lash_layers.changes import REPAIR_FILES, write_changes
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.routing.base import RoutingAbility
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.search.base import RouteSearch, StepBudget
+from optnet.routing.search.one_lane import OneLaneSearch
+from optnet.routing.search.refitting import RefitSearch
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Genome, Step
 from optnet.store.folders import Draft
@@ -45,7 +48,8 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         search: RouteSearch[Any],
         previous: PreviousRouting | None = None,
     ) -> None:
-        """Read the site and the managers of the export, and name the files that will be written."""
+        """Read the site and the managers of the export, keep the search to the lanes that the site
+        leaves, and name the files that will be written."""
         super().__init__(options, context)
         self.search = search
         self.fabric = search.fabric
@@ -53,12 +57,31 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         # The problem is sent to the workers, which these two functions need not survive.
         self.context = replace(context, place=str, given={})
         self._deployment = _deployment_of(options, context, search.fabric, search.task.lane_budget)
+        self._site_limit = self._limit_of_site()
+        if self._site_limit:
+            task = replace(search.task, most_lanes=self._site_limit[0])
+            self.search = type(search)(search.fabric, task)
         self.baselines_compete = previous is None
         self.output_files += KEPT_FILES
         if options.export:
             self.output_files += EXPORTED_FILES
         if previous:
             self.output_files += REPAIR_FILES
+
+    def _limit_of_site(self) -> tuple[int, str] | None:
+        """Return the lanes that the site leaves to the search and why, unless it has fewer anyway.
+
+        Lanes that only spread traffic are held to it in any export, which would drop them. A repair
+        on layers is not, since its lanes are in use.
+        """
+        only_spreads = isinstance(self.search, OneLaneSearch)
+        must_fit = self.options.deployable or (self.options.export and only_spreads)
+        if not must_fit or isinstance(self.search, RefitSearch):
+            return None
+        limit = self._deployment.lanes_left_by_site(self.fabric, only_spreads)
+        budget = self.search.task.lane_budget or MAX_LANES
+        # A limit of one lane is worth telling even then, in place of the advice to take more.
+        return limit if limit and (limit[0] < budget or limit[0] == 1) else None
 
     def step_budget(self, step: Step) -> StepBudget:
         """Return what an improving step may spend at this point of the campaign."""
@@ -76,13 +99,19 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
             return 0
         return cap.excess(design.routing)
 
+    def can_hand_out(self, design: Design) -> bool:
+        return not self.options.deployable or is_exportable(design, self._deployment)
+
     def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
         """Find a design that can be exported, if the result must be and `best` cannot."""
         if not self.options.deployable:
             return None
         offered = {} if self.previous else baselines  # A baseline would change most entries.
         is_within = not self.over_the_limits(best)
-        return exportable_replacement(best, is_within, offered, self._deployment)
+        remedy = "For a lower load, give it more time"
+        if self.search.keeps_routes_minimal and not self.previous:
+            remedy += ", or drop --minimal" if self.options.advice else ", or set detours = true"
+        return exportable_replacement(best, is_within, offered, self._deployment, f"{remedy}.")
 
     def given_loops(self) -> dict[str, Design]:
         """Return the routing to repair, by its name, if it can deadlock."""
@@ -98,7 +127,7 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         if not self.options.export:
             return [*changes]
         export = export_or_explain(design, draft, self._deployment)
-        return [*export, *changes, *self.gain_of_more_lanes(design)]
+        return [*export, *changes, *self._outputs_on_lanes(design)]
 
     def closing_outputs(self, findings: Findings) -> list[Output]:
         """Set the result beside adaptive routing, and add the advice and the trial of more paths
@@ -106,10 +135,20 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         outputs = beside_adaptive(findings)
         if self.options.advice:
             outputs += route_summary(findings, self.options.lanes)
+        outputs += on_fewer_paths(findings, self.search.task.paths)
         trial = self.options.paths_trial
         if trial is not None and findings.design and not findings.interrupted:
             outputs.append(gain_of_more_paths(findings.design.tables, trial))
         return outputs
+
+    def _outputs_on_lanes(self, design: Design) -> list[Output]:
+        """Say what more lanes would gain, or else why the site's settings allow no more."""
+        if self._site_limit:
+            lanes, cause = self._site_limit
+            is_reached = design.lanes == lanes or self.options.lanes is not None
+            if is_reached:
+                return [Remark(text=f"The routes keep to {counted(lanes, 'lane')}, since {cause}.")]
+        return self.gain_of_more_lanes(design)
 
     def gain_of_more_lanes(self, design: Design) -> list[Output]:
         """Say what more lanes would do for an exported design, if there is anything to say."""

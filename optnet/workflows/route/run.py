@@ -76,7 +76,7 @@ def route_fabric(
     fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
     list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
     goal = _choose_goal(request, fabric)
-    request = _with_paths(_with_lanes(request, fabric), fabric, goal)
+    request = _with_paths(_with_lanes(request, fabric, goal), fabric, goal)
     source = _campaign_for(request, fabric, goal, jobs)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
@@ -157,16 +157,22 @@ def _choose_goal(request: RouteRequest, fabric: Fabric) -> str:
     return usual_goal(fabric)
 
 
-def _with_lanes(request: RouteRequest, fabric: Fabric) -> RouteRequest:
+def _with_lanes(request: RouteRequest, fabric: Fabric, goal: str) -> RouteRequest:
     """Set the lanes to one, unless more are asked for or the routing to repair has more.
 
-    With `--minimal` they are left open, if the ports have more than one.
+    With `--minimal` they are left open, if the ports have more than one. Where the site's settings
+    leave a fresh routing only one, the run is that of `--lanes 1`.
     """
     if request.lanes or request.minimal:
-        limit = Deployment.of(request.lanes, request.managers, request.site).lane_limit(fabric)
+        deployment = Deployment.of(request.lanes, request.managers, request.site)
+        limit = deployment.lane_limit(fabric)
         if request.lanes is None and limit and limit[0] == 1:
             return replace(request, lanes=1)
-        return request
+        if request.previous or (limit and limit[0] < (request.lanes or 0)):
+            return request  # The problem refuses more lanes than the ports have.
+        only_spreads = goal == COLLECTIVES and fits_one_lane(fabric, not request.minimal)
+        left = deployment.lanes_left_by_site(fabric, only_spreads)
+        return replace(request, lanes=1) if left and left[0] == 1 else request
     with located("--from"):
         previous = read_previous(request.previous, Path(), fabric)
     return request if previous and previous.old.lanes > 1 else replace(request, lanes=1)
