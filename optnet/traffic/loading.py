@@ -156,6 +156,17 @@ def measures_fabric(spec: Spec) -> bool:
     return isinstance(kind, CollectiveKind) and kind.measures_fabric
 
 
+def order_of_ranks(spec: Spec) -> str:
+    """Return "mapping" if the spec's traffic puts its ranks where a user's mapping says, and else
+    the order of hosts that it takes instead."""
+    if isinstance(traffic_kinds()[spec.family], PatternKind):
+        return "mapping"
+    # The first of the orders is the default.
+    if measures_fabric(spec):
+        return spec.choice("ranks", (*RANK_ORDERS, "mapping"))
+    return spec.choice("ranks", ("mapping", *RANK_ORDERS))
+
+
 def joins_rails(spec: Spec, fabric: Fabric) -> bool:
     """Whether a job runs this collective on all its rails together, and not on each by itself."""
     kind = traffic_kinds()[spec.family]
@@ -193,13 +204,10 @@ def _groups(
         if "group" in spec.options:
             raise InputError("jobs take no groups. List each group as a job.")
         return ranks.jobs, None
-    # The first of the orders is the default.
     if collective.by_nodes and ranks.is_linear:
         order = spec.choice("ranks", ("nodes", "mapping", "leaves", "names"))
-    elif measures_fabric(spec):
-        order = spec.choice("ranks", (*RANK_ORDERS, "mapping"))
     else:
-        order = spec.choice("ranks", ("mapping", *RANK_ORDERS))
+        order = order_of_ranks(spec)
     if order == "mapping" or not ranks.are_placed:
         return _split_into_groups(spec, np.arange(len(ranks.hosts))), ranks.hosts
     hosts = ranked_hosts(fabric, order)

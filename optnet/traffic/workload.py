@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.helpers.errors import located
+from optnet.helpers.errors import InputError, located
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.spec_grammar import Spec
@@ -28,6 +28,7 @@ from optnet.traffic.loading import (
     is_sampled_by_default,
     joins_rails,
     measures_fabric,
+    order_of_ranks,
     ranks_taken_by,
     read_phase_file,
     read_traffic_file,
@@ -36,8 +37,15 @@ from optnet.traffic.model import ALL_EAGER, MAX_RANKS, USUAL_UNITS, Matrix, Traf
 from optnet.traffic.patterns import PatternKind
 from optnet.traffic.phases import Phases, affordable_phases, notes_on_sample
 from optnet.traffic.placement import place_ranks
-from optnet.traffic.registry import kind_named_by, traffic_kinds, traffic_spec
+from optnet.traffic.registry import kind_named_by, reader_for, traffic_kinds, traffic_spec
 from optnet.traffic.schedule import Schedule
+
+
+class UnusedMapping(NamedTuple):
+    """Why a mapping that the user gave plays no part in some traffic."""
+
+    reason: str  # a clause that follows "since", with the mend if there is one
+    order: str = ""  # the order of hosts that the ranks take instead, if they take one
 
 
 def _with_seed(text: str, seed: int) -> str:
@@ -130,6 +138,38 @@ class Workload:
     def is_pattern(self) -> bool:
         """Whether it names a synthetic pattern, and not a collective or a file."""
         return not self._file and isinstance(traffic_kinds()[self._spec.family], PatternKind)
+
+    def unused_mapping(self, fabric: Fabric) -> UnusedMapping | None:
+        """Say why the traffic does not follow a mapping, or return None if it does."""
+        if self.allocations:
+            return UnusedMapping("each job runs on its own hosts")
+        if self._file:
+            if self._is_a_table_that_ignores_the_mapping(fabric):
+                return UnusedMapping(f"{self._file.name} gives the same traffic without it")
+            return None
+        spec = self._spec
+        with located(f"traffic '{self.name}'"):
+            order = order_of_ranks(spec)
+        if order == "mapping":
+            return None
+        return UnusedMapping(
+            f"{spec.family} takes its ranks in the order of {order}. To apply the mapping, write "
+            f"{spec.family}:ranks=mapping",
+            order,
+        )
+
+    def _is_a_table_that_ignores_the_mapping(self, fabric: Fabric) -> bool:
+        """Whether the traffic is a CSV file whose flows a mapping leaves where they are, as it does
+        if the file names hosts and not ranks."""
+        if self._file is None or reader_for(self._file) or self.mapping == "linear":
+            return False
+        mapped: Any = self.as_given(fabric)
+        try:
+            unmapped: Any = Workload(self.name, folder=self.folder).as_given(fabric)
+        except InputError:  # It has more ranks than there are hosts, so it needs the mapping.
+            return False
+        has_same_sources = np.array_equal(mapped.source, unmapped.source)
+        return has_same_sources and np.array_equal(mapped.destination, unmapped.destination)
 
     def own_ranks(self, fabric: Fabric, slots: int) -> int | None:
         """Return the number of ranks that the traffic has, or None if it fills any number.

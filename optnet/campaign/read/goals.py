@@ -65,7 +65,7 @@ class CampaignGoals:
         self._workloads: dict[tuple[str, str, str], Workload] = {}
         self._listed: dict[str, _ListedGoal] = {}
 
-        self.traffic: dict[str, GoalTraffic] = {}  # by label
+        self._traffic: dict[str, GoalTraffic] = {}  # by label
         self.ranked = [
             self._add(table, "objective", index) for index, table in enumerate(settings.objective)
         ]
@@ -100,9 +100,18 @@ class CampaignGoals:
                 continue
             table = MeasureSettings(name=objective.name)
             traffic = self._default.for_goal(table, objective)
-            self.traffic[objective.name] = traffic
+            self._traffic[objective.name] = traffic
             goals.append(self._goal(table, objective, traffic))
         return goals
+
+    def traffic_as_applied(
+        self, goals: Sequence[Goal], problem: CampaignProblem
+    ) -> dict[str, GoalTraffic]:
+        """Return the traffic of each of `goals` by its label, as it is laid on `problem`."""
+        return {
+            goal.label: self._default.as_applied(self._traffic[goal.label], goal, problem)
+            for goal in goals
+        }
 
     def check_against(self, problem: CampaignProblem) -> None:
         """Refuse, before the search, any goal or traffic that does not fit the problem."""
@@ -149,7 +158,7 @@ class CampaignGoals:
             self._listed[goal.label] = _ListedGoal(goal, place, self._default.place)
         else:
             self._listed[goal.label] = _ListedGoal(goal, place, place)
-        self.traffic[goal.label] = traffic
+        self._traffic[goal.label] = traffic
         return goal
 
     def _objective(self, table: MeasureSettings) -> Objective:

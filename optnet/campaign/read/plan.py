@@ -183,7 +183,7 @@ def _plan_at(source: CampaignSource, usual: _UsualCombination) -> Plan:
         goals=goals.ranked,
         reported=reported,
         finalists_goal=goals.finalists,
-        traffic=goals.traffic,
+        traffic=goals.traffic_as_applied([*reported, *filter(None, [goals.finalists])], problem),
         rivals=rivals,
         in_use=[name for name in rivals if parsed(name, source.folder).source is Source.FILES],
         evaluation=_evaluation_setup(settings, problem, goals, usual),

@@ -4,16 +4,20 @@ A goal takes its own traffic if it names any, and else the campaign's default. T
 on the goal's table and on that default alone, never on the campaign's other goals.
 """
 
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
 from optnet.campaign.read.settings import MeasureSettings
 from optnet.campaign.read.source import CampaignSource
+from optnet.evaluators.goal import Goal
 from optnet.evaluators.objective import Objective, TrafficUse
 from optnet.helpers.errors import InputError
-from optnet.problems.campaign_problem import TrafficOptions
+from optnet.parameters.texts import names_in
+from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
 from optnet.problems.problem import ProblemOptions
 from optnet.simulator.settings import SimulationSettings
+from optnet.traffic.workload import UnusedMapping
 
 UNIFORM = "uniform"
 USUAL_COLLECTIVE = "shift"
@@ -26,6 +30,8 @@ class GoalTraffic(NamedTuple):
     mapping: str
     allocations: str  # the file of jobs that each run the traffic, if any
     heading: str  # how the goal's column names it, or "" if the goal's value does not depend on it
+    has_own_mapping: bool  # whether the goal's table gave the mapping, and not the default
+    why_unmapped: tuple[str, ...] = ()  # why the mapping does not count, for some or all names
 
 
 class DefaultTraffic(NamedTuple):
@@ -45,8 +51,36 @@ class DefaultTraffic(NamedTuple):
         if objective.traffic is TrafficUse.SETTINGS:
             # A user's code may measure anything, so traffic is shown only if it was asked for.
             shows_traffic = is_told_the_traffic(objective) and bool(table.traffic or self.name)
-        heading = _heading(names, mapping, allocations) if shows_traffic else ""
-        return GoalTraffic(names, mapping, allocations, heading)
+        heading = ""
+        if shows_traffic:
+            heading = _heading(names, mapping, allocations, unused=[None] * len(names))
+        return GoalTraffic(names, mapping, allocations, heading, bool(table.mapping))
+
+    def as_applied(self, traffic: GoalTraffic, goal: Goal, problem: CampaignProblem) -> GoalTraffic:
+        """Return a goal's `traffic` with a heading that names the mapping only where it counts on
+        the problem's fabric, and with the reasons where it does not."""
+        use = goal.objective.traffic
+        # A user's code is told the mapping, and may do anything with it.
+        if traffic.mapping == "linear" or use is TrafficUse.SETTINGS:
+            return traffic
+        if use is TrafficUse.NONE:
+            if traffic.has_own_mapping:
+                return traffic._replace(why_unmapped=("that figure takes no traffic",))
+            return traffic
+        if not traffic.names:
+            return traffic._replace(why_unmapped=("all pairs of hosts count alike",))
+        unused: list[UnusedMapping | None] = []
+        for name, workload in zip(traffic.names, goal.workloads, strict=True):
+            if self.is_placed_job:
+                unused.append(UnusedMapping("each design places the ranks itself"))
+            elif _may_vary_in_its_ranks(name):
+                unused.append(None)
+            else:
+                unused.append(workload.unused_mapping(problem.fabric))
+        return traffic._replace(
+            heading=_heading(traffic.names, traffic.mapping, traffic.allocations, unused),
+            why_unmapped=tuple(dict.fromkeys(one.reason for one in unused if one)),
+        )
 
     def _names_for(self, table: MeasureSettings, use: TrafficUse) -> list[str]:
         if use is TrafficUse.NONE:
@@ -76,15 +110,47 @@ def is_told_the_traffic(objective: Objective) -> bool:
     return objective.is_program or "settings" in getattr(objective.measure, "requested", ())
 
 
-def _heading(names: list[str], mapping: str, allocations: str) -> str:
-    """Describe traffic for the heading of a column. Files are named without their folders."""
+def notes_on_mappings(traffic: Mapping[str, GoalTraffic]) -> list[str]:
+    """A note for each mapping that does not count for some goals. `traffic` is by their labels."""
+    labels: dict[tuple[str, str], list[str]] = {}
+    for label, one in traffic.items():
+        for reason in one.why_unmapped:
+            labels.setdefault((PurePath(one.mapping).name, reason), []).append(label)
+    return [
+        f"The mapping {mapping} does not count for {' and '.join(unmapped)}, since {reason}."
+        for (mapping, reason), unmapped in labels.items()
+    ]
+
+
+def _may_vary_in_its_ranks(name: str) -> bool:
+    """Whether a parameter chooses the kind of a traffic or its `ranks`, so that a mapping may count
+    for some designs and not for others."""
+    return bool(names_in(name.partition(":")[0])) or "ranks={" in name
+
+
+def _heading(
+    names: list[str], mapping: str, allocations: str, unused: Sequence[UnusedMapping | None]
+) -> str:
+    """Describe traffic for the heading of a column. Files are named without their folders.
+
+    `unused` has an entry for each name, which is None unless that traffic ignores the mapping.
+    """
     if not names:
         return "all pairs"
-    heading = " and ".join(PurePath(name).name for name in names)
+    shown = [PurePath(name).name for name in names]
+    heading = " and ".join(shown)
     if allocations:
         heading += f" in the jobs of {PurePath(allocations).name}"
-    if mapping != "linear":
-        heading += f", mapping {PurePath(mapping).name}"
+    by_placement: dict[str, list[str]] = {}
+    for name, instead in zip(shown, unused, strict=True):
+        if instead and instead.order:
+            by_placement.setdefault(f"ranks by {instead.order}", []).append(name)
+        elif not instead and mapping != "linear":
+            by_placement.setdefault(f"mapping {PurePath(mapping).name}", []).append(name)
+    for placement, placed in by_placement.items():
+        heading += f", {placement}"
+        if placed != shown:
+            heading += f" for {' and '.join(placed)}"
     return heading
 
 

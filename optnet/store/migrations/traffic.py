@@ -181,12 +181,30 @@ def _heading(names: list[str], mapping: str, allocations: str) -> str:
     """Describe traffic for the heading of a column, in the words of format 5."""
     if not names:
         return "all pairs"
-    heading = " and ".join(PurePath(name).name for name in names)
+    shown = [PurePath(name).name for name in names]
+    heading = " and ".join(shown)
     if allocations:
-        heading += f" in the jobs of {PurePath(allocations).name}"
-    if mapping != "linear":
-        heading += f", mapping {PurePath(mapping).name}"
+        return f"{heading} in the jobs of {PurePath(allocations).name}"
+    if mapping == "linear":
+        return heading
+    by_placement: dict[str, list[str]] = {}
+    for name in shown:
+        by_placement.setdefault(_placement_of(name, mapping), []).append(name)
+    for placement, placed in by_placement.items():
+        heading += f", {placement}"
+        if placed != shown:
+            heading += f" for {' and '.join(placed)}"
     return heading
+
+
+def _placement_of(traffic: str, mapping: str) -> str:
+    """Say where the ranks of `traffic` ran. Some collectives took their own order of hosts."""
+    family, _, options = traffic.lower().replace(" ", "").partition(":")
+    order = "leaves" if family in ("shift", "doubling", "ring") else "mapping"
+    for option in options.split(","):
+        if option.startswith("ranks="):
+            order = option.removeprefix("ranks=")
+    return f"mapping {PurePath(mapping).name}" if order == "mapping" else f"ranks by {order}"
 
 
 def _rows_of(tables: Json) -> list[Json]:

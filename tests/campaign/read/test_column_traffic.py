@@ -97,6 +97,44 @@ def test_the_headings_name_the_traffic(optnet):
     assert all(f"{heading}</small></th>" in page for heading in headings)
 
 
+@pytest.mark.parametrize(
+    ("figure", "heading", "reason"),
+    [
+        ({"name": "slowdown"}, "shift, ranks by leaves", "write shift:ranks=mapping"),
+        ({"name": "slowdown", "traffic": "shift:ranks=mapping"}, "shift:ranks=mapping, {}", None),
+        ({"name": "slowdown", "allocations": "jobs.csv"}, "shift in the jobs of jobs.csv", "job"),
+        ({"name": "hop-bytes", "traffic": "ranks.csv"}, "ranks.csv, {}", None),
+        ({"name": "hop-bytes", "traffic": "hosts.csv"}, "hosts.csv", "same traffic without it"),
+        ({"name": "hop-bytes"}, "all pairs", "all pairs of hosts"),
+        ({"name": "stretch"}, None, "takes no traffic"),
+    ],
+)
+def test_a_mapping_either_counts_or_is_said_not_to(optnet, figure, heading, reason):
+    hosts = load_fabric(PROBLEM["fabric"]).host_names
+    Path("jobs.csv").write_text("job,host\n" + "".join(f"a,{host}\n" for host in hosts[:8]))
+    Path("ranks.csv").write_text("source,destination,weight\n0,1,1\n1,2,3\n2,3,9\n")
+    Path("hosts.csv").write_text(f"source,destination,weight\n{hosts[0]},{hosts[1]},1\n")
+    mapping = "random:seed=2"
+    figures = [figure | {"label": "plain"}, figure | {"label": "mapped", "mapping": mapping}]
+    campaign = {"problem": PROBLEM, "search": {"evaluations": 1}, "figure": figures}
+    result = run_campaign(campaign, jobs=1)
+    counts = result.best.objectives["plain"] != result.best.objectives["mapped"]
+    notes = [note for note in result.notes if f"{mapping} does not count for mapped" in note]
+    if reason is None:
+        assert counts and not notes
+    else:
+        assert not counts and reason in notes[0]
+    if heading:
+        assert result.measured_under["mapped"] == heading.format(f"mapping {mapping}")
+
+
+def test_a_heading_says_for_which_of_its_traffics_a_mapping_counts():
+    goal = {"name": "hop-bytes", "traffic": ["tornado", "ring"], "mapping": "random", "label": "x"}
+    plan = make_plan(source_of({"problem": PROBLEM, "objective": [goal]}))
+    heading = "tornado and ring, mapping random for tornado, ranks by leaves for ring"
+    assert plan.traffic["x"].heading == heading
+
+
 def test_a_trace_as_the_default_is_not_passed_over():
     tables = {"problem": PROBLEM | {"traffic": "all-to-all"}, "objective": [{"name": "latency"}]}
     with pytest.raises(InputError, match=r'problem.traffic: latency .* traffic = "uniform"'):
