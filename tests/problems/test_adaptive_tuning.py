@@ -5,6 +5,7 @@ import pytest
 
 from optnet import InputError, load_design, route_with, run_campaign
 from optnet.campaign.read.plan import make_plan
+from optnet.campaign.read.source import source_of
 from optnet.campaign.run_folder.campaign import load_campaign
 from optnet.evaluators.evaluator import genome_key
 from tests.support import ROOT, journal
@@ -27,8 +28,7 @@ def test_tuning_beats_a_start_that_never_misroutes(tmp_path, driver):
         campaign(driver, routing=start, tune=["minimum", "trigger"]), tmp_path, jobs=1
     )
     tuned, given = (
-        one.objectives["mean total-throughput"]
-        for one in (result.best, result.baselines["defaults"])
+        one.objectives["mean total-throughput"] for one in (result.best, result.baselines[start])
     )
     assert (
         tuned > 1.05 * given
@@ -50,7 +50,23 @@ def test_the_result_names_its_parameters_and_a_routing_that_has_them():
     spec = result.outputs[0].removeprefix("Use it as: --routing ")
     values = route_with(result.design.fabric, spec).routing.values
     assert result.best.parameters == {"global": values["global"]} and values["local"] == 50
-    assert result.baselines.keys() == {"defaults", "ugal"}
+    assert result.baselines.keys() == {"ofar:local=50", "ugal"}
+
+
+@pytest.mark.parametrize(
+    ("start", "names"),
+    [
+        ("ugal:offset=3", ["ugal:offset=3", "ugal"]),
+        ("ugal", ["ugal"]),
+        ("pb", ["defaults", "ugal"]),
+    ],
+)
+def test_the_start_and_plain_ugal_are_the_baselines(start, names):
+    problem = make_plan(source_of(campaign("random", routing=start))).problem
+    built = {name: build().routing.values for name, build in problem.baselines().items()}
+    assert list(built) == names
+    assert built[names[0]] == route_with(problem.fabric, start).routing.values
+    assert built["ugal"] == route_with(problem.fabric, "ugal").routing.values
 
 
 def test_a_routing_without_parameters_is_refused():
