@@ -1,6 +1,6 @@
 """The wall time of `optnet report` on runs of `route`, start-up included.
 
-The limits are 4 s on about 500 hosts, and 20 s on about 5,000.
+The limits are 4 s on about 500 hosts, and 20 s on any larger fabric up to about 5,000.
 """
 
 import argparse
@@ -18,6 +18,11 @@ SMALL = (
     "torus:8x8,hosts=8",
     "irregular:switches=128,links=384,hosts=4,seed=1",
 )
+MIDDLE = (
+    "fattree:k=10,n=3,failed=40,seed=1",
+    "fattree:k=13,n=3,failed=60,seed=1",
+    "fattree:k=16,n=3,failed=100,seed=1",
+)
 LARGE = (
     "fattree:k=17,n=3",
     "fattree:k=17,n=3,failed=100,seed=1",
@@ -25,6 +30,11 @@ LARGE = (
 )
 SMALL_LIMIT = 4
 LARGE_LIMIT = 20
+SIZES = {
+    "small": (SMALL, SMALL_LIMIT),
+    "middle": (MIDDLE, LARGE_LIMIT),
+    "large": (LARGE, LARGE_LIMIT),
+}
 REPEATS = 3
 
 
@@ -63,13 +73,12 @@ def time_report(fabric: str, limit: float, route_seconds: float, scratch: Path) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--time", type=float, default=60, help="seconds for each route")
-    parser.add_argument("--only", choices=("small", "large"))
+    parser.add_argument("--only", choices=SIZES)
     asked = parser.parse_args()
     limits: dict[str, float] = {}
-    if asked.only != "large":
-        limits |= dict.fromkeys(SMALL, SMALL_LIMIT)
-    if asked.only != "small":
-        limits |= dict.fromkeys(LARGE, LARGE_LIMIT)
+    for size, (fabrics, seconds) in SIZES.items():
+        if asked.only in (None, size):
+            limits |= dict.fromkeys(fabrics, seconds)
     print_header("fabric", "hosts", "baselines", "figures", "s", "limit, s", "CPU s", "MB")
     too_slow = []
     for fabric, limit in limits.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from optnet.campaign.outdated import measure_leaders_again
 from optnet.campaign.read.plan import Plan
+from optnet.campaign.read.traffic import notes_on_mappings
 from optnet.campaign.run_folder.campaign import FRONT_FILES, HISTORY
 from optnet.campaign.run_folder.history import History
 from optnet.campaign.run_folder.record import RunRecord
@@ -94,7 +95,8 @@ def _notes_on_the_input(plan: Plan) -> list[str]:
         if workload.allocations
         for note in workload.notes_on(plan.problem.fabric)
     ]
-    return [*fabric_notes, *plan.source.notes, *sampled, *dict.fromkeys(on_jobs)]
+    on_mappings = notes_on_mappings(plan.traffic)
+    return [*fabric_notes, *plan.source.notes, *on_mappings, *sampled, *dict.fromkeys(on_jobs)]
 
 
 def _search_for_the_best(
@@ -180,6 +182,7 @@ def _result_of(
         gain=gain,
         comparisons=comparisons,
         outside_the_limits=claims.outside_the_limits(plan, baselines),
+        in_use=claims.in_use(plan, baselines),
         winning_baseline=winning_baseline,
         is_in_use=found is not None and found.is_in_use,
         beaten=winners.beaten,

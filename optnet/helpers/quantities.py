@@ -16,7 +16,7 @@ def number(value: float | None, interval: float | None = None) -> str:
         return text
     if 100 <= interval < math.inf:  # the digits below its second mean nothing
         digits = 1 - int(math.log10(interval))
-        return f"{round(value, digits):,.0f} +/- {round(interval, digits):,.0f}"
+        return f"{round(value, digits):.0f} +/- {round(interval, digits):.0f}"
     return f"{text} +/- {interval:.{len(text.partition('.')[2])}f}"
 
 

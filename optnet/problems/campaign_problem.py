@@ -53,6 +53,7 @@ class CampaignProblem(Space, Problem):
     is_infeasible = False  # It is proven that no design meets the limits.
     listing_is_whole = True  # If this is false, trying every genome proves nothing.
     baselines_compete = True  # If this is false, they are shown but never become the result.
+    baseline_in_use: str | None = None  # the name of the baseline that the user has now, if any
 
     def __init__(self, options: Any, context: ProblemContext) -> None:
         """Check the input. Slow work is left to `prepare`."""
@@ -82,6 +83,11 @@ class CampaignProblem(Space, Problem):
     def admits(self, design: Design) -> bool:
         """Whether a baseline keeps the problem's limits, and so may become the result."""
         return not self.excess(design)
+
+    def keeps_the_rules(self, design: Design) -> bool:
+        """Whether a baseline keeps all that is asked of the result, so that it is fair to compare
+        the two."""
+        return self.admits(design)
 
     def genome_of(self, design: Design) -> Genome | None:
         """The genome of an admitted baseline, or of a design near it, to start the search from."""

@@ -1,5 +1,6 @@
 """The plots of a report, each saved as SVG with its data as CSV."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property, partial
@@ -10,6 +11,7 @@ import numpy as np
 
 from optnet.campaign.read.settings import CampaignSimulation
 from optnet.campaign.run_folder.history import History
+from optnet.campaign.run_folder.result import baseline_folder
 from optnet.designs.design import Design
 from optnet.designs.simulating import set_up
 from optnet.helpers.errors import InputError
@@ -29,7 +31,7 @@ from optnet.report.design_plots import (
 )
 from optnet.report.exhibits import write_picture
 from optnet.report.fabric_map import draw_fabric, switch_labels
-from optnet.report.gains import leading_figure
+from optnet.report.gains import ranked_rivals, simulated_figure
 from optnet.report.latency_curves import LatencyCurves, simulating_curves
 from optnet.report.point_tables import Simulated, method_of, write_tables
 from optnet.report.run_traffic import PlottedTraffic, RunTraffic
@@ -43,6 +45,7 @@ from optnet.report.search_plots import (
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
 from optnet.routing.base import RoutingAbility
 from optnet.routing.congestion import job_slowdowns
+from optnet.simulator.settings import SimulationSettings
 from optnet.traffic.model import Traffic
 
 MOST_SIMULATED_HOSTS = 4096
@@ -232,11 +235,11 @@ class ReportPlots:
         return {won or "optnet": self._design} | self.run.rivals
 
     def _plot_result(self, path: Path) -> str:
-        """Draw a bar for each design, of the figure that the report leads with."""
+        """Draw a bar for each design, of its chief simulated figure or else its first objective."""
         run = self.run
         table = run.table
         assert run.result and run.result.best
-        label = leading_figure(run.result.best, run.campaign.goals, run.campaign.ranked[0])
+        label = simulated_figure(run.result.best.objectives, run.campaign) or run.names[0]
         is_raised = run.campaign.goals[label].direction == "max"
         figures = {
             name: (one.objectives[label], one.intervals.get(label, 0))
@@ -339,9 +342,11 @@ class ReportPlots:
     def _plot_latency(self, path: Path) -> str:
         """Draw each design's latency and accepted load against the offered load."""
         curves = self._wait_for_curves()
-        plot_latency(curves.points, path)
+        # Each design keeps the place, and so the colour, that it has in the other plots.
+        drawn = {name: curves.points[name] for name in self._designs if name in curves.points}
+        plot_latency(drawn, path)
         rows = []
-        for name, points in curves.points.items():
+        for name, points in drawn.items():
             design = self._designs[name]
             method = method_of(set_up(design, self._simulation_settings), self._seed)
             rows += [Simulated(name, design, point, method) for point in points]
@@ -354,7 +359,38 @@ class ReportPlots:
             "the highest throughput that was found for each design to a little beyond it."
         )
         left_out = (f"{name} is left out: {reason}" for name, reason in curves.left_out.items())
-        return " ".join([caption, *left_out])
+        return " ".join([caption, *left_out, *self._sentences_on_saved_time(curves)])
+
+    def _sentences_on_saved_time(self, curves: LatencyCurves) -> list[str]:
+        """Say which points and curves were left out to save time, and how to simulate them."""
+        said = []
+        if curves.has_few_points:
+            said.append(
+                "To save time, each curve has fewer points than usual. For others, give --load "
+                f"to `{self._simulate_command(self._design, Path())}`."
+            )
+        for name in curves.too_slow:
+            folder = baseline_folder(Path(), list(self.run.table.baselines).index(name))
+            command = self._simulate_command(self._designs[name], folder)
+            said.append(f"To save time, {name} is left out. For its curve, run `{command}`.")
+        return said
+
+    def _simulate_command(self, design: Design, inside_run: Path) -> str:
+        """The command that simulates `design`, which lies in that folder of the run, with the
+        settings of the curves."""
+        folder = self.run.folder.resolve().name / inside_run
+        words = ["optnet", "simulate", str(folder)]
+        usual = SimulationSettings()
+        for key in SimulationSettings.model_fields:
+            value = getattr(self._simulation_settings, key)
+            if value == getattr(usual, key) or key in design.hardware:
+                continue
+            flag = key.replace("_", "-")
+            if isinstance(value, bool):
+                words.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                words += [f"--{flag}", Path(str(value)).name]  # The page names no folders.
+        return shlex.join(words)
 
     @cached_property
     def _simulation_settings(self) -> CampaignSimulation:
@@ -375,4 +411,9 @@ class ReportPlots:
         def traffic_for(design: Design) -> Traffic:
             return self._traffic.workload(pattern, design).traffic_on(design.fabric, has_load=True)
 
-        return simulating_curves(self._designs, traffic_for, settings, self._seed, self._jobs)
+        # If not all curves fit, those of the result and of its chief rival matter most.
+        result = self.run.result
+        rivals = ranked_rivals(result, self.run.campaign) if result else []
+        names = [next(iter(self._designs)), *rivals, *self._designs]
+        designs = {name: self._designs[name] for name in names if name in self._designs}
+        return simulating_curves(designs, traffic_for, settings, self._seed, self._jobs)

@@ -102,6 +102,8 @@ class StoredRun:
         result.baselines = with_new_keys(result.baselines)
         result.comparisons = with_new_keys(result.comparisons)
         result.outside_the_limits = [renamed(name) for name in result.outside_the_limits]
+        result.in_use = [renamed(name) for name in result.in_use]
+        result.given_loops = with_new_keys(result.given_loops)
         if result.winning_baseline:
             result.winning_baseline = renamed(result.winning_baseline)
         if result.front:

@@ -55,7 +55,8 @@ def test_a_gain_that_only_pairing_shows_is_told_alike_everywhere(optnet):
     assert stored["outcome"] == "better"
     assert (stored["gain"], stored["interval"]) == (result.gain.mean, result.gain.interval)
     share = 1 - result.best.objectives["latency"] / baseline.objectives["latency"]
-    sentence = f"With this design, a simulated packet takes {share:.0%} less time than with {name}."
+    values = f"{result.best.objectives['latency']:.2f} against {baseline.objectives['latency']:.2f}"
+    sentence = f"Against {name} (in use), the result is {share:.0%} better in latency ({values})."
     page = page_of(optnet, "run")
     assert opening_of(page) == sentence and "<b>better</b> in latency" in page
     assert sentence in optnet("resume", "run").out
@@ -66,13 +67,13 @@ def test_a_result_without_comparisons_gets_those_that_agree_with_its_gain(optnet
     result = run_campaign(PAIRED_GAIN, "run", jobs=1)
     path = Path("run/result.json")
     old = json.loads(path.read_text()) | {"format": 4}
-    del old["comparisons"], old["outside_the_limits"], old["baseline_figures"]
+    del old["comparisons"], old["outside_the_limits"], old["baseline_figures"], old["in_use"]
     path.write_text(json.dumps(old))
     name = result.gain.baseline
     assert (
         resume_campaign("run").comparisons[name]["latency"] == result.comparisons[name]["latency"]
     )
-    assert "less time" in opening_of(page_of(optnet, "run"))
+    assert re.match(r"Against start \(in use\).* better in lat", opening_of(page_of(optnet, "run")))
 
 
 @pytest.mark.parametrize("path", OLD_RESULTS, ids=lambda path: "-".join(path.parts[-4:-2]))

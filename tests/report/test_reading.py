@@ -40,7 +40,8 @@ def top_of(page, selector):
 
 
 def test_only_the_digits_that_count():
-    assert number(151328953, 5563215) == "151,300,000 +/- 5,600,000"
+    assert number(151328953, 5563215) == "151300000 +/- 5600000"
+    assert [number(18953, 121), number(22229, 63)] == ["18950 +/- 120", "22229 +/- 63"]
     assert number(0.86861, 0.00941) == "0.8686 +/- 0.0094"
 
 
@@ -60,10 +61,11 @@ def test_a_routings_page_opens_with_one_sentence_and_its_figures_can_be_read(opt
         for row in rows_of(page, "designs.csv")
         if row["objective"] == "all-to-all cycles" and row["design"] != "adaptive"
     }
-    ours, strongest = times.pop("optnet"), min(times, key=times.get)
-    said, share = page.inner_text("#summary"), f"{abs(ours / times[strongest] - 1):.0%}"
-    assert re.match(f"With this design, a simulated all-to-all (takes {share}|is no diff)", said)
-    assert f"with {strongest}, the strongest" in said and "with adaptive" in said
+    in_use = next(name for name in times if name.endswith("lfts.dump"))
+    said, share = page.inner_text("#summary"), f"{abs(times['optnet'] / times[in_use] - 1):.0%}"
+    assert said.startswith(f"Against {in_use} (in use), the result is")
+    assert "in job shift" in said.partition(". ")[0]
+    assert re.search(f"A simulated all-to-all takes ({share}|under 1%|about as much)", said)
     assert top_of(page, "#summary") < top_of(page, "#answer")
     shown = {
         name: texts_of(browser, page, name)

@@ -45,7 +45,10 @@ class Duration(Output):
     cycle_ns: float
 
     def lines(self, folder: Path) -> list[str]:
-        return [f"At {self.cycle_ns:g} ns a cycle, its {self.label} is {duration(self.seconds)}."]
+        time = duration(self.seconds)
+        return [
+            f'At {self.cycle_ns:g} ns a cycle, its time in the column "{self.label}" is {time}.'
+        ]
 
 
 @dataclass
@@ -96,7 +99,8 @@ class CampaignResult:
     simulated_cycles: int  # by the search
     gain: Gain | None
     comparisons: Comparisons  # of the best design with the baselines
-    outside_the_limits: list[str]  # the baselines that break a limit which the result had to keep
+    outside_the_limits: list[str]  # the baselines that break a rule which the result had to keep
+    in_use: list[str]  # the baselines that the user has already
     winning_baseline: str | None = None  # the name of the baseline that is the best design, if any
     is_in_use: bool = False  # That baseline is the design that the user has already.
     beaten: Figures | None = None  # the search's best, if a baseline took its place
@@ -177,6 +181,7 @@ class CampaignResult:
             "gain": asdict(self.gain) if self.gain else None,
             "comparisons": comparisons_to_json(self.comparisons),
             "outside_the_limits": self.outside_the_limits,
+            "in_use": self.in_use,
             "failed": self.failed,
             "rejected": self.rejected,
             "first_failure": self.first_failure,

@@ -144,13 +144,22 @@ def in_the_space(plan: Plan, baselines: Baselines) -> list[MeasuredDesign]:
 
 
 def outside_the_limits(plan: Plan, baselines: Baselines) -> list[str]:
-    """The names of the baselines that break a constraint, or that the problem would not admit."""
-    return [
-        name
-        for name, one in baselines.items()
-        if one.is_usable
-        and (_breaks_a_constraint(plan, one) or not plan.problem.admits(one.designs[0]))
-    ]
+    """Name the baselines that have figures, but can deadlock, break a constraint, or break one of
+    the problem's rules."""
+    outside = []
+    for name, one in baselines.items():
+        if not one.figures.objectives:
+            continue
+        # Tables in use that can deadlock are counted, but are not kept as a design.
+        is_sound = bool(one.designs) and plan.problem.keeps_the_rules(one.designs[0])
+        if not is_sound or _breaks_a_constraint(plan, one):
+            outside.append(name)
+    return outside
+
+
+def in_use(plan: Plan, baselines: Baselines) -> list[str]:
+    """Name the baselines that the user has already, such as given tables or those to repair."""
+    return [name for name in baselines if name in (*plan.in_use, plan.problem.baseline_in_use)]
 
 
 def keeps_constraints(plan: Plan, baseline: MeasuredDesign) -> bool:

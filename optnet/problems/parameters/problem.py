@@ -31,6 +31,7 @@ from optnet.store.folders import Draft
 MOST_LISTED = 10**8
 MOST_TEXTS_WATCHED = 1000
 ROUTINGS_KEPT, LARGEST_KEPT = 64, 10**6  # table entries
+START = "start"  # the baseline of the combination in use
 
 
 class ParameterOptions(TrafficOptions):
@@ -76,6 +77,7 @@ class Parameters(CampaignProblem):
             self.example_routing = preset.example_routing
             self.figures = preset.figures
         else:
+            self.baseline_in_use = START
             self._check_texts(context)
 
     def _check_texts(self, context: ProblemContext) -> None:
@@ -163,7 +165,7 @@ class Parameters(CampaignProblem):
     def baselines(self) -> dict[str, Callable[[], Design | list[Design]]]:
         start = partial(self.decode, self._usual)
         if not self._preset:
-            return {"start": start} if self.options.start else {}
+            return {START: start} if self.options.start else {}
         rivals = {name: partial(self._route, self.fabric, name) for name in self._preset.rivals}
         return {self._preset.start_name: start, **rivals}
 
@@ -174,6 +176,10 @@ class Parameters(CampaignProblem):
 
     def admits(self, design: Design) -> bool:
         return design.parameters.keys() == self._space.parameters.keys()
+
+    def keeps_the_rules(self, design: Design) -> bool:
+        """A routing that is no combination of the parameters breaks no rule by that."""
+        return not self.excess(design)
 
     def excess(self, design: Design) -> float:
         """Return a tiny excess if the design breaks a formula's limit when worked out exactly.

@@ -5,7 +5,9 @@ instead, which errs towards "level". Two comparisons were stored paired, and are
 the result's `gain`, and the time of adaptive routing.
 """
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from optnet.helpers.comparison import Comparison, Comparisons, compare, comparisons_to_json
@@ -20,9 +22,12 @@ def with_comparisons(result: Json, campaign: Json) -> Json:
     of_best = _unpaired(result["best"], result, raised)
     _take_stored_pairings(of_best, result)
     facts = [_with_outcome(fact, of_best, result, campaign) for fact in result["facts"]]
+    outside = _outside_the_limits(of_best, result["gain"], raised)
+    outside += _breaking_the_rules(result, campaign["campaign"])
     added = {
         "comparisons": comparisons_to_json(of_best),
-        "outside_the_limits": _outside_the_limits(of_best, result["gain"], raised),
+        "outside_the_limits": list(dict.fromkeys(outside)),
+        "in_use": [name for name in result["baselines"] if _was_in_use(name, campaign)],
         "facts": facts,
     }
     if front := result["front"]:
@@ -90,3 +95,37 @@ def _outside_the_limits(comparisons: Comparisons, gain: Json | None, raised: set
     costs = {name: sign * one[label].theirs for name, one in comparisons.items() if label in one}
     stronger = [name for name, cost in costs.items() if cost < costs[gain["baseline"]]]
     return list(dict.fromkeys(outside + stronger))
+
+
+def _breaking_the_rules(result: Json, tables: Json) -> list[str]:
+    """Name the baselines whose stored figures show that they can deadlock, break a constraint, have
+    more lanes than were allowed, or detour where the result might not."""
+    problem = tables["problem"]
+    limits = [
+        (row.get("label") or row["name"], row.get("at_least"), row.get("at_most"))
+        for row in tables.get("constraint", [])
+    ]
+    if problem["kind"] == "lash-layers":
+        limits.append(("lanes", None, problem.get("lanes")))
+        if not problem.get("detours") and result["best"]:
+            limits.append(("stretch", None, result["best"]["objectives"].get("stretch")))
+    breaking = [name for name in result["baselines"] if name in result.get("given_loops", {})]
+    for name, figures in result["baselines"].items():
+        for label, at_least, at_most in limits:
+            if label not in figures:
+                continue
+            is_too_low = at_least is not None and figures[label] < at_least
+            if is_too_low or (at_most is not None and figures[label] > at_most):
+                breaking.append(name)
+    return breaking
+
+
+def _was_in_use(name: str, campaign: Json) -> bool:
+    """Whether a baseline was the start of a repair or of a search of parameters, or was read from
+    a file or a folder."""
+    if name == "previous, mended":
+        return True
+    if name == "start" and campaign["campaign"]["problem"]["kind"] == "parameters":
+        return True
+    path = os.path.relpath(Path(campaign["folder"], name), campaign["folder"])
+    return any(one == path or one.startswith(path + os.sep) for one in campaign["inputs"])
