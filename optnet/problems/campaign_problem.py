@@ -135,6 +135,10 @@ class ReplacesUnusable(ABC):
     """An optional base, for a problem whose best design may fail a last and costly check."""
 
     @abstractmethod
+    def can_hand_out(self, design: Design) -> bool:
+        """Whether a baseline passes that check, and so may become the result."""
+
+    @abstractmethod
     def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
         """What to hand out if the search's best design cannot be used. None if it can."""
 

@@ -71,3 +71,21 @@ def test_a_design_that_the_site_rules_out_is_replaced_with_the_cause():
     found = exportable_replacement(lash, True, {"lash": lash}, site, "Give more time.")
     assert is_exportable(found.design, site)
     assert "policy, line 3" in found.reason and "more time" not in found.reason
+
+
+def test_a_baseline_that_cannot_be_exported_does_not_win(monkeypatch):
+    """With one evaluation the search has only its start, `ftree`, which `dfsssp` beats here."""
+    fabric = "leafspine:leaves=8,spines=4,hosts=6,failed=3"
+    tables = {
+        "problem": {"kind": "lash-layers", "fabric": fabric, "deployable": True},
+        "search": {"driver": "local", "evaluations": 1},
+        "objective": [{"name": "slowdown", "traffic": "shift"}],
+    }
+    dfsssp = route_with(load_fabric(fabric), "dfsssp").tables.ports
+
+    def is_another(design, to=None):
+        return not np.array_equal(design.tables.ports, dfsssp)
+
+    assert not is_another(run_campaign(tables, jobs=1).design)
+    monkeypatch.setattr("optnet.problems.lash_layers.problem.is_exportable", is_another)
+    assert is_another(run_campaign(tables, jobs=1).design)

@@ -79,6 +79,8 @@ class Winners:
         plan = self._plan
         seconds = (plan.settings.search.seconds or math.inf) * problem.refining_share
         for number, (old, scored, _) in enumerate(self.members):
+            if scored is None:  # A replacement is handed out as it was announced.
+                continue
             share = 1 / len(self.members)
             before = old.designs[0]
             after = problem.refined(before, time.time() + seconds * share, share)
@@ -199,13 +201,17 @@ class Winners:
         if not rivals:
             return
         if plan.settings.search.pareto:
-            members = self._not_dominated([*ours, *rivals])
+            members = self._not_dominated([*ours, *filter(self._can_hand_out, rivals)])
         else:
             members = ours[:1]
             # One that is in use goes last, since it need only be as good.
             for rival in sorted(rivals, key=lambda one: one.measured.is_in_use):
-                if not members or claims.rival_prevails(plan, rival.measured, members[0].measured):
+                if members and not claims.rival_prevails(plan, rival.measured, members[0].measured):
+                    continue
+                if self._can_hand_out(rival):
                     members = [rival]
+        if not members:
+            return
         if ours and not any(member is ours[0] for member in members):
             self.beaten = ours[0].measured.figures
             if self._costs(members[0]) != self._costs(ours[0]):
@@ -213,6 +219,13 @@ class Winners:
         if not ours:
             self.status = "feasible"
         self.members = members
+
+    def _can_hand_out(self, rival: Winner) -> bool:
+        """Whether a baseline passes the problem's last check. One that is in use need not."""
+        problem = self._plan.problem
+        if rival.measured.is_in_use or not isinstance(problem, ReplacesUnusable):
+            return True
+        return problem.can_hand_out(rival.measured.designs[0])
 
     def check_proof(self, baselines: Mapping[str, MeasuredDesign]) -> None:
         """Withdraw the status `optimal` or `infeasible` if a design that was measured after the
