@@ -249,6 +249,8 @@ def _run_to_the_end(
 
     The journal's first `outdated` scores are an earlier release's, and are not used.
     """
+    with out.writing() as draft:  # They come first, since a run that is killed can be exported too.
+        plan.problem.save_export_settings(draft.path)
     watch("Routing the baselines", 0)
     try:
         with (

@@ -1,5 +1,6 @@
 """`optnet export`"""
 
+from dataclasses import replace as replaced
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -54,6 +55,7 @@ def export(
     Example: optnet export fabric.topo --routing d3r --out routing
     """
     from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
+    from optnet.designs.export_settings import load_export_settings
     from optnet.designs.exporting import deployment_for, export_into, withdrawal_for_fabric_of
     from optnet.designs.loading import load_fabric, run_folder_named
     from optnet.helpers.files.inputs import noting_inputs
@@ -68,6 +70,9 @@ def export(
         routing = routing or routing_of_run(fabric)
         with located("--routing"):
             design, routing_notes = asked_design(network, routing)
+        if run and not design.export_settings and (of_run := load_export_settings(run)):
+            # The site goes with the fabric, but the lanes were a limit for another routing.
+            design = design.with_export_settings(replaced(of_run, lanes=None))
         deployment, kept = deployment_for(
             design, lanes, manager, site, one_way=one_way, replace_adaptive=replace_adaptive
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.inputs import digest_of
 from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.site import SiteFile
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.migrations.exports import export_settings_in_campaign
 from optnet.store.run_inputs import CAMPAIGN, run_holding
@@ -61,6 +62,21 @@ class ExportSettings:
             "opensm.conf."
         )
 
+    def save(self, folder: Path) -> None:
+        """Write these settings into a run's folder, with any copies of the site's files."""
+        for path in self.site_files:
+            copy = self.folder / SITE_COPY / path.name
+            if copy.is_file() and folder != self.folder:
+                (folder / SITE_COPY).mkdir(exist_ok=True)
+                SiteFile.read(copy).write(folder / SITE_COPY / path.name)
+        content = {
+            "lanes": self.lanes,
+            "managers": self.managers,
+            "replace_adaptive": self.replace_adaptive,
+            "site_files": {str(path): digest for path, digest in self.site_files.items()},
+        }
+        write_json(folder / EXPORT_SETTINGS, content)
+
 
 def save_export_settings(deployment: Deployment, folder: Path) -> None:
     """Store a run's deployment in its folder, with a copy of the site's files.
@@ -70,19 +86,14 @@ def save_export_settings(deployment: Deployment, folder: Path) -> None:
     site = deployment.site
     if not (deployment.lanes or deployment.managers or site.files):
         return
-    digests = {}
     for path, file in site.files.items():
         copy = folder / SITE_COPY / path.name
         copy.parent.mkdir(exist_ok=True)
         file.write(copy)
-        digests[str(path)] = file.digest
-    settings = {
-        "lanes": deployment.lanes,
-        "managers": deployment.managers,
-        "replace_adaptive": deployment.replace_adaptive,
-        "site_files": digests,
-    }
-    write_json(folder / EXPORT_SETTINGS, settings)
+    digests = {path: file.digest for path, file in site.files.items()}
+    ExportSettings(
+        folder, deployment.lanes, deployment.managers, deployment.replace_adaptive, digests
+    ).save(folder)
 
 
 def load_export_settings(folder: Path) -> ExportSettings | None:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from optnet.designs.design import Design
@@ -60,6 +61,7 @@ class CampaignProblem(Space, Problem):
         super().__init__(options, context)
         # Proven lower bounds that hold without traffic, by the objective's name
         self.bounds: dict[str, float] = {}
+        self.earlier_run = context.earlier_run
 
     def prepare(self) -> None:
         """Do the slow work that is needed once, before the problem is sent to the workers."""
@@ -96,6 +98,11 @@ class CampaignProblem(Space, Problem):
     def given_loops(self) -> dict[str, Design]:
         """Those routings given to the problem that can deadlock, by name."""
         return {}
+
+    def save_export_settings(self, folder: Path) -> None:
+        """Store what later exports of this run are to keep: by default, an earlier run's."""
+        if self.earlier_run.settings:
+            self.earlier_run.settings.save(folder)
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         """Write the files that put the result to use. A baseline that won has no genome."""

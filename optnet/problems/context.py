@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.loading import load_fabric
 from optnet.evaluators.builtin import LANES
 from optnet.evaluators.goal import Constraint, Goal
@@ -27,7 +28,8 @@ class ProblemContext:
     pareto: bool = False
     folder: Path = Path()  # relative paths start here
     place: Callable[[str], str] = str  # where one of its keys was written, for messages
-    read_fabric: Callable[..., Fabric] = load_fabric  # It takes the keywords of `load_fabric`.
+    read_fabric: Callable[..., Fabric] = load_fabric  # It takes a text, and the keyword `site`.
+    earlier_run: EarlierRun = field(default_factory=EarlierRun)  # whose settings this one keeps
     given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
     settings: SimulationSettings = field(default_factory=SimulationSettings)
     redraws: bool = True  # whether each seed draws random traffic anew

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from optnet import InputError, export_opensm, load_design, run_campaign
+from optnet import InputError, export_opensm, load_design, load_fabric, run_campaign
 from optnet.opensm.export import settings as export_settings
 from optnet.opensm.export.files import digest_of_export
 from optnet.opensm.site import setting_of
@@ -149,6 +149,56 @@ def test_the_remedy_for_changed_files_writes_the_same_files(optnet, run):
     remedy = optnet("resume", "o", "--json").json["verdict"]["text"].rpartition(": ")[2]
     optnet(*shlex.split(remedy)[1:])
     assert digest_of_export(Path("ANOTHER")) == run
+
+
+TREE = "leafspine:leaves=4,spines=2,hosts=3"
+HALO = "--traffic", "halo", "--time", 1
+
+
+@pytest.fixture
+def tree_run(optnet):
+    """A run on two paths, whose compute nodes are not those that its site lists."""
+    fabric = load_fabric(TREE)
+    Path("io.guids").write_text(f"{fabric.host_addresses['port_guid'][0]:#018x}\n")
+    Path("site.conf").write_text("sm_priority 7\nio_guid_file io.guids\n")
+    nodes = ",".join(fabric.host_names[:8])
+    flags = "--site", "site.conf", "--compute-nodes", nodes, "--paths", 2, "--time", 1
+    assert optnet("route", TREE, "--out", "o", *flags).status == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("route", "o", "--time", 1),
+        ("place", "o", *HALO),
+        ("place", TREE, "--routing", "o", *HALO),
+        ("run", "tables.toml"),
+    ],
+)
+def test_a_run_on_a_run_keeps_its_site_compute_nodes_and_lids(optnet, tree_run, command):
+    Path("tables.toml").write_text(
+        '[problem]\nkind = "lash-layers"\nfabric = "o"\neffort = 0.01\n'
+        '[search]\nevaluations = 2\n[[objective]]\nname = "max-load"\n'
+    )
+    assert optnet(*command, "--out", "p").status == 0
+    assert load_design("p").fabric.computes.tolist() == [True] * 8 + [False] * 4
+    shutil.rmtree("o")
+    Path("site.conf").unlink()
+    assert optnet("export", "p", "--out", "a").status == 0
+    for settings in Path().glob("[ap]/opensm.conf"):
+        assert {"sm_priority 7", "lmc 1"} <= set(settings.read_text().splitlines())
+
+
+def test_another_routing_for_the_fabric_of_a_run_keeps_its_site(optnet, tree_run):
+    assert optnet("export", "o", "--routing", "updown", "--out", "a").status == 0
+    assert "sm_priority 7" in Path("a/opensm.conf").read_text()
+
+
+def test_a_repair_keeps_the_compute_nodes(optnet):
+    nodes = ",".join(load_fabric(TREE).host_names[:8])
+    optnet("route", TREE, "--compute-nodes", nodes, "--time", 1, "--out", "o")
+    optnet("route", f"{TREE},failed=1", "--from", "o", "--time", 1, "--out", "p")
+    assert load_design("p").fabric.computes.tolist() == [True] * 8 + [False] * 4
 
 
 def test_a_repair_keeps_them_too(optnet, run):

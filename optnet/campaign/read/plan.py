@@ -18,7 +18,7 @@ from optnet.campaign.read.settings import REMOVED_KEYS, CampaignSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.read.traffic import GoalTraffic, read_default_traffic
 from optnet.designs.design import Design
-from optnet.designs.loading import load_fabric
+from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.routings import Source, design_for, parsed
 from optnet.evaluators.evaluator import Evaluator
 from optnet.evaluators.goal import Goal, costs_of
@@ -220,6 +220,11 @@ def _context(
     usual: _UsualCombination,
 ) -> ProblemContext:
     """Gather what the problem is told about its campaign."""
+    # The keys of a user's problem mean whatever the user likes.
+    keys = options.model_dump() if PROBLEMS.is_built_in(options.kind) else {}
+    earlier = EarlierRun.among(
+        source.folder, options.fabric, keys.get("routing"), keys.get("previous")
+    )
     return ProblemContext(
         goals=goals.ranked,
         constraints=goals.constraints,
@@ -227,7 +232,10 @@ def _context(
         pareto=settings.search.pareto,
         folder=source.folder,
         place=partial(source.place, "problem"),
-        read_fabric=partial(load_fabric, folder=source.folder, compute_nodes=options.compute_nodes),
+        read_fabric=partial(
+            earlier.load_fabric, folder=source.folder, compute_nodes=options.compute_nodes
+        ),
+        earlier_run=earlier,
         given=source.given,
         settings=settings.simulation,
         redraws=settings.evaluator.redraw,

@@ -12,6 +12,7 @@ from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.run_folder.journal import JOURNAL
 from optnet.campaign.run_folder.record import CHECKPOINT
 from optnet.designs.archive import BEST
+from optnet.designs.export_settings import KEPT_FILES
 from optnet.evaluators.goal import Goal
 from optnet.helpers.errors import InputError
 from optnet.searches.settings import BUDGETS
@@ -23,7 +24,7 @@ RESULT = "result.json"
 HISTORY = "history.csv"
 BASELINE_FILES = (f"{BASELINES}/index.json", f"{BASELINES}/*/{BEST}")
 FRONT_FILES = (f"{FRONT}/front.csv", f"{FRONT}/*/{BEST}")
-RESULT_FILES = (BEST, RESULT, HISTORY, *BASELINE_FILES, *FRONT_FILES)
+RESULT_FILES = (BEST, RESULT, HISTORY, *BASELINE_FILES, *FRONT_FILES, *KEPT_FILES)
 RUN_FILES = (CAMPAIGN, JOURNAL, CHECKPOINT, *RESULT_FILES)
 LIBRARIES = ("optnet-hpc", "numpy", "numba", "scipy", "deap", "ortools", "joblib")
 

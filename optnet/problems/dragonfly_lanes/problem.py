@@ -66,6 +66,11 @@ class DragonflyLanes(CampaignProblem):
 
     def __init__(self, options: DragonflyOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
+        with located(context.place("fabric")):
+            kept = context.earlier_run.export_keys(None, (), replace_adaptive=False)
+            self._deployment = Deployment.of(None, **kept)
+            if not self._deployment.replace_adaptive:
+                self._deployment.site.check_not_adaptive()
         if options.lanes is None and context.most_lanes:
             options = options.model_copy(update={"lanes": min(context.most_lanes, VALUES)})
         self.options = options
@@ -223,7 +228,7 @@ class DragonflyLanes(CampaignProblem):
         outputs: list[Output] = [Remark(text=line) for line in lines]
         if np.array_equal(design.tables.ports, self.routes.ports):
             outputs += self._list_detours(draft)
-        return outputs + export_or_explain(design, draft, Deployment())
+        return outputs + export_or_explain(design, draft, self._deployment)
 
     def _schemes(self) -> dict[str, tuple[str, int]]:
         """The baselines by label, each as a scheme's name and its lanes.

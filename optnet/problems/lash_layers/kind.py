@@ -34,6 +34,7 @@ MAX_PATH_ENTRIES = 100_000_000  # for paths x hosts x switches
 
 def create_problem(options: LashOptions, context: ProblemContext) -> CampaignProblem:
     """Build the problem for the search of routes that suits the campaign's goals."""
+    options = options.with_kept_settings(context)
     with located(context.place("fabric")):
         fabric = options.read_fabric(context)
     _check_size(fabric, context)
@@ -63,6 +64,7 @@ def create_layered_problem(
 ) -> CampaignProblem:
     """Build the problem that gives each pair of hosts one lane both ways, whatever the goals."""
     _check_size(fabric, context)
+    options = options.with_kept_settings(context)
     return LanesAndLoad(options, context, FreshLayerSearch(fabric, _task_of(options, context)))
 
 
@@ -126,7 +128,7 @@ def _paths_for(
 
     Paths that cannot be searched or addressed are refused.
     """
-    paths = options.paths or lids_per_host(fabric)
+    paths = options.paths or max(lids_per_host(fabric), context.earlier_run.paths_to_keep())
     if paths == 1:
         return 1
     if options.paths is None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from optnet.helpers.errors import located
 from optnet.network.fabric import Fabric
 from optnet.problems.campaign_problem import TrafficOptions
 from optnet.problems.context import ProblemContext
@@ -34,6 +35,12 @@ class LashOptions(TrafficOptions):
     def work(self) -> float:
         """The work of one improving step."""
         return self.effort * WORK_PER_EFFORT
+
+    def with_kept_settings(self, context: ProblemContext) -> "LashOptions":
+        """Return these keys, with an earlier run's site and managers where they name none."""
+        with located(context.place("site")):
+            kept = context.earlier_run.export_keys(self.site, self.managers, self.replace_adaptive)
+        return self.model_copy(update=kept)
 
     def read_fabric(self, context: ProblemContext) -> Fabric:
         """Load the fabric. Unless the campaign names its compute nodes, the site's files do."""

@@ -20,7 +20,7 @@ from optnet.campaign.run_folder.campaign import (
     load_campaign,
 )
 from optnet.campaign.run_folder.result import CampaignResult
-from optnet.designs.export_settings import load_export_settings
+from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.loading import load_fabric
 from optnet.designs.precompile import compile_simulator, simulator_compiling
 from optnet.designs.routings import Source, design_for, parsed
@@ -72,11 +72,14 @@ def route_fabric(
     """Run the campaign that `request` asks for, in the folder `out`. Time runs from `started`."""
     if math.isnan(request.seconds):
         raise InputError("--time: give a number of seconds.")
-    request = _with_settings_of_previous(request)
-    fabric = load_fabric(request.fabric, compute_nodes=request.compute_nodes, site=request.site)
+    earlier = EarlierRun.among(Path(), request.fabric, previous=request.previous)
+    request = _with_kept_settings(request, earlier)
+    fabric = earlier.load_fabric(
+        request.fabric, compute_nodes=request.compute_nodes, site=request.site
+    )
     list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
     goal = _choose_goal(request, fabric)
-    request = _with_paths(_with_lanes(request, fabric, goal), fabric, goal)
+    request = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
     source = _campaign_for(request, fabric, goal, jobs)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
@@ -98,21 +101,11 @@ def route_fabric(
     return run_plan(plan, out, Resources(jobs), watch, started)
 
 
-def _with_settings_of_previous(request: RouteRequest) -> RouteRequest:
-    """Let a repair keep the site and the managers of the run that it repairs, unless it has own."""
-    if not (request.previous and Path(request.previous).is_dir()):
-        return request
-    with located("--from"):
-        settings = load_export_settings(Path(request.previous))
-        if settings is None:
-            return request
-        site = request.site or settings.site()
-    return replace(
-        request,
-        site=str(site) if site else None,
-        managers=request.managers or settings.managers,
-        replace_adaptive=request.replace_adaptive or settings.replace_adaptive,
-    )
+def _with_kept_settings(request: RouteRequest, earlier: EarlierRun) -> RouteRequest:
+    """Give the request the site and the managers of an earlier run, unless it has its own."""
+    with located("--from" if earlier.is_repaired else "FABRIC"):
+        kept = earlier.export_keys(request.site, request.managers, request.replace_adaptive)
+    return replace(request, **kept)
 
 
 def _campaign_for(request: RouteRequest, fabric: Fabric, goal: str, jobs: int) -> CampaignSource:
@@ -178,7 +171,9 @@ def _with_lanes(request: RouteRequest, fabric: Fabric, goal: str) -> RouteReques
     return request if previous and previous.old.lanes > 1 else replace(request, lanes=1)
 
 
-def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteRequest:
+def _with_paths(
+    request: RouteRequest, fabric: Fabric, goal: str, earlier: EarlierRun
+) -> RouteRequest:
     """Set the paths to as many as a host has LIDs, or as the tables in use have, if that is more.
 
     It is one path where the routes need several lanes, or gain more from those than from paths.
@@ -197,7 +192,7 @@ def _with_paths(request: RouteRequest, fabric: Fabric, goal: str) -> RouteReques
         return replace(request, paths=1)
     with located("--from"):
         previous = read_previous(request.previous, Path(), fabric)
-    paths = [lids_per_host(fabric), previous.old.paths if previous else 1]
+    paths = [lids_per_host(fabric), previous.old.paths if previous else 1, earlier.paths_to_keep()]
     with located("--baseline"):
         stored = (name for name in request.baselines if parsed(name).source is Source.FILES)
         routings = [design_for(fabric, name).routing for name in stored]
