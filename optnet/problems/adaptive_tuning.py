@@ -45,14 +45,15 @@ def _as_parameters(options: TuningOptions, context: ProblemContext) -> Parameter
     with located(context.place("tune")):
         combinations = _combinations(fabric, name, given, options.tune)
     first_choices = np.zeros(len(combinations.parameters), np.int64)
-    start = _spec(name, given, {})
-    has_default_values = start == name
+    start_name = options.routing
+    if _spec(name, given, {}) == name:  # The start has only default values.
+        start_name = IN_SERVICE if name == IN_SERVICE else "defaults"
     preset = Preset(
         fabric=fabric,
         routing_for=partial(_spec, name, given),
         example_routing=example,
-        start_name="defaults" if has_default_values and name != IN_SERVICE else start,
-        rivals=() if start == IN_SERVICE else (IN_SERVICE,),
+        start_name=start_name,
+        rivals=() if start_name == IN_SERVICE else (IN_SERVICE,),
         figures=("lanes",),
     )
     as_parameters = ParameterOptions(

@@ -34,6 +34,15 @@ def stored(optnet, request):
     return json.loads(Path("run/result.json").read_text())
 
 
+def baselines_by_todays_names(stored):
+    """The start of a tuning was called `defaults`, even if it had values of its own."""
+    baselines = dict(stored["baselines"])
+    start = load_campaign(Path("run")).tables["problem"].get("routing") or ""
+    if "defaults" in baselines and (":" in start or start == "ugal"):
+        baselines[start] = baselines.pop("defaults")
+    return baselines
+
+
 @each(STORED)
 @pytest.mark.slow
 def test_it_opens_whole(optnet, stored):
@@ -74,7 +83,7 @@ def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
             assert old["values"] == pytest.approx(new["values"])
         for old_stage, new_stage in zip(old.get("stages", ()), new["stages"], strict=False):
             assert old_stage == pytest.approx(new_stage)
-    for name, figures in stored["baselines"].items():
+    for name, figures in baselines_by_todays_names(stored).items():
         assert again["baselines"][name] == pytest.approx(figures)
 
 
@@ -85,9 +94,8 @@ def test_it_is_extended_twice(optnet, stored):
         result = optnet("resume", "run", "--evaluations", total, "--json").json
         assert result["evaluations"] == total and not result["failed"]
         assert result["ranked_by"] == stored["ranked_by"]
-        assert all(
-            result["baselines"][n] == pytest.approx(f) for n, f in stored["baselines"].items()
-        )
+        for name, figures in baselines_by_todays_names(stored).items():
+            assert result["baselines"][name] == pytest.approx(figures)
     assert journal("run")[: len(before)] == before
 
 
