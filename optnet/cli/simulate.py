@@ -162,6 +162,10 @@ def simulate(
             notes += remarks + recabling_note(name, design, network)
             if (placed := design.placing(workload)) is not workload:
                 notes.append(f"{name} brings its own mapping of ranks.")
+            elif settings.mapping != "linear" and (unused := placed.unused_mapping(design.fabric)):
+                note = f"--mapping does not count, since {unused.reason}."
+                if note not in notes:
+                    notes.append(note)
             if own_keys := [key for key in design.hardware if key != "fabric_delays"]:
                 notes.append(f"{name} brings its own {', '.join(own_keys)}.")
             sent = placed.traffic_on(design.fabric, settings.units, bool(load or next_traffic))

@@ -105,3 +105,14 @@ def test_tables_that_can_deadlock_are_called_that_and_detours_are_no_rival(optne
     assert result["in_use"] == ["a/lfts.dump"] and "a/lfts.dump" in result["outside_the_limits"]
     assert result["summary"].startswith("Against a/lfts.dump (in use, but it can deadlock)")
     assert f"Against updown {STRONGEST}" in result["summary"]
+
+
+def test_a_repair_is_held_against_the_tables_that_it_mends(optnet):
+    fabric = "leafspine:leaves=4,spines=3,hosts=4"
+    optnet("route", fabric, "--time", 1, "--out", "a")
+    flags = "--from", "a", "--time", 1, "--out", "b", "--json"
+    result = optnet("route", f"{fabric},failed=1", *flags).json
+    assert result["in_use"] == ["previous, mended"]
+    lead = result["summary"].partition(").")[0]
+    assert lead.startswith("Against previous, mended (in use), the result is")
+    assert f" in {result['ranked_by'][0]} (" in lead

@@ -66,6 +66,7 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         if options.export:
             self.output_files += EXPORTED_FILES
         if previous:
+            self.baseline_in_use = REPAIRED
             self.output_files += REPAIR_FILES
 
     def _limit_of_site(self) -> tuple[int, str] | None:
@@ -101,6 +102,12 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
 
     def can_hand_out(self, design: Design) -> bool:
         return not self.options.deployable or is_exportable(design, self._deployment)
+
+    def keeps_the_rules(self, design: Design) -> bool:
+        """Tell whether a baseline is admitted, and takes no detour where the search may not."""
+        if not self.admits(design):
+            return False
+        return not self.search.keeps_routes_minimal or design.stretch() == 1
 
     def replacement_for(self, best: Design, baselines: Mapping[str, Design]) -> Replacement | None:
         """Find a design that can be exported, if the result must be and `best` cannot."""

@@ -128,6 +128,12 @@ def test_a_mapping_either_counts_or_is_said_not_to(optnet, figure, heading, reas
         assert result.measured_under["mapped"] == heading.format(f"mapping {mapping}")
 
 
+def test_simulate_says_if_its_mapping_does_not_count(optnet):
+    command = "simulate", "torus:3x3", "--routing", "dor", "--mapping", "random", "--traffic"
+    assert "--mapping does not count" in optnet(*command, "shift").err
+    assert "--mapping does not count" not in optnet(*command, "shift:ranks=mapping").err
+
+
 def test_a_heading_says_for_which_of_its_traffics_a_mapping_counts():
     goal = {"name": "hop-bytes", "traffic": ["tornado", "ring"], "mapping": "random", "label": "x"}
     plan = make_plan(source_of({"problem": PROBLEM, "objective": [goal]}))
