@@ -201,6 +201,19 @@ def test_a_repair_keeps_the_compute_nodes(optnet):
     assert load_design("p").fabric.computes.tolist() == [True] * 8 + [False] * 4
 
 
+def test_a_run_that_never_came_to_its_end_keeps_them(optnet, monkeypatch):
+    def kill(*_):
+        raise SystemExit(137)
+
+    Path("site.conf").write_text("sm_priority 7\n")
+    monkeypatch.setattr("optnet.campaign.ending._write_designs", kill)
+    problem = {"kind": "lash-layers", "fabric": "torus:3x3", "site": "site.conf"}
+    with pytest.raises(SystemExit):
+        run_campaign({"problem": problem, "search": {"evaluations": 2}}, "o", jobs=1)
+    assert optnet("export", "o", "--out", "a").status == 0
+    assert "sm_priority 7" in Path("a/opensm.conf").read_text()
+
+
 def test_a_repair_keeps_them_too(optnet, run):
     assert optnet("route", "torus:5x2,failed=1", "--from", "o", "--out", "p").status == 0
     assert "sm_priority 7" in Path("p/opensm.conf").read_text()

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from optnet.designs.design import Design
-from optnet.designs.export_settings import KEPT_FILES, save_export_settings
+from optnet.designs.export_settings import save_export_settings
 from optnet.helpers.errors import InputError, located
 from optnet.helpers.outputs import Output, Remark
 from optnet.helpers.quantities import counted
@@ -62,7 +63,6 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
             task = replace(search.task, most_lanes=self._site_limit[0])
             self.search = type(search)(search.fabric, task)
         self.baselines_compete = previous is None
-        self.output_files += KEPT_FILES
         if options.export:
             self.output_files += EXPORTED_FILES
         if previous:
@@ -126,11 +126,14 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
             return {str(self.options.previous): Design.of(self.previous.old)}
         return {}
 
+    def save_export_settings(self, folder: Path) -> None:
+        """Store the lanes, managers and site that this run keeps to."""
+        save_export_settings(self._deployment, folder)
+
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         """Write the files for OpenSM if they are asked for, and those of a repair. Return what
         is to be said of them."""
         changes = [write_changes(self.previous, design.tables, draft.path)] if self.previous else []
-        save_export_settings(self._deployment, draft.path)
         if not self.options.export:
             return [*changes]
         export = export_or_explain(design, draft, self._deployment)
