@@ -114,6 +114,14 @@ def test_routes_give_way_if_multicast_has_no_room_beside_them(optnet, monkeypatc
     assert is_safe(load_design("o"))
 
 
+@pytest.mark.slow
+def test_the_search_prefers_routes_that_leave_multicast_room(optnet, unhurried):
+    """Here a design without room would win, and the routes that made room had a load of 663."""
+    dump = shared("fabrics/generated/irr128_s1.topo")
+    outcome = optnet("route", dump, "--out", "o", "--time", 10, "--jobs", 2, "--json")
+    assert "were moved" not in outcome.err and outcome.json["max_load"] < 180
+
+
 @pytest.mark.parametrize("flags", [["--lanes", 2], ["--lanes", 3], ["--lanes", 3, "--minimal"]])
 def test_all_traffic_fits_the_lanes_that_were_offered(optnet, flags):
     result = optnet("route", "torus:5x5", "--out", "o", "--time", 2, *flags, "--json").json

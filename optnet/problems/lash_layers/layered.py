@@ -26,6 +26,7 @@ from optnet.routing.search.layers import LayeringSearch
 from optnet.routing.search.orders.restoring import restore_layers
 from optnet.routing.search.orders.search import OrderSearch
 from optnet.routing.search.orders.seeding import orders_of
+from optnet.routing.subnet.switch_routes import fit_switches, ports_to_ends
 from optnet.searches.space import Genome, Step, drawn_by
 
 STARTING_BASELINES = ("lash", "updown", "minhop")
@@ -76,17 +77,28 @@ class LayeredProblem(TableProblem):
         return {name: partial(route_with, self.fabric, name) for name in names}
 
     def excess(self, design: Design) -> float:
-        """Return how far a design is beyond the limits, plus 1 if it must be exported and cannot.
-
-        One lane nearly always has room for all traffic, so that is not checked. If it has not,
-        `replacement_for` makes room.
-        """
+        """Return how far a design is beyond the limits, plus 1 if a wanted export would fail."""
         over = self.over_the_limits(design)
         if not (self.options.deployable and is_plain_table(design)):
             return over
-        if over or (design.lanes > 1 and not is_exportable(design, self._deployment)):
+        if over or not self._leaves_room_for_the_subnet(design):
             return over + 1
         return over
+
+    def _leaves_room_for_the_subnet(self, design: Design) -> bool:
+        """Tell whether multicast and the routes to switches fit beside the hosts' routes.
+
+        One lane nearly always has room. But where it has none, the routes that are moved to make
+        some can multiply the load, so the search must prefer another design.
+        """
+        if design.lanes > 1:
+            return is_exportable(design, self._deployment)
+        if self.options.lanes != 1 or is_cluster(self.fabric):
+            return True
+        tables = design.tables
+        ports = ports_to_ends(self.fabric, tables.path_ports)
+        fitted = fit_switches(self.fabric, ports, tables.dependencies.turns)
+        return fitted is not None and fitted.tree is not None
 
     def admits(self, design: Design) -> bool:
         """Tell whether a baseline is a plain table within the limits, and minimal if routes must
