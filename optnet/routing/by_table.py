@@ -149,6 +149,11 @@ class TableRouting(Routing):
         return None
 
     @cached_property
+    def reply_dependencies(self) -> DependencyGraph:
+        """The dependencies of the routes if each takes the SL of its way back, as a reply may."""
+        return dependency_graph(self.fabric, self.path_ports, self.lane_rule.reversed())
+
+    @cached_property
     def dependencies(self) -> DependencyGraph:
         return dependency_graph(self.fabric, self.path_ports, self.lane_rule)
 

@@ -44,7 +44,7 @@ def assert_interrupted_run_agrees(optnet, ran):
     _table_is_the_same_everywhere(ran.out, page, stored)
     if not stored["best"]:
         return
-    summary = re.search(r'<p id="summary"[^>]*>(?:This is of [^.]*\. )?(.*?)</p>', page)
+    summary = re.search(r'<p id="summary"[^>]*>(.*?)(?: The other members .*?)?</p>', page)
     _comparisons_agree(ran.out, page, stored, unescape(summary[1]) if summary else "")
     _verdicts_agree(ran.out, page, stored["verdict"], None)
     if (RUN / "opensm.conf").exists():
@@ -73,8 +73,10 @@ def _table_is_the_same_everywhere(terminal, page, stored):
     elif stored["best"] and not stored["winning_baseline"]:
         rows["optnet"] = stored["best"]["objectives"]
     for name, figures in rows.items():
-        shown = [_number_in(cell) for cell in on_page[name] if re.search(r"\d", cell)]
-        assert sorted(shown) == pytest.approx(sorted(figures.values()), rel=0.05, abs=0.05), name
+        shown = [cell for cell in on_page[name] if re.search(r"\d", cell)]
+        assert len(shown) == len(figures), name
+        for value in figures.values():
+            assert any(_shows(cell, value) for cell in shown), (name, value, shown)
     printed = list(map(_plain, terminal.splitlines()))
     for name, cells in on_page.items():
         assert _plain(" ".join([name, *cells])) in printed
@@ -87,8 +89,10 @@ def _table_on_page(page):
     return {unescape(row[0]): list(map(unescape, row[1:])) for row in rows if row}
 
 
-def _number_in(cell):
-    return float(cell.split("±")[0].replace(",", ""))
+def _shows(cell, value):
+    """A figure is rounded to four digits, or to those of its interval."""
+    mean, *interval = (float(part.replace(",", "")) for part in cell.split("±"))
+    return mean == pytest.approx(value, abs=max([1e-3 * abs(value), 1e-3, *interval]))
 
 
 def _comparisons_agree(terminal, page, stored, summary):

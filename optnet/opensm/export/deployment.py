@@ -15,7 +15,6 @@ from optnet.opensm.export.settings import (
 from optnet.opensm.export.site_fitting import default_level_of, fit_site, free_levels
 from optnet.opensm.site import Site, read_site
 from optnet.routing.by_table import TableRouting
-from optnet.routing.deadlock.dependencies import dependency_graph
 from optnet.routing.subnet.fitting import fit_subnet
 from optnet.routing.subnet.routing import MANAGER, MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import MAX_DATA_LANES, SERVICE_LEVELS, USUAL_DATA_LANES
@@ -190,8 +189,6 @@ def check_replies(design: TableRouting) -> None:
 
 def _replies_can_deadlock(design: TableRouting) -> bool:
     """Whether there is a credit loop once each route may also take the SL of its way back."""
-    rule = design.lane_rule
-    if not rule.levels.any():
+    if not design.lane_rule.levels.any():
         return False
-    replies = dependency_graph(design.fabric, design.path_ports, rule.reversed())
-    return bool((design.dependencies | replies).find_cycle())
+    return bool((design.dependencies | design.reply_dependencies).find_cycle())

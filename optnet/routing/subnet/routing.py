@@ -127,6 +127,8 @@ class SubnetRouting:
         if self.is_safe_on_any_lanes:
             return False
         graph = self.between_hosts().dependencies if SWITCHES in self.unsafe else self.unicast
+        if self._replies is not None:
+            graph |= self._replies
         for service in self.services:
             graph |= service.dependencies(self.fabric, self.ports, self.lane_rule)
         if MULTICAST not in self.unsafe:
@@ -136,6 +138,26 @@ class SubnetRouting:
         if self.managers:
             return bool(reduce(or_, map(self.queries_to, self.managers), graph).find_cycle())
         return bool(graph.find_cycle()) or not self._is_safe_for_any_manager(graph)
+
+    @cached_property
+    def _replies(self) -> DependencyGraph | None:
+        """The dependencies of replies that travel on the SL of their request.
+
+        It is None if they add nothing, and also if they can deadlock among the hosts alone. Such a
+        routing is deployed only where no host replies so.
+        """
+        rule = self.lane_rule
+        # The first test is quick, and spares most subnets a matrix of all their pairs.
+        is_by_class = np.array_equal(rule.source_class, rule.target_class)
+        if (is_by_class and np.array_equal(rule.levels, rule.levels.T)) or rule.is_symmetric:
+            return None
+        hosts = self.between_hosts()
+        between_hosts = hosts.reply_dependencies
+        if (hosts.dependencies | between_hosts).find_cycle():
+            return None
+        if SWITCHES in self.unsafe:
+            return between_hosts
+        return dependency_graph(self.fabric, self.ports, rule.reversed())
 
     def queries_to(self, manager: int) -> DependencyGraph:
         """The dependencies of all queries to a manager at this end, and of its answers."""
