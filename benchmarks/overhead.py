@@ -27,7 +27,7 @@ def cost(bits: Any) -> float:
 
 
 def cost_of_design(design: Any) -> float:
-    return cost(design.layout.cards[0])
+    return cost(design.routing.layout.cards[0])
 
 
 def run_optnet(evaluations: int, folder: Path) -> int:
@@ -38,7 +38,9 @@ def run_optnet(evaluations: int, folder: Path) -> int:
         "search": {"driver": "genetic", "evaluations": evaluations, "population": POPULATION},
         "objective": [{"name": cost_of_design}],
     }
-    return run_campaign(campaign, folder, jobs=1).evaluations
+    result = run_campaign(campaign, folder, jobs=1)
+    assert not result.failed, result.first_failure
+    return result.evaluations
 
 
 def run_optuna(evaluations: int, folder: Path) -> int:
