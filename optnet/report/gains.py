@@ -29,7 +29,7 @@ def opening_sentence(result: CampaignResult, campaign: StoredCampaign) -> str:
     """
     if result.is_in_use or result.winning_baseline in result.in_use:
         return ""
-    if result.best is None or campaign.ranked[0] not in result.best.objectives:
+    if not any(campaign.ranked[0] in compared for compared in result.comparisons.values()):
         return ""  # An interrupted run may not have measured its first objective.
     rivals = ranked_rivals(result, campaign)
     if not rivals or rivals[0] == result.winning_baseline:

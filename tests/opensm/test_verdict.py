@@ -70,6 +70,11 @@ def test_an_export_is_called_safe_exactly_if_one_lane_would_do(fabric, routing):
         assert (from_files.answer, from_files.conditions) == (verdict.answer, verdict.conditions)
 
 
+def _without_folder(text):
+    """A page is mailed, so it names files without the folder that they lie in."""
+    return text.replace(f"{Path.cwd()}/", "")
+
+
 def agreed_verdict(optnet, folder="o"):
     """The verdict of a run, once its JSON, its terminal and its page are seen to give the same."""
     verdict = optnet("resume", folder, "--json").json["verdict"]
@@ -77,7 +82,9 @@ def agreed_verdict(optnet, folder="o"):
     answer, box = re.search(r'(?s)id="answer" class="(\w+)">(.*?)</section>', page).groups()
     assert answer == verdict["answer"]
     for shown in (re.sub("<[^>]*>", " ", box), optnet("resume", folder).out):
-        assert verdict["text"] in " ".join(unescape(shown).split())
+        assert _without_folder(verdict["text"]) in _without_folder(
+            " ".join(unescape(shown).split())
+        )
     return verdict
 
 

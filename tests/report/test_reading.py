@@ -77,7 +77,7 @@ def test_a_routings_page_opens_with_one_sentence_and_its_figures_can_be_read(opt
     assert {f"job{n}" for n in range(18)} <= set(words["job-slowdowns"])
     assert "optnet" in words["latency"]
     panels = [text for text in words["collectives"] if "in the mean" in text]
-    assert len(panels) == len(times) + 1
+    assert len(panels) == len(times)
 
 
 @pytest.mark.slow
@@ -117,7 +117,7 @@ def test_any_member_of_a_front_can_be_picked(optnet, browser):
         t[0] for t in texts_of(browser, page, "front")
     }
     members.last.locator("summary").click()
-    assert "the busiest link" in members.last.inner_text()
+    assert re.search(r"Against \w+, it is .* in max-load \(\d+", members.last.inner_text())
     simulate, _ = members.last.locator("pre").inner_text().splitlines()
     assert optnet(*shlex.split(simulate)[1:], "--load", 0.1).status == 0
 

@@ -155,7 +155,7 @@ def test_a_run_does_not_resume_when_any_ranks_file_has_changed(optnet, tmp_path)
         "search": {"evaluations": 2},
         "objective": [{"name": "completion-time"}],
     }
-    assert "completion-time is" in run_campaign(tables, "out", jobs=1).outputs[0]
+    assert '"completion-time" is' in run_campaign(tables, "out", jobs=1).outputs[0]
     chakra(tmp_path, [REDUCE], [REDUCE], [REDUCE, node(1, COMPUTE)])
     assert optnet("resume", "out", "--evaluations", 4).refused("t.2.et", "changed")
 
