@@ -42,8 +42,9 @@ def load_fabric(
 
 
 def run_folder_named(source: Any, folder: Path = Path()) -> Path | None:
-    """The folder that `source` names, if it names one. A spec may be too long for a file's name."""
+    """Return the folder that `source` names, or None if it names no folder."""
     if not isinstance(source, str | Path):
         return None
     path = folder / Path(source).expanduser()
+    # A spec may be longer than a file's name can be, and looking it up would then raise an error.
     return path if len(path.name) <= 255 and path.is_dir() else None

@@ -88,8 +88,8 @@ class LayeredProblem(TableProblem):
     def _leaves_room_for_the_subnet(self, design: Design) -> bool:
         """Tell whether multicast and the routes to switches fit beside the hosts' routes.
 
-        One lane nearly always has room. But where it has none, the routes that are moved to make
-        some can multiply the load, so the search must prefer another design.
+        They nearly always fit on one lane. If they do not, routes must be moved after the search,
+        which can multiply the max load. So the search must prefer a design beside which they fit.
         """
         if design.lanes > 1:
             return is_exportable(design, self._deployment)
