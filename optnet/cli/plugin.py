@@ -65,6 +65,10 @@ def plugin(
     allocations: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Watch this job list, and tune for it.")
     ] = None,
+    drained: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep routes off the switches and ports that it lists."),
+    ] = None,
     timeout: Annotated[
         float,
         typer.Option(min=1, max=45, help="Seconds that a sweep waits, up to 2,000 hosts."),
@@ -125,6 +129,7 @@ def plugin(
         one_way,
         compute_nodes,
         paths,
+        drained,
     )
     options, notes = install(request, out, inputs)
     if routing and Path(routing).is_dir() and (warning := warning_of_changed_fabric(Path(routing))):

@@ -49,6 +49,7 @@ class PluginRequest:
     one_way: bool = False
     compute_nodes: str | None = None
     paths: int | None = None
+    drained: Path | None = None
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
@@ -84,6 +85,7 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         long_seconds=long_seconds,
         settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
+        drained=str(request.drained.absolute()) if request.drained else None,
         paths=paths,
         one_way=request.one_way,
         compute_nodes=request.site.computing(_absolute_node_list(request.compute_nodes)),
