@@ -24,6 +24,13 @@ ManagerOption = Annotated[
 SiteOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="Keep to this opensm.conf and its SLs.")
 ]
+DrainedOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="What must carry no routes between hosts: on each line a switch, and maybe a port.",
+    ),
+]
 FormatOption = Annotated[
     str | None,
     typer.Option("--format", help="Of FABRIC, from `optnet list`.  [default: by its content]"),

@@ -1,37 +1,65 @@
 """Find a switch or a link as a dump, or optnet itself, names it."""
 
 import re
+from collections.abc import Sequence
 
+from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, suggest
 from optnet.network.fabric import Fabric, without_guid
 
-_PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)
+SWITCH_AND_PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)
+_HEX_GUID = re.compile(
+    r"(?:0x|[SH]-)([0-9a-f]{1,16})|([0-9a-f]{16})|((?:[0-9a-f]{4}:){3}[0-9a-f]{4})", re.I
+)
 
 
-def find_switch(fabric: Fabric, text: str) -> int:
-    """Return the number of the switch that a user names, or raise an InputError.
+def guid_in(text: str) -> int | None:
+    """Return the GUID that the text is, or None.
 
-    The text is its description, or its GUID as 0x... or as ibnetdiscover's S-...
+    It may be written as 0x..., as ibnetdiscover's S-..., or as 16 digits with or without colons.
     """
+    found = _HEX_GUID.fullmatch(text)
+    return int((found[1] or found[2] or found[3]).replace(":", ""), 16) if found else None
+
+
+def switches_named(fabric: Fabric, text: str) -> list[int]:
+    """Return the switches that a text may mean: a description, a node GUID or a port GUID."""
+    return _named(fabric.switch_names, fabric.switch_addresses, text)
+
+
+def hosts_named(fabric: Fabric, text: str) -> list[int]:
+    """Return the hosts that a text may mean: a description, a node GUID or a port GUID."""
+    return _named(fabric.host_names, fabric.host_addresses, text)
+
+
+def _named(names: Sequence[str], addresses: Array, text: str) -> list[int]:
+    """Return the places of the exact name, or else of the GUID, or else of a like name."""
     name = text.strip().strip("\"'")
-    names = fabric.switch_names
-    guid = re.fullmatch(r"(?:0x|S-)([0-9a-f]{1,16})", name, re.I)
-    guids = fabric.switch_addresses["node_guid"].tolist()
-    by_exact_name = [n for n, one in enumerate(names) if one == name]
-    by_guid = [n for n, one in enumerate(guids) if guid and one == int(guid[1], 16)]
-    by_loose_name = [
+    if exact := [n for n, one in enumerate(names) if name in (one, one.strip("\"'"))]:
+        return exact
+    if guid := guid_in(name):
+        for kind in ("node_guid", "port_guid"):
+            if by_guid := [n for n, one in enumerate(addresses[kind].tolist()) if one == guid]:
+                return by_guid
+    return [
         n
         for n, one in enumerate(names)
         if name.casefold() in (one.casefold(), without_guid(one).casefold())
     ]
-    for found in (by_exact_name, by_guid, by_loose_name):
-        if len(found) > 1:
-            raise InputError(
-                f"{len(found)} switches are named '{name}'. Give a GUID, "
-                f"such as {guids[found[0]]:#018x}."
-            )
-        if found:
-            return found[0]
+
+
+def find_switch(fabric: Fabric, text: str) -> int:
+    """Return the number of the switch that a user names, or raise an InputError."""
+    name = text.strip().strip("\"'")
+    found = switches_named(fabric, text)
+    if len(found) > 1:
+        guid = fabric.switch_addresses["node_guid"][found[0]]
+        raise InputError(
+            f"{len(found)} switches are named '{name}'. Give a GUID, such as {guid:#018x}."
+        )
+    if found:
+        return found[0]
+    names = fabric.switch_names
     near = suggest(name, names)
     remedy = near if near.startswith("Did") else f"Give a GUID, or a name such as '{names[0]}'."
     raise InputError(f"no switch is named '{name}'. {remedy}")
@@ -42,7 +70,7 @@ def find_link(fabric: Fabric, text: str) -> int:
 
     The text is SWITCH:PORT, SWITCH[PORT] or `SWITCH port PORT`.
     """
-    found = _PORT.fullmatch(text.partition(" -> ")[0].strip())
+    found = SWITCH_AND_PORT.fullmatch(text.partition(" -> ")[0].strip())
     if not found:
         raise InputError(f"cannot read '{text}'. Write a link like {fabric.switch_names[0]}:3.")
     switch, port = find_switch(fabric, found[1]), int(found[2])
