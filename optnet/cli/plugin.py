@@ -100,6 +100,7 @@ def plugin(
     from optnet.opensm.check.verdict import verdict_on_plugin
     from optnet.opensm.export.outputs import advice_on_paths
     from optnet.opensm.export.settings import CONFIGURATION
+    from optnet.opensm.lmc import lmc_for
     from optnet.opensm.site import USUAL_FOLDER, Site, read_site
     from optnet.store.run_inputs import warning_of_changed_fabric
 
@@ -154,7 +155,10 @@ def plugin(
     print(f"OpenSM's log has a line from optnet for each heavy sweep, and {LOG} has the details.")
     print(f"For systemd, copy {DROP_IN} into /etc/systemd/system/opensm@.service.d/.")
     print("To go back, start OpenSM with its old settings.")
-    for line in advice_on_paths(options.paths or 1, (options.paths or 1) > 1 << own.number("lmc")):
+    for line in [
+        *advice_on_paths(options.paths or 1),
+        *lmc_for(own, options.paths or 1).warnings(),
+    ]:
         print(line)
     print(*verdict.lines(), sep="\n")
 

@@ -10,6 +10,7 @@ from optnet.opensm.check.credit_loops import SubnetTraffic
 from optnet.opensm.check.verdict import Safety, SafetyCondition, Verdict, judge
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
 from optnet.opensm.export.files import EXPORTED_FILES, WrittenExport, write_export
+from optnet.opensm.lmc import check_lmc
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.twin import TwinRouting
 from optnet.store.folders import Draft, OutputFolder
@@ -96,6 +97,7 @@ def export_into(
     free = () if replace else EXPORTED_FILES
     if not folder.is_in_use:  # A name that is taken is refused before the work is done.
         folder.check_free(free, ", or give --replace")
+    check_lmc(to.site, design.fabric, design.tables.paths)
     fitted_subnet(design.tables, to)  # An unsafe design is refused before the folder is made.
     with (
         folder.claimed(free=free, ours=EXPORTED_FILES, remedy=", or give --replace"),

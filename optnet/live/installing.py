@@ -32,6 +32,7 @@ from optnet.live.options import (
 from optnet.live.request import PluginRequest, check_site, engine_options
 from optnet.opensm.export import settings
 from optnet.opensm.export.settings import CONFIGURATION, NAMES_BY_KEY
+from optnet.opensm.lmc import lmc_for
 from optnet.opensm.site import Site
 from optnet.routing.tables import SERVICE_LEVELS
 from optnet.store.file_list import Origin
@@ -128,8 +129,8 @@ def _opensm_settings(options: EngineOptions, site: Site, folder: Path) -> settin
             general = f"qos_{key[1]}"
             if general in ours:
                 ours[key[0]] = ours[general]
-    if options.paths and options.paths > 1 << site.number("lmc"):
-        ours["lmc"] = options.paths.bit_length() - 1
+    if (lmc := lmc_for(site, options.paths or 1)).is_raised:
+        ours["lmc"] = lmc.value
     return ours
 
 

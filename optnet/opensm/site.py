@@ -19,6 +19,7 @@ from optnet.traffic.compute_nodes import ComputeNodes
 
 MAX_SETTINGS_BYTES = 2**24
 DROP_LANE = 15
+HIGHEST_LMC = 7
 _DEFAULT_LANES = [*range(15), 7]
 _DEFAULT_PKEY = 0x7FFF
 USUAL_FOLDER = Path("/etc/opensm")  # whose files OpenSM reads without being told
@@ -111,6 +112,11 @@ class Site:
     def multicast_levels(self) -> list[int]:
         """The SLs that the site's partitions give to multicast groups."""
         return sorted({level for one in self.partitions for level in one.multicast_levels})
+
+    @property
+    def lmc(self) -> int:
+        """The LMC that the site's opensm.conf sets. As in OpenSM, it is 0 by default."""
+        return _numbers(self.settings["lmc"], HIGHEST_LMC)[0] if "lmc" in self.settings else 0
 
     @property
     def most_lanes(self) -> int:

@@ -12,7 +12,6 @@ from optnet.opensm.addresses import list_lids
 from optnet.opensm.check.verdict import Safety, SafetyCondition
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
 from optnet.opensm.export.outputs import NotExported
-from optnet.opensm.export.site_fitting import check_lmc
 from optnet.problems.campaign_problem import Replacement
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.subnet import completed_on_one_lane
@@ -51,11 +50,10 @@ def is_plain_table(design: Design) -> bool:
 def export_obstacle(design: Design, to: Deployment) -> InputError | None:
     """Return the error with which an export would refuse this design, or None if it fits.
 
-    A fault of the dump or the site that stops every design does not count against this one.
+    A fault of the dump that stops every design does not count against this one.
     """
     try:
         list_lids(design.fabric)
-        check_lmc(design.fabric, to.site)
     except InputError:
         return None
     try:

@@ -207,7 +207,8 @@ def test_route_and_place_take_all_paths_of_tables_whose_dump_has_one_lid(optnet)
     optnet("convert", "fattree:k=4,n=2,failed=2", "f.topo")
     optnet("route", "f.topo", "--paths", 4, "--time", 2, "--out", "four")
     tables = "four/lfts.dump"
-    again = optnet("route", "f.topo", "--baseline", tables, "--time", 2, "--out", "again", "--json")
+    flags = "--baseline", tables, "--paths", 4, "--time", 2, "--out", "again", "--json"
+    again = optnet("route", "f.topo", *flags)
     assert again.json["best"]["objectives"]["shift"] <= again.json["baselines"][tables]["shift"]
     assert "lmc 2" in Path("again/opensm.conf").read_text()
     flags = "--routing", tables, "--traffic", "halo", "--time", 1, "--out", "placed", "--json"

@@ -29,9 +29,9 @@ from optnet.opensm.export.settings import (
 from optnet.opensm.formats import ibdmchk
 from optnet.opensm.formats.lfts import write_lfts
 from optnet.opensm.formats.policy import write_policy
+from optnet.opensm.lmc import lmc_for
 from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, read_site, setting_of
 from optnet.routing.by_table import TableRouting
-from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet.routing import SubnetRouting
 
 TABLES, NET_FILE = "lfts.dump", "fabric.net"
@@ -61,7 +61,9 @@ def write_export(
     verdict = judge(SubnetTraffic.of_subnet(subnet), to.one_way).verdict
     if not verdict.allows_loading:
         raise UnsafeError(verdict.reason)
-    subnet = replace(subnet, fabric=with_lids_for(design.fabric, design.paths))
+    lmc = lmc_for(to.site, design.paths, design.fabric)
+    if lmc.is_raised:
+        subnet = replace(subnet, fabric=with_lids_for(design.fabric, lmc.lids))
     is_static = design.lane_rule.is_end_to_end
     options: settings.Settings = {}
     if is_static:
@@ -83,7 +85,7 @@ def write_export(
         manager_level=subnet.manager_level or 0,
         drops_levels=bool(design.lane_rule.levels.any() and not subnet.lane_rule.levels.any()),
         paths=design.paths,
-        changes_lids=design.paths > lids_per_host(design.fabric),
+        raised_lmc=lmc.value if lmc.is_raised else None,
         remarks=tuple(remarks),
     )
     return WrittenExport(verdict.model_copy(update={"digest": digest_of_export(new)}), export)

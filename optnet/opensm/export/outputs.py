@@ -6,6 +6,7 @@ from typing import Literal
 
 from optnet.helpers.outputs import Output
 from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS
+from optnet.opensm.lmc import Lmc
 
 CHECKS = "ibdmchk"  # the folder of the files for ibdmchk
 
@@ -32,7 +33,7 @@ class Export(Output):
     manager_level: int = 0
     drops_levels: bool = False  # whether the routing's SLs gave way to the site's QoS
     paths: int = 1
-    changes_lids: bool = False
+    raised_lmc: int | None = None  # the LMC that it sets, if the dump has less
     remarks: tuple[str, ...] = ()
 
     def lines(self, folder: Path) -> list[str]:
@@ -59,7 +60,10 @@ class Export(Output):
             )
         if self.manager_level:
             lines.append(f"Queries to the subnet manager have SL {self.manager_level}.")
-        return lines + advice_on_paths(self.paths, self.changes_lids)
+        lines += advice_on_paths(self.paths)
+        if self.raised_lmc is not None:
+            lines += Lmc(self.raised_lmc, is_raised=True).warnings()
+        return lines
 
 
 def _command_in(folder: Path, command: str) -> str:
@@ -67,20 +71,13 @@ def _command_in(folder: Path, command: str) -> str:
     return f"cd {shlex.quote(str(folder.resolve()))} && {command}"
 
 
-def advice_on_paths(paths: int, changes_lids: bool) -> list[str]:
-    """Sentences on how hosts use several paths, and on the new LIDs that those may bring."""
+def advice_on_paths(paths: int) -> list[str]:
+    """The sentences on how hosts use several paths."""
     if paths == 1:
         return []
     # UCX's DC transport sends from the base LID, so all that it reads would come back there.
-    lines = [
+    return [
         f"To stripe over its {paths} paths, set on the hosts: UCX_IB_LID_PATH_BITS=0-{paths - 1} "
         f"UCX_MAX_RNDV_RAILS={paths} UCX_RNDV_SCHEME=put_zcopy. NCCL, and all else that does not "
         "stripe, takes the base LIDs."
     ]
-    if changes_lids:
-        lines.append(
-            f"It sets lmc {paths.bit_length() - 1}, and the dump has less. Unless that is in force "
-            "by now, it gives the ports new LIDs and so breaks open connections. Then load it "
-            "while no job runs."
-        )
-    return lines

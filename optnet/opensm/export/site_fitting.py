@@ -6,7 +6,6 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
-from optnet.network.fabric import Fabric
 from optnet.opensm.site import Site
 from optnet.routing.by_table import TableRouting
 from optnet.routing.subnet.fitting import fit_subnet
@@ -37,7 +36,6 @@ def fit_site(
     At most `lanes` lanes are taken, of the `port_lanes` that the ports have.
     """
     fabric, free = design.fabric, free_levels(site, port_lanes)
-    check_lmc(fabric, site)
     subnet = fit_subnet(design, min(lanes, len(free)), managers)
     if subnet.is_safe_on_any_lanes and (site.uses_qos or subnet.lane_count == 1):
         rule = by_destination(fabric, np.zeros(len(fabric.end_switch)))
@@ -129,14 +127,4 @@ def _check_default_levels(site: Site) -> None:
         raise InputError(
             f"{place}: SL {level} is given here to paths that this routing needs on SLs of "
             f"its own. {_ONE_LANE}."
-        )
-
-
-def check_lmc(fabric: Fabric, site: Site) -> None:
-    """Refuse a site whose `lmc` is not that of the ports in the fabric's dump."""
-    lmc = int(fabric.host_addresses["lmc"].max())
-    if "lmc" in site.settings and site.number("lmc") != lmc:
-        raise InputError(
-            f"{site.settings['lmc'].place}: lmc is {site.number('lmc')}, and the ports of "
-            f"{fabric.name} have {lmc}. Save `ibnetdiscover` again under these settings."
         )

@@ -17,6 +17,7 @@ from optnet.helpers.outputs import Output, Remark
 from optnet.network.groups import as_dragonfly
 from optnet.opensm.export.deployment import Deployment
 from optnet.opensm.export.files import EXPORTED_FILES
+from optnet.opensm.lmc import check_lmc
 from optnet.problems.campaign_problem import CampaignProblem, TrafficOptions
 from optnet.problems.context import ProblemContext
 from optnet.problems.dragonfly_lanes.assignment import (
@@ -87,6 +88,7 @@ class DragonflyLanes(CampaignProblem):
                     f"the search takes at most {MAX_HOSTS:,} hosts. Use a smaller fabric."
                 )
             self.fabric = as_dragonfly(fabric)
+            check_lmc(self._deployment.site, fabric, context.earlier_run.paths_to_keep())
 
     def prepare(self) -> None:
         fabric, options = self.fabric, self.options

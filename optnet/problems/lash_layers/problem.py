@@ -14,6 +14,7 @@ from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import find_port
 from optnet.opensm.export.deployment import Deployment
 from optnet.opensm.export.files import EXPORTED_FILES
+from optnet.opensm.lmc import check_lmc
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement, ReplacesUnusable
 from optnet.problems.context import ProblemContext
@@ -58,6 +59,10 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         # The problem is sent to the workers, which these two functions need not survive.
         self.context = replace(context, place=str, given={})
         self._deployment = _deployment_of(options, context, search.fabric, search.task.lane_budget)
+        if options.export:
+            kept_paths = previous.old.paths if previous else context.earlier_run.paths_to_keep()
+            with located(context.place("site")):
+                check_lmc(self._deployment.site, search.fabric, options.paths or kept_paths)
         self._site_limit = self._limit_of_site()
         if self._site_limit:
             task = replace(search.task, most_lanes=self._site_limit[0])

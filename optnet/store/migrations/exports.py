@@ -48,9 +48,11 @@ def _export_and_verdict(old: dict[str, Any]) -> list[dict[str, Any]]:
         return [{"kind": "verdict", "answer": "unsafe", "reason": reason}, export]
     if not (known := old.get("conditions")):
         return [export]
-    for key in ("multicast_level", "manager_level", "paths", "changes_lids"):
+    for key in ("multicast_level", "manager_level", "paths"):
         if key in known:
             export[key] = known[key]
+    if known.get("changes_lids"):
+        export["raised_lmc"] = known["paths"].bit_length() - 1
     is_safe = known["is_safe_on_any_lanes"]
     export["drops_levels"] = is_safe and known["lanes"] == 1 and known["has_levels"]
     holds = {

@@ -31,6 +31,8 @@ from optnet.helpers.user_code.registry import plain_name
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import list_lids
 from optnet.opensm.export.deployment import Deployment
+from optnet.opensm.lmc import check_lmc, may_have_lids_for
+from optnet.opensm.site import Site, read_site
 from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.kind import lowers_load_on_all_lids
 from optnet.routing.by_table import TableRouting
@@ -79,8 +81,8 @@ def route_fabric(
     )
     list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
     goal = _choose_goal(request, fabric)
-    request = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
-    source = _campaign_for(request, fabric, goal, jobs)
+    request, notes = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
+    source = _campaign_for(request, fabric, goal, jobs, notes)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
     watch("Loading the compiled search", 0)
@@ -108,15 +110,17 @@ def _with_kept_settings(request: RouteRequest, earlier: EarlierRun) -> RouteRequ
     return replace(request, **kept)
 
 
-def _campaign_for(request: RouteRequest, fabric: Fabric, goal: str, jobs: int) -> CampaignSource:
-    """Write the campaign of `goal`, with an export, advice, and notes on what was chosen."""
+def _campaign_for(
+    request: RouteRequest, fabric: Fabric, goal: str, jobs: int, notes: tuple[str, ...]
+) -> CampaignSource:
+    """Write the campaign of `goal`, with an export, advice, and `notes` on what was chosen."""
     closing: dict[str, Any] = {"export": True, "deployable": True, "advice": True}
     if _tries_more_paths(request, fabric):
         closing["paths_trial"] = effort_in(request.seconds * PATHS_TRIAL_SHARE, fabric)
         request = replace(request, seconds=request.seconds * (1 - PATHS_TRIAL_SHARE))
     campaign = CAMPAIGNS[goal](request, fabric, jobs)
     campaign["problem"] |= closing
-    notes = _notes_on_dropped_jobs(request)
+    notes += _notes_on_dropped_jobs(request)
     if goal == COLLECTIVES:
         notes += notes_on_collectives(request, fabric, jobs)
     else:
@@ -173,10 +177,11 @@ def _with_lanes(request: RouteRequest, fabric: Fabric, goal: str) -> RouteReques
 
 def _with_paths(
     request: RouteRequest, fabric: Fabric, goal: str, earlier: EarlierRun
-) -> RouteRequest:
+) -> tuple[RouteRequest, tuple[str, ...]]:
     """Set the paths to as many as a host has LIDs, or as the tables in use have, if that is more.
 
     It is one path where the routes need several lanes, or gain more from those than from paths.
+    Also return notes on baselines whose paths are not followed.
     """
     if not fits_one_lane(fabric, not request.minimal):
         if (request.paths or 1) > 1:
@@ -184,20 +189,38 @@ def _with_paths(
                 "--paths: all paths share one lane, and minimal routes need more here. Drop "
                 "--minimal."
             )
-        return replace(request, paths=1)
+        return replace(request, paths=1), ()
     if request.paths:
-        return request
+        return request, ()
     is_repair = request.previous is not None
     if goal == MAX_LOAD and not lowers_load_on_all_lids(fabric, request.lanes, is_repair):
-        return replace(request, paths=1)
+        return replace(request, paths=1), ()
     with located("--from"):
         previous = read_previous(request.previous, Path(), fabric)
-    paths = [lids_per_host(fabric), previous.old.paths if previous else 1, earlier.paths_to_keep()]
+    asked = max(previous.old.paths if previous else 1, earlier.paths_to_keep())
+    of_baselines = _paths_of_baselines(request, fabric)
+    with located("--site"):
+        site = read_site(Path(request.site)) if request.site else Site()
+        # A baseline is only compared with, so it is no reason to give the ports new LIDs.
+        in_use = [n for n in of_baselines.values() if may_have_lids_for(site, fabric, n)]
+        asked = max([asked, *in_use])
+        check_lmc(site, fabric, asked)
+    paths = max(asked, lids_per_host(fabric))
+    notes = tuple(
+        f"The baseline {name} has {count} paths to each host, and this routing {paths}. For as "
+        f"many, give --paths {count}, which raises the LMC and so gives the ports new LIDs."
+        for name, count in of_baselines.items()
+        if count > paths
+    )
+    return replace(request, paths=paths), notes
+
+
+def _paths_of_baselines(request: RouteRequest, fabric: Fabric) -> dict[str, int]:
+    """Return the paths to each host of every baseline that is stored tables, by its name."""
     with located("--baseline"):
         stored = (name for name in request.baselines if parsed(name).source is Source.FILES)
-        routings = [design_for(fabric, name).routing for name in stored]
-    paths += [routing.paths for routing in routings if isinstance(routing, TableRouting)]
-    return replace(request, paths=max(paths))
+        routings = {name: design_for(fabric, name).routing for name in stored}
+    return {name: one.paths for name, one in routings.items() if isinstance(one, TableRouting)}
 
 
 def _notes_on_dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
