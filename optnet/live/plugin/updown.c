@@ -6,6 +6,8 @@
 
 #include "optnet.h"
 
+#define MOST_PATHS 128		/* LIDs of one port, with an LMC of 7 */
+
 /* What is known of one switch. `ranked` and `queued` are instead lists that share this array. */
 struct place {
 	int ranked;		/* the switch that has this rank */
@@ -13,7 +15,11 @@ struct place {
 	int queued;
 	unsigned hops;		/* to the switch in hand, plus one; 0 if not known yet */
 	bool descends;
-	unsigned turn;		/* counts up, so that equal ports take turns */
+	bool has_hosts;
+	bool is_crossed;	/* whether a host's route to the LID in hand passes here */
+	unsigned choices;	/* the number of `nearer` ports */
+	uint8_t nearer[PORTS];
+	unsigned turns[MOST_PATHS];	/* the routes given so far, to each of a host's LIDs */
 };
 
 static int switch_with_most_hosts(const struct net *net)
@@ -103,7 +109,45 @@ static unsigned list_nearer_ports(const struct net *net, const struct place *pla
 	return count;
 }
 
-/* Fill in every switch's entries for the LIDs of the switch `home`. Equal ports take turns. */
+/* Fill in one switch's entry for a LID, which is a port's LID number `path`, counted from 0.
+ *
+ * Equal ports take turns. Each path has turns of its own, so that the base LIDs, which most traffic
+ * uses, are spread as if there were no others. A turn is used up only by a route between hosts.
+ */
+static void choose_port(struct answer *answer, const struct net *net, struct place *places, int at, unsigned lid,
+			unsigned path)
+{
+	struct place *here = &places[at];
+	uint8_t *entry = &answer->ports[(size_t)at * net->lid_count + lid];
+	bool is_to_host = net->lids[lid].port;
+
+	if (!here->choices) {
+		*entry = net->lids[lid].port;
+		return;
+	}
+	*entry = here->nearer[(here->turns[path] + path) % here->choices];
+	if (here->is_crossed && is_to_host) {
+		here->turns[path]++;
+		places[net->switches[at].peer[*entry]].is_crossed = true;
+	}
+}
+
+/* Fill in every switch's entry for one LID, in the order in which packets pass the switches. */
+static void route_lid(struct answer *answer, const struct net *net, struct place *places, unsigned lid, unsigned path)
+{
+	for (unsigned at = 0; at < net->switch_count; at++)
+		places[at].is_crossed = places[at].has_hosts;
+	for (unsigned rank = net->switch_count; rank--;)
+		if (!places[places[rank].ranked].descends)
+			choose_port(answer, net, places, places[rank].ranked, lid, path);
+	for (unsigned rank = 0; rank < net->switch_count; rank++)
+		if (places[places[rank].ranked].descends)
+			choose_port(answer, net, places, places[rank].ranked, lid, path);
+}
+
+/* Fill in every switch's entries for the LIDs of the switch `home`, port by port. `lids` is room
+ * for a list of them.
+ */
 static void route_to(struct answer *answer, const struct net *net, struct place *places, int home, unsigned *lids)
 {
 	unsigned count = 0;
@@ -112,13 +156,12 @@ static void route_to(struct answer *answer, const struct net *net, struct place 
 		if (net->lids[lid].home == home)
 			lids[count++] = lid;
 	measure_hops(net, places, home);
-	for (unsigned at = 0; at < net->switch_count; at++) {
-		uint8_t ports[PORTS], *table = answer->ports + (size_t)at * net->lid_count;
-		unsigned choices = list_nearer_ports(net, places, at, ports);
-
-		for (unsigned *lid = lids; lid < lids + count; lid++)
-			table[*lid] = choices ? ports[places[at].turn++ % choices] : net->lids[*lid].port;
-	}
+	for (unsigned at = 0; at < net->switch_count; at++)
+		places[at].choices = list_nearer_ports(net, places, at, places[at].nearer);
+	for (unsigned port = 0; port < PORTS; port++)
+		for (unsigned index = 0, path = 0; index < count; index++)
+			if (net->lids[lids[index]].port == port)
+				route_lid(answer, net, places, lids[index], path++ % MOST_PATHS);
 }
 
 /* Make a checked answer with up-and-down routes, in an `answer` that is empty. */
@@ -141,6 +184,9 @@ const char *route_updown(struct answer *answer, const struct net *net)
 	if (!fault) {
 		memset(answer->ports, OSM_NO_PATH, (size_t)net->switch_count * net->lid_count);
 		grow_tree(answer->switches, net, places);
+		for (unsigned lid = 1; lid < net->lid_count; lid++)
+			if (net->lids[lid].home != NONE && net->lids[lid].port)
+				places[net->lids[lid].home].has_hosts = true;
 		for (unsigned home = 0; home < net->switch_count; home++)
 			route_to(answer, net, places, home, lids);
 	}
