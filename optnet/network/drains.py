@@ -16,6 +16,7 @@ from scipy.sparse import coo_array, csgraph
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted, some_of
+from optnet.network.drained_fabric import with_drained_links
 from optnet.network.drained_file import DrainedPart, read_drained
 from optnet.network.fabric import Fabric
 from optnet.network.naming import find_switch, hosts_named, switches_named
@@ -86,8 +87,7 @@ def drain(fabric: Fabric, parts: Iterable[DrainedPart]) -> Drain:
     last_links = _links_to_dead_ends(fabric, is_dead_end, is_listed_cable)
     is_kept[last_links] = is_kept[fabric.channels.reverse[last_links]] = True
     dropped = np.flatnonzero(~is_kept[fabric.link_channels])
-    drained = fabric.without_links(dropped) if len(dropped) else fabric
-    return Drain(fabric, drained, tuple(found_parts), is_dead_end)
+    return Drain(fabric, with_drained_links(fabric, dropped), tuple(found_parts), is_dead_end)
 
 
 def _find(fabric: Fabric, part: DrainedPart) -> FoundPart:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from optnet.helpers.compiling.kernels import Array
+from optnet.network.dead_ends import dead_ends
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import is_aggregation
 
@@ -22,8 +23,9 @@ def leaves_of(fabric: Fabric) -> Array:
     few = np.flatnonzero((hosts > 0) & (2 * hosts <= usual_hosts))
     linked = fabric.adjacency.astype(bool).astype(float)
     common = (linked[few] @ linked[full].T).max(axis=1).toarray().ravel() if len(few) else few
+    ways_on = linked[few] @ ~dead_ends(fabric)
     beside_a_leaf = linked[few][:, full].sum(axis=1) > 0
-    return np.union1d(full, few[(2 * common > linked[few].sum(axis=1)) & ~beside_a_leaf])
+    return np.union1d(full, few[(2 * common > ways_on) & ~beside_a_leaf])
 
 
 def switch_levels(fabric: Fabric) -> Array:
@@ -38,5 +40,6 @@ def is_cluster(fabric: Fabric) -> bool:
     nearly all lead to other switches than leaves."""
     levels = switch_levels(fabric)
     channels = fabric.channels
-    from_leaves = levels[channels.target[levels[channels.source] == 0]]
+    leads_on = ~dead_ends(fabric)[channels.target]
+    from_leaves = levels[channels.target[(levels[channels.source] == 0) & leads_on]]
     return bool((levels == 0).sum() > 1 and (from_leaves == 0).mean() <= MOST_LINKS_BETWEEN_LEAVES)

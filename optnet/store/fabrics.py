@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from optnet.network.drained_fabric import DrainedFabric
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Dragonfly, Grid, Layout, Plain, TwinTorus
 from optnet.store.documents import Record
@@ -23,6 +24,8 @@ def fabric_record(fabric: Fabric) -> Record:
     texts = {key: getattr(fabric, key) for key in _TEXTS}
     arrays = {key: getattr(fabric, key) for key in _ARRAYS + _OPTIONAL_ARRAYS}
     arrays = {key: array for key, array in arrays.items() if array is not None}
+    if isinstance(fabric, DrainedFabric):
+        arrays["drained_links"] = fabric.drained_links
     return Record({"name": fabric.name, "layout": layout, **texts}, arrays)
 
 
@@ -32,7 +35,10 @@ def fabric_of(record: Record) -> Fabric:
     fields: dict[str, Any] = {key: arrays[key] for key in _ARRAYS}
     fields |= {key: arrays.get(key) for key in _OPTIONAL_ARRAYS}
     fields |= {key: tuple(facts[key]) for key in _TEXTS}
-    return Fabric(name=facts["name"], layout=_layout(facts["layout"]), **fields)
+    fields |= {"name": facts["name"], "layout": _layout(facts["layout"])}
+    if "drained_links" in arrays:
+        return DrainedFabric(**fields, drained_links=arrays["drained_links"])
+    return Fabric(**fields)
 
 
 def _layout(fields: Mapping[str, Any] | None) -> Layout | None:

@@ -12,6 +12,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array, inlined, kernel
 from optnet.helpers.compiling.references import by_reference
 from optnet.helpers.errors import InputError
+from optnet.network.dead_ends import dead_ends
 from optnet.network.fabric import Channels, Fabric
 from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
@@ -68,7 +69,12 @@ def one_lane_routes(fabric: Fabric) -> OneLane:
     """Route any fabric safely on one lane: as a fat tree as far as that reaches, and by up*/down*
     if it is too far from a tree."""
     levels = switch_levels(fabric)
-    ports, permitted = _tree_routes(fabric, levels), tree_turns(fabric, levels)
+    permitted = tree_turns(fabric, levels)
+    if (is_dead_end := dead_ends(fabric)).any():
+        permitted |= _turns_at_dead_ends(fabric, is_dead_end)
+        ports = _tree_routes_past(fabric, levels, is_dead_end)
+    else:
+        ports = _tree_routes(fabric, levels)
     if _has_gaps(fabric, ports):
         top_down = _from_a_leaf(fabric, levels)
         permitted = _with_turns_for_the_rest(fabric, permitted, top_down)
@@ -76,6 +82,28 @@ def one_lane_routes(fabric: Fabric) -> OneLane:
         if _has_gaps(fabric, ports):
             return OneLane(updown(fabric, top_down).ports, updown_turns(fabric, top_down))
     return OneLane(repair_routes(fabric, ports)[0], permitted)
+
+
+def _turns_at_dead_ends(fabric: Fabric, is_dead_end: Array) -> Array:
+    """Return the mask of the turns into and out of dead ends.
+
+    They close no cycle, since a packet that has entered a dead end cannot turn back.
+    """
+    held, wanted = all_turns(fabric.channels)
+    came_from, goes_to = fabric.channels.source[held], fabric.channels.target[wanted]
+    return (is_dead_end[came_from] | is_dead_end[goes_to]) & (came_from != goes_to)
+
+
+def _tree_routes_past(fabric: Fabric, levels: Array, is_dead_end: Array) -> Array:
+    """Return the fat-tree table that the fabric would have without its dead ends.
+
+    A main path that climbed to one would reach no other leaf.
+    """
+    is_used = ~is_dead_end
+    ports = empty_table(fabric)
+    entries = np.ix_(is_used[fabric.host_switch], is_used)
+    ports[entries] = _tree_routes(fabric.part(is_used), levels[is_used])
+    return ports
 
 
 def _has_gaps(fabric: Fabric, ports: Array) -> bool:

@@ -15,6 +15,8 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.connectivity import stranded_switches
+from optnet.network.dead_ends import dead_ends
+from optnet.network.drained_fabric import drained_links_of
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
@@ -221,6 +223,7 @@ class Repairer:
             return None
         fabric = change.after
         ports = change.renumbered_ports(self.mender.tables_with(mended))
+        self._mend_past_drained_switches(change, ports)
         if len(fabric.edge_switches) == fabric.switch_count:
             return ports
         # Entries that no route between hosts passes cannot deadlock, so they stay if they can.
@@ -230,6 +233,28 @@ class Repairer:
         elif not (ports == NO_ROUTE).any():
             return ports
         return repair_routes(fabric, ports)[0]
+
+    def _mend_past_drained_switches(self, change: FabricChange, ports: Array) -> None:
+        """Put into the mended `ports` the routes that they would have if drained switches were gone.
+
+        The routes into a dead end's last link are otherwise mended after all others, which
+        balances them worse. The dead ends keep their own entries, and the routes to their hosts.
+        """
+        before, after = change.before, change.after
+        if not len(drained := drained_links_of(after)):
+            return
+        is_gone = dead_ends(after) & ~dead_ends(before)[change.old_switch]
+        if not is_gone[drained[:, ::2]].any():
+            return
+        is_lost = change.is_switch_lost
+        is_lost[change.old_switch[is_gone]] = True
+        is_dead = is_lost[before.channels.source] | is_lost[before.channels.target]
+        is_dead[change.dead_channels] = True
+        assert self.mender is not None
+        if (mended := self.mender.mend(np.flatnonzero(is_dead), is_lost)) is not None:
+            among_the_rest = np.outer(~is_gone[after.host_switch], ~is_gone)
+            tables = change.renumbered_ports(self.mender.tables_with(mended))
+            np.copyto(ports, tables, where=among_the_rest)
 
     def _mend_on_one_lane(self, change: FabricChange, spare: SubnetRouting | None) -> RepairResult:
         """Mend within the turns that the old routing leaves, or else within ones chosen anew."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array, kernel
+from optnet.network.dead_ends import dead_ends
 from optnet.network.fabric import Fabric
 from optnet.traffic.phases import Phases
 
@@ -23,11 +24,22 @@ def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, 
     first = fabric.channels.first
     parts = paths if phases.is_striped else 1
     sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
-    for switch in fabric.edge_switches if len(fabric.links) else ():
-        rates = fabric.channel_rates[first[switch] : first[switch + 1]]
+    is_useful = _useful_channels(fabric, phases)
+    for switch in np.intersect1d(fabric.edge_switches, fabric.channels.source[is_useful]):
+        leaving = slice(first[switch], first[switch + 1])
+        rates = fabric.channel_rates[leaving][is_useful[leaving]]
         times = np.sort(np.arange(1, most * parts + 1) / parts / rates[:, None], axis=None)
         sharing[switch, 1:] = times[parts - 1 : most * parts : parts]
     return _least_times(fabric.host_switch, fabric.host_rates, sharing, phases)
+
+
+def _useful_channels(fabric: Fabric, phases: Phases) -> Array:
+    """Return a mask of the channels that lead into no dead end, or of all if a flow ends in one."""
+    is_dead_end = dead_ends(fabric)
+    on_dead_end = is_dead_end[fabric.host_switch]
+    if on_dead_end.any() and (on_dead_end[phases.source] | on_dead_end[phases.destination]).any():
+        return np.ones(len(fabric.channels.source), bool)
+    return ~is_dead_end[fabric.channels.target]
 
 
 @kernel
