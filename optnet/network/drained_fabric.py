@@ -45,7 +45,7 @@ def with_drained_links(fabric: Fabric, rows: Array) -> Fabric:
         return fabric
     drained = np.concatenate([drained_links_of(fabric), fabric.links[rows]])
     in_use = np.delete(fabric.links, rows, axis=0)
-    return DrainedFabric(**_plain_fields(fabric) | {"links": in_use}, drained_links=drained)
+    return DrainedFabric(**_fields_with(fabric, in_use), drained_links=drained)
 
 
 def whole_of(fabric: Fabric) -> Fabric:
@@ -53,7 +53,7 @@ def whole_of(fabric: Fabric) -> Fabric:
     if not isinstance(fabric, DrainedFabric):
         return fabric
     links = np.concatenate([fabric.links, drained_links_of(fabric)])
-    return Fabric(**_plain_fields(fabric) | {"links": links})
+    return Fabric(**_fields_with(fabric, links))
 
 
 def drained_like(fabric: Fabric, model: Fabric) -> Fabric:
@@ -68,6 +68,6 @@ def drained_like(fabric: Fabric, model: Fabric) -> Fabric:
     return with_drained_links(fabric, np.flatnonzero(~is_in_use))
 
 
-def _plain_fields(fabric: Fabric) -> dict[str, Any]:
-    """Return the arguments from which a `Fabric` like this one is built."""
-    return {one.name: getattr(fabric, one.name) for one in fields(Fabric)}
+def _fields_with(fabric: Fabric, links: Array) -> dict[str, Any]:
+    """Return the arguments for a `Fabric` that is like this one, but has those links."""
+    return {one.name: getattr(fabric, one.name) for one in fields(Fabric)} | {"links": links}

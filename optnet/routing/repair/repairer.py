@@ -235,7 +235,7 @@ class Repairer:
         return repair_routes(fabric, ports)[0]
 
     def _mend_past_drained_switches(self, change: FabricChange, ports: Array) -> None:
-        """Put into the mended `ports` the routes that they would have if drained switches were gone.
+        """Give the mended `ports` the routes that they would have without the drained switches.
 
         The routes into a dead end's last link are otherwise mended after all others, which
         balances them worse. The dead ends keep their own entries, and the routes to their hosts.
