@@ -1,6 +1,7 @@
 """Talk to the subnet administrator through libibumad, as hosts would. It prints JSON.
 
 `join MANAGER_LID GUID...` joins ports to IPoIB's broadcast group, and gives the SL of each answer.
+`join-partition MANAGER_LID PKEY GUID...` does so for the broadcast group of another partition.
 `levels MANAGER_LID LID...` gives the SL of the path from each LID to each.
 """
 
@@ -38,8 +39,8 @@ def request(method, attribute, fields, record):
     return answer[RECORD:]
 
 
-def join(guid):
-    record = BROADCAST + struct.pack(">QQ16xB", SUBNET_PREFIX, guid, 1)
+def join(guid, group=BROADCAST):
+    record = group + struct.pack(">QQ16xB", SUBNET_PREFIX, guid, 1)
     return request(SET, MEMBER_RECORD, (0, 1, 16), record)[44] >> 4
 
 
@@ -49,5 +50,9 @@ def level(source, target):
 
 if question == "join":
     print(json.dumps([join(guid) for guid in numbers]))
+elif question == "join-partition":
+    key, *guids = numbers
+    group = BROADCAST[:4] + struct.pack(">H", key | 0x8000) + BROADCAST[6:]
+    print(json.dumps([join(guid, group) for guid in guids]))
 else:
     print(json.dumps([[level(source, target) for target in numbers] for source in numbers]))

@@ -50,7 +50,9 @@ def verify(
     sl2vl: Annotated[
         Path | None, typer.Option(help="opensm-sl2vl.dump.  [default: SL n on lane n]")
     ] = None,
-    mcfdbs: Annotated[Path | None, typer.Option(help="Multicast tables: opensm.mcfdbs.")] = None,
+    mcfdbs: Annotated[
+        Path | None, typer.Option(help="Multicast tables: opensm.mcfdbs, or from dump_fts -M.")
+    ] = None,
     multicast_sl: Annotated[int, typer.Option(min=0, max=15, help="The SL of multicast.")] = 0,
     manager: ManagerOption = None,
     sm_sl: Annotated[

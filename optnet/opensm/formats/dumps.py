@@ -1,4 +1,4 @@
-"""Read the dumps of multicast tables, path SLs and SL-to-lane tables that ibdmchk takes."""
+"""Read the dumps of multicast tables, path SLs and SL-to-lane tables."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,10 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_text
+from optnet.helpers.quantities import counted
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import end_addresses, lids_by_offset
+from optnet.opensm.formats.mfts import GroupPorts, has_mfts, parse_mfts
 from optnet.routing.tables import SERVICE_LEVELS, uniform_ports
 
 _HEX = "0x([0-9a-f]{1,16})"
@@ -27,14 +29,14 @@ MAX_PORT_KINDS = 256
 
 
 def _matching_lines(
-    path: Path, row: re.Pattern[str], example: str
+    path: Path, text: str, row: re.Pattern[str], example: str
 ) -> Iterator[tuple[int, re.Match[str]]]:
     """Yield the match of `row` on each line of a dump, with the GUID in the heading above it.
 
     Any other line is refused, with `example` to show the right form.
     """
     guid = 0
-    for number, raw in enumerate(read_text(path).split("\n"), 1):
+    for number, raw in enumerate(text.split("\n"), 1):
         line = raw.partition("#")[0].strip()
         if found := row.fullmatch(line):
             yield guid, found
@@ -64,21 +66,38 @@ def _wrong_fabric_error(path: Path, fabric: Fabric) -> InputError:
 def read_multicast(path: Path, fabric: Fabric) -> list[Array]:
     """Read multicast tables, and return a mask of channels for each different tree.
 
-    The list is empty if no group has members.
+    They are OpenSM's opensm.mcfdbs, or what `dump_fts -M` or `ibroute -M` print. The list is empty
+    if no group has members.
     """
-    number = _switch_numbers(fabric)
-    trees: dict[int, Array] = {}  # by the group's LID
-    unknown_switches = 0
-    for guid, row in _matching_lines(path, _GROUP, "0xC000 : 0x001  0x002"):
-        if guid not in number:
-            unknown_switches += 1
-            continue
-        tree = trees.setdefault(int(row[1], 16), np.zeros(len(fabric.channels.source), bool))
-        channels = fabric.channels.at[number[guid], [int(port, 16) for port in row[2].split()]]
-        tree[channels[channels >= 0]] = True
-    if unknown_switches and not trees:
+    text, number = read_text(path), _switch_numbers(fabric)
+    is_from_switches = has_mfts(text)
+    tables = parse_mfts(path, text) if is_from_switches else _parse_mcfdbs(path, text)
+    by_switch = {number[guid]: groups for guid, groups in tables.items() if guid in number}
+    if tables and not by_switch:
         raise _wrong_fabric_error(path, fabric)
-    return list({tree.tobytes(): tree for tree in trees.values()}.values())
+    # OpenSM leaves out the switches that have no group, but the tools print a table for each.
+    missing = [name for s, name in enumerate(fabric.switch_names) if s not in by_switch]
+    if is_from_switches and missing:
+        raise InputError(
+            f"{path}: has no table for {counted(len(missing), 'switch')}, such as {missing[0]}, "
+            "so a loop could go unseen. Give those of all switches, as `dump_fts -M` prints them."
+        )
+    trees: dict[int, Array] = {}  # by the group's LID
+    for switch, groups in by_switch.items():
+        for lid, ports in groups.items():
+            tree = trees.setdefault(lid, np.zeros(len(fabric.channels.source), bool))
+            channels = fabric.channels.at[switch, ports]
+            tree[channels[channels >= 0]] = True
+    return list({trees[lid].tobytes(): trees[lid] for lid in sorted(trees)}.values())
+
+
+def _parse_mcfdbs(path: Path, text: str) -> GroupPorts:
+    """Return the ports of each group on each switch, from the text of an opensm.mcfdbs."""
+    tables: GroupPorts = {}
+    for guid, row in _matching_lines(path, text, _GROUP, "0xC000 : 0x001  0x002"):
+        ports = tables.setdefault(guid, {}).setdefault(int(row[1], 16), [])
+        ports += [int(port, 16) for port in row[2].split()]
+    return tables
 
 
 def read_path_levels(
@@ -96,7 +115,7 @@ def read_path_levels(
         ends_of.setdefault(guid, []).append(end)
     ends_of = {int(guid): [end] for end, guid in enumerate(addresses["port_guid"])} | ends_of
     rows: dict[int, bytearray] = {}
-    for heading, row in _matching_lines(path, _PATH, "0x0002c9030004e938 12 1"):
+    for heading, row in _matching_lines(path, read_text(path), _PATH, "0x0002c9030004e938 12 1"):
         if row[1]:  # ibdmchk's form has the GUID on each line, and OpenSM's in a heading.
             guid, lid, level = int(row[1], 16), int(row[2]), int(row[3])
         else:
@@ -125,7 +144,8 @@ def _lane_tables(path: Path, fabric: Fabric) -> Array:
     """Read the lane for each [switch, port in, port out, SL]. Turns that the file lacks get 255."""
     number, size = _switch_numbers(fabric), fabric.highest_port + 1
     lanes = np.full((fabric.switch_count, size, size, SERVICE_LEVELS), _UNKNOWN, np.uint8)
-    for heading, row in _matching_lines(path, _LANES, "1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7"):
+    example = "1 2 : 0 1 2 3 4 5 6 7 0 1 2 3 4 5 6 7"
+    for heading, row in _matching_lines(path, read_text(path), _LANES, example):
         if row[4]:
             guid, ports = int(row[4], 16), (int(row[5]), int(row[6]))
             values = [int(digit, 16) for word in row[7].split() for digit in word[2:]]
