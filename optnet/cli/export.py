@@ -55,6 +55,7 @@ def export(
     Example: optnet export fabric.topo --routing d3r --out routing
     """
     from optnet.designs.arguments import asked_design, recabling_note, routing_of_run
+    from optnet.designs.draining import drained_as_in_run
     from optnet.designs.export_settings import load_export_settings
     from optnet.designs.exporting import deployment_for, export_into, withdrawal_for_fabric_of
     from optnet.designs.loading import load_fabric, run_folder_named
@@ -69,6 +70,7 @@ def export(
         network = load_fabric(fabric, compute_nodes=compute_nodes)
         routing = routing or routing_of_run(fabric)
         with located("--routing"):
+            network = drained_as_in_run(network, routing)
             design, routing_notes = asked_design(network, routing)
         if run and not design.export_settings and (of_run := load_export_settings(run)):
             # The site goes with the fabric, but the lanes were a limit for another routing.

@@ -8,6 +8,7 @@ import typer
 
 from optnet.cli.options import (
     ComputeNodesOption,
+    DrainedOption,
     FabricArgument,
     FormatOption,
     JobsOption,
@@ -66,6 +67,7 @@ def route(
     baseline: Annotated[
         list[str] | None, typer.Option(help="Compare with these tables, this run or this routing.")
     ] = None,
+    drained: DrainedOption = None,
     manager: ManagerOption = None,
     site: SiteOption = None,
     replace_adaptive: ReplaceAdaptiveOption = False,
@@ -107,6 +109,7 @@ def route(
         compute_nodes=compute_nodes,
         paths=paths,
         replace_adaptive=replace_adaptive,
+        drained=drained,
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.designs.archive import load_design
+from optnet.network.drained_fabric import whole_of
 from optnet.network.fabric import Fabric
 from optnet.network.reading import read_fabric
 from optnet.opensm.site import Site, read_site
@@ -22,14 +23,15 @@ def load_fabric(
 ) -> Fabric:
     """Return the fabric of a file, a spec such as `torus:8x8`, a networkx graph or a run folder.
 
-    A run folder stands for the fabric of its best design. A relative path is taken from `folder`,
-    and `format` names the kind of a file where its content does not tell. `compute_nodes` is a
-    host list or a file. Without it, the opensm.conf of the `site` may name them.
+    A run folder stands for the fabric of its best design, with any links that it drained. A
+    relative path is taken from `folder`, and `format` names the kind of a file where its content
+    does not tell. `compute_nodes` is a host list or a file. Without it, the opensm.conf of the
+    `site` may name them.
     """
     if run := run_folder_named(source, folder):
         # The stored notes tell how the run's file was read, which is no news now.
         warning = warning_of_changed_fabric(run)
-        fabric = replace(load_design(run).fabric, notes=(warning,) if warning else ())
+        fabric = replace(whole_of(load_design(run).fabric), notes=(warning,) if warning else ())
     else:
         fabric = read_fabric(source, folder, format)
     named = None if compute_nodes is None else str(compute_nodes)

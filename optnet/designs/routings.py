@@ -10,12 +10,14 @@ from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
 from optnet.helpers.user_code.registry import Plugins
 from optnet.network.connectivity import check_usable
+from optnet.network.drained_fabric import drained_links_of, whole_of
 from optnet.network.fabric import Fabric
 from optnet.network.spec_grammar import Family, Spec
 from optnet.opensm.formats.lfts import read_routing
 from optnet.routing.by_table import TableRouting
 from optnet.routing.own.tabulating import OwnFunction, own_routing
 from optnet.routing.registry import ROUTINGS, named_routing, routing_name
+from optnet.routing.repair.drained_routes import on_drained_fabric, on_whole_fabric
 
 _LANES = re.compile(r"(.+?)\s*[:,]\s*(lanes\s*=.*)", re.I)
 
@@ -78,7 +80,7 @@ def design_for(fabric: Fabric, routing: str, plugins: Plugins | None = None) -> 
     if source is Source.CODE:
         design = Design.of(own_routing(fabric, text, own_function(text, plugins)))
     elif (path := plugins.folder / text).is_file():
-        design = Design.of(tables_in_file(fabric, path))
+        design = _drained_if_possible(Design.of(tables_in_file(fabric, path)), fabric)
     else:
         design = _design_of_run(fabric, path)
     return design.routed_by(design.routing.on_lanes(lanes)) if lanes else design
@@ -96,8 +98,16 @@ def own_function(text: str, plugins: Plugins) -> OwnFunction:
 
 def tables_in_file(fabric: Fabric, path: Path) -> TableRouting:
     """Read a routing from a dump of forwarding tables. Tables hold no SLs, so all pairs are on one
-    lane. Each LID of a range is a path."""
-    return read_routing(path, fabric)
+    lane. Each LID of a range is a path. The routing is for the whole fabric, drained links too."""
+    return read_routing(path, whole_of(fabric))
+
+
+def _drained_if_possible(design: Design, fabric: Fabric) -> Design:
+    """Move a design from the whole fabric to `fabric`, unless it uses links that are drained."""
+    if not len(drained_links_of(fabric)) or type(design.routing) is not TableRouting:
+        return design
+    moved = on_drained_fabric(design.routing, fabric)
+    return design.routed_by(moved) if moved else design
 
 
 def _design_of_run(fabric: Fabric, path: Path) -> Design:
@@ -108,6 +118,10 @@ def _design_of_run(fabric: Fabric, path: Path) -> Design:
     design, origin = read_stored(path)
     if fitted := design.on_fabric(fabric):
         return fitted
+    if len(drained_links_of(design.fabric)):
+        design = design.routed_by(on_whole_fabric(design.tables))
+    if fitted := design.on_fabric(whole_of(fabric)):
+        return _drained_if_possible(fitted, fabric)
     if fabric.cabling_digest in (origin, design.fabric.cabling_digest):
         return design  # the run chose the cabling too
     raise InputError(

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from optnet.helpers.compiling.kernels import Array
-from optnet.helpers.errors import InputError, suggest
+from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, without_guid
 
 SWITCH_AND_PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)
@@ -57,12 +58,20 @@ def find_switch(fabric: Fabric, text: str) -> int:
         raise InputError(
             f"{len(found)} switches are named '{name}'. Give a GUID, such as {guid:#018x}."
         )
-    if found:
-        return found[0]
+    if not found:
+        raise InputError(no_such_switch(fabric, name))
+    return found[0]
+
+
+def no_such_switch(fabric: Fabric, name: str) -> str:
+    """Say that the fabric has no switch of this name or GUID, and offer the nearest name."""
     names = fabric.switch_names
-    near = suggest(name, names)
-    remedy = near if near.startswith("Did") else f"Give a GUID, or a name such as '{names[0]}'."
-    raise InputError(f"no switch is named '{name}'. {remedy}")
+    by_lower_case = {one.lower(): one for one in names}
+    nearest = get_close_matches(name.lower(), by_lower_case, n=1)
+    remedy = f"Give a GUID, or a name such as '{names[0]}'."
+    if nearest:
+        remedy = f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    return f"no switch is named '{name}'. {remedy}"
 
 
 def find_link(fabric: Fabric, text: str) -> int:

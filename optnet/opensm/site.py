@@ -27,6 +27,7 @@ POLICY_KEY = "qos_policy_file"
 PARTITIONS_KEY = "partition_config_file"
 _USUAL_NAMES = {POLICY_KEY: "qos-policy.conf", PARTITIONS_KEY: "partitions.conf"}
 _ADAPTIVE = re.compile(r"\b(ar_\w+|dfp2?)\b")  # the engines of NVIDIA's subnet manager
+_RANKS_FROM_ROOTS = re.compile(r"(ar_)?(ftree|updn)\b")
 
 
 class SiteSetting(NamedTuple):
@@ -78,6 +79,7 @@ class Site:
     files: dict[Path, SiteFile] = field(default_factory=dict)  # opensm.conf first
     # The policy and the partitions among those files, by the key of opensm.conf that names each
     files_by_key: dict[str, SiteFile] = field(default_factory=dict)
+    root_guid_file: Path | None = None  # if the site's first engine takes its roots from one
 
     def files_out_of_place(self) -> dict[str, SiteFile]:
         """The policy and partitions that OpenSM would not find as they were read, by their keys.
@@ -188,6 +190,10 @@ def read_site(path: Path) -> Site:
         _named_file(path, site, key, notes) if key in site.settings else None
         for key in ("cn_guid_file", "io_guid_file")
     ]
+    roots = None
+    engine = site.settings.get("routing_engine")
+    if engine and _RANKS_FROM_ROOTS.match(engine.value) and "root_guid_file" in site.settings:
+        roots = _named_file(path, site, "root_guid_file", notes)
     files = {one.absolute(): SiteFile.read(one) for one in (path, policy, partitions) if one}
     named = {POLICY_KEY: policy, PARTITIONS_KEY: partitions}
     return replace(
@@ -197,6 +203,7 @@ def read_site(path: Path) -> Site:
         notes=notes,
         compute_nodes=ComputeNodes(*(str(one.resolve()) if one else None for one in guid_files)),
         files=files,
+        root_guid_file=roots,
         files_by_key={key: files[one.absolute()] for key, one in named.items() if one},
     )
 

@@ -37,6 +37,16 @@ def changed_files(folder: Path, digests: Mapping[str, str]) -> list[Path]:
     return [path.resolve() for path, digest in paths.items() if digest_of(path) != digest]
 
 
+def is_input_of(run: Path, file: Path) -> bool:
+    """Whether a run read a file with the very content that `file` has now."""
+    path = run_holding(run) / CAMPAIGN
+    if not path.is_file():
+        return False
+    campaign = read_json(path)
+    with decoding(path):
+        return digest_of(file) in campaign["inputs"].values()
+
+
 def warning_of_changed_fabric(run: Path) -> str:
     """Say that the file of a run's fabric has changed since, with the remedy, or return "".
 

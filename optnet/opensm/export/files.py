@@ -11,6 +11,7 @@ from optnet.helpers.errors import InputError, UnsafeError
 from optnet.helpers.files.inputs import digest_of
 from optnet.helpers.files.text import read_text
 from optnet.network.assembly import assemble
+from optnet.network.drained_fabric import drained_links_of
 from optnet.network.formats.ibnetdiscover import read_records, write_net_file
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.check.credit_loops import SubnetTraffic
@@ -32,12 +33,17 @@ from optnet.opensm.formats.policy import write_policy
 from optnet.opensm.lmc import lmc_for
 from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, read_site, setting_of
 from optnet.routing.by_table import TableRouting
+from optnet.routing.repair.drained_routes import subnet_on_whole_fabric
 from optnet.routing.subnet.routing import SubnetRouting
 
 TABLES, NET_FILE = "lfts.dump", "fabric.net"
 FOR_OPENSM = (TABLES, TABLES_BY_GUID, POLICY, CONFIGURATION, HOP_WEIGHTS, PARTITIONS)
 EXPORTED_FILES = (*FOR_OPENSM, NET_FILE, *(f"{CHECKS}/{name}" for name in ibdmchk.FILES))
 _OUR_PATHS = re.compile(rf"(?m)^(\w+_file )(/.*)/({'|'.join(FOR_OPENSM)})$".encode())
+_ON_DRAINED_PARTS = (
+    "Once it is loaded, the drained parts can be pulled. OpenSM builds multicast trees itself, and "
+    f"{HOP_WEIGHTS} keeps them off those parts for as long as no other cable fails."
+)
 
 
 class WrittenExport(NamedTuple):
@@ -57,13 +63,14 @@ def write_export(
 
     An unsafe design is refused. The verdict has the digest of the files.
     """
-    subnet = fitted_subnet(design, to)
+    # Drained links are plugged in, so OpenSM must be told to keep multicast off them too.
+    subnet = subnet_on_whole_fabric(fitted_subnet(design, to))
     verdict = judge(SubnetTraffic.of_subnet(subnet), to.one_way).verdict
     if not verdict.allows_loading:
         raise UnsafeError(verdict.reason)
     lmc = lmc_for(to.site, design.paths, design.fabric)
     if lmc.is_raised:
-        subnet = replace(subnet, fabric=with_lids_for(design.fabric, lmc.lids))
+        subnet = replace(subnet, fabric=with_lids_for(subnet.fabric, lmc.lids))
     is_static = design.lane_rule.is_end_to_end
     options: settings.Settings = {}
     if is_static:
@@ -72,12 +79,14 @@ def write_export(
     _write_files(subnet, options, to.site, new)
 
     remarks = []
-    if obstacle := ibdmchk.beyond_ibdmchk(design.fabric, design.paths):
+    if obstacle := ibdmchk.beyond_ibdmchk(subnet.fabric, design.paths):
         remarks.append(
             f"ibdmchk cannot check this fabric, as it has {obstacle}. Use optnet verify."
         )
     if is_static:
         remarks += settings.replaced_settings(options, to.site)
+        if len(drained_links_of(design.fabric)):
+            remarks.append(_ON_DRAINED_PARTS)
     export = Export(
         is_static=is_static,
         check="" if obstacle else ibdmchk.command(subnet),

@@ -11,14 +11,17 @@ from optnet.designs.archive import load_design
 from optnet.designs.routings import tables_in_file
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
+from optnet.network.drained_fabric import drained_links_of, whole_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import end_addresses, with_lids_for
 from optnet.opensm.formats.upload_steps import ENTRIES, MULTICAST_LINKS, write_upload_steps
 from optnet.problems.lash_layers.outputs import Repaired, Upload
 from optnet.routing.by_table import TableRouting
 from optnet.routing.paths import on_paths
+from optnet.routing.repair.drained_routes import on_whole_fabric, subnet_on_whole_fabric
 from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.repair.subnet import CarriedOverRouting
+from optnet.routing.repair.transitions import with_tree_of
 from optnet.routing.repair.upload_plan import has_safe_steps, plan_upload, with_paths
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.multicast import shortest_tree, tree_roots
@@ -85,8 +88,14 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
     """Write what a repair changed, and the plan by which the plug-in would load it."""
     paths = max(design.paths, previous.old.paths)
     previous = replace(previous, paths=paths)
-    loaded = with_paths(CarriedOverRouting(_as_loaded(previous.old), design.fabric).subnet(), paths)
-    goal = _as_loaded(design)
+    old, goal = _as_loaded(previous.old), _as_loaded(design)
+    in_use = CarriedOverRouting(old, design.fabric).subnet()
+    if has_safe_steps(in_use, goal):
+        goal = with_tree_of(in_use, goal)
+    # Drained links still work, so no route over them is broken, and all can move in safe steps.
+    goal = subnet_on_whole_fabric(goal)
+    loaded = CarriedOverRouting(subnet_on_whole_fabric(old), goal.fabric).subnet()
+    loaded = with_paths(loaded, paths)
     plan = plan_upload(loaded, goal)
     steps = write_upload_steps(loaded, plan.steps(), folder)
     # Until they are replaced, entries for a cable that has moved send packets to other switches.
@@ -105,11 +114,23 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         idle_channels=int((design.loads_under()[previous.old_channel == NEW] == 0).sum()),
         had_loop=bool(previous.old.cycle),
         lids_moved=_lids_moved(previous, design.paths),
-        differences=previous.differences(),
+        differences=_differences(previous),
     )
     with replacing(folder / CHANGES) as file:
         json.dump(repaired.summary(), file, indent=2)
     return repaired
+
+
+def _differences(previous: PreviousRouting) -> dict[str, list[str]]:
+    """The names of what has gone and come, with drained links apart from those that are lost."""
+    in_use = previous.differences()
+    if not len(drained_links_of(previous.old.fabric)) + len(drained_links_of(previous.fabric)):
+        return in_use
+    whole = PreviousRouting(on_whole_fabric(previous.old), whole_of(previous.fabric))
+    found = whole.differences()
+    for heading, cabled in (("links drained", "links lost"), ("links back in use", "links added")):
+        found[heading] = [name for name in in_use[cabled] if name not in found[cabled]]
+    return found
 
 
 def _as_loaded(routing: TableRouting) -> SubnetRouting:

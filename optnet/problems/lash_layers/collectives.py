@@ -17,7 +17,6 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.outputs import Output, Remark
 from optnet.problems.context import ProblemContext
-from optnet.problems.exporting import is_plain_table
 from optnet.problems.lash_layers.changes import changes_of
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED, TableProblem
@@ -138,7 +137,7 @@ class Collectives(TableProblem):
     def admits(self, design: Design) -> bool:
         """Tell whether a baseline is a plain table with no more paths, lanes or load than are
         allowed."""
-        if not is_plain_table(design) or design.tables.paths > self._paths:
+        if not self.is_on_its_links(design) or design.tables.paths > self._paths:
             return False
         return design.lanes <= self.search.lane_count and not self.overload(design)
 

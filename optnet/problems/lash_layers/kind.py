@@ -38,6 +38,8 @@ def create_problem(options: LashOptions, context: ProblemContext) -> CampaignPro
     with located(context.place("fabric")):
         fabric = options.read_fabric(context)
     _check_size(fabric, context)
+    with located(context.place("drained")):
+        fabric = options.without_drained_parts(fabric, context)
     with located(context.place("previous")):
         previous = read_previous(options.previous, context.folder, fabric)
     task = replace(

@@ -103,7 +103,7 @@ class LayeredProblem(TableProblem):
     def admits(self, design: Design) -> bool:
         """Tell whether a baseline is a plain table within the limits, and minimal if routes must
         be."""
-        if not is_plain_table(design) or self.over_the_limits(design):
+        if not self.is_on_its_links(design) or self.over_the_limits(design):
             return False
         return self._may_have_its_stretch(design)
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
+from optnet.designs.draining import drained_for_routing
 from optnet.helpers.errors import located
 from optnet.network.fabric import Fabric
 from optnet.problems.campaign_problem import TrafficOptions
@@ -27,6 +28,7 @@ class LashOptions(TrafficOptions):
     site: str | None = None  # for the export: the opensm.conf to keep to
     replace_adaptive: bool = False  # even if the site's engine is an adaptive one
     previous: str | None = None  # a run folder, or a file of tables, of which little is to change
+    drained: str | None = None  # a file of the switches and cables that must carry no routes
     weights: dict[str, Annotated[float, Field(ge=0, le=10**6)]] = Field(default={}, max_length=16)
     advice: bool = False  # The result ends as that of `optnet route` does.
     paths_trial: float | None = Field(default=None, ge=0, le=10**6)  # the effort of trying four
@@ -45,6 +47,12 @@ class LashOptions(TrafficOptions):
     def read_fabric(self, context: ProblemContext) -> Fabric:
         """Load the fabric. Unless the campaign names its compute nodes, the site's files do."""
         return context.read_fabric(self.fabric, site=self.site)
+
+    def without_drained_parts(self, fabric: Fabric, context: ProblemContext) -> Fabric:
+        """Return the fabric without what `drained` lists, or the site leaves out of its roots."""
+        file = context.folder / self.drained if self.drained else None
+        site = context.folder / self.site if self.site else None
+        return drained_for_routing(fabric, file, context.earlier_run, site)
 
     @field_validator("load_cap", mode="before")
     @classmethod

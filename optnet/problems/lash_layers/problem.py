@@ -18,7 +18,12 @@ from optnet.opensm.lmc import check_lmc
 from optnet.opensm.site import Site, read_site
 from optnet.problems.campaign_problem import CampaignProblem, Replacement, ReplacesUnusable
 from optnet.problems.context import ProblemContext
-from optnet.problems.exporting import export_or_explain, exportable_replacement, is_exportable
+from optnet.problems.exporting import (
+    export_or_explain,
+    exportable_replacement,
+    is_exportable,
+    is_plain_table,
+)
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.advice import gain_of_more_paths, on_fewer_paths, route_summary
 from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
@@ -104,6 +109,10 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         if cap is None or not design.routing.can(RoutingAbility.LOADS):
             return 0
         return cap.excess(design.routing)
+
+    def is_on_its_links(self, design: Design) -> bool:
+        """Tell whether a design is a plain table that needs no drained or other link."""
+        return is_plain_table(design) and design.fabric.cabling_digest == self.fabric.cabling_digest
 
     def can_hand_out(self, design: Design) -> bool:
         return not self.options.deployable or is_exportable(design, self._deployment)

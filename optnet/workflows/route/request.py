@@ -43,6 +43,7 @@ class RouteRequest:
     compute_nodes: str | None = None
     paths: int | None = None
     replace_adaptive: bool = False
+    drained: str | None = None
 
     def search_seconds(self, fabric: Fabric) -> float:
         """Return the time that is left for the search, once the closing work has its share."""
@@ -63,6 +64,8 @@ class RouteRequest:
             "compute_nodes": self.compute_nodes,
             "paths": self.paths,
         }
+        if self.drained is not None:
+            problem["drained"] = self.drained
         if self.managers or self.site:
             problem["managers"] = list(self.managers)
             problem["site"] = self.site

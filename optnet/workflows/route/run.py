@@ -20,6 +20,7 @@ from optnet.campaign.run_folder.campaign import (
     load_campaign,
 )
 from optnet.campaign.run_folder.result import CampaignResult
+from optnet.designs.draining import drained_for_routing
 from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.loading import load_fabric
 from optnet.designs.precompile import compile_simulator, simulator_compiling
@@ -59,6 +60,7 @@ FLAGS = {
     "problem.paths": "--paths",
     "problem.managers": "--manager",
     "problem.site": "--site",
+    "problem.drained": "--drained",
     "problem.traffic": "--traffic",
     "evaluator.against": "--baseline",
     "objective.name": "",
@@ -80,6 +82,9 @@ def route_fabric(
         request.fabric, compute_nodes=request.compute_nodes, site=request.site
     )
     list_lids(fabric)  # A dump whose LIDs are missing or wrong is refused before the search.
+    with located("--drained"):
+        drained, site = (Path(one) if one else None for one in (request.drained, request.site))
+        fabric = drained_for_routing(fabric, drained, earlier, site)
     goal = _choose_goal(request, fabric)
     request, notes = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
     source = _campaign_for(request, fabric, goal, jobs, notes)
