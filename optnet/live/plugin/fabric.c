@@ -27,21 +27,39 @@ static void write_address(FILE *file, const osm_physp_t *port, bool has_range)
 		has_range ? osm_physp_get_lmc(port) : 0);
 }
 
+/* Return a port's LinkSpeedExtActive2, or 0 if the `owner` of its capabilities has no such field.
+ * OpenSM's headers do not know it. It lies in what they call the reserved bits of the latency.
+ */
+static unsigned second_extended_speed(const ib_port_info_t *info, const ib_port_info_t *owner)
+{
+	const uint16_t has_second_speeds = 0x0800;
+
+	if (!(owner->capability_mask & IB_PORT_CAP_HAS_CAP_MASK2) ||
+	    !(cl_ntoh16(owner->capability_mask2) & has_second_speeds))
+		return 0;
+	return cl_ntoh32(info->link_rt_latency) >> 29 & 3;
+}
+
 /* Write a link's width and speed, such as 4xHDR, or nothing if they are unknown. */
 static void write_speed(FILE *file, osm_physp_t *port)
 {
 	static const char *const widths[32] = { [1] = "1", [2] = "4", [4] = "8", [8] = "12", [16] = "2" };
 	static const char *const speeds[16] = { [1] = "SDR", [2] = "DDR", [4] = "QDR" };
 	static const char *const extended[16] = { [1] = "FDR", [2] = "EDR", [4] = "HDR", [8] = "NDR" };
+	static const char *const second_extended[4] = { [1] = "XDR" };
 	const ib_port_info_t *info = &port->port_info;
 	const osm_physp_t *owner = port->p_node->sw ? osm_node_get_physp_ptr(port->p_node, 0) : port;
 	const char *width = widths[info->link_width_active % 32];
 	const char *speed = speeds[ib_port_info_get_link_speed_active(info) % 16];
-	uint8_t faster = ib_port_info_get_link_speed_ext_active(info) % 16;
+	bool has_extended = owner->port_info.capability_mask & IB_PORT_CAP_HAS_EXT_SPEEDS;
+	unsigned faster = ib_port_info_get_link_speed_ext_active(info) % 16;
+	unsigned fastest = second_extended_speed(info, &owner->port_info);
 
-	if (faster && owner->port_info.capability_mask & IB_PORT_CAP_HAS_EXT_SPEEDS)
+	if (has_extended && fastest)
+		speed = second_extended[fastest];
+	else if (has_extended && faster)
 		speed = extended[faster];
-	else if (port->ext_port_info.link_speed_active & FDR10)
+	else if (speed == speeds[IB_LINK_SPEED_ACTIVE_10] && port->ext_port_info.link_speed_active & FDR10)
 		speed = "FDR10";
 	if (width && speed)
 		fprintf(file, " %sx%s", width, speed);
