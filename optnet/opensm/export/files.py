@@ -32,6 +32,7 @@ from optnet.opensm.formats.lfts import write_lfts
 from optnet.opensm.formats.policy import write_policy
 from optnet.opensm.lmc import lmc_for
 from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, read_site, setting_of
+from optnet.opensm.speed_support import notes_on_speeds
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.drained_routes import subnet_on_whole_fabric
 from optnet.routing.subnet.routing import SubnetRouting
@@ -87,6 +88,7 @@ def write_export(
         remarks += settings.replaced_settings(options, to.site)
         if len(drained_links_of(design.fabric)):
             remarks.append(_ON_DRAINED_PARTS)
+    remarks += notes_on_speeds(design.fabric)
     export = Export(
         is_static=is_static,
         check="" if obstacle else ibdmchk.command(subnet),
