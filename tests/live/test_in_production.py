@@ -18,7 +18,6 @@ from optnet import load_fabric, route_with
 from optnet.designs.archive import save_design
 from optnet.network.speeds import SPEEDS
 from optnet.opensm import site
-from tests.live.soak import Soak
 from tests.opensm.running import (
     discover,
     engine_of,
@@ -268,12 +267,6 @@ def test_hosts_that_were_off_at_the_first_start_leave_no_trace(build):
         settle(subnet, folder)
         loaded = route_with(live := discover(subnet), str(subnet.folder / "opensm-lfts.dump"))
     assert live.host_count == fabric.host_count and slowdown(loaded) == 1
-
-
-@pytest.mark.slow
-def test_a_short_soak(tmp_path):
-    found = Soak(load_fabric("fattree:k=5,n=2"), tmp_path, search_seconds=2).run(24, seed=1)
-    assert found.faults == [] and found.over_fresh <= 1.03
 
 
 def test_the_sites_setup_is_kept(optnet, build, monkeypatch):

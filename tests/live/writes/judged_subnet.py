@@ -39,6 +39,7 @@ class JudgedSubnet(Subnet):
             with self.between_sweeps(), self.record.open("a") as record:
                 super().console(*commands)
                 record.write(f"{time.monotonic():.6f} console {';'.join(commands)}\n")
+            self.judge.catch_up()
 
     @contextmanager
     def between_sweeps(self):
