@@ -9,6 +9,7 @@ import typer
 
 from optnet.cli.options import (
     ComputeNodesOption,
+    DrainedOption,
     FabricArgument,
     FormatOption,
     JobsOption,
@@ -29,6 +30,7 @@ def what_if(
     routing: Annotated[
         str | None, setting("In use: a name, a run folder or a file of tables.", "a balanced one")
     ] = None,
+    drained: DrainedOption = None,
     add: Annotated[
         int, typer.Option(min=0, metavar="N", help="Find the N cables that help most.")
     ] = 0,
@@ -62,6 +64,8 @@ def what_if(
     from optnet.campaign.run_folder.campaign import CAMPAIGN, load_campaign
     from optnet.cli.summary import exit_status, print_summary
     from optnet.designs.arguments import asked_design, place_of_routing, routing_of_run
+    from optnet.designs.draining import checked_drain
+    from optnet.designs.earlier_run import EarlierRun
     from optnet.designs.loading import load_fabric
     from optnet.designs.usual import balanced_design
     from optnet.helpers.files.inputs import noting_inputs
@@ -72,6 +76,7 @@ def what_if(
     from optnet.routing.repair.repairer import checked_effort
     from optnet.store.folders import OutputFolder
     from optnet.workflows.what_if.cables import cable_plan
+    from optnet.workflows.what_if.draining import ranked_losses_when_drained
     from optnet.workflows.what_if.losses import (
         check_size,
         complete_tables,
@@ -83,7 +88,7 @@ def what_if(
     is_run = Path(fabric).is_dir()
     cores = job_count(jobs)
     # With one of these flags, the question is no longer one about the run alone.
-    adds_to_run = is_run and not (add or out or routing)
+    adds_to_run = is_run and not (add or out or routing or drained)
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
     with located("--effort"):
@@ -103,6 +108,12 @@ def what_if(
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
             complete_tables(design)
+        done = None
+        if drained is not None:
+            earlier = EarlierRun.among(Path(), fabric, routing)
+            with located("--drained"):
+                done, on_drain = checked_drain(design.fabric, Path(drained), earlier)
+            notes += on_drain
     if is_run and Path(fabric, CAMPAIGN).is_file():
         changed = load_campaign(Path(fabric)).changed_inputs()
         notes += [f"{path} has changed or gone since this run." for path in changed]
@@ -115,7 +126,12 @@ def what_if(
     if folder:
         folder.check_ours([document, *tables.CSV_FILES.values()])
     with progress_bar() as show:
-        losses = ranked_losses(design, repair_effort, cores, show)
+        if done and any(part.is_drained for part in done.parts):
+            losses = ranked_losses_when_drained(design, done, repair_effort, cores, show)
+        else:
+            losses = ranked_losses(design, repair_effort, cores, show)
+    if plan and losses.drain:
+        notes.append(tables.ADDS_TO_WHOLE)
     if plan:
         with (
             nullcontext(out) if out else tempfile.TemporaryDirectory() as scratch,
@@ -141,6 +157,8 @@ def what_if(
             fields |= result.to_json()
         print_json(fields)
     else:
+        if losses.drain:
+            print_first([*tables.sentences_on_drain(losses.drain), ""], as_json)
         for table in tables.loss_tables(losses, top):
             print(f"{table.title}:")
             print_table(table.header, table.cells())

@@ -31,6 +31,9 @@ class Outage(NamedTuple):
     switch: int | None = None
 
 
+NOTHING = Outage("nothing", np.empty(0, int))
+
+
 class Loss(NamedTuple):
     """The figures that are left after an outage, once the routes are repaired."""
 
@@ -40,6 +43,20 @@ class Loss(NamedTuple):
     slowdown: float
     fits_lanes: bool  # whether the mended routes are safe on their old lanes
     is_searched: bool = False  # whether a search has changed the mended routes
+
+
+class DrainCost(NamedTuple):
+    """What it costs to take some parts out of use."""
+
+    parts: list[str]
+    before: Loss
+    after: Loss  # once the routes are repaired with the plug-in's effort
+    changed_entries: int  # in the switches that stay in use
+    # For each further failure that would cut hosts off, the drained parts that are then used again
+    back_in_use: dict[str, list[str]]
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"before": self.before._asdict(), "after": self.after._asdict()}
 
 
 class RankedLosses(NamedTuple):
@@ -52,11 +69,13 @@ class RankedLosses(NamedTuple):
     # The worst link, and the worst switch that cuts no host off, as the plug-in would repair them.
     # Each is listed only if the plug-in's search changes it.
     in_plugin: list[Loss]
+    drain: DrainCost | None = None  # With one, all the other figures are of the drained fabric.
 
     def to_json(self) -> dict[str, Any]:
         lists = {"links": self.links, "switches": self.switches, "in_plugin": self.in_plugin}
         listed = {key: [loss._asdict() for loss in losses] for key, losses in lists.items()}
-        return {"now": self.now._asdict(), "effort": self.effort, **listed}
+        drain = {"drain": self.drain.to_json()} if self.drain else {}
+        return {**drain, "now": self.now._asdict(), "effort": self.effort, **listed}
 
 
 def all_to_all(fabric: Fabric) -> str:
@@ -124,22 +143,31 @@ class OutageStudy:
         phase_count = _counted_phases(self.fabric)
         self._counter = LossCounter(routing, self.mender, phase_count, checks_lanes)
 
+    def outages(self) -> list[Outage]:
+        """The failures to be ranked: those of each link, and then those of each switch."""
+        return link_outages(self.fabric) + switch_outages(self.fabric)
+
     def loss_after(self, outage: Outage, effort: float) -> Loss:
         """Repair the routes after an outage with that effort, and return their figures."""
-        is_lost = self.lost_switches(outage)
+        is_lost = lost_switches(self.fabric, outage)
         computes = self.fabric.computes
         cut_off = int(computes[is_lost[self.fabric.host_switch]].sum())
         if computes.sum() - cut_off < 2:
             return Loss(outage.name, cut_off, 0, 1, True)
         repaired, fits_lanes = self.repaired_after(outage, is_lost, effort)
-        if isinstance(repaired, MovedRoutes):
-            max_load, is_searched = self._counter.max_load(repaired), False
-            slowdown = self._counter.slowdown(repaired)
-        else:
-            routing, is_searched = repaired.routing, repaired.is_searched
-            max_load, slowdown = routing.max_load(), self._counter.slowdown_of(routing)
-        figures = round(max_load, DIGITS), round(slowdown, DIGITS)
-        return Loss(outage.name, cut_off, *figures, fits_lanes, is_searched)
+        if isinstance(repaired, RepairResult):
+            return self.loss_of(outage, cut_off, repaired)
+        max_load = round(self._counter.max_load(repaired), DIGITS)
+        slowdown = round(self._counter.slowdown(repaired), DIGITS)
+        return Loss(outage.name, cut_off, max_load, slowdown, fits_lanes)
+
+    def loss_of(self, outage: Outage, cut_off: int, repaired: RepairResult) -> Loss:
+        """Return the figures of the routes that a whole repair has made after an outage."""
+        max_load = round(repaired.routing.max_load(), DIGITS)
+        slowdown = round(self._counter.slowdown_of(repaired.routing), DIGITS)
+        return Loss(
+            outage.name, cut_off, max_load, slowdown, repaired.fits_lanes, repaired.is_searched
+        )
 
     def repaired_after(
         self, outage: Outage, is_lost: Array, effort: float
@@ -162,17 +190,17 @@ class OutageStudy:
         result = repairer.repair(remains.part(~is_lost) if is_lost.any() else remains, effort)
         return result, result.fits_lanes
 
-    def lost_switches(self, outage: Outage) -> Array:
-        """[switch] -> whether it fails, or is cut off from the part with most computing hosts"""
-        fabric = self.fabric
-        is_dead = np.zeros(len(fabric.channels.source), bool)
-        is_dead[outage.dead_channels] = True
-        part = _connected_parts(fabric.channels, is_dead)
-        is_alive = fabric.computes & (fabric.host_switch != outage.switch)
-        is_lost = part != np.bincount(part[fabric.host_switch[is_alive]], minlength=1).argmax()
-        if outage.switch is not None:
-            is_lost[outage.switch] = True
-        return np.asarray(is_lost)
+
+def lost_switches(fabric: Fabric, outage: Outage) -> Array:
+    """[switch] -> whether it fails, or is cut off from the part with most computing hosts"""
+    is_dead = np.zeros(len(fabric.channels.source), bool)
+    is_dead[outage.dead_channels] = True
+    part = _connected_parts(fabric.channels, is_dead)
+    is_alive = fabric.computes & (fabric.host_switch != outage.switch)
+    is_lost = part != np.bincount(part[fabric.host_switch[is_alive]], minlength=1).argmax()
+    if outage.switch is not None:
+        is_lost[outage.switch] = True
+    return np.asarray(is_lost)
 
 
 @kernel
@@ -198,14 +226,19 @@ def _connected_parts(channels: Channels, is_dead: Array) -> Array:
 def ranked_losses(
     design: Design, effort: float, jobs: int, watch: Callable[[str, float], None]
 ) -> RankedLosses:
-    """Measure the loss of every link and switch, each repaired with that effort.
+    """Rank the loss of every link and switch of a design, each repaired with that effort."""
+    return rank_outages(OutageStudy(complete_tables(design)), effort, jobs, watch)
+
+
+def rank_outages(
+    study: OutageStudy, effort: float, jobs: int, watch: Callable[[str, float], None]
+) -> RankedLosses:
+    """Measure each of a study's outages, once it is repaired with that effort.
 
     Losses are ranked by the hosts cut off. Then comes the slowdown on a cluster, where the max
     load misleads, and the max load elsewhere.
     """
-    routing = complete_tables(design)
-    fabric, study = design.fabric, OutageStudy(routing)
-    pool, on_cluster = Pool(study, Resources(jobs)), is_cluster(fabric)
+    pool, on_cluster = Pool(study, Resources(jobs)), is_cluster(study.fabric)
 
     def measured(outages: list[Outage], effort: float, doing: str) -> list[Loss]:
         size = 1 if effort else BATCH
@@ -223,7 +256,7 @@ def ranked_losses(
             return loss.hosts_cut_off, loss.slowdown, loss.max_load
         return loss.hosts_cut_off, loss.max_load, loss.slowdown
 
-    outages = link_outages(fabric) + switch_outages(fabric)
+    outages = study.outages()
     losses = measured(outages, effort, "Failing each cable and switch")
     pairs = sorted(zip(outages, losses, strict=True), key=harm, reverse=True)
     links = [(outage, loss) for outage, loss in pairs if outage.switch is None]
@@ -235,7 +268,7 @@ def ranked_losses(
             worst += [outage for outage, loss in kind if not loss.hosts_cut_off][:1]
         searched = measured(worst, PLUGIN_EFFORT, "Repairing the worst as the plug-in does")
         in_plugin = [loss for loss in searched if loss.is_searched]
-    now = study.loss_after(Outage("nothing", np.empty(0, int)), 0)
+    now = study.loss_after(NOTHING, 0)
     return RankedLosses(
         now, [loss for _, loss in links], [loss for _, loss in switches], effort, in_plugin
     )
