@@ -15,7 +15,7 @@ from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.network.layouts import Grid
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.export.files import NET_FILE, TABLES
-from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.lfts_writing import write_lfts
 from optnet.routing.base import RoutingAbility
 from optnet.routing.paths import subnet_table
 from optnet.routing.tables import NO_ROUTE

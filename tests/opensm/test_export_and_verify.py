@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from optnet import InputError, export_opensm, load_fabric, route_with
 from optnet.opensm.check.verification import SubnetFiles, verify
-from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.lfts_writing import write_lfts
 from optnet.opensm.formats.policy import read_policy
 from optnet.routing.completion import repair_routes
 from optnet.routing.subnet.fitting import fit_subnet

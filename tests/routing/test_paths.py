@@ -23,7 +23,7 @@ from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.export.deployment import Deployment, fitted_subnet
 from optnet.opensm.formats.ibdmchk import FILES, write_ibdmchk_files
-from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.lfts_writing import write_lfts
 from optnet.routing.congestion import slowdown
 from optnet.routing.search.random_tables import random_routes
 from optnet.routing.search.slowdown_bounds import slowdown_bound

@@ -28,7 +28,7 @@ from optnet.opensm.export.settings import (
     TABLES_BY_GUID,
 )
 from optnet.opensm.formats import ibdmchk
-from optnet.opensm.formats.lfts import write_lfts
+from optnet.opensm.formats.lfts_writing import write_lfts
 from optnet.opensm.formats.policy import write_policy
 from optnet.opensm.lmc import lmc_for
 from optnet.opensm.site import PARTITIONS_KEY, POLICY_KEY, Site, read_site, setting_of

@@ -14,7 +14,7 @@ import numpy as np
 from optnet.helpers.arrays import occurrence
 from optnet.network.fabric import MAX_PORT, Fabric
 from optnet.opensm.addresses import Lids, end_addresses, list_lids
-from optnet.opensm.formats.lfts import PortLines
+from optnet.opensm.formats.lfts_writing import PortLines
 from optnet.routing.engines.minhop import nearer
 from optnet.routing.subnet.routing import MULTICAST, SWITCHES, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS, LaneRule, delivering, uniform_ports
