@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.designs.archive import load_design
+from optnet.helpers.files.text import can_be_looked_up
 from optnet.network.drained_fabric import whole_of
 from optnet.network.fabric import Fabric
 from optnet.network.reading import read_fabric
@@ -48,5 +49,4 @@ def run_folder_named(source: Any, folder: Path = Path()) -> Path | None:
     if not isinstance(source, str | Path):
         return None
     path = folder / Path(source).expanduser()
-    # A spec may be longer than a file's name can be, and looking it up would then raise an error.
-    return path if len(path.name) <= 255 and path.is_dir() else None
+    return path if can_be_looked_up(path) and path.is_dir() else None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from optnet.helpers.errors import InputError
-from optnet.helpers.files.text import read_text
+from optnet.helpers.files.text import can_be_looked_up, read_text
 from optnet.helpers.quantities import counted
 from optnet.network.fabric import Fabric
 from optnet.network.formats.description import FabricFile
@@ -34,7 +34,7 @@ def _fabric_from(source: Any, folder: Path, format: str | None, ignores_speeds: 
     if not isinstance(source, str | Path):
         return source if isinstance(source, Fabric) else _fabric_from_object(source)
     path = folder / Path(source).expanduser()
-    if len(path.name) > 255 or not path.exists():
+    if not (can_be_looked_up(path) and path.exists()):
         prefix, _, rest = str(source).partition(":")
         if rest and prefix in FORMATS:
             return _fabric_from(Path(rest), folder, prefix, ignores_speeds)

@@ -78,6 +78,11 @@ class TableRouting(Routing):
         """How many paths lead to each host, one for each of its LIDs."""
         return len(self.path_ports)
 
+    @property
+    def keeps_pairs_on_one_lane(self) -> bool:
+        """Whether each pair's packets stay on the lane of its SL from end to end."""
+        return self.lane_rule.is_end_to_end and not self.lane_rule.hop_lanes.any()
+
     def on_base_lids(self) -> "TableRouting":
         """Return the routing with only its first path to each host."""
         if self.paths == 1:
@@ -152,6 +157,16 @@ class TableRouting(Routing):
     def reply_dependencies(self) -> DependencyGraph:
         """The dependencies of the routes if each takes the SL of its way back, as a reply may."""
         return dependency_graph(self.fabric, self.path_ports, self.lane_rule.reversed())
+
+    @cached_property
+    def replies_can_deadlock(self) -> bool:
+        """Whether there is a credit loop once each route may also take the SL of its way back.
+
+        If all pairs have SL 0, replies change nothing, and the answer is no.
+        """
+        if not self.lane_rule.levels.any():
+            return False
+        return bool((self.dependencies | self.reply_dependencies).find_cycle())
 
     @cached_property
     def dependencies(self) -> DependencyGraph:

@@ -8,7 +8,7 @@ import numpy as np
 
 from optnet.helpers.errors import InputError, suggest
 from optnet.helpers.files.rows import find_table, is_comment
-from optnet.helpers.files.text import read_text
+from optnet.helpers.files.text import can_be_looked_up, read_text
 from optnet.network.fabric import Fabric
 from optnet.network.hostlists import expand_hostlist
 from optnet.network.nodes import nodes_of
@@ -64,7 +64,7 @@ class NodeFinder:
     def names_in(self, named: str, folder: Path) -> Iterator[tuple[str, str]]:
         """Yield the place and the name of each host in a file, or in a list like node[01-16]."""
         path = folder / named
-        if len(named) < 256 and path.is_file():
+        if can_be_looked_up(path) and path.is_file():
             texts = _host_lists_in(path)
         elif "/" in named:
             raise InputError(f"{path}: no such file of hosts. Check the path.")

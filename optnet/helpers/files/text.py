@@ -1,5 +1,6 @@
 """Read a user's file."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,16 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.inputs import note_input
 
 MAX_FILE_BYTES = 4 * 2**30
+MAX_NAME_BYTES = 255
+
+
+def can_be_looked_up(path: Path) -> bool:
+    """Whether each name in a path is short enough for a file.
+
+    A text that may be a path or something else, such as a spec or a list of hosts, can be longer.
+    To ask whether such a file exists raises an error.
+    """
+    return all(len(os.fsencode(name)) <= MAX_NAME_BYTES for name in path.parts)
 
 
 def read_text(path: Path, max_bytes: int = MAX_FILE_BYTES, *, as_saved: bool = False) -> str:

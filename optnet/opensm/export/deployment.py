@@ -179,16 +179,9 @@ def _refuse_unsafe_traffic(subnet: SubnetRouting, to: Deployment, spare_level: i
 
 def check_replies(design: TableRouting) -> None:
     """Refuse a routing that can deadlock if a reply travels on the SL of its request."""
-    if _replies_can_deadlock(design):
+    if design.replies_can_deadlock:
         raise UnsafeError(
             "the two directions of a pair have different SLs. OpenSM marks paths reversible all "
             "the same, and replies that travel on the SL of their request can deadlock. If the "
             "hosts' software never replies so, give --one-way."
         )
-
-
-def _replies_can_deadlock(design: TableRouting) -> bool:
-    """Whether there is a credit loop once each route may also take the SL of its way back."""
-    if not design.lane_rule.levels.any():
-        return False
-    return bool((design.dependencies | design.reply_dependencies).find_cycle())

@@ -111,7 +111,7 @@ class LayeredProblem(TableProblem):
         """Return the genome of a design that keeps each pair on one lane both ways, or None for
         any other."""
         rule = design.tables.lane_rule
-        if not (rule.is_end_to_end and rule.is_symmetric) or rule.hop_lanes.any():
+        if not (design.tables.keeps_pairs_on_one_lane and rule.is_symmetric):
             return None
         ports, _ = repair_routes(self.fabric, design.tables.ports)
         return pack(self.fabric, Layering(ports, rule.pair_levels()))

@@ -152,11 +152,10 @@ class SubnetRouting:
         if (is_by_class and np.array_equal(rule.levels, rule.levels.T)) or rule.is_symmetric:
             return None
         hosts = self.between_hosts()
-        between_hosts = hosts.reply_dependencies
-        if (hosts.dependencies | between_hosts).find_cycle():
+        if hosts.replies_can_deadlock:
             return None
         if SWITCHES in self.unsafe:
-            return between_hosts
+            return hosts.reply_dependencies
         return dependency_graph(self.fabric, self.ports, rule.reversed())
 
     def queries_to(self, manager: int) -> DependencyGraph:

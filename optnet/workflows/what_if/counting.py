@@ -63,7 +63,7 @@ class LossCounter:
         self._index_flows()
         self._flows = np.zeros((len(self._rates), self._phases_counted), np.int32)
         rule = routing.lane_rule
-        keeps_lane = rule.is_end_to_end and not rule.hop_lanes.any()
+        keeps_lane = routing.keeps_pairs_on_one_lane
         shape = rule.lane_count, fabric.channels.turn_count, 1 if keeps_lane else rule.lane_count
         # [lane held, turn, lane wanted, or 0 if routes keep their lanes] -> the pairs that do so
         self._waits = np.zeros(shape if checks_lanes else (0, 0, 0), np.int32)
