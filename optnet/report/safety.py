@@ -31,6 +31,7 @@ from optnet.opensm.export.outputs import Export
 from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS, POLICY, TABLES_BY_GUID
 from optnet.opensm.formats.lfts import read_lfts
 from optnet.routing.paths import on_paths
+from optnet.routing.repair.drained_routes import on_whole_fabric
 from optnet.routing.trees import senders_by_entry
 from optnet.store.file_list import Origin
 from optnet.store.folders import OutputFolder
@@ -237,7 +238,7 @@ class PresentClaims:
         """Whether a file of tables agrees with the design in every entry that hosts use."""
         assert self._design is not None
         with suppress(InputError):
-            routing = self._design.tables
+            routing = on_whole_fabric(self._design.tables)
             fabric = with_lids_for(routing.fabric, routing.paths)
             tables = np.stack(read_lfts(path, fabric).ports)[:, : fabric.host_count]
             ours = on_paths(routing.path_ports, len(tables))

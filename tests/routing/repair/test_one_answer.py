@@ -27,7 +27,7 @@ from optnet.routing.search.routes import search_routes
 from optnet.routing.tables import NO_ROUTE
 from optnet.routing.trees import senders_by_entry
 from optnet.workflows.what_if.counting import MovedRoutes
-from optnet.workflows.what_if.losses import OutageStudy, link_outages
+from optnet.workflows.what_if.losses import OutageStudy, link_outages, lost_switches
 
 SEARCHING = 0.1  # an effort
 KINDS = ("worn tree", "layers", "paths")
@@ -56,7 +56,7 @@ def by_failures(routing, link, effort, monkeypatch):
 
 def by_what_if(routing, link, effort):
     study, outage = OutageStudy(routing), link_outages(routing.fabric)[link]
-    repaired, _ = study.repaired_after(outage, study.lost_switches(outage), effort)
+    repaired, _ = study.repaired_after(outage, lost_switches(study.fabric, outage), effort)
     if isinstance(repaired, MovedRoutes):
         remains = routing.fabric.without_links(np.array([link]))
         return TableRouting(remains, study.mender.tables_with(repaired.mended))
