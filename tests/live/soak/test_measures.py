@@ -70,7 +70,7 @@ def walked_shift(hardware, hosts, paths):
 @pytest.mark.parametrize("lmc", [0, 2])
 @pytest.mark.slow
 def test_the_slowdown_is_that_of_flows_that_are_walked_one_by_one(tmp_path, lmc):
-    net_file, layout = lay_out(load_fabric("leafspine:leaves=4,spines=3,hosts=5"), tmp_path)
+    net_file, layout = lay_out(load_fabric("leafspine:leaves=4,spines=5,hosts=7"), tmp_path)
     site = FtreeSite(net_file, tmp_path / "site", lmc)
     judge = site.subnet.judge
     with site.subnet:
