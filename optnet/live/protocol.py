@@ -1,6 +1,7 @@
 """What passes between the plug-in and the engine. `plugin/optnet.h` has the other side."""
 
 import math
+import os
 import socket
 import struct
 from dataclasses import replace
@@ -11,19 +12,20 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.live.running import RunningTables
 from optnet.network.assembly import assemble
 from optnet.network.fabric import Fabric
 from optnet.network.formats.ibnetdiscover import read_records
 from optnet.opensm.addresses import end_addresses, list_lids, rows_of
-from optnet.routing.paths import lids_per_host
 from optnet.routing.subnet.routing import SubnetRouting
-from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS, by_destination
+from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS
 
 MARK = b"optnet 2"
 NO_LEVEL = 255
 MULTICAST_LEVEL = 0  # the SL that OpenSM gives the groups
 LENGTH = struct.Struct("=Q")
-REQUEST = struct.Struct("=Qd4I")
+REQUEST = struct.Struct("=Qd4I4096s")
 HEADER = struct.Struct("=8s8IQ992s")
 SWITCH = np.dtype(
     [("guid", "u8"), ("parent", "u4"), ("port_up", "u2"), ("port_down", "u2"), ("kind", "u1", 256)]
@@ -36,11 +38,11 @@ class Sweep(NamedTuple):
     fabric: Fabric
     manager: int  # the end on which OpenSM runs
     deadline: float = math.inf  # on the monotonic clock
-    in_force: bytes = b""  # the answer that the switches hold, unless it is the engine's last
-    is_loaded: bool = True  # whether they have confirmed all of it
+    running: RunningTables | None = None  # None stands for switches that hold nothing
     is_own: bool = False  # whether optnet asked for this sweep
     has_perfmgr: bool = False
     cabling: int = 0  # a hash, to give back
+    root_guid_file: str = ""
 
 
 class SweepRequest(NamedTuple):
@@ -48,16 +50,25 @@ class SweepRequest(NamedTuple):
 
     header: bytes
     text: bytes  # the fabric, as `ibnetdiscover` would print it
-    in_force: bytes
+    running: bytes  # for each switch, the flags of 256 ports and then its table
 
     def sweep(self, path: Path) -> Sweep:
         """Decode the request. `path` names the fabric, in messages too."""
-        cabling, deadline, lid, *flags = REQUEST.unpack(self.header)
+        if len(self.header) != REQUEST.size:
+            raise InputError("the library is of another release. Run optnet plugin again.")
+        cabling, deadline, lid, lids, is_own, has_perfmgr, roots = REQUEST.unpack(self.header)
         fabric = assemble(str(path), read_records(path, self.text.decode()))
-        manager = int(np.argmax(end_addresses(fabric)["lid"] == lid))
-        is_loaded, is_own, has_perfmgr = map(bool, flags)
-        facts = is_loaded, is_own, has_perfmgr, cabling
-        return Sweep(fabric, manager, deadline, self.in_force, *facts)
+        by_switch = np.frombuffer(self.running, np.uint8).reshape(fabric.switch_count, 256 + lids)
+        return Sweep(
+            fabric,
+            manager=int(np.argmax(end_addresses(fabric)["lid"] == lid)),
+            deadline=deadline,
+            running=RunningTables(by_switch[:, :256], by_switch[:, 256:]),
+            is_own=bool(is_own),
+            has_perfmgr=bool(has_perfmgr),
+            cabling=cabling,
+            root_guid_file=os.fsdecode(roots.partition(b"\0")[0]),
+        )
 
 
 def send(connection: socket.socket, message: bytes = b"") -> None:
@@ -84,40 +95,26 @@ def refusal(reason: str) -> bytes:
     return HEADER.pack(MARK, *[0] * 9, reason.encode())
 
 
-def routing_in(answer: bytes, fabric: Fabric) -> SubnetRouting | None:
-    """Decode an earlier answer as a routing of this fabric, with gaps where it says nothing.
+def answer(
+    subnet: SubnetRouting, message: str, cabling: int = 0, cleared: SubnetRouting | None = None
+) -> bytes:
+    """Encode a subnet's routing for the library, with a `message` for OpenSM's log.
 
-    Return None if the answer sets lanes.
+    The library first empties the entries for which `cleared` has a gap.
     """
-    _, count, top, *_, sets_lanes, _, _, _, _ = HEADER.unpack_from(answer)
-    if sets_lanes:
-        return None
-    switches = np.frombuffer(answer, SWITCH, count, HEADER.size)
-    tables = np.frombuffer(answer, np.uint8, count * top, HEADER.size + switches.nbytes + 8 * top)
-    number = {guid: at for at, guid in enumerate(fabric.switch_addresses["node_guid"].tolist())}
-    now = np.array([number.get(guid, -1) for guid in switches["guid"].tolist()])
-    bases, paths = end_addresses(fabric)["lid"], lids_per_host(fabric)
-    lids = np.append(bases, bases[: fabric.host_count] + np.arange(1, paths)[:, None])
-    ports = np.full((len(lids), fabric.switch_count), NO_ROUTE, np.uint8)
-    known = tables.reshape(count, top)[np.ix_(now >= 0, lids[lids < top])]
-    ports[np.ix_(lids < top, now[now >= 0])] = known.T
-    channels = fabric.channels
-    up, tree = channels.at[now, switches["port_up"]], np.zeros(len(channels.source), bool)
-    is_there = (now >= 0) & (up >= 0)
-    up = up[is_there][channels.target[up[is_there]] == now[switches["parent"][is_there]]]
-    tree[up] = tree[channels.reverse[up]] = True
-    return SubnetRouting(fabric, ports, by_destination(fabric, np.zeros(len(bases))), tree)
-
-
-def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
-    """Encode a subnet's routing for the library, with a `message` for OpenSM's log."""
     sets_lanes = subnet.lane_count > 1
     subnet = _with_multicast_on(subnet, MULTICAST_LEVEL)
     fabric, rule, lids = subnet.fabric, subnet.lane_rule, list_lids(subnet.fabric)
     owner = np.zeros(lids.lid[-1] + 1, int)
     owner[lids.lid] = lids.owner
-    ports = np.full((fabric.switch_count, len(owner)), NO_ROUTE, np.uint8)
-    ports[:, lids.lid] = subnet.ports[rows_of(fabric, lids, len(subnet.ports))].T
+
+    def by_lid(rows: Array) -> Array:
+        """Turn a subnet's table into [switch, LID]."""
+        ports = np.full((fabric.switch_count, len(owner)), NO_ROUTE, np.uint8)
+        ports[:, lids.lid] = rows[rows_of(fabric, lids, len(rows))].T
+        return ports
+
+    ports = by_lid(subnet.ports)
     (sources, source_class), (targets, target_class) = (
         np.unique(classes[owner], return_inverse=True)
         for classes in (rule.source_class, rule.target_class)
@@ -125,7 +122,7 @@ def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
     kinds = int(rule.port_kind.max()) + 1
     # Where a host may take any lane, it takes the one that its level starts on.
     entry_lanes = np.where(rule.entry_lanes < 0, rule.turn_lanes[:, 0, 0], rule.entry_lanes)
-    arrays = (
+    arrays = [
         _switch_records(subnet),
         source_class.astype(np.uint32),
         target_class.astype(np.uint32),
@@ -133,11 +130,12 @@ def answer(subnet: SubnetRouting, message: str, cabling: int = 0) -> bytes:
         rule.levels[np.ix_(sources, targets)],
         rule.turn_lanes[:, :kinds, :kinds],
         entry_lanes.astype(np.uint8),
-    )
+    ]
+    if cleared:
+        arrays.append(by_lid(cleared.ports) == NO_ROUTE)
     manager_level = NO_LEVEL if subnet.manager_level is None else subnet.manager_level
     sizes = *ports.shape, len(sources), len(targets), kinds
-    is_pruned = int(subnet.tree.sum() < 2 * (fabric.switch_count - 1))
-    facts = sets_lanes, manager_level, is_pruned, cabling
+    facts = sets_lanes, manager_level, cleared is not None, cabling
     header = HEADER.pack(MARK, *sizes, *facts, message.encode())
     return b"".join([header, *(array.tobytes() for array in arrays)])
 
@@ -173,8 +171,7 @@ def _switch_records(subnet: SubnetRouting) -> Array:
     links = np.flatnonzero(subnet.tree)
     ends = channels.source[links], channels.target[links]
     graph = csr_array((np.ones(len(links)), ends), shape=(fabric.switch_count,) * 2)
-    roots = np.unique(csgraph.connected_components(graph)[1], return_index=True)[1]
-    depth = csgraph.dijkstra(graph, indices=roots, min_only=True)
+    depth = csgraph.dijkstra(graph, indices=0)
     up = links[depth[ends[1]] < depth[ends[0]]]
     switches = np.zeros(fabric.switch_count, SWITCH)
     switches["guid"] = fabric.switch_addresses["node_guid"]

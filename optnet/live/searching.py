@@ -44,11 +44,11 @@ def best_routing(
     fabric: Fabric,
     allowance: SearchAllowance,
     previous: TableRouting | None = None,
-    jobs: str | None = None,
+    jobs: Workload | None = None,
 ) -> TableRouting | None:
     """Search for as long as `allowance` allows, afresh or by changing little of `previous`.
 
-    `jobs` names a file of jobs to tune for. Return None if nothing safe fits the lanes.
+    `jobs` are those to tune for. Return None if nothing safe fits the lanes.
     """
     deadline = time.time() + allowance.seconds
     goal = COLLECTIVES if jobs else usual_goal(fabric)
@@ -58,7 +58,7 @@ def best_routing(
     found = search_routes(
         fabric,
         goal,
-        traffic=Workload("shift", allocations=jobs) if jobs else None,
+        traffic=jobs,
         lanes=allowance.lanes,
         paths=paths,
         close_to=PreviousRouting(previous, fabric).tables_in_use() if previous else None,

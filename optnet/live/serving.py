@@ -1,11 +1,8 @@
 """Answer OpenSM's sweeps, and between them tend the long search and the steps of a change."""
 
-import hashlib
 import logging
-import math
 import select
 import socket
-import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -14,16 +11,16 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.helpers.quantities import counted
 from optnet.live import protocol
+from optnet.live.candidates import UNCHANGED
+from optnet.live.choice import ADOPTED
 from optnet.live.engine import Engine, SweepOutcome
-from optnet.live.long_search import NO_GAIN, start_long_search
+from optnet.live.long_search import NO_GAIN, LongSearch
 from optnet.live.options import ANSWER, FABRIC, EngineOptions
 from optnet.live.state import identity_of
 from optnet.live.status import RoutingFacts
 from optnet.live.warm_up import load_repairs
+from optnet.live.watched_file import WatchedFile
 from optnet.routing.congestion import slowdown
-from optnet.routing.repair.subnet import host_tables
-from optnet.routing.repair.upload_plan import HELD
-from optnet.routing.subnet.routing import SubnetRouting
 from optnet.traffic.workload import Workload
 from optnet.workflows.route.request import SHIFT
 
@@ -37,11 +34,11 @@ class Server:
         self.folder, self.options, self.engine = folder, options, Engine(folder, options)
         self._connection = connection
         self._shift = Workload(SHIFT["traffic"])
-        self._in_use: SubnetRouting | None = None
-        self._search: subprocess.Popen[bytes] | None = None
-        self._search_due = math.inf
-        self._identity = ""  # of the last sweep's fabric
-        self._jobs_seen: bytes | None = None
+        self._search = LongSearch(folder, options)
+        self._jobs = WatchedFile(options.allocations, is_known=False)
+        self._drained = self._roots = WatchedFile(None)  # Each sweep reads these anew.
+        self._facts = RoutingFacts()
+        self._compared = ""  # the identity of the fabric on which ftree was last found no better
         self._wants_sweep = self._is_warm = False
 
     def serve(self) -> None:
@@ -56,22 +53,25 @@ class Server:
             elif not self._is_warm:
                 self._is_warm = True
                 load_repairs()
-            else:
-                self.engine.prepare()
-                self._tend_long_search()
+            elif self.engine.goal and not self.engine.state.is_stale(self.folder):
+                self._use_the_pause()  # If the state is stale, another manager has taken over.
 
     def _answer(self, request: protocol.SweepRequest) -> None:
         """Route one sweep and send the answer. On any error the library must route by itself."""
         started = time.monotonic()
         self._store(Path(FABRIC), request.text)
         try:
-            outcome = self.engine.route(sweep := request.sweep(Path(FABRIC)))
+            sweep = request.sweep(Path(FABRIC))
+            self._drained, self._roots = map(
+                WatchedFile, (self.options.drained, sweep.root_guid_file)
+            )
+            outcome = self.engine.route(sweep)
             lanes = counted(outcome.subnet.lanes_used, "lane")
             said = (
                 f"{outcome.action} in {time.monotonic() - started:.2f} s, deadlock-free on {lanes}"
             )
-            message = "; ".join([said, *outcome.notes])
-            answer = protocol.answer(outcome.subnet, message, sweep.cabling)
+            message = "; ".join([said, *outcome.notes, *outcome.warnings])
+            answer = protocol.answer(outcome.subnet, message, sweep.cabling, outcome.cleared)
         except Exception as error:
             logging.exception("this sweep is left to the library")
             reason = str(error).removesuffix(".") or type(error).__name__
@@ -88,47 +88,56 @@ class Server:
 
     def _follow_up(self, outcome: SweepOutcome) -> None:
         """After a sweep, plan the next step or the long search, and store facts for --status."""
-        change, fabric = self.engine.change, outcome.subnet.fabric
-        self._in_use = outcome.subnet
-        self._wants_sweep = bool(change and change.later)
-        if (identity := identity_of(fabric)) != self._identity:
-            self._stop_search()
-            self._identity, self._search_due = identity, math.inf
-            if identity != self.engine.state.searched or not outcome.action.startswith("kept"):
-                self._search_due = time.monotonic() + self.options.settle_seconds
-        shift = slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric))
-        warnings = [note for note in outcome.notes if note == HELD or "is not used" in note]
-        facts = RoutingFacts(slowdown=shift, is_under_way=self._wants_sweep, warnings=warnings)
+        engine, fabric = self.engine, outcome.subnet.fabric
+        assert engine.goal is not None
+        is_kept = outcome.action == UNCHANGED
+        is_searched = is_kept and identity_of(engine.goal.fabric) == engine.state.searched
+        self._search.note_sweep(engine.goal.fabric, needs_search=not is_searched)
+        if outcome.action.startswith(ADOPTED) and not engine.state.searched:
+            self._search.make_due()
+        if not is_kept:
+            self._compared = ""
+        # A drain is over only when a further sweep shows that the switches have taken its tables.
+        is_draining = any(part.state == "draining" for part in outcome.drains)
+        self._wants_sweep = bool(engine.change.later) if engine.change else is_draining
+        self._compare_with_ftree()
+        self._facts = RoutingFacts(
+            slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
+            warnings=outcome.warnings,
+        )
+        self._store_facts()
+
+    def _store_facts(self) -> None:
+        facts = self._facts.model_copy(update={"is_under_way": self._wants_sweep})
         self._store(RoutingFacts.PATH, facts.model_dump_json().encode())
 
-    def _stop_search(self) -> None:
-        if self._search:
-            self._search.kill()
-            self._search.wait()
-        self._search = None
+    def _compare_with_ftree(self) -> None:
+        """Ask for a sweep if the engine finds faster tables, once for each fabric and job list."""
+        engine = self.engine
+        if engine.goal and not engine.change:
+            identity = identity_of(engine.goal.fabric)
+            if identity != self._compared:
+                self._compared = identity
+                self._wants_sweep |= engine.improve()
 
-    def _tend_long_search(self) -> None:
-        """Start the long search when it is due, and ask for a sweep when it has found better
-        tables.
+    def _use_the_pause(self) -> None:
+        """Between sweeps, heed the files that have changed, and tend the long search.
 
-        Routes that need their lanes are left alone, since new ones would move pairs to other SLs.
+        Routes that need their lanes get no long search, since it would move pairs to other SLs.
         """
-        state, in_use = self.engine.state, self._in_use
-        if self._search and (status := self._search.poll()) is not None:
-            self._search, self._wants_sweep = None, status == 0
-            if status in (0, NO_GAIN) and not state.is_stale(self.folder):
-                state.searched = self._identity
-                self.engine.save()
-            return
-        if self._search or self.engine.change or not (in_use and in_use.is_safe_on_any_lanes):
-            return
-        if self.options.allocations:
-            with suppress(OSError):  # The job list may not be there yet.
-                jobs = hashlib.sha256(Path(self.options.allocations).read_bytes()).digest()
-                if jobs != self._jobs_seen:
-                    self._jobs_seen, self._search_due = jobs, 0
-        is_due = self.options.long_seconds and self._search_due <= time.monotonic()
-        if is_due and not state.is_stale(self.folder):  # Else another manager has taken over.
-            self._search_due = math.inf
-            with suppress(InputError):  # The disk may be full.
-                self._search = start_long_search(self.folder, host_tables(in_use))
+        engine = self.engine
+        assert engine.goal is not None
+        self._wants_sweep = self._drained.has_changed() | self._roots.has_changed()
+        if self._jobs.has_changed():
+            self._compared = ""
+            self._compare_with_ftree()
+            self._search.make_due()
+        if (status := self._search.exit_status()) in (0, NO_GAIN):
+            self._wants_sweep |= status == 0
+            engine.state.searched = self._search.searched
+            engine.save()
+        if self._wants_sweep:
+            return self._store_facts()
+        engine.prepare()
+        if not engine.change and not engine.is_pinned and engine.goal.is_safe_on_any_lanes:
+            self._search.start_if_due(engine.goal)

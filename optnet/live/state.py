@@ -18,7 +18,7 @@ from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record
 
 _ROUTINGS = ("reference", "last")
-_FACTS = ("taken", "is_under_way", "searched")
+_FACTS = ("taken", "is_changing", "searched", "unused")
 
 
 @dataclass
@@ -26,10 +26,11 @@ class EngineState:
     """The routings and facts that the engine keeps in the folder's state/."""
 
     reference: SubnetRouting | None = None  # from the latest search; repairs lead back to it
-    last: SubnetRouting | None = None
+    last: SubnetRouting | None = None  # the one that is loaded, or that the steps lead to
     taken: dict[str, str] = field(default_factory=dict)  # the digests of the routings offered
-    is_under_way: bool = False  # whether `last` is only a step towards `reference`
+    is_changing: bool = False  # whether the steps towards `last` are not over
     searched: str = ""  # the identity of the last fabric that the long search has finished
+    unused: dict[str, str] = field(default_factory=dict)  # why `next` or --routing is not used
     _stamp: tuple[int, int] | None = None
 
     def is_stale(self, folder: Path) -> bool:
@@ -61,6 +62,8 @@ class EngineState:
                     keys = [key for key in stored if key.startswith(name)]
                     arrays = {key.partition(".")[2]: stored[key] for key in keys}
                     setattr(state, name, _subnet_of(Record(header[name], arrays)))
+            if header.get("is_under_way"):  # Format 4 stored the step, and not where it leads.
+                state.last, state.is_changing = None, True
             return state
         except InputError:
             logging.warning(
@@ -90,6 +93,13 @@ def identity_of(fabric: Fabric) -> str:
     return hashlib.sha256(
         b"".join(map(np.ndarray.tobytes, arrays)) + repr(names).encode()
     ).hexdigest()
+
+
+def cables_of(fabric: Fabric) -> str:
+    """A digest of the cables between switches and of their rates, whatever hosts there are."""
+    channels = fabric.channels
+    arrays = channels.first, channels.port, channels.reverse, fabric.channel_rates
+    return hashlib.sha256(b"".join(map(np.ndarray.tobytes, arrays))).hexdigest()
 
 
 def _subnet_record(subnet: SubnetRouting) -> Record:

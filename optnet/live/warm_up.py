@@ -1,6 +1,9 @@
 """Route small fabrics beforehand, so that no sweep waits for the compiler."""
 
+import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from optnet.designs.loading import load_fabric
 from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
+from optnet.live.running import RunningTables
 from optnet.routing.engines.lash import lash
 from optnet.routing.engines.updown import breadth_first, updown
 from optnet.routing.repair.repairer import repair
@@ -43,10 +47,24 @@ def compile_everything(routing: str | None) -> None:
 def _route_and_repair(spec: str, routing: str | None) -> None:
     """Take an engine through three sweeps: one link is dead, then none, and then another."""
     whole = load_fabric(spec)
-    with tempfile.TemporaryDirectory() as name:
+    running = None
+    with _without_logging(), tempfile.TemporaryDirectory() as name:
         for step, links in enumerate([whole.links[1:], whole.links, whole.links[:-1]]):
             options = EngineOptions(
                 lanes=4, routing=None if step else routing, seconds=0.1, one_way=True
             )
-            sweep = protocol.Sweep(whole.with_links(np.array(links)), 0)
-            protocol.answer(Engine(Path(name), options).route(sweep).subnet, "")
+            engine, fabric = Engine(Path(name), options), whole.with_links(np.array(links))
+            held = RunningTables.after(running, fabric) if running else None
+            running = engine.route(protocol.Sweep(fabric, 0, running=held)).subnet
+            protocol.answer(running, "")
+            engine.improve()
+
+
+@contextmanager
+def _without_logging() -> Iterator[None]:
+    """Keep what is said of a small fabric out of engine.log, which is about the real one."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

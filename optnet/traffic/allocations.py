@@ -35,11 +35,14 @@ class RunningJobs(NamedTuple):
     notes: list[str]
 
 
-def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> RunningJobs:
+def read_jobs(
+    path: Path, fabric: Fabric, by_rail: bool = True, nodes_may_be_off: bool = False
+) -> RunningJobs:
     """Read the running jobs and their hosts from Slurm's output or a CSV file.
 
     With `by_rail`, a job that names nodes with several adapters is split into a job for each rail.
-    A job that has no node on the fabric is_running on another network, and is left out with a note.
+    A job that has no node on the fabric runs on another network, and is left out with a note. Of
+    the other jobs every node must be there, unless `nodes_may_be_off`.
     """
     text = read_text(path, MAX_JOB_FILE_BYTES)
     finder = NodeFinder(fabric)
@@ -52,6 +55,8 @@ def read_jobs(path: Path, fabric: Fabric, by_rail: bool = True) -> RunningJobs:
     members: dict[str, dict[int, None]] = defaultdict(dict)
     by_node = set()
     for place, job, name in named:
+        if nodes_may_be_off and here and not finder.lookup(name):
+            continue
         if job in here or not here:
             members[job] |= dict.fromkeys(finder.find(name, place))
             if finder.adapters_of(name):

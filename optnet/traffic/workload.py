@@ -65,6 +65,8 @@ class Workload:
     to workers.
     """
 
+    _nodes_may_be_off = False
+
     def __init__(
         self, name: str, mapping: str = "linear", folder: Path = Path(), allocations: str = ""
     ) -> None:
@@ -284,7 +286,9 @@ class Workload:
                 spec = self._spec
                 with located(f"traffic '{self.name}'"):
                     by_rail = not joins_rails(spec, fabric)
-            return read_jobs(self.folder / self.allocations, fabric, by_rail)
+            return read_jobs(
+                self.folder / self.allocations, fabric, by_rail, self._nodes_may_be_off
+            )
 
         return self._cached("jobs", fabric, read) if self.allocations else RunningJobs({}, [])
 
@@ -344,6 +348,12 @@ class Workload:
         cables = fabric.cabling_digest if follows_cables else None
         arrays = fabric.first_host, fabric.computes, fabric.host_addresses["port_guid"]
         return shape, cables, fabric.host_names, *(array.tobytes() for array in arrays)
+
+
+class LiveJobs(Workload):
+    """A workload of the jobs on a running subnet, where a listed node may be rebooting."""
+
+    _nodes_may_be_off = True
 
 
 class _PlacedWorkload(Workload):

@@ -1,5 +1,6 @@
 """The engine's choices and the command's refusals, without OpenSM."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from optnet.network.connectivity import stranded_switches
 from optnet.routing.congestion import slowdown
 from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane, host_tables
 from optnet.traffic.workload import Workload
+from tests.live.switches import Switches
 from tests.opensm.running import needs_opensm
 from tests.support import fabrics, graph_of, waits_of
 
@@ -25,10 +27,9 @@ TREE = load_fabric("fattree:k=4,n=2")
 
 
 def settled(engine, sweep):
-    outcome = engine.route(sweep)
-    while engine.change:
-        outcome = outcome._replace(subnet=engine.route(sweep).subnet)
-    return outcome
+    """The first outcome, with the last one's tables. The switches hold the engine's last."""
+    outcomes = Switches(engine.state.last).sweeps(engine, sweep.fabric, sweep.manager)
+    return outcomes[0]._replace(subnet=outcomes[-1].subnet)
 
 
 @given(fabrics(), st.sampled_from([("updown", 1), ("lash", 2), ("lash", 4)]), st.data())
@@ -61,7 +62,7 @@ def test_a_torus_that_wears_out(tmp_path, routing, lanes):
     for _ in range(8):
         fabric = fabric.without_links(rng.integers(len(fabric.links), size=1))
         assert not len(stranded_switches(fabric))
-        subnet, action, _ = settled(engine, Sweep(fabric, 3))
+        subnet, action, *_ = settled(engine, Sweep(fabric, 3))
         assert nx.is_directed_acyclic_graph(waits_of(subnet)) and subnet.lane_count <= lanes
         actions.append(action)
     assert sum(action.startswith("repaired the tables") for action in actions) >= 6
@@ -89,9 +90,10 @@ def test_a_routing_that_is_offered_is_taken_once_or_passed_over_with_the_reason(
         ("torus:5x5", "minhop", "deadlock"),
     ):
         save_design(route_with(load_fabric(spec), routing), tmp_path / "next")
-        _, action, notes = engine.route(sweep)
-        assert action == "kept the tables" and reason in notes[-1]
-    assert engine.route(sweep).notes == []
+        for outcome in (engine.route(sweep), Engine(tmp_path, engine.options).route(sweep)):
+            assert outcome.action == "kept the tables" and reason in outcome.warnings[-1]
+    shutil.rmtree(tmp_path / "next")
+    assert engine.route(sweep).warnings == []
     (tmp_path / "state/routings.npz").write_text("damaged")
     assert Engine(tmp_path, engine.options).route(sweep).action == "searched for tables"
 
@@ -100,8 +102,8 @@ def test_the_ports_lane_caps_hold(tmp_path):
     fabric = load_fabric("torus:5x5")
     fabric = replace(fabric, port_lanes=np.ones((25, 256), np.uint8))
     options = EngineOptions(lanes=8, routing="lash", seconds=0.1)
-    subnet, _, notes = Engine(tmp_path, options).route(Sweep(fabric, 0))
-    assert subnet.lane_count == 1 and "lash is not used" in notes[0]
+    outcome = Engine(tmp_path, options).route(Sweep(fabric, 0))
+    assert outcome.subnet.lane_count == 1 and "lash is not used" in outcome.warnings[0]
 
 
 @needs_opensm
@@ -144,4 +146,5 @@ def test_faults_that_add_up_are_tuned_away_and_forgotten_when_they_end(tmp_path)
     mended = completed_on_one_lane(CarriedOverRouting(first, worn).subnet()).between_hosts()
     repaired = settled(engine, Sweep(worn, 0)).subnet.between_hosts()
     assert slowdown(repaired, shift) < 0.92 * slowdown(mended, shift)
-    assert np.array_equal(settled(engine, Sweep(whole, 0)).subnet.ports, first.ports)
+    restored = settled(engine, Sweep(whole, 0)).subnet.between_hosts()
+    assert np.array_equal(restored.ports, first.between_hosts().ports)

@@ -12,7 +12,7 @@ size_t answer_size(const struct answer_header *header)
 
 	return sizeof(*header) + header->switches * (sizeof(struct switch_answer) + lids)
 	    + 2 * lids * sizeof(uint32_t) + (size_t)header->source_classes * header->target_classes
-	    + LEVELS * (kinds * kinds + 1);
+	    + LEVELS * (kinds * kinds + 1) + (header->clears_first ? header->switches * lids : 0);
 }
 
 /* Check the sizes in the answer's `bytes`, and set its other members to point into them. If the
@@ -39,6 +39,7 @@ const char *answer_parse(struct answer *answer)
 	answer->levels = answer->ports + (size_t)header->switches * header->lids;
 	answer->turn_lanes = answer->levels + (size_t)header->source_classes * header->target_classes;
 	answer->entry_lanes = answer->turn_lanes + LEVELS * header->port_kinds * header->port_kinds;
+	answer->is_cleared = header->clears_first ? answer->entry_lanes + LEVELS : NULL;
 	return NULL;
 }
 
@@ -101,7 +102,7 @@ static bool has_the_switches(const struct answer *answer, const struct net *net)
 	return has_them;
 }
 
-/* Return whether the parents form one tree over cables that exist. A pruned one may be in parts. */
+/* Return whether the parents form one tree over cables that exist. */
 static bool has_multicast_tree(const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *switches = answer->switches;
@@ -116,7 +117,7 @@ static bool has_multicast_tree(const struct answer *answer, const struct net *ne
 			    || net->switches[at].far_port[switches[at].port_up] != switches[at].port_down)
 				return false;
 	}
-	return roots == 1 || answer->header->is_pruned;
+	return roots == 1;
 }
 
 /* Return whether the routes from all switches arrive at this LID. `arrived` holds for each switch

@@ -6,7 +6,6 @@
 #include <libgen.h>
 
 #include <opensm/osm_event_plugin.h>
-#include <opensm/osm_mcast_mgr.h>
 #include <opensm/osm_version.h>
 
 /* OpenSM calls this to fill in the forwarding tables. It returns 0 if the subnet is routed. */
@@ -59,59 +58,6 @@ static void set_lanes(void *context, osm_physp_t *port, uint8_t in, uint8_t out,
 	}
 }
 
-/* Make the switch with this index in the answer forward a multicast group to a port. */
-static void forward(struct plugin *plugin, unsigned index, uint16_t group, uint8_t port)
-{
-	ib_net64_t guid = cl_hton64(plugin->in_force.switches[index].guid);
-	osm_switch_t *sw = osm_get_switch_by_guid(&plugin->osm->subn, guid);
-
-	if (sw && osm_switch_supports_mcast(sw))
-		osm_mcast_tbl_set(osm_switch_get_mcast_tbl_ptr(sw), group, port);
-}
-
-/* Return the root of the multicast tree that a switch is part of. */
-static unsigned root_above(const struct switch_answer *switches, unsigned at)
-{
-	while (switches[at].parent != at)
-		at = switches[at].parent;
-	return at;
-}
-
-/* OpenSM calls this to route a multicast group. The group takes those links of the one tree that
- * have members on both sides.
- */
-static ib_api_status_t build_tree(void *context, osm_mgrp_box_t *group)
-{
-	struct plugin *plugin = context;
-	const struct answer *answer = &plugin->in_force;
-	const struct switch_answer *switches = answer->switches;
-	unsigned count = switches ? answer->header->switches : 0, *below = calloc(count + 1, sizeof(*below));
-	cl_qlist_t list;
-	cl_qmap_t map;
-	bool failed = osm_mcast_make_port_list_and_map(&list, &map, group) || !below;
-
-	osm_purge_mtree(&plugin->osm->sm, group);
-	for (cl_list_item_t *item = cl_qlist_head(&list); !failed && item != cl_qlist_end(&list);
-	     item = cl_qlist_next(item)) {
-		uint8_t port;
-		int at = answer_switch(answer, switch_of(((osm_mcast_work_obj_t *)item)->p_port, &port));
-
-		if (at < 0)
-			continue;
-		forward(plugin, at, group->mlid, port);
-		for (below[at]++; (int)switches[at].parent != at; below[at]++)
-			at = switches[at].parent;
-	}
-	for (unsigned at = 0; !failed && at < count; at++)
-		if (below[at] && below[at] < below[root_above(switches, at)]) {
-			forward(plugin, at, group->mlid, switches[at].port_up);
-			forward(plugin, switches[at].parent, group->mlid, switches[at].port_down);
-		}
-	osm_mcast_drop_port_list(&list);
-	free(below);
-	return failed ? IB_INSUFFICIENT_MEMORY : IB_SUCCESS;
-}
-
 /* Give OpenSM the functions of this routing engine. */
 static int set_up(struct osm_routing_engine *routing, osm_opensm_t *osm)
 {
@@ -123,26 +69,41 @@ static int set_up(struct osm_routing_engine *routing, osm_opensm_t *osm)
 	return 0;
 }
 
-/* OpenSM calls this on each of its events. Only the start of a heavy sweep and the end of its
- * routing matter here.
- */
+/* Return whether another manager, or none, may have routed the subnet since this one last did. */
+static bool takes_over(const osm_subn_t *subnet)
+{
+	return subnet->sm_state != IB_SMINFO_STATE_MASTER || subnet->coming_out_of_standby;
+}
+
+/* OpenSM calls this on each of its events. It holds no lock at those that matter here. */
 static void report(void *context, osm_epi_event_id_t event, void *data)
 {
 	struct plugin *plugin = context;
+	osm_opensm_t *osm = plugin->osm;
 
 	(void)data;
-	if (event == OSM_EVENT_ID_HEAVY_SWEEP_START) {
+	switch (event) {
+	case OSM_EVENT_ID_HEAVY_SWEEP_START:
 		plugin->is_heavy = true;
-		/* Another manager may have routed meanwhile. */
-		if (plugin->osm->subn.sm_state != IB_SMINFO_STATE_MASTER
-		    || plugin->osm->subn.coming_out_of_standby) {
-			CL_PLOCK_EXCL_ACQUIRE(&plugin->osm->lock);
+		restore_lanes(&plugin->raised, &osm->subn);
+		break;
+	case OSM_EVENT_ID_HEAVY_SWEEP_DONE:	/* The fabric is explored, and not yet routed. */
+		if (takes_over(&osm->subn)) {
+			CL_PLOCK_EXCL_ACQUIRE(&osm->lock);
 			answer_free(&plugin->in_force);
-			CL_PLOCK_RELEASE(&plugin->osm->lock);
+			memset(plugin->is_own_block, 0, sizeof(plugin->is_own_block));
+			CL_PLOCK_RELEASE(&osm->lock);
 		}
+		read_running_tables(osm, takes_over(&osm->subn));
+		break;
+	case OSM_EVENT_ID_UCAST_ROUTING_DONE:
+		restore_lanes(&plugin->raised, &osm->subn);
+		prune_multicast(plugin);
+		finish_tables(plugin);
+		break;
+	default:
+		break;
 	}
-	if (event == OSM_EVENT_ID_HEAVY_SWEEP_START || event == OSM_EVENT_ID_UCAST_ROUTING_DONE)
-		restore_lanes(&plugin->raised, &plugin->osm->subn);
 }
 
 /* Return the folder of this library, which also holds the engine and its state. The caller frees
@@ -160,6 +121,8 @@ static char *find_folder(void)
 static void release(struct plugin *plugin)
 {
 	answer_free(&plugin->in_force);
+	net_free(&plugin->net);
+	free(plugin->pruned);
 	free(plugin->raised.ports);
 	free(plugin->status.sick_ports);
 	free(plugin->supervisor.program);

@@ -4,6 +4,7 @@
 #define OPTNET_H
 
 #define _GNU_SOURCE
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +16,10 @@
 #include <opensm/osm_config.h>
 #include <opensm/osm_opensm.h>
 #include <opensm/osm_switch.h>
+
+/* OpenSM exports these, and its headers leave them out. */
+int osm_mcast_mgr_process(osm_sm_t *sm, boolean_t config_all);
+int wait_for_pending_transactions(osm_stats_t *stats);
 
 #define PORTS 256
 #define LEVELS 16
@@ -38,6 +43,7 @@ struct net_switch {
 	osm_switch_t *sw;
 	int peer[PORTS];	/* the switch at the far end of a cable that routes may take, or NONE */
 	uint8_t far_port[PORTS];
+	bool had_multicast[PORTS];	/* before this sweep, as far as that is known */
 };
 
 struct net_lid {
@@ -75,9 +81,10 @@ struct request_header {
 	uint64_t cabling;
 	double deadline;	/* on the monotonic clock */
 	uint32_t manager_lid;
-	uint32_t is_loaded;	/* whether the switches have taken the last tables */
+	uint32_t lids;		/* in each of the running tables */
 	uint32_t is_own;	/* whether optnet asked for this sweep */
 	uint32_t has_perfmgr;
+	char root_guid_file[4096];	/* empty if the site has none */
 };
 
 struct answer_header {
@@ -89,7 +96,7 @@ struct answer_header {
 	uint32_t port_kinds;
 	uint32_t sets_lanes;	/* 0: any SL is safe, so the site's own stand */
 	uint32_t manager_level;	/* NO_LEVEL: each port's level for the manager's LID */
-	uint32_t is_pruned;	/* the multicast tree is in parts, on its way to another */
+	uint32_t clears_first;	/* whether the tables go up in two rounds; see `is_cleared` */
 	uint64_t cabling;	/* that of the request */
 	char message[992];
 };
@@ -112,6 +119,7 @@ struct answer {
 	uint8_t *levels;	/* [source class][target class] */
 	uint8_t *turn_lanes;	/* [level][kind in][kind out] */
 	uint8_t *entry_lanes;	/* [level] */
+	uint8_t *is_cleared;	/* [switch][LID]: the first round only empties these entries */
 };
 
 size_t answer_size(const struct answer_header *header);
@@ -119,6 +127,16 @@ const char *answer_parse(struct answer *answer);
 const char *answer_check(const struct answer *answer, const struct net *net);
 int answer_switch(const struct answer *answer, const osm_node_t *node);
 void answer_free(struct answer *answer);
+
+/* running.c knows what the switches hold now. */
+
+#define PORT_IS_ACTIVE 1
+#define PORT_HAS_MULTICAST 2
+
+void read_running_tables(osm_opensm_t *osm, bool takes_over);
+uint8_t running_port(const osm_switch_t *sw, unsigned lid);
+unsigned long count_unloaded(const struct answer *answer, const struct net *net);
+void write_running(FILE *file, const struct net *net);
 
 /* loops.c looks for credit loops, in an answer that is known to reach every LID. */
 
@@ -161,7 +179,7 @@ struct supervisor {
 bool supervisor_start(struct supervisor *self);
 void supervisor_end(struct supervisor *self);
 const char *supervisor_ask(struct supervisor *self, struct request_header *header,
-			   struct bytes fabric, struct bytes in_force, struct bytes *answer);
+			   struct bytes fabric, struct bytes running, struct bytes *answer);
 void supervisor_judge(struct supervisor *self, const char *fault, bool restarts);
 
 /* status.c records the last sweep, for monitoring. */
@@ -194,8 +212,11 @@ struct plugin {
 	osm_opensm_t *osm;
 	char *folder;
 	struct supervisor supervisor;
+	struct net net;		/* of the sweep under way; its pointers into OpenSM hold only that long */
 	struct answer in_force;	/* OpenSM's lock guards it */
-	bool is_engines;	/* whether the engine gave it at the last sweep */
+	struct switch_answer *pruned;	/* the multicast tree to write first in this sweep, or NULL */
+	bool is_own_block[IB_MCAST_MAX_BLOCK_ID + 1];	/* of the multicast tables, since the takeover */
+	bool has_second_round;	/* whether this sweep has so far only cleared entries */
 	bool is_heavy;		/* whether the sweep under way is a heavy one */
 	pthread_t sweeper;
 	struct raised_ports raised;
@@ -204,5 +225,18 @@ struct plugin {
 };
 
 bool route_sweep(struct plugin *self);
+void finish_tables(struct plugin *self);
+
+/* fallback.c finds tables when the engine gives none. */
+
+void recall_stored(struct plugin *self, const struct net *net);
+const char *fall_back(struct plugin *self, const struct net *net);
+
+/* multicast.c routes the groups. */
+
+void note_multicast(struct net *net, const struct answer *answer);
+struct switch_answer *pruned_tree(const struct answer *answer, const struct net *net, bool is_old_known);
+void prune_multicast(struct plugin *plugin);
+ib_api_status_t build_tree(void *context, osm_mgrp_box_t *group);
 
 #endif

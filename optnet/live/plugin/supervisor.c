@@ -170,7 +170,7 @@ static const char *await_answer(struct supervisor *self, struct bytes *answer, d
 
 /* Send the process a sweep's request, and wait for its answer until the header's deadline. */
 const char *supervisor_ask(struct supervisor *self, struct request_header *header,
-			   struct bytes fabric, struct bytes in_force, struct bytes *answer)
+			   struct bytes fabric, struct bytes running, struct bytes *answer)
 {
 	struct bytes start = { (char *)header, sizeof(*header) };
 	struct process *process = &self->process;
@@ -184,7 +184,7 @@ const char *supervisor_ask(struct supervisor *self, struct request_header *heade
 		self->wants_sweep = false;
 		fault = process_send(process, start, header->deadline)
 		    ? : process_send(process, fabric, header->deadline)
-		    ? : process_send(process, in_force, header->deadline)
+		    ? : process_send(process, running, header->deadline)
 		    ? : await_answer(self, answer, header->deadline);
 		if (fault && self->state != LATE)
 			stop(self, fault);

@@ -19,10 +19,10 @@ from optnet.problems.lash_layers.outputs import Repaired, Upload
 from optnet.routing.by_table import TableRouting
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.drained_routes import on_whole_fabric, subnet_on_whole_fabric
+from optnet.routing.repair.multicast_tree import with_tree_kept
 from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.repair.subnet import CarriedOverRouting
-from optnet.routing.repair.transitions import with_tree_of
-from optnet.routing.repair.upload_plan import has_safe_steps, plan_upload, with_paths
+from optnet.routing.repair.upload_plan import plan_upload, with_paths
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.multicast import shortest_tree, tree_roots
 from optnet.routing.subnet.routing import SubnetRouting
@@ -90,8 +90,9 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
     previous = replace(previous, paths=paths)
     old, goal = _as_loaded(previous.old), _as_loaded(design)
     in_use = CarriedOverRouting(old, design.fabric).subnet()
-    if has_safe_steps(in_use, goal):
-        goal = with_tree_of(in_use, goal)
+    kept = with_tree_kept(goal, in_use.tree)
+    if np.array_equal(kept.ports, goal.ports):  # The plan must end with the exported entries.
+        goal = kept
     # Drained links still work, so no route over them is broken, and all can move in safe steps.
     goal = subnet_on_whole_fabric(goal)
     loaded = CarriedOverRouting(subnet_on_whole_fabric(old), goal.fabric).subnet()
@@ -101,7 +102,7 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
     # Until they are replaced, entries for a cable that has moved send packets to other switches.
     if not steps or not (plan.warning or previous.misleading.any()):
         upload = Upload.SAFE
-    elif has_safe_steps(loaded, goal):
+    elif not plan.is_at_once:
         upload = Upload.FIRST_STEP_AT_RISK
     else:
         upload = Upload.AT_ONCE

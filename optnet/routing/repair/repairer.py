@@ -20,7 +20,6 @@ from optnet.network.drained_fabric import drained_links_of
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
-from optnet.routing.congestion import slowdown
 from optnet.routing.deadlock.turns import keep_to_turns
 from optnet.routing.engines.relayering import relayered
 from optnet.routing.layering import Layering
@@ -37,8 +36,8 @@ from optnet.routing.repair.subnet import (
     subnets_around,
     turns_for_mending,
 )
-from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes
-from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.routing.repair.tuning import is_enough_for, tuned_if_it_pays
+from optnet.routing.search.routes import search_routes
 from optnet.routing.search.task import LANES, TablesInUse
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.subnet.routing import SubnetRouting
@@ -49,8 +48,6 @@ from optnet.traffic.workload import Workload
 
 PLUGIN_EFFORT = 2.5  # what the plug-in spends on a repair within a sweep
 MOST_EFFORT = 10**6
-ENTRIES_PER_EFFORT = 80_000  # With larger tables, a search has too little work to gain anything.
-LEAST_GAIN = 0.08  # the share of a slowdown that a search must win for its changes to be made
 
 
 def checked_effort(given: float | str) -> float:
@@ -119,6 +116,7 @@ class Repairer:
         lanes: int | None = None,
         spare: SubnetRouting | None = None,
         deadline: float = math.inf,
+        jobs: Workload | None = None,
     ) -> RepairResult:
         """Return a complete routing of `fabric`, which is the routing's own after some change.
 
@@ -128,7 +126,7 @@ class Repairer:
 
         On one lane, a broken route first tries that of `spare`, a routing of `fabric` with gaps. A
         search that meets the `deadline`, as `time.time()` counts, is cut short, and may then give
-        other tables.
+        other tables. A cluster is tuned for the all-to-all of the `jobs`, or else of all its hosts.
         """
         if len(stranded_switches(fabric)):
             raise InputError(f"{fabric.name}: the fabric is disconnected. Add the missing link.")
@@ -140,7 +138,7 @@ class Repairer:
         mended = self._mend_on_one_lane(change, spare)
         if effort == 0 or not self._has_moved_routes(change, mended.routing):
             return mended
-        faster = _with_faster_all_to_all(mended.routing, effort, deadline)
+        faster = tuned_if_it_pays(mended.routing, effort, deadline, jobs)
         return mended if faster is None else mended._replace(routing=faster, mended=mended.routing)
 
     def keeps_mended_tables(self, effort: float, fits_lanes: bool) -> bool:
@@ -181,10 +179,7 @@ class Repairer:
 
     def _can_search(self, effort: float) -> bool:
         """Whether there is a search for such a routing, and the effort is enough for its size."""
-        routing = self.routing
-        if effort == 0 or routing.path_ports.size > ENTRIES_PER_EFFORT * max(2, effort):
-            return False
-        return self._suits_a_search
+        return is_enough_for(effort, self.routing) and self._suits_a_search
 
     @cached_property
     def _suits_a_search(self) -> bool:
@@ -307,32 +302,6 @@ class Repairer:
             if found.lane_rule.lane_count <= lanes and not found.cycle:
                 return RepairResult(_on_added_links(found, change), fits_lanes, mended)
         return RepairResult(_on_added_links(mended, change), fits_lanes)
-
-
-def _with_faster_all_to_all(
-    mended: TableRouting, effort: float, deadline: float
-) -> TableRouting | None:
-    """Search for a lower slowdown on one lane, at a price for each entry that changes.
-
-    A cluster's faults add up, and a moment's search wins most of that back. Return None if the
-    gain is too small to be worth the changes.
-    """
-    fabric = mended.fabric
-    shift = Workload(SHIFT).phases_on(fabric)
-    to_beat = slowdown(mended, shift) * (1 - LEAST_GAIN)
-    if to_beat <= slowdown_bound(fabric, shift, mended.paths):
-        return None
-    found = search_routes(
-        fabric,
-        COLLECTIVES,
-        paths=mended.paths,
-        close_to=TablesInUse(mended.path_ports),
-        effort=effort,
-        deadline=deadline,
-    )
-    if found.cycle or slowdown(found, shift) >= to_beat:
-        return None
-    return TableRouting(fabric, found.path_ports, mended.lane_rule, mended.outer_lanes)
 
 
 def _keeps_pairs_on_layers(routing: TableRouting) -> bool:

@@ -24,7 +24,7 @@ from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_root
 from optnet.routing.subnet.routing import MANAGER, SubnetRouting
 from optnet.routing.subnet.switch_routes import layer_of_turns, with_turns_near
 from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination
-from optnet.routing.trees import arrivals
+from optnet.routing.trees import arrivals, senders_by_entry
 
 
 class CarriedOverRouting(FabricChange):
@@ -48,6 +48,10 @@ class CarriedOverRouting(FabricChange):
         """The old lanes in the new numbering. A new host gets the service levels of its switch."""
         return self.renumbered_rule(self.old.lane_rule, self._model_end)
 
+    def tree(self) -> Array:
+        """What is left of the old multicast tree, in the new numbering."""
+        return np.append(self.old.tree, False)[self.old_channel]
+
     def subnet(self) -> SubnetRouting:
         """The old routing in the new numbering, with gaps where it says nothing."""
         old, fabric = self.old, self.after
@@ -56,9 +60,13 @@ class CarriedOverRouting(FabricChange):
         ports = self.without_stale_entries(old.ports[rows].take(self.old_switch, axis=1))
         is_new = self._old_end == NEW
         ports[is_new[ends_of_rows(fabric, len(ports))]] = NO_ROUTE
-        tree = np.append(old.tree, False)[self.old_channel]
-        rule = self.lane_rule()
+        rule, tree = self.lane_rule(), self.tree()
         return replace(old, fabric=fabric, ports=ports, lane_rule=rule, tree=tree, managers=())
+
+
+def carried_to(subnet: SubnetRouting, fabric: Fabric) -> SubnetRouting:
+    """A subnet's routing on another fabric, or the routing itself if that is its own."""
+    return subnet if subnet.fabric is fabric else CarriedOverRouting(subnet, fabric).subnet()
 
 
 def host_tables(subnet: SubnetRouting) -> TableRouting:
@@ -90,8 +98,24 @@ def subnets_around(routing: TableRouting, lanes: int) -> Iterator[SubnetRouting]
 
 def is_whole(subnet: SubnetRouting) -> bool:
     """Whether all routes arrive, and multicast reaches every switch."""
-    spans = subnet.tree.sum() == 2 * (subnet.fabric.switch_count - 1)
-    return bool(spans and arrivals(subnet.fabric, subnet.ports).all())
+    return spans(subnet) and bool(arrivals(subnet.fabric, subnet.ports).all())
+
+
+def spans(subnet: SubnetRouting) -> bool:
+    """Whether multicast reaches every switch."""
+    return bool(subnet.tree.sum() == 2 * (subnet.fabric.switch_count - 1))
+
+
+def working_entries(subnet: SubnetRouting) -> Array:
+    """A mask of the entries by which a route between two hosts goes on to a switch, and arrives."""
+    is_working = np.zeros(subnet.ports.shape, bool)
+    is_working[subnet.host_rows] = senders_by_entry(subnet.fabric, subnet.ports[subnet.host_rows])
+    return is_working
+
+
+def moves_working_routes(old: SubnetRouting, new: SubnetRouting) -> bool:
+    """Whether `new` changes any route between two hosts that arrives under `old`."""
+    return bool((working_entries(old) & (old.ports != new.ports)).any())
 
 
 def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:

@@ -42,14 +42,6 @@ def _mixed_turns(fabric: Fabric, old: Array, new: Array) -> Array:
     return turns
 
 
-def with_tree_of(old: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
-    """Return `new` with the multicast tree of `old`, if that still spans the fabric and fits."""
-    if old.tree.sum() < new.tree.sum() or np.array_equal(old.tree, new.tree):
-        return new
-    kept = replace(new, tree=old.tree)
-    return new if _has_cycle(new.fabric, _turns_of(kept)) else kept
-
-
 def steps_towards(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
     """Yield routings that lead from `old` to `goal`, each a safe change from the one before.
 
@@ -124,8 +116,11 @@ def _steps_within_one_order(old: SubnetRouting, new: SubnetRouting) -> Iterator[
     fabric = new.fabric
     here = old
     if (old.tree & ~new.tree).any():  # A mixture of two trees could send a packet round and round.
-        here = replace(old, tree=old.tree & new.tree)
-        yield here
+        yield replace(old, tree=old.tree & new.tree)
+        # The new tree follows in a step of its own, so that multicast is cut as briefly as can be.
+        here = replace(old, tree=new.tree)
+        if not np.array_equal(old.ports, new.ports):
+            yield here
     position = None
     while not is_safe_change(here, new):
         if position is None:

@@ -9,10 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from optnet.helpers.compiling.kernels import Array
 from optnet.routing.paths import on_paths, subnet_table
-from optnet.routing.repair.subnet import completed_on_one_lane, is_whole
-from optnet.routing.repair.transitions import is_safe_change, steps_towards, with_tree_of
+from optnet.routing.repair.subnet import (
+    completed_on_one_lane,
+    filled_from,
+    is_whole,
+    moves_working_routes,
+    spans,
+    working_entries,
+)
+from optnet.routing.repair.transitions import is_safe_change, steps_towards
 from optnet.routing.subnet.routing import SubnetRouting
+from optnet.routing.tables import NO_ROUTE
 from optnet.routing.trees import arrivals
 
 AT_RISK = "old and new routes may close a loop while they are uploaded"
@@ -26,53 +35,140 @@ class UploadPlan(NamedTuple):
     later: Iterator[SubnetRouting] | None = None  # the further steps, all of which are safe
     goal: SubnetRouting | None = None  # the routing that is wanted, unless that is `now`
     warning: str = ""  # AT_RISK if the first step is not safe, or HELD if the goal has to wait
+    cleared: SubnetRouting | None = None  # goes up just before `now`; see `_cleared`
+    is_at_once: bool = False  # whether the tables need their lanes, so that there are no safe steps
 
     def steps(self) -> Iterator[SubnetRouting]:
         """Yield all steps. This uses up `later`."""
+        if self.cleared:
+            yield self.cleared
         yield self.now
         yield from self.later or ()
 
 
-def plan_upload(loaded: SubnetRouting, goal: SubnetRouting, may_wait: bool = False) -> UploadPlan:
+def plan_upload(
+    loaded: SubnetRouting,
+    goal: SubnetRouting,
+    may_wait: bool = False,
+    inactive: Array | None = None,
+) -> UploadPlan:
     """Plan the change from `loaded` to `goal`, in steps that cannot deadlock if there are such.
 
-    `loaded` has gaps after a fault. The first step mends those at once, safely or not. There are
-    no safe steps from or to tables that rely on several lanes. Such a goal is loaded at once,
+    `loaded` has gaps after a fault, and the first step mends those at once. That is safe unless it
+    has to move routes that work. No other step lets a pair lose its route, so the first moves none
+    onto the channels of the mask `inactive`, which carry packets only after it.
+
+    Routes that rely on several lanes cannot be moved in safe steps. Such a goal is loaded at once,
     unless it `may_wait` because nobody asked for it, and `loaded` still routes every pair.
     """
     paths = max(len(loaded.host_rows), len(goal.host_rows))
     loaded, goal = with_paths(loaded, paths), with_paths(goal, paths)
-    if not has_safe_steps(loaded, goal):
-        return _plan_on_several_lanes(loaded, goal, may_wait)
-    goal = with_tree_of(loaded, goal)
-    if is_safe_change(loaded, goal):
+    if _only_fills_gaps(loaded, goal):
         return UploadPlan(goal)
-    if is_whole(loaded):
+    if not _has_safe_steps(loaded, goal):
+        return _plan_on_several_lanes(loaded, goal, may_wait)
+    if _keeps_pairs_routed(loaded, goal, inactive) and is_safe_change(loaded, goal):
+        return UploadPlan(goal)
+    if is_whole(loaded) and loaded.is_safe_on_any_lanes:
         return UploadPlan(loaded, steps_towards(loaded, goal), goal)
-    moves_intact_routes = arrivals(loaded.fabric, loaded.ports) & (loaded.ports != goal.ports)
-    if not moves_intact_routes.any():
-        return UploadPlan(goal, warning=AT_RISK)
-    mended = completed_on_one_lane(loaded)
-    warning = "" if is_safe_change(loaded, mended) else AT_RISK
-    return UploadPlan(mended, steps_towards(mended, goal), goal, warning)
+    if not moves_working_routes(loaded, goal) and not spans(loaded):
+        return _mending(loaded, goal)
+    mended = _mended_towards(loaded, goal)
+    plan = _mending(loaded, mended)
+    if np.array_equal(mended.ports, goal.ports) and np.array_equal(mended.tree, goal.tree):
+        return plan._replace(now=goal)
+    return plan._replace(later=steps_towards(mended, goal), goal=goal)
 
 
-def has_safe_steps(loaded: SubnetRouting, goal: SubnetRouting) -> bool:
-    """Whether a change can be split into safe steps. Both routings must be safe on one lane."""
-    return goal.is_safe_on_any_lanes and loaded.is_safe_on_any_lanes
+def _only_fills_gaps(loaded: SubnetRouting, goal: SubnetRouting) -> bool:
+    """Whether the goal keeps all entries, SLs and multicast links, and so holds any mixture."""
+    keeps_entries = ((loaded.ports == goal.ports) | (loaded.ports == NO_ROUTE)).all()
+    keeps_tree = not (loaded.tree & ~goal.tree).any()
+    if not (keeps_entries and keeps_tree):
+        return False
+    return _has_same_lanes(loaded, goal) or not working_entries(loaded).any()
+
+
+def _has_same_lanes(loaded: SubnetRouting, goal: SubnetRouting) -> bool:
+    """Whether each pair of hosts keeps its SL, and each SL its lanes."""
+    if loaded.lane_count == goal.lane_count == 1:
+        return True
+    old, new = (subnet.between_hosts().lane_rule for subnet in (loaded, goal))
+    levels = min(len(old.turn_lanes), len(new.turn_lanes))
+    return (
+        loaded.multicast_levels == goal.multicast_levels
+        and np.array_equal(old.turn_lanes[:levels], new.turn_lanes[:levels])
+        and np.array_equal(old.pair_levels(), new.pair_levels())
+    )
+
+
+def _has_safe_steps(loaded: SubnetRouting, goal: SubnetRouting) -> bool:
+    """Whether a change can be split into safe steps, for which one lane must do for both routings.
+
+    Of `loaded` only the routes between hosts must be safe, since the first step mends the rest.
+    """
+    if not goal.is_safe_on_any_lanes:
+        return False
+    return loaded.is_safe_on_any_lanes or not loaded.between_hosts().on_one_lane().cycle
+
+
+def _keeps_pairs_routed(loaded: SubnetRouting, goal: SubnetRouting, inactive: Array | None) -> bool:
+    """Whether each route to a host that arrives does so under every mixture with the goal."""
+    fabric = loaded.fabric
+    old, new = (subnet.ports[subnet.host_rows] for subnet in (loaded, goal))
+    arrives = arrivals(fabric, old)
+    path, host, switch = np.nonzero(arrives & (old != new))
+    hops = fabric.channels.at[switch, new[path, host, switch]]
+    if inactive is not None and inactive[hops].any():
+        return False
+    return bool(arrives[path, host, fabric.channels.target[hops]].all())
+
+
+def _mended_towards(loaded: SubnetRouting, goal: SubnetRouting) -> SubnetRouting:
+    """A whole and safe routing with the working routes of `loaded`, and else near the goal."""
+    tree = loaded.tree if spans(loaded) else goal.tree
+    if not moves_working_routes(loaded, goal):
+        mended = replace(goal, tree=tree, managers=())
+    else:
+        mended = replace(goal, ports=filled_from(loaded, goal).ports, tree=tree, managers=())
+    if mended.is_safe_on_any_lanes:
+        return mended
+    return completed_on_one_lane(replace(mended, ports=loaded.ports))
+
+
+def _mending(loaded: SubnetRouting, mended: SubnetRouting) -> UploadPlan:
+    """Plan the step that mends the gaps of `loaded`, with its stale entries cleared if need be."""
+    if is_safe_change(loaded, mended):
+        return UploadPlan(mended)
+    if is_safe_change(cleared := _cleared(loaded, mended), mended):
+        return UploadPlan(mended, cleared=cleared)
+    return UploadPlan(mended, warning=AT_RISK)
+
+
+def _cleared(loaded: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
+    """Return `loaded` without the multicast links that `new` drops, and the entries that it changes
+    and that no working route between hosts takes.
+
+    Such stale entries still hold buffers, so beside the new ones they could close a loop.
+    """
+    is_stale = (loaded.ports != new.ports) & ~working_entries(loaded)
+    ports = np.where(is_stale, np.uint8(NO_ROUTE), loaded.ports)
+    return replace(loaded, ports=ports, tree=loaded.tree & new.tree)
 
 
 def _plan_on_several_lanes(
     loaded: SubnetRouting, goal: SubnetRouting, may_wait: bool
 ) -> UploadPlan:
-    """Plan a change that has no safe steps: it is made at once, or else held back."""
-    same_levels = np.array_equal(loaded.lane_rule.pair_levels(), goal.lane_rule.pair_levels())
-    if same_levels and np.array_equal(loaded.ports, goal.ports):
-        adds_multicast_links = (goal.tree & ~loaded.tree).any()
-        return UploadPlan(goal, warning=AT_RISK if adds_multicast_links else "")
+    """Plan a change that has no safe steps: it is made at once, or else held back.
+
+    It is safe all the same if it moves no working route, and no pair to another SL.
+    """
+    has_no_routes = not working_entries(loaded).any()
+    if has_no_routes or (_has_same_lanes(loaded, goal) and not moves_working_routes(loaded, goal)):
+        return UploadPlan(goal, cleared=_cleared(loaded, goal))
     if may_wait and is_whole(loaded):
         return UploadPlan(loaded, None, goal, HELD)
-    return UploadPlan(goal, warning=AT_RISK)
+    return UploadPlan(goal, warning=AT_RISK, is_at_once=True)
 
 
 def with_paths(subnet: SubnetRouting, paths: int) -> SubnetRouting:

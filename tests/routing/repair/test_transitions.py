@@ -1,7 +1,9 @@
 """Changes under traffic, judged by networkx over every mixture of old and new entries."""
 
+import shutil
 from dataclasses import replace
 from itertools import pairwise, product
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -11,16 +13,16 @@ from hypothesis import strategies as st
 
 from optnet import Design, load_fabric, route_with
 from optnet.designs.archive import save_design
-from optnet.live import protocol
 from optnet.live.engine import Engine
 from optnet.live.options import FOUND, EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.routing.engines.updown import breadth_first, updown
-from optnet.routing.repair.subnet import subnets_around
+from optnet.routing.repair.subnet import carried_to, is_whole, subnets_around
 from optnet.routing.repair.transitions import is_safe_change, steps_towards
 from optnet.routing.repair.upload_plan import AT_RISK, HELD
 from optnet.routing.search.starts import balanced_on_one_lane
 from optnet.routing.trees import arrivals
+from tests.live.switches import Switches
 from tests.support import fabrics
 
 TORUS = load_fabric("torus:6x5")
@@ -63,55 +65,67 @@ def test_any_routing_is_reached_by_safe_steps_that_route_every_pair(fabric, root
 
 
 def engine_with_a_find(folder):
-    Engine(folder, EngineOptions(routing="updown")).route(Sweep(TORUS, 0))
+    folder.mkdir(exist_ok=True)
+    switches = Switches()
+    switches.sweep(Engine(folder, EngineOptions(routing="updown")), TORUS)
     save_design(found := balanced(TORUS), folder / FOUND)
-    return Engine(folder, EngineOptions()), found
+    return Engine(folder, EngineOptions()), switches, found
+
+
+def within_a_sweep(old, outcome):
+    """What the switches hold in turn, as the library clears, prunes and then writes."""
+    first = outcome.cleared or replace(outcome.subnet, tree=old.tree)
+    return [old, first, replace(first, tree=old.tree & outcome.subnet.tree), outcome.subnet]
+
+
+def is_at_risk(outcome):
+    return any(note.startswith(AT_RISK) for note in outcome.notes)
 
 
 @pytest.mark.parametrize("restarts", [False, True])
 def test_what_the_long_search_finds_is_loaded_step_by_step(tmp_path, restarts):
-    engine, found = engine_with_a_find(tmp_path)
-    steps = [engine.state.last]
-    while len(steps) == 1 or engine.change:
-        if restarts and len(steps) in (3, 4, 9):
+    engine, switches, found = engine_with_a_find(tmp_path)
+    sweeps = 0
+    while not sweeps or engine.change:
+        if restarts and sweeps in (2, 3, 8):
             engine = Engine(tmp_path, engine.options)
-        outcome = engine.route(Sweep(TORUS, 0, is_own=True))
-        steps.append(outcome.subnet)
-        assert AT_RISK not in outcome.notes
-    assert len(steps) > 9 and not any(mixtures_can_deadlock(*pair) for pair in pairwise(steps))
-    assert steps[-1].between_hosts().max_load() == found.peak_load()
+        old, outcome = switches.subnet, switches.sweep(engine, TORUS, is_own=True)
+        sweeps += 1
+        assert not is_at_risk(outcome) and is_whole(outcome.subnet) and not outcome.cleared
+        states = within_a_sweep(old, outcome)
+        assert not any(mixtures_can_deadlock(*pair) for pair in pairwise(states))
+    assert sweeps > 8 and switches.subnet.between_hosts().max_load() == found.peak_load()
 
 
 def test_a_step_that_the_switches_have_not_taken_is_repeated(tmp_path):
-    engine, _ = engine_with_a_find(tmp_path)
-    *_, step = (engine.route(Sweep(TORUS, 0)).subnet for _ in range(3))
-    again = engine.route(Sweep(TORUS, 0, is_loaded=False)).subnet
+    engine, switches, _ = engine_with_a_find(tmp_path)
+    before = step = switches.sweep(engine, TORUS).subnet
+    while np.array_equal(before.ports, step.ports):
+        before, step = step, switches.sweep(engine, TORUS).subnet
+    again = Switches(before).sweep(engine, TORUS).subnet
     assert np.array_equal(again.ports, step.ports) and np.array_equal(again.tree, step.tree)
 
 
 def test_after_a_fault_the_log_says_whether_the_change_was_safe(tmp_path):
-    verdicts = []
+    engine, switches, _ = engine_with_a_find(tmp_path / "whole")
+    old, verdicts = switches.sweeps(engine, TORUS)[-1].subnet, []
     for link in range(0, 60, 5):
-        (folder := tmp_path / str(link)).mkdir()
-        engine, _ = engine_with_a_find(folder)
-        while engine.route(Sweep(TORUS, 0)) and engine.change:
-            pass
-        old, worn = engine.state.last, TORUS.without_links(np.array([link]))
-        new, _, notes = engine.route(Sweep(worn, 0))
-        tree = np.delete(
-            old.tree, TORUS.channels.at[TORUS.links[link, ::2], TORUS.links[link, 1::2]]
-        )
-        verdicts.append(mixtures_can_deadlock(replace(old, fabric=worn, tree=tree), new))
-        assert verdicts[-1] == (AT_RISK in notes)
-    assert any(verdicts)
+        folder = Path(shutil.copytree(tmp_path / "whole", tmp_path / str(link)))
+        worn = TORUS.without_links(np.array([link, link + 23, link + 41]) % 60)
+        outcome = Switches(old).sweep(Engine(folder, EngineOptions()), worn)
+        states = within_a_sweep(carried_to(old, worn), outcome)
+        verdicts.append(any(mixtures_can_deadlock(*pair) for pair in pairwise(states)))
+        assert verdicts[-1] == is_at_risk(outcome)
+        assert not verdicts[-1] or "drain a cable" in outcome.notes[0]
+    assert any(verdicts) and not all(verdicts)
 
 
 def test_no_pair_is_moved_to_another_sl_unasked(tmp_path):
     engine = Engine(tmp_path, EngineOptions(lanes=4, routing="lash"))
-    fallback = rooted(TORUS, 3)
-    held = engine.route(Sweep(TORUS, 0, in_force=protocol.answer(fallback, ""), is_own=True))
-    assert HELD in held.notes and np.array_equal(held.subnet.ports, fallback.ports)
-    asked = engine.route(Sweep(TORUS, 0)).subnet.between_hosts()
+    switches = Switches(fallback := rooted(TORUS, 3))
+    held = switches.sweep(engine, TORUS, is_own=True)
+    assert HELD in held.warnings and np.array_equal(held.subnet.ports, fallback.ports)
+    asked = switches.sweep(engine, TORUS).subnet.between_hosts()
     assert np.array_equal(asked.ports, route_with(TORUS, "lash").tables.ports) and asked.lanes > 1
 
 

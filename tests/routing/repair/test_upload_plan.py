@@ -16,7 +16,6 @@ from optnet.designs.archive import save_design
 from optnet.designs.exporting import export_opensm
 from optnet.live.engine import Engine
 from optnet.live.options import NEXT, EngineOptions
-from optnet.live.protocol import Sweep
 from optnet.network.connectivity import links_to_fail
 from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import list_lids, with_lids_for
@@ -24,6 +23,8 @@ from optnet.problems.lash_layers.changes import write_changes
 from optnet.routing.engines.updown import breadth_first, updown
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.repair.upload_plan import AT_RISK
+from optnet.routing.search.routes import search_routes
+from tests.live.switches import Switches
 from tests.support import IRR32, is_safe
 
 TORUS = load_fabric("torus:5x4")
@@ -109,11 +110,11 @@ def test_every_step_is_safe_where_one_step_would_not_be(tmp_path, root):
 
 
 def test_after_a_fault_only_the_first_step_may_be_at_risk_and_the_result_says_when(tmp_path):
-    uploads = set()
+    uploads, old = set(), search_routes(TORUS, effort=0.2)
     for link in range(0, 40, 4):
-        worn = TORUS.without_links(np.array([link]))
+        worn = TORUS.without_links(links_to_fail(TORUS, 1 + link // 4, np.random.default_rng(link)))
         (folder := tmp_path / str(link)).mkdir()
-        repair, _ = planned(folder, rooted(TORUS, 0), rooted(worn, link % 3))
+        repair, _ = planned(folder, old, rooted(worn, link % 3))
         uploads.add(repair.upload)
         assert (AT_RISK in repair.lines(folder)[-1]) == (repair.upload != "safe")
     assert uploads == {"safe", "first-step-at-risk"}
@@ -129,12 +130,9 @@ def plugins_steps(folder, old, new, lanes):
     """The outcomes of the sweeps in which a plug-in that runs `old` takes the offer of `new`."""
     engine = Engine(folder, EngineOptions(lanes=lanes))
     save_design(Design.of(old), folder / NEXT)
-    engine.route(Sweep(old.fabric, 0))
+    (switches := Switches()).sweep(engine, old.fabric)
     save_design(Design.of(new), folder / NEXT)
-    outcomes = [engine.route(Sweep(new.fabric, 0))]
-    while engine.change:
-        outcomes.append(engine.route(Sweep(new.fabric, 0)))
-    return outcomes
+    return switches.sweeps(engine, new.fabric)
 
 
 @pytest.mark.parametrize("failed", [[], [5], [16]])
@@ -154,14 +152,15 @@ def test_the_plugin_takes_the_stored_steps(tmp_path, failed):
 
     taken = [
         {
-            (guid, lid): outcome.subnet.ports[end, switch]
+            (guid, lid): subnet.ports[end, switch]
             for switch, guid in enumerate(guids)
             for lid, end in zip(lids.lid.tolist(), lids.owner, strict=True)
         }
         for outcome in outcomes
+        for subnet in filter(None, [outcome.cleared, outcome.subnet])
     ]
     assert without_repeats(taken) == without_repeats([entries for entries, _ in states[1:]])
-    assert (AT_RISK in outcomes[0].notes) == (repair.upload != "safe")
+    assert (AT_RISK in " ".join(outcomes[0].notes)) == (repair.upload != "safe")
 
 
 def test_on_several_lanes_all_changes_are_made_at_once_and_that_is_said(tmp_path):
@@ -171,7 +170,7 @@ def test_on_several_lanes_all_changes_are_made_at_once_and_that_is_said(tmp_path
     assert (repair.steps, repair.upload) == (1, "at-once")
     assert "no safe steps" in repair.lines(tmp_path)[-1]
     (outcome,) = plugins_steps(tmp_path, old, new, lanes=8)
-    assert AT_RISK in outcome.notes
+    assert outcome.notes[0].startswith(AT_RISK) and "restart the jobs" in outcome.notes[0]
     assert np.array_equal(outcome.subnet.between_hosts().ports, new.ports)
 
 
@@ -196,7 +195,10 @@ def test_a_lost_link_changes_little_and_adds_no_lane(optnet, old_run, seed):
     result = repaired(optnet, worn, old_run)
     changed = (load_design("o").tables.ports != load_design(old_run).tables.ports).sum()
     assert result["lanes"] == 2 and 0 < changed == result["changes"]["entries"] < 0.1 * 32 * 32
-    assert len(result["changes"]["links_lost"]) == 1 and result["changes"]["upload"] == "at-once"
+    assert len(result["changes"]["links_lost"]) == 1
+    is_safe_to_load = result["changes"]["upload"] == "safe"  # only broken routes move, on their SLs
+    assert is_safe_to_load or result["changes"]["upload"] == "at-once"
+    assert not (is_safe_to_load and result["changes"]["levels"])
     assert stored_states(old_run, "o")[-1][0] == exported_state("o")[0]
 
 

@@ -1,0 +1,81 @@
+"""Choose between optnet's own tables and those that the switches hold, so that no change harms."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from optnet.live.candidates import (
+    IMPROVED,
+    REPAIRED,
+    TOOK_FOUND,
+    TOOK_NEXT,
+    UNCHANGED,
+    Candidates,
+    OfferedSubnet,
+    digest_if_new,
+)
+from optnet.live.options import NEXT
+from optnet.live.running import is_worth_keeping, made_whole
+from optnet.routing.repair.change import FabricChange
+from optnet.routing.repair.subnet import carried_to
+from optnet.routing.subnet.routing import SubnetRouting
+
+ADOPTED = "kept the tables that the switches hold"
+MENDED = "kept the routes that work"
+LEAST_GAIN = 0.02  # for which another manager's tables are replaced
+
+
+def better_of_own_and_running(
+    candidates: Candidates, running: SubnetRouting, is_foreign: bool
+) -> OfferedSubnet:
+    """Return the first usable candidate, unless the running tables, made whole, are better.
+
+    Tables that another manager or engine has left are `is_foreign`. They stay unless the candidate
+    is clearly better.
+    """
+    state, quality = candidates.state, candidates.quality
+    has_offer = digest_if_new(candidates.folder, Path(NEXT), state)
+    # With nothing of its own on one lane, the engine leaves the search for after the sweep.
+    has_nothing = not (state.reference or has_offer or candidates.lanes > 1)
+    if has_nothing and (staying := _kept(candidates, running)):
+        return OfferedSubnet(ADOPTED, staying, staying)
+    own = candidates.first_usable()
+    if own.action == TOOK_NEXT or not (is_foreign or _may_be_worse(own, candidates)):
+        return own
+    if not (staying := _kept(candidates, running)):
+        return own
+    own_routes, running_routes = own.subnet.between_hosts(), staying.between_hosts()
+    if is_foreign and not quality.is_better(own_routes, running_routes, by=LEAST_GAIN):
+        return OfferedSubnet(ADOPTED, staying, own.reference)
+    if quality.is_better(running_routes, own_routes):
+        return OfferedSubnet(MENDED, staying, own.reference)
+    if own.action == TOOK_FOUND:
+        return own._replace(subnet=with_levels_of(running, own.subnet))
+    return own
+
+
+def _may_be_worse(own: OfferedSubnet, candidates: Candidates) -> bool:
+    """Whether a candidate was made without regard to the tables that the engine gave last."""
+    if own.action in (UNCHANGED, IMPROVED):
+        return False
+    last = candidates.state.last
+    if own.action != REPAIRED or last is None:
+        return True
+    return len(FabricChange(last.fabric, candidates.fabric).added_channels) > 0
+
+
+def _kept(candidates: Candidates, running: SubnetRouting) -> SubnetRouting | None:
+    """The running tables, made whole without the drained parts, or None if they are not safe."""
+    if not is_worth_keeping(running):
+        return None
+    return candidates.checked(made_whole(carried_to(running, candidates.fabric)))
+
+
+def with_levels_of(model: SubnetRouting, subnet: SubnetRouting) -> SubnetRouting:
+    """Return the tables of `subnet` with the SLs of `model`, so that every pair keeps its own."""
+    return replace(
+        subnet,
+        lane_rule=model.lane_rule,
+        multicast_levels=model.multicast_levels,
+        manager_level=model.manager_level,
+        managers=(),
+    )

@@ -1,0 +1,123 @@
+"""The parts that the administrator has drained, and whether each is safe to pull."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
+from optnet.helpers.errors import InputError
+from optnet.helpers.files.writing import replacing
+from optnet.helpers.validation import StrictModel
+from optnet.live.options import STATE
+from optnet.network.drains import Drain, DrainedPart, FoundPart, drain, read_drained
+from optnet.network.fabric import Fabric
+from optnet.opensm.roots import parts_left_out_of_roots
+from optnet.routing.repair.change import FabricChange
+from optnet.routing.subnet.routing import SubnetRouting
+
+LAST_LIST = Path(STATE, "drained.json")
+
+
+class _LastList(StrictModel):
+    """The file of drained parts as it was last read without an error."""
+
+    parts: list[DrainedPart] = []  # noqa: RUF012
+    found: list[str] = []  # noqa: RUF012  # the switches of those that the fabric has ever had
+
+
+class DrainedParts:
+    """Reads the file of drained parts and the site's roots, at every sweep.
+
+    While the file has an error its last list holds, after a restart too. Otherwise a slip of the
+    keyboard would put traffic back on a switch that is being unplugged.
+    """
+
+    def __init__(self, folder: Path, file: str | None) -> None:
+        self._stored, self._file = folder / LAST_LIST, file
+        self.warnings: list[str] = []
+
+    def applied_to(self, fabric: Fabric, root_guid_file: str) -> Drain:
+        """Return the fabric with the parts out of use, and note in `warnings` what is wrong."""
+        self.warnings = []
+        last = self._last_list()
+        parts = self._listed(last)
+        left_out = parts_left_out_of_roots(fabric, Path(root_guid_file)) if root_guid_file else []
+        drained = drain(fabric, [*parts, *left_out])
+        listed = drained.parts[: len(parts)]
+        found = [_key(one) for one in listed if not one.is_absent or _key(one) in last.found]
+        self.warnings += [one.refusal for one in drained.parts if one.refusal]
+        self.warnings += [
+            f"{one.part.place}: the fabric has no {one.name}. Check the name, or take the line out"
+            for one in listed
+            if _key(one) not in found
+        ]
+        if (now := _LastList(parts=parts, found=found)) != last:
+            with suppress(InputError), replacing(self._stored) as file:  # The disk may be full.
+                file.write(now.model_dump_json())
+        return drained
+
+    def _last_list(self) -> _LastList:
+        try:
+            return _LastList.model_validate_json(self._stored.read_bytes())
+        except (OSError, ValueError):
+            return _LastList()
+
+    def _listed(self, last: _LastList) -> list[DrainedPart]:
+        try:
+            return read_drained(Path(self._file)) if self._file else []
+        except InputError as error:
+            self.warnings.append(f"the drained parts stay as they were: {error}")
+            return last.parts
+
+
+def _key(found: FoundPart) -> str:
+    """What tells one line of the file from the others, wherever it stands."""
+    return f"{found.part.switch} {found.part.port}"
+
+
+class DrainFacts(StrictModel):
+    """How far the drain of one part has got."""
+
+    name: str
+    state: Literal["draining", "drained", "absent", "refused"]
+
+
+def drain_facts(drained: Drain, routings: list[SubnetRouting]) -> list[DrainFacts]:
+    """Say of each part whether any of these routings of the whole fabric still uses it."""
+    if not drained.parts:
+        return []
+    is_busy = np.zeros(len(drained.whole.channels.source), bool)
+    is_busy[channels_taken_out(drained)] = True
+    is_busy &= np.any([channels_in_use(routing) for routing in routings], axis=0)
+    channels = drained.whole.channels
+    # Routes through a dead end come by the link that it keeps, and leave by one that it loses.
+    is_passed = np.zeros(drained.whole.switch_count, bool)
+    is_passed[channels.source[is_busy]] = is_passed[channels.target[is_busy]] = True
+    is_passed &= drained.is_dead_end
+    is_busy |= is_passed[channels.source]
+
+    def facts_of(found: FoundPart) -> DrainFacts:
+        if found.refusal:
+            return DrainFacts(name=found.name, state="refused")
+        if found.is_absent:
+            return DrainFacts(name=found.name, state="absent")
+        is_used = is_busy[found.channels].any()
+        return DrainFacts(name=found.name, state="draining" if is_used else "drained")
+
+    return [facts_of(found) for found in drained.parts]
+
+
+def channels_taken_out(drained: Drain) -> Array:
+    """The numbers of the whole fabric's channels that the drained one lacks."""
+    return FabricChange(drained.whole, drained.fabric).dead_channels
+
+
+def channels_in_use(subnet: SubnetRouting) -> Array:
+    """A mask of the channels that any entry, or the multicast tree, leads into."""
+    fabric = subnet.fabric
+    taken = fabric.channels.at[np.arange(fabric.switch_count), subnet.ports]
+    is_used = subnet.tree.copy()
+    is_used[taken[taken >= 0]] = True
+    return is_used
