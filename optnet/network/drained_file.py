@@ -23,6 +23,7 @@ _QUOTED = re.compile(r"""(["'])(.+?)\1((?![\w"']).*)""")
 _GUID_FIRST = re.compile(r"((?:[0-9a-f]{4}:){3}[0-9a-f]{4}|(?:[SH]-)?\w+)(.*)", re.I)
 _PORT_ALONE = re.compile(r"(?:[:/,\[]|port)?\s*(\d{1,9})\s*\]?", re.I)
 _NAME_AND_NUMBER = re.compile(r"(.*[^\s,])[\s,]+(\d{1,3})")
+_PORT_FIRST = re.compile(r"port (\d{1,9}) of (.+)", re.I)
 _DECIMAL_GUID = re.compile(r"[1-9]\d{6,19}")
 _HOW_TO_WRITE = 'Write one switch on a line, and at most one port, as in "spine 2" 17.'
 
@@ -59,7 +60,10 @@ def _part_on(line: str, place: str) -> DrainedPart:
     if line[0] in "\"'":
         raise InputError(f"{place}: the quotes hold no name, or are not closed. {_HOW_TO_WRITE}")
 
-    text = line.partition("#")[0].strip()
+    # optnet itself names a cable as `A port 1 -> B port 2`, or as `port 1 of A`.
+    text = line.partition("#")[0].partition(" -> ")[0].strip()
+    if port_first := _PORT_FIRST.fullmatch(text):
+        return DrainedPart(port_first[2], _port_in(port_first[1], place), place, whole_name=text)
     if first := _GUID_FIRST.fullmatch(text):
         # In a root_guid_file, the switch's name may follow its GUID.
         rest = re.sub(r'\s"[^"]*"', " ", first[2])

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from optnet import InputError, load_design
+from optnet.routing.repair.drained_routes import on_whole_fabric
 from tests.crossings.counting import (
     can_deadlock,
     figures_of_cabling,
@@ -132,7 +133,9 @@ def _count_confirms(stored, flows):
             # A placement is measured on the routing that it was given, even on one with a loop.
             assert design.placement is not None or not can_deadlock(paths)
             counted |= figures_of_routes(design, paths, flows)
-            for_all_pairs = figures_of_routes(design, paths) | {"deadlocks": can_deadlock(paths)}
+            # `verify` holds the routes against the shortest ways with nothing drained.
+            whole = design.routed_by(on_whole_fabric(design.tables))
+            for_all_pairs = figures_of_routes(whole, paths) | {"deadlocks": can_deadlock(paths)}
         claimed = {name: value for name, value in figures["objectives"].items() if name in counted}
         assert claimed == pytest.approx({name: counted[name] for name in claimed})
     return for_all_pairs

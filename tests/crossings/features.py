@@ -87,6 +87,15 @@ def write_inputs(folder, fabric):
     jobs = [f"{host % 2},{fabric.host_names[host]}" for host in range(6)]
     Path(folder, "jobs.csv").write_text("\n".join(["job,host", *jobs]) + "\n")
     Path(folder, "site.conf").write_text(SITE_SETTING + "\n")
+    Path(folder, "drained.txt").write_text(_drained_parts(fabric))
+
+
+def _drained_parts(fabric):
+    """A switch without hosts, or else a cable."""
+    names, (switch, port) = fabric.switch_names, fabric.links[0, :2]
+    if len(fabric.edge_switches) < fabric.switch_count:
+        return f'"{names[-1]}"\n'
+    return f'"{names[switch]}" {port}\n'
 
 
 def fabric_of(case):

@@ -40,6 +40,7 @@ ROUTE_FLAGS = [
     ("--traffic", "flows.csv"),
     ("--from", "before"),
     ("--baseline", "before"),
+    ("--drained", "drained.txt"),
 ]
 
 

@@ -11,7 +11,8 @@ from optnet.designs.archive import load_design
 from optnet.designs.routings import tables_in_file
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
-from optnet.network.drained_fabric import drained_links_of, whole_of
+from optnet.network.dead_ends import dead_ends
+from optnet.network.drained_fabric import drained_links_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import end_addresses, with_lids_for
 from optnet.opensm.formats.upload_steps import ENTRIES, MULTICAST_LINKS, write_upload_steps
@@ -51,7 +52,7 @@ def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousR
     if source is None:
         return None
     if (path := folder / source).is_file():
-        return PreviousRouting(tables_in_file(fabric, path), fabric)
+        return PreviousRouting(tables_in_file(fabric, path), fabric, is_dump=True)
     old = load_design(path).tables
     previous = PreviousRouting(old, fabric)
     if not _keeps_pairs_on_one_lane(old):
@@ -95,8 +96,8 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         goal = kept
     # Drained links still work, so no route over them is broken, and all can move in safe steps.
     goal = subnet_on_whole_fabric(goal)
-    loaded = CarriedOverRouting(subnet_on_whole_fabric(old), goal.fabric).subnet()
-    loaded = with_paths(loaded, paths)
+    old = subnet_on_whole_fabric(old)
+    loaded = with_paths(CarriedOverRouting(old, goal.fabric).subnet(), paths)
     plan = plan_upload(loaded, goal)
     steps = write_upload_steps(loaded, plan.steps(), folder)
     # Until they are replaced, entries for a cable that has moved send packets to other switches.
@@ -106,8 +107,14 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         upload = Upload.FIRST_STEP_AT_RISK
     else:
         upload = Upload.AT_ONCE
+    cabled = PreviousRouting(on_whole_fabric(previous.old), goal.fabric, paths)
+    counts = changes_of(cabled, on_whole_fabric(design))
+    drains = _changes_of_drains(previous, cabled)
+    if counts.entries and drains:  # Around a drained part, the export moves idle entries too.
+        exported = cabled if previous.is_dump else replace(cabled, old=old.between_hosts())
+        counts = counts._replace(entries=changes_of(exported, goal.between_hosts()).entries)
     repaired = Repaired(
-        **changes_of(previous, design)._asdict(),
+        **counts._asdict(),
         steps=steps,
         upload=upload,
         lanes_before=previous.old.lanes,
@@ -115,22 +122,37 @@ def write_changes(previous: PreviousRouting, design: TableRouting, folder: Path)
         idle_channels=int((design.loads_under()[previous.old_channel == NEW] == 0).sum()),
         had_loop=bool(previous.old.cycle),
         lids_moved=_lids_moved(previous, design.paths),
-        differences=_differences(previous),
+        differences=cabled.differences() | drains,
     )
     with replacing(folder / CHANGES) as file:
         json.dump(repaired.summary(), file, indent=2)
     return repaired
 
 
-def _differences(previous: PreviousRouting) -> dict[str, list[str]]:
-    """The names of what has gone and come, with drained links apart from those that are lost."""
-    in_use = previous.differences()
-    if not len(drained_links_of(previous.old.fabric)) + len(drained_links_of(previous.fabric)):
-        return in_use
-    whole = PreviousRouting(on_whole_fabric(previous.old), whole_of(previous.fabric))
-    found = whole.differences()
-    for heading, cabled in (("links drained", "links lost"), ("links back in use", "links added")):
-        found[heading] = [name for name in in_use[cabled] if name not in found[cabled]]
+def _changes_of_drains(previous: PreviousRouting, cabled: PreviousRouting) -> dict[str, list[str]]:
+    """The names of what has been drained or is back in use, or nothing if neither run drains.
+
+    `cabled` is `previous` with the drained links of both fabrics.
+    """
+    before, after = previous.old.fabric, previous.fabric
+    if not len(drained_links_of(before)) + len(drained_links_of(after)):
+        return {}
+    stayed = np.flatnonzero(previous.old_switch != NEW)
+    was_idle = dead_ends(before)[previous.old_switch[stayed]]
+    is_idle = dead_ends(after)[stayed]
+    found = {
+        "switches drained": [after.switch_names[n] for n in stayed[is_idle & ~was_idle]],
+        "switches back in use": [after.switch_names[n] for n in stayed[was_idle & ~is_idle]],
+    }
+    in_use, recabled = previous.differences(), cabled.differences()
+    for heading, change, fabric, idle in (
+        ("links drained", "links lost", before, previous.old_switch[stayed[is_idle]]),
+        ("links back in use", "links added", after, stayed[was_idle]),
+    ):
+        # The links of a whole switch go without saying.
+        at_idle = np.isin(fabric.channels.source, idle) | np.isin(fabric.channels.target, idle)
+        known = {*recabled[change], *map(fabric.describe_channel, np.flatnonzero(at_idle).tolist())}
+        found[heading] = [name for name in in_use[change] if name not in known]
     return found
 
 

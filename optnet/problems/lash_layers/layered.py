@@ -15,7 +15,7 @@ from optnet.evaluators.objective import Objective
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
-from optnet.problems.exporting import is_exportable, is_plain_table
+from optnet.problems.exporting import is_exportable
 from optnet.problems.lash_layers.problem import TableProblem
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
@@ -79,7 +79,7 @@ class LayeredProblem(TableProblem):
     def excess(self, design: Design) -> float:
         """Return how far a design is beyond the limits, plus 1 if a wanted export would fail."""
         over = self.over_the_limits(design)
-        if not (self.options.deployable and is_plain_table(design)):
+        if not (self.options.deployable and self.is_on_its_links(design)):
             return over
         if over or not self._leaves_room_for_the_subnet(design):
             return over + 1

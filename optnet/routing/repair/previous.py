@@ -26,6 +26,7 @@ class PreviousRouting:
     old: TableRouting
     fabric: Fabric
     paths: int = 1  # of `loaded_ports`
+    is_dump: bool = False  # whether `old` was read from a file of tables, and not from a run
 
     @cached_property
     def _change(self) -> FabricChange:
