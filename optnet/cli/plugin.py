@@ -9,11 +9,13 @@ import typer
 
 from optnet.cli.options import (
     ComputeNodesOption,
+    DrainedOption,
     JsonOption,
     OneWayOption,
     PathsOption,
     ReplaceAdaptiveOption,
     SiteOption,
+    typed_command,
 )
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
 from optnet.cli.progress import progress_bar
@@ -27,11 +29,14 @@ def plugin(
     status: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="Report on its last sweep; exit with 1 if all is not well."
+            metavar="DIR", help="Say whether it runs as its files say; exit with 1 if it does not."
         ),
     ] = None,
     prometheus: Annotated[
         bool, typer.Option("--prometheus", help="With --status: print Prometheus's text format.")
+    ] = False,
+    standby: Annotated[
+        bool, typer.Option("--standby", help="With --status: this manager may be a standby.")
     ] = False,
     paths: PathsOption = None,
     lanes: Annotated[
@@ -65,10 +70,7 @@ def plugin(
     allocations: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Watch this job list, and tune for it.")
     ] = None,
-    drained: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Keep routes off the switches and ports that it lists."),
-    ] = None,
+    drained: DrainedOption = None,
     timeout: Annotated[
         float,
         typer.Option(min=1, max=45, help="Seconds that a sweep waits, up to 2,000 hosts."),
@@ -87,20 +89,20 @@ def plugin(
     Example: optnet plugin --out live && LD_LIBRARY_PATH=live opensm -F live/opensm.conf
     """
     if status is not None and out is None:
-        return _report(status, as_json, prometheus)
-    if out is None or status or prometheus:
+        return _report(status, standby, as_json, prometheus)
+    if out is None or status or prometheus or standby:
         raise InputError("give either --out DIR, to build a plug-in, or --status DIR.")
 
     from optnet.designs.export_settings import load_export_settings
     from optnet.helpers.files.inputs import noting_inputs
-    from optnet.live.installing import DROP_IN, install
-    from optnet.live.options import LIBRARY, LOG
+    from optnet.live.installing import install
+    from optnet.live.layout import DROP_IN, LIBRARY, LOG
     from optnet.live.request import PluginRequest
+    from optnet.live.unit import DROP_IN_FOLDER
     from optnet.live.warm_up import compile_everything
     from optnet.opensm.check.verdict import verdict_on_plugin
     from optnet.opensm.export.outputs import advice_on_paths
     from optnet.opensm.export.settings import CONFIGURATION
-    from optnet.opensm.lmc import lmc_for
     from optnet.opensm.site import USUAL_FOLDER, Site, read_site
     from optnet.store.run_inputs import warning_of_changed_fabric
 
@@ -112,11 +114,14 @@ def plugin(
         if not site and (kept_site := of_run.site()):
             site = str(kept_site)
         replace_adaptive |= of_run.replace_adaptive
+    usual = USUAL_FOLDER / CONFIGURATION
+    takes_usual_site = not site and usual.is_file()  # OpenSM has read it without being told.
+    if takes_usual_site:
+        site = str(usual)
     with noting_inputs() as inputs:
         own = read_site(Path(site)) if site else Site()
-    usual = USUAL_FOLDER / CONFIGURATION
     if not replace_adaptive:
-        (read_site(usual) if not site and usual.is_file() else own).check_not_adaptive()
+        own.check_not_adaptive()
     request = PluginRequest(
         lanes,
         routing,
@@ -131,8 +136,11 @@ def plugin(
         compute_nodes,
         paths,
         drained,
+        command=f"cd {shlex.quote(str(Path.cwd()))} && {typed_command()}",
     )
-    options, notes = install(request, out, inputs)
+    options, lmc, sites_engines, notes = install(request, out, inputs)
+    if takes_usual_site:
+        notes.insert(0, f"The site's settings are taken from {usual}. Give --site for others.")
     if routing and Path(routing).is_dir() and (warning := warning_of_changed_fabric(Path(routing))):
         notes.append(f"{warning} The plug-in itself checks and repairs them at every sweep.")
     if not any(options.compute_nodes):
@@ -147,27 +155,26 @@ def plugin(
     verdict = verdict_on_plugin(options.lanes, options.one_way)
     if as_json:
         files = {"library": str(folder / LIBRARY), "config": str(folder / CONFIGURATION)}
+        notes += lmc.warnings()
         return print_json(
             {**files, "lanes": options.lanes, "verdict": verdict.as_json(), "notes": notes}
         )
     print_notes(notes)
     print(f"Run it: cd {shlex.quote(str(folder))} && LD_LIBRARY_PATH=. opensm -F {CONFIGURATION}")
     print(f"OpenSM's log has a line from optnet for each heavy sweep, and {LOG} has the details.")
-    print(f"For systemd, copy {DROP_IN} into /etc/systemd/system/opensm@.service.d/.")
+    print(f"If it cannot load the library, it routes with {','.join(sites_engines)}.")
+    print(f"For systemd, copy {DROP_IN} into {DROP_IN_FOLDER}, with the GUID from ibstat -p.")
     print("To go back, start OpenSM with its old settings.")
-    for line in [
-        *advice_on_paths(options.paths or 1),
-        *lmc_for(own, options.paths or 1).warnings(),
-    ]:
+    for line in [*advice_on_paths(options.paths or 1), *lmc.warnings()]:
         print(line)
     print(*verdict.lines(), sep="\n")
 
 
-def _report(folder: Path, as_json: bool, for_prometheus: bool) -> None:
+def _report(folder: Path, may_stand_by: bool, as_json: bool, for_prometheus: bool) -> None:
     """Print the status of a plug-in's folder, and exit with 1 if something needs attention."""
     from optnet.live import status
 
-    found = status.read_status(folder)
+    found = status.read_status(folder, may_stand_by)
     if as_json:
         print_json(found)
     else:

@@ -33,8 +33,9 @@ def main(folder: Path, is_search: bool) -> int:
     """Serve OpenSM's sweeps, or else make one long search. Return the exit status."""
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # These are OpenSM's, its port among them.
     collect_seldom()
+    from optnet.live.layout import LOG
     from optnet.live.long_search import long_search
-    from optnet.live.options import LOG, read_options
+    from optnet.live.options import read_options
     from optnet.live.serving import Server
 
     log = logging.StreamHandler() if is_search else EngineLog(folder / LOG)

@@ -15,7 +15,8 @@ from optnet.designs.archive import BEST, load_design
 from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
-from optnet.live.options import EFFORT_PER_SECOND, FOUND, NEXT, EngineOptions
+from optnet.live.layout import FOUND, NEXT
+from optnet.live.options import EFFORT_PER_SECOND, EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.quality import Quality
 from optnet.live.repairs import SubnetRepairs

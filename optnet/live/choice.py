@@ -13,7 +13,7 @@ from optnet.live.candidates import (
     OfferedSubnet,
     digest_if_new,
 )
-from optnet.live.options import NEXT
+from optnet.live.layout import NEXT
 from optnet.live.running import is_worth_keeping, made_whole
 from optnet.routing.repair.change import FabricChange
 from optnet.routing.repair.subnet import carried_to

@@ -1,5 +1,6 @@
 """Compile the plug-in against the headers of the OpenSM that is installed."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -16,6 +17,12 @@ _INSTALL = (
     "Install gcc, libc6-dev, libopensm-dev and libibumad-dev "
     "(on Red Hat: gcc, opensm-devel and rdma-core-devel)"
 )
+
+
+def digest_of_sources() -> str:
+    """Return a digest of the library's sources, which differs from release to release."""
+    texts = (path.read_bytes() for path in sorted(SOURCES.glob("*.[ch]")))
+    return hashlib.sha256(b"".join(texts)).hexdigest()
 
 
 def compile_library(headers: Path, timeout: float) -> bytes:

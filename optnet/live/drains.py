@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
 from optnet.helpers.validation import StrictModel
-from optnet.live.options import STATE
+from optnet.live.layout import STATE
+from optnet.live.status import DrainFacts
 from optnet.network.drains import Drain, DrainedPart, FoundPart, drain, read_drained
 from optnet.network.fabric import Fabric
 from optnet.opensm.roots import parts_left_out_of_roots
@@ -75,13 +75,6 @@ class DrainedParts:
 def _key(found: FoundPart) -> str:
     """What tells one line of the file from the others, wherever it stands."""
     return f"{found.part.switch} {found.part.port}"
-
-
-class DrainFacts(StrictModel):
-    """How far the drain of one part has got."""
-
-    name: str
-    state: Literal["draining", "drained", "absent", "refused"]
 
 
 def drain_facts(drained: Drain, routings: list[SubnetRouting]) -> list[DrainFacts]:

@@ -22,17 +22,18 @@ from optnet.live.candidates import (
 from optnet.live.choice import better_of_own_and_running, with_levels_of
 from optnet.live.drains import (
     DrainedParts,
-    DrainFacts,
     channels_in_use,
     channels_taken_out,
     drain_facts,
 )
-from optnet.live.options import CURRENT, FOUND, NEXT, STATE, EngineOptions
+from optnet.live.layout import CURRENT, FOUND, NEXT, STATE
+from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.quality import Quality
 from optnet.live.repairs import SubnetRepairs
 from optnet.live.running import differs_from
 from optnet.live.state import EngineState, identity_of
+from optnet.live.status import DrainFacts
 from optnet.network.drains import Drain
 from optnet.network.fabric import Fabric
 from optnet.routing.levels import is_cluster

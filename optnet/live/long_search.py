@@ -12,7 +12,8 @@ from pathlib import Path
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
-from optnet.live.options import FOUND, SEARCH, EngineOptions
+from optnet.live.layout import FOUND, SEARCH
+from optnet.live.options import EngineOptions
 from optnet.live.quality import Quality
 from optnet.live.searching import SearchAllowance, best_routing
 from optnet.live.state import cables_of, identity_of

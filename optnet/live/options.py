@@ -1,4 +1,4 @@
-"""The plug-in's folder, and the options that `optnet plugin` leaves in it for the engine."""
+"""The options that `optnet plugin` leaves in the folder for the engine."""
 
 from pathlib import Path
 from typing import Any
@@ -6,19 +6,13 @@ from typing import Any
 from pydantic import model_validator
 
 from optnet.helpers.validation import StrictModel
+from optnet.live.layout import OPTIONS
 from optnet.network.fabric import Fabric
 from optnet.routing.paths import lids_per_host
 from optnet.routing.repair.repairer import PLUGIN_EFFORT
 from optnet.store.migrations import engine_options
 from optnet.traffic.compute_nodes import ComputeNodes
 
-LIBRARY, PROGRAM, LOG, OPTIONS = "liboptnet.so", "engine", "engine.log", "engine.json"
-FABRIC = "fabric.topo"  # as of the last sweep
-NEXT = "next"  # a run folder that the administrator offers
-STATE = "state"
-CURRENT, FOUND, SEARCH = Path(STATE, "current"), Path(STATE, "found"), Path(STATE, "search")
-ROUTINGS_FILE = Path(STATE, "routings.npz")
-ANSWER = Path(STATE, "answer.bin")  # the last, for the library to fall back on
 EFFORT_PER_SECOND = 2  # of `seconds`; it leaves a slow core time for the checks
 
 

@@ -18,7 +18,10 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
 from optnet.live.options import EngineOptions
+from optnet.network.drains import drain, read_drained
+from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
+from optnet.opensm.lmc import Lmc, check_lmc, lmc_for
 from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.schemes import SCHEMES
@@ -49,7 +52,8 @@ class PluginRequest:
     one_way: bool = False
     compute_nodes: str | None = None
     paths: int | None = None
-    drained: Path | None = None
+    drained: str | None = None
+    command: str = "optnet plugin"  # as a shell could repeat it
 
 
 def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None]:
@@ -85,7 +89,7 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         long_seconds=long_seconds,
         settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
-        drained=str(request.drained.absolute()) if request.drained else None,
+        drained=str(Path(request.drained).absolute()) if request.drained else None,
         paths=paths,
         one_way=request.one_way,
         compute_nodes=request.site.computing(_absolute_node_list(request.compute_nodes)),
@@ -150,3 +154,32 @@ def check_site(site: Site, options: EngineOptions) -> None:
             f"{places[0]}: the site has SLs of its own, which {options.lanes} lanes would replace. "
             "Give --lanes 1, whose routes are safe on any SL."
         )
+
+
+def subnets_lmc(site: Site, options: EngineOptions, design: Design | None) -> Lmc:
+    """Return the LMC for the plug-in's settings. It counts as raised if it is above the site's."""
+    paths, fabric = options.paths or 1, design.fabric if design else None
+    if fabric:
+        check_lmc(site, fabric, paths)
+    value = lmc_for(site, paths, fabric).value
+    return Lmc(value, is_raised=value > site.lmc)
+
+
+def check_drained(options: EngineOptions, fabric: Fabric | None) -> list[str]:
+    """Refuse a bad file of drained parts, or one that would cut hosts of `fabric` off.
+
+    Return notes on the parts that the fabric lacks, which may have been pulled already.
+    """
+    if not options.drained:
+        return []
+    with located("--drained"):
+        parts = read_drained(Path(options.drained))
+        if fabric is None:
+            return []
+        drained = drain(fabric, parts)
+        drained.check()
+    return [
+        f"{found.part.place}: the last sweep's fabric has no {found.name}."
+        for found in drained.parts
+        if found.is_absent
+    ]

@@ -14,8 +14,9 @@ from optnet.live import protocol
 from optnet.live.candidates import UNCHANGED
 from optnet.live.choice import ADOPTED
 from optnet.live.engine import Engine, SweepOutcome
+from optnet.live.layout import ANSWER, FABRIC
 from optnet.live.long_search import NO_GAIN, LongSearch
-from optnet.live.options import ANSWER, FABRIC, EngineOptions
+from optnet.live.options import EngineOptions
 from optnet.live.state import identity_of
 from optnet.live.status import RoutingFacts
 from optnet.live.warm_up import load_repairs
@@ -79,15 +80,19 @@ class Server:
         self._store(ANSWER, answer)
         protocol.send(self._connection, answer)
         logging.info("%s", message)
-        self._follow_up(outcome)
+        lists = (self.options.drained, self._drained), (sweep.root_guid_file, self._roots)
+        self._follow_up(outcome, {path: file.digest for path, file in lists if path})
 
     def _store(self, name: Path, content: bytes) -> None:
         """Replace a file in the folder. A full disk is ignored, or it would stop the routing."""
         with suppress(InputError), replacing(self.folder / name, "wb") as file:
             file.write(content)
 
-    def _follow_up(self, outcome: SweepOutcome) -> None:
-        """After a sweep, plan the next step or the long search, and store facts for --status."""
+    def _follow_up(self, outcome: SweepOutcome, drain_lists: dict[str, str]) -> None:
+        """After a sweep, plan the next step or the long search, and store facts for --status.
+
+        `drain_lists` has the digests of the files from which the sweep knew what is drained.
+        """
         engine, fabric = self.engine, outcome.subnet.fabric
         assert engine.goal is not None
         is_kept = outcome.action == UNCHANGED
@@ -104,6 +109,8 @@ class Server:
         self._facts = RoutingFacts(
             slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
             warnings=outcome.warnings,
+            drains=outcome.drains,
+            drain_lists=drain_lists,
         )
         self._store_facts()
 

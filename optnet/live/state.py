@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from optnet.helpers.errors import InputError
-from optnet.live.options import ROUTINGS_FILE
+from optnet.live.layout import ROUTINGS_FILE
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import end_addresses
 from optnet.routing.subnet.routing import SubnetRouting

@@ -1,6 +1,6 @@
 /* What OpenSM calls: a routing engine, with its SLs, lanes and multicast tree. */
 
-#include "optnet.h"
+#include "manager.h"
 
 #include <dlfcn.h>
 #include <libgen.h>
@@ -8,11 +8,13 @@
 #include <opensm/osm_event_plugin.h>
 #include <opensm/osm_version.h>
 
-/* OpenSM calls this to fill in the forwarding tables. It returns 0 if the subnet is routed. */
+/* OpenSM calls this to fill in the forwarding tables. It returns 0 if the subnet is routed. If
+ * not, OpenSM turns to the site's own engines.
+ */
 static int build_tables(void *context)
 {
 	struct plugin *plugin = context;
-	bool is_routed = route_sweep(plugin);
+	bool is_routed = manager_may_route(plugin->manager) && route_sweep(plugin);
 
 	plugin->sweeper = pthread_self();
 	plugin->is_heavy = false;
@@ -104,6 +106,7 @@ static void report(void *context, osm_epi_event_id_t event, void *data)
 	default:
 		break;
 	}
+	manager_hear(plugin->manager, event);
 }
 
 /* Return the folder of this library, which also holds the engine and its state. The caller frees
@@ -133,8 +136,12 @@ static void release(struct plugin *plugin)
 /* OpenSM calls this as it ends, which stops the engine too. */
 static void destroy(void *context)
 {
-	supervisor_end(&((struct plugin *)context)->supervisor);
-	release(context);
+	struct plugin *plugin = context;
+
+	if (plugin->manager)
+		manager_end(plugin->manager);
+	supervisor_end(&plugin->supervisor);
+	release(plugin);
 }
 
 /* OpenSM calls this when it loads the library. It returns the plug-in, or NULL on a fault. The
@@ -159,10 +166,16 @@ static void *create(osm_opensm_t *osm)
 		release(plugin);
 		return NULL;
 	}
-	if (osm_register_external_routing_engine(osm, &module, plugin) == CL_SUCCESS)
-		return plugin;
-	destroy(plugin);
-	return NULL;
+	plugin->manager = manager_start(osm, plugin->folder, &plugin->supervisor);
+	if (!plugin->manager || osm_register_external_routing_engine(osm, &module, plugin) != CL_SUCCESS) {
+		destroy(plugin);
+		return NULL;
+	}
+	/* With its cache, OpenSM would not ask at every heavy sweep. The settings leave it as the site
+	 * has it, for when the library cannot be loaded.
+	 */
+	osm->subn.opt.use_ucast_cache = FALSE;
+	return plugin;
 }
 
 __attribute__((visibility("default")))

@@ -212,6 +212,7 @@ struct plugin {
 	osm_opensm_t *osm;
 	char *folder;
 	struct supervisor supervisor;
+	struct manager *manager;
 	struct net net;		/* of the sweep under way; its pointers into OpenSM hold only that long */
 	struct answer in_force;	/* OpenSM's lock guards it */
 	struct switch_answer *pruned;	/* the multicast tree to write first in this sweep, or NULL */

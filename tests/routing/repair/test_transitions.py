@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from optnet import Design, load_fabric, route_with
 from optnet.designs.archive import save_design
 from optnet.live.engine import Engine
-from optnet.live.options import FOUND, EngineOptions
+from optnet.live.layout import FOUND
+from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.routing.engines.updown import breadth_first, updown
 from optnet.routing.repair.subnet import carried_to, is_whole, subnets_around

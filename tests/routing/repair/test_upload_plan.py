@@ -15,7 +15,8 @@ from optnet import Design, load_design, load_fabric, route_with
 from optnet.designs.archive import save_design
 from optnet.designs.exporting import export_opensm
 from optnet.live.engine import Engine
-from optnet.live.options import NEXT, EngineOptions
+from optnet.live.layout import NEXT
+from optnet.live.options import EngineOptions
 from optnet.network.connectivity import links_to_fail
 from optnet.network.formats.ibnetdiscover import write_net_file
 from optnet.opensm.addresses import list_lids, with_lids_for
