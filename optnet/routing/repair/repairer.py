@@ -186,7 +186,10 @@ class Repairer:
         """Whether it is a cluster's on one lane, or has one path and one lane for each pair."""
         if self.needs_one_lane_only:
             return is_cluster(self.routing.fabric)
-        return _keeps_pairs_on_layers(self.routing) and self.routing.lane_rule.is_symmetric
+        routing = self.routing
+        if routing.paths > 1 or not routing.keeps_pairs_on_one_lane:
+            return False
+        return routing.lane_rule.is_symmetric
 
     def _has_moved_routes(self, change: FabricChange, mended: TableRouting) -> bool:
         """Whether the change has added anything, or made an entry of the tables move."""
@@ -304,15 +307,9 @@ class Repairer:
         return RepairResult(_on_added_links(mended, change), fits_lanes)
 
 
-def _keeps_pairs_on_layers(routing: TableRouting) -> bool:
-    """Whether each pair has one route, which keeps one lane from end to end."""
-    rule = routing.lane_rule
-    return rule.is_end_to_end and not rule.hop_lanes.any() and routing.paths == 1
-
-
 def _on_added_links(routing: TableRouting, change: FabricChange) -> TableRouting:
     """Move some routes onto the links that are new, if each pair keeps one lane throughout."""
-    if not (len(change.added_channels) and _keeps_pairs_on_layers(routing)):
+    if not (len(change.added_channels) and routing.paths == 1 and routing.keeps_pairs_on_one_lane):
         return routing
     layering = Layering(routing.ports, routing.lane_rule.pair_levels())
     return use_added_links(change.after, layering, change.added_channels).on(change.after)
