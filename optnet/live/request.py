@@ -15,6 +15,7 @@ from optnet.designs.routings import (
     route_with,
 )
 from optnet.helpers.errors import InputError, located
+from optnet.helpers.files.text import can_be_looked_up
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
 from optnet.live.options import EngineOptions
@@ -103,7 +104,7 @@ def _absolute_node_list(named: str | None) -> str | None:
     """
     if named is None:
         return None
-    if len(named) < 256 and Path(named).is_file():
+    if can_be_looked_up(Path(named)) and Path(named).is_file():
         return str(Path(named).resolve())
     list(NodeFinder(load_fabric("switch:2")).names_in(named, Path()))  # A bad list is refused now.
     return named

@@ -55,7 +55,7 @@ def read_previous(source: str | None, folder: Path, fabric: Fabric) -> PreviousR
         return PreviousRouting(tables_in_file(fabric, path), fabric, is_dump=True)
     old = load_design(path).tables
     previous = PreviousRouting(old, fabric)
-    if not _keeps_pairs_on_one_lane(old):
+    if not _is_repairable_on_layers(old):
         raise InputError(
             f"{path} does not keep each pair on one lane in both directions. "
             "Give a run of optnet route, or of lash-layers."
@@ -172,15 +172,14 @@ def _as_loaded(routing: TableRouting) -> SubnetRouting:
     )
 
 
-def _keeps_pairs_on_one_lane(routing: TableRouting) -> bool:
+def _is_repairable_on_layers(routing: TableRouting) -> bool:
     """Whether each pair keeps one lane in both directions, or could do so without a loop.
 
     Lanes by destination pass if they are safe on one lane: what is safe on one is safe on any.
     """
-    rule = routing.lane_rule
-    if not rule.is_end_to_end or rule.hop_lanes.any():
+    if not routing.keeps_pairs_on_one_lane:
         return False
-    return not (routing if rule.is_symmetric else routing.on_one_lane()).cycle
+    return not (routing if routing.lane_rule.is_symmetric else routing.on_one_lane()).cycle
 
 
 def _lids_moved(previous: PreviousRouting, paths: int) -> bool:
