@@ -17,6 +17,7 @@ from tests.live.writes.judged_subnet import ONLY_WHEN_ASKED, JudgedSubnet
 
 SANITIZERS = "-Werror -g -fsanitize=address,undefined -fno-sanitize-recover=all"
 SETTLE_SECONDS = 3  # Events follow each other faster, so only a quiet spell gets a long search.
+NOTICE_SECONDS = 1  # for the engine to see that the job list has changed
 
 
 class FtreeSite:
@@ -103,6 +104,9 @@ class PluginSite(FtreeSite):
 
     def meet(self, event):
         super().meet(event)
+        if event.kind == "jobs":  # A sweep waits for what the engine does about the list at once.
+            time.sleep(NOTICE_SECONDS)
+            self.subnet.sweep()
         self.settle()
 
     def settle(self):
@@ -132,7 +136,9 @@ class PluginSite(FtreeSite):
         return found + [f"a traceback in {log}" for log in logs if "Traceback" in log.read_text()]
 
     def _build(self):
-        flags = ["--site", self.settings, "--allocations", self.jobs, "--drained", self.drained]
+        flags = ["--site", self.settings, "--drained", self.drained]
+        if self._search_seconds:
+            flags += ["--allocations", self.jobs]
         flags += ["--search", self._search_seconds, "--settle", SETTLE_SECONDS, "--timeout", 30]
         with patch.dict(os.environ, CFLAGS=SANITIZERS if self._is_sanitized else "-Werror"):
             built = optnet("plugin", "--out", self.folder, *flags)

@@ -74,11 +74,11 @@ class Judge:
     def catch_up(self):
         with self._record.open("rb") as file:
             file.seek(self._offset)
-            lines = [line for line in file if line.endswith(b"\n")]
+            *lines, _unfinished = file.read().split(b"\n")
         for line in lines:
-            self._offset += len(line)
+            self._offset += len(line) + 1
             self._line += 1
-            time, kind, text = line.decode(errors="replace")[:-1].split(" ", 2)
+            time, kind, text = line.decode(errors="replace").split(" ", 2)
             if self._is_cut:
                 self._verdict.multicast_cut_seconds += float(time) - self._time
             self._time = float(time)
