@@ -38,7 +38,10 @@ def main(folder: Path, is_search: bool) -> int:
     from optnet.live.options import read_options
     from optnet.live.serving import Server
 
-    log = logging.StreamHandler() if is_search else EngineLog(folder / LOG)
+    log: logging.Handler = logging.StreamHandler()
+    if not is_search:
+        with suppress(OSError):  # A read-only folder must not stop the routing.
+            log = EngineLog(folder / LOG)
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO, handlers=[log])
     options = read_options(folder)
     if is_search:

@@ -49,7 +49,7 @@ from optnet.opensm.addresses import end_addresses
 from optnet.opensm.export import settings
 from optnet.opensm.export.settings import NAMES_BY_KEY
 from optnet.opensm.lmc import Lmc
-from optnet.opensm.site import Site
+from optnet.opensm.site import USUAL_FOLDER, Site
 from optnet.opensm.speed_support import notes_on_speeds
 from optnet.store.file_list import Origin
 from optnet.store.folders import HIDDEN, OutputFolder
@@ -123,14 +123,16 @@ def _installation(command: str, site: Site) -> Installation:
     """
     copies = site.files_out_of_place()
     in_place = [file for key, file in site.files_by_key.items() if key not in copies]
+    originals = {
+        str(path): file.digest
+        for path, file in site.files.items()
+        if not any(file is one for one in in_place)
+    }
     return Installation(
         command=command,
         sources=digest_of_sources(),
-        originals={
-            str(path): file.digest
-            for path, file in site.files.items()
-            if not any(file is one for one in in_place)
-        },
+        # A site that has no settings yet would put them into the usual file.
+        originals=originals or {str(USUAL_FOLDER / SETTINGS): ""},
         copies={NAMES_BY_KEY[key]: file.digest for key, file in copies.items()},
     )
 
@@ -184,12 +186,13 @@ def _engine_script() -> str:
     """The text of the shell script by which the library starts the engine.
 
     It sets the environment, since that of OpenSM as a service would find neither this Python nor
-    its cache.
+    its cache. If the log cannot be written, the engine starts all the same.
     """
     variables = {name: os.environ[name] for name in _PYTHONS_VARIABLES if name in os.environ}
     variables |= {"NUMBA_CACHE_DIR": str(CACHE_ROOT.resolve()), "OPENBLAS_NUM_THREADS": "1"}
     exports = "".join(f"export {name}={shlex.quote(text)}\n" for name, text in variables.items())
     return (
-        f'#!/bin/sh\numask 077\nfolder="${{0%/*}}"\nexec >> "$folder/{LOG}" 2>&1\n{exports}'
+        f'#!/bin/sh\numask 077\nfolder="${{0%/*}}"\nlog="$folder/{LOG}"\n'
+        f'true >> "$log" && exec >> "$log" 2>&1\n{exports}'
         f'exec {shlex.quote(sys.executable)} -P -m optnet.live "$folder"\n'
     )

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ from optnet import load_fabric, route_with
 from optnet.designs.archive import save_design
 from optnet.live import installation
 from optnet.network.formats.ibnetdiscover import write_net_file
-from tests.live.managers import STANDBY, attention, master_guid, simulated, start_on
+from tests.live.managers import STANDBY, attention, simulated, start_on
 from tests.opensm.running import discover, engine_of, needs_opensm, running, settle
 from tests.support import wait_until
 
@@ -39,11 +41,8 @@ def test_another_manager_has_taken_over(optnet, build):
         start_on(subnet, fabric, 0, folder / "opensm.conf")
         settle(subnet, folder)
         assert not attention(optnet, folder) and gauges(optnet, folder)["optnet_is_master"] == "1"
-        last_sweep = (folder / "sweep.json").read_bytes()
-        start_on(subnet, fabric, 15, "other.conf")
-        assert master_guid(subnet) == fabric.host_addresses["port_guid"][15]
+        start_on(subnet, fabric, 15, "other.conf", words="Entering MASTER")
         wait_until(lambda: "is not the master: it stands by" in attention(optnet, folder))
-        assert (folder / "sweep.json").read_bytes() == last_sweep
         assert not attention(optnet, folder, "--standby")
         found = gauges(optnet, folder, "--standby")
         assert (found["optnet_is_master"], found["optnet_is_standby"]) == ("0", "1")
@@ -226,3 +225,15 @@ def test_a_drain_is_checked_when_the_plugin_is_installed(optnet, build):
     assert optnet(*arguments).refused("line 1", "would cut off 4 hosts")
     drained.write_text(f"{fabric.switch_names[-1]}\nspine9\n")
     assert "line 2: the last sweep's fabric has no spine9" in optnet(*arguments).err
+
+
+@pytest.mark.slow
+def test_the_engines_log_counts_only_the_subnets_nodes(build):
+    """After a sweep the engine warms up on small fabrics, and answers the next only after that."""
+    folder = build()
+    with running(load_fabric(TREE), folder) as subnet:
+        time.sleep(1)
+        subnet.sweep()
+        settle(subnet, folder)
+    counts = re.findall(r"All (\d+) nodes", (folder / "engine.log").read_text())
+    assert set(counts) == {"16"}

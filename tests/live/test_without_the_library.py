@@ -1,16 +1,19 @@
 """When the library or its folder fails, the subnet still has a working manager."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from optnet import load_fabric
+from optnet import load_fabric, route_with
+from optnet.designs.archive import save_design
 from optnet.live import compiling
 from optnet.opensm import site
 from optnet.opensm.site import read_site
 from tests.live.managers import (
+    STANDBY,
     attention,
     engines_used,
     hosts_are_routed,
@@ -63,9 +66,13 @@ def test_the_sites_engine_routes_as_before_beside_a_healthy_standby(
     elif fault == "cut off":
         (folder / "liboptnet.so").write_bytes(b"\x7fELF")
     with simulated(fabric) as subnet:
-        start_on(subnet, fabric, 0, "site.conf", "-p", "1")
+        start_on(subnet, fabric, 0, "site.conf")
         before = loaded_ports(subnet, live := discover(subnet))
-        start_on(subnet, fabric, 15, folder / "opensm.conf", "-p", "9")
+        subnet.stop_manager(subnet.manager)
+        # On ibsim a handover can hang any OpenSM, so the standby comes second.
+        master = start_on(subnet, fabric, 15, folder / "opensm.conf", "-p", "9")
+        start_on(subnet, fabric, 0, "site.conf", words=STANDBY)
+        subnet.manager = master
         assert subnet.said("cannot load plugin") and set(engines_used(subnet)) == {"ftree"}
         assert master_guid(subnet) == fabric.host_addresses["port_guid"][15]
         assert np.array_equal(loaded_ports(subnet, live), before)
@@ -138,6 +145,16 @@ def test_the_subnet_outlives_its_folder(optnet, build, can_be_written):
             assert build() == folder
 
 
+@pytest.mark.slow
+def test_the_engine_starts_in_a_folder_that_takes_no_writes(build):
+    """Permissions do not stop root, so folders stand where the files should go."""
+    folder = build()
+    for name in ("engine.log", "fabric.topo", "sweep.json", "state/answer.bin", "state/subnet"):
+        (folder / name).mkdir(parents=True)
+    with running(load_fabric(TREE), folder) as subnet:
+        assert not subnet.said("optnet failed") and is_fully_routed(subnet, discover(subnet))
+
+
 @pytest.mark.parametrize(
     ("own", "expected"),
     [
@@ -159,3 +176,13 @@ def test_the_settings_that_opensm_reads_unasked_are_the_sites(build, monkeypatch
     Path("etc/opensm.conf").write_text("routing_engine updn\nlmc 1\n")
     ours = read_site(build() / "opensm.conf")
     assert ours.lmc == 1 and ours.settings["routing_engine"].value == "optnet,updn"
+
+
+def test_a_run_on_a_dump_with_an_lmc_does_not_lower_it(optnet, build):
+    fabric = load_fabric(TREE)
+    hosts = fabric.host_addresses.copy()
+    hosts["lid"], hosts["lmc"] = 64 + 4 * np.arange(len(hosts)), 2
+    save_design(route_with(replace(fabric, host_addresses=hosts), "updown"), Path("run"))
+    assert read_site(build("--routing", "run") / "opensm.conf").lmc == 2
+    refusal = optnet("plugin", "--out", "p", "--routing", "run", *write_site("lmc 0\n"))
+    assert refusal.refused("site.conf, line 1", "lmc is 0")
