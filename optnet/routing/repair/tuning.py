@@ -8,7 +8,7 @@ from optnet.routing.search.task import TablesInUse
 from optnet.traffic.workload import Workload
 
 ENTRIES_PER_EFFORT = 80_000  # With larger tables, a search has too little work to gain anything.
-LEAST_GAIN = 0.08  # the share of a slowdown that a search must win for a repair to take its changes
+LEAST_GAIN = 0.02  # the share of a slowdown that a search must win for a repair to take its changes
 
 
 def is_enough_for(effort: float, routing: TableRouting) -> bool:
