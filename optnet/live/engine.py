@@ -13,13 +13,16 @@ from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
 from optnet.live.candidates import (
+    IMPROVED,
+    REPAIRED,
+    RESTORED,
     UNCHANGED,
     Candidates,
     OfferedSubnet,
     digest_if_new,
     with_managers_traffic,
 )
-from optnet.live.choice import better_of_own_and_running, with_levels_of
+from optnet.live.choice import MENDED, better_of_own_and_running, with_levels_of
 from optnet.live.drains import (
     DrainedParts,
     channels_in_use,
@@ -36,6 +39,7 @@ from optnet.live.state import EngineState, identity_of
 from optnet.live.status import DrainFacts
 from optnet.network.drains import Drain
 from optnet.network.fabric import Fabric
+from optnet.opensm.speed_support import notes_on_speeds
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.repair.multicast_tree import links_between_hosts, with_tree_kept
@@ -84,6 +88,8 @@ class Engine:
         self.goal: SubnetRouting | None = None  # of the last sweep, without the drained parts
         self._change_was_for = ("", "")  # the identities of its whole and its drained fabric
         self._improved: SubnetRouting | None = None
+        self._compared = ""  # the identity of the fabric that `improve` has last looked at
+        self._needs_thorough_look = False  # whether the cables or jobs have changed since
         self._notes: list[str] = []
         self._warnings: list[str] = []
         self._drained = DrainedParts(folder, options.drained)
@@ -101,19 +107,27 @@ class Engine:
         if self.state.last and not self.change:
             self._repairing.prepare(self.state.last)
 
-    def improve(self) -> bool:
+    def improve(self, has_new_jobs: bool = False) -> bool:
         """Find faster tables for the next sweep, if `ftree` would beat those in use on a cluster.
 
-        Return whether there are such. This takes a moment, so it is done between sweeps.
+        Return whether there are such. This takes a moment, so it is done between sweeps, and once
+        after each change of the fabric or the jobs. Hosts that come and go cause no tuning beyond
+        that, since they do so all the time.
         """
-        goal = self.goal
-        if not goal or self.change or self.is_pinned:
+        goal, effort = self.goal, self.options.repair_effort
+        if not goal or self.is_pinned:
             return False
+        self._needs_thorough_look |= has_new_jobs
+        identity = identity_of(goal.fabric)
+        if self.change or (identity == self._compared and not self._needs_thorough_look):
+            return False
+        is_thorough, self._needs_thorough_look = self._needs_thorough_look, False
+        self._compared = identity
         if not (is_cluster(goal.fabric) and goal.is_safe_on_any_lanes):
             return False
         in_use = host_tables(goal).on_one_lane()
         quality = Quality(goal.fabric, self.options.allocations)
-        found = quality.at_least_as_good_as_ftree(in_use, self.options.repair_effort)
+        found = quality.improved(in_use, effort, is_thorough)
         if found is not in_use:
             self._improved = with_levels_of(goal, next(subnets_around(found, 1)))
         return found is not in_use
@@ -123,6 +137,9 @@ class Engine:
         self._notes, self._warnings = [], []
         if self.state.is_stale(self.folder):
             self.state, self.change, self._improved = EngineState.load(self.folder), None, None
+        if not self.goal:
+            for note in notes_on_speeds(sweep.fabric):
+                logging.warning("%s", note)
         fabric = self._with_compute_nodes(sweep.fabric)
         sweep = sweep._replace(fabric=fabric)
         drained = self._drained.applied_to(fabric, sweep.root_guid_file)
@@ -244,6 +261,9 @@ class Engine:
         """
         state, self.goal = self.state, offered.subnet
         state.reference = offered.reference or state.reference
+        self._needs_thorough_look |= offered.action in (REPAIRED, RESTORED, MENDED)
+        if offered.action not in (UNCHANGED, IMPROVED):
+            self._compared = ""
         last = state.last
         if last and offered.action == UNCHANGED:
             tree = CarriedOverRouting(last, self.goal.fabric).tree()

@@ -19,6 +19,7 @@ from optnet.live.searching import SearchAllowance, best_routing
 from optnet.live.state import cables_of, identity_of
 from optnet.network.fabric import Fabric
 from optnet.routing.by_table import TableRouting
+from optnet.routing.levels import is_cluster
 from optnet.routing.repair.subnet import host_tables, subnets_around
 from optnet.routing.subnet.routing import SubnetRouting
 
@@ -43,7 +44,11 @@ def long_search(folder: Path, options: EngineOptions) -> int:
         """Search for that share of the time, and move routes if multicast needs the room."""
         allowance = SearchAllowance(1, options.paths_on(fabric), seconds * share)
         found = best_routing(fabric, allowance, previous, quality.jobs)
-        return host_tables(next(subnets_around(found, 1))) if found else in_use
+        if not found:
+            return in_use
+        if is_cluster(fabric):
+            found = quality.improved(found, options.repair_effort, is_thorough=False)
+        return host_tables(next(subnets_around(found, 1)))
 
     best = searched(1, None)
     pays = quality.is_better(best, in_use, by=MOST_LOSS)

@@ -1,6 +1,7 @@
 """How good a routing is for the users of a fabric, by one measure for all the plug-in's choices."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +14,13 @@ from optnet.routing.congestion import slowdown
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
-from optnet.routing.repair.tuning import is_enough_for, tuned
+from optnet.routing.repair.tuning import LEAST_GAIN, is_enough_for, tuned
 from optnet.routing.search.routes import SHIFT
+from optnet.routing.search.slowdown_bounds import slowdown_bound
 from optnet.traffic.workload import LiveJobs, Workload
 
 TOLERANCE = 0.005  # Tables may be so much worse than others, and still count as their equal.
+CLEAR_LEAD = 0.13  # over optnet's ftree; OpenSM's has not been seen further ahead of that
 
 
 class Quality:
@@ -66,16 +69,41 @@ class Quality:
         """Whether `other` is worse than `one` by more than that share, in the first figure."""
         return self._figure(one) * (1 + by) < self._figure(other)
 
-    def at_least_as_good_as_ftree(self, in_use: TableRouting, effort: float) -> TableRouting:
-        """Return `in_use` unless `ftree` would do better on this cluster, and else tables that it
-        does not beat. Those that change few entries are preferred."""
-        rival = ftree(self.fabric)
+    def improved(self, in_use: TableRouting, effort: float, is_thorough: bool) -> TableRouting:
+        """Return tables for a cluster that `ftree` does not beat: `in_use` itself, if it will do.
+
+        On a worn tree OpenSM's `ftree` may be somewhat ahead of optnet's. So if the look
+        `is_thorough`, tables that are not clearly ahead of it are tuned as well, where that pays.
+        """
+        rival = _ftree_like(in_use)
         limits = self.figures(rival) * (1 + TOLERANCE)
-        if (self.figures(in_use) <= limits).all():
-            return in_use
-        rival = TableRouting(self.fabric, on_paths(rival.ports, in_use.paths), in_use.lane_rule)
-        for start in (in_use, rival) if is_enough_for(effort, in_use) else ():
-            found = tuned(start, effort, math.inf, self.jobs)
-            if (self.figures(found) <= limits).all():
-                return found
-        return rival
+        best, lowest = rival, math.inf
+        for tables in self._from_near_to_far(in_use, rival, effort):
+            figures = self.figures(tables)
+            if (figures <= limits).all() and figures[0] < lowest * (1 - LEAST_GAIN):
+                best, lowest = tables, figures[0]
+                is_far_ahead = lowest <= limits[0] * (1 - CLEAR_LEAD)
+                if not is_thorough or is_far_ahead or self._is_near_bound(lowest, in_use.paths):
+                    break
+        return best
+
+    def _from_near_to_far(
+        self, in_use: TableRouting, rival: TableRouting, effort: float
+    ) -> Iterator[TableRouting]:
+        """Yield the tables in use and the rival, with a tuning of each between them."""
+        yield in_use
+        if is_enough_for(effort, in_use):
+            yield tuned(in_use, effort, math.inf, self.jobs)
+            yield tuned(rival, effort, math.inf, self.jobs)
+        yield rival
+
+    def _is_near_bound(self, figure: float, paths: int) -> bool:
+        """Whether no tables can be enough faster than that to be worth their changes."""
+        phases = self._workload.phases_on(self.fabric)
+        return figure * (1 - LEAST_GAIN) <= slowdown_bound(self.fabric, phases, paths)
+
+
+def _ftree_like(routing: TableRouting) -> TableRouting:
+    """The tables of `ftree` for a routing's fabric, on as many paths and the same SLs."""
+    ports = on_paths(ftree(routing.fabric).ports, routing.paths)
+    return TableRouting(routing.fabric, ports, routing.lane_rule)

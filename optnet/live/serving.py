@@ -39,7 +39,6 @@ class Server:
         self._jobs = WatchedFile(options.allocations, is_known=False)
         self._drained = self._roots = WatchedFile(None)  # Each sweep reads these anew.
         self._facts = RoutingFacts()
-        self._compared = ""  # the identity of the fabric on which ftree was last found no better
         self._wants_sweep = self._is_warm = False
 
     def serve(self) -> None:
@@ -100,12 +99,10 @@ class Server:
         self._search.note_sweep(engine.goal.fabric, needs_search=not is_searched)
         if outcome.action.startswith(ADOPTED) and not engine.state.searched:
             self._search.make_due()
-        if not is_kept:
-            self._compared = ""
         # A drain is over only when a further sweep shows that the switches have taken its tables.
         is_draining = any(part.state == "draining" for part in outcome.drains)
         self._wants_sweep = bool(engine.change.later) if engine.change else is_draining
-        self._compare_with_ftree()
+        self._wants_sweep |= engine.improve()
         self._facts = RoutingFacts(
             slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
             warnings=outcome.warnings,
@@ -118,15 +115,6 @@ class Server:
         facts = self._facts.model_copy(update={"is_under_way": self._wants_sweep})
         self._store(RoutingFacts.PATH, facts.model_dump_json().encode())
 
-    def _compare_with_ftree(self) -> None:
-        """Ask for a sweep if the engine finds faster tables, once for each fabric and job list."""
-        engine = self.engine
-        if engine.goal and not engine.change:
-            identity = identity_of(engine.goal.fabric)
-            if identity != self._compared:
-                self._compared = identity
-                self._wants_sweep |= engine.improve()
-
     def _use_the_pause(self) -> None:
         """Between sweeps, heed the files that have changed, and tend the long search.
 
@@ -136,8 +124,7 @@ class Server:
         assert engine.goal is not None
         self._wants_sweep = self._drained.has_changed() | self._roots.has_changed()
         if self._jobs.has_changed():
-            self._compared = ""
-            self._compare_with_ftree()
+            self._wants_sweep |= engine.improve(has_new_jobs=True)
             self._search.make_due()
         if (status := self._search.exit_status()) in (0, NO_GAIN):
             self._wants_sweep |= status == 0

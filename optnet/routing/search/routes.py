@@ -143,7 +143,8 @@ def _targets_of(
         workloads = [shift]
     targets = [RouteTarget(SLOWDOWN, (workload,)) for workload in workloads]
     if paths > 1:
-        targets.append(RouteTarget(SLOWDOWN, (shift,), stripe=False))
+        on_base_lids = [traffic, shift] if traffic else [shift]
+        targets += [RouteTarget(SLOWDOWN, (workload,), stripe=False) for workload in on_base_lids]
     return targets
 
 
