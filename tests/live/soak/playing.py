@@ -42,10 +42,12 @@ def play(site, events):
 
 def _outcome(site, event):
     judge, jobs = site.subnet.judge, event.after.jobs
+    false_status = site.false_status()
     with site.subnet.between_sweeps():
         verdict = judge.verdict()
     faults = [f"{f.kind}: {f.detail} (line {f.line}; {f.said})" for f in verdict.faults]
     faults += [words for words in verdict.said if "optnet failed" in words]
+    faults += [f"the status says: {words}" for words in false_status]
     if event.kind == "pull" and (verdict.routes_unplugged or verdict.multicast_unplugged):
         faults.append("pulling a drained part broke routes or multicast")
     # Elsewhere a change of routes may leave the multicast tree no room.

@@ -12,6 +12,7 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.common import optnet
+from optnet.live.status import read_status
 from tests.live.soak.events import MANAGER_KINDS, Layout, Situation
 from tests.live.writes.judged_subnet import ONLY_WHEN_ASKED, JudgedSubnet
 
@@ -55,6 +56,10 @@ class FtreeSite:
         else:
             subnet.sweep()
         subnet.join_all()
+
+    def false_status(self):
+        """All that the manager's status says wrongly of the situation. ftree has no status."""
+        return []
 
     def _out_of_the_fabric(self):
         drained = [part for part in self.now.drained if part not in self.layout.roots]
@@ -124,6 +129,17 @@ class PluginSite(FtreeSite):
             return is_over and not judge.is_sweeping and judge.sweeps == sweeps
 
         self.subnet.wait_until(is_settled)
+
+    def false_status(self):
+        """Only sick adapters need attention here, and each drain is over by now."""
+        status = read_status(self.folder)
+        wrong = [words for words in status["attention"] if "as sick" not in words]
+        judge = self.subnet.judge
+        sick = [port for port in judge.hardware.sick if judge.hardware.is_plugged(port)]
+        if len(status["sick_ports"]) != len(sick):
+            wrong.append(f"{status['sick_ports']} are sick, and not {len(sick)} ports")
+        wrong += [str(one) for one in status["drains"] if one["state"] not in ("drained", "absent")]
+        return wrong
 
     def engine(self):
         (engine,) = psutil.Process(self.subnet.manager.pid).children()
