@@ -142,6 +142,13 @@ def test_a_drain_and_its_end_are_uploaded_in_safe_steps(optnet, spec, lines, swi
         assert changes["entries"] == differs[0, : fabric.host_count].sum()
 
 
+@pytest.mark.parametrize("flags", [(), ("--paths", 2)], ids=str)
+def test_after_a_drain_a_perfect_tree_is_perfect_again(optnet, flags):
+    route(optnet, THREE_LEVELS, "run", "S18\nS15\nS16", *flags)
+    after = route(optnet, "run", "after", None, "--from", "run")
+    assert after["shift"] == 1 and after["changes"]["upload"] == "safe"
+
+
 def test_a_drained_spine_forwards_as_before_while_the_rest_is_loaded(optnet, tree):
     route(optnet, "tree.topo", "before")
     route(optnet, "tree.topo", "run", "s4", "--from", "before/lfts.dump")

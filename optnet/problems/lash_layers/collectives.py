@@ -22,14 +22,17 @@ from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.problem import REPAIRED, TableProblem
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
+from optnet.routing.congestion import slowdown
 from optnet.routing.layering import checked_genome
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.previous import NEW, PreviousRouting
 from optnet.routing.repair.repairer import Repairer
+from optnet.routing.repair.tuning import LEAST_GAIN
 from optnet.routing.search import random_tables
 from optnet.routing.search.base import StepBudget
 from optnet.routing.search.one_lane import OneLaneSearch, PathTables
+from optnet.routing.search.starts import with_siblings_routes
 from optnet.routing.tables import NO_ROUTE
 from optnet.searches.space import Ability, Genome, Model, Step
 from optnet.traffic.phases import Phases, thinned
@@ -80,8 +83,26 @@ class Collectives(TableProblem):
         # The goal may be met without the added links, and then no step would put them to use.
         if self.previous and (self.previous.old_channel == NEW).any():
             start = search.step(start, StepBudget(work), rng)
+            start = self._fresh_start_if_it_pays(start, rng)
         self._start = np.append(*start)
         self.is_infeasible = search.cannot_keep_the_cap()
+
+    def _fresh_start_if_it_pays(self, start: PathTables, rng: np.random.Generator) -> PathTables:
+        """Return the tables of `ftree` in place of `start`, if they are clearly faster.
+
+        Small steps from tables that went round a missing switch do not lead back to the regular
+        pattern of a whole tree.
+        """
+        phases = self._phases_of_first_goal()
+        if phases is None or not is_cluster(self.fabric):
+            return start
+        ports = with_siblings_routes(self.fabric, self.search.fresh_ports, self._paths)
+        fresh = TableRouting(self.fabric, ports)
+        to_beat = slowdown(self.search.routing_of(start), phases) * (1 - LEAST_GAIN)
+        is_allowed = self.options.detours or fresh.stretch() == 1
+        if is_allowed and slowdown(fresh, phases) < to_beat:
+            return self.search.with_lanes(ports, rng)
+        return start
 
     def _mended_routing(self) -> TableRouting | None:
         """Repair the previous routing without a search. Return None if there is none, or if it
