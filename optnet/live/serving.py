@@ -102,7 +102,7 @@ class Server:
         # A drain is over only when a further sweep shows that the switches have taken its tables.
         is_draining = any(part.state == "draining" for part in outcome.drains)
         self._wants_sweep = bool(engine.change.later) if engine.change else is_draining
-        self._wants_sweep |= engine.improve()
+        self._look_for_faster_tables()
         self._facts = RoutingFacts(
             slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
             warnings=outcome.warnings,
@@ -115,6 +115,12 @@ class Server:
         facts = self._facts.model_copy(update={"is_under_way": self._wants_sweep})
         self._store(RoutingFacts.PATH, facts.model_dump_json().encode())
 
+    def _look_for_faster_tables(self) -> None:
+        """Ask for a sweep if the engine finds faster tables for a new fabric or job list."""
+        if has_new_jobs := self._jobs.has_changed():
+            self._search.make_due()
+        self._wants_sweep |= self.engine.improve(has_new_jobs)
+
     def _use_the_pause(self) -> None:
         """Between sweeps, heed the files that have changed, and tend the long search.
 
@@ -123,9 +129,7 @@ class Server:
         engine = self.engine
         assert engine.goal is not None
         self._wants_sweep = self._drained.has_changed() | self._roots.has_changed()
-        if self._jobs.has_changed():
-            self._wants_sweep |= engine.improve(has_new_jobs=True)
-            self._search.make_due()
+        self._look_for_faster_tables()
         if (status := self._search.exit_status()) in (0, NO_GAIN):
             self._wants_sweep |= status == 0
             engine.state.searched = self._search.searched

@@ -2,12 +2,6 @@
 
 #include "optnet.h"
 
-/* A channel is numbered switch x PORTS + port. */
-struct channel {
-	uint8_t waits_for[PORTS / 8];	/* a bit for each port of the switch at its far end */
-	unsigned waited_for;
-};
-
 /* Return whether a packet on this channel can wait for that port of the next switch. */
 static bool waits(const struct channel *held, unsigned port)
 {
@@ -15,7 +9,7 @@ static bool waits(const struct channel *held, unsigned port)
 }
 
 /* Record that packets leave the switch `at` by `port`, and the next switch by `onward`. */
-static void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
+void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
 {
 	struct channel *held = &channels[at * PORTS + port];
 	int peer = net->switches[at].peer[port];
@@ -24,6 +18,18 @@ static void add_turn(struct channel *channels, const struct net *net, int at, ui
 		held->waits_for[onward / 8] |= 1 << onward % 8;
 		channels[peer * PORTS + onward].waited_for++;
 	}
+}
+
+/* Return whether add_turn is sure to close no loop: the turn is there already, or nothing waits for
+ * its first channel, or its second waits for nothing.
+ */
+bool is_harmless_turn(const struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
+{
+	static const uint8_t nothing[PORTS / 8];
+	const struct channel *held = &channels[at * PORTS + port];
+	const struct channel *wanted = &channels[net->switches[at].peer[port] * PORTS + onward];
+
+	return waits(held, onward) || !held->waited_for || !memcmp(wanted->waits_for, nothing, sizeof(nothing));
 }
 
 /* Record the turns of the routes from every switch to every LID. */
@@ -44,7 +50,7 @@ static void add_unicast(struct channel *channels, const struct answer *answer, c
 /* Record the turns of the multicast tree. A packet that comes up the tree goes on up, or down any
  * other branch. One that comes down goes on down.
  */
-static void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
+void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *tree = answer->switches;
 

@@ -84,7 +84,7 @@ bool net_is_sick(const struct net *net, int index, unsigned port)
 }
 
 /* Return the switch that stands for the connected part that this one is in (union-find). */
-static int part_of(int *parts, int index)
+int part_of(int *parts, int index)
 {
 	while (parts[index] != index)
 		index = parts[index] = parts[parts[index]];
@@ -152,6 +152,7 @@ static void list_lids(struct net *net)
 		    || osm_get_port_by_lid_ho(net->subnet, first) != end)
 			continue;
 		net->host_count += !end->p_node->sw;
+		net->switches[home].has_hosts |= !end->p_node->sw;
 		net->lid_count = last < net->lid_count ? net->lid_count : last + 1u;
 		for (unsigned lid = first; lid <= last; lid++)
 			net->lids[lid] = (struct net_lid) { home, port };

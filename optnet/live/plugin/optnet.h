@@ -43,6 +43,7 @@ struct net_switch {
 	osm_switch_t *sw;
 	int peer[PORTS];	/* the switch at the far end of a cable that routes may take, or NONE */
 	uint8_t far_port[PORTS];
+	bool has_hosts;
 	bool had_multicast[PORTS];	/* before this sweep, as far as that is known */
 };
 
@@ -66,6 +67,7 @@ bool net_is_sick(const struct net *net, int index, unsigned port);
 uint64_t net_cabling(const struct net *net);
 osm_physp_t *port_of(osm_node_t *node, unsigned port);
 osm_node_t *switch_of(const osm_port_t *end, uint8_t *port);
+int part_of(int *parts, int index);
 int compare_guids(const void *one, const void *other);
 
 /* fabric.c describes the subnet to the engine. */
@@ -136,15 +138,29 @@ void answer_free(struct answer *answer);
 void read_running_tables(osm_opensm_t *osm, bool takes_over);
 uint8_t running_port(const osm_switch_t *sw, unsigned lid);
 unsigned long count_unloaded(const struct answer *answer, const struct net *net);
+bool is_active(const struct net_switch *one, unsigned port);
 void write_running(FILE *file, const struct net *net);
 
 /* loops.c looks for credit loops, in an answer that is known to reach every LID. */
 
+/* A channel is numbered switch x PORTS + port. */
+struct channel {
+	uint8_t waits_for[PORTS / 8];	/* a bit for each port of the switch at its far end */
+	unsigned waited_for;
+};
+
+void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward);
+bool is_harmless_turn(const struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward);
+void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net);
 const char *check_credit_loops(const struct answer *answer, const struct net *net);
 
 /* updown.c routes without the engine. */
 
 const char *route_updown(struct answer *answer, const struct net *net);
+
+/* mending.c keeps what still works of the running tables. */
+
+const char *mend_running_tables(struct answer *answer, const struct net *whole);
 
 /* process.c runs the engine. A message is its length, and then its bytes. */
 

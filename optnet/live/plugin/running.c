@@ -82,7 +82,7 @@ unsigned long count_unloaded(const struct answer *answer, const struct net *net)
 /* Return whether packets can cross the cable on this port. OpenSM activates a cable that has just
  * come only after it has written the tables.
  */
-static bool is_active(const struct net_switch *one, unsigned port)
+bool is_active(const struct net_switch *one, unsigned port)
 {
 	osm_physp_t *near = port_of(one->sw->p_node, port);
 

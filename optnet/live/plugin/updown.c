@@ -15,7 +15,6 @@ struct place {
 	int queued;
 	unsigned hops;		/* to the switch in hand, plus one; 0 if not known yet */
 	bool descends;
-	bool has_hosts;
 	bool is_crossed;	/* whether a host's route to the LID in hand passes here */
 	unsigned choices;	/* the number of `nearer` ports */
 	uint8_t nearer[PORTS];
@@ -136,7 +135,7 @@ static void choose_port(struct answer *answer, const struct net *net, struct pla
 static void route_lid(struct answer *answer, const struct net *net, struct place *places, unsigned lid, unsigned path)
 {
 	for (unsigned at = 0; at < net->switch_count; at++)
-		places[at].is_crossed = places[at].has_hosts;
+		places[at].is_crossed = net->switches[at].has_hosts;
 	for (unsigned rank = net->switch_count; rank--;)
 		if (!places[places[rank].ranked].descends)
 			choose_port(answer, net, places, places[rank].ranked, lid, path);
@@ -169,7 +168,7 @@ const char *route_updown(struct answer *answer, const struct net *net)
 {
 	struct answer_header header = {
 		.switches = net->switch_count, .lids = net->lid_count, .source_classes = 1,
-		.target_classes = 1, .port_kinds = 1, .manager_level = NO_LEVEL,
+		.target_classes = 1, .port_kinds = 1, .manager_level = NO_LEVEL, .clears_first = true,
 	};
 	struct place *places = calloc(net->switch_count, sizeof(*places));
 	unsigned *lids = calloc(net->lid_count, sizeof(*lids));
@@ -184,9 +183,6 @@ const char *route_updown(struct answer *answer, const struct net *net)
 	if (!fault) {
 		memset(answer->ports, OSM_NO_PATH, (size_t)net->switch_count * net->lid_count);
 		grow_tree(answer->switches, net, places);
-		for (unsigned lid = 1; lid < net->lid_count; lid++)
-			if (net->lids[lid].home != NONE && net->lids[lid].port)
-				places[net->lids[lid].home].has_hosts = true;
 		for (unsigned home = 0; home < net->switch_count; home++)
 			route_to(answer, net, places, home, lids);
 	}
