@@ -1,7 +1,7 @@
 """Route the fabric of each sweep, starting from the tables that the switches hold."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -107,30 +107,35 @@ class Engine:
         if self.state.last and not self.change:
             self._repairing.prepare(self.state.last)
 
-    def improve(self, has_new_jobs: bool = False) -> bool:
-        """Find faster tables for the next sweep, if `ftree` would beat those in use on a cluster.
+    def note_new_jobs(self) -> None:
+        self._needs_thorough_look = True
+
+    def improve(self, must_stop: Callable[[], bool] = lambda: False) -> bool:
+        """Find faster tables for the next sweep, if `ftree` might beat those in use on a cluster.
 
         Return whether there are such. This takes a moment, so it is done between sweeps, and once
-        after each change of the fabric or the jobs. Hosts that come and go cause no tuning beyond
-        that, since they do so all the time.
+        after each change of the fabric or the jobs. If it `must_stop`, the next call starts again.
+        Hosts come and go all the time, so they cause no search unless optnet's `ftree` is ahead.
         """
-        goal, effort = self.goal, self.options.repair_effort
-        if not goal or self.is_pinned:
+        goal, is_thorough = self.goal, self._needs_thorough_look
+        if not goal or self.change or self.is_pinned:
             return False
-        self._needs_thorough_look |= has_new_jobs
         identity = identity_of(goal.fabric)
-        if self.change or (identity == self._compared and not self._needs_thorough_look):
+        if identity == self._compared and not is_thorough:
             return False
-        is_thorough, self._needs_thorough_look = self._needs_thorough_look, False
-        self._compared = identity
         if not (is_cluster(goal.fabric) and goal.is_safe_on_any_lanes):
+            self._compared, self._needs_thorough_look = identity, False
             return False
         in_use = host_tables(goal).on_one_lane()
         quality = Quality(goal.fabric, self.options.allocations)
-        found = quality.improved(in_use, effort, is_thorough)
-        if found is not in_use:
-            self._improved = with_levels_of(goal, next(subnets_around(found, 1)))
-        return found is not in_use
+        found = quality.improved(in_use, self.options.repair_effort, is_thorough, must_stop)
+        if found is None:
+            return False
+        self._compared, self._needs_thorough_look = identity, False
+        if found is in_use:
+            return False
+        self._improved = with_levels_of(goal, next(subnets_around(found, 1)))
+        return True
 
     def route(self, sweep: Sweep) -> SweepOutcome:
         """Return checked tables for this sweep. They may be one step of a longer change."""

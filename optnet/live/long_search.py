@@ -47,7 +47,7 @@ def long_search(folder: Path, options: EngineOptions) -> int:
         if not found:
             return in_use
         if is_cluster(fabric):
-            found = quality.improved(found, options.repair_effort, is_thorough=False)
+            found = quality.improved(found, options.repair_effort, is_thorough=False) or found
         return host_tables(next(subnets_around(found, 1)))
 
     best = searched(1, None)

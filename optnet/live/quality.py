@@ -1,7 +1,7 @@
 """How good a routing is for the users of a fabric, by one measure for all the plug-in's choices."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -15,12 +15,13 @@ from optnet.routing.engines.ftree import ftree
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.tuning import LEAST_GAIN, is_enough_for, tuned
-from optnet.routing.search.routes import SHIFT
+from optnet.routing.search.routes import SHIFT, search_routes
 from optnet.routing.search.slowdown_bounds import slowdown_bound
 from optnet.traffic.workload import LiveJobs, Workload
 
 TOLERANCE = 0.005  # Tables may be so much worse than others, and still count as their equal.
-CLEAR_LEAD = 0.13  # over optnet's ftree; OpenSM's has not been seen further ahead of that
+# Tables that are so far ahead of optnet's ftree are replaced only for the large gain.
+CLEAR_LEAD, LARGE_GAIN = 0.13, 0.08
 
 
 class Quality:
@@ -69,38 +70,49 @@ class Quality:
         """Whether `other` is worse than `one` by more than that share, in the first figure."""
         return self._figure(one) * (1 + by) < self._figure(other)
 
-    def improved(self, in_use: TableRouting, effort: float, is_thorough: bool) -> TableRouting:
+    def improved(
+        self,
+        in_use: TableRouting,
+        effort: float,
+        is_thorough: bool,
+        must_stop: Callable[[], bool] = lambda: False,
+    ) -> TableRouting | None:
         """Return tables for a cluster that `ftree` does not beat: `in_use` itself, if it will do.
 
-        On a worn tree OpenSM's `ftree` may be somewhat ahead of optnet's. So if the look
-        `is_thorough`, tables that are not clearly ahead of it are tuned as well, where that pays.
+        On a worn tree OpenSM's `ftree` can be ahead of optnet's, though not of a short search. So
+        if the look `is_thorough`, the tables must be about as good as the result of that too.
+        `must_stop` is asked between searches, and if it says so the result is None.
         """
         rival = _ftree_like(in_use)
         limits = self.figures(rival) * (1 + TOLERANCE)
-        best, lowest = rival, math.inf
+        best, to_beat = rival, math.inf
         for tables in self._from_near_to_far(in_use, rival, effort):
             figures = self.figures(tables)
-            if (figures <= limits).all() and figures[0] < lowest * (1 - LEAST_GAIN):
-                best, lowest = tables, figures[0]
-                is_far_ahead = lowest <= limits[0] * (1 - CLEAR_LEAD)
-                if not is_thorough or is_far_ahead or self._is_near_bound(lowest, in_use.paths):
+            if (figures <= limits).all() and figures[0] < to_beat:
+                is_far_ahead = figures[0] <= limits[0] * (1 - CLEAR_LEAD)
+                best = tables
+                to_beat = figures[0] * (1 - (LARGE_GAIN if is_far_ahead else LEAST_GAIN))
+                if not is_thorough or to_beat <= self._bound(in_use.paths):
                     break
+            if must_stop():
+                return None
         return best
 
     def _from_near_to_far(
         self, in_use: TableRouting, rival: TableRouting, effort: float
     ) -> Iterator[TableRouting]:
-        """Yield the tables in use and the rival, with a tuning of each between them."""
+        """Yield the tables in use, a tuning of them, a search afresh, and the rival."""
         yield in_use
         if is_enough_for(effort, in_use):
             yield tuned(in_use, effort, math.inf, self.jobs)
-            yield tuned(rival, effort, math.inf, self.jobs)
+            fresh = search_routes(self.fabric, traffic=self.jobs, paths=in_use.paths, effort=effort)
+            if not fresh.cycle:
+                yield TableRouting(self.fabric, fresh.path_ports, in_use.lane_rule)
         yield rival
 
-    def _is_near_bound(self, figure: float, paths: int) -> bool:
-        """Whether no tables can be enough faster than that to be worth their changes."""
-        phases = self._workload.phases_on(self.fabric)
-        return figure * (1 - LEAST_GAIN) <= slowdown_bound(self.fabric, phases, paths)
+    def _bound(self, paths: int) -> float:
+        """A slowdown that no tables with so many paths get below."""
+        return slowdown_bound(self.fabric, self._workload.phases_on(self.fabric), paths)
 
 
 def _ftree_like(routing: TableRouting) -> TableRouting:

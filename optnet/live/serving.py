@@ -45,7 +45,7 @@ class Server:
         """Answer sweeps until OpenSM closes the connection, which raises ConnectionError."""
         protocol.send(self._connection)
         while True:
-            if select.select([self._connection], [], [], WATCH_SECONDS)[0]:
+            if self._is_asked(WATCH_SECONDS):
                 self._answer(protocol.receive(self._connection))
             elif self._wants_sweep:
                 self._wants_sweep = False
@@ -117,9 +117,14 @@ class Server:
 
     def _look_for_faster_tables(self) -> None:
         """Ask for a sweep if the engine finds faster tables for a new fabric or job list."""
-        if has_new_jobs := self._jobs.has_changed():
+        if self._jobs.has_changed():
+            self.engine.note_new_jobs()
             self._search.make_due()
-        self._wants_sweep |= self.engine.improve(has_new_jobs)
+        self._wants_sweep |= self.engine.improve(must_stop=self._is_asked)
+
+    def _is_asked(self, seconds: float = 0) -> bool:
+        """Whether a sweep's request is waiting, or comes within so many seconds."""
+        return bool(select.select([self._connection], [], [], seconds)[0])
 
     def _use_the_pause(self) -> None:
         """Between sweeps, heed the files that have changed, and tend the long search.
