@@ -11,6 +11,7 @@ from optnet.opensm.addresses import end_addresses
 from optnet.routing.paths import ends_of_rows, lids_per_host
 from optnet.routing.repair.subnet import CarriedOverRouting, completed_on_one_lane, is_whole
 from optnet.routing.repair.upload_plan import with_paths
+from optnet.routing.subnet.fitting import tree_on_first_lane
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.tables import NO_ROUTE, by_destination
 from optnet.routing.trees import arrivals
@@ -93,6 +94,9 @@ def is_worth_keeping(running: SubnetRouting) -> bool:
 
 def made_whole(running: SubnetRouting) -> SubnetRouting:
     """The routing itself if it is whole and safe on any lanes, and else the nearest that is."""
+    # The switches do not tell their multicast tree, but whoever routed them may have left it room.
+    if not running.tree.any() and (tree := tree_on_first_lane(running)) is not None:
+        running = replace(running, tree=tree)
     if is_whole(running) and running.is_safe_on_any_lanes:
         return running
     return completed_on_one_lane(running)

@@ -13,7 +13,7 @@ from tests.live.soak.events import Event, Situation
 from tests.live.soak.playing import lay_out, play
 from tests.live.soak.sites import SETTLE_SECONDS, FtreeSite, PluginSite
 from tests.live.soak.slowdown import shift
-from tests.opensm.running import needs_opensm
+from tests.opensm.running import discover, loaded_ports, needs_opensm, running, settle
 
 pytestmark = [needs_opensm, pytest.mark.slow]
 WHOLE = Situation()
@@ -106,7 +106,8 @@ def test_multicast_stays_where_it_is_when_its_old_spine_returns(tmp_path):
         _, failed, returned = play(site, events())
     assert failed.faults == returned.faults == []
     assert failed.verdict.multicast_changes and "the multicast tree takes" in words_of(failed)
-    assert not returned.verdict.multicast_changes and "multicast" not in words_of(returned)
+    # The one change empties the stale entry of the spine itself.
+    assert returned.verdict.multicast_changes == 1 and "multicast" not in words_of(returned)
     assert returned.shift == 1
 
 
@@ -125,7 +126,7 @@ def test_a_standby_with_an_old_copy_starts_from_the_switches(tmp_path):
     assert after.verdict.entries_changed == 0 < before.verdict.entries_changed
 
 
-def test_routine_events_on_a_tree_warn_of_no_loop_and_are_counted_truly(tmp_path):
+def test_routine_events_on_a_tree_warn_of_no_loop(tmp_path):
     with site_of("fattree:k=6,n=2", tmp_path, search_seconds=0) as site:
         cables, spines = site.layout.cables, site.layout.spines
         gone = [cables[:1], [cables[0], cables[9]], cables[9:10], [cables[9], spines[0]]]
@@ -134,6 +135,17 @@ def test_routine_events_on_a_tree_warn_of_no_loop_and_are_counted_truly(tmp_path
         _, *outcomes = play(site, events)
     for outcome in outcomes:
         assert outcome.faults == [] and "loop" not in words_of(outcome)
-        # The log also counts the entries for the switches' own LIDs.
-        logged = sum(map(int, re.findall(r"(\d+) entries changed", words_of(outcome))))
-        assert logged >= outcome.verdict.entries_changed > 0
+        assert outcome.verdict.entries_changed > 0
+
+
+def test_the_first_sweep_counts_the_entries_that_it_really_changes(build):
+    fabric, folder = load_fabric("fattree:k=4,n=2,failed=1"), build("--routing", "updown")
+    with running(fabric, folder, options=["-R", "minhop"]) as subnet:
+        before = loaded_ports(subnet, live := discover(subnet))
+        subnet.stop_manager(subnet.manager)
+        subnet.start_manager("-F", folder / "opensm.conf")
+        settle(subnet, folder)
+        changed = (loaded_ports(subnet, live) != before).sum()
+        logged = re.findall(r"(\d+) entries changed", subnet.log.read_text())
+    # An entry can change in two steps, and so be counted twice.
+    assert 0 < changed <= sum(map(int, logged)) < min(2 * changed, before.size)

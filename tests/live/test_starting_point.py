@@ -12,6 +12,7 @@ from optnet.live.engine import Engine
 from optnet.live.layout import ROUTINGS_FILE
 from optnet.live.options import EngineOptions
 from optnet.live.quality import Quality
+from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.subnet.fitting import with_multicast
@@ -45,7 +46,7 @@ def test_running_tables_are_kept_only_if_they_are_safe(tmp_path, fabric, routing
 
 
 def test_poor_running_tables_give_way_between_sweeps(tmp_path):
-    poor = replace(ftree(TREE), ports=np.minimum(ftree(TREE).ports, 5))  # One spine carries all.
+    poor = TableRouting(TREE, np.minimum(ftree(TREE).ports, 5))  # One spine carries all.
     switches, quality = Switches(next(subnets_around(poor, 1))), Quality(TREE, None)
     first, *_, last = switches.sweeps(Engine(tmp_path, QUICK), TREE, improves=True)
     assert quality.figures(first.subnet.between_hosts())[0] > 3

@@ -69,7 +69,7 @@ def with_multicast(
         subnet = _with_switches_in_layers(subnet, lanes)
     else:
         subnet = replace(subnet, ports=fitted.ports)
-    tree = fitted.tree if fitted else _tree_on_first_lane(subnet)
+    tree = fitted.tree if fitted else tree_on_first_lane(subnet)
     trees = [subnet.tree] if tree is None else [tree, subnet.tree]
     return _on_first_safe_level(subnet, MULTICAST, lanes, trees)
 
@@ -93,7 +93,7 @@ def _with_switches_in_layers(subnet: SubnetRouting, lanes: int) -> SubnetRouting
     return replace(subnet, unsafe=(SWITCHES, *subnet.unsafe))
 
 
-def _tree_on_first_lane(subnet: SubnetRouting) -> Array | None:
+def tree_on_first_lane(subnet: SubnetRouting) -> Array | None:
     """Find a multicast tree that closes no cycle with the routes on lane 0, or return None."""
     fabric = subnet.fabric
     used = (subnet.unicast.waits[:, 0] & 1).astype(bool)
