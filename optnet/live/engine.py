@@ -16,6 +16,7 @@ from optnet.live.candidates import (
     IMPROVED,
     REPAIRED,
     RESTORED,
+    TOOK_NEXT,
     UNCHANGED,
     Candidates,
     OfferedSubnet,
@@ -222,13 +223,25 @@ class Engine:
         if reason := state.unused.pop(str(FOUND), None):
             self._notes.append(f"{FOUND} is not used: {reason.removesuffix('.')}")
         if running:
-            kept = with_tree_kept(offered.subnet, carried_to(running, usable).tree)
-            offered = offered._replace(subnet=kept)
+            offered = offered._replace(subnet=self._keeping_tree(offered, running, candidates))
         self._remember(offered, has_news=facts != (state.taken, state.unused))
         if not running:
             return offered.action, UploadPlan(offered.subnet)
         change = _plan(sweep, drained, running, offered.subnet)
         return (f"{offered.action}, for later sweeps" if change.goal else offered.action), change
+
+    def _keeping_tree(
+        self, offered: OfferedSubnet, running: SubnetRouting, candidates: Candidates
+    ) -> SubnetRouting:
+        """The offered routing with the running multicast tree, if that costs its routes nothing."""
+        routes = offered.subnet.between_hosts()
+
+        def is_as_good(kept: SubnetRouting) -> bool:
+            is_chosen = self.is_pinned or offered.action == TOOK_NEXT
+            return not (is_chosen or candidates.quality.is_better(routes, kept.between_hosts()))
+
+        tree = CarriedOverRouting(running, candidates.fabric).tree()
+        return with_tree_kept(offered.subnet, tree, is_as_good)
 
     def _with_compute_nodes(self, fabric: Fabric) -> Fabric:
         """Mark the hosts that compute. If the list of them is bad, all do, with a warning."""

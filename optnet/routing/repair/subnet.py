@@ -20,7 +20,7 @@ from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.paths import ends_of_rows, host_rows, switches_of_rows
 from optnet.routing.repair.change import NEW, FabricChange
 from optnet.routing.subnet.fitting import with_multicast
-from optnet.routing.subnet.multicast import fitting_tree, ports_along, tree_roots
+from optnet.routing.subnet.multicast import fitting_tree, multicast_turns, ports_along, tree_roots
 from optnet.routing.subnet.routing import MANAGER, SubnetRouting
 from optnet.routing.subnet.switch_routes import layer_of_turns, with_turns_near
 from optnet.routing.tables import NO_ROUTE, LaneRule, by_destination
@@ -127,8 +127,36 @@ def filled_from(subnet: SubnetRouting, other: SubnetRouting) -> SubnetRouting:
 
 def completed_on_one_lane(subnet: SubnetRouting) -> SubnetRouting:
     """Make a subnet whole and safe on any lanes, keeping as much of its routes and tree as fits."""
+    return _with_gaps_along_tree(subnet, *_within_best_turns(subnet))
+
+
+def completions_around(subnet: SubnetRouting, links: Array) -> Iterator[SubnetRouting]:
+    """Yield whole subnets that are safe on any lanes, and whose multicast tree has these `links`.
+
+    The links are some of a tree. The routes give way to them where they must.
+    """
     fabric = subnet.fabric
-    ports, permitted, tree = _within_best_turns(subnet)
+    to_hosts = subnet.ports[subnet.host_rows]
+    intact = np.where(arrivals(fabric, to_hosts), to_hosts, np.uint8(NO_ROUTE))
+    by_hosts, usual = TableRouting(fabric, intact).dependencies.turns, _usual_turns(fabric)
+    uses = _entries_by_channel(fabric, intact)
+    degrees = np.bincount(fabric.channels.source[links], minlength=fabric.switch_count)
+    # Other routes turn from down to up near the root, best where the tree does so already.
+    for root in sorted(tree_roots(fabric), key=lambda leaf: -degrees[leaf]):
+        layer = layer_of_turns(fabric, root, multicast_turns(fabric.channels, links), by_hosts)
+        tree = fitting_tree(fabric, layer, root, links)
+        if tree is not None and not (links & ~tree).any():
+            permitted = _with_more_turns(fabric, layer, root, *usual)
+            ports = keep_to_turns_or_start_anew(fabric, subnet.ports, permitted, uses)
+            assert ports is not None
+            yield _with_gaps_along_tree(subnet, ports, permitted, tree)
+
+
+def _with_gaps_along_tree(
+    subnet: SubnetRouting, ports: Array, permitted: Array, tree: Array
+) -> SubnetRouting:
+    """The subnet with this table and tree. A destination with gaps is reached along the tree."""
+    fabric = subnet.fabric
     stuck = (ports == NO_ROUTE).any(axis=1)
     if stuck.any():
         ports[stuck] = ports_along(fabric, tree)[switches_of_rows(fabric, len(ports))[stuck]]

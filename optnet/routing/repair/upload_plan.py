@@ -11,8 +11,10 @@ import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.routing.paths import on_paths, subnet_table
+from optnet.routing.repair.multicast_tree import with_tree_kept
 from optnet.routing.repair.subnet import (
     completed_on_one_lane,
+    completions_around,
     filled_from,
     is_whole,
     moves_working_routes,
@@ -133,7 +135,13 @@ def _mended_towards(loaded: SubnetRouting, goal: SubnetRouting) -> SubnetRouting
         mended = replace(goal, ports=filled_from(loaded, goal).ports, tree=tree, managers=())
     if mended.is_safe_on_any_lanes:
         return mended
-    return completed_on_one_lane(replace(mended, ports=loaded.ports))
+    broken = replace(mended, ports=loaded.ports)
+    mended = completed_on_one_lane(broken)
+    if moves_working_routes(loaded, mended):
+        # To move working routes at once is a greater harm than to change the multicast tree.
+        others = completions_around(broken, np.zeros_like(tree))
+        mended = next((one for one in others if not moves_working_routes(loaded, one)), mended)
+    return with_tree_kept(mended, loaded.tree)
 
 
 def _mending(loaded: SubnetRouting, mended: SubnetRouting) -> UploadPlan:
