@@ -111,10 +111,9 @@ def test_every_step_is_safe_where_one_step_would_not_be(tmp_path, root):
 
 
 def test_after_a_fault_only_the_first_step_may_be_at_risk_and_the_result_says_when(tmp_path):
-    torus = load_fabric("torus:6x6")
-    uploads, old = set(), search_routes(torus, effort=0.5)
+    uploads, old = set(), search_routes(TORUS, effort=0.5)
     for link in range(0, 40, 4):
-        worn = torus.without_links(links_to_fail(torus, 1 + link // 4, np.random.default_rng(link)))
+        worn = TORUS.without_links(links_to_fail(TORUS, 1 + link // 4, np.random.default_rng(link)))
         (folder := tmp_path / str(link)).mkdir()
         repair, _ = planned(folder, old, rooted(worn, link % 3))
         uploads.add(repair.upload)
