@@ -1,6 +1,7 @@
 """How good a routing is for the users of a fabric, by one measure for all the plug-in's choices."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -22,6 +23,8 @@ from optnet.traffic.workload import LiveJobs, Workload
 TOLERANCE = 0.005  # Tables may be so much worse than others, and still count as their equal.
 # Tables that are so far ahead of optnet's ftree are replaced only for the large gain.
 CLEAR_LEAD, LARGE_GAIN = 0.13, 0.08
+# A sweep that comes during a tuning has to wait for it, so that is kept within these.
+MOST_ENTRIES_TUNED, LONGEST_TUNING = 1_000_000, 2.0  # seconds
 
 
 class Quality:
@@ -84,7 +87,9 @@ class Quality:
         `must_stop` is asked between searches, and if it says so the result is None.
         """
         rival = _ftree_like(in_use)
-        limits = self.figures(rival) * (1 + TOLERANCE)
+        # To go over to ftree changes a good part of all entries, which large tables feel most.
+        tolerance = TOLERANCE if is_enough_for(effort, in_use) else LEAST_GAIN
+        limits = self.figures(rival) * (1 + tolerance)
         best, to_beat = rival, math.inf
         for tables in self._from_near_to_far(in_use, rival, effort):
             figures = self.figures(tables)
@@ -103,8 +108,11 @@ class Quality:
     ) -> Iterator[TableRouting]:
         """Yield the tables in use, a tuning of them, a search afresh, and the rival."""
         yield in_use
+        if in_use.path_ports.size <= MOST_ENTRIES_TUNED:
+            # Large tables need more work, and otherwise most of their entries would change.
+            enough = effort if is_enough_for(effort, in_use) else 2 * effort
+            yield tuned(in_use, enough, time.time() + LONGEST_TUNING, self.jobs)
         if is_enough_for(effort, in_use):
-            yield tuned(in_use, effort, math.inf, self.jobs)
             fresh = search_routes(self.fabric, traffic=self.jobs, paths=in_use.paths, effort=effort)
             if not fresh.cycle:
                 yield TableRouting(self.fabric, fresh.path_ports, in_use.lane_rule)
