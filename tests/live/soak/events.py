@@ -144,7 +144,8 @@ class _Drawer:
             return self._go_to("undrain", f"{part} is undrained", part, **rest)
         choices = [layout.roots, layout.roots, layout.spines] if layout.is_tree else []
         part = self._one_of(self._one_of([*choices, layout.cables]))
-        if part in now.drained + now.unplugged:
+        is_out = layout.cables_of([part]) <= layout.cables_of(now.unplugged)
+        if is_out or part in now.drained:  # The status would rightly ask whether it is misspelt.
             return []
         is_by_roots = part in layout.roots and self.rng.random() < 0.5
         fields = _DRAINED_FIELDS if is_by_roots else ["drained"]

@@ -98,7 +98,7 @@ class PluginSite(FtreeSite):
         self.folder, self._managers = self.scratch / "plugin-0", 0
         self._build()
         self._unused = shutil.copytree(self.folder, self.scratch / "unused")
-        self._stale = self._unused
+        self._stale, self._unseen = self._unused, ()
         if is_sanitized:
             self._watch_with_sanitizers()
 
@@ -112,6 +112,16 @@ class PluginSite(FtreeSite):
         if event.kind == "jobs":  # A sweep waits for what the engine does about the list at once.
             time.sleep(NOTICE_SECONDS)
             self.subnet.sweep()
+        self.settle()
+
+    def meet_without_engine(self, event):
+        """Kill the engine, so that the library meets the event. Then let the engine start again."""
+        program, last_sweep = self.folder / "engine", self.folder / "sweep.json"
+        program.chmod(0o600)
+        self.engine().kill()
+        super().meet(event)
+        program.chmod(0o700)
+        self.subnet.wait_until(lambda: json.loads(last_sweep.read_text())["router"] == "optnet")
         self.settle()
 
     def settle(self):
@@ -131,9 +141,15 @@ class PluginSite(FtreeSite):
         self.subnet.wait_until(is_settled)
 
     def false_status(self):
-        """Only sick adapters need attention here, and each drain is over by now."""
+        """Each drain is over by now. Sick adapters need attention, and so does a drained part
+        that this folder has never seen, since it cannot be told from a misspelt one.
+        """
         status = read_status(self.folder)
         wrong = [words for words in status["attention"] if "as sick" not in words]
+        still_out = [p for p in self._unseen if self.layout.cables_of([p]) <= self._unplugged]
+        self._unseen = [part for part in still_out if part in self.now.drained]
+        for doubt in [words for words in wrong if "Check the name" in words][: len(self._unseen)]:
+            wrong.remove(doubt)
         judge = self.subnet.judge
         sick = [port for port in judge.hardware.sick if judge.hardware.is_plugged(port)]
         if len(status["sick_ports"]) != len(sick):
@@ -195,6 +211,8 @@ class PluginSite(FtreeSite):
             subnet.run("sminfo")  # Only now does ibsim notice that the manager is gone.
             if not subnet.environment.pop("SIM_HOST", None):
                 subnet.environment["SIM_HOST"] = self.layout.standby.port.node
+        if kind in ("takeover", "stale standby"):
+            self._unseen = self.now.drained
         if kind == "takeover":
             self._take_over_from_ftree()
         else:
