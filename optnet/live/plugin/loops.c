@@ -32,6 +32,41 @@ bool is_harmless_turn(const struct channel *channels, const struct net *net, int
 	return waits(held, onward) || !held->waited_for || !memcmp(wanted->waits_for, nothing, sizeof(nothing));
 }
 
+/* Return whether a packet on the channel `start` can wait, by way of others, for the channel `goal`.
+ * Without the memory to find out, the answer is yes.
+ */
+static bool leads_to(const struct channel *channels, const struct net *net, unsigned start, unsigned goal)
+{
+	bool *is_seen = calloc(net->switch_count, PORTS), leads = true;
+	unsigned *queue = malloc(net->switch_count * PORTS * sizeof(*queue)), found = 1;
+
+	if (is_seen && queue) {
+		is_seen[queue[0] = start] = true;
+		for (unsigned done = 0; done < found && !is_seen[goal]; done++) {
+			int peer = net->switches[queue[done] / PORTS].peer[queue[done] % PORTS];
+
+			for (unsigned port = 1; peer != NONE && port < net->switches[peer].sw->num_ports; port++)
+				if (waits(&channels[queue[done]], port) && !is_seen[peer * PORTS + port])
+					is_seen[queue[found++] = peer * PORTS + port] = true;
+		}
+		leads = is_seen[goal];
+	}
+	free(is_seen);
+	free(queue);
+	return leads;
+}
+
+/* Return whether add_turn would close a loop. Turns are only ever added, so a yes is remembered. */
+bool closes_loop(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward)
+{
+	uint8_t *known = &channels[at * PORTS + port].would_loop[onward / 8], bit = 1 << onward % 8;
+	unsigned wanted = net->switches[at].peer[port] * PORTS + onward;
+
+	if (!(*known & bit) && leads_to(channels, net, wanted, at * PORTS + port))
+		*known |= bit;
+	return *known & bit;
+}
+
 /* Record the turns of the routes from every switch to every LID. */
 static void add_unicast(struct channel *channels, const struct answer *answer, const struct net *net)
 {
@@ -50,7 +85,7 @@ static void add_unicast(struct channel *channels, const struct answer *answer, c
 /* Record the turns of the multicast tree. A packet that comes up the tree goes on up, or down any
  * other branch. One that comes down goes on down.
  */
-void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
+static void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net)
 {
 	const struct switch_answer *tree = answer->switches;
 

@@ -8,10 +8,15 @@ enum fate { UNSEEN, BROKEN, ARRIVES, JOINS_HOSTS };
 /* One way to mend. The first whose result passes the check is taken, so they keep less and less. */
 static const struct attempt {
 	enum fate least_kept;	/* the entries of this fate or a later one stay */
-	bool takes_detours;	/* by harmless turns, before it goes up and down */
+	enum { NO_DETOURS, HARMLESS_TURNS, ANY_SAFE_TURNS } detours;	/* before a route goes up and down */
 	bool keeps_tree;
 } ATTEMPTS[] = {
-	{ ARRIVES, true, true }, { ARRIVES, false, true }, { JOINS_HOSTS, false, true }, { JOINS_HOSTS, false, false },
+	{ ARRIVES, HARMLESS_TURNS, true },
+	{ ARRIVES, ANY_SAFE_TURNS, true },
+	{ JOINS_HOSTS, NO_DETOURS, true },
+	{ JOINS_HOSTS, ANY_SAFE_TURNS, true },
+	{ JOINS_HOSTS, NO_DETOURS, false },
+	{ JOINS_HOSTS, ANY_SAFE_TURNS, false },
 };
 
 /* Mark both ends of a cable in `is_used`, which is indexed by switch x PORTS + port. */
@@ -105,8 +110,8 @@ static bool find_fates(const struct net *net, unsigned lid, enum fate *fates)
 	return all_arrive;
 }
 
-/* Put running entries into an up-and-down answer, and mark as cleared those that go and that no
- * route between hosts takes. Without an `attempt` none is kept. Return whether all those routes work.
+/* Put running entries into an up-and-down answer, and mark the others as cleared. Without an
+ * `attempt` none is kept, but routes between hosts that work are not cleared. Return whether all do.
  */
 static bool keep_entries(struct answer *answer, const struct net *net, const struct attempt *attempt)
 {
@@ -119,22 +124,21 @@ static bool keep_entries(struct answer *answer, const struct net *net, const str
 		all_work &= find_fates(net, lid, fates);
 		for (size_t at = 0; at < net->switch_count; at++) {
 			size_t entry = at * answer->header->lids + lid;
-			uint8_t running = running_port(net->switches[at].sw, lid);
 
 			if (attempt && fates[at] >= attempt->least_kept)
-				answer->ports[entry] = running;
-			answer->is_cleared[entry] = fates[at] == BROKEN
-			    || (fates[at] == ARRIVES && answer->ports[entry] != running);
+				answer->ports[entry] = running_port(net->switches[at].sw, lid);
+			answer->is_cleared[entry] = fates[at] < (attempt ? attempt->least_kept : JOINS_HOSTS);
 		}
 	}
 	return all_work;
 }
 
 /* Give a switch the next of its ports that joins a route of so many `hops` by a harmless turn, and
- * return whether it has one. `table` is the LID's entry in the first switch's table.
+ * return whether it has one. If it `may_search`, any turn that closes no loop will do. `table` is
+ * the LID's entry in the first switch's table.
  */
 static bool take_detour(struct channel *channels, const struct net *net, uint8_t *table, const int *hops_from,
-			int at, int hops, unsigned first_try)
+			int at, int hops, unsigned first_try, bool may_search)
 {
 	const struct net_switch *one = &net->switches[at];
 	uint8_t fitting[PORTS], port;
@@ -145,6 +149,14 @@ static bool take_detour(struct channel *channels, const struct net *net, uint8_t
 
 		if (peer != NONE && hops_from[peer] == hops
 		    && is_harmless_turn(channels, net, at, port, table[(size_t)peer * net->lid_count]))
+			fitting[count++] = port;
+	}
+	/* Each further turn leaves later detours less room, so only one is taken, and only if need be. */
+	for (port = 1; !count && may_search && port < one->sw->num_ports; port++) {
+		int peer = one->peer[port];
+
+		if (peer != NONE && hops_from[peer] == hops
+		    && !closes_loop(channels, net, at, port, table[(size_t)peer * net->lid_count]))
 			fitting[count++] = port;
 	}
 	if (!count)
@@ -158,7 +170,7 @@ static bool take_detour(struct channel *channels, const struct net *net, uint8_t
  * each switch has taken, so that its ports take turns.
  */
 static void take_detours_to(struct answer *answer, const struct net *net, struct channel *channels,
-			    unsigned lid, unsigned *detours)
+			    unsigned lid, unsigned *detours, bool may_search)
 {
 	uint8_t *table = answer->ports + lid;
 	int hops_from[net->switch_count];
@@ -173,7 +185,7 @@ static void take_detours_to(struct answer *answer, const struct net *net, struct
 
 			if (hops_from[at] != NONE)
 				continue;
-			if (is_broken ? take_detour(channels, net, table, hops_from, at, hops, detours[at])
+			if (is_broken ? take_detour(channels, net, table, hops_from, at, hops, detours[at], may_search)
 			    : hops_from[net->switches[at].peer[table[at * net->lid_count]]] == hops) {
 				hops_from[at] = hops + 1;
 				detours[at] += is_broken;
@@ -183,19 +195,11 @@ static void take_detours_to(struct answer *answer, const struct net *net, struct
 	}
 }
 
-/* Reroute the broken entries of an answer that has kept all others, by turns that close no loop
- * with those. An entry that finds no such way keeps its up-and-down port.
- */
-static void take_detours(struct answer *answer, const struct net *net)
+/* Record the turns of the entries that an answer has kept. */
+static void add_kept_turns(struct channel *channels, const struct answer *answer, const struct net *net)
 {
-	struct channel *channels = calloc(net->switch_count * PORTS, sizeof(*channels));
-	unsigned detours[net->switch_count];
 	size_t lids = net->lid_count;
 
-	if (!channels)
-		return;
-	memset(detours, 0, sizeof(detours));
-	add_multicast(channels, answer, net);
 	for (unsigned at = 0; at < net->switch_count; at++)
 		for (unsigned lid = 1; lid < lids; lid++) {
 			uint8_t port = answer->ports[at * lids + lid];
@@ -204,50 +208,27 @@ static void take_detours(struct answer *answer, const struct net *net)
 			if (peer != NONE && !answer->is_cleared[at * lids + lid])
 				add_turn(channels, net, at, port, answer->ports[peer * lids + lid]);
 		}
-	for (unsigned lid = 1; lid < lids; lid++)
+}
+
+/* Give an answer with the kept entries its tree, and then its detours. An entry that finds none
+ * keeps its up-and-down port. Return whether there is such a tree.
+ */
+static bool complete(struct answer *answer, const struct net *net, const struct attempt *attempt)
+{
+	struct channel *channels = calloc(net->switch_count * PORTS, sizeof(*channels));
+	unsigned detours[net->switch_count];
+	bool has_tree;
+
+	if (!channels)
+		return false;
+	memset(detours, 0, sizeof(detours));
+	add_kept_turns(channels, answer, net);
+	has_tree = fit_tree(answer->switches, net, channels, attempt->keeps_tree);
+	for (unsigned lid = 1; has_tree && attempt->detours != NO_DETOURS && lid < net->lid_count; lid++)
 		if (net->lids[lid].home != NONE)
-			take_detours_to(answer, net, channels, lid, detours);
+			take_detours_to(answer, net, channels, lid, detours, attempt->detours == ANY_SAFE_TURNS);
 	free(channels);
-}
-
-/* Join a switch to the tree by a cable, and with it all that the old tree joined to that switch. */
-static void join_branch(struct switch_answer *tree, const struct net *net, bool *is_joined, int parent, unsigned port)
-{
-	int at = net->switches[parent].peer[port];
-
-	if (at == NONE || is_joined[at])
-		return;
-	is_joined[at] = true;
-	tree[at].parent = parent;
-	tree[at].port_down = port;
-	tree[at].port_up = net->switches[parent].far_port[port];
-	for (unsigned onward = 1; onward < PORTS; onward++)
-		if (net->switches[at].had_multicast[onward])
-			join_branch(tree, net, is_joined, at, onward);
-}
-
-/* Make an answer's tree the old one, with the links of its own that the old one's parts need. */
-static void keep_tree(struct answer *answer, const struct net *net)
-{
-	struct switch_answer *tree = answer->switches;
-	bool is_joined[net->switch_count];
-	unsigned root = 0;
-
-	memset(is_joined, false, sizeof(is_joined));
-	while (tree[root].parent != root)
-		root = tree[root].parent;
-	is_joined[root] = true;
-	for (unsigned port = 1; port < PORTS; port++)
-		if (net->switches[root].had_multicast[port])
-			join_branch(tree, net, is_joined, root, port);
-	for (bool grows = true; grows;) {
-		grows = false;
-		for (unsigned at = 0; at < net->switch_count; at++)
-			if (!is_joined[at] && is_joined[tree[at].parent]) {
-				join_branch(tree, net, is_joined, tree[at].parent, tree[at].port_down);
-				grows = true;
-			}
-	}
+	return has_tree;
 }
 
 /* Fill in an empty answer by the first attempt that passes the check. Return the name of what has
@@ -261,15 +242,20 @@ static const char *first_safe_mending(struct answer *answer, const struct net *n
 		if (route_updown(answer, net))
 			return NULL;
 		all_work = keep_entries(answer, net, &ATTEMPTS[tried]);
-		if (ATTEMPTS[tried].keeps_tree)
-			keep_tree(answer, net);
-		if (ATTEMPTS[tried].takes_detours)
-			take_detours(answer, net);
-		if (!answer_check(answer, net))
+		if (complete(answer, net, &ATTEMPTS[tried]) && !answer_check(answer, net))
 			return all_work ? "last tables" : "updown";
 		answer_free(answer);
 	}
 	return NULL;
+}
+
+/* Take back the clearing of those entries that end up as they were. */
+static void spare_unchanged_entries(struct answer *answer, const struct net *net)
+{
+	for (size_t at = 0; at < net->switch_count; at++)
+		for (unsigned lid = 1; lid < net->lid_count; lid++)
+			if (answer->ports[at * net->lid_count + lid] == running_port(net->switches[at].sw, lid))
+				answer->is_cleared[at * net->lid_count + lid] = false;
 }
 
 /* Make a checked answer from the running tables, or else wholly up and down, in an `answer` that
@@ -286,11 +272,13 @@ const char *mend_running_tables(struct answer *answer, const struct net *whole)
 			router = first_safe_mending(answer, &net);
 	}
 	free(net.switches);
-	if (router)
-		return router;
-	answer_free(answer);
-	if (route_updown(answer, whole))
-		return NULL;
-	keep_entries(answer, whole, NULL);
-	return "updown";
+	if (!router) {
+		answer_free(answer);
+		if (route_updown(answer, whole))
+			return NULL;
+		keep_entries(answer, whole, NULL);
+		router = "updown";
+	}
+	spare_unchanged_entries(answer, whole);
+	return router;
 }

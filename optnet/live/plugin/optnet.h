@@ -146,17 +146,22 @@ void write_running(FILE *file, const struct net *net);
 /* A channel is numbered switch x PORTS + port. */
 struct channel {
 	uint8_t waits_for[PORTS / 8];	/* a bit for each port of the switch at its far end */
+	uint8_t would_loop[PORTS / 8];	/* likewise, for the turns that closes_loop has found to do so */
 	unsigned waited_for;
 };
 
 void add_turn(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward);
 bool is_harmless_turn(const struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward);
-void add_multicast(struct channel *channels, const struct answer *answer, const struct net *net);
+bool closes_loop(struct channel *channels, const struct net *net, int at, uint8_t port, uint8_t onward);
 const char *check_credit_loops(const struct answer *answer, const struct net *net);
 
 /* updown.c routes without the engine. */
 
 const char *route_updown(struct answer *answer, const struct net *net);
+
+/* mending_tree.c keeps what still works of the multicast tree. */
+
+bool fit_tree(struct switch_answer *tree, const struct net *net, struct channel *channels, bool keeps_old);
 
 /* mending.c keeps what still works of the running tables. */
 

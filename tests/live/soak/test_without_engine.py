@@ -9,16 +9,9 @@ from tests.live.soak.sites import PluginSite
 from tests.opensm.running import needs_opensm
 
 pytestmark = [needs_opensm, pytest.mark.slow]
-LOSES_ROUTES = pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="at its fourth fault, the library takes two working routes away for some writes",
-)
 
 
-@pytest.mark.parametrize(
-    "spec", ["fattree:k=5,n=2", pytest.param("fattree:k=3,n=3", marks=LOSES_ROUTES)]
-)
+@pytest.mark.parametrize("spec", ["fattree:k=5,n=2", "fattree:k=3,n=3"])
 def test_no_write_of_the_library_loses_a_route_or_closes_a_loop(tmp_path, spec):
     net_file, layout = lay_out(load_fabric(spec), tmp_path)
     events = draw_events(layout, 12, seed=1, kinds={"cable": 3, "spine": 3, "reboot": 1})
