@@ -1,7 +1,7 @@
 """Route the fabric of each sweep, starting from the tables that the switches hold."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +48,6 @@ from optnet.routing.repair.subnet import (
     CarriedOverRouting,
     carried_to,
     host_tables,
-    spans,
     subnets_around,
 )
 from optnet.routing.repair.transitions import is_safe_change
@@ -184,15 +183,13 @@ class Engine:
             return None
         held, given = sweep.running.routing_of(sweep.fabric), carried_to(change.now, sweep.fabric)
         if np.array_equal(held.ports, given.ports):
-            step = _next_with_a_whole_tree(change.later)
+            change = change.advanced()
         elif is_safe_change(held, given):
-            step = change.now
+            change = UploadPlan(change.now, change.later, change.goal)
         else:
             return None
-        now = CarriedOverRouting(step, sweep.fabric).subnet()
-        if step is change.goal:
-            return UploadPlan(now)
-        return UploadPlan(now, change.later, change.goal)
+        # The manager's traffic is checked anew for each step.
+        return change._replace(now=replace(change.now, managers=()))
 
     def _begin_change(
         self, sweep: Sweep, drained: Drain, running: SubnetRouting | None
@@ -315,8 +312,3 @@ def _plan(sweep: Sweep, drained: Drain, running: SubnetRouting, goal: SubnetRout
     goal = with_paths(carried_to(goal, fabric), lids_per_host(fabric))
     inactive = sweep.running.inactive_channels(fabric)
     return plan_upload(carried_to(running, fabric), goal, sweep.is_own, inactive)
-
-
-def _next_with_a_whole_tree(steps: Iterator[SubnetRouting]) -> SubnetRouting:
-    """The next step that needs a sweep. The library prunes a tree within the sweep of the next."""
-    return next(step for step in steps if spans(step))

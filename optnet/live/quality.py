@@ -101,7 +101,25 @@ class Quality:
                     break
             if must_stop():
                 return None
+        if is_thorough and best.paths > 1:
+            return self._with_improved_base(best, effort, must_stop)
         return best
+
+    def _with_improved_base(
+        self, routing: TableRouting, effort: float, must_stop: Callable[[], bool]
+    ) -> TableRouting | None:
+        """Improve the routes to the base LIDs on their own, since much software takes no others.
+
+        A search for several paths lets those fall behind what one path can reach.
+        """
+        base = TableRouting(self.fabric, routing.ports, routing.lane_rule)
+        found = self.improved(base, effort, True, must_stop)
+        if found is None or found is base:
+            return None if found is None else routing
+        ports = np.concatenate([found.path_ports, routing.path_ports[1:]])
+        joined = TableRouting(self.fabric, ports, routing.lane_rule)
+        over_all_paths, on_base_lids = self.figures(joined)
+        return routing if joined.cycle or over_all_paths > on_base_lids else joined
 
     def _from_near_to_far(
         self, in_use: TableRouting, rival: TableRouting, effort: float

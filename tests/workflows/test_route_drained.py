@@ -110,8 +110,13 @@ def assert_steps_are_safe(fabric, old, new):
         for place, port in steps[step]:
             tables[place] = port
         for end, last in enumerate(fabric.end_switch):
+            reached = list(fabric.edge_switches) if end < fabric.host_count else []
+            for switch in reached:  # No route between hosts may meet an emptied entry.
+                for port in {before[end, switch], tables[end, switch]} if switch != last else ():
+                    peer, _ = far_ends(fabric)[switch, port]
+                    reached += [] if peer in reached else [peer]
             for switch in set(range(fabric.switch_count)) - {last}:
-                for port in {before[end, switch], tables[end, switch]}:
+                for port in {before[end, switch], tables[end, switch]} - {255}:
                     peer, _ = far_ends(fabric)[switch, port]
                     for onward in {before[end, peer], tables[end, peer]} if peer != last else ():
                         waits.add_edge((switch, port), (peer, onward))

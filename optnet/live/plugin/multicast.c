@@ -47,17 +47,28 @@ struct switch_answer *pruned_tree(const struct answer *answer, const struct net 
 	return NULL;
 }
 
+/* Have OpenSM route all groups and write their entries, and wait for the switches. */
+static void write_groups(osm_opensm_t *osm)
+{
+	if (!osm->subn.opt.disable_multicast) {
+		osm_mcast_mgr_process(&osm->sm, TRUE);
+		wait_for_pending_transactions(&osm->stats);
+	}
+}
+
 /* Take the old tree's own links out of the switches, before OpenSM writes the new tree. Parts of
  * two trees together could send a packet round for ever. The caller must not hold OpenSM's lock.
  */
 void prune_multicast(struct plugin *plugin)
 {
-	if (plugin->pruned && !plugin->osm->subn.opt.disable_multicast) {
-		osm_mcast_mgr_process(&plugin->osm->sm, TRUE);
-		wait_for_pending_transactions(&plugin->osm->stats);
-	}
+	if (!plugin->pruned)
+		return;
+	write_groups(plugin->osm);
 	free(plugin->pruned);
 	plugin->pruned = NULL;
+	/* OpenSM would write the new tree only after the second round of entries. */
+	if (plugin->has_second_round)
+		write_groups(plugin->osm);
 }
 
 /* Make the switch with this index in the answer forward a multicast group to a port. */

@@ -138,7 +138,7 @@ def completions_around(subnet: SubnetRouting, links: Array) -> Iterator[SubnetRo
     fabric = subnet.fabric
     to_hosts = subnet.ports[subnet.host_rows]
     intact = np.where(arrivals(fabric, to_hosts), to_hosts, np.uint8(NO_ROUTE))
-    by_hosts, usual = TableRouting(fabric, intact).dependencies.turns, _usual_turns(fabric)
+    by_hosts, usual = TableRouting(fabric, intact).dependencies.turns, usual_turns(fabric)
     uses = _entries_by_channel(fabric, intact)
     degrees = np.bincount(fabric.channels.source[links], minlength=fabric.switch_count)
     # Other routes turn from down to up near the root, best where the tree does so already.
@@ -206,7 +206,7 @@ def turns_for_mending(routing: TableRouting, tree: Array) -> Array:
     else:
         root = roots[0]
         layer = layer_of_turns(fabric, root, taken)
-    return _with_more_turns(fabric, layer, root, *_usual_turns(fabric))
+    return _with_more_turns(fabric, layer, root, *usual_turns(fabric))
 
 
 def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple[Array, Array]]:
@@ -217,7 +217,7 @@ def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple
     by_hosts = TableRouting(fabric, intact[host_rows(fabric, len(intact))]).dependencies.turns
     on_one_lane = by_destination(fabric, np.zeros(len(fabric.end_switch)))
     by_all = dependency_graph(fabric, intact, on_one_lane).turns
-    usual, roots = _usual_turns(fabric), tree_roots(fabric)
+    usual, roots = usual_turns(fabric), tree_roots(fabric)
     for preferred, later in ((old_tree, [*usual, by_all]), (None, usual)):
         for root in roots:
             layer = layer_of_turns(fabric, root, by_hosts)
@@ -230,7 +230,7 @@ def _turn_sets(fabric: Fabric, intact: Array, old_tree: Array) -> Iterator[tuple
         yield _with_more_turns(fabric, layer, root, by_hosts, *usual), tree
 
 
-def _usual_turns(fabric: Fabric) -> list[Array]:
+def usual_turns(fabric: Fabric) -> list[Array]:
     """The mask of a cluster's turns up and then down, in a list that is empty for other fabrics."""
     return [tree_turns(fabric, switch_levels(fabric))] if is_cluster(fabric) else []
 

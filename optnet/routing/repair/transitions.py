@@ -19,6 +19,7 @@ from optnet.network.fabric import Channels, Fabric
 from optnet.routing.deadlock.dependencies import DependencyGraph
 from optnet.routing.deadlock.turns import all_turns, keep_to_turns
 from optnet.routing.paths import switches_of_rows
+from optnet.routing.repair.subnet import usual_turns
 from optnet.routing.subnet.multicast import multicast_turns, ports_along, tree_roots
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.subnet.switch_routes import layer_of_turns
@@ -147,8 +148,10 @@ def _has_cycle(fabric: Fabric, turns: Array) -> bool:
 def _channel_order(fabric: Fabric, *turns: Array) -> Array:
     """Give each channel its place in an order that the first mask of turns climbs.
 
-    The further masks climb it too, as far as they can.
+    The further masks climb it too, as far as they can. In a cluster the turns up and then down go
+    before those, so that the routes between hosts need not give way to those of the switches.
     """
+    turns = turns[0], *usual_turns(fabric), *turns[1:]
     return layer_of_turns(fabric, tree_roots(fabric)[0], *turns).position[0].astype(np.int64)
 
 

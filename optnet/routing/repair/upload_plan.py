@@ -5,6 +5,7 @@ The plug-in carries it out, with a sweep for each step, and `route --from` store
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,19 @@ class UploadPlan(NamedTuple):
         yield self.now
         yield from self.later or ()
 
+    def advanced(self) -> "UploadPlan":
+        """Return the plan from its next sweep on. This takes that sweep's steps out of `later`.
+
+        A step that is not whole shares a sweep with the one that follows it.
+        """
+        assert self.later is not None
+        step, cleared = next(self.later), None
+        if not is_whole(step):
+            step, cleared = next(self.later), step
+        if step is self.goal:
+            return UploadPlan(step, cleared=cleared)
+        return UploadPlan(step, self.later, self.goal, cleared=cleared)
+
 
 def plan_upload(
     loaded: SubnetRouting,
@@ -72,14 +86,55 @@ def plan_upload(
     if _keeps_pairs_routed(loaded, goal, inactive) and is_safe_change(loaded, goal):
         return UploadPlan(goal)
     if is_whole(loaded) and loaded.is_safe_on_any_lanes:
-        return UploadPlan(loaded, steps_towards(loaded, goal), goal)
+        return UploadPlan(loaded, _steps(loaded, goal), goal)
     if not moves_working_routes(loaded, goal) and not spans(loaded):
         return _mending(loaded, goal)
     mended = _mended_towards(loaded, goal)
     plan = _mending(loaded, mended)
-    if np.array_equal(mended.ports, goal.ports) and np.array_equal(mended.tree, goal.tree):
+    if _is_same(mended, goal):
         return plan._replace(now=goal)
-    return plan._replace(later=steps_towards(mended, goal), goal=goal)
+    return plan._replace(later=_steps(mended, goal), goal=goal)
+
+
+def _steps(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
+    """Yield safe steps between two whole routings. One that is not whole is `_cleared`.
+
+    In a tree only the switches' own traffic turns from down to up, and that is what keeps old and
+    new tables from being mixed. So the routes between hosts move in a step of their own, and need
+    no detours. The entries that no such route takes change before and after it.
+    """
+    if is_safe_change(old, goal):
+        yield goal
+        return
+    for before, after in _around_working_routes(old, goal):
+        if is_safe_change(before, after):
+            stages = pairwise([old, before, after, goal])
+            distinct = [one for one, following in stages if not _is_same(one, following)]
+            for here, step in pairwise([*distinct, goal]):
+                if not is_safe_change(here, step):
+                    yield _cleared(here, step)
+                yield step
+            return
+    yield from steps_towards(old, goal)
+
+
+def _around_working_routes(
+    old: SubnetRouting, goal: SubnetRouting
+) -> Iterator[tuple[SubnetRouting, SubnetRouting]]:
+    """Yield pairs of routings that differ only in entries which routes between hosts take in both.
+
+    The first has the old such routes, and the second the goal's. All other entries and the tree are
+    the goal's in one pair, and the old ones in the other.
+    """
+    was_working, will_work = working_entries(old), working_entries(goal)
+    for rest in (goal, old):
+        before = np.where(was_working, old.ports, np.where(will_work, goal.ports, rest.ports))
+        after = np.where(will_work, goal.ports, before)
+        yield replace(rest, ports=before), replace(rest, ports=after)
+
+
+def _is_same(one: SubnetRouting, other: SubnetRouting) -> bool:
+    return np.array_equal(one.ports, other.ports) and np.array_equal(one.tree, other.tree)
 
 
 def _only_fills_gaps(loaded: SubnetRouting, goal: SubnetRouting) -> bool:

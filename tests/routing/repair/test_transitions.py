@@ -18,7 +18,13 @@ from optnet.live.layout import FOUND
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.routing.engines.updown import breadth_first, updown
-from optnet.routing.repair.subnet import carried_to, is_whole, subnets_around
+from optnet.routing.repair.subnet import (
+    carried_to,
+    is_whole,
+    moves_working_routes,
+    subnets_around,
+    working_entries,
+)
 from optnet.routing.repair.transitions import is_safe_change, steps_towards
 from optnet.routing.repair.upload_plan import AT_RISK, HELD
 from optnet.routing.search.starts import balanced_on_one_lane
@@ -92,7 +98,8 @@ def test_what_the_long_search_finds_is_loaded_step_by_step(tmp_path, restarts):
             engine = Engine(tmp_path, engine.options)
         old, outcome = switches.subnet, switches.sweep(engine, TORUS, is_own=True)
         sweeps += 1
-        assert not is_at_risk(outcome) and is_whole(outcome.subnet) and not outcome.cleared
+        assert not is_at_risk(outcome) and is_whole(outcome.subnet)
+        assert not (outcome.cleared and moves_working_routes(old, outcome.cleared))
         states = within_a_sweep(old, outcome)
         assert not any(mixtures_can_deadlock(*pair) for pair in pairwise(states))
     assert sweeps > 8 and switches.subnet.between_hosts().max_load() == found.peak_load()
@@ -137,3 +144,25 @@ def test_perfmgrs_polls_are_part_of_the_check(tmp_path):
     polls = [one.dependencies(fabric, subnet.ports, subnet.lane_rule) for one in subnet.services]
     assert [one.level for one in subnet.services] == 2 * list(subnet.multicast_levels)
     assert not (subnet.unicast | subnet.multicast | polls[0] | polls[1]).find_cycle()
+
+
+@pytest.mark.parametrize("switch", ["S9", "S13", "S21"])
+def test_a_trees_routes_take_no_detours_on_the_way_into_a_drain_and_out(tmp_path, switch):
+    tree, file = load_fabric("fattree:k=3,n=3,failed=5,seed=2"), tmp_path / "drained"
+    file.touch()
+    engine, switches = Engine(tmp_path, EngineOptions(seconds=0.1, drained=str(file))), Switches()
+    switches.sweeps(engine, tree)
+    for listed in (switch, ""):
+        file.write_text(listed)
+        old, outcomes = switches.subnet, switches.sweeps(engine, tree)
+        ends = [entries_in_use(one) for one in (old, outcomes[-1].subnet)]
+        assert len(outcomes) <= 4 and not np.array_equal(*ends)
+        for outcome in outcomes:
+            assert any(np.array_equal(entries_in_use(outcome.subnet), end) for end in ends)
+            states = within_a_sweep(old, outcome)
+            assert not any(mixtures_can_deadlock(*pair) for pair in pairwise(states))
+            old = outcome.subnet
+
+
+def entries_in_use(subnet):
+    return np.where(working_entries(subnet), subnet.ports, 0)
