@@ -66,7 +66,8 @@ def what_if(
     from optnet.designs.arguments import asked_design, place_of_routing, routing_of_run
     from optnet.designs.draining import checked_drain
     from optnet.designs.earlier_run import EarlierRun
-    from optnet.designs.loading import load_fabric
+    from optnet.designs.loading import load_fabric, run_folder_named
+    from optnet.designs.plugin_facts import load_plugin_facts
     from optnet.designs.usual import balanced_design
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.helpers.parallel.pool import Resources
@@ -83,12 +84,15 @@ def what_if(
         notes_on_slowdown,
         ranked_losses,
     )
+    from optnet.workflows.what_if.rerouting import Rerouting
 
     fabric = in_format(fabric, file_format)
     is_run = Path(fabric).is_dir()
     cores = job_count(jobs)
-    # With one of these flags, the question is no longer one about the run alone.
+    # With one of these flags, the question is no longer one about the run alone. A plug-in's
+    # state/current has no report to add to, and only the plug-in writes there.
     adds_to_run = is_run and not (add or out or routing or drained)
+    adds_to_run = adds_to_run and not load_plugin_facts(Path(fabric))
     if not add and (ports or among):
         raise InputError("--ports and --among go with --add. Give it a number of cables.")
     with located("--effort"):
@@ -108,11 +112,13 @@ def what_if(
                 asked_design(network, named) if named else (balanced_design(network), [])
             )
             complete_tables(design)
+        rerouting = Rerouting(load_plugin_facts(run_folder_named(named)))
+        earlier = EarlierRun.among(Path(), fabric, routing)
         done = None
-        if drained is not None:
-            earlier = EarlierRun.among(Path(), fabric, routing)
-            with located("--drained"):
-                done, on_drain = checked_drain(design.fabric, Path(drained), earlier)
+        if drained is not None or earlier.plugin:
+            file = None if drained is None else Path(drained)
+            with located("--drained") if file else nullcontext():
+                done, on_drain = checked_drain(design.fabric, file, earlier)
             notes += on_drain
     if is_run and Path(fabric, CAMPAIGN).is_file():
         changed = load_campaign(Path(fabric)).changed_inputs()
@@ -127,9 +133,9 @@ def what_if(
         folder.check_ours([document, *tables.CSV_FILES.values()])
     with progress_bar() as show:
         if done and any(part.is_drained for part in done.parts):
-            losses = ranked_losses_when_drained(design, done, repair_effort, cores, show)
+            losses = ranked_losses_when_drained(design, done, repair_effort, cores, show, rerouting)
         else:
-            losses = ranked_losses(design, repair_effort, cores, show)
+            losses = ranked_losses(design, repair_effort, cores, show, rerouting)
     if plan and losses.drain:
         notes.append(tables.ADDS_TO_WHOLE)
     if plan:
@@ -144,7 +150,8 @@ def what_if(
         design, named or "the default routing", losses, top, result, steps
     )
     notes = [*network.notes, *notes, *(result.notes if result else ())]
-    analysis = analysis._replace(notes=list(dict.fromkeys(notes)))
+    warnings = [*analysis.warnings, *rerouting.caveats(design.fabric)]
+    analysis = analysis._replace(notes=list(dict.fromkeys(notes)), warnings=warnings)
     if folder:
         with folder.claimed(), folder.writing() as draft:
             tables.write_losses(losses, draft.path)

@@ -8,6 +8,7 @@ from pathlib import Path
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.loading import run_folder_named
+from optnet.designs.plugin_facts import PluginFacts
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import some_of
 from optnet.network.drained_fabric import drained_like, drained_links_of, whole_of
@@ -15,8 +16,9 @@ from optnet.network.drains import Drain, DrainedPart, FoundPart, drain, read_dra
 from optnet.network.fabric import Fabric
 from optnet.network.naming import no_such_switch
 from optnet.opensm.roots import parts_left_out_of_roots
-from optnet.opensm.site import read_site
 from optnet.store.run_inputs import is_input_of
+
+BACK_IN_USE = "With that list it will move routes back there, which what-if does not count."
 
 
 def checked_drain(
@@ -26,10 +28,13 @@ def checked_drain(
 
     Also return notes on what is drained. A part that cannot be drained is an InputError. So is one
     that the fabric lacks, since a misspelt switch would go on carrying traffic. It only gets a
-    note if the `earlier` run shows that it has been pulled.
+    note if the `earlier` run shows that it has been pulled. If that run is a plug-in's
+    state/current, the plug-in's roots hold, and so does its list unless `file` replaces it.
     """
-    listed = read_drained(file) if file else []
-    roots = read_site(site).root_guid_file if site else None
+    plugin = earlier.plugin
+    plugins_list = [*plugin.drained, *plugin.pulled] if plugin else []
+    listed = read_drained(file) if file else plugins_list
+    roots = earlier.root_guid_file(site)
     left_out = parts_left_out_of_roots(fabric, roots) if roots else []
     done = drain(fabric, [*listed, *left_out])
     done.check()
@@ -37,7 +42,7 @@ def checked_drain(
     notes = []
     of_file, of_roots = done.parts[: len(listed)], done.parts[len(listed) :]
     if names := _names(one for one in of_file if one.is_drained):
-        notes.append(f"Drained, as {file} says: {names}.")
+        notes.append(f"Drained, as {file or 'the list of the plug-in'} says: {names}.")
     if names := _names(of_roots):
         notes.append(f"Drained, as under the site's own engine, since {roots} leaves out: {names}.")
     if file and (absent := [one for one in of_file if one.is_absent]):
@@ -45,6 +50,8 @@ def checked_drain(
             if not _was_pulled(found.part, file, earlier):
                 _refuse_absent(fabric, found)
         notes.append(f"Listed in {file}, and pulled by now: {_names(absent)}.")
+    if plugin and (names := _names(_back_in_use(plugin, done))):
+        notes.append(f"The plug-in has drained, and {file} leaves out: {names}. {BACK_IN_USE}")
     return done, notes
 
 
@@ -78,11 +85,20 @@ def _names(parts: Iterable[FoundPart]) -> str:
     return some_of(list(dict.fromkeys(one.name for one in parts)))
 
 
+def _back_in_use(plugin: PluginFacts, done: Drain) -> list[FoundPart]:
+    """The parts of the plug-in's list that this drain no longer takes out of use."""
+    still_drained = {int(channel) for found in done.parts for channel in found.channels}
+    before = drain(done.whole, plugin.drained).parts
+    return [found for found in before if not still_drained.issuperset(found.channels.tolist())]
+
+
 def _was_pulled(part: DrainedPart, file: Path, earlier: EarlierRun) -> bool:
-    """Tell whether the earlier run's fabric had a part, or that run accepted this very list."""
+    """Tell whether the earlier run's fabric had a part, or that run has accepted its line."""
     if earlier.folder is None:
         return False
     if is_input_of(earlier.folder, file):
+        return True
+    if earlier.plugin and earlier.plugin.knows_as_pulled(part):
         return True
     (found,) = drain(whole_of(load_design(earlier.folder).fabric), [part]).parts
     return not found.is_absent

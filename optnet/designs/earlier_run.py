@@ -12,6 +12,7 @@ import numpy as np
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.export_settings import ExportSettings, load_export_settings
 from optnet.designs.loading import load_fabric, run_folder_named
+from optnet.designs.plugin_facts import PluginFacts, load_plugin_facts
 from optnet.designs.routings import Source, parsed
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
@@ -51,6 +52,17 @@ class EarlierRun:
             if run and (run / BEST).is_file():
                 runs.append(EarlierRun(run, load_export_settings(run), is_repaired))
         return max(runs, key=lambda run: run.settings is not None, default=EarlierRun())
+
+    @cached_property
+    def plugin(self) -> PluginFacts | None:
+        """What the plug-in knows, if this run is its state/current."""
+        return load_plugin_facts(self.folder)
+
+    def root_guid_file(self, site: Path | None) -> Path | None:
+        """The file of roots that holds for a new run: the plug-in's, or that of another `site`."""
+        if self.plugin and (site is None or self._is_its_site(site)):
+            return Path(self.plugin.root_guid_file) if self.plugin.root_guid_file else None
+        return read_site(site).root_guid_file if site else None
 
     def export_keys(
         self, site: str | None, managers: Sequence[str], replace_adaptive: bool

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optnet.designs.archive import save_design
-from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
 from optnet.live.candidates import (
@@ -24,13 +22,14 @@ from optnet.live.candidates import (
     with_managers_traffic,
 )
 from optnet.live.choice import MENDED, better_of_own_and_running, with_levels_of
+from optnet.live.current import CurrentRun
 from optnet.live.drains import (
     DrainedParts,
     channels_in_use,
     channels_taken_out,
     drain_facts,
 )
-from optnet.live.layout import CURRENT, FOUND, NEXT, STATE
+from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.quality import Quality
@@ -93,6 +92,7 @@ class Engine:
         self._notes: list[str] = []
         self._warnings: list[str] = []
         self._drained = DrainedParts(folder, options.drained)
+        self._current = CurrentRun(folder, options)
         self._repairing = SubnetRepairs()
 
     @property
@@ -167,6 +167,7 @@ class Engine:
         self._describe(change, subnet, running)
         cleared = carried_to(change.cleared, fabric) if change.cleared else None
         drains = drain_facts(drained, [subnet, running] if running else [subnet])
+        self._store_current(drained, drains, sweep.root_guid_file)
         self._warnings += [f"{name} is not used: {why}" for name, why in self.state.unused.items()]
         warnings = [text.removesuffix(".") for text in self._warnings]
         return SweepOutcome(subnet, action, self._notes, warnings, cleared, drains)
@@ -289,12 +290,19 @@ class Engine:
         state.last = replace(offered.subnet, managers=(), services=())
         self.save()
 
+    def _store_current(self, drained: Drain, drains: list[DrainFacts], root_guid_file: str) -> None:
+        """Write the goal of this sweep as a run folder. A failure becomes a warning."""
+        assert self.goal is not None
+        try:
+            self._current.store(self.goal, drained, drains, root_guid_file)
+        except InputError as error:  # A full disk must not stop the routing.
+            self._warnings.append(str(error))
+
     def save(self) -> None:
-        """Write the state, and the routing in use as a run folder. A failure becomes a warning."""
+        """Write the state. A failure becomes a warning."""
         assert self.state.last is not None
         try:
             self.state.save(self.folder)
-            save_design(Design.of(host_tables(self.state.last)), self.folder / CURRENT)
         except InputError as error:  # A full disk must not stop the routing.
             self._warnings.append(str(error))
 

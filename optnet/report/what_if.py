@@ -30,7 +30,7 @@ MEANINGS = (
 )
 IN_PLUGIN = "The worst ones after the plug-in's search, which also improves what was slow before"
 WHILE_DRAINED = (
-    "The plug-in's repair moves the routes off the drained parts. The failures that follow come on "
+    "The plug-in moves the routes off the drained parts. The failures that follow come on "
     "top of that. Those of drained parts are left out, since they cost nothing more."
 )
 BACK_IN_USE = "The failures that the plug-in survives only by using drained parts again"

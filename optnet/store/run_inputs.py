@@ -9,6 +9,7 @@ from optnet.helpers.files.inputs import digest_of
 from optnet.store.documents import decoding, read_json
 
 CAMPAIGN = "campaign.json"
+PLUGIN_FACTS = "plugin.json"  # which a plug-in's state/current has in place of a campaign
 FRONT = "front"
 BASELINES = "baselines"
 

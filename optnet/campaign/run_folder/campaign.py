@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,14 @@ from optnet.helpers.errors import InputError
 from optnet.searches.settings import BUDGETS
 from optnet.store.documents import decoding, read_json, write_json
 from optnet.store.folders import OutputFolder
-from optnet.store.run_inputs import BASELINES, CAMPAIGN, FRONT, changed_files, folder_of_inputs
+from optnet.store.run_inputs import (
+    BASELINES,
+    CAMPAIGN,
+    FRONT,
+    PLUGIN_FACTS,
+    changed_files,
+    folder_of_inputs,
+)
 
 RESULT = "result.json"
 HISTORY = "history.csv"
@@ -153,6 +161,12 @@ def save_campaign(plan: Plan, out: OutputFolder, before: StoredCampaign | None =
 
 def load_campaign(path: Path) -> StoredCampaign:
     """Read the `campaign.json` in the run folder `path`."""
+    if (path / PLUGIN_FACTS).is_file() and not (path / CAMPAIGN).is_file():
+        raise InputError(
+            f"{path}: holds a plug-in's tables, and no search to report on or resume. For a page "
+            f"on them, run optnet what-if {shlex.quote(str(path))} --out DIR, and then optnet "
+            "report DIR."
+        )
     if not (path / CAMPAIGN).is_file():
         raise InputError(
             f"{path}: holds no {CAMPAIGN}. Give a run folder, or start with optnet run."

@@ -9,7 +9,7 @@ from optnet.network.drains import Drain, drain
 from optnet.network.nodes import is_aggregation
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.drained_routes import on_drained_fabric
-from optnet.routing.repair.repairer import PLUGIN_EFFORT, Repairer, RepairResult
+from optnet.routing.repair.repairer import Repairer, RepairResult
 from optnet.workflows.what_if.losses import (
     NOTHING,
     DrainCost,
@@ -21,10 +21,16 @@ from optnet.workflows.what_if.losses import (
     lost_switches,
     rank_outages,
 )
+from optnet.workflows.what_if.rerouting import Rerouting
 
 
 def ranked_losses_when_drained(
-    design: Design, done: Drain, effort: float, jobs: int, watch: Callable[[str, float], None]
+    design: Design,
+    done: Drain,
+    effort: float,
+    jobs: int,
+    watch: Callable[[str, float], None],
+    rerouting: Rerouting,
 ) -> RankedLosses:
     """Drain a design's routes as the plug-in would, and rank the failures of what is left in use.
 
@@ -32,8 +38,8 @@ def ranked_losses_when_drained(
     """
     routing = complete_tables(design)
     watch("Draining", 0)
-    repaired = _drained_routes(routing, done)
-    study = DrainedStudy(repaired.routing, done)
+    repaired = _drained_routes(routing, done, rerouting)
+    study = DrainedStudy(repaired.routing, done, rerouting)
     losses = rank_outages(study, effort, jobs, watch)
     is_changed = repaired.routing.path_ports != routing.path_ports
     cost = DrainCost(
@@ -52,11 +58,11 @@ def ranked_losses_when_drained(
     return losses._replace(drain=cost)
 
 
-def _drained_routes(routing: TableRouting, done: Drain) -> RepairResult:
-    """Return the routes as they are if they avoid the drained parts, and else their repair."""
+def _drained_routes(routing: TableRouting, done: Drain, rerouting: Rerouting) -> RepairResult:
+    """Return the routes as they are if they avoid the drained parts, and else the new ones."""
     if unchanged := on_drained_fabric(routing, done.fabric):
         return RepairResult(unchanged, fits_lanes=True)
-    return Repairer(routing).repair(done.fabric, PLUGIN_EFFORT)
+    return rerouting.routes_on(done.fabric, Repairer(routing), rerouting.plugins_effort)
 
 
 def _refused_parts(done: Drain | None) -> list[str]:
@@ -67,8 +73,8 @@ def _refused_parts(done: Drain | None) -> list[str]:
 class DrainedStudy(OutageStudy):
     """A study of a drained fabric, in which a drained part is used again if hosts need it."""
 
-    def __init__(self, routing: TableRouting, done: Drain) -> None:
-        super().__init__(routing)
+    def __init__(self, routing: TableRouting, done: Drain, rerouting: Rerouting) -> None:
+        super().__init__(routing, rerouting)
         self._drain = done
         self._host_switches = np.unique(self.fabric.host_switch[~is_aggregation(self.fabric)])
 
@@ -90,7 +96,7 @@ class DrainedStudy(OutageStudy):
         cut_off = int(self.fabric.computes.sum() - again.fabric.computes.sum())
         if again.fabric.computes.sum() < 2:
             return Loss(outage.name, cut_off, 0, 1, True)
-        return self.loss_of(outage, cut_off, self.repairer.repair(again.fabric, effort))
+        return self.loss_of(outage, cut_off, self.routes_on(again.fabric, effort))
 
     def drain_after(self, outage: Outage) -> Drain | None:
         """Drain anew what an outage leaves of the whole fabric, as the plug-in does at each sweep.

@@ -13,9 +13,10 @@ from optnet.helpers.parallel.pool import Pool, Resources
 from optnet.network.fabric import Channels, Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
-from optnet.routing.repair.repairer import PLUGIN_EFFORT, Repairer, RepairResult
+from optnet.routing.repair.repairer import Repairer, RepairResult
 from optnet.traffic.phases import notes_on_sample
 from optnet.workflows.what_if.counting import LossCounter, MovedRoutes
+from optnet.workflows.what_if.rerouting import REPAIRING, Rerouting
 
 SAMPLED_FLOWS = 300_000  # of the all-to-all
 MOST_WORK = 10**11  # table entries, over all failures
@@ -135,8 +136,10 @@ def switch_outages(fabric: Fabric) -> list[Outage]:
 class OutageStudy:
     """Repairs one complete routing after any outage, and measures it. Threads may share it."""
 
-    def __init__(self, routing: TableRouting) -> None:
+    def __init__(self, routing: TableRouting, rerouting: Rerouting = REPAIRING) -> None:
         self.fabric, self.repairer = routing.fabric, Repairer(routing)
+        self.rerouting = rerouting
+        self._is_by_name = rerouting.routes_each_failure(self.fabric)
         assert self.repairer.mender is not None
         self.mender = self.repairer.mender
         checks_lanes = not self.repairer.needs_one_lane_only
@@ -184,11 +187,21 @@ class OutageStudy:
         if mended is not None:
             moved = self._counter.moved_routes(mended, is_lost)
             fits_lanes = repairer.needs_one_lane_only or self._counter.fits_lanes(moved)
-            if repairer.keeps_mended_tables(effort, fits_lanes):
+            if self._is_by_name:
+                is_settled = not len(moved.after.row)  # Routes that all still work are kept.
+            else:
+                is_settled = repairer.keeps_mended_tables(effort, fits_lanes)
+            if is_settled:
                 return moved, fits_lanes
         remains = self.fabric.without_links(np.flatnonzero(is_dead[self.fabric.link_channels]))
-        result = repairer.repair(remains.part(~is_lost) if is_lost.any() else remains, effort)
+        result = self.routes_on(remains.part(~is_lost) if is_lost.any() else remains, effort)
         return result, result.fits_lanes
+
+    def routes_on(self, remains: Fabric, effort: float) -> RepairResult:
+        """The routes that replace the broken ones, on what an outage has left of the fabric."""
+        if self._is_by_name:
+            return self.rerouting.routes_on(remains, self.repairer, effort)
+        return self.repairer.repair(remains, effort)
 
 
 def lost_switches(fabric: Fabric, outage: Outage) -> Array:
@@ -224,10 +237,14 @@ def _connected_parts(channels: Channels, is_dead: Array) -> Array:
 
 
 def ranked_losses(
-    design: Design, effort: float, jobs: int, watch: Callable[[str, float], None]
+    design: Design,
+    effort: float,
+    jobs: int,
+    watch: Callable[[str, float], None],
+    rerouting: Rerouting = REPAIRING,
 ) -> RankedLosses:
     """Rank the loss of every link and switch of a design, each repaired with that effort."""
-    return rank_outages(OutageStudy(complete_tables(design)), effort, jobs, watch)
+    return rank_outages(OutageStudy(complete_tables(design), rerouting), effort, jobs, watch)
 
 
 def rank_outages(
@@ -262,11 +279,12 @@ def rank_outages(
     links = [(outage, loss) for outage, loss in pairs if outage.switch is None]
     switches = [(outage, loss) for outage, loss in pairs if outage.switch is not None]
     in_plugin = []
-    if effort == 0:
+    plugins_effort = study.rerouting.plugins_effort
+    if effort == 0 and plugins_effort:
         worst = []
         for kind in (links, switches):
             worst += [outage for outage, loss in kind if not loss.hosts_cut_off][:1]
-        searched = measured(worst, PLUGIN_EFFORT, "Repairing the worst as the plug-in does")
+        searched = measured(worst, plugins_effort, "Repairing the worst as the plug-in does")
         in_plugin = [loss for loss in searched if loss.is_searched]
     now = study.loss_after(NOTHING, 0)
     return RankedLosses(
