@@ -14,6 +14,7 @@ from optnet.live.candidates import (
     IMPROVED,
     REPAIRED,
     RESTORED,
+    SEARCHED,
     TOOK_NEXT,
     UNCHANGED,
     Candidates,
@@ -277,7 +278,7 @@ class Engine:
         """
         state, self.goal = self.state, offered.subnet
         state.reference = offered.reference or state.reference
-        self._needs_thorough_look |= offered.action in (REPAIRED, RESTORED, MENDED)
+        self._needs_thorough_look |= offered.action in (REPAIRED, RESTORED, MENDED, SEARCHED)
         if offered.action not in (UNCHANGED, IMPROVED):
             self._compared = ""
         last = state.last
