@@ -59,6 +59,7 @@ def export(
     from optnet.designs.export_settings import load_export_settings
     from optnet.designs.exporting import deployment_for, export_into, withdrawal_for_fabric_of
     from optnet.designs.loading import load_fabric, run_folder_named
+    from optnet.designs.plugin_facts import load_plugin_facts
     from optnet.helpers.files.inputs import noting_inputs
     from optnet.opensm.check.verdict import Safety, Verdict
 
@@ -70,7 +71,8 @@ def export(
         network = load_fabric(fabric, compute_nodes=compute_nodes)
         routing = routing or routing_of_run(fabric)
         with located("--routing"):
-            network = drained_as_in_run(network, routing)
+            # What a plug-in has drained may be pulled at any time, whichever routing is exported.
+            network = drained_as_in_run(network, fabric if load_plugin_facts(run) else routing)
             design, routing_notes = asked_design(network, routing)
         if run and not design.export_settings and (of_run := load_export_settings(run)):
             # The site goes with the fabric, but the lanes were a limit for another routing.

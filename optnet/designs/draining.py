@@ -8,7 +8,7 @@ from pathlib import Path
 from optnet.designs.archive import BEST, load_design
 from optnet.designs.earlier_run import EarlierRun
 from optnet.designs.loading import run_folder_named
-from optnet.designs.plugin_facts import PluginFacts
+from optnet.designs.plugin_facts import PluginFacts, load_plugin_facts
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import some_of
 from optnet.network.drained_fabric import drained_like, drained_links_of, whole_of
@@ -76,7 +76,10 @@ def drained_as_in_run(fabric: Fabric, routing: str) -> Fabric:
     drained = drained_like(fabric, load_design(run).fabric)
     if not len(drained_links_of(drained)):
         return fabric
-    note = f"What {run} drained stays drained. To use it again, run optnet route --from {run}."
+    if load_plugin_facts(run):
+        note = "What the plug-in has drained stays drained."
+    else:
+        note = f"What {run} drained stays drained. To use it again, run optnet route --from {run}."
     return replace(drained, notes=(*fabric.notes, note))
 
 

@@ -94,7 +94,12 @@ class EarlierRun:
         site: str | None = None,
     ) -> Fabric:
         """Load a new run's fabric. Unless others are named, the same hosts compute as before."""
-        if site and not self.is_repaired and self._is_its_site(folder / site):
+        is_plugins_fabric = self.plugin and run_folder_named(source, folder)
+        if (
+            site
+            and (is_plugins_fabric or not self.is_repaired)
+            and self._is_its_site(folder / site)
+        ):
             site = None  # This run has heeded that site's lists, or was told otherwise.
         fabric = load_fabric(source, folder, compute_nodes=compute_nodes, site=site)
         if self.folder is None or compute_nodes is not None or run_folder_named(source, folder):

@@ -91,6 +91,8 @@ def test_a_spine_that_the_roots_leave_out_stays_drained(optnet):
     routed = optnet("route", CURRENT, "--from", CURRENT, "--out", "new", "--time", 1, "--jobs", 1)
     assert routed.status == 0, routed.err
     assert used_switches("new") & set(SPINES) == set(SPINES) - {SPINES[0], "spine3"}
+    assert optnet("export", CURRENT, "--routing", "updown", "--out", "other").status == 0
+    assert Path("other/hop-weights.conf").is_file()
     assert "drained.new leaves out: spine3" in what_if(optnet, "")[1]
 
 
@@ -112,6 +114,9 @@ def test_the_recipe_holds_while_an_earlier_part_is_pulled(optnet, is_cable):
     flags = "--from", CURRENT, "--drained", "drained.new", "--time", 1, "--jobs", 1
     assert optnet("route", CURRENT, *flags, "--out", "new").status == 0
 
+    plugin.sweep(pulled, f"{line}\nspien2\n")
+    assert optnet("what-if", CURRENT, "--drained", "drained").refused("spien2")
+
 
 def test_it_follows_the_hosts_and_is_not_written_without_a_change(optnet):
     plugin, fewer = PlugIn(routing="ftree"), without("leaf3")
@@ -131,7 +136,8 @@ def test_it_follows_the_hosts_and_is_not_written_without_a_change(optnet):
 def test_exports_keep_the_site_and_the_compute_nodes(optnet):
     site, partitions = Path("site.conf").absolute(), Path("part.conf").absolute()
     partitions.write_text("Default=0x7fff, ipoib : ALL=full;\n")
-    site.write_text(f"sm_priority 10\npartition_config_file {partitions}\n")
+    Path("io").write_text(f"{LEAF_SPINE.host_addresses['port_guid'][0]:#x}\n")
+    site.write_text(f"sm_priority 10\npartition_config_file {partitions}\nio_guid_file io\n")
     Path("live").mkdir()
     record = Installation(command="", sources="", originals={str(site): digest_of(site)}, copies={})
     Path("live/installation.json").write_text(record.model_dump_json())
@@ -139,7 +145,8 @@ def test_exports_keep_the_site_and_the_compute_nodes(optnet):
     PlugIn(routing="ftree", compute_nodes=named).sweep(LEAF_SPINE)
 
     assert optnet("export", CURRENT, "--out", "exported").status == 0
-    assert optnet("route", CURRENT, "--out", "routed", "--time", 1, "--jobs", 1).status == 0
+    flags = "--from", CURRENT, "--time", 1, "--jobs", 1
+    assert optnet("route", CURRENT, *flags, "--out", "routed").status == 0
     for folder in ("exported", "routed"):
         settings = next(Path(folder).rglob("opensm.conf")).read_text()
         assert "sm_priority 10" in settings and f"partition_config_file {partitions}" in settings
