@@ -16,12 +16,14 @@ from optnet.designs.routings import route_with
 from optnet.helpers.errors import InputError
 from optnet.helpers.quantities import counted
 from optnet.live.layout import FOUND, NEXT
+from optnet.live.offers import UnmetNeedError, check_drains, check_paths
 from optnet.live.options import EFFORT_PER_SECOND, EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.quality import Quality
 from optnet.live.repairs import SubnetRepairs
 from optnet.live.searching import SearchAllowance, lane_budgets, search
 from optnet.live.state import EngineState
+from optnet.network.drained_fabric import drained_like, whole_of
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
 from optnet.routing.by_table import TableRouting
@@ -109,14 +111,22 @@ class Candidates:
                 yield OfferedSubnet(SEARCHED, subnet, subnet)
 
     def _offered_in(self, offer: Path, action: str) -> Iterator[OfferedSubnet]:
-        """Yield the design in the folder `offer`, repaired if need be. Each is tried once."""
-        if not (digest := digest_if_new(self.folder, offer, self.state)):
+        """Yield the design in the folder `offer`, repaired if need be.
+
+        Each is tried once, unless it waits for a drain or for more LIDs.
+        """
+        if digest := digest_if_new(self.folder, offer, self.state):
+            self.state.taken[str(offer)] = digest
+        elif not (str(offer) in self.state.waiting and (self.folder / offer / BEST).is_file()):
             return
-        self.state.taken[str(offer)] = digest
         fabric, lanes = self.fabric, self.lanes
         with self._noting_if_unused(str(offer)):
             design = load_design(self.folder / offer).tables
-            design = design.on_fabric(fabric) or design
+            as_in_run = drained_like(whole_of(fabric), design.fabric)
+            design = design.on_fabric(fabric) or design.on_fabric(as_in_run) or design
+            if action == TOOK_NEXT:
+                check_drains(design, fabric, self.options.drained)
+                check_paths(design, fabric)
             check_deployable(design, Deployment(lanes, one_way=self.options.one_way))
             for reference in subnets_around(design, lanes):
                 if (carried := CarriedOverRouting(reference, fabric)).new_share > MOST_NEW_SHARE:
@@ -129,6 +139,7 @@ class Candidates:
         """Yield the subnets that the routing of this name gives on the fabric as it is."""
         with self._noting_if_unused(routing):
             design = route_with(self.fabric, routing).tables
+            check_paths(design, self.fabric)
             check_deployable(design, Deployment(self.lanes, one_way=self.options.one_way))
             for subnet in subnets_around(design, self.lanes):
                 yield OfferedSubnet(f"routed by {routing}", subnet, subnet)
@@ -140,12 +151,15 @@ class Candidates:
         If the block fails, or ends because none was taken, the state keeps the reason.
         """
         self.state.unused.pop(name, None)
+        self.state.waiting = [other for other in self.state.waiting if other != name]
         try:
             yield
             lanes = counted(self.lanes, "lane")
             raise InputError(f"with multicast and the manager it exceeds {lanes}.")
         except InputError as error:
             self.state.unused[name] = str(error)
+            if isinstance(error, UnmetNeedError):
+                self.state.waiting.append(name)
 
     def _repairs(
         self, reference: CarriedOverRouting, last: CarriedOverRouting | None, may_tune: bool

@@ -53,6 +53,25 @@ def better_of_own_and_running(
     return own
 
 
+def pinned_unless_repair_harms(
+    candidates: Candidates, running: SubnetRouting, is_foreign: bool
+) -> OfferedSubnet:
+    """Return the routing that the administrator has chosen, as far as it fits the fabric.
+
+    Its repair onto cables that it does not know is nobody's choice, so the running tables stay if
+    they are better than that.
+    """
+    own = candidates.first_usable()
+    if is_foreign or own.action != REPAIRED or not _may_be_worse(own, candidates):
+        return own
+    staying = _kept(candidates, running)
+    if staying and candidates.quality.is_better(
+        staying.between_hosts(), own.subnet.between_hosts()
+    ):
+        return OfferedSubnet(MENDED, staying, own.reference)
+    return own
+
+
 def _may_be_worse(own: OfferedSubnet, candidates: Candidates) -> bool:
     """Whether a candidate was made without regard to the tables that the engine gave last."""
     if own.action in (UNCHANGED, IMPROVED):

@@ -8,12 +8,13 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.writing import replacing
+from optnet.helpers.quantities import some_of
 from optnet.helpers.validation import StrictModel
 from optnet.live.layout import STATE
-from optnet.live.status import DrainFacts
+from optnet.live.status import DrainFacts, DrainState
 from optnet.network.drains import Drain, DrainedPart, FoundPart, drain, read_drained
 from optnet.network.fabric import Fabric
-from optnet.opensm.roots import parts_left_out_of_roots
+from optnet.opensm.roots import parts_left_out_of_roots, unknown_roots
 from optnet.routing.repair.change import FabricChange
 from optnet.routing.subnet.routing import SubnetRouting
 
@@ -24,7 +25,8 @@ class _LastList(StrictModel):
     """The file of drained parts as it was last read without an error."""
 
     parts: list[DrainedPart] = []  # noqa: RUF012
-    found: list[str] = []  # noqa: RUF012  # the switches of those that the fabric has ever had
+    found: list[str] = []  # noqa: RUF012  # those of them that have ever been drained
+    switches: list[int] = []  # noqa: RUF012  # the GUIDs of all that the fabric has ever had
 
 
 class DrainedParts:
@@ -37,6 +39,7 @@ class DrainedParts:
     def __init__(self, folder: Path, file: str | None) -> None:
         self._stored, self._file = folder / LAST_LIST, file
         self.warnings: list[str] = []
+        self._causes: list[str] = []  # for each part, why it is drained, or "" if it never was
 
     def applied_to(self, fabric: Fabric, root_guid_file: str) -> Drain:
         """Return the fabric with the parts out of use, and note in `warnings` what is wrong."""
@@ -46,17 +49,53 @@ class DrainedParts:
         left_out = parts_left_out_of_roots(fabric, Path(root_guid_file)) if root_guid_file else []
         drained = drain(fabric, [*parts, *left_out])
         listed = drained.parts[: len(parts)]
-        found = [_key(one) for one in listed if not one.is_absent or _key(one) in last.found]
+        found = [_key(one) for one in listed if one.is_drained or _key(one) in last.found]
         self.warnings += [one.refusal for one in drained.parts if one.refusal]
         self.warnings += [
             f"{one.part.place}: the fabric has no {one.name}. Check the name, or take the line out"
             for one in listed
-            if _key(one) not in found
+            if one.is_absent and _key(one) not in found
         ]
-        if (now := _LastList(parts=parts, found=found)) != last:
+        self._causes = [
+            f"It is listed in {one.part.place}." if _key(one) in found else "" for one in listed
+        ]
+        self._causes += [f"It is left out of the roots in {root_guid_file}."] * len(left_out)
+        switches = sorted({*last.switches, *fabric.switch_addresses["node_guid"].tolist()})
+        if left_out and (unknown := unknown_roots(Path(root_guid_file), switches)):
+            names = some_of([one.name for one in drained.parts[len(parts) :]])
+            self.warnings.append(
+                f"the roots in {root_guid_file} leave out {names}, and list {unknown}, which no "
+                "switch of this fabric has had. A switch that is left out is drained, so correct "
+                "the GUID, or take its line out"
+            )
+        if (now := _LastList(parts=parts, found=found, switches=switches)) != last:
             with suppress(InputError), replacing(self._stored) as file:  # The disk may be full.
                 file.write(now.model_dump_json())
         return drained
+
+    def facts(
+        self, drained: Drain, routings: list[SubnetRouting], is_held: bool
+    ) -> list[DrainFacts]:
+        """Say of each part of the last drain whether any of these routings still uses it.
+
+        They are routings of the whole fabric. If the change to new tables `is_held`, a part that is
+        in use stays so.
+        """
+        if not drained.parts:
+            return []
+        is_busy = _busy_channels(drained, routings)
+
+        def facts_of(found: FoundPart, cause: str) -> DrainFacts:
+            if found.refusal or not cause:
+                return DrainFacts(name=found.name, state="refused")
+            if found.is_absent:
+                return DrainFacts(name=found.name, state="absent", cause=cause)
+            if not is_busy[found.channels].any():
+                return DrainFacts(name=found.name, state="drained", cause=cause)
+            state: DrainState = "waiting" if is_held else "draining"
+            return DrainFacts(name=found.name, state=state, cause=cause)
+
+        return list(map(facts_of, drained.parts, self._causes))
 
     def _last_list(self) -> _LastList:
         try:
@@ -77,10 +116,20 @@ def _key(found: FoundPart) -> str:
     return f"{found.part.switch} {found.part.port}"
 
 
-def drain_facts(drained: Drain, routings: list[SubnetRouting]) -> list[DrainFacts]:
-    """Say of each part whether any of these routings of the whole fabric still uses it."""
-    if not drained.parts:
-        return []
+def warning_of_waiting(drains: list[DrainFacts]) -> str:
+    """Say which drains wait for the administrator and why, or return "" if none does."""
+    if not (names := [one.name for one in drains if one.state == "waiting"]):
+        return ""
+    return (
+        f"do not pull {some_of(names)}: the drain waits for a SIGHUP to OpenSM, since routes on "
+        "several lanes cannot move in safe steps. That moves them at once, as would the sweep "
+        "after a fault or a reboot. Open connections keep their old SLs, and may then deadlock "
+        "until their jobs are restarted, so send it while no job runs"
+    )
+
+
+def _busy_channels(drained: Drain, routings: list[SubnetRouting]) -> Array:
+    """A mask of the whole fabric's channels that are to be idle, and that a routing still uses."""
     is_busy = np.zeros(len(drained.whole.channels.source), bool)
     is_busy[channels_taken_out(drained)] = True
     is_busy &= np.any([channels_in_use(routing) for routing in routings], axis=0)
@@ -89,17 +138,7 @@ def drain_facts(drained: Drain, routings: list[SubnetRouting]) -> list[DrainFact
     is_passed = np.zeros(drained.whole.switch_count, bool)
     is_passed[channels.source[is_busy]] = is_passed[channels.target[is_busy]] = True
     is_passed &= drained.is_dead_end
-    is_busy |= is_passed[channels.source]
-
-    def facts_of(found: FoundPart) -> DrainFacts:
-        if found.refusal:
-            return DrainFacts(name=found.name, state="refused")
-        if found.is_absent:
-            return DrainFacts(name=found.name, state="absent")
-        is_used = is_busy[found.channels].any()
-        return DrainFacts(name=found.name, state="draining" if is_used else "drained")
-
-    return [facts_of(found) for found in drained.parts]
+    return is_busy | is_passed[channels.source]
 
 
 def channels_taken_out(drained: Drain) -> Array:

@@ -22,13 +22,18 @@ from optnet.live.candidates import (
     digest_if_new,
     with_managers_traffic,
 )
-from optnet.live.choice import MENDED, better_of_own_and_running, with_levels_of
+from optnet.live.choice import (
+    MENDED,
+    better_of_own_and_running,
+    pinned_unless_repair_harms,
+    with_levels_of,
+)
 from optnet.live.current import CurrentRun
 from optnet.live.drains import (
     DrainedParts,
     channels_in_use,
     channels_taken_out,
-    drain_facts,
+    warning_of_waiting,
 )
 from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
@@ -51,7 +56,7 @@ from optnet.routing.repair.subnet import (
     subnets_around,
 )
 from optnet.routing.repair.transitions import is_safe_change
-from optnet.routing.repair.upload_plan import AT_RISK, UploadPlan, plan_upload, with_paths
+from optnet.routing.repair.upload_plan import AT_RISK, HELD, UploadPlan, plan_upload, with_paths
 from optnet.routing.subnet.routing import SubnetRouting
 from optnet.traffic.compute_nodes import note_on_assumed
 
@@ -99,8 +104,7 @@ class Engine:
     @property
     def is_pinned(self) -> bool:
         """Whether the administrator has chosen the routing, so that no better one replaces it."""
-        is_taken = NEXT in self.state.taken and NEXT not in self.state.unused
-        is_offered = is_taken and not self.options.long_seconds
+        is_offered = self.state.has_taken_next and not self.options.long_seconds
         return bool(self.options.routing) or is_offered
 
     def prepare(self) -> None:
@@ -162,12 +166,14 @@ class Engine:
         if subnet.unsafe:
             raise InputError("the tables for this sweep did not pass the check.")
         self.change, self._change_was_for = change if change.goal else None, identities
-        if self.state.is_changing != bool(self.change):
+        is_held = change.warning == HELD
+        if (self.state.is_changing, bool(self.state.held)) != (bool(self.change), is_held):
             self.state.is_changing = bool(self.change)
+            self.state.held = subnet if is_held else None
             self.save()
-        self._describe(change, subnet, running)
+        drains = self._drained.facts(drained, [subnet, running] if running else [subnet], is_held)
+        self._describe(change, subnet, running, drains)
         cleared = carried_to(change.cleared, fabric) if change.cleared else None
-        drains = drain_facts(drained, [subnet, running] if running else [subnet])
         self._store_current(drained, drains, sweep.root_guid_file)
         self._warnings += [f"{name} is not used: {why}" for name, why in self.state.unused.items()]
         warnings = [text.removesuffix(".") for text in self._warnings]
@@ -202,6 +208,10 @@ class Engine:
         is_foreign = running is not None and (not last or differs_from(running, last))
         if running and last and not is_foreign:
             running = with_levels_of(last, running)
+        elif running and state.held:
+            held = CarriedOverRouting(state.held, sweep.fabric).subnet()
+            if not differs_from(running, held):
+                running = with_levels_of(held, running)
         candidates = Candidates(
             self.folder,
             self.options,
@@ -215,10 +225,13 @@ class Engine:
         facts = dict(state.taken), dict(state.unused)
         if not (self.folder / NEXT).exists():
             state.unused.pop(NEXT, None)
-        if running and not (self.is_pinned or (is_foreign and state.is_changing)):
-            offered = better_of_own_and_running(candidates, running, is_foreign)
-        else:
+        if not running or (is_foreign and state.is_changing):
             offered = candidates.first_usable()
+        elif self.is_pinned:
+            offered = pinned_unless_repair_harms(candidates, running, is_foreign)
+        else:
+            offered = better_of_own_and_running(candidates, running, is_foreign)
+        state.has_taken_next |= offered.action == TOOK_NEXT
         if reason := state.unused.pop(str(FOUND), None):
             self._notes.append(f"{FOUND} is not used: {reason.removesuffix('.')}")
         if running:
@@ -255,14 +268,18 @@ class Engine:
             return fabric
 
     def _describe(
-        self, change: UploadPlan, subnet: SubnetRouting, running: SubnetRouting | None
+        self,
+        change: UploadPlan,
+        subnet: SubnetRouting,
+        running: SubnetRouting | None,
+        drains: list[DrainFacts],
     ) -> None:
         """Note what the log must say of this sweep's change, besides its entries."""
         if change.warning == AT_RISK:
             advice = ADVICE_ON_LANES if change.is_at_once else ADVICE_ON_ONE_LANE
             self._notes.append(f"{AT_RISK}, {advice}")
         elif change.warning:
-            self._warnings.append(change.warning)
+            self._warnings.append(warning_of_waiting(drains) or change.warning)
         if running and running.tree.any() and not np.array_equal(running.tree, subnet.tree):
             old, new = (links_between_hosts(subnet.fabric, one.tree) for one in (running, subnet))
             joined, left = int((new & ~old).sum()) // 2, int((old & ~new).sum()) // 2

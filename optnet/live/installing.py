@@ -39,6 +39,7 @@ from optnet.live.options import EngineOptions, read_options
 from optnet.live.request import (
     PluginRequest,
     check_drained,
+    check_drains_of_run,
     check_site,
     engine_options,
     subnets_lmc,
@@ -76,6 +77,8 @@ def install(request: PluginRequest, folder: Path, inputs: Collection[Path] = ())
     _check_folder(folder)
     last_fabric = _last_fabric(folder)
     notes = check_drained(options, last_fabric)
+    if design:
+        check_drains_of_run(design, options, site)
     library = compile_library(request.headers, request.timeout)
     copies = site.files_out_of_place()
     place = settings.place_in_settings(folder)

@@ -18,11 +18,14 @@ from optnet.helpers.errors import InputError, located
 from optnet.helpers.files.text import can_be_looked_up
 from optnet.helpers.quantities import counted
 from optnet.helpers.user_code.registry import Plugins
+from optnet.live.offers import check_drains
 from optnet.live.options import EngineOptions
+from optnet.network.drained_fabric import whole_of
 from optnet.network.drains import drain, read_drained
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable, check_replies
 from optnet.opensm.lmc import Lmc, check_lmc, lmc_for
+from optnet.opensm.roots import parts_left_out_of_roots
 from optnet.opensm.site import Site, partitions_here
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.dragonfly.schemes import SCHEMES
@@ -164,6 +167,15 @@ def subnets_lmc(site: Site, options: EngineOptions, design: Design | None) -> Lm
         check_lmc(site, fabric, paths)
     value = lmc_for(site, paths, fabric).value
     return Lmc(value, is_raised=value > site.lmc)
+
+
+def check_drains_of_run(design: Design, options: EngineOptions, site: Site) -> None:
+    """Refuse a --routing run that drains more than --drained and the site's roots do."""
+    whole = whole_of(design.fabric)
+    listed = read_drained(Path(options.drained)) if options.drained else []
+    left_out = parts_left_out_of_roots(whole, site.root_guid_file) if site.root_guid_file else []
+    with located("--routing"):
+        check_drains(design.tables, drain(whole, [*listed, *left_out]).fabric, options.drained)
 
 
 def check_drained(options: EngineOptions, fabric: Fabric | None) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from optnet.helpers.errors import InputError
-from optnet.live.layout import ROUTINGS_FILE
+from optnet.live.layout import NEXT, ROUTINGS_FILE
 from optnet.network.fabric import Fabric
 from optnet.opensm.addresses import end_addresses
 from optnet.routing.subnet.routing import SubnetRouting
@@ -17,8 +17,8 @@ from optnet.routing.tables import LaneRule
 from optnet.store.documents import Record, decoding, read_archive, write_archive
 from optnet.store.fabrics import fabric_of, fabric_record
 
-_ROUTINGS = ("reference", "last")
-_FACTS = ("taken", "is_changing", "searched", "unused")
+_ROUTINGS = ("reference", "last", "held")
+_FACTS = ("taken", "is_changing", "searched", "unused", "waiting", "has_taken_next")
 
 
 @dataclass
@@ -27,10 +27,13 @@ class EngineState:
 
     reference: SubnetRouting | None = None  # from the latest search; repairs lead back to it
     last: SubnetRouting | None = None  # the one that is loaded, or that the steps lead to
+    held: SubnetRouting | None = None  # the one that is loaded, while `last` waits for a SIGHUP
     taken: dict[str, str] = field(default_factory=dict)  # the digests of the routings offered
     is_changing: bool = False  # whether the steps towards `last` are not over
     searched: str = ""  # the identity of the last fabric that the long search has finished
     unused: dict[str, str] = field(default_factory=dict)  # why `next` or --routing is not used
+    waiting: list[str] = field(default_factory=list)  # those unused for want of a drain or LIDs
+    has_taken_next: bool = False  # which stays so when a later routing there is refused
     _stamp: tuple[int, int] | None = None
 
     def is_stale(self, folder: Path) -> bool:
@@ -62,6 +65,8 @@ class EngineState:
                     keys = [key for key in stored if key.startswith(name)]
                     arrays = {key.partition(".")[2]: stored[key] for key in keys}
                     setattr(state, name, _subnet_of(Record(header[name], arrays)))
+            if "has_taken_next" not in header:  # Format 4 did not store it.
+                state.has_taken_next = NEXT in state.taken and NEXT not in state.unused
             if header.get("is_under_way"):  # Format 4 stored the step, and not where it leads.
                 state.last, state.is_changing = None, True
             return state

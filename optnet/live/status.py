@@ -20,9 +20,10 @@ EARLIER_RELEASE = (
     "copy the new drop-in, and restart OpenSM."
 )
 _DRAIN_SENTENCES = {
-    "drained": "{} is drained, and safe to pull.",
-    "absent": "{} is not on the fabric. It stays drained if it returns.",
+    "drained": "{name} is drained, and safe to pull. {cause}",
+    "absent": "{name} is not on the fabric, and stays drained if it returns. {cause}",
 }
+DrainState = Literal["draining", "waiting", "drained", "absent", "refused", "unknown"]
 
 
 class SweepFacts(StrictModel):
@@ -39,10 +40,15 @@ class SweepFacts(StrictModel):
 
 
 class DrainFacts(StrictModel):
-    """How far the drain of one part has got. Only `--status` says "unknown"."""
+    """How far the drain of one part has got.
+
+    One that is "waiting" needs a SIGHUP. A name that the fabric has never had is "refused". The
+    engine has a warning for both. Only `--status` says "unknown".
+    """
 
     name: str
-    state: Literal["draining", "drained", "absent", "refused", "unknown"]
+    state: DrainState
+    cause: str = ""  # a sentence that names the file which drains it
 
 
 class RoutingFacts(StrictModel):
@@ -143,7 +149,7 @@ def _drains(
     is_engines = master is not None and master.routed_by == router == "optnet"
     drains = routing.drains
     if changed or not (is_engines and is_of_last_sweep):
-        drains = [DrainFacts(name=one.name, state="unknown") for one in drains]
+        drains = [one.model_copy(update={"state": "unknown"}) for one in drains]
     if master is None:
         return drains, []
     faults = [
@@ -198,7 +204,7 @@ def as_text(status: dict[str, Any]) -> list[str]:
     if status.get("is_standby"):
         lines.append("This manager stands by.")
     lines += [
-        _DRAIN_SENTENCES[one["state"]].format(one["name"])
+        _DRAIN_SENTENCES[one["state"]].format(**one)
         for one in status.get("drains", [])
         if one["state"] in _DRAIN_SENTENCES
     ]

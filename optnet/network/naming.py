@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric, without_guid
+from optnet.network.nodes import nodes_of
 
 SWITCH_AND_PORT = re.compile(r"(.+?)\s*(?::|/|\[|\bport\b)\s*0*(\d{1,3})\s*\]?", re.I)
 _HEX_GUID = re.compile(
@@ -29,8 +30,16 @@ def switches_named(fabric: Fabric, text: str) -> list[int]:
 
 
 def hosts_named(fabric: Fabric, text: str) -> list[int]:
-    """Return the hosts that a text may mean: a description, a node GUID or a port GUID."""
-    return _named(fabric.host_names, fabric.host_addresses, text)
+    """Return the hosts that a text may mean: a description, a GUID, or their node's name."""
+    if hosts := _named(fabric.host_names, fabric.host_addresses, text):
+        return hosts
+    nodes, wanted = nodes_of(fabric), text.strip().casefold()
+    return [
+        host
+        for name, adapters in zip(nodes.names, nodes.adapters, strict=True)
+        if name and name.casefold() == wanted
+        for host in adapters
+    ]
 
 
 def _named(names: Sequence[str], addresses: Array, text: str) -> list[int]:

@@ -1,6 +1,7 @@
 """The switches that a site has drained by leaving them out of its root_guid_file."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.sparse import csgraph
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_bytes
+from optnet.helpers.quantities import some_of
 from optnet.network.drained_file import DrainedPart
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import is_aggregation
@@ -62,6 +64,12 @@ def parts_left_out_of_roots(fabric: Fabric, root_guid_file: Path) -> list[Draine
         for switch in sorted(np.flatnonzero(is_idle).tolist(), key=guids.__getitem__)
         if not _is_empty_leaf(fabric, levels, switch)
     ]
+
+
+def unknown_roots(root_guid_file: Path, switch_guids: Collection[int]) -> str:
+    """Name the first few GUIDs of the file that are not among those, or return "" if all are."""
+    unknown = sorted(read_root_guids(root_guid_file).difference(switch_guids))
+    return some_of([f"{guid:#018x}" for guid in unknown]) if unknown else ""
 
 
 def _is_top_of_tree(fabric: Fabric, levels: Array, top: int) -> bool:

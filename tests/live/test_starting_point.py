@@ -90,7 +90,7 @@ def test_a_pulled_switch_is_no_mistake_and_a_misspelt_one_is(tmp_path):
     file.write_text(f"{TREE.switch_names[spine]}\nspnie\n{TREE.switch_names[0]}\n")
     (switches := holding(TREE, "ftree")).sweeps(engine, TREE)
     outcome = switches.sweep(engine, TREE.without_switch(spine))
-    assert [part.state for part in outcome.drains] == ["absent", "absent", "refused"]
+    assert [part.state for part in outcome.drains] == ["absent", "refused", "refused"]
     refusal, mistake = outcome.warnings
     assert "would cut off 4 hosts" in refusal and "line 2: the fabric has no spnie" in mistake
 

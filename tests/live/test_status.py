@@ -178,7 +178,8 @@ def test_a_part_is_safe_to_pull_only_while_that_is_known(optnet, build):
         drained.write_text(f"{spine}\n")
         wait_until(says_safe)
         status = optnet("plugin", "--status", folder, "--json")
-        assert status.json["drains"] == [{"name": spine, "state": "drained"}]
+        cause = f"It is listed in {drained.absolute()}, line 1."
+        assert status.json["drains"] == [{"name": spine, "state": "drained", "cause": cause}]
         assert status.status == 0
 
         drained.write_text("")

@@ -107,13 +107,26 @@ class Verdict(Output):
         traffic = _listed(self.covers, "and")
         if self.answer is Safety.CONDITIONAL:
             return (
-                f"It uses {self.lanes} lanes, and every port needs that many. As long as QoS keeps "
-                f"those lanes apart, {traffic} cannot deadlock."
+                f"{self._sentence_on_lanes()} As long as QoS keeps those lanes apart, {traffic} "
+                "cannot deadlock."
             )
         lanes = "one lane" if self.lanes == 1 else f"{self.lanes} lanes"
         return (
             f"It uses {lanes}, and is safe with any host software: {traffic} cannot deadlock on "
             "any SLs, until a cable or a host changes."
+        )
+
+    def _sentence_on_lanes(self) -> str:
+        return f"It uses {self.lanes} lanes, and every port needs that many."
+
+
+class _VerdictOnPlugin(Verdict):
+    """A verdict on tables that are yet to be made, so that `lanes` is only their limit."""
+
+    def _sentence_on_lanes(self) -> str:
+        return (
+            f"It may use up to {self.lanes} lanes, as far as the ports have them, and OpenSM's log "
+            "says how many it does."
         )
 
 
@@ -169,7 +182,7 @@ def verdict_on_plugin(lanes: int, one_way: bool) -> Verdict:
     conditions = [SafetyCondition.SEPARATE_LANES, SafetyCondition.HOSTS_ASK_FOR_SL]
     if one_way:
         conditions.append(SafetyCondition.ONE_WAY)
-    return Verdict(
+    return _VerdictOnPlugin(
         answer=Safety.CONDITIONAL, conditions=tuple(conditions), lanes=lanes, covers=ALL_TRAFFIC
     )
 

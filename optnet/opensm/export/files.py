@@ -42,8 +42,10 @@ FOR_OPENSM = (TABLES, TABLES_BY_GUID, POLICY, CONFIGURATION, HOP_WEIGHTS, PARTIT
 EXPORTED_FILES = (*FOR_OPENSM, NET_FILE, *(f"{CHECKS}/{name}" for name in ibdmchk.FILES))
 _OUR_PATHS = re.compile(rf"(?m)^(\w+_file )(/.*)/({'|'.join(FOR_OPENSM)})$".encode())
 _ON_DRAINED_PARTS = (
-    "Once it is loaded, the drained parts can be pulled. OpenSM builds multicast trees itself, and "
-    f"{HOP_WEIGHTS} keeps them off those parts for as long as no other cable fails."
+    "Once stock OpenSM has loaded it, the drained parts can be pulled. OpenSM builds multicast "
+    f"trees itself, and {HOP_WEIGHTS} keeps them off those parts for as long as no other cable "
+    "fails. The plug-in takes this run only if its own --drained file lists them too: pull them "
+    "when its --status says so."
 )
 
 
