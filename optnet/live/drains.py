@@ -131,8 +131,8 @@ def warning_of_waiting(drains: list[DrainFacts]) -> str:
 def _busy_channels(drained: Drain, routings: list[SubnetRouting]) -> Array:
     """A mask of the whole fabric's channels that are to be idle, and that a routing still uses."""
     is_busy = np.zeros(len(drained.whole.channels.source), bool)
-    is_busy[channels_taken_out(drained)] = True
-    is_busy &= np.any([channels_in_use(routing) for routing in routings], axis=0)
+    is_busy[_channels_taken_out(drained)] = True
+    is_busy &= np.any([_channels_in_use(routing) for routing in routings], axis=0)
     channels = drained.whole.channels
     # Routes through a dead end come by the link that it keeps, and leave by one that it loses.
     is_passed = np.zeros(drained.whole.switch_count, bool)
@@ -141,12 +141,25 @@ def _busy_channels(drained: Drain, routings: list[SubnetRouting]) -> Array:
     return is_busy | is_passed[channels.source]
 
 
-def channels_taken_out(drained: Drain) -> Array:
+def with_links_still_in_use(drained: Drain, running: SubnetRouting) -> Fabric:
+    """The drained fabric, with those of its drained links that the running tables still use."""
+    whole = drained.whole
+    if drained.fabric is whole:
+        return whole
+    is_idle = np.zeros(len(whole.channels.source), bool)
+    is_idle[_channels_taken_out(drained)] = True
+    drained_count = is_idle[whole.link_channels].sum()
+    is_idle &= ~_channels_in_use(running)
+    idle_links = np.flatnonzero((is_idle & is_idle[whole.channels.reverse])[whole.link_channels])
+    return drained.fabric if len(idle_links) == drained_count else whole.without_links(idle_links)
+
+
+def _channels_taken_out(drained: Drain) -> Array:
     """The numbers of the whole fabric's channels that the drained one lacks."""
     return FabricChange(drained.whole, drained.fabric).dead_channels
 
 
-def channels_in_use(subnet: SubnetRouting) -> Array:
+def _channels_in_use(subnet: SubnetRouting) -> Array:
     """A mask of the channels that any entry, or the multicast tree, leads into."""
     fabric = subnet.fabric
     taken = fabric.channels.at[np.arange(fabric.switch_count), subnet.ports]

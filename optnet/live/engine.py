@@ -31,9 +31,8 @@ from optnet.live.choice import (
 from optnet.live.current import CurrentRun
 from optnet.live.drains import (
     DrainedParts,
-    channels_in_use,
-    channels_taken_out,
     warning_of_waiting,
+    with_links_still_in_use,
 )
 from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
@@ -328,13 +327,11 @@ class Engine:
 def _plan(sweep: Sweep, drained: Drain, running: SubnetRouting, goal: SubnetRouting) -> UploadPlan:
     """Plan the way from the running tables to the goal.
 
-    Drained links may carry routes on the way only while the running tables still use some, since
-    afterwards the administrator is told that they are safe to pull.
+    A drained link may carry routes on the way only while the running tables still use it, since
+    afterwards the administrator is told that it is safe to pull.
     """
     assert sweep.running is not None
-    fabric = drained.fabric
-    if fabric is not drained.whole and channels_in_use(running)[channels_taken_out(drained)].any():
-        fabric = drained.whole
+    fabric = with_links_still_in_use(drained, running)
     goal = with_paths(carried_to(goal, fabric), lids_per_host(fabric))
     inactive = sweep.running.inactive_channels(fabric)
     return plan_upload(carried_to(running, fabric), goal, sweep.is_own, inactive)
