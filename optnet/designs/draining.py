@@ -15,7 +15,7 @@ from optnet.network.drained_fabric import drained_like, drained_links_of, whole_
 from optnet.network.drains import Drain, DrainedPart, FoundPart, drain, read_drained
 from optnet.network.fabric import Fabric
 from optnet.network.naming import no_such_switch
-from optnet.opensm.roots import parts_left_out_of_roots
+from optnet.opensm.roots import parts_left_out_of_roots, unknown_roots
 from optnet.store.run_inputs import is_input_of
 
 BACK_IN_USE = "With that list it will move routes back there, which what-if does not count."
@@ -45,6 +45,10 @@ def checked_drain(
         notes.append(f"Drained, as {file or 'the list of the plug-in'} says: {names}.")
     if names := _names(of_roots):
         notes.append(f"Drained, as under the site's own engine, since {roots} leaves out: {names}.")
+        if roots and (
+            unknown := unknown_roots(roots, fabric.switch_addresses["node_guid"].tolist())
+        ):
+            notes.append(f"{roots} lists {unknown}, which no switch here has. Is it misspelt?")
     if file and (absent := [one for one in of_file if one.is_absent]):
         for found in absent:
             if not _was_pulled(found.part, file, earlier):

@@ -8,17 +8,18 @@ import numpy as np
 import pytest
 
 from optnet import load_fabric, route_with
-from optnet.designs.archive import save_design
+from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.live.engine import Engine
 from optnet.live.options import EngineOptions
 from optnet.live.quality import Quality
+from optnet.live.status import read_status
 from optnet.network.drains import DrainedPart, drain
 from optnet.routing.by_table import TableRouting
 from optnet.routing.paths import on_paths
 from optnet.routing.search.routes import search_routes
 from tests.live.switches import Switches
-from tests.opensm.running import needs_opensm
+from tests.opensm.running import needs_opensm, running, settle
 
 TREE = load_fabric("leafspine:leaves=8,spines=4,hosts=6,parallel=2,failed=3")
 SPINE = TREE.switch_names[-1]
@@ -117,3 +118,37 @@ def test_a_drained_run_is_installed_only_with_its_list(optnet, build):
     assert not Path("my plug-in").exists()
     Path("parts").write_text(SPINE)
     assert (build("--routing", "run", "--drained", "parts") / "next/best.npz").is_file()
+
+
+@needs_opensm
+@pytest.mark.slow
+def test_a_drained_run_of_the_running_subnet_is_loaded_once_it_is_listed(optnet, build):
+    Path("listed").touch()
+    Path("parts").write_text(SPINE)
+    folder = build("--drained", "listed", "--search", 0)
+    current = folder / "state/current"
+    with running(TREE, folder) as subnet:
+        settle(subnet, folder)
+        flags = "--from", current, "--drained", "parts", "--out", "run", "--time", 1
+        assert "its own --drained file" in optnet("route", current, *flags).out
+        shutil.copytree("run", folder / "next")
+        subnet.sweep()
+        settle(subnet, folder)
+        assert any(f"drains {SPINE}, which" in one for one in read_status(folder)["attention"])
+
+        shutil.copy("parts", "listed")
+        subnet.wait_until(lambda: "safe to pull" in optnet("plugin", "--status", folder).out)
+        settle(subnet, folder)
+        assert read_status(folder)["attention"] == []
+    assert np.array_equal(load_design(current).tables.ports, load_design("run").tables.ports)
+
+
+@needs_opensm
+@pytest.mark.slow
+def test_a_run_that_raises_the_lmc_at_install_is_taken(build):
+    ports = on_paths(route_with(TREE, "updown").tables.ports, 4)
+    save_design(Design.of(TableRouting(TREE, ports)), Path("run"))
+    with running(TREE, folder := build("--routing", "run")) as subnet:
+        settle(subnet, folder)
+        assert "took the routing in next" in subnet.said("-> optnet: ")[0]
+    assert load_design(folder / "state/current").tables.paths == 4

@@ -216,10 +216,11 @@ def test_an_empty_file_drains_nothing(optnet):
 
 
 def test_a_spine_that_the_site_leaves_out_of_its_roots_is_drained(optnet, tree):
-    Path("roots").write_text("0x204\n0x206\n0x207\n")
+    Path("roots").write_text("0x204\n0x250\n0x206\n0x207\n")
     Path("site.conf").write_text("routing_engine ftree\nroot_guid_file /elsewhere/roots\n")
     result = route(optnet, "tree.topo", "run", None, "--site", "site.conf")
     assert any("roots leaves out: s5." in note for note in result["notes"])
+    assert any("lists 0x0000000000000250, which no switch" in note for note in result["notes"])
     assert 5 not in switches_in_use("run", tree)
     Path("roots").write_text("0x204\n0x205\n0x206\n0x207\n")
     route(optnet, "tree.topo", "after", None, "--from", "run")
