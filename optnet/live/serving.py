@@ -102,17 +102,19 @@ class Server:
         # A drain is over only when a further sweep shows that the switches have taken its tables.
         is_draining = any(part.state == "draining" for part in outcome.drains)
         self._wants_sweep = bool(engine.change.later) if engine.change else is_draining
-        self._look_for_faster_tables()
         self._facts = RoutingFacts(
             slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
             warnings=outcome.warnings,
             drains=outcome.drains,
             drain_lists=drain_lists,
         )
-        self._store_facts()
+        # The look can take seconds, and until there are facts --status cannot vouch for a drain.
+        self._store_facts(is_under_way=True)
+        self._look_for_faster_tables()
+        self._store_facts(self._wants_sweep)
 
-    def _store_facts(self) -> None:
-        facts = self._facts.model_copy(update={"is_under_way": self._wants_sweep})
+    def _store_facts(self, is_under_way: bool) -> None:
+        facts = self._facts.model_copy(update={"is_under_way": is_under_way})
         self._store(RoutingFacts.PATH, facts.model_dump_json().encode())
 
     def _look_for_faster_tables(self) -> None:
@@ -140,7 +142,7 @@ class Server:
             engine.state.searched = self._search.searched
             engine.save()
         if self._wants_sweep:
-            return self._store_facts()
+            return self._store_facts(is_under_way=True)
         engine.prepare()
         if not engine.change and not engine.is_pinned and engine.goal.is_safe_on_any_lanes:
             self._search.start_if_due(engine.goal)

@@ -144,7 +144,7 @@ class PluginSite(FtreeSite):
         """Each drain is over by now. Sick adapters need attention, and so does a drained part
         that this folder has never seen, since it cannot be told from a misspelt one.
         """
-        status = read_status(self.folder)
+        status = self._status_between_sweeps()
         wrong = [words for words in status["attention"] if "as sick" not in words]
         still_out = [p for p in self._unseen if self.layout.cables_of([p]) <= self._unplugged]
         self._unseen = [part for part in still_out if part in self.now.drained]
@@ -156,6 +156,16 @@ class PluginSite(FtreeSite):
             wrong.append(f"{status['sick_ports']} are sick, and not {len(sick)} ports")
         wrong += [str(one) for one in status["drains"] if one["state"] not in ("drained", "absent")]
         return wrong
+
+    def _status_between_sweeps(self):
+        """The long search may start a sweep at any time, in which a drain is rightly unknown."""
+        judge = self.subnet.judge
+        while True:
+            self.settle()
+            sweeps, status = judge.sweeps, read_status(self.folder)
+            judge.catch_up()
+            if judge.sweeps == sweeps and not judge.is_sweeping:
+                return status
 
     def engine(self):
         (engine,) = psutil.Process(self.subnet.manager.pid).children()
