@@ -39,7 +39,7 @@ from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
 from optnet.live.quality import Quality
 from optnet.live.repairs import SubnetRepairs
-from optnet.live.running import differs_from
+from optnet.live.running import differs_from, is_worth_keeping, with_likely_tree
 from optnet.live.state import EngineState, identity_of
 from optnet.live.status import DrainFacts
 from optnet.network.drains import Drain
@@ -224,7 +224,9 @@ class Engine:
         facts = dict(state.taken), dict(state.unused)
         if not (self.folder / NEXT).exists():
             state.unused.pop(NEXT, None)
-        if not running or (is_foreign and state.is_changing):
+        # The library knows the tree only if the switches hold the last answer from this folder.
+        is_own_step = running is not None and state.is_changing and running.tree.any()
+        if not running or (is_foreign and is_own_step):
             offered = candidates.first_usable()
         elif self.is_pinned:
             offered = pinned_unless_repair_harms(candidates, running, is_foreign)
@@ -233,6 +235,8 @@ class Engine:
         state.has_taken_next |= offered.action == TOOK_NEXT
         if reason := state.unused.pop(str(FOUND), None):
             self._notes.append(f"{FOUND} is not used: {reason.removesuffix('.')}")
+        if running and is_foreign and not running.tree.any() and is_worth_keeping(running):
+            running = with_likely_tree(running)  # The earlier manager's tree runs until hosts join.
         if running:
             offered = offered._replace(subnet=self._keeping_tree(offered, running, candidates))
         self._remember(offered, has_news=facts != (state.taken, state.unused))

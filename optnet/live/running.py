@@ -92,11 +92,18 @@ def is_worth_keeping(running: SubnetRouting) -> bool:
     return not running.between_hosts().on_one_lane().cycle
 
 
+def with_likely_tree(running: SubnetRouting) -> SubnetRouting:
+    """Give tables whose multicast tree is not known one that fits them, if there is one.
+
+    The switches do not tell the tree, but whoever routed them has left it such room.
+    """
+    tree = None if running.tree.any() else tree_on_first_lane(running)
+    return running if tree is None else replace(running, tree=tree)
+
+
 def made_whole(running: SubnetRouting) -> SubnetRouting:
     """The routing itself if it is whole and safe on any lanes, and else the nearest that is."""
-    # The switches do not tell their multicast tree, but whoever routed them may have left it room.
-    if not running.tree.any() and (tree := tree_on_first_lane(running)) is not None:
-        running = replace(running, tree=tree)
+    running = with_likely_tree(running)
     if is_whole(running) and running.is_safe_on_any_lanes:
         return running
     return completed_on_one_lane(running)

@@ -53,6 +53,15 @@ def test_poor_running_tables_give_way_between_sweeps(tmp_path):
     assert quality.figures(last.subnet.between_hosts())[0] == 1
 
 
+def test_a_copy_that_was_made_during_a_change_does_not_undo_newer_tables(tmp_path):
+    worn, switches = TREE.without_links(np.array([0, 5])), Switches()
+    switches.sweeps(engine := Engine(tmp_path, QUICK), worn)
+    switches.sweep(engine, TREE.without_links(np.array([0])))
+    assert engine.change
+    outcome = holding(TREE, "ftree").sweep(Engine(tmp_path, QUICK), TREE)
+    assert outcome.action.startswith("kept the tables that the switches hold")
+
+
 def test_a_routing_that_was_asked_for_is_not_traded_for_a_faster_one(tmp_path):
     save_design(offer := route_with(TREE, "updown"), tmp_path / "next")
     engine, switches = Engine(tmp_path, QUICK), holding(TREE, "ftree")

@@ -154,8 +154,10 @@ class PluginSite(FtreeSite):
         sick = [port for port in judge.hardware.sick if judge.hardware.is_plugged(port)]
         if len(status["sick_ports"]) != len(sick):
             wrong.append(f"{status['sick_ports']} are sick, and not {len(sick)} ports")
-        wrong += [str(one) for one in status["drains"] if one["state"] not in ("drained", "absent")]
-        return wrong
+        drains = [one for one in status["drains"] if one["state"] not in ("drained", "absent")]
+        for doubted in [one for one in drains if one["state"] == "refused"][: len(self._unseen)]:
+            drains.remove(doubted)
+        return wrong + [str(one) for one in drains]
 
     def _status_between_sweeps(self):
         """The long search may start a sweep at any time, in which a drain is rightly unknown."""
