@@ -11,6 +11,7 @@ static const struct attempt {
 	enum { NO_DETOURS, HARMLESS_TURNS, ANY_SAFE_TURNS } detours;	/* before a route goes up and down */
 	bool keeps_tree;
 } ATTEMPTS[] = {
+	{ ARRIVES, NO_DETOURS, true },	/* first, since the up-and-down ports are balanced best */
 	{ ARRIVES, HARMLESS_TURNS, true },
 	{ ARRIVES, ANY_SAFE_TURNS, true },
 	{ JOINS_HOSTS, NO_DETOURS, true },
