@@ -23,6 +23,7 @@ from optnet.live.candidates import (
     with_managers_traffic,
 )
 from optnet.live.choice import (
+    ADOPTED,
     MENDED,
     better_of_own_and_running,
     pinned_unless_repair_harms,
@@ -235,8 +236,11 @@ class Engine:
         state.has_taken_next |= offered.action == TOOK_NEXT
         if reason := state.unused.pop(str(FOUND), None):
             self._notes.append(f"{FOUND} is not used: {reason.removesuffix('.')}")
-        if running and is_foreign and not running.tree.any() and is_worth_keeping(running):
-            running = with_likely_tree(running)  # The earlier manager's tree runs until hosts join.
+        replaces_foreign = is_foreign and offered.action != ADOPTED
+        if running and replaces_foreign and not running.tree.any() and is_worth_keeping(running):
+            # The earlier manager's tree runs until hosts join again, so the steps leave it room.
+            likely = with_likely_tree(carried_to(running, usable))
+            running = replace(running, tree=CarriedOverRouting(likely, sweep.fabric).tree())
         if running:
             offered = offered._replace(subnet=self._keeping_tree(offered, running, candidates))
         self._remember(offered, has_news=facts != (state.taken, state.unused))

@@ -98,7 +98,7 @@ class PluginSite(FtreeSite):
         self.folder, self._managers = self.scratch / "plugin-0", 0
         self._build()
         self._unused = shutil.copytree(self.folder, self.scratch / "unused")
-        self._stale, self._unseen = self._unused, ()
+        self._stale, self._unseen, self._unseen_roots = self._unused, (), ()
         if is_sanitized:
             self._watch_with_sanitizers()
 
@@ -142,7 +142,7 @@ class PluginSite(FtreeSite):
 
     def false_status(self):
         """Each drain is over by now. Sick adapters need attention, and so does a drained part
-        that this folder has never seen, since it cannot be told from a misspelt one.
+        or a root that this folder has never seen, since it cannot be told from a misspelt one.
         """
         status = self._status_between_sweeps()
         wrong = [words for words in status["attention"] if "as sick" not in words]
@@ -150,6 +150,9 @@ class PluginSite(FtreeSite):
         self._unseen = [part for part in still_out if part in self.now.drained]
         for doubt in [words for words in wrong if "Check the name" in words][: len(self._unseen)]:
             wrong.remove(doubt)
+        self._unseen_roots = [root for root in self._unseen_roots if root in self.now.unplugged]
+        for root in self._unseen_roots:
+            wrong = [words for words in wrong if not _doubts_root(words, root)]
         judge = self.subnet.judge
         sick = [port for port in judge.hardware.sick if judge.hardware.is_plugged(port)]
         if len(status["sick_ports"]) != len(sick):
@@ -225,6 +228,7 @@ class PluginSite(FtreeSite):
                 subnet.environment["SIM_HOST"] = self.layout.standby.port.node
         if kind in ("takeover", "stale standby"):
             self._unseen = self.now.drained
+            self._unseen_roots = [root for root in self.layout.roots if root in self.now.unplugged]
         if kind == "takeover":
             self._take_over_from_ftree()
         else:
@@ -253,6 +257,10 @@ class PluginSite(FtreeSite):
         time.sleep(SETTLE_SECONDS + 1)
         self.subnet.wait_until(lambda: not self.engine().children(), 90 + 3 * self._search_seconds)
         self.subnet.sweep()
+
+
+def _doubts_root(words, root):
+    return "which no switch of this fabric has had" in words and root.node[2:] in words
 
 
 def _put(path, lines):
