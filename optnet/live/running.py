@@ -93,9 +93,10 @@ def is_worth_keeping(running: SubnetRouting) -> bool:
 
 
 def with_likely_tree(running: SubnetRouting) -> SubnetRouting:
-    """Give tables whose multicast tree is not known one that fits them, if there is one.
+    """Return the routing with a guess at its multicast tree, if the tree is not known.
 
-    The switches do not tell the tree, but whoever routed them has left it such room.
+    The library does not read the tree from the switches. The guess is any tree that closes no
+    loop with the routes.
     """
     tree = None if running.tree.any() else tree_on_first_lane(running)
     return running if tree is None else replace(running, tree=tree)

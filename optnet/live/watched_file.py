@@ -16,12 +16,12 @@ class WatchedFile:
     """A file, with the digest of the content that was last acted on."""
 
     def __init__(self, path: str | None, is_known: bool = True) -> None:
-        """Unless the content `is_known` already, a file that exists counts as changed."""
+        """Start watching. If `is_known` is false, the present content counts as a change."""
         self._path = path
         self.digest = self._last_seen = digest_of(path) if is_known else ""
 
     def has_changed(self) -> bool:
-        """Whether the file has new content, which is said once.
+        """Return true once for each new content of the file.
 
         The content must be the same at two calls in a row, since a file that is being rewritten
         is empty for a moment.

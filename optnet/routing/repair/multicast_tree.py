@@ -48,7 +48,7 @@ def with_tree_kept(
     tree = fitting_tree(fabric, layer_with(fabric), root, old_tree)
     if tree is not None and not (needed & ~tree).any():
         kept = replace(subnet, tree=tree)
-        if kept.is_safe_on_any_lanes if subnet.is_safe_on_any_lanes else not kept.can_deadlock():
+        if _is_as_safe(kept, subnet):
             return kept
     if not (needed & ~subnet.tree).any() or not subnet.is_safe_on_any_lanes:
         return subnet
@@ -56,3 +56,10 @@ def with_tree_kept(
         if not moves_working_routes(subnet, kept) or is_as_good(kept):
             return kept
     return subnet
+
+
+def _is_as_safe(changed: SubnetRouting, subnet: SubnetRouting) -> bool:
+    """Whether `changed` is free of deadlock, and on any lanes if `subnet` is."""
+    if subnet.is_safe_on_any_lanes:
+        return changed.is_safe_on_any_lanes
+    return not changed.can_deadlock()

@@ -97,7 +97,7 @@ def plan_upload(
 
 
 def _steps(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
-    """Yield safe steps between two whole routings. One that is not whole is `_cleared`.
+    """Yield safe steps between two whole routings. A step with gaps only clears entries.
 
     In a tree only the switches' own traffic turns from down to up, and that is what keeps old and
     new tables from being mixed. So the routes between hosts move in a step of their own, and need
@@ -121,10 +121,10 @@ def _steps(old: SubnetRouting, goal: SubnetRouting) -> Iterator[SubnetRouting]:
 def _around_working_routes(
     old: SubnetRouting, goal: SubnetRouting
 ) -> Iterator[tuple[SubnetRouting, SubnetRouting]]:
-    """Yield pairs of routings that differ only in entries which routes between hosts take in both.
+    """Yield two ways to move the routes between hosts, each as the routings before and after.
 
-    The first has the old such routes, and the second the goal's. All other entries and the tree are
-    the goal's in one pair, and the old ones in the other.
+    Before, those routes are the old ones, and after, they are the goal's. The two routings share
+    all other entries and the multicast tree: first the goal's, and then the old ones.
     """
     was_working, will_work = working_entries(old), working_entries(goal)
     for rest in (goal, old):
@@ -182,7 +182,7 @@ def _keeps_pairs_routed(loaded: SubnetRouting, goal: SubnetRouting, inactive: Ar
 
 
 def _mended_towards(loaded: SubnetRouting, goal: SubnetRouting) -> SubnetRouting:
-    """A whole and safe routing with the working routes of `loaded`, and else near the goal."""
+    """Mend `loaded` with the goal's entries, and keep its working routes where that is safe."""
     tree = loaded.tree if spans(loaded) else goal.tree
     if not moves_working_routes(loaded, goal):
         mended = replace(goal, tree=tree, managers=())
@@ -209,10 +209,10 @@ def _mending(loaded: SubnetRouting, mended: SubnetRouting) -> UploadPlan:
 
 
 def _cleared(loaded: SubnetRouting, new: SubnetRouting) -> SubnetRouting:
-    """Return `loaded` without the multicast links that `new` drops, and the entries that it changes
-    and that no working route between hosts takes.
+    """Return `loaded` without its stale entries, and without the multicast links that `new` drops.
 
-    Such stale entries still hold buffers, so beside the new ones they could close a loop.
+    An entry is stale if `new` changes it and no working route between hosts takes it. Packets that
+    follow it still hold buffers, so beside the new entries it could close a loop.
     """
     is_stale = (loaded.ports != new.ports) & ~working_entries(loaded)
     ports = np.where(is_stale, np.uint8(NO_ROUTE), loaded.ports)
