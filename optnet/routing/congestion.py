@@ -12,6 +12,8 @@ from optnet.network.fabric import Channels, Fabric
 from optnet.routing.by_table import TableRouting
 from optnet.traffic.phases import Phases
 
+FLOWS_PER_BLOCK = 2**16  # The hops of a larger phase are listed in blocks, to save memory.
+
 
 def slowdown(routing: TableRouting, phases: Phases) -> float:
     """Return a job's time on this routing over its time if only the hosts' own links limited it.
@@ -67,28 +69,37 @@ def _run_phases(
     taking = np.zeros(len(host_switch))
     shares = 0.0
     hops = np.empty((0, 2), np.int32)
+    count = 0
     for phase in range(len(phases.first) - 1):
         start = phases.first[phase]
         end = phases.first[phase + 1]
-        sources, targets = phases.source[start:end], phases.destination[start:end]
         for counts in (slowest, slowest_alone, busy, sending, taking):
             counts.fill(0)
-        hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
-        for index in range(count):
-            busy[hops[index, 1]] += 1
-        times = np.zeros(len(sources))
-        for index in range(count):
-            flow, channel = hops[index, 0], hops[index, 1]
-            times[flow] = max(times[flow], busy[channel] / rates[channel])
-        for flow in range(len(sources)):
-            sending[sources[flow]] += 1 / host_rates[sources[flow]]
-            taking[targets[flow]] += 1 / host_rates[targets[flow]]
-        for flow, job in enumerate(phases.job[start:end]):
-            alone = max(sending[sources[flow]], taking[targets[flow]])
-            time = max(alone, times[flow])
-            slowest[job] = max(slowest[job], time)
-            slowest_alone[job] = max(slowest_alone[job], alone)
-            shares += alone / time
+        for first in range(start, end, FLOWS_PER_BLOCK):
+            last = min(end, first + FLOWS_PER_BLOCK)
+            sources, targets = phases.source[first:last], phases.destination[first:last]
+            hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
+            for index in range(count):
+                busy[hops[index, 1]] += phases.senders[first + hops[index, 0]]
+        for flow in range(start, end):
+            source, target = phases.source[flow], phases.destination[flow]
+            sending[source] += 1 / host_rates[source]
+            taking[target] += phases.senders[flow] / host_rates[target]
+        for first in range(start, end, FLOWS_PER_BLOCK):
+            last = min(end, first + FLOWS_PER_BLOCK)
+            sources, targets = phases.source[first:last], phases.destination[first:last]
+            if end - start > FLOWS_PER_BLOCK:  # Otherwise `hops` still holds these flows.
+                hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
+            times = np.zeros(len(sources))
+            for index in range(count):
+                flow, channel = hops[index, 0], hops[index, 1]
+                times[flow] = max(times[flow], busy[channel] / rates[channel])
+            for flow, job in enumerate(phases.job[first:last]):
+                alone = max(sending[sources[flow]], taking[targets[flow]])
+                time = max(alone, times[flow])
+                slowest[job] = max(slowest[job], time)
+                slowest_alone[job] = max(slowest_alone[job], alone)
+                shares += alone / time
         for job in range(len(actual)):
             actual[job] += slowest[job]
             ideal[job] += slowest_alone[job]
@@ -115,7 +126,8 @@ def _count_flows(
         sources, targets = phases.source[start:end], phases.destination[start:end]
         hops, count = _list_hops(channels, host_switch, ports, sources, targets, hops)
         for index in range(count):
-            flows[phase, hops[index, 1]] += counted[start + hops[index, 0]]
+            flow = start + hops[index, 0]
+            flows[phase, hops[index, 1]] += counted[flow] * phases.senders[flow]
     return flows
 
 

@@ -51,6 +51,22 @@ class Collective(NamedTuple):
     share: Callable[[int, int], float] = lambda ranks, number: 1  # of the size, in one message
     bus_factor: Callable[[int], float] = lambda ranks: 0  # nccl-tests' bus bytes, over the size
     by_nodes: bool = False  # whether it takes ranks that follow each other to share a node
+    is_all_to_all: bool = False  # whether every rank sends one message to every other
+    window: int = 1  # the steps that a rank has under way at once
+
+    def in_windows(self) -> "Collective":
+        """Return the collective with the steps of each window joined, as they are counted."""
+
+        def step(ranks: int, number: int) -> Step:
+            numbers = range(self.length(ranks))[number * self.window :][: self.window]
+            senders, receivers = zip(*(self.step(ranks, one) for one in numbers), strict=True)
+            return np.concatenate(senders), np.concatenate(receivers)
+
+        if self.window == 1:
+            return self
+        return self._replace(
+            length=lambda ranks: -(-self.length(ranks) // self.window), step=step, window=1
+        )
 
     def messages(self, ranks: int) -> int:
         """Estimate the number of its messages on so many ranks, from its middle step alone."""
@@ -75,7 +91,6 @@ class CollectiveKind(Family):
     # One that measures the fabric, as the field's tools do, runs by default leaf by leaf and rail
     # by rail, with all groups in step, and none of its flows stays inside a node.
     measures_fabric: bool = False
-    is_all_to_all: bool = False  # If so, a large fabric counts only a sample of its phases.
     is_striped: bool = True  # whether a flow is spread over all of a host's paths
     # If its trace is more than its steps, this builds it for the hosts of each job.
     own_trace: Callable[[Spec, Fabric, Sequence[Array], Units], Trace] | None = None
@@ -113,7 +128,7 @@ def _size_in_flits(spec: Spec, default: float, flit_bytes: int) -> float:
     return spec.integer("flits", int(default))
 
 
-def _shifted(ranks: int, by: int) -> Step:
+def shifted(ranks: int, by: int) -> Step:
     """Return the step in which each rank sends to the one `by` further on, round a ring."""
     return np.arange(ranks), (np.arange(ranks) + by) % ranks
 
@@ -123,9 +138,9 @@ def _doublings(ranks: int) -> int:
     return (ranks - 1).bit_length()
 
 
-def _exchange(ranks: int, bit: int) -> Step:
-    """Return the step in which ranks whose numbers differ only in that bit send to each other."""
-    partners = np.arange(ranks) ^ (1 << bit)
+def exchange(ranks: int, bits: int) -> Step:
+    """Return the step in which ranks whose numbers differ in just those bits send to each other."""
+    partners = np.arange(ranks) ^ bits
     return np.flatnonzero(partners < ranks), partners[partners < ranks]
 
 
@@ -136,7 +151,7 @@ def _recursive_doubling(ranks: int, number: int) -> Step:
     """
     core = 2 ** (ranks.bit_length() - 1)
     if 0 < number < ranks.bit_length():
-        return _exchange(core, number - 1)
+        return exchange(core, 1 << (number - 1))
     extra = np.arange(core, ranks)
     return (extra - core, extra) if number else (extra, extra - core)
 
@@ -150,20 +165,20 @@ def _binomial_tree(ranks: int, depth: int) -> Step:
     return children - 2 ** np.log2(children).astype(int), children
 
 
-_ALL_SHIFTS = Collective(
-    length=lambda ranks: ranks - 1,
-    step=lambda ranks, number: _shifted(ranks, number + 1),
+_ONE_SHIFT = Collective(
+    length=lambda ranks: 1,
+    step=lambda ranks, number: shifted(ranks, 1),
     waits=Waits.LOCKSTEP,
-    bus_factor=lambda ranks: ranks - 1,
+    bus_factor=lambda ranks: 1,
 )
-_ONE_SHIFT = _ALL_SHIFTS._replace(length=lambda ranks: 1, bus_factor=lambda ranks: 1)
-_ALL_EXCHANGES = Collective(_doublings, _exchange, Waits.LOCKSTEP)
+_ALL_EXCHANGES = Collective(
+    _doublings, lambda ranks, number: exchange(ranks, 1 << number), Waits.LOCKSTEP
+)
 
-ALL_TO_ALL = _ALL_SHIFTS._replace(waits=Waits.IF_LARGE)
 # An all-gather and a reduce-scatter both pass each rank's share once round a ring.
 RING_PASS = Collective(
     length=lambda ranks: ranks - 1,
-    step=lambda ranks, number: _shifted(ranks, 1),
+    step=lambda ranks, number: shifted(ranks, 1),
     flits=1024,
     share=lambda ranks, number: 1 / ranks,
     bus_factor=lambda ranks: (ranks - 1) / ranks,
@@ -179,8 +194,7 @@ SCATTER = Collective(
     bus_factor=lambda ranks: ranks - 1,
 )
 GATHER = SCATTER.backwards()
-BARRIER = Collective(_doublings, lambda ranks, number: _shifted(ranks, 2**number), flits=1)
-SHIFT = replace(fixed_collective("shift", _ALL_SHIFTS), measures_fabric=True, is_all_to_all=True)
+BARRIER = Collective(_doublings, lambda ranks, number: shifted(ranks, 2**number), flits=1)
 DOUBLING = replace(fixed_collective("doubling", _ALL_EXCHANGES), measures_fabric=True)
 RING = replace(fixed_collective("ring", _ONE_SHIFT), measures_fabric=True)
 
@@ -236,7 +250,7 @@ def _hierarchical_all_reduce(node_size: int) -> Collective:
     def step(ranks: int, number: int) -> Step:
         """Return that step's messages, which go round each node or else along each rail."""
         if not is_inside_nodes(ranks, number):
-            return _shifted(ranks, node_size)
+            return shifted(ranks, node_size)
         every = np.arange(ranks)
         return every, every - every % node_size + (every + 1) % node_size
 
@@ -257,8 +271,8 @@ ALL_REDUCE = CollectiveKind(
 def _halo(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
     """Build the halo exchange, which repeats one step as often as the option `steps` says."""
     steps = spec.integer("steps", 4)
-    exchange = cache(partial(_halo_exchange, spec, fabric))
-    collective = Collective(lambda ranks: steps, lambda ranks, number: exchange(ranks))
+    step = cache(partial(_halo_exchange, spec, fabric))
+    collective = Collective(lambda ranks: steps, lambda ranks, number: step(ranks))
     return with_size_and_waits(collective, spec, flit_bytes)
 
 

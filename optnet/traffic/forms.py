@@ -47,9 +47,7 @@ def leaving_nodes(flows: Any, fabric: Fabric) -> Any:
     leaves = ~nodes.share(flows.source, flows.destination) | (flows.source == flows.destination)
     if isinstance(flows, Matrix):
         return flows._replace(weight=np.where(leaves, flows.weight, 0))
-    first = np.unique(np.append(0, leaves.cumsum())[flows.first])
-    ends = flows.source[leaves], flows.destination[leaves], flows.job[leaves]
-    return Phases(first, *ends, flows.job_sizes, flows.is_sample, flows.is_striped)
+    return flows.with_flows(leaves)
 
 
 def sets_its_pace(given: AnyTraffic, has_load: bool = False) -> bool:

@@ -1,5 +1,6 @@
 """Build the traffic that a spec or a file stands for, on the hosts of a fabric."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import RANK_ORDERS, ranked_hosts, split_into_rails
 from optnet.network.spec_grammar import Spec
+from optnet.traffic.all_pairs import all_pairs
 from optnet.traffic.collectives import Collective, CollectiveKind
 from optnet.traffic.csv_files import read_csv_traffic
 from optnet.traffic.forms import AnyTraffic, on_hosts
@@ -126,28 +128,35 @@ def generate_phases(
     kind = _collective_kind(spec)
     collective = kind.build(spec, fabric, ALL_EAGER.flit_bytes)
     groups, hosts = _groups(spec, collective, fabric, ranks)
+    longest = max((collective.length(len(group)) for group in groups), default=0)
+    if collective.is_all_to_all and collective.window >= longest > 1:
+        if ranks.are_placed:
+            return all_pairs(fabric, groups if hosts is None else [hosts[one] for one in groups])
+        check_message_count(sum(collective.messages(len(group)) for group in groups))
     senders = int(fabric.computes.sum())
-    most = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
+    steps = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
+    if ranks.jobs is not None and rng is None:
+        steps = min(steps, max(longest, JOB_PHASES * collective.window))
+        rng = np.random.default_rng(1)
+    most = math.ceil(steps / collective.window)
     if ranks.jobs is None:
-        phases = in_step(collective, groups, most, rng.random() if rng else 0.5)
+        phases = in_step(collective.in_windows(), groups, most, rng.random() if rng else 0.5)
         if hosts is not None:
             phases = on_hosts(phases, hosts)
     else:
-        if rng is None:
-            longest = max((collective.length(len(job)) for job in groups), default=0)
-            most = min(most, max(longest, JOB_PHASES))
-            rng = np.random.default_rng(1)
-        phases = out_of_step(collective, groups, rng, most)
+        assert rng is not None
+        phases = out_of_step(collective.in_windows(), groups, rng, most)
     return phases._replace(is_striped=kind.is_striped)
 
 
 def is_sampled_by_default(spec: Spec, fabric: Fabric) -> bool:
     """Whether the spec is an all-to-all with too many phases to count, and gives no `phases`."""
     kind = traffic_kinds()[spec.family]
-    if isinstance(kind, PatternKind) or not kind.is_all_to_all or "phases" in spec.options:
+    if isinstance(kind, PatternKind) or not kind.measures_fabric or "phases" in spec.options:
         return False
+    collective = kind.build(spec, fabric, ALL_EAGER.flit_bytes)
     ranks = int(fabric.computes.sum())
-    return ranks - 1 > affordable_phases(ranks)
+    return collective.is_all_to_all and ranks - 1 > affordable_phases(ranks)
 
 
 def measures_fabric(spec: Spec) -> bool:

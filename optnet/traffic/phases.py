@@ -33,6 +33,7 @@ class Phases(NamedTuple):
     source: Array
     destination: Array
     job: Array  # [flow]; a job's phase is as slow as its own slowest flow
+    senders: Array  # [flow] -> how many equal flows from its source's switch it stands for
     job_sizes: Array  # [job] -> the number of its ranks
     is_sample: bool = False  # whether these are only some of the phases
     is_striped: bool = True  # whether a flow is spread over all of a host's paths
@@ -41,6 +42,16 @@ class Phases(NamedTuple):
     def length(self) -> int:
         """The number of phases."""
         return len(self.first) - 1
+
+    def with_flows(self, is_kept: Array) -> "Phases":
+        """Return the phases with only the flows of that mask. A phase that has none is dropped."""
+        return self._replace(
+            first=np.unique(np.append(0, is_kept.cumsum())[self.first]),
+            source=self.source[is_kept],
+            destination=self.destination[is_kept],
+            job=self.job[is_kept],
+            senders=self.senders[is_kept],
+        )
 
 
 def _step_on_hosts(collective: Collective, group: Array, number: int) -> Step:
@@ -64,7 +75,8 @@ def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Pha
     )
     jobs = np.tile(np.arange(len(job_sizes), dtype=np.uint16), len(by_round)).repeat(lengths)
     first = np.append(0, lengths.cumsum())[:: max(1, len(job_sizes))].copy()
-    return Phases(first, source, destination, jobs, np.array(job_sizes, np.int64))
+    senders = np.ones(len(source), np.uint16)
+    return Phases(first, source, destination, jobs, senders, np.array(job_sizes, np.int64))
 
 
 def in_step(
@@ -125,11 +137,8 @@ def once_each(collective: Collective, jobs: Sequence[Array]) -> Phases:
 def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
     """Return at most `most` of the phases, drawn at random and kept in order."""
     is_kept = rng.permutation(phases.length) < most
-    lengths = np.diff(phases.first)
-    flows = is_kept.repeat(lengths)
-    first = np.append(0, lengths[is_kept].cumsum())
-    ends = phases.source[flows], phases.destination[flows], phases.job[flows]
-    return Phases(first, *ends, phases.job_sizes, not is_kept.all(), phases.is_striped)
+    kept = phases.with_flows(is_kept.repeat(np.diff(phases.first)))
+    return kept._replace(is_sample=not is_kept.all())
 
 
 def affordable_phases(ranks: int, flows: int = MOST_FLOWS) -> int:

@@ -67,12 +67,12 @@ class PhaseModel:
             for flow, path in product(flows[is_free[flows]], range(paths)):
                 ends = int(phases.destination[flow]), int(fabric.host_switch[phases.source[flow]])
                 for channel, uses in self._uses(path, *ends).items():
-                    users[channel].append(uses)
+                    users[channel].append(int(phases.senders[flow]) * uses)
             lowest = max(round(least[phase].max() * ticks), (fixed[phase] * costs).max())
-            highest = lowest + len(flows) * paths * costs.max()
+            highest = lowest + int(phases.senders[flows].sum()) * paths * costs.max()
             times.append(self.cp.new_int_var(lowest, highest, ""))
-            for channel, flags in users.items():
-                self.cp.add((sum(flags) + fixed[phase, channel]) * costs[channel] <= times[-1])
+            for channel, loads in users.items():
+                self.cp.add((sum(loads) + fixed[phase, channel]) * costs[channel] <= times[-1])
         self.cp.minimize(sum(times))
         return float(1 / ticks / ideal.max(axis=1).sum())
 

@@ -7,6 +7,8 @@ from optnet.network.dead_ends import dead_ends
 from optnet.network.fabric import Fabric
 from optnet.traffic.phases import Phases
 
+WHOLE_FLOWS_PER_HOST = 16  # With more in a phase, it hardly matters that a flow cannot be split.
+
 
 def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
     """Return a lower bound on the slowdown of `phases`, for any routing with so many paths."""
@@ -20,17 +22,19 @@ def slowdown_bound(fabric: Fabric, phases: Phases, paths: int = 1) -> float:
 def least_times(fabric: Fabric, phases: Phases, paths: int = 1) -> tuple[Array, Array]:
     """Return two arrays of [phase, job]: the least time that any routing needs, and the time on
     the hosts' own links alone."""
-    most = int(np.diff(fabric.first_host).max())
+    most = WHOLE_FLOWS_PER_HOST * int(np.diff(fabric.first_host).max())
     first = fabric.channels.first
     parts = paths if phases.is_striped else 1
     sharing = np.zeros((fabric.switch_count, most + 1))  # [switch, flows] -> on the busiest link
+    time_per_flow = np.zeros(fabric.switch_count)
     is_useful = _useful_channels(fabric, phases)
     for switch in np.intersect1d(fabric.edge_switches, fabric.channels.source[is_useful]):
         leaving = slice(first[switch], first[switch + 1])
         rates = fabric.channel_rates[leaving][is_useful[leaving]]
         times = np.sort(np.arange(1, most * parts + 1) / parts / rates[:, None], axis=None)
         sharing[switch, 1:] = times[parts - 1 : most * parts : parts]
-    return _least_times(fabric.host_switch, fabric.host_rates, sharing, phases)
+        time_per_flow[switch] = 1 / rates.sum()
+    return _least_times(fabric.host_switch, fabric.host_rates, sharing, time_per_flow, phases)
 
 
 def _useful_channels(fabric: Fabric, phases: Phases) -> Array:
@@ -44,10 +48,10 @@ def _useful_channels(fabric: Fabric, phases: Phases) -> Array:
 
 @kernel
 def _least_times(
-    host_switch: Array, host_rates: Array, sharing: Array, phases: Phases
+    host_switch: Array, host_rates: Array, sharing: Array, time_per_flow: Array, phases: Phases
 ) -> tuple[Array, Array]:
     """Compute the two arrays of `least_times`. `sharing[switch, n]` is the least time in which n
-    flows pass that switch's links."""
+    flows pass that switch's links, and beyond its end each flow takes `time_per_flow[switch]`."""
     shape = len(phases.first) - 1, len(phases.job_sizes)
     least, ideal = np.zeros(shape), np.zeros(shape)
     own, crossing = np.zeros((2, len(host_switch))), np.zeros((2, len(sharing)), np.int64)
@@ -58,14 +62,18 @@ def _least_times(
         for flow in range(phases.first[phase], phases.first[phase + 1]):
             ends, job = (phases.source[flow], phases.destination[flow]), phases.job[flow]
             for way, host in enumerate(ends):
-                own[way, host] += 1 / host_rates[host]
+                own[way, host] += (phases.senders[flow] if way else 1) / host_rates[host]
                 ideal[phase, job] = max(ideal[phase, job], own[way, host])
                 leaf, time = host_switch[host], ideal[phase, job]
                 if host_switch[ends[0]] != host_switch[ends[1]]:
                     if counted[way, leaf] != job:
                         crossing[way, leaf] = 0
-                    crossing[way, leaf] += 1
+                    crossing[way, leaf] += phases.senders[flow]
                     counted[way, leaf] = job
-                    time = max(time, sharing[leaf, min(crossing[way, leaf], sharing.shape[1] - 1)])
+                    flows = crossing[way, leaf]
+                    if flows < sharing.shape[1]:
+                        time = max(time, sharing[leaf, flows])
+                    else:
+                        time = max(time, flows * time_per_flow[leaf])
                 least[phase, job] = max(least[phase, job], time)
     return least, ideal

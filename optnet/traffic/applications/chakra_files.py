@@ -14,6 +14,7 @@ import numpy as np
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
 from optnet.traffic import collectives
+from optnet.traffic.all_to_all import PAIRWISE
 from optnet.traffic.applications.chakra_format import (
     COLLECTIVE_NODE,
     COLLECTIVE_TYPES,
@@ -45,7 +46,7 @@ _KIND = list(OPERATION.names or ()).index("kind")
 LARGEST = 2**50  # This bounds a size, a time or a tag. The tags of collectives come after it.
 # These are the steps that each of Chakra's collectives is taken to have.
 COLLECTIVES = {
-    "all-to-all": collectives.ALL_TO_ALL,
+    "all-to-all": PAIRWISE,
     "all-reduce": collectives.RING_ALL_REDUCE,
     "all-gather": collectives.RING_PASS,
     "reduce-scatter": collectives.RING_PASS,

@@ -16,7 +16,7 @@ from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.mending import MendedRows, Mender
 from optnet.routing.tables import LaneRule, hop_lane, level_of
-from optnet.traffic.collectives import ALL_TO_ALL
+from optnet.traffic.all_to_all import PAIRWISE
 from optnet.traffic.phases import Phases, in_step
 
 UNVISITED, ON_THE_WAY, FINISHED = range(3)
@@ -189,7 +189,7 @@ def _with_read_only_table(routes: RouteList) -> RouteList:
 @lru_cache(maxsize=8)
 def _all_to_all_of_ranks(ranks: int, phase_count: int) -> Phases:
     """So many phases of an all-to-all, with ranks in place of hosts as the ends of its flows."""
-    return in_step(ALL_TO_ALL, [np.arange(ranks)], phase_count)
+    return in_step(PAIRWISE, [np.arange(ranks)], phase_count)
 
 
 @inlined
