@@ -193,7 +193,7 @@ class OneLaneSearch(RouteSearch[PathTables]):
     ) -> Array:
         """Run the annealer once from `ports`, with `more` terms in its cost. Return its tables."""
         space = self.space
-        costs = self._weights.draw_costs(rng, self._in_use, more)
+        costs = self._weights.draw_costs(budget.work, rng, self._in_use, more)
         annealer = Annealer(
             self.fabric, space.fitted(ports), space.start.permitted, costs, self.task.detours, rng
         )

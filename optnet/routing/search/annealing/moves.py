@@ -7,6 +7,7 @@ from optnet.helpers.compiling.references import by_reference
 from optnet.routing.search.annealing.state import NONE, AnnealerState, next_switch, reroute
 
 LONGEST_MOVE = 256  # hops; the log holds twice as many
+FOCUSED = 0.8  # the share of moves that begin on a route which is drawn by its cost
 SWAPS = 0.4  # the share of moves in which two destinations trade their hops
 MAIN_PATHS = 0.01  # the share in which all switches turn from one neighbour to another
 DRAWS = 12  # the random tries to find a hop that fits
@@ -34,8 +35,13 @@ def _try_a_move(state: AnnealerState) -> float:
     The move changes one hop, swaps the hops of two destinations, or turns all switches from one
     neighbour to another. It returns 0 if it finds nothing to change.
     """
-    destination = random_below(state.random, 0, len(state.last_switch))
-    switch = wide(state.last_switch[random_below(state.random, 0, len(state.last_switch))])
+    if random_unit(state.random, 0) < FOCUSED:
+        route = state.focus[random_below(state.random, 0, len(state.focus))]
+        destination, sender = divmod(wide(route), len(state.sending_switches))
+        switch = wide(state.sending_switches[sender])
+    else:
+        destination = random_below(state.random, 0, len(state.last_switch))
+        switch = wide(state.last_switch[random_below(state.random, 0, len(state.last_switch))])
     home, kind = state.last_switch[destination], random_unit(state.random, 0)
     while switch != home and random_unit(state.random, 0) < 0.3:
         switch = next_switch(state, destination, switch)

@@ -1,7 +1,7 @@
-"""The state of the annealer, and its cost.
+"""The state of the annealer, and how a change of route changes its cost.
 
-A phase is as slow as its busiest link, which a high power of each link's flows stands in for; the
-max load is treated alike. Bandwidth falls with the flows to different hosts that can meet on a
+Each phase has a price for any number of flows on a link, and each load has a price for its high
+power; `prices.py` sets both. Bandwidth falls with the flows to different hosts that can meet on a
 link. A striped flow waits for its slowest part, so it loses least if the links of its parts are
 busy at the same times, which they are if the same hosts use them. And each entry that differs
 from the tables in use may have a price.
@@ -9,19 +9,30 @@ from the tables in use may have a price.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from optnet.helpers.compiling.kernels import Array, inlined, record, wide
 from optnet.network.fabric import Channels
+from optnet.routing.search.annealing.flows import FlowIndex
 
 NONE = -1
 # The route from one switch to one destination: its first hop, and how many hosts send along it.
 ROUTE = record(channel="i4", senders="i4")
 LINK = record(
     pairs="i8",  # its load
-    slowness="f8",  # its rate to the power of -POWER
-    phase_slowness="f8",  # the same, to the power of the phases
+    rate_number="i8",  # the number of its rate, among the fabric's different ones
+    slowness="f8",  # 1 over its rate
     meeting_cost="f8",  # of two pairs with different destinations
     pair_cost="f8",  # of any pair, if it is slower than the hosts' links
     alignment_gain="f8",  # for each square of its counts in `path_pairs`
+)
+# Under a load term, a link costs weight x (load x slowness x scale) ** power.
+LOAD_PRICE = record(
+    scale="f8",
+    power="i8",
+    weight="f8",
+    is_striped="?",  # or it takes the base LIDs alone
+    moving="f8",  # scratch: its load on the routes in hand
 )
 STEP = record(destination="i4", channel="i4")  # a hop that a move has replaced
 STATUS = record(
@@ -29,11 +40,9 @@ STATUS = record(
     stamp="i8",
     logged="i8",
     change_cost="f8",
-    load_weight="f8",
     detours="i8",
     paths="i8",
 )
-POWER = 6
 
 
 class AnnealerState(NamedTuple):
@@ -48,12 +57,16 @@ class AnnealerState(NamedTuple):
     in_use: Array  # [destination, switch] -> the port that costs nothing; empty for none
     links: Array  # [channel]
     sender_of: Array  # [switch] -> its number among those with hosts, or NONE
-    first_flow: Array  # [destination, sender] -> where its flows start in `flow_phases`
-    flow_phases: Array
+    sending_switches: Array  # [sender] -> its switch
+    flows: FlowIndex
+    demands: Array  # [host, sender, load term]
     path_pairs: Array  # [channel, port] -> the hosts with a path on it, and one by that other port
     counts: Array  # [channel, phase] -> flows
-    weights: Array  # [phase]
-    powers: Array  # [flows] -> to the power of the phases
+    prices: Array  # [rate number, first_price[phase] + flows] -> the cost of one flow more
+    first_price: Array  # [phase]; a phase's last price holds for any higher count too
+    loads: Array  # [channel, load term]
+    load_prices: Array
+    focus: Array  # routes as destination x senders + sender, each as often as it is costly
     status: Array  # one record
     random: Array
     stamps: Array  # [switch] scratch
@@ -69,20 +82,40 @@ def next_switch(state: AnnealerState, destination: int, switch: int) -> int:
 
 
 @inlined
+def take_in_hand(state: AnnealerState, destination: int, sender: int, found: int) -> int:
+    """Add the traffic from one sender to `destination` to that in hand, of which `found` flows are
+    in `state.moving`. Return how many there are then."""
+    paths = state.status[0].paths
+    host, is_base = destination // paths, destination % paths == 0
+    place = 2 * (host * state.demands.shape[1] + sender)
+    for flow in range(state.flows.first[place], state.flows.first[place + 1 + is_base]):
+        state.moving[found] = state.flows.phases[flow]
+        found += 1
+    for number, price in enumerate(state.load_prices):
+        if is_base or price.is_striped:
+            price.moving += state.demands[host, sender, number]
+    return found
+
+
+@inlined
+def drop_traffic_in_hand(state: AnnealerState) -> None:
+    """Start again with no load in hand."""
+    for price in state.load_prices:
+        price.moving = 0
+
+
+@inlined
 def flows_from(state: AnnealerState, destination: int, root: int) -> int:
-    """Write to `state.moving` the phase of each flow to `destination` that passes the switch
-    `root`, and return how many there are."""
+    """Take in hand all traffic to `destination` that passes the switch `root`, and return the
+    number of its flows."""
     channels, tree, found, depth = state.channels, state.routes[destination], 0, 1
     state.stack[0] = root
+    drop_traffic_in_hand(state)
     while depth:
         depth -= 1
         switch = state.stack[depth]
-        sender = state.sender_of[switch]
-        if sender != NONE:
-            flows = state.first_flow[destination]
-            for flow in range(flows[sender], flows[sender + 1]):
-                state.moving[found] = state.flow_phases[flow]
-                found += 1
+        if state.sender_of[switch] != NONE:
+            found = take_in_hand(state, destination, state.sender_of[switch], found)
         if tree[switch].senders > state.hosts_at[switch]:
             state.status[0].work += channels.first[switch + 1] - channels.first[switch]
             for channel in range(channels.first[switch], channels.first[switch + 1]):
@@ -94,26 +127,39 @@ def flows_from(state: AnnealerState, destination: int, root: int) -> int:
 
 
 @inlined
+def price_of_one_more(state: AnnealerState, prices: Array, phase: int, flows: int) -> float:
+    """Return what a further flow costs on a link that has so many in `phase`, given the `prices`
+    for its rate. The indices are unsigned, which spares the machine code a test for each."""
+    last = np.uint32(state.first_price[np.uint32(phase + 1)] - 1)
+    return prices[min(np.uint32(state.first_price[phase] + flows), last)]
+
+
+@inlined
 def shift_load(
     state: AnnealerState, channel: int, own: int, senders: int, flows: int, sign: int
 ) -> float:
-    """Put the flows in `state.moving` on a channel (`sign` 1), or take them off (-1), and return
+    """Put the traffic in hand on a channel (`sign` 1), or take them off (-1), and return
     the change of cost.
 
     `senders` is the number of hosts whose routes move, and `own` the number that the channel
     carried to the same destination before.
     """
     counts, link, change = state.counts[channel], state.links[channel], 0.0
+    prices = state.prices[link.rate_number]
     for index in range(flows):
         phase = state.moving[index]
         before = wide(counts[phase])
         counts[phase] = before + sign
-        change += state.weights[phase] * (state.powers[before + sign] - state.powers[before])
-    others, before = link.pairs - own, link.pairs
+        change += price_of_one_more(state, prices, phase, before if sign > 0 else before - 1)
+    change *= sign
+    for number, price in enumerate(state.load_prices):
+        if price.moving:
+            load, scale = state.loads[channel, number], link.slowness * price.scale
+            state.loads[channel, number] += sign * price.moving
+            raised = (state.loads[channel, number] * scale) ** price.power
+            change += price.weight * (raised - (load * scale) ** price.power)
+    others = link.pairs - own
     link.pairs += sign * senders
-    change *= link.phase_slowness
-    hotter = float(link.pairs) ** POWER - float(before) ** POWER
-    change += state.status[0].load_weight * link.slowness * hotter
     state.status[0].work += 4 + flows
     return change + sign * senders * (link.meeting_cost * others + link.pair_cost)
 
