@@ -34,6 +34,7 @@ from optnet.routing.repair.subnet import CarriedOverRouting, is_whole, subnets_a
 from optnet.routing.subnet.fitting import with_manager
 from optnet.routing.subnet.routing import ExtraLevel, SubnetRouting
 from optnet.routing.tables import SERVICE_LEVELS
+from optnet.traffic.cluster_traffic import ClusterTraffic
 
 MOST_NEW_SHARE = 0.25  # with more of the fabric unknown to a routing, it is not repaired
 SEARCHING_SHARE = 0.4  # of the time that is left in a sweep
@@ -167,8 +168,8 @@ class Candidates:
         """Yield repaired subnets. Routes on one lane are only mended, unless it `may_tune` them."""
 
         def repairs(effort: float, seconds: float) -> Iterator[SubnetRouting]:
-            deadline, jobs = time.time() + seconds, self.quality.jobs
-            return self.repairing.candidates(reference, last, self.lanes, effort, deadline, jobs)
+            deadline, traffic = time.time() + seconds, self.quality.traffic
+            return self.repairing.candidates(reference, last, self.lanes, effort, deadline, traffic)
 
         effort, seconds = self.options.repair_effort, self._seconds_for_a_search()
         is_on_one_lane = reference.old.is_safe_on_any_lanes
@@ -183,10 +184,11 @@ class Candidates:
     def _routed_afresh(self) -> Iterator[TableRouting]:
         """Yield wholly new routings: searched ones if there is time, and then ones by rule."""
         budgets = lane_budgets(self.lanes)
+        traffic = ClusterTraffic(self.options.software)  # Jobs are tuned for between sweeps.
         for budget in budgets:
             allowance = self._allowance(budget)
             allowance = allowance._replace(seconds=allowance.seconds / len(budgets))
-            if design := search(self.fabric, allowance):
+            if design := search(self.fabric, allowance, traffic):
                 yield design
         if is_cluster(self.fabric):
             yield ftree(self.fabric)

@@ -17,11 +17,11 @@ from optnet.live.layout import NEXT
 from optnet.live.running import is_worth_keeping, made_whole
 from optnet.routing.repair.change import FabricChange
 from optnet.routing.repair.subnet import carried_to
+from optnet.routing.repair.tuning import LEAST_GAIN
 from optnet.routing.subnet.routing import SubnetRouting
 
 ADOPTED = "kept the tables that the switches hold"
 MENDED = "kept the routes that work"
-LEAST_GAIN = 0.02  # for which another manager's tables are replaced
 
 
 def better_of_own_and_running(

@@ -35,6 +35,7 @@ from optnet.live.drains import (
     warning_of_waiting,
     with_links_still_in_use,
 )
+from optnet.live.improving import improved
 from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
@@ -132,8 +133,8 @@ class Engine:
             self._compared, self._needs_thorough_look = identity, False
             return False
         in_use = host_tables(goal).on_one_lane()
-        quality = Quality(goal.fabric, self.options.allocations)
-        found = quality.improved(in_use, self.options.repair_effort, is_thorough, must_stop)
+        quality = Quality(goal.fabric, self.options)
+        found = improved(in_use, quality, self.options.repair_effort, is_thorough, must_stop)
         if found is None:
             return False
         self._compared, self._needs_thorough_look = identity, False
@@ -218,7 +219,7 @@ class Engine:
             state,
             self._repairing,
             sweep._replace(fabric=usable),
-            Quality(usable, self.options.allocations),
+            Quality(usable, self.options),
             self._improved,
         )
         self._improved = None

@@ -12,6 +12,7 @@ from pathlib import Path
 from optnet.designs.archive import load_design, save_design
 from optnet.designs.design import Design
 from optnet.helpers.errors import InputError
+from optnet.live.improving import improved
 from optnet.live.layout import FOUND, SEARCH
 from optnet.live.options import EngineOptions
 from optnet.live.quality import Quality
@@ -36,18 +37,18 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     """
     in_use = load_design(folder / SEARCH).tables
     fabric = in_use.fabric
-    quality = Quality(fabric, options.allocations)
+    quality = Quality(fabric, options)
     # Tables that were taken over get one search even if there is to be no long one.
     seconds = options.long_seconds or options.seconds
 
     def searched(share: float, previous: TableRouting | None) -> TableRouting:
         """Search for that share of the time, and move routes if multicast needs the room."""
         allowance = SearchAllowance(1, options.paths_on(fabric), seconds * share)
-        found = best_routing(fabric, allowance, previous, quality.jobs)
+        found = best_routing(fabric, allowance, quality.traffic, previous)
         if not found:
             return in_use
         if is_cluster(fabric):
-            found = quality.improved(found, options.repair_effort, is_thorough=False) or found
+            found = improved(found, quality, options.repair_effort, is_thorough=False) or found
         return host_tables(next(subnets_around(found, 1)))
 
     best = searched(1, None)
@@ -55,7 +56,7 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     if pays and quality.counts_slowdown:
         gentle = searched(GENTLE_SHARE, in_use.on_one_lane())
         best = best if quality.is_better(best, gentle, by=MOST_LOSS) else gentle
-    figures = quality.figures(best)[0], quality.figures(in_use)[0]
+    figures = quality.figures(best).mean(), quality.figures(in_use).mean()
     logging.info("the long search found %s %.4g, against %.4g in use", quality.name, *figures)
     if not pays:
         return NO_GAIN

@@ -26,6 +26,7 @@ class EngineOptions(StrictModel):
     long_seconds: float = 0  # for a search outside the sweeps
     settle_seconds: float = 0  # without a change of cables, before such a search starts
     allocations: str | None = None
+    software: tuple[str, ...] = ()  # whose all-to-alls to tune for; by default, all
     drained: str | None = None  # the absolute path of a file that is read at every sweep
     one_way: bool = False  # the hosts' software never replies on the SL of the request
     compute_nodes: ComputeNodes = ComputeNodes()  # its files are read at every sweep

@@ -12,7 +12,7 @@ from optnet.routing.repair.subnet import (
     subnets_around,
 )
 from optnet.routing.subnet.routing import SubnetRouting
-from optnet.traffic.workload import Workload
+from optnet.traffic.cluster_traffic import ClusterTraffic
 
 
 class SubnetRepairs:
@@ -32,7 +32,7 @@ class SubnetRepairs:
         lanes: int,
         effort: float,
         deadline: float,
-        jobs: Workload | None,
+        traffic: ClusterTraffic,
     ) -> Iterator[SubnetRouting]:
         """Yield repairs of the `last` routing, or of the `reference` as its cables return."""
         start, spare = _starting_point(reference, last)
@@ -41,7 +41,7 @@ class SubnetRepairs:
             None if repairer.needs_one_lane_only else lanes_left_to_hosts(reference.old, lanes)
         )
         spare_routes = spare.subnet() if spare else None
-        result = repairer.repair(start.after, effort, host_lanes, spare_routes, deadline, jobs)
+        result = repairer.repair(start.after, effort, host_lanes, spare_routes, deadline, traffic)
         is_on_one_lane = start.old.is_safe_on_any_lanes
         if (result.is_searched or not is_on_one_lane) and not result.routing.cycle:
             yield from subnets_around(result.routing, lanes)

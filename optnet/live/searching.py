@@ -9,7 +9,7 @@ from optnet.routing.paths import lids_per_host
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.search.routes import COLLECTIVES, search_routes, usual_goal
 from optnet.routing.search.task import MAX_LOAD
-from optnet.traffic.workload import Workload
+from optnet.traffic.cluster_traffic import ClusterTraffic
 from optnet.workflows.route.request import effort_in
 
 STEPS_SHARE = 0.7  # of a search's time. The rest is for its start, and for checking its results.
@@ -35,30 +35,32 @@ def lane_budgets(lanes: int) -> list[int]:
     return [lanes, lanes - 1] if lanes > 1 else [1]
 
 
-def search(fabric: Fabric, allowance: SearchAllowance) -> TableRouting | None:
+def search(
+    fabric: Fabric, allowance: SearchAllowance, traffic: ClusterTraffic
+) -> TableRouting | None:
     """Search afresh within a sweep, unless the fabric is too large for the time."""
-    return best_routing(fabric, allowance) if allowance.suffices_for(fabric) else None
+    return best_routing(fabric, allowance, traffic) if allowance.suffices_for(fabric) else None
 
 
 def best_routing(
     fabric: Fabric,
     allowance: SearchAllowance,
+    traffic: ClusterTraffic,
     previous: TableRouting | None = None,
-    jobs: Workload | None = None,
 ) -> TableRouting | None:
     """Search for as long as `allowance` allows, afresh or by changing little of `previous`.
 
-    `jobs` are those to tune for. Return None if nothing safe fits the lanes.
+    Return None if nothing safe fits the lanes.
     """
     deadline = time.time() + allowance.seconds
-    goal = COLLECTIVES if jobs else usual_goal(fabric)
+    goal = COLLECTIVES if traffic.in_jobs else usual_goal(fabric)
     paths = allowance.paths or max(lids_per_host(fabric), previous.paths if previous else 1)
     if goal == MAX_LOAD and allowance.lanes > 1:  # More lanes do more for the load than paths do.
         paths = 1
     found = search_routes(
         fabric,
         goal,
-        traffic=jobs,
+        traffic=traffic,
         lanes=allowance.lanes,
         paths=paths,
         close_to=PreviousRouting(previous, fabric).tables_in_use() if previous else None,

@@ -1,5 +1,6 @@
 """Answer OpenSM's sweeps, and between them tend the long search and the steps of a change."""
 
+import gc
 import logging
 import select
 import socket
@@ -22,8 +23,7 @@ from optnet.live.status import RoutingFacts
 from optnet.live.warm_up import load_repairs
 from optnet.live.watched_file import WatchedFile
 from optnet.routing.congestion import slowdown
-from optnet.traffic.workload import Workload
-from optnet.workflows.route.request import SHIFT
+from optnet.traffic.cluster_traffic import ClusterTraffic
 
 WATCH_SECONDS = 0.25  # also the least time between two steps, in which old packets arrive
 
@@ -34,12 +34,12 @@ class Server:
     def __init__(self, folder: Path, options: EngineOptions, connection: socket.socket) -> None:
         self.folder, self.options, self.engine = folder, options, Engine(folder, options)
         self._connection = connection
-        self._shift = Workload(SHIFT["traffic"])
+        self._all_to_alls = ClusterTraffic()
         self._search = LongSearch(folder, options)
         self._jobs = WatchedFile(options.allocations, is_known=False)
         self._drained = self._roots = WatchedFile(None)  # Each sweep reads these anew.
         self._facts = RoutingFacts()
-        self._wants_sweep = self._is_warm = False
+        self._wants_sweep = self._is_warm = self._has_garbage = False
 
     def serve(self) -> None:
         """Answer sweeps until OpenSM closes the connection, which raises ConnectionError."""
@@ -47,12 +47,19 @@ class Server:
         while True:
             if self._is_asked(WATCH_SECONDS):
                 self._answer(protocol.receive(self._connection))
+                self._has_garbage = True
             elif self._wants_sweep:
                 self._wants_sweep = False
                 protocol.send(self._connection)
             elif not self._is_warm:
                 self._is_warm = True
                 load_repairs()
+                gc.collect()
+                gc.freeze()  # The loaded code stays, so later collections need not look at it.
+            elif self._has_garbage:
+                # Left to itself, the collector would let the cycles of hundreds of sweeps pile up.
+                self._has_garbage = False
+                gc.collect()
             elif self.engine.goal and not self.engine.state.is_stale(self.folder):
                 self._use_the_pause()  # If the state is stale, another manager has taken over.
 
@@ -102,8 +109,15 @@ class Server:
         # A drain is over only when a further sweep shows that the switches have taken its tables.
         is_draining = any(part.state == "draining" for part in outcome.drains)
         self._wants_sweep = bool(engine.change.later) if engine.change else is_draining
+        routes = outcome.subnet.between_hosts()
+        shift, window, at_once = (
+            slowdown(routes, workload.phases_on(fabric))
+            for workload in self._all_to_alls.on_whole_machine
+        )
         self._facts = RoutingFacts(
-            slowdown=slowdown(outcome.subnet.between_hosts(), self._shift.phases_on(fabric)),
+            slowdown=shift,
+            window=window,
+            at_once=at_once,
             warnings=outcome.warnings,
             drains=outcome.drains,
             drain_lists=drain_lists,

@@ -55,7 +55,9 @@ class RoutingFacts(StrictModel):
     """What the engine records of the routing that it last gave."""
 
     PATH: ClassVar[Path] = Path(STATE, "routing.json")
-    slowdown: float | None = None
+    slowdown: float | None = None  # of the all-to-all `shift`
+    window: float | None = None
+    at_once: float | None = None
     is_under_way: bool = False
     warnings: list[str] = []  # noqa: RUF012
     drains: list[DrainFacts] = []  # noqa: RUF012
@@ -193,7 +195,8 @@ def _last_sweep(folder: Path) -> tuple[dict[str, Any], list[str]]:
         faults.append(
             f"These are passed over as sick: {', '.join(sweep.sick_ports)}. Check their far ends."
         )
-    return sweep.model_dump() | routing.model_dump(include={"slowdown", "is_under_way"}), faults
+    shown = {"slowdown", "window", "at_once", "is_under_way"}
+    return sweep.model_dump() | routing.model_dump(include=shown), faults
 
 
 def as_text(status: dict[str, Any]) -> list[str]:
@@ -216,8 +219,11 @@ def as_text(status: dict[str, Any]) -> list[str]:
         f"{status['reason']}.",
         f"It took {status['seconds']:.2f} s, and changed {status['entries_changed']:,} entries.",
     ]
-    if status["slowdown"]:
-        lines.append(f"An all-to-all takes {status['slowdown']:.2f} times its ideal time.")
+    if status["window"]:
+        lines.append(
+            f"An all-to-all takes {status['slowdown']:.2f} times its ideal time pair by pair, "
+            f"{status['window']:.2f} in NCCL's window, and {status['at_once']:.2f} at once."
+        )
     if status["is_under_way"]:
         lines.append("New tables are being loaded, step by step.")
     return lines
@@ -238,6 +244,8 @@ def for_prometheus(status: dict[str, Any]) -> list[str]:
         "sweep_duration_seconds": (status.get("seconds"), "How long OpenSM waited for it."),
         "sweep_entries_changed": (status.get("entries_changed"), "Table entries that it changed."),
         "slowdown_ratio": (status.get("slowdown"), "An all-to-all's time over its ideal."),
+        "window_slowdown_ratio": (status.get("window"), "The same, in NCCL's window."),
+        "at_once_slowdown_ratio": (status.get("at_once"), "The same, if all is sent at once."),
         "sick_ports": (sick, "Ports that are passed over."),
         "drained_parts": (drains.count("drained"), "Parts that are drained, and can be pulled."),
         "change_under_way": (status.get("is_under_way"), "Whether steps are being loaded."),

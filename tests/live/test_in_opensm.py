@@ -156,7 +156,7 @@ def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
         subnet.wait_for("took the routing in state/found")
         settle(subnet, folder)
         assert (loaded_ports(subnet, live) != before).any() and not loops(subnet)
-    assert "long search found job shift" in (folder / "engine.log").read_text()
+    assert "long search found job all-to-all" in (folder / "engine.log").read_text()
 
 
 @pytest.mark.slow

@@ -66,7 +66,7 @@ def test_the_end_of_a_pinned_runs_drain_does_no_harm(tmp_path, seconds):
     (drained := tmp_path / "drained").write_text(SPINE)
     save_design(run_without(SPINE), tmp_path / "next")
     engine = Engine(tmp_path, EngineOptions(seconds=seconds, drained=str(drained)))
-    switches, quality = Switches(), Quality(TREE, None)
+    switches, quality = Switches(), Quality(TREE, EngineOptions())
     before = switches.sweeps(engine, TREE)[-1].subnet.between_hosts()
     drained.write_text("")
     after = switches.sweeps(engine, TREE)[-1]

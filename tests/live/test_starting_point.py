@@ -47,7 +47,7 @@ def test_running_tables_are_kept_only_if_they_are_safe(tmp_path, fabric, routing
 
 def test_poor_running_tables_give_way_between_sweeps(tmp_path):
     poor = TableRouting(TREE, np.minimum(ftree(TREE).ports, 5))  # One spine carries all.
-    switches, quality = Switches(next(subnets_around(poor, 1))), Quality(TREE, None)
+    switches, quality = Switches(next(subnets_around(poor, 1))), Quality(TREE, QUICK)
     first, *_, last = switches.sweeps(Engine(tmp_path, QUICK), TREE, improves=True)
     assert quality.figures(first.subnet.between_hosts())[0] > 3
     assert quality.figures(last.subnet.between_hosts())[0] == 1
@@ -73,8 +73,9 @@ def test_a_job_list_may_name_a_node_that_is_off(tmp_path):
     names = TREE.host_names
     rows = "".join(f"1,{name}\n" for name in (names[0], "rebooting", names[9]))
     (jobs := tmp_path / "jobs.csv").write_text("job,host\n" + rows)
-    quality = Quality(TREE, str(jobs))
-    assert quality.jobs.jobs_on(TREE)["1"].tolist() == [0, 9] and not quality.job_list_error
+    quality = Quality(TREE, EngineOptions(allocations=str(jobs)))
+    assert [one.jobs_on(TREE)["1"].tolist() for one in quality.traffic.in_jobs] == [[0, 9]] * 3
+    assert not quality.job_list_error
 
 
 def test_a_drain_outlives_a_spoilt_file_and_a_restart(tmp_path):

@@ -44,7 +44,7 @@ from optnet.routing.subnet.routing import SubnetRouting
 from optnet.routing.subnet.switch_routes import ports_to_ends, rule_for_ends
 from optnet.routing.tables import MAX_LANES, NO_ROUTE, USUAL_DATA_LANES, delivering, one_lane
 from optnet.routing.trees import arrivals, senders_by_entry
-from optnet.traffic.workload import Workload
+from optnet.traffic.cluster_traffic import ClusterTraffic
 
 PLUGIN_EFFORT = 2.5  # what the plug-in spends on a repair within a sweep
 MOST_EFFORT = 10**6
@@ -116,7 +116,7 @@ class Repairer:
         lanes: int | None = None,
         spare: SubnetRouting | None = None,
         deadline: float = math.inf,
-        jobs: Workload | None = None,
+        traffic: ClusterTraffic | None = None,
     ) -> RepairResult:
         """Return a complete routing of `fabric`, which is the routing's own after some change.
 
@@ -126,7 +126,7 @@ class Repairer:
 
         On one lane, a broken route first tries that of `spare`, a routing of `fabric` with gaps. A
         search that meets the `deadline`, as `time.time()` counts, is cut short, and may then give
-        other tables. A cluster is tuned for the all-to-all of the `jobs`, or else of all its hosts.
+        other tables. A cluster is tuned for `traffic`, by default all its hosts' all-to-alls.
         """
         if len(stranded_switches(fabric)):
             raise InputError(f"{fabric.name}: the fabric is disconnected. Add the missing link.")
@@ -138,7 +138,7 @@ class Repairer:
         mended = self._mend_on_one_lane(change, spare)
         if effort == 0 or not self._has_moved_routes(change, mended.routing):
             return mended
-        faster = tuned_if_it_pays(mended.routing, effort, deadline, jobs)
+        faster = tuned_if_it_pays(mended.routing, effort, deadline, traffic or ClusterTraffic())
         return mended if faster is None else mended._replace(routing=faster, mended=mended.routing)
 
     def keeps_mended_tables(self, effort: float, fits_lanes: bool) -> bool:

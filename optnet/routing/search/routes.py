@@ -27,6 +27,7 @@ from optnet.routing.search.task import (
     TablesInUse,
 )
 from optnet.routing.tables import MAX_LANES
+from optnet.traffic.cluster_traffic import ClusterTraffic
 from optnet.traffic.workload import Workload
 
 COLLECTIVES = "collectives"
@@ -42,7 +43,7 @@ def search_routes(
     fabric: Fabric,
     goal: str | None = None,
     *,
-    traffic: Workload | Array | None = None,
+    traffic: ClusterTraffic | Workload | Array | None = None,
     lanes: int | None = 1,
     paths: int = 1,
     detours: bool = True,
@@ -58,7 +59,8 @@ def search_routes(
 
     `goal` is "collectives", "max-load" or "lanes". By default it is the first on a cluster, and
     the second elsewhere. `traffic` gives the collective or weights the load, which a demand of
-    [destination, switch] can do too. `weights` are those of the annealer's terms.
+    [destination, switch] can do too. The default collectives are the all-to-alls of all software.
+    `weights` are those of the annealer's terms.
 
     As little as pays is changed of the tables `close_to`. With a `start`, the search goes on from
     that routing in a single step.
@@ -75,10 +77,14 @@ def search_routes(
         if goal == COLLECTIVES:
             raise InputError("a demand has no phases. Give a collective, or the goal max-load.")
         traffic = _GivenDemand(traffic)
-    is_whole_machine = goal == COLLECTIVES and (traffic is None or traffic.allocations)
-    load_traffic = None if goal == COLLECTIVES else traffic
+    load_traffic = traffic if goal != COLLECTIVES and isinstance(traffic, Workload) else None
+    if goal == COLLECTIVES:
+        targets = _targets_for_collectives(fabric, traffic or ClusterTraffic(), paths)
+    else:
+        targets = _targets_for_load(goal, load_traffic, paths, is_repair=close_to is not None)
+    is_whole_machine = goal == COLLECTIVES and not isinstance(traffic, Workload)
     task = SearchTask(
-        _targets_of(fabric, goal, traffic, paths, is_repair=close_to is not None),
+        targets,
         lanes=lanes,
         paths=paths,
         detours=detours,
@@ -123,28 +129,29 @@ def ranks_differ_by_name(fabric: Fabric) -> bool:
     return not np.array_equal(rails[0], ranked_hosts(fabric))
 
 
-def _targets_of(
-    fabric: Fabric, goal: str, traffic: Workload | None, paths: int, is_repair: bool
+def _targets_for_load(
+    goal: str, traffic: Workload | None, paths: int, is_repair: bool
 ) -> list[RouteTarget]:
-    """Spell a goal of `search_routes` out as the figures to lower, the most important first."""
+    """Spell the goal "lanes" or "max-load" out as figures to lower, the most important first."""
     load = RouteTarget(MAX_LOAD, (traffic,))
     if goal == LANES:
         return [RouteTarget(LANES)] if is_repair else [RouteTarget(LANES), load]
-    if goal == MAX_LOAD:
-        return [load] if paths == 1 else [load, RouteTarget(MAX_LOAD, (traffic,), stripe=False)]
-    if traffic and not traffic.allocations:
+    return [load] if paths == 1 else [load, RouteTarget(MAX_LOAD, (traffic,), stripe=False)]
+
+
+def _targets_for_collectives(
+    fabric: Fabric, traffic: ClusterTraffic | Workload, paths: int
+) -> list[RouteTarget]:
+    """Spell the goal "collectives" out as figures to lower, the most important first."""
+    if isinstance(traffic, Workload):
         return [RouteTarget(SLOWDOWN, (traffic,))]
-    shift = Workload(SHIFT)
-    if traffic:  # The next job starts on these tables, so the whole machine counts too.
-        workloads = [traffic, shift]
-    elif ranks_differ_by_name(fabric):
-        workloads = [shift, Workload(SHIFT_BY_NAME)]
-    else:
-        workloads = [shift]
-    targets = [RouteTarget(SLOWDOWN, (workload,)) for workload in workloads]
+    # The next job starts on these tables, so the whole machine counts beside the running ones.
+    usual = [one for one in (traffic.in_jobs, traffic.on_whole_machine) if one]
+    targets = [RouteTarget(SLOWDOWN, workloads) for workloads in usual]
+    if not traffic.in_jobs and ranks_differ_by_name(fabric):
+        targets.append(RouteTarget(SLOWDOWN, traffic.by_name))
     if paths > 1:
-        on_base_lids = [traffic, shift] if traffic else [shift]
-        targets += [RouteTarget(SLOWDOWN, (workload,), stripe=False) for workload in on_base_lids]
+        targets += [RouteTarget(SLOWDOWN, workloads, stripe=False) for workloads in usual]
     return targets
 
 
