@@ -103,8 +103,8 @@ def _schedule_wake_up(state: SimulationState, port: int, now: int) -> None:
 
 @inlined
 def _make_packet(state: SimulationState, source: int) -> int:
-    """Create a host's next packet, from its first queued message or else from the traffic pattern.
-    Return the packet's number."""
+    """Create a host's next packet, from the message whose turn it is, or else from the traffic
+    pattern. Return the packet's number."""
     counters = state.counters[0]
     sources = state.sources
     packet = counters.free_packet

@@ -78,18 +78,37 @@ def link_delays(fabric: Fabric, settings: SimulationSettings) -> Array:
     return delays.astype(np.int64)
 
 
+@lru_cache(maxsize=2)
+def quickest_trips(fabric: Fabric, links: LinkModel, router_delay: int) -> Array:
+    """Return the cycles that a flit needs from each switch to each, in an idle network."""
+    graph = _graph_of_hops(fabric, links.delays + router_delay)
+    if len(np.unique(graph.data)) < 2:
+        return fabric.distances * np.float32(graph.data.max(initial=0))
+    trips = np.empty(graph.shape, np.float32)
+    # SciPy answers in doubles, so ask for a few rows at a time.
+    for rows in np.array_split(np.arange(len(trips)), 1 + len(trips) // 1024):
+        trips[rows] = csgraph.dijkstra(graph, indices=rows)
+    return trips
+
+
 @lru_cache(maxsize=8)
 def longest_trip(fabric: Fabric, settings: SimulationSettings) -> int:
     """Estimate the most cycles that any packet needs on its quickest way through an idle
     network."""
-    channels = fabric.channels
-    hops = link_delays(fabric, settings) + settings.router_delay
-    graph = csr_array((hops, (channels.source, channels.target)), shape=fabric.adjacency.shape)
-    graph.data = graph.data / fabric.adjacency.data  # The delays of parallel links were added up.
+    graph = _graph_of_hops(fabric, link_delays(fabric, settings) + settings.router_delay)
     # The switch farthest from any other is at, or near, the end of a longest way.
     farthest = csgraph.dijkstra(graph, indices=0).argmax()
     times = csgraph.dijkstra(graph, indices=farthest)
     return int(times[np.isfinite(times)].max()) + settings.router_delay + settings.packet_flits
+
+
+def _graph_of_hops(fabric: Fabric, cycles: Array) -> csr_array:
+    """Return the graph of the switches, weighted by each channel's `cycles`. Parallel links count
+    as one, with their mean."""
+    channels = fabric.channels
+    graph = csr_array((cycles, (channels.source, channels.target)), shape=fabric.adjacency.shape)
+    graph.data = graph.data / fabric.adjacency.data  # Those of parallel links were added up.
+    return graph
 
 
 def _port_flits(delays: Array) -> Array:

@@ -1,4 +1,7 @@
-"""The messages of a trace: each waits for others, then for its time, then in its host's queue."""
+"""The messages of a trace: each waits for others, then for its time, then on its connection.
+
+A connection sends its messages in order. A host serves its busy connections in turn, a packet each.
+"""
 
 from optnet.helpers.compiling.kernels import inlined, wide
 from optnet.simulator.links import wake
@@ -31,7 +34,7 @@ def next_timer(state: SimulationState) -> int:
 
 @inlined
 def release_messages(state: SimulationState, now: int) -> None:
-    """Start each entry of the trace whose time has come. A message joins its host's queue, while a
+    """Start each entry of the trace whose time has come. A message joins its connection, while a
     step without data and a message inside a node are settled at once."""
     sources = state.sources
     while next_timer(state) <= now:
@@ -42,33 +45,46 @@ def release_messages(state: SimulationState, now: int) -> None:
         if sources.trace.flits[message] < 0:
             _pass_inside(state, message, now)
             continue
-        source = sources.trace.source[message]
-        host = sources.hosts[source]
-        sources.messages[message].released, sources.messages[message].next = now, NONE
-        if host.first_message == NONE:
-            host.first_message = message
+        source, connection = sources.trace.source[message], sources.trace.connection[message]
+        sources.messages[message].released, sources.messages[message].behind = now, NONE
+        if sources.newest[connection] == NONE:
+            _join_turns(state, source, message)
         else:
-            sources.messages[host.last_message].next = message
-        host.last_message = message
+            sources.messages[sources.newest[connection]].behind = message
+        sources.newest[connection] = message
         state.counters[0].queued_messages += 1
         wake(state.network, state.timing.first_host + source, now)
 
 
 @inlined
 def take_packet(state: SimulationState, source: int) -> None:
-    """Count one packet of a host's first queued message as sent. The message leaves the queue if
-    that was its last, or goes to the back if messages interleave."""
-    host = state.sources.hosts[source]
-    message = state.sources.messages[host.first_message]
+    """Count one packet of the message whose turn it is as sent, and pass the turn on. After a
+    message's last packet, the next one on its connection takes its place."""
+    sources = state.sources
+    sent = sources.hosts[source].first_message
+    message = sources.messages[sent]
+    sources.hosts[source].first_message = message.next
     message.unsent -= 1
-    if message.unsent == 0:
-        host.first_message = message.next
-        state.counters[0].queued_messages -= 1
-    elif state.sources.trace.interleaves and message.next != NONE:
-        state.sources.messages[host.last_message].next = host.first_message
-        host.last_message = host.first_message
-        host.first_message = message.next
-        message.next = NONE
+    if message.unsent:
+        _join_turns(state, source, sent)
+        return
+    state.counters[0].queued_messages -= 1
+    if message.behind == NONE:
+        sources.newest[sources.trace.connection[sent]] = NONE
+    else:
+        _join_turns(state, source, message.behind)
+
+
+@inlined
+def _join_turns(state: SimulationState, source: int, message: int) -> None:
+    """Put a message at the end of the list of those whose packets its host sends in turn."""
+    host = state.sources.hosts[source]
+    state.sources.messages[message].next = NONE
+    if host.first_message == NONE:
+        host.first_message = message
+    else:
+        state.sources.messages[host.last_message].next = message
+    host.last_message = message
 
 
 @inlined

@@ -12,6 +12,7 @@ from optnet.simulator.deadlock import adaptive_deadlock, table_deadlock
 from optnet.simulator.forwarding import Forwarding
 from optnet.simulator.meter import add_to_meters
 from optnet.simulator.point import JobTime, Point
+from optnet.simulator.rendezvous import with_handshakes
 from optnet.simulator.shortcut import (
     Shortcut,
     packets_of,
@@ -24,7 +25,7 @@ from optnet.simulator.state import Statistics
 from optnet.simulator.striping import striped
 from optnet.simulator.uncongested import times_without_network
 from optnet.simulator.wiring import wire
-from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic, with_connections
 
 # Python gets control back this often, to look for a deadlock and to see Ctrl-C.
 PORT_CYCLES_PER_STRETCH = 20_000_000
@@ -54,9 +55,11 @@ class Simulation:
         self._shortcut: Shortcut | None = None
         if isinstance(traffic, Trace):
             self._bytes = int(traffic.flits.sum(dtype=np.int64)) * settings.flit_bytes
-            traffic = striped(traffic, router.paths, settings.units)
+            traffic = striped(with_connections(traffic), router.paths, settings.units)
             self._asked = with_inner_links(traffic, fabric, settings.node_rate)
-            self._shortcuts = shortcuts_for(self._asked, fabric, router)
+            self._shortcuts = shortcuts_for(
+                with_handshakes(self._asked, fabric, router), fabric, router
+            )
             self._shortcut = next(self._shortcuts)
             self.traffic = self._shortcut.trace
         outer_lanes = router.outer_lanes or router.lanes

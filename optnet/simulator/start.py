@@ -25,7 +25,7 @@ from optnet.simulator.state import (
 )
 from optnet.simulator.statistics import HISTOGRAM_BINS
 from optnet.simulator.wiring import PortLayout
-from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic
+from optnet.traffic.model import LAST_CYCLE, Pattern, Trace, Traffic, with_connections
 
 WINDOWS = 100  # the measured cycles are tallied in this many parts
 
@@ -51,6 +51,7 @@ def start_state(
     settings = router.settings
     pattern, trace = (_NO_PATTERN, traffic) if isinstance(traffic, Trace) else (traffic, _NO_TRACE)
     hosts = len(wiring.ports) - wiring.first_host
+    trace = with_connections(trace)
     messages = len(trace.source)
     streams = np.random.PCG64(seed).random_raw(hosts + 1)
     timing = Timing(
@@ -72,6 +73,7 @@ def start_state(
         pattern=pattern,
         trace=trace,
         messages=np.zeros(messages, MESSAGE),
+        newest=np.full(trace.connection.max(initial=0) + 1, NONE, np.int32),
         timers=np.empty(messages, np.int64),
         processors=np.zeros(trace.processor.max(initial=0) + 1, np.int64),
         job_ends=np.zeros(len(trace.jobs), np.int64),

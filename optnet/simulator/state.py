@@ -74,7 +74,7 @@ HOST = record(
     due="f8",  # when its next packet would be created, if all gaps were the mean one
     packet="i4",  # the head of the source queue, once it has been made
     entry_lane="i4",
-    first_message="i4",
+    first_message="i4",  # of the list in which each busy connection's oldest message takes turns
     last_message="i4",
     inner_output_free="i8",  # of its link inside its node
     inner_input_free="i8",
@@ -83,7 +83,8 @@ MESSAGE = record(
     blockers="i4",
     unsent="i4",
     undelivered="i4",
-    next="i4",
+    next="i4",  # in its host's list
+    behind="i4",  # the next to be sent on its connection
     released="i4",  # until then: the latest end among its blockers
 )
 CREDIT = record(arrives="i4", buffer="u4")
@@ -182,6 +183,7 @@ class Sources(NamedTuple):
     pattern: Pattern
     trace: Trace  # none under open traffic. A message inside a node has minus its cycles as flits.
     messages: Array
+    newest: Array  # [connection] -> the last of its messages that are yet to be sent, or NONE
     timers: Array  # a heap of cycle << 32 | message
     processors: Array  # the cycle from which each is free
     job_ends: Array

@@ -5,6 +5,7 @@ Each piece has a connection of its own, and the adapter serves those in turn, pa
 
 import numpy as np
 
+from optnet.simulator.rendezvous import is_rendezvous
 from optnet.traffic.model import Trace, Units
 
 LEAST_PIECE_BYTES = 16_384  # UCX_MIN_RNDV_CHUNK_SIZE
@@ -19,7 +20,7 @@ def striped(trace: Trace, paths: int, units: Units) -> Trace:
     if paths == 1:
         return trace
     size = trace.flits * float(units.flit_bytes)
-    is_split = (trace.flits > units.most_eager_flits) & (size > trace.splits_above)
+    is_split = is_rendezvous(trace, units) & trace.is_striped
     pieces = np.where(is_split, size // LEAST_PIECE_BYTES, 1).clip(1, paths)
     return trace._replace(pieces=pieces.astype(np.uint8))
 

@@ -63,6 +63,7 @@ PAIRWISE = Collective(
     waits=Waits.IF_LARGE,
     bus_factor=lambda ranks: ranks - 1,
     is_all_to_all=True,
+    sends_in_order=True,
 )
 ALGORITHMS = {
     "pairwise": Algorithm(PAIRWISE, 1),

@@ -53,6 +53,7 @@ class Collective(NamedTuple):
     by_nodes: bool = False  # whether it takes ranks that follow each other to share a node
     is_all_to_all: bool = False  # whether every rank sends one message to every other
     window: int = 1  # the steps that a rank has under way at once
+    sends_in_order: bool = False  # whether a rank sends no more than `window` messages at once
 
     def in_windows(self) -> "Collective":
         """Return the collective with the steps of each window joined, as they are counted."""
@@ -186,7 +187,10 @@ RING_PASS = Collective(
 RING_ALL_REDUCE = RING_PASS._replace(
     length=lambda ranks: 2 * (ranks - 1), bus_factor=lambda ranks: 2 * (ranks - 1) / ranks
 )
-BROADCAST = Collective(_doublings, _binomial_tree, flits=1024, bus_factor=lambda ranks: 1)
+# A parent serves its children one after the other, so that the largest subtree starts first.
+BROADCAST = Collective(
+    _doublings, _binomial_tree, flits=1024, bus_factor=lambda ranks: 1, sends_in_order=True
+)
 REDUCE = BROADCAST.backwards()
 SCATTER = Collective(
     length=lambda ranks: 1,

@@ -15,6 +15,7 @@ from optnet.traffic.model import (
     Trace,
     Traffic,
     Units,
+    connections_by,
     matrix_of_pattern,
     pattern_of_flows,
     summed_by_pair,
@@ -33,6 +34,12 @@ def on_hosts(between_ranks: Any, hosts: Array) -> Any:
     dtype = np.uint16 if isinstance(between_ranks, Phases) else np.int32
     source, destination = between_ranks.source, between_ranks.destination
     hosts = hosts.astype(dtype)
+    lacks_connections = isinstance(between_ranks, Trace | Schedule) and not len(
+        between_ranks.connection
+    )
+    if lacks_connections and np.bincount(hosts).max() > 1:
+        # Ranks that share a host still have connections of their own.
+        between_ranks = between_ranks._replace(connection=connections_by(source, destination))
     return between_ranks._replace(source=hosts[source], destination=hosts[destination])
 
 

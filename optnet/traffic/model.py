@@ -36,10 +36,10 @@ class Units(NamedTuple):
         """
         return usual if self.eager_bytes is None else self.eager_bytes
 
-    @property
-    def most_eager_flits(self) -> float:
-        """The flits of the largest message that need not wait; infinite without rendezvous."""
-        return self.most_eager_bytes() / self.flit_bytes if self.rendezvous else np.inf
+    def most_eager_flits(self, usual_bytes: int = EAGER_BYTES) -> float:
+        """Return the flits of the largest message that need not wait; infinite without
+        rendezvous."""
+        return self.most_eager_bytes(usual_bytes) / self.flit_bytes if self.rendezvous else np.inf
 
 
 USUAL_UNITS = Units()
@@ -89,8 +89,10 @@ class Trace(NamedTuple):
     job: Array = np.empty(0, np.uint16)  # of each entry; empty if there is only one
     jobs: Array = np.zeros(1, JOB)
     by_adapter: bool = False  # whether even messages within a node go by the switches
-    interleaves: bool = False  # whether a host sends its ready messages by turns, packet by packet
-    splits_above: float = 0.0  # in bytes; only a larger message is striped over several paths
+    # The messages of a connection leave in order. If this is empty, each pair of hosts has one.
+    connection: Array = np.empty(0, np.int32)
+    usual_eager_bytes: int = EAGER_BYTES  # a larger message is a rendezvous, unless the user says
+    is_striped: bool = True  # whether a rendezvous is split over several paths
     pieces: Array = np.empty(0, np.uint8)  # of each striped message; the simulation sets it
 
 
@@ -174,6 +176,19 @@ def trace_of(
     no_steps = [np.empty(0, np.int32)] * 2
     fields: list[Any] = [*columns, *successor_lists(waits, len(source)), *no_steps]
     return Trace(*fields)
+
+
+def connections_by(sender: Array, key: Array | int) -> Array:
+    """Number the connections of some messages. Those with the same sender and key share one."""
+    pairs = sender.astype(np.int64) << 31 | key
+    return np.unique(pairs, return_inverse=True)[1].astype(np.int32)
+
+
+def with_connections(trace: Trace) -> Trace:
+    """Return the trace with a connection for each pair of hosts, unless it has its own."""
+    if len(trace.connection):
+        return trace
+    return trace._replace(connection=connections_by(trace.source, trace.destination))
 
 
 def successor_lists(waits: Array, count: int) -> tuple[Array, Array]:

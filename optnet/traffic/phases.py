@@ -16,7 +16,14 @@ from optnet.helpers.files.rows import CsvColumns
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import ranked_hosts
 from optnet.traffic.collectives import Collective, Step, Waits
-from optnet.traffic.model import MAX_RANKS, Trace, Units, check_message_count, trace_of
+from optnet.traffic.model import (
+    MAX_RANKS,
+    Trace,
+    Units,
+    check_message_count,
+    connections_by,
+    trace_of,
+)
 from optnet.traffic.placement import HostFinder
 
 MOST_FLOWS = 4_000_000  # Past this, phases are sampled.
@@ -196,7 +203,10 @@ def trace_of_collective(
         numbers = range(phases.length) if is_whole else [length // 2] * phases.length
         sent[has_size] = np.array([collective.share(size, n) for n in numbers])[step[has_size]]
     flits = np.ceil(sent * collective.flits * (1 - 1e-12))
-    trace = trace_of_phases(phases, flits, collective.waits, units, compute)
+    trace = trace_of_phases(phases, flits, collective.waits, units, compute, collective.window)
+    if collective.sends_in_order:
+        rank = phases.job.astype(np.int64) << 16 | phases.source
+        trace = trace._replace(connection=connections_by(rank, step % collective.window))
     jobs = np.zeros(len(sizes), trace.jobs.dtype)
     size_bytes = collective.flits * units.flit_bytes if is_whole else 0
     jobs["bus_bytes"] = [size_bytes * collective.bus_factor(size) for size in sizes]
@@ -204,32 +214,49 @@ def trace_of_collective(
 
 
 def trace_of_phases(
-    phases: Phases, flits: Array | int, waits: Waits, units: Units, compute: int = 0
+    phases: Phases,
+    flits: Array | int,
+    waits: Waits,
+    units: Units,
+    compute: int = 0,
+    window: int = 1,
 ) -> Trace:
     """Turn phases into a trace with a message for each flow, which waits as `waits` says."""
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
-    rows = waits_in(phases, waits, np.asarray(flits) > units.most_eager_flits)
+    rows = waits_in(phases, waits, np.asarray(flits) > units.most_eager_flits(), window)
     return trace_of(phases.source, phases.destination, flits, rows, delay=compute)
 
 
-def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array:
+def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False, window: int = 1) -> Array:
     """Return the dependencies among the phases' flows, as rows of a flow and one that it waits for.
 
     `waits` gives the rule. A large message goes in lockstep, and also waits until its receiver has
-    reached the same step.
+    reached the same step. The phases are dealt among `window` series, which run side by side and
+    do not wait for each other.
     """
     rows = [np.empty((0, 2), np.int32)]
     if waits is Waits.NOTHING or (waits is Waits.IF_LARGE and not np.any(is_large)):
         return rows[0]
+    spans = list(pairwise(phases.first.tolist()))
+    for series in range(min(window, phases.length - window)):  # Any others have a single phase.
+        rows += _waits_in_series(phases, spans[series::window], waits, is_large)
+    return np.concatenate(rows)
+
+
+def _waits_in_series(
+    phases: Phases, spans: Sequence[tuple[int, int]], waits: Waits, is_large: ArrayLike
+) -> list[Array]:
+    """Return the rows of `waits_in` for one series, whose phases hold these spans of the flows."""
+    rows = []
     received: dict[int, list[int]] = defaultdict(list)
     last_sent, last_received = np.full((2, MAX_RANKS), -1, np.int32)
     is_ring = np.all(is_large) and all(
         _is_one_to_one(phases.source[first:end], phases.destination[first:end])
-        for first, end in pairwise(phases.first.tolist())
+        for first, end in spans
     )
-    for first, end in pairwise(phases.first.tolist()):
+    for first, end in spans:
         senders, receivers = phases.source[first:end], phases.destination[first:end]
         messages = np.arange(first, end, dtype=np.int32)
         large = np.broadcast_to(is_large, phases.job.shape)[first:end]
@@ -247,7 +274,7 @@ def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False) -> Array
             received |= {rank: [] for rank in senders.tolist()}
             for message, rank in enumerate(receivers.tolist(), first):
                 received[rank].append(message)
-    return np.concatenate(rows)
+    return rows
 
 
 def _is_one_to_one(senders: Array, receivers: Array) -> bool:

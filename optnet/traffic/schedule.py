@@ -8,12 +8,14 @@ from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.traffic.model import (
+    EAGER_BYTES,
     LAST_CYCLE,
     NO_PROCESSOR,
     Matrix,
     Trace,
     Units,
     check_message_count,
+    connections_by,
     successor_lists,
 )
 
@@ -36,7 +38,9 @@ class Schedule(NamedTuple):
     first_successor: Array
     successors: Array
     lacks_a_rate: str = ""  # the place of the first computation that has operations but no time
-    splits_above: float = 0.0  # as in a Trace
+    connection: Array = np.empty(0, np.int32)  # this and the next two are as in a Trace
+    usual_eager_bytes: int = EAGER_BYTES
+    is_striped: bool = True
 
     def matrix(self) -> Matrix:
         """Return the messages as a matrix whose weights are bytes."""
@@ -73,14 +77,18 @@ class Schedule(NamedTuple):
         columns = self.source, self.destination, flits, np.zeros_like(delay), delay
         fields: list[Any] = [column.astype(np.int32) for column in columns]
         fields += self.first_successor, self.successors, work.astype(np.int32), self.processor
-        return Trace(*fields)._replace(splits_above=self.splits_above)
+        return Trace(*fields)._replace(
+            connection=self.connection,
+            usual_eager_bytes=self.usual_eager_bytes,
+            is_striped=self.is_striped,
+        )
 
 
 def replay_of(profile: Matrix) -> Schedule:
     """Build a schedule that sends the bytes of a profile, in several messages for each pair.
 
-    A profile has no times. So all messages are ready at once, and a rank serves its partners in
-    turns.
+    A profile has no times. So all messages are ready at once, and a rank sends them in an order
+    that spreads each partner's evenly.
     """
     assert profile.messages is not None
     pieces = profile.messages.clip(1, MOST_PIECES)
@@ -98,4 +106,4 @@ def replay_of(profile: Matrix) -> Schedule:
         nothing,
         nothing + NO_PROCESSOR,
         *successor_lists(np.empty((0, 2), int), len(pair)),
-    )
+    )._replace(connection=connections_by(profile.source[pair], 0))

@@ -222,8 +222,7 @@ class _TraceBuilder:
             processor=no_work + NO_PROCESSOR,
             job=job.astype(np.uint16),
             jobs=jobs,
-            interleaves=True,
-            splits_above=math.inf,  # NCCL uses the base LID alone.
+            is_striped=False,  # NCCL uses the base LID alone.
         )
 
 

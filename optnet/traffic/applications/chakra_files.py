@@ -81,7 +81,7 @@ def read_chakra(path: Path, units: Units) -> tuple[Schedule, int]:
     operations.table["ends"][waits_for_receiver] = ON_RECEIPT
     schedule = schedule_of(operations, waits_for_receiver)
     # Chakra records NCCL, which uses the base LID alone.
-    return schedule._replace(splits_above=np.inf), operations.ranks
+    return schedule._replace(is_striped=False), operations.ranks
 
 
 class _ChakraReader:

@@ -72,7 +72,7 @@ def read_goal(path: Path, units: Units) -> tuple[Schedule, int]:
     is_large = large_sends(operations, most_eager)
     operations.table["ends"][is_large] = ON_RECEIPT
     schedule = schedule_of(operations, is_large & units.rendezvous)
-    return schedule._replace(splits_above=float(most_eager)), operations.ranks
+    return schedule._replace(usual_eager_bytes=GOAL_EAGER_BYTES), operations.ranks
 
 
 def _read_operations(path: Path) -> Operations:
