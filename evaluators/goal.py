@@ -9,7 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from optnet.designs.design import Design
-from optnet.evaluators.objective import Conditions, Direction, Objective, Unmeasurable, plain_number
+from optnet.evaluators.objective import (
+    Conditions,
+    Direction,
+    Objective,
+    TrafficUse,
+    Unmeasurable,
+    plain_number,
+)
 from optnet.network.connectivity import links_to_fail
 from optnet.routing.base import Routing, RoutingAbility
 from optnet.routing.repair.repairer import Repairer
@@ -114,9 +121,19 @@ class Goal:
         for one in designs:
             placed_workloads: list[Workload | None] = list(map(one.placing, workloads))
             for placed in placed_workloads or [None]:
-                value = self.objective.measure(one, replace(conditions, workload=placed))
-                values.append(plain_number(value))
+                values.append(
+                    plain_number(self._measure(one, replace(conditions, workload=placed)))
+                )
         return plain_number(self.combine(values))
+
+    def _measure(self, design: Design, conditions: Conditions) -> float:
+        """Measure one case. A collective that several goals name is measured once in a scoring."""
+        if self.failures or self.objective.traffic not in (TrafficUse.PHASES, TrafficUse.TRACE):
+            return self.objective.measure(design, conditions)
+        key = self.objective.name, design.routing, conditions.workload, conditions.seed
+        if key not in conditions.results:
+            conditions.results[key] = self.objective.measure(design, conditions)
+        return conditions.results[key]
 
     def _after_failures(self, design: Design, seed: int) -> Iterator[Design]:
         """Yield the design as it is repaired after each of the failures that the seed draws."""

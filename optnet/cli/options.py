@@ -44,6 +44,13 @@ PathsOption = Annotated[
         help="Routes to each host, one for each LID: 1, 2, 4, 8...  [default: by the subnet's LMC]",
     ),
 ]
+SoftwareOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAMES",
+        help="Tune for these alone: nccl, open-mpi, mpich, mvapich, ucc.  [default: all]",
+    ),
+]
 ReplaceAdaptiveOption = Annotated[
     bool,
     typer.Option("--replace-adaptive", help="Even if the site's engine is an adaptive one."),
@@ -84,6 +91,11 @@ def in_format(fabric: str, name: str | None) -> str:
 
     with located("--format"):
         return f"{checked_format_name(name)}:{fabric}"
+
+
+def software_named(given: list[str] | None) -> tuple[str, ...]:
+    """Return the names that `--software` gives, whether it is repeated or has commas."""
+    return tuple(name.strip() for names in given or () for name in names.split(","))
 
 
 def job_count(jobs: int | None) -> int:

@@ -18,8 +18,10 @@ from optnet.cli.options import (
     ReplaceAdaptiveOption,
     SeedOption,
     SiteOption,
+    SoftwareOption,
     in_format,
     job_count,
+    software_named,
     typed_command,
 )
 from optnet.cli.progress import progress_bar
@@ -43,6 +45,7 @@ def route(
         ),
     ] = None,
     paths: PathsOption = None,
+    software: SoftwareOption = None,
     minimal: Annotated[
         bool,
         typer.Option("--minimal", help="Keep routes minimal, on as few lanes as can be found."),
@@ -110,6 +113,7 @@ def route(
         paths=paths,
         replace_adaptive=replace_adaptive,
         drained=drained,
+        software=software_named(software),
     )
     with progress_bar() as show:
         result = route_fabric(request, out, job_count(jobs), show, started)

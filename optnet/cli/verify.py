@@ -30,7 +30,12 @@ JSON_FIELDS = (
     "max_load",
     "stretch",
     "shift",
+    "window",
+    "at_once",
+    "floor",
     "base_shift",
+    "base_window",
+    "base_at_once",
     "bandwidth",
     "faults",
     "checked",
@@ -81,7 +86,7 @@ def verify(
     if verdict.allows_loading:
         verdict = withdrawal_for_fabric_of(run_folder_named(fabric)) or verdict
     notes = [*network.notes, *found.notes]
-    notes += Workload("shift").notes_on_counting("The shift", network)
+    notes += Workload("shift").notes_on_counting("Each of shift and window", network)
     if found.cycle and not (policy or psl):
         notes.append(
             "Every pair was taken to use SL 0. If the routing has layers, give --policy or --psl."
@@ -106,14 +111,29 @@ def verify(
     else:
         print(network)
         _print_findings(found, cycle)
-        figures = found.shift, found.bandwidth, found.max_load
-        print_table(
-            ["tables", "shift", "bandwidth", "max-load"], [[lfts.name, *map(number, figures)]]
-        )
+        _print_figures(found, lfts.name)
         print()
         print_table(["hottest links", "load"], [(link, str(load)) for link, load in hottest])
         print("", *verdict.lines(), sep="\n")
     raise typer.Exit(0 if verdict.allows_loading else NEGATIVE_ANSWER)
+
+
+def _print_figures(found: "Verification", name: str) -> None:
+    """Print the slowdowns, bandwidth and load of the tables `name`, above the fabric's floor."""
+    rows = {name: [found.shift, found.window, found.at_once, found.bandwidth, found.max_load]}
+    if found.base_shift is not None:
+        rows["its base LIDs"] = [
+            found.base_shift,
+            found.base_window,
+            found.base_at_once,
+            None,
+            None,
+        ]
+    rows["floor"] = [found.floor, found.floor, found.floor, None, None]
+    print_table(
+        ["tables", "shift", "window", "at_once", "bandwidth", "max-load"],
+        [[label, *map(number, figures)] for label, figures in rows.items()],
+    )
 
 
 def _print_findings(found: "Verification", cycle: list[str]) -> None:

@@ -29,12 +29,14 @@ class ResultTable(NamedTuple):
     bounds: Mapping[str, float]
     measured_under: Mapping[str, str]  # the traffic of each column that depends on any
     front: Front | None = None
+    of_outputs: Mapping[str, Mapping[str, float]] = {}  # more rows, from the result's outputs
 
     @property
     def rows(self) -> list[tuple[str, Figures]]:
-        """The name and figures of each row that has any figure. The lower bounds come last."""
-        bound = Figures(dict(self.bounds))
-        rows = [*self.found.items(), *self.baselines.items(), ("lower bound", bound)]
+        """The name and figures of each row that has any figure. The designs come first."""
+        rows = [*self.found.items(), *self.baselines.items()]
+        others = {"lower bound": self.bounds, **self.of_outputs}
+        rows += [(name, Figures(dict(values))) for name, values in others.items()]
         return [row for row in rows if row[1].objectives]
 
     @property
@@ -110,4 +112,5 @@ def result_table(result: CampaignResult) -> ResultTable:
         result.bounds,
         result.measured_under,
         result.front,
+        {name: row for output in result.facts for name, row in output.table_rows().items()},
     )

@@ -85,8 +85,10 @@ class TableRouting(Routing):
 
     def on_base_lids(self) -> "TableRouting":
         """Return the routing with only its first path to each host."""
-        if self.paths == 1:
-            return self
+        return self if self.paths == 1 else self._first_path
+
+    @cached_property
+    def _first_path(self) -> "TableRouting":
         return TableRouting(self.fabric, self.ports, self.lane_rule, self.outer_lanes)
 
     def forwarding(self, settings: SimulationSettings) -> Forwarding:

@@ -21,6 +21,7 @@ from optnet.traffic.workload import UnusedMapping
 
 UNIFORM = "uniform"
 USUAL_COLLECTIVE = "shift"
+LONGEST_LIST = 40  # characters, of the variants of one traffic in a heading
 
 
 class GoalTraffic(NamedTuple):
@@ -139,6 +140,9 @@ def _heading(
         return "all pairs"
     shown = [PurePath(name).name for name in names]
     heading = " and ".join(shown)
+    kinds = {name.partition(":")[0] for name in shown}
+    if len(shown) > len(kinds) == 1 and len(heading) > LONGEST_LIST:
+        heading = f"{len(shown)} kinds of {kinds.pop()}"
     if allocations:
         heading += f" in the jobs of {PurePath(allocations).name}"
     by_placement: dict[str, list[str]] = {}

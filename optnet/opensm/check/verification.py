@@ -18,9 +18,11 @@ from optnet.opensm.formats.policy import UnknownMembers, read_policy
 from optnet.opensm.site import DROP_LANE
 from optnet.routing import congestion
 from optnet.routing.by_table import TableRouting
+from optnet.routing.search.floor import floor_of
 from optnet.routing.tables import NO_ROUTE, SERVICE_LEVELS, USUAL_DATA_LANES, LaneRule, layered
 from optnet.routing.trees import arrivals
 from optnet.traffic.phases import random_permutations
+from optnet.traffic.software import AT_ONCE, PATTERNS, SHIFT, WINDOW
 from optnet.traffic.workload import Workload
 
 EXAMPLES = 5
@@ -59,10 +61,16 @@ class Verification:
     lanes: int  # of the routes between hosts
     channel_loads: Array
     max_load: float  # A link of half the usual rate counts double.
+    floor: float  # the least slowdown of an all-to-all under any routing
     # The other figures are None unless all pairs are routed.
     stretch: float | None
     shift: float | None
-    base_shift: float | None  # also None unless hosts have several paths
+    window: float | None
+    at_once: float | None
+    # Those of the base LIDs are also None unless hosts have several paths.
+    base_shift: float | None
+    base_window: float | None
+    base_at_once: float | None
     bandwidth: float | None
 
     @property
@@ -98,17 +106,16 @@ def verify(
     notes = [*loaded.notes, *traffic_notes, *_notes_on_search(fabric, search, files)]
 
     routing = routing_between_hosts(fabric, loaded)
-    shift = base_shift = bandwidth = None
+    striped, on_base_lids, bandwidth = {}, {}, None
     if not routing.incompleteness():
-        phases = Workload("shift:rails=no").phases_on(fabric)
-        shift = congestion.slowdown(routing, phases)
+        for pattern in PATTERNS:
+            phases = Workload(pattern.on_whole_machine).phases_on(fabric)
+            striped[pattern] = congestion.slowdown(routing, phases)
+            if routing.paths > 1:
+                on_base_lids[pattern] = congestion.slowdown(routing.on_base_lids(), phases)
         bandwidth = congestion.bandwidth(routing, random_permutations(fabric))
         if routing.paths > 1:
-            base_shift = congestion.slowdown(routing.on_base_lids(), phases)
-            notes.append(
-                f"The figures are for traffic that is striped over {routing.paths} paths. On the "
-                f"base LIDs alone, shift is {base_shift:.3f}."
-            )
+            notes.append(f"The figures are for traffic that is striped over {routing.paths} paths.")
     max_load = routing.max_load()
     return Verification(
         verdict=verdict,
@@ -124,8 +131,13 @@ def verify(
         channel_loads=routing.loads_under(),
         max_load=int(max_load) if max_load.is_integer() else max_load,
         stretch=None if unrouted_pairs else routing.stretch(),
-        shift=shift,
-        base_shift=base_shift,
+        floor=floor_of(fabric),
+        shift=striped.get(SHIFT),
+        window=striped.get(WINDOW),
+        at_once=striped.get(AT_ONCE),
+        base_shift=on_base_lids.get(SHIFT),
+        base_window=on_base_lids.get(WINDOW),
+        base_at_once=on_base_lids.get(AT_ONCE),
         bandwidth=bandwidth,
     )
 

@@ -8,6 +8,7 @@ from optnet.opensm.addresses import LAST_UNICAST_LID, lids_needed
 from optnet.opensm.check.verdict import Verdict
 from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.findings import Findings
+from optnet.problems.lash_layers.all_to_all import Floor
 from optnet.problems.lash_layers.outputs import Repaired
 from optnet.routing.by_table import TableRouting
 from optnet.routing.congestion import slowdown
@@ -15,9 +16,13 @@ from optnet.routing.search.one_lane import route_count
 from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes
 from optnet.routing.search.slowdown_bounds import slowdown_bound
 from optnet.routing.search.task import WORK_PER_EFFORT
+from optnet.traffic.software import PATTERNS
 from optnet.traffic.workload import Workload
 
-MAIN_FIGURES = ("lanes", "max-load", "stretch", "shift", "base shift", "bandwidth", "job shift")
+MAIN_FIGURES = (
+    *("lanes", "max-load", "stretch", "bandwidth"),
+    *(f"{ranks}{pattern.name}" for ranks in ("", "base ", "job ") for pattern in PATTERNS),
+)
 TRIED_PATHS = 4
 # For each route from a leaf to a host. A trial gains nothing with less, and no more with more.
 LEAST_TRIAL_WORK = 1000
@@ -25,7 +30,7 @@ MOST_TRIAL_WORK = 25_000
 LEAST_TRIAL_GAIN = 0.01
 
 
-def route_summary(findings: Findings, lanes: int | None) -> list[Output]:
+def route_summary(findings: Findings, lanes: int | None, floor: Floor | None) -> list[Output]:
     """Return the top-level fields of the JSON, and what to do if no routing was found.
 
     A result that is neither exported nor in use already counts as a negative answer.
@@ -37,6 +42,7 @@ def route_summary(findings: Findings, lanes: int | None) -> list[Output]:
     fields = JsonFields(
         values={
             **figures,
+            "floor": floor.value if floor else None,
             "paths": findings.design.tables.paths if findings.design else None,
             "exported": export is not None,
             "port_lanes": verdict.lanes if export and verdict else None,

@@ -11,6 +11,7 @@ from optnet.opensm.addresses import check_room_for
 from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
 from optnet.problems.context import ProblemContext
+from optnet.problems.lash_layers.all_to_all import Floor
 from optnet.problems.lash_layers.beside_adaptive import BesideAdaptive
 from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.collectives import Collectives
@@ -157,6 +158,6 @@ LASH_LAYERS = ProblemKind(
     ("lanes",),
     create_problem,
     "genetic",
-    outputs=(Export, NotExported, MoreLanes, Repaired, BesideAdaptive),
+    outputs=(Export, NotExported, MoreLanes, Repaired, BesideAdaptive, Floor),
     title="Routing tables",
 )

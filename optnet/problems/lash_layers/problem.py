@@ -26,6 +26,7 @@ from optnet.problems.exporting import (
 )
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.advice import gain_of_more_paths, on_fewer_paths, route_summary
+from optnet.problems.lash_layers.all_to_all import floor_beside
 from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
 from optnet.problems.lash_layers.changes import REPAIR_FILES, write_changes
 from optnet.problems.lash_layers.options import LashOptions
@@ -158,7 +159,10 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
         if they are asked for."""
         outputs = beside_adaptive(findings)
         if self.options.advice:
-            outputs += route_summary(findings, self.options.lanes)
+            floor = floor_beside(findings, self.fabric)
+            if floor:
+                outputs.append(floor)
+            outputs += route_summary(findings, self.options.lanes, floor)
         outputs += on_fewer_paths(findings, self.search.task.paths)
         trial = self.options.paths_trial
         if trial is not None and findings.design and not findings.interrupted:

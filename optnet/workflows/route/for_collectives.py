@@ -1,30 +1,20 @@
 """The campaign of `--goal collectives`."""
 
+import math
 from typing import Any
-
-import numpy as np
 
 from optnet.network.fabric import Fabric
 from optnet.routing.levels import is_cluster
 from optnet.routing.search.one_lane import ENOUGH_WORK, STEPS, route_count
-from optnet.routing.search.routes import (
-    OTHER_COLLECTIVES,
-    SHIFT_BY_NAME,
-    fits_one_lane,
-    ranks_differ_by_name,
-)
+from optnet.routing.search.routes import OTHER_COLLECTIVES, fits_one_lane, ranks_differ_by_name
 from optnet.routing.search.task import WORK_PER_EFFORT
-from optnet.simulator.striping import flits_for_all_paths
-from optnet.traffic.model import MAX_MESSAGES, USUAL_UNITS
 from optnet.workflows.route import simulated
-from optnet.workflows.route.request import BASE_SHIFT, SHIFT, RouteRequest, effort_in
+from optnet.workflows.route.columns import BY_NAME, WHOLE_MACHINE, in_jobs
+from optnet.workflows.route.request import RouteRequest, effort_in
 
 BASELINE_SECONDS_PER_ROUTE = 4e-6  # With less time than that, the baselines are left out.
-FINALISTS = 4
-SIMULATING_SHARE = 0.15  # of the time
-FLITS_PER_SECOND = 8e6  # that a slow core simulates
-MESSAGE_FLITS = (64, 512)  # the fewest and the most
-FEWEST_PHASES = 24
+STEPS_SHARE = 0.8  # of the search's time; the rest is for its start, the baselines and counting
+MOST_COUNTS_SIDE_BY_SIDE = 1e8  # hosts x channels; past this, two steps at once need gigabytes
 NEEDS_LAYERS = (
     "Minimal routes need several lanes here, and only routes on one lane are tuned for "
     "collectives. So the search lowers the max load, and keeps the tables with the lowest "
@@ -37,16 +27,13 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     campaign = request.common_tables(jobs)
     seconds = request.search_seconds(fabric)
     paths = request.paths or 1
-    if finalists := _finalists(request, fabric, jobs):
-        campaign["finalists"] = finalists
-        seconds *= 1 - SIMULATING_SHARE
     shown = simulated.affordable_all_to_all(request, fabric, jobs) if is_cluster(fabric) else None
     if shown:
         campaign["evaluator"]["against"] = [*dict.fromkeys([*request.baselines, "adaptive"])]
         campaign["evaluator"]["fresh_seeds"] = simulated.SEEDS
         seconds = max(seconds - shown.seconds(jobs), seconds / 2)
     routes = route_count(fabric, paths)
-    effort = min(effort_in(seconds / (STEPS + 1), fabric), ENOUGH_WORK * routes / WORK_PER_EFFORT)
+    steps, effort = _steps_in(seconds, fabric, paths)
     campaign["problem"] |= {
         "lanes": request.lanes,
         "detours": not request.minimal,
@@ -54,12 +41,11 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     }
     if not request.traffic and fits_one_lane(fabric, not request.minimal):
         campaign["problem"]["weights"] = OTHER_COLLECTIVES
-    campaign["search"] |= {"seconds": seconds, "rounds": 1 + STEPS}
+    campaign["search"] |= {"seconds": seconds, "rounds": 1 + steps}
+    if fabric.host_count * len(fabric.channels.source) > MOST_COUNTS_SIDE_BY_SIDE:
+        campaign["search"]["batch"] = 1
     campaign["evaluator"]["baselines"] = seconds > routes * BASELINE_SECONDS_PER_ROUTE
-    campaign["objective"] = _objectives(request, fabric)
-    campaign["figure"] = [] if SHIFT in campaign["objective"] else [SHIFT]
-    if paths > 1:
-        campaign["objective"].append(BASE_SHIFT)
+    campaign["objective"], campaign["figure"] = _slowdowns(request, fabric)
     if shown:
         campaign["figure"].append(
             {"name": "completion-time", "label": simulated.LABEL, "traffic": shown.traffic}
@@ -74,47 +60,42 @@ def notes_on_collectives(request: RouteRequest, fabric: Fabric, jobs: int) -> tu
     return () if fits_one_lane(fabric, not request.minimal) else (NEEDS_LAYERS,)
 
 
-def _objectives(request: RouteRequest, fabric: Fabric) -> list[dict[str, Any]]:
-    """Return the slowdowns to lower: of the jobs, of the traffic given, or else of a shift."""
-    asked = {"name": "slowdown", "traffic": request.traffic or "shift"}
-    if request.allocations:
-        label = "job slowdown" if request.traffic else "job shift"
-        return [asked | {"label": label, "allocations": request.allocations}, SHIFT]
+def _slowdowns(
+    request: RouteRequest, fabric: Fabric
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the slowdowns to lower, the most important first, and those that are only shown.
+
+    Traffic that is given comes first. Otherwise the all-to-all of any jobs does. The next job
+    starts on these tables, so the whole machine counts beside them.
+    """
+    given = []
+    served = [WHOLE_MACHINE]
     if request.traffic:
-        return [asked | {"label": "slowdown"}]
-    if ranks_differ_by_name(fabric):
-        return [SHIFT, asked | {"label": "shift by name", "traffic": SHIFT_BY_NAME}]
-    return [SHIFT]
+        label = "job slowdown" if request.allocations else "slowdown"
+        table = {"name": "slowdown", "label": label, "traffic": request.traffic}
+        given.append(table | {"allocations": request.allocations})
+        if not request.allocations:
+            served = []
+    elif request.allocations:
+        served.insert(0, in_jobs(request.allocations))
+    on_base_lids = [ranks.on_base_lids() for ranks in served or [WHOLE_MACHINE]]
+    if not (request.traffic or request.allocations) and ranks_differ_by_name(fabric):
+        served.append(BY_NAME)
+    if (request.paths or 1) > 1:
+        served += on_base_lids
+    shown = dict.fromkeys([WHOLE_MACHINE, *served])
+    return (
+        [*given, *(ranks.objective(request.patterns) for ranks in served)],
+        [figure for ranks in shown for figure in ranks.figures()],
+    )
 
 
-def _finalists(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[str, Any] | None:
-    """Return the [finalists] table that lets a simulated all-to-all pick among the best designs.
+def _steps_in(seconds: float, fabric: Fabric, paths: int) -> tuple[int, float]:
+    """Return the number of the annealer's steps in that time, and the effort of each.
 
-    Return None if the tables are for other traffic or for a repair, or if time is too short.
+    They are as few as can use the time, since a long cooling ends best.
     """
-    if request.traffic or request.allocations or request.previous:
-        return None
-    seconds = request.search_seconds(fabric) * SIMULATING_SHARE
-    flits = seconds * FLITS_PER_SECOND * min(jobs, FINALISTS) / FINALISTS
-    traffic = _largest_all_to_all(fabric, flits, (request.lanes or 1) > 1, request.paths or 1)
-    if traffic is None:
-        return None
-    label = "a simulated sample of phases" if "phases=" in traffic else "simulated all-to-all"
-    return {"name": "completion-time", "label": label, "traffic": traffic, "count": FINALISTS}
-
-
-def _largest_all_to_all(fabric: Fabric, flits: float, ranks_drift: bool, paths: int) -> str | None:
-    """Name the traffic with as much of an all-to-all as so many flits allow, or None if too little.
-
-    If `ranks_drift`, they do not wait for each other. That shows only over all the phases.
-    """
-    ranks = int(fabric.computes.sum())
-    if paths == 1:
-        size = int(np.clip(flits / ranks**2, *MESSAGE_FLITS)) // 8 * 8
-    else:
-        size = flits_for_all_paths(paths, USUAL_UNITS)
-    phases = min(ranks - 1, int(flits / ranks / size), MAX_MESSAGES // ranks)
-    traffic = f"shift:rails=no,flits={size}"
-    if 0 < phases == ranks - 1:
-        return f"{traffic},wait=no" if ranks_drift else traffic
-    return f"{traffic},phases={phases}" if phases >= FEWEST_PHASES else None
+    effort = effort_in(seconds * STEPS_SHARE, fabric)
+    enough = ENOUGH_WORK * route_count(fabric, paths) / WORK_PER_EFFORT
+    steps = min(STEPS, math.ceil(effort / enough))
+    return steps, min(effort / steps, enough)

@@ -7,7 +7,8 @@ from optnet.routing.levels import is_cluster
 from optnet.routing.search import one_lane, refitting
 from optnet.routing.search.layers import STEPS_FOR_FEWEST_LANES, ladder_rounds
 from optnet.routing.tables import USUAL_DATA_LANES
-from optnet.workflows.route.request import SHIFT, RouteRequest, effort_in
+from optnet.workflows.route.columns import WHOLE_MACHINE
+from optnet.workflows.route.request import RouteRequest, effort_in
 
 FIRST_FIT_SECONDS = 2.5e-7  # times the square of the channels, where there are many cycles
 FIRST_FIT_SHARE = 0.25  # of the time, at most
@@ -49,7 +50,7 @@ def load_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -> dict[
     campaign["search"] |= {"seconds": seconds, "rounds": rounds}
     campaign["objective"] = objectives
     if request.baselines or is_cluster(fabric):
-        campaign["figure"] = [SHIFT, {"name": "bandwidth"}]
+        campaign["figure"] = [*WHOLE_MACHINE.figures(), {"name": "bandwidth"}]
     return campaign
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from optnet.network.fabric import Fabric
 from optnet.opensm.formats import ibdmchk
-from optnet.routing.search import routes
 from optnet.routing.search.task import WORK_PER_EFFORT
+from optnet.traffic.software import AllToAllPattern, patterns_sent_by
 
 # Steps are sized by counted work, not by the clock, so that a seed repeats its result. This is
 # the work that a slow core does in a second while the search's state fits its cache.
@@ -18,8 +18,6 @@ CLOSING_SECONDS_PER_ENTRY = 1.5e-6
 CLOSING_SECONDS_PER_PAIR = 6e-7
 MANY_HOSTS = 1000
 LEAST_GAIN = 0.01  # for which tables in use are worth replacing
-SHIFT = {"name": "slowdown", "label": "shift", "traffic": routes.SHIFT}
-BASE_SHIFT = SHIFT | {"label": "base shift", "stripe": False}
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,12 @@ class RouteRequest:
     paths: int | None = None
     replace_adaptive: bool = False
     drained: str | None = None
+    software: tuple[str, ...] = ()
+
+    @property
+    def patterns(self) -> tuple[AllToAllPattern, ...]:
+        """The patterns of all-to-all that the tables are to serve."""
+        return patterns_sent_by(self.software)
 
     def search_seconds(self, fabric: Fabric) -> float:
         """Return the time that is left for the search, once the closing work has its share."""

@@ -15,6 +15,7 @@ from optnet.campaign.run import run_plan
 from optnet.campaign.run_folder.campaign import (
     CAMPAIGN,
     RUN_FILES,
+    StoredCampaign,
     StoredGoal,
     check_free,
     load_campaign,
@@ -45,6 +46,8 @@ from optnet.routing.search.one_lane import has_minimal_start
 from optnet.routing.search.routes import COLLECTIVES, fits_one_lane, usual_goal
 from optnet.routing.search.task import MAX_LOAD
 from optnet.routing.tables import empty_table
+from optnet.traffic.software import PATTERNS, patterns_sent_by
+from optnet.workflows.route.columns import ALL_TO_ALL
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for, notes_on_load
 from optnet.workflows.route.request import RouteRequest, effort_in
@@ -78,6 +81,7 @@ def route_fabric(
         raise InputError("--time: give a number of seconds.")
     earlier = EarlierRun.among(Path(), request.fabric, previous=request.previous)
     request = _with_kept_settings(request, earlier)
+    _check_software(request)
     fabric = earlier.load_fabric(
         request.fabric, compute_nodes=request.compute_nodes, site=request.site
     )
@@ -87,6 +91,9 @@ def route_fabric(
         fabric = drained_for_routing(fabric, drained, earlier, site)
     goal = _choose_goal(request, fabric)
     request, notes = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
+    if goal == COLLECTIVES and not request.software:
+        request, on_software = _with_kept_software(request)
+        notes += on_software
     source = _campaign_for(request, fabric, goal, jobs, notes)
     plan = make_plan(source)
     check_free(out, (*RUN_FILES, *plan.problem.output_files))
@@ -96,9 +103,9 @@ def route_fabric(
         noting_compilations() as compilations,
         simulator_compiling(jobs > 1 and plan.simulates_only_at_the_end),
     ):
-        _compile(request, fabric, goal, simulates="finalists" in source.tables)
+        _compile(request, fabric, goal)
         if goal == MAX_LOAD and (_tries_more_paths(request, fabric) or request.paths != 1):
-            _compile(request, fabric, COLLECTIVES, simulates=False)  # Paths are always annealed.
+            _compile(request, fabric, COLLECTIVES)  # Paths are always annealed.
         if "adaptive" in plan.rivals:
             compile_simulator()
     if compilations:  # --time does not count compiling.
@@ -113,6 +120,30 @@ def _with_kept_settings(request: RouteRequest, earlier: EarlierRun) -> RouteRequ
     with located("--from" if earlier.is_repaired else "FABRIC"):
         kept = earlier.export_keys(request.site, request.managers, request.replace_adaptive)
     return replace(request, **kept)
+
+
+def _check_software(request: RouteRequest) -> None:
+    """Refuse software that is not known, or that would play no part."""
+    with located("--software"):
+        patterns_sent_by(request.software)
+    if request.software and request.traffic and request.allocations is None:
+        raise InputError("--software and --traffic both say what to tune for. Drop one of the two.")
+
+
+def _with_kept_software(request: RouteRequest) -> tuple[RouteRequest, tuple[str, ...]]:
+    """Serve only the patterns that the run to repair served. Return a note if it left any out."""
+    previous = _previous_campaign(request)
+    if previous is None or ALL_TO_ALL not in previous.goals:
+        return request, ()
+    traffic = previous.goals[ALL_TO_ALL].traffic
+    served = tuple(pattern.name for pattern in PATTERNS if pattern.on_whole_machine in traffic)
+    if len(served) in (0, len(PATTERNS)):
+        return request, ()
+    note = (
+        f"{request.previous} was tuned for {' and '.join(served)} alone, and so is this repair. "
+        "To change that, give --software."
+    )
+    return replace(request, software=served), (note,)
 
 
 def _campaign_for(
@@ -146,8 +177,10 @@ def _choose_goal(request: RouteRequest, fabric: Fabric) -> str:
             raise InputError(f"--goal: there is no '{request.goal}'. {suggest(goal, CAMPAIGNS)}")
         if request.allocations is not None and goal == MAX_LOAD:
             raise InputError("--allocations is for --goal collectives. Drop one of the two.")
+        if request.software and goal == MAX_LOAD:
+            raise InputError("--software is for --goal collectives. Drop one of the two.")
         return goal
-    if request.allocations is not None:
+    if request.allocations is not None or request.software:
         return COLLECTIVES
     if request.traffic:
         return MAX_LOAD
@@ -244,13 +277,18 @@ def _notes_on_dropped_jobs(request: RouteRequest) -> tuple[str, ...]:
 
 def _previous_goal(request: RouteRequest) -> StoredGoal | None:
     """Return the first goal of the run that `--from` names, or None if it names no run."""
+    stored = _previous_campaign(request)
+    return stored.goals[stored.ranked[0]] if stored else None
+
+
+def _previous_campaign(request: RouteRequest) -> StoredCampaign | None:
+    """Return the campaign of the run that `--from` names, or None if it names no run."""
     if request.previous and Path(request.previous, CAMPAIGN).is_file():
-        stored = load_campaign(Path(request.previous))
-        return stored.goals[stored.ranked[0]]
+        return load_campaign(Path(request.previous))
     return None
 
 
-def _compile(request: RouteRequest, like: Fabric, goal: str, simulates: bool) -> None:
+def _compile(request: RouteRequest, like: Fabric, goal: str) -> None:
     """Route a tiny fabric for `goal`, so that the kernels are compiled once and off the clock.
 
     It is a tree if that spares `like` the search over channel orders, which is slow to compile.
@@ -265,9 +303,8 @@ def _compile(request: RouteRequest, like: Fabric, goal: str, simulates: bool) ->
         campaign = CAMPAIGNS[goal](one, fabric, 1)
         campaign["problem"]["effort"] = 0.001
         campaign["search"]["rounds"] = 2
-        campaign["finalists"] = None
-        if simulates:
-            campaign["figure"] = [{"name": "completion-time", "traffic": "ring:flits=8"}]
+        campaign["figure"] = []
+        campaign["evaluator"]["against"] = []
         with tempfile.TemporaryDirectory() as folder:
             run_plan(make_plan(CampaignSource(campaign)), Path(folder), Resources())
     if is_tree:  # A worn cluster may need more turns than the tiny tree does.
