@@ -54,6 +54,14 @@ class Nodes:
         """Whether every node has just one adapter."""
         return len(self.names) == len(self.of_host)
 
+    @cached_property
+    def place_in_node(self) -> Array:
+        """[host] -> its place among its node's adapters, which is its rail if none is missing."""
+        places = np.empty(len(self.of_host), np.int32)
+        for hosts in self.adapters:
+            places[list(hosts)] = range(len(hosts))
+        return read_only(places)
+
     def share(self, some: Array, others: Array) -> Array:
         """Return whether each host of `some` is in one node with its partner in `others`."""
         return self.of_host[some] == self.of_host[others]

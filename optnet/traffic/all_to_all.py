@@ -1,6 +1,6 @@
 """The all-to-all as the libraries run it: an order of partners, and how many it serves at once."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from optnet.traffic.collectives import (
     shifted,
     with_size_and_waits,
 )
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.model import MAX_RANKS
 
 NCCL_WINDOW = 8  # NCCL runs a step on each of its channels, whose number varies with the machine.
@@ -50,6 +51,25 @@ def _nccl_shift(ranks: int, number: int) -> Step:
     return shifted(ranks, int(nccl_shifts(ranks)[number]))
 
 
+def _shifting_by_nodes(
+    collective: Collective, communicator: Communicator, keeps_window: bool = False
+) -> Collective:
+    """Return NCCL's all-to-all where ranks share nodes.
+
+    It shifts by whole batches of ranks, and takes a step for each rank of a batch. A channel serves
+    those steps together, so unless it `keeps_window` its window is as many times wider. The steps
+    inside the batches come last, so that each window holds whole shifts.
+    """
+    batch = communicator.batch_size
+    shifts = nccl_shifts(len(communicator) // batch).tolist()
+    rounds = [(shift, place) for shift in shifts for place in range(batch)]
+    rounds += [(0, place) for place in range(1, batch)]
+    return collective._replace(
+        step=lambda ranks, number: (np.arange(ranks), communicator.partners(*rounds[number])),
+        window=collective.window * (1 if keeps_window else batch),
+    )
+
+
 def _xor_exchange(ranks: int, number: int) -> Step:
     """Pair rank r with r xor the step on a power of two, and else shift, as MPICH does."""
     if ranks.bit_count() > 1:
@@ -65,10 +85,13 @@ PAIRWISE = Collective(
     is_all_to_all=True,
     sends_in_order=True,
 )
+NCCL_ALL_TO_ALL = PAIRWISE._replace(
+    step=_nccl_shift, window=NCCL_WINDOW, on_nodes=_shifting_by_nodes, is_relayed=True
+)
 ALGORITHMS = {
     "pairwise": Algorithm(PAIRWISE, 1),
     "xor": Algorithm(PAIRWISE._replace(step=_xor_exchange), 1),
-    "nccl": Algorithm(PAIRWISE._replace(step=_nccl_shift), NCCL_WINDOW),
+    "nccl": Algorithm(NCCL_ALL_TO_ALL, NCCL_WINDOW),
     "linear": Algorithm(PAIRWISE, MAX_RANKS),
 }
 
@@ -80,11 +103,15 @@ def _chosen(spec: Spec) -> Collective:
 
 
 def _all_to_all(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
-    return with_size_and_waits(_chosen(spec), spec, flit_bytes)
+    collective = _chosen(spec)
+    if collective.on_nodes and "window" in spec.options:
+        collective = collective._replace(on_nodes=partial(_shifting_by_nodes, keeps_window=True))
+    return with_size_and_waits(collective, spec, flit_bytes)
 
 
 def _shift(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
-    return with_size_and_waits(_chosen(spec)._replace(waits=Waits.LOCKSTEP), spec, flit_bytes)
+    collective = _chosen(spec)._replace(waits=Waits.LOCKSTEP, on_nodes=None)
+    return with_size_and_waits(collective, spec, flit_bytes)
 
 
 _OPTIONS = (*COMMON_OPTIONS, "algorithm", "window")

@@ -12,15 +12,13 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.layouts import Grid
-from optnet.network.nodes import nodes_of
 from optnet.network.spec_grammar import Family, Spec
-from optnet.traffic.double_tree import DoubleTree
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.model import Trace, Units
 from optnet.traffic.patterns import rank_grid, ranks_further_on
 
 Step = tuple[Array, Array]  # the senders and receivers of the messages of one step
 COMMON_OPTIONS = ("flits", "bytes", "ranks", "rails", "phases", "wait", "group", "stride")
-ALGORITHMS = ("ring", "doubling", "tree", "hierarchical")
 # A letter alone counts in powers of two, as in nccl-tests.
 BYTE_UNITS = {"b": 1} | {
     letter + suffix: base**power
@@ -48,12 +46,46 @@ class Collective(NamedTuple):
     step: Callable[[int, int], Step]  # (ranks, number) -> that step's messages
     waits: Waits = Waits.RECEIVES
     flits: float = 64  # its size
-    share: Callable[[int, int], float] = lambda ranks, number: 1  # of the size, in one message
+    # (ranks, number) -> the share of the size in each message of that step
+    share: Callable[[int, int], Array | float] = lambda ranks, number: 1
     bus_factor: Callable[[int], float] = lambda ranks: 0  # nccl-tests' bus bytes, over the size
     by_nodes: bool = False  # whether it takes ranks that follow each other to share a node
     is_all_to_all: bool = False  # whether every rank sends one message to every other
     window: int = 1  # the steps that a rank has under way at once
     sends_in_order: bool = False  # whether a rank sends no more than `window` messages at once
+    # If NCCL runs it otherwise where ranks share nodes, this gives its steps for one such group.
+    on_nodes: Callable[["Collective", Communicator], "Collective"] | None = None
+    is_relayed: bool = False  # whether a message leaves its node on its receiver's rail
+    communicator: Communicator | None = None  # of the one group that it has been fitted to
+
+    def among(self, communicator: Communicator | None) -> "Collective":
+        """Return the collective as one group runs it, on the nodes that the group's ranks share."""
+        if communicator is None or not communicator.shares_nodes:
+            return self
+        fitted = self.on_nodes(self, communicator) if self.on_nodes else self
+        return fitted._replace(communicator=communicator)
+
+    def relays(self, senders: Array, receivers: Array) -> Array:
+        """Return, for each of some messages, the rank whose adapter sends it."""
+        if self.is_relayed and self.communicator:
+            return self.communicator.relays(senders, receivers)
+        return senders
+
+    def between_adapters(self) -> "Collective":
+        """Return the collective as the network sees it, for counting.
+
+        A message comes from the rank whose adapter sends it, and those inside a node are left out.
+        """
+        if self.communicator is None:
+            return self
+        node = self.communicator.node
+
+        def step(ranks: int, number: int) -> Step:
+            senders, receivers = self.step(ranks, number)
+            leaves = node[senders] != node[receivers]
+            return self.relays(senders, receivers)[leaves], receivers[leaves]
+
+        return self._replace(step=step)
 
     def in_windows(self) -> "Collective":
         """Return the collective with the steps of each window joined, as they are counted."""
@@ -84,6 +116,47 @@ class Collective(NamedTuple):
         return self._replace(step=step)
 
 
+class Group(NamedTuple):
+    """Ranks that run a collective together, and the collective as they run it."""
+
+    members: Array  # hosts, or ranks that are yet to be put on hosts
+    collective: Collective
+
+    @property
+    def length(self) -> int:
+        """The number of its steps."""
+        return self.collective.length(len(self.members))
+
+    @property
+    def messages(self) -> int:
+        """An estimate of the number of its messages."""
+        return self.collective.messages(len(self.members))
+
+    def step(self, number: int) -> Step:
+        """Return the senders and the receivers of one step, as members."""
+        senders, receivers = self.collective.step(len(self.members), number)
+        return self.members[senders], self.members[receivers]
+
+    def shares(self, number: int, count: int) -> Array:
+        """Return the share of the size in each of a step's `count` messages.
+
+        Past its last step a group starts over.
+        """
+        return np.full(count, self.collective.share(len(self.members), number % self.length))
+
+    def relays(self, senders: Array, receivers: Array) -> Array:
+        """Return, for each message between two members, the member whose adapter sends it."""
+        if self.collective.communicator is None:
+            return senders
+        place = np.empty(self.members.max() + 1, np.int32)
+        place[self.members] = np.arange(len(self.members))
+        return self.members[self.collective.relays(place[senders], place[receivers])]
+
+    def counted(self) -> "Group":
+        """Return the group with a step for each window, of the flows that the network sees."""
+        return Group(self.members, self.collective.between_adapters().in_windows())
+
+
 @dataclass(frozen=True, kw_only=True)
 class CollectiveKind(Family):
     """A named collective: the options of its spec, and how it is built from them."""
@@ -93,8 +166,8 @@ class CollectiveKind(Family):
     # by rail, with all groups in step, and none of its flows stays inside a node.
     measures_fabric: bool = False
     is_striped: bool = True  # whether a flow is spread over all of a host's paths
-    # If its trace is more than its steps, this builds it for the hosts of each job.
-    own_trace: Callable[[Spec, Fabric, Sequence[Array], Units], Trace] | None = None
+    # If its trace is more than its steps, this builds it for all jobs.
+    own_trace: Callable[[Spec, Fabric, Sequence[Group], Units], Trace] | None = None
     # If it may leave ranks unused, this says how many it takes of those that are offered.
     ranks_taken: Callable[[Spec, Fabric, int], int] | None = None
 
@@ -145,18 +218,6 @@ def exchange(ranks: int, bits: int) -> Step:
     return np.flatnonzero(partners < ranks), partners[partners < ranks]
 
 
-def _recursive_doubling(ranks: int, number: int) -> Step:
-    """Return one step of the all-reduce by recursive doubling.
-
-    Ranks past the largest power of two hand their data in first, and get the result last.
-    """
-    core = 2 ** (ranks.bit_length() - 1)
-    if 0 < number < ranks.bit_length():
-        return exchange(core, 1 << (number - 1))
-    extra = np.arange(core, ranks)
-    return (extra - core, extra) if number else (extra, extra - core)
-
-
 def _binomial_tree(ranks: int, depth: int) -> Step:
     """Return the step in which the ranks at that depth of a binomial tree send to their children.
 
@@ -164,6 +225,14 @@ def _binomial_tree(ranks: int, depth: int) -> Step:
     """
     children = np.flatnonzero(np.bitwise_count(np.arange(ranks)) == depth + 1)
     return children - 2 ** np.log2(children).astype(int), children
+
+
+def _ring_for_each_channel(collective: Collective, communicator: Communicator) -> Collective:
+    """Return a ring's collective with its data split among the rings of all channels."""
+    senders, receivers, shares = map(np.concatenate, zip(*communicator.rings(), strict=True))
+    return collective._replace(
+        step=lambda ranks, number: (senders, receivers), share=lambda ranks, number: shares / ranks
+    )
 
 
 _ONE_SHIFT = Collective(
@@ -183,6 +252,7 @@ RING_PASS = Collective(
     flits=1024,
     share=lambda ranks, number: 1 / ranks,
     bus_factor=lambda ranks: (ranks - 1) / ranks,
+    on_nodes=_ring_for_each_channel,
 )
 RING_ALL_REDUCE = RING_PASS._replace(
     length=lambda ranks: 2 * (ranks - 1), bus_factor=lambda ranks: 2 * (ranks - 1) / ranks
@@ -201,75 +271,6 @@ GATHER = SCATTER.backwards()
 BARRIER = Collective(_doublings, lambda ranks, number: shifted(ranks, 2**number), flits=1)
 DOUBLING = replace(fixed_collective("doubling", _ALL_EXCHANGES), measures_fabric=True)
 RING = replace(fixed_collective("ring", _ONE_SHIFT), measures_fabric=True)
-
-
-def _all_reduce(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
-    """Build the all-reduce by the algorithm that the spec names."""
-    match spec.choice("algorithm", ALGORITHMS):
-        case "doubling":
-            collective = RING_ALL_REDUCE._replace(
-                length=lambda ranks: ranks.bit_length() + 1,
-                step=_recursive_doubling,
-                share=lambda ranks, number: 1,
-            )
-        case "tree":
-            collective = _tree_all_reduce(_size_in_flits(spec, RING_ALL_REDUCE.flits, flit_bytes))
-        case "hierarchical":
-            collective = _hierarchical_all_reduce(spec.integer("node", nodes_of(fabric).usual_size))
-        case _:
-            collective = RING_ALL_REDUCE
-    return with_size_and_waits(collective, spec, flit_bytes)
-
-
-def _tree_all_reduce(flits: float) -> Collective:
-    """Return the all-reduce of so many flits on a double binary tree."""
-    tree = cache(partial(DoubleTree, flits))
-    return RING_ALL_REDUCE._replace(
-        length=lambda ranks: tree(ranks).length,
-        step=lambda ranks, number: tree(ranks).step(number),
-        share=lambda ranks, number: 1 / (2 * tree(ranks).chunks),
-        waits=Waits.LOCKSTEP,
-    )
-
-
-def _hierarchical_all_reduce(node_size: int) -> Collective:
-    """Return the all-reduce in three parts, for nodes of `node_size` ranks.
-
-    They are a reduce-scatter inside each node, an all-reduce along each rail, and an all-gather
-    inside each node again.
-    """
-
-    def length(ranks: int) -> int:
-        """Return the number of steps, and refuse a number of ranks that leaves a node part full."""
-        if ranks % node_size:
-            raise InputError(
-                f"{ranks:,} ranks do not fill nodes of {node_size}. Give node=N for others."
-            )
-        return 2 * (node_size - 1) + 2 * (ranks // node_size - 1)
-
-    def is_inside_nodes(ranks: int, number: int) -> bool:
-        """Whether that step belongs to the first or the last part, which stay inside nodes."""
-        return min(number, length(ranks) - 1 - number) < node_size - 1
-
-    def step(ranks: int, number: int) -> Step:
-        """Return that step's messages, which go round each node or else along each rail."""
-        if not is_inside_nodes(ranks, number):
-            return shifted(ranks, node_size)
-        every = np.arange(ranks)
-        return every, every - every % node_size + (every + 1) % node_size
-
-    def share(ranks: int, number: int) -> float:
-        """Return the share of the collective's size that one message of that step holds."""
-        return 1 / (node_size if is_inside_nodes(ranks, number) else ranks)
-
-    return RING_ALL_REDUCE._replace(length=length, step=step, share=share, by_nodes=True)
-
-
-ALL_REDUCE = CollectiveKind(
-    "all-reduce:flits=1024,algorithm=ring",
-    (*COMMON_OPTIONS, "algorithm", "node"),
-    build=_all_reduce,
-)
 
 
 def _halo(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:

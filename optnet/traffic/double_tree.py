@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from optnet.helpers.compiling.kernels import Array
+from optnet.traffic.communicator import Communicator
 
 TURNS = 4
 # With this many chunks, filling the pipeline takes little of the time.
@@ -46,6 +47,38 @@ class DoubleTree:
         chunk = number // TURNS - self._first_round
         is_busy = (self._turn == number % TURNS) & (chunk >= 0) & (chunk < self.chunks)
         return self._senders[is_busy], self._receivers[is_busy]
+
+
+class TreesOverNodes:
+    """The steps of an all-reduce of so many flits, where ranks share nodes.
+
+    Each channel takes an equal part of the data through a double tree over its heads. Inside a node
+    the chunks go up a chain to the head, from a round before the trees start, and come down it
+    until a round after they end. The two directions take turns.
+    """
+
+    def __init__(self, flits: float, communicator: Communicator) -> None:
+        self._heads = communicator.heads
+        self._chains = communicator.chains()
+        self._tree = DoubleTree(flits / communicator.channels, len(communicator.node_sizes))
+        self.length = self._tree.length + 2 * TURNS
+
+    def step(self, number: int) -> tuple[Array, Array, Array]:
+        """Return the senders and the receivers of that step, and their shares of the data."""
+        chunks = self._tree.chunks
+        upper, lower, shares = self._chains
+        if number % 2 == 0:
+            senders, receivers, is_busy = lower, upper, number < TURNS * chunks
+        else:
+            senders, receivers, is_busy = upper, lower, number >= self.length - TURNS * chunks
+        inside = slice(None if is_busy else 0)
+        outward, inward = (self._heads[:, ends].ravel() for ends in self._tree.step(number - TURNS))
+        of_heads = np.full(len(outward), 1 / len(self._heads))
+        return (
+            np.append(senders[inside], outward),
+            np.append(receivers[inside], inward),
+            np.append(shares[inside], of_heads) / (2 * chunks),
+        )
 
 
 def _edge_turns(senders: Array, receivers: Array, ranks: int) -> Array:

@@ -11,13 +11,22 @@ from optnet.helpers.errors import InputError
 from optnet.helpers.files.rows import find_columns
 from optnet.helpers.files.text import read_text
 from optnet.network.fabric import Fabric
-from optnet.network.nodes import RANK_ORDERS, ranked_hosts, split_into_rails
+from optnet.network.nodes import RANK_ORDERS, nodes_of, ranked_hosts, split_into_rails
 from optnet.network.spec_grammar import Spec
 from optnet.traffic.all_pairs import all_pairs
-from optnet.traffic.collectives import Collective, CollectiveKind
+from optnet.traffic.collectives import Collective, CollectiveKind, Group
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.csv_files import read_csv_traffic
 from optnet.traffic.forms import AnyTraffic, on_hosts
-from optnet.traffic.model import ALL_EAGER, MAX_MESSAGES, Pattern, Trace, Units, check_message_count
+from optnet.traffic.model import (
+    ALL_EAGER,
+    MAX_MESSAGES,
+    Matrix,
+    Pattern,
+    Trace,
+    Units,
+    check_message_count,
+)
 from optnet.traffic.patterns import PatternKind, pattern_on_hosts
 from optnet.traffic.phases import (
     JOB_PHASES,
@@ -31,7 +40,10 @@ from optnet.traffic.phases import (
     trace_of_collective,
 )
 from optnet.traffic.placement import HostFinder, RankFinder
-from optnet.traffic.registry import collective_names, reader_for, traffic_kinds
+from optnet.traffic.registry import NCCL_FILES, collective_names, reader_for, traffic_kinds
+from optnet.traffic.schedule import Recording, Schedule
+
+FileContents = dict[Units, tuple[Matrix | Schedule | Recording, int]]  # what a reader returned
 
 
 class RankPlacement(NamedTuple):
@@ -41,6 +53,13 @@ class RankPlacement(NamedTuple):
     are_placed: bool
     jobs: list[Array] | None = None  # the hosts of each job, which then replace the mapping
     is_linear: bool = False  # whether no mapping was chosen
+    world: Communicator | None = None  # the nodes of ranks that are yet to be placed, if known
+
+    def communicator(self, fabric: Fabric, ranks: Array) -> Communicator | None:
+        """Return the nodes that some of the ranks run on, or None if those are not known."""
+        if self.are_placed:
+            return Communicator.on(fabric, self.hosts[ranks])
+        return self.world.split(ranks) if self.world else None
 
     def finder(self, fabric: Fabric) -> HostFinder:
         """Return what turns the ranks, names and GUIDs in a user's file into hosts."""
@@ -48,17 +67,25 @@ class RankPlacement(NamedTuple):
 
 
 def read_traffic_file(
-    fabric: Fabric, path: Path, ranks: RankPlacement, units: Units
+    fabric: Fabric, path: Path, ranks: RankPlacement, units: Units, contents: FileContents
 ) -> tuple[AnyTraffic, int]:
-    """Read a file of traffic. Return the traffic between hosts, and the number of its ranks."""
+    """Read a file of traffic. Return the traffic between hosts, and the number of its ranks.
+
+    What an application's file holds is kept in `contents`, and taken from there the next time.
+    """
     if ranks.jobs is not None:
         raise InputError(f"{path}: a file takes no allocations. Name a collective for the jobs.")
     read = reader_for(path)
     if read is None:
         given = read_csv_traffic(path, ranks.finder(fabric), units)
         return given, int(max(given.source.max(), given.destination.max())) + 1
-    between_ranks, count = read(path, units)
+    if units not in contents:
+        contents[units] = read(path, units)
+    between_ranks, count = contents[units]
     check_enough_hosts(path, count, ranks.hosts)
+    if isinstance(between_ranks, Recording):
+        world = ranks.communicator(fabric, np.arange(count))
+        between_ranks = between_ranks.schedule(world if file_follows_nodes(path, fabric) else None)
     return on_hosts(between_ranks, ranks.hosts), count
 
 
@@ -99,17 +126,17 @@ def generate_traffic(
     if kind.own_trace:
         trace = kind.own_trace(spec, fabric, groups, units)
     else:
-        groups = [group for group in groups if len(group) > 1]
+        groups = [group for group in groups if len(group.members) > 1]
         if ranks.jobs is None and (kind.measures_fabric or "phases" in spec.options):
-            most = _most_phases(spec, fabric) if may_sample else _all_phases(collective, groups)
-            phases = in_step(collective, groups, most)
-            is_whole = all(collective.length(len(group)) == phases.length for group in groups)
+            most = _most_phases(spec, fabric) if may_sample else _all_phases(groups)
+            phases = in_step(groups, most)
+            is_whole = all(group.length == phases.length for group in groups)
         else:
-            check_message_count(sum(collective.messages(len(group)) for group in groups))
-            phases = once_each(collective, groups)
+            check_message_count(sum(group.messages for group in groups))
+            phases = once_each(groups)
             is_whole = True
         compute = spec.integer("compute", 0, least=0)
-        trace = trace_of_collective(collective, phases, units, compute, is_whole)
+        trace = trace_of_collective(groups, phases, units, compute, is_whole)
     trace = trace._replace(by_adapter=kind.measures_fabric)
     return trace if hosts is None else on_hosts(trace, hosts)
 
@@ -128,24 +155,27 @@ def generate_phases(
     kind = _collective_kind(spec)
     collective = kind.build(spec, fabric, ALL_EAGER.flit_bytes)
     groups, hosts = _groups(spec, collective, fabric, ranks)
-    longest = max((collective.length(len(group)) for group in groups), default=0)
-    if collective.is_all_to_all and collective.window >= longest > 1:
-        if ranks.are_placed:
-            return all_pairs(fabric, groups if hosts is None else [hosts[one] for one in groups])
-        check_message_count(sum(collective.messages(len(group)) for group in groups))
+    longest = max((group.length for group in groups), default=0)
+    window = max((group.collective.window for group in groups), default=1)
+    if collective.is_all_to_all and window >= longest > 1:
+        if ranks.are_placed and not any(group.collective.communicator for group in groups):
+            members = [group.members for group in groups]
+            return all_pairs(fabric, members if hosts is None else [hosts[one] for one in members])
+        check_message_count(sum(group.messages for group in groups))
     senders = int(fabric.computes.sum())
     steps = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
     if ranks.jobs is not None and rng is None:
-        steps = min(steps, max(longest, JOB_PHASES * collective.window))
+        steps = min(steps, max(longest, JOB_PHASES * window))
         rng = np.random.default_rng(1)
-    most = math.ceil(steps / collective.window)
+    most = math.ceil(steps / window)
+    counted = [group.counted() for group in groups]
     if ranks.jobs is None:
-        phases = in_step(collective.in_windows(), groups, most, rng.random() if rng else 0.5)
+        phases = in_step(counted, most, rng.random() if rng else 0.5)
         if hosts is not None:
             phases = on_hosts(phases, hosts)
     else:
         assert rng is not None
-        phases = out_of_step(collective.in_windows(), groups, rng, most)
+        phases = out_of_step(counted, rng, most)
     return phases._replace(is_striped=kind.is_striped)
 
 
@@ -202,13 +232,42 @@ def _collective_kind(spec: Spec) -> CollectiveKind:
     return kind
 
 
+def follows_nodes(spec: Spec, fabric: Fabric) -> bool:
+    """Whether the messages of the named traffic depend on which ranks share a node.
+
+    NCCL's all-to-all always does. Its rings and trees do where nodes have several adapters.
+    """
+    kind = traffic_kinds()[spec.family]
+    if isinstance(kind, PatternKind):
+        return False
+    collective = kind.build(spec, fabric, ALL_EAGER.flit_bytes)
+    has_rails = not nodes_of(fabric).are_single
+    return collective.on_nodes is not None and (has_rails or collective.is_all_to_all)
+
+
+def file_follows_nodes(path: Path, fabric: Fabric) -> bool:
+    """Whether the messages of a file's traffic depend on which ranks share a node."""
+    return path.name.lower().endswith(NCCL_FILES) and not nodes_of(fabric).are_single
+
+
 def _groups(
     spec: Spec, collective: Collective, fabric: Fabric, ranks: RankPlacement
-) -> tuple[list[Array], Array | None]:
+) -> tuple[list[Group], Array | None]:
     """Return the groups that each run the collective by themselves, and the mapping of ranks.
 
     The mapping is None if the groups' members are hosts already. Otherwise they are ranks.
     """
+    groups, hosts = _members_of_groups(spec, collective, fabric, ranks)
+    if not follows_nodes(spec, fabric):
+        return [Group(members, collective) for members in groups], hosts
+    nodes_under = Communicator.on if hosts is None else ranks.communicator
+    return [Group(one, collective.among(nodes_under(fabric, one))) for one in groups], hosts
+
+
+def _members_of_groups(
+    spec: Spec, collective: Collective, fabric: Fabric, ranks: RankPlacement
+) -> tuple[list[Array], Array | None]:
+    """Return the members of each group, and the mapping of ranks, as `_groups` does."""
     if ranks.jobs is not None:
         if "group" in spec.options:
             raise InputError("jobs take no groups. List each group as a job.")
@@ -240,10 +299,10 @@ def _most_phases(spec: Spec, fabric: Fabric) -> int:
     return min(MOST_PHASES, spec.integer("phases", affordable_phases(int(fabric.computes.sum()))))
 
 
-def _all_phases(collective: Collective, groups: list[Array]) -> int:
+def _all_phases(groups: list[Group]) -> int:
     """Return the number of phases, or raise an InputError if a trace cannot hold them all."""
-    phases = max((collective.length(len(group)) for group in groups), default=0)
-    ranks = sum(map(len, groups))
+    phases = max((group.length for group in groups), default=0)
+    ranks = sum(len(group.members) for group in groups)
     if phases * ranks > MAX_MESSAGES:
         raise InputError(
             f"its {phases:,} phases have more than the limit of {MAX_MESSAGES:,} messages. To "

@@ -29,6 +29,10 @@ class Units(NamedTuple):
     rendezvous: bool = True  # If false, no message waits for its receiver.
     tflops: float | None = None  # of a rank, for operations that have no time
 
+    def milliseconds(self, cycles: float) -> float:
+        """Convert cycles to milliseconds."""
+        return cycles * self.cycle_ns / 1e6
+
     def most_eager_bytes(self, usual: int = EAGER_BYTES) -> int:
         """Return the size of the largest message that need not wait for its receiver.
 

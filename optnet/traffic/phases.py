@@ -3,19 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.rows import CsvColumns
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import ranked_hosts
-from optnet.traffic.collectives import Collective, Step, Waits
+from optnet.traffic.collectives import Group, Step, Waits
 from optnet.traffic.model import (
     MAX_RANKS,
     Trace,
@@ -25,6 +25,7 @@ from optnet.traffic.model import (
     trace_of,
 )
 from optnet.traffic.placement import HostFinder
+from optnet.traffic.relaying import relayed
 
 MOST_FLOWS = 4_000_000  # Past this, phases are sampled.
 MOST_PHASES = 60_000
@@ -61,12 +62,6 @@ class Phases(NamedTuple):
         )
 
 
-def _step_on_hosts(collective: Collective, group: Array, number: int) -> Step:
-    """Return the senders and the receivers of one step, as members of `group`."""
-    senders, receivers = collective.step(len(group), number)
-    return group[senders], group[receivers]
-
-
 def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Phases:
     """Build phases from `rounds`, each of which holds the senders and receivers of every job."""
     by_round = list(rounds)
@@ -86,59 +81,61 @@ def phases_of(rounds: Iterable[Sequence[Step]], job_sizes: Sequence[int]) -> Pha
     return Phases(first, source, destination, jobs, senders, np.array(job_sizes, np.int64))
 
 
-def in_step(
-    collective: Collective, groups: Sequence[Array], most_phases: int, start: float = 0.5
-) -> Phases:
+def _spread(total: int, taken: int, start: float = 0.5) -> list[int]:
+    """Return an even spread of `taken` numbers below `total`, from `start` of a stride in."""
+    return ((np.arange(taken) + start) * total / max(1, taken)).astype(int).tolist()
+
+
+def _sizes(groups: Sequence[Group]) -> list[int]:
+    return [len(group.members) for group in groups]
+
+
+def in_step(groups: Sequence[Group], most_phases: int, start: float = 0.5) -> Phases:
     """Return the phases of groups that go through a collective together, as a job's rails do.
 
     A group with fewer steps starts over. Of more than `most_phases`, an even spread is taken, which
     begins `start` of a stride in.
     """
-    groups = [hosts.astype(np.uint16) for hosts in groups if len(hosts) > 1]
-    counts = [collective.length(len(hosts)) for hosts in groups]
+    groups = [
+        Group(members.astype(np.uint16), collective)
+        for members, collective in groups
+        if len(members) > 1
+    ]
+    counts = [group.length for group in groups]
     total = max(counts, default=0)
     taken = min(total, most_phases)
-    numbers = ((np.arange(taken) + start) * total / max(1, taken)).astype(int).tolist()
     rounds = (
-        [
-            _step_on_hosts(collective, hosts, number % count)
-            for hosts, count in zip(groups, counts, strict=True)
-        ]
-        for number in numbers
+        [group.step(number % count) for group, count in zip(groups, counts, strict=True)]
+        for number in _spread(total, taken, start)
     )
-    return phases_of(rounds, list(map(len, groups)))._replace(is_sample=taken < total)
+    return phases_of(rounds, _sizes(groups))._replace(is_sample=taken < total)
 
 
-def out_of_step(
-    collective: Collective, jobs: Sequence[Array], rng: np.random.Generator, most: int
-) -> Phases:
+def out_of_step(jobs: Sequence[Group], rng: np.random.Generator, most: int) -> Phases:
     """Return a sample of up to `most` phases of jobs that repeat a collective independently.
 
     Each job starts at a random step. A single job simply goes through its steps.
     """
     if len(jobs) < 2:
-        return in_step(collective, jobs, most)
-    counts = [collective.length(len(hosts)) for hosts in jobs]
+        return in_step(jobs, most)
+    counts = [job.length for job in jobs]
     length = min(max(counts), most)
     starts = [[int(rng.integers(count)) for count in counts] for _ in range(max(1, most // length))]
     rounds = (
         [
-            _step_on_hosts(collective, hosts, (first + step * count // min(count, length)) % count)
-            for hosts, first, count in zip(jobs, firsts, counts, strict=True)
+            job.step((first + step * count // min(count, length)) % count)
+            for job, first, count in zip(jobs, firsts, counts, strict=True)
         ]
         for firsts in starts
         for step in range(length)
     )
-    return phases_of(rounds, list(map(len, jobs)))._replace(is_sample=True)
+    return phases_of(rounds, _sizes(jobs))._replace(is_sample=True)
 
 
-def once_each(collective: Collective, jobs: Sequence[Array]) -> Phases:
+def once_each(jobs: Sequence[Group]) -> Phases:
     """Return the phases of jobs that start a collective together, and each run it once."""
-    steps = (
-        map(partial(_step_on_hosts, collective, job), range(collective.length(len(job))))
-        for job in jobs
-    )
-    return phases_of(zip_longest(*steps, fillvalue=(np.empty(0), np.empty(0))), [*map(len, jobs)])
+    steps = (map(job.step, range(job.length)) for job in jobs)
+    return phases_of(zip_longest(*steps, fillvalue=(np.empty(0), np.empty(0))), _sizes(jobs))
 
 
 def thinned(phases: Phases, most: int, rng: np.random.Generator) -> Phases:
@@ -186,47 +183,62 @@ def read_phases(table: CsvColumns, finder: HostFinder, path: object) -> Phases:
 
 
 def trace_of_collective(
-    collective: Collective, phases: Phases, units: Units, compute: int, is_whole: bool
+    groups: Sequence[Group], phases: Phases, units: Units, compute: int, is_whole: bool
 ) -> Trace:
-    """Turn a collective's phases into a trace, with its message sizes and a job for each group.
+    """Turn the phases of groups into a trace, with their message sizes and a job for each group.
 
-    `compute` is the cycles of computing before each message. Unless `is_whole`, the phases are a
-    sample of the steps: then all have the size of the middle step, and there is no bus bandwidth.
+    `compute` is the cycles of computing before each message. Unless `is_whole`, the phases are an
+    even spread of the steps, and there is no bus bandwidth.
     """
-    sizes = phases.job_sizes.tolist()
-    flows = np.diff(phases.first)
-    sent = np.empty(len(phases.source))
-    step = np.arange(phases.length, dtype=np.int32).repeat(flows)
-    for size in set(sizes):
-        length = collective.length(size)
-        has_size = (phases.job_sizes == size)[phases.job]
-        numbers = range(phases.length) if is_whole else [length // 2] * phases.length
-        sent[has_size] = np.array([collective.share(size, n) for n in numbers])[step[has_size]]
+    _check_flow_count(phases)
+    collective = groups[0].collective  # The groups differ only in their steps and their windows.
+    step = np.arange(phases.length, dtype=np.int32).repeat(np.diff(phases.first))
+    numbers = _spread(max(group.length for group in groups), phases.length)
+    sent = np.empty(len(step))
+    relays = phases.source.copy()
+    by_job = np.split(np.argsort(phases.job, kind="stable"), np.bincount(phases.job).cumsum())
+    for group, flows in zip(groups, by_job, strict=False):
+        counts = np.bincount(step[flows], minlength=phases.length).tolist()
+        steps = ((number, count) for number, count in zip(numbers, counts, strict=True) if count)
+        sent[flows] = np.concatenate([group.shares(number, count) for number, count in steps])
+        relays[flows] = group.relays(phases.source[flows], phases.destination[flows])
     flits = np.ceil(sent * collective.flits * (1 - 1e-12))
-    trace = trace_of_phases(phases, flits, collective.waits, units, compute, collective.window)
+    windows = np.array([group.collective.window for group in groups], np.int32)
+    rows = _waits_by_job(phases, collective.waits, flits > units.most_eager_flits(), windows)
+    trace = trace_of(phases.source, phases.destination, flits, rows, delay=compute)
     if collective.sends_in_order:
         rank = phases.job.astype(np.int64) << 16 | phases.source
-        trace = trace._replace(connection=connections_by(rank, step % collective.window))
-    jobs = np.zeros(len(sizes), trace.jobs.dtype)
+        trace = trace._replace(connection=connections_by(rank, step % windows[phases.job]))
+    jobs = np.zeros(len(groups), trace.jobs.dtype)
     size_bytes = collective.flits * units.flit_bytes if is_whole else 0
-    jobs["bus_bytes"] = [size_bytes * collective.bus_factor(size) for size in sizes]
-    return trace._replace(job=phases.job, jobs=jobs)
+    jobs["bus_bytes"] = [size_bytes * collective.bus_factor(size) for size in _sizes(groups)]
+    return relayed(trace._replace(job=phases.job, jobs=jobs), relays)
 
 
-def trace_of_phases(
-    phases: Phases,
-    flits: Array | int,
-    waits: Waits,
-    units: Units,
-    compute: int = 0,
-    window: int = 1,
-) -> Trace:
+def trace_of_phases(phases: Phases, flits: Array | int, waits: Waits, units: Units) -> Trace:
     """Turn phases into a trace with a message for each flow, which waits as `waits` says."""
+    _check_flow_count(phases)
+    rows = waits_in(phases, waits, np.asarray(flits) > units.most_eager_flits())
+    return trace_of(phases.source, phases.destination, flits, rows)
+
+
+def _check_flow_count(phases: Phases) -> None:
+    """Raise an InputError if the phases have no flow, or more than a trace can hold."""
     check_message_count(len(phases.source))
     if not len(phases.source):
         raise InputError("a collective needs two hosts or more. Use a larger fabric.")
-    rows = waits_in(phases, waits, np.asarray(flits) > units.most_eager_flits(), window)
-    return trace_of(phases.source, phases.destination, flits, rows, delay=compute)
+
+
+def _waits_by_job(phases: Phases, waits: Waits, is_large: Array, windows: Array) -> Array:
+    """Return the rows of `waits_in`, where each job has a window of its own."""
+    if (windows == windows[0]).all():
+        return waits_in(phases, waits, is_large, int(windows[0]))
+    rows = []
+    for window in np.unique(windows).tolist():
+        has_window = (windows == window)[phases.job]
+        among_those = waits_in(phases.with_flows(has_window), waits, is_large[has_window], window)
+        rows.append(np.flatnonzero(has_window)[among_those])
+    return np.concatenate(rows)
 
 
 def waits_in(phases: Phases, waits: Waits, is_large: ArrayLike = False, window: int = 1) -> Array:
@@ -250,7 +262,7 @@ def _waits_in_series(
 ) -> list[Array]:
     """Return the rows of `waits_in` for one series, whose phases hold these spans of the flows."""
     rows = []
-    received: dict[int, list[int]] = defaultdict(list)
+    received = np.empty(0, np.int32)  # the messages whose receivers have not sent since
     last_sent, last_received = np.full((2, MAX_RANKS), -1, np.int32)
     is_ring = np.all(is_large) and all(
         _is_one_to_one(phases.source[first:end], phases.destination[first:end])
@@ -268,12 +280,13 @@ def _waits_in_series(
         last_sent[senders] = last_received[receivers] = messages
         # Large messages round a ring wait for their one receive already.
         if waits is Waits.RECEIVES and not is_ring:
-            sent = enumerate(senders.tolist(), first)
-            pairs = [(message, earlier) for message, rank in sent for earlier in received[rank]]
-            rows.append(np.array(pairs, np.int32).reshape(-1, 2))
-            received |= {rank: [] for rank in senders.tolist()}
-            for message, rank in enumerate(receivers.tolist(), first):
-                received[rank].append(message)
+            received = received[np.argsort(phases.destination[received], kind="stable")]
+            ranks = phases.destination[received]
+            start, stop = (np.searchsorted(ranks, senders, side) for side in ("left", "right"))
+            waiter = np.arange(len(senders)).repeat(stop - start)
+            awaited = received[start[waiter] + occurrence(waiter)]
+            rows.append(np.column_stack([messages[waiter], awaited]))
+            received = np.append(received[~np.isin(ranks, senders)], messages)
     return rows
 
 

@@ -11,7 +11,7 @@ from optnet.network.spec_grammar import Spec
 from optnet.traffic.collectives import Collective, CollectiveKind, fixed_collective
 from optnet.traffic.model import Matrix, Units
 from optnet.traffic.patterns import PatternKind
-from optnet.traffic.schedule import Schedule
+from optnet.traffic.schedule import Recording, Schedule
 
 # Each is a PatternKind, a CollectiveKind or, if it has no options of its own, just a Collective,
 # in a module of this package.
@@ -26,7 +26,7 @@ TRAFFIC = {
     "incast": "patterns:INCAST",
     "adv": "patterns:ADVERSARIAL",
     "all-to-all": "all_to_all:ALL_TO_ALL",
-    "all-reduce": "collectives:ALL_REDUCE",
+    "all-reduce": "all_reduce:ALL_REDUCE",
     "all-gather": "collectives:RING_PASS",
     "reduce-scatter": "collectives:RING_PASS",
     "broadcast": "collectives:BROADCAST",
@@ -48,10 +48,11 @@ TRAFFIC_FILES = {
     ".prof": "applications.profiles:read_profile",
     ".npy": "npy_files:read_npy_matrix",
 }
+NCCL_FILES = (".et", ".et.gz")  # These are read as a Recording.
 
 TrafficKind = PatternKind | CollectiveKind
 # A reader returns the traffic between ranks, and the number of ranks.
-TrafficReader = Callable[[Path, Units], tuple[Matrix | Schedule, int]]
+TrafficReader = Callable[[Path, Units], tuple[Matrix | Schedule | Recording, int]]
 
 
 @cache

@@ -1,5 +1,6 @@
 """An application's messages and computing, in bytes and nanoseconds."""
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from optnet.helpers.arrays import occurrence
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.model import (
     EAGER_BYTES,
     LAST_CYCLE,
@@ -82,6 +84,17 @@ class Schedule(NamedTuple):
             usual_eager_bytes=self.usual_eager_bytes,
             is_striped=self.is_striped,
         )
+
+
+class Recording(ABC):
+    """An application's calls of NCCL, whose messages depend on which ranks share nodes."""
+
+    @abstractmethod
+    def schedule(self, world: Communicator | None) -> Schedule:
+        """Return the schedule between the ranks, if they lie as the members of `world` do.
+
+        Without that, each counts as a node by itself.
+        """
 
 
 def replay_of(profile: Matrix) -> Schedule:

@@ -1,12 +1,6 @@
-"""One step of training a transformer, with tensor, data, pipeline and expert parallelism.
+"""One step of training a transformer as traffic: its trace, and the phases that are counted."""
 
-Rank t + T(d + Dp) has the place t of T in its tensor group, d of D in its data group, and the
-stage p. An expert group is E neighbours in a data group. Collectives of one pass that repeat the
-same messages are sent as one, with the bytes of all.
-"""
-
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -16,121 +10,31 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import nodes_of
 from optnet.network.spec_grammar import Spec
-from optnet.traffic.collectives import Collective, CollectiveKind, Step
+from optnet.traffic.collectives import Collective, CollectiveKind, Group
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.model import NO_PROCESSOR, Trace, Units, check_message_count, trace_of
+from optnet.traffic.relaying import relayed
+from optnet.traffic.training_job import BUCKETS, Exchange, Messages, TrainingJob
 
-COUNTS = {"k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12}
 USUAL_TFLOPS = 400.0
-VALUE_BYTES = 2
-WIDTH_PER_LAYER = 128  # of a model whose layers are not given
-EXPERT_SHARE = 2 / 3  # of the parameters
-EXPERTS_PER_TOKEN = 2
-BUCKETS = 4  # The gradients are reduced in this many parts.
 MOST_RING_STEPS = 8  # for each bucket
-PHASES = 32  # When the exchanges are counted, they share this many phases by their bytes.
-Exchange = tuple[Array, Array | float]  # the rank that each sends to, and the bytes
-
-
-class TrainingJob:
-    """The shape of a training job, and the bytes that its ranks exchange in one step."""
-
-    def __init__(self, spec: Spec, node_size: int, ranks: int) -> None:
-        """Read the job from its spec. Without `data`, it takes as many of the ranks as it can."""
-        self.tensor = spec.integer("tensor", min(node_size, ranks))
-        self.stages = spec.integer("pipeline", 1)
-        self.expert = spec.integer("expert", 1)
-        model = self.tensor * self.stages  # the ranks that hold one copy of the model
-        self.data = spec.integer("data", max(1, ranks // (model * self.expert)) * self.expert)
-        self.ranks = model * self.data
-        if self.ranks > ranks or self.data % self.expert:
-            raise InputError(
-                f"tensor x pipeline x data is {self.ranks:,}, for {ranks:,} ranks. Make that no "
-                "more, and data a multiple of expert."
-            )
-        parameters = spec.amount("parameters", 7e9, COUNTS)
-        layers = spec.integer(
-            "layers", max(1, round((parameters / 12 / WIDTH_PER_LAYER**2) ** (1 / 3)))
-        )
-        self.microbatches = spec.integer("microbatches", 2 * self.stages)
-        tokens = spec.integer("sequence", 4096)
-        width = math.sqrt(parameters / 12 / layers)
-        self.operations = 2 * parameters / model * tokens  # of a forward pass
-        self.activations = tokens * width * VALUE_BYTES
-        self._gradients = parameters / model * VALUE_BYTES
-        self._layers = layers / self.stages
-        skew = 0 if spec.options.get("skew") == "0" else spec.amount("skew", 0.5, {})
-        self._popularity = np.arange(1.0, self.expert + 1) ** -skew
-        self.stage_ranks = np.arange(self.tensor * self.data)
-        check_message_count(self.ranks * 2 * (self.microbatches + BUCKETS) * (2 + self.expert))
-
-    def _shifted(self, stride: int, size: int, by: int = 1) -> Array:
-        """Return, for each rank of a stage, the member of its group that is `by` further on.
-
-        A group is a ring of `size` ranks that lie `stride` apart.
-        """
-        place = self.stage_ranks // stride % size
-        return self.stage_ranks + ((place + by) % size - place) * stride
-
-    def exchanges_of_a_pass(self) -> Iterator[Exchange]:
-        """Yield the exchanges within a stage in one forward or backward pass of a microbatch.
-
-        Each layer has two all-reduces in the tensor groups, and sends its tokens to the experts and
-        back.
-        """
-        tensor, expert = self.tensor, self.expert
-        moved = 2 * self._layers * self.activations
-        if tensor > 1:
-            yield self._shifted(1, tensor), moved * 2 * (tensor - 1) / tensor
-        for by in range(1, expert):
-            targets = self._shifted(tensor, expert, by)
-            shares = self._popularity / self._popularity.sum()
-            there, back = (
-                shares[ranks // tensor % expert] for ranks in (targets, self.stage_ranks)
-            )
-            yield targets, moved * EXPERTS_PER_TOKEN / tensor * (there + back) / 2
-
-    def gradient_rings(self) -> Iterator[tuple[Exchange, int]]:
-        """Yield each ring all-reduce of the gradients, as its exchange and its number of steps.
-
-        An expert's gradients go only to the ranks that hold copies of it.
-        """
-        of_experts = EXPERT_SHARE if self.expert > 1 else 0
-        for spacing, share in ((1, 1 - of_experts), (self.expert, of_experts)):
-            if share and (size := self.data // spacing) > 1:
-                sent = self._gradients * share * 2 * (size - 1) / size
-                yield (self._shifted(self.tensor * spacing, size), sent), 2 * (size - 1)
-
-    def phases(self) -> list[Step]:
-        """Return the job's exchanges as phases to count, each repeated in proportion to its bytes.
-
-        The one inside the tensor groups counts no more than the largest other, since it mostly
-        stays inside nodes.
-        """
-        every = np.arange(self.ranks)
-        width = len(self.stage_ranks)
-        passes = 2 * self.microbatches
-        exchanges = [(to, passes * np.mean(size)) for to, size in self.exchanges_of_a_pass()]
-        exchanges += [(to, np.mean(size)) for (to, size), _ in self.gradient_rings()]
-        steps = [(every, every - every % width + np.tile(to, self.stages)) for to, _ in exchanges]
-        sizes = [size for _, size in exchanges]
-        if self.stages > 1:
-            steps += [(every[:-width], every[width:]), (every[width:], every[:-width])]
-            sizes += [self.microbatches * self.activations / self.tensor] * 2
-        if self.tensor > 1 and len(sizes) > 1:
-            sizes[0] = min(sizes[0], max(sizes[1:]))
-        times = (math.ceil(PHASES * size / sum(sizes)) for size in sizes)
-        return [step for step, count in zip(steps, times, strict=True) for _ in range(count)]
+NO_ENTRY = -1
 
 
 def _counted_steps(spec: Spec, fabric: Fabric, flit_bytes: int) -> Collective:
     """Return a training step as a collective whose steps are the phases that are counted."""
     node_size = nodes_of(fabric).usual_size
-    phases = cache(lambda ranks: TrainingJob(spec, node_size, ranks).phases())
-    return Collective(
-        length=lambda ranks: len(phases(ranks)),
-        step=lambda ranks, number: phases(ranks)[number],
-        by_nodes=True,
-    )
+
+    def on_nodes(world: Communicator | None) -> Collective:
+        phases = cache(lambda ranks: TrainingJob(spec, node_size, ranks, world).phases())
+        return Collective(
+            length=lambda ranks: len(phases(ranks)),
+            step=lambda ranks, number: phases(ranks)[number],
+            by_nodes=True,
+            on_nodes=lambda _, communicator: on_nodes(communicator),
+        )
+
+    return on_nodes(None)
 
 
 def _ranks_taken(spec: Spec, fabric: Fabric, offered: int) -> int:
@@ -138,13 +42,13 @@ def _ranks_taken(spec: Spec, fabric: Fabric, offered: int) -> int:
     return TrainingJob(spec, nodes_of(fabric).usual_size, offered).ranks
 
 
-def _training_trace(spec: Spec, fabric: Fabric, jobs: Sequence[Array], units: Units) -> Trace:
+def _training_trace(spec: Spec, fabric: Fabric, jobs: Sequence[Group], units: Units) -> Trace:
     """Build the trace of one training step, with its computing, on the hosts of each job."""
     entries = _TraceBuilder(units)
-    for hosts in jobs:
-        job = TrainingJob(spec, nodes_of(fabric).usual_size, len(hosts))
-        _add_training_step(job, hosts, entries)
-        entries.job += 1
+    for hosts, collective in jobs:
+        job = TrainingJob(spec, nodes_of(fabric).usual_size, len(hosts), collective.communicator)
+        entries.start_job(hosts, job.stage_size)
+        _add_training_step(job, entries)
     return entries.trace()
 
 
@@ -162,68 +66,116 @@ TRAINING = CollectiveKind(
 
 
 class _TraceBuilder:
-    """Collects the entries of a training trace, which are added a stage's ranks at a time."""
+    """Collects the entries of a training trace, which are added a stage's ranks at a time.
+
+    What a stage has done is a list of arrays, each with an entry or NO_ENTRY for each of its ranks.
+    """
 
     def __init__(self, units: Units) -> None:
         self.units = units
-        self.job = 0  # the job that new entries belong to
+        self._jobs = 0
+        self._hosts = np.empty(0, int)
+        self._stage_size = 0
         self._count = 0
         self._columns: list[Sequence[Array]] = []
         self._waits: list[Array] = []
 
-    def add(
-        self, sources: Array, targets: Array, size: Array | float, cycles: float, after: list[Array]
-    ) -> Array:
-        """Add an entry from each source to its target, and return the entries' numbers.
+    def start_job(self, hosts: Array, stage_size: int) -> None:
+        """Let the entries that follow belong to a new job, whose ranks run on `hosts`."""
+        self._jobs += 1
+        self._hosts = hosts
+        self._stage_size = stage_size
+
+    def compute(self, stage: int, cycles: float, after: list[Array]) -> Array:
+        """Let each rank of a stage compute once it has finished `after`. Return those entries."""
+        ranks = stage * self._stage_size + np.arange(self._stage_size)
+        return self._add(Messages(ranks, ranks, np.zeros(len(ranks)), ranks), cycles, after)
+
+    def send(self, stage: int, messages: Messages, after: list[Array]) -> Array:
+        """Add those of the messages that a stage sends, one from each rank, and return them."""
+        return self._add(self._sent_by(stage, messages), 0, after)
+
+    def exchange(
+        self, stage: int, exchange: Exchange, share: float, after: list[Array]
+    ) -> list[Array]:
+        """Add `share` of a stage's part in an exchange, and return what its ranks then wait for.
+
+        The first window of rounds starts behind `after`, and each later round behind the one a
+        window before it.
+        """
+        finished = [after] * min(exchange.window, len(exchange.rounds))
+        for number, parts in enumerate(exchange.rounds):
+            turn = number % exchange.window
+            finished[turn] = self._add_round(stage, parts, share, finished[turn])
+        if len(finished) == 1:
+            return finished[0]
+        return [self.compute(stage, 0, [entries for one in finished for entries in one])]
+
+    def _add_round(
+        self, stage: int, parts: list[Messages], share: float, after: list[Array]
+    ) -> list[Array]:
+        """Add the messages of one round, and return those that each rank sends and receives.
+
+        A message starts when both its ends have finished `after`.
+        """
+        done = []
+        for part in parts:
+            messages = self._sent_by(stage, part)
+            if not len(messages.senders):
+                continue
+            ends = messages.senders % self._stage_size, messages.receivers % self._stage_size
+            awaited = [entries[end] for end in ends for entries in after]
+            sent = self._add(messages._replace(size=messages.size * share), 0, awaited)
+            for end in ends:
+                done.append(np.full(self._stage_size, NO_ENTRY, np.int32))
+                done[-1][end] = sent
+        return done
+
+    def _sent_by(self, stage: int, messages: Messages) -> Messages:
+        """Return those of a job's messages whose senders are in that stage."""
+        bounds = np.searchsorted(messages.senders, np.array([stage, stage + 1]) * self._stage_size)
+        return messages.where(slice(*bounds))
+
+    def _add(self, messages: Messages, cycles: float, after: list[Array]) -> Array:
+        """Add an entry for each message, and return the entries' numbers.
 
         Each waits for its counterpart in every array of `after`, computes for `cycles`, and then
-        sends `size` bytes. With a size of 0 it only computes.
+        sends its bytes, if it has any.
         """
-        numbers = self._count + np.arange(len(sources), dtype=np.int32)
-        self._count += len(sources)
+        senders, receivers, size, relays = messages
+        numbers = self._count + np.arange(len(senders), dtype=np.int32)
+        self._count += len(senders)
+        hosts = self._hosts[senders], self._hosts[receivers], self._hosts[relays]
         flits = np.ceil(size / self.units.flit_bytes)
-        self._columns.append(np.broadcast_arrays(sources, targets, flits, round(cycles), self.job))
+        self._columns.append(np.broadcast_arrays(*hosts, flits, round(cycles), self._jobs - 1))
         for earlier in after:
             self.wait(numbers, earlier)
         return numbers
 
     def wait(self, later: Array, earlier: Array) -> None:
         """Let each entry in `later` wait for its counterpart in `earlier`."""
-        self._waits.append(np.column_stack([later, earlier]))
-
-    def exchange(
-        self, hosts: Array, exchange: Exchange, share: float, after: list[Array]
-    ) -> list[Array]:
-        """Add the messages of `share` of an exchange. Return those each rank sends, and receives.
-
-        A message starts when both its ends have finished `after`. A rank goes on when it has both
-        sent and received.
-        """
-        targets, size = exchange
-        sent = self.add(
-            hosts, hosts[targets], size * share, 0, [*after, *(one[targets] for one in after)]
-        )
-        return [sent, sent[np.argsort(targets)]]
+        self._waits.append(np.column_stack([later, earlier])[earlier != NO_ENTRY])
 
     def trace(self) -> Trace:
         """Return the trace of all the entries that have been added."""
         check_message_count(self._count)
-        source, destination, flits, delay, job = map(
+        source, destination, relays, flits, delay, job = map(
             np.concatenate, zip(*self._columns, strict=True)
         )
         if not flits.any():
             raise InputError("a job of one rank sends nothing. Give it more.")
         trace = trace_of(source, destination, flits, np.concatenate(self._waits), delay=delay)
-        jobs = np.zeros(self.job, trace.jobs.dtype)
+        jobs = np.zeros(self._jobs, trace.jobs.dtype)
         jobs["is_training"] = True
         no_work = np.zeros(self._count, np.int32)
-        return trace._replace(
+        trace = trace._replace(
             work=no_work,
             processor=no_work + NO_PROCESSOR,
             job=job.astype(np.uint16),
             jobs=jobs,
             is_striped=False,  # NCCL uses the base LID alone.
         )
+        return relayed(trace, relays)
 
 
 def _order_of_passes(job: TrainingJob, stage: int) -> list[tuple[int, int]]:
@@ -243,20 +195,20 @@ def _order_of_passes(job: TrainingJob, stage: int) -> list[tuple[int, int]]:
     return sorted(passes, key=position)
 
 
-def _add_training_step(job: TrainingJob, ranks: Array, entries: _TraceBuilder) -> None:
-    """Add the computing and the messages of one training step on `ranks` to the trace.
+def _add_training_step(job: TrainingJob, entries: _TraceBuilder) -> None:
+    """Add the computing and the messages of one training step to the trace.
 
     The last backward pass goes bucket by bucket, and each bucket's all-reduce runs beside the rest
     of it. A send to the next stage does not hold up its sender.
     """
     units = entries.units
-    stages = ranks[: job.ranks].reshape(job.stages, -1)
     forward = job.operations / ((units.tflops or USUAL_TFLOPS) * 1e3) / units.cycle_ns
     exchanges = list(job.exchanges_of_a_pass())
     gradient_rings = list(job.gradient_rings())
+    along_pipeline = {way: job.to_next_stage(way) for way in (1, -1) if job.stages > 1}
     starts: dict[tuple[int, int, int], Array] = {}
     arrivals = {}
-    for stage, hosts in enumerate(stages):
+    for stage in range(job.stages):
         done: list[Array] = []
         reduced: list[Array] = []
         for way, batch in _order_of_passes(job, stage):
@@ -265,21 +217,18 @@ def _add_training_step(job: TrainingJob, ranks: Array, entries: _TraceBuilder) -
             cycles = forward if way > 0 else 2 * forward
             readies = []
             for _ in range(pieces):
-                done = [entries.add(hosts, hosts, 0, cycles / pieces, done)]
+                done = [entries.compute(stage, cycles / pieces, done)]
                 starts.setdefault((stage, way, batch), done[0])
                 for exchange in exchanges:
-                    done = entries.exchange(hosts, exchange, 1 / pieces, done)
+                    done = entries.exchange(stage, exchange, 1 / pieces, done)
                 readies.append(done)
             if 0 <= stage + way < job.stages:
-                size = job.activations / job.tensor
-                arrivals[stage + way, way, batch] = entries.add(
-                    hosts, stages[stage + way], size, 0, done
-                )
+                arrivals[stage + way, way, batch] = entries.send(stage, along_pipeline[way], done)
         for ready in readies:
             reduced += ready
             for exchange, steps in gradient_rings:
                 merged = min(steps, MOST_RING_STEPS)
                 for _ in range(merged):
-                    reduced = entries.exchange(hosts, exchange, 1 / BUCKETS / merged, reduced)
+                    reduced = entries.exchange(stage, exchange, 1 / BUCKETS / merged, reduced)
     for key, arrival in arrivals.items():
         entries.wait(starts[key], arrival)

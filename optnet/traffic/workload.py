@@ -12,6 +12,7 @@ from optnet.network.fabric import Fabric
 from optnet.network.layouts import TwinTorus
 from optnet.network.spec_grammar import Spec
 from optnet.traffic.allocations import RunningJobs, read_jobs
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.forms import (
     AnyTraffic,
     as_demand,
@@ -21,8 +22,11 @@ from optnet.traffic.forms import (
     simulated,
 )
 from optnet.traffic.loading import (
+    FileContents,
     RankPlacement,
     check_enough_hosts,
+    file_follows_nodes,
+    follows_nodes,
     generate_phases,
     generate_traffic,
     is_sampled_by_default,
@@ -84,6 +88,10 @@ class Workload:
         self._file = self.folder / name if (self.folder / name).is_file() else None
         self._rank_count = 0  # This is above 0 only if the ranks are yet to be placed.
         self._between_ranks: dict[int, Workload] = {}
+        # These three serve ranks that are yet to be placed.
+        self._world: Communicator | None = None
+        self._last_on_nodes: Workload | None = None
+        self._contents: FileContents = {}
         # Files get their whole paths here, since `simulate` knows nothing of the campaign's folder.
         self.settings = {
             key: str(self.folder / text) if (self.folder / text).is_file() else text
@@ -131,6 +139,32 @@ class Workload:
             self._between_ranks[count] = Workload(self.name, folder=self.folder)
             self._between_ranks[count]._rank_count = count
         return self._between_ranks[count]
+
+    def follows_nodes(self, fabric: Fabric) -> bool:
+        """Whether the messages between ranks depend on which of them share a node, as NCCL's do."""
+        if self._file:
+            return file_follows_nodes(self._file, fabric)
+        spec = self._spec
+        with located(f"traffic '{self.name}'"):
+            return follows_nodes(spec, fabric)
+
+    def as_if_on(self, fabric: Fabric, hosts: Array) -> "Workload":
+        """Return traffic `between_ranks` as those ranks would send it if they ran on `hosts`.
+
+        Its sources and destinations are still ranks. The last answer is kept, and serves again if
+        whole nodes have only changed places.
+        """
+        if not self.follows_nodes(fabric):
+            return self
+        world = Communicator.on(fabric, hosts)
+        on_nodes = self._last_on_nodes
+        if on_nodes is None or on_nodes._world != world:
+            on_nodes = Workload(self.name, folder=self.folder)
+            on_nodes._rank_count = len(hosts)
+            on_nodes._world = world
+            on_nodes._contents = self._contents
+            self._last_on_nodes = on_nodes
+        return on_nodes
 
     def placed(self, hosts: Array) -> "Workload":
         """Return the same traffic with rank n on the nth of `hosts`, whatever its mapping says."""
@@ -200,7 +234,9 @@ class Workload:
         def read() -> tuple[AnyTraffic, int]:
             """Read the file, or generate the named traffic. Return it with its rank count."""
             if self._file:
-                return read_traffic_file(fabric, self._file, self._placement(fabric), units)
+                contents = self._contents if self._rank_count else {}
+                ranks = self._placement(fabric)
+                return read_traffic_file(fabric, self._file, ranks, units, contents)
             return self._generate(generate_traffic, fabric, units, may_sample), 0
 
         return self._cached(("given", units, may_sample), fabric, read)
@@ -263,7 +299,7 @@ class Workload:
     def _placement(self, fabric: Fabric) -> RankPlacement:
         """Return where the ranks run on this fabric, by the mapping and any list of jobs."""
         if self._rank_count:
-            return RankPlacement(np.arange(self._rank_count), are_placed=False)
+            return RankPlacement(np.arange(self._rank_count), are_placed=False, world=self._world)
         jobs = list(self.jobs_on(fabric).values()) if self.allocations else None
         hosts = place_ranks(fabric, self.mapping, self.folder)
         return RankPlacement(hosts, are_placed=True, jobs=jobs, is_linear=self.mapping == "linear")
@@ -359,7 +395,8 @@ class LiveJobs(Workload):
 class _PlacedWorkload(Workload):
     """A workload whose ranks lie on given hosts.
 
-    The ranks are placed last, so that all placements share what has been read or generated.
+    The ranks are placed last, so that all placements share what has been read, and what has been
+    generated unless that follows the nodes.
     """
 
     def __init__(self, unplaced: Workload, hosts: Array) -> None:
@@ -372,15 +409,18 @@ class _PlacedWorkload(Workload):
     ) -> AnyTraffic:
         if self.is_pattern:
             return super().as_given(fabric)
-        return self._on_hosts(self._unplaced.as_given(fabric, units, may_sample))
+        return self._on_hosts(self._between_its_ranks(fabric).as_given(fabric, units, may_sample))
 
     def matrix_on(self, fabric: Fabric, flit_bytes: int) -> Matrix:
-        return self._on_hosts(self._unplaced.matrix_on(fabric, flit_bytes))
+        return self._on_hosts(self._between_its_ranks(fabric).matrix_on(fabric, flit_bytes))
 
     def phases_on(self, fabric: Fabric) -> Phases:
         return self._without_flows_inside_nodes(
-            self._on_hosts(self._unplaced.phases_on(fabric)), fabric
+            self._on_hosts(self._between_its_ranks(fabric).phases_on(fabric)), fabric
         )
+
+    def _between_its_ranks(self, fabric: Fabric) -> Workload:
+        return self._unplaced.as_if_on(fabric, self._hosts)
 
     def _on_hosts(self, traffic: Any) -> Any:
         """Return traffic between ranks as traffic between their hosts."""

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from optnet import InputError, SimulationSettings, load_fabric, route_with, run_campaign, simulate
-from optnet.traffic.applications.chakra_files import COLLECTIVES
+from optnet.traffic.applications.chakra_collectives import COLLECTIVES
 from optnet.traffic.applications.chakra_format import COLLECTIVE_TYPES
 from optnet.traffic.workload import Workload
 from tests.support import ROOT, shared

@@ -133,10 +133,19 @@ class PlacementProblem(CampaignProblem, PlacesRanks):
         return ranks
 
     def _matrix_of(self, workload: Workload) -> Matrix:
-        """The traffic between the ranks, as a matrix. Traffic that cannot be placed is refused."""
+        """The traffic between the ranks, as a matrix. Traffic that cannot be placed is refused.
+
+        Where it depends on the nodes, as NCCL's does, it is that of ranks that fill them in turn.
+        That only guides the search: each placement is measured under the traffic that it causes.
+        """
         if workload.is_pattern and self.options.ranks_per_host > 1:
             raise InputError("a pattern needs a host for each rank. Use a matrix or a trace.")
-        matrix = workload.between_ranks(self.ranks).matrix_on(self.fabric, self._units.flit_bytes)
+        nodes, hosts = nodes_of(self.fabric), self.slot_hosts
+        by_nodes = hosts[np.lexsort((nodes.place_in_node[hosts], nodes.of_host[hosts]))]
+        between_ranks = workload.between_ranks(self.ranks).as_if_on(
+            self.fabric, by_nodes[: self.ranks]
+        )
+        matrix = between_ranks.matrix_on(self.fabric, self._units.flit_bytes)
         if len(matrix.source) > MAX_PAIRS:
             raise InputError(
                 f"more than the limit of {MAX_PAIRS:,} pairs of ranks talk. Leave out the lightest."
@@ -213,7 +222,10 @@ class PlacementProblem(CampaignProblem, PlacesRanks):
         """Whether `goal` is to lower exactly the hop-bytes that this problem's own search
         counts."""
         is_of_ours = goal.minimises(HOP_BYTES) and goal.workloads == (self._workload,)
-        return is_of_ours and self._tables is not None
+        # Without rails, only the order of the messages can depend on the placement.
+        has_rails = not nodes_of(self.fabric).are_single
+        is_fixed = not (has_rails and self._workload.follows_nodes(self.fabric))
+        return is_of_ours and is_fixed and self._tables is not None
 
     def validated_genome(self, genome: Any) -> Genome:
         slots = whole_numbers(genome, "a genome", (self.ranks,), np.int32, len(self.slot_hosts) - 1)

@@ -1,20 +1,19 @@
-"""Chakra's execution traces (MLCommons), with their collectives spelt out as messages."""
+"""Chakra's execution traces (MLCommons)."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, located
-from optnet.traffic import collectives
-from optnet.traffic.all_to_all import PAIRWISE
+from optnet.traffic.applications.chakra_collectives import Call, message_count, spelt_out
 from optnet.traffic.applications.chakra_format import (
     COLLECTIVE_NODE,
     COLLECTIVE_TYPES,
@@ -23,9 +22,8 @@ from optnet.traffic.applications.chakra_format import (
     SEND_NODE,
     read_nodes,
 )
-from optnet.traffic.applications.chakra_groups import Group, ProcessGroups
+from optnet.traffic.applications.chakra_groups import Group, ProcessGroups, group_named_by
 from optnet.traffic.applications.operations import (
-    AT_ONCE,
     COMPUTE,
     ON_DELIVERY,
     ON_RECEIPT,
@@ -37,67 +35,40 @@ from optnet.traffic.applications.operations import (
 )
 from optnet.traffic.applications.rank_files import files_of_ranks, missing_rank, no_messages_error
 from optnet.traffic.applications.scheduling import large_sends, schedule_of, unbuffered
+from optnet.traffic.communicator import Communicator
 from optnet.traffic.model import NO_PROCESSOR, Units
-from optnet.traffic.phases import once_each, waits_in
-from optnet.traffic.schedule import Schedule
+from optnet.traffic.schedule import Recording, Schedule
 
 _CPU, _GPU = range(2)  # the processors of a rank
 _KIND = list(OPERATION.names or ()).index("kind")
 LARGEST = 2**50  # This bounds a size, a time or a tag. The tags of collectives come after it.
-# These are the steps that each of Chakra's collectives is taken to have.
-COLLECTIVES = {
-    "all-to-all": PAIRWISE,
-    "all-reduce": collectives.RING_ALL_REDUCE,
-    "all-gather": collectives.RING_PASS,
-    "reduce-scatter": collectives.RING_PASS,
-    "broadcast": collectives.BROADCAST,
-    "reduce": collectives.REDUCE,
-    "scatter": collectives.SCATTER,
-    "gather": collectives.GATHER,
-    "barrier": collectives.BARRIER,
-}
-# Chakra gives these the size of the whole vector, of which a message holds one rank's share.
-_SIZED_AS_A_WHOLE = ("all-reduce", "reduce-scatter", "all-to-all", "scatter")
+_Matched = tuple[tuple[Call, ...], Communicator | None]
 
 
-class _Call(NamedTuple):
-    """One rank's part in a collective."""
-
-    operation: int  # that of its node, which its messages wait for
-    name: str
-    size: int
-
-
-def read_chakra(path: Path, units: Units) -> tuple[Schedule, int]:
-    """Read the Chakra files of all ranks, given one. Return the schedule and the rank count."""
-    reader = _ChakraReader(files_of_ranks(path), units.tflops)
+def read_chakra(path: Path, units: Units) -> tuple[Recording, int]:
+    """Read the Chakra files of all ranks, given one. Return the recording and the rank count."""
+    reader = _ChakraReader(path, units)
     for rank in range(len(reader.files)):
         reader.read_rank(rank)
-    operations = reader.operations()
-    if (operations.table["kind"] == COMPUTE).all():
-        raise no_messages_error(path)
-    is_large = large_sends(operations, units.most_eager_bytes())
-    waits_for_receiver = unbuffered(operations, is_large & units.rendezvous)
-    operations.table["ends"][waits_for_receiver] = ON_RECEIPT
-    schedule = schedule_of(operations, waits_for_receiver)
-    # Chakra records NCCL, which uses the base LID alone.
-    return schedule._replace(is_striped=False), operations.ranks
+    return reader, len(reader.files)
 
 
-class _ChakraReader:
-    """Collects the nodes of each rank's Chakra file, and then turns them into operations."""
+class _ChakraReader(Recording):
+    """Collects the nodes of each rank's Chakra file, and then turns them into a schedule."""
 
-    def __init__(self, files: list[Path], tflops: float | None) -> None:
-        self.files = files
-        self._tflops = tflops
+    def __init__(self, path: Path, units: Units) -> None:
+        self.files = files_of_ranks(path)
+        self._path = path
+        self._units = units
         self._lacks_a_rate = ""
-        self._groups = ProcessGroups(files[0], len(files))
+        self._groups = ProcessGroups(self.files[0], len(self.files))
         self._peerless: dict[int, Group] = {}  # the sends and receives that name no peer, by number
+        self._sends: dict[Group, list[int]] = defaultdict(list)  # their numbers
         self._rows: list[tuple[int, ...]] = []  # as in OPERATION
         self._names: list[tuple[int, bytes]] = []
         self._waits: list[int] = []  # in pairs
         # The calls of collectives are kept by process group and rank, in the order of the file.
-        self._calls: dict[Any, dict[int, list[_Call]]] = defaultdict(lambda: defaultdict(list))
+        self._calls: dict[Any, dict[int, list[Call]]] = defaultdict(partial(defaultdict, list))
 
     def read_rank(self, rank: int) -> None:
         """Read one rank's file, and record its nodes, dependencies and calls of collectives."""
@@ -170,6 +141,8 @@ class _ChakraReader:
                 processor = _CPU if attributes.get(b"is_cpu_op") else _GPU
             return nanoseconds, 0, rank, 0, processor, COMPUTE, 0
         kind, key = (SEND, b"comm_dst") if of_type == SEND_NODE else (RECEIVE, b"comm_src")
+        if kind == SEND:
+            self._sends[group_named_by(attributes)].append(len(self._rows))
         if key not in attributes:
             self._peerless[len(self._rows)] = self._groups.group_of(attributes, rank)
         peer = self._whole_attribute(attributes, key, rank) if key in attributes else 0
@@ -189,9 +162,9 @@ class _ChakraReader:
         count = attributes.get(b"num_ops")
         if not (isinstance(count, int | float) and 0 < count < math.inf):
             return 0
-        if self._tflops is None:
+        if self._units.tflops is None:
             self._lacks_a_rate = self._lacks_a_rate or self._describe(-1, rank)
-        return round(count / (self._tflops or math.inf) / 1e3)
+        return round(count / (self._units.tflops or math.inf) / 1e3)
 
     def _fill_in_peers(self, nodes: Array) -> None:
         """Set the peer of each send or receive that names none to the other rank of its group.
@@ -218,7 +191,7 @@ class _ChakraReader:
         code = self._whole_attribute(attributes, b"comm_type", rank, len(COLLECTIVE_TYPES))
         name = COLLECTIVE_TYPES[code]
         size = 0 if name == "barrier" else self._whole_attribute(attributes, b"comm_size", rank)
-        call = _Call(len(self._names) - 1, name, size)
+        call = Call(len(self._names) - 1, name, size)
         self._calls[self._groups.group_of(attributes, rank)][rank].append(call)
 
     def _whole_attribute(
@@ -239,23 +212,54 @@ class _ChakraReader:
             f"{self.files[rank]}: node {node} {name.decode(errors='replace')!r:.60} of rank {rank}"
         )
 
-    def operations(self) -> Operations:
-        """Return the operations of all ranks, with each collective as its sends and receives."""
-        matched = self._matched_calls()
-        sizes = [(calls[0].name, len(calls)) for calls in matched]
-        messages = sum(COLLECTIVES[name].messages(ranks) for name, ranks in sizes)
+    def schedule(self, world: Communicator | None) -> Schedule:
+        units = self._units
+        operations, relays = self._operations(world)
+        if (operations.table["kind"] == COMPUTE).all():
+            raise no_messages_error(self._path)
+        is_large = large_sends(operations, units.most_eager_bytes())
+        waits_for_receiver = unbuffered(operations, is_large & units.rendezvous)
+        operations.table["ends"][waits_for_receiver] = ON_RECEIPT
+        schedule = schedule_of(operations, waits_for_receiver, relays)
+        # Chakra records NCCL, which uses the base LID alone.
+        return schedule._replace(is_striped=False)
+
+    def _relays_of_sends(self, nodes: Array, world: Communicator | None) -> Array:
+        """Return, for each node, the rank whose adapter sends it, or else its own rank."""
+        relays = nodes["rank"].copy()
+        if world is None:
+            return relays
+        for group, numbers in self._sends.items():
+            ends = nodes["rank"][numbers], nodes["peer"][numbers]
+            with located(str(self.files[0])):
+                members = np.union1d(np.concatenate(ends), self._groups.known_members(group))
+            senders, receivers = np.searchsorted(members, ends)
+            relays[numbers] = members[world.split(members).relays(senders, receivers)]
+        return relays
+
+    def _operations(self, world: Communicator | None) -> tuple[Operations, Array]:
+        """Return the operations of all ranks, with each collective as its sends and receives.
+
+        Also return the rank whose adapter each operation uses.
+        """
+        matched = self._matched_calls(world)
+        messages = sum(message_count(calls, communicator) for calls, communicator in matched)
         with located(str(self.files[0])):
             check_operation_count(len(self._rows) + 2 * messages)
         nodes = np.array(self._rows, OPERATION)
         waits = np.array(self._waits, int).reshape(-1, 2)
         self._fill_in_peers(nodes)
         tables = [nodes]
+        all_relays = [self._relays_of_sends(nodes, world)]
         owners = [np.arange(len(nodes))]
         all_waits = [waits]
         count = len(nodes)
         ends = np.arange(len(nodes))
-        for number, calls in enumerate(matched):
-            table, owner, inner = _operations_of_collective(calls, nodes, count, LARGEST + number)
+        for number, (calls, communicator) in enumerate(matched):
+            table, owner, inner, relays = spelt_out(
+                calls, communicator, nodes, count, LARGEST + number
+            )
+            all_relays.append(relays)
             ends[owner[-len(calls) :]] = count + len(table) - len(calls) + np.arange(len(calls))
             count += len(table)
             tables.append(table)
@@ -268,20 +272,21 @@ class _ChakraReader:
             """Return the file, name and rank of the node that an operation belongs to."""
             return self._describe(owned[operation], nodes["rank"][owned[operation]])
 
-        return Operations(
+        operations = Operations(
             len(self.files),
             np.concatenate(tables),
             np.concatenate(all_waits),
             describe,
             self._lacks_a_rate,
         )
+        return operations, np.concatenate(all_relays)
 
-    def _matched_calls(self) -> list[tuple[_Call, ...]]:
-        """Return the calls that make up each collective, one for each rank of its group.
+    def _matched_calls(self, world: Communicator | None) -> list[_Matched]:
+        """Return the calls of each collective, one for each rank of its group, and its nodes.
 
         The nth calls of a group's ranks belong together. If they differ, raise an InputError.
         """
-        found: list[tuple[_Call, ...]] = []
+        found: list[_Matched] = []
         for group, by_rank in self._calls.items():
             ranks = self._members(group)
             busiest = max(ranks, key=lambda rank: len(by_rank[rank]))
@@ -293,45 +298,7 @@ class _ChakraReader:
                             f"{self._describe(call.operation, busiest)} is unmatched: rank {rank} "
                             f"does not join this {call.name}. Give all ranks the same collectives."
                         )
-            found += zip(*(by_rank[rank] for rank in ranks), strict=True)
+            communicator = world.split(np.array(ranks)) if world else None
+            turns = zip(*(by_rank[rank] for rank in ranks), strict=True)
+            found += [(calls, communicator) for calls in turns]
         return found
-
-
-@lru_cache(maxsize=16)
-def _messages_of(name: str, ranks: int) -> tuple[Array, Array, Array]:
-    """Return the senders, the receivers and the dependencies of a collective's messages."""
-    collective = COLLECTIVES[name]
-    phases = once_each(collective, [np.arange(ranks)])
-    return phases.source, phases.destination, waits_in(phases, collective.waits)
-
-
-def _operations_of_collective(
-    calls: tuple[_Call, ...], nodes: Array, first: int, tag: int
-) -> tuple[Array, Array, Array]:
-    """Spell one collective out as operations, which are numbered from `first`.
-
-    Return their table, with the sends, the receives and then an end for each rank; the node that
-    each belongs to; and the rows of what they wait for.
-    """
-    name = calls[0].name
-    members = np.arange(len(calls))
-    senders, receivers, in_steps = _messages_of(name, len(calls))
-    starts, sizes = np.array([(call.operation, call.size) for call in calls]).T
-    member = np.concatenate([senders, receivers, members])
-    count = len(senders)
-    ranks = nodes["rank"][starts]
-    table = np.zeros(len(member), OPERATION)
-    table["kind"] = np.repeat([SEND, RECEIVE, COMPUTE], [count, count, len(calls)])
-    table["rank"] = ranks[member]
-    table["peer"][: 2 * count] = ranks[np.append(receivers, senders)]
-    table["tag"] = tag
-    table["processor"] = NO_PROCESSOR
-    table["ends"] = AT_ONCE
-    table["size"][:count] = -(-sizes[senders] // (len(calls) if name in _SIZED_AS_A_WHOLE else 1))
-    numbers = first + np.arange(len(member))
-    waits = [
-        np.column_stack([numbers, starts[member]]),
-        in_steps + np.array([first, first + count]),
-        np.column_stack([first + 2 * count + member[: 2 * count], numbers[: 2 * count]]),
-    ]
-    return table, starts[member], np.concatenate(waits) * [1, 2] + [0, 1]

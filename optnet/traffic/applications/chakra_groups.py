@@ -6,11 +6,29 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError
 from optnet.helpers.files.text import read_text
 from optnet.traffic.applications.rank_files import name_of
 
 Group = tuple[str, tuple[int, ...]]  # its name, and its members if the node lists them
+
+
+def group_named_by(attributes: dict[bytes, Any]) -> Group:
+    """Return the group that a node's attributes name.
+
+    Sibling groups may bear one name, and differ only in their `pg_ranks`.
+    """
+    name = attributes.get(b"pg_name") or attributes.get(b"comm_group", "")
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    listed = attributes.get(b"pg_ranks")
+    members: tuple[int, ...] = ()
+    if isinstance(listed, bytes) and b"..." not in listed:
+        members = tuple(map(int, re.findall(rb"\d{1,9}", listed)))
+    return str(name), members
 
 
 class ProcessGroups:
@@ -28,27 +46,15 @@ class ProcessGroups:
         self._file = next(filter(Path.is_file, map(first_file.with_name, names)), None)
 
     def group_of(self, attributes: dict[bytes, Any], rank: int) -> Group:
-        """Return the group that a node's attributes name, and record that this rank uses it.
-
-        Sibling groups may bear one name, and differ only in their `pg_ranks`.
-        """
-        name = attributes.get(b"pg_name") or attributes.get(b"comm_group", "")
-        if isinstance(name, bytes):
-            name = name.decode(errors="replace")
-        listed = attributes.get(b"pg_ranks")
-        members: tuple[int, ...] = ()
-        if isinstance(listed, bytes) and b"..." not in listed:
-            members = tuple(map(int, re.findall(rb"\d{1,9}", listed)))
-        group = str(name), members
+        """Return the group that a node's attributes name, and record that this rank uses it."""
+        group = group_named_by(attributes)
         self._naming[group][rank] = None
         return group
 
     def members(self, group: Group) -> list[int]:
-        """Return the ranks of a group. One with neither a name nor a list has all ranks."""
+        """Return the ranks of a group, and refuse a list of them that does not fit the trace."""
         name, listed = group
-        if not (name or listed):
-            return list(range(self._ranks))
-        members = list(listed) or self._groups_in_file().get(name) or list(self._naming[group])
+        members = self._as_given(group)
         source = "its pg_ranks" if listed else self._file
         if not set(self._naming[group]) <= set(members) <= set(range(self._ranks)):
             raise InputError(
@@ -56,6 +62,17 @@ class ProcessGroups:
                 f"gives as {members!s:.60}, of {self._ranks} ranks. Give the groups of this trace."
             )
         return list(dict.fromkeys(members))
+
+    def known_members(self, group: Group) -> Array:
+        """Return those ranks of the trace that are known to be in a group, which may be none."""
+        return np.array([rank for rank in self._as_given(group) if 0 <= rank < self._ranks], int)
+
+    def _as_given(self, group: Group) -> list[int]:
+        """Return a group's ranks, unchecked. One with neither a name nor a list has all ranks."""
+        name, listed = group
+        if not (name or listed):
+            return list(range(self._ranks))
+        return list(listed) or self._groups_in_file().get(name) or list(self._naming[group])
 
     def _groups_in_file(self) -> dict[str, list[int]]:
         """Return the members by group name from the JSON file beside the trace, if any."""

@@ -17,6 +17,7 @@ from optnet.traffic.applications.operations import (
     Operations,
 )
 from optnet.traffic.model import NO_PROCESSOR, circular_waits, successor_lists
+from optnet.traffic.relaying import relayed
 from optnet.traffic.schedule import NO_MESSAGE, Schedule
 
 
@@ -26,11 +27,12 @@ def large_sends(operations: Operations, most_eager_bytes: int) -> Array:
     return (table["kind"] == SEND) & (table["size"] > most_eager_bytes)
 
 
-def schedule_of(operations: Operations, is_large: Array) -> Schedule:
+def schedule_of(operations: Operations, is_large: Array, relays: Array | None = None) -> Schedule:
     """Build the schedule of these operations, or raise an InputError if some can never end.
 
     It has an entry for the start of each operation and one for its end, and a send's end is its
-    message. A message in the mask `is_large` waits until its receive has started.
+    message. A message in the mask `is_large` waits until its receive has started. `relays` has
+    the rank whose adapter each operation uses, if that is not always its own.
     """
     table = operations.table
     matching = match(operations)
@@ -59,7 +61,7 @@ def schedule_of(operations: Operations, is_large: Array) -> Schedule:
     first_successor, successors = successor_lists(
         _entry_waits(operations, matching.partner, entry, is_large), entry.size
     )
-    return Schedule(
+    schedule = Schedule(
         source=column(rank, rank),
         destination=column(rank, np.where(is_send, table["peer"], rank)),
         size=column(NO_MESSAGE, np.where(is_send, table["size"], NO_MESSAGE), np.int64),
@@ -70,6 +72,7 @@ def schedule_of(operations: Operations, is_large: Array) -> Schedule:
         successors=successors,
         lacks_a_rate=operations.lacks_a_rate,
     )
+    return schedule if relays is None else relayed(schedule, column(rank, relays))
 
 
 def unbuffered(operations: Operations, is_large: Array) -> Array:

@@ -17,6 +17,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.repair.mending import MendedRows, Mender
 from optnet.routing.tables import LaneRule, hop_lane, level_of
 from optnet.traffic.all_to_all import PAIRWISE
+from optnet.traffic.collectives import Group
 from optnet.traffic.phases import Phases, in_step
 
 UNVISITED, ON_THE_WAY, FINISHED = range(3)
@@ -189,7 +190,7 @@ def _with_read_only_table(routes: RouteList) -> RouteList:
 @lru_cache(maxsize=8)
 def _all_to_all_of_ranks(ranks: int, phase_count: int) -> Phases:
     """So many phases of an all-to-all, with ranks in place of hosts as the ends of its flows."""
-    return in_step(PAIRWISE, [np.arange(ranks)], phase_count)
+    return in_step([Group(np.arange(ranks), PAIRWISE)], phase_count)
 
 
 @inlined
