@@ -1,6 +1,7 @@
 """The messages of a trace: each waits for others, then for its time, then on its connection.
 
 A connection sends its messages in order. A host serves its busy connections in turn, a packet each.
+The handshake of a rendezvous runs while the message waits behind others.
 """
 
 from optnet.helpers.compiling.kernels import inlined, wide
@@ -11,19 +12,10 @@ from optnet.traffic.model import NO_PROCESSOR
 
 @inlined
 def set_timer(state: SimulationState, message: int, unblocked: int) -> None:
-    """Schedule the release of a message whose last blocker ended at the cycle `unblocked`, by
-    putting it into the heap of timers."""
+    """Schedule the release of a message whose last blocker ended at the cycle `unblocked`."""
     trace = state.sources.trace
-    heap = state.sources.timers
-    counters = state.counters[0]
     cycle = min(max(trace.earliest[message], wide(unblocked) + trace.delay[message]), NEVER)
-    entry = wide(cycle) << 32 | message
-    place = counters.timers
-    counters.timers += 1
-    while place and heap[(place - 1) >> 1] > entry:
-        heap[place] = heap[(place - 1) >> 1]
-        place = (place - 1) >> 1
-    heap[place] = entry
+    _push_timer(state, message, cycle)
 
 
 @inlined
@@ -41,19 +33,11 @@ def release_messages(state: SimulationState, now: int) -> None:
         message = _pop_timer(state)
         if sources.trace.flits[message] == 0:
             _take_step(state, message, now)
-            continue
-        if sources.trace.flits[message] < 0:
+        elif sources.trace.flits[message] < 0:
             _pass_inside(state, message, now)
-            continue
-        source, connection = sources.trace.source[message], sources.trace.connection[message]
-        sources.messages[message].released, sources.messages[message].behind = now, NONE
-        if sources.newest[connection] == NONE:
-            _join_turns(state, source, message)
-        else:
-            sources.messages[sources.newest[connection]].behind = message
-        sources.newest[connection] = message
-        state.counters[0].queued_messages += 1
-        wake(state.network, state.timing.first_host + source, now)
+        elif sources.messages[message].blockers == NONE or _join_connection(state, message, now):
+            _offer(state, message, now)
+            wake(state.network, state.timing.first_host + sources.trace.source[message], now)
 
 
 @inlined
@@ -72,7 +56,36 @@ def take_packet(state: SimulationState, source: int) -> None:
     if message.behind == NONE:
         sources.newest[sources.trace.connection[sent]] = NONE
     else:
-        _join_turns(state, source, message.behind)
+        _offer(state, message.behind, state.counters[0].now)
+
+
+@inlined
+def _join_connection(state: SimulationState, message: int, now: int) -> bool:
+    """Put a message at the end of its connection, and begin its handshake if it has one. Return
+    whether no other is ahead of it."""
+    sources = state.sources
+    record = sources.messages[message]
+    handshake = sources.trace.handshake[message] if len(sources.trace.handshake) else 0
+    record.released = min(wide(now) + handshake, NEVER)
+    record.blockers = record.behind = NONE
+    connection = sources.trace.connection[message]
+    ahead = sources.newest[connection]
+    sources.newest[connection] = message
+    if ahead != NONE:
+        sources.messages[ahead].behind = message
+    return ahead == NONE
+
+
+@inlined
+def _offer(state: SimulationState, message: int, now: int) -> None:
+    """Let the first message of a connection take turns at its host, or set a timer for the end of
+    its handshake."""
+    released = state.sources.messages[message].released
+    if released > now:
+        _push_timer(state, message, released)
+    else:
+        state.counters[0].queued_messages += 1
+        _join_turns(state, state.sources.trace.source[message], message)
 
 
 @inlined
@@ -146,6 +159,20 @@ def _finish(state: SimulationState, message: int, cycle: int) -> None:
         messages[successor].released = max(messages[successor].released, min(cycle, NEVER))
         if messages[successor].blockers == 0:
             set_timer(state, successor, messages[successor].released)
+
+
+@inlined
+def _push_timer(state: SimulationState, message: int, cycle: int) -> None:
+    """Put a timer for a message into the heap."""
+    heap = state.sources.timers
+    counters = state.counters[0]
+    entry = wide(cycle) << 32 | message
+    place = counters.timers
+    counters.timers += 1
+    while place and heap[(place - 1) >> 1] > entry:
+        heap[place] = heap[(place - 1) >> 1]
+        place = (place - 1) >> 1
+    heap[place] = entry
 
 
 @inlined

@@ -14,17 +14,15 @@ from optnet.traffic.model import LAST_CYCLE, Trace, Units
 
 def is_rendezvous(trace: Trace, units: Units) -> Array:
     """Return a mask of the messages that cross the network, and are too large to go eagerly."""
-    return trace.flits > units.most_eager_flits(trace.usual_eager_bytes)
+    if len(trace.is_large):
+        return trace.is_large & (trace.flits > 0) & units.rendezvous
+    return trace.flits > units.most_eager_flits()
 
 
 def with_handshakes(trace: Trace, fabric: Fabric, router: Forwarding) -> Trace:
-    """Return the trace with each rendezvous starting a round trip later than it otherwise could."""
+    """Return the trace with the cycles of each rendezvous's round trip, a flit each way."""
     has_handshake = is_rendezvous(trace, router.settings.units)
     if not has_handshake.any():
         return trace
-    round_trips = np.where(has_handshake, 2 * idle_latencies(trace, fabric, router), 0)
-    earliest, delay = (
-        np.minimum(cycles + round_trips, LAST_CYCLE + 1).astype(np.int32)
-        for cycles in (trace.earliest, trace.delay)
-    )
-    return trace._replace(earliest=earliest, delay=delay)
+    round_trips = 2 * (idle_latencies(trace, fabric, router) + 1).clip(max=LAST_CYCLE // 2)
+    return trace._replace(handshake=np.where(has_handshake, round_trips, 0).astype(np.int32))

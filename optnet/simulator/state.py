@@ -80,12 +80,12 @@ HOST = record(
     inner_input_free="i8",
 )
 MESSAGE = record(
-    blockers="i4",
+    blockers="i4",  # or NONE, once it is on its connection
     unsent="i4",
     undelivered="i4",
     next="i4",  # in its host's list
     behind="i4",  # the next to be sent on its connection
-    released="i4",  # until then: the latest end among its blockers
+    released="i4",  # when its handshake ends. Before that begins, the latest end of its blockers.
 )
 CREDIT = record(arrives="i4", buffer="u4")
 # What links of one kind, delay and buffer share. Their credits arrive in the order in which they
@@ -119,7 +119,7 @@ COUNTERS = record(
     last_delivery="i8",
     batch="i8",  # which batch this cycle's deliveries count in, or NONE
     timers="i8",  # the messages in the heap
-    queued_messages="i8",
+    queued_messages="i8",  # that take turns at their hosts
     finished_messages="i8",
 )
 

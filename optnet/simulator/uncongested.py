@@ -17,6 +17,12 @@ _ADAPTER = record(
     updated="f8",  # the cycle up to which that is counted
     next_end="f8",  # the cycle at which a message will next have left, if no other one starts
 )
+_CONNECTION = record(
+    unsent="i8",  # its messages that have started, and have not left
+    last_mark="f8",  # that of the last of those
+    last_start="f8",  # the cycle at which its latest handshake ends
+)
+_READY, _STARTS, _LEAVES = range(3)  # what the agenda says of an entry
 
 
 def idle_latencies(trace: Trace, fabric: Fabric, router: Forwarding) -> Array:
@@ -53,57 +59,58 @@ def _play_trace(trace: Trace, holds: Array, latency: Array, hosts: int) -> Array
     """Play a trace without a network, and return the cycle at which each job ends.
 
     Each message needs its sender's link for its cycles in `holds`, and arrives its `latency` after
-    it has left. The agenda holds the entries that may start. It also holds the hosts from which a
-    message will have left, as numbers below 0.
+    it has left.
     """
     blockers = np.zeros(len(holds), np.int32)
     ready = np.zeros(len(holds))
     for successor in trace.successors:
         blockers[successor] += 1
     agenda = [
-        (float(max(trace.earliest[entry], trace.delay[entry])), wide(entry))
+        (float(max(trace.earliest[entry], trace.delay[entry])), wide(entry), _READY)
         for entry in np.flatnonzero(blockers == 0)
     ]
     heapify(agenda)
     adapters = np.zeros(hosts, _ADAPTER)
+    connections = np.zeros(trace.connection.max() + 1, _CONNECTION)
     # A message has left when its adapter's `served` reaches the mark that it gets at its start.
-    marks = [agenda[:0] for _ in range(hosts)]
-    last_mark = np.zeros(trace.connection.max() + 1)
-    unsent = np.zeros(len(last_mark), np.int32)
+    marks = [[(0.0, 0) for _ in range(0)] for _ in range(hosts)]
     inner_link_free = np.zeros(hosts)
     ends = np.zeros(len(trace.jobs))
     processors = np.zeros(trace.processor.max() + 2 if len(trace.processor) else 1)
     while len(agenda):
-        now, entry = heappop(agenda)
-        end = now
-        if entry < 0 or trace.flits[entry] > 0:
-            is_start = entry >= 0
-            source = wide(trace.source[entry]) if is_start else -1 - entry
-            adapter = adapters[source]
-            if not is_start and (now != adapter.next_end or not adapter.busy_connections):
-                continue  # A message that started since then has changed this time.
+        now, entry, event = heappop(agenda)
+        source, flits, end = trace.source[entry], trace.flits[entry], now
+        if flits > 0:
+            adapter, connection = adapters[source], connections[trace.connection[entry]]
+            under_way = marks[source]
+            if event == _READY and len(trace.handshake):
+                connection.last_start = max(connection.last_start, now + trace.handshake[entry])
+                heappush(agenda, (connection.last_start, entry, _STARTS))
+                continue
+            is_next = len(under_way) > 0 and under_way[0][1] == entry and now == adapter.next_end
+            if event == _LEAVES and not is_next:
+                continue  # A message that started since then has put this off.
             adapter.served += (now - adapter.updated) / max(1, adapter.busy_connections)
             adapter.updated = now
-            if is_start:
-                connection = trace.connection[entry]
-                adapter.busy_connections += unsent[connection] == 0
-                unsent[connection] += 1
-                last_mark[connection] = max(last_mark[connection], adapter.served) + holds[entry]
-                heappush(marks[source], (last_mark[connection], entry))
+            if event == _LEAVES:
+                heappop(under_way)
+                connection.unsent -= 1
+                adapter.busy_connections -= connection.unsent == 0
             else:
-                _, entry = heappop(marks[source])
-                unsent[trace.connection[entry]] -= 1
-                adapter.busy_connections -= unsent[trace.connection[entry]] == 0
-            if adapter.busy_connections:
-                left = max(0.0, marks[source][0][0] - adapter.served)
-                adapter.next_end = now + left * adapter.busy_connections
-                heappush(agenda, (adapter.next_end, -1 - source))
-            if is_start:
+                adapter.busy_connections += connection.unsent == 0
+                connection.unsent += 1
+                connection.last_mark = max(connection.last_mark, adapter.served) + holds[entry]
+                heappush(under_way, (connection.last_mark, entry))
+            if len(under_way):
+                mark, leaves = under_way[0]
+                adapter.next_end = now + max(0.0, mark - adapter.served) * adapter.busy_connections
+                heappush(agenda, (adapter.next_end, leaves, _LEAVES))
+            if event != _LEAVES:
                 continue
             end = now + latency[entry]
-        elif trace.flits[entry] < 0:
-            end = max(now, inner_link_free[trace.source[entry]]) - trace.flits[entry]
-            inner_link_free[trace.source[entry]] = end
+        elif flits < 0:
+            end = max(now, inner_link_free[source]) - flits
+            inner_link_free[source] = end
         elif trace.processor[entry] != NO_PROCESSOR:
             end = max(now, processors[trace.processor[entry]])
             processors[trace.processor[entry]] = end + trace.work[entry]
@@ -116,5 +123,5 @@ def _play_trace(trace: Trace, holds: Array, latency: Array, hosts: int) -> Array
             ready[later] = max(ready[later], end)
             if blockers[later] == 0:
                 start = max(float(trace.earliest[later]), ready[later] + trace.delay[later])
-                heappush(agenda, (start, wide(later)))
+                heappush(agenda, (start, wide(later), _READY))
     return ends

@@ -40,10 +40,10 @@ class Units(NamedTuple):
         """
         return usual if self.eager_bytes is None else self.eager_bytes
 
-    def most_eager_flits(self, usual_bytes: int = EAGER_BYTES) -> float:
+    def most_eager_flits(self) -> float:
         """Return the flits of the largest message that need not wait; infinite without
         rendezvous."""
-        return self.most_eager_bytes(usual_bytes) / self.flit_bytes if self.rendezvous else np.inf
+        return self.most_eager_bytes() / self.flit_bytes if self.rendezvous else np.inf
 
 
 USUAL_UNITS = Units()
@@ -95,9 +95,11 @@ class Trace(NamedTuple):
     by_adapter: bool = False  # whether even messages within a node go by the switches
     # The messages of a connection leave in order. If this is empty, each pair of hosts has one.
     connection: Array = np.empty(0, np.int32)
-    usual_eager_bytes: int = EAGER_BYTES  # a larger message is a rendezvous, unless the user says
+    # Which messages are too large to be sent eagerly. If this is empty, their flits tell.
+    is_large: Array = np.empty(0, bool)
     is_striped: bool = True  # whether a rendezvous is split over several paths
     pieces: Array = np.empty(0, np.uint8)  # of each striped message; the simulation sets it
+    handshake: Array = np.empty(0, np.int32)  # the cycles of each; the simulation sets it too
 
 
 class Matrix(NamedTuple):
@@ -213,8 +215,16 @@ def circular_waits(waits: Array, count: int) -> Array:
 
 
 def jittered(trace: Trace, most: int, rng: np.random.Generator) -> Trace:
-    """Return the trace with each message delayed by a random 0 to `most` cycles."""
-    late = np.where(trace.flits > 0, rng.integers(most + 1, size=len(trace.delay)), 0)
+    """Return the trace with each message delayed by a random 0 to `most` cycles.
+
+    Those that a rank posts at the start on one of its connections are delayed alike, so that they
+    keep their order.
+    """
+    late = rng.integers(most + 1, size=len(trace.delay))
+    if len(trace.connection):
+        waits = np.bincount(trace.successors, minlength=len(late)) > 0
+        late = np.where(waits, late, late[trace.connection])
+    late[trace.flits <= 0] = 0
     earliest, delay = (
         np.minimum(cycles + late, LAST_CYCLE).astype(np.int32)
         for cycles in (trace.earliest, trace.delay)

@@ -40,9 +40,9 @@ class Schedule(NamedTuple):
     first_successor: Array
     successors: Array
     lacks_a_rate: str = ""  # the place of the first computation that has operations but no time
-    connection: Array = np.empty(0, np.int32)  # this and the next two are as in a Trace
-    usual_eager_bytes: int = EAGER_BYTES
+    connection: Array = np.empty(0, np.int32)  # this and the next are as in a Trace
     is_striped: bool = True
+    usual_eager_bytes: int = EAGER_BYTES  # a larger message is a rendezvous, unless the user says
 
     def matrix(self) -> Matrix:
         """Return the messages as a matrix whose weights are bytes."""
@@ -81,7 +81,7 @@ class Schedule(NamedTuple):
         fields += self.first_successor, self.successors, work.astype(np.int32), self.processor
         return Trace(*fields)._replace(
             connection=self.connection,
-            usual_eager_bytes=self.usual_eager_bytes,
+            is_large=self.size > units.most_eager_bytes(self.usual_eager_bytes),
             is_striped=self.is_striped,
         )
 

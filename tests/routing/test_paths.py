@@ -105,7 +105,9 @@ def test_only_a_rendezvous_is_split_and_into_pieces_of_16_kib(tmp_path, size, se
     (path := tmp_path / "t.csv").write_text("source,destination,flits\n" + rows)
     (point,) = simulate(two_leaves(), (), SimulationSettings(traffic=str(path), **settings))
     assert np.count_nonzero(point.lane_use) == 2 * pieces
-    assert point.completion_time == pytest.approx(size / 64 * 4 / pieces, abs=70)
+    is_rendezvous = settings.get("rendezvous", True) and "eager_bytes" not in settings
+    round_trip = 2 * (1 + 2 + 3 * 2 + 2 * 10) if is_rendezvous else 0
+    assert point.completion_time == pytest.approx(round_trip + size / 64 * 4 / pieces, abs=70)
 
 
 @pytest.mark.parametrize(("traffic", "load"), [("training:parameters=10m", ()), ("uniform", 0.1)])

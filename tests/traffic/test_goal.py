@@ -38,14 +38,14 @@ THEN_WORK = "; c: calc 5000; c requires a"
 @pytest.mark.parametrize(
     ("ranks", "nanoseconds"),
     [
-        # A small send ends at once, and a large one leaves once its receive has been posted.
+        # A small send ends at once, and a large one leaves a round trip after its receive.
         (
             ["a: send 65535b to 1" + THEN_WORK, "a: calc 3000; r: recv 1b from 0; r requires a"],
             5000,
         ),
         (
             ["a: send 65536b to 1" + THEN_WORK, "a: calc 3000; r: recv 1b from 0; r requires a"],
-            9000,
+            3000 + 3 * LATENCY + 5000,
         ),
         # A processor does one thing at a time, and there may be several.
         (["send 1b to 1; calc 2000; calc 3000", "recv 1b from 0"], 5000),
