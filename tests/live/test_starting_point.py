@@ -15,9 +15,11 @@ from optnet.live.quality import Quality
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.repair.subnet import subnets_around
+from optnet.routing.search.routes import search_routes
 from optnet.routing.subnet.fitting import with_multicast
 from optnet.routing.trees import senders_by_entry
 from optnet.store.documents import Record, read_archive, write_archive
+from optnet.traffic.cluster_traffic import ClusterTraffic
 from tests.live.switches import Switches
 
 TREE, TORUS = load_fabric("fattree:k=4,n=2"), load_fabric("torus:5x4")
@@ -117,3 +119,29 @@ def test_a_change_that_an_earlier_release_left_half_done_is_finished(tmp_path):
     write_archive(tmp_path / ROUTINGS_FILE, Record(header | {"is_under_way": True}, arrays))
     last = switches.sweeps(Engine(tmp_path, QUICK), TORUS)[-1]
     assert np.array_equal(last.subnet.between_hosts().ports, offer.tables.ports)
+
+
+def test_a_gain_for_some_software_is_no_reason_to_slow_other_software():
+    worn = load_fabric("fattree:k=8,n=2,failed=3")
+    for_mpich, for_nccl = (
+        search_routes(worn, traffic=ClusterTraffic([name]), effort=0.5)
+        for name in ("mpich", "nccl")
+    )
+    quality = Quality(worn, QUICK)
+    ours, theirs = quality.figures(for_nccl), quality.figures(for_mpich)
+    assert ours.mean() < 0.98 * theirs.mean() and ours[0] > 1.02 * theirs[0]
+    assert not quality.is_better(for_nccl, for_mpich)
+    assert Quality(worn, EngineOptions(software=("nccl",))).is_better(for_nccl, for_mpich)
+
+
+def test_failed_cables_cost_every_pattern_little_and_change_few_entries(tmp_path):
+    tree, switches = load_fabric("fattree:k=12,n=2"), Switches()
+    engine = Engine(tmp_path, EngineOptions())
+    before = switches.sweeps(engine, tree)[-1].subnet.between_hosts()
+    for dead in ([5], [5, 77], [5, 77, 100]):
+        worn = tree.without_links(np.array(dead))
+        after = switches.sweeps(engine, worn, improves=True)[-1].subnet.between_hosts()
+        ours, ftrees = map(Quality(worn, QUICK).figures, (after, ftree(worn)))
+        assert ours[0] <= 1.03 * ftrees[0] and (ours[1:] < 0.9 * ftrees[1:]).all()
+        assert (after.ports != before.ports).mean() < 0.05
+        before = after

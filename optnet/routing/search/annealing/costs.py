@@ -85,7 +85,8 @@ class CostWeights:
             weights *= 10 ** rng.uniform(-1.5, 1.5, len(weights))
         bandwidth, load_weight = weights
         loads = [self._load_of_all_hosts(load_weight)] if load_weight else []
-        terms, listed = [], []
+        terms: list[PhaseTerm] = []
+        listed: list[Phases] = []
         room = min(MOST_PHASES_LISTED, MOST_COUNTS // max(1, len(fabric.channels.source)))
         for traffic in (one for one in (*self._traffic, *more) if one.weight):
             if traffic.is_load or traffic.workload is None:
