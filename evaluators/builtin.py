@@ -147,14 +147,21 @@ def completion_time(design: Design, conditions: Conditions) -> float:
     return _simulate(design, conditions, 0.0).cycles
 
 
-def _simulate(design: Design, conditions: Conditions, load: float) -> Point:
+def step_time(design: Design, conditions: Conditions) -> float:
+    """The milliseconds of a training step or another long trace, from one rough simulation."""
+    return conditions.settings.units.milliseconds(
+        _simulate(design, conditions, 0.0, is_rough=True).cycles
+    )
+
+
+def _simulate(design: Design, conditions: Conditions, load: float, is_rough: bool = False) -> Point:
     """Run one simulation at `load`, which is 0 for a trace. A deadlock raises `Unmeasurable`."""
     assert conditions.workload is not None
     traffic = conditions.workload.traffic_on(design.fabric, conditions.settings.units, load > 0)
     router = design.forwarding(conditions.settings_for(design))
     if conditions.redraws and isinstance(traffic, Trace):
         traffic, router = with_jitter(traffic, design.fabric, router, conditions.seed)
-    point = Simulation(design.fabric, router, traffic, load, conditions.seed).run()
+    point = Simulation(design.fabric, router, traffic, load, conditions.seed, is_rough).run()
     if point.deadlock:
         raise Unmeasurable("the simulation deadlocked")
     return point
@@ -230,3 +237,4 @@ COMPLETION_TIME = Objective(
     unit="cycles",
     known_answers=known_answers.COMPLETION_TIMES,
 )
+STEP_TIME = Objective("step-time", step_time, TrafficUse.TRACE, simulated=True, unit="milliseconds")

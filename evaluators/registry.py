@@ -17,6 +17,7 @@ _BUILT_IN = (
     "optnet.evaluators.builtin:TOTAL_THROUGHPUT",
     "optnet.evaluators.builtin:LATENCY",
     "optnet.evaluators.builtin:COMPLETION_TIME",
+    "optnet.evaluators.builtin:STEP_TIME",
     "optnet.evaluators.builtin:HOP_BYTES",
     "optnet.evaluators.builtin:MEAN_DISTANCE",
     "optnet.evaluators.builtin:DIAMETER",

@@ -11,6 +11,7 @@ from optnet.helpers.quantities import number
 OUTCOMES = ("better", "level", "worse")
 # How to speak of each simulated objective, with the times first. `change` is such as "20% less".
 _SIMULATED = {
+    "step-time": "A simulated {traffic} takes {change} time",
     "completion-time": "A simulated {traffic} takes {change} time",
     "latency": "A simulated packet takes {change} time",
     "throughput": "The simulated network sustains {change} traffic",

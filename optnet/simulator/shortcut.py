@@ -44,6 +44,8 @@ ADAPTIVE_TOLERANCE = 0.005  # such times scatter, so that runs more often agree 
 COSTLY_TOLERANCE, COSTLY_PACKETS = 0.025, 100_000_000  # where one more run would take minutes
 JOB_TOLERANCE = 0.03  # for a job that does not end last
 
+ROUGH_PACKETS = 200_000  # of a rough run, unless a typical message then has too few
+
 
 class Shortcut(NamedTuple):
     """A trace as it is simulated. With a factor of 1 it is the trace itself."""
@@ -92,6 +94,23 @@ def shortcuts_for(trace: Trace, fabric: Fabric, router: Forwarding) -> Iterator[
     yield Shortcut(trace, total)
 
 
+def rough_shortcut(trace: Trace, fabric: Fabric, router: Forwarding) -> Shortcut:
+    """Return a version of the trace that is quick to simulate, and that no other run confirms."""
+    return _Shortener(trace, fabric, router).rough()
+
+
+def rough_packets(trace: Trace, packet_flits: int) -> float:
+    """Estimate the packets of the trace's `rough_shortcut`."""
+    packets = packets_of(trace, packet_flits)
+    return float(np.ceil(packets / _rough_factor(packets)).sum())
+
+
+def _rough_factor(packets: Array) -> float:
+    """Return the factor by which a rough run shortens messages of so many packets."""
+    most = _typical_message_packets(packets) / FEWEST_PACKETS
+    return float(max(1, min(most, packets.sum() / ROUGH_PACKETS)))
+
+
 def runs_agree(times: Sequence[Array | None], last: Shortcut, is_adaptive: bool) -> bool:
     """Tell whether the last three shortened runs give nearly the same times, or have all
     deadlocked, so that the last can be trusted.
@@ -115,6 +134,7 @@ def runs_agree(times: Sequence[Array | None], last: Shortcut, is_adaptive: bool)
 def _may_be_long(trace: Trace, packets: float, router: Forwarding) -> bool:
     """Tell whether the trace could outlast the simulator's clock, if nothing in it ran at once."""
     waiting = trace.earliest.max(initial=0) + trace.delay.sum(dtype=float)
+    waiting += trace.handshake.sum(dtype=float)
     inside_nodes = -trace.flits.clip(max=0).sum(dtype=float)
     return bool(waiting + inside_nodes + packets * router.settings.packet_flits > LONGEST)
 
@@ -147,6 +167,13 @@ class _Shortener:
             if shortcut.packets > PACKET_LIMIT:
                 return
             yield shortcut
+
+    def rough(self) -> Shortcut:
+        """Return the trace shortened as far as a rough run allows, or as the clock demands."""
+        factor = max(_rough_factor(self._packets), float(self._uncongested.max()) / LONGEST)
+        if factor == 1:
+            return Shortcut(self._trace, self._packets.sum())
+        return self._shortened_by(factor, kept=1)
 
     def _factors(self) -> list[float]:
         """Return the factors of shortening whose runs may be accepted, from the largest."""
@@ -212,6 +239,7 @@ class _Shortener:
             flits=(packets * self._packet_flits - inside).astype(np.int32),
             earliest=np.rint(trace.earliest / factor).astype(np.int32),
             delay=delay.astype(np.int32),
+            handshake=np.rint(trace.handshake / factor).astype(np.int32),
             work=self._scaled_cycles(trace.work, factor) if len(trace.work) else trace.work,
         )
         uncongested = uncongested_times(scaled, self._fabric, self._router)

@@ -16,6 +16,7 @@ from optnet.simulator.rendezvous import with_handshakes
 from optnet.simulator.shortcut import (
     Shortcut,
     packets_of,
+    rough_shortcut,
     runs_agree,
     shortcuts_for,
     with_inner_links,
@@ -42,14 +43,22 @@ class Simulation:
     """One run of the simulator: a routed fabric under one traffic, load and seed."""
 
     def __init__(
-        self, fabric: Fabric, router: Forwarding, traffic: Traffic, load: float, seed: int
+        self,
+        fabric: Fabric,
+        router: Forwarding,
+        traffic: Traffic,
+        load: float,
+        seed: int,
+        is_rough: bool = False,
     ) -> None:
+        """Set the run up. If it `is_rough`, a trace is shortened far, and simulated only once."""
         self.fabric = fabric
         self.router = router
         self.traffic = traffic
         self.load = load
         self._asked = traffic
         self._seed = seed
+        self._is_rough = is_rough
         self.seconds = 0.0
         settings = router.settings
         self._shortcut: Shortcut | None = None
@@ -57,10 +66,11 @@ class Simulation:
             self._bytes = int(traffic.flits.sum(dtype=np.int64)) * settings.flit_bytes
             traffic = striped(with_connections(traffic), router.paths, settings.units)
             self._asked = with_inner_links(traffic, fabric, settings.node_rate)
-            self._shortcuts = shortcuts_for(
-                with_handshakes(self._asked, fabric, router), fabric, router
+            timed = with_handshakes(self._asked, fabric, router)
+            self._shortcuts = shortcuts_for(timed, fabric, router)
+            self._shortcut = (
+                rough_shortcut(timed, fabric, router) if is_rough else next(self._shortcuts)
             )
-            self._shortcut = next(self._shortcuts)
             self.traffic = self._shortcut.trace
         outer_lanes = router.outer_lanes or router.lanes
         self.wiring = wire(fabric, settings, router.links_on(fabric), router.lanes, outer_lanes)
@@ -98,7 +108,7 @@ class Simulation:
             cycle = self.run_until(timing.warmup + change.after)
             self.state = with_pattern(self.state, change.pattern, self.load)
         point = add_to_meters(self.point(cycle or self.run_until(timing.warmup + timing.cycles)))
-        return self._confirmed(point)
+        return point if self._is_rough else self._confirmed(point)
 
     def _confirmed(self, point: Point) -> Point:
         """Repeat a shortened run with ever more packets until it can be trusted, and return the

@@ -36,6 +36,7 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "internal-crossings": {"problem": {"kind": "ndt-ports", "fabric": "ndt:3x4x5"}},
 }
 _SAMPLES["completion-time"] = _SAMPLES[""] | {"simulation": {"traffic": "all-to-all"}}
+_SAMPLES["step-time"] = _SAMPLES["completion-time"]
 
 
 def check_objective(

@@ -145,7 +145,7 @@ def _objective_tables(case, default, options):
     first = {"name": name}
     if "jobs" in options:
         first |= {"allocations": "jobs.csv", "label": f"job {name}"}
-    if name == "completion-time":
+    if name in ("completion-time", "step-time"):
         first["traffic"] = "all-reduce:flits=16"
     if "failures" in options:
         first["failures"] = 2

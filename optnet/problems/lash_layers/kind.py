@@ -19,6 +19,7 @@ from optnet.problems.lash_layers.lanes_and_load import LanesAndLoad
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.outputs import MoreLanes, Repaired
 from optnet.problems.lash_layers.repair import Repair
+from optnet.problems.lash_layers.step_time import StepTime
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.search.layers import FreshLayerSearch
@@ -158,6 +159,6 @@ LASH_LAYERS = ProblemKind(
     ("lanes",),
     create_problem,
     "genetic",
-    outputs=(Export, NotExported, MoreLanes, Repaired, BesideAdaptive, Floor),
+    outputs=(Export, NotExported, MoreLanes, Repaired, BesideAdaptive, Floor, StepTime),
     title="Routing tables",
 )

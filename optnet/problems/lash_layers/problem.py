@@ -30,6 +30,7 @@ from optnet.problems.lash_layers.all_to_all import floor_beside
 from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
 from optnet.problems.lash_layers.changes import REPAIR_FILES, write_changes
 from optnet.problems.lash_layers.options import LashOptions
+from optnet.problems.lash_layers.step_time import step_time
 from optnet.routing.base import RoutingAbility
 from optnet.routing.repair.previous import PreviousRouting
 from optnet.routing.search.base import RouteSearch, StepBudget
@@ -157,7 +158,7 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
     def closing_outputs(self, findings: Findings) -> list[Output]:
         """Set the result beside adaptive routing, and add the advice and the trial of more paths
         if they are asked for."""
-        outputs = beside_adaptive(findings)
+        outputs = step_time(findings, self.context.settings) + beside_adaptive(findings)
         if self.options.advice:
             floor = floor_beside(findings, self.fabric)
             if floor:

@@ -51,6 +51,7 @@ from optnet.workflows.route.columns import ALL_TO_ALL
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for, notes_on_load
 from optnet.workflows.route.request import RouteRequest, effort_in
+from optnet.workflows.route.training_step import TrainingStep
 
 CAMPAIGNS: dict[str, Callable[[RouteRequest, Fabric, int], dict[str, Any]]] = {
     COLLECTIVES: collectives_campaign_for,
@@ -106,7 +107,7 @@ def route_fabric(
         _compile(request, fabric, goal)
         if goal == MAX_LOAD and (_tries_more_paths(request, fabric) or request.paths != 1):
             _compile(request, fabric, COLLECTIVES)  # Paths are always annealed.
-        if "adaptive" in plan.rivals:
+        if any(one.objective.simulated for one in plan.reported):
             compile_simulator()
     if compilations:  # --time does not count compiling.
         started += time.time() - loading
@@ -154,8 +155,13 @@ def _campaign_for(
     if _tries_more_paths(request, fabric):
         closing["paths_trial"] = effort_in(request.seconds * PATHS_TRIAL_SHARE, fabric)
         request = replace(request, seconds=request.seconds * (1 - PATHS_TRIAL_SHARE))
+    step = TrainingStep.asked_by(request, fabric, jobs)
+    if step:
+        request = replace(request, seconds=request.seconds - step.seconds)
     campaign = CAMPAIGNS[goal](request, fabric, jobs)
     campaign["problem"] |= closing
+    if step:
+        notes += step.add_to(campaign)
     notes += _notes_on_dropped_jobs(request)
     if goal == COLLECTIVES:
         notes += notes_on_collectives(request, fabric, jobs)
