@@ -192,16 +192,21 @@ def _result_of(
 
 
 def _times_in_seconds(plan: Plan, figures: Figures) -> list[Output]:
-    """Convert each completion time among `figures` from cycles to seconds."""
+    """Convert the completion times among `figures` from cycles to seconds: those that are
+    objectives, or else the first."""
     cycle_ns = plan.settings.simulation.cycle_ns
+    times = [
+        goal
+        for goal in plan.reported
+        if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
+    ]
     return [
         Duration(
             label=goal.label,
             seconds=figures.objectives[goal.label] * cycle_ns / 1e9,
             cycle_ns=cycle_ns,
         )
-        for goal in plan.reported
-        if goal.objective == COMPLETION_TIME and goal.label in figures.objectives
+        for goal in [goal for goal in times if goal in plan.evaluation.goals] or times[:1]
     ]
 
 

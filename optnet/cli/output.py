@@ -12,6 +12,7 @@ from optnet.helpers.terminal import printable
 NEGATIVE_ANSWER = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+WIDEST_TABLE = 120  # characters
 
 
 class _PrintableStream:
@@ -80,3 +81,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for first, *rest in lines:
         cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
         print("  ".join([first.ljust(widths[0]), *cells]).rstrip())
+
+
+def print_wide_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Print a table in parts that fit a terminal, each with the first column and some others."""
+    names, *columns = zip(header, *rows, strict=True)
+    parts: list[list[Sequence[str]]] = [[names]]
+    for column in columns:
+        width = sum(max(map(len, one)) + 2 for one in (*parts[-1], column))
+        if width > WIDEST_TABLE and len(parts[-1]) > 1:
+            parts.append([names])
+        parts[-1].append(column)
+    for part in parts:
+        if part is not parts[0]:
+            print()
+        own_header, *own_rows = zip(*part, strict=True)
+        print_table(own_header, [row for row in own_rows if any(row)])

@@ -21,7 +21,7 @@ from optnet.cli.options import (
 from optnet.cli.progress import progress_bar
 from optnet.cli.simulation_flags import setting
 
-PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks", "compute_nodes")
+PROBLEM_KEYS = ("traffic", "routing", "hosts", "ranks_per_host", "ranks", "cores", "compute_nodes")
 SIMULATION_KEYS = (
     "switch",
     "link_delay",
@@ -53,6 +53,9 @@ def place(
     ] = None,
     ranks_per_host: Annotated[int | None, setting("The most ranks on one host.", 1)] = None,
     ranks: Annotated[int | None, setting("Of generated traffic.", "as many as fit")] = None,
+    cores: Annotated[
+        int | None, setting("Of a node. Each rank is bound to its share.", "no binding")
+    ] = None,
     routing: Annotated[
         str | None,
         setting("A name, a run folder or a file of tables.", "FABRIC's own or usual"),

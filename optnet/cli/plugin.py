@@ -15,6 +15,8 @@ from optnet.cli.options import (
     PathsOption,
     ReplaceAdaptiveOption,
     SiteOption,
+    SoftwareOption,
+    software_named,
     typed_command,
 )
 from optnet.cli.output import NEGATIVE_ANSWER, print_json, print_notes
@@ -39,6 +41,7 @@ def plugin(
         bool, typer.Option("--standby", help="With --status: this manager may be a standby.")
     ] = False,
     paths: PathsOption = None,
+    software: SoftwareOption = None,
     lanes: Annotated[
         int | None,
         typer.Option(
@@ -136,6 +139,7 @@ def plugin(
         compute_nodes,
         paths,
         drained,
+        software_named(software),
         command=f"cd {shlex.quote(str(Path.cwd()))} && {typed_command()}",
     )
     options, lmc, sites_engines, notes = install(request, out, inputs)

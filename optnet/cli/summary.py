@@ -13,7 +13,7 @@ from optnet.cli.output import (
     print_first,
     print_json,
     print_notes,
-    print_table,
+    print_wide_table,
 )
 from optnet.helpers.quantities import counted
 from optnet.opensm.check.verdict import Safety
@@ -66,7 +66,7 @@ def print_summary(result: CampaignResult, has_folder: bool = True, summary: str 
     rows = table.cells()
     if any(table.traffic_row):
         rows.insert(0, table.traffic_row)
-    print_table(["design", *table.columns], rows)
+    print_wide_table(["design", *table.columns], rows)
     for remark in table.remarks():
         print(remark)
     if summary:

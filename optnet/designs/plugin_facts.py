@@ -19,6 +19,7 @@ class PluginFacts(StrictModel):
     lanes: int
     one_way: bool
     repair_effort: float
+    software: tuple[str, ...] = ()  # whose all-to-alls it tunes for; by default, all
 
     def knows_as_pulled(self, part: DrainedPart) -> bool:
         """Whether a line is one of the `pulled`, in whichever file and place it stands."""

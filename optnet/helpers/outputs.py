@@ -26,6 +26,10 @@ class Output(StrictModel):
         """The sentences that outweigh all figures, and so are said before them."""
         return []
 
+    def warnings(self) -> list[str]:
+        """The sentences on what the result loses. They follow the headline, before any figure."""
+        return []
+
     def table_rows(self) -> Mapping[str, Mapping[str, float]]:
         """The rows that it adds to the result's table: by name, the values of some columns."""
         return {}

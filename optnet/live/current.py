@@ -57,6 +57,7 @@ class CurrentRun:
             lanes=options.lanes,
             one_way=options.one_way,
             repair_effort=options.repair_effort,
+            software=options.software,
         )
         # Another manager may share the folder, or somebody may have removed it.
         is_ours = self._stamp is not None and self._stamp == self._stamp_now()

@@ -34,6 +34,7 @@ from optnet.routing.repair.repairer import usual_lane_limit
 from optnet.routing.repair.subnet import subnets_around
 from optnet.routing.tables import USUAL_DATA_LANES
 from optnet.traffic.node_lists import NodeFinder
+from optnet.traffic.software import patterns_sent_by
 
 LIVE_ROUTINGS = ("ftree", "updown", "lash", "minhop", *SCHEMES)
 LONG_SECONDS = 60
@@ -57,6 +58,7 @@ class PluginRequest:
     compute_nodes: str | None = None
     paths: int | None = None
     drained: str | None = None
+    software: tuple[str, ...] = ()
     command: str = "optnet plugin"  # as a shell could repeat it
 
 
@@ -86,6 +88,10 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         paths = design.tables.paths
     if routing and long_seconds:
         raise InputError("--routing fixes the routes. Drop it, or --search and --allocations.")
+    with located("--software"):
+        patterns_sent_by(request.software)
+    if routing and request.software:
+        raise InputError("--routing fixes the routes. Drop it, or --software.")
     return EngineOptions(
         lanes=lanes,
         routing=routing,
@@ -94,6 +100,7 @@ def engine_options(request: PluginRequest) -> tuple[EngineOptions, Design | None
         settle_seconds=request.settle_seconds,
         allocations=str(request.allocations.resolve()) if request.allocations else None,
         drained=str(Path(request.drained).absolute()) if request.drained else None,
+        software=request.software,
         paths=paths,
         one_way=request.one_way,
         compute_nodes=request.site.computing(_absolute_node_list(request.compute_nodes)),

@@ -9,17 +9,23 @@ CHANNELS_SHOWN = 2
 
 
 def headline_of(result: CampaignResult) -> list[str]:
-    """The sentences that outweigh all figures: that given tables can deadlock, and that nothing
-    better than a baseline was found."""
-    lines = [loop_in(name, cycle) for name, cycle in result.given_loops.items()]
+    """The sentences that outweigh all figures: that given tables can deadlock, that nothing better
+    than a baseline was found, and that the result is simulated as slower than one."""
+    loops = [loop_in(name, cycle) for name, cycle in result.given_loops.items()]
+    warnings = [line for output in result.facts for line in output.warnings()]
+    return [*loops, *_on_finding_nothing(result), *warnings]
+
+
+def _on_finding_nothing(result: CampaignResult) -> list[str]:
+    """Say so if the result is only a baseline, or the design that the user has already."""
     name = result.winning_baseline
     if name and result.is_in_use:
-        return [*lines, f"Keep your {_noun_for(result)}: nothing that was found beats {name}."]
+        return [f"Keep your {_noun_for(result)}: nothing that was found beats {name}."]
     if of_outputs := [line for output in result.facts for line in output.headline()]:
-        return lines + of_outputs
+        return of_outputs
     if name:
-        lines.append(f"The baseline {name} is the result: nothing that was found beats it.")
-    return lines
+        return [f"The baseline {name} is the result: nothing that was found beats it."]
+    return []
 
 
 def _noun_for(result: CampaignResult) -> str:

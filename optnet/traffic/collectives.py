@@ -101,6 +101,17 @@ class Collective(NamedTuple):
             length=lambda ranks: -(-self.length(ranks) // self.window), step=step, window=1
         )
 
+    def thinned(self, most: int) -> "Collective":
+        """Return the collective with an even spread of at most so many of its steps."""
+
+        def length(ranks: int) -> int:
+            return min(most, self.length(ranks))
+
+        def step(ranks: int, number: int) -> Step:
+            return self.step(ranks, (2 * number + 1) * self.length(ranks) // (2 * length(ranks)))
+
+        return self._replace(length=length, step=step)
+
     def messages(self, ranks: int) -> int:
         """Estimate the number of its messages on so many ranks, from its middle step alone."""
         return self.length(ranks) * len(self.step(ranks, self.length(ranks) // 2)[0])

@@ -157,17 +157,20 @@ def generate_phases(
     groups, hosts = _groups(spec, collective, fabric, ranks)
     longest = max((group.length for group in groups), default=0)
     window = max((group.collective.window for group in groups), default=1)
-    if collective.is_all_to_all and window >= longest > 1:
-        if ranks.are_placed and not any(group.collective.communicator for group in groups):
-            members = [group.members for group in groups]
-            return all_pairs(fabric, members if hosts is None else [hosts[one] for one in members])
-        check_message_count(sum(group.messages for group in groups))
+    is_at_once = collective.is_all_to_all and window >= longest > 1
+    has_relays = any(group.collective.communicator for group in groups)
+    if is_at_once and ranks.are_placed and not has_relays and _counts_all_pairs(spec, fabric):
+        members = [group.members for group in groups]
+        return all_pairs(fabric, members if hosts is None else [hosts[one] for one in members])
     senders = int(fabric.computes.sum())
     steps = affordable_phases(senders, flows) if rng else _most_phases(spec, fabric)
     if ranks.jobs is not None and rng is None:
         steps = min(steps, max(longest, JOB_PHASES * window))
         rng = np.random.default_rng(1)
     most = math.ceil(steps / window)
+    is_thinned = steps < min(window, longest)
+    if is_thinned:
+        groups = [Group(members, own.thinned(steps)) for members, own in groups]
     counted = [group.counted() for group in groups]
     if ranks.jobs is None:
         phases = in_step(counted, most, rng.random() if rng else 0.5)
@@ -176,7 +179,20 @@ def generate_phases(
     else:
         assert rng is not None
         phases = out_of_step(counted, rng, most)
-    return phases._replace(is_striped=kind.is_striped)
+    return phases._replace(is_striped=kind.is_striped, is_sample=phases.is_sample or is_thinned)
+
+
+def is_counted_whole(spec: Spec, fabric: Fabric) -> bool:
+    """Whether the spec is an all-to-all at once, whose one phase is counted with all its pairs."""
+    collective = _collective_kind(spec).build(spec, fabric, ALL_EAGER.flit_bytes)
+    return collective.window >= fabric.computes.sum() - 1 and _counts_all_pairs(spec, fabric)
+
+
+def _counts_all_pairs(spec: Spec, fabric: Fabric) -> bool:
+    """Whether neither the spec nor the fabric's size calls for a sample of an all-to-all that is
+    sent at once. All its pairs take a flow from each leaf to each rank."""
+    flows = int(fabric.computes.sum()) * len(fabric.edge_switches)
+    return "phases" not in spec.options and flows <= MAX_MESSAGES
 
 
 def is_sampled_by_default(spec: Spec, fabric: Fabric) -> bool:

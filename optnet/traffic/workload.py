@@ -29,6 +29,7 @@ from optnet.traffic.loading import (
     follows_nodes,
     generate_phases,
     generate_traffic,
+    is_counted_whole,
     is_sampled_by_default,
     joins_rails,
     measures_fabric,
@@ -268,7 +269,7 @@ class Workload:
 
     def notes_on_counting(self, figure: str, fabric: Fabric) -> list[str]:
         """Return a note for the user if `figure` counts only a sample of the traffic's phases."""
-        if not self._is_sampled_by_default(fabric):
+        if not self._is_sampled_by_default(fabric) or is_counted_whole(self._spec, fabric):
             return []
         ranks = int(fabric.computes.sum())
         return notes_on_sample(figure, affordable_phases(ranks), ranks)

@@ -80,7 +80,12 @@ def _table_is_the_same_everywhere(terminal, page, stored):
             assert any(_shows(cell, value) for cell in shown), (name, value, shown)
     printed = list(map(_plain, terminal.splitlines()))
     for name, cells in on_page.items():
-        assert _plain(" ".join([name, *cells])) in printed
+        left = _plain(" ".join(cells))
+        for line in printed:  # A wide table is printed in parts.
+            part = line.removeprefix(f"{_plain(name)} ")
+            if part != line and f"{left} ".startswith(f"{part} "):
+                left = left.removeprefix(part).lstrip()
+        assert not left, name
 
 
 def _table_on_page(page):

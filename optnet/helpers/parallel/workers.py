@@ -210,7 +210,12 @@ class _Worker:
             time.sleep(0.001)
         with self._ending:
             self.watchdog.close()  # first, since loky would send SIGKILL with no warning
+            feeder = getattr(self._executor._call_queue, "_thread", None)
             self._executor.shutdown(kill_workers=True)
+            # That thread frees the queue's semaphores. If the program ends in the midst of that,
+            # loky prints a warning of a leak.
+            if feeder:
+                feeder.join(timeout=1)
 
     def diagnose(self, error: Exception) -> WorkerDeath:
         """Clean up after the process has died, and return what its exit code and crash log tell of

@@ -13,6 +13,7 @@ from optnet.helpers.files.text import read_text
 from optnet.network.assembly import assemble
 from optnet.network.drained_fabric import drained_links_of
 from optnet.network.formats.ibnetdiscover import read_records, write_net_file
+from optnet.network.nodes import nodes_of
 from optnet.opensm.addresses import with_lids_for
 from optnet.opensm.check.credit_loops import SubnetTraffic
 from optnet.opensm.check.verdict import Safety, Verdict, judge
@@ -98,6 +99,7 @@ def write_export(
         manager_level=subnet.manager_level or 0,
         drops_levels=bool(design.lane_rule.levels.any() and not subnet.lane_rule.levels.any()),
         paths=design.paths,
+        adapters=nodes_of(design.fabric).usual_size,
         raised_lmc=lmc.value if lmc.is_raised else None,
         remarks=tuple(remarks),
     )

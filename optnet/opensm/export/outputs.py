@@ -9,6 +9,7 @@ from optnet.opensm.export.settings import CONFIGURATION, PARTITIONS
 from optnet.opensm.lmc import Lmc
 
 CHECKS = "ibdmchk"  # the folder of the files for ibdmchk
+OLD_UCX_LANES = 6  # for each peer, up to version 1.13
 
 
 class NotExported(Output):
@@ -33,6 +34,7 @@ class Export(Output):
     manager_level: int = 0
     drops_levels: bool = False  # whether the routing's SLs gave way to the site's QoS
     paths: int = 1
+    adapters: int | None = None  # in a usual node, if that is known
     raised_lmc: int | None = None  # the LMC that it sets, if the dump has less
     remarks: tuple[str, ...] = ()
 
@@ -60,7 +62,7 @@ class Export(Output):
             )
         if self.manager_level:
             lines.append(f"Queries to the subnet manager have SL {self.manager_level}.")
-        lines += advice_on_paths(self.paths)
+        lines += advice_on_paths(self.paths, self.adapters)
         if self.raised_lmc is not None:
             lines += Lmc(self.raised_lmc, is_raised=True).warnings()
         return lines
@@ -71,13 +73,30 @@ def _command_in(folder: Path, command: str) -> str:
     return f"cd {shlex.quote(str(folder.resolve()))} && {command}"
 
 
-def advice_on_paths(paths: int) -> list[str]:
-    """The sentences on how hosts use several paths."""
+def advice_on_paths(paths: int, adapters: int | None = None) -> list[str]:
+    """The sentences on how hosts use several paths, if a node has so many adapters."""
     if paths == 1:
         return []
     # UCX's DC transport sends from the base LID, so all that it reads would come back there.
-    return [
+    lines = [
         f"To stripe over its {paths} paths, set on the hosts: UCX_IB_LID_PATH_BITS=0-{paths - 1} "
-        f"UCX_MAX_RNDV_RAILS={paths} UCX_RNDV_SCHEME=put_zcopy. NCCL, and all else that does not "
-        "stripe, takes the base LIDs."
+        f"UCX_MAX_RNDV_RAILS={paths} UCX_RNDV_SCHEME=put_zcopy"
+    ]
+    if adapters != 1:
+        if adapters:
+            nodes, rails = f"A node has {adapters} adapters, so", f"to {paths * adapters}"
+        else:
+            nodes, rails = "If a node has several adapters,", f"to {paths} times their number"
+        lines.append(
+            f"UCX takes a first path on every adapter before a second on any. {nodes} give each "
+            f"rank its own one, as by UCX_NET_DEVICES=mlx5_0:1, or raise UCX_MAX_RNDV_RAILS "
+            f"{rails}."
+        )
+    if paths * (adapters or 1) > OLD_UCX_LANES:
+        lines.append(f"UCX up to 1.13 uses at most {OLD_UCX_LANES} paths of all adapters together.")
+    return [
+        *lines,
+        "UCX_PROTO_INFO=y shows the paths that are used. NCCL stripes only through its UCX "
+        "plug-in, with NCCL_PLUGIN_P2P=ucx on RC. Software that does not stripe takes the base "
+        "LIDs.",
     ]

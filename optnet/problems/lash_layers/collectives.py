@@ -93,14 +93,18 @@ class Collectives(TableProblem):
         Small steps from tables that went round a missing switch do not lead back to the regular
         pattern of a whole tree.
         """
-        phases = self._phases_of_first_goal()
-        if phases is None or not is_cluster(self.fabric):
+        collectives = self._phases_of_first_goal()
+        if not collectives or not is_cluster(self.fabric):
             return start
+
+        def slowdown_of(routing: TableRouting) -> float:
+            return self.context.goals[0].combine([slowdown(routing, one) for one in collectives])
+
         ports = with_siblings_routes(self.fabric, self.search.fresh_ports, self._paths)
         fresh = TableRouting(self.fabric, ports)
-        to_beat = slowdown(self.search.routing_of(start), phases) * (1 - LEAST_GAIN)
+        to_beat = slowdown_of(self.search.routing_of(start)) * (1 - LEAST_GAIN)
         is_allowed = self.options.detours or fresh.stretch() == 1
-        if is_allowed and slowdown(fresh, phases) < to_beat:
+        if is_allowed and slowdown_of(fresh) < to_beat:
             return self.search.with_lanes(ports, rng)
         return start
 
@@ -215,7 +219,7 @@ class Collectives(TableProblem):
         """Build the CP-SAT model of the first goal's slowdown over all minimal routes, or return
         None if it would be too large."""
         fabric, first = self.fabric, self.context.goals[0]
-        phases = self._phases_of_first_goal()
+        phases = next(iter(self._phases_of_first_goal()), None)
         flows = len(phases.source) if phases else fabric.host_count**2
         is_too_large = flows * self._paths * fabric.highest_port > LARGEST_WHOLE_MODEL
         if is_too_large or len(fabric.edge_switches) < 2:
@@ -236,7 +240,8 @@ class Collectives(TableProblem):
         # The hosts of one leaf compete for its links, so they gain most by trading places.
         hops = fabric.distances[fabric.host_switch[hosts[0]], fabric.host_switch]
         model = self._phase_model(genome, hosts[np.argsort(hops[hosts], kind="stable")][:free])
-        if phases := self._phases_of_first_goal():
+        if collectives := self._phases_of_first_goal():
+            phases = collectives[rng.integers(len(collectives))]
             model.minimise_slowdown(thinned(phases, MODEL_PHASES, rng))
             model.hint()
         return Model(model.cp, model.decisions, partial(self._read_solution, model))
@@ -261,13 +266,13 @@ class Collectives(TableProblem):
         """Return the genome of these tables, with the lanes that the search chooses for them."""
         return np.append(*self.search.with_lanes(ports, np.random.default_rng(0)))
 
-    def _phases_of_first_goal(self) -> Phases | None:
-        """Return the phases of the first goal's first workload, or None if it is no slowdown."""
+    def _phases_of_first_goal(self) -> list[Phases]:
+        """Return the phases of each workload of the first goal, or none if it is no slowdown."""
         first = self.context.goals[0]
         if not first.minimises(SLOWDOWN):
-            return None
-        phases = first.workloads[0].phases_on(self.fabric)
-        return phases if first.stripe else phases._replace(is_striped=False)
+            return []
+        collectives = [workload.phases_on(self.fabric) for workload in first.workloads]
+        return [one if first.stripe else one._replace(is_striped=False) for one in collectives]
 
     def _phase_model(self, genome: Genome, free_hosts: Array) -> "PhaseModel":
         """Build a model that chooses the routes to `free_hosts`, and keeps the genome's others."""

@@ -11,8 +11,8 @@ from optnet.opensm.addresses import check_room_for
 from optnet.opensm.export.outputs import Export, NotExported
 from optnet.problems.campaign_problem import CampaignProblem, ProblemKind
 from optnet.problems.context import ProblemContext
-from optnet.problems.lash_layers.all_to_all import Floor
-from optnet.problems.lash_layers.beside_adaptive import BesideAdaptive
+from optnet.problems.lash_layers.all_to_all import FasterAlgorithm, Floor, RanksByLeaf
+from optnet.problems.lash_layers.beside_rivals import BesideAdaptive, SlowerInSimulation
 from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.collectives import Collectives
 from optnet.problems.lash_layers.lanes_and_load import LanesAndLoad
@@ -159,6 +159,17 @@ LASH_LAYERS = ProblemKind(
     ("lanes",),
     create_problem,
     "genetic",
-    outputs=(Export, NotExported, MoreLanes, Repaired, BesideAdaptive, Floor, StepTime),
+    outputs=(
+        Export,
+        NotExported,
+        MoreLanes,
+        Repaired,
+        BesideAdaptive,
+        SlowerInSimulation,
+        Floor,
+        FasterAlgorithm,
+        RanksByLeaf,
+        StepTime,
+    ),
     title="Routing tables",
 )

@@ -26,8 +26,8 @@ from optnet.problems.exporting import (
 )
 from optnet.problems.findings import Findings
 from optnet.problems.lash_layers.advice import gain_of_more_paths, on_fewer_paths, route_summary
-from optnet.problems.lash_layers.all_to_all import floor_beside
-from optnet.problems.lash_layers.beside_adaptive import beside_adaptive
+from optnet.problems.lash_layers.all_to_all import advice_on_software, floor_beside
+from optnet.problems.lash_layers.beside_rivals import beside_adaptive, slower_in_simulation
 from optnet.problems.lash_layers.changes import REPAIR_FILES, write_changes
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.step_time import step_time
@@ -163,6 +163,7 @@ class TableProblem(CampaignProblem, ReplacesUnusable):
             floor = floor_beside(findings, self.fabric)
             if floor:
                 outputs.append(floor)
+            outputs += slower_in_simulation(findings) + advice_on_software(findings)
             outputs += route_summary(findings, self.options.lanes, floor)
         outputs += on_fewer_paths(findings, self.search.task.paths)
         trial = self.options.paths_trial

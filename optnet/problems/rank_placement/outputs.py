@@ -17,6 +17,7 @@ class PlacementFiles(Output):
     obstacle: str = ""  # why there are no files for mpirun and srun
     has_underscores: bool = False  # in the nodes' names, which Open MPI refuses by default
     reorders_rails: bool = False  # Some node's ranks do not take its adapters in turn.
+    binding: Literal["none", "shares", "one-core"] = "one-core"  # The last is in older rankfiles.
 
     def lines(self, folder: Path) -> list[str]:
         mapping, rankfile, hostfile = (
@@ -28,9 +29,19 @@ class PlacementFiles(Output):
         if self.reorders_rails:
             told += f". Give each rank the adapter, and its GPU, that {MAPPING} names."
         naive = " --mca regx naive" if self.has_underscores else ""
-        return [
+        # Open MPI 5 refuses ranks that share their cores, unless it is told not to bind them.
+        unbound = " --bind-to none" if self.binding == "none" else ""
+        by_rankfile = shlex.quote(f"rankfile:file={folder / RANKFILE}")
+        lines = [
             told,
-            f"Open MPI: mpirun -np {self.ranks}{naive} --rankfile {rankfile} PROGRAM",
+            f"Open MPI: mpirun -np {self.ranks}{naive} --rankfile {rankfile}{unbound} PROGRAM",
+            f"Open MPI 5: mpirun -np {self.ranks} --map-by {by_rankfile}{unbound} PROGRAM",
             f"Slurm: SLURM_HOSTFILE={hostfile} srun -n {self.ranks} --distribution=arbitrary "
             "PROGRAM",
         ]
+        if self.binding == "none":
+            lines.append(
+                "The rankfile lets a rank use all the cores of its node. To bind each rank to its "
+                "own share, give a node's cores as --cores."
+            )
+        return lines

@@ -35,7 +35,7 @@ from optnet.problems.context import ProblemContext
 from optnet.problems.findings import Findings
 from optnet.problems.rank_placement.bisection import bisected
 from optnet.problems.rank_placement.improving import PlacementImprover
-from optnet.problems.rank_placement.job_files import given_hosts, write_placement
+from optnet.problems.rank_placement.job_files import check_cores, given_hosts, write_placement
 from optnet.problems.rank_placement.load_costs import RankFlows, flows_of
 from optnet.problems.rank_placement.on_nodes import NodePlacer
 from optnet.problems.rank_placement.outputs import MAPPING, RANKFILE, SLURM_HOSTFILE, PlacementFiles
@@ -69,6 +69,7 @@ class PlacementOptions(TrafficOptions):
     hosts: str | None = None
     ranks_per_host: int = Field(default=1, ge=1, le=1024)
     ranks: int | None = Field(default=None, ge=2, le=MAX_RANKS)
+    cores: int | None = Field(default=None, ge=1, le=2**16)  # of a node, for the rankfile
     effort: float = Field(default=1, gt=0, le=10**6)
 
 
@@ -95,6 +96,9 @@ class PlacementProblem(CampaignProblem, PlacesRanks):
             self._given_hosts = given_hosts(fabric, options.hosts, context.folder)
             if len(self._given_hosts) * options.ranks_per_host > MAX_SLOTS:
                 raise InputError(f"more than the limit of {MAX_SLOTS:,} slots. Give fewer hosts.")
+        if options.cores:
+            with located(context.place("cores")):
+                check_cores(fabric, self._given_hosts, options.ranks_per_host, options.cores)
         self.slot_hosts = np.sort(self._given_hosts).repeat(options.ranks_per_host)
         with located(context.place("traffic")):
             self.ranks = self._count_ranks()
@@ -356,7 +360,7 @@ class PlacementProblem(CampaignProblem, PlacesRanks):
 
     def write_outputs(self, design: Design, genome: Genome | None, draft: Draft) -> list[Output]:
         assert design.placement is not None
-        return [write_placement(self.fabric, design.placement, draft.path)]
+        return [write_placement(self.fabric, design.placement, draft.path, self.options.cores)]
 
     def closing_outputs(self, findings: Findings) -> list[Output]:
         return [JsonFields(values={"hop_bytes": findings.figures.get(HOP_BYTES.name)})]

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from optnet.problems.lash_layers.all_to_all import ALL_TO_ALL
 from optnet.traffic.software import PATTERNS, AllToAllPattern
-
-ALL_TO_ALL = "all-to-all"  # the label of the mean over the patterns that the tables serve
 
 
 class Ranks(NamedTuple):

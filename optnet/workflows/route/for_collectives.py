@@ -27,7 +27,7 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     campaign = request.common_tables(jobs)
     seconds = request.search_seconds(fabric)
     paths = request.paths or 1
-    shown = simulated.affordable_all_to_all(request, fabric, jobs) if is_cluster(fabric) else None
+    shown = simulated.affordable_all_to_alls(request, fabric, jobs) if is_cluster(fabric) else None
     if shown:
         campaign["evaluator"]["against"] = [*dict.fromkeys([*request.baselines, "adaptive"])]
         campaign["evaluator"]["fresh_seeds"] = simulated.SEEDS
@@ -42,21 +42,19 @@ def collectives_campaign_for(request: RouteRequest, fabric: Fabric, jobs: int) -
     if not request.traffic and fits_one_lane(fabric, not request.minimal):
         campaign["problem"]["weights"] = OTHER_COLLECTIVES
     campaign["search"] |= {"seconds": seconds, "rounds": 1 + steps}
-    if fabric.host_count * len(fabric.channels.source) > MOST_COUNTS_SIDE_BY_SIDE:
+    if _is_large(fabric):
         campaign["search"]["batch"] = 1
     campaign["evaluator"]["baselines"] = seconds > routes * BASELINE_SECONDS_PER_ROUTE
     campaign["objective"], campaign["figure"] = _slowdowns(request, fabric)
     if shown:
-        campaign["figure"].append(
-            {"name": "completion-time", "label": simulated.LABEL, "traffic": shown.traffic}
-        )
+        campaign["figure"] += shown.figures()
     return campaign
 
 
 def notes_on_collectives(request: RouteRequest, fabric: Fabric, jobs: int) -> tuple[str, ...]:
     """Say how much of the all-to-all is simulated, or that the routes cannot be tuned."""
     if is_cluster(fabric):
-        return (simulated.note_on_all_to_all(request, fabric, jobs),)
+        return (simulated.note_on_all_to_alls(request, fabric, jobs),)
     return () if fits_one_lane(fabric, not request.minimal) else (NEEDS_LAYERS,)
 
 
@@ -93,9 +91,14 @@ def _slowdowns(
 def _steps_in(seconds: float, fabric: Fabric, paths: int) -> tuple[int, float]:
     """Return the number of the annealer's steps in that time, and the effort of each.
 
-    They are as few as can use the time, since a long cooling ends best.
+    They are as few as can use the time, since a long cooling ends best. On a large fabric, only a
+    step that has all the time pays for listing the whole all-to-all.
     """
     effort = effort_in(seconds * STEPS_SHARE, fabric)
     enough = ENOUGH_WORK * route_count(fabric, paths) / WORK_PER_EFFORT
-    steps = min(STEPS, math.ceil(effort / enough))
+    steps = 1 if _is_large(fabric) else min(STEPS, math.ceil(effort / enough))
     return steps, min(effort / steps, enough)
+
+
+def _is_large(fabric: Fabric) -> bool:
+    return fabric.host_count * len(fabric.channels.source) > MOST_COUNTS_SIDE_BY_SIDE

@@ -35,6 +35,7 @@ from optnet.opensm.addresses import list_lids
 from optnet.opensm.export.deployment import Deployment
 from optnet.opensm.lmc import check_lmc, may_have_lids_for
 from optnet.opensm.site import Site, read_site
+from optnet.problems.lash_layers.all_to_all import ALL_TO_ALL
 from optnet.problems.lash_layers.changes import read_previous
 from optnet.problems.lash_layers.kind import lowers_load_on_all_lids
 from optnet.routing.by_table import TableRouting
@@ -47,7 +48,6 @@ from optnet.routing.search.routes import COLLECTIVES, fits_one_lane, usual_goal
 from optnet.routing.search.task import MAX_LOAD
 from optnet.routing.tables import empty_table
 from optnet.traffic.software import PATTERNS, patterns_sent_by
-from optnet.workflows.route.columns import ALL_TO_ALL
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for, notes_on_load
 from optnet.workflows.route.request import RouteRequest, effort_in
@@ -93,7 +93,7 @@ def route_fabric(
     goal = _choose_goal(request, fabric)
     request, notes = _with_paths(_with_lanes(request, fabric, goal), fabric, goal, earlier)
     if goal == COLLECTIVES and not request.software:
-        request, on_software = _with_kept_software(request)
+        request, on_software = _with_kept_software(request, earlier)
         notes += on_software
     source = _campaign_for(request, fabric, goal, jobs, notes)
     plan = make_plan(source)
@@ -131,18 +131,22 @@ def _check_software(request: RouteRequest) -> None:
         raise InputError("--software and --traffic both say what to tune for. Drop one of the two.")
 
 
-def _with_kept_software(request: RouteRequest) -> tuple[RouteRequest, tuple[str, ...]]:
-    """Serve only the patterns that the run to repair served. Return a note if it left any out."""
+def _with_kept_software(
+    request: RouteRequest, earlier: EarlierRun
+) -> tuple[RouteRequest, tuple[str, ...]]:
+    """Serve only the patterns that the run to repair, or the plug-in, served. Return a note if that
+    leaves any out."""
+    patterns = patterns_sent_by(earlier.plugin.software if earlier.plugin else ())
     previous = _previous_campaign(request)
-    if previous is None or ALL_TO_ALL not in previous.goals:
-        return request, ()
-    traffic = previous.goals[ALL_TO_ALL].traffic
-    served = tuple(pattern.name for pattern in PATTERNS if pattern.on_whole_machine in traffic)
+    if previous and ALL_TO_ALL in previous.goals:
+        traffic = previous.goals[ALL_TO_ALL].traffic
+        patterns = tuple(pattern for pattern in PATTERNS if pattern.on_whole_machine in traffic)
+    served = tuple(pattern.name for pattern in patterns)
     if len(served) in (0, len(PATTERNS)):
         return request, ()
     note = (
-        f"{request.previous} was tuned for {' and '.join(served)} alone, and so is this repair. "
-        "To change that, give --software."
+        f"{request.previous or request.fabric} was tuned for {' and '.join(served)} alone, and so "
+        "is this routing. To change that, give --software."
     )
     return replace(request, software=served), (note,)
 

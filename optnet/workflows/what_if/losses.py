@@ -201,7 +201,7 @@ class OutageStudy:
         """The routes that replace the broken ones, on what an outage has left of the fabric."""
         if self._is_by_name:
             return self.rerouting.routes_on(remains, self.repairer, effort)
-        return self.repairer.repair(remains, effort)
+        return self.rerouting.repaired(remains, self.repairer, effort)
 
 
 def lost_switches(fabric: Fabric, outage: Outage) -> Array:

@@ -8,6 +8,7 @@ from optnet.helpers.errors import InputError
 from optnet.network.fabric import Fabric
 from optnet.opensm.export.deployment import Deployment, check_deployable
 from optnet.routing.repair.repairer import PLUGIN_EFFORT, Repairer, RepairResult
+from optnet.traffic.cluster_traffic import ClusterTraffic
 
 MOST_WORK_BY_NAME = 10**9  # table entries, over all failures that are routed anew
 
@@ -39,14 +40,19 @@ class Rerouting:
     def routes_on(self, fabric: Fabric, repairer: Repairer, effort: float) -> RepairResult:
         """Route what is left of the fabric by name. Repair it if that gives no usable routes."""
         if not (self.plugin and self.name):
-            return repairer.repair(fabric, effort)
+            return self.repaired(fabric, repairer, effort)
         to = Deployment(self.plugin.lanes, one_way=self.plugin.one_way)
         try:
             routing = route_with(fabric, self.name).tables
             check_deployable(routing, to)
         except InputError:
-            return repairer.repair(fabric, effort)
+            return self.repaired(fabric, repairer, effort)
         return RepairResult(routing, fits_lanes=True)
+
+    def repaired(self, fabric: Fabric, repairer: Repairer, effort: float) -> RepairResult:
+        """Repair the routes, and tune a cluster's for the software that the plug-in serves."""
+        traffic = ClusterTraffic(self.plugin.software if self.plugin else ())
+        return repairer.repair(fabric, effort, traffic=traffic)
 
     def caveats(self, fabric: Fabric) -> list[str]:
         """Say, if the routing was named, which figures are routed by that name."""
