@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from optnet import load_fabric
 from optnet.network.cabling import cable
+from optnet.network.nodes import ranked_hosts
 from tests.support import walk
 
 
@@ -72,3 +73,22 @@ def walked_slowdown(design, phases):
         rates = (fabric.channel_rates[fabric.channels.at[link]] for link in links)
         total += max([1, *(n / rate for n, rate in zip(links.values(), rates, strict=True))])
     return total / len(phases)
+
+
+def nccl_order(ranks):
+    """The distances at which NCCL sends."""
+    power = 1 << (ranks - 1).bit_length()
+    distances = (n * (n + 1) // 2 % power for n in range(power))
+    return [distance for distance in distances if 0 < distance < ranks]
+
+
+def walked_all_to_all(design, window):
+    """The slowdown of all shifts in NCCL's order, so many at once, on links of one rate."""
+    hosts = ranked_hosts(design.fabric).tolist()
+    shifts = shift_phases(hosts)
+    order, total = nccl_order(len(hosts)), 0
+    for first in range(0, len(order), window):
+        together = [shifts[distance - 1] for distance in order[first : first + window]]
+        hops = (hop for flows in together for pair in flows for hop in walk(design, *pair))
+        total += max([len(together), *Counter(hop[:2] for hop in hops).values()])
+    return total / len(order)

@@ -96,4 +96,6 @@ def print_wide_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> No
         if part is not parts[0]:
             print()
         own_header, *own_rows = zip(*part, strict=True)
+        if part is not parts[0]:
+            own_rows = [row for row in own_rows if set(row[1:]) - {"", "-"}]
         print_table(own_header, [row for row in own_rows if any(row)])

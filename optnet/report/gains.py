@@ -202,7 +202,8 @@ def _simulated_sentence(
 
 def _traffic_in_words(goal: StoredGoal) -> str:
     """A noun for a goal's traffic, such as "all-to-all" or "run of app.goal"."""
-    name = goal.traffic[0].partition(":")[0] if len(goal.traffic) == 1 else "collective"
+    names = {traffic.partition(":")[0] for traffic in goal.traffic}
+    name = names.pop() if len(names) == 1 else "collective"
     return _TRAFFIC.get(name, f"run of {name}" if "." in name else name)
 
 

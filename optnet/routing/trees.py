@@ -126,30 +126,32 @@ def _lengths(channels: Channels, last_switch: Array, last_port: Array, ports: Ar
 
 
 @path_by_path
-def senders_by_entry(fabric: Fabric, ports: Array) -> Array:
+def senders_by_entry(fabric: Fabric, ports: Array, sends: Array | None = None) -> Array:
     """Count, for each entry [destination, switch] of a table, the hosts whose routes use it to go
-    on to another switch, and arrive."""
-    hosts = fabric.host_switch, fabric.host_port, np.diff(fabric.first_host)
-    return _count_senders(fabric.channels, *hosts, read_only(ports))
+    on to another switch, and arrive. `sends` marks the [destination, switch] whose hosts count."""
+    hosts_at = np.diff(fabric.first_host).astype(np.uint16)
+    senders = hosts_at * (np.ones(ports.shape, bool) if sends is None else sends)
+    _add_passing(fabric.channels, fabric.host_switch, fabric.host_port, read_only(ports), senders)
+    return senders
 
 
 @kernel
-def _count_senders(
-    channels: Channels, host_switch: Array, host_port: Array, hosts_at: Array, ports: Array
-) -> Array:
-    """Count the sending hosts behind each entry of a table, as the compiled part of
+def _add_passing(
+    channels: Channels, host_switch: Array, host_port: Array, ports: Array, senders: Array
+) -> None:
+    """Add to the senders at each entry those that pass it, as the compiled part of
     `senders_by_entry`."""
-    senders = np.zeros(ports.shape, np.uint16)
-    fate, order = np.empty(len(hosts_at), np.int32), np.empty(len(hosts_at), np.int32)
+    switches = ports.shape[1]
+    fate, order = np.empty(switches, np.int32), np.empty(switches, np.int32)
     for host, last_switch in enumerate(host_switch):
-        passing = senders[host]
+        own, passing = senders[host].copy(), senders[host]
+        passing[:] = 0
         arriving = order_tree(channels, ports[host], last_switch, host_port[host], fate, order)
         for index in range(arriving - 1, 0, -1):
             switch = order[index]
-            passing[switch] += hosts_at[switch]
+            passing[switch] += own[switch]
             passing[channels.target[channels.at[switch, ports[host, switch]]]] += passing[switch]
         passing[last_switch] = 0
-    return senders
 
 
 @inlined

@@ -117,6 +117,8 @@ def test_the_commands_refusals(optnet, monkeypatch):
     assert refused("--routing dla:lanes=x", "--routing", "lanes")
     assert refused("--routing dla --lanes 1", "--lanes 2")
     assert refused("--routing dla --search 9", "fixes the routes")
+    assert refused("--routing dla --software nccl", "fixes the routes")
+    assert refused("--software ncl", "--software", "'nccl'")
     assert refused("--site site.conf --lanes 2", "site.conf, line 1", "--lanes 1")
     assert refused("--headers nowhere", "libopensm-dev")
     assert optnet("plugin", "--out", ".").refused("holds other files")

@@ -41,7 +41,8 @@ def test_a_long_message_takes_as_long_as_its_slowest_link_needs(optnet, speed, r
     write_tree("f.topo", 2, 1, 3, {(0, 0): speed})
     Path("t.csv").write_text("source,destination,flits\n0,5,8000\n")
     run = optnet("simulate", "f.topo", "--routing", "ftree", "--traffic", "t.csv", "--json")
-    assert 0 < run.json["points"][0]["completion_time"] - 8000 / rate < 80
+    # The handshake crosses the fabric twice, and the last packet once more.
+    assert 0 < run.json["points"][0]["completion_time"] - 8000 / rate < 3 * 50
 
 
 @pytest.mark.parametrize("speed", ["4xEDR", "4xZDR"])

@@ -64,7 +64,7 @@ def test_a_routings_page_opens_with_one_sentence_and_its_figures_can_be_read(opt
     in_use = next(name for name in times if name.endswith("lfts.dump"))
     said, share = page.inner_text("#summary"), f"{abs(times['optnet'] / times[in_use] - 1):.0%}"
     assert said.startswith(f"Against {in_use} (in use), the result is")
-    assert "in job shift" in said.partition(". ")[0]
+    assert "in job all-to-all" in said.partition(". ")[0]
     assert re.search(f"A simulated all-to-all takes ({share}|under 1%|about as much)", said)
     assert top_of(page, "#summary") < top_of(page, "#answer")
     shown = {

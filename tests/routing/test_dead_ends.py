@@ -11,6 +11,7 @@ from optnet.routing.levels import is_cluster, leaves_of
 from optnet.routing.repair.repairer import repair
 from optnet.routing.search.routes import COLLECTIVES, SHIFT, search_routes
 from optnet.routing.search.slowdown_bounds import slowdown_bound
+from optnet.traffic.cluster_traffic import ClusterTraffic
 from optnet.traffic.workload import Workload
 from tests.drains import drained, with_sharp
 
@@ -52,7 +53,12 @@ def test_its_aggregation_node_is_reached_at_no_cost(spec, switches):
 def test_a_search_does_as_well(spec, switches):
     done = drained(load_fabric(spec), *switches)
     both = done.fabric, done.whole.part(~done.is_dead_end)
-    hanging, gone = (shift_of(search_routes(fabric, COLLECTIVES, effort=1)) for fabric in both)
+    found = (search_routes(fabric, COLLECTIVES, effort=1) for fabric in both)
+    workloads = ClusterTraffic().on_whole_machine
+    hanging, gone = (
+        sum(slowdown(routing, one.phases_on(routing.fabric)) for one in workloads)
+        for routing in found
+    )
     assert hanging <= 1.03 * gone
 
 

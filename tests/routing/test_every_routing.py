@@ -157,7 +157,7 @@ def test_each_cell_is_right_or_refused(tmp_path, routing, spec, is_placed):
     )
     assert found == reloaded
     refused = {name for name, value in found.items() if isinstance(value, str)}
-    simulated = {"throughput", "total-throughput", "latency", "completion-time"}
+    simulated = {"throughput", "total-throughput", "latency", "completion-time", "step-time"}
     of_the_fabric = {"lanes", "mean-distance", "diameter"}
     values, links, limit = ({}, None, 1) if routing in ADAPTIVE else counted(design, routing, hosts)
     assert refused == OBJECTIVES.keys() - values.keys() - simulated - of_the_fabric, found

@@ -21,7 +21,7 @@ def route(optnet, fabric, out, *flags):
 
 def test_a_perfect_tree_ends_at_once_and_says_in_what_it_is_optimal(optnet):
     text = optnet("route", "fattree:k=4,n=3", "--out", "o").out
-    assert "after 1 evaluation and" in text and "proven optimal in shift" in text
+    assert "after 1 evaluation and" in text and "proven optimal in all-to-all" in text
 
 
 def test_anyones_tables_serve_as_a_baseline_a_start_and_a_routing(optnet):
@@ -58,7 +58,7 @@ def test_an_independent_judge_finds_the_same_figures(optnet, fabric):
         json.loads(subprocess.check_output([sys.executable, tools / tool, dump, files]))
         for tool, files in (("congestion.py", "o/lfts.dump"), ("judge.py", "o"))
     )
-    for figure in ("shift", "bandwidth", "max_load"):
+    for figure in ("shift", "window", "at_once", "bandwidth", "max_load"):
         assert result[figure] == pytest.approx(judged[figure], abs=2e-3)
     assert safety["lanes"] == 1
 
@@ -83,7 +83,7 @@ def test_a_cable_that_returns_is_used_again(optnet, whole, goal):
     returned = PreviousRouting(load_design("worn").tables, load_fabric(whole)).old_channel == NEW
     assert returned.sum() == 2 and design.channel_loads[returned].all() and is_safe(design)
     assert result["lanes"] <= result["changes"]["lanes_before"]
-    assert result["ranked_by"][0] == ("shift" if goal == "collectives" else "lanes")
+    assert result["ranked_by"][0] == ("all-to-all" if goal == "collectives" else "lanes")
 
 
 def test_a_baseline_is_exported_when_the_search_has_nothing(optnet, monkeypatch):

@@ -24,7 +24,7 @@ def route(optnet, fabric, *flags):
 
 def test_minimal_routes_on_a_cluster_are_still_tuned_for_collectives(optnet):
     result = route(optnet, TREE, "--minimal").json
-    assert next(iter(result["best"]["objectives"])) == "shift"
+    assert next(iter(result["best"]["objectives"])) == "all-to-all"
     assert result["lanes"] == 1 and is_minimal(load_design("o"))
 
 

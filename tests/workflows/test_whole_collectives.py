@@ -21,21 +21,23 @@ def test_route_shows_the_time_of_the_whole_all_to_all(optnet):
     shown |= {name: routed.json["baselines"][name] for name in ("ftree", "adaptive")}
     for name, figures in shown.items():
         design = load_design("o") if name == "optnet" else route_with(fabric, name)
-        whole = time_of(design, "shift:rails=no,flits=512", seeds=4)
-        assert figures["all-to-all cycles"] == pytest.approx(whole, rel=0.02)
+        for pattern, algorithm in (("shift", "pairwise"), ("at_once", "linear")):
+            whole = time_of(design, f"shift:rails=no,algorithm={algorithm},flits=512", seeds=4)
+            assert figures[f"{pattern} cycles"] == pytest.approx(whole, rel=0.03)
+        each = [figures[f"{pattern} cycles"] for pattern in ("shift", "window", "at_once")]
+        assert figures["all-to-all cycles"] == pytest.approx(sum(each) / 3, rel=0.02)
     assert "all 39 phases, with messages of 32 KiB" in routed.err
 
 
-def test_a_short_time_shrinks_the_messages_and_never_the_phases():
+def test_a_short_time_shrinks_the_messages_and_the_patterns_but_never_the_phases():
     fabric = load_fabric("leafspine:leaves=18,spines=9,hosts=18")
     planned = [
-        simulated.affordable_all_to_all(RouteRequest("", seconds=seconds), fabric, jobs=2)
-        for seconds in (120, 60, 30, 5)
+        simulated.affordable_all_to_alls(RouteRequest("", seconds=seconds), fabric, jobs=2)
+        for seconds in (150, 70, 40, 25, 5)
     ]
-    assert [one and one.traffic for one in planned] == [
-        *(f"shift:rails=no,flits={flits}" for flits in (512, 256, 144)),
-        None,
-    ]
+    found = [one and (len(one.patterns), one.message_flits) for one in planned]
+    assert found == [(3, 512), (3, 256), (3, 144), (1, 256), None]
+    assert "phases" not in str([one.figures() for one in planned if one])
 
 
 def test_route_says_when_it_has_no_time_to_simulate(optnet, monkeypatch):

@@ -19,8 +19,10 @@ from optnet.problems.lash_layers.layered import LayeredProblem
 from optnet.problems.lash_layers.options import LashOptions
 from optnet.problems.lash_layers.outputs import MoreLanes
 from optnet.routing.layering import Layering, pack, unpack
+from optnet.routing.levels import is_cluster
 from optnet.routing.search import random_tables
 from optnet.routing.search.base import StepBudget, WholeDemand
+from optnet.routing.search.idle_routes import with_idle_routes_of_ftree
 from optnet.routing.search.layers import FreshLayerSearch
 from optnet.routing.tables import MAX_LANES
 from optnet.searches.space import Ability, Genome, Model
@@ -50,6 +52,7 @@ class LanesAndLoad(LayeredProblem, RefinesWinner):
         )
         may_spread = self.search.task.lane_budget != 1 and context.seeks(MAX_LOAD)
         self._saves_lanes = is_counted and may_spread and not context.pareto
+        self._spreads_idle_routes = is_counted and is_cluster(self.fabric)
         self.refining_share = SAVING_LANES_SHARE if self._saves_lanes else 0
 
     def why_unable(self, ability: Ability) -> str | None:
@@ -68,6 +71,20 @@ class LanesAndLoad(LayeredProblem, RefinesWinner):
             self._shortest_load = shortest.max_load(demand.flows) / demand.scale
 
     def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """Take the winner off the lanes that it does not need, and spread its idle routes."""
+        design = self._on_fewest_lanes(design, deadline, share)
+        if not (self._spreads_idle_routes and design.lanes == 1):
+            return design
+        routing = with_idle_routes_of_ftree(design.tables, self.search.demand.flows)
+        if routing is design.tables or not (self.options.detours or routing.stretch() == 1):
+            return design
+        return self._if_allowed(Design.of(routing)) or design
+
+    def _if_allowed(self, design: Design) -> Design | None:
+        """Return the design if it keeps the limits and can be handed out."""
+        return design if not self.excess(design) and self.can_hand_out(design) else None
+
+    def _on_fewest_lanes(self, design: Design, deadline: float, share: float) -> Design:
         """Take the winner off those lanes that do nothing for its max load."""
         genome = self.genome_of(design) if self._saves_lanes and design.lanes > 1 else None
         if genome is None:
@@ -76,9 +93,9 @@ class LanesAndLoad(LayeredProblem, RefinesWinner):
         rng = np.random.default_rng(0)
         layering = self.search.on_fewest_layers(unpack(self.fabric, genome), budget, rng)
         fewer = Design.of(layering.on(self.fabric))
-        if fewer.lanes >= design.lanes or self.excess(fewer) or not self.can_hand_out(fewer):
+        if fewer.lanes >= design.lanes:
             return design
-        return fewer
+        return self._if_allowed(fewer) or design
 
     def every_genome(self) -> Iterator[Genome]:
         most_layers = self.search.task.lane_budget or MAX_LANES

@@ -8,8 +8,10 @@ import csv
 import json
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -125,6 +127,21 @@ def _result_files(folder: Path) -> Iterator[Path]:
     for pattern, header in _HEADERS.items():
         yield from (path for path in folder.glob(pattern) if _is_table(path, header))
     yield from _matching(folder, {"report.html": _PAGE})
+    yield from _rankfile(folder)
+
+
+def _rankfile(folder: Path) -> Iterator[Path]:
+    """Yield the rankfile, if it gives the ranks of Slurm's hostfile one core each, in turn."""
+    rankfile, hostfile = folder / "rankfile", folder / "slurm-hostfile"
+    if not (rankfile.is_file() and hostfile.is_file()):
+        return
+    taken: defaultdict[bytes, Iterator[int]] = defaultdict(count)
+    lines = (
+        b"rank %d=%s slot=%d\n" % (rank, node, next(taken[node]))
+        for rank, node in enumerate(hostfile.read_bytes().split())
+    )
+    if rankfile.read_bytes() == b"".join(lines):
+        yield rankfile
 
 
 def _export_files(folder: Path) -> Iterator[Path]:

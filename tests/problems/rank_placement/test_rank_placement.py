@@ -1,8 +1,4 @@
 import csv
-import os
-import re
-import shlex
-import subprocess
 from collections import Counter
 from itertools import permutations
 from pathlib import Path
@@ -17,6 +13,7 @@ from optnet import load_design, load_fabric, resume_campaign, route_with, run_ca
 from optnet.campaign.read.plan import make_plan
 from optnet.campaign.read.source import source_of
 from optnet.searches.space import Step
+from tests.open_mpi import on_pretended_nodes, printed_mpirun
 from tests.support import ROOT, fabrics, graph_of, require_programs, shared, walk
 
 LAMMPS = ROOT / "runs/lammps/melt.0.prof"
@@ -134,11 +131,11 @@ def test_several_ranks_share_the_hosts_that_were_given(optnet):
     assert optnet("place", "torus:4x4,hosts=2", *flags.split()).json["hop_bytes"] == 0
     nodes = Path("p/slurm-hostfile").read_text().split()
     assert nodes == nodes[:4] * 4 and set(nodes) < {"H5_0", "H5_1", "H9_0", "H9_1", "H2_1"}
-    assert Path("p/rankfile").read_text().splitlines()[13] == f"rank 13={nodes[1]} slot=3"
+    assert Path("p/rankfile").read_text().splitlines()[13] == f"rank 13={nodes[1]} slot=S*"
 
 
 @pytest.mark.slow
-def test_lammps_goes_from_its_profile_to_mpirun(optnet, tmp_path):
+def test_lammps_goes_from_its_profile_to_mpirun(optnet):
     require_programs("mpirun")
     tree = "fattree:k=4,n=3"
     told = optnet("place", tree, "--traffic", LAMMPS, "--out", "p", "--time", 2).out
@@ -153,26 +150,7 @@ def test_lammps_goes_from_its_profile_to_mpirun(optnet, tmp_path):
     ]
     assert times[0] == times[1] < 0.8 * times[2]
     assert optnet("report", "p").status == 0
-    # In place of ssh, this starts each node's daemon here.
-    (agent := tmp_path / "agent").write_text(
-        '#!/bin/sh\nexport NODE=$1 TMPDIR=$PWD/$1\nshift\nmkdir $TMPDIR\nexec sh -c "$*"\n'
-    )
-    agent.chmod(0o700)
-    here = {
-        "plm_rsh_agent": agent,
-        "plm_rsh_no_tree_spawn": 1,
-        "oob_tcp_if_include": "lo",
-        "if_base_do_not_resolve": 1,
-    }
-    settings = {f"OMPI_MCA_{key}": str(value) for key, value in here.items()}
-    settings |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-    command = shlex.split(re.search("Open MPI: (.*) PROGRAM", told)[1])
-    said = subprocess.check_output(
-        [*command, "sh", "-c", "echo $OMPI_COMM_WORLD_RANK,$NODE"],
-        env=os.environ | settings,
-        text=True,
-        timeout=100,
-    )
+    said = on_pretended_nodes(printed_mpirun(told), "echo $OMPI_COMM_WORLD_RANK,$NODE")
     assert sorted(said.split()) == sorted(Path("p/mapping.csv").read_text().split()[1:])
 
 

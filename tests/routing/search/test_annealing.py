@@ -21,7 +21,8 @@ from optnet.routing.search.task import SLOWDOWN, RouteTarget, SearchTask
 from optnet.traffic.cluster_traffic import ClusterTraffic
 from optnet.traffic.workload import Workload
 from tests.support import is_safe, walk
-from tests.trees import shift_phases, worn_trees
+from tests.trees import nccl_order, shift_phases, worn_trees
+from tests.trees import walked_all_to_all as walked
 
 WORN = load_fabric("fattree:k=8,n=2,failed=3")
 
@@ -29,9 +30,7 @@ WORN = load_fabric("fattree:k=8,n=2,failed=3")
 def shifts_in_windows(fabric, window):
     """NCCL's order, written out from its rule."""
     shifts = shift_phases(ranked_hosts(fabric).tolist())
-    power = 2 ** math.ceil(math.log2(len(shifts) + 1))
-    order = [n * (n + 1) // 2 % power for n in range(1, power)]
-    steps = [shifts[step - 1] for step in order if step <= len(shifts)]
+    steps = [shifts[step - 1] for step in nccl_order(len(shifts) + 1)]
     return [steps[first : first + window] for first in range(0, len(steps), window)]
 
 
@@ -39,12 +38,6 @@ def flows_by_channel(routings, steps):
     at = routings[0].fabric.channels.at
     pairs = [pair for step in steps for pair in step]
     return Counter(at[hop[:2]] for one in routings for pair in pairs for hop in walk(one, *pair))
-
-
-def walked(routing, window):
-    windows = shifts_in_windows(routing.fabric, window)
-    times = [max(len(one), *flows_by_channel([routing], one).values()) for one in windows]
-    return sum(times) / sum(map(len, windows))
 
 
 @settings(max_examples=15)
