@@ -35,7 +35,7 @@ from optnet.live.drains import (
     warning_of_waiting,
     with_links_still_in_use,
 )
-from optnet.live.improving import improved
+from optnet.live.improving import improved, is_level_with_ftree
 from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
@@ -253,12 +253,17 @@ class Engine:
     def _keeping_tree(
         self, offered: OfferedSubnet, running: SubnetRouting, candidates: Candidates
     ) -> SubnetRouting:
-        """The offered routing with the running multicast tree, if that costs its routes nothing."""
-        routes = offered.subnet.between_hosts()
+        """The offered routing with the running multicast tree, unless its routes lose by that.
+
+        On a cluster they may lose, as long as they stay level with those of `ftree`.
+        """
+        routes, quality = offered.subnet.between_hosts(), candidates.quality
 
         def is_as_good(kept: SubnetRouting) -> bool:
-            is_chosen = self.is_pinned or offered.action == TOOK_NEXT
-            return not (is_chosen or candidates.quality.is_better(routes, kept.between_hosts()))
+            if self.is_pinned or offered.action == TOOK_NEXT:
+                return False
+            theirs = kept.between_hosts()
+            return not quality.is_better(routes, theirs) or is_level_with_ftree(theirs, quality)
 
         tree = CarriedOverRouting(running, candidates.fabric).tree()
         return with_tree_kept(offered.subnet, tree, is_as_good)

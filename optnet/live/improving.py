@@ -10,6 +10,7 @@ from optnet.helpers.compiling.kernels import Array
 from optnet.live.quality import TOLERANCE, Quality
 from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
+from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
 from optnet.routing.repair.tuning import LEAST_GAIN, is_enough_for, tuned
 from optnet.routing.search.routes import search_routes
@@ -58,6 +59,14 @@ def improved(
     if is_thorough and best.paths > 1:
         return _with_improved_base(best, quality, aims, effort, must_stop)
     return best
+
+
+def is_level_with_ftree(routing: TableRouting, quality: Quality) -> bool:
+    """Whether the fabric is a cluster, on which `ftree` beats these tables in no figure."""
+    if not is_cluster(routing.fabric):
+        return False
+    ours, its = (_with_base_figures(quality, one) for one in (routing, _ftree_like(routing)))
+    return bool((ours <= its * (1 + TOLERANCE)).all())
 
 
 def _with_base_figures(quality: Quality, routing: TableRouting) -> Array:
