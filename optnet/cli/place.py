@@ -46,7 +46,10 @@ def place(
         str, typer.Option(help="hop-bytes, max-load, slowdown or completion-time.")
     ] = "hop-bytes",
     seconds: Annotated[
-        float, typer.Option("--time", min=1, max=10**6, help="Seconds to take at most.")
+        float,
+        typer.Option(
+            "--time", min=1, max=10**6, help="Seconds to search. Simulating comes on top."
+        ),
     ] = 60,
     hosts: Annotated[
         str | None, setting("The job's hosts: a file, or a list such as node[01-16].", "all")

@@ -1,5 +1,6 @@
 """Choose between optnet's own tables and those that the switches hold, so that no change harms."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,12 +26,15 @@ MENDED = "kept the routes that work"
 
 
 def better_of_own_and_running(
-    candidates: Candidates, running: SubnetRouting, is_foreign: bool
+    candidates: Candidates,
+    running: SubnetRouting,
+    is_foreign: bool,
+    keeping_tree: Callable[[OfferedSubnet, SubnetRouting, Candidates], SubnetRouting],
 ) -> OfferedSubnet:
     """Return the first usable candidate, unless the running tables, made whole, are better.
 
     Tables that another manager or engine has left are `is_foreign`. They stay unless the candidate
-    is clearly better.
+    is clearly better. The candidate is judged as it will be once it is `keeping_tree`.
     """
     state, quality = candidates.state, candidates.quality
     has_offer = digest_if_new(candidates.folder, Path(NEXT), state)
@@ -43,6 +47,7 @@ def better_of_own_and_running(
         return own
     if not (staying := _kept(candidates, running)):
         return own
+    own = own._replace(subnet=keeping_tree(own, running, candidates))
     own_routes, running_routes = own.subnet.between_hosts(), staying.between_hosts()
     if is_foreign and not quality.is_better(own_routes, running_routes, by=LEAST_GAIN):
         return OfferedSubnet(ADOPTED, staying, own.reference)

@@ -35,7 +35,7 @@ from optnet.live.drains import (
     warning_of_waiting,
     with_links_still_in_use,
 )
-from optnet.live.improving import improved, is_level_with_ftree
+from optnet.live.improving import can_match_ftree, goes_up_then_down, improved
 from optnet.live.layout import FOUND, NEXT, STATE
 from optnet.live.options import EngineOptions
 from optnet.live.protocol import Sweep
@@ -47,6 +47,7 @@ from optnet.live.status import DrainFacts
 from optnet.network.drains import Drain
 from optnet.network.fabric import Fabric
 from optnet.opensm.speed_support import notes_on_speeds
+from optnet.routing.by_table import TableRouting
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import lids_per_host
 from optnet.routing.repair.multicast_tree import links_between_hosts, with_tree_kept
@@ -134,7 +135,15 @@ class Engine:
             return False
         in_use = host_tables(goal).on_one_lane()
         quality = Quality(goal.fabric, self.options)
-        found = improved(in_use, quality, self.options.repair_effort, is_thorough, must_stop)
+
+        def beside_tree(tables: TableRouting) -> TableRouting:
+            if tables is in_use or goes_up_then_down(tables):
+                return tables
+            kept = with_tree_kept(next(subnets_around(tables, 1)), goal.tree, lambda _: True)
+            return host_tables(kept).on_one_lane()
+
+        effort = self.options.repair_effort
+        found = improved(in_use, quality, effort, is_thorough, must_stop, beside_tree)
         if found is None:
             return False
         self._compared, self._needs_thorough_look = identity, False
@@ -233,7 +242,7 @@ class Engine:
         elif self.is_pinned:
             offered = pinned_unless_repair_harms(candidates, running, is_foreign)
         else:
-            offered = better_of_own_and_running(candidates, running, is_foreign)
+            offered = better_of_own_and_running(candidates, running, is_foreign, self._keeping_tree)
         state.has_taken_next |= offered.action == TOOK_NEXT
         if reason := state.unused.pop(str(FOUND), None):
             self._notes.append(f"{FOUND} is not used: {reason.removesuffix('.')}")
@@ -255,7 +264,7 @@ class Engine:
     ) -> SubnetRouting:
         """The offered routing with the running multicast tree, unless its routes lose by that.
 
-        On a cluster they may lose, as long as they stay level with those of `ftree`.
+        On a cluster they may lose, as long as `ftree` can be matched beside that tree.
         """
         routes, quality = offered.subnet.between_hosts(), candidates.quality
 
@@ -263,7 +272,7 @@ class Engine:
             if self.is_pinned or offered.action == TOOK_NEXT:
                 return False
             theirs = kept.between_hosts()
-            return not quality.is_better(routes, theirs) or is_level_with_ftree(theirs, quality)
+            return not quality.is_better(routes, theirs) or can_match_ftree(theirs, quality)
 
         tree = CarriedOverRouting(running, candidates.fabric).tree()
         return with_tree_kept(offered.subnet, tree, is_as_good)

@@ -12,6 +12,7 @@ from optnet.routing.by_table import TableRouting
 from optnet.routing.engines.ftree import ftree
 from optnet.routing.levels import is_cluster
 from optnet.routing.paths import on_paths
+from optnet.routing.repair.subnet import usual_turns
 from optnet.routing.repair.tuning import LEAST_GAIN, is_enough_for, tuned
 from optnet.routing.search.routes import search_routes
 
@@ -29,12 +30,14 @@ def improved(
     effort: float,
     is_thorough: bool,
     must_stop: Callable[[], bool] = lambda: False,
+    beside_tree: Callable[[TableRouting], TableRouting] = lambda tables: tables,
 ) -> TableRouting | None:
     """Return tables that `ftree` beats in no figure: `in_use` itself, if it will do.
 
     On a worn tree OpenSM's `ftree` can be ahead of optnet's, though not of a short search. So if
     the look `is_thorough`, each figure must be clearly ahead, or about as good as a search makes
-    it. `must_stop` is asked between searches, and if it says so the result is None.
+    it. `must_stop` is asked between searches, and if it says so the result is None. Each
+    candidate is judged as it is `beside_tree`, where it has made room for multicast.
     """
     rival = _ftree_like(in_use)
     of_rival = _with_base_figures(quality, rival)
@@ -47,7 +50,7 @@ def improved(
     if is_thorough:
         aims = np.maximum(of_rival[0] * (1 - CLEAR_LEAD), near_bounds[0] / (1 + LEAST_GAIN))
     best, best_shortfall = rival, math.inf
-    for tables in _from_near_to_far(in_use, rival, quality, effort):
+    for tables in map(beside_tree, _from_near_to_far(in_use, rival, quality, effort)):
         figures = _with_base_figures(quality, tables)
         shortfall = (figures[0] / aims - 1).clip(0).sum()
         if (figures <= limits).all() and shortfall < best_shortfall - LEAST_GAIN:
@@ -61,11 +64,21 @@ def improved(
     return best
 
 
-def is_level_with_ftree(routing: TableRouting, quality: Quality) -> bool:
-    """Whether the fabric is a cluster, on which `ftree` beats these tables in no figure."""
+def goes_up_then_down(routing: TableRouting) -> bool:
+    """Whether a cluster's routes never turn from down to up. Such routes fit any multicast tree,
+    since a cycle would have to keep to the tree's links."""
+    return any(not (routing.dependencies.turns & ~up).any() for up in usual_turns(routing.fabric))
+
+
+def can_match_ftree(routing: TableRouting, quality: Quality) -> bool:
+    """Whether a cluster is sure of tables as good as `ftree`'s with the multicast tree that runs:
+    these, which fit that tree, or those of `ftree` itself."""
     if not is_cluster(routing.fabric):
         return False
-    ours, its = (_with_base_figures(quality, one) for one in (routing, _ftree_like(routing)))
+    rival = _ftree_like(routing)
+    if goes_up_then_down(rival):
+        return True
+    ours, its = (_with_base_figures(quality, one) for one in (routing, rival))
     return bool((ours <= its * (1 + TOLERANCE)).all())
 
 

@@ -18,15 +18,16 @@ CSV_FILES = {"links": "what-if-links.csv", "switches": "what-if-switches.csv"}
 HEADINGS = (
     "hosts cut off",
     "max load (all pairs)",
-    "slowdown (all-to-all)",
+    "slowdown (shift)",
     "fits the lanes",
     "searched",
 )
 MEANINGS = (
     "Each row is what is left once the broken routes are repaired. Max load is the host pairs on "
-    "the busiest link, and slowdown is that of an all-to-all. Both count all computing hosts, "
-    "whatever traffic the routes were made for. Routes fit the lanes if they cannot deadlock on "
-    "their old ones. A repair that is not searched moves only the broken routes."
+    "the busiest link, and slowdown is that of an all-to-all that is sent pair by pair. Both "
+    "count all computing hosts, whatever traffic the routes were made for. Routes fit the lanes if "
+    "they cannot deadlock on their old ones. A repair that is not searched moves only the broken "
+    "routes."
 )
 IN_PLUGIN = "The worst ones after the plug-in's search, which also improves what was slow before"
 WHILE_DRAINED = (
@@ -71,10 +72,14 @@ def sentences_on_drain(cost: DrainCost) -> list[str]:
         lines = [f"Draining {parts} costs nothing: no route between hosts has to move."]
     else:
         lines = [
-            f"Draining {parts} takes an all-to-all's slowdown from {number(before.slowdown)} to "
+            f"Draining {parts} takes the slowdown of shift from {number(before.slowdown)} to "
             f"{number(after.slowdown)}, and the max load of all pairs from "
             f"{number(before.max_load)} to {number(after.max_load)}. It changes "
             f"{cost.changed_entries:,} of the table entries."
+        ]
+        lines += [
+            f"It takes the slowdown of {name} from {number(one)} to {number(other)}."
+            for name, (one, other) in cost.other_patterns.items()
         ]
     if cost.back_in_use:
         lines.append(
@@ -95,7 +100,7 @@ def _worst_cable(losses: RankedLosses) -> Iterator[str]:
             slower = worst.slowdown / now.slowdown - 1
             hotter = worst.max_load / (now.max_load or 1) - 1
             cost = (
-                f"an all-to-all's time changes by {slower:+.0%}, and the max load of all pairs by "
+                f"the time of a shift changes by {slower:+.0%}, and the max load of all pairs by "
                 f"{hotter:+.0%}"
             )
         yield (

@@ -16,7 +16,7 @@ class ClusterTraffic:
 
     def __init__(self, software: Sequence[str] = ()) -> None:
         self.patterns = patterns_sent_by(software)
-        self.on_whole_machine = tuple(Workload(one.on_whole_machine) for one in self.patterns)
+        self.on_whole_machine = tuple(Workload(one.served) for one in self.patterns)
         self.by_name = tuple(Workload(one.traffic("ranks=names")) for one in self.patterns)
         self.in_jobs: tuple[Workload, ...] = ()
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from optnet.helpers.errors import InputError, suggest
 from optnet.helpers.user_code.registry import plain_name
 
+ACROSS_RAILS = "rails=no"  # the option with which every adapter sends to every other
+
 
 class AllToAllPattern(NamedTuple):
     """One way in which libraries send an all-to-all."""
@@ -13,6 +15,7 @@ class AllToAllPattern(NamedTuple):
     name: str  # that of its column, and of its field in JSON
     options: tuple[str, ...]  # of the traffic `shift`
     sent_by: str
+    keeps_to_rails: bool = False  # Its software moves a message to the right rail inside the node.
 
     def traffic(self, *more_options: str) -> str:
         """Name it as traffic. Without `more_options`, a job or a rail runs it by itself."""
@@ -21,11 +24,22 @@ class AllToAllPattern(NamedTuple):
     @property
     def on_whole_machine(self) -> str:
         """Its name as traffic among all the computing hosts, with ranks leaf by leaf."""
-        return self.traffic("rails=no")
+        return self.traffic(ACROSS_RAILS)
+
+    def as_sent(self, *more_options: str) -> str:
+        """Name it as its software sends it. That differs from `traffic` only on several rails."""
+        return self.traffic(
+            *(o for o in more_options if o != ACROSS_RAILS or not self.keeps_to_rails)
+        )
+
+    @property
+    def served(self) -> str:
+        """The name of the traffic that tables are tuned for, on the whole machine."""
+        return self.as_sent(ACROSS_RAILS)
 
 
 SHIFT = AllToAllPattern("shift", (), "MPICH, MVAPICH, UCC, and Open MPI below 1,024 ranks")
-WINDOW = AllToAllPattern("window", ("algorithm=nccl",), "NCCL")
+WINDOW = AllToAllPattern("window", ("algorithm=nccl",), "NCCL", keeps_to_rails=True)
 AT_ONCE = AllToAllPattern("at_once", ("algorithm=linear",), "Open MPI from 1,024 ranks")
 PATTERNS = (SHIFT, WINDOW, AT_ONCE)
 SOFTWARE = {

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from optnet import load_design
+from optnet import load_design, load_fabric
+from optnet.routing.congestion import slowdown
+from optnet.traffic.workload import Workload
 from tests.support import is_safe
 from tests.trees import walked_all_to_all
 
@@ -69,3 +71,28 @@ def test_tables_for_one_job_leave_the_rest_of_a_cluster_balanced(optnet, fabric)
     result = route(optnet, fabric, "o", "--traffic", "job.csv").json
     assert result["status"] == "optimal" and is_safe(load_design("o"))
     assert result["at_once"] < 1.3 * result["baselines"]["ftree"]["at_once"]
+
+
+def test_on_rails_the_tables_serve_what_nccl_really_sends(optnet):
+    rails, nccl = (
+        "leafspine:leaves=12,spines=6,hosts=8,rails=4,failed=6",
+        "all-to-all:algorithm=nccl",
+    )
+    figures = route(optnet, rails, "o", "--software", "nccl").json["best"]["objectives"]
+    phases = Workload(f"{nccl},ranks=nodes").phases_on(load_fabric(rails))
+    # NCCL orders nodes by name, and `route` by leaf, which is nearly the same here.
+    as_sent = slowdown(load_design("o").tables, phases)
+    assert figures["all-to-all"] == figures["window on rails"] == pytest.approx(as_sent, rel=0.03)
+
+
+def test_a_repair_that_adds_paths_is_compared_with_the_tables_in_use(optnet):
+    before = route(optnet, WORN, "o").json["best"]["objectives"]["all-to-all"]
+    repair = route(optnet, WORN, "p", "--from", "o", "--paths", 2).json
+    assert repair["baselines"]["previous, mended"]["all-to-all"] == pytest.approx(before)
+
+
+def test_a_drains_cost_is_told_for_every_pattern(optnet):
+    before = route(optnet, WORN, "o").json
+    Path("drained").write_text("S8")
+    told = optnet("what-if", "o", "--drained", "drained", "--json").json["drain"]["other_patterns"]
+    assert all(told[name][0] == before[name] < told[name][1] for name in ("window", "at_once"))

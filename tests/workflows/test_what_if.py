@@ -193,7 +193,7 @@ def test_a_runs_page_says_what_the_losses_count_and_withdraws_old_ones(optnet):
     run_campaign(optnet, RANDOM_TABLES)
     printed = optnet("what-if", "r").out
     page = page_of_run(optnet)
-    for heading in ("max load (all pairs)", "slowdown (all-to-all)"):
+    for heading in ("max load (all pairs)", "slowdown (shift)"):
         assert heading in printed and heading in page
     sentence = "With traffic between all pairs of hosts, the cable that would be missed most"
     assert sentence in page

@@ -42,7 +42,7 @@ def test_only_what_is_in_use_can_be_lost(optnet):
 def test_the_cost_comes_first_in_the_terminal_and_on_the_page(optnet):
     ran = what_if(optnet, TREE, "S4\n", "--out", "risks")
     first = ran.out.splitlines()[0]
-    assert first.startswith("Draining S4 takes an all-to-all's slowdown from 1 to 1.")
+    assert first.startswith("Draining S4 takes the slowdown of shift from 1 to 1.")
     page = Path(optnet("report", "risks", "--json").json["path"]).read_text()
     assert page.index("Draining S4 takes") < page.index("missed most")
     assert page.index("What the drain costs") < page.index("The cables whose loss")

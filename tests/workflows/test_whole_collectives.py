@@ -74,3 +74,9 @@ def test_a_campaign_says_that_it_counts_a_sample(monkeypatch):
     problem = {"kind": "parameters", "fabric": "fattree:k=3,n=2", "parameters": {"n": [1]}}
     result = run_campaign({"problem": problem, "objective": [{"name": "slowdown"}]}, jobs=1)
     assert any("3 of the all-to-all's 8 phases" in note for note in result.notes)
+
+
+def test_messages_are_large_enough_for_the_paths_of_a_baseline(optnet):
+    optnet("route", WORN, "--out", "striped", "--time", 1, "--paths", 4)
+    told = optnet("route", WORN, "--out", "o", "--time", 1, "--baseline", "striped").err
+    assert "messages of 64 KiB" in told

@@ -100,7 +100,7 @@ def gain_of_more_paths(routing: TableRouting, effort: float) -> Remark:
     if is_tried:
         change = f"a short trial lowered shift from {now:.2f} to {reachable:.2f}"
     else:
-        change = f"shift is {now:.2f}, and could be {reachable:.2f} at best"
+        change = f"shift could fall from {now:.2f} to {reachable:.2f} at best"
     return Remark(
         text=f"With --paths {TRIED_PATHS}, {change}, for software that stripes, as UCX can."
     )

@@ -8,6 +8,7 @@ from optnet.evaluators.builtin import SLOWDOWN
 from optnet.helpers.outputs import Output
 from optnet.helpers.quantities import number
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import nodes_of
 from optnet.problems.findings import Findings
 from optnet.routing.search.floor import floor_of
 from optnet.traffic.software import AT_ONCE, PATTERNS, SHIFT
@@ -37,7 +38,7 @@ class Floor(Output):
     def lines(self, folder: Path) -> list[str]:
         return [
             f"The floor is {number(self.value)}: no routing and no schedule gets an all-to-all "
-            "below it on these cables. The lower bounds are for tables with as many paths."
+            "between all adapters below it. The lower bounds are for tables with as many paths."
         ]
 
 
@@ -110,6 +111,8 @@ def _serves_open_mpi(findings: Findings) -> bool:
 def floor_beside(findings: Findings, fabric: Fabric) -> Floor | None:
     """Return the fabric's floor, or None if no column counts the whole machine's all-to-all."""
     whole = {pattern.on_whole_machine for pattern in PATTERNS}
+    if nodes_of(fabric).are_single:
+        whole |= {pattern.served for pattern in PATTERNS}
     labels = tuple(
         goal.label
         for goal in findings.goals

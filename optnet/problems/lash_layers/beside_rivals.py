@@ -10,11 +10,12 @@ from typing import Literal
 from optnet.evaluators.builtin import COMPLETION_TIME, STEP_TIME
 from optnet.helpers.comparison import Comparison, Standing
 from optnet.helpers.outputs import Output
+from optnet.helpers.quantities import number
 from optnet.helpers.validation import StrictModel
 from optnet.problems.findings import Findings
 
 ADAPTIVE = "adaptive"
-_SPEED_OF_ADAPTIVE = {"better": "slower", "level": "no faster", "worse": "faster"}
+_SPEED_OF_ADAPTIVE = {"better": "slower", "level": "about as fast", "worse": "faster"}
 WORTH_TELLING = 0.01  # A loss that may be noise is told from this share of the rival's time.
 
 
@@ -30,7 +31,7 @@ class BesideAdaptive(Output):
     def lines(self, folder: Path) -> list[str]:
         return [
             f"Adaptive routing is {_SPEED_OF_ADAPTIVE[self.outcome]} here: it takes "
-            f"{self.ratio:.2f} +/- {self.interval:.2f} times the {self.label} of these tables. It "
+            f"{number(self.ratio, self.interval)} times the {self.label} of these tables. It "
             "needs switches and a subnet manager that offer it, which stock OpenSM does not."
         ]
 

@@ -78,8 +78,10 @@ class Collectives(TableProblem):
         search, work = self.search, self.options.work
         rng = np.random.default_rng(0)
         mended = self._mended_routing()
-        start = search.prepare(work, rng, mended)
-        self._mended_ports = mended.path_ports if mended else start.ports
+        has_its_paths = mended is not None and mended.paths == self._paths
+        start = search.prepare(work, rng, mended if has_its_paths else None)
+        # Switches that are given more LIDs route them all as they route the old ones.
+        self._mended_ports = on_paths(mended.path_ports, self._paths) if mended else start.ports
         # The goal may be met without the added links, and then no step would put them to use.
         if self.previous and (self.previous.old_channel == NEW).any():
             start = search.step(start, StepBudget(work), rng)
@@ -110,8 +112,8 @@ class Collectives(TableProblem):
 
     def _mended_routing(self) -> TableRouting | None:
         """Repair the previous routing without a search. Return None if there is none, or if it
-        has other paths than this problem or is not safe on one lane."""
-        if self.previous is None or self.previous.old.paths != self._paths:
+        has more paths than this problem or is not safe on one lane."""
+        if self.previous is None or self.previous.old.paths > self._paths:
             return None
         repairer = Repairer(self.previous.old)
         return repairer.repair(self.fabric).routing if repairer.needs_one_lane_only else None

@@ -17,6 +17,7 @@ from optnet.network.fabric import Channels, Fabric
 from optnet.network.nodes import ranked_hosts
 from optnet.routing.by_table import TableRouting
 from optnet.routing.completion import repair_routes
+from optnet.routing.congestion import slowdown
 from optnet.routing.deadlock.turns import (
     all_turns,
     joined_turns,
@@ -27,8 +28,12 @@ from optnet.routing.deadlock.turns import (
 from optnet.routing.engines.updown import breadth_first, updown, updown_order
 from optnet.routing.levels import is_cluster, switch_levels
 from optnet.routing.tables import NO_ROUTE, empty_table
+from optnet.traffic.software import SHIFT
+from optnet.traffic.workload import Workload
 
 OFF_PATH = 1.5  # how much busier a link to the main path may be than another, and still be taken
+COMPARED_PHASES = 97  # of a shift, on which two rotations are compared
+LEAST_LEAD = 0.03  # that restarting must have there, since it loads the spines less evenly
 
 
 class OneLane(NamedTuple):
@@ -133,7 +138,32 @@ def _with_turns_for_the_rest(fabric: Fabric, permitted: Array, top_down: Array) 
 
 def _tree_routes(fabric: Fabric, levels: Array) -> Array:
     """Return the fat-tree table, with NO_ROUTE where a switch has no route that goes up and then
-    down."""
+    down.
+
+    Where a leaf's hosts do not fill its links evenly, the rotation over the links can go on from
+    leaf to leaf, which loads the spines alike. Or it can restart at each leaf, as OpenSM's does,
+    which is the best for a shift if the leaves are alike. The one with the faster shift is taken.
+    """
+    going_on = _rotated_routes(fabric, levels, restarts=False)
+    if _has_gaps(fabric, going_on) or not _has_uneven_leaves(fabric, levels):
+        return going_on
+    phases = Workload(f"{SHIFT.on_whole_machine},phases={COMPARED_PHASES}").phases_on(fabric)
+    restarting = _rotated_routes(fabric, levels, restarts=True)
+    one, other = (slowdown(TableRouting(fabric, ports), phases) for ports in (going_on, restarting))
+    return restarting if other < (1 - LEAST_LEAD) * one else going_on
+
+
+def _has_uneven_leaves(fabric: Fabric, levels: Array) -> bool:
+    """Tell whether the computing hosts of some leaf are no multiple of its links upwards."""
+    channels, count = fabric.channels, fabric.switch_count
+    climbs = levels[channels.target] > levels[channels.source]
+    links = np.bincount(channels.source[climbs], minlength=count)
+    hosts = np.bincount(fabric.host_switch[fabric.computes], minlength=count)
+    return bool((hosts % links.clip(1)).any()) and np.count_nonzero(hosts) > 1
+
+
+def _rotated_routes(fabric: Fabric, levels: Array, restarts: bool) -> Array:
+    """Return the table for one of the two rotations."""
     channels, count = fabric.channels, fabric.switch_count
     planes = np.where(levels == levels.max(), np.arange(count), count)
     for level in range(levels.max() - 1, -1, -1):
@@ -158,12 +188,14 @@ def _tree_routes(fabric: Fabric, levels: Array) -> Array:
     )
     ports = empty_table(fabric)
     hosts = np.concatenate([ranked_hosts(fabric), np.flatnonzero(~fabric.computes)])
-    _route_hosts(tree, hosts, fabric.host_switch, ports)
+    _route_hosts(tree, hosts, fabric.host_switch, restarts, ports)
     return ports
 
 
 @kernel
-def _route_hosts(tree: _Tree, hosts: Array, host_switch: Array, ports: Array) -> None:
+def _route_hosts(
+    tree: _Tree, hosts: Array, host_switch: Array, restarts: bool, ports: Array
+) -> None:
     """Fill in the table for each host in turn: lay its main path, and have the other switches head
     for that."""
     tree = by_reference(tree)
@@ -173,6 +205,9 @@ def _route_hosts(tree: _Tree, hosts: Array, host_switch: Array, ports: Array) ->
         if turn == 0 or host_switch[host] != host_switch[hosts[turn - 1]]:
             reached = _find_shortest(tree, host_switch[host])
             _any_nearer_ports(tree, reached, turn, spare)
+            if restarts:
+                for plane in range(len(tree.planes)):
+                    tree.last_use[1, plane] = 0
         for switch in tree.nearest_first[1:reached]:
             ports[host, switch] = spare[switch]
         _lay_main_path(tree, host_switch[host], turn + 1, ports[host])

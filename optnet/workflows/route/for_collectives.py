@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from optnet.network.fabric import Fabric
+from optnet.network.nodes import nodes_of
 from optnet.routing.levels import is_cluster
 from optnet.routing.search.one_lane import ENOUGH_WORK, STEPS, route_count
 from optnet.routing.search.routes import OTHER_COLLECTIVES, fits_one_lane, ranks_differ_by_name
@@ -82,10 +83,10 @@ def _slowdowns(
     if (request.paths or 1) > 1:
         served += on_base_lids
     shown = dict.fromkeys([WHOLE_MACHINE, *served])
-    return (
-        [*given, *(ranks.objective(request.patterns) for ranks in served)],
-        [figure for ranks in shown for figure in ranks.figures()],
-    )
+    figures = [figure for ranks in shown for figure in ranks.figures()]
+    if not nodes_of(fabric).are_single:
+        figures.append(WHOLE_MACHINE.figure_on_rails())
+    return [*given, *(ranks.objective(request.patterns) for ranks in served)], figures
 
 
 def _steps_in(seconds: float, fabric: Fabric, paths: int) -> tuple[int, float]:

@@ -43,6 +43,7 @@ class RouteRequest:
     replace_adaptive: bool = False
     drained: str | None = None
     software: tuple[str, ...] = ()
+    paths_of_baselines: int = 1  # the most that any has; no flag sets it
 
     @property
     def patterns(self) -> tuple[AllToAllPattern, ...]:

@@ -47,7 +47,7 @@ from optnet.routing.search.one_lane import has_minimal_start
 from optnet.routing.search.routes import COLLECTIVES, fits_one_lane, usual_goal
 from optnet.routing.search.task import MAX_LOAD
 from optnet.routing.tables import empty_table
-from optnet.traffic.software import PATTERNS, patterns_sent_by
+from optnet.traffic.software import PATTERNS, SHIFT, patterns_sent_by
 from optnet.workflows.route.for_collectives import collectives_campaign_for, notes_on_collectives
 from optnet.workflows.route.for_load import load_campaign_for, notes_on_load
 from optnet.workflows.route.request import RouteRequest, effort_in
@@ -140,7 +140,7 @@ def _with_kept_software(
     previous = _previous_campaign(request)
     if previous and ALL_TO_ALL in previous.goals:
         traffic = previous.goals[ALL_TO_ALL].traffic
-        patterns = tuple(pattern for pattern in PATTERNS if pattern.on_whole_machine in traffic)
+        patterns = tuple(pattern for pattern in PATTERNS if pattern.served in traffic)
     served = tuple(pattern.name for pattern in patterns)
     if len(served) in (0, len(PATTERNS)):
         return request, ()
@@ -175,8 +175,8 @@ def _campaign_for(
 
 
 def _tries_more_paths(request: RouteRequest, fabric: Fabric) -> bool:
-    """Tell whether the result will say what four paths would gain, since the hosts have one."""
-    return request.paths == lids_per_host(fabric) == 1
+    """Tell whether the result will say what four paths would gain for `shift`."""
+    return request.paths == lids_per_host(fabric) == 1 and SHIFT in request.patterns
 
 
 def _choose_goal(request: RouteRequest, fabric: Fabric) -> str:
@@ -239,7 +239,8 @@ def _with_paths(
             )
         return replace(request, paths=1), ()
     if request.paths:
-        return request, ()
+        compared = max(_paths_of_baselines(request, fabric).values(), default=1)
+        return replace(request, paths_of_baselines=compared), ()
     is_repair = request.previous is not None
     if goal == MAX_LOAD and not lowers_load_on_all_lids(fabric, request.lanes, is_repair):
         return replace(request, paths=1), ()
@@ -260,7 +261,8 @@ def _with_paths(
         for name, count in of_baselines.items()
         if count > paths
     )
-    return replace(request, paths=paths), notes
+    compared = max(of_baselines.values(), default=1)
+    return replace(request, paths=paths, paths_of_baselines=compared), notes
 
 
 def _paths_of_baselines(request: RouteRequest, fabric: Fabric) -> dict[str, int]:

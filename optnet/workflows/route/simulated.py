@@ -94,11 +94,11 @@ def note_on_all_to_alls(request: RouteRequest, fabric: Fabric, jobs: int) -> str
 
 def _traffic(pattern: AllToAllPattern, flits: int) -> str:
     """Name a pattern on the whole machine with messages of that size, as `--traffic` takes it."""
-    return f"{pattern.on_whole_machine},flits={flits}"
+    return f"{pattern.served},flits={flits}"
 
 
 def _message_sizes(request: RouteRequest) -> tuple[int, ...]:
     """Return the message sizes to try, in flits, the largest first. On several paths, a message
-    must be large enough to be striped over them all."""
-    paths = request.paths or 1
+    must be large enough to be striped over them all, and over those of any baseline."""
+    paths = max(request.paths or 1, request.paths_of_baselines)
     return MESSAGE_FLITS if paths == 1 else (flits_for_all_paths(paths, USUAL_UNITS),)

@@ -8,8 +8,12 @@ from optnet.designs.design import Design
 from optnet.network.drains import Drain, drain
 from optnet.network.nodes import is_aggregation
 from optnet.routing.by_table import TableRouting
+from optnet.routing.congestion import slowdown
+from optnet.routing.levels import is_cluster
 from optnet.routing.repair.drained_routes import on_drained_fabric
 from optnet.routing.repair.repairer import Repairer, RepairResult
+from optnet.traffic.software import AT_ONCE, WINDOW, AllToAllPattern
+from optnet.traffic.workload import Workload
 from optnet.workflows.what_if.losses import (
     NOTHING,
     DrainCost,
@@ -54,8 +58,19 @@ def ranked_losses_when_drained(
             for outage in study.outages()
             if (names := _refused_parts(study.drain_after(outage)))
         },
+        other_patterns=_other_patterns(routing, repaired.routing),
     )
     return losses._replace(drain=cost)
+
+
+def _other_patterns(before: TableRouting, after: TableRouting) -> dict[str, tuple[float, float]]:
+    """Count what a drain costs the software that does not send pair by pair."""
+
+    def slowdown_of(pattern: AllToAllPattern, routing: TableRouting) -> float:
+        return slowdown(routing, Workload(pattern.served).phases_on(routing.fabric))
+
+    patterns = (WINDOW, AT_ONCE) if is_cluster(before.fabric) else ()
+    return {one.name: (slowdown_of(one, before), slowdown_of(one, after)) for one in patterns}
 
 
 def _drained_routes(routing: TableRouting, done: Drain, rerouting: Rerouting) -> RepairResult:

@@ -55,6 +55,8 @@ class DrainCost(NamedTuple):
     changed_entries: int  # in the switches that stay in use
     # For each further failure that would cut hosts off, the drained parts that are then used again
     back_in_use: dict[str, list[str]]
+    # On a cluster, the slowdowns before and after of the all-to-alls other than shift, by name
+    other_patterns: dict[str, tuple[float, float]]
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"before": self.before._asdict(), "after": self.after._asdict()}

@@ -131,3 +131,15 @@ def test_the_finalist_that_does_best_is_the_result_and_is_stored(tmp_path):
         assert sums[direction] == result.best.objectives["sum"]
         assert any("Of 5 finalists" in note for note in result.notes)
     assert sums["min"] < sums["max"]
+
+
+@pytest.mark.parametrize(
+    ("leaves", "spines", "hosts"), [(5, 3, 5), (7, 4, 7), (12, 7, 12), (9, 8, 9)]
+)
+def test_ftree_has_the_least_shift_on_a_tapered_tree(leaves, spines, hosts):
+    fabric = load_fabric(f"leafspine:leaves={leaves},spines={spines},hosts={hosts}")
+    ranks = leaves * hosts
+    leaving = (min(step, ranks - step, hosts) for step in range(1, ranks))
+    least = sum(-(-flows // spines) for flows in leaving) / (ranks - 1)
+    found = walked_slowdown(route_with(fabric, "ftree"), shift_phases(list(range(ranks))))
+    assert found == pytest.approx(least, rel=0.03)
