@@ -159,7 +159,7 @@ def _has_uneven_leaves(fabric: Fabric, levels: Array) -> bool:
     climbs = levels[channels.target] > levels[channels.source]
     links = np.bincount(channels.source[climbs], minlength=count)
     hosts = np.bincount(fabric.host_switch[fabric.computes], minlength=count)
-    return bool((hosts % links.clip(1)).any()) and np.count_nonzero(hosts) > 1
+    return bool((hosts % links.clip(1)).any() and np.count_nonzero(hosts) > 1)
 
 
 def _rotated_routes(fabric: Fabric, levels: Array, restarts: bool) -> Array:
