@@ -10,7 +10,6 @@ from typing import Literal
 from optnet.evaluators.builtin import COMPLETION_TIME, STEP_TIME
 from optnet.helpers.comparison import Comparison, Standing
 from optnet.helpers.outputs import Output
-from optnet.helpers.quantities import number
 from optnet.helpers.validation import StrictModel
 from optnet.problems.findings import Findings
 
@@ -31,8 +30,9 @@ class BesideAdaptive(Output):
     def lines(self, folder: Path) -> list[str]:
         return [
             f"Adaptive routing is {_SPEED_OF_ADAPTIVE[self.outcome]} here: it takes "
-            f"{number(self.ratio, self.interval)} times the {self.label} of these tables. It "
-            "needs switches and a subnet manager that offer it, which stock OpenSM does not."
+            f"{self.ratio:.2f} +/- {max(self.interval, 0.01):.2f} times the {self.label} of these "
+            "tables. It needs switches and a subnet manager that offer it, which stock OpenSM does "
+            "not."
         ]
 
 
