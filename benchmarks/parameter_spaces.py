@@ -19,7 +19,8 @@ from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row, with_interval
 from optnet import Proposal, run_campaign
-from optnet.parameters.ranges import Parameter
+from optnet.parameters.parameter import Parameter
+from optnet.parameters.ranges import Scalar
 from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Scored
 from optnet.searches.space import Step
@@ -49,6 +50,7 @@ class Tpe(CampaignDriver):
 
 
 def _suggested(trial: Any, name: str, parameter: Parameter) -> int:
+    assert isinstance(parameter, Scalar)
     if not parameter.is_ordered:
         return trial.suggest_categorical(name, range(parameter.size))
     if parameter.is_log:

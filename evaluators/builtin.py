@@ -10,11 +10,13 @@ from optnet.designs.design import Design
 from optnet.designs.simulating import with_jitter
 from optnet.evaluators import known_answers
 from optnet.evaluators.objective import Conditions, Objective, TrafficUse, Unmeasurable
+from optnet.network.delays import NS_PER_METRE
 from optnet.network.fabric import Fabric
 from optnet.network.nodes import links_with_adapters
 from optnet.routing import congestion
 from optnet.routing.base import RoutingAbility
 from optnet.routing.engines.twin import TwinRouting
+from optnet.routing.search import load_bounds
 from optnet.simulator.keeping_up import Deadlocked, try_load
 from optnet.simulator.point import Point
 from optnet.simulator.saturation import RESOLUTION, peak_throughput, rough_peak, sustained_load
@@ -69,6 +71,33 @@ def diameter(design: Design, conditions: Conditions) -> float:
     return design.fabric.distances.max()
 
 
+def cables(design: Design, conditions: Conditions) -> float:
+    """The number of cables between switches."""
+    return len(design.fabric.links)
+
+
+def ports(design: Design, conditions: Conditions) -> float:
+    """The number of switch ports that have a cable, to a switch or to a host."""
+    return 2 * len(design.fabric.links) + design.fabric.host_count
+
+
+def cable_length(design: Design, conditions: Conditions) -> float:
+    """The metres of all cables between switches, from the times that a signal takes on them."""
+    fabric = design.fabric
+    if not len(fabric.links):
+        return 0
+    switches, their_ports = fabric.links[:, :2].T
+    if (
+        fabric.port_delays is None
+        or not (times := fabric.port_delays["ns"][switches, their_ports]).all()
+    ):
+        raise Unmeasurable(
+            "some cables have no length. Give each link a length or a delay, or give positions"
+        )
+    # Delays are kept to seven digits.
+    return float(f"{times.sum(dtype=float) / NS_PER_METRE:.6g}")
+
+
 def internal_crossings(design: Design, conditions: Conditions) -> float:
     """The routes that cross the link between the two cards of a twin-torus node."""
     assert isinstance(design.routing, TwinRouting)
@@ -105,12 +134,35 @@ def throughput(design: Design, conditions: Conditions) -> float:
 
 def _load_limit(design: Design, workload: Workload, pattern: Pattern) -> float:
     """The offered load at which the busiest host is full, or the busiest link if that is known."""
-    fabric, routing = design.fabric, design.routing
-    demand = workload.offered_on(fabric)
-    senders = fabric.computes.sum()
-    busiest = (np.maximum(demand.sum(axis=1) / senders, pattern.rate) / fabric.host_rates).max()
+    routing, link_load = design.routing, 0.0
     if routing.can(RoutingAbility.LOADS):
-        busiest = max(busiest, routing.on_base_lids().max_load(demand) / senders)
+        link_load = routing.on_base_lids().max_load(workload.offered_on(design.fabric))
+    return _load_that_fills(design.fabric, workload, pattern, link_load)
+
+
+def flow_bound(design: Design, conditions: Conditions) -> float:
+    """The throughput that no routing of the design's fabric exceeds, even if it splits flows."""
+    fabric, workload = design.fabric, conditions.workload
+    assert workload is not None
+    pattern = workload.traffic_on(fabric, conditions.settings.units, has_load=True)
+    assert isinstance(pattern, Pattern)
+    return _load_that_fills(fabric, workload, pattern, _least_link_load(fabric, workload))
+
+
+@lru_cache(maxsize=4)
+def _least_link_load(fabric: Fabric, workload: Workload) -> float:
+    return load_bounds.flow_bound(fabric, workload.offered_on(fabric), minimal=False)
+
+
+def _load_that_fills(
+    fabric: Fabric, workload: Workload, pattern: Pattern, link_load: float
+) -> float:
+    """The offered load that fills the busiest host, or a link with that load under the workload."""
+    senders = fabric.computes.sum()
+    arriving = workload.offered_on(fabric).sum(axis=1) / senders
+    busiest = max(
+        (np.maximum(arriving, pattern.rate) / fabric.host_rates).max(), link_load / senders
+    )
     return float(f"{min(1, 1 / (busiest * fabric.usual_host_rate)):.6g}")
 
 
@@ -186,6 +238,9 @@ HOP_BYTES = Objective(
 STRETCH = Objective("stretch", stretch, needs=RoutingAbility.LOADS, unit="times the shortest route")
 MEAN_DISTANCE = Objective("mean-distance", mean_distance, unit="links between two switches")
 DIAMETER = Objective("diameter", diameter, unit="links")
+CABLES = Objective("cables", cables, unit="cables between switches")
+PORTS = Objective("ports", ports, unit="switch ports")
+CABLE_LENGTH = Objective("cable-length", cable_length, unit="metres")
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,
@@ -214,6 +269,7 @@ THROUGHPUT = Objective(
     resolution=RESOLUTION,
     known_answers=known_answers.THROUGHPUTS,
 )
+FLOW_BOUND = Objective("flow-bound", flow_bound, TrafficUse.PATTERN, "max", unit=THROUGHPUT.unit)
 TOTAL_THROUGHPUT = replace(
     THROUGHPUT,
     name="total-throughput",

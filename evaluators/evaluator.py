@@ -34,6 +34,7 @@ class Evaluation(NamedTuple):
     key: str
     score: Score
     is_new: bool  # If this is false, the score was known already.
+    is_twin: bool = False  # It is another genome's design, with that one's score.
 
 
 class _BoundedCache(dict[str, Array | None]):
@@ -102,6 +103,9 @@ class Evaluator:
         for key, score in known.items():  # A resumed run has scored none itself.
             if score and self._is_complete(score):
                 self._control_genome = by_key[key]
+        identities = self._identities(new)
+        twins = self._twins_among(identities)
+        new = {key: genome for key, genome in new.items() if key not in twins}
         if new and standings and self._setup.stages:
             entrants = {key: one for key, one in by_key.items() if key in new or key in interrupted}
             raced = zip(entrants, self._race(entrants, standings), strict=True)
@@ -109,14 +113,37 @@ class Evaluator:
         else:
             scores = self._first_scores(new)
         for key, genome in zip(keys, genomes, strict=True):
+            if key in twins:
+                original = self.scores.get(identities[key])
+                assert original is not None
+                yield Evaluation(genome, key, original, is_new=False, is_twin=True)
+                continue
             found = known[key]
             is_new = found is None
             if found is None:
                 found = known[key] = next(scores)
                 if combinations := self._setup.problem.combinations:
                     found.parameters = combinations.values(genome)
+                found.identity = identities.get(key, "")
                 self.scores.put(key, found)
             yield Evaluation(genome, key, found, is_new)
+
+    def _identities(self, genomes: Mapping[str, Array]) -> dict[str, str]:
+        """By key, a digest of all that each genome's score depends on, where that is worth it."""
+        if not self._setup.looks_for_twins:
+            return {}
+        calls = [(genome,) for genome in genomes.values()]
+        found = self._pool.map(tasks.identify, calls, guarded=self._setup.needs_guard)
+        return {key: one for key, one in zip(genomes, found, strict=True) if isinstance(one, str)}
+
+    def _twins_among(self, identities: Mapping[str, str]) -> set[str]:
+        """The keys of the genomes whose design has been scored, or comes earlier in the list."""
+        first_with = {identity: key for key, identity in reversed(list(identities.items()))}
+        return {
+            key
+            for key, identity in identities.items()
+            if first_with[identity] != key or self.scores.get(identity)
+        }
 
     def waits(self, genome: Array) -> Array | None:
         """[channel, lane] -> how long packets waited for it in the design's first simulation."""

@@ -15,10 +15,12 @@ from optnet.designs.design import Design
 from optnet.evaluators.known_answers import KnownAnswer
 from optnet.helpers.errors import InputError
 from optnet.helpers.intervals import half_width
+from optnet.network.fabric import Fabric
 from optnet.parameters.formulas import Formula
 from optnet.parameters.texts import filled, written
 from optnet.routing.base import RoutingAbility
 from optnet.simulator.settings import SimulationSettings
+from optnet.traffic.model import Trace, Units
 from optnet.traffic.workload import Workload
 
 Direction = Literal["min", "max"]
@@ -34,6 +36,9 @@ class TrafficUse(Enum):
     TRACE = auto()  # It simulates a trace.
     PHASES = auto()  # It counts the flows of a collective, phase by phase.
     SETTINGS = auto()  # It is a plug-in, which is told the traffic's name.
+
+
+SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +117,30 @@ class Objective:
     resolution: float = 0  # the share of its value by which it may be off on every seed alike
     # Designs on which its exact value is known, for `optnet check`
     known_answers: Sequence[KnownAnswer] = field(default=(), compare=False, repr=False)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it counts all pairs of hosts alike, unless it is given traffic."""
+        return self.traffic is TrafficUse.WEIGHTS
+
+    def check_traffic(self, workload: Workload, fabric: Fabric, units: Units) -> None:
+        """Refuse traffic that does not fit the fabric, or is of the wrong kind."""
+        if self.traffic is TrafficUse.PHASES:
+            workload.phases_on(fabric)
+        elif self.traffic in SIMULATES:
+            wants_trace = self.traffic is TrafficUse.TRACE
+            if (
+                isinstance(workload.traffic_on(fabric, units, not wants_trace), Trace)
+                != wants_trace
+            ):
+                example = "shift" if wants_trace else "uniform"
+                raise InputError(
+                    f"{self.name} cannot be measured under this traffic. Use completion-time with "
+                    "a trace or a collective, and throughput or latency with a pattern or matrix. "
+                    f'An objective may have its own, such as traffic = "{example}".'
+                )
+        else:
+            workload.as_given(fabric)
 
     def interval_of(self, values: Sequence[float]) -> float:
         """Half the width of the 95% interval for the mean of its values on several seeds."""

@@ -21,6 +21,10 @@ _BUILT_IN = (
     "optnet.evaluators.builtin:HOP_BYTES",
     "optnet.evaluators.builtin:MEAN_DISTANCE",
     "optnet.evaluators.builtin:DIAMETER",
+    "optnet.evaluators.builtin:FLOW_BOUND",
+    "optnet.evaluators.builtin:PORTS",
+    "optnet.evaluators.builtin:CABLES",
+    "optnet.evaluators.builtin:CABLE_LENGTH",
 )
 OBJECTIVES: dict[str, Objective] = {one.name: one for one in map(resolve_name, _BUILT_IN)}
 OBJECTIVE_REGISTRY = Registry("objective", OBJECTIVES)

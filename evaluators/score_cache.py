@@ -24,7 +24,9 @@ class ScoreCache:
         return Score(**json.loads(row[0])) if row else None
 
     def put(self, key: str, score: Score) -> None:
-        self._execute("replace into scores values (?, ?)", key, json.dumps(vars(score)))
+        """Keep a score under its genome's key, and under its identity if it has one."""
+        for name in filter(None, (key, score.identity)):
+            self._execute("replace into scores values (?, ?)", name, json.dumps(vars(score)))
 
     def close(self) -> None:
         self._database.close()

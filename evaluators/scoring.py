@@ -37,6 +37,7 @@ class Score:
     is_repeat: bool = False  # It takes the place of a score that an earlier release gave.
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # that a program made
+    identity: str = ""  # of all that it depends on, where several genomes may share that
 
 
 class DoubtfulFailure(Score):

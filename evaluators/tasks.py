@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
+import joblib
 import numpy as np
 
+from optnet.designs.archive import design_record
 from optnet.designs.design import Design
 from optnet.evaluators.blocking import blocking_figures
 from optnet.evaluators.goal import Constraint, Goal
@@ -16,6 +18,7 @@ from optnet.evaluators.scoring import Score, attempt, score
 from optnet.helpers.compiling.kernels import Array
 from optnet.helpers.errors import InputError, InvalidDesign
 from optnet.parameters.combinations import Combinations
+from optnet.parameters.texts import filled
 from optnet.routing.base import RoutingAbility
 from optnet.routing.trees import pair_demand
 from optnet.simulator.meter import metered
@@ -27,6 +30,7 @@ class EvaluatedProblem(Protocol):
     """What the evaluator needs of a problem."""
 
     improves_in_threads: bool
+    repeats_designs: bool
     combinations: Combinations | None
 
     def validated_genome(self, genome: Any) -> Array: ...
@@ -62,6 +66,16 @@ class EvaluationSetup:
         """Whether evaluations must run in a worker, since they may crash or must be timed out."""
         has_plugin = self.problem_is_plugin or any(g.objective.is_plugin for g in self.goals)
         return has_plugin or self.timeout is not None
+
+    @property
+    def looks_for_twins(self) -> bool:
+        """Whether to build each design once more, so that none is simulated under two genomes.
+
+        A user's own costly code may depend on anything, so it is always run.
+        """
+        costly = [goal.objective for goal in self.goals if goal.is_costly]
+        is_known = not any(one.is_plugin or one.is_program for one in costly)
+        return self.problem.repeats_designs and bool(costly) and is_known
 
     def ask_problem(self, method: str, call: Callable[[], Result]) -> Result | Score:
         """Run `call`, which calls the problem's `method`. An error in a user's code gives a failed
@@ -130,6 +144,26 @@ def score_genome(setup: EvaluationSetup, genome: Array) -> tuple[Score, Array | 
             return excess, None
         result.excess += excess
     return result, meter.waits
+
+
+def identify(setup: EvaluationSetup, genome: Array) -> str | None:
+    """Return a digest of all that the score of `genome` depends on, or None if it fails.
+
+    That is its design, what it is simulated under, and the values of the goals that cost little.
+    """
+    if isinstance(design := decode(setup, genome), Score):
+        return None
+    cheap = [goal for goal in setup.goals if not goal.is_costly]
+    found = score(design, cheap, setup.conditions, setup.timeout)
+    if found.outcome != "ok":
+        return None
+    values = {**setup.conditions.parameters, **design.parameters}
+    traffic = [repr(one.filled(values)) for goal in setup.goals for one in goal.workloads]
+    jobs = [one.filled(values).allocations for goal in setup.goals for one in goal.workloads]
+    settings = filled(setup.conditions.varied_settings, values)
+    bare = design_record(Design(None, design.routing, design.placement, design.hardware))
+    parts = tuple(bare), traffic, jobs, settings, found.values, setup.problem.excess(design)
+    return f"design {joblib.hash(parts)}"
 
 
 def score_sample(setup: EvaluationSetup, number: int) -> Score:

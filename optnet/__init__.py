@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     from optnet.designs.exporting import export_opensm
     from optnet.designs.loading import load_fabric
     from optnet.designs.routings import route_with
+    from optnet.designs.searched import search_routes
     from optnet.designs.simulating import simulate
+    from optnet.evaluators.measuring import measure
     from optnet.helpers.errors import InputError
     from optnet.network.fabric import Fabric
     from optnet.problems.problem import Problem, ProblemOptions
     from optnet.report.curves import plot_latency
     from optnet.report.sweep import run_sweep
     from optnet.searches.driver import Driver, Proposal
+    from optnet.searches.space import Model
     from optnet.simulator.point import Point
     from optnet.simulator.settings import SimulationSettings
 
@@ -30,6 +33,7 @@ __all__ = [
     "Driver",
     "Fabric",
     "InputError",
+    "Model",
     "Point",
     "Problem",
     "ProblemOptions",
@@ -38,11 +42,13 @@ __all__ = [
     "export_opensm",
     "load_design",
     "load_fabric",
+    "measure",
     "plot_latency",
     "resume_campaign",
     "route_with",
     "run_campaign",
     "run_sweep",
+    "search_routes",
     "simulate",
 ]
 
@@ -53,6 +59,7 @@ _HOMES = {
     "Driver": "searches.driver",
     "Fabric": "network.fabric",
     "InputError": "helpers.errors",
+    "Model": "searches.space",
     "Point": "simulator.point",
     "Problem": "problems.problem",
     "ProblemOptions": "problems.problem",
@@ -61,11 +68,13 @@ _HOMES = {
     "export_opensm": "designs.exporting",
     "load_design": "designs.archive",
     "load_fabric": "designs.loading",
+    "measure": "evaluators.measuring",
     "plot_latency": "report.curves",
     "resume_campaign": "campaign.run",
     "route_with": "designs.routings",
     "run_campaign": "campaign.run",
     "run_sweep": "report.sweep",
+    "search_routes": "designs.searched",
     "simulate": "designs.simulating",
 }
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from optnet.parameters.combinations import Combinations, Rows
+from optnet.parameters.combinations import Combinations
+from optnet.parameters.parameter import Rows
 from optnet.searches.gaussian_process import Floats, GaussianProcess
 
 DRAWS = 384  # combinations that are drawn for each step of a climb
-CLIMBS = 3  # steps
+FEWEST_CLIMBS, MOST_CLIMBS = 3, 12  # steps. Past the first number, only a gain leads to another.
+SOLVED_NEIGHBOURS = 8  # that are sought one by one, where a draw hardly ever keeps the limits
+LEAST_GAIN = 0.05  # in the logarithm of the expected improvement
 CLIMBERS = 24  # the best combinations, around which the next step draws
 SHORTLIST = 128  # the combinations among which a batch is chosen
 
@@ -38,7 +42,7 @@ class Acquisition:
         if not len(pool):
             return []
         mean, _, chance = self._predict(pool)
-        covariance = self.cost.joint_covariance(self.space.positions(pool))
+        covariance = self.cost.joint_covariance(self.space.features(pool))
         chosen: list[int] = []
         best = self._predicted_best_cost
         for _ in range(min(count, len(pool))):
@@ -55,11 +59,16 @@ class Acquisition:
         """Find the most promising combination with one parameter held away from its best value.
 
         A parameter without an order is preferred, since the model may be wrong about a choice that
-        it has only seen at its worst. The list is empty if nothing untried is found.
+        it has only seen at its worst. A list is never held. The result is empty if nothing
+        untried is found.
         """
         space, rng = self.space, self.rng
-        chances = np.where(space.is_ordered, 1, len(space.sizes))
-        chances = np.where(space.sizes > 1, chances, 0) + 1e-9
+        singles = space.single_genes
+        chances = np.zeros(len(space.sizes))
+        chances[singles] = np.where(space.is_ordered, 1, len(space.sizes))[singles]
+        chances[space.sizes == 1] = 0
+        if not chances.any():
+            return []
         held = rng.choice(len(chances), p=chances / chances.sum())
         drawn = space.samples(CLIMBERS, rng)[:, held]
         value = drawn[(drawn != self.leaders[0, held]).argmax()]
@@ -73,7 +82,7 @@ class Acquisition:
     @property
     def _predicted_best_cost(self) -> float:
         """The cost that the model predicts for the best combination so far."""
-        return self.cost.predict(self.space.positions(self.leaders[:1]))[0][0]
+        return self.cost.mean(self.space.features(self.leaders[:1]))[0]
 
     def _climb(self, adjusted: Callable[[Rows], Rows], count: int) -> Rows:
         """Find `count` promising untried combinations, by a few steps of local search on the model.
@@ -81,25 +90,32 @@ class Acquisition:
         Every candidate goes through `adjusted` first. The best come first.
         """
         pool = self.space.samples(DRAWS, self.rng)
-        starts = self.leaders
-        best = self._predicted_best_cost
-        for _ in range(CLIMBS):
+        starts, best, highest = self.leaders, self._predicted_best_cost, -np.inf
+        for climb in range(MOST_CLIMBS):
             near = self.space.neighbours(starts.repeat(DRAWS // len(starts), axis=0), self.rng)
             pool = self.untried(adjusted(np.vstack([pool, near])))
+            if self.space.limits and climb == 0 and len(pool) < CLIMBERS:
+                pool = self.untried(adjusted(np.vstack([pool, self._neighbours_within_limits])))
             if not len(pool):
                 break
             mean, variance, chance = self._predict(pool)
-            pool = pool[
-                np.argsort(
-                    -(_log_expected_improvement(best - mean, variance) + chance), kind="stable"
-                )
-            ]
+            promise = _log_expected_improvement(best - mean, variance) + chance
+            pool = pool[np.argsort(-promise, kind="stable")]
             pool, starts = pool[:count], pool[:CLIMBERS]
+            has_gained, highest = promise.max() > highest + LEAST_GAIN, promise.max()
+            if climb + 1 >= FEWEST_CLIMBS and not has_gained:
+                break
         return pool
+
+    @cached_property
+    def _neighbours_within_limits(self) -> Rows:
+        """Neighbours of the leaders that keep even those limits which are hard to hit."""
+        starts = np.resize(self.leaders, (SOLVED_NEIGHBOURS, self.leaders.shape[1]))
+        return np.array([self.space.neighbour_within(row, self.rng) for row in starts])
 
     def _predict(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """Return the cost's mean and variance, and the log of the chance of a usable design."""
-        places = self.space.positions(rows)
+        places = self.space.features(rows)
         chance = np.zeros(len(rows))
         if self.validity:
             mean, variance = self.validity.predict(places)

@@ -1,21 +1,25 @@
 """Constraint programming with OR-Tools' CP-SAT."""
 
-import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from ortools.sat.python import cp_model
 
+from optnet.helpers.cp_sat import SOLVED, solve
 from optnet.parameters.arithmetic import as_float
+from optnet.parameters.combinations import Combinations
+from optnet.parameters.parameter import Rows
+from optnet.searches.additive_model import AdditiveModel
 from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Proposal, Scored
+from optnet.searches.examples import FIRST_BATCH, Examples
 from optnet.searches.space import Ability, Model, Step
 
-SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
 # This is fixed, because the answer depends on it. The threads share the cores that there are.
 SUBSOLVERS = 8
 NEIGHBOURHOOD_SHARE = 0.1  # of `solver_time`
+FITTED_SHARE = 0.01  # the same, for a model that is fitted to the scores, and so is rough anyway
+FITTED_BATCH = 4
 
 
 class CpSatDriver(CampaignDriver):
@@ -23,17 +27,61 @@ class CpSatDriver(CampaignDriver):
 
     After a proof it proposes other optimal solutions, for the evaluator to rank on the objectives
     that the model lacks. Without a proof it solves neighbourhoods of the best design.
+
+    On parameters whose cost has no exact model, it fits a model to the scores so far, and proposes
+    the best combinations of that within the limits.
     """
 
     needs = (Ability.MODEL,)
     proposals_are_costly = True
+    _asked: Sequence[Rows] = ()  # of the fitted model, in the round under way
 
     def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        solved = self._solve_whole(step, rng) if step.round == 0 else []
+        if self.state.infeasible:
+            return []
+        known = solved + self.known_starts(step)
+        if combinations := self._fitted_combinations:
+            self._asked = self._by_fitted_model(combinations, known, step, limit, rng)
+            return [Proposal(row.astype(combinations.index_type)) for row in self._asked]
         if step.round == 0:
-            solved = self._solve_whole(step, rng)
-            if self.state.infeasible:
-                return []
-            return (solved + self.known_starts(step)) or self.random_starts(1, rng)
+            return known or self.random_starts(1, rng)
+        return self._by_own_model(step, limit, rng)
+
+    @property
+    def _fitted_combinations(self) -> Combinations | None:
+        """The space's parameters, unless it has none, or their own model has an optimum."""
+        notes = self.state.notes
+        return None if "optimum" in notes and not notes["has_no_cost"] else self.space.combinations
+
+    def _by_fitted_model(
+        self,
+        combinations: Combinations,
+        known: Sequence[Proposal],
+        step: Step,
+        limit: int,
+        rng: np.random.Generator,
+    ) -> list[Rows]:
+        """Choose combinations that a model of the scores expects to be good, each by a new draw."""
+        count = min(limit, self.settings.batch or (FITTED_BATCH if step.round else FIRST_BATCH))
+        examples = Examples(combinations, self.state.notes, self.settings.pareto)
+        if not examples.are_enough:
+            rows = [one.genome for one in known][:count]
+            return rows + examples.spread_out(rows, count - len(rows), rng)
+        model = AdditiveModel(combinations, examples.training_data(rng))
+        effort = self.settings.solver_time * FITTED_SHARE
+        solving = {"effort": effort, "rng": rng, "deadline": step.deadline}
+        rows = []
+        for _ in range(count):
+            tried = np.vstack([examples.rows, *rows])
+            found = combinations.model.cheapest(model.best, *model.draw_costs(rng), tried, solving)
+            if found is None or not len(examples.untried(combinations.plain(found[None]))):
+                found = combinations.neighbour_within(model.best, rng)
+            rows.append(combinations.plain(found[None])[0])
+        return rows
+
+    def _by_own_model(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
+        """Propose further solutions of the problem's model, or of neighbourhoods of the best."""
         count = min(limit, self.settings.batch or (8 if self.feedback else 2))
         notes = self.state.notes
         is_proven = "optimum" in notes and not notes.get("is_open")
@@ -49,7 +97,8 @@ class CpSatDriver(CampaignDriver):
         proposals = [self._solve_around(model, step, rng) for model in around if model is not None]
         if len(proposals) < count and (is_guessing or not proposals):
             proposals += self._other_solutions(step, count - len(proposals), rng)
-        if not proposals and self.feedback and self.state.kept:  # The model has no more solutions.
+        can_learn_more = self.feedback or notes.get("has_proxy")
+        if not proposals and can_learn_more and self.state.kept:  # The model has no more solutions.
             best = self.state.kept[0].genome
             return self.propose_screened(
                 lambda n: [self.neighbour_of(best, best, rng) for _ in range(n)], count
@@ -58,6 +107,9 @@ class CpSatDriver(CampaignDriver):
 
     def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
         self.train_screen(scored)
+        if combinations := self._fitted_combinations:
+            examples = Examples(combinations, self.state.notes, self.settings.pareto)
+            examples.add(self._asked, self.outcomes)
         super().learn(step, scored, rng)
 
     def _solve_whole(self, step: Step, rng: np.random.Generator) -> list[Proposal]:
@@ -179,33 +231,4 @@ def _forbid_solution(model: Model, bits: str) -> None:
 def _solve(
     model: Model, effort: float, step: Step, rng: np.random.Generator, subsolvers: int = 1
 ) -> tuple[cp_model.CpSolver, object]:
-    """Run CP-SAT reproducibly for `effort` deterministic seconds, and return the solver and status.
-
-    Every model of every problem is solved here.
-    """
-    solver = cp_model.CpSolver()
-    parameters = solver.parameters
-    # With either of these two steps, OR-Tools 9.15 loses solutions of models that have large
-    # coefficients, and so proves wrong optima, or that there is no solution at all.
-    parameters.presolve_inclusion_work_limit = 0
-    parameters.auto_detect_greater_than_at_least_one_of = False
-    # The solver measures its gap in floats, in which two large costs can look alike.
-    parameters.absolute_gap_limit = 0
-    parameters.random_seed = int(rng.integers(2**31))
-    parameters.max_deterministic_time = effort
-    parameters.max_time_in_seconds = max(0.0, step.deadline - time.time())
-    # Several workers give one answer only when they take turns in fixed batches.
-    parameters.num_workers = parameters.interleave_batch_size = subsolvers
-    parameters.interleave_search = subsolvers > 1
-    # With nothing to minimise, presolve would settle most choices the same way every time.
-    parameters.cp_model_presolve = model.cp_model.has_objective()
-    # CP-SAT would swallow Ctrl-C. In a thread of its own it leaves Python free to see it.
-    parameters.catch_sigint_signal = False
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            status = thread.submit(solver.solve, model.cp_model).result()
-        finally:
-            solver.stop_search()
-    if status == cp_model.MODEL_INVALID:
-        raise RuntimeError(f"invalid CP-SAT model: {model.cp_model.validate()}")
-    return solver, status
+    return solve(model.cp_model, effort, rng, step.deadline, subsolvers)

@@ -40,7 +40,10 @@ class Criterion(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """A CP-SAT model of a whole space, or of the neighbourhood of one genome."""
+    """A CP-SAT model of a whole space, or of the neighbourhood of one genome.
+
+    The first four fields are public, as `optnet.Model`.
+    """
 
     cp_model: "CpModel"
     decisions: Sequence["IntVar"]  # Booleans that tell two solutions apart

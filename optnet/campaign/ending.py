@@ -8,6 +8,7 @@ from optnet.campaign.read.plan import Plan
 from optnet.campaign.read.traffic import notes_on_mappings
 from optnet.campaign.run_folder.campaign import FRONT_FILES, HISTORY
 from optnet.campaign.run_folder.history import History
+from optnet.campaign.run_folder.journal import read_journal
 from optnet.campaign.run_folder.record import RunRecord
 from optnet.campaign.run_folder.result import CampaignResult, Duration, save_front, save_result
 from optnet.campaign.search import claims, measuring
@@ -108,6 +109,7 @@ def _search_for_the_best(
     if record.outdated_checkpoint:
         measure_leaders_again(search, record.outdated_checkpoint)
     search.run(_progress_reporter(watch))
+    notes += search.notes_on_ending
     if plan.evaluation.stages and search.status not in ("optimal", "infeasible"):
         watch("Finishing the races", 1)
         notes += Settling(search).run()
@@ -251,6 +253,7 @@ def _add_closing_outputs(plan: Plan, result: CampaignResult) -> None:
             outputs=tuple(result.facts),
             is_in_use=result.is_in_use,
             interrupted=result.interrupted,
+            scores=lambda: (entry.score for entry in read_journal(result.folder)),
         )
         return plan.problem.closing_outputs(findings)
 

@@ -26,6 +26,11 @@ class StoredDesign(NamedTuple):
 def save_design(design: Design, folder: Path, origin: str | None = None) -> None:
     """Write a design to best.npz in that folder. `origin` is the cabling digest of its campaign's
     fabric."""
+    write_archive(folder / BEST, design_record(design, origin))
+
+
+def design_record(design: Design, origin: str | None = None) -> Record:
+    """Return all that is stored of a design."""
     stored: dict[str, Any] = design.routing.stored() | {"placement": design.placement}
     facts, arrays = fabric_record(stored.pop("fabric")) if "fabric" in stored else ({}, {})
     for key, value in stored.items():
@@ -36,7 +41,7 @@ def save_design(design: Design, folder: Path, origin: str | None = None) -> None
     facts |= {"kind": design.routing.kind, "origin": origin, "hardware": design.hardware}
     if design.parameters:
         facts["parameters"] = design.parameters
-    write_archive(folder / BEST, Record(facts, arrays))
+    return Record(facts, arrays)
 
 
 def load_design(run_folder: str | Path) -> Design:

@@ -46,11 +46,7 @@ def simulate(
     settings name the cycles, a single run is lengthened if its intervals need that. A setting that
     is given here goes before the design's own `hardware`.
     """
-    # `model_copy` makes settings that were never checked.
-    settings = settings or SimulationSettings()
-    given = {key: getattr(settings, key) for key in settings.model_fields_set}
-    settings = validated(type(settings), given, _place_in_settings, strict=False)
-    design = design.yielding_to(given)
+    settings, design = checked_settings(settings, design)
     listed: Any = list(loads) if np.iterable(loads) else [loads]
     offered = numbers(listed, "loads", (None,)).astype(float).tolist()
     workload = design.placing(Workload(settings.traffic, settings.mapping))
@@ -60,6 +56,17 @@ def simulate(
     setup = set_up(design, settings)
     change = plan_change(setup, next_traffic, change_at)
     return list(sweep(setup, traffic, offered, seed, job_count(jobs), change, seeds))
+
+
+def checked_settings(
+    settings: SimulationSettings | None, design: Design
+) -> tuple[SimulationSettings, Design]:
+    """Check a user's settings, and return them with the design as it yields to them."""
+    # `model_copy` makes settings that were never checked.
+    settings = settings or SimulationSettings()
+    given = {key: getattr(settings, key) for key in settings.model_fields_set}
+    checked = validated(type(settings), given, _place_in_settings, strict=False)
+    return checked, design.yielding_to(given)
 
 
 class SimulationSetup(NamedTuple):

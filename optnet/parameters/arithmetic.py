@@ -21,9 +21,14 @@ LARGEST_WHOLE_RESULT = 2**26  # Above it, a root or a logarithm may be whole thr
 
 
 def as_written(value: Any) -> Any:
-    """Return the exact number that a user meant: 0.1 is a tenth, and true is 1. A text stays."""
+    """Return the exact number that a user meant: 0.1 is a tenth, and true is 1.
+
+    A text stays, and a list becomes a tuple.
+    """
     if isinstance(value, str):
         return value
+    if isinstance(value, list):
+        return tuple(map(as_written, value))
     if not isinstance(value, float):
         return int(value)
     if not math.isfinite(value):
@@ -130,6 +135,8 @@ floor_divide = _exact_or_else(operator.floordiv, np.floor_divide)
 remainder = _exact_or_else(operator.mod, np.mod)
 power = _exact_or_else(_power, np.power)
 FUNCTIONS_OF_SEVERAL = {"min": _extreme(min), "max": _extreme(max)}
+# These take a list, and are given its numbers.
+FUNCTIONS_OF_LISTS = FUNCTIONS_OF_SEVERAL | {"sum": lambda *numbers: sum(numbers)}
 FUNCTIONS_OF_ONE: dict[str, Callable[..., Any]] = {
     "sqrt": _irrational(math.sqrt, np.sqrt),
     "log": _irrational(math.log, np.log),

@@ -6,8 +6,8 @@ import operator
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 
 from optnet.helpers.errors import InputError, suggest
 from optnet.parameters import arithmetic
-from optnet.parameters.arithmetic import FUNCTIONS_OF_ONE, FUNCTIONS_OF_SEVERAL, ROUNDING, Number
+from optnet.parameters.arithmetic import (
+    FUNCTIONS_OF_LISTS,
+    FUNCTIONS_OF_ONE,
+    FUNCTIONS_OF_SEVERAL,
+    ROUNDING,
+    Number,
+)
 
 LONGEST = 2000  # characters of a formula
 DEEPEST = 100  # levels of its tree
@@ -40,7 +46,7 @@ SIGNS: dict[type, tuple[int, ...]] = {
     ast.Gt: (1,),
     ast.NotEq: (-1, 1),
 }
-_FUNCTIONS = FUNCTIONS_OF_SEVERAL | FUNCTIONS_OF_ONE
+_FUNCTIONS = FUNCTIONS_OF_LISTS | FUNCTIONS_OF_ONE
 _NODES = (
     ast.Name,
     ast.BinOp,
@@ -50,12 +56,16 @@ _NODES = (
     ast.Compare,
     ast.IfExp,
     ast.Load,
+    ast.Subscript,
+    ast.Slice,
+    ast.In,
+    ast.NotIn,
 )
 _REMEDY = (
-    "Use parameters, numbers, + - * / // % **, comparisons, and, or, not, and the functions "
-    f"{', '.join(_FUNCTIONS)}."
+    "Use parameters, numbers, + - * / // % **, comparisons, and, or, not, in, [ ], and the "
+    f"functions {', '.join(_FUNCTIONS)}."
 )
-Column = NDArray[np.object_]  # It holds a number or a text for each combination.
+Column = NDArray[np.object_]  # It holds a number, a text or a tuple for each combination.
 
 
 @dataclass(frozen=True)
@@ -98,8 +108,7 @@ class Formula:
         """Refuse the formula if it reads a parameter that is not among the `known`."""
         for name in self.names:
             if name not in known:
-                remedy = suggest(name, known) if known else "Only the problem parameters has any."
-                raise InputError(f"there is no parameter '{name}'. {remedy}")
+                raise InputError(f"there is no parameter '{name}'. {suggest(name, known)}")
 
     def exact_value(self, parameters: Mapping[str, Any]) -> Number:
         """Work the formula out without rounding. A condition is 1 if it holds, and else 0."""
@@ -162,7 +171,7 @@ def _is_arithmetic(node: ast.AST) -> bool:
         return is_number or isinstance(node.value, str)
     if isinstance(node, ast.Call):
         name = node.func.id if isinstance(node.func, ast.Name) else ""
-        known = FUNCTIONS_OF_ONE if len(node.args) == 1 else FUNCTIONS_OF_SEVERAL
+        known = _FUNCTIONS if len(node.args) == 1 else FUNCTIONS_OF_SEVERAL
         return name in known and bool(node.args)
     return isinstance(node, _NODES) or type(node) in _OPERATORS or type(node) in SIGNS
 
@@ -170,7 +179,8 @@ def _is_arithmetic(node: ast.AST) -> bool:
 def value_of(tree: ast.expr, parameters: Mapping[str, Any]) -> Number:
     """Work out a formula's tree exactly, for one combination of parameters."""
     by_name = {
-        name: np.array([arithmetic.as_written(value)], object) for name, value in parameters.items()
+        name: np.fromiter([arithmetic.as_written(value)], object)
+        for name, value in parameters.items()
     }
     with np.errstate(all="ignore"):
         return _numbers(tree, Columns(by_name, 1))[0]
@@ -209,7 +219,7 @@ def _distance(left: Number | str, right: Number | str) -> float:
 
     Different texts, and numbers that are not finite, are 1 apart.
     """
-    if isinstance(left, str) or isinstance(right, str):
+    if isinstance(left, str | tuple) or isinstance(right, str | tuple):
         return ROUNDING if left == right else 1 + ROUNDING
     left, right = arithmetic.as_float(left), arithmetic.as_float(right)
     gap = abs(left - right) / max(abs(left), abs(right), 1e-300)
@@ -230,6 +240,10 @@ def _values(node: ast.expr, columns: Columns) -> Column:
             return _each(_OPERATORS[type(sign)], _numbers(left, columns), _numbers(right, columns))
         case ast.UnaryOp(sign, operand):
             return _each(_OPERATORS[type(sign)], _numbers(operand, columns))
+        case ast.Subscript():
+            return _elements(node, columns)
+        case ast.Call(ast.Name(name), [argument]) if name in FUNCTIONS_OF_LISTS:
+            return _each(partial(_of_list, name, argument), _lists(argument, columns))
         case ast.Call(ast.Name(name), arguments):
             return _each(_FUNCTIONS[name], *(_numbers(one, columns) for one in arguments))
         case ast.IfExp(test, body, otherwise):
@@ -241,6 +255,45 @@ def _values(node: ast.expr, columns: Columns) -> Column:
             return _joined(node, columns).astype(object)
     assert isinstance(node, ast.Compare)
     return _chain_holds(node, columns).astype(object)
+
+
+def _lists(node: ast.expr, columns: Columns) -> Column:
+    """Work out a node for each combination, and refuse it unless all values are lists."""
+    return _checked_lists(node, _values(node, columns))
+
+
+def _checked_lists(node: ast.expr, values: Column) -> Column:
+    if set(map(type, values)) - {tuple}:
+        raise InputError(f"{ast.unparse(node)} is no list. Name a parameter that is one.")
+    return values
+
+
+def _elements(node: ast.Subscript, columns: Columns) -> Column:
+    """Work out `list[place]` or `list[first:end]` for each combination."""
+
+    def places(part: ast.expr | None) -> Column:
+        return np.full(columns.count, None) if part is None else _numbers(part, columns)
+
+    lists, asked = _lists(node.value, columns), node.slice
+    try:
+        if isinstance(asked, ast.Slice):
+            ends = map(places, (asked.lower, asked.upper, asked.step))
+            return _each(operator.getitem, lists, _each(slice, *ends))
+        return _each(operator.getitem, lists, places(asked))
+    except (IndexError, TypeError, ValueError):
+        raise InputError(
+            f"{ast.unparse(node)} is not in the list. Its places are the whole numbers from 0 to "
+            f"{len(lists[0]) - 1}."
+        ) from None
+
+
+def _of_list(name: str, argument: ast.expr, values: tuple[Any, ...]) -> Number:
+    """Apply a function to all numbers of a list, and of any lists inside it."""
+    while values and isinstance(values[0], tuple):
+        values = tuple(chain.from_iterable(values))
+    if any(isinstance(one, str) for one in values) or not (values or name == "sum"):
+        raise InputError(f"{name} needs numbers, and {ast.unparse(argument)} is no list of those.")
+    return FUNCTIONS_OF_LISTS[name](*values)
 
 
 def _joined(node: ast.BoolOp, columns: Columns) -> NDArray[np.bool_]:
@@ -269,6 +322,9 @@ def _compared(
     comparison: ast.cmpop, sides: tuple[ast.expr, ast.expr], left: Column, right: Column
 ) -> NDArray[np.bool_]:
     """Apply one comparison to two columns. `sides` name them if a text cannot be ordered."""
+    if isinstance(comparison, ast.In | ast.NotIn):
+        is_in = _each(operator.contains, _checked_lists(sides[1], right), left).astype(bool)
+        return is_in == isinstance(comparison, ast.In)
     if not isinstance(comparison, ast.Eq | ast.NotEq):
         _refuse_text(sides[0], left)
         _refuse_text(sides[1], right)
@@ -277,8 +333,8 @@ def _compared(
 
 
 def _order(left: Number | str, right: Number | str) -> float:
-    """Return the sign of left minus right. With a text, it is 0 if they are equal and else 1."""
-    if isinstance(left, str) or isinstance(right, str):
+    """Return the sign of left minus right. With a text or a list, it is 0 if they are equal."""
+    if isinstance(left, str | tuple) or isinstance(right, str | tuple):
         return 0 if left == right else 1
     return arithmetic.order_of(left, right)
 
@@ -296,9 +352,13 @@ def _numbers(node: ast.expr, columns: Columns) -> Column:
 
 
 def _refuse_text(node: ast.expr, values: Column) -> None:
-    """Raise an error that names `node` if any of its values is a text."""
-    if str in set(map(type, values)):
+    """Raise an error that names `node` if any of its values is a text or a list."""
+    types = set(map(type, values))
+    if str in types:
         raise InputError(f"{ast.unparse(node)} is text. Only compare it, with == or !=.")
+    if tuple in types:
+        name = ast.unparse(node)
+        raise InputError(f"{name} is a list. Write {name}[0], sum({name}) or max({name}).")
 
 
 def _each(function: Callable[..., Any], *operands: Column) -> Column:

@@ -1,8 +1,9 @@
-"""The values that a parameter may take. Each has an index, and a position between 0 and 1."""
+"""Parameters that are one number or choice. A value has an index, and a position from 0 to 1."""
 
 import math
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -15,14 +16,16 @@ from pydantic import Field, model_validator
 from optnet.helpers.errors import InputError
 from optnet.helpers.validation import StrictModel
 from optnet.parameters.arithmetic import as_written
+from optnet.parameters.parameter import FeatureGroup, Parameter, Rows
 
 Value = bool | int | float | str
 MOST_CHOICES, MOST_STEPS = 10_000, 10**12
 REAL_STEPS, LOG_STEPS = 1_000_000, 10_000  # into which a range of reals is cut
+FINEST_STEP = 1e-3  # of a move, as a share of the range
 
 
-class Parameter(ABC):
-    """The `size` values that one parameter may take, numbered from 0."""
+class Scalar(Parameter):
+    """A number or a choice. Its one gene is the index of its value among `size`."""
 
     size: int
     is_ordered: bool = True
@@ -30,12 +33,6 @@ class Parameter(ABC):
 
     @abstractmethod
     def value(self, index: int) -> Value: ...
-
-    def column(self, indices: NDArray[Any]) -> NDArray[Any]:
-        """Return the values at `indices` as exact numbers or texts, as formulas take them."""
-        distinct, places = np.unique(indices, return_inverse=True)
-        values = [as_written(self.value(index)) for index in distinct.tolist()]
-        return np.array(values, object)[places]
 
     @abstractmethod
     def index_of(self, value: Value) -> int: ...
@@ -48,8 +45,58 @@ class Parameter(ABC):
         """Map places between 0 and 1 to indices. This is the inverse of `positions`."""
         return np.clip(positions * self.size, 0, self.size - 1).astype(np.int64)
 
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.size
 
-class Choices(Parameter):
+    @property
+    def sizes(self) -> list[int]:  # type: ignore[override]
+        return [self.size]
+
+    @property
+    def middle(self) -> list[int]:  # type: ignore[override]
+        """The middle of ordered values, and else the first."""
+        return self.at(np.array([0.499 if self.is_ordered else 0.0])).tolist()
+
+    def value_in(self, genes: Sequence[int]) -> Value:
+        return self.value(genes[0])
+
+    def genes_of(self, value: Any) -> list[int]:
+        if not isinstance(value, Value):
+            raise InputError(f"cannot use {value!r:.80}. Give a number or a text.")
+        return [self.index_of(value)]
+
+    def column(self, block: Rows) -> NDArray[Any]:
+        distinct, places = np.unique(block.ravel(), return_inverse=True)
+        values = [as_written(self.value(index)) for index in distinct.tolist()]
+        return np.array(values, object)[places]
+
+    def numbered(self, numbers: NDArray[Any]) -> Rows:
+        return numbers[:, None]
+
+    def samples(self, count: int, rng: np.random.Generator) -> Rows:
+        return self.at(rng.random((count, 1)))
+
+    def moved(self, block: Rows, marks: Rows, rng: np.random.Generator) -> Rows:
+        """Move an ordered value by a step of any scale, and any other to a random choice."""
+        shape, size = block.shape, self.size
+        if not self.is_ordered:
+            return np.where(marks, (block + rng.integers(1, max(size, 2), shape)) % size, block)
+        way = 2 * rng.integers(2, size=shape) - 1
+        scale = np.exp(rng.uniform(math.log(min(max(1 / size, FINEST_STEP), 0.5)), 0, shape)) / 2
+        near = self.at(self.positions(block) + way * scale)
+        near = np.where(near == block, block + way, near)
+        near = np.where((near < 0) | (near >= size), block - way, near)
+        return np.where(marks, near, block)
+
+    def child(self, mother: list[int], father: list[int], rng: np.random.Generator) -> list[int]:
+        return mother if rng.random() < 0.5 else father
+
+    def features(self, block: Rows) -> list[FeatureGroup]:
+        return [FeatureGroup(self.positions(block), self.is_ordered)]
+
+
+class Choices(Scalar):
     """A list of values. Numbers are sorted, and the search steps between neighbours.
 
     Texts, and any values with `keeps_order`, stay as they are listed and have no neighbours.
@@ -76,7 +123,7 @@ class Choices(Parameter):
 
 
 @dataclass
-class EqualSteps(Parameter):
+class EqualSteps(Scalar):
     """`size` values in equal steps. With `is_log` the search moves on a logarithmic scale."""
 
     first: float
@@ -169,7 +216,7 @@ class Range(StrictModel):
             raise ValueError(f"more than the limit of {MOST_STEPS:,} steps. Lengthen the step")
         return self
 
-    def parameter(self, is_whole: bool) -> Parameter:
+    def parameter(self, is_whole: bool) -> Scalar:
         """Build the parameter. `is_whole` says that all of its numbers were written as integers."""
         first, span = self.first, Decimal(str(self.to)) - Decimal(str(self.first))
         if is_whole:

@@ -1,5 +1,6 @@
 """Texts that name parameters in braces, as in `dor:lanes={lanes}` or `{memory // lanes}`."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -137,7 +138,12 @@ def filled_text(text: str, parameters: Mapping[str, Any]) -> str:
 
 
 def written(value: Any) -> str:
-    """Write a parameter's value as a campaign file does, with true and false in lower case."""
+    """Write a parameter's value as a campaign file does, with true and false in lower case.
+
+    A list is JSON without blanks, so that it stays one word of a command.
+    """
+    if isinstance(value, list):
+        return json.dumps(value, separators=(",", ":"))
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -14,7 +14,7 @@ from optnet.parameters.combinations import Combinations
 from optnet.parameters.ranges import Choices
 from optnet.problems.campaign_problem import ProblemKind, TrafficOptions
 from optnet.problems.context import ProblemContext
-from optnet.problems.parameters.problem import ParameterOptions, Parameters, Preset
+from optnet.problems.parameters.problem import PARAMETERS, ParameterOptions, Parameters, Preset
 from optnet.routing.engines.dragonfly.intact import intact_dragonfly
 from optnet.routing.parameters import spec_of
 from optnet.routing.registry import build_routing, routing_kind, routing_name, values_in
@@ -106,5 +106,9 @@ def _spec(name: str, given: Mapping[str, Any], tuned: Mapping[str, Any]) -> str:
 
 
 ADAPTIVE_TUNING = ProblemKind(
-    TuningOptions, ("throughput",), _as_parameters, title="Adaptive routing"
+    TuningOptions,
+    ("throughput",),
+    _as_parameters,
+    outputs=PARAMETERS.outputs,
+    title="Adaptive routing",
 )

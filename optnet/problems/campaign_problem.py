@@ -51,6 +51,8 @@ class CampaignProblem(Space, Problem):
     runs_users_code = False  # Then an error in it fails one evaluation, and is no bug of optnet's.
     improves_in_threads = False  # This suits a compiled `improve` that changes nothing shared.
 
+    repeats_designs = False  # Then genomes that differ may stand for one design.
+
     is_infeasible = False  # It is proven that no design meets the limits.
     listing_is_whole = True  # If this is false, trying every genome proves nothing.
     baselines_compete = True  # If this is false, they are shown but never become the result.

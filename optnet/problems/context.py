@@ -11,6 +11,7 @@ from optnet.designs.loading import load_fabric
 from optnet.evaluators.builtin import LANES
 from optnet.evaluators.goal import Constraint, Goal
 from optnet.evaluators.objective import Objective, TrafficUse
+from optnet.helpers.user_code.registry import Plugins
 from optnet.network.fabric import Fabric
 from optnet.parameters.combinations import Combinations
 from optnet.searches.space import Genome
@@ -31,6 +32,7 @@ class ProblemContext:
     read_fabric: Callable[..., Fabric] = load_fabric  # It takes a text, and the keyword `site`.
     earlier_run: EarlierRun = field(default_factory=EarlierRun)  # whose settings this one keeps
     given: Mapping[str, Any] = field(default_factory=dict)  # functions, by name
+    plugins: Plugins = field(default_factory=Plugins)  # It keeps the user's files for the workers.
     settings: SimulationSettings = field(default_factory=SimulationSettings)
     redraws: bool = True  # whether each seed draws random traffic anew
     combinations: Combinations | None = None  # of the campaign's parameters
@@ -57,6 +59,13 @@ class ProblemContext:
         """Whether the simulated goals meet other hot links on each seed."""
         drawn = (one.is_random for goal in self.goals if goal.simulated for one in goal.workloads)
         return self.redraws and any(drawn)
+
+    @property
+    def steady_workload(self) -> Workload | None:
+        """The traffic to balance routes for. That is `workload`, unless each seed draws it anew,
+        since routes for one draw would be poor on the next."""
+        workload = self.workload
+        return None if workload and workload.is_random and self.has_moving_traffic else workload
 
     @property
     def measured(self) -> list[Goal]:

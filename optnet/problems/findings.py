@@ -1,11 +1,12 @@
 """What a campaign has found, as its problem is told before the result is stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from optnet.designs.design import Design
 from optnet.evaluators.goal import Goal
+from optnet.evaluators.scoring import Score
 from optnet.helpers.comparison import Comparisons
 from optnet.helpers.outputs import Output
 
@@ -24,6 +25,7 @@ class Findings:
     outputs: Sequence[Output]  # what `write_outputs` returned
     is_in_use: bool  # the design is the one that the user has already
     interrupted: bool  # the user pressed Ctrl-C, and is waiting
+    scores: Callable[[], Iterable[Score]]  # It reads those of all evaluations.
 
     def output(self, kind: type[SomeOutput]) -> SomeOutput | None:
         """The first of `outputs` that is of that class, if any is."""

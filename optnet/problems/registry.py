@@ -2,11 +2,13 @@
 
 from functools import partial
 
+from pydantic import create_model
+
 from optnet.helpers.errors import InputError
 from optnet.helpers.outputs import Output
 from optnet.helpers.user_code.registry import Plugins, Registry
-from optnet.problems.campaign_problem import ProblemKind
-from optnet.problems.problem import Problem
+from optnet.problems.campaign_problem import ProblemKind, TrafficOptions
+from optnet.problems.problem import Problem, ProblemOptions
 from optnet.problems.user_problem import UserProblem
 
 PROBLEMS = Registry(
@@ -36,7 +38,17 @@ def find_problem(plugins: Plugins, kind: object) -> ProblemKind:
     if isinstance(found, ProblemKind):
         return found
     problem = PROBLEMS.checked_class(found, str(kind), Problem)
-    return ProblemKind(problem.Options, ("max-load",), partial(UserProblem, problem))
+    return ProblemKind(_with_traffic(problem.Options), ("max-load",), partial(UserProblem, problem))
+
+
+def _with_traffic(options: type[ProblemOptions]) -> type[ProblemOptions]:
+    """Add the keys of the campaign's traffic to a user's, unless they mean something else there."""
+    keys = {field.alias or name for name, field in options.model_fields.items()}
+    if keys & {"traffic", "mapping"} or options.model_config.get("extra") != "forbid":
+        return options
+    if options is ProblemOptions:
+        return TrafficOptions
+    return create_model(options.__name__, __base__=(options, TrafficOptions))
 
 
 def built_in_kind(kind: str) -> ProblemKind | None:

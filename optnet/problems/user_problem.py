@@ -11,7 +11,7 @@ from optnet.network.fabric import Fabric
 from optnet.problems.campaign_problem import CampaignProblem
 from optnet.problems.context import ProblemContext
 from optnet.problems.problem import Problem
-from optnet.searches.space import NOT_OFFERED, Ability, Genome, Step
+from optnet.searches.space import NOT_OFFERED, Ability, Genome, Model, Step
 
 
 class UserProblem(CampaignProblem):
@@ -22,6 +22,7 @@ class UserProblem(CampaignProblem):
     def __init__(self, kind: type[Problem], options: Any, context: ProblemContext) -> None:
         super().__init__(options, context)
         self.wrapped = kind(options, context)
+        self._first_goal = context.goals[0] if context.goals else None
         self.can_improve = bool(self.wrapped.can_improve)
 
     @cached_property
@@ -55,4 +56,11 @@ class UserProblem(CampaignProblem):
     def why_unable(self, ability: Ability) -> str | None:
         if ability is Ability.LISTING and type(self.wrapped).every_genome is Problem.every_genome:
             return NOT_OFFERED
+        if ability is Ability.MODEL and not callable(getattr(type(self.wrapped), "model", None)):
+            return NOT_OFFERED
         return None
+
+    def model(self, rng: np.random.Generator) -> Model:
+        from optnet.problems.user_model import checked_model  # OR-Tools is slow to import.
+
+        return checked_model(self.wrapped.model(rng), self._first_goal)  # type: ignore[attr-defined]

@@ -40,6 +40,7 @@ from optnet.report.search_plots import (
     plot_convergence,
     plot_front,
     plot_parameters,
+    plotted_parameters,
     with_unit,
 )
 from optnet.report.stored_run import BY_RATE, StoredRun, has_mixed_rates
@@ -117,7 +118,7 @@ class ReportPlots:
             yield "convergence", "Convergence", self._plot_convergence
             if run.campaign.tables["search"]["pareto"]:
                 yield "front", "Pareto front", self._plot_front
-            if any(run.parameters):
+            if plotted_parameters(run):
                 yield "parameters", "Objectives by parameter", self._plot_parameters
         if self._has_usable_design:
             design = self._design

@@ -117,9 +117,15 @@ def _whole_ticks(axes: "Axes", axis: str, values: Array) -> None:
         axes.locator_params(axis, integer=True, min_n_ticks=1)  # type: ignore[arg-type]
 
 
+def plotted_parameters(run: StoredRun) -> list[str]:
+    """The names of the parameters whose values fit on an axis, which lists do not."""
+    named = (item for values in run.parameters for item in values.items())
+    return list({name: None for name, value in named if not isinstance(value, list)})
+
+
 def plot_parameters(run: StoredRun, path: Path) -> None:
     """Draw a panel for each objective and parameter, with a dot for each evaluation."""
-    names = list({name: None for values in run.parameters for name in values})
+    names = plotted_parameters(run)
     shown = np.flatnonzero(run.within_limits)
     shown = shown[:: 1 + len(shown) // MOST_DOTS]
     columns = min(PARAMETER_COLUMNS, len(names))

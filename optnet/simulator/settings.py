@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, get_args
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from optnet.helpers.files.arrays import is_array, saved_array
-from optnet.helpers.validation import StrictModel
+from optnet.helpers.validation import StrictModel, validated
 from optnet.traffic.model import USUAL_UNITS, Units
 
 LONGEST_DELAY = 10_000
@@ -84,6 +84,12 @@ class SimulationSettings(StrictModel):
         if is_array(value):
             return saved_array(value, str(field.field_name))
         return str(value) if isinstance(value, Path) else value
+
+    @staticmethod
+    def naming(traffic: Any, mapping: Any) -> "SimulationSettings":
+        """Return settings with a user's traffic and mapping, each as a name or a file's path."""
+        given = {"traffic": traffic, "mapping": mapping}
+        return validated(SimulationSettings, given, lambda *keys: str(keys[0]), strict=False)
 
     @property
     def units(self) -> Units:

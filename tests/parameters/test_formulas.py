@@ -89,7 +89,7 @@ def test_cpsat_keeps_its_solutions_when_it_has_nothing_to_minimise():
         "9*a + 18*b + 23*c >= 189",
         "-19*a + 3*b + 6*c != 27",
     ]
-    tables = campaign(space, "a * b", limits=limits, driver="cpsat", evaluations=3)
+    tables = campaign(space, "sqrt(a * b)", limits=limits, driver="cpsat", evaluations=3)
     result = run_campaign(tables, jobs=1)
     assert (result.status, result.evaluations) == ("feasible", 3)
 

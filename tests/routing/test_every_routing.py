@@ -157,11 +157,20 @@ def test_each_cell_is_right_or_refused(tmp_path, routing, spec, is_placed):
     )
     assert found == reloaded
     refused = {name for name, value in found.items() if isinstance(value, str)}
-    simulated = {"throughput", "total-throughput", "latency", "completion-time", "step-time"}
-    of_the_fabric = {"lanes", "mean-distance", "diameter"}
+    simulated = {
+        "throughput",
+        "total-throughput",
+        "latency",
+        "completion-time",
+        "step-time",
+        "flow-bound",
+    }
+    of_the_fabric = {"lanes", "mean-distance", "diameter", "ports", "cables"}
     values, links, limit = ({}, None, 1) if routing in ADAPTIVE else counted(design, routing, hosts)
     assert refused == OBJECTIVES.keys() - values.keys() - simulated - of_the_fabric, found
-    assert all(re.search("has no|does not fit|ndt-ports", found[name]) for name in refused)
+    assert all(
+        re.search("have no length|has no|does not fit|ndt-ports", found[name]) for name in refused
+    )
     assert {name: found[name] for name in values} == pytest.approx(values, rel=1e-5)
     assert 0.1 < found["throughput"] <= 1.0001 * min(1, limit)
     assert found["total-throughput"] > 0.85 * found["throughput"]

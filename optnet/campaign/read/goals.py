@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from optnet.campaign.read.settings import CampaignSettings, ConstraintSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.read.traffic import DefaultTraffic, GoalTraffic
+from optnet.evaluators.builtin import FLOW_BOUND, THROUGHPUT
 from optnet.evaluators.commands import command_objective
 from optnet.evaluators.formulas import formula_objective
 from optnet.evaluators.goal import Constraint, Goal
-from optnet.evaluators.objective import Objective, TrafficUse
+from optnet.evaluators.objective import SIMULATES, Objective, TrafficUse
 from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.registry import OBJECTIVES
 from optnet.evaluators.varied_traffic import VariedWorkload
@@ -24,10 +26,9 @@ from optnet.problems.campaign_problem import CampaignProblem, PlacesRanks
 from optnet.routing.base import NO_CONFIGURATION, RoutingAbility
 from optnet.simulator.link_model import link_model
 from optnet.simulator.wiring import wire
-from optnet.traffic.model import Trace, Units
+from optnet.traffic.model import Units
 from optnet.traffic.workload import Workload
 
-SIMULATES = (TrafficUse.PATTERN, TrafficUse.TRACE)
 TAKES_ALLOCATIONS = (TrafficUse.PHASES, TrafficUse.WEIGHTS, TrafficUse.TRACE)
 
 
@@ -76,9 +77,22 @@ class CampaignGoals:
         self.figures = [
             self._add(table, "figure", index) for index, table in enumerate(settings.figure)
         ]
+        self.figures += self._flow_bounds([*self.measured, *self.figures])
         self.finalists: Goal | None = None
         if settings.finalists:
             self.finalists = self._add(settings.finalists, "finalists")
+
+    def _flow_bounds(self, goals: Sequence[Goal]) -> list[Goal]:
+        """Return a figure for the flow bound beside each `throughput` among `goals`."""
+        bounds = []
+        for goal in (one for one in goals if one.measures(THROUGHPUT)):
+            label = "flow bound" if goal.label == THROUGHPUT.name else f"flow bound of {goal.label}"
+            if label not in self._listed:
+                # Traffic that each seed draws anew has its own bound on each.
+                objective = replace(FLOW_BOUND, simulated=goal.is_redrawn)
+                bounds.append(replace(goal, label=label, objective=objective))
+                self._traffic[label] = self._traffic[goal.label]
+        return bounds
 
     @property
     def default_workload(self) -> Workload | None:
@@ -226,18 +240,6 @@ def _check_traffic(
     objective: Objective, workload: Workload, problem: CampaignProblem, units: Units
 ) -> None:
     """Refuse traffic that does not fit the problem's fabric, or is of the wrong kind."""
-    if objective.traffic is TrafficUse.PHASES:
-        _placed(workload, problem).phases_on(problem.fabric)
-    elif objective.traffic in SIMULATES:
-        wants_trace = objective.traffic is TrafficUse.TRACE
-        traffic = _placed(workload, problem).traffic_on(problem.fabric, units, not wants_trace)
-        if isinstance(traffic, Trace) != wants_trace:
-            example = "shift" if wants_trace else "uniform"
-            raise InputError(
-                f"{objective.name} cannot be measured under this traffic. Use completion-time with "
-                "a trace or a collective, and throughput or latency with a pattern or matrix. An "
-                f'objective may have its own, such as traffic = "{example}".'
-            )
-    elif workload.name != "uniform":
-        # Uniform traffic fits any fabric, and asking for a huge twin torus would build it.
-        _placed(workload, problem).as_given(problem.fabric)
+    # Uniform traffic fits any fabric, and asking for a huge twin torus would build it.
+    if workload.name != "uniform" or objective.traffic in (TrafficUse.PHASES, *SIMULATES):
+        objective.check_traffic(_placed(workload, problem), problem.fabric, units)

@@ -25,8 +25,10 @@ def with_files(tables: Any, folder: Path, key: str = "") -> Any:
     """
     name = plain_key(key).rpartition(".")[2]
     if name == "problem" and is_users_problem(tables):
+        own = getattr(getattr(tables.get("kind"), "Options", None), "model_fields", {})
+        ours = {"fabric", *({"traffic", "mapping"} - own.keys())}
         return {
-            key: with_files(value, folder, key) if plain_key(key) == "fabric" else value
+            key: with_files(value, folder, key) if plain_key(key) in ours else value
             for key, value in tables.items()
         }
     if isinstance(tables, Mapping) and name not in OWN_KEYS:

@@ -11,12 +11,14 @@ import numpy as np
 from optnet.campaign.read.settings import ConstraintSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.evaluators.commands import ARGUMENTS
+from optnet.evaluators.formulas import FIGURES
 from optnet.evaluators.registry import OBJECTIVE_REGISTRY
 from optnet.helpers.errors import InputError, located, suggest
 from optnet.helpers.validation import validated
-from optnet.parameters.combinations import Combinations, Rows
+from optnet.parameters.combinations import Combinations
+from optnet.parameters.declarations import check_genes, declared_parameter
 from optnet.parameters.formulas import Formula
-from optnet.parameters.ranges import Choices, Parameter, Range
+from optnet.parameters.parameter import Parameter, Rows
 from optnet.parameters.texts import check_names, check_names_none, names_in
 
 MOST_PARAMETERS = 64
@@ -45,8 +47,9 @@ def read_combinations(source: CampaignSource) -> Combinations:
             check_names(value, parameters)
     _check_fixed_texts(source, parameters)
     with located(place):
+        check_genes(sum(one.width for one in parameters.values()))
         combinations = Combinations(parameters)
-    combinations.limits = list(_limits(source, combinations))
+    combinations.set_limits(_limits(source, combinations))
     combinations.conditional = set().union(*combinations.named_by.values()) - _used(source, table)
     return combinations
 
@@ -80,6 +83,8 @@ def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
 
     A user's function or program may read all of them.
     """
+    if source.table("problem").get("design"):
+        return set(names)
     used = names_in([value for _, value in _texts(source)])
     for _, row in (one for heading in _MEASURED for one in _rows(source, heading)):
         if isinstance(formula := row.get("formula"), str):
@@ -97,12 +102,9 @@ def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Pa
             f"{place()}: a parameter's name is letters, digits and underscores, and no reserved "
             f"word such as {', '.join(ARGUMENTS)}, if or lambda. Rename it."
         )
-    if isinstance(values, Mapping):
-        is_whole = not any(isinstance(one, float) for one in values.values())
-        return validated(Range, values, place).parameter(is_whole)
     with located(place()):
         check_names(values, names)
-        return Choices(values if isinstance(values, list) else [values])
+    return declared_parameter(values, place)
 
 
 def _rows(source: CampaignSource, heading: str) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -126,14 +128,16 @@ def _texts(source: CampaignSource) -> Iterator[tuple[tuple[Any, ...], Any]]:
 
 def _limits(source: CampaignSource, combinations: Combinations) -> Iterator[Formula]:
     """Yield the constraints that are formulas, each written as a condition that must hold."""
-    first_values = combinations.values(np.zeros(len(combinations.parameters), int))
+    first_values = combinations.values(combinations.first)
     for keys, row in _rows(source, "constraint"):
         table = validated(ConstraintSettings, row, partial(source.place, *keys))
         if table.formula is None:
             continue
         with located(source.place(*keys, "formula")):
             formula = Formula(table.formula)
-            formula.check_names(combinations.parameters)
+            formula.check_names([*combinations.parameters, *FIGURES])
+            if not set(formula.names) <= combinations.parameters.keys():
+                continue  # It needs the design, so only the evaluator can tell.
             formula.value(first_values)
             if formula.is_condition and table.at_least == 1:
                 yield formula
@@ -158,7 +162,7 @@ def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[
     That is the `start` if there is one, and else the middle of the space and then random others.
     """
     if (start := source.table("problem").get("start")) is not None:
-        yield np.array(_row_of(source, start, combinations))
+        yield _row_of(source, start, combinations)
         return
     rng = np.random.default_rng(0)
     middle = combinations.repaired(combinations.middle[None], rng)
@@ -171,28 +175,25 @@ def first_tries(source: CampaignSource, combinations: Combinations) -> Iterator[
 def variants_of(combinations: Combinations, row: Rows) -> list[dict[str, Any]]:
     """Return the combinations that differ from `row` in one parameter that has few values."""
     variants = []
-    for column, size in enumerate(combinations.sizes.tolist()):
-        if size > MOST_VARIANTS:
+    for name, parameter in combinations.parameters.items():
+        if parameter.count > MOST_VARIANTS:
             continue
-        for index in range(size):
+        for genes in parameter.numbered(np.arange(parameter.count)):
             changed = row.copy()
-            changed[column] = index
+            changed[combinations.places[name]] = genes
             variants.append(combinations.values(changed))
     return variants
 
 
-def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> list[int]:
+def _row_of(source: CampaignSource, start: Any, combinations: Combinations) -> Rows:
     """Turn the values in the table `start` into a row of indices, or refuse them."""
     parameters = combinations.parameters
-    row = []
     with located(source.place("problem", "start")):
         given = start if isinstance(start, Mapping) else {}
         for name in given:
             if name not in parameters:
                 raise InputError(f"there is no parameter '{name}'. {suggest(name, parameters)}")
-        for name, parameter in parameters.items():
-            if not isinstance(given.get(name), bool | int | float | str):
+        for name in parameters:
+            if not isinstance(given.get(name), bool | int | float | str | list):
                 raise InputError(f"{name} has no value. Write it like start = {{ {name} = 2 }}.")
-            with located(name):
-                row.append(parameter.index_of(given[name]))
-    return row
+        return combinations.row_of(given)

@@ -168,7 +168,9 @@ def _plan_at(source: CampaignSource, usual: _UsualCombination) -> Plan:
             kind.simulated_driver if is_simulated else kind.counted_driver
         )
         driver = _find_driver(source, settings, plugins)
-        problem = _create_problem(kind, options, _context(source, settings, options, goals, usual))
+        problem = _create_problem(
+            kind, options, _context(source, settings, options, goals, usual, plugins)
+        )
         goals.check_against(problem)
         with located(source.place("search", "driver")):
             check_abilities(driver, problem)
@@ -218,6 +220,7 @@ def _context(
     options: ProblemOptions,
     goals: CampaignGoals,
     usual: _UsualCombination,
+    plugins: Plugins,
 ) -> ProblemContext:
     """Gather what the problem is told about its campaign."""
     # The keys of a user's problem mean whatever the user likes.
@@ -237,6 +240,7 @@ def _context(
         ),
         earlier_run=earlier,
         given=source.given,
+        plugins=plugins,
         settings=settings.simulation,
         redraws=settings.evaluator.redraw,
         combinations=usual.combinations,

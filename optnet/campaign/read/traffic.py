@@ -163,7 +163,7 @@ def read_default_traffic(
 ) -> DefaultTraffic:
     """Read the default from [problem] or [simulation], and refuse two that differ.
 
-    The keys of a user's problem are its own, so then only [simulation] counts.
+    If a user's problem has its own keys of those names, only [simulation] counts.
     """
     name = None if simulation.traffic.strip().lower() == UNIFORM else simulation.traffic
     mapping = simulation.mapping

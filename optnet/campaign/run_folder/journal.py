@@ -14,7 +14,13 @@ from optnet.helpers.errors import InputError, StorageError
 JOURNAL = "journal.jsonl"
 LONGEST_LISTED_GENOME = 256  # Longer ones appear by their hash alone.
 _KEYS = [field.name for field in fields(Score) if field.name != "outcome"]
-_RARE = ("is_invalid", "is_repeat", "parameters", "notes")  # left out where they are empty
+_RARE = (
+    "is_invalid",
+    "is_repeat",
+    "parameters",
+    "notes",
+    "identity",
+)  # left out where they are empty
 
 
 class JournalEntry(NamedTuple):
@@ -85,7 +91,7 @@ class JournalWriter:
 
     def record(self, round_number: int, elapsed: float, evaluation: Evaluation) -> None:
         """Append a line for one evaluation."""
-        genome, key, score, _ = evaluation
+        genome, key, score = evaluation.genome, evaluation.key, evaluation.score
         when = {"number": self.length, "round": round_number, "elapsed": round(elapsed, 3)}
         entry = {**when, "key": key, **vars(score)}
         entry = {name: value for name, value in entry.items() if value or name not in _RARE}

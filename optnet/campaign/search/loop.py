@@ -1,10 +1,10 @@
 """The search: ask the driver, improve and score its proposals, record them, tell the driver."""
 
 import math
+import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -237,9 +237,10 @@ class Search:
         combinations = self.plan.problem.combinations
         if combinations is None:
             return False
-        is_small = combinations.count <= (self.budget.evaluations or MOST_LISTED)
         is_free = DRIVERS.is_built_in(self.budget.driver) and not self.driver.state.exhausted
-        return is_small and is_free and not (self.position.is_listing or self.gave_up)
+        if not is_free or self.position.is_listing or self.gave_up:
+            return False
+        return combinations.has_at_most(self.budget.evaluations or MOST_LISTED)
 
     def _list_the_rest(self) -> None:
         """Replace the driver by one that tries every design in turn."""
@@ -252,6 +253,19 @@ class Search:
         return self.position.stale_rounds >= STALE_ROUNDS and (
             self.position.stale_proposals >= STALE_PROPOSALS or self.driver.proposals_are_costly
         )
+
+    @property
+    def notes_on_ending(self) -> list[str]:
+        """Why the search has ended with some of its budget left, unless its status tells."""
+        if self.progress >= 1 or self.gave_up or self.status in ("optimal", "infeasible"):
+            return []
+        if self.driver.state.exhausted:
+            reason = "it had tried every design"
+        elif not self.best or self.best.cost[0]:
+            reason = "its driver found no design within the limits, and no new one to try"
+        else:
+            reason = "its driver found no new design to try. Another driver may find some"
+        return [f"The search ended before its budget was spent, since {reason}."]
 
     def _has_ended(self) -> bool:
         """Whether the search is stale, has a proof, has given up, or has spent its budget."""
@@ -368,14 +382,15 @@ class Search:
     def _with_cost(self, evaluation: Evaluation) -> Scored:
         """Pair an evaluation's genome with its cost: the excess over the limits, the goals, and a
         tie-break."""
-        genome, _, score, _ = evaluation
+        genome, score = evaluation.genome, evaluation.score
         tie_break = float(self.plan.problem.tie_break(genome))
         return Scored(genome, (score.excess, *self.plan.costs_of(score.values), tie_break))
 
     def _enter_among_leaders(self, evaluation: Evaluation) -> Scored:
         """Offer a scored design to the leaders, and return it with its cost for the driver."""
         scored = self._with_cost(evaluation)
-        self.leaders.add(scored, evaluation.score)
+        if not evaluation.is_twin:
+            self.leaders.add(scored, evaluation.score)
         if self.best is scored:
             self._save_if_due()
         # A user's driver may change what it is told.
@@ -388,7 +403,7 @@ class Search:
         copy = replace(
             state,
             kept=[*state.kept],
-            notes=deepcopy(state.notes),
+            notes=pickle.loads(pickle.dumps(state.notes)),  # This is far quicker than deepcopy.
             bounds={**state.bounds},
             optima={**state.optima},
         )

@@ -16,6 +16,12 @@ from pydantic import Field
 from scipy.spatial.distance import cdist
 
 from optnet.designs.design import Design
+from optnet.designs.searched import (
+    CLOSING_SHARE,
+    balanced_demand,
+    quickly_searched,
+    searched_for_longer,
+)
 from optnet.designs.usual import usual_design
 from optnet.evaluators.builtin import DIAMETER, MEAN_DISTANCE, mean_distance_of
 from optnet.evaluators.goal import Goal
@@ -41,12 +47,8 @@ from optnet.problems.campaign_problem import (
 from optnet.problems.context import ProblemContext
 from optnet.routing.layering import Layering, checked_genome, pack, unpack
 from optnet.routing.search.layers import layering_of
-from optnet.routing.search.routes import search_routes
 from optnet.routing.search.starts import quick_start
-from optnet.routing.search.task import WORK_PER_EFFORT
-from optnet.routing.search.weights import whole_weights
 from optnet.routing.tables import MAX_DATA_LANES
-from optnet.routing.trees import pair_demand
 from optnet.searches.space import Ability, Genome, Model, Step
 from optnet.store.folders import Draft
 
@@ -56,12 +58,9 @@ MOST_LISTED = 10  # switches
 MOST_MODELLED = 24  # switches
 RANDOM_BASELINES = 3
 CONNECTING_TRIES = 50
-# This is the work for each unit of effort. A small fabric needs less, by its ports or its table.
+# This is the work for each unit of effort. A small fabric needs less, by its ports.
 ANNEALING_WORK = 1e9
 ANNEALING_PER_PORT = 2e6
-ROUTING_WORK = 1e7
-ROUTING_PER_ENTRY = 1500
-CLOSING_FACTOR = 30  # times that work, for the winner's routes
 
 
 class CablingOptions(TrafficOptions):
@@ -82,7 +81,7 @@ class Cabling(CampaignProblem, RefinesWinner):
     figures = (MEAN_DISTANCE.name, DIAMETER.name, "max-load", "lanes")
     output_files = (CABLES,)
     can_improve = improves_in_threads = True
-    refining_share = 0.15
+    refining_share = CLOSING_SHARE
 
     def __init__(self, options: CablingOptions, context: ProblemContext) -> None:
         super().__init__(options, context)
@@ -139,10 +138,7 @@ class Cabling(CampaignProblem, RefinesWinner):
     def _demand(self) -> Array:
         """[destination host, switch] -> the traffic that routes are balanced for, in whole
         numbers."""
-        workload, fabric = self._context.workload, self.fabric
-        is_fixed = workload and not (workload.is_random and self._context.has_moving_traffic)
-        demand = workload.demand_on(fabric) if workload and is_fixed else pair_demand(fabric)
-        return whole_weights([demand]).demand
+        return balanced_demand(self.fabric, self._context.steady_workload)
 
     @cached_property
     def _weights(self) -> Array:
@@ -186,25 +182,14 @@ class Cabling(CampaignProblem, RefinesWinner):
         self, fabric: Fabric, factor: float, deadline: float, seed: Any = 0
     ) -> Layering:
         """Search a routing for `fabric`, with `factor` times the usual work."""
-        entries = fabric.host_count * fabric.switch_count
-        work = factor * self.options.effort * min(ROUTING_WORK, ROUTING_PER_ENTRY * entries)
-        found = search_routes(
-            fabric,
-            "max-load",
-            traffic=self._demand,
-            lanes=self._lanes,
-            start=quick_start(fabric, self._demand, self._lanes).on(fabric),
-            seed=seed,
-            effort=work / WORK_PER_EFFORT,
-            deadline=deadline,
-        )
+        effort = factor * self.options.effort
+        found = quickly_searched(fabric, self._demand, self._lanes, effort, deadline, seed)
         return layering_of(found)
 
     def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
         """Search the routes of the winning cabling for longer, and keep them if the load falls."""
-        routes = self._search_routes(design.fabric, max(1, CLOSING_FACTOR * share), deadline)
-        found = Design.of(routes.on(design.fabric))
-        return min(design, found, key=lambda one: one.peak_load(self._demand))
+        effort = self.options.effort
+        return searched_for_longer(design, self._demand, self._lanes, effort, deadline, share)
 
     def tie_break(self, genome: Genome) -> float:
         """The mean distance, unless that is a goal.

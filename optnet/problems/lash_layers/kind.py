@@ -98,14 +98,11 @@ def _task_of(options: LashOptions, context: ProblemContext) -> SearchTask:
         for one in context.constraints
         if one.at_most < math.inf and (one.goal.measures(MAX_LOAD) or one.goal.measures(SLOWDOWN))
     ]
-    workload = context.workload
-    # Routes that were balanced for one draw of random traffic would be poor on the next seed.
-    is_one_draw = context.has_moving_traffic and workload is not None and workload.is_random
     return SearchTask(
         [_target_of(goal) for goal in context.goals],
         lanes=options.lanes,
         detours=options.detours,
-        traffic=None if is_one_draw else workload,
+        traffic=context.steady_workload,
         load_cap=options.load_cap,
         cap_traffic=context.default_workload,
         limits=limits,

@@ -1,5 +1,6 @@
 """The problem `parameters`: a genome picks their values, which fill the campaign's texts."""
 
+import ast
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -9,22 +10,41 @@ from itertools import islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from optnet.designs.design import HARDWARE, Design
 from optnet.designs.routings import design_for
+from optnet.designs.searched import (
+    CLOSING_SHARE,
+    balanced_demand,
+    quickly_searched,
+    searched_for_longer,
+)
 from optnet.designs.usual import usual_design
 from optnet.helpers.arrays import whole_numbers
-from optnet.helpers.errors import InputError, InvalidDesign, located
+from optnet.helpers.errors import InputError, InvalidDesign, describe, located
 from optnet.helpers.files.inputs import note_input
 from optnet.helpers.outputs import Output, Remark
-from optnet.helpers.user_code.registry import Plugins
+from optnet.helpers.user_code.registry import Plugins, Registry
 from optnet.helpers.validation import validated
 from optnet.network.fabric import Fabric
-from optnet.parameters.combinations import DRAWS
 from optnet.parameters.texts import described, filled, filled_text, names_in
-from optnet.problems.campaign_problem import CampaignProblem, ProblemKind, TrafficOptions
+from optnet.problems.campaign_problem import (
+    CampaignProblem,
+    ProblemKind,
+    RefinesWinner,
+    TrafficOptions,
+)
 from optnet.problems.context import ProblemContext
+from optnet.problems.findings import Findings
+from optnet.problems.parameters.building import DesignFunction
+from optnet.problems.parameters.effects import (
+    IdleParameters,
+    ParameterEffects,
+    effects_of_parameters,
+)
 from optnet.routing.base import Routing
+from optnet.routing.tables import MAX_DATA_LANES
 from optnet.searches.space import Ability, Genome, Model
 from optnet.store.folders import Draft
 
@@ -32,13 +52,18 @@ MOST_LISTED = 10**8
 MOST_TEXTS_WATCHED = 1000
 ROUTINGS_KEPT, LARGEST_KEPT = 64, 10**6  # table entries
 START = "start"  # the baseline of the combination in use
+NO_FABRIC = "switch:2"  # It stands in where a program's own model, or a function, needs none.
+DESIGN_FUNCTIONS = Registry("design", {})
 
 
 class ParameterOptions(TrafficOptions):
     """The keys of [problem] for `parameters`."""
 
-    fabric: str = "switch:2"  # a program's own model may need none
+    fabric: str = NO_FABRIC
+    design: str | None = None  # a function that builds the fabric or the whole design
     routing: str | None = None
+    lanes: int = Field(default=1, ge=1, le=MAX_DATA_LANES)  # of routes that are searched
+    effort: float = Field(default=1.0, gt=0, le=10**6)  # of that search
     parameters: dict[str, Any]
     start: dict[str, Any] | None = None  # the combination in use, which is the baseline
 
@@ -54,8 +79,11 @@ class Preset(NamedTuple):
     figures: tuple[str, ...]
 
 
-class Parameters(CampaignProblem):
-    """A genome holds the index of each parameter's value, and the values name a design."""
+class Parameters(CampaignProblem, RefinesWinner):
+    """A genome holds the genes of all parameters. Their values name a design, or build one."""
+
+    refining_share = 0.0
+    _function: DesignFunction | None = None
 
     def __init__(
         self, options: ParameterOptions, context: ProblemContext, preset: Preset | None = None
@@ -69,7 +97,10 @@ class Parameters(CampaignProblem):
         self._given = context.given
         self._settings = context.settings
         self._varied = context.varied_settings
+        self._goals = list(context.goals)
         self._first_goal = None if context.pareto else context.goals[0]
+        self._workload = context.steady_workload
+        self._lanes = min(options.lanes, context.most_lanes or options.lanes)
         self._routed: dict[tuple[str, str], Design] = {}
         self._preset = preset
         if preset:
@@ -78,10 +109,87 @@ class Parameters(CampaignProblem):
             self.figures = preset.figures
         else:
             self.baseline_in_use = START
-            self._check_texts(context)
+            if options.design:
+                self._check_function(context)
+            else:
+                self._check_texts(context)
+        # The user's code may read every parameter, so none can be known to have no effect.
+        has_users_code = any(goal.objective.is_plugin for goal in context.measured)
+        has_conditions = any(self._space.named_by.values())
+        self.repeats_designs = bool(options.design) or (has_users_code and has_conditions)
+
+    def _check_function(self, context: ProblemContext) -> None:
+        """Find the user's function, and build the usual combination's design with it."""
+        options, values = self.options, self._space.values(self._usual)
+        self.runs_users_code = True
+        with located(context.place("design")):
+            found = context.plugins.find(DESIGN_FUNCTIONS, options.design)
+            self._function = DesignFunction(found, self._space.parameters)
+        if self._function.takes_fabric != (options.fabric != NO_FABRIC):
+            raise InputError(
+                f"{context.place('design')}: give both the key fabric and a function with an "
+                "argument of that name, or neither."
+            )
+        with located(context.place("design")):
+            try:
+                built = self._built(values)
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"the function fails ({describe(error)}). Correct that."
+                ) from error
+        self.fabric = built.fabric if isinstance(built, Design) else built
+        if isinstance(built, Design) and options.routing:
+            raise InputError(
+                f"{context.place('routing')}: the function gives a design, which has its routing. "
+                "Remove this."
+            )
+        if options.routing:
+            with located(context.place("routing")):
+                self._route(self.fabric, filled_text(options.routing, values))
+        elif not isinstance(built, Design):
+            self.refining_share = CLOSING_SHARE
+        self._watch_files(set(self._fillings(options.routing or "")), context)
+
+    def _built(self, values: Mapping[str, Any]) -> Fabric | Design:
+        """Call the user's function on these values."""
+        assert self._function is not None
+        fabric = None
+        if self._function.takes_fabric:
+            fabric = self._read_fabric(filled_text(self.options.fabric, values))
+        return self._function(values, fabric)
+
+    def _built_design(self, values: Mapping[str, Any]) -> Design:
+        """Return the design that the function gives, or its fabric with routes."""
+        built = self._built(values)
+        if isinstance(built, Design):
+            return built
+        if self.options.routing:
+            return self._route(built, filled_text(self.options.routing, values))
+        demand = self._demand_on(built, values)
+        return Design.of(quickly_searched(built, demand, self._lanes, self.options.effort))
+
+    def _demand_on(self, fabric: Fabric, values: Mapping[str, Any]) -> Any:
+        return balanced_demand(fabric, self._workload and self._workload.filled(values))
+
+    def refined(self, design: Design, deadline: float, share: float = 1) -> Design:
+        """Search the routes of the winner for longer, if they were searched."""
+        if not self.refining_share:
+            return design
+        demand = self._demand_on(design.fabric, design.parameters)
+        return searched_for_longer(
+            design, demand, self._lanes, self.options.effort, deadline, share
+        )
 
     def _check_texts(self, context: ProblemContext) -> None:
         """Load and route the usual combination's fabric, and note the files that texts name."""
+        for key in ("lanes", "effort"):
+            if getattr(self.options, key) != 1:
+                raise InputError(
+                    f"{context.place(key)}: this is for the routes that are searched for a design "
+                    "function's fabric. Remove it."
+                )
         values = self._space.values(self._usual)
         routing = self.options.routing or ""
         with located(context.place("fabric")):
@@ -104,12 +212,17 @@ class Parameters(CampaignProblem):
         """
         space, named = self._space, names_in(text)
         named = named.union(*(space.named_by[name] for name in named))
+        named = {name for name in named if space.parameters[name].width == 1}  # No list is a file.
         indices = (
-            range(min(one.size, MOST_TEXTS_WATCHED)) if name in named else [usual]
-            for (name, one), usual in zip(space.parameters.items(), self._usual, strict=True)
+            range(min(one.count, MOST_TEXTS_WATCHED)) if name in named else [0]
+            for name, one in space.parameters.items()
         )
-        for row in islice(product(*indices), MOST_TEXTS_WATCHED):
-            yield filled_text(text, space.values(np.array(row)))
+        for numbers in islice(product(*indices), MOST_TEXTS_WATCHED):
+            row = self._usual.copy()
+            for name, number in zip(space.parameters, numbers, strict=True):
+                if name in named:
+                    row[space.places[name]] = number
+            yield filled_text(text, space.values(row))
 
     def _watch_files(self, routings: set[str], context: ProblemContext) -> None:
         """Note as inputs the files that the campaign's texts can name.
@@ -128,7 +241,9 @@ class Parameters(CampaignProblem):
         values = self._space.values(genome)
         try:
             hardware = self._hardware(values)
-            routed = self._routed_design(values)
+            routed = self._built_design(values) if self._function else self._routed_design(values)
+            if self._function:
+                hardware = {**routed.hardware, **hardware}
             return Design(None, routed.routing, routed.placement, hardware, values)
         except InputError as error:
             raise InvalidDesign(f"with {described(values)}: {error}") from None
@@ -174,6 +289,10 @@ class Parameters(CampaignProblem):
             return []
         return [Remark(text=f"Use it as: --routing {self._preset.routing_for(design.parameters)}")]
 
+    def closing_outputs(self, findings: Findings) -> list[Output]:
+        goals = self._goals if self._first_goal is None else [self._first_goal]
+        return effects_of_parameters(self._space, findings, goals)
+
     def admits(self, design: Design) -> bool:
         return design.parameters.keys() == self._space.parameters.keys()
 
@@ -210,21 +329,21 @@ class Parameters(CampaignProblem):
         indices = whole_numbers(genome, "a genome", sizes.shape, np.int64, int(sizes.max()))
         if (indices >= sizes).any():
             raise InputError(f"a genome's choices must lie below {sizes.tolist()}.")
+        if not self._space.holds(indices):
+            raise InputError("this genome breaks a structure. Start from sample, mutate or cross.")
         return indices.astype(self._space.index_type)
 
     def sample(self, rng: np.random.Generator) -> Genome:
         return self._space.samples(1, rng)[0]
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        near = self._space.neighbours(np.tile(genome, (DRAWS, 1)), rng)
-        return self._space.first_within(near, rng)
+        return self._space.neighbour_within(genome, rng)
 
     def cross(self, mother: Genome, father: Genome, rng: np.random.Generator) -> Genome:
-        children = np.where(rng.random((DRAWS, len(mother))) < 0.5, mother, father)
-        return self._space.first_within(children, rng)
+        return self._space.child_within(mother, father, rng)
 
     def why_unable(self, ability: Ability) -> str | None:
-        if ability is Ability.LISTING and self._space.count > MOST_LISTED:
+        if ability is Ability.LISTING and not self._space.has_at_most(MOST_LISTED):
             return f"these parameters have more than {MOST_LISTED:,} combinations"
         return None
 
@@ -232,15 +351,23 @@ class Parameters(CampaignProblem):
         return self._space.every_row()
 
     def model(self, rng: np.random.Generator) -> Model:
-        from optnet.problems.parameters.model import CombinationModel  # OR-Tools is slow to import
+        """Model all combinations. The model minimises the first goal, if that is a formula that
+        can be modelled."""
+        from optnet.parameters.model import CombinationModel  # OR-Tools is slow to import.
 
-        return CombinationModel(self._space).whole(self._first_goal)
+        goal, cost = self._first_goal, None
+        if goal and (formula := goal.objective.formula):
+            is_lowered = goal.direction == "min"
+            cost = formula.tree if is_lowered else ast.UnaryOp(ast.USub(), formula.tree)
+        model = CombinationModel(self._space, cost)
 
-    def model_around(self, genome: Genome, rng: np.random.Generator) -> Model:
-        from optnet.problems.parameters.model import CombinationModel
+        def read(solver: Any) -> Genome:
+            return self._space.plain(model.read(solver)[None])[0].astype(self._space.index_type)
 
-        (target,) = self._space.neighbours(genome[None], rng)
-        return CombinationModel(self._space).nearest(target, genome)
+        if not (goal and model.cost):
+            return Model(model.cp, model.with_bits(), read)
+        offset = model.cost.constant - model.cost.error
+        return Model(model.cp, model.with_bits(), read, goal.label, model.cost.unit, offset=offset)
 
 
 PARAMETERS = ProblemKind(
@@ -250,5 +377,6 @@ PARAMETERS = ProblemKind(
     "bayesian",
     "bayesian",
     has_parameters=True,
+    outputs=(ParameterEffects, IdleParameters),
     title="Parameters",
 )

@@ -20,9 +20,10 @@ from optnet import (
     simulate,
 )
 from optnet.parameters.formulas import Formula
+from optnet.parameters.parameter import FeatureGroup
 from optnet.parameters.ranges import Range
 from optnet.parameters.texts import filled
-from optnet.searches.gaussian_process import GaussianProcess
+from optnet.searches.gaussian_process import GaussianProcess, distances
 from tests.support import journal
 
 DRIVERS = ["bayesian", "local", "genetic", "cpsat", "random", "exhaustive"]
@@ -83,7 +84,7 @@ def test_the_default_driver_closes_in_on_reals_of_any_scale():
 def test_proposals_keep_tight_linear_constraints(driver):
     space = {name: {"from": 0, "to": 500} for name in "abc"} | {"r": {"from": 0.0, "to": 1.0}}
     limits = ["a + 2 * b + c == 700", "0.1 < r <= a / 1000"]
-    tables = campaign(space, "a * b - r", limits=limits, driver=driver, evaluations=12)
+    tables = campaign(space, "sqrt(a * b) - r", limits=limits, driver=driver, evaluations=12)
     history = run_campaign(tables, jobs=1).history
     assert len(history) == 12
     for row in history:
@@ -244,8 +245,9 @@ def test_steps_are_the_decimals_that_were_written():
 def test_the_process_has_the_gradient_of_its_posterior():
     rng = np.random.default_rng(0)
     points, values = rng.random((12, 2)).round(1), rng.normal(size=12)
-    model = GaussianProcess(points, values, np.array([True, False]), None)
-    gaps = np.stack([model._squared_gaps(points, points, n) for n in range(2)], axis=-1)
+    groups = [FeatureGroup(points[:, :1], is_ordered=True), FeatureGroup(points, is_ordered=False)]
+    model = GaussianProcess(groups, values, None)
+    gaps = np.stack([distances(group, group) for group in groups], axis=-1)
     at = rng.normal(size=4)
     base, gradient = model._negative_log_posterior(at, gaps, values)
     moved = [model._negative_log_posterior(at + 1e-6 * step, gaps, values)[0] for step in np.eye(4)]

@@ -4,14 +4,24 @@ import ast
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Protocol
 
 from optnet.helpers.errors import InputError
 from optnet.parameters.arithmetic import ROUNDING, as_written
-from optnet.parameters.combinations import Combinations
 from optnet.parameters.formulas import value_of, variables_in
-from optnet.parameters.ranges import EqualSteps, Parameter
+from optnet.parameters.ranges import EqualSteps, Scalar
 
 LARGEST_SUM = 2**53  # The solver works in floats too, and they count exactly up to here.
+
+
+class Terms(Protocol):
+    """The quantities that a sum may consist of."""
+
+    scalars: dict[str, Scalar]  # by name
+
+    def spelt_out(self, node: ast.expr) -> ast.expr | None:
+        """Restate a node that is not linear in the parameters in terms of `scalars`, if that can
+        be done. A list stands for the sum of its entries."""
 
 
 @dataclass(frozen=True)
@@ -43,25 +53,25 @@ class _Linear:
         size = abs(factor) * self.size
         return _Linear(factors, factor * self.constant, size, self.is_exact and is_exact)
 
-    def plus(self, other: "_Linear") -> "_Linear":
-        factors = {
-            name: self.factors.get(name, Fraction()) + other.factors.get(name, 0)
-            for name in self.factors | other.factors
-        }
-        is_exact = self.is_exact and other.is_exact
-        return _Linear(factors, self.constant + other.constant, self.size + other.size, is_exact)
+    def plus(self, *others: "_Linear") -> "_Linear":
+        factors, constant, size = dict(self.factors), self.constant, self.size
+        for other in others:
+            for name, factor in other.factors.items():
+                factors[name] = factors.get(name, Fraction()) + factor
+            constant, size = constant + other.constant, size + other.size
+        return _Linear(factors, constant, size, all(one.is_exact for one in (self, *others)))
 
 
-def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum | None:
+def whole_sum(left: ast.expr, right: ast.expr, terms: Terms) -> WholeSum | None:
     """Write left minus right as a sum of whole numbers, or return None if it is not linear."""
-    linear = _linear(ast.BinOp(left, ast.Sub(), right), space)
+    linear = _linear(ast.BinOp(left, ast.Sub(), right), terms)
     if linear is None:
         return None
     constant = linear.constant
     amounts: dict[str, list[Fraction]] = {}
     repeats: dict[str, int] = {}
     for name, factor in linear.factors.items():
-        parameter = space.parameters[name]
+        parameter = terms.scalars[name]
         if isinstance(parameter, EqualSteps):
             constant += factor * as_written(parameter.first)
             amounts[name] = [factor * as_written(parameter.step)]
@@ -70,7 +80,7 @@ def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum 
             amounts[name] = [factor * as_written(parameter.value(n)) for n in range(parameter.size)]
             repeats[name] = 1
     largest = sum(max(map(abs, amounts[name])) * repeats[name] for name in amounts)
-    unit = _common_measure([amount for some in amounts.values() for amount in some])
+    unit = common_measure([amount for some in amounts.values() for amount in some])
     error = Fraction() if linear.is_exact else 2 * Fraction(ROUNDING) * linear.size
     if largest / unit > LARGEST_SUM:
         unit = Fraction(largest, LARGEST_SUM)
@@ -79,26 +89,33 @@ def whole_sum(left: ast.expr, right: ast.expr, space: Combinations) -> WholeSum 
     return WholeSum(multiples, unit, constant, error)
 
 
-def _common_measure(amounts: list[Fraction]) -> Fraction:
+def common_measure(amounts: list[Fraction]) -> Fraction:
     """Return the largest fraction of which all `amounts` are whole multiples."""
     numerator = math.gcd(*(amount.numerator for amount in amounts)) or 1
     return Fraction(numerator, math.lcm(*(amount.denominator for amount in amounts)))
 
 
-def _linear(node: ast.expr, space: Combinations) -> _Linear | None:
-    """Return a formula's tree as a linear form, or None if it is not linear."""
-    if not variables_in(node):
-        return _constant(node)
+def _linear(node: ast.expr, terms: Terms) -> _Linear | None:
+    """Return a formula's tree as a linear form, or None if it has none."""
     match node:
-        case ast.Name(name):
-            return _variable(name, space.parameters[name])
+        case ast.List(entries):
+            parts = [_linear(entry, terms) for entry in entries]
+            zero = _Linear({}, Fraction(), Fraction(), is_exact=True)
+            return None if None in parts else zero.plus(*filter(None, parts))
+        case _ if not variables_in(node):
+            return _constant(node)
+        case ast.Name(name) if name in terms.scalars:
+            return _variable(name, terms.scalars[name])
         case ast.UnaryOp(ast.USub(), operand):
-            return _linear(ast.BinOp(ast.Constant(0), ast.Sub(), operand), space)
+            return _linear(ast.BinOp(ast.Constant(0), ast.Sub(), operand), terms)
         case ast.BinOp(left, operator, right):
-            a, b = _linear(left, space), _linear(right, space)
-            if a is not None and b is not None:
-                return _combined(a, operator, b)
-    return None
+            a, b = _linear(left, terms), _linear(right, terms)
+            if a is None or b is None:
+                return None
+            if combined := _combined(a, operator, b):
+                return combined
+    spelt_out = terms.spelt_out(node)
+    return _linear(spelt_out, terms) if spelt_out else None
 
 
 def _constant(node: ast.expr) -> _Linear | None:
@@ -112,7 +129,7 @@ def _constant(node: ast.expr) -> _Linear | None:
     return _Linear({}, Fraction(value), abs(Fraction(value)), not isinstance(value, float))
 
 
-def _variable(name: str, parameter: Parameter) -> _Linear | None:
+def _variable(name: str, parameter: Scalar) -> _Linear | None:
     """Return the linear form of one parameter, or None if its values are not ordered numbers."""
     if not parameter.is_ordered:
         return None
