@@ -104,6 +104,11 @@ class Formula:
         tree = self.tree
         return isinstance(getattr(tree, "op", tree), ast.Compare | ast.And | ast.Or | ast.Not)
 
+    @property
+    def takes_lists(self) -> bool:
+        """Whether it takes an element of a list, or looks into one."""
+        return any(map(_takes_a_list, ast.walk(self.tree)))
+
     def check_names(self, known: Collection[str]) -> None:
         """Refuse the formula if it reads a parameter that is not among the `known`."""
         for name in self.names:
@@ -129,6 +134,12 @@ class Formula:
                 yield from (ast.Compare(left, [op], [right]) for (left, right), op in sides)
             else:
                 yield part
+
+
+def _takes_a_list(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+        return len(node.args) == 1 and node.func.id in FUNCTIONS_OF_LISTS
+    return isinstance(node, ast.Subscript | ast.In | ast.NotIn)
 
 
 def variables_in(tree: ast.expr) -> list[str]:

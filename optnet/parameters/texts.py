@@ -31,7 +31,8 @@ def _formula(braces: re.Match[str]) -> Formula | None:
     """Return the formula in a pair of braces, or None if they hold plain text or no name."""
     with suppress(InputError):
         if braces[2] and (formula := Formula(braces[2])).names:
-            return formula
+            is_shells = braces.string[: braces.start()].endswith("$")  # as in ${words[0]}
+            return None if is_shells and formula.takes_lists else formula
     return None
 
 

@@ -13,6 +13,7 @@ ACCEPTED = {
     ],
     "The problem does not search what the key asks for.": [
         r"problem\.(lanes|paths|site): unknown key",
+        r"problem\.lanes: this is for the routes that are searched",
         r"problem\.routing: .* Choose from: valiant",
     ],
     "The design has nothing of the kind that is asked for.": [

@@ -123,10 +123,9 @@ def test_a_change_that_an_earlier_release_left_half_done_is_finished(tmp_path):
 
 def test_a_gain_for_some_software_is_no_reason_to_slow_other_software():
     worn = load_fabric("fattree:k=8,n=2,failed=3")
-    for_mpich, for_nccl = (
-        search_routes(worn, traffic=ClusterTraffic([name]), effort=0.5)
-        for name in ("mpich", "nccl")
-    )
+    alone = {"max-load": 0}  # An even load would help the other patterns too.
+    for_mpich = search_routes(worn, traffic=ClusterTraffic(["mpich"]), weights=alone, effort=0.5)
+    for_nccl = search_routes(worn, traffic=ClusterTraffic(["nccl"]), effort=0.5)
     quality = Quality(worn, QUICK)
     ours, theirs = quality.figures(for_nccl), quality.figures(for_mpich)
     assert ours.mean() < 0.98 * theirs.mean() and ours[0] > 1.02 * theirs[0]

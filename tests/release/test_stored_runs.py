@@ -67,7 +67,8 @@ def test_it_opens_whole(optnet, stored):
         assert page.count("Not drawn") == page.count("is a trace")
 
 
-@each([folder for folder in CAMPAIGNS if folder not in WITH_OTHER_SCORES])
+# The run with a false proof has tried only designs that today's search does not come to.
+@each([one for one in CAMPAIGNS if one not in (*WITH_OTHER_SCORES, FORMAT_4 / "proven")])
 def test_its_scores_are_those_that_its_designs_get_today(optnet, stored):
     """The migrations write out the defaults that an old campaign had."""
     before = journal("run")

@@ -132,7 +132,7 @@ def scored(design, name):
     objective = OBJECTIVES[name]
     traffic = (
         "uniform"
-        if name in ("throughput", "total-throughput", "latency")
+        if name in ("throughput", "total-throughput", "latency", "flow-bound")
         else "shift:ranks=mapping,flits=1"
     )
     goal = Goal(name, objective, workloads=(Workload(traffic),))
@@ -173,6 +173,7 @@ def test_each_cell_is_right_or_refused(tmp_path, routing, spec, is_placed):
     )
     assert {name: found[name] for name in values} == pytest.approx(values, rel=1e-5)
     assert 0.1 < found["throughput"] <= 1.0001 * min(1, limit)
+    assert found["throughput"] <= found["flow-bound"] <= 1
     assert found["total-throughput"] > 0.85 * found["throughput"]
     assert found["completion-time"] >= 8 * (len(hosts) - 1)
     if links is not None:  # the closed form of an idle network

@@ -140,7 +140,7 @@ def test_a_rival_is_measured_on_what_it_can_be(optnet, mine):
     campaign = write_campaign("c.toml", "mesh:3x3", ["throughput"], rest=rest, evaluations=1)
     rivals = optnet("run", campaign, "--out", "o", "--json").json["baselines"]
     for name in ("ugal", "mine.py:west_first"):
-        assert rivals[name].keys() == {"throughput", "lanes"}
+        assert rivals[name].keys() == {"throughput", "flow bound", "lanes"}
     assert rivals["valiant"]["stretch"] > 1.5
     assert "ugal is not measured on max-load: ugal chooses" in optnet("resume", "o").out.replace(
         ", stretch", ""

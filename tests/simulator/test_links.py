@@ -231,7 +231,7 @@ def test_a_run_is_long_enough_for_packets_to_cross_long_links(delay):
 
 def test_a_latency_past_saturation_is_called_unsteady():
     assert "no steady value" in "".join(run_on("mesh:8", "latency", load=0.9).notes)
-    assert not run_on("mesh:8", "latency", load=0.2).notes
+    assert "no steady value" not in "".join(run_on("mesh:8", "latency", load=0.2).notes)
 
 
 def test_a_campaign_keeps_the_delays_that_a_specs_fabric_was_given():

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,15 @@ import numpy as np
 
 from optnet.campaign.read.source import is_users_problem
 from optnet.designs.loading import load_fabric
+from optnet.helpers.errors import InputError
 from optnet.helpers.files.arrays import is_array, saved_array
 from optnet.helpers.files.writing import saved_by_content
+from optnet.helpers.user_code.registry import Plugins
 from optnet.helpers.validation import OWN_KEYS, plain_key
 from optnet.network.fabric import Fabric
 from optnet.network.generators.specs import is_spec
+from optnet.problems.campaign_problem import TrafficOptions
+from optnet.problems.registry import find_problem
 
 INPUTS = "inputs"
 
@@ -25,8 +30,7 @@ def with_files(tables: Any, folder: Path, key: str = "") -> Any:
     """
     name = plain_key(key).rpartition(".")[2]
     if name == "problem" and is_users_problem(tables):
-        own = getattr(getattr(tables.get("kind"), "Options", None), "model_fields", {})
-        ours = {"fabric", *({"traffic", "mapping"} - own.keys())}
+        ours = ("fabric", "traffic", "mapping") if _takes_our_traffic(tables) else ("fabric",)
         return {
             key: with_files(value, folder, key) if plain_key(key) in ours else value
             for key, value in tables.items()
@@ -41,6 +45,17 @@ def with_files(tables: Any, folder: Path, key: str = "") -> Any:
     if name in ("traffic", "mapping") and is_array(tables):
         return saved_array(tables, name, folder.resolve())
     return tables
+
+
+def _takes_our_traffic(table: Mapping[str, Any]) -> bool:
+    """Whether the keys `traffic` and `mapping` of a user's problem are the campaign's."""
+    kind = next(value for key, value in table.items() if plain_key(str(key)) == "kind")
+    if not any(is_array(value) for value in table.values()):  # Nothing would have to be saved.
+        return False
+    with suppress(InputError):  # A faulty problem is refused later, with its place.
+        plugins = Plugins(given={str(kind): kind} if callable(kind) else {})
+        return issubclass(find_problem(plugins, str(kind)).Options, TrafficOptions)
+    return False
 
 
 def _is_the_same(fabric: Fabric, of_its_spec: Fabric) -> bool:

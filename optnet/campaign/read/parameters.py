@@ -19,7 +19,7 @@ from optnet.parameters.combinations import Combinations
 from optnet.parameters.declarations import check_genes, declared_parameter
 from optnet.parameters.formulas import Formula
 from optnet.parameters.parameter import Parameter, Rows
-from optnet.parameters.texts import check_names, check_names_none, names_in
+from optnet.parameters.texts import check_names, check_names_none, formulas_in, names_in
 
 MOST_PARAMETERS = 64
 TRIES = 40
@@ -49,9 +49,21 @@ def read_combinations(source: CampaignSource) -> Combinations:
     with located(place):
         check_genes(sum(one.width for one in parameters.values()))
         combinations = Combinations(parameters)
+    _check_lists_in_texts(source, combinations.values(combinations.first))
     combinations.set_limits(_limits(source, combinations))
     combinations.conditional = set().union(*combinations.named_by.values()) - _used(source, table)
     return combinations
+
+
+def _check_lists_in_texts(source: CampaignSource, values: Mapping[str, Any]) -> None:
+    """Refuse braces that take an element of what is no list, or one past a list's end."""
+    measured = (one for heading in _MEASURED for one in _rows(source, heading))
+    commands = (((*keys, "command"), row.get("command")) for keys, row in measured)
+    for keys, value in (*_texts(source), *commands):
+        for formula in formulas_in(value):
+            if formula.takes_lists and values.keys() >= set(formula.names):
+                with located(source.place(*keys)):
+                    formula.value(values)
 
 
 def _check_fixed_texts(source: CampaignSource, names: Collection[str]) -> None:

@@ -184,12 +184,11 @@ class Parameters(CampaignProblem, RefinesWinner):
 
     def _check_texts(self, context: ProblemContext) -> None:
         """Load and route the usual combination's fabric, and note the files that texts name."""
-        for key in ("lanes", "effort"):
-            if getattr(self.options, key) != 1:
-                raise InputError(
-                    f"{context.place(key)}: this is for the routes that are searched for a design "
-                    "function's fabric. Remove it."
-                )
+        if self.options.lanes != 1:
+            raise InputError(
+                f"{context.place('lanes')}: this is for the routes that are searched for a design "
+                "function's fabric. Write it into the routing, as in dor:lanes=4."
+            )
         values = self._space.values(self._usual)
         routing = self.options.routing or ""
         with located(context.place("fabric")):
