@@ -1,6 +1,7 @@
 """A seeded list of what happens to a subnet. It does not depend on the engine that routes."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import NamedTuple
 
 import networkx as nx
@@ -57,6 +58,7 @@ class Layout:
         self._leaves = {hardware.cables[host.port].node for host in self.hosts}
         levels = list(nx.bfs_layers(self._graph, sorted(self._leaves)))
         self.is_tree = len(levels) > 1
+        self._level = {node: number for number, level in enumerate(levels) for node in level}
         self.cables = [Part(*near) for near, _ in self._links]
         self.spines = [Part(node) for level in levels[1:] for node in sorted(level)]
         self.roots = [Part(node) for node in sorted(levels[-1])][: None if self.is_tree else 1]
@@ -70,6 +72,16 @@ class Layout:
             for near, far in self._ends.items()
             if Part(near.node) in parts or Part(*near) in parts
         }
+
+    def stays_a_tree(self, situation):
+        """Whether every two leaves still have a switch above them both."""
+        gone = self.cables_of(situation.unplugged + situation.drained)
+        upwards = nx.empty_graph(self._leaves, nx.DiGraph)
+        for near, far in self._links:
+            if Part(*far) not in gone:
+                upwards.add_edge(*sorted((near.node, far.node), key=self._level.get))
+        above = [nx.descendants(upwards, leaf) for leaf in self._leaves]
+        return self.is_tree and all(one & other for one, other in combinations(above, 2))
 
     def holds_together(self, situation):
         """Whether all leaves are joined without the drained parts, and no switch is stranded."""

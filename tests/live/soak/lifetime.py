@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from optnet.live.layout import FOUND
 from tests.live.soak.events import FABRIC_KINDS, draw_events
 from tests.live.soak.playing import lay_out, play
 from tests.live.soak.sites import PluginSite
@@ -73,7 +74,9 @@ def _sample(site):
         sample[f"{name}'s open files"] = process.num_fds()
         sample[f"{name}'s threads"] = process.num_threads()
     sizes, logs = [], []
-    for path in site.folder.rglob("*"):
+    # This is first written when a long search pays, which may be late. Then it is overwritten.
+    found = site.folder / FOUND
+    for path in set(site.folder.rglob("*")) - {found, found / "best.npz"}:
         with suppress(FileNotFoundError):  # A draft may be renamed meanwhile.
             (logs if path.name.startswith("engine.log") else sizes).append(path.stat().st_size)
     sample["files in the folder"] = len(sizes)

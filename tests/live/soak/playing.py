@@ -50,8 +50,9 @@ def _outcome(site, event):
     faults += [f"the status says: {words}" for words in false_status]
     if event.kind == "pull" and (verdict.routes_unplugged or verdict.multicast_unplugged):
         faults.append("pulling a drained part broke routes or multicast")
-    # Elsewhere a change of routes may leave the multicast tree no room.
-    had_to_change = event.kind == "drain" or verdict.multicast_unplugged or not site.layout.is_tree
+    # Off a tree, routes turn from down to up, and may leave the multicast tree no room.
+    is_tree = site.layout.stays_a_tree(event.after)
+    had_to_change = event.kind == "drain" or verdict.multicast_unplugged or not is_tree
     if verdict.multicast_cut_writes and not had_to_change:
         faults.append(f"a working multicast tree was cut for {verdict.multicast_cut_writes} writes")
     for part in event.after.drained:
