@@ -28,15 +28,31 @@ def test_each_planted_fault_is_caught_and_no_other(optnet, test):
     assert [problem.partition(":")[0] for problem in outcome.json["problems"]] == [test]
 
 
-CABLING = '[problem]\nkind = "cabling"\nfabric = "regular:switches=16,degree=3"\n'
+FABRICS_OF_MANY_SIZES = """
+[problem]
+kind = "parameters"
+design = "rings.py:build"
+routing = "updown"
+parameters = { size = { from = 4, to = 40 } }
+"""
+RING = """
+import networkx as nx
+
+def build(size):
+    ring = nx.cycle_graph(size)
+    nx.set_edge_attributes(ring, 3, "length")
+    return ring
+"""
+UNCHANGED_BY_ROUTES = ("mean-distance", "diameter", "flow-bound", "ports", "cables", "cable-length")
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 @pytest.mark.slow
 def test_every_built_in_objective_passes(optnet, name):
     flags = []
-    if name in ("mean-distance", "diameter"):  # which no routing changes
-        Path("c.toml").write_text(f'{CABLING}[[objective]]\nname = "{name}"\n')
+    if name in UNCHANGED_BY_ROUTES:
+        Path("rings.py").write_text(RING)
+        Path("c.toml").write_text(f'{FABRICS_OF_MANY_SIZES}[[objective]]\nname = "{name}"\n')
         flags = ["--campaign", "c.toml"]
     outcome = optnet("check", name, "--max-seconds", 60, "--json", *flags)
     assert (outcome.status, outcome.json["problems"]) == (0, [])
