@@ -83,7 +83,11 @@ def ports(design: Design, conditions: Conditions) -> float:
 
 def cable_length(design: Design, conditions: Conditions) -> float:
     """The metres of all cables between switches, from the times that a signal takes on them."""
-    fabric = design.fabric
+    return metres_of_cable(design.fabric)
+
+
+def metres_of_cable(fabric: Fabric) -> float:
+    """Sum the lengths of a fabric's cables, or raise `Unmeasurable` if one has none."""
     if not len(fabric.links):
         return 0
     switches, their_ports = fabric.links[:, :2].T
@@ -92,7 +96,8 @@ def cable_length(design: Design, conditions: Conditions) -> float:
         or not (times := fabric.port_delays["ns"][switches, their_ports]).all()
     ):
         raise Unmeasurable(
-            "some cables have no length. Give each link a length or a delay, or give positions"
+            "some cables have no length. Give each link a length or a delay in the fabric's file, "
+            "or give a cabling its positions"
         )
     # Delays are kept to seven digits.
     return float(f"{times.sum(dtype=float) / NS_PER_METRE:.6g}")
@@ -240,7 +245,7 @@ MEAN_DISTANCE = Objective("mean-distance", mean_distance, unit="links between tw
 DIAMETER = Objective("diameter", diameter, unit="links")
 CABLES = Objective("cables", cables, unit="cables between switches")
 PORTS = Objective("ports", ports, unit="switch ports")
-CABLE_LENGTH = Objective("cable-length", cable_length, unit="metres")
+CABLE_LENGTH = Objective("cable-length", cable_length, needs_lengths=True, unit="metres")
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,

@@ -31,7 +31,10 @@ def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
     formula.value({**parameters, **dict.fromkeys(figures, 1)})
     # Only a formula on the parameters alone can be worked out before a design is built.
     return Objective(
-        f"({text})", _Arithmetic(formula, figures), formula=None if figures else formula
+        f"({text})",
+        _Arithmetic(formula, figures),
+        needs_lengths="cable_length" in figures,
+        formula=None if figures else formula,
     )
 
 

@@ -108,6 +108,7 @@ class Objective:
     direction: Direction = "min"  # unless a goal says otherwise
     simulated: bool = False  # costly, and noisy across seeds
     needs: RoutingAbility | None = None  # of a design's routing
+    needs_lengths: bool = False  # of all cables between switches
     is_plugin: bool = False  # a user's code, which may hang or crash
     is_program: bool = False  # an external program, which is costly even without a seed
     formula: Formula | None = None  # if it is arithmetic on the parameters

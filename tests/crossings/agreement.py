@@ -78,10 +78,11 @@ def _table_is_the_same_everywhere(terminal, page, stored):
         assert len(shown) == len(figures), name
         for value in figures.values():
             assert any(_shows(cell, value) for cell in shown), (name, value, shown)
-    printed = list(map(_plain, terminal.splitlines()))
+    # A wide table is printed in parts, and a part leaves out the rows that have no figure in it.
+    printed = list(map(_without_dashes, terminal.splitlines()))
     for name, cells in on_page.items():
-        left = _plain(" ".join(cells))
-        for line in printed:  # A wide table is printed in parts.
+        left = _without_dashes(" ".join(cells))
+        for line in printed:
             part = line.removeprefix(f"{_plain(name)} ")
             if part != line and f"{left} ".startswith(f"{part} "):
                 left = left.removeprefix(part).lstrip()
@@ -121,6 +122,10 @@ def _comparisons_agree(terminal, page, stored, summary):
 
 def _plain(text):
     return " ".join(text.replace("+/-", "±").split())
+
+
+def _without_dashes(text):
+    return " ".join(word for word in _plain(text).split() if word != "-")
 
 
 def _text_of(page):

@@ -31,6 +31,7 @@ FABRICS = {
     "twin-torus": "ndt:3x3",
     "tree": "leafspine:leaves=4,spines=3,hosts=3,failed=1,seed=1",
     "rails": "leafspine:leaves=4,spines=2,hosts=3,rails=2",
+    "lengths": str(Path(__file__).with_name("with_lengths.csv")),
 }
 # Each of these is either asked for or not.
 OPTIONS = "paths", "lanes", "failures", "jobs", "site", "front", "traffic", "constraint"

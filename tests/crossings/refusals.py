@@ -18,6 +18,7 @@ ACCEPTED = {
     ],
     "The design has nothing of the kind that is asked for.": [
         r"has no forwarding tables",
+        r"some cables have no length",
         r"equal lanes on all links",
         r"has no loads that can be counted",
         r"(has no|have a) port configuration",

@@ -124,7 +124,7 @@ def test_advice_comes_from_the_files_as_they_are(optnet, browser):
     answer = page.inner_text("#answer.safe")
     assert "cd 'second one' && opensm" in answer
     assert "First correct opensm.conf" in answer and not re.search(r"cd \S*first", answer)
-    assert "level in shift 1 against 1" in answer and "collectives" in figures_of(page)
+    assert "level in all-to-all 1 against 1" in answer and "collectives" in figures_of(page)
     assert re.search("own versions of OpenSM's engines.*ftree", answer)
     digest = hashlib.sha256(Path("tree.net").read_bytes()).hexdigest()
     assert page.text_content("#inputs").split() == [digest, "tree.net"]

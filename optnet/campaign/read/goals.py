@@ -10,11 +10,11 @@ import numpy as np
 from optnet.campaign.read.settings import CampaignSettings, ConstraintSettings, MeasureSettings
 from optnet.campaign.read.source import CampaignSource
 from optnet.campaign.read.traffic import DefaultTraffic, GoalTraffic
-from optnet.evaluators.builtin import FLOW_BOUND, THROUGHPUT
+from optnet.evaluators.builtin import FLOW_BOUND, THROUGHPUT, metres_of_cable
 from optnet.evaluators.commands import command_objective
 from optnet.evaluators.formulas import formula_objective
 from optnet.evaluators.goal import Constraint, Goal
-from optnet.evaluators.objective import SIMULATES, Objective, TrafficUse
+from optnet.evaluators.objective import SIMULATES, Objective, TrafficUse, Unmeasurable
 from optnet.evaluators.plugins import find_objective
 from optnet.evaluators.registry import OBJECTIVES
 from optnet.evaluators.varied_traffic import VariedWorkload
@@ -221,7 +221,12 @@ class CampaignGoals:
 
 
 def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
-    """Refuse a goal that cannot be measured on the kind of routing that the problem makes."""
+    """Refuse a goal that cannot be measured on the problem's fabric, or on its kind of routing."""
+    if goal.objective.needs_lengths:
+        try:
+            metres_of_cable(problem.fabric)
+        except Unmeasurable as error:
+            raise InputError(f"{goal.label} cannot be measured here: {error}.") from None
     reason = None
     if problem.example_routing:
         reason = goal.why_not_of(problem.example_routing)

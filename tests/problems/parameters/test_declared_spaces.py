@@ -207,3 +207,11 @@ def test_a_faulty_function_is_refused_before_the_search(optnet, code, more, word
         "[problem.parameters]\norder = { permutation = 3 }\n"
     )
     assert optnet("run", "c.toml", "--out", "o").refused("c.toml, line", words)
+
+
+@pytest.mark.parametrize("table", [{"name": "cable-length"}, {"formula": "3 * cable_length"}])
+def test_cables_without_lengths_are_refused_before_the_search(tmp_path, table):
+    tables = {"problem": {"kind": "cabling", "fabric": "mesh:3x3"}, "objective": [table]}
+    with pytest.raises(api.InputError, match="some cables have no length"):
+        api.run_campaign(tables, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
