@@ -241,11 +241,15 @@ HOP_BYTES = Objective(
     unit="traffic times links crossed",
 )
 STRETCH = Objective("stretch", stretch, needs=RoutingAbility.LOADS, unit="times the shortest route")
-MEAN_DISTANCE = Objective("mean-distance", mean_distance, unit="links between two switches")
-DIAMETER = Objective("diameter", diameter, unit="links")
-CABLES = Objective("cables", cables, unit="cables between switches")
-PORTS = Objective("ports", ports, unit="switch ports")
-CABLE_LENGTH = Objective("cable-length", cable_length, needs_lengths=True, unit="metres")
+MEAN_DISTANCE = Objective(
+    "mean-distance", mean_distance, ignores_routes=True, unit="links between two switches"
+)
+DIAMETER = Objective("diameter", diameter, ignores_routes=True, unit="links")
+CABLES = Objective("cables", cables, ignores_routes=True, unit="cables between switches")
+PORTS = Objective("ports", ports, ignores_routes=True, unit="switch ports")
+CABLE_LENGTH = Objective(
+    "cable-length", cable_length, needs_lengths=True, ignores_routes=True, unit="metres"
+)
 CROSSINGS = Objective(
     "internal-crossings",
     internal_crossings,
@@ -274,7 +278,15 @@ THROUGHPUT = Objective(
     resolution=RESOLUTION,
     known_answers=known_answers.THROUGHPUTS,
 )
-FLOW_BOUND = Objective("flow-bound", flow_bound, TrafficUse.PATTERN, "max", unit=THROUGHPUT.unit)
+FLOW_BOUND = Objective(
+    "flow-bound",
+    flow_bound,
+    TrafficUse.PATTERN,
+    "max",
+    ignores_routes=True,
+    is_approximate=True,
+    unit=THROUGHPUT.unit,
+)
 TOTAL_THROUGHPUT = replace(
     THROUGHPUT,
     name="total-throughput",

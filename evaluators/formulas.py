@@ -34,6 +34,7 @@ def formula_objective(text: str, parameters: Mapping[str, Any]) -> Objective:
         f"({text})",
         _Arithmetic(formula, figures),
         needs_lengths="cable_length" in figures,
+        ignores_routes="lanes" not in figures,
         formula=None if figures else formula,
     )
 

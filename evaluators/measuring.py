@@ -26,19 +26,22 @@ def measure(
     settings: SimulationSettings | None = None,
     load: float = 0.1,
     seed: int = 1,
+    field: str | None = None,
 ) -> float:
     """Measure a built-in objective, or a function, on a design that cannot deadlock.
 
     `traffic` and `mapping` go before those of `settings`. `load` is that of `latency`. A simulated
-    figure is that of the one `seed`.
+    figure is that of the one `seed`. `field` picks an entry of a function's dictionary.
     """
     if not isinstance(design, Design):
         raise InputError(
             f"{design!r:.80} is no Design. Route it, with route_with or search_routes."
         )
+    if not (isinstance(objective, str) or callable(objective)):
+        raise InputError(f"objective: cannot use {objective!r:.80}. Give one name or one function.")
     name = objective if isinstance(objective, str) else "the function"
     found = find_objective(
-        Plugins(given={name: objective} if callable(objective) else {}), name, {}
+        Plugins(given={name: objective} if callable(objective) else {}), name, {}, field
     )
     settings, design = checked_settings(settings, design)
     has_traffic = traffic is not None or "traffic" in settings.model_fields_set

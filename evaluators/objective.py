@@ -109,6 +109,8 @@ class Objective:
     simulated: bool = False  # costly, and noisy across seeds
     needs: RoutingAbility | None = None  # of a design's routing
     needs_lengths: bool = False  # of all cables between switches
+    ignores_routes: bool = False  # It is the same for all routings of a fabric.
+    is_approximate: bool = False  # Then two values that are close may be in the wrong order.
     is_plugin: bool = False  # a user's code, which may hang or crash
     is_program: bool = False  # an external program, which is costly even without a seed
     formula: Formula | None = None  # if it is arithmetic on the parameters

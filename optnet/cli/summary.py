@@ -72,9 +72,7 @@ def print_summary(result: CampaignResult, has_folder: bool = True, summary: str 
     if summary:
         print(summary)
     if result.failed:
-        print(
-            f"{counted(result.failed, 'evaluation')} failed, the first with {result.first_failure}"
-        )
+        print(f"{counted(result.failed, 'evaluation')} failed. The first: {result.first_failure}")
     if result.rejected:
         print(f"{counted(result.rejected, 'design')} could deadlock or left a pair unrouted.")
     if result.outputs:

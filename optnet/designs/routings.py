@@ -3,10 +3,11 @@
 import re
 from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from optnet.designs.archive import read_stored
 from optnet.designs.design import Design
+from optnet.designs.loading import load_fabric
 from optnet.helpers.errors import InputError
 from optnet.helpers.user_code.registry import Plugins
 from optnet.network.connectivity import check_usable
@@ -57,9 +58,10 @@ def parsed(routing: str, folder: Path = Path()) -> RoutingRequest:
     )
 
 
-def route_with(fabric: Fabric, routing: str | OwnFunction) -> Design:
+def route_with(fabric: Any, routing: str | OwnFunction) -> Design:
     """Route a fabric in one of the ways that `optnet list` names, by a file of tables, or by a
     hop function of your own: as FILE.py:NAME, or itself."""
+    fabric = fabric if isinstance(fabric, Fabric) else load_fabric(fabric)
     if callable(routing):
         name = getattr(routing, "__name__", "the routing")
         return Design.of(own_routing(check_usable(fabric), name, routing))

@@ -62,8 +62,12 @@ def checked_settings(
     settings: SimulationSettings | None, design: Design
 ) -> tuple[SimulationSettings, Design]:
     """Check a user's settings, and return them with the design as it yields to them."""
+    settings = SimulationSettings() if settings is None else settings
+    if not isinstance(settings, SimulationSettings):
+        raise InputError(
+            f"settings: cannot use {settings!r:.80}. Give optnet.SimulationSettings(key=value)."
+        )
     # `model_copy` makes settings that were never checked.
-    settings = settings or SimulationSettings()
     given = {key: getattr(settings, key) for key in settings.model_fields_set}
     checked = validated(type(settings), given, _place_in_settings, strict=False)
     return checked, design.yielding_to(given)

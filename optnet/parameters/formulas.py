@@ -3,6 +3,7 @@ many combinations at once. No part of it is ever run as Python."""
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -113,6 +114,9 @@ class Formula:
         """Refuse the formula if it reads a parameter that is not among the `known`."""
         for name in self.names:
             if name not in known:
+                for meant in (one for one in known if one.replace("_", "-") in self.text):
+                    if meant.startswith(f"{name}_"):
+                        raise InputError(f"a hyphen subtracts in a formula. Write {meant}.")
                 raise InputError(f"there is no parameter '{name}'. {suggest(name, known)}")
 
     def exact_value(self, parameters: Mapping[str, Any]) -> Number:
@@ -164,7 +168,8 @@ def _parsed(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"cannot read the formula '{text}'. {_REMEDY}") from None
+        remedy = "To compare, write ==." if re.search("(?<![=!<>])=(?!=)", text) else _REMEDY
+        raise InputError(f"cannot read the formula '{text}'. {remedy}") from None
     level: list[ast.AST] = [tree]
     for _ in range(DEEPEST):
         if not all(map(_is_arithmetic, level)):

@@ -51,6 +51,7 @@ class CampaignProblem(Space, Problem):
     runs_users_code = False  # Then an error in it fails one evaluation, and is no bug of optnet's.
     improves_in_threads = False  # This suits a compiled `improve` that changes nothing shared.
 
+    has_network = True  # If this is false, its fabric only stands in, and must not be measured.
     repeats_designs = False  # Then genomes that differ may stand for one design.
 
     is_infeasible = False  # It is proven that no design meets the limits.

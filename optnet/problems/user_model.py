@@ -1,5 +1,6 @@
 """Check the CP-SAT model of a user's problem, and put it in the form that the driver takes."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ortools.sat.python import cp_model
@@ -19,12 +20,14 @@ def checked_model(model: object, first_goal: Goal | None) -> Model:
     cp = model.cp_model.clone()
     if fault := cp.validate():
         raise InputError(f"CP-SAT does not take the model ({fault}). Correct that.")
-    decisions = [cp.get_bool_var_from_proto_index(one.index) for one in model.decisions]
+    decisions = _booleans_in(cp, model.decisions)
     is_whole = not cp.proto.has_floating_point_objective()
-    if model.proves and (first_goal is None or model.proves != first_goal.label or not is_whole):
+    if model.proves and first_goal is None:
+        raise InputError("a model proves nothing of a front. Leave out proves.")
+    if model.proves and first_goal and (model.proves != first_goal.label or not is_whole):
         raise InputError(
-            "a model can prove only the first objective, by its label, and needs whole weights for "
-            "that. Correct it, or leave out proves."
+            f"a model can prove only the first objective, '{first_goal.label}', and needs whole "
+            "weights for that. Correct it, or leave out proves."
         )
     checked = Model(cp, decisions, model.read, holds_every_design=bool(model.proves))
     if is_whole and not cp.has_objective():
@@ -37,6 +40,19 @@ def checked_model(model: object, first_goal: Goal | None) -> Model:
         raise InputError(f"the model and {model.proves} go opposite ways. Turn one of them round.")
     cp.minimize(cost)
     return replace(checked, proves=model.proves)
+
+
+def _booleans_in(cp: cp_model.CpModel, decisions: Iterable[object]) -> list[cp_model.IntVar]:
+    """Return the decisions as variables of the copy `cp`, and refuse any that is no Boolean."""
+    booleans = []
+    for one in decisions:
+        if not (isinstance(one, cp_model.IntVar) and one.is_boolean):
+            raise InputError(
+                f"the decision {one!r:.60} is no Boolean. Give one flat list of variables from "
+                "new_bool_var."
+            )
+        booleans.append(cp.get_bool_var_from_proto_index(one.index))
+    return booleans
 
 
 def _cost_in(cp: cp_model.CpModel) -> tuple[cp_model.LinearExpr, bool]:

@@ -139,3 +139,22 @@ def test_traffic_works_under_a_users_problem():
         assert result.best.objectives["max-load"] == api.measure(
             RING, "max-load", traffic="tornado"
         )
+
+
+class InOtherUnits(Knapsack):
+    def gains(self):
+        return (10 * GAINS).tolist()
+
+
+def test_a_model_in_other_units_proves_nothing_and_the_result_says_so():
+    tables = {"problem": {"kind": InOtherUnits, "fabric": "torus:8"}}
+    tables |= {"search": {"driver": "cpsat", "evaluations": 6}}
+    result = api.run_campaign(tables | {"objective": [{"name": gain, "direction": "max"}]}, jobs=1)
+    assert result.status == "feasible"
+    assert any("units of that objective" in note for note in result.notes)
+
+
+def test_measure_takes_a_field_and_refuses_settings_of_another_type():
+    assert api.measure(RING, lambda design: {"a": 1, "b": design.lanes}, field="b") == RING.lanes
+    with pytest.raises(api.InputError, match="SimulationSettings"):
+        api.measure(RING, "latency", settings={"buffer_flits": 16})

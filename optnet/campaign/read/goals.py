@@ -87,7 +87,10 @@ class CampaignGoals:
         bounds = []
         for goal in (one for one in goals if one.measures(THROUGHPUT)):
             label = "flow bound" if goal.label == THROUGHPUT.name else f"flow bound of {goal.label}"
-            if label not in self._listed:
+            is_listed = any(
+                other.measures(FLOW_BOUND) and other.workloads == goal.workloads for other in goals
+            )
+            if not (is_listed or label in self._listed):
                 # Traffic that each seed draws anew has its own bound on each.
                 objective = replace(FLOW_BOUND, simulated=goal.is_redrawn)
                 bounds.append(replace(goal, label=label, objective=objective))
@@ -222,6 +225,10 @@ class CampaignGoals:
 
 def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
     """Refuse a goal that cannot be measured on the problem's fabric, or on its kind of routing."""
+    if not (problem.has_network or goal.objective.is_plugin or goal.objective.formula):
+        raise InputError(
+            f"{goal.label} is measured on a network. Give a fabric or a design under [problem]."
+        )
     if goal.objective.needs_lengths:
         try:
             metres_of_cable(problem.fabric)

@@ -51,7 +51,7 @@ def read_combinations(source: CampaignSource) -> Combinations:
         combinations = Combinations(parameters)
     _check_lists_in_texts(source, combinations.values(combinations.first))
     combinations.set_limits(_limits(source, combinations))
-    combinations.conditional = set().union(*combinations.named_by.values()) - _used(source, table)
+    combinations.conditional = set(table) - _used(source, table)
     return combinations
 
 

@@ -137,6 +137,10 @@ def _plan_with_parameters(source: CampaignSource) -> Plan:
             return _plan_at(source, usual)
         except InputError as error:
             errors.append((error, described(values)))
+    # A combination that has made its fabric shows what is wrong with the rest of the campaign.
+    of_the_fabric = source.place("problem", "design"), source.place("problem", "fabric")
+    if later := [one for one in errors if not str(one[0]).startswith(of_the_fabric)]:
+        errors = later
     first, first_values = errors[0]
     if len({str(error) for error, _ in errors}) == 1:
         raise first

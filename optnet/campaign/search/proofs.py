@@ -90,7 +90,8 @@ class Proofs:
         proven = [goal for goal in plan.goals if goal.label in state.bounds]
         wrong = [g.label for g in proven if evidence.usable.contradict(g, state.bounds[g.label])]
         self._refuted += wrong
-        if wrong:  # The driver's other proofs rest on the same model.
+        self._unmet = [goal.label for goal in proven if self._is_unmet(goal, state)]
+        if wrong or self._unmet:  # The driver's other proofs rest on the same model.
             state = DriverState(exhausted=state.exhausted)
             proven = []
         self._state = state
@@ -99,6 +100,16 @@ class Proofs:
             for label in (label for label, other in goals.items() if other == goal):
                 known = self._least_costs.get(label, -math.inf)
                 self._least_costs[label] = max(known, state.bounds[goal.label])
+
+    def _is_unmet(self, goal: Goal, state: DriverState) -> bool:
+        """Whether the optimum of a user's model is better than any design has been measured.
+
+        The design of that optimum is the first to be scored, so the model is not of this goal.
+        """
+        values = self._evidence.in_the_space.by_label.get(goal.label)
+        if not (self._plan.evaluation.problem_is_plugin and "optimum" in state.notes and values):
+            return False
+        return is_below(goal, state.bounds[goal.label], min(map(goal.cost, values)))
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -115,6 +126,11 @@ class Proofs:
             f"A design is better than the bound on {label}, so that bound is withdrawn."
             for label in dict.fromkeys(self._refuted)
         ]
+        notes += [
+            f"No design was measured at the model's optimum of {label}, so that proves nothing. "
+            "Give the model the units of that objective, or leave out proves."
+            for label in self._unmet
+        ]
         if self._is_all_listed and self._evidence.unscored:
             notes.append(
                 f"Every design was tried, but {self._evidence.unscored:,} could not be scored, so "
@@ -127,8 +143,7 @@ class Proofs:
         need a proof."""
         if best is None or best.excess:
             return "infeasible" if self._is_infeasible else "unknown"
-        is_noisy = any(goal.simulated for goal in self._plan.evaluation.goals)
-        if self._is_all_scored and not is_noisy:
+        if self._is_all_scored and all(map(_is_exact, self._plan.evaluation.goals)):
             return "optimal"
         is_tight = all(self._meets_its_bound(goal, best) for goal in self._plan.goals)
         return "optimal" if is_tight else "feasible"
@@ -149,7 +164,7 @@ class Proofs:
         if self._evidence.usable.by_label:
             return False
         constraints = self._plan.evaluation.constraints
-        if self._is_all_scored and not any(rule.goal.simulated for rule in constraints):
+        if self._is_all_scored and all(_is_exact(rule.goal) for rule in constraints):
             return True
         is_empty = self._plan.problem.is_infeasible and not self._evidence.in_the_space.by_label
         return is_empty or self._state.infeasible or any(map(self._is_beyond_reach, constraints))
@@ -168,6 +183,11 @@ class Proofs:
             least = self._state.optima.get(goal.label, least)
         cost = goal.cost(best.values[goal.label])
         return not (is_below(goal, cost, least) or is_below(goal, least, cost))
+
+
+def _is_exact(goal: Goal) -> bool:
+    """Whether the values of a goal put designs in their true order."""
+    return not (goal.simulated or goal.objective.is_approximate)
 
 
 def is_below(goal: Goal, cost: float, other: float) -> bool:

@@ -63,6 +63,8 @@ class Plugins:
         source, _, attribute = name.rpartition(":")
         if name.endswith(".py"):
             raise InputError(f"'{name}' names a file alone. Write it like {name}:name.")
+        if source.endswith(":"):
+            raise InputError(f"'{name}' has two colons. Write it like {source}{attribute}.")
         if not source:
             offered = entry_points(group=registry.group)
             if name not in offered.names:

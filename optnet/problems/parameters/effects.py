@@ -33,13 +33,14 @@ class ParameterEffects(Output):
 
 
 class IdleParameters(Output):
-    """The parameters that have no effect in the result, since no choice of it names them."""
+    """The parameters that have no effect in the result, since nothing of it names them."""
 
     kind: Literal["idle-parameters"] = "idle-parameters"
     names: tuple[str, ...]
 
     def lines(self, folder: Path) -> list[str]:
-        return [f"With the result's choices, these have no effect: {', '.join(self.names)}."]
+        names = ", ".join(self.names)
+        return [f"These have no effect, since no text or choice of the result names them: {names}."]
 
 
 def effects_of_parameters(
@@ -47,13 +48,15 @@ def effects_of_parameters(
 ) -> list[Output]:
     """Say which parameters mattered for each of `goals`, as far as the scores tell."""
     design = findings.design
-    if design is None or findings.interrupted or len(space.parameters) < 2:
+    if design is None or findings.interrupted:
         return []
     outputs: list[Output] = []
     if design.parameters.keys() == space.parameters.keys():
         idle = space.idle_in(space.row_of(design.parameters)[None])
         if names := tuple(name for name, is_idle in idle.items() if is_idle[0]):
             outputs.append(IdleParameters(names=names))
+    if len(space.parameters) < 2:
+        return outputs
     scores = [one for one in findings.scores() if one.parameters]
     for goal in goals:
         measured = [one for one in scores if goal.label in one.values]

@@ -112,6 +112,7 @@ class Parameters(CampaignProblem, RefinesWinner):
             if options.design:
                 self._check_function(context)
             else:
+                self.has_network = "fabric" in options.model_fields_set
                 self._check_texts(context)
         # The user's code may read every parameter, so none can be known to have no effect.
         has_users_code = any(goal.objective.is_plugin for goal in context.measured)
@@ -145,11 +146,16 @@ class Parameters(CampaignProblem, RefinesWinner):
                 f"{context.place('routing')}: the function gives a design, which has its routing. "
                 "Remove this."
             )
+        if isinstance(built, Design):
+            with located(context.place("design")):
+                _joined_hardware(built.hardware, self._hardware(values))
         if options.routing:
             with located(context.place("routing")):
                 self._route(self.fabric, filled_text(options.routing, values))
         elif not isinstance(built, Design):
             self.refining_share = CLOSING_SHARE
+            # Each fabric has many routings, of which a short search finds only one.
+            self.listing_is_whole = all(goal.objective.ignores_routes for goal in context.measured)
         self._watch_files(set(self._fillings(options.routing or "")), context)
 
     def _built(self, values: Mapping[str, Any]) -> Fabric | Design:
@@ -242,7 +248,7 @@ class Parameters(CampaignProblem, RefinesWinner):
             hardware = self._hardware(values)
             routed = self._built_design(values) if self._function else self._routed_design(values)
             if self._function:
-                hardware = {**routed.hardware, **hardware}
+                hardware = _joined_hardware(routed.hardware, hardware)
             return Design(None, routed.routing, routed.placement, hardware, values)
         except InputError as error:
             raise InvalidDesign(f"with {described(values)}: {error}") from None
@@ -367,6 +373,14 @@ class Parameters(CampaignProblem, RefinesWinner):
             return Model(model.cp, model.with_bits(), read)
         offset = model.cost.constant - model.cost.error
         return Model(model.cp, model.with_bits(), read, goal.label, model.cost.unit, offset=offset)
+
+
+def _joined_hardware(built: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Join the settings of a function's design with those of [simulation], or refuse a clash."""
+    for key in sorted(built.keys() & given.keys()):
+        if built[key] != given[key]:
+            raise InputError(f"the design sets {key}, and so does [simulation]. Remove one.")
+    return {**built, **given}
 
 
 PARAMETERS = ProblemKind(

@@ -215,3 +215,57 @@ def test_cables_without_lengths_are_refused_before_the_search(tmp_path, table):
     with pytest.raises(api.InputError, match="some cables have no length"):
         api.run_campaign(tables, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def ring_of(size):
+    return nx.cycle_graph(size)
+
+
+@pytest.mark.parametrize(
+    ("objective", "routing", "status"),
+    [
+        ("max-load", None, "feasible"),
+        ("max-load", "updown", "optimal"),
+        ("cables", None, "optimal"),
+        ("flow-bound", "updown", "feasible"),
+    ],
+)
+def test_trying_all_proves_nothing_of_searched_routes_or_of_an_approximation(
+    objective, routing, status
+):
+    tables = campaign({"size": [5, 6]}, "exhaustive", 4, objective, design=ring_of, routing=routing)
+    assert api.run_campaign(tables, jobs=1).status == status
+
+
+@pytest.mark.parametrize("objective", ["throughput", {"formula": "ports + k"}])
+def test_a_network_is_not_measured_where_there_is_none(objective):
+    with pytest.raises(api.InputError, match="Give a fabric or a design"):
+        api.run_campaign(campaign({"k": [1, 2]}, "local", 2, objective))
+
+
+def test_a_parameter_that_nothing_names_is_tried_once():
+    tables = campaign({"buffer": [16, 32, 64]}, "random", 3, "max-load", fabric="mesh:2x2")
+    result = api.run_campaign(tables, jobs=1)
+    assert result.evaluations == 1
+    assert [one.names for one in result.facts if one.kind == "idle-parameters"] == [("buffer",)]
+
+
+def mostly_apart(size):
+    return nx.cycle_graph(4) if size == 1 else nx.disjoint_union(*[nx.cycle_graph(size)] * 2)
+
+
+def test_a_misspelt_routing_is_not_blamed_on_the_function():
+    sizes = {"size": [1, 3, 4, 5, 6]}
+    tables = campaign(sizes, "local", 2, "cables", design=mostly_apart, routing="updwon")
+    with pytest.raises(api.InputError, match="Did you mean 'updown'"):
+        api.run_campaign(tables)
+
+
+def with_delay(delay):
+    return api.Design(None, api.route_with("mesh:2", "dor").routing, None, {"router_delay": delay})
+
+
+def test_hardware_that_is_set_twice_is_refused():
+    tables = campaign({"delay": [1, 9]}, "local", 2, "latency", design=with_delay)
+    with pytest.raises(api.InputError, match="sets router_delay, and so does"):
+        api.run_campaign(tables | {"simulation": {"router_delay": 3}})
