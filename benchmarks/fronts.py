@@ -37,6 +37,7 @@ Genes = tuple[int, ...]
 
 def campaign(seed: int, model: Path) -> dict[str, Any]:
     ofar = "ofar:congestion=base,local={thr},global={thr}"
+    patterns = ["uniform", "adv+1"]
     return {
         "seed": seed,
         "problem": {
@@ -54,8 +55,8 @@ def campaign(seed: int, model: Path) -> dict[str, Any]:
         },
         "search": {"evaluations": 40, "pareto": True},
         "objective": [
-            {"name": "throughput", "label": "throughput", "traffic": ["uniform", "adv+1"]},
-            {"name": f"{model}:memory", "label": "memory"},
+            {"name": "throughput", "label": "throughput", "traffic": patterns, "reference": 0},
+            {"name": f"{model}:memory", "label": "memory", "reference": 8000},
         ],
         "simulation": {
             "buffer_flits": "{buffer}",

@@ -9,54 +9,19 @@ A figure is the mean over the runs' winners, each measured on fresh seeds, with 
 import argparse
 import math
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import optuna
 from joblib import Parallel, delayed
 
 from benchmarks.common import print_header, print_row, with_interval
-from optnet import Proposal, run_campaign
-from optnet.parameters.parameter import Parameter
-from optnet.parameters.ranges import Scalar
-from optnet.searches.campaign_driver import CampaignDriver
-from optnet.searches.driver import Scored
-from optnet.searches.space import Step
+from benchmarks.optuna_drivers import Tpe
+from optnet import run_campaign
 
 SPACES = Path(__file__).with_name("spaces")
 CYCLES = {"buffers": 2_000_000, "adaptive": 2_000_000, "fabrics": 600_000, "held-out": 3_000_000}
 MOST_TRIALS = 600  # of TPE, whose repeats cost no cycles here
-
-
-class Tpe(CampaignDriver):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=self.seed))
-
-    def propose(self, step: Step, limit: int, rng: np.random.Generator) -> list[Proposal]:
-        assert self.space.combinations is not None
-        named = self.space.combinations.parameters.items()
-        self._trials = [self.study.ask() for _ in range(min(limit, self.settings.batch or 1))]
-        rows = np.array([[_suggested(trial, *one) for one in named] for trial in self._trials])
-        self._violations = self.space.combinations.violations(rows)
-        return list(map(Proposal, self.space.combinations.plain(rows)))
-
-    def learn(self, step: Step, scored: Sequence[Scored], rng: np.random.Generator) -> None:
-        for trial, far, one in zip(self._trials, self._violations, self.outcomes, strict=True):
-            self.study.tell(trial, 1e9 * (1 + far) if far or not one else one.cost[1])
-
-
-def _suggested(trial: Any, name: str, parameter: Parameter) -> int:
-    assert isinstance(parameter, Scalar)
-    if not parameter.is_ordered:
-        return trial.suggest_categorical(name, range(parameter.size))
-    if parameter.is_log:
-        first, last = parameter.value(0), parameter.value(parameter.size - 1)
-        return parameter.index_of(trial.suggest_int(name, first, last, log=True))
-    return trial.suggest_int(name, 0, parameter.size - 1)
 
 
 # The share of the cycles, the [search] table, and whether candidates race
