@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -63,3 +64,22 @@ def test_a_tutorial_works_from_the_wheel_in_an_empty_folder(site, tmp_path, page
 
 def test_every_public_name_exists():
     assert [getattr(optnet, name).__name__ for name in optnet.__all__] == optnet.__all__
+
+
+@pytest.mark.slow
+def test_the_optical_circuits_run_from_the_wheel_in_25_lines(site, tmp_path):
+    (example,) = [text for _, text in blocks(ROOT / "docs/parameters.md") if "RACKS" in text]
+    assert len(example.splitlines()) <= 25 and "class " not in example
+    shortened = re.sub(r'"evaluations": \w+', '"evaluations": 20', example)
+    (tmp_path / "optical.py").write_text(shortened + "print(optnet.__file__)\n")
+    done = subprocess.run(
+        [sys.executable, "optical.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done
+    *results, location = done.stdout.splitlines()
+    assert [line.split()[0] for line in results] == ["genetic", "local", "cpsat"]
+    assert location.startswith(str(site))

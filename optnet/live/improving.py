@@ -49,12 +49,15 @@ def improved(
     aims = np.full(len(quality.traffic.patterns), math.inf)
     if is_thorough:
         aims = np.maximum(of_rival[0] * (1 - CLEAR_LEAD), near_bounds[0] / (1 + LEAST_GAIN))
-    best, best_shortfall = rival, math.inf
+    best, best_shortfall, least_gain = rival, math.inf, LEAST_GAIN
     for tables in map(beside_tree, _from_near_to_far(in_use, rival, quality, effort)):
         figures = _with_base_figures(quality, tables)
         shortfall = (figures[0] / aims - 1).clip(0).sum()
-        if (figures <= limits).all() and shortfall < best_shortfall - LEAST_GAIN:
+        if (figures <= limits).all() and shortfall < best_shortfall - least_gain:
             best, best_shortfall = tables, shortfall
+            # Where tables are only level with optnet's ftree, OpenSM's is likely to be ahead.
+            level = np.maximum(of_rival[0] * (1 - LEAST_GAIN), near_bounds[0])
+            least_gain = TOLERANCE if (figures[0] > level).any() else LEAST_GAIN
         if best_shortfall <= LEAST_GAIN:
             break
         if must_stop():

@@ -125,6 +125,7 @@ class Server:
         # The look can take seconds, and until there are facts --status cannot vouch for a drain.
         self._store_facts(is_under_way=True)
         self._look_for_faster_tables()
+        self._tend_long_search()  # While many hosts reboot, there may be no pause for that.
         self._store_facts(self._wants_sweep)
 
     def _store_facts(self, is_under_way: bool) -> None:
@@ -143,20 +144,26 @@ class Server:
         return bool(select.select([self._connection], [], [], seconds)[0])
 
     def _use_the_pause(self) -> None:
-        """Between sweeps, heed the files that have changed, and tend the long search.
+        """Between sweeps, heed the files that have changed, and get ready for the next failure."""
+        self._wants_sweep = self._drained.has_changed() | self._roots.has_changed()
+        self._look_for_faster_tables()
+        self._tend_long_search()
+        if self._wants_sweep:
+            self._store_facts(is_under_way=True)
+        else:
+            self.engine.prepare()
+
+    def _tend_long_search(self) -> None:
+        """Ask for a sweep if the long search has found tables, or start one that is due.
 
         Routes that need their lanes get no long search, since it would move pairs to other SLs.
         """
         engine = self.engine
         assert engine.goal is not None
-        self._wants_sweep = self._drained.has_changed() | self._roots.has_changed()
-        self._look_for_faster_tables()
         if (status := self._search.exit_status()) in (0, NO_GAIN):
             self._wants_sweep |= status == 0
             engine.state.searched = self._search.searched
             engine.save()
-        if self._wants_sweep:
-            return self._store_facts(is_under_way=True)
-        engine.prepare()
-        if not engine.change and not engine.is_pinned and engine.goal.is_safe_on_any_lanes:
+        is_at_rest = not (self._wants_sweep or engine.change)
+        if is_at_rest and not engine.is_pinned and engine.goal.is_safe_on_any_lanes:
             self._search.start_if_due(engine.goal)

@@ -39,6 +39,7 @@ def test_every_pair_stays_routed_as_the_fabric_changes(build, spec):
     cable, spine = port_id(fabric, *fabric.links[7, :2]), switch_id(fabric, fabric.switch_count - 1)
     old, new = (port_id(fabric, fabric.host_switch[n], fabric.host_port[n]) for n in (3, 9))
     with running(fabric, folder, f"Unlink {new}") as subnet:
+        settle(subnet, folder)
         live = discover(subnet)
         assert join_broadcast(subnet, live) == 0 and "kept the tables" in last_word(subnet)
         first, sizes = loaded_ports(subnet, live), []
