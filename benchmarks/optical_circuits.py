@@ -15,7 +15,8 @@ from benchmarks.common import print_header, print_row, with_interval
 from optnet import run_campaign
 
 RACKS, HOSTS, CIRCUITS = 16, 4, 4
-DRIVERS = ("genetic", "local", "cpsat", "bayesian", "random")
+DRIVERS = ("genetic", "local", "cpsat", "random")
+EFFORT = 0.3  # of the search of each candidate's routes, as in the manual
 CABLING_EVALUATIONS = 20  # Each is a compiled search of many cablings.
 
 
@@ -36,7 +37,8 @@ def throughput(driver: str, seed: int, evaluations: int) -> float:
         search = {"evaluations": CABLING_EVALUATIONS}
     else:
         circuits = {"matching": RACKS, "count": CIRCUITS}
-        problem |= {"kind": "parameters", "design": build, "parameters": {"circuits": circuits}}
+        problem |= {"kind": "parameters", "design": build, "effort": EFFORT}
+        problem["parameters"] = {"circuits": circuits}
     goals = {"objective": [{"name": "max-load"}], "figure": [{"name": "throughput"}]}
     result = run_campaign({"seed": seed, "problem": problem, "search": search, **goals}, jobs=1)
     assert result.best is not None
@@ -46,7 +48,7 @@ def throughput(driver: str, seed: int, evaluations: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--evaluations", type=int, default=400)
+    parser.add_argument("--evaluations", type=int, default=1500)
     asked = parser.parse_args()
     print_header("search", "throughput", "over that of `cabling`")
     found = {}
