@@ -2,6 +2,7 @@
 
 The space is that of `benchmarks.fronts`: a dragonfly's throughput against its buffers. Optuna runs
 as its users run it, one full simulation after the other. Every front is measured on fresh seeds.
+A search that races finishes some races after its budget, and those cycles are not counted here.
 """
 
 import argparse
@@ -17,10 +18,11 @@ from benchmarks.fronts import MODEL, campaign
 from benchmarks.optuna_drivers import GaussianProcess, Nsga2, Tpe
 from optnet import run_campaign
 
-CYCLES = 4_000_000  # That is about 40 evaluations without racing.
+CYCLES = 4_000_000  # That is about 125 evaluations without racing.
 MOST_TRIALS = 200  # of Optuna, whose repeats cost no cycles here
 SEARCHES: dict[str, dict[str, Any]] = {
     "default": {"simulated_cycles": CYCLES // 2},
+    "default, no racing": {"simulated_cycles": CYCLES // 2},
     "GPSampler": {"driver": GaussianProcess, "rounds": MOST_TRIALS},
     "TPESampler": {"driver": Tpe, "rounds": MOST_TRIALS},
     "NSGAIISampler": {"driver": Nsga2, "rounds": MOST_TRIALS},

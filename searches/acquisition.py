@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
 
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.parameter import Rows
-from optnet.searches.gaussian_process import Floats, GaussianProcess
+from optnet.searches.gaussian_process import Features, Floats, GaussianProcess
+from optnet.searches.improvement import Improvement, log_chance_above_zero
 
 DRAWS = 384  # combinations that are drawn for each step of a climb
 FEWEST_CLIMBS, MOST_CLIMBS = 3, 12  # steps. Past the first number, only a gain leads to another.
@@ -21,39 +21,25 @@ SHORTLIST = 128  # the combinations among which a batch is chosen
 
 @dataclass(frozen=True)
 class Acquisition:
-    """Ranks untried combinations by their expected improvement under a Gaussian process.
+    """Ranks untried combinations by their expected improvement.
 
     That is multiplied by their chance of making a design within the limits.
     """
 
     space: Combinations
-    cost: GaussianProcess
+    improvement: Improvement
     validity: GaussianProcess | None  # above 0 for a usable design
-    leaders: Rows  # the best combinations so far, the best first
+    leaders: Rows  # the best combinations so far with the best first, or members of the front
     untried: Callable[[Rows], Rows]  # It drops the rows that are not worth a try.
     rng: np.random.Generator
 
     def most_promising(self, count: int) -> list[Rows]:
-        """Choose a batch of up to `count` combinations, one after the other.
-
-        Each is taken to turn out as expected, which makes those like it less attractive.
-        """
+        """Choose a batch of up to `count` combinations that differ from each other."""
         pool = self._climb(lambda rows: rows, max(SHORTLIST, count))
         if not len(pool):
             return []
-        mean, _, chance = self._predict(pool)
-        covariance = self.cost.joint_covariance(self.space.features(pool))
-        chosen: list[int] = []
-        best = self._predicted_best_cost
-        for _ in range(min(count, len(pool))):
-            promise = _log_expected_improvement(best - mean, covariance.diagonal()) + chance
-            promise[chosen] = -np.inf
-            pick = int(promise.argmax())
-            chosen.append(pick)
-            shared = covariance[pick]
-            covariance = covariance - np.outer(shared, shared) / (shared[pick] + self.cost.noise)
-            best = min(best, mean[pick])
-        return list(pool[chosen])
+        points, count = self.space.features(pool), min(count, len(pool))
+        return list(pool[self.improvement.batch(points, self._log_chance(points), count)])
 
     def explorer(self) -> list[Rows]:
         """Find the most promising combination with one parameter held away from its best value.
@@ -79,18 +65,13 @@ class Acquisition:
 
         return list(self._climb(holding, 1))
 
-    @property
-    def _predicted_best_cost(self) -> float:
-        """The cost that the model predicts for the best combination so far."""
-        return self.cost.mean(self.space.features(self.leaders[:1]))[0]
-
     def _climb(self, adjusted: Callable[[Rows], Rows], count: int) -> Rows:
         """Find `count` promising untried combinations, by a few steps of local search on the model.
 
         Every candidate goes through `adjusted` first. The best come first.
         """
         pool = self.space.samples(DRAWS, self.rng)
-        starts, best, highest = self.leaders, self._predicted_best_cost, -np.inf
+        starts, highest = self.leaders, -np.inf
         for climb in range(MOST_CLIMBS):
             near = self.space.neighbours(starts.repeat(DRAWS // len(starts), axis=0), self.rng)
             pool = self.untried(adjusted(np.vstack([pool, near])))
@@ -98,8 +79,8 @@ class Acquisition:
                 pool = self.untried(adjusted(np.vstack([pool, self._neighbours_within_limits])))
             if not len(pool):
                 break
-            mean, variance, chance = self._predict(pool)
-            promise = _log_expected_improvement(best - mean, variance) + chance
+            points = self.space.features(pool)
+            promise = self.improvement.log_expected(points) + self._log_chance(points)
             pool = pool[np.argsort(-promise, kind="stable")]
             pool, starts = pool[:count], pool[:CLIMBERS]
             has_gained, highest = promise.max() > highest + LEAST_GAIN, promise.max()
@@ -113,20 +94,8 @@ class Acquisition:
         starts = np.resize(self.leaders, (SOLVED_NEIGHBOURS, self.leaders.shape[1]))
         return np.array([self.space.neighbour_within(row, self.rng) for row in starts])
 
-    def _predict(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """Return the cost's mean and variance, and the log of the chance of a usable design."""
-        places = self.space.features(rows)
-        chance = np.zeros(len(rows))
-        if self.validity:
-            mean, variance = self.validity.predict(places)
-            chance = log_ndtr(mean / np.sqrt(variance.clip(1e-9)))
-        return *self.cost.predict(places), chance
-
-
-def _log_expected_improvement(lead: Floats, variance: Floats) -> Floats:
-    """The logarithm of the expected improvement, where the mean beats the best by `lead`."""
-    deviation = np.sqrt(variance.clip(1e-12))
-    z = lead / deviation
-    near = z.clip(-6)
-    gain = np.log(near * ndtr(near) + np.exp(-(near**2) / 2) / np.sqrt(2 * np.pi))
-    return np.log(deviation) + gain - (z**2 - near**2) / 2
+    def _log_chance(self, points: Features) -> Floats:
+        """The logarithm of the chance that each point makes a usable design."""
+        if self.validity is None:
+            return np.zeros(len(points[0].columns))
+        return log_chance_above_zero(self.validity, points)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import moocore
 import numpy as np
 
 from optnet.parameters.combinations import Combinations
@@ -9,12 +10,14 @@ from optnet.parameters.parameter import Rows
 from optnet.searches.acquisition import Acquisition
 from optnet.searches.campaign_driver import CampaignDriver
 from optnet.searches.driver import Proposal, Scored
-from optnet.searches.examples import FIRST_BATCH, Examples
+from optnet.searches.examples import FIRST_BATCH, Examples, TrainingData
 from optnet.searches.gaussian_process import Floats, GaussianProcess
+from optnet.searches.improvement import CostImprovement, HypervolumeImprovement, Improvement
+from optnet.searches.pareto import reference_beyond
 from optnet.searches.space import Ability, Step
 
 BATCH = 4
-LEADERS = 8
+LEADERS, FRONT_LEADERS = 8, 32
 # The shares of a batch that explore: where some parameter is a choice without order, and elsewhere
 EXPLORER_SHARE, ORDERED_EXPLORER_SHARE = 0.4, 0.1
 # Far from all examples, the model expects a cost this many deviations above their mean. A search
@@ -57,18 +60,20 @@ class BayesianDriver(CampaignDriver):
         """Fit the models to the examples, and choose `count` combinations, some of them to
         explore."""
         space, examples = self._combinations, self._examples
-        rows, values, may_be_best, unusable = examples.training_data(rng)
+        data = examples.training_data(rng)
+        rows, may_be_best, unusable = data.rows, data.may_be_best, data.unusable
         refits = rng.random() < (ALWAYS_REFITTED / len(rows)) ** 2
-        model = self._fit("cost", rows, values - PESSIMISM, refits)
-        means = model.mean(space.features(rows))
-        leaders = rows[may_be_best][np.argsort(means[may_be_best], kind="stable")[:LEADERS]]
+        if data.objectives is None:
+            improvement, leaders = self._in_one_cost(data, refits)
+        else:
+            improvement, leaders = self._in_hypervolume(data, refits, rng)
         validity = None
         if len(unusable):
             signs = np.repeat([1.0, -1.0], [may_be_best.sum(), len(unusable)])
             validity = self._fit(
                 "validity", np.vstack([rows[may_be_best], unusable]), signs, refits
             )
-        acquisition = Acquisition(space, model, validity, leaders, examples.untried, rng)
+        acquisition = Acquisition(space, improvement, validity, leaders, examples.untried, rng)
         has_choices = not space.is_ordered[space.single_genes].all()
         share = EXPLORER_SHARE if has_choices else ORDERED_EXPLORER_SHARE
         explorers = int(count * share + rng.random())
@@ -77,6 +82,31 @@ class BayesianDriver(CampaignDriver):
         ]
         distinct = {row.tobytes(): row for row in (*chosen, *acquisition.most_promising(count))}
         return list(distinct.values())[:count]
+
+    def _in_one_cost(self, data: TrainingData, refits: bool) -> tuple[Improvement, Rows]:
+        """Model the cost. Return what improves it, and the rows that the model thinks best."""
+        model = self._fit("cost", data.rows, data.values - PESSIMISM, refits)
+        rows = data.rows[data.may_be_best]
+        means = model.mean(self._combinations.features(rows))
+        return CostImprovement(model, means.min()), rows[np.argsort(means, kind="stable")[:LEADERS]]
+
+    def _in_hypervolume(
+        self, data: TrainingData, refits: bool, rng: np.random.Generator
+    ) -> tuple[Improvement, Rows]:
+        """Model each objective. Return what improves the front, and some of its members."""
+        assert data.objectives is not None
+        values = data.objectives - PESSIMISM
+        models = [
+            self._fit(f"objective {number}", data.rows, column, refits)
+            for number, column in enumerate(values.T)
+        ]
+        rows = data.rows[data.may_be_best]
+        points = self._combinations.features(rows)
+        means = np.column_stack([model.mean(points) for model in models])
+        is_member = moocore.is_nondominated(means)
+        reference = np.array(reference_beyond(values))
+        improvement = HypervolumeImprovement(models, means[is_member], reference)
+        return improvement, rng.permutation(rows[is_member])[:FRONT_LEADERS]
 
     def _fit(self, name: str, rows: Rows, values: Floats, refits: bool) -> GaussianProcess:
         """Fit a Gaussian process, starting from the last fit that was stored under `name`."""

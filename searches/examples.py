@@ -17,6 +17,7 @@ FIRST_BATCH = 8
 MOST_EXAMPLES, MOST_WITH_STRUCTURES = 160, 320
 # Scores that lie this many times further from the best than all others are taken as penalties.
 PENALTY_GAP = 300
+FARTHEST = 5  # times the distance from the best score to the third quartile, in a front's model
 
 
 class TrainingData(NamedTuple):
@@ -26,6 +27,7 @@ class TrainingData(NamedTuple):
     values: Floats  # to minimise, with a mean near 0 and a deviation near 1
     may_be_best: NDArray[Any]  # whether each is within the limits, if any is
     unusable: Rows  # those that failed, broke a limit, or got a penalty
+    objectives: Floats | None = None  # for a front: [row, objective], each scaled as `values` are
 
 
 class Examples:
@@ -105,7 +107,8 @@ class Examples:
     def training_data(self, rng: np.random.Generator) -> TrainingData:
         """Turn the costs into one value each.
 
-        For a front, each call weighs the objectives anew, as ParEGO does (Knowles, 2006).
+        For a front, each call weighs the objectives anew, as ParEGO does (Knowles, 2006). A model
+        that can keep them apart takes `objectives` instead.
         """
         every = self.rows
         is_scored = np.array([cost is not None for _, cost in self._listed])
@@ -121,12 +124,27 @@ class Examples:
             if (is_within & ~is_penalised).any():
                 has_values, is_within = has_values & ~is_penalised, is_within & ~is_penalised
         goals = np.array([objectives_of(tuple(cost)) for cost in costs[has_values]])
+        objectives = _scaled_objectives(goals) if self._is_pareto else None
         if self._is_pareto:
             shares = ndtr(np.column_stack([_normal_scores(one[:, None]) for one in goals.T]))
             weighted = shares * rng.dirichlet(np.ones(goals.shape[1]))
             goals = (weighted.max(axis=1) + 0.05 * weighted.sum(axis=1))[:, None]
         unusable = np.vstack([failed, rows[~is_within]])
-        return TrainingData(rows[has_values], standardised(goals), is_within[has_values], unusable)
+        may_be_best = is_within[has_values]
+        return TrainingData(
+            rows[has_values], standardised(goals), may_be_best, unusable, objectives
+        )
+
+
+def _scaled_objectives(goals: Floats) -> Floats:
+    """Give each column the mean 0 and the deviation 1, with its worst outliers cut off.
+
+    The scale stays linear, so that volumes keep their proportions.
+    """
+    best, usual = goals.min(axis=0), np.quantile(goals, 0.75, axis=0)
+    worst = np.where(usual > best, best + FARTHEST * (usual - best), np.inf)
+    kept = np.minimum(goals, worst)
+    return (kept - kept.mean(axis=0)) / np.where(np.ptp(kept, axis=0) > 0, kept.std(axis=0), 1)
 
 
 def _are_penalties(values: Floats) -> NDArray[Any]:

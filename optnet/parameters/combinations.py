@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, islice
@@ -64,6 +64,8 @@ class Combinations:
             for name, one in parameters.items()
         }
         self.conditional: set[str] = set()  # those that count only where a choice names them
+        # These would be conditional too, if it were known that the user's code does not read them.
+        self.likely_conditional: set[str] = set()
         try:
             self._order = list(TopologicalSorter(self.named_by).static_order())
         except CycleError as error:
@@ -132,14 +134,22 @@ class Combinations:
         """
         if not (self.conditional or self._only_with):
             return rows
+        return self._at_their_middle(rows, self.idle_in(rows))
+
+    def _at_their_middle(self, rows: Rows, idle: Mapping[str, NDArray[Any]]) -> Rows:
+        """Return the rows with each parameter at its middle value, where its mask says so."""
         rows = rows.copy()
-        for name, is_idle in self.idle_in(rows).items():
+        for name, is_idle in idle.items():
             rows[is_idle, self.places[name]] = self.middle[self.places[name]]
         return rows
 
-    def idle_in(self, rows: Rows) -> dict[str, NDArray[Any]]:
-        """For each parameter, a mask of the rows in which it has no effect."""
-        idle = {name: np.full(len(rows), name in self.conditional) for name in self.parameters}
+    def idle_in(self, rows: Rows, assumed: Collection[str] = ()) -> dict[str, NDArray[Any]]:
+        """For each parameter, a mask of the rows in which it has no effect.
+
+        The parameters in `assumed` are taken to be conditional too.
+        """
+        conditional = self.conditional.union(assumed)
+        idle = {name: np.full(len(rows), name in conditional) for name in self.parameters}
         for name, needed in self._only_with.items():
             for other, value in needed.items():
                 idle[name] |= self.parameters[other].column(rows[:, self.places[other]]) != value
@@ -160,7 +170,13 @@ class Combinations:
         }
 
     def features(self, rows: Rows) -> list[FeatureGroup]:
-        """Describe the rows for a model of their scores."""
+        """Describe the rows for a model of their scores.
+
+        A value that is unlikely to have an effect is hidden. The model would otherwise learn from
+        it that its parameter does not matter, even under the choices where it does.
+        """
+        if self.likely_conditional:
+            rows = self._at_their_middle(rows, self.idle_in(rows, self.likely_conditional))
         return [group for one, block in self._blocks(rows) for group in one.features(block)]
 
     def violations(self, rows: Rows) -> NDArray[Any]:

@@ -23,7 +23,10 @@ CASES = {
     "intermediate": ({"kind": "intermediate-nodes", "fabric": "torus:4x4,failed=1"}, "max-load"),
     "added": ({"kind": "added-cables", "fabric": "mesh:2x3"}, "max-load"),
     "cabling": ({"kind": "cabling", "fabric": "torus:6", "effort": 0.001}, "mean-distance"),
-    "parameters": ({"kind": "parameters", "parameters": {"unused": [1, 2]}}, "lanes"),
+    "parameters": (
+        {"kind": "parameters", "fabric": "torus:4", "parameters": {"n": [1, 2]}},
+        "lanes",
+    ),
 }
 
 

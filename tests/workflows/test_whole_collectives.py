@@ -77,6 +77,13 @@ def test_a_campaign_says_that_it_counts_a_sample(monkeypatch):
 
 
 def test_messages_are_large_enough_for_the_paths_of_a_baseline(optnet):
-    optnet("route", WORN, "--out", "striped", "--time", 1, "--paths", 4)
+    """The search has no limit of time, since one that is cut short may end with a single path."""
+    problem = {"kind": "lash-layers", "fabric": WORN, "paths": 4}
+    campaign = {
+        "problem": problem,
+        "search": {"evaluations": 2},
+        "objective": [{"name": "slowdown"}],
+    }
+    assert run_campaign(campaign, out="striped", jobs=1).design.routing.paths == 4
     told = optnet("route", WORN, "--out", "o", "--time", 1, "--baseline", "striped").err
     assert "messages of 64 KiB" in told

@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -51,7 +51,11 @@ def read_combinations(source: CampaignSource) -> Combinations:
         combinations = Combinations(parameters)
     _check_lists_in_texts(source, combinations.values(combinations.first))
     combinations.set_limits(_limits(source, combinations))
-    combinations.conditional = set(table) - _used(source, table)
+    unnamed = set(table) - _named_outside_choices(source)
+    if _has_users_code(source):
+        combinations.likely_conditional = unnamed & set().union(*combinations.named_by.values())
+    else:
+        combinations.conditional = unnamed
     return combinations
 
 
@@ -90,20 +94,23 @@ def _check_fixed_texts(source: CampaignSource, names: Collection[str]) -> None:
     check((), source.tables, is_filled=False)
 
 
-def _used(source: CampaignSource, names: Iterable[str]) -> set[str]:
-    """Return the parameters that something other than a choice may read.
-
-    A user's function or program may read all of them.
-    """
-    if source.table("problem").get("design"):
-        return set(names)
-    used = names_in([value for _, value in _texts(source)])
+def _named_outside_choices(source: CampaignSource) -> set[str]:
+    """Return the names in the campaign's texts and formulas."""
+    named = names_in([value for _, value in _texts(source)])
     for _, row in (one for heading in _MEASURED for one in _rows(source, heading)):
         if isinstance(formula := row.get("formula"), str):
-            used |= set(re.findall(r"\w+", formula))
-        elif "command" in row or not OBJECTIVE_REGISTRY.is_built_in(str(row.get("name"))):
-            return set(names)
-    return used
+            named |= set(re.findall(r"\w+", formula))
+    return named
+
+
+def _has_users_code(source: CampaignSource) -> bool:
+    """Whether a user's function or program takes part, which may read every parameter."""
+    rows = (row for heading in _MEASURED for _, row in _rows(source, heading))
+    return bool(source.table("problem").get("design")) or any(
+        "command" in row or not OBJECTIVE_REGISTRY.is_built_in(str(row.get("name")))
+        for row in rows
+        if not isinstance(row.get("formula"), str)
+    )
 
 
 def _parameter(source: CampaignSource, name: str, values: Any, names: Any) -> Parameter:

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import optnet as api
+from optnet.campaign.read.parameters import read_combinations
+from optnet.campaign.read.source import source_of
 from tests.parameters.test_structures import every_value
 
 pytestmark = pytest.mark.usefixtures("unguarded")
@@ -269,3 +271,13 @@ def test_hardware_that_is_set_twice_is_refused():
     tables = campaign({"delay": [1, 9]}, "local", 2, "latency", design=with_delay)
     with pytest.raises(api.InputError, match="sets router_delay, and so does"):
         api.run_campaign(tables | {"simulation": {"router_delay": 3}})
+
+
+def test_the_model_is_not_shown_a_value_that_the_choice_does_not_name():
+    """The user's function may read `offset`, so it is still varied, but the model ignores it."""
+    parameters = {"routing": ["min", "ugal:offset={offset}"], "offset": {"from": 0, "to": 8}}
+    space = read_combinations(source_of(campaign(parameters, "bayesian", 1)))
+    rows = np.array([[0, 0], [0, 8], [1, 0], [1, 8]])
+    assert (space.plain(rows) == rows).all()
+    offsets = space.features(rows)[-1].columns[:, 0]
+    assert offsets[0] == offsets[1] and offsets[2] < offsets[3]
