@@ -111,6 +111,8 @@ class CombinationModel:
         `costs` has some genes' places, and for each the values that it may take, with their costs.
         All other genes stay as in the row `base`. `solving` has the arguments of `solve`.
         """
+        if not costs:  # No parameter has any effect, so `base` is the only combination.
+            return None
         cp, genes = self._copy()
         free, terms, stays = list(costs), [], []
         is_fixed = np.ones(len(genes), bool)
