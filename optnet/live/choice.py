@@ -53,9 +53,12 @@ def better_of_own_and_running(
         return OfferedSubnet(ADOPTED, staying, own.reference)
     if quality.is_better(running_routes, own_routes):
         return OfferedSubnet(MENDED, staying, own.reference)
-    if own.action == TOOK_FOUND:
-        return own._replace(subnet=with_levels_of(running, own.subnet))
-    return own
+    if own.action != TOOK_FOUND:
+        return own
+    # The tables may have been improved while the long search ran, so it has to win again.
+    if not quality.is_better(own_routes, running_routes):
+        return OfferedSubnet(MENDED, staying, own.reference)
+    return own._replace(subnet=with_levels_of(running, own.subnet))
 
 
 def pinned_unless_repair_harms(

@@ -55,7 +55,8 @@ def long_search(folder: Path, options: EngineOptions) -> int:
     pays = quality.is_better(best, in_use, by=MOST_LOSS)
     if pays and quality.counts_slowdown:
         gentle = searched(GENTLE_SHARE, in_use.on_one_lane())
-        best = best if quality.is_better(best, gentle, by=MOST_LOSS) else gentle
+        if quality.is_better(gentle, in_use) and not quality.is_better(best, gentle, by=MOST_LOSS):
+            best = gentle
     figures = quality.figures(best).mean(), quality.figures(in_use).mean()
     logging.info("the long search found %s %.4g, against %.4g in use", quality.name, *figures)
     if not pays:

@@ -70,6 +70,7 @@ class AddedCables(CampaignProblem):
             fabric = self.fabric
             if options.cables and fabric.switch_count > MAX_SWITCHES:
                 raise InputError(f"the search has a limit of {MAX_SWITCHES:,} switches. Use fewer.")
+        self.adds_cables_without_lengths = options.cables > 0
         self._is_free = ~fabric.is_cabled
         self._is_free[:, 0] = False
         self._is_free[:, (options.ports or fabric.highest_port) + 1 :] = False

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.clusters import slowdown
+from benchmarks.clusters import mean_slowdown, slowdown
 from benchmarks.live_sweeps import ENGINES, random_events, sweeps
 from optnet import load_design, load_fabric, route_with
 from tests.opensm.running import (
@@ -146,18 +146,23 @@ def test_ports_are_told_a_safe_level_for_their_queries(build, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_long_search_and_a_job_list_are_taken_at_a_later_sweep(build):
+def test_a_new_job_list_gets_a_long_search_and_faster_tables(build):
+    """Whether the short search or the long one finds those tables is a matter of timing."""
     fabric = load_fabric("fattree:k=8,n=2,failed=3")
     folder = build("--search", 3, "--settle", 0, "--allocations", "jobs.csv")
     with running(fabric, folder) as subnet:
-        before = loaded_ports(subnet, live := discover(subnet))
+        dump, jobs = str(subnet.folder / "opensm-lfts.dump"), Path("jobs.csv")
+        before = route_with(live := discover(subnet), dump)
         scattered = np.random.default_rng(1).permutation(live.host_names).tolist()
         rows = "".join(f"{rank // 8},{name}\n" for rank, name in enumerate(scattered))
-        Path("jobs.csv").write_text("job,host\n" + rows)
-        subnet.wait_for("took the routing in state/found")
+        jobs.write_text("job,host\n" + rows)
+        log = folder / "engine.log"
+        wait_until(lambda: "long search found job all-to-all" in log.read_text())
+        subnet.wait_until(lambda: subnet.said("took faster tables") or subnet.said("state/found"))
         settle(subnet, folder)
-        assert (loaded_ports(subnet, live) != before).any() and not loops(subnet)
-    assert "long search found job all-to-all" in (folder / "engine.log").read_text()
+        after = route_with(live, dump)
+        assert mean_slowdown(after, jobs=jobs) < 0.9 * mean_slowdown(before, jobs=jobs)
+        assert not loops(subnet)
 
 
 @pytest.mark.slow

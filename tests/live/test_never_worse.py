@@ -43,7 +43,9 @@ def test_a_running_ftree_is_kept_at_first_and_then_only_improved(tmp_path, spec)
         start, later = play(site, [Event("quiet", "the long search has time", WHOLE)])
     assert start.verdict.said[0].startswith("optnet: kept the tables that the switches hold")
     assert start.faults == later.faults == []
-    assert later.shift <= start.shift <= ftrees.shift and later.shift < ftrees.shift
+    assert start.shift <= ftrees.shift and later.shift < ftrees.shift
+    # As the manual says, a gain in the mean of the patterns may cost one of them up to 2%.
+    assert later.shift <= 1.02 * start.shift
 
 
 def test_the_tables_of_a_perfect_ftree_stay_as_they_are(tmp_path):

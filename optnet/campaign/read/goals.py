@@ -230,6 +230,11 @@ def _check_abilities(goal: Goal, problem: CampaignProblem) -> None:
             f"{goal.label} is measured on a network. Give a fabric or a design under [problem]."
         )
     if goal.objective.needs_lengths:
+        if problem.adds_cables_without_lengths:
+            raise InputError(
+                f"{goal.label} cannot be measured here: some cables have no length, since they are "
+                "new. Count cables instead."
+            )
         try:
             metres_of_cable(problem.fabric)
         except Unmeasurable as error:
