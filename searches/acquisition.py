@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from optnet.parameters.combinations import Combinations
 from optnet.parameters.parameter import Rows
 from optnet.searches.gaussian_process import Features, Floats, GaussianProcess
-from optnet.searches.improvement import Improvement, log_chance_above_zero
+from optnet.searches.improvement import Improvement
 
 DRAWS = 384  # combinations that are drawn for each step of a climb
 FEWEST_CLIMBS, MOST_CLIMBS = 3, 12  # steps. Past the first number, only a gain leads to another.
@@ -98,4 +99,5 @@ class Acquisition:
         """The logarithm of the chance that each point makes a usable design."""
         if self.validity is None:
             return np.zeros(len(points[0].columns))
-        return log_chance_above_zero(self.validity, points)
+        mean, variance = self.validity.predict(points)
+        return log_ndtr(mean / np.sqrt(variance.clip(1e-9)))

@@ -84,7 +84,7 @@ class BayesianDriver(CampaignDriver):
         return list(distinct.values())[:count]
 
     def _in_one_cost(self, data: TrainingData, refits: bool) -> tuple[Improvement, Rows]:
-        """Model the cost. Return what improves it, and the rows that the model thinks best."""
+        """Model the cost. Return the measure of improvement, and the best rows by that model."""
         model = self._fit("cost", data.rows, data.values - PESSIMISM, refits)
         rows = data.rows[data.may_be_best]
         means = model.mean(self._combinations.features(rows))
@@ -93,7 +93,7 @@ class BayesianDriver(CampaignDriver):
     def _in_hypervolume(
         self, data: TrainingData, refits: bool, rng: np.random.Generator
     ) -> tuple[Improvement, Rows]:
-        """Model each objective. Return what improves the front, and some of its members."""
+        """Model each objective. Return the measure of improvement, and members of the front."""
         assert data.objectives is not None
         values = data.objectives - PESSIMISM
         models = [

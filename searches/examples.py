@@ -17,7 +17,8 @@ FIRST_BATCH = 8
 MOST_EXAMPLES, MOST_WITH_STRUCTURES = 160, 320
 # Scores that lie this many times further from the best than all others are taken as penalties.
 PENALTY_GAP = 300
-FARTHEST = 5  # times the distance from the best score to the third quartile, in a front's model
+# A front's model cuts bad scores off at this many times the third quartile's gap to the best.
+FARTHEST = 5
 
 
 class TrainingData(NamedTuple):
@@ -107,8 +108,8 @@ class Examples:
     def training_data(self, rng: np.random.Generator) -> TrainingData:
         """Turn the costs into one value each.
 
-        For a front, each call weighs the objectives anew, as ParEGO does (Knowles, 2006). A model
-        that can keep them apart takes `objectives` instead.
+        For a front, each call weighs the objectives anew, as ParEGO does (Knowles, 2006). A driver
+        with one model for each objective reads `objectives` instead of `values`.
         """
         every = self.rows
         is_scored = np.array([cost is not None for _, cost in self._listed])

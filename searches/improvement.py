@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from optnet.searches.gaussian_process import Features, Floats, GaussianProcess
 
-MOST_BOXES = 256  # With many objectives there are far more, of which the largest are kept.
-FAR_BELOW = -20.0  # deviations of the scores. No prediction reaches that.
+MOST_BOXES = 256  # Many objectives make far more boxes. Only the largest are kept.
+# The boxes begin this many standard deviations from the mean score, beyond every prediction.
+FAR_BELOW = -20.0
 
 
 class Improvement(Protocol):
@@ -21,9 +22,10 @@ class Improvement(Protocol):
         """The logarithm of the improvement that is expected of each point."""
 
     def batch(self, points: Features, log_chance: Floats, count: int) -> list[int]:
-        """Choose `count` points, one after the other. `log_chance` is that of a usable design.
+        """Choose `count` points, one after the other, and return their places in `points`.
 
-        Each is taken to turn out as expected, which makes those like it less attractive.
+        Each chosen point is assumed to score as predicted, so similar points become less
+        attractive. `log_chance` is the logarithm of each point's chance to make a usable design.
         """
 
 
@@ -58,7 +60,7 @@ class Boxes(NamedTuple):
     upper: Floats
 
     def without_those_beaten_by(self, point: Floats) -> "Boxes":
-        """Cut away all that is no better than `point` in any objective."""
+        """Cut away the region that `point` dominates."""
         is_cut = (self.upper > point).all(axis=1)
         pieces = [(self.lower[~is_cut], self.upper[~is_cut])]
         lower, upper = self.lower[is_cut], self.upper[is_cut]
@@ -87,6 +89,10 @@ class Boxes(NamedTuple):
             volumes *= (below[upper] - below[lower]).clip(0)
         return volumes.sum(axis=0)
 
+    def log_expected_volume(self, means: Floats, variances: Floats) -> Floats:
+        """The logarithm of `expected_volume`, kept finite so that hopeless points can be ranked."""
+        return np.log(self.expected_volume(means, variances) + 1e-300)
+
 
 @dataclass(frozen=True)
 class HypervolumeImprovement:
@@ -98,7 +104,7 @@ class HypervolumeImprovement:
 
     def log_expected(self, points: Features) -> Floats:
         means, variances = np.swapaxes([one.predict(points) for one in self.models], 0, 1)
-        return np.log(self._unbeaten.expected_volume(means, variances) + 1e-300)
+        return self._unbeaten.log_expected_volume(means, variances)
 
     def batch(self, points: Features, log_chance: Floats, count: int) -> list[int]:
         means = np.array([one.mean(points) for one in self.models])
@@ -107,7 +113,7 @@ class HypervolumeImprovement:
         boxes = self._unbeaten
         for _ in range(count):
             variances = np.array([one.diagonal() for one in covariances])
-            promise = np.log(boxes.expected_volume(means, variances) + 1e-300) + log_chance
+            promise = boxes.log_expected_volume(means, variances) + log_chance
             promise[chosen] = -np.inf
             chosen.append(pick := int(promise.argmax()))
             pairs = zip(covariances, self.models, strict=True)
@@ -117,17 +123,11 @@ class HypervolumeImprovement:
 
     @cached_property
     def _unbeaten(self) -> Boxes:
-        """All that is better than the reference, and that no member of the front beats."""
+        """The region below the reference that no member of the front dominates."""
         boxes = Boxes(np.full((1, len(self.models)), FAR_BELOW), self.reference[None])
         for member in self.front:
             boxes = boxes.without_those_beaten_by(member)
         return boxes
-
-
-def log_chance_above_zero(model: GaussianProcess, points: Features) -> Floats:
-    """The logarithm of the chance that the model's value at each point is positive."""
-    mean, variance = model.predict(points)
-    return log_ndtr(mean / np.sqrt(variance.clip(1e-9)))
 
 
 def _after_trying(covariance: Floats, point: int, noise: float) -> Floats:

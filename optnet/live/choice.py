@@ -51,13 +51,12 @@ def better_of_own_and_running(
     own_routes, running_routes = own.subnet.between_hosts(), staying.between_hosts()
     if is_foreign and not quality.is_better(own_routes, running_routes, by=LEAST_GAIN):
         return OfferedSubnet(ADOPTED, staying, own.reference)
-    if quality.is_better(running_routes, own_routes):
-        return OfferedSubnet(MENDED, staying, own.reference)
+    mended = OfferedSubnet(MENDED, staying, own.reference)
     if own.action != TOOK_FOUND:
-        return own
-    # The tables may have been improved while the long search ran, so it has to win again.
+        return mended if quality.is_better(running_routes, own_routes) else own
+    # The running tables may have improved during the long search, so its result must beat them.
     if not quality.is_better(own_routes, running_routes):
-        return OfferedSubnet(MENDED, staying, own.reference)
+        return mended
     return own._replace(subnet=with_levels_of(running, own.subnet))
 
 

@@ -172,8 +172,8 @@ class Combinations:
     def features(self, rows: Rows) -> list[FeatureGroup]:
         """Describe the rows for a model of their scores.
 
-        A value that is unlikely to have an effect is hidden. The model would otherwise learn from
-        it that its parameter does not matter, even under the choices where it does.
+        Where a row's choices do not name a parameter, the model sees that parameter's middle value.
+        Otherwise it would see the value change without effect, and learn that it never matters.
         """
         if self.likely_conditional:
             rows = self._at_their_middle(rows, self.idle_in(rows, self.likely_conditional))

@@ -52,7 +52,7 @@ class CampaignProblem(Space, Problem):
     improves_in_threads = False  # This suits a compiled `improve` that changes nothing shared.
 
     has_network = True  # If this is false, its fabric only stands in, and must not be measured.
-    adds_cables_without_lengths = False
+    adds_cables_without_lengths = False  # Then the length of its cables cannot be measured.
     repeats_designs = False  # Then genomes that differ may stand for one design.
 
     is_infeasible = False  # It is proven that no design meets the limits.

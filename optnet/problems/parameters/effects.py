@@ -33,7 +33,7 @@ class ParameterEffects(Output):
 
 
 class IdleParameters(Output):
-    """The parameters that have no effect in the result, since nothing of it names them."""
+    """The parameters that have no effect in the result, since no text or choice names them."""
 
     kind: Literal["idle-parameters"] = "idle-parameters"
     names: tuple[str, ...]

@@ -141,12 +141,12 @@ class Parameters(CampaignProblem, RefinesWinner):
                     f"the function fails ({describe(error)}). Correct that."
                 ) from error
         self.fabric = built.fabric if isinstance(built, Design) else built
-        if isinstance(built, Design) and options.routing:
-            raise InputError(
-                f"{context.place('routing')}: the function gives a design, which has its routing. "
-                "Remove this."
-            )
         if isinstance(built, Design):
+            if options.routing:
+                raise InputError(
+                    f"{context.place('routing')}: the function gives a design, which has its "
+                    "routing. Remove this."
+                )
             with located(context.place("design")):
                 _joined_hardware(built.hardware, self._hardware(values))
         if options.routing:
